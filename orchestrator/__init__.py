@@ -1,0 +1,1 @@
+"""Runs Airflow DAG files unchanged."""

@@ -1,0 +1,1 @@
+"""Serves `airflow.*` imports from our own classes."""

@@ -1,0 +1,1 @@
+"""Everything that speaks to Redis. Nothing kept there is needed to recover."""

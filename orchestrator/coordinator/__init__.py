@@ -1,0 +1,1 @@
+"""Decides what runs, and when. Never loads user code."""

@@ -1,0 +1,1 @@
+"""Pure data and decisions: no clock, file, socket or user code."""

@@ -1,0 +1,35 @@
+"""Errors that a person should read as a sentence, never as a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class OrchestratorError(Exception):
+    """The base of every error that we expect and can explain."""
+
+
+class BadInput(OrchestratorError):
+    """The request is wrong, and repeating it will not help."""
+
+
+class NotFound(BadInput):
+    """An id names nothing."""
+
+
+class Conflict(BadInput):
+    """The request clashes with something that exists."""
+
+
+class TooLarge(BadInput):
+    """The input is past a stated limit."""
+
+
+class Unreachable(OrchestratorError):
+    """A service did not answer. The request may or may not have taken effect."""
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing if no candidate is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in candidates}
+    near = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""

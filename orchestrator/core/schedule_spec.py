@@ -1,0 +1,94 @@
+"""When a DAG runs, as data. `timetables.py` turns it into run times."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+
+class _Tagged(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Once(_Tagged, frozen=True):
+    pass
+
+
+class Continuous(_Tagged, frozen=True):
+    """A new run as soon as the one before has ended."""
+
+
+class Delta(Struct, frozen=True, omit_defaults=True):
+    """A timedelta, or a relativedelta if it has months."""
+
+    seconds: float = 0
+    months: int = 0
+
+
+class CronIntervals(_Tagged, frozen=True):
+    """A run covers the time between two ticks and starts at the second."""
+
+    expression: str
+    timezone: str  # an IANA name, or a fixed offset such as +05:30
+
+
+class DeltaIntervals(_Tagged, frozen=True):
+    period: Delta
+
+
+class CronTicks(_Tagged, frozen=True):
+    """A run starts at each tick of any expression, and covers the `interval` before it."""
+
+    expressions: tuple[str, ...]
+    timezone: str
+    interval: Delta = Delta()
+    run_immediately: bool | float = False  # or: if the last tick is at most so many seconds old
+
+
+class DeltaTicks(_Tagged, frozen=True):
+    period: Delta
+    interval: Delta = Delta()
+
+
+class Events(_Tagged, frozen=True):
+    dates: tuple[datetime, ...]  # in order
+    restrict_to_events: bool = False
+
+
+Timetable = Once | Continuous | CronIntervals | DeltaIntervals | CronTicks | DeltaTicks | Events
+
+
+class AssetUpdated(_Tagged, frozen=True):
+    key: str  # "uri:…", "name:…" or "alias:…"
+
+
+class AllOf(_Tagged, frozen=True):
+    parts: tuple["AssetCondition", ...]
+
+
+class AnyOf(_Tagged, frozen=True):
+    parts: tuple["AssetCondition", ...]
+
+
+AssetCondition = AssetUpdated | AllOf | AnyOf
+
+
+class Schedule(Struct, frozen=True, omit_defaults=True):
+    """With neither a timetable nor assets, a DAG runs only when it is triggered."""
+
+    timetable: Timetable | None = None
+    assets: AssetCondition | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    catchup: bool = False
+    summary: str = ""  # for people: "@daily", "every 6:00:00"
+
+
+class Interval(Struct, frozen=True):
+    start: datetime
+    end: datetime
+
+
+class PlannedRun(Struct, frozen=True):
+    logical_date: datetime
+    interval: Interval
+    run_after: datetime

@@ -1,0 +1,38 @@
+"""The states of tasks and runs, spelled as Airflow spells them."""
+
+from enum import StrEnum
+
+
+class TaskState(StrEnum):
+    PENDING = "pending"  # its trigger rule has not decided yet
+    SCHEDULED = "scheduled"  # ready, and waiting for a slot
+    QUEUED = "queued"  # published, and not yet claimed
+    RUNNING = "running"
+    UP_FOR_RETRY = "up_for_retry"
+    UP_FOR_RESCHEDULE = "up_for_reschedule"
+    SUCCESS = "success"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    UPSTREAM_FAILED = "upstream_failed"
+
+
+FAILED_STATES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
+FINAL_STATES = FAILED_STATES | {TaskState.SUCCESS, TaskState.SKIPPED}
+SLEEPING_STATES = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE})
+
+
+class RunState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCESS = "success"
+    FAILED = "failed"
+
+
+OPEN_RUN_STATES = (RunState.QUEUED, RunState.RUNNING)
+
+
+class RunType(StrEnum):
+    MANUAL = "manual"
+    SCHEDULED = "scheduled"
+    BACKFILL = "backfill"
+    ASSET_TRIGGERED = "asset_triggered"

@@ -1,0 +1,1 @@
+"""Process plumbing that both the supervising and the supervised side need."""

@@ -1,0 +1,1 @@
+"""What runs beside user code: loading a file, running an attempt."""

@@ -1,0 +1,1 @@
+"""Every SQL statement. Each function takes a connection, so callers own transactions."""
