@@ -1,0 +1,88 @@
+"""What surrounds user code in this process: a supervisor, a dialect, perhaps a running task."""
+
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.core import protocol
+from orchestrator.core.errors import BadInput
+from orchestrator.core.protocol import Attempt, Notice, Question, Supervisor
+from orchestrator.core.spec import Dialect
+
+T = TypeVar("T")
+Context = MutableMapping[str, Any]
+
+_FINDS_NOTHING = (protocol.GetVariable, protocol.GetConnection, protocol.DescribeDag, protocol.Mask)
+_FINDS_NO_ROWS = (
+    protocol.PullXComs,
+    protocol.FindRuns,
+    protocol.FindTasks,
+    protocol.FindAssetEvents,
+)
+
+
+class NoSupervisor:
+    """The world outside any job: it is empty, and nothing can be stored in it."""
+
+    def ask(self, question: Question[T]) -> T:
+        if isinstance(question, _FINDS_NOTHING):
+            return cast(T, None)
+        if isinstance(question, _FINDS_NO_ROWS):
+            return cast(T, [])
+        raise BadInput(f"{type(question).__name__} works only in a task or under dag.test().")
+
+    def tell(self, notice: Notice) -> None:
+        pass
+
+
+class _Surroundings:
+    supervisor: Supervisor = NoSupervisor()
+    dialect: Dialect = Dialect.AIRFLOW_2
+    attempt: Attempt | None = None
+    context: Context | None = None
+    # Finding the line that makes a task costs time that an attempt should not spend.
+    records_lines: bool = True
+
+
+_now = _Surroundings()
+
+
+def supervisor() -> Supervisor:
+    return _now.supervisor
+
+
+def dialect() -> Dialect:
+    """That of the file being loaded or run."""
+    return _now.dialect
+
+
+def attempt() -> Attempt | None:
+    """The job being run, if it is a task: its `now`, `reschedules`, `carried` and `test_mode`."""
+    return _now.attempt
+
+
+def records_lines() -> bool:
+    return _now.records_lines
+
+
+def get_current_context() -> Context:
+    if _now.context is None:
+        raise AirflowException("There is no context: get_current_context() works only in a task.")
+    return _now.context
+
+
+def settle(**surroundings: Any) -> None:
+    """Set any of `supervisor`, `dialect`, `attempt`, `context` and `records_lines`."""
+    vars(_now).update(surroundings)
+
+
+@contextmanager
+def using(**surroundings: Any) -> Iterator[None]:
+    """Like `settle`, until the block ends."""
+    before = {name: getattr(_now, name) for name in surroundings}
+    settle(**surroundings)
+    try:
+        yield
+    finally:
+        settle(**before)
