@@ -1,0 +1,151 @@
+"""Airflow's `conf`, read from AIRFLOW__SECTION__KEY in the environment."""
+
+import json
+import os
+import pkgutil
+import shlex
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from orchestrator.authoring import host
+from orchestrator.authoring.exceptions import AirflowConfigException
+from orchestrator.core.connection_uri import is_sensitive
+from orchestrator.core.protocol import Mask
+from orchestrator.core.spec import DEFAULT_QUEUE
+
+_REQUIRED: Any = object()
+_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
+_DEFAULTS = {
+    "api": {"base_url": "http://localhost:8080"},
+    "core": {
+        "default_task_retries": "0",
+        "default_timezone": "utc",
+        "enable_xcom_pickling": "False",
+        "executor": "CeleryExecutor",
+        "load_examples": "False",
+        "max_active_runs_per_dag": "16",
+        "max_active_tasks_per_dag": "16",
+        "unit_test_mode": "False",
+    },
+    "email": {
+        "default_email_on_failure": "True",
+        "default_email_on_retry": "True",
+        "email_conn_id": "smtp_default",
+    },
+    "logging": {"logging_level": "INFO", "remote_logging": "False"},
+    "operators": {
+        "default_deferrable": "False",
+        "default_owner": "airflow",
+        "default_queue": DEFAULT_QUEUE,
+    },
+    "sensors": {"default_timeout": "604800"},
+    "smtp": {
+        "smtp_mail_from": "airflow@example.com",
+        "smtp_port": "25",
+        "smtp_retry_limit": "5",
+        "smtp_ssl": "False",
+        "smtp_starttls": "True",
+        "smtp_timeout": "30",
+    },
+    "webserver": {"base_url": "http://localhost:8080"},
+}
+
+
+class Configuration:
+    def get(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
+        return self._convert(section, key, fallback, str, "text")
+
+    def get_mandatory_value(self, section: str, key: str, **options: Any) -> Any:
+        return self.get(section, key, **options)
+
+    def getboolean(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
+        return self._convert(section, key, fallback, _boolean, "true or false")
+
+    def getint(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
+        return self._convert(section, key, fallback, int, "a whole number")
+
+    def getfloat(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
+        return self._convert(section, key, fallback, float, "a number")
+
+    def getjson(self, section: str, key: str, fallback: Any = None, **_: Any) -> Any:
+        return self._convert(section, key, fallback, json.loads, "JSON")
+
+    def getlist(
+        self, section: str, key: str, delimiter: str = ",", fallback: Any = _REQUIRED, **_: Any
+    ) -> Any:
+        def items(text: str) -> list[str]:
+            return [item.strip() for item in text.split(delimiter) if item.strip()]
+
+        return self._convert(section, key, fallback, items, "a list")
+
+    def getimport(self, section: str, key: str, fallback: Any = None, **_: Any) -> Any:
+        path = self.get(section, key, fallback)
+        try:
+            return pkgutil.resolve_name(path) if path else None
+        except (ImportError, AttributeError, ValueError) as error:
+            name = _variable(section, key)
+            raise AirflowConfigException(f"{name} names {path!r}: {error}") from None
+
+    def has_option(self, section: str, option: str) -> bool:
+        return _look_up(section, option) is not None
+
+    def has_section(self, section: str) -> bool:
+        return self.getsection(section) is not None
+
+    def getsection(self, section: str) -> dict[str, Any] | None:
+        prefix = _variable(section, "")
+        keys = [name.removeprefix(prefix).lower() for name in os.environ if name.startswith(prefix)]
+        keys += _DEFAULTS.get(section.lower(), ())
+        return {key: _guess_type(self.get(section, key)) for key in keys} or None
+
+    def __getitem__(self, section: str) -> dict[str, str]:
+        return {key: self.get(section, key) for key in self.getsection(section) or ()}
+
+    def set(self, section: str, option: str, value: str) -> None:
+        os.environ[_variable(section, option)] = value
+
+    def _convert(
+        self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str
+    ) -> Any:
+        text = _look_up(section, key)
+        if text is None:
+            if fallback is _REQUIRED:
+                raise AirflowConfigException(
+                    f"[{section}] {key} is not configured. Set {_variable(section, key)}."
+                )
+            return fallback
+        try:
+            return convert(text)
+        except (ValueError, KeyError):
+            raise AirflowConfigException(f"{_variable(section, key)} must be {kind}.") from None
+
+
+def _variable(section: str, key: str) -> str:
+    return f"AIRFLOW__{section.replace('.', '_')}__{key}".upper()
+
+
+def _look_up(section: str, key: str) -> str | None:
+    name = _variable(section, key)
+    text = os.environ.get(name)
+    if is_sensitive(key):
+        if text is None and (command := os.environ.get(f"{name}_CMD")):
+            text = subprocess.check_output(shlex.split(command), text=True).strip()
+        if text:
+            host.supervisor().ask(Mask((text,)))
+    return _DEFAULTS.get(section.lower(), {}).get(key.lower()) if text is None else text
+
+
+def _boolean(text: str) -> bool:
+    return _BOOLEANS[text.strip().lower()]
+
+
+def _guess_type(text: str) -> object:
+    for convert in (int, float, _boolean):
+        with suppress(ValueError, KeyError):
+            return convert(text)
+    return text
+
+
+conf = Configuration()

@@ -1,0 +1,142 @@
+"""Params: a DAG's inputs, each with a default and a JSON Schema."""
+
+import copy
+import json
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
+from enum import Enum
+from typing import Any
+
+from orchestrator.authoring import host
+from orchestrator.authoring.exceptions import ParamValidationError
+from orchestrator.core.params import find_fault
+from orchestrator.core.spec import Dialect, ParamSpec
+
+
+class _NoValue(Enum):
+    """An enum, so that a copy of it is still itself."""
+
+    NO_VALUE = "no value"
+
+
+_NO_VALUE: Any = _NoValue.NO_VALUE
+
+
+class Param:
+    def __init__(
+        self, default: Any = _NO_VALUE, description: str | None = None, **schema: Any
+    ) -> None:
+        _require_json(default)
+        self.value = default
+        self.description = description
+        self.schema: dict[str, Any] = schema.get("schema", schema)
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not _NO_VALUE and self.value is not None
+
+    def resolve(self, value: Any = _NO_VALUE, suppress_exception: bool = False) -> Any:
+        """The value, once it is known to be valid. One that is given replaces the default."""
+        _require_json(value)
+        value = self.value if value is _NO_VALUE else value
+        fault = "it has no value" if value is _NO_VALUE else find_fault(value, self.schema)
+        if fault is None:
+            self.value = value
+            return value
+        if suppress_exception:
+            return None
+        raise ParamValidationError(fault)
+
+    def dump(self) -> dict[str, Any]:
+        value = self.value if self.has_value else None
+        return {"value": value, "description": self.description, "schema": self.schema}
+
+    def to_spec(self) -> ParamSpec:
+        has_default = self.value is not _NO_VALUE
+        default = _as_json(self.value) if has_default else None
+        return ParamSpec(has_default, default, _as_json(self.schema), self.description)
+
+
+class ParamsDict(MutableMapping[str, Any]):
+    """Indexing gives a checked value; `items()` and `values()` give the Params, as in Airflow."""
+
+    def __init__(
+        self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False
+    ) -> None:
+        self._params = {name: _own_param(value) for name, value in (dict_obj or {}).items()}
+        self.suppress_exception = suppress_exception
+
+    def __getitem__(self, name: str) -> Any:
+        return self._resolve(name, _NO_VALUE)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if isinstance(value, Param) or name not in self._params:
+            self._params[name] = _own_param(value)
+        else:
+            self._resolve(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        del self._params[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._params
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._params)
+
+    def __len__(self) -> int:
+        return len(self._params)
+
+    def __eq__(self, other: object) -> bool:
+        return self.dump() == (other.dump() if isinstance(other, ParamsDict) else other)
+
+    def __repr__(self) -> str:
+        return repr(self.dump())
+
+    def __copy__(self) -> "ParamsDict":
+        return ParamsDict(self, self.suppress_exception)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._params.items()
+
+    def values(self) -> ValuesView[Any]:
+        return self._params.values()
+
+    def update(self, other: Any = (), /, **more: Any) -> None:
+        super().update(other.items() if isinstance(other, ParamsDict) else other, **more)
+
+    def get_param(self, name: str) -> Param:
+        return self._params[name]
+
+    def dump(self) -> dict[str, Any]:
+        """The values, with None for any that is missing or not valid."""
+        return {name: param.resolve(suppress_exception=True) for name, param in self.items()}
+
+    def validate(self) -> dict[str, Any]:
+        return {name: self[name] for name in self}
+
+    def to_specs(self) -> dict[str, ParamSpec]:
+        return {name: param.to_spec() for name, param in self.items()}
+
+    def _resolve(self, name: str, value: Any) -> Any:
+        try:
+            return self._params[name].resolve(value, self.suppress_exception)
+        except ParamValidationError as error:
+            raise ParamValidationError(f"The param {name!r} is not valid: {error}") from None
+
+
+def _own_param(value: Any) -> Param:
+    """A copy, so that setting a value here does not change the Param where it came from."""
+    return copy.copy(value) if isinstance(value, Param) else Param(value)
+
+
+def _require_json(value: Any) -> None:
+    if host.dialect() is Dialect.AIRFLOW_3 and value is not _NO_VALUE:
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError) as error:
+            raise ParamValidationError(f"A param must be JSON: {error}.") from None
+
+
+def _as_json(value: Any) -> Any:
+    """Airflow 2 takes any object as a param. The cluster gets to see it as text."""
+    return json.loads(json.dumps(value, default=str, skipkeys=True), parse_constant=str)
