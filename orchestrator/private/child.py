@@ -1,5 +1,6 @@
 """A child process that logs to a file and does not outlive this one."""
 
+import os
 import signal
 import subprocess
 import time
@@ -14,20 +15,21 @@ from orchestrator.core.errors import Unreachable
 from orchestrator.private.accounts import Account
 from orchestrator.private.files import owner_only, write_private
 
-_POLL_SECONDS = 0.01
-_URGENT_SECONDS = 5
+_POLL_SECONDS = 0.02
+_URGENT_SECONDS = 10
 _LOG_BYTES_KEPT = 10_000_000
-_TAIL_BYTES = 16_000
+_TAIL_BYTES = 200_000
 _TAIL_LINES = 20
 
-# Its input ends when we die, however we die. Unlike Linux's parent-death signal, this works on
-# every system and does not fire when only the thread that started the child ends.
+# Its input is the child's pid, and ends when we die, however we die. Unlike Linux's parent-death
+# signal, this works on every system and does not fire when only the starting thread ends.
 _WATCHDOG = """
+read -r pid || exit
 read -r _
-kill -s "$2" -- "-$1"
-kill -s CONT -- "-$1"
-for _ in 1 2 3 4 5; do kill -s 0 -- "-$1" || exit; sleep 1; done
-kill -s KILL -- "-$1"
+kill -s "$1" -- "-$pid"
+kill -s CONT -- "-$pid"
+for _ in 1 2 3 4 5; do kill -s 0 -- "-$pid" || exit; sleep 1; done
+kill -s KILL -- "-$pid"
 """
 
 
@@ -61,7 +63,9 @@ class Child:
         self._record = _record_of(name, logs)
         self._family: list[psutil.Process] = []
         self._asked_at: float | None = None
+        end_leftover(name, logs)
         _set_aside_if_large(self.log)
+        self._watchdog = _start_watchdog(stopping.insist)
         with open(self.log, "ab", opener=owner_only) as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
@@ -72,12 +76,12 @@ class Child:
                 env=environment,
                 pass_fds=descriptors,
                 start_new_session=True,
+                preexec_fn=self._report_to_watchdog,
                 cwd="/" if account else None,
                 user=account.uid if account else None,
                 group=account.gid if account else None,
                 extra_groups=[] if account else None,
             )
-        self._watchdog = _watch(self.pid, stopping.insist)
         with suppress(psutil.NoSuchProcess):
             write_private(self._record, _identity(psutil.Process(self.pid)))
         assert self._process.stdin
@@ -97,6 +101,14 @@ class Child:
             self._watchdog.communicate()
             self._record.unlink(missing_ok=True)
         return self._process.returncode
+
+    def listens_on(self, port: int) -> bool:
+        """Unlike an answer from the port, this shows that the listener is ours."""
+        try:
+            sockets = psutil.Process(self.pid).net_connections("tcp4")
+        except psutil.NoSuchProcess:
+            return False
+        return any(s.status == psutil.CONN_LISTEN and s.laddr[1] == port for s in sockets)
 
     def output(self) -> str:
         """The end of what this run has written."""
@@ -144,6 +156,11 @@ class Child:
         kill(self._family)
         wait_for(lambda: self.exit_code is not None, _URGENT_SECONDS)
 
+    def _report_to_watchdog(self) -> None:
+        """Runs in the child before its program does, so that it is never unwatched."""
+        assert self._watchdog.stdin
+        os.write(self._watchdog.stdin.fileno(), b"%d\n" % os.getpid())
+
     def _note_family(self) -> None:
         self._family += _family_of(self.pid)
 
@@ -171,9 +188,9 @@ def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def _watch(pid: int, last_word: signal.Signals) -> subprocess.Popen[bytes]:
+def _start_watchdog(last_word: signal.Signals) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, "watchdog", str(pid), last_word.name.removeprefix("SIG")],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", last_word.name.removeprefix("SIG")],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -98,7 +98,7 @@ class PrivatePostgres(PrivateServer):
             descriptors=way_in.descriptors,
         )
 
-    def _is_ready(self) -> bool:
+    def _is_ready(self, child: Child, port: int) -> bool:
         try:
             return self._pid_file.read_bytes().rstrip().endswith(b"\nready")
         except FileNotFoundError:

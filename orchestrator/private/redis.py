@@ -42,5 +42,5 @@ class PrivateRedis(PrivateServer):
             stdin=configuration.encode(),
         )
 
-    def _is_ready(self) -> bool:
-        return self.child is not None and "Ready to accept connections" in self.child.output()
+    def _is_ready(self, child: Child, port: int) -> bool:
+        return "Ready to accept connections" in child.output()

@@ -1,16 +1,17 @@
-"""What a private Postgres and a private Redis share: a folder, a password and a port."""
+"""What the private servers share: a folder, a password and a port."""
 
 import os
 import secrets
 from abc import ABC, abstractmethod
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
 from orchestrator.core.errors import Unreachable
 from orchestrator.private.child import Child, end_leftover
 from orchestrator.private.files import kept_secret, lock, write_private
-from orchestrator.private.ports import free_port
+from orchestrator.private.ports import bind_error, free_port
 
 # Replaying the write-ahead log after a crash can be slow.
 _START_SECONDS = 300
@@ -27,6 +28,7 @@ class PrivateServer(ABC):
 
     def __init__(self, folder: Path, *, logs: Path | None = None) -> None:
         self.folder = folder.resolve()
+        self.password_file = self.folder / "password"
         self.child: Child | None = None
         self._logs = logs or self.folder
         self._held = ExitStack()
@@ -75,35 +77,37 @@ class PrivateServer(ABC):
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    @abstractmethod
-    def _prepare(self) -> None: ...
+    def _prepare(self) -> None:  # noqa: B027
+        """Whatever must be found or made before a launch."""
 
     @abstractmethod
     def _launch(self, port: int) -> Child: ...
 
     @abstractmethod
-    def _is_ready(self) -> bool: ...
+    def _is_ready(self, child: Child, port: int) -> bool: ...
 
     @property
     def _password(self) -> str:
-        return kept_secret(self.folder / "password", lambda: secrets.token_hex(24))
+        return kept_secret(self.password_file, lambda: secrets.token_hex(24))
 
     @property
     def _port_file(self) -> Path:
         return self.folder / "port"
 
+    def _preferred_port(self) -> int | None:
+        return self.port if self._port_file.exists() else None
+
     def _listen(self) -> None:
-        preferred = self.port if self._port_file.exists() else None
         for tries_left in reversed(range(_PORT_TRIES)):
-            port = free_port(preferred)
+            port = free_port(self._preferred_port())
             self.child = self._launch(port)
             try:
-                self.child.wait_until(self._is_ready, _START_SECONDS)
-            except Unreachable as error:
+                self.child.wait_until(partial(self._is_ready, self.child, port), _START_SECONDS)
+            except Unreachable:
+                self.child.stop()
                 # Someone may take the port between our look and the server's.
-                if not tries_left or "already in use" not in str(error):
+                if not tries_left or not bind_error(port):
                     raise
-                preferred = None
             else:
                 write_private(self._port_file, f"{port}\n")
                 return

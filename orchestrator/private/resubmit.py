@@ -1,0 +1,79 @@
+"""Submits a folder of DAGs, and again whenever a file in it is saved."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.private.child import Child
+from orchestrator.private.commands import Commands
+from orchestrator.private.service import Report
+
+_EXIT_UNREACHABLE = 3
+_RETRY_SECONDS = 2.0
+_LOOK_SECONDS = 0.25
+# However large the folder, watching it takes no more than this share of a core.
+_CPU_SHARE = 0.01
+
+Snapshot = dict[Path, tuple[int, int]]
+
+
+class Resubmitter:
+    def __init__(
+        self, folder: Path, files: Callable[[], Iterable[Path]], client: Commands, report: Report
+    ) -> None:
+        self._folder = folder
+        self._files = files
+        self._client = client
+        self._report = report
+        self._next_look = 0.0
+        self._submitted: Snapshot | None = None
+        self._submission: Child | None = None
+        self._seen = self._snapshot()
+        self._submit()
+
+    @property
+    def is_submitting(self) -> bool:
+        return self._submission is not None
+
+    def tend(self, now: float) -> None:
+        if self._submission:
+            self._collect(self._submission, now)
+        elif now >= self._next_look:
+            self._look(now)
+
+    def close(self) -> None:
+        if self._submission:
+            self._submission.stop()
+
+    def _look(self, now: float) -> None:
+        before, started = self._seen, time.process_time()
+        self._seen = self._snapshot()
+        if self._seen != before:
+            return  # An editor or git may be half way through.
+        self._next_look = now + max(_LOOK_SECONDS, (time.process_time() - started) / _CPU_SHARE)
+        if self._seen != self._submitted:
+            self._submit()
+
+    def _submit(self) -> None:
+        self._submitted = self._seen
+        self._submission = self._client.start("submit", str(self._folder))
+
+    def _collect(self, submission: Child, now: float) -> None:
+        if submission.exit_code is None:
+            return
+        self._submission = None
+        self._report(submission.output().rstrip())
+        if submission.exit_code == _EXIT_UNREACHABLE:
+            self._submitted = None
+            self._next_look = now + _RETRY_SECONDS
+        elif submission.exit_code != 0:
+            self._report(f"Nothing was submitted. Save a file in {self._folder} to try again.")
+
+    def _snapshot(self) -> Snapshot:
+        snapshot = {}
+        for path in self._files():
+            with suppress(OSError):
+                status = path.stat()
+                snapshot[path] = (status.st_mtime_ns, status.st_size)
+        return snapshot
