@@ -1,0 +1,116 @@
+# shellcheck shell=bash
+# Set-up that the scripts beside this file share. It writes only to standard error, and does
+# nothing that is already done.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+venv=$root/.venv
+
+# Trust what the system trusts, such as a company proxy's certificate.
+export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1}
+
+has() { command -v "$1" >/dev/null; }
+
+fail() {
+    echo "$1" >&2
+    exit 2
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif has sudo; then
+        sudo "$@"
+    else
+        fail "Run this as root, then try again: $*"
+    fi
+}
+
+install_packages() {
+    echo "Installing system packages: $*"
+    if has apt-get; then
+        # One unreachable source fails the update, though the packages may come from another.
+        if [ "$(id -u)" = 0 ] || has sudo; then as_root apt-get update -qq || true; fi
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+    elif has dnf; then
+        as_root dnf install -qy "$@"
+    elif has brew; then
+        brew install "$@"
+    else
+        fail "Found no apt-get, dnf or brew. Install these, then try again: $*"
+    fi
+} >&2
+
+find_python() {
+    local name
+    for name in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
+        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+    fail "Python 3.11 or later is needed. Install it, or set PYTHON to its path."
+}
+
+# Makes an environment that holds only the locked uv, with whichever installer there is.
+make_venv() {
+    local python uv version
+    local -x PIP_DISABLE_PIP_VERSION_CHECK=1
+    python=$(find_python)
+    uv=$(grep '^uv==' "$root/requirements.lock")
+    "$python" -m venv --clear --without-pip "$venv"
+    if has uv && uv pip install --quiet --python "$venv" "$uv"; then
+        return
+    elif "$python" -m pip --python "$venv" --version >/dev/null 2>&1; then
+        "$python" -m pip --python "$venv" install --quiet "$uv"
+        return
+    fi
+    if ! "$python" -c 'import ensurepip' 2>/dev/null; then
+        # Debian and Ubuntu ship this part of Python apart.
+        version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+        install_packages "python$version-venv"
+    fi
+    "$venv/bin/python" -m ensurepip >/dev/null
+    "$venv/bin/python" -m pip install --quiet "$uv"
+}
+
+need_uv() {
+    # A checkout that was moved or copied has the old path written into its environment.
+    if ! { [ -x "$venv/bin/python" ] && [ -x "$venv/bin/uv" ] &&
+        grep -qF "$venv" "$venv/bin/activate"; }; then
+        make_venv
+    fi
+} >&2
+
+install_locked() {
+    local what=(--requirement "$root/requirements.lock" --editable "$root")
+    "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv" "${what[@]}" && return
+    echo "Trying pip, which may know of a package mirror that uv does not."
+    if "$venv/bin/python" -m ensurepip >/dev/null 2>&1; then
+        "$venv/bin/python" -m pip install --quiet "${what[@]}"
+    else
+        "$(find_python)" -m pip --python "$venv" install --quiet "${what[@]}"
+    fi
+}
+
+need_venv() {
+    local stamp=$venv/installed-from wanted
+    wanted="$root $(cat "$root/requirements.lock" "$root/pyproject.toml" | cksum)"
+    if [ -x "$venv/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
+    echo "Setting up $venv"
+    need_uv
+    install_locked
+    echo "$wanted" >"$stamp"
+} >&2
+
+need_servers() {
+    local missing
+    missing=$("$venv/bin/python" -P -c \
+        'from orchestrator.private import programs; print(*programs.missing_packages())')
+    # shellcheck disable=SC2086
+    if [ -n "$missing" ]; then install_packages $missing; fi
+}
+
+need_test_programs() {
+    need_servers
+    has git || install_packages git
+}
