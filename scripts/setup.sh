@@ -94,13 +94,15 @@ install_locked() {
 
 need_venv() {
     local stamp=$venv/installed-from wanted
+    # A second terminal waits for the first one's set-up.
+    if has flock; then flock 9 || true; fi
     wanted="$root $(cat "$root/requirements.lock" "$root/pyproject.toml" | cksum)"
     if [ -x "$venv/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
     echo "Setting up $venv"
     need_uv
     install_locked
     echo "$wanted" >"$stamp"
-} >&2
+} >&2 9<"$root/requirements.lock"
 
 need_servers() {
     local missing

@@ -1,0 +1,42 @@
+import time
+
+import pytest
+
+from orchestrator.core.errors import Unreachable
+from orchestrator.private.child import Child, Stopping, wait_for
+from orchestrator.private.service import Service
+
+
+@pytest.fixture
+def crashing(tmp_path):
+    command = ["/bin/sh", "-c", "echo out of cheese; exit 7"]
+    return lambda: Child("crashing", command, logs=tmp_path, environment={}, stopping=Stopping())
+
+
+def restart_after_its_death(service, *, at):
+    """Returns how many whole seconds later the service was started again."""
+    dead = service.child
+    assert wait_for(lambda: dead.exit_code is not None, 30)
+    service.tend(at)
+    for waited in range(60):
+        service.tend(at + waited)
+        if service.child is not dead:
+            return waited
+    raise AssertionError("never restarted")
+
+
+def test_a_service_that_keeps_dying_waits_ever_longer_and_is_then_given_up(crashing):
+    reports = []
+    service = Service(crashing, reports.append)
+    pauses = [restart_after_its_death(service, at=time.monotonic()) for _ in range(4)]
+    assert pauses == [0, 1, 2, 4]
+    assert "crashing stopped (exit code 7)" in reports[0]
+    with pytest.raises(Unreachable, match=r"(?s)keeps stopping.*out of cheese"):
+        restart_after_its_death(service, at=time.monotonic())
+
+
+def test_a_service_that_dies_once_an_hour_is_always_restarted_at_once(crashing):
+    service = Service(crashing, print)
+    pauses = [restart_after_its_death(service, at=time.monotonic() + 3600) for _ in range(8)]
+    service.child.stop()
+    assert pauses == [0] * 8
