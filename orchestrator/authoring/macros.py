@@ -31,7 +31,7 @@ def ds_format_locale(ds: object, input_format: str, output_format: str, locale: 
 
 
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:
-    return pendulum.instance(dt).diff_for_humans(since and pendulum.instance(since))
+    return pendulum.instance(dt).diff_for_humans(pendulum.instance(since) if since else None)
 
 
 def __getattr__(name: str) -> Any:

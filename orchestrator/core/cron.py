@@ -5,6 +5,7 @@ hours. Any other follows the wall clock: a removed time ticks that much later, a
 ticks only the second time.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.core.errors import BadInput
@@ -45,7 +46,10 @@ class Cron:
         return self.at_or_before(moment.astimezone(UTC) - _MICROSECOND)
 
     def at_or_after(self, moment: datetime) -> datetime:
-        return self.after(moment.astimezone(UTC) - _MICROSECOND)
+        with suppress(NoTick):
+            if (tick := self.at_or_before(moment)) == moment:
+                return tick
+        return self.after(moment)
 
     def at_or_before(self, moment: datetime) -> datetime:
         return self._step(moment.astimezone(UTC).replace(microsecond=0) + _SECOND, forward=False)

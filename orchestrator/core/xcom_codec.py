@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from importlib import import_module
+from itertools import starmap
 from typing import Any
 from uuid import UUID
 
@@ -30,9 +31,8 @@ _NOT_LISTS = (bytes, bytearray, memoryview, range)
 
 
 def encode(value: object, dialect: Dialect = Dialect.AIRFLOW_3) -> str:
-    """In Airflow 2's dialect, a tuple inside a list or dict becomes a list."""
-    keep_tuples = dialect is Dialect.AIRFLOW_3 or not isinstance(value, list | dict)
-    packed = _pack(value, 0, keep_tuples)
+    """In Airflow 2's dialect, lists and dicts keep less of the types inside them."""
+    packed = _pack(value, 0, lossy=dialect is Dialect.AIRFLOW_2 and isinstance(value, list | dict))
     try:
         text = _dump(packed)
     except ValueError as error:
@@ -84,7 +84,7 @@ def _tag(kind: str, data: object) -> dict[str, object]:
     return {_KIND: kind, _DATA: data}
 
 
-def _pack(value: Any, depth: int, keep_tuples: bool = True) -> object:
+def _pack(value: Any, depth: int, lossy: bool = False) -> object:
     # `json` writes a subclass of these, such as an enum, as its plain value.
     if value is None or isinstance(value, str | int):
         return value
@@ -97,15 +97,22 @@ def _pack(value: Any, depth: int, keep_tuples: bool = True) -> object:
         )
     depth += 1
     if isinstance(value, Mapping):
-        entries = {str(key): _pack(item, depth, keep_tuples) for key, item in value.items()}
+        pairs = starmap(_lossy_entry, value.items()) if lossy else value.items()
+        entries = {str(key): _pack(item, depth, lossy) for key, item in pairs}
         return _tag("dict", list(entries.items())) if _KIND in entries else entries
     if isinstance(value, Sequence) and not isinstance(value, _NOT_LISTS):
-        items = [_pack(item, depth, keep_tuples) for item in value]
-        return _tag("tuple", items) if keep_tuples and isinstance(value, tuple) else items
+        items = [_pack(item, depth, lossy) for item in value]
+        return _tag("tuple", items) if isinstance(value, tuple) and not lossy else items
     if isinstance(value, set | frozenset):
         kind = "set" if isinstance(value, set) else "frozenset"
         return _tag(kind, [_pack(item, depth) for item in value])
     return _pack_time(value) or _pack_object(value, depth)
+
+
+def _lossy_entry(key: object, item: object) -> tuple[object, object]:
+    if key is None or isinstance(key, bool):
+        key = json.dumps(key)
+    return key, list(item) if isinstance(item, frozenset) else item
 
 
 def _pack_time(value: object) -> object | None:
