@@ -1,7 +1,6 @@
 """Connections: from AIRFLOW_CONN_<ID> in the environment, else from the supervisor."""
 
 import json
-import logging
 import os
 import pkgutil
 from contextlib import suppress
@@ -11,6 +10,7 @@ from msgspec.structs import asdict
 
 from orchestrator.authoring import host as surroundings
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
+from orchestrator.authoring.logs import LoggingMixin, task_log
 from orchestrator.core import connection_uri
 from orchestrator.core.protocol import ConnectionRecord, GetConnection, Mask
 
@@ -102,7 +102,7 @@ class Connection:
         try:
             extra: dict[str, Any] = json.loads(self.extra or "{}")
         except ValueError:
-            logging.getLogger(__name__).warning("The extra of %r is not JSON.", self.conn_id)
+            task_log.warning("The extra of %r is not JSON.", self.conn_id)
             return {}
         for key in extra if nested else ():
             with suppress(TypeError, ValueError):
@@ -145,14 +145,9 @@ class Connection:
         return ConnectionRecord(*(getattr(self, n) for n in ConnectionRecord.__struct_fields__))
 
 
-class BaseHook:
+class BaseHook(LoggingMixin):
     def __init__(self, logger_name: str | None = None) -> None:
-        self._logger_name = logger_name
-
-    @property
-    def log(self) -> logging.Logger:
-        name = getattr(self, "_logger_name", None) or type(self).__name__
-        return logging.getLogger(f"airflow.task.hooks.{name}")
+        self.logger_name = logger_name or self.logger_name
 
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:

@@ -1,11 +1,11 @@
 """Variables: from AIRFLOW_VAR_<KEY> in the environment, else from the supervisor."""
 
 import json
-import logging
 import os
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.logs import task_log
 from orchestrator.core.connection_uri import variable_secrets
 from orchestrator.core.protocol import GetVariable, Mask, SetVariable
 
@@ -66,7 +66,7 @@ class Variable:
         key: str, value: Any, description: str | None = None, serialize_json: bool = False
     ) -> None:
         if (name := _environment_name(key)) in os.environ:
-            logging.getLogger(__name__).warning("%s hides the value now stored as %r.", name, key)
+            task_log.warning("%s hides the value now stored as %r.", name, key)
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         host.supervisor().ask(SetVariable(key, text, description))
 

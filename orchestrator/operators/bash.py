@@ -1,0 +1,155 @@
+"""Bash commands: as an operator, as `@task.bash` and as a sensor."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+)
+from orchestrator.authoring.host import Context
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.operators.decorated import DecoratedOperator
+from orchestrator.operators.sensors import BuiltInSensor
+from orchestrator.operators.subprocess_hook import (
+    LONGEST_LAST_LINE,
+    SubprocessHook,
+    SubprocessResult,
+    describe_exit,
+    exit_codes,
+)
+
+_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
+
+
+class BashOperator(BaseOperator):
+    template_fields: Sequence[str] = ("bash_command", "env", "cwd")
+    template_ext: Sequence[str] = (".sh", ".bash")
+
+    def __init__(
+        self,
+        *,
+        bash_command: str,
+        env: Mapping[str, str] | None = None,
+        append_env: bool = False,
+        output_encoding: str = "utf-8",
+        skip_on_exit_code: int | Container[int] | None = 99,
+        skip_exit_code: int | None = None,
+        cwd: str | None = None,
+        output_processor: Callable[[str], Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bash_command = bash_command
+        self.env = env
+        self.append_env = append_env
+        self.output_encoding = output_encoding
+        self.skip_on_exit_code = exit_codes(
+            skip_on_exit_code if skip_exit_code is None else skip_exit_code
+        )
+        self.cwd = cwd
+        self.output_processor = output_processor
+
+    @cached_property
+    def subprocess_hook(self) -> SubprocessHook:
+        return SubprocessHook()
+
+    def get_env(self, context: Context) -> dict[str, str]:
+        inherited = os.environ if self.env is None or self.append_env else {}
+        about_the_task = {k: v for k, v in os.environ.items() if k.startswith("AIRFLOW_CTX_")}
+        return {**inherited, **(self.env or {}), **about_the_task}
+
+    def execute(self, context: Context) -> Any:
+        if self.cwd is not None and not Path(self.cwd).is_dir():
+            raise AirflowException(f"The cwd {str(self.cwd)!r} is not a folder on this worker.")
+        code, line = _run_bash(
+            self.subprocess_hook,
+            self.bash_command,
+            self.get_env(context),
+            self.output_encoding,
+            self.cwd,
+        )
+        if code in self.skip_on_exit_code:
+            raise AirflowSkipException(f"The Bash command {describe_exit(code)}, which skips.")
+        if code:
+            raise AirflowException(f"The Bash command {describe_exit(code)}.")
+        if line is not None:
+            return self.output_processor(line) if self.output_processor else line
+        too_long = f"The last line of output has more than {LONGEST_LAST_LINE:,} characters"
+        if self.output_processor:
+            raise AirflowException(f"{too_long}, which is the limit for output_processor.")
+        self.log.warning("%s, so it is not pushed to XCom.", too_long)
+        return None
+
+    def on_kill(self) -> None:
+        self.subprocess_hook.send_sigterm()
+
+
+class BashTask(DecoratedOperator, BashOperator):
+    custom_operator_name = "@task.bash"
+    template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
+    # Only the command may name a template file. An argument such as "run.sh" is just text.
+    template_ext: Sequence[str] = ()
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "bash_command": ""})
+
+    def execute(self, context: Context) -> Any:
+        command = self.call(context)
+        if not (isinstance(command, str) and command.strip()):
+            raise TypeError(f"A @task.bash function must return a command, not {command!r}.")
+        self.template_ext = BashOperator.template_ext
+        self.bash_command = self.render_template(command, context)
+        return super().execute(context)
+
+
+class BashSensor(BuiltInSensor):
+    template_fields: Sequence[str] = ("bash_command", "env")
+
+    def __init__(
+        self,
+        *,
+        bash_command: str,
+        env: Mapping[str, str] | None = None,
+        output_encoding: str = "utf-8",
+        retry_exit_code: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.bash_command = bash_command
+        self.env = env
+        self.output_encoding = output_encoding
+        self.retry_exit_code = retry_exit_code
+
+    def poke(self, context: Context) -> bool:
+        code, _ = _run_bash(SubprocessHook(), self.bash_command, self.env, self.output_encoding)
+        if code and self.retry_exit_code not in (None, code):
+            raise AirflowFailException(f"The Bash command {describe_exit(code)}.")
+        return code == 0
+
+
+def _run_bash(
+    hook: SubprocessHook,
+    command: object,
+    env: Mapping[str, object] | None,
+    encoding: str,
+    cwd: str | None = None,
+) -> SubprocessResult:
+    if not isinstance(command, str):
+        raise TypeError(f"bash_command must be text, not {type(command).__name__}.")
+    hook.log.info("Running: %s", command)
+    bash = shutil.which("bash") or "bash"
+    variables = None if env is None else {name: str(value) for name, value in env.items()}
+    script = os.fsencode(command)
+    if len(script) <= _LONGEST_ARGUMENT:
+        return hook.run_command([bash, "-c", command], variables, encoding, cwd)
+    with tempfile.NamedTemporaryFile(suffix=".sh") as file:
+        file.write(script)
+        file.flush()
+        return hook.run_command([bash, file.name], variables, encoding, cwd)

@@ -1,0 +1,196 @@
+"""Waiting for a run, a task or a group of another DAG."""
+
+import warnings
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from orchestrator.authoring import host, timezone
+from orchestrator.authoring.callables import call_with_context, parameters_of
+from orchestrator.authoring.exceptions import AirflowException, AirflowSkipException
+from orchestrator.authoring.host import Context
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.protocol import DescribeDag, FindRuns, FindTasks
+from orchestrator.core.spec import DagSpec
+from orchestrator.core.states import RunState, TaskState
+from orchestrator.operators.empty import EmptyOperator
+from orchestrator.operators.sensors import BuiltInSensor
+
+# A file may list these. No task of ours is ever in one.
+_OTHER_TASK_STATES = ("deferred", "removed", "restarting", "awaiting_input")
+
+
+class ExternalTaskSensor(BuiltInSensor):
+    template_fields: Sequence[str] = (
+        "external_dag_id",
+        "external_task_id",
+        "external_task_ids",
+        "external_task_group_id",
+    )
+    execution_date_fn: Callable[..., Any] | None = None
+
+    def __init__(
+        self,
+        *,
+        external_dag_id: str,
+        external_task_id: str | None = None,
+        external_task_ids: Collection[str] | None = None,
+        external_task_group_id: str | None = None,
+        allowed_states: Iterable[str | None] | None = None,
+        skipped_states: Iterable[str | None] | None = None,
+        failed_states: Iterable[str | None] | None = None,
+        execution_delta: timedelta | None = None,
+        execution_date_fn: Callable[..., Any] | None = None,
+        check_existence: bool = False,
+        poll_interval: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if poll_interval is not None:
+            kwargs.setdefault("poke_interval", poll_interval)
+        super().__init__(**kwargs)
+        targets = (external_task_id, external_task_ids or None, external_task_group_id)
+        if sum(target is not None for target in targets) > 1:
+            raise ValueError(
+                "Give only one of external_task_id, external_task_ids and external_task_group_id."
+            )
+        if execution_delta is not None and execution_date_fn is not None:
+            raise ValueError("Give either execution_delta or execution_date_fn, not both.")
+        self.external_dag_id = external_dag_id
+        self.external_task_id = external_task_id
+        self.external_task_ids = [external_task_id] if external_task_id else external_task_ids
+        self.external_task_group_id = external_task_group_id
+        self.allowed_states = self._states(allowed_states or ["success"])
+        self.skipped_states = self._states(skipped_states or [])
+        self.failed_states = self._states(failed_states or [])
+        listed = self.allowed_states + self.skipped_states + self.failed_states
+        if len(set(listed)) < len(listed):
+            raise ValueError("allowed_states, skipped_states and failed_states must not overlap.")
+        self.execution_delta = execution_delta
+        self.execution_date_fn = execution_date_fn
+        self.check_existence = check_existence
+
+    def poke(self, context: Context) -> bool:
+        task_ids = self._task_ids()
+        found = {date: self._look(date, task_ids) for date in self._wanted_dates(context)}
+        states = [(name, state) for states in found.values() for name, state in states.items()]
+        for name, state in states:
+            if state in self.failed_states:
+                ending = AirflowSkipException if self.soft_fail else AirflowException
+                raise ending(f"{name} is {state}, which is among failed_states.")
+        for name, state in states:
+            if state in self.skipped_states:
+                raise AirflowSkipException(f"{name} is {state}, which is among skipped_states.")
+        pending = [(name, state) for name, state in states if state not in self.allowed_states]
+        if pending:
+            self.log.info("%s is %s.", *pending[0])
+        return not pending
+
+    def _calls_user_code(self) -> bool:
+        return self.execution_date_fn is not None
+
+    @property
+    def _watches_tasks(self) -> bool:
+        return bool(self.external_task_ids or self.external_task_group_id)
+
+    def _states(self, states: Iterable[str | None]) -> list[str]:
+        known = [*TaskState, *_OTHER_TASK_STATES] if self._watches_tasks else [*RunState]
+        names = [str(getattr(state, "value", state or TaskState.PENDING)) for state in states]
+        for name in names:
+            if name not in known:
+                kind = "task" if self._watches_tasks else "run"
+                raise ValueError(f"{name!r} is not a state of a {kind}: {', '.join(known)}.")
+        return names
+
+    def _wanted_dates(self, context: Context) -> list[datetime]:
+        date = context["logical_date"]
+        if self.execution_date_fn:
+            # The date goes by position, and its parameter is often named like a context key.
+            first = parameters_of(self.execution_date_fn)[0][:1]
+            others = {key: context[key] for key in context if key not in first}
+            extra = {} if "context" in first else {"context": context}
+            date = call_with_context(self.execution_date_fn, [date], extra, others)
+        elif self.execution_delta:
+            date -= self.execution_delta
+        dates = date if isinstance(date, list) else [date]
+        if not all(isinstance(date, datetime) for date in dates):
+            raise TypeError(f"execution_date_fn must return a datetime or a list, not {date!r}.")
+        return [timezone.plain_utc(date) for date in dates]
+
+    def _task_ids(self) -> tuple[str, ...]:
+        ids = self.external_task_ids or ()
+        task_ids = (ids,) if isinstance(ids, str) else tuple(ids)
+        group = self.external_task_group_id
+        if not (self.check_existence or group):
+            return task_ids
+        status = host.supervisor().ask(DescribeDag(self.external_dag_id))
+        if self.check_existence:
+            self._require(status.spec if status else None, task_ids)
+        if group:
+            # Until the group exists, its own name stands for a task that is missing.
+            return (_tasks_in(status.spec, group) if status else ()) or (group,)
+        return task_ids
+
+    def _require(self, dag: DagSpec | None, task_ids: tuple[str, ...]) -> None:
+        if dag is None:
+            raise AirflowException(f"The DAG {self.external_dag_id!r} does not exist.")
+        known = {task.task_id for task in dag.tasks}
+        if group := self.external_task_group_id:
+            task_ids, known = (group,), {spec.group_id for spec in dag.groups}
+        for name in task_ids:
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise AirflowException(f"The DAG {dag.dag_id!r} has no {name!r}.{hint}")
+
+    def _look(self, date: datetime, task_ids: tuple[str, ...]) -> dict[str, str]:
+        """The state of each thing waited for, by a name for people."""
+        dag_id, ask = self.external_dag_id, host.supervisor().ask
+        of_run = f"run of {dag_id} for {date.isoformat()}"
+        runs = ask(FindRuns(dag_ids=(dag_id,), logical_dates=(date,)))
+        if not runs:
+            return {f"The {of_run}": "missing"}
+        run = max(runs, key=lambda run: run.queued_at or run.run_after)
+        if not task_ids:
+            return {f"The {of_run}": run.state}
+        tasks = ask(FindTasks(dag_id, run.run_id, task_ids))
+        states = dict.fromkeys(set(task_ids) - {task.task_id for task in tasks}, "missing")
+        for task in tasks:
+            states[task.task_id + (f"[{task.map_index}]" if task.map_index >= 0 else "")] = (
+                task.state
+            )
+        return {f"{name} in the {of_run}": state for name, state in states.items()}
+
+
+class ExternalTaskMarker(EmptyOperator):
+    """Records that a task of another DAG depends on this one."""
+
+    template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
+
+    def __init__(
+        self,
+        *,
+        external_dag_id: str,
+        external_task_id: str,
+        logical_date: datetime | str | None = None,
+        execution_date: datetime | str | None = None,
+        recursion_depth: int = 10,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if recursion_depth <= 0:
+            raise ValueError("recursion_depth must be at least 1.")
+        self.external_dag_id = external_dag_id
+        self.external_task_id = external_task_id
+        self.logical_date = logical_date or execution_date
+        self.recursion_depth = recursion_depth
+        warnings.warn(
+            f"Clearing {self.task_id!r} does not clear {external_task_id!r} in "
+            f"{external_dag_id!r}. Clear that task too, with `orchestrator tasks clear`.",
+            stacklevel=2,
+        )
+
+
+def _tasks_in(dag: DagSpec, group_id: str) -> tuple[str, ...]:
+    inside = {group_id}
+    while more := {group.group_id for group in dag.groups if group.parent in inside} - inside:
+        inside |= more
+    return tuple(task.task_id for task in dag.tasks if task.group in inside)

@@ -1,0 +1,146 @@
+"""Waiting for a moment, or for a day of the week."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from orchestrator.authoring import timezone
+from orchestrator.authoring.host import Context
+from orchestrator.operators.sensors import BuiltInSensor, PokeReturnValue
+from orchestrator.operators.weekday import Days, WeekDay
+
+
+class _MomentSensor(BuiltInSensor):
+    """Sleeps right up to its moment, which it works out once: it may depend on "now"."""
+
+    _moment: datetime | None = None
+
+    def poke(self, context: Context) -> Any:
+        moment = self._moment or self._find_moment(context)
+        self.log.info("Waiting until %s", moment.isoformat())
+        return timezone.utcnow() >= moment
+
+    def _find_moment(self, context: Context) -> datetime:
+        raise NotImplementedError
+
+    def _begin(self, context: Context, carried: str | None) -> str:
+        if self.deferrable and not self._has_own_timeout:
+            self.timeout = math.inf
+        self._moment = timezone.plain_utc(carried or self._find_moment(context))
+        return self._moment.isoformat()
+
+    def _pause(self, earlier_pokes: int) -> float:
+        left = (self._moment - timezone.utcnow()).total_seconds() if self._moment else 0
+        is_plain_wait = left > 0 and not self._is_subclassed()
+        return left if is_plain_wait else super()._pause(earlier_pokes)
+
+
+class DateTimeSensor(_MomentSensor):
+    template_fields: Sequence[str] = ("target_time",)
+
+    def __init__(self, *, target_time: datetime | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.target_time = target_time
+
+    def _find_moment(self, context: Context) -> datetime:
+        if not isinstance(self.target_time, datetime | str):
+            raise TypeError(f"target_time must be a datetime or text, not {self.target_time!r}.")
+        return timezone.plain_utc(self.target_time)
+
+
+class TimeSensor(_MomentSensor):
+    """Waits for a time of day, in the DAG's zone, on the day on which the task starts."""
+
+    def __init__(self, *, target_time: time, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(target_time, time):
+            raise TypeError(f"target_time must be a datetime.time, not {target_time!r}.")
+        self.target_time = target_time
+
+    def _find_moment(self, context: Context) -> datetime:
+        zone = self.dag.timezone
+        today = timezone.make_naive(context["ti"].start_date or timezone.utcnow(), zone).date()
+        return timezone.coerce_datetime(datetime.combine(today, self.target_time, None), zone)
+
+
+class TimeDeltaSensor(_MomentSensor):
+    """Waits until `delta` after the end of the run's data interval."""
+
+    template_fields: Sequence[str] = ("delta",)
+
+    def __init__(self, *, delta: timedelta | int | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.delta = delta
+        self._has_waited = False
+
+    def poke(self, context: Context) -> Any:
+        is_due = super().poke(context)
+        # Airflow's deferrable one returns True if it never had to wait.
+        value = True if self.deferrable and not self._has_waited else None
+        self._has_waited = True
+        return PokeReturnValue(is_due, value)
+
+    def _begin(self, context: Context, carried: str | None) -> str:
+        self._has_waited = carried is not None
+        return super()._begin(context, carried)
+
+    def _find_moment(self, context: Context) -> datetime:
+        return timezone.plain_utc(context["data_interval_end"]) + _span(self.delta)
+
+
+class WaitSensor(_MomentSensor):
+    """Waits for `time_to_wait` from the task's start."""
+
+    template_fields: Sequence[str] = ("time_to_wait",)
+
+    def __init__(self, time_to_wait: timedelta | int | str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.time_to_wait = time_to_wait
+        if not self._has_own_timeout:
+            self.timeout = math.inf
+
+    def _find_moment(self, context: Context) -> datetime:
+        start = context["ti"].start_date or timezone.utcnow()
+        return timezone.plain_utc(start) + _span(self.time_to_wait)
+
+
+class DateTimeSensorAsync(DateTimeSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "deferrable": True})
+
+
+class TimeSensorAsync(TimeSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "deferrable": True})
+
+
+class TimeDeltaSensorAsync(TimeDeltaSensor):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "deferrable": True})
+
+
+class DayOfWeekSensor(BuiltInSensor):
+    """Days are those of UTC."""
+
+    def __init__(
+        self,
+        *,
+        week_day: Days,
+        use_task_logical_date: bool = False,
+        use_task_execution_day: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.week_day = week_day
+        self._days = WeekDay.validate_week_day(week_day)
+        self.use_task_logical_date = use_task_logical_date or use_task_execution_day
+
+    def poke(self, context: Context) -> bool:
+        moment = context["logical_date"] if self.use_task_logical_date else timezone.utcnow()
+        return moment.isoweekday() in self._days
+
+
+def _span(value: timedelta | float | str) -> timedelta:
+    """A number, or text that a template made of one, means minutes."""
+    return timedelta(minutes=float(value)) if isinstance(value, int | float | str) else value

@@ -1,0 +1,150 @@
+"""Starting a run of another DAG, and perhaps waiting for it."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from orchestrator.authoring import host, timezone
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    DagNotFound,
+    DagRunAlreadyExists,
+    DagRunNotFound,
+    Unsupported,
+)
+from orchestrator.authoring.host import Context
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.core.protocol import DescribeDag, FindRuns, RunInfo, TriggerRun
+from orchestrator.core.spec import Dialect
+from orchestrator.core.states import RunState
+from orchestrator.operators.sensors import seconds
+from orchestrator.operators.waiting import Wait
+
+# A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
+_SHORTEST_PAUSE = 0.25
+_PAUSE_SHARE = 0.25
+
+
+class TriggerDagRunOperator(BaseOperator):
+    """It holds no slot while it waits, so `deferrable` changes nothing."""
+
+    template_fields: Sequence[str] = (
+        "trigger_dag_id",
+        "trigger_run_id",
+        "logical_date",
+        "conf",
+        "wait_for_completion",
+        "skip_when_already_exists",
+    )
+
+    def __init__(
+        self,
+        *,
+        trigger_dag_id: str,
+        trigger_run_id: str | None = None,
+        conf: Mapping[str, Any] | str | None = None,
+        logical_date: datetime | str | None = None,
+        execution_date: datetime | str | None = None,
+        run_after: datetime | str | None = None,
+        reset_dag_run: bool = False,
+        wait_for_completion: bool | str = False,
+        poke_interval: timedelta | float = 60,
+        allowed_states: Iterable[str] | None = None,
+        failed_states: Iterable[str] | None = None,
+        skip_when_already_exists: bool | str = False,
+        fail_when_dag_is_paused: bool = False,
+        note: str | None = None,
+        deferrable: bool = False,
+        openlineage_inject_parent_info: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if run_after is not None:
+            raise Unsupported("run_after is not supported. Put a DateTimeSensor before this task.")
+        self.trigger_dag_id = trigger_dag_id
+        self.trigger_run_id = trigger_run_id
+        self.conf = conf
+        self.logical_date = logical_date if execution_date is None else execution_date
+        self.reset_dag_run = reset_dag_run
+        self.wait_for_completion = wait_for_completion
+        self.poke_interval = seconds("poke_interval", poke_interval)
+        self.allowed_states = _run_states(allowed_states or ["success"])
+        self.failed_states = _run_states(["failed"] if failed_states is None else failed_states)
+        self.skip_when_already_exists = skip_when_already_exists
+        self.fail_when_dag_is_paused = fail_when_dag_is_paused
+        self.note = note
+
+    def execute(self, context: Context) -> None:
+        wait = Wait(self, context)
+        run = self._find(*json.loads(wait.carried)) if wait.carried else self._trigger()
+        context["ti"].xcom_push("trigger_run_id", run.run_id)
+        context["ti"].xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
+        while _is_true(self.wait_for_completion) and not self._has_ended(run):
+            pause = min(self.poke_interval, max(_SHORTEST_PAUSE, wait.elapsed * _PAUSE_SHARE))
+            wait.suspend(pause, json.dumps([run.dag_id, run.run_id]))
+            run = self._find(run.dag_id, run.run_id)
+
+    def _trigger(self) -> RunInfo:
+        if self.fail_when_dag_is_paused:
+            status = host.supervisor().ask(DescribeDag(self.trigger_dag_id))
+            if status and status.paused:
+                raise AirflowException(f"The DAG {self.trigger_dag_id!r} is paused.")
+        try:
+            run = host.supervisor().ask(self._request())
+        except NotFound as error:
+            raise DagNotFound(str(error)) from None
+        except Conflict as error:
+            if _is_true(self.skip_when_already_exists):
+                raise AirflowSkipException(str(error)) from None
+            is_final = host.dialect() is Dialect.AIRFLOW_3
+            failure = AirflowFailException if is_final else DagRunAlreadyExists
+            raise failure(f"{error} Set reset_dag_run=True to run it again.") from None
+        self.log.info("Started run %s of %s. %s", run.run_id, run.dag_id, self.note or "")
+        return run
+
+    def _request(self) -> TriggerRun:
+        if not isinstance(self.logical_date, datetime | str | None):
+            raise TypeError(f"logical_date must be a datetime or text, not {self.logical_date!r}.")
+        date = timezone.plain_utc(self.logical_date) if self.logical_date else None
+        run_id = str(self.trigger_run_id) if self.trigger_run_id else None
+        if date and not run_id:
+            # One date is one run, whichever type of run has it.
+            taken = FindRuns(dag_ids=(self.trigger_dag_id,), logical_dates=(date,), limit=1)
+            existing = host.supervisor().ask(taken)
+            run_id = existing[0].run_id if existing else f"manual__{date.isoformat()}"
+        return TriggerRun(self.trigger_dag_id, run_id, date, self._conf_text(), self.reset_dag_run)
+
+    def _conf_text(self) -> str:
+        try:
+            conf = json.loads(self.conf) if self.conf and isinstance(self.conf, str) else self.conf
+            return json.dumps({**(conf or {})}, allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise AirflowException(f"conf must be a JSON object: {error}.") from None
+
+    def _find(self, dag_id: str, run_id: str) -> RunInfo:
+        runs = host.supervisor().ask(FindRuns(dag_ids=(dag_id,), run_ids=(run_id,)))
+        if not runs:
+            raise DagRunNotFound(f"Run {run_id} of {dag_id} was deleted while this task waited.")
+        return runs[0]
+
+    def _has_ended(self, run: RunInfo) -> bool:
+        if run.state in self.failed_states:
+            raise AirflowException(f"Run {run.run_id} of {run.dag_id} is {run.state}.")
+        self.log.info("Run %s of %s is %s.", run.run_id, run.dag_id, run.state)
+        return run.state in self.allowed_states
+
+
+def _run_states(states: Iterable[str]) -> list[RunState]:
+    try:
+        return [RunState(state) for state in states]
+    except ValueError as error:
+        raise ValueError(f"{error}. A run is one of: {', '.join(RunState)}.") from None
+
+
+def _is_true(flag: object) -> bool:
+    """A template turns False into text."""
+    return str(flag).strip().lower() not in ("", "0", "false", "none")
