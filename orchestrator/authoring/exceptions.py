@@ -1,7 +1,8 @@
 """The exceptions and warnings that DAG code raises and catches, under Airflow's names."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 
 
 class AirflowException(Exception):
@@ -137,6 +138,15 @@ class XComForMappingNotPushed(AirflowException):
 
 class Unsupported(AirflowException):
     """Airflow offers this and we do not. The message says what to use instead."""
+
+
+def refusal(what: str, instead: str) -> Callable[..., NoReturn]:
+    """A function or method that exists, so that files load, but says why it cannot be called."""
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Unsupported(f"{what} is not supported. {instead}")
+
+    return refuse
 
 
 class AirflowProviderDeprecationWarning(DeprecationWarning):

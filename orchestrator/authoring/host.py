@@ -41,8 +41,8 @@ class _Surroundings:
     dialect: Dialect = Dialect.AIRFLOW_2
     attempt: Attempt | None = None
     context: Context | None = None
-    # Finding the line that makes a task costs time that an attempt should not spend.
-    records_lines: bool = True
+    # Whether to note lines and check calls while a file loads. An attempt saves the time.
+    inspecting: bool = True
 
 
 _now = _Surroundings()
@@ -62,8 +62,8 @@ def attempt() -> Attempt | None:
     return _now.attempt
 
 
-def records_lines() -> bool:
-    return _now.records_lines
+def inspecting() -> bool:
+    return _now.inspecting
 
 
 def get_current_context() -> Context:
@@ -73,7 +73,7 @@ def get_current_context() -> Context:
 
 
 def settle(**surroundings: Any) -> None:
-    """Set any of `supervisor`, `dialect`, `attempt`, `context` and `records_lines`."""
+    """Set any of `supervisor`, `dialect`, `attempt`, `context` and `inspecting`."""
     vars(_now).update(surroundings)
 
 

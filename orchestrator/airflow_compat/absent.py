@@ -1,0 +1,105 @@
+"""What a file may ask of Airflow and not get, and what to tell its author."""
+
+import re
+
+_OWN_STORE = "Keep the value in a Variable or in your own storage."
+_NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."
+_NO_BACKENDS = (
+    "Secrets backends are not supported. Import the values with `orchestrator connections import` "
+    "and `orchestrator variables import`, or set AIRFLOW_CONN_* and AIRFLOW_VAR_*."
+)
+NO_XCOM_BACKENDS = "XCom backends are not supported. Store large values yourself and pass the path."
+BACKEND_SETTINGS = {
+    "AIRFLOW__SECRETS__BACKEND": _NO_BACKENDS,
+    "AIRFLOW__WORKERS__SECRETS_BACKEND": _NO_BACKENDS,
+    "AIRFLOW__CORE__XCOM_BACKEND": NO_XCOM_BACKENDS,
+}
+
+# A pattern for the whole dotted path, and what to use instead.
+REFUSED = {
+    r".*\.(subdag|subdag_operator|SubDagOperator)": "SubDagOperator is replaced by TaskGroup.",
+    r"airflow\.secrets": _NO_BACKENDS,
+    r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",
+    r".*\.operators\.hitl": "Wait for a person with a sensor, or with `orchestrator tasks mark`.",
+    r".*\.(AssetWatcher|AssetEventSensor|sensors\.asset)": (
+        "Use a sensor whose outlets name the asset, and schedule=[asset]."
+    ),
+    r"airflow\.(providers\.standard\.triggers|triggers\.\w+)": (
+        "Use the matching sensor with deferrable=True, or a BaseTrigger of your own."
+    ),
+    r".*\.(\w*Mapper|\w*Window|\w*Partition\w*|partition_mappers|WaitForAll|MinimumCount)": (
+        _NO_PARTITIONS
+    ),
+    r".*\.(\w*RetryPolicy|Retry(Action|Rule|Decision))": (
+        "Use retries, and raise AirflowFailException to stop retrying."
+    ),
+    r".*\.(\w*Deadline\w*|deadline\w*|A?[sS]yncCallback)": (
+        "Use dagrun_timeout with on_failure_callback."
+    ),
+    r".*\.(NEVER_EXPIRE|ResumableJobMixin)": _OWN_STORE,
+    r".*\.AssetAccessControl": "Assets have no access control: leave it out.",
+    r"airflow\.task\.priority_strategy": "Use priority_weight with weight_rule='absolute'.",
+    r"airflow\.timetables\.base\.\w+": "Custom timetables cannot run. Use a built-in timetable.",
+    r"airflow\.(www|api_fastapi|api_connexion|api\.client|auth|cli|executors|jobs\.\w+)": (
+        "It is part of Airflow's own services. Use the REST API or the command line."
+    ),
+}
+
+# Airflow 1.10's paths for what now lives in a provider package.
+MOVED = {
+    "hooks.S3_hook": "amazon.aws.hooks.s3",
+    "hooks.dbapi": "common.sql.hooks.sql",
+    "hooks.dbapi_hook": "common.sql.hooks.sql",
+    "hooks.docker_hook": "docker.hooks.docker",
+    "hooks.mssql_hook": "microsoft.mssql.hooks.mssql",
+    "hooks.mysql_hook": "mysql.hooks.mysql",
+    "hooks.oracle_hook": "oracle.hooks.oracle",
+    "hooks.postgres_hook": "postgres.hooks.postgres",
+    "hooks.slack_hook": "slack.hooks.slack",
+    "hooks.sqlite_hook": "sqlite.hooks.sqlite",
+    "operators.docker_operator": "docker.operators.docker",
+    "operators.mssql_operator": "microsoft.mssql.operators.mssql",
+    "operators.mysql_operator": "mysql.operators.mysql",
+    "operators.postgres_operator": "postgres.operators.postgres",
+    "operators.slack_operator": "slack.operators.slack",
+    "operators.sql": "common.sql.operators.sql",
+    "operators.sqlite_operator": "sqlite.operators.sqlite",
+    "sensors.s3_key_sensor": "amazon.aws.sensors.s3",
+    "sensors.sql": "common.sql.sensors.sql",
+    "sensors.sql_sensor": "common.sql.sensors.sql",
+    "contrib.hooks.ssh_hook": "ssh.hooks.ssh",
+    "contrib.operators.ssh_operator": "ssh.operators.ssh",
+    "contrib.operators.kubernetes_pod_operator": "cncf.kubernetes.operators.pod",
+    "contrib.operators.spark_submit_operator": "apache.spark.operators.spark_submit",
+}
+# Providers whose names have two parts.
+PROVIDER_FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
+
+_REMOVED_NAMES = {
+    "days_ago": "write a fixed start_date",
+    "apply_defaults": "leave it out",
+    "DummyOperator": "use EmptyOperator",
+    "SimpleHttpOperator": "use HttpOperator",
+}
+_REMOVED_MODULES = re.compile(
+    r"airflow\.(contrib\..*|operators\.(dummy|subdag|\w+_operator)|hooks\.\w+_hook"
+    r"|sensors\.(?!time_sensor)\w+_sensor(_operator)?)"
+)
+
+
+def instead_of_removed(module: str, name: str) -> str | None:
+    """What to do, if Airflow 3 no longer has this import."""
+    if name in _REMOVED_NAMES:
+        return _REMOVED_NAMES[name]
+    return "use the newer import path" if _REMOVED_MODULES.fullmatch(module) else None
+
+
+def refusal_of(path: str) -> str | None:
+    for pattern, instead in REFUSED.items():
+        if re.fullmatch(pattern, path):
+            return f"{path} is not supported. {instead}"
+    if path.startswith("airflow.contrib."):
+        return (
+            f"{path} is Airflow 1.10's path for part of a provider. Use its airflow.providers path."
+        )
+    return None

@@ -1,0 +1,161 @@
+"""The import hook that serves `airflow.*` from the table.
+
+Provider packages are left to Python's own finder. Nothing else of an installed Airflow is.
+"""
+
+import dis
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import FrameType, ModuleType
+from typing import Any
+
+from orchestrator.airflow_compat import absent, table
+from orchestrator.airflow_compat.helpers import version
+from orchestrator.authoring import host
+from orchestrator.authoring.task_settings import removed_in_3
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec import Dialect
+
+_PROVIDERS = "airflow.providers."
+
+
+class AirflowModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        module, names = self.__name__, table.modules()[self.__name__]
+        path = f"{module}.{name}"
+        if name == "__all__":
+            return [each for each in names if not _removed(module, each)]
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name in names and not _removed(module, name):
+            value = table.fetch(names[name])
+            if _is_constant(module, name):
+                setattr(self, name, value)
+            return value
+        if path in table.modules() or path in table.ALIASES:
+            return import_module(table.ALIASES.get(path, path))
+        if moved := absent.MOVED.get(module.removeprefix("airflow.")):
+            return getattr(import_module(_PROVIDERS + moved), name)
+        # Python would replace the message of an AttributeError in `from … import …`.
+        kind = ImportError if _is_importing(sys._getframe(1)) else AttributeError
+        raise kind(_no_such_name(module, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module `decorators.task_group` must not hide the decorator.
+        if not (isinstance(value, AirflowModule) and name in table.modules()[self.__name__]):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *table.modules()[self.__name__]]
+
+
+def _is_constant(module: str, name: str) -> bool:
+    """The others depend on which file asks."""
+    return module != "airflow.settings" and not absent.instead_of_removed(module, name)
+
+
+def _removed(module: str, name: str) -> str | None:
+    if host.dialect() is Dialect.AIRFLOW_2:
+        return None
+    return absent.instead_of_removed(module, name)
+
+
+def _is_importing(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_FROM"]
+
+
+def _no_such_name(module: str, name: str) -> str:
+    path, home = f"{module}.{name}", table.home_of(name)
+    if name in table.modules()[module] and (instead := _removed(module, name)):
+        newer = home and home != module and instead.endswith("path")
+        return removed_in_3(path, f"import it from {home}" if newer else instead)
+    if refusal := absent.refusal_of(path):
+        return refusal
+    if home:
+        return f"{module} has no {name!r}. Import it from {home}."
+    if hint := did_you_mean(name, [*table.modules()[module], *_children(module)]):
+        return f"{module} has no {name!r}.{hint}"
+    return _missing_provider(path) or _unlisted(path)
+
+
+def _no_such_module(path: str) -> str:
+    if refusal := absent.refusal_of(path):
+        return refusal
+    parent, _, name = path.rpartition(".")
+    hint = did_you_mean(name, _children(parent)).replace(" '", f" '{parent}.")
+    if provider := _missing_provider(path):
+        return provider + hint
+    return f"There is no module {path}.{hint}" if hint else _unlisted(path)
+
+
+def _missing_provider(path: str) -> str | None:
+    if not path.startswith(_PROVIDERS) or path.startswith(table.STANDARD):
+        return None
+    parts = path.removeprefix(_PROVIDERS).split(".")
+    provider = parts[: 2 if parts[0] in absent.PROVIDER_FAMILIES else 1]
+    package = "-".join(["apache-airflow-providers", *provider])
+    if _installed_folders(_PROVIDERS + ".".join(provider)):
+        return f"The installed {package} has no {path}."
+    return f"{path} comes from the provider package {package}, which is not installed."
+
+
+def _unlisted(path: str) -> str:
+    return f"{path} is not supported. docs/compatibility.md lists what is."
+
+
+def _children(package: str) -> list[str]:
+    split = (module.rpartition(".") for module in table.modules())
+    return [name for parent, _, name in split if parent == package]
+
+
+def _installed_folders(package: str) -> list[str]:
+    if not f"{package}.".startswith(_PROVIDERS) or package.startswith(table.STANDARD):
+        return []
+    folders = (Path(entry, *package.split(".")) for entry in sys.path)
+    return [str(folder) for folder in folders if folder.is_dir()]
+
+
+class _Served(MetaPathFinder, Loader):
+    """First in line, so that an installed Airflow does not win."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not fullname.startswith("airflow") or fullname not in table.modules():
+            return None
+        spec = ModuleSpec(fullname, self, is_package=True)
+        spec.submodule_search_locations = _installed_folders(fullname)
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return AirflowModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in ("airflow", "airflow.sdk"):
+            vars(module)["__version__"] = version
+
+
+class _Explained(MetaPathFinder):
+    """Last in line, to say why a module is missing."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        # `importlib.util.find_spec` only asks, and expects None.
+        if fullname.startswith("airflow.") and sys._getframe(2).f_code.co_name != "find_spec":
+            raise ModuleNotFoundError(_no_such_module(fullname), name=fullname)
+
+
+_SERVED, _EXPLAINED = _Served(), _Explained()
+
+
+def install() -> None:
+    if _SERVED in sys.meta_path:
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:
+        del sys.modules[name]
+    sys.meta_path[:] = [_SERVED, *sys.meta_path, _EXPLAINED]

@@ -1,0 +1,253 @@
+"""DAG: tasks, the order among them, and when they run."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+import jinja2
+
+from orchestrator.authoring import host, scope, templates
+from orchestrator.authoring.configuration import conf
+from orchestrator.authoring.dag_params import DagParam
+from orchestrator.authoring.dag_run import DagRun
+from orchestrator.authoring.dag_schedule import Scheduled
+from orchestrator.authoring.exceptions import (
+    Unsupported,
+    refusal,
+)
+from orchestrator.authoring.graph_checks import validate
+from orchestrator.authoring.ids import check_id
+from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.task_graph import TaskGraph
+from orchestrator.authoring.task_group import TaskGroup
+from orchestrator.authoring.task_settings import removed_in_3, time_limit
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec import Dialect
+
+# Airflow 2's spellings, each with the attribute that it sets, if it matters here.
+OLD_ARGUMENTS = {
+    "schedule_interval": "schedule",
+    "timetable": "schedule",
+    "concurrency": "max_active_tasks",
+    "fail_stop": "fail_fast",
+    "default_view": None,
+    "orientation": None,
+    "full_filepath": None,
+}
+_REFUSED_ARGUMENTS = {
+    "deadline": "Use dagrun_timeout with on_failure_callback.",
+    "allowed_run_types": "Check dag_run.run_type in a first task.",
+    "rerun_with_latest_version": "A run keeps the version of the code that it started with.",
+    "disable_bundle_versioning": "A run keeps the version of the code that it started with.",
+}
+# Settings of a whole installation that are defaults for its tasks.
+_CONFIGURED_DEFAULTS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
+    "AIRFLOW__CORE__DEFAULT_TASK_RETRIES": ("retries", int),
+    "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": ("retry_delay", float),
+    "AIRFLOW__CORE__DEFAULT_TASK_WEIGHT_RULE": ("weight_rule", str),
+    "AIRFLOW__CORE__DEFAULT_TASK_EXECUTION_TIMEOUT": (
+        "execution_timeout",
+        lambda seconds: timedelta(seconds=float(seconds)),
+    ),
+    "AIRFLOW__OPERATORS__DEFAULT_OWNER": ("owner", str),
+    "AIRFLOW__OPERATORS__DEFAULT_QUEUE": ("queue", str),
+}
+
+
+class DAG(TaskGraph, Scheduled, LoggingMixin):
+    def __init__(
+        self,
+        dag_id: str,
+        description: str | None = None,
+        schedule: Any = NOTSET,
+        *,
+        start_date: datetime | None = None,
+        end_date: datetime | None = None,
+        catchup: bool | None = None,
+        default_args: Mapping[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
+        max_active_tasks: int | None = None,
+        max_active_runs: int | None = None,
+        max_consecutive_failed_dag_runs: int | None = None,
+        dagrun_timeout: timedelta | None = None,
+        fail_fast: bool = False,
+        is_paused_upon_creation: bool | None = None,
+        on_success_callback: Any = None,
+        on_failure_callback: Any = None,
+        sla_miss_callback: Any = None,
+        template_searchpath: str | Iterable[str] | None = None,
+        template_undefined: type[jinja2.Undefined] = jinja2.StrictUndefined,
+        user_defined_macros: Mapping[str, Any] | None = None,
+        user_defined_filters: Mapping[str, Any] | None = None,
+        jinja_environment_kwargs: Mapping[str, Any] | None = None,
+        render_template_as_native_obj: bool = False,
+        doc_md: str | None = None,
+        tags: Collection[str] | None = None,
+        dag_display_name: str | None = None,
+        owner_links: Mapping[str, str] | None = None,
+        access_control: Any = None,
+        auto_register: bool = True,
+        **others: Any,
+    ) -> None:
+        TaskGraph.__init__(self, check_id("dag_id", dag_id))
+        self.dialect = host.dialect()
+        self.description = description
+        self.default_args = _with_configured(default_args or {})
+        self.params = ParamsDict({**dict((params or {}).items()), **self._default_params()})
+        self.schedule = schedule
+        self._start_date = start_date
+        self._end_date = end_date
+        self._catchup = catchup
+        self.max_active_tasks = _limit(max_active_tasks, "max_active_tasks_per_dag", 16)
+        self.max_active_runs = _limit(max_active_runs, "max_active_runs_per_dag", 16)
+        self.max_consecutive_failed_dag_runs = _limit(
+            max_consecutive_failed_dag_runs, "max_consecutive_failed_dag_runs_per_dag", 0
+        )
+        self.dagrun_timeout = time_limit("dagrun_timeout", dagrun_timeout)
+        self.fail_fast = fail_fast
+        self.is_paused_upon_creation = is_paused_upon_creation
+        self.on_success_callback = on_success_callback
+        self.on_failure_callback = on_failure_callback
+        self.sla_miss_callback = sla_miss_callback
+        self.template_searchpath = _paths(template_searchpath)
+        self.template_undefined = template_undefined
+        self.user_defined_macros = user_defined_macros
+        self.user_defined_filters = user_defined_filters
+        self.jinja_environment_kwargs = jinja_environment_kwargs
+        self.render_template_as_native_obj = render_template_as_native_obj
+        self.doc_md = doc_md
+        self.tags = (list if self.dialect is Dialect.AIRFLOW_2 else set)(_tags(tags))
+        self.dag_display_name = dag_display_name or dag_id
+        self.owner_links = owner_links or {}
+        self.access_control = access_control
+        self.auto_register = auto_register
+        for name, value in others.items():
+            self._take_other(name, value)
+
+        self._defined_in = scope.current_module_file()
+        self.fileloc = scope.files[-1][0] if scope.files else self._defined_in
+        self._line = scope.current_line()
+        self._environments: dict[bool, jinja2.Environment] = {}
+        self.task_group = TaskGroup(None, dag=self)
+
+    def _default_params(self) -> dict[str, Any]:
+        return dict((self.default_args.pop("params", None) or {}).items())
+
+    def _take_other(self, name: str, value: Any) -> None:
+        if name in _REFUSED_ARGUMENTS:
+            if value:
+                raise Unsupported(f"{name} is not supported. {_REFUSED_ARGUMENTS[name]}")
+        elif name not in OLD_ARGUMENTS:
+            known = [*inspect.signature(DAG).parameters, *OLD_ARGUMENTS]
+            raise TypeError(f"DAG has no argument {name!r}.{did_you_mean(name, known)}")
+        elif self.dialect is Dialect.AIRFLOW_3:
+            instead = f"use {OLD_ARGUMENTS[name]}" if OLD_ARGUMENTS[name] else "leave it out"
+            raise TypeError(removed_in_3(name, instead))
+        elif attribute := OLD_ARGUMENTS[name]:
+            if value is None and name != "schedule_interval":
+                return
+            if attribute == "schedule" and self.schedule is not NOTSET:
+                if value and self.schedule:
+                    raise ValueError(f"Give one schedule, not both schedule and {name}.")
+                value = value or self.schedule
+            setattr(self, attribute, value)
+
+    def __enter__(self) -> Self:
+        scope.dags.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        scope.dags.pop()
+        if scope.files and self.auto_register:
+            scope.files[-1][1].append(self)
+
+    def __repr__(self) -> str:
+        return f"<DAG: {self.dag_id}>"
+
+    @property
+    def folder(self) -> str:
+        return str(Path(self.fileloc).parent)
+
+    @property
+    def relative_fileloc(self) -> str:
+        return os.path.relpath(self.fileloc, conf.get("core", "dags_folder", self.folder))
+
+    filepath = relative_fileloc
+
+    @property
+    def owner(self) -> str:
+        return ", ".join(dict.fromkeys(str(task.owner) for task in self.tasks))
+
+    @property
+    def concurrency(self) -> int:
+        return self.max_active_tasks
+
+    @concurrency.setter
+    def concurrency(self, value: int) -> None:
+        self.max_active_tasks = value
+
+    def param(self, name: str, default: Any = NOTSET) -> DagParam:
+        return DagParam(self, name, default)
+
+    def get_template_env(self, *, force_sandboxed: bool = False) -> jinja2.Environment:
+        return self._environment(self.render_template_as_native_obj and not force_sandboxed)
+
+    def _environment(self, native: bool) -> jinja2.Environment:
+        if native not in self._environments:
+            self._environments[native] = templates.build_environment(self, native)
+        return self._environments[native]
+
+    def resolve_template_files(self) -> None:
+        for task in self.tasks:
+            task.resolve_template_files()
+
+    def test(self, *args: Any, **options: Any) -> DagRun:
+        """Run it to its end in this process. `testing.local_run` has the options."""
+        run: DagRun = import_module("orchestrator.testing.local_run").run(self, *args, **options)
+        return run
+
+    cli = refusal("dag.cli()", "Use dag.test(), or `orchestrator run`.")
+    run = refusal("dag.run()", "Use dag.test(), or `orchestrator dags backfill`.")
+    clear = refusal("dag.clear()", "Use `orchestrator tasks clear`.")
+    create_dagrun = refusal("dag.create_dagrun()", "Use TriggerDagRunOperator, or dag.test().")
+
+    @property
+    def task(self) -> Any:
+        return partial(import_module("orchestrator.operators.decorators").task, dag=self)
+
+    def validate(self) -> None:
+        validate(self)
+
+
+def _with_configured(default_args: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(default_args, Mapping):
+        raise TypeError(f"default_args must be a dict, not {type(default_args).__name__}.")
+    configured = {
+        name: convert(text)
+        for variable, (name, convert) in _CONFIGURED_DEFAULTS.items()
+        if (text := os.environ.get(variable))
+    }
+    return {**configured, **default_args}
+
+
+def _limit(given: int | None, key: str, default: int) -> int:
+    return conf.getint("core", key, default) if given is None else given
+
+
+def _paths(given: Any) -> list[str] | None:
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    return None if given is None else list(map(os.fspath, given))
+
+
+def _tags(given: Collection[str] | None) -> Collection[str]:
+    return [given] if isinstance(given, str) else given or ()

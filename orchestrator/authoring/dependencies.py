@@ -1,0 +1,175 @@
+"""Ordering tasks: `>>`, `<<`, `Label`, `chain` and its relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from orchestrator.authoring import scope
+from orchestrator.authoring.exceptions import AirflowException
+
+if TYPE_CHECKING:
+    from orchestrator.authoring.operator import BaseOperator
+    from orchestrator.authoring.task_group import TaskGroup
+
+T = TypeVar("T")
+
+
+class Linkable:
+    """What can stand beside `>>`: edges arrive at its roots and leave from its leaves."""
+
+    @property
+    def roots(self) -> Sequence[BaseOperator]:
+        raise NotImplementedError
+
+    @property
+    def leaves(self) -> Sequence[BaseOperator]:
+        raise NotImplementedError
+
+    def set_downstream(self, task_or_task_list: Any, edge_modifier: Label | None = None) -> None:
+        for other in linkables(task_or_task_list):
+            if isinstance(other, Label):
+                other.set_upstream(self)
+            else:
+                _connect(self, other, edge_modifier)
+
+    def set_upstream(self, task_or_task_list: Any, edge_modifier: Label | None = None) -> None:
+        for other in linkables(task_or_task_list):
+            if isinstance(other, Label):
+                other.set_downstream(self)
+            else:
+                _connect(other, self, edge_modifier)
+
+    def __rshift__(self, other: T) -> T:
+        self.set_downstream(other)
+        return other
+
+    def __lshift__(self, other: T) -> T:
+        self.set_upstream(other)
+        return other
+
+    def __rrshift__(self, other: Any) -> Self:
+        self.set_upstream(other)
+        return self
+
+    def __rlshift__(self, other: Any) -> Self:
+        self.set_downstream(other)
+        return self
+
+    def _sources(self) -> Sequence[BaseOperator]:
+        """The tasks that whatever follows this must wait for."""
+        return self.leaves
+
+    def _follows(self, sources: Sequence[BaseOperator]) -> None:
+        """Told of the tasks that were put before this."""
+
+    def _enclosing_group(self) -> TaskGroup | None:
+        return self.roots[0].task_group
+
+
+def linkables(value: Any) -> Sequence[Linkable]:
+    if isinstance(value, Linkable):
+        return (value,)
+    items = value if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
+    for item in items:
+        if not isinstance(item, Linkable):
+            raise TypeError(f"Only tasks, groups and lists of them can be ordered, {_not(item)}")
+    return items
+
+
+def _not(item: object) -> str:
+    if item is None:
+        return "not None. Does a function that builds a task lack its `return`?"
+    if callable(item) and (name := getattr(item, "__name__", None)):
+        return f"not {name} itself. Did you mean to call it: {name}()?"
+    if isinstance(item, list | tuple):
+        return "not a list inside a list."
+    return f"not {type(item).__name__} {item!r:.60}."
+
+
+def _connect(upstream: Linkable, downstream: Linkable, label: Label | None) -> None:
+    sources, targets = upstream._sources(), downstream.roots
+    downstream._follows(sources)
+    line = scope.current_line()
+    for source in sources:
+        for target in targets:
+            dag = source._dag or target._dag
+            if dag is None:
+                raise AirflowException(
+                    f"Neither {source.task_id!r} nor {target.task_id!r} is in a DAG. "
+                    "Create them inside `with DAG(...):`, or pass dag=."
+                )
+            dag.add_edge(source, target, line, label.label if label else None)
+
+
+class Label(Linkable):
+    """Text on the edges that pass through it: `a >> Label("why") >> b`."""
+
+    def __init__(self, label: str | None = None) -> None:
+        self.label = label
+        self._before: list[Linkable] = []
+        self._after: list[Linkable] = []
+
+    @property
+    def roots(self) -> list[BaseOperator]:
+        return [task for node in self._after for task in node.roots]
+
+    @property
+    def leaves(self) -> list[BaseOperator]:
+        return [task for node in self._before for task in node.leaves]
+
+    def set_downstream(self, task_or_task_list: Any, edge_modifier: Label | None = None) -> None:
+        added = linkables(task_or_task_list)
+        self._after += added
+        for node in _widened(self._before, added):
+            node.set_downstream(added, self)
+
+    def set_upstream(self, task_or_task_list: Any, edge_modifier: Label | None = None) -> None:
+        added = linkables(task_or_task_list)
+        self._before += added
+        for node in _widened(self._after, added):
+            node.set_upstream(added, self)
+
+
+def _widened(held: list[Linkable], added: Sequence[Linkable]) -> list[Linkable]:
+    """As in Airflow, a labelled edge that crosses a group's border joins the whole group."""
+    if len({node._enclosing_group() for node in (*held, *added)}) < 2:
+        return held
+    far_ends = [task for node in added for task in node.roots]
+    widened = []
+    for node in held:
+        group = node._enclosing_group()
+        whole = group and not group.is_root and not any(map(group.has_task, far_ends))
+        widened.append(group if group and whole else node)
+    return widened
+
+
+def chain(*tasks: Any) -> None:
+    """Run each after the one before. Two lists in a row are joined pair by pair."""
+    for before, after in pairwise(tasks):
+        if isinstance(before, Linkable):
+            before.set_downstream(after)
+        elif isinstance(after, Linkable):
+            after.set_upstream(before)
+        elif len(linkables(before)) == len(linkables(after)):
+            for source, target in zip(before, after, strict=True):
+                source.set_downstream(target)
+        else:
+            raise AirflowException(
+                f"chain() joins two lists pair by pair, but one has {len(before)} tasks and the "
+                f"next {len(after)}. chain_linear() joins each task to all of the next list."
+            )
+
+
+def chain_linear(*elements: Any) -> None:
+    """Run everything in each element after everything in the one before."""
+    if len(elements) < 2:
+        raise ValueError("chain_linear() needs two or more arguments. Is a * missing?")
+    for before, after in pairwise(elements):
+        cross_downstream(before, after)
+
+
+def cross_downstream(from_tasks: Any, to_tasks: Any) -> None:
+    for source in linkables(from_tasks):
+        source.set_downstream(to_tasks)

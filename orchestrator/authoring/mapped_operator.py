@@ -1,0 +1,126 @@
+"""`Operator.partial(...).expand(...)`: a task that becomes many when its input is known."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from orchestrator.authoring import scope
+from orchestrator.authoring.default_args import defaults_for
+from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
+from orchestrator.authoring.host import Context
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.task_settings import SETTINGS
+from orchestrator.authoring.xcom_arg import XComArg
+
+_PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
+# The cluster reads settings before any task exists. These few only the task itself reads.
+_UNMAPPABLE = (SETTINGS | _PLACING) - {"pre_execute", "post_execute", "email", "executor_config"}
+# What an operator takes over from the mapped task that it is built for.
+_INHERITED = (
+    *("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "_expansion"),
+    *("is_setup", "is_teardown", "on_failure_fail_dagrun"),
+)
+
+
+class OperatorPartial:
+    def __init__(self, operator_class: type[BaseOperator], kwargs: dict[str, Any]) -> None:
+        self.operator_class = operator_class
+        self.kwargs = kwargs
+        self._check_names(kwargs)
+        # The task belongs where `partial` is called, wherever `expand` is.
+        if dag := kwargs.get("dag") or scope.current_dag(kwargs.get("task_group")):
+            kwargs["task_group"] = kwargs.get("task_group") or scope.current_group(dag)
+
+    def expand(self, **mapped: Any) -> "MappedOperator":
+        self._check_names(mapped)
+        for name in mapped:
+            if name in _UNMAPPABLE:
+                raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
+        refuse_repeats(self.kwargs, mapped)
+        return MappedOperator.build(self.operator_class, self.kwargs, CrossProduct(mapped))
+
+    def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> "MappedOperator":
+        return MappedOperator.build(
+            self.operator_class, self.kwargs, ListOfKwargs(kwargs), strict=strict
+        )
+
+    def _check_names(self, names: Iterable[str]) -> None:
+        for name in sorted(set(names) - self.operator_class.argument_names()):
+            self.operator_class._refuse_argument(name)
+
+
+def refuse_repeats(shared: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:
+    for name in mapped:
+        if name in shared:
+            raise TypeError(f"{name} is given both to partial() and to expand().")
+
+
+class MappedOperator(BaseOperator):
+    """Stands in the graph for its tasks. `unmap` builds the operator of one of them."""
+
+    partial_kwargs: dict[str, Any]
+    _operator_class: type[BaseOperator]
+    _expansion: Expansion
+    _strict: bool
+    _into_op_kwargs: bool
+
+    @classmethod
+    def build(
+        cls,
+        operator_class: type[BaseOperator],
+        kwargs: Mapping[str, Any],
+        expansion: Expansion,
+        *,
+        strict: bool = True,
+        into_op_kwargs: bool = False,
+    ) -> "MappedOperator":
+        task = cls.__new__(cls)
+        task._operator_class = operator_class
+        task._expansion = expansion
+        task._strict = strict
+        task._into_op_kwargs = into_op_kwargs
+        task.partial_kwargs = {**kwargs, "default_args": defaults_for(kwargs)}
+        own = SETTINGS | _PLACING | {"params"}
+        BaseOperator.__init__(task, **{name: kwargs[name] for name in kwargs if name in own})
+        if group := task.get_closest_mapped_task_group():
+            raise Unsupported(
+                f"Task {task.task_id!r} is mapped inside the mapped group {group.group_id!r}. "
+                "Mapping does not nest: make one flat list in a task, and map over that."
+            )
+        task._describe_as(operator_class)
+        templated = [kwargs.get(name) for name in operator_class.template_fields]
+        XComArg.apply_upstream_relationship(task, [templated, expansion.sources])
+        return task
+
+    def _describe_as(self, operator_class: type[BaseOperator]) -> None:
+        """Answer the cluster's questions as the operator would, though it cannot be built yet."""
+        sketch = object.__new__(operator_class)
+        vars(sketch).update({**self.partial_kwargs["default_args"], **self.partial_kwargs})
+        self.skips = getattr(sketch, "skips", None)
+        self.waits_in_slot = getattr(sketch, "waits_in_slot", True)
+        self.inherits_from_empty_operator = getattr(sketch, "inherits_from_empty_operator", False)
+
+    @property
+    def operator_class(self) -> type[BaseOperator]:
+        return self._operator_class
+
+    def unmap(self, context: Context) -> BaseOperator:
+        arguments = self._expansion.arguments(context["ti"].map_index, context)
+        mapped = {name: argument.value for name, argument in arguments.items()}
+        kwargs = {**self.partial_kwargs, "task_id": self.task_id}
+        shared = kwargs["op_kwargs"] if self._into_op_kwargs else kwargs
+        if self._strict:
+            refuse_repeats(shared, mapped)
+        kwargs.update({"op_kwargs": {**shared, **mapped}} if self._into_op_kwargs else mapped)
+        scope.unmapping.append(self)
+        try:
+            task = self._operator_class(**kwargs)
+        finally:
+            scope.unmapping.pop()
+        # Settings may have been changed since `partial`, as in `task.retries = 3`.
+        changed = (name for name in vars(self) if name in SETTINGS and name not in mapped)
+        vars(task).update({name: getattr(self, name) for name in (*_INHERITED, *changed)})
+        vars(task)["_final_values"] = {
+            id(value): value for value, is_final in arguments.values() if is_final
+        }
+        return task

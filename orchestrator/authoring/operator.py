@@ -1,0 +1,343 @@
+"""BaseOperator: one task of a DAG, and the class that users extend."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+
+from orchestrator.authoring import default_args as defaulting
+from orchestrator.authoring import scope, templates
+from orchestrator.authoring.exceptions import AirflowException, TaskDeferred
+from orchestrator.authoring.host import Context
+from orchestrator.authoring.ids import check_id
+from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.setup_teardown import TaskReference
+from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
+from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.protocol import RETURN_KEY
+
+if TYPE_CHECKING:
+    import jinja2
+
+    from orchestrator.authoring.dag import DAG
+    from orchestrator.authoring.expansion import Expansion
+    from orchestrator.authoring.mapped_operator import OperatorPartial
+    from orchestrator.authoring.task_group import TaskGroup
+
+
+class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
+    template_fields: Sequence[str] = ()
+    template_ext: Sequence[str] = ()
+    template_fields_renderers: Mapping[str, str] = {}
+    operator_extra_links: Collection[Any] = ()
+    shallow_copy_attrs: Sequence[str] = ()
+    ui_color = "#fff"
+    ui_fgcolor = "#000"
+    start_from_trigger = False
+    start_trigger_args: Any = None
+
+    is_setup = False
+    is_teardown = False
+    on_failure_fail_dagrun = False
+    # What the cluster is told about this kind of task; see `TaskSpec`.
+    inherits_from_empty_operator = False
+    waits_in_slot = False
+    skips: Literal["branch", "children", "descendants"] | None = None
+
+    task_group: TaskGroup | None = None
+    _dag: DAG | None = None
+    _expansion: Expansion | None = None
+    _line: int | None = None
+    _params: Mapping[str, Any] | None = None
+    _start_date: Any = None
+    _end_date: Any = None
+    _display_name: str | None = None
+    _pre_execute_hook: Any = None
+    _post_execute_hook: Any = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not defaulting.applies_defaults(cls.__init__):
+            cls.__init__ = defaulting.with_defaults(cls.__init__)  # type: ignore[method-assign]
+        if isinstance(cls.template_fields, str):  # ("sql") without its comma
+            cls.template_fields = (cls.template_fields,)
+
+    def __init__(
+        self,
+        *,
+        task_id: str,
+        dag: DAG | None = None,
+        task_group: TaskGroup | None = None,
+        params: Mapping[str, Any] | None = None,
+        default_args: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        for name, value in settings.items():
+            if name not in SETTINGS:
+                self._refuse_argument(name)
+            check = CHECKS.get(name)
+            setattr(self, STORED_AS.get(name, name), check(name, value) if check else value)
+        if self.wait_for_downstream:
+            self.depends_on_past = True
+        if params or (default_args and "params" in default_args):
+            self._params = _merged_params((default_args or {}).get("params"), params)
+
+        self.task_id = check_id("task_id", task_id)
+        self.upstream_task_ids: set[str] = set()
+        self.downstream_task_ids: set[str] = set()
+        if scope.unmapping and scope.unmapping[-1].task_id == task_id:
+            return
+        self._line = scope.current_line()
+        if dag := dag or scope.current_dag(task_group):
+            if not hasattr(dag, "task_dict"):
+                raise TypeError(f"dag= must be a DAG, not {dag!r:.60}.")
+            (task_group or scope.current_group(dag)).add(self)
+        if scope.setup_blocks:
+            scope.setup_blocks[-1].append(self)
+
+    @classmethod
+    def argument_names(cls) -> set[str]:
+        inits = (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base))
+        return set(SETTINGS).union(*(defaulting.arguments_of(init).names for init in inits))
+
+    @classmethod
+    def _refuse_argument(cls, name: str) -> NoReturn:
+        kind = getattr(cls, "custom_operator_name", cls.__name__)
+        hint = did_you_mean(name, cls.argument_names() - {name})
+        raise TypeError(f"{kind} has no argument {name!r}.{hint}")
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> OperatorPartial:
+        """The arguments that all tasks share; `expand` takes those that vary."""
+        from orchestrator.authoring.mapped_operator import OperatorPartial
+
+        return OperatorPartial(cls, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Task({self.task_type}): {vars(self).get('task_id')}>"
+
+    # What a subclass overrides
+
+    def execute(self, context: Any) -> Any:
+        raise NotImplementedError(f"{self.task_type} has no execute() method.")
+
+    def pre_execute(self, context: Any) -> Any:
+        """Runs after templates are rendered, and before `execute`."""
+
+    def post_execute(self, context: Any, result: Any = None) -> Any:
+        """Runs after `execute` has returned."""
+
+    def on_kill(self) -> None:
+        """Runs when the attempt is stopped or times out, to end what it started elsewhere."""
+
+    def prepare_template(self) -> None:
+        """Runs when template files have been read, and before templates are rendered."""
+
+    # What a subclass calls
+
+    def defer(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> NoReturn:
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    @staticmethod
+    def xcom_push(context: Context, key: str, value: Any) -> None:
+        context["ti"].xcom_push(key=key, value=value)
+
+    @staticmethod
+    def xcom_pull(
+        context: Context,
+        task_ids: Any = None,
+        dag_id: str | None = None,
+        key: str | None = RETURN_KEY,
+        include_prior_dates: bool = False,
+    ) -> Any:
+        return context["ti"].xcom_pull(task_ids, dag_id, key, include_prior_dates)
+
+    def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
+        return templates.environment_for(self)
+
+    def render_template(
+        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None
+    ) -> Any:
+        return templates.Renderer(self, context, jinja_env).render(content)
+
+    def render_template_fields(
+        self, context: Context, jinja_env: jinja2.Environment | None = None
+    ) -> None:
+        templates.Renderer(self, context, jinja_env).render_fields(self)
+
+    def resolve_template_files(self) -> None:
+        templates.read_template_files(self)
+
+    def prepare_for_execution(self) -> Self:
+        return copy.copy(self)
+
+    # Its description
+
+    @property
+    def operator_class(self) -> type[BaseOperator]:
+        return type(self)
+
+    @property
+    def task_type(self) -> str:
+        return self.operator_class.__name__
+
+    @property
+    def operator_name(self) -> str:
+        return getattr(self.operator_class, "custom_operator_name", self.task_type)
+
+    @property
+    def is_mapped(self) -> bool:
+        return self._expansion is not None
+
+    @property
+    def node_id(self) -> str:
+        return self.task_id
+
+    @property
+    def task_display_name(self) -> str:
+        return self._display_name or self.task_id
+
+    @property
+    def output(self) -> PlainXComArg:
+        return PlainXComArg(self)
+
+    @property
+    def start_date(self) -> datetime | None:
+        return max(self._dates("start_date", self._start_date), default=None)
+
+    @start_date.setter
+    def start_date(self, value: Any) -> None:
+        self._start_date = value
+
+    @property
+    def end_date(self) -> datetime | None:
+        return min(self._dates("end_date", self._end_date), default=None)
+
+    @end_date.setter
+    def end_date(self, value: Any) -> None:
+        self._end_date = value
+
+    def _dates(self, name: str, own: Any) -> Iterable[datetime]:
+        zone = self._dag.timezone if self._dag else None
+        return filter(None, (moment(name, own, zone), getattr(self._dag, name, None)))
+
+    @cached_property
+    def params(self) -> Any:
+        return _merged_params(self._dag.params if self._dag else None, self._params)
+
+    @cached_property
+    def label(self) -> str:
+        prefix = self.task_group.child_id("") if self.task_group else ""
+        return self._display_name or self.task_id.removeprefix(prefix)
+
+    @cached_property
+    def inlets(self) -> list[Any]:
+        return []
+
+    @cached_property
+    def outlets(self) -> list[Any]:
+        return []
+
+    @cached_property
+    def executor_config(self) -> dict[str, Any]:
+        return {}
+
+    def add_inlets(self, inlets: Iterable[Any]) -> None:
+        self.inlets.extend(inlets)
+
+    def add_outlets(self, outlets: Iterable[Any]) -> None:
+        self.outlets.extend(outlets)
+
+    # Its place in the graph
+
+    @property
+    def dag(self) -> DAG:
+        if self._dag is None:
+            raise AirflowException(f"Task {self.task_id!r} is in no DAG.")
+        return self._dag
+
+    @dag.setter
+    def dag(self, dag: DAG | None) -> None:
+        if dag is not None:
+            dag.add_task(self)
+
+    @property
+    def dag_id(self) -> str:
+        return self._dag.dag_id if self._dag else f"adhoc_{self.owner}"
+
+    def has_dag(self) -> bool:
+        return self._dag is not None
+
+    def get_dag(self) -> DAG | None:
+        return self._dag
+
+    @property
+    def roots(self) -> Sequence[BaseOperator]:
+        return [self]
+
+    @property
+    def leaves(self) -> Sequence[BaseOperator]:
+        return [self]
+
+    @property
+    def upstream_list(self) -> list[BaseOperator]:
+        return self.get_direct_relatives(upstream=True)
+
+    @property
+    def downstream_list(self) -> list[BaseOperator]:
+        return self.get_direct_relatives()
+
+    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
+        return self.upstream_task_ids if upstream else self.downstream_task_ids
+
+    def get_direct_relatives(self, upstream: bool = False) -> list[BaseOperator]:
+        return [self.dag.task_dict[id] for id in sorted(self.get_direct_relative_ids(upstream))]
+
+    def get_flat_relative_ids(self, upstream: bool = False) -> set[str]:
+        found: set[str] = set()
+        waiting = list(self.get_direct_relative_ids(upstream))
+        while waiting:
+            if (task_id := waiting.pop()) not in found:
+                found.add(task_id)
+                waiting += self.dag.task_dict[task_id].get_direct_relative_ids(upstream)
+        return found
+
+    def get_flat_relatives(self, upstream: bool = False) -> list[BaseOperator]:
+        return [self.dag.task_dict[id] for id in sorted(self.get_flat_relative_ids(upstream))]
+
+    def get_closest_mapped_task_group(self) -> TaskGroup | None:
+        return self.task_group._mapped_group if self.task_group else None
+
+    def _mapped_by(self) -> BaseOperator | TaskGroup | None:
+        return self if self._expansion else self.get_closest_mapped_task_group()
+
+    def set_xcomargs_dependencies(self) -> None:
+        """Run after the tasks whose results this one's arguments name."""
+        if not scope.unmapping:
+            for name in self.template_fields:
+                if (value := getattr(self, name, None)) is not None:
+                    XComArg.apply_upstream_relationship(self, value)
+
+
+BaseOperator.__init__ = defaulting.with_defaults(BaseOperator.__init__, SETTINGS)  # type: ignore[method-assign]
+
+
+def _merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:
+    merged: dict[str, Any] = {}
+    for layer in filter(None, layers):
+        if not isinstance(layer, Mapping):
+            raise TypeError(f"params must be a dict, not {type(layer).__name__}.")
+        merged.update(layer.items())
+    return ParamsDict(merged)

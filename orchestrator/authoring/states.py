@@ -1,0 +1,66 @@
+"""Airflow's enumerations. Their members equal ours, since both are text."""
+
+from enum import StrEnum
+from typing import Any
+
+from orchestrator.core import spec, states
+
+OLD_TRIGGER_RULES = {
+    "dummy": spec.TriggerRule.ALWAYS,
+    "none_failed_or_skipped": spec.TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
+}
+
+
+class _Choices(StrEnum):
+    @classmethod
+    def is_valid(cls, value: object) -> bool:
+        return value in list(cls)
+
+    @classmethod
+    def all_triggers(cls) -> set[str]:
+        return set(cls)
+
+
+def _choices(name: str, *values: str) -> Any:
+    members = {value.upper(): str(value) for value in values}
+    return _Choices(name, members, module=__name__)  # type: ignore[call-arg]
+
+
+TriggerRule = _choices("TriggerRule", *spec.TriggerRule, *OLD_TRIGGER_RULES)
+WeightRule = _choices("WeightRule", *spec.WeightRule)
+DagRunState = _choices("DagRunState", *states.RunState)
+DagRunType = _choices(
+    "DagRunType",
+    *states.RunType,
+    "dataset_triggered",
+)
+DagRunType.BACKFILL_JOB = DagRunType.BACKFILL
+TaskInstanceState = _choices(
+    "TaskInstanceState",
+    *(state for state in states.TaskState if state is not states.TaskState.PENDING),
+    "deferred",
+    "restarting",
+)
+
+
+def task_state(state: states.TaskState) -> Any:
+    """Airflow's name for a state. A pending task has none."""
+    return None if state is states.TaskState.PENDING else TaskInstanceState(state)
+
+
+class State:
+    """Task and run states under one name, and the usual sets of them."""
+
+    NONE = None
+    task_states = (None, *TaskInstanceState)
+    dag_states = tuple(DagRunState)
+    failed_states = frozenset(map(task_state, states.FAILED_STATES))
+    success_states = frozenset({TaskInstanceState.SUCCESS, TaskInstanceState.SKIPPED})
+    finished = failed_states | success_states | {TaskInstanceState.REMOVED}
+    unfinished = frozenset(task_states) - finished
+    finished_dr_states = frozenset({DagRunState.SUCCESS, DagRunState.FAILED})
+    unfinished_dr_states = frozenset(dag_states) - finished_dr_states
+
+
+for _state in TaskInstanceState:
+    setattr(State, _state.name, _state)

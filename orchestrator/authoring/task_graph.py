@@ -1,0 +1,120 @@
+"""The tasks of a DAG, and the edges between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, cast
+
+from orchestrator.authoring import scope
+from orchestrator.authoring.exceptions import AirflowException, DuplicateTaskIdFound, TaskNotFound
+from orchestrator.authoring.graph_checks import in_order
+from orchestrator.authoring.ids import Numbering
+from orchestrator.core import limits
+from orchestrator.core.errors import did_you_mean
+
+if TYPE_CHECKING:
+    from orchestrator.authoring.dag import DAG
+    from orchestrator.authoring.operator import BaseOperator
+    from orchestrator.authoring.task_group import TaskGroup
+
+
+class TaskGraph:
+    def __init__(self, dag_id: str) -> None:
+        self.dag_id = dag_id
+        self.task_dict: dict[str, BaseOperator] = {}
+        self.task_group_dict: dict[str, TaskGroup] = {}
+        self._id_lines: dict[str, int | None] = {}
+        self._edge_lines: dict[tuple[str, str], int] = {}
+        self._edge_labels: dict[tuple[str, str], str] = {}
+        self._numbering = Numbering(self._id_lines)
+
+    @property
+    def tasks(self) -> list[BaseOperator]:
+        return list(self.task_dict.values())
+
+    @property
+    def task_ids(self) -> list[str]:
+        return list(self.task_dict)
+
+    @property
+    def task_count(self) -> int:
+        return len(self.task_dict)
+
+    @property
+    def roots(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if not task.upstream_task_ids]
+
+    @property
+    def leaves(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if not task.downstream_task_ids]
+
+    @property
+    def teardowns(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if task.is_teardown]
+
+    def has_task(self, task_id: str) -> bool:
+        return task_id in self.task_dict
+
+    def has_task_group(self, task_group_id: str) -> bool:
+        return task_group_id in self.task_group_dict
+
+    def get_task(self, task_id: str) -> BaseOperator:
+        if task_id not in self.task_dict:
+            hint = did_you_mean(str(task_id), self.task_dict)
+            raise TaskNotFound(f"DAG {self.dag_id!r} has no task {task_id!r}.{hint}")
+        return self.task_dict[task_id]
+
+    def add_task(self, task: BaseOperator) -> None:
+        if task._dag is not self:
+            scope.current_group(cast("DAG", self)).add(task)
+
+    def add_tasks(self, tasks: Iterable[BaseOperator]) -> None:
+        for task in tasks:
+            self.add_task(task)
+
+    def _register(self, task: BaseOperator) -> None:
+        if task._dag is not None:
+            raise AirflowException(
+                f"Task {task.task_id!r} is in the DAG {task.dag_id!r}, so it cannot be ordered "
+                f"with those of {self.dag_id!r}. Use TriggerDagRunOperator or ExternalTaskSensor."
+            )
+        if len(self.task_dict) == limits.TASKS_PER_DAG:
+            raise AirflowException(f"A DAG may have {limits.TASKS_PER_DAG:,} tasks, and no more.")
+        self._claim_id(task.task_id, task._line)
+        self.task_dict[task.task_id] = task
+        task._dag = cast("DAG", self)
+
+    def _claim_id(self, node_id: str, line: int | None) -> None:
+        if node_id in self._id_lines:
+            first = self._id_lines[node_id]
+            raise DuplicateTaskIdFound(
+                f"Duplicate task id {node_id!r}: DAG {self.dag_id!r} already has a "
+                f"{'task' if node_id in self.task_dict else 'group'} of that name"
+                f"{f', from line {first}' if first else ''}."
+            )
+        self._id_lines[node_id] = line
+
+    def add_edge(
+        self, source: BaseOperator, target: BaseOperator, line: int | None, label: str | None
+    ) -> None:
+        if source._dag is not target._dag:
+            self.add_tasks((source, target))
+        source.downstream_task_ids.add(target.task_id)
+        target.upstream_task_ids.add(source.task_id)
+        if line:
+            self._edge_lines.setdefault((source.task_id, target.task_id), line)
+        if label:
+            self._edge_labels[source.task_id, target.task_id] = label
+
+    def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
+        self.get_task(upstream_task_id).set_downstream(self.get_task(downstream_task_id))
+
+    def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, str]:
+        label = self._edge_labels.get((upstream_task_id, downstream_task_id))
+        return {"label": label} if label else {}
+
+    def topological_sort(self) -> Sequence[BaseOperator]:
+        return tuple(self.task_dict[task_id] for task_id in in_order(self))
+
+    def check_cycle(self) -> None:
+        in_order(self)

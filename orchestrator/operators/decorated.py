@@ -1,0 +1,56 @@
+"""The operators behind `@task`, `@task.branch` and `@task.short_circuit`."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from orchestrator.authoring.callables import call_with_context
+from orchestrator.authoring.default_args import arguments_of
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
+
+
+class DecoratedOperator(BaseOperator):
+    """Goes first among the bases of an operator that a decorator builds from a function."""
+
+    _base_takes_function = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.template_fields = tuple(dict.fromkeys((*cls.template_fields, "op_args", "op_kwargs")))
+        bases = cls.__mro__[cls.__mro__.index(DecoratedOperator) + 1 :]
+        cls._base_takes_function = any(
+            "python_callable" in arguments_of(vars(base)["__init__"]).names
+            for base in bases
+            if "__init__" in vars(base)
+        )
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        kwargs_to_upstream: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.python_callable = python_callable
+        self.op_args = op_args or ()
+        self.op_kwargs = op_kwargs or {}
+        if self._base_takes_function:
+            kwargs.update(python_callable=python_callable, op_args=op_args, op_kwargs=op_kwargs)
+        super().__init__(**{**kwargs, **(kwargs_to_upstream or {})})
+
+    def call(self, context: Any) -> Any:
+        return call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)
+
+
+class PythonTask(DecoratedOperator, PythonOperator):
+    custom_operator_name = "@task"
+
+
+class BranchTask(DecoratedOperator, BranchPythonOperator):
+    custom_operator_name = "@task.branch"
+
+
+class ShortCircuitTask(DecoratedOperator, ShortCircuitOperator):
+    custom_operator_name = "@task.short_circuit"

@@ -1,0 +1,14 @@
+"""EmptyOperator: a place where edges meet."""
+
+from typing import Any
+
+from orchestrator.authoring.operator import BaseOperator
+
+
+class EmptyOperator(BaseOperator):
+    """It succeeds without a worker, unless it has callbacks or outlets."""
+
+    inherits_from_empty_operator = True
+
+    def execute(self, context: Any) -> None:
+        pass

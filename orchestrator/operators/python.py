@@ -1,0 +1,94 @@
+"""Operators that call a Python function."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal
+
+from orchestrator.authoring import host
+from orchestrator.authoring.callables import determine_kwargs, finish_call
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.shown import shown
+from orchestrator.authoring.task_settings import removed_in_3
+from orchestrator.core.spec import Dialect
+from orchestrator.operators.branching import BranchMixIn, SkipMixin, result_of_skipping
+
+
+class PythonOperator(BaseOperator):
+    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+    _context: Any = None
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        templates_dict: dict[str, Any] | None = None,
+        templates_exts: Sequence[str] | None = None,
+        show_return_value_in_logs: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        if "provide_context" in kwargs:
+            if host.dialect() is Dialect.AIRFLOW_3:
+                raise TypeError(removed_in_3("provide_context", "leave it out"))
+            del kwargs["provide_context"]
+        if not callable(python_callable):
+            raise TypeError(
+                f"python_callable must be a function, not {python_callable!r:.60}. "
+                "Give its name, without parentheses."
+            )
+        super().__init__(**kwargs)
+        self.python_callable = python_callable
+        self.op_args = op_args or ()
+        self.op_kwargs = op_kwargs or {}
+        self.templates_dict = templates_dict
+        self.show_return_value_in_logs = show_return_value_in_logs
+        if templates_exts:
+            self.template_ext = templates_exts
+
+    @classmethod
+    def argument_names(cls) -> set[str]:
+        return super().argument_names() | {"provide_context"}
+
+    def execute(self, context: Any) -> Any:
+        self._context = context = {} if context is None else context
+        context.update({"templates_dict": self.templates_dict, **self.op_kwargs})
+        self.op_kwargs = self.determine_kwargs(context)
+        result = self.execute_callable()
+        if result is not None and self.show_return_value_in_logs:
+            self.log.info("Returned %s", shown(result))
+        return result
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return determine_kwargs(self.python_callable, self.op_args, context)
+
+    def execute_callable(self) -> Any:
+        return finish_call(self.python_callable(*self.op_args, **self.op_kwargs), self._context)
+
+
+class BranchPythonOperator(BranchMixIn, PythonOperator):
+    """The function returns the id or ids to follow."""
+
+    def execute(self, context: Any) -> Any:
+        return self.do_branch(context, super().execute(context))
+
+
+class ShortCircuitOperator(PythonOperator, SkipMixin):
+    """If the function's result is false, what follows is skipped, apart from teardowns."""
+
+    ignore_downstream_trigger_rules = True
+
+    def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
+
+    @property
+    def skips(self) -> Literal["children", "descendants"]:  # type: ignore[override]
+        return "descendants" if self.ignore_downstream_trigger_rules else "children"
+
+    def execute(self, context: Any) -> Any:
+        condition = super().execute(context)
+        if condition or not self.downstream_task_ids:
+            return condition
+        after = self.get_flat_relatives() if self.skips == "descendants" else self.downstream_list
+        self.skip(tasks=[task for task in after if not task.is_teardown])
+        return result_of_skipping(context["ti"], condition)

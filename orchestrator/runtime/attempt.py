@@ -1,0 +1,196 @@
+"""Running one attempt of a task: from its templates to its outcome and callbacks."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.authoring import exceptions, host
+from orchestrator.authoring.callables import finish_call, parameters_of
+from orchestrator.authoring.context import Context, context_to_airflow_vars
+from orchestrator.authoring.dag_run import DagRun
+from orchestrator.authoring.logs import task_log
+from orchestrator.authoring.mapped_operator import MappedOperator
+from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.shown import shown
+from orchestrator.authoring.states import task_state
+from orchestrator.authoring.task_instance import TaskInstance
+from orchestrator.authoring.task_settings import as_list
+from orchestrator.authoring.templates import Renderer
+from orchestrator.core import limits
+from orchestrator.core.protocol import Attempt, Ending, Outcome, PushXCom, Rendered, TimeLimit
+from orchestrator.core.retries import state_after
+from orchestrator.core.spec import Dialect
+from orchestrator.runtime import callbacks, deferring
+from orchestrator.runtime.alarm import alarm
+from orchestrator.runtime.results import Result, result_of
+from orchestrator.runtime.tracebacks import message_of, one_line, user_traceback
+
+_NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
+
+
+class TaskRun:
+    def __init__(self, job: Attempt, task: BaseOperator) -> None:
+        self.job = job
+        self.supervisor = host.supervisor()
+        self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
+        ti.task = self.task = task.prepare_for_execution()
+        ti.log_url, ti.test_mode = job.log_url, job.test_mode
+        ti._context = self.context = Context.of(ti)
+        self._shown_fields: dict[str, str] = {}
+        self._pid = os.getpid()
+        self._stopped = False
+
+    def run(self) -> None:
+        with host.using(attempt=self.job, context=self.context):
+            try:
+                outcome = self._perform()
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                self._end_if_forked(error)
+                outcome = self._outcome_of(error)
+            self._end_if_forked(None)
+            self._report(outcome)
+
+    def stop(self, signal_number: int, frame: object) -> None:
+        """The handler of SIGTERM."""
+        if os.getpid() != self._pid:  # a process that the task forked
+            signal.signal(signal_number, signal.SIG_DFL)
+            signal.raise_signal(signal_number)
+        if not self._stopped:
+            self._stopped = True
+            if self.ti.end_date is None:
+                self._kill()
+            raise exceptions.AirflowTaskTerminated("The task was told to stop.")
+
+    def _perform(self) -> Outcome:
+        self._render()
+        task, context = self.task, self.context
+        os.environ.update(context_to_airflow_vars({"ti": self.ti, "task": task}, True))
+        if self.job.carried is None:  # otherwise it only goes on waiting
+            if task._pre_execute_hook:
+                finish_call(task._pre_execute_hook(context), context)
+            finish_call(task.pre_execute(context), context)
+            callbacks.call_each(as_list(task.on_execute_callback), context)
+        value = self._execute()
+        pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
+        result = result_of(task, pushed)
+        self._post_execute(value, result)
+        assets = context.fact("outlet_events").updates(task.outlets) if task.outlets else ()
+        return Outcome(Ending.SUCCESS, None, *result, skip=self.ti.ruled_out, assets=assets)
+
+    def _render(self) -> None:
+        if isinstance(self.task, MappedOperator):
+            self.ti.task = self.task = self.task.unmap(self.context)
+        task = self.task
+        if task._params:
+            self.context.fact("params")  # conf that breaks the task's own params fails it
+        if type(task).prepare_template is not BaseOperator.prepare_template:
+            task.resolve_template_files()
+            task.prepare_template()
+        task.render_template_fields(self.context)
+        values = ((name, getattr(task, name, None)) for name in task.template_fields)
+        self._shown_fields = {name: shown(value) for name, value in values if _has_content(value)}
+        if self._shown_fields:
+            self.supervisor.tell(Rendered(self._shown_fields))
+
+    def _execute(self) -> Any:
+        try:
+            with self._time_limit():
+                return deferring.execute(self.task, self.context)
+        except SystemExit as error:
+            self._end_if_forked(error)
+            if error.code in (None, 0) and host.dialect() is Dialect.AIRFLOW_2:
+                return None
+            raise
+
+    @contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        if not (timeout := self.task.execution_timeout):
+            yield
+            return
+        seconds = timeout.total_seconds()
+        message = f"The task ran past its execution_timeout of {seconds:g} s."
+        if self.job.carried is not None and self.job.task.started_at:
+            seconds = max(0, seconds - (self.job.now - self.job.task.started_at).total_seconds())
+        self.supervisor.tell(TimeLimit(seconds, message))
+        try:
+            with alarm(seconds, lambda: exceptions.AirflowTaskTimeout(message)):
+                yield
+        except exceptions.AirflowTaskTimeout:
+            self._kill()
+            raise
+        finally:
+            self.supervisor.tell(TimeLimit(None))
+
+    def _post_execute(self, value: Any, result: Result) -> None:
+        task, context = self.task, self.context
+        if not task._post_execute_hook and type(task).post_execute is BaseOperator.post_execute:
+            return
+        if host.dialect() is Dialect.AIRFLOW_2:  # there the result stays, though this may raise
+            for key, text in result.xcoms.items():
+                self.supervisor.ask(PushXCom(key, text))
+        if task._post_execute_hook:
+            finish_call(task._post_execute_hook(context, value), context)
+        takes_result = len(parameters_of(task.post_execute)[0]) != 1
+        finish_call(task.post_execute(context, *([value] if takes_result else [])), context)
+
+    def _kill(self) -> None:
+        try:
+            self.task.on_kill()
+        except Exception as error:
+            task_log.error("on_kill() failed.\n%s", user_traceback(error))
+
+    def _end_if_forked(self, error: BaseException | None) -> None:
+        """A process that the task forked must not report in its place."""
+        if os.getpid() != self._pid:
+            code = error.code if isinstance(error, SystemExit) else error
+            os._exit(code if isinstance(code, int) else int(code is not None))
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        if isinstance(error, exceptions.AirflowRescheduleException):
+            delay = (error.reschedule_date.timestamp()) - datetime.now(UTC).timestamp()
+            return Outcome(Ending.RESCHEDULE, delay=max(0.0, delay), carry=error.carry)
+        if isinstance(error, exceptions.AirflowSkipException):
+            reason = one_line(error) if message_of(error) else "it raised AirflowSkipException"
+            task_log.info("Skipped: %s", reason)
+            return Outcome(Ending.SKIPPED, reason)
+        self.context["exception"] = error
+        task_log.error("The task failed.\n%s", user_traceback(error))
+        ending = Ending.FAILED_FOR_GOOD if isinstance(error, _NOT_RETRIED) else Ending.FAILED
+        if isinstance(error, SystemExit):
+            return Outcome(ending, shown(f"The task called sys.exit({error.code!r}).", 200))
+        return Outcome(ending, one_line(error))
+
+    def _report(self, outcome: Outcome) -> None:
+        if self._stopped and outcome.ending is Ending.SUCCESS:
+            outcome = Outcome(Ending.FAILED, "The task was told to stop.")
+        self._label()
+        state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)
+        self.ti.finish(task_state(state))
+        if owed := [] if self._stopped else callbacks.owed(self.task, state):
+            reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
+            self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
+            outcome = replace(outcome, callbacks_follow=True)
+        self.supervisor.tell(outcome)
+        callbacks.call_each(owed, self.context)
+
+    def _label(self) -> None:
+        """The template may use what the task has put in its context, so it is rendered last."""
+        if self.job.task.map_index >= 0 and (template := self.context.get("map_index_template")):
+            try:
+                label = Renderer(self.task, self.context, template_ext=()).render(template)
+            except Exception as error:
+                task_log.warning("Cannot render map_index_template: %s", one_line(error))
+            else:
+                self.ti.rendered_map_index = shown(str(label), limits.ID_LENGTH)
+                self.supervisor.tell(Rendered(self._shown_fields, self.ti.rendered_map_index))
+
+
+def _has_content(value: Any) -> bool:
+    return bool(value) if isinstance(value, str | list | tuple | dict) else value is not None

@@ -1,0 +1,92 @@
+"""A folder of DAG files, and how its modules are imported."""
+
+# ruff: noqa: PTH112, PTH118, PTH120
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import (
+    BYTECODE_SUFFIXES,
+    EXTENSION_SUFFIXES,
+    SOURCE_SUFFIXES,
+    ExtensionFileLoader,
+    FileFinder,
+    ModuleSpec,
+    PathFinder,
+    SourcelessFileLoader,
+)
+from pathlib import PurePath
+from types import ModuleType
+
+from orchestrator.core.layout import COMPANIONS, has_companions
+from orchestrator.runtime.bytecode import CachingLoader
+
+# What our own installation may put on `sys.path`, before the user's folders.
+_OUR_NAMES = frozenset({"workers", "dags", "tests", "docs", "deploy", "benchmarks"})
+
+
+class Bundle(MetaPathFinder):
+    """Paths are text here: every attempt builds one, and `pathlib` is slow in a fresh fork."""
+
+    loader: type[CachingLoader] = CachingLoader
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        # The folder that stands for Airflow's home, and the one that holds the DAG files.
+        self.home, self.dags_folder = root, root
+        if has_companions(PurePath(root)):
+            self.home = os.path.dirname(root)
+        elif os.path.isdir(f"{root}/dags"):
+            self.dags_folder = f"{root}/dags"
+        self.is_project = self.dags_folder != root
+        self.paths = [self.dags_folder]
+        self._folders: tuple[str, ...] = (os.path.join(root, ""),)
+        if self.home != self.dags_folder:
+            beside = (f"{self.home}/config", f"{self.home}/plugins")
+            self.paths += [*filter(os.path.isdir, beside), self.home]
+            self._folders += tuple(f"{self.home}/{name}/" for name in COMPANIONS)
+
+    def holds(self, path: str) -> bool:
+        """Whether it is the user's own code, and no library kept in their folder."""
+        return path.startswith(self._folders) and "/site-packages/" not in path
+
+    def relative(self, path: str) -> str:
+        return os.path.relpath(path, self.root)
+
+    def activate(self) -> None:
+        """Make its modules importable, after the standard library and installed packages."""
+        if self.dags_folder in _active:
+            return
+        _active.add(self.dags_folder)
+        sys.path += [path for path in self.paths if path not in sys.path]
+        sys.meta_path.insert(0, self)
+        sys.path_hooks.insert(0, self._finder_for)
+        for path in self.paths:
+            sys.path_importer_cache.pop(path, None)
+        os.environ.setdefault("AIRFLOW_HOME", self.home)
+        os.environ.setdefault("AIRFLOW__CORE__DAGS_FOLDER", self.dags_folder)
+        if f"{self.home}/plugins" in self.paths:
+            os.environ.setdefault("AIRFLOW__CORE__PLUGINS_FOLDER", f"{self.home}/plugins")
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname not in _OUR_NAMES or not (spec := PathFinder.find_spec(fullname, self.paths)):
+            return None
+        if spec.origin is None:  # a namespace package would look at `sys.path` again
+            spec.submodule_search_locations = list(spec.submodule_search_locations or ())
+        return spec
+
+    def _finder_for(self, folder: str) -> FileFinder:
+        if not ((folder == self.home or self.holds(f"{folder}/")) and os.path.isdir(folder)):
+            raise ImportError
+        return FileFinder(
+            folder,
+            (ExtensionFileLoader, EXTENSION_SUFFIXES),
+            (self.loader, SOURCE_SUFFIXES),
+            (SourcelessFileLoader, BYTECODE_SUFFIXES),
+        )
+
+
+_active: set[str] = set()

@@ -1,0 +1,92 @@
+"""What the fork server calls: `preload` once, then `run_job` in each process that it forks."""
+
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+from orchestrator.authoring import host
+from orchestrator.authoring.dag import DAG
+from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
+from orchestrator.authoring.logs import task_log
+from orchestrator.core import limits
+from orchestrator.core.protocol import (
+    Attempt,
+    Callback,
+    Discover,
+    Ending,
+    Job,
+    Outcome,
+    Parse,
+    Parsed,
+    Source,
+    Supervisor,
+    TimeLimit,
+)
+from orchestrator.runtime import task_logging, warming
+from orchestrator.runtime.attempt import TaskRun
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.callbacks import run_callbacks
+from orchestrator.runtime.discovery import discover
+from orchestrator.runtime.load_errors import describe
+from orchestrator.runtime.loading import load_file, load_seconds
+from orchestrator.runtime.parsing import parse
+
+
+def preload(libraries: Sequence[str]) -> None:
+    task_logging.configure()
+    warming.warm()
+    warming.import_libraries(libraries)
+
+
+def run_job(job: Job, supervisor: Supervisor) -> None:
+    host.settle(supervisor=supervisor)
+    task_logging.configure()
+    match job:
+        case Attempt():
+            _attempt(job, supervisor)
+        case Parse():
+            supervisor.tell(Parsed(parse(job.source)))
+        case Discover():
+            supervisor.tell(discover(job))
+        case Callback():
+            _callback(job, supervisor)
+
+
+def _attempt(job: Attempt, supervisor: Supervisor) -> None:
+    host.settle(attempt=job)
+    try:
+        task = _load_dag(job.source, job.run.dag_id).get_task(job.task.task_id)
+    except AirflowException as error:
+        task_log.error("%s", error)
+        supervisor.tell(Outcome(Ending.FAILED, str(error)))
+        return
+    supervisor.tell(TimeLimit(None))
+    run = TaskRun(job, task)
+    with suppress(AirflowTaskTerminated):
+        signal.signal(signal.SIGTERM, run.stop)
+        run.run()
+
+
+def _callback(job: Callback, supervisor: Supervisor) -> None:
+    try:
+        dag = _load_dag(job.source, job.run.dag_id)
+        reason = f"the callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
+        supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
+        run_callbacks(job, dag)
+    except AirflowException as error:
+        task_log.error("The callbacks cannot run. %s", error)
+
+
+def _load_dag(source: Source, dag_id: str) -> DAG:
+    host.settle(dialect=source.dialect.version, inspecting=False)
+    bundle = Bundle(source.root)
+    try:
+        dags = load_file(bundle, source.file, load_seconds())
+    except BaseException as error:
+        fault = describe(error, bundle, f"{source.root}/{source.file}")
+        place = f"{fault.file}, line {fault.line}" if fault.line else fault.file
+        raise AirflowException(f"The DAG file did not load ({place}): {fault.message}") from None
+    for dag in reversed(dags):
+        if dag.dag_id == dag_id:
+            return dag
+    raise AirflowException(f"{source.file} no longer defines the DAG {dag_id!r}.")

@@ -1,0 +1,96 @@
+"""Turning whatever stopped a file from loading into a file, a line and a cause."""
+
+import builtins
+import pkgutil
+import re
+import sys
+from pathlib import Path
+from traceback import walk_tb
+from types import FrameType
+
+from orchestrator.airflow_compat import table
+from orchestrator.authoring.shown import shown
+from orchestrator.core import limits
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec import LoadError
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.tracebacks import is_ours, message_of, one_line
+
+_PASTED_CHARACTERS = {
+    **dict.fromkeys(("201C", "201D", "201E"), 'a curly quote. Replace it with a straight one: "'),
+    **dict.fromkeys(("2018", "2019"), "a curly quote. Replace it with a straight one: '"),
+    **dict.fromkeys(("2013", "2014", "2212"), "a long dash. Replace it with a hyphen: -"),
+    "00A0": "a non-breaking space. Replace it with a plain one",
+    "200B": "a space of no width. Delete it",
+}
+
+
+class LoadTimeout(BaseException):
+    """A file has run for too long. `except Exception` cannot swallow it."""
+
+
+def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
+    frames = list(walk_tb(error.__traceback__))
+    places = [(frame.f_code.co_filename, line) for frame, line in frames]
+    own: list[tuple[str, int | None]] = [
+        (file, line) for file, line in places if file == path or bundle.holds(file)
+    ]
+    if isinstance(error, SyntaxError) and (
+        error.filename == path or bundle.holds(error.filename or "")
+    ):
+        own.append((error.filename or path, error.lineno or None))
+    file, line = own[-1] if own else (path, getattr(error, "dag_file_line", None))
+    message = _cause(error, frames[-1][0] if frames else None, bundle, path)
+    if file != path:
+        imported_at = next((f", line {at}" for each, at in own if each == path), "")
+        message += f" (while loading {bundle.relative(path)}{imported_at})"
+    return LoadError(shown(bundle.relative(file)), line, shown(message, limits.REASON_CHARS))
+
+
+def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle, path: str) -> str:
+    if isinstance(error, SystemExit):
+        code = "" if error.code is None else repr(error.code)
+        return f"The file calls sys.exit({code}) while it loads. Move that into a task."
+    if isinstance(error, SyntaxError):
+        return _syntax_fault(error)
+    if frame and is_ours(frame.f_code.co_filename) and message_of(error):
+        return message_of(error) if not isinstance(error, LookupError) else one_line(error)
+    hint = _hint(error, frame, bundle, path)
+    return f"{one_line(error).rstrip('.')}.{hint}" if hint else one_line(error)
+
+
+def _syntax_fault(error: SyntaxError) -> str:
+    fault = f"{type(error).__name__}: {error.msg}"
+    code_point = re.search(r"U\+(\w{4})", fault)
+    if code_point and code_point[1] in _PASTED_CHARACTERS:
+        return f"{fault}. It is {_PASTED_CHARACTERS[code_point[1]]}"
+    return fault
+
+
+def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: str) -> str:
+    name = getattr(error, "name", None)
+    if isinstance(error, NameError) and name and frame:
+        if home := table.home_of(name):
+            return f" Import it: from {home} import {name}"
+        return did_you_mean(name, [*frame.f_locals, *frame.f_globals, *vars(builtins)])
+    if isinstance(error, AttributeError) and name:
+        return did_you_mean(name, (each for each in dir(error.obj) if not each.startswith("_")))
+    if isinstance(error, ModuleNotFoundError) and name:
+        return _missing_module(name, bundle, path)
+    if isinstance(error, ImportError) and (wanted := re.search(r"name '(\w+)'", str(error))):
+        offered = table.own_names() if name == "orchestrator" else dir(sys.modules.get(name or ""))
+        return did_you_mean(wanted[1], offered)
+    if re.search(r"for (>>|<<): '(list|tuple)' and '(list|tuple)'", message_of(error)):
+        return " To put each task of one list before all of another, use cross_downstream()."
+    return ""
+
+
+def _missing_module(name: str, bundle: Bundle, path: str) -> str:
+    package, _, module = name.rpartition(".")
+    for folder in () if package else list(Path(path).parents)[:4]:
+        if (folder / module).is_dir() or (folder / f"{module}.py").is_file():
+            return f" It is in {folder}, but imports start from {bundle.dags_folder}: see --root."
+    folders = getattr(sys.modules.get(package), "__path__", ()) if package else bundle.paths
+    names = [each.name for each in pkgutil.iter_modules(folders)]
+    hint = did_you_mean(module, names if package else [*names, "airflow"])
+    return hint or ("" if package else " Install it where orchestrator is installed.")

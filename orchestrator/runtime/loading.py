@@ -1,0 +1,92 @@
+"""Running a DAG file, and collecting the DAGs that it defines."""
+
+import os
+import sys
+import zlib
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+from orchestrator.airflow_compat import absent, hook
+from orchestrator.authoring import host, scope
+from orchestrator.authoring.dag import DAG
+from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.core import limits
+from orchestrator.core.protocol import TimeLimit
+from orchestrator.runtime.alarm import alarm
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.bytecode import CachingLoader
+from orchestrator.runtime.load_errors import LoadTimeout
+
+_TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
+_POLICIES = "airflow_local_settings"
+
+
+def load_seconds() -> float | None:
+    """The limit for loading a file, which the supervisor is told if it is not the usual one."""
+    if not (text := os.environ.get(_TIMEOUT)):
+        return limits.LOAD_SECONDS
+    try:
+        seconds = float(text) if float(text) > 0 else None
+    except ValueError:
+        raise ValueError(f"{_TIMEOUT} must be a number of seconds, not {text!r}.") from None
+    host.supervisor().tell(TimeLimit(seconds, f"the file did not load in {text} s"))
+    return seconds
+
+
+def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
+    """Raises whatever the file raises."""
+    for variable, instead in absent.BACKEND_SETTINGS.items():
+        if os.environ.get(variable, "BaseXCom").rpartition(".")[2] not in ("", "BaseXCom"):
+            raise Unsupported(f"{variable} is set. {instead}")
+    hook.install()
+    bundle.activate()
+    path = f"{bundle.root}/{file}"
+    module = _module_for(path, file)
+    entered: list[DAG] = []
+    scope.files.append((path, entered))
+    try:
+        with alarm(seconds, lambda: _timeout(seconds)):
+            exec(CachingLoader(module.__name__, path).get_code(module.__name__), vars(module))
+            named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
+            dags = list(dict.fromkeys(entered + named))
+            if f"{bundle.home}/config" in bundle.paths:
+                _apply_policies(bundle, dags)
+    finally:
+        scope.files.pop()
+    return dags
+
+
+def _timeout(seconds: float | None) -> LoadTimeout:
+    return LoadTimeout(
+        f"The file was still at this line after {seconds:g} s of loading. "
+        f"Move slow work into a task, or raise {_TIMEOUT}."
+    )
+
+
+def _module_for(path: str, file: str) -> ModuleType:
+    """Under a made-up name, so that `celery.py` hides nothing, and the same one on every worker."""
+    stem = "".join(c if c.isalnum() else "_" for c in file.rpartition("/")[2].removesuffix(".py"))
+    name = f"dag_file_{zlib.crc32(os.fsencode(file)):08x}_{stem}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = path
+    module.__loader__ = loader = CachingLoader(name, path)
+    module.__spec__ = ModuleSpec(name, loader, origin=path)
+    module.__package__ = ""
+    return module
+
+
+def _apply_policies(bundle: Bundle, dags: list[DAG]) -> None:
+    if not os.path.isfile(f"{bundle.home}/config/{_POLICIES}.py"):  # noqa: PTH113
+        return
+    settings = import_module(_POLICIES)
+    if hasattr(settings, "task_instance_mutation_hook"):
+        raise Unsupported(
+            f"task_instance_mutation_hook in {_POLICIES} cannot run. Use task_policy."
+        )
+    for dag in dags:
+        if policy := getattr(settings, "dag_policy", None):
+            policy(dag)
+        if policy := getattr(settings, "task_policy", None):
+            for task in dag.tasks:
+                policy(task)

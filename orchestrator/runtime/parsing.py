@@ -1,0 +1,79 @@
+"""The `Parse` job: one file in, and a report of its DAGs and faults out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from orchestrator.authoring import host, plugins
+from orchestrator.authoring.dag import DAG
+from orchestrator.authoring.graph_checks import blaming
+from orchestrator.authoring.to_spec import to_spec
+from orchestrator.core.protocol import Source
+from orchestrator.core.spec import DagSpec, Dialect, LoadError, LoadReport, LoadWarning
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.discovery import is_discoverable
+from orchestrator.runtime.libraries import ImportWatch
+from orchestrator.runtime.load_errors import describe
+from orchestrator.runtime.loading import load_file, load_seconds
+
+
+def parse(source: Source) -> LoadReport:
+    bundle = Bundle(source.root)
+    bundle.activate()
+    watch = ImportWatch(bundle)
+    with watch.watching():
+        dags, report = inspect_file(bundle, source)
+    return msgspec.structs.replace(report, libraries=watch.libraries() if dags else ())
+
+
+def inspect_file(bundle: Bundle, source: Source) -> tuple[list[DAG], LoadReport]:
+    """The DAGs that are sound. A fault in one does not hide the others."""
+    path = f"{bundle.root}/{source.file}"
+    try:
+        with host.using(dialect=source.dialect.version, inspecting=True):
+            defined = _own(load_file(bundle, source.file, load_seconds()), bundle, source)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        return [], LoadReport(errors=(describe(error, bundle, path),))
+    sound: dict[DAG, DagSpec] = {}
+    errors: list[LoadError] = []
+    for dag in {dag.dag_id: dag for dag in defined}.values():
+        try:
+            sound[dag] = _sendable(to_spec(dag, source.file, source.dialect))
+        except Exception as error:
+            errors.append(describe(error, bundle, path))
+    warnings = tuple(_warnings(defined, source.file))
+    return list(sound), LoadReport(tuple(sound.values()), tuple(errors), warnings)
+
+
+def _own(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:
+    """Importing a constant from another DAG file does not make its DAGs this file's too."""
+    others = {dag._defined_in for dag in dags} - {f"{bundle.root}/{source.file}"}
+    theirs = {path for path in others if is_discoverable(bundle, path, source.dialect.version)}
+    return [dag for dag in dags if dag._defined_in not in theirs] or dags
+
+
+def _sendable(spec: DagSpec) -> DagSpec:
+    with blaming(spec.line):
+        try:
+            return msgspec.json.decode(msgspec.json.encode(spec), type=DagSpec)
+        except (TypeError, ValueError, msgspec.MsgspecError) as error:
+            raise ValueError(
+                f"DAG {spec.dag_id!r} has a value that cannot be stored: {error}"
+            ) from None
+
+
+def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
+    counts = Counter(dag.dag_id for dag in dags)
+    for dag in {dag.dag_id: dag for dag in dags}.values():
+        if counts[dag.dag_id] > 1:
+            message = f"The file defines {dag.dag_id!r} more than once, and only the last counts."
+            yield LoadWarning("repeated-dag-id", message, file, dag._line, dag.dag_id)
+        if dag.dialect is Dialect.AIRFLOW_2 and any(task.sla for task in dag.tasks):
+            message = "SLAs are not watched. Use dagrun_timeout or execution_timeout to be told."
+            yield LoadWarning("sla-not-watched", message, file, dag._line, dag.dag_id)
+    if plugins.with_listeners:
+        message = "A plugin's listeners are not called. Use task and DAG callbacks."
+        yield LoadWarning("listeners-not-called", message, file)

@@ -1,0 +1,46 @@
+"""Errors as their author should see them: with their frames, and none of ours."""
+
+import os
+from traceback import TracebackException
+
+import jinja2
+
+import orchestrator
+from orchestrator.authoring.shown import shown
+from orchestrator.core import limits
+
+_OUR_FOLDER = os.path.join(orchestrator.__path__[0], "")  # noqa: PTH118
+_HIDDEN = (_OUR_FOLDER, jinja2.__path__[0], "<frozen ", "<template>")
+
+
+def is_ours(file: str) -> bool:
+    return file.startswith(_OUR_FOLDER)
+
+
+def user_traceback(error: BaseException) -> str:
+    report = TracebackException.from_exception(error)
+    waiting = [report]
+    while waiting:
+        each = waiting.pop()
+        each.stack[:] = [frame for frame in each.stack if not frame.filename.startswith(_HIDDEN)]
+        waiting += filter(None, (each.__cause__, each.__context__, *(each.exceptions or ())))
+    text = "".join(report.format()).rstrip()
+    return text.replace(f"{type(error).__module__}.", "") if _is_our_class(error) else text
+
+
+def _is_our_class(error: BaseException) -> bool:
+    return type(error).__module__.startswith("orchestrator.")
+
+
+def message_of(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return ""
+
+
+def one_line(error: BaseException) -> str:
+    """What went wrong. Airflow's own exception classes say nothing that their message does not."""
+    name, message = type(error).__name__, " ".join(message_of(error)[:20_000].split())
+    line = message if _is_our_class(error) and message else f"{name}: {message}".removesuffix(": ")
+    return shown(line, limits.REASON_CHARS)
