@@ -5,9 +5,10 @@ command line does not pay for them.
 """
 
 from importlib import import_module
+from typing import Any
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     from importlib.util import find_spec
 
     # `from orchestrator import core` asks here before it looks for a module.

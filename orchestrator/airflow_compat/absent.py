@@ -2,6 +2,8 @@
 
 import re
 
+from orchestrator.authoring.exceptions import NO_TABLES
+
 _OWN_STORE = "Keep the value in a Variable or in your own storage."
 _NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."
 _NO_BACKENDS = (
@@ -18,6 +20,11 @@ BACKEND_SETTINGS = {
 # A pattern for the whole dotted path, and what to use instead.
 REFUSED = {
     r".*\.(subdag|subdag_operator|SubDagOperator)": "SubDagOperator is replaced by TaskGroup.",
+    r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db\.\w+|sqlalchemy)|models\.(base|serialized_dag|dataset|asset))": (
+        NO_TABLES
+    ),
+    r".*\.execution_time\.comms": "Use the methods of `ti`, Variable and Connection.",
+    r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
     r"airflow\.secrets": _NO_BACKENDS,
     r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",
     r".*\.operators\.hitl": "Wait for a person with a sensor, or with `orchestrator tasks mark`.",
@@ -38,6 +45,7 @@ REFUSED = {
     ),
     r".*\.(NEVER_EXPIRE|ResumableJobMixin)": _OWN_STORE,
     r".*\.AssetAccessControl": "Assets have no access control: leave it out.",
+    r"airflow\.example_dags": "Airflow's examples are not installed. Copy what you need.",
     r"airflow\.task\.priority_strategy": "Use priority_weight with weight_rule='absolute'.",
     r"airflow\.timetables\.base\.\w+": "Custom timetables cannot run. Use a built-in timetable.",
     r"airflow\.(www|api_fastapi|api_connexion|api\.client|auth|cli|executors|jobs\.\w+)": (

@@ -19,7 +19,6 @@ NAMES: dict[str, str] = {
     # Tasks
     f"models sdk {_OPERATOR}": "authoring.operator:BaseOperator",
     "models models.operator sdk.types": "authoring.operator:Operator=BaseOperator",
-    "models.abstractoperator": "authoring.operator:AbstractOperator=BaseOperator",
     f"models models.mappedoperator {_DEFINITIONS}.mappedoperator": (
         "authoring.mapped_operator:MappedOperator,OperatorPartial"
     ),
@@ -90,7 +89,7 @@ NAMES: dict[str, str] = {
     ),
     # Exceptions
     ".": "authoring.exceptions:AirflowException",
-    "exceptions sdk.exceptions": "authoring.exceptions:*",
+    "exceptions sdk.exceptions providers.standard.exceptions": "authoring.exceptions:*",
     # Extensions
     "triggers.base": (
         "authoring.extensions:BaseTrigger,BaseEventTrigger=BaseTrigger,TriggerEvent,StartTriggerArgs"
@@ -106,6 +105,16 @@ NAMES: dict[str, str] = {
     "utils.helpers": "airflow_compat.helpers:chunks,exactly_one,merge_dicts,prune_dict",
     "utils.module_loading sdk.module_loading": "airflow_compat.helpers:import_string",
     "settings": "airflow_compat.helpers:AIRFLOW_HOME,DAGS_FOLDER,PLUGINS_FOLDER,TIMEZONE",
+    # For type hints
+    "models.abstractoperator sdk.definitions._internal.abstractoperator": (
+        "airflow_compat.helpers:TaskStateChangeCallback=Callback "
+        "authoring.operator:AbstractOperator=BaseOperator"
+    ),
+    f"models.dag {_DEFINITIONS}.dag": (
+        "airflow_compat.helpers:DagStateChangeCallback=Callback,ScheduleArg=Anything"
+    ),
+    f"{_DEFINITIONS}.taskgroup utils.task_group": "authoring.task_group:MappedTaskGroup=TaskGroup",
+    f"decorators {_DEFINITIONS}.decorators": "operators.task_function:TaskDecorator=TaskFunction",
     # The database: these import, and refuse to be queried
     "settings utils.session": "airflow_compat.database:Session",
     "utils.session utils.db": "airflow_compat.database:create_session,provide_session,NEW_SESSION",

@@ -15,7 +15,7 @@ from orchestrator.airflow_compat.absent import NO_XCOM_BACKENDS
 from orchestrator.authoring import host, xcoms
 from orchestrator.authoring.callables import parameters_of
 from orchestrator.authoring.dag_run import DagRun
-from orchestrator.authoring.exceptions import Unsupported, refusal
+from orchestrator.authoring.exceptions import NO_TABLES, NotATable, Unsupported, refusal
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.core.protocol import RETURN_KEY, DescribeDag, TriggerRun
@@ -24,16 +24,13 @@ NEW_SESSION: Any = None
 
 
 def _refuse(what: str) -> NoReturn:
-    if what.rpartition(".")[2].startswith("_"):
-        raise AttributeError(what)
-    raise Unsupported(
-        f"{what} is not supported: Airflow's tables do not exist here. Use DagRun.find(), "
-        "dag_run.get_task_instances(), ti.xcom_pull(), Variable, or the REST API."
-    )
+    raise Unsupported(f"{what} is not supported. {NO_TABLES}")
 
 
 class Session:
     def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
         _refuse(f"session.{name}")
 
     def __enter__(self) -> Self:
@@ -63,13 +60,7 @@ def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class _TableType(type):
-    def __getattr__(cls, name: str) -> Any:
-        # Tools probe classes for these.
-        if name in ("template_fields", "pytestmark"):
-            raise AttributeError(name)
-        _refuse(f"{cls.__name__}.{name}")
-
+class _TableType(NotATable):
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         _refuse(f"{cls.__name__}()")
 
@@ -141,13 +132,15 @@ class BaseXCom:
         raise Unsupported(NO_XCOM_BACKENDS)
 
 
-DagTag, Job, Log, ParseImportError, Pool, RenderedTaskInstanceFields = (
-    _TableType(name, (), {})
-    for name in ("DagTag", "Job", "Log", "ParseImportError", "Pool", "RenderedTaskInstanceFields")
-)
-SlaMiss, TaskFail, TaskReschedule = (
-    _TableType(name, (), {}) for name in ("SlaMiss", "TaskFail", "TaskReschedule")
-)
+DagTag = _TableType("DagTag", (), {})
+Job = _TableType("Job", (), {})
+Log = _TableType("Log", (), {})
+ParseImportError = _TableType("ParseImportError", (), {})
+Pool = _TableType("Pool", (), {})
+RenderedTaskInstanceFields = _TableType("RenderedTaskInstanceFields", (), {})
+SlaMiss = _TableType("SlaMiss", (), {})
+TaskFail = _TableType("TaskFail", (), {})
+TaskReschedule = _TableType("TaskReschedule", (), {})
 
 clear_task_instances = refusal("clear_task_instances()", "Use `orchestrator tasks clear`.")
 

@@ -10,6 +10,8 @@ from orchestrator.authoring.timezone import default_timezone
 from orchestrator.core.protocol import Mask
 
 T = TypeVar("T")
+Callback = Callable[[host.Context], None]
+Anything = Any
 
 # Whatever the dialect: provider packages choose their imports by it.
 version = "3.3.2"

@@ -31,8 +31,8 @@ class AirflowModule(ModuleType):
             return [each for each in names if not _removed(module, each)]
         if name.startswith("__"):
             raise AttributeError(name)
-        if name in names and not _removed(module, name):
-            value = table.fetch(names[name])
+        if (place := table.place_of(module, name)) and not _removed(module, name):
+            value = table.fetch(place)
             if _is_constant(module, name):
                 setattr(self, name, value)
             return value
@@ -70,14 +70,14 @@ def _is_importing(frame: FrameType) -> bool:
 
 def _no_such_name(module: str, name: str) -> str:
     path, home = f"{module}.{name}", table.home_of(name)
-    if name in table.modules()[module] and (instead := _removed(module, name)):
+    if table.place_of(module, name) and (instead := _removed(module, name)):
         newer = home and home != module and instead.endswith("path")
         return removed_in_3(path, f"import it from {home}" if newer else instead)
     if refusal := absent.refusal_of(path):
         return refusal
     if home:
         return f"{module} has no {name!r}. Import it from {home}."
-    if hint := did_you_mean(name, [*table.modules()[module], *_children(module)]):
+    if hint := did_you_mean(name, [*table.modules()[module], *table.children(module)]):
         return f"{module} has no {name!r}.{hint}"
     return _missing_provider(path) or _unlisted(path)
 
@@ -86,7 +86,7 @@ def _no_such_module(path: str) -> str:
     if refusal := absent.refusal_of(path):
         return refusal
     parent, _, name = path.rpartition(".")
-    hint = did_you_mean(name, _children(parent)).replace(" '", f" '{parent}.")
+    hint = did_you_mean(name, table.children(parent)).replace(" '", f" '{parent}.")
     if provider := _missing_provider(path):
         return provider + hint
     return f"There is no module {path}.{hint}" if hint else _unlisted(path)
@@ -104,12 +104,7 @@ def _missing_provider(path: str) -> str | None:
 
 
 def _unlisted(path: str) -> str:
-    return f"{path} is not supported. docs/compatibility.md lists what is."
-
-
-def _children(package: str) -> list[str]:
-    split = (module.rpartition(".") for module in table.modules())
-    return [name for parent, _, name in split if parent == package]
+    return f"{path} is not supported. docs/compatibility.md lists what is, and what to use instead."
 
 
 def _installed_folders(package: str) -> list[str]:

@@ -1,22 +1,38 @@
 """From Airflow's names to ours.
 
 In a row, the key lists Airflow's modules, without the leading `airflow.`; `.` is the package
-itself. The value lists `our.module:Name,TheirName=OurName`; `*` is every class that it defines.
+itself. The value lists `our.module:Name,TheirName=OurName`; `*` is every exception that it defines.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from orchestrator.airflow_compat import absent, core_names, operator_names
+from orchestrator.authoring import host
 from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec import Dialect
 
 Place = tuple[str, str]  # our module, and the name in it
 
 STANDARD = "airflow.providers.standard"
 # The provider that gives other providers one spelling for both versions of Airflow.
 _COMPAT = "airflow.providers.common.compat.sdk"
+ALIASES = {"airflow.sdk.macros": "airflow.macros", f"{_COMPAT}.timezone": "airflow.sdk.timezone"}
+# Many of Airflow's modules import these for their own use, and so DAG files find them there.
+_SHARED = frozenset(
+    {"BaseOperator", "BaseSensorOperator", "BaseBranchOperator", "BaseHook", "HttpHook", "WeekDay"}
+    | {"TaskInstance", "TaskInstanceState", "DagRun", "DagRunState", "DagRunType", "State", "conf"}
+    | {"Context", "Variable", "XCom", "XCOM_RETURN_KEY", "TriggerRule", "TaskGroup", "SkipMixin"}
+    | {"LoggingMixin", "PokeReturnValue", "Timetable", "DataInterval", "send_email"}
+    | {"provide_session", "NEW_SESSION", "NOTSET", "apply_defaults"}
+)
+_OFFERED = re.compile(
+    r"airflow\.(sdk|exceptions|datasets|models\.(dagbag|dagrun)|utils\.(dates|email|state)"
+    r"|providers\.(standard|http|smtp)\..*)"
+)
 
 
 def _places(row: str) -> Iterator[tuple[str, Place]]:
@@ -25,14 +41,16 @@ def _places(row: str) -> Iterator[tuple[str, Place]]:
         module = f"orchestrator.{short}"
         if names == "*":
             defined = vars(import_module(module)).items()
-            names = ",".join(name for name, value in defined if _is_class_of(value, module))
+            names = ",".join(name for name, value in defined if _is_exception_of(value, module))
         for name in names.split(","):
             theirs, _, ours = name.partition("=")
             yield theirs, (module, ours or theirs)
 
 
-def _is_class_of(value: object, module: str) -> bool:
-    return isinstance(value, type) and value.__module__ == module
+def _is_exception_of(value: object, module: str) -> bool:
+    return (
+        isinstance(value, type) and issubclass(value, BaseException) and value.__module__ == module
+    )
 
 
 @cache
@@ -53,44 +71,48 @@ def modules() -> dict[str, dict[str, Place]]:
     return served
 
 
-ALIASES = {
-    "airflow.sdk.macros": "airflow.macros",
-    f"{_COMPAT}.timezone": "airflow.sdk.timezone",
-}
+def place_of(module: str, name: str) -> Place | None:
+    if name in modules()[module]:
+        return modules()[module][name]
+    is_shared = name in _SHARED or name in modules()["airflow.exceptions"]
+    if is_shared and not children(module) and (home := home_of(name)):
+        return modules()[home][name]
+    return None
 
 
 def fetch(place: Place) -> Any:
     return getattr(import_module(place[0]), place[1])
 
 
+def children(package: str) -> list[str]:
+    split = (module.rpartition(".") for module in modules())
+    return [name for parent, _, name in split if parent == package]
+
+
 def home_of(name: str) -> str | None:
-    """The shortest current path from which a name can be imported."""
-    homes = [
-        module
-        for module, names in modules().items()
-        if name in names and not absent.instead_of_removed(module, "")
-    ]
-    return min(homes, key=len, default=None)
+    """The shortest path from which a name can be imported without changing the file's dialect."""
+    homes = [module for module, names in modules().items() if name in names]
+
+    def rank(module: str) -> tuple[bool, bool, int]:
+        is_new = module.startswith(("airflow.sdk", "airflow.providers"))
+        wants_new = host.dialect() is Dialect.AIRFLOW_3
+        return bool(absent.instead_of_removed(module, "")), is_new != wants_new, len(module)
+
+    return min(homes, key=rank, default=None)
 
 
 @cache
 def own_names() -> dict[str, Place]:
     """What can be imported from `orchestrator`."""
-    offered = ("airflow.exceptions", "airflow.datasets", "airflow.utils.dates", "airflow.sdk")
-    more = ("airflow.models.dagbag", "airflow.models.dagrun", "airflow.utils.email")
     return {
         name: place
         for module, names in modules().items()
-        if module in offered + more or module.startswith((STANDARD, *_BUILT_IN_PROVIDERS))
+        if _OFFERED.fullmatch(module)
         for name, place in names.items()
     }
 
 
-_BUILT_IN_PROVIDERS = ("airflow.providers.http", "airflow.providers.smtp")
-
-
 def own_name(name: str) -> Any:
     if name not in own_names():
-        hint = did_you_mean(name, own_names())
-        raise AttributeError(f"orchestrator has no {name!r}.{hint}")
+        raise AttributeError(f"orchestrator has no {name!r}.{did_you_mean(name, own_names())}")
     return fetch(own_names()[name])

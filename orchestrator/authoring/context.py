@@ -23,7 +23,6 @@ from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState, RunType
 
 if TYPE_CHECKING:
-    from orchestrator.authoring.dag_run import DagRun
     from orchestrator.authoring.task_instance import TaskInstance
 
 Recipe = Callable[["Facts"], Any]
@@ -88,7 +87,7 @@ class Facts(dict[str, Any]):
 
     def __init__(self, ti: TaskInstance) -> None:
         self.ti = ti
-        self.run: DagRun = ti.dag_run
+        self.run: Any = ti.dag_run
 
     def __missing__(self, name: str) -> Any:
         if name == "task":  # a mapped task is replaced by its operator

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.authoring import host
-from orchestrator.authoring.exceptions import AirflowException, refusal
+from orchestrator.authoring.exceptions import AirflowException, NotATable, refusal
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import plain_utc
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG
 
 
-class DagRun:
+class DagRun(metaclass=NotATable):
     clear_number = 0
     note = None
     partition_key = None

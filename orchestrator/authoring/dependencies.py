@@ -137,12 +137,14 @@ def _widened(held: list[Linkable], added: Sequence[Linkable]) -> list[Linkable]:
     if len({node._enclosing_group() for node in (*held, *added)}) < 2:
         return held
     far_ends = [task for node in added for task in node.roots]
-    widened = []
-    for node in held:
+
+    def widen(node: Linkable) -> Linkable:
         group = node._enclosing_group()
-        whole = group and not group.is_root and not any(map(group.has_task, far_ends))
-        widened.append(group if group and whole else node)
-    return widened
+        if group is None or group.is_root or hasattr(node, "children"):
+            return node
+        return node if any(map(group.has_task, far_ends)) else group
+
+    return list(map(widen, held))
 
 
 def chain(*tasks: Any) -> None:

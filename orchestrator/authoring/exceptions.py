@@ -4,6 +4,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
+NO_TABLES = (
+    "Airflow's tables do not exist here. Use DagRun.find(), dag_run.get_task_instances(), "
+    "ti.xcom_pull(), Variable, or the REST API."
+)
+
 
 class AirflowException(Exception):
     """Fails the task, which is retried if it has tries left."""
@@ -96,6 +101,14 @@ class AirflowClusterPolicyViolation(AirflowException):
     pass
 
 
+class AirflowClusterPolicySkipDag(AirflowException):
+    """Raised by `dag_policy` or `task_policy` to leave a DAG out."""
+
+
+class TaskInstanceNotFound(AirflowNotFoundException):
+    pass
+
+
 class DagNotFound(AirflowNotFoundException):
     pass
 
@@ -147,6 +160,13 @@ def refusal(what: str, instead: str) -> Callable[..., NoReturn]:
         raise Unsupported(f"{what} is not supported. {instead}")
 
     return refuse
+
+
+class NotATable(type):
+    """The type of classes that are tables in Airflow, to explain why they have no columns."""
+
+    def __getattr__(cls, name: str) -> Any:
+        raise AttributeError(f"{cls.__name__}.{name} is not supported. {NO_TABLES}")
 
 
 class AirflowProviderDeprecationWarning(DeprecationWarning):

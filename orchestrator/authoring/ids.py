@@ -18,7 +18,7 @@ def check_id(name: str, value: object) -> str:
         raise ValueError(
             f"{name} {value!r} must be made of letters, digits, dashes, dots and underscores."
         )
-    return value
+    return str.__str__(value)  # plain text, even of an enum's member
 
 
 class Numbering:

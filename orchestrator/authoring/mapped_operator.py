@@ -9,6 +9,7 @@ from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import SETTINGS
 from orchestrator.authoring.xcom_arg import XComArg
 
@@ -61,6 +62,7 @@ class MappedOperator(BaseOperator):
     partial_kwargs: dict[str, Any]
     _operator_class: type[BaseOperator]
     _expansion: Expansion
+    _as_built: dict[str, Any]
     _strict: bool
     _into_op_kwargs: bool
 
@@ -87,6 +89,7 @@ class MappedOperator(BaseOperator):
                 f"Task {task.task_id!r} is mapped inside the mapped group {group.group_id!r}. "
                 "Mapping does not nest: make one flat list in a task, and map over that."
             )
+        task._as_built = dict(vars(task))
         task._describe_as(operator_class)
         templated = [kwargs.get(name) for name in operator_class.template_fields]
         XComArg.apply_upstream_relationship(task, [templated, expansion.sources])
@@ -118,7 +121,11 @@ class MappedOperator(BaseOperator):
         finally:
             scope.unmapping.pop()
         # Settings may have been changed since `partial`, as in `task.retries = 3`.
-        changed = (name for name in vars(self) if name in SETTINGS and name not in mapped)
+        changed = (
+            name
+            for name, value in vars(self).items()
+            if name in SETTINGS and value is not self._as_built.get(name, NOTSET)
+        )
         vars(task).update({name: getattr(self, name) for name in (*_INHERITED, *changed)})
         vars(task)["_final_values"] = {
             id(value): value for value, is_final in arguments.values() if is_final

@@ -29,6 +29,9 @@ if TYPE_CHECKING:
     from orchestrator.authoring.mapped_operator import OperatorPartial
     from orchestrator.authoring.task_group import TaskGroup
 
+_FLAT = templates.PLAIN_TYPES | {str}
+_CONTAINERS = frozenset({tuple, list, dict})
+
 
 class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
     template_fields: Sequence[str] = ()
@@ -90,7 +93,8 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
         self.task_id = check_id("task_id", task_id)
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
-        if scope.unmapping and scope.unmapping[-1].task_id == task_id:
+        if scope.unmapping:
+            self._dag = scope.unmapping[-1]._dag
             return
         self._line = scope.current_line()
         if dag := dag or scope.current_dag(task_group):
@@ -98,7 +102,7 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
                 raise TypeError(f"dag= must be a DAG, not {dag!r:.60}.")
             (task_group or scope.current_group(dag)).add(self)
         if scope.setup_blocks:
-            scope.setup_blocks[-1].append(self)
+            scope.setup_blocks[-1].members.append(self)
 
     @classmethod
     def argument_names(cls) -> set[str]:
@@ -327,7 +331,8 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
         """Run after the tasks whose results this one's arguments name."""
         if not scope.unmapping:
             for name in self.template_fields:
-                if (value := getattr(self, name, None)) is not None:
+                value = getattr(self, name, None)
+                if type(value) not in _FLAT and (type(value) not in _CONTAINERS or value):
                     XComArg.apply_upstream_relationship(self, value)
 
 

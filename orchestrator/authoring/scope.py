@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
     from orchestrator.authoring.dag import DAG
     from orchestrator.authoring.operator import BaseOperator
+    from orchestrator.authoring.setup_teardown import SetupBlock
     from orchestrator.authoring.task_group import TaskGroup
 
 dags: list[DAG] = []
 groups: list[TaskGroup] = []
-# For each open `with setup >> teardown` block, the tasks made in it.
-setup_blocks: list[list[BaseOperator]] = []
+setup_blocks: list[SetupBlock] = []
 # The mapped task for which an operator is being built, if one is. That operator joins no DAG.
 unmapping: list[BaseOperator] = []
 # The DAG files being loaded, each with the DAGs whose `with` block has ended.

@@ -20,6 +20,7 @@ class SetupBlock:
     def __init__(self, ends: Iterable[Linkable]) -> None:
         self.ends = [task for end in ends for task in end.roots]
         self.members: list[BaseOperator] = []
+        self.inner_ends: list[BaseOperator] = []  # of the blocks inside this one
 
     def add_task(self, task: Linkable) -> None:
         self.members += task.roots
@@ -30,25 +31,30 @@ class SetupBlock:
                 raise AirflowException(
                     f"{task.task_id!r} cannot open a `with` block: it is no setup or teardown."
                 )
-        scope.setup_blocks.append(self.members)
+        scope.setup_blocks.append(self)
         return self
 
     def __exit__(self, *error: object) -> None:
         scope.setup_blocks.pop()
-        if scope.setup_blocks:
-            scope.setup_blocks[-1] += self.members
         setups = [task for task in self.ends if task.is_setup]
         teardowns = [task for task in self.ends if task.is_teardown]
         setups = setups or [up for end in teardowns for up in end.upstream_list if up.is_setup]
         teardowns += [down for end in setups for down in end.downstream_list if down.is_teardown]
-        first, last = self._outermost("upstream_task_ids"), self._outermost("downstream_task_ids")
+        work = [task for task in self.members if not (task.is_setup or task.is_teardown)]
+        tasks = work + self.inner_ends
+        first, last = _outermost(tasks, upstream=True), _outermost(tasks, upstream=False)
         cross_downstream(setups, first)
         cross_downstream(last, teardowns)
+        if scope.setup_blocks:
+            scope.setup_blocks[-1].inner_ends += setups + teardowns
 
-    def _outermost(self, side: str) -> list[BaseOperator]:
-        ids = {task.task_id for task in self.members}
-        unattached = [task for task in self.members if not getattr(task, side)]
-        return unattached or [task for task in self.members if ids.isdisjoint(getattr(task, side))]
+
+def _outermost(tasks: list[BaseOperator], upstream: bool) -> list[BaseOperator]:
+    """Those with no neighbour on that side; or failing that, with none among these tasks."""
+    ids = {task.task_id for task in tasks}
+    neighbours = {task: task.get_direct_relative_ids(upstream) for task in tasks}
+    unattached = [task for task in tasks if not neighbours[task]]
+    return unattached or [task for task in tasks if ids.isdisjoint(neighbours[task])]
 
 
 class TaskReference(Linkable):

@@ -61,7 +61,7 @@ class TaskGroup(Linkable):
             self._join(parent, check_id("group_id", group_id), add_suffix_on_collision)
 
     def _join(self, parent: TaskGroup, name: str, add_suffix: bool) -> None:
-        if "." in name and parent.is_root:
+        if "." in name:
             raise ValueError(f"group_id {name!r} must not contain a dot.")
         if add_suffix:
             # Airflow 2 looks for the name without its prefix, so it numbers only outer groups.
@@ -177,11 +177,17 @@ class TaskGroup(Linkable):
         def children(task: BaseOperator) -> list[BaseOperator]:
             return [tasks[id] for id in task.downstream_task_ids if id in tasks]
 
+        def only_teardowns_follow(task: BaseOperator) -> bool:
+            after = children(task)
+            return all(child.is_teardown for child in after) and (
+                not after or any(map(only_teardowns_follow, after))
+            )
+
         return [
             task
             for task in tasks.values()
             if not task.is_teardown
-            and all(child.is_teardown for child in children(task))
+            and only_teardowns_follow(task)
             and not (task.is_setup and children(task))
         ]
 

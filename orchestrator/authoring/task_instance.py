@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.authoring import host, xcoms
-from orchestrator.authoring.exceptions import AirflowException, DagRunNotFound, refusal
+from orchestrator.authoring.exceptions import AirflowException, DagRunNotFound, NotATable, refusal
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.states import task_state
@@ -36,7 +36,7 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = UNMAPPED
 
 
-class TaskInstance:
+class TaskInstance(metaclass=NotATable):
     dag_run: DagRun
     dag_id: str
     task_id: str

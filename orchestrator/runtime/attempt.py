@@ -88,8 +88,8 @@ class TaskRun:
         if isinstance(self.task, MappedOperator):
             self.ti.task = self.task = self.task.unmap(self.context)
         task = self.task
-        if task._params:
-            self.context.fact("params")  # conf that breaks the task's own params fails it
+        if task._params or task.dag.params or self.ti.dag_run.conf:
+            task.params = self.context.fact("params")
         if type(task).prepare_template is not BaseOperator.prepare_template:
             task.resolve_template_files()
             task.prepare_template()

@@ -1,7 +1,9 @@
 """The `Discover` job: which files define DAGs, and which dialect each follows."""
 
 import os
+import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.shown import shown
+from orchestrator.core import limits
 from orchestrator.core.protocol import Discover, Discovered
 from orchestrator.core.spec import Dialect, DialectChoice, LoadError
 from orchestrator.runtime import dialects
@@ -32,11 +35,14 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     if safe_mode is None:
         safe_mode = conf.getboolean("core", "dag_discovery_safe_mode", True)
     files, errors = {}, []
-    for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle.version)):
+    for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle)):
         file = bundle.relative(str(path))
         try:
             file.encode()
-            if not safe_mode or _mentions_dags(path.read_bytes()):
+            if path.suffix == ".zip":
+                if _holds_dags(path):
+                    errors.append(LoadError(file, None, "Zipped DAGs are not loaded. Unpack it."))
+            elif not safe_mode or _mentions_dags(path.read_bytes()):
                 files[file] = choices.of(path)
         except UnicodeError:
             errors.append(LoadError(shown(file), None, "The file's name is not UTF-8. Rename it."))
@@ -45,7 +51,7 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     return Discovered(files, tuple(errors))
 
 
-def is_discoverable(bundle: Bundle, file: str, dialect: Dialect) -> bool:
+def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:
     path, root = Path(file), Path(bundle.root)
     if not (path.is_relative_to(bundle.dags_folder) and path.is_file()):
         return False
@@ -53,6 +59,16 @@ def is_discoverable(bundle: Bundle, file: str, dialect: Dialect) -> bool:
     folders = (folder for folder in path.parents if root in folder.parents)
     hidden = ignored.hides(path) or any(ignored.hides(folder, True) for folder in folders)
     return not hidden and _mentions_dags(path.read_bytes())
+
+
+def _holds_dags(archive: Path) -> bool:
+    with suppress(zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(archive) as files:
+        for name in files.namelist():
+            if name.endswith(".py") and "/" not in name:
+                with files.open(name) as file:
+                    if _mentions_dags(file.read(limits.MB)):
+                        return True
+    return False
 
 
 def _mentions_dags(source: bytes) -> bool:
@@ -84,7 +100,9 @@ def _walk(
     visited.add(top.resolve())
     for parent, folders, names in islice(os.walk(top, followlinks=True), most_folders):
         folders[:] = [name for name in sorted(folders) if enters(Path(parent, name))]
-        for path in (Path(parent, name) for name in sorted(names) if name.endswith(".py")):
+        for path in (
+            Path(parent, name) for name in sorted(names) if name.endswith((".py", ".zip"))
+        ):
             if path.is_file() and not (ignored and ignored.hides(path)):
                 yield path
 
@@ -127,13 +145,20 @@ class Choices:
 
     @cached_property
     def _of_neighbours(self) -> DialectChoice:
+        # Ignored files are often those left behind by a move, so they count only if none else do.
+        root, unsure = Path(self._bundle.root), DialectChoice(Dialect.AIRFLOW_2, "", guessed=True)
+        versions = self._versions(IgnoreFiles(root, unsure)) or self._versions(None)
+        if len(versions) == 1:
+            return DialectChoice(versions.pop(), "the other files in its folder do", guessed=True)
+        if versions:
+            return replace(unsure, reason="nothing in it tells, and the other files disagree")
+        return replace(unsure, reason="nothing says otherwise")
+
+    def _versions(self, ignored: IgnoreFiles | None) -> set[Dialect]:
         versions = set()
-        for path in _walk(self._bundle, Path(self._bundle.root), None, _MOST_FOLDERS_CONSULTED):
-            if choice := self._shown_by(path):
+        for path in _walk(self._bundle, Path(self._bundle.root), ignored, _MOST_FOLDERS_CONSULTED):
+            if path.suffix == ".py" and (choice := self._shown_by(path)):
                 versions.add(choice.version)
             if len(versions) > 1:
-                reason = "nothing in it tells, and the other files disagree"
-                return DialectChoice(Dialect.AIRFLOW_2, reason, guessed=True)
-        if versions:
-            return DialectChoice(versions.pop(), "the other files in its folder do", guessed=True)
-        return DialectChoice(Dialect.AIRFLOW_2, "nothing says otherwise", guessed=True)
+                break
+        return versions

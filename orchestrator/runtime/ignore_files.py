@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec import Dialect, DialectChoice
 
 NAME = ".airflowignore"
 
@@ -14,8 +14,9 @@ Rule = Callable[[str], bool | None]
 
 
 class IgnoreFiles:
-    def __init__(self, root: Path, dialect: Dialect) -> None:
-        default = "regexp" if dialect is Dialect.AIRFLOW_2 else "glob"
+    def __init__(self, root: Path, choice: DialectChoice) -> None:
+        self._guessed = choice.guessed
+        default = "regexp" if choice.version is Dialect.AIRFLOW_2 else "glob"
         self._globs = os.environ.get("AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX", default) == "glob"
         self._root = root
         self._rules: dict[Path, list[Rule]] = {}
@@ -48,15 +49,15 @@ class IgnoreFiles:
         rules = []
         for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
             if pattern := re.sub(r"\s*#.*", "", line).strip():
-                rules.append(_glob(pattern) if self._globs else _regex(pattern))
+                rules.append(_glob(pattern) if self._globs else _regex(pattern, self._guessed))
         return rules
 
 
-def _regex(pattern: str) -> Rule:
+def _regex(pattern: str, may_be_glob: bool) -> Rule:
     try:
         search = re.compile(pattern).search
-    except re.error:  # Airflow passes over such a line too
-        return lambda path: None
+    except re.error:  # Airflow 2 passes over such a line
+        return _glob(pattern) if may_be_glob else lambda path: None
     return lambda path: True if search(path) else None
 
 

@@ -9,6 +9,7 @@ from traceback import walk_tb
 from types import FrameType
 
 from orchestrator.airflow_compat import table
+from orchestrator.authoring.callables import parameters_of
 from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
@@ -23,6 +24,7 @@ _PASTED_CHARACTERS = {
     "00A0": "a non-breaking space. Replace it with a plain one",
     "200B": "a space of no width. Delete it",
 }
+_UNKNOWN_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'")
 
 
 class LoadTimeout(BaseException):
@@ -80,6 +82,10 @@ def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: s
     if isinstance(error, ImportError) and (wanted := re.search(r"name '(\w+)'", str(error))):
         offered = table.own_names() if name == "orchestrator" else dir(sys.modules.get(name or ""))
         return did_you_mean(wanted[1], offered)
+    if frame and (call := _UNKNOWN_KEYWORD.match(message_of(error))):
+        called = frame.f_globals.get(call[1])
+        positional, by_keyword, _ = parameters_of(called) if callable(called) else ((), (), False)
+        return did_you_mean(call[2], [*positional, *by_keyword])
     if re.search(r"for (>>|<<): '(list|tuple)' and '(list|tuple)'", message_of(error)):
         return " To put each task of one list before all of another, use cross_downstream()."
     return ""

@@ -10,7 +10,7 @@ from types import ModuleType
 from orchestrator.airflow_compat import absent, hook
 from orchestrator.authoring import host, scope
 from orchestrator.authoring.dag import DAG
-from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.authoring.exceptions import AirflowClusterPolicySkipDag, Unsupported
 from orchestrator.core import limits
 from orchestrator.core.protocol import TimeLimit
 from orchestrator.runtime.alarm import alarm
@@ -51,7 +51,7 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
             named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
             dags = list(dict.fromkeys(entered + named))
             if f"{bundle.home}/config" in bundle.paths:
-                _apply_policies(bundle, dags)
+                dags = [dag for dag in dags if _passes_policies(bundle, dag)]
     finally:
         scope.files.pop()
     return dags
@@ -76,17 +76,18 @@ def _module_for(path: str, file: str) -> ModuleType:
     return module
 
 
-def _apply_policies(bundle: Bundle, dags: list[DAG]) -> None:
+def _passes_policies(bundle: Bundle, dag: DAG) -> bool:
     if not os.path.isfile(f"{bundle.home}/config/{_POLICIES}.py"):  # noqa: PTH113
-        return
+        return True
     settings = import_module(_POLICIES)
     if hasattr(settings, "task_instance_mutation_hook"):
-        raise Unsupported(
-            f"task_instance_mutation_hook in {_POLICIES} cannot run. Use task_policy."
-        )
-    for dag in dags:
+        raise Unsupported("task_instance_mutation_hook is not supported. Use task_policy.")
+    try:
         if policy := getattr(settings, "dag_policy", None):
             policy(dag)
         if policy := getattr(settings, "task_policy", None):
             for task in dag.tasks:
                 policy(task)
+    except AirflowClusterPolicySkipDag:
+        return False
+    return True

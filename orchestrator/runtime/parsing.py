@@ -51,7 +51,7 @@ def inspect_file(bundle: Bundle, source: Source) -> tuple[list[DAG], LoadReport]
 def _own(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:
     """Importing a constant from another DAG file does not make its DAGs this file's too."""
     others = {dag._defined_in for dag in dags} - {f"{bundle.root}/{source.file}"}
-    theirs = {path for path in others if is_discoverable(bundle, path, source.dialect.version)}
+    theirs = {path for path in others if is_discoverable(bundle, path, source.dialect)}
     return [dag for dag in dags if dag._defined_in not in theirs] or dags
 
 

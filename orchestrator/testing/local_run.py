@@ -1,4 +1,4 @@
-"""`dag.test()`: a whole run in this process, one task at a time, so that mocks and debuggers work."""
+"""`dag.test()`: a whole run in this process, a task at a time, so that mocks and debuggers work."""
 
 import json
 import logging
