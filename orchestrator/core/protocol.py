@@ -51,6 +51,7 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     worker: str | None = None
     started_at: datetime | None = None  # of the latest try; a reschedule does not move it
     ended_at: datetime | None = None
+    log_url: str = ""  # in answers; a job has its own
 
 
 class XComValue(Struct, frozen=True):

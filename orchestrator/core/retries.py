@@ -1,12 +1,15 @@
 """What an attempt's ending means for its task."""
 
 import zlib
+from datetime import datetime, timedelta
 
-from orchestrator.core.protocol import Ending
-from orchestrator.core.spec import RetryPolicy
+from orchestrator.core.instance import Instance
+from orchestrator.core.protocol import Ending, RunInfo
+from orchestrator.core.spec import RetryPolicy, TaskSpec
 from orchestrator.core.states import TaskState
 
 _LONGEST_BACKOFF = 24 * 3600.0
+_A_CENTURY = 36_500 * 24 * 3600.0
 
 _STATES = {
     Ending.SUCCESS: TaskState.SUCCESS,
@@ -38,3 +41,15 @@ def retry_delay(policy: RetryPolicy, tries: int, identity: str) -> float:
         spread = zlib.crc32(f"{identity}#{tries}".encode()) / 2**32
         delay = min(grown * (1 + spread), _LONGEST_BACKOFF)
     return delay if policy.max_delay is None else min(delay, policy.max_delay)
+
+
+def wakes_at(run: RunInfo, task: TaskSpec, instance: Instance) -> datetime:
+    """When an instance that is up for retry or reschedule may run again."""
+    delay = instance.delay
+    if instance.state is TaskState.UP_FOR_RETRY:
+        delay = retry_delay(task.retry, instance.tries, f"{run.run_id}/{instance.name}")
+    return after(instance.ended_at or run.logical_date, delay)
+
+
+def after(moment: datetime, seconds: float) -> datetime:
+    return moment + timedelta(seconds=max(0, min(seconds, _A_CENTURY)))

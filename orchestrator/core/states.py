@@ -14,10 +14,12 @@ class TaskState(StrEnum):
     FAILED = "failed"
     SKIPPED = "skipped"
     UPSTREAM_FAILED = "upstream_failed"
+    REMOVED = "removed"  # cleared, and no longer part of the run: its input or the code changed
 
 
 FAILED_STATES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
-FINAL_STATES = FAILED_STATES | {TaskState.SUCCESS, TaskState.SKIPPED}
+FINAL_STATES = FAILED_STATES | {TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED}
+IN_FLIGHT_STATES = frozenset({TaskState.QUEUED, TaskState.RUNNING})
 SLEEPING_STATES = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE})
 
 

@@ -1,0 +1,55 @@
+"""Celery's settings. A message is only a hint to look at a row, so none needs to be kept safe."""
+
+import os
+from typing import Any
+
+from celery import Celery
+
+from orchestrator.broker.address import TIMEOUT_SECONDS, describe
+from orchestrator.core.spec import DEFAULT_QUEUE
+
+ATTEMPT_TASK = "orchestrator.attempt"
+
+
+def _app(url: str, **settings: Any) -> Celery:
+    describe(url)
+    # Celery lets these override its settings, and a machine that ran Airflow may have them.
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        os.environ.pop(f"CELERY_{name}", None)
+    app = Celery("orchestrator", broker=url, set_as_current=True)
+    app.conf.update(
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_default_queue=DEFAULT_QUEUE,
+        task_publish_retry=False,
+        **settings,
+    )
+    return app
+
+
+def publisher_app(url: str) -> Celery:
+    """Fails quickly: the coordinator publishes again whatever stays unclaimed."""
+    timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
+    return _app(url, broker_transport_options={"max_retries": 0, **timeouts})
+
+
+def worker_app(url: str) -> Celery:
+    return _app(
+        url,
+        worker_disable_prefetch=True,
+        worker_prefetch_multiplier=1,
+        worker_send_task_events=True,
+        worker_disable_rate_limits=True,
+        worker_hijack_root_logger=False,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            # Without these, a connection that has gone silent is never noticed.
+            "socket_timeout": 5,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+            "socket_keepalive": True,
+            "health_check_interval": 5,
+        },
+    )

@@ -1,0 +1,94 @@
+"""The coordinator's way to the workers, on threads of its own so that Redis can never stall it."""
+
+import logging
+import queue
+import threading
+import time
+from typing import Any
+
+import redis
+
+from orchestrator.broker import address
+from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
+from orchestrator.broker.pulse import BEATS_KEY, Bell
+from orchestrator.core.transport import Beats, Outbox
+
+log = logging.getLogger(__name__)
+
+_READ_SECONDS = 1.0
+
+
+class Publisher:
+    def __init__(self, url: str) -> None:
+        self._name = address.describe(url)
+        self._app = publisher_app(url)
+        self._client = address.connect(url)
+        self._bell = Bell(url)
+        self._outboxes: queue.SimpleQueue[Outbox] = queue.SimpleQueue()
+        self._beats: Beats | None = None
+        self._producer: Any = None
+        for work in (self._publish_all, self._read_beats):
+            threading.Thread(target=work, name="publisher", daemon=True).start()
+
+    def send(self, outbox: Outbox) -> None:
+        self._outboxes.put(outbox)
+
+    def beats(self) -> Beats | None:
+        return self._beats
+
+    def _read_beats(self) -> None:
+        while True:
+            asked_at = time.monotonic()
+            try:
+                counts: Any = self._client.hgetall(BEATS_KEY)
+                self._beats = Beats(asked_at, counts)
+            except redis.RedisError:
+                self._beats = None
+            time.sleep(_READ_SECONDS)
+
+    def _publish_all(self) -> None:
+        failing = False
+        while True:
+            outbox = self._outboxes.get()
+            for _ in range(2):  # the first may only show that the connection is stale
+                try:
+                    self._publish(outbox)
+                    failing = False
+                    break
+                except Exception as error:
+                    self._disconnect()
+                    problem = error
+            else:
+                if not failing:
+                    log.warning("Cannot publish to Redis at %s: %s", self._name, problem)
+                failing = True
+                while not self._outboxes.empty():  # what stays unclaimed is published again
+                    self._outboxes.get()
+
+    def _publish(self, outbox: Outbox) -> None:
+        if self._producer is None:
+            self._producer = self._app.amqp.Producer(self._app.connection_for_write())
+        for message in outbox.messages:
+            self._app.send_task(
+                ATTEMPT_TASK,
+                args=(message.instance_id, message.token),
+                queue=message.queue,
+                producer=self._producer,
+                shadow=message.title,
+                argsrepr=message.detail,
+                ignore_result=True,
+            )
+        outbox.messages.clear()
+        self._bell.ring(*outbox.bells)
+        if outbox.gone_workers:
+            self._client.hdel(BEATS_KEY, *outbox.gone_workers)
+        if outbox.lost:
+            # Their worker cannot tell Flower any more.
+            with self._app.events.Dispatcher(self._producer.connection) as events:
+                for message_id, reason in outbox.lost.items():
+                    events.send("task-failed", uuid=message_id, exception=reason)
+
+    def _disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            producer.connection.collect()

@@ -1,0 +1,108 @@
+"""`connections`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from orchestrator.cli import options, output
+from orchestrator.cli.client import Client, path
+from orchestrator.core import connection_uri
+from orchestrator.core.errors import BadInput
+from orchestrator.core.protocol import ConnectionRecord
+
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace what has the same id.")
+_PARTS = ("host", "port", "login", "password", "schema", "extra", "description")
+
+
+@click.group()
+def connections() -> None:
+    """Connections, which are stored encrypted."""
+
+
+def _store(records: Sequence[ConnectionRecord], overwrite: bool) -> None:
+    body = [msgspec.structs.asdict(record) for record in records]
+    Client().call("POST", "/connections", body, overwrite=overwrite)
+
+
+@connections.command()
+@click.argument("conn_id", metavar="ID")
+@click.option(
+    "--conn-uri", "uri", metavar="URI", help="All of it; or - to read it from standard input."
+)
+@click.option("--conn-json", "document", metavar="JSON", help="All of it, as a JSON object.")
+@click.option("--conn-type")
+@options.combined(*(click.option(f"--conn-{part}", part) for part in _PARTS))
+@_overwrite
+def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **parts: Any) -> None:
+    """Add a connection."""
+    parts = {name: value for name, value in parts.items() if value is not None}
+    if [bool(uri), bool(document), "conn_type" in parts].count(True) != 1:
+        raise BadInput("Give one of --conn-uri, --conn-json and --conn-type.")
+    if uri == "-":
+        uri = sys.stdin.read().strip()
+    if uri or document:
+        if clash := parts.keys() - {"description", "extra"}:
+            raise BadInput(f"--conn-{min(clash)} goes with --conn-type, not with a URI or JSON.")
+        whole = (
+            connection_uri.from_uri(conn_id, uri)
+            if uri
+            else connection_uri.from_json(conn_id, document or "")
+        )
+        parts = {**msgspec.to_builtins(whole), **parts}
+        del parts["conn_id"]
+    _store([connection_uri.from_json(conn_id, parts)], overwrite)
+    click.echo(f"Added {conn_id}.")
+
+
+@connections.command("list")
+@options.as_json
+def list_connections(as_json: bool) -> None:
+    """List connections, without passwords and extras."""
+    keys = ("conn_id", "conn_type", "host", "port", "login", "description")
+    output.print_records(Client().list("/connections"), as_json, *keys)
+
+
+@connections.command()
+@click.argument("conn_id", metavar="ID")
+def delete(conn_id: str) -> None:
+    """Delete a connection."""
+    Client().call("DELETE", path("connections", conn_id))
+    click.echo(f"Deleted {conn_id}.")
+
+
+@connections.command("import")
+@click.argument("file", type=options.EXISTING_FILE)
+@_overwrite
+def import_connections(file: Path, overwrite: bool) -> None:
+    """Add the connections in a JSON, YAML or env file that `export`, or Airflow's, wrote."""
+    from orchestrator.core.exported_settings import parse_connections
+
+    _store(found := parse_connections(file.read_bytes(), file.name), overwrite)
+    click.echo(f"Imported {len(found)} connections.")
+
+
+@connections.command()
+@click.argument("file", default="-")
+@click.option(
+    "--file-format", type=click.Choice(["json", "yaml", "env"]), help="[default: by FILE's ending]"
+)
+def export(file: str, file_format: str | None) -> None:
+    """Write all connections, with their passwords, as Airflow imports them."""
+    found = Client().get("/exports/connections")
+    document = {c["conn_id"]: {k: v for k, v in c.items() if k != "conn_id"} for c in found}
+    match file_format or Path(file).name.rpartition(".")[2].lower():
+        case "yaml" | "yml":
+            import yaml
+
+            text = yaml.safe_dump(document)
+        case "env":
+            records = msgspec.convert(found, list[ConnectionRecord])
+            text = "\n".join(f"{r.conn_id}={connection_uri.to_uri(r)}" for r in records)
+        case _:
+            text = json.dumps(document, indent=2)
+    output.write_export(file, text)

@@ -1,0 +1,70 @@
+"""`db` and `keygen`: commands that work on the database itself."""
+
+from datetime import datetime
+
+import click
+
+from orchestrator.cli import options, output, settings
+from orchestrator.core.views import iso
+from orchestrator.store import audit, cipher, runs, schema
+from orchestrator.store.postgres import Postgres
+
+_RUNS_PER_BATCH = 20
+
+
+def open_database(pool_size: int = 1, *, ping: bool = False, timeouts: bool = True) -> Postgres:
+    """Refuses a schema that is older or newer than this program."""
+    database = Postgres(settings.database_url(), pool_size=pool_size, ping=ping, timeouts=timeouts)
+    schema.require_current(database)
+    return database
+
+
+@click.command()
+def keygen() -> None:
+    """Print a new value for ORCHESTRATOR_SECRET_KEY."""
+    click.echo(cipher.new_key())
+
+
+@click.group()
+def db() -> None:
+    """The database that ORCHESTRATOR_DATABASE_URL names."""
+
+
+@db.command()
+def migrate() -> None:
+    """Create or upgrade the schema."""
+    before, after = schema.migrate(Postgres(settings.database_url(), timeouts=False))
+    change = "is up to date" if before == after else "was upgraded" if before else "was created"
+    click.echo(f"The schema {change} (revision {after}).")
+
+
+@db.command()
+@click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
+@click.option("--dag", help="Only this DAG's runs.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
+@options.yes
+def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
+    """Delete runs that ended before a date, with their tasks, logs and XComs."""
+    database = open_database(timeouts=False)
+    with database.connect() as connection:
+        old = runs.ended_before(connection, before, dag)
+    if dry_run or not old:
+        click.echo(f"{len(old)} runs ended before {output.short_time(iso(before))} UTC.")
+        return
+    output.confirm(f"Delete {len(old)} runs, with their tasks, logs and XComs?", yes)
+    with database.connect() as connection:
+        audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
+        # Each batch commits by itself, so no lock is held for long.
+        batches = (old[at : at + _RUNS_PER_BATCH] for at in range(0, len(old), _RUNS_PER_BATCH))
+        deleted = sum(runs.delete_ended(connection, batch) for batch in batches)
+    click.echo(f"Deleted {deleted} runs.")
+
+
+@db.command("rotate-key")
+def rotate_key() -> None:
+    """Encrypt every secret with the first key of ORCHESTRATOR_SECRET_KEY=NEW,OLD."""
+    keys = cipher.Cipher(settings.secret_key())
+    with open_database().transaction() as connection:
+        count = cipher.reseal(connection, keys)
+        audit.record(connection, audit.DIRECT, "rotate key", "secrets")
+    click.echo(f"Encrypted {count} secrets with the first key. The others can be dropped.")

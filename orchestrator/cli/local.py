@@ -1,0 +1,248 @@
+"""`run`, `check` and `tasks test`: commands that need no server."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrator.cli import options, output, settings
+from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+
+if TYPE_CHECKING:
+    from orchestrator.cli.local_engine import LocalEngine
+    from orchestrator.core.spec import DagSpec, LoadReport
+
+_INTERRUPTED = 130
+
+_loading = options.combined(
+    options.loading,
+    click.option(
+        "--variables",
+        type=options.EXISTING_FILE,
+        metavar="FILE",
+        help="Variables that Airflow exported.",
+    ),
+    click.option(
+        "--connections",
+        type=options.EXISTING_FILE,
+        metavar="FILE",
+        help="Connections that Airflow exported.",
+    ),
+    click.option(
+        "--no-install", is_flag=True, help="Do not install the folder's requirements.txt."
+    ),
+)
+
+
+@dataclass
+class _Loading:
+    airflow: int | None
+    root: Path | None
+    variables: Path | None
+    connections: Path | None
+    no_install: bool
+
+
+@contextmanager
+def _load(
+    path: Path, how: _Loading, slots: int = 1
+) -> Iterator[tuple["LocalEngine", "LoadReport"]]:
+    from workers.sandbox import FOREVER, Image, Sandbox
+
+    root, target = options.root_and_target(path, how.root)
+    home = settings.home()
+    with closing(Sandbox(home / "cache" / "bytecode")) as sandbox:
+        # The fork server starts on another core while this one imports the engine.
+        sandbox.allow_until(time.monotonic() + FOREVER)
+        threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()
+
+        def interrupt(*_: object) -> None:
+            sandbox.close()
+            raise KeyboardInterrupt
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt)
+
+        from orchestrator.cli.local_engine import LocalEngine
+        from orchestrator.core.spec import Dialect
+
+        dialect = Dialect(how.airflow) if how.airflow else None
+        with closing(
+            LocalEngine(sandbox, home, root, dialect, slots, not how.no_install)
+        ) as engine:
+            _add_settings(engine, how)
+            loaded = engine.load(target)
+            engine.register(loaded)
+            yield engine, loaded.report
+
+
+def _add_settings(engine: "LocalEngine", how: _Loading) -> None:
+    if how.variables or how.connections:
+        from orchestrator.core.exported_settings import parse_connections, parse_variables
+
+        values, records = how.variables, how.connections
+        engine.add_settings(
+            parse_variables(values.read_bytes(), values.name) if values else {},
+            parse_connections(records.read_bytes(), records.name) if records else (),
+        )
+
+
+def _problems(report: "LoadReport") -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    from msgspec.structs import asdict
+
+    return [asdict(error) for error in report.errors], [asdict(w) for w in report.warnings]
+
+
+def _choose(report: "LoadReport", dag_id: str | None, path: Path) -> "DagSpec":
+    """A broken file is no obstacle to a DAG that is named and has loaded."""
+    specs = {spec.dag_id: spec for spec in report.dags}
+    errors, warnings = _problems(report)
+    about_it = [w for w in warnings if dag_id is None or w["dag_id"] in (None, dag_id)]
+    output.print_problems(errors, about_it)
+    if dag_id in specs:
+        return specs[dag_id]
+    if errors and dag_id is None:
+        raise BadInput(f"{path} does not load.")
+    if not specs and not errors:
+        raise NotFound(f"{path} defines no DAG.")
+    if dag_id is not None:
+        where = f"has loaded from {path}" if errors else f"is in {path}"
+        raise NotFound(f"No DAG {dag_id!r} {where}.{did_you_mean(dag_id, specs)}")
+    if len(specs) > 1:
+        raise BadInput(f"{path} has several DAGs. Choose one with --dag: {', '.join(specs)}.")
+    return report.dags[0]
+
+
+@click.command()
+@click.argument("path", type=options.EXISTING)
+@click.option("--dag", "dag_id", metavar="ID", help="Which one, if there are several.")
+@options.date
+@options.conf
+@click.option(
+    "--slots", type=click.IntRange(1, 1000), default=16, show_default=True, help="Tasks at once."
+)
+@click.option("-q", "--quiet", is_flag=True, help="Do not show what tasks print.")
+@_loading
+@options.as_json
+def run(
+    path: Path,
+    dag_id: str | None,
+    date: datetime | None,
+    conf: Any,
+    slots: int,
+    quiet: bool,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Run one DAG to its end, with no server and no configuration."""
+    with _load(path, _Loading(**how), slots) as (engine, report):
+        from orchestrator.cli import local_run
+
+        started = engine.trigger(_choose(report, dag_id, path).dag_id, date, conf)
+        interruptions = local_run.Interruptions()
+        engine.start()
+        local_run.follow_run(engine, started, interruptions, quiet)
+        state = local_run.report_run(engine, started.pk, as_json)["state"]
+    raise SystemExit(_INTERRUPTED if interruptions.count else state != "success")
+
+
+@click.command()
+@click.argument("path", type=options.EXISTING)
+@click.option("--strict", is_flag=True, help="Exit 2 on a warning too.")
+@_loading
+@options.as_json
+def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
+    """Load a file or folder, and report what is wrong with it."""
+    with _load(path, _Loading(**how)) as (_, report):
+        errors, warnings = _problems(report)
+    if as_json:
+        dags = {spec.dag_id: _describe(spec) for spec in report.dags}
+        output.print_json({"dags": dags, "errors": errors, "warnings": warnings})
+    elif report.dags:
+        rows = (
+            (
+                s.dag_id,
+                s.file,
+                len(s.tasks),
+                s.schedule.summary,
+                f"{s.dialect.version}: {s.dialect.reason}",
+            )
+            for s in report.dags
+        )
+        output.print_table(("dag", "file", "tasks", "schedule", "airflow"), rows)
+    output.print_problems(errors, warnings)
+    counts = {"DAG": len(report.dags), "error": len(errors), "warning": len(warnings)}
+    summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    click.echo(f"{summary}.", err=as_json)
+    if errors or (strict and warnings):
+        raise SystemExit(2)
+
+
+def _describe(spec: "DagSpec") -> dict[str, Any]:
+    tasks = {
+        task.task_id: {
+            "upstream": sorted(task.upstream),
+            "trigger_rule": task.trigger_rule,
+            "retries": task.retry.retries,
+        }
+        for task in spec.tasks
+    }
+    dialect = {"airflow": spec.dialect.version, "airflow_reason": spec.dialect.reason}
+    return {"file": spec.file, **dialect, "schedule": spec.schedule.summary, "tasks": tasks}
+
+
+@click.command()
+@click.argument("dag")
+@click.argument("task")
+@click.argument("date", type=options.DATE, required=False)
+@click.option(
+    "--dags", "-S", "--subdir", "path", type=options.EXISTING, default="dags", show_default=True
+)
+@click.option(
+    "-c", "--conf", "-t", "--task-params", type=options.CONF, help="The run's conf and params."
+)
+@options.map_index
+@_loading
+@options.as_json
+def test(
+    dag: str,
+    task: str,
+    date: datetime | None,
+    path: Path,
+    conf: Any,
+    map_index: int | None,
+    as_json: bool,
+    **how: Any,
+) -> None:
+    """Run one task once, without servers. It ignores its dependencies and records nothing."""
+    task, map_index = options.split_index(task, map_index)
+    with _load(path, _Loading(**how)) as (engine, report):
+        from orchestrator.cli import local_run
+        from orchestrator.store import reports
+
+        tasks = {spec.task_id: spec for spec in _choose(report, dag, path).tasks}
+        if task not in tasks:
+            raise NotFound(f"DAG {dag!r} has no task {task!r}.{did_you_mean(task, tasks)}")
+        index = max(0, map_index or 0) if tasks[task].mapped_by else -1
+        started, interruptions = engine.trigger(dag, date, conf), local_run.Interruptions()
+        local_run.follow_task(engine, started, task, index, interruptions, as_json)
+        with engine.database.connect() as db:
+            ((name, result),) = reports.run_report(db, started)["tasks"].items()
+    if as_json:
+        output.print_json(result)
+    else:
+        returned = (
+            f", and returned {result['return_value']!r:.1000}" if "return_value" in result else ""
+        )
+        reason = f": {output.one_line(result['reason'])}" if "reason" in result else ""
+        click.echo(f"{name} ended as {result['state']}{reason}{returned}")
+    raise SystemExit(
+        _INTERRUPTED if interruptions.count else result["state"] not in ("success", "skipped")
+    )

@@ -1,0 +1,155 @@
+"""The whole engine in one process, on SQLite: the same coordinator, statements and supervisor."""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.cli import output
+from orchestrator.cli.local_logs import LocalLogs
+from orchestrator.coordinator.service import Coordinator
+from orchestrator.core.errors import BadInput
+from orchestrator.core.instance import Instance
+from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport, LoadWarning
+from orchestrator.core.states import TaskState
+from orchestrator.store import (
+    activation,
+    bundles,
+    cipher,
+    connections,
+    instances,
+    pools,
+    runs,
+    triggering,
+    variables,
+)
+from orchestrator.store.database import Sqlite
+from workers.agent import Agent, new_identity
+from workers.attempt import Result
+from workers.code import Code
+from workers.environments import REQUIREMENTS, Environments
+from workers.in_process import InProcessTransport
+from workers.loading import Loaded, load
+from workers.sandbox import FOREVER, Image, Sandbox
+from workers.site import Site
+
+
+class LocalEngine:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        home: Path,
+        root: Path,
+        dialect: Dialect | None,
+        slots: int,
+        install: bool,
+    ) -> None:
+        self._root, self._dialect = root, dialect
+        self._environments = (
+            Environments(home / "cache" / "environments", output.say) if install else None
+        )
+        self._python = Image().python
+        self._folder = Path(tempfile.mkdtemp(prefix="orchestrator-"))
+        self.database = Sqlite(self._folder / "run.db")
+        self.logs = LocalLogs(self.database, home / "runs")
+        code = Code(self.database, lambda code: root, lambda root: self._python)
+        keys = cipher.Cipher(cipher.new_key())
+        self._site = Site(
+            self.database,
+            keys,
+            sandbox,
+            code,
+            self.logs.url,
+            expect_dag=self._expect,
+            echo=output.say,
+        )
+        self.agent = Agent(self._site, new_identity("local", (), slots, FOREVER), self.database)
+        self._known: set[str] = set()
+        self._searching = threading.Lock()
+        self._searched_root = False
+        self._stop = threading.Event()
+        self._transport = InProcessTransport(self.agent)
+
+    def add_settings(
+        self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
+    ) -> None:
+        with self.database.transaction() as db:
+            for key, (value, description) in values.items():
+                variables.put(db, self._site.cipher, key, value, description)
+            for record in records:
+                connections.put(db, self._site.cipher, record, overwrite=True)
+
+    def load(self, target: Path) -> Loaded:
+        warnings: tuple[LoadWarning, ...] = ()
+        try:
+            if self._environments:
+                self._python = self._environments.python_for(self._root)
+        except BadInput as error:
+            message = f"{error}\nGoing on with the packages that are installed here."
+            warnings = (LoadWarning("requirements", message, REQUIREMENTS),)
+        self._searched_root |= target == self._root
+        relative = target.relative_to(self._root).as_posix()
+        loaded = load(self._site, self._root, relative, self._python, self._dialect, {})
+        loaded.report = replace(loaded.report, warnings=warnings + loaded.report.warnings)
+        return loaded
+
+    def register(self, loaded: Loaded) -> None:
+        specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)
+        with self.database.transaction() as db:
+            bundles.put_archive(db, "in place", b"")
+            bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
+            code = bundles.Code("in place", self._root.name, ".", self._dialect)
+            version = bundles.add_version(db, bundle, code, "local")
+            activation.conclude(db, version, LoadReport(specs), loaded.libraries, {})
+            for name, slots in _pools_of(specs).items():
+                pools.put(db, pools.Pool(name, max(slots, pools.sizes(db).get(name, 0)), None))
+        self._known.update(spec.dag_id for spec in specs)
+        self.agent.serve_also(task.queue for spec in specs for task in spec.tasks)
+
+    def _expect(self, dag_id: str) -> None:
+        """A task has named a DAG, which may be in another file of the root."""
+        with self._searching:
+            if dag_id not in self._known and not self._searched_root:
+                self.register(self.load(self._root))
+
+    def trigger(
+        self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
+    ) -> runs.Run:
+        with self.database.transaction(ring=True) as db:
+            return triggering.trigger(db, dag_id, None, date, conf)
+
+    def start(self) -> None:
+        self.agent.set_consuming(True)
+        self.agent.start()
+        coordinator = Coordinator(self.database, self._transport, scheduling=False)
+        threading.Thread(target=coordinator.serve, args=(self._stop,), daemon=True).start()
+
+    def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> Result:
+        """One try of one task, with no coordinator."""
+        instance = Instance(task_id, map_index, TaskState.QUEUED, token="test")
+        with self.database.transaction() as db:
+            instances.save(db, run.pk, [instance], run.info.run_after)
+        self.agent.start()
+        return self.agent.run(instance.id, "test", test_mode=True)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._transport.close()
+        self.agent.abort("interrupted")
+        self.agent.finish()
+        self.logs.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _pools_of(specs: Iterable[DagSpec]) -> dict[str, int]:
+    """Their real sizes are unknown here, so each gets the smallest that works."""
+    sizes: dict[str, int] = {}
+    for task in (task for spec in specs for task in spec.tasks if task.pool != DEFAULT_POOL):
+        sizes[task.pool] = max(task.pool_slots, sizes.get(task.pool, 1))
+    return sizes

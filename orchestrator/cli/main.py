@@ -1,0 +1,89 @@
+"""The `orchestrator` command. A command's module is imported only when it is used."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from orchestrator.core.errors import OrchestratorError, Unreachable, did_you_mean
+
+# Help is here, not in the modules, so that --help imports none of them.
+_SECTIONS = {
+    "Without servers": {
+        "run": ("local:run", "Run one DAG to its end."),
+        "check": ("local:check", "Load a file or folder, and report what is wrong."),
+    },
+    "On a cluster": {
+        "submit": ("submit:submit", "Upload a file or folder of DAGs."),
+        "dags": ("dags:dags", "List, trigger, pause, backfill, roll back."),
+        "runs": ("runs:runs", "List, show, cancel, rerun."),
+        "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test one without servers."),
+        "bundles": ("submit:bundles", "List and transfer bundles."),
+        "variables": ("variables:variables", "Set, list, import, export."),
+        "connections": ("connections:connections", "Add, list, import, export."),
+        "pools": ("capacity:pools", "Set, list, import, export."),
+        "workers": ("capacity:workers", "List and drain workers."),
+        "tokens": ("access:tokens", "Create, list, revoke."),
+        "audit": ("access:audit", "Who did what."),
+    },
+    "Services": {
+        "up": ("up:up", "Run a whole private cluster."),
+        "coordinator": ("services:coordinator", "Run a coordinator; a second one stands by."),
+        "worker": ("services:worker", "Run a worker."),
+        "server": ("services:server", "Serve the REST API and the pages."),
+        "flower": ("services:flower", "Run Flower for this cluster."),
+        "health": ("services:health", "Check this machine's coordinator or worker."),
+        "db": ("database:db", "Migrate, clean, rotate the key."),
+        "keygen": ("database:keygen", "Print a new ORCHESTRATOR_SECRET_KEY."),
+    },
+}
+_COMMANDS = {name: where for rows in _SECTIONS.values() for name, (where, _) in rows.items()}
+
+BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(f"There is no command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
+        module, _, name = _COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(f"orchestrator.cli.{module}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, rows in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, text) for name, (_, text) in rows.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OrchestratorError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(UNREACHABLE if isinstance(error, Unreachable) else BAD_INPUT)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="orchestrator")
+def orchestrator() -> None:
+    """Runs Airflow DAG files unchanged, without Airflow.
+
+    Exit codes: 0 done, 1 the run or task failed, 2 bad input, 3 a service cannot be reached.
+    """
+
+
+def main() -> None:
+    # `python -m` puts the current folder first, where a user's celery.py or workers/ may lie.
+    if not sys.flags.safe_path and sys.path[0] in ("", os.getcwd()):  # noqa: PTH109
+        sys.path.append(sys.path.pop(0))
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    orchestrator(prog_name="orchestrator")

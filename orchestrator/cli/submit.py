@@ -1,0 +1,129 @@
+"""`submit`, and `bundles`."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orchestrator.archive.pack import pack
+from orchestrator.archive.selection import files_to_submit
+from orchestrator.cli import options, output
+from orchestrator.cli.client import Client, poll
+from orchestrator.cli.client import path as route
+from orchestrator.core.errors import BadInput, Unreachable
+
+_NO_WORKER_SECONDS = 30
+_NAMED_TASKS = 8
+
+
+@click.command()
+@click.argument("path", type=options.EXISTING)
+@click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
+@click.option("--team", help="For admins: submit on behalf of this team.")
+@options.loading
+@options.as_json
+def submit(
+    path: Path,
+    name: str | None,
+    team: str | None,
+    airflow: int | None,
+    root: Path | None,
+    as_json: bool,
+) -> None:
+    """Upload a file or folder, and return once its DAGs can be triggered.
+
+    A single file takes along the modules it imports and the files it names; with --root, the
+    whole root goes. If anything fails to load, nothing changes.
+    """
+    client = Client()
+    whole_root = root is not None or path.is_dir()
+    root, target = options.root_and_target(path, root)
+    if not root.name:
+        raise BadInput("The root cannot be the top of the file system.")
+    if not (files := files_to_submit(root, target, whole_root=whole_root)):
+        raise BadInput(f"{path} holds no files to submit.")
+    name = name or re.sub(
+        r"[^\w.@+-]+", "_", target.stem if target.is_file() else target.name
+    ).lstrip(".@+-")
+    query = {"root": root.name, "target": target.relative_to(root).as_posix()}
+    response = client.request(
+        "POST",
+        route("bundles", name, "versions"),
+        params=query | {"airflow": airflow, "team": team},
+        data=pack(files, root.parent),
+        headers={"Content-Type": "application/zip"},
+    )
+    follow_submission(client, response.json(), as_json)
+
+
+def follow_submission(client: Client, submission: dict[str, Any], as_json: bool) -> None:
+    attended_at = time.monotonic()
+    for seen in poll(lambda: client.get(route("submissions", str(submission["id"])))):
+        if seen["state"] != "loading":
+            break
+        attended_at = time.monotonic() if seen["workers"] else attended_at
+        if time.monotonic() - attended_at > _NO_WORKER_SECONDS:
+            raise Unreachable(
+                "No worker is running. The first one to start will load the submission."
+            )
+    output.print_problems(seen["errors"], seen["warnings"])
+    if as_json:
+        output.print_json(seen)
+    title = f"{seen['team']}/{seen['bundle']}"
+    if seen["state"] == "rejected":
+        raise BadInput(f"{title} did not load, so nothing has changed.")
+    if seen["state"] == "superseded":
+        raise BadInput(f"A later submission of {title} was accepted first, and stays.")
+    if as_json:
+        return
+    if seen["state"] == "unchanged":
+        click.echo(f"{title} is unchanged.")
+        return
+    click.echo(f"{title} is now at version {seen['version']}.")
+    rows = (
+        (c["dag_id"], _CHANGES.get(c["change"], c["change"]), _tasks(c)) for c in seen["changes"]
+    )
+    output.print_table(("dag", "change", "tasks"), rows)
+
+
+_CHANGES = {"same": "same graph"}
+
+
+def _tasks(change: dict[str, Any]) -> str:
+    parts = []
+    for how in ("added", "changed", "removed"):
+        if names := change[f"tasks_{how}"]:
+            more = f" and {len(names) - _NAMED_TASKS} more" if len(names) > _NAMED_TASKS else ""
+            label = "" if how == change["change"] != "changed" else f"{how} "
+            parts.append(f"{label}{', '.join(names[:_NAMED_TASKS])}{more}")
+    return "; ".join(parts)
+
+
+def split_bundle(text: str) -> tuple[str, str]:
+    team, _, name = text.partition("/")
+    if not (team and name):
+        raise BadInput(f"Name the bundle as TEAM/NAME, not {text!r}.")
+    return team, name
+
+
+@click.group()
+def bundles() -> None:
+    """What `submit` has uploaded. A bundle belongs to a team, and a DAG id to one bundle."""
+
+
+@bundles.command("list")
+@options.as_json
+def list_bundles(as_json: bool) -> None:
+    """List bundles, with their DAGs."""
+    output.print_records(Client().list("/bundles"), as_json, "team", "name", "version", "dags")
+
+
+@bundles.command()
+@click.argument("bundle", metavar="TEAM/NAME")
+@click.argument("new_team")
+def transfer(bundle: str, new_team: str) -> None:
+    """Give a bundle to another team."""
+    Client().call("POST", route("bundles", *split_bundle(bundle), "transfer"), {"team": new_team})
+    click.echo(f"{bundle} belongs to {new_team} now.")

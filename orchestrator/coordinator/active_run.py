@@ -1,0 +1,62 @@
+"""A run that the coordinator holds in memory."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestrator.core.admission import Demands, demands_of
+from orchestrator.core.graph import Graph
+from orchestrator.core.instance import Instance
+from orchestrator.core.retries import after, wakes_at
+from orchestrator.core.run_machine import RunMachine
+from orchestrator.core.states import RunState
+from orchestrator.core.transport import Message
+from orchestrator.store import instances
+from orchestrator.store.runs import Run
+
+
+class ActiveRun:
+    def __init__(self, run: Run, graph: Graph, stored: list[Instance]) -> None:
+        self.row = run
+        self.pk, self.info, self.graph = run.pk, run.info, graph
+        self.by_id = {instance.id: instance for instance in stored}
+        # One that is not running is here only until the processes of its attempts are gone.
+        self.machine = (
+            RunMachine(graph, run.info.logical_date, run.info.run_type, stored)
+            if run.info.state is RunState.RUNNING
+            else None
+        )
+        self.held: set[Instance] = set()
+        self.offered: set[Instance] = set()
+        self.gated: list[Instance] = []
+        self._demands: dict[str, Demands] = {}
+
+    def demands(self, task_id: str) -> Demands:
+        if task_id not in self._demands:
+            task = self.graph.tasks.get(task_id)
+            self._demands[task_id] = demands_of(self.graph.spec, task, self.pk) if task else ()
+        return self._demands[task_id]
+
+    def deadline(self) -> datetime | None:
+        timeout = self.graph.spec.run_timeout
+        if self.machine is None or timeout is None or self.info.started_at is None:
+            return None
+        return after(self.info.started_at, timeout)
+
+    def wakes_at(self, instance: Instance) -> datetime:
+        return wakes_at(self.info, self.graph.tasks[instance.task_id], instance)
+
+    def message(self, instance: Instance) -> Message:
+        return Message(
+            instance.id,
+            instance.token or "",
+            self.graph.tasks[instance.task_id].queue,
+            f"{self.info.dag_id}.{instance.task_id}",
+            f"{instance.name} in {self.info.run_id}",
+        )
+
+    def save(self, db: sa.Connection, now: datetime) -> bool:
+        changed = self.machine.take_changed() if self.machine else []
+        instances.save(db, self.pk, changed, now)
+        self.by_id.update((instance.id, instance) for instance in changed)
+        return bool(changed)

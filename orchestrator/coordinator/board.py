@@ -1,0 +1,116 @@
+"""The active runs, and where each of their tasks waits: for a slot, a time or a worker.
+
+All of it mirrors the database. After a transaction that failed, or may have, it is thrown away.
+"""
+
+import heapq
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import count
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.faults import blame
+from orchestrator.coordinator.unclaimed import Unclaimed
+from orchestrator.core.admission import Admission
+from orchestrator.core.instance import Instance
+from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
+from orchestrator.store import instances, runs
+from orchestrator.store.graphs import Graphs
+
+
+class Board:
+    def __init__(self) -> None:
+        self.graphs = Graphs()
+        self.admission: Admission[Instance] = Admission()
+        self.unclaimed = Unclaimed()
+        self.runs: dict[int, ActiveRun] = {}
+        self.running: defaultdict[str, set[ActiveRun]] = defaultdict(set)  # by DAG id
+        self.touched: dict[ActiveRun, None] = {}
+        self._alarms: list[tuple[datetime, int, int, Instance]] = []
+        self._order = count()
+
+    def load(self, db: sa.Connection, pk: int) -> ActiveRun:
+        """Read a run, in place of whatever was known of it."""
+        self.drop(pk)
+        row = runs.by_pk(db, pk)
+        stored = [instances.to_instance(instance) for instance in instances.of_run(db, pk)]
+        run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
+        if row.info.state is RunState.RUNNING:
+            self.running[row.info.dag_id].add(run)
+        for instance in stored:
+            self.place(run, instance)
+            if instance.state is TaskState.QUEUED:
+                self.unclaimed.add(run.message(instance))
+        self.touched[run] = None
+        return run
+
+    def drop(self, pk: int) -> None:
+        if run := self.runs.pop(pk, None):
+            self.admission.forget(pk)
+            self.touched.pop(run, None)
+            self.running[run.info.dag_id].discard(run)
+
+    def sync(self, run: ActiveRun, row: instances.Row) -> bool:
+        """Take in what an attempt stored. True if the state is news."""
+        instance = run.by_id[row.id]
+        news: bool = instance.state is not row.state
+        instances.refresh(instance, row)
+        if run.machine and instance.task_id in run.graph.tasks:
+            run.machine.observe(instance, row.state)
+        else:
+            instance.state = row.state
+        if row.state is not TaskState.QUEUED:
+            self.unclaimed.claimed(row.id)
+        self.place(run, instance)
+        self.touched[run] = None
+        return news
+
+    def place(self, run: ActiveRun, instance: Instance) -> None:
+        """Put an instance where its state says. Safe to repeat."""
+        if instance.held or instance.state in IN_FLIGHT_STATES:
+            run.held.add(instance)
+            self.admission.occupy(run.pk, instance, run.demands(instance.task_id))
+            return
+        run.held.discard(instance)
+        self.admission.release(run.pk, instance)
+        if run.machine is None:
+            return
+        if instance.state in SLEEPING_STATES:
+            alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)
+            heapq.heappush(self._alarms, alarm)
+        elif instance.state is TaskState.SCHEDULED and instance not in run.offered:
+            run.offered.add(instance)
+            task = run.graph.tasks[instance.task_id]
+            demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
+            self.admission.offer(run.pk, instance, demands, weight, task.priority_weight)
+
+    def next_alarm(self) -> datetime | None:
+        return self._alarms[0][0] if self._alarms else None
+
+    def wake_sleepers(self, now: datetime) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            _, _, pk, instance = heapq.heappop(self._alarms)
+            run = self.runs.get(pk)
+            if not (run and run.machine and run.by_id.get(instance.id) is instance):
+                continue
+            with blame(run_pk=pk):
+                if instance.state in SLEEPING_STATES and run.wakes_at(instance) <= now:
+                    run.machine.put(instance, TaskState.SCHEDULED)
+                    self.place(run, instance)
+                    self.touched[run] = None
+
+    def admit(self) -> Iterator[tuple[ActiveRun, Instance]]:
+        """Queue whatever fits."""
+        for pk, instance in self.admission.admit():
+            run = self.runs[pk]
+            assert run.machine is not None
+            run.offered.discard(instance)
+            run.held.add(instance)
+            instance.token = secrets.token_hex(8)
+            run.machine.put(instance, TaskState.QUEUED)
+            self.touched[run] = None
+            yield run, instance

@@ -1,0 +1,173 @@
+"""One step of the coordinator: take in what happened, decide what follows, store it."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator import recovery
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.board import Board
+from orchestrator.coordinator.faults import Fault, blame
+from orchestrator.coordinator.gates import check_gates
+from orchestrator.coordinator.interventions import Intervening
+from orchestrator.coordinator.lifecycle import Lifecycle
+from orchestrator.core.admission import cluster_sizes
+from orchestrator.core.liveness import Liveness
+from orchestrator.core.states import TaskState
+from orchestrator.core.transport import JOBS, Beats, Outbox
+from orchestrator.store import commands, events, instances, jobs, pools, runs, workers
+from orchestrator.store.events import Event, Kind
+
+UPKEEP_SECONDS = 1.0
+
+
+class Engine:
+    """Its memory is good only while every step commits. Make a new one after one that did not."""
+
+    def __init__(self, liveness: Liveness, *, scheduling: bool = True) -> None:
+        self._liveness = liveness
+        self._board = Board()
+        self._lifecycle = Lifecycle(self._board, scheduling)
+        self._loaded = False
+        self._more = False
+        self._next_upkeep = 0.0
+        self._stirred: set[str] = set()  # DAGs in which a gate may have opened
+
+    def step(self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None) -> Outbox:
+        """`now` is the database's time, and `clock` this process's monotonic one."""
+        outbox = Outbox()
+        if not self._loaded:
+            self._load(db)
+        batch = events.drain(db)
+        self._more = len(batch) == events.BATCH
+        by_kind: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in batch:
+            by_kind[event.kind].append(event)
+
+        for event in by_kind[Kind.COMMAND]:
+            self._obey(db, event.subject, now, outbox)
+        self._take_outcomes(db, by_kind[Kind.TASK], by_kind[Kind.TASK_DIED], now, outbox)
+        self._lifecycle.to_start.update(event.dag_id for event in by_kind[Kind.RUN_QUEUED])
+        self._lifecycle.to_plan.update(e.dag_id for e in by_kind[Kind.DAG] + by_kind[Kind.ASSET])
+        if clock >= self._next_upkeep:
+            self._next_upkeep = clock + UPKEEP_SECONDS
+            self._upkeep(db, now, clock, beats, outbox)
+        elif by_kind[Kind.CAPACITY]:
+            self._count_slots(db)
+        self._lifecycle.begin_runs(db, now)
+        self._board.wake_sleepers(now)
+        self._advance(db, now, outbox)
+        return outbox
+
+    def rest(self, now: datetime, clock: float) -> float:
+        """How many seconds the next step can wait, if nothing rings."""
+        if self._more or self._stirred or self._lifecycle.has_work():
+            return 0
+        alarms = (self._board.next_alarm(), self._lifecycle.next_alarm())
+        until = [(alarm - now).total_seconds() for alarm in alarms if alarm]
+        return max(0, min([self._next_upkeep - clock, *until]))
+
+    def _load(self, db: sa.Connection) -> None:
+        running = runs.running_pks(db)
+        for pk in sorted(running | instances.runs_with_claims(db)):
+            try:
+                with blame(run_pk=pk):
+                    self._board.load(db, pk)
+            except Fault:
+                if pk in running:  # else it has been contained, and its attempts are dying
+                    raise
+        self._lifecycle.recover(db)
+        self._loaded = True
+
+    def _obey(self, db: sa.Connection, command_id: int, now: datetime, outbox: Outbox) -> None:
+        with blame(command_id=command_id):
+            if command := commands.pending(db, command_id):
+                change = Intervening(db, self._board, command.run_pk, now, outbox)
+                commands.set_result(db, command_id, change.apply(command.body, command.actor))
+                self._lifecycle.room_changed(change.run.info.dag_id)
+                self._stirred.add(change.run.info.dag_id)
+
+    def _take_outcomes(
+        self,
+        db: sa.Connection,
+        ended: list[Event],
+        died: list[Event],
+        now: datetime,
+        outbox: Outbox,
+    ) -> None:
+        unmourned = {event.subject for event in died}
+        failing: dict[int, str] = {}
+        for row in instances.read(db, unmourned.union(event.subject for event in ended)):
+            if (run := self._board.runs.get(row.run_pk)) is None:
+                continue
+            with blame(run_pk=run.pk):
+                news = self._board.sync(run, row)
+                if self._gated_in(run.info.dag_id):
+                    self._stirred.add(run.info.dag_id)
+                if row.state is TaskState.FAILED and news and run.graph.spec.fail_fast:
+                    failing[run.pk] = run.by_id[row.id].name
+                if row.id in unmourned:
+                    self._mourn(db, run, row, outbox)
+        for pk, culprit in failing.items():
+            with blame(run_pk=pk):
+                Intervening(db, self._board, pk, now, outbox).fail_fast(culprit)
+
+    def _mourn(self, db: sa.Connection, run: ActiveRun, row: instances.Row, outbox: Outbox) -> None:
+        """Have a worker run the callbacks that a dead attempt could not."""
+        task = run.graph.tasks.get(row.task_id)
+        failed = row.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) and row.token is not None
+        if failed and task and task.reports_failure:
+            owed = jobs.RunCallbacks(
+                run.pk, run.row.dag_version_id, run.info, row.reason, instances.to_info(row), row.id
+            )
+            jobs.add(db, owed)
+            outbox.bells.add(JOBS)
+
+    def _count_slots(self, db: sa.Connection) -> list[workers.Worker]:
+        roster = workers.list_all(db)
+        self._board.admission.sizes = cluster_sizes((w.capacity for w in roster), pools.sizes(db))
+        return roster
+
+    def _upkeep(
+        self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None, outbox: Outbox
+    ) -> None:
+        roster = self._count_slots(db)
+        recovery.give_up_silent_workers(db, self._liveness, roster, beats, clock, outbox)
+        self._more |= recovery.reap_orphans(db, outbox)
+        recovery.republish(db, self._board.unclaimed, roster, clock, outbox)
+        self._lifecycle.look_ahead(db, now + timedelta(seconds=2 * UPKEEP_SECONDS))
+        self._lifecycle.enforce_timeouts(db, now, outbox)
+
+    def _gated_in(self, dag_id: str) -> list[ActiveRun]:
+        return [run for run in self._board.running.get(dag_id, ()) if run.gated]
+
+    def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        board = self._board
+        stirred, self._stirred = self._stirred, set()
+        recheck = {run for dag_id in stirred for run in self._gated_in(dag_id)}
+        board.touched.update(dict.fromkeys(recheck))
+        for run in list(board.touched):
+            with blame(run_pk=run.pk):
+                self._offer_ready(db, run, recheck=run in recheck)
+        queued = list(board.admit())
+        touched, board.touched = board.touched, {}
+        for run in touched:
+            with blame(run_pk=run.pk):
+                # Gates read the database, so they see this only in the next step.
+                if run.save(db, now) and self._gated_in(run.info.dag_id):
+                    self._stirred.add(run.info.dag_id)
+                self._lifecycle.end_if_done(db, run, outbox)
+        for run, instance in queued:
+            outbox.messages.append(message := run.message(instance))
+            board.unclaimed.add(message)
+
+    def _offer_ready(self, db: sa.Connection, run: ActiveRun, *, recheck: bool) -> None:
+        if run.machine is None:
+            return
+        while (gated := run.machine.take_gated()) or recheck:
+            run.gated += gated
+            check_gates(db, run)
+            recheck = False
+        for instance in run.machine.take_ready():
+            self._board.place(run, instance)

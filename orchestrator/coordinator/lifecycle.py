@@ -1,0 +1,123 @@
+"""The beginning and the end of runs."""
+
+import logging
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator import schedules
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.board import Board
+from orchestrator.coordinator.faults import blame
+from orchestrator.coordinator.interventions import Intervening
+from orchestrator.core.states import RunState
+from orchestrator.core.transport import JOBS, Outbox
+from orchestrator.store import assets, dags, jobs, runs
+
+log = logging.getLogger(__name__)
+
+# Keeps a step short when many DAGs are due at once, so that hand-offs go on in between.
+_DAGS_PER_STEP = 50
+
+
+class Lifecycle:
+    def __init__(self, board: Board, scheduling: bool) -> None:
+        self._board = board
+        self._scheduling = scheduling
+        self.to_plan: set[str] = set()  # DAGs that may be due a new run
+        self.to_start: set[str] = set()  # DAGs that may have a queued run and room for it
+        self._due: dict[str, datetime] = {}
+        self._full: set[str] = set()  # due, but at max_active_runs
+
+    def recover(self, db: sa.Connection) -> None:
+        self.to_start |= runs.dags_with_queued(db)
+        self.to_plan |= assets.dags_with_waiting(db)
+
+    def room_changed(self, dag_id: str) -> None:
+        self.to_start.add(dag_id)
+        self.to_plan.add(dag_id)
+
+    def has_work(self) -> bool:
+        return bool(self.to_plan or self.to_start)
+
+    def next_alarm(self) -> datetime | None:
+        return min(self._due.values(), default=None)
+
+    def look_ahead(self, db: sa.Connection, until: datetime) -> None:
+        if self._scheduling:
+            self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
+
+    def begin_runs(self, db: sa.Connection, now: datetime) -> None:
+        for dag_id in [dag_id for dag_id, at in self._due.items() if at <= now]:
+            del self._due[dag_id]
+            self.to_plan.add(dag_id)
+        if not self._scheduling:
+            self.to_plan.clear()
+        for dag_id in _take_some(self.to_plan):
+            self._plan(db, dag_id, now)
+        for dag_id in _take_some(self.to_start):
+            self._start(db, dag_id)
+
+    def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
+        self._full.discard(dag_id)
+        with blame(dag_id=dag_id):
+            if dag := dags.to_schedule(db, dag_id):
+                spec = self._board.graphs.get(db, dag.dag_version_id).spec
+                if schedules.make_due_runs(db, dag, spec, now):
+                    self._full.add(dag_id)
+                self.to_start.add(dag_id)
+
+    def _start(self, db: sa.Connection, dag_id: str) -> None:
+        while queued := runs.first_queued(db, dag_id):
+            pk, current_version = queued
+            with blame(run_pk=pk):
+                most = self._board.graphs.get(db, current_version).spec.max_active_runs
+                if len(self._board.running[dag_id]) >= most:
+                    return
+                runs.set_state(db, pk, RunState.RUNNING)
+                self._board.load(db, pk)
+
+    def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        for run in list(self._board.runs.values()):
+            with blame(run_pk=run.pk):
+                if (deadline := run.deadline()) and deadline <= now:
+                    reason = (
+                        f"the run passed its dagrun_timeout of {run.graph.spec.run_timeout:g} s"
+                    )
+                    Intervening(db, self._board, run.pk, now, outbox).time_out(reason)
+                    self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
+
+    def end_if_done(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
+        if run.held:
+            return
+        if run.machine is None:
+            self._board.drop(run.pk)
+        elif state := run.machine.result():
+            runs.set_state(db, run.pk, state, run.machine.summary())
+            self._board.drop(run.pk)
+            reason = "task_failure" if state is RunState.FAILED else "success"
+            self._after_end(db, run, state, reason, outbox)
+
+    def _after_end(
+        self, db: sa.Connection, run: ActiveRun, state: RunState, reason: str, outbox: Outbox
+    ) -> None:
+        """`reason` is what the DAG's callbacks are told, in Airflow's words."""
+        spec = run.graph.spec
+        log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
+        self.room_changed(spec.dag_id)
+        failed = state is RunState.FAILED
+        if spec.has_failure_callback if failed else spec.has_success_callback:
+            info = runs.by_pk(db, run.pk).info
+            jobs.add(db, jobs.RunCallbacks(run.pk, run.row.dag_version_id, info, reason))
+            outbox.bells.add(JOBS)
+        most = spec.max_consecutive_failed_runs
+        if failed and most and runs.latest_states(db, spec.dag_id, most) == [state] * most:
+            dags.set_paused(
+                db, spec.dag_id, True, f"It was paused after {most} failed runs in a row."
+            )
+
+
+def _take_some(dag_ids: set[str]) -> list[str]:
+    some = sorted(dag_ids)[:_DAGS_PER_STEP]
+    dag_ids.difference_update(some)
+    return some

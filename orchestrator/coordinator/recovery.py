@@ -1,0 +1,60 @@
+"""Finding workers and messages that were lost."""
+
+import logging
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator.unclaimed import Unclaimed
+from orchestrator.core.liveness import Liveness, Pulse
+from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.core.states import TaskState
+from orchestrator.core.transport import JOBS, Beats, Outbox
+from orchestrator.store import attempts, instances, jobs, logs, workers
+
+log = logging.getLogger(__name__)
+
+
+def give_up_silent_workers(
+    db: sa.Connection,
+    liveness: Liveness,
+    roster: list[workers.Worker],
+    beats: Beats | None,
+    now: float,
+    outbox: Outbox,
+) -> None:
+    pulses = [Pulse(worker.id, worker.beats, worker.lease_seconds) for worker in roster]
+    for pulse in liveness.lost(now, pulses, beats):
+        log.warning("Worker %s was silent for %g s.", pulse.worker_id, pulse.lease_seconds)
+        workers.remove(db, pulse.worker_id, unless_beyond=pulse.beats)
+        outbox.gone_workers.append(pulse.worker_id)
+
+
+def reap_orphans(db: sa.Connection, outbox: Outbox) -> bool:
+    """End what workers that are gone still hold. Their guards have killed it by now."""
+    orphans = attempts.orphans(db)
+    for claim in orphans:
+        reason = f"worker lost: {claim.task.worker} stopped answering"
+        if attempts.end(db, claim, Outcome(Ending.FAILED, reason), died=True):
+            logs.append(db, claim.writer, {logs.LAST_POSITION: f"\n--- {reason} ---\n".encode()})
+            if claim.message_id:
+                outbox.lost[claim.message_id] = reason
+    if jobs.free_orphans(db):
+        outbox.bells.add(JOBS)
+    return bool(orphans)
+
+
+def republish(
+    db: sa.Connection,
+    unclaimed: Unclaimed,
+    roster: list[workers.Worker],
+    now: float,
+    outbox: Outbox,
+) -> None:
+    overdue = unclaimed.overdue(now)
+    queued = {row.id for row in instances.read(db, overdue) if row.state is TaskState.QUEUED}
+    for instance_id in set(overdue) - queued:
+        unclaimed.claimed(instance_id)
+    idle = {q for worker in roster if worker.busy < worker.capacity.slots for q in worker.queues}
+    if again := unclaimed.resend((key for key in overdue if key in queued), idle, now):
+        log.info("Publishing %d unclaimed messages again.", len(again))
+        outbox.messages += again

@@ -1,0 +1,53 @@
+"""Making the runs that a timetable or an asset calls for."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestrator.core import timetables
+from orchestrator.core.assets import is_met, keys_of
+from orchestrator.core.inputs import run_id_for
+from orchestrator.core.schedule_spec import Continuous, Interval, PlannedRun, Schedule
+from orchestrator.core.spec import DagSpec
+from orchestrator.core.states import RunType
+from orchestrator.store import assets, dags, runs
+
+_MOST_AT_ONCE = 200
+
+
+def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
+    """As many as `max_active_runs` has room for. True if more are due, and wait for room."""
+    most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
+    room = 0 if dag.paused else most - runs.count_open(db, dag.dag_id)
+    if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):
+        room -= 1
+    last = dag.last_interval
+    plan = timetables.next_run(spec.schedule, last, now)
+    for _ in range(_MOST_AT_ONCE):
+        if room <= 0 or plan is None or plan.run_after > now:
+            break
+        # A backfill, or a person, may have run this date already.
+        if not runs.logical_dates(db, dag.dag_id, plan.logical_date, plan.logical_date):
+            run_id = run_id_for(RunType.SCHEDULED, plan.logical_date)
+            runs.create(db, dag.dag_id, dag.dag_version_id, run_id, RunType.SCHEDULED, plan)
+            room -= 1
+        last = plan.interval
+        plan = timetables.next_run(spec.schedule, last, now)
+    if (last, plan and plan.run_after) != (dag.last_interval, dag.next_run_at):
+        dags.set_next_run(db, dag.dag_id, last, plan)
+    return room <= 0 and plan is not None and plan.run_after <= now
+
+
+def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:
+    waiting = assets.waiting(db, dag.dag_id)
+    keys = {key for event in waiting.values() for key in keys_of(event.update)}
+    if not waiting or schedule.assets is None or not is_met(schedule.assets, keys):
+        return False
+    sources = [event.source for event in waiting.values()]
+    span = Interval(min(s.interval_start for s in sources), max(s.interval_end for s in sources))
+    run_id = run_id_for(RunType.ASSET_TRIGGERED, now)
+    plan = PlannedRun(now, span, now)
+    pk = runs.create(db, dag.dag_id, dag.dag_version_id, run_id, RunType.ASSET_TRIGGERED, plan)
+    if pk is not None:
+        assets.attach(db, dag.dag_id, waiting, pk)
+    return pk is not None

@@ -1,0 +1,117 @@
+"""The coordinator's loop: lead or stand by, step, send, and wait for the next event."""
+
+import logging
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from orchestrator.coordinator import faults
+from orchestrator.coordinator.engine import UPKEEP_SECONDS, Engine
+from orchestrator.core.errors import Unreachable
+from orchestrator.core.liveness import Liveness
+from orchestrator.core.transport import Transport
+from orchestrator.store import leadership
+from orchestrator.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+
+
+class _Deposed(Exception):
+    pass
+
+
+class Coordinator:
+    def __init__(
+        self,
+        database: Database,
+        transport: Transport,
+        *,
+        scheduling: bool = True,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._database, self._transport = database, transport
+        self._scheduling, self._clock = scheduling, clock
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+        self._epoch: int | None = None
+        self._liveness = Liveness()
+        self._engine: Engine | None = None
+        self._fault: faults.Fault | None = None
+        self._complaint = ""
+
+    def serve(self, stop: threading.Event, pulse: Callable[[], None] = lambda: None) -> None:
+        with closing(self._database.listen()) as listener:
+            while not stop.is_set():
+                rest = self.turn()
+                pulse()
+                if self._engine is None:
+                    stop.wait(rest)
+                else:
+                    listener.wait(rest)
+        if self._epoch is not None:
+            with suppress(Unreachable), self._database.connect() as db:
+                leadership.resign(db, self._epoch)
+
+    def turn(self) -> float:
+        """Do what there is to do. Returns how many seconds the next turn can wait."""
+        # Whatever goes wrong, memory may now differ from the database.
+        engine, self._engine = self._engine, None
+        try:
+            if self._epoch is None and not self._take_over():
+                return _RETRY_SECONDS
+            engine = engine or Engine(self._liveness, scheduling=self._scheduling)
+            rest = self._step(engine)
+        except faults.Fault as fault:
+            self._fault = fault
+            return 0
+        except _Deposed:
+            log.warning("Another coordinator leads now. Standing by.")
+            self._epoch = self._fault = None
+        except Unreachable as error:
+            self._liveness = Liveness()
+            self._complain(str(error))
+        except Exception:
+            log.exception("A step failed. Starting again from what is stored.")
+        else:
+            self._engine, self._complaint = engine, ""
+            return rest
+        return _RETRY_SECONDS
+
+    def _take_over(self) -> bool:
+        with self._database.transaction() as db:
+            epoch = leadership.acquire(db, self.name)
+        self._epoch, self._liveness = epoch, Liveness()
+        if epoch is None:
+            self._complain("Another coordinator leads. Standing by.", logging.INFO)
+        else:
+            log.info("Leading, as %s.", self.name)
+        return epoch is not None
+
+    def _step(self, engine: Engine) -> float:
+        assert self._epoch is not None
+        if self._fault:
+            with self._database.transaction() as db:
+                if leadership.renew(db, self._epoch) is None:
+                    raise _Deposed
+                faults.contain(db, self._fault)
+            self._fault = None
+        with self._database.transaction() as db:
+            if (now := leadership.renew(db, self._epoch)) is None:
+                raise _Deposed
+            began = self._clock()
+            outbox = engine.step(db, now, began, self._transport.beats())
+            if self._clock() - began > UPKEEP_SECONDS:
+                leadership.renew(db, self._epoch)
+        if outbox:
+            self._transport.send(outbox)
+        return max(0, engine.rest(now, began) - (self._clock() - began))
+
+    def _complain(self, text: str, level: int = logging.WARNING) -> None:
+        if text != self._complaint:
+            log.log(level, "%s", text)
+        self._complaint = text

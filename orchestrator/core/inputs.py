@@ -1,0 +1,87 @@
+"""Checks on what people type or send: ids, dates and conf."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from orchestrator.core import limits
+from orchestrator.core.errors import BadInput, TooLarge
+from orchestrator.core.states import RunType
+
+_NAME = re.compile(r"\w[\w.@+-]*")
+_RUN_ID = re.compile(r"[\w.~:+-]+")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)")
+
+
+def run_id_for(run_type: RunType, moment: datetime) -> str:
+    return f"{run_type}__{moment.astimezone(UTC).isoformat()}"
+
+
+def check_run_id(run_id: str) -> str:
+    if not _RUN_ID.fullmatch(run_id) or not run_id.strip(".") or len(run_id) > limits.ID_LENGTH:
+        raise BadInput(
+            f"The run id {run_id[:60]!r} must be 1 to {limits.ID_LENGTH} letters, digits or _.~:+-"
+        )
+    for run_type in RunType:
+        if run_type is not RunType.MANUAL and run_id.startswith(f"{run_type}__"):
+            raise BadInput(f"Run ids that start with '{run_type}__' are kept for such runs.")
+    return run_id
+
+
+def check_name(what: str, name: str) -> str:
+    if not _NAME.fullmatch(name) or len(name) > limits.ID_LENGTH:
+        raise BadInput(
+            f"The {what} {name[:60]!r} must be 1 to {limits.ID_LENGTH} letters, digits or _.@+-, "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def check_key(what: str, key: str) -> str:
+    if not key.strip() or not key.isprintable() or len(key) > limits.ID_LENGTH:
+        raise BadInput(f"A {what} must be 1 to {limits.ID_LENGTH} printable characters.")
+    return key
+
+
+def parse_moment(text: str) -> datetime:
+    """ISO 8601, in UTC unless it has an offset. The year comes first, so nothing is ambiguous."""
+    spelled = text.strip().upper().removesuffix(" UTC")
+    if day := _YEAR_FIRST.match(spelled):
+        spelled = "{}-{:0>2}-{:0>2}".format(*day.groups()) + spelled[day.end() :]
+    try:
+        moment = datetime.fromisoformat(spelled)
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"{text[:60]!r} is not a date. Write it as 2024-03-05 or 2024-03-05T06:30:00+01:00."
+        ) from None
+
+
+def parse_conf(text: str) -> dict[str, Any]:
+    try:
+        conf = json.loads(text)
+    except RecursionError:
+        raise TooLarge(f"The conf is nested more than {limits.JSON_DEPTH} deep.") from None
+    except ValueError as error:
+        raise BadInput(f"The conf is not JSON: {error}.") from None
+    if not isinstance(conf, dict):
+        raise BadInput('The conf must be a JSON object, such as {"limit": 10}.')
+    return conf
+
+
+def conf_text(conf: Mapping[str, Any]) -> str:
+    level: list[Any] = [conf]
+    for _ in range(limits.JSON_DEPTH):
+        inner = (v.values() if isinstance(v, Mapping) else v for v in level)
+        level = [v for values in inner for v in values if isinstance(v, Mapping | list)]
+    if level:
+        raise TooLarge(f"The conf is nested more than {limits.JSON_DEPTH} deep.")
+    try:
+        text = json.dumps(conf, allow_nan=False)
+    except ValueError:
+        raise BadInput("The conf is not JSON: it holds NaN or an infinite number.") from None
+    if len(text) > limits.CONF_BYTES:
+        raise TooLarge(f"The conf is larger than {limits.CONF_BYTES // limits.MB} MB.")
+    return text

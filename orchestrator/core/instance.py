@@ -1,0 +1,48 @@
+"""One task in one run, at one map index."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.states import TaskState
+
+_PAST_TENSE = {
+    TaskState.SUCCESS: "succeeded",
+    TaskState.FAILED: "failed",
+    TaskState.SKIPPED: "was skipped",
+    TaskState.UPSTREAM_FAILED: "could not run after a failure",
+    TaskState.REMOVED: "was removed",
+}
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    task_id: str
+    map_index: int = UNMAPPED
+    state: TaskState = TaskState.PENDING
+    tries: int = 0
+    max_tries: int = 0
+    reason: str | None = None  # why it is in this state
+    cause: str | None = None  # the task to ask next, if the reason lies with another
+    length: int | None = None  # `Outcome.length`
+    skips: tuple[str, ...] = ()  # `Outcome.skip`
+    reschedules: int = 0
+    delay: float = 0  # until the next poke
+    ended_at: datetime | None = None
+
+    id: int = 0  # its row, once it has one
+    token: str | None = None  # what a message needs to claim it, and an attempt to report
+    held: bool = False  # a process of it may be alive, so no other may start
+
+    @property
+    def name(self) -> str:
+        return instance_name(self.task_id, self.map_index)
+
+    @property
+    def history(self) -> str:
+        """For a sentence: "load[2] failed"."""
+        return f"{self.name} {_PAST_TENSE.get(self.state, 'has not ended')}"
+
+
+def instance_name(task_id: str, map_index: int) -> str:
+    return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"

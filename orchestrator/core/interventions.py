@@ -1,0 +1,177 @@
+"""What clear, mark and cancel do to a run's instances. A new `RunMachine` works out the rest."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from orchestrator.core.errors import NotFound
+from orchestrator.core.graph import Graph
+from orchestrator.core.instance import Instance, instance_name
+from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
+
+# The `cause` of a task that was skipped because its whole run was stopped.
+RUN_STOPPED = "(run)"
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    name: str | None = None  # a task or a group; None for the whole run
+    map_index: int | None = None
+    downstream: bool = False
+    only_failed: bool = False
+
+
+class Clear(Struct, frozen=True, tag=True):
+    selection: Selection = Selection()
+    dag_version: int | None = None  # move the run to this version of the code
+
+
+class Mark(Struct, frozen=True, tag=True):
+    selection: Selection
+    state: TaskState
+
+
+class Cancel(Struct, frozen=True, tag=True):
+    pass
+
+
+Intervention = Clear | Mark | Cancel
+
+
+def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
+    instances = [i for i in instances if i.state is not TaskState.REMOVED]
+    if selection.name is not None:
+        named = set(graph.members(selection.name))
+        index = selection.map_index
+        if index is not None and not any(
+            i.task_id in named and i.map_index == index for i in instances
+        ):
+            raise NotFound(f"{selection.name!r} has no map index {index} in this run.")
+        scopes = {graph.tasks[task_id].mapped_by for task_id in named} - {None}
+        tasks = named | graph.descendants(named) if selection.downstream else named
+
+        def is_chosen(instance: Instance) -> bool:
+            if instance.task_id not in tasks:
+                return False
+            in_scope = graph.tasks[instance.task_id].mapped_by in scopes
+            return index is None or not in_scope or instance.map_index in (index, UNMAPPED)
+
+        instances = list(filter(is_chosen, instances))
+    if selection.only_failed:
+        return [i for i in instances if i.state in FAILED_STATES or i.cause == RUN_STOPPED]
+    return instances
+
+
+def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
+    """The selection, with the setups that it needs again and the teardowns that follow those."""
+    chosen = select(graph, instances, selection)
+    tasks = {instance.task_id for instance in chosen}
+    setups = {setup for task_id in tasks for setup in graph.setups_above.get(task_id, ())}
+    setups |= {task_id for task_id in tasks & graph.tasks.keys() if graph.tasks[task_id].is_setup}
+    teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
+    extra = (setups | teardowns) - tasks
+    return chosen + [i for i in instances if i.task_id in extra and i.state != TaskState.REMOVED]
+
+
+def touched(graph: Graph, instances: list[Instance], command: Intervention) -> list[Instance]:
+    """The instances that a command would change itself."""
+    match command:
+        case Clear(selection):
+            return to_clear(graph, instances, selection)
+        case Mark(selection, state):
+            return [i for i in select(graph, instances, selection) if i.state is not state]
+        case Cancel():
+            return unfinished(instances)
+
+
+def describe(command: Intervention) -> str | None:
+    if isinstance(command, Cancel):
+        return None
+    chosen = command.selection
+    index = UNMAPPED if chosen.map_index is None else chosen.map_index
+    parts = {
+        instance_name(chosen.name or "all tasks", index): True,
+        "with downstream": chosen.downstream,
+        "only failed": chosen.only_failed,
+        "on the newest code": isinstance(command, Clear) and command.dag_version,
+    }
+    words = [part for part, applies in parts.items() if applies]
+    return ", ".join([*words, f"as {command.state}"] if isinstance(command, Mark) else words)
+
+
+def to_reconsider(
+    graph: Graph, instances: list[Instance], marked: list[Instance]
+) -> list[Instance]:
+    """What never ran because of the state that a mark replaces."""
+    below = graph.descendants({instance.task_id for instance in marked})
+    chosen = set(marked)
+    return [
+        instance
+        for instance in instances
+        if instance.task_id in below and instance.cause is not None and instance not in chosen
+    ]
+
+
+def reset(instance: Instance, graph: Graph) -> None:
+    """Back to undecided, with a fresh allowance of retries."""
+    _revoke(instance, TaskState.PENDING, None, None)
+    instance.length, instance.skips = None, ()
+    instance.max_tries = instance.tries + graph.tasks[instance.task_id].retry.retries
+
+
+def force(instance: Instance, state: TaskState, reason: str, now: datetime) -> None:
+    _revoke(instance, state, reason, now)
+
+
+def abandon(instance: Instance, reason: str, now: datetime) -> None:
+    force(instance, TaskState.SKIPPED, reason, now)
+    instance.cause = RUN_STOPPED
+
+
+def unfinished(instances: Iterable[Instance]) -> list[Instance]:
+    return [instance for instance in instances if instance.state not in FINAL_STATES]
+
+
+def misfits(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """The instances that a new version of the DAG has no place for."""
+    return [
+        instance
+        for instance in instances
+        if (task := graph.tasks.get(instance.task_id)) is None
+        or (task.mapped_by is None and instance.map_index != UNMAPPED)
+    ]
+
+
+def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """Removed tasks that a new version of the DAG has a place for again."""
+    by_task: dict[str, list[Instance]] = {}
+    for instance in instances:
+        by_task.setdefault(instance.task_id, []).append(instance)
+    return [
+        first
+        for group in by_task.values()
+        if all(instance.state is TaskState.REMOVED for instance in group)
+        and not misfits(graph, [first := min(group, key=lambda instance: instance.map_index)])
+    ]
+
+
+def withdraw_below(
+    graph: Graph, instances: Iterable[Instance], changed: Iterable[Instance]
+) -> list[Instance]:
+    """Tasks that were ready on the strength of a state that has changed are undecided again."""
+    below = graph.descendants({instance.task_id for instance in changed})
+    ready = [i for i in instances if i.task_id in below and i.state is TaskState.SCHEDULED]
+    for instance in ready:
+        instance.state = TaskState.PENDING
+    return ready
+
+
+def placeholders(graph: Graph) -> list[Instance]:
+    """The instances of a run that has not started."""
+    return [Instance(t.task_id, max_tries=t.retry.retries) for t in graph.spec.tasks]
+
+
+def _revoke(instance: Instance, state: TaskState, why: str | None, end: datetime | None) -> None:
+    instance.state, instance.reason, instance.cause, instance.ended_at = state, why, None, end
+    instance.token, instance.reschedules = None, 0

@@ -1,0 +1,42 @@
+"""How the coordinator reaches workers. Anything sent this way may be lost, late or doubled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+JOBS = "jobs"  # a bell that every worker hears; each also hears its own id
+
+
+class Message(NamedTuple):
+    instance_id: int
+    token: str
+    queue: str
+    title: str  # "dag.task", for monitoring
+    detail: str
+
+
+@dataclass
+class Outbox:
+    """What a transaction wants sent once it has committed."""
+
+    messages: list[Message] = field(default_factory=list)
+    bells: set[str] = field(default_factory=set)
+    lost: dict[str, str] = field(default_factory=dict)  # why, by message id
+    gone_workers: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.messages or self.bells or self.lost or self.gone_workers)
+
+
+class Beats(NamedTuple):
+    read_at: float  # monotonic
+    counts: Mapping[str, int]  # by worker id
+
+
+class Transport(Protocol):
+    """Neither method may block."""
+
+    def send(self, outbox: Outbox) -> None: ...
+
+    def beats(self) -> Beats | None:
+        """The latest heartbeats that came this way, or None if it cannot be read."""

@@ -1,0 +1,40 @@
+"""The JSON that scripts depend on. Times are ISO 8601, with microseconds and an offset."""
+
+from datetime import datetime
+from typing import Any, NotRequired, overload
+
+from typing_extensions import TypedDict
+
+
+@overload
+def iso(moment: datetime) -> str: ...
+@overload
+def iso(moment: datetime | None) -> str | None: ...
+def iso(moment: datetime | None) -> str | None:
+    return moment.isoformat(timespec="microseconds") if moment else None
+
+
+class TaskView(TypedDict):
+    state: str
+    tries: int
+    return_value: NotRequired[Any]
+    worker: NotRequired[str]
+    started_at: NotRequired[str]
+    ended_at: NotRequired[str]
+    reason: NotRequired[str]
+    label: NotRequired[str]
+
+
+class RunView(TypedDict):
+    dag_id: str
+    run_id: str
+    run_type: str
+    state: str
+    reason: str | None
+    logical_date: str
+    data_interval: list[str]
+    conf: dict[str, Any]
+    queued_at: str | None
+    started_at: str | None
+    ended_at: str | None
+    tasks: NotRequired[dict[str, TaskView]]

@@ -1,0 +1,75 @@
+"""Messages over a stream socket: a length, then JSON."""
+
+import socket
+import struct
+from typing import Any
+
+import msgspec
+
+from orchestrator.core import limits
+from orchestrator.core.errors import TooLarge
+
+_HEADER = struct.Struct("!I")
+_CHUNK = 256 * 1024
+
+
+def as_json(message: Any) -> bytes:
+    try:
+        return msgspec.json.encode(message)
+    except UnicodeEncodeError:  # a lone surrogate in users' text
+        return msgspec.json.encode(_well_formed(msgspec.to_builtins(message)))
+
+
+def _well_formed(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_well_formed(key): _well_formed(item) for key, item in value.items()}
+    return [_well_formed(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def frame(message: Any) -> bytes:
+    body = as_json(message)
+    _check_size(len(body))
+    return _HEADER.pack(len(body)) + body
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MESSAGE_BYTES:
+        limit = limits.MESSAGE_BYTES // limits.MB
+        raise TooLarge(f"{size // limits.MB} MB cannot pass at once; the limit is {limit} MB.")
+
+
+class Inbox:
+    """Collects what a socket delivers, and gives it out a whole message at a time."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._buffer = bytearray()
+
+    def fill(self) -> bool:
+        """Read once. False when the other end has closed."""
+        try:
+            data = self._connection.recv(_CHUNK)
+        except ConnectionError:
+            return False
+        self._buffer += data
+        return bool(data)
+
+    def take(self) -> bytes | None:
+        if len(self._buffer) < _HEADER.size:
+            return None
+        (size,) = _HEADER.unpack_from(self._buffer)
+        _check_size(size)
+        end = _HEADER.size + size
+        if len(self._buffer) < end:
+            return None
+        body = bytes(self._buffer[_HEADER.size : end])
+        del self._buffer[:end]
+        return body
+
+    def wait(self) -> bytes:
+        while (body := self.take()) is None:
+            if not self.fill():
+                raise EOFError("The other process has gone.")
+        return body

@@ -1,0 +1,22 @@
+"""The few bytes that pass between a worker, its guard and its fork servers."""
+
+import struct
+
+# Worker to guard: an order and a deadline. START brings a socket, on which the launch follows.
+GUARD_ORDER = struct.Struct("!cd")
+EXTEND = b"e"
+START = b"s"
+SWEEP = b"w"  # brings a socket, which is closed once whatever a dead fork server left is dead too
+
+# Fork server to worker, once.
+READY = b"r"
+UNFIT = b"u"  # preloading started a thread, which a fork would lose
+
+# Worker to fork server. FORK brings three descriptors: the channel, the log and the status socket.
+FORK = b"f"
+
+# On the status socket. Closing it kills the process at once.
+TERMINATE = b"t"  # SIGTERM, and SIGKILL after a grace period
+KILL = b"k"
+EXIT_CODE = struct.Struct("!i")  # sent once every descendant is dead; negative for a signal
+NOT_STARTED = 1000

@@ -1,0 +1,69 @@
+"""Keeping hold of a process's descendants, and killing them all."""
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Container
+from contextlib import suppress
+
+import psutil
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent dies becomes our child, so even a daemon stays findable."""
+    if _prctl:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def follow_parent(with_signal: signal.Signals) -> None:
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, int(with_signal), 0, 0, 0)
+
+
+def has_children() -> bool:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def kill_tree(pid: int) -> bool:
+    """False if we may not, as with a process started by sudo."""
+    with suppress(psutil.NoSuchProcess):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                descendant.kill()
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except PermissionError:
+        return False
+    return True
+
+
+def kill_children(sparing: Container[int] = ()) -> None:
+    """Again and again, since each death hands us the orphans that a snapshot missed."""
+    immune: set[int] = set()
+    while doomed := [
+        child.pid
+        for child in psutil.Process().children()
+        if child.pid not in sparing and child.pid not in immune
+    ]:
+        immune.update(pid for pid in doomed if not kill_tree(pid))
+        for pid in set(doomed) - immune:
+            os.waitpid(pid, 0)
+
+
+def wake_on(*signals: signal.Signals) -> int:
+    """A descriptor that delivers each of these signals as a byte, for a loop that polls."""
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    for number in signals:
+        signal.signal(number, lambda *_: None)
+    return readable

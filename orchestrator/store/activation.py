@@ -1,0 +1,127 @@
+"""Making a loaded version of a bundle its current one: all of it, or nothing."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from orchestrator.core.assets import keys_in
+from orchestrator.core.changes import compare
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport
+from orchestrator.store import assets, bundles, dags, events, tables, variables
+from orchestrator.store.bundles import LoadResult, Version
+from orchestrator.store.columns import upsert
+from orchestrator.store.tables import VersionState, dag_versions, versions
+
+
+def conclude(
+    db: sa.Connection,
+    version_id: int,
+    report: LoadReport,
+    libraries: Mapping[str, Sequence[str]],
+    variables_read: Mapping[str, str | None],
+) -> None:
+    bundles.lock_all(db)
+    version = bundles.version(db, version_id)
+    bundle = bundles.lock(db, version.bundle_id)
+    mine = [dag for dag in dags.list_all(db, bundle.id) if dag.present]
+    before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in mine}
+    after = {spec.dag_id: spec for spec in report.dags}
+    changes = compare(before, after)
+
+    errors = report.errors or _ownership_errors(db, version, report.dags)
+    current = bundles.version(db, bundle.version_id) if bundle.version_id else None
+    if errors:
+        state, changes = VersionState.REJECTED, ()
+    elif _is_overtaken(db, version, bundle):
+        state, changes = VersionState.SUPERSEDED, ()
+    elif current and current.code == version.code and all(c.change == "same" for c in changes):
+        state = VersionState.UNCHANGED
+    else:
+        state = VersionState.ACCEPTED
+        _activate(db, version, after, gone=[dag_id for dag_id in before if dag_id not in after])
+
+    result = msgspec.json.encode(LoadResult(changes, errors, report.warnings)).decode()
+    _update(db, version_id, state=state, result=result, libraries=json.dumps(libraries))
+    if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
+        serving = current.id if current and state is VersionState.UNCHANGED else version_id
+        _update(db, serving, variables_read=json.dumps(variables_read))
+        revisions = variables.revisions(db, variables_read)
+        if any(revisions.get(key) != seen for key, seen in variables_read.items()):
+            actor = "a Variable that changed during loading"
+            bundles.submit(db, bundle.id, version.code, actor, reload_of=serving)
+    if version.reload_of is not None and state is not VersionState.SUPERSEDED:
+        # Nobody is waiting for this result, so it has to show on the DAGs.
+        problem = f"Loading it again failed: {errors[0].message}" if errors else None
+        in_bundle = sa.update(tables.dags).where(tables.dags.c.bundle_id == bundle.id)
+        db.execute(in_bundle.values(problem=problem))
+
+
+def _update(db: sa.Connection, version_id: int, **values: str) -> None:
+    db.execute(sa.update(versions).where(versions.c.id == version_id).values(values))
+
+
+def _is_overtaken(db: sa.Connection, version: Version, bundle: bundles.Bundle) -> bool:
+    if version.reload_of is not None:
+        return version.reload_of != bundle.version_id
+    later = sa.exists().where(
+        versions.c.bundle_id == bundle.id,
+        versions.c.number > version.number,
+        versions.c.reload_of.is_(None),
+        versions.c.state.in_((VersionState.ACCEPTED, VersionState.UNCHANGED)),
+    )
+    return bool(db.scalar(sa.select(later)))
+
+
+def _ownership_errors(
+    db: sa.Connection, version: Version, specs: Sequence[DagSpec]
+) -> tuple[LoadError, ...]:
+    errors = []
+    for spec in specs:
+        dag = dags.lookup(db, spec.dag_id)
+        # A team may move a DAG from one of its bundles to another, once the first has let go.
+        if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):
+            message = (
+                f"The DAG id {spec.dag_id!r} belongs to the bundle {dag.bundle!r} of {dag.team!r} "
+                f"({dag.summary.file}). Choose another id, or ask an admin to run `orchestrator "
+                f"dags transfer {spec.dag_id} {version.team}/{version.bundle}`."
+            )
+            errors.append(LoadError(spec.file, spec.line, message))
+    return tuple(errors)
+
+
+def _activate(
+    db: sa.Connection, version: Version, specs: Mapping[str, DagSpec], gone: Sequence[str]
+) -> None:
+    table = tables.dags
+    for dag_id, spec in sorted(specs.items()):
+        stored = {"version_id": version.id, "dag_id": dag_id}
+        stored["spec"] = msgspec.json.encode(spec).decode()
+        row = {
+            "dag_id": dag_id,
+            "bundle_id": version.bundle_id,
+            "dag_version_id": db.scalar(
+                sa.insert(dag_versions).returning(dag_versions.c.id), stored
+            ),
+            "summary": dags.summarise(spec),
+            "present": True,
+            "problem": None,
+        }
+        write = upsert(db, table, *row.keys() - {"dag_id"})
+        db.execute(write, row | {"paused": spec.starts_paused})
+        condition = spec.schedule.assets
+        assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
+        events.add(db, events.Kind.DAG, dag_id=dag_id)
+    if gone:
+        absent = {"present": False, "next_run_at": None, "next_logical_date": None}
+        db.execute(sa.update(table).where(table.c.dag_id.in_(gone)).values(absent))
+    this_bundle = sa.update(tables.bundles).where(tables.bundles.c.id == version.bundle_id)
+    db.execute(this_bundle.values(version_id=version.id))
+
+
+def transfer_dag(db: sa.Connection, dag_id: str, bundle_id: int) -> None:
+    """It keeps its runs, and its old code until the new bundle is submitted."""
+    db.execute(
+        sa.update(tables.dags).where(tables.dags.c.dag_id == dag_id).values(bundle_id=bundle_id)
+    )

@@ -1,0 +1,238 @@
+"""An attempt's life: claimed, reported, released. Every step is fenced, and safe to repeat."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core import limits
+from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
+from orchestrator.core.retries import state_after
+from orchestrator.core.states import TaskState
+from orchestrator.store import assets, events, logs, xcoms
+from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.instances import Row, to_info
+from orchestrator.store.tables import attempts, instances, workers
+
+STOPPED = "stopped"
+
+
+class Claim(NamedTuple):
+    instance_id: int
+    claim: str
+    run_pk: int
+    task: TaskInfo
+    reschedules: int
+    carried: str | None
+    message_id: str | None
+    queued_at: datetime
+    now: datetime
+
+    @property
+    def writer(self) -> logs.Writer:
+        return logs.Writer(self.instance_id, self.task.tries, self.claim)
+
+
+class PastAttempt(Struct, frozen=True):
+    number: int
+    outcome: str
+    reason: str | None
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+_C = instances.c
+_CLAIM_COLUMNS = (
+    *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
+    *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
+    _C.queued_at,
+    NOW.label("now"),
+)
+_NEW_TRY = _C.reschedules == 0
+_CLAIM = (
+    sa.update(instances)
+    .where(
+        _C.id == sa.bindparam("row_id"),
+        _C.token == sa.bindparam("offered"),
+        _C.state == TaskState.QUEUED,
+        # Nobody would reap the claim of a worker that was already given up.
+        sa.exists().where(workers.c.id == sa.bindparam("claimant")),
+    )
+    .values(
+        state=TaskState.RUNNING,
+        tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
+        started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
+    )
+    .returning(*_CLAIM_COLUMNS)
+)
+_OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
+_CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
+_REPORT = sa.update(instances).where(_OURS, _C.state == TaskState.RUNNING).values(ended_at=NOW)
+_AMEND = sa.update(instances).where(_OURS)
+
+
+def _to_claim(row: Row) -> Claim:
+    carried = row.carried if row.reschedules else None
+    return Claim(
+        row.id,
+        row.claim,
+        row.run_pk,
+        to_info(row),
+        row.reschedules,
+        carried,
+        row.message_id,
+        row.queued_at,
+        row.now,
+    )
+
+
+def _fence(claim: Claim) -> dict[str, object]:
+    return {"row_id": claim.instance_id, "held": claim.claim}
+
+
+def claim(
+    db: sa.Connection,
+    instance_id: int,
+    token: str,
+    *,
+    claim: str,
+    worker_id: str,
+    worker: str,
+    message_id: str | None = None,
+) -> Claim | None:
+    """None if the message is stale or a duplicate. `claim` is unique to this delivery."""
+    where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
+    values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
+    row = db.execute(_CLAIM, where | values).first()
+    # An earlier call may have committed and lost its reply.
+    row = row or db.execute(_CLAIMED, {"row_id": instance_id, "held": claim}).first()
+    return _to_claim(row) if row else None
+
+
+def give_back(db: sa.Connection, claim: Claim) -> None:
+    """Undo a claim whose process never started, at no cost in tries."""
+    undo = {"state": TaskState.SCHEDULED, "tries": claim.task.tries - (not claim.reschedules)}
+    db.execute(_AMEND.where(_C.state == TaskState.RUNNING), _fence(claim) | undo)
+    release(db, claim)
+
+
+def is_wanted(db: sa.Connection, claim: Claim) -> bool:
+    """If so, it stays so until the transaction ends."""
+    query = _CLAIMED.where(_C.token.is_not(None)).with_for_update()
+    return db.execute(query, _fence(claim)).first() is not None
+
+
+def _rendered_values(rendered: Rendered | None) -> dict[str, object]:
+    if rendered is None:
+        return {}
+    return {"rendered": json.dumps(rendered.fields), "map_label": rendered.map_label}
+
+
+def set_rendered(db: sa.Connection, claim: Claim, rendered: Rendered) -> None:
+    db.execute(_AMEND, _fence(claim) | _rendered_values(rendered))
+
+
+def report(
+    db: sa.Connection,
+    claim: Claim,
+    outcome: Outcome,
+    *,
+    died: bool = False,
+    release: bool = True,
+    rendered: Rendered | None = None,
+) -> bool:
+    """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
+
+    False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
+    """
+    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
+    reason = outcome.reason and outcome.reason[: limits.REASON_CHARS]
+    values = {
+        "state": state,
+        "reason": reason,
+        "claim": None if release else claim.claim,
+        "length": outcome.length,
+        "skips": json.dumps(outcome.skip) if outcome.skip else None,
+        "reschedules": claim.reschedules + 1 if outcome.ending is Ending.RESCHEDULE else 0,
+        "delay": outcome.delay,
+        "carried": outcome.carry,
+    }
+    if not db.execute(_REPORT, _fence(claim) | values | _rendered_values(rendered)).rowcount:
+        return False
+    _remember(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
+    xcoms.put(db, claim.instance_id, outcome.xcoms)
+    if state is TaskState.SUCCESS:
+        assets.announce(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
+    events.add(db, events.Kind.TASK_DIED if died else events.Kind.TASK, claim.instance_id)
+    return True
+
+
+def release(db: sa.Connection, claim: Claim) -> None:
+    """Its processes are gone, so its slot is free and a successor may start."""
+    free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.tries)
+    if db.scalar(free, _fence(claim)) is not None:
+        events.add(db, events.Kind.TASK, claim.instance_id)
+
+
+def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> bool:
+    """Report and release, for an attempt whose processes are gone."""
+    counted = report(db, claim, outcome, died=died)
+    if not counted:
+        release(db, claim)
+    return counted
+
+
+def note_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) -> set[str]:
+    """Record that the tries in progress are being cut short. Returns the workers that run them."""
+    if not instance_ids:
+        return set()
+    query = sa.select(*_CLAIM_COLUMNS, _C.worker_id).where(_C.id.in_(instance_ids))
+    rows = db.execute(query).all()
+    for row in rows:
+        if row.state is TaskState.RUNNING or row.reschedules:
+            _remember(db, _to_claim(row), STOPPED, reason)
+    return {row.worker_id for row in rows if row.claim}
+
+
+def _remember(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:
+    statement = upsert(db, attempts, "outcome", "reason", "worker", "ended_at")
+    task = claim.task
+    key = {"instance_id": claim.instance_id, "number": task.tries}
+    facts = {"worker": task.worker, "queued_at": claim.queued_at, "started_at": task.started_at}
+    db.execute(statement, key | facts | {"outcome": outcome, "reason": reason})
+
+
+def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
+    """The worker's claims, each with whether the attempt is still wanted."""
+    mine = (_C.worker_id == worker_id, _C.claim.is_not(None))
+    rows = db.execute(sa.select(*_CLAIM_COLUMNS, _C.token).where(*mine))
+    return {row.claim: (_to_claim(row), row.token is not None) for row in rows}
+
+
+def orphans(db: sa.Connection) -> list[Claim]:
+    """The claims of workers that were given up."""
+    alone = ~sa.exists().where(workers.c.id == _C.worker_id)
+    rows = db.execute(sa.select(*_CLAIM_COLUMNS).where(_C.claim.is_not(None), alone))
+    return [_to_claim(row) for row in rows]
+
+
+def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
+    """Every try, the one in progress included."""
+    columns = (attempts.c[name] for name in PastAttempt.__struct_fields__)
+    query = sa.select(*columns).where(attempts.c.instance_id == instance.id)
+    past = {row.number: PastAttempt(*row) for row in db.execute(query.order_by("number"))}
+    if instance.state is TaskState.RUNNING:
+        past[instance.tries] = PastAttempt(
+            instance.tries, instance.state, None, instance.worker, instance.started_at, None
+        )
+    return list(past.values())
+
+
+def ended_between(db: sa.Connection, after: datetime, until: datetime) -> Sequence[Row]:
+    columns = (attempts.c.outcome, attempts.c.queued_at, attempts.c.started_at)
+    within = (attempts.c.ended_at > after, attempts.c.ended_at <= until)
+    return db.execute(sa.select(*columns).where(*within)).all()

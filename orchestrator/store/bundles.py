@@ -1,0 +1,179 @@
+"""Bundles of DAG files, and every version of each."""
+
+import json
+from collections.abc import Collection
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.changes import DagChange
+from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.spec import Dialect, LoadError, LoadWarning
+from orchestrator.store import jobs
+from orchestrator.store.columns import upsert
+from orchestrator.store.tables import VersionState, archives, bundles, dag_versions, versions
+
+_ALL_BUNDLES = 0x62756E64
+_V = versions.c
+_VERSION = sa.select(versions, bundles.c.name, bundles.c.owner).join(bundles)
+
+
+class Bundle(NamedTuple):
+    id: int
+    owner: str
+    name: str
+    version_id: int | None
+
+
+class Code(NamedTuple):
+    """Which files, and how to load them."""
+
+    digest: str
+    root: str
+    target: str
+    dialect: Dialect | None
+
+
+class LoadResult(Struct, frozen=True, omit_defaults=True):
+    changes: tuple[DagChange, ...] = ()
+    errors: tuple[LoadError, ...] = ()
+    warnings: tuple[LoadWarning, ...] = ()
+
+
+class Version(NamedTuple):
+    id: int
+    bundle_id: int
+    bundle: str
+    team: str
+    number: int
+    code: Code
+    reload_of: int | None
+    state: VersionState
+    result: LoadResult
+    libraries: dict[str, list[str]]
+    submitted_by: str
+    submitted_at: datetime
+
+
+def _to_version(row: Any) -> Version:
+    return Version(
+        row.id,
+        row.bundle_id,
+        row.name,
+        row.owner,
+        row.number,
+        Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect)),
+        row.reload_of,
+        row.state,
+        msgspec.json.decode(row.result, type=LoadResult),
+        json.loads(row.libraries),
+        row.submitted_by,
+        row.submitted_at,
+    )
+
+
+def put_archive(db: sa.Connection, digest: str, data: bytes) -> None:
+    if not db.scalar(sa.select(sa.exists().where(archives.c.digest == digest))):
+        db.execute(upsert(db, archives), {"digest": digest, "data": data})
+
+
+def archive(db: sa.Connection, digest: str) -> bytes:
+    query = sa.select(archives.c.data).where(archives.c.digest == digest)
+    data: bytes = db.execute(query).scalar_one()
+    return data
+
+
+def ensure(db: sa.Connection, owner: str, name: str) -> int:
+    db.execute(upsert(db, bundles), {"owner": owner, "name": name})
+    query = sa.select(bundles.c.id).where(bundles.c.owner == owner, bundles.c.name == name)
+    bundle_id: int = db.execute(query).scalar_one()
+    return bundle_id
+
+
+def lock_all(db: sa.Connection) -> None:
+    """For what has no row to lock yet: a DAG id that two bundles bring, a Variable being made."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ALL_BUNDLES)))
+
+
+def lock(db: sa.Connection, bundle_id: int) -> Bundle:
+    query = sa.select(bundles).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
+    return Bundle(*db.execute(query).one())
+
+
+def list_all(db: sa.Connection) -> list[Bundle]:
+    query = sa.select(bundles).order_by(bundles.c.owner, bundles.c.name)
+    return [Bundle(*row) for row in db.execute(query)]
+
+
+def get(db: sa.Connection, owner: str, name: str) -> Bundle:
+    known = {f"{bundle.owner}/{bundle.name}": bundle for bundle in list_all(db)}
+    if (path := f"{owner}/{name}") not in known:
+        raise NotFound(f"There is no bundle {path!r}.{did_you_mean(path, known)}")
+    return known[path]
+
+
+def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
+    for other in list_all(db):
+        if (other.owner, other.name) == (owner, bundle.name) and other.id != bundle.id:
+            if other.version_id is not None:
+                raise Conflict(f"{owner!r} already has a bundle named {bundle.name!r}.")
+            # Only refused submissions, such as the one that showed the need for this transfer.
+            db.execute(sa.delete(bundles).where(bundles.c.id == other.id))
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle.id).values(owner=owner))
+
+
+def add_version(
+    db: sa.Connection, bundle_id: int, code: Code, actor: str, reload_of: int | None = None
+) -> int:
+    lock(db, bundle_id)
+    last = db.scalar(sa.select(sa.func.max(_V.number)).where(_V.bundle_id == bundle_id)) or 0
+    row = code._asdict() | {
+        "bundle_id": bundle_id,
+        "number": last + 1,
+        "reload_of": reload_of,
+        "state": VersionState.LOADING,
+        "submitted_by": actor,
+    }
+    version_id: int = db.execute(sa.insert(versions).returning(_V.id), row).scalar_one()
+    return version_id
+
+
+def submit(
+    db: sa.Connection, bundle_id: int, code: Code, actor: str, reload_of: int | None = None
+) -> int:
+    """Add a version, and ask a worker to load it."""
+    version_id = add_version(db, bundle_id, code, actor, reload_of)
+    jobs.add(db, jobs.LoadVersion(version_id))
+    return version_id
+
+
+def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
+    """Load again every bundle whose current version read one of these Variables."""
+    lock_all(db)
+    current = _VERSION.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
+    for row in db.execute(current.order_by(_V.bundle_id)).all():
+        if changed := sorted(json.loads(row.variables_read).keys() & keys):
+            actor = f"a change of the Variable {changed[0]}"
+            submit(db, row.bundle_id, _to_version(row).code, actor, reload_of=row.id)
+
+
+def version(db: sa.Connection, version_id: int) -> Version:
+    row = db.execute(_VERSION.where(_V.id == version_id)).first()
+    if row is None:
+        raise NotFound(f"There is no submission {version_id}.")
+    return _to_version(row)
+
+
+def version_of_dag(db: sa.Connection, dag_version_id: int) -> Version:
+    query = _VERSION.join(dag_versions).where(dag_versions.c.id == dag_version_id)
+    return _to_version(db.execute(query).one())
+
+
+def history(db: sa.Connection, bundle_id: int) -> list[Version]:
+    """Newest first."""
+    query = _VERSION.where(_V.bundle_id == bundle_id).order_by(_V.number.desc())
+    return [_to_version(row) for row in db.execute(query)]

@@ -1,0 +1,52 @@
+"""Encryption of Variables and connections."""
+
+import sqlalchemy as sa
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from orchestrator.core.errors import BadInput
+from orchestrator.store.tables import connections, variables
+
+
+def new_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+class Cipher:
+    """Seals with the first of its comma-separated keys, and opens with any."""
+
+    def __init__(self, keys: str) -> None:
+        try:
+            self._fernet = MultiFernet([Fernet(key.strip()) for key in keys.split(",")])
+        except ValueError:
+            raise BadInput(
+                "ORCHESTRATOR_SECRET_KEY is not a key. Make one with `orchestrator keygen`."
+            ) from None
+
+    def seal(self, text: str) -> str:
+        return self._fernet.encrypt(text.encode(errors="surrogatepass")).decode()
+
+    def open(self, sealed: str, what: str) -> str:
+        try:
+            return self._fernet.decrypt(sealed).decode(errors="surrogatepass")
+        except InvalidToken:
+            raise BadInput(
+                f"{what} was stored under another ORCHESTRATOR_SECRET_KEY than this service has."
+            ) from None
+
+    def holds(self, sealed: str, text: str) -> bool:
+        try:
+            return self.open(sealed, "It") == text
+        except BadInput:
+            return False
+
+
+def reseal(db: sa.Connection, cipher: Cipher) -> int:
+    """Seal every secret with the newest key, so that the others can be dropped."""
+    count = 0
+    for kind, key in (("Variable", variables.c.key), ("connection", connections.c.conn_id)):
+        table = key.table
+        for name, sealed in db.execute(sa.select(key, table.c.sealed).with_for_update()).all():
+            fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name!r}"))
+            db.execute(sa.update(table).where(key == name).values(sealed=fresh))
+            count += 1
+    return count

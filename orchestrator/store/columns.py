@@ -1,0 +1,70 @@
+"""Column types that behave alike on Postgres and SQLite."""
+
+from datetime import UTC, datetime
+from enum import Enum
+from functools import cache
+from importlib import import_module
+
+import sqlalchemy as sa
+
+# SQLite numbers rows by itself only in a column of type INTEGER.
+Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class Text(sa.TypeDecorator[str]):
+    """Postgres refuses NUL and lone surrogates, and users' text may hold both."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        if value is None:
+            return None
+        if not value.isascii():
+            value = value.encode(errors="backslashreplace").decode()
+        return value.replace("\0", "\\x00")
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """Always aware, always UTC. SQLite would drop the offset."""
+
+    impl = sa.DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value and value.tzinfo is None else value
+
+
+def one_of(choices: type[Enum]) -> sa.Enum:
+    return sa.Enum(
+        choices,
+        native_enum=False,
+        create_constraint=True,
+        length=32,
+        values_callable=lambda members: [member.value for member in members],
+    )
+
+
+# The present, by the one clock that all machines share. Postgres's now() is a transaction's start.
+NOW = sa.func.clock_timestamp(type_=Moment())
+
+
+def upsert(db: sa.Connection, table: sa.Table, *overwrite: str) -> sa.Insert:
+    """An INSERT that, where the row exists, overwrites these columns or else does nothing."""
+    return _upsert(db.dialect.name, table, overwrite)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, overwrite: tuple[str, ...]) -> sa.Insert:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    statement: sa.Insert = (
+        insert.on_conflict_do_update(
+            index_elements=table.primary_key, set_={c: insert.excluded[c] for c in overwrite}
+        )
+        if overwrite
+        else insert.on_conflict_do_nothing()
+    )
+    return statement

@@ -1,0 +1,47 @@
+"""Clear, mark and cancel wait here for the coordinator, which alone changes a run's course."""
+
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.interventions import Intervention
+from orchestrator.store import events
+from orchestrator.store.tables import commands
+
+_C = commands.c
+_decode = msgspec.json.Decoder(Intervention).decode
+
+
+class Command(NamedTuple):
+    run_pk: int
+    body: Intervention
+    actor: str
+
+
+class Result(Struct, frozen=True):
+    tasks: tuple[str, ...] = ()  # the names of those that it changed
+    refusal: str | None = None
+
+
+def add(db: sa.Connection, run_pk: int, body: Intervention, actor: str) -> int:
+    row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
+    command_id: int = db.execute(sa.insert(commands).returning(_C.id), row).scalar_one()
+    events.add(db, events.Kind.COMMAND, command_id)
+    return command_id
+
+
+def pending(db: sa.Connection, command_id: int) -> Command | None:
+    row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
+    return Command(row.run_pk, _decode(row.body), row.actor) if row else None
+
+
+def set_result(db: sa.Connection, command_id: int, result: Result) -> None:
+    text = msgspec.json.encode(result).decode()
+    db.execute(sa.update(commands).where(_C.id == command_id).values(result=text))
+
+
+def result(db: sa.Connection, command_id: int) -> Result | None:
+    text = db.scalar(sa.select(_C.result).where(_C.id == command_id))
+    return None if text is None else msgspec.json.decode(text, type=Result)

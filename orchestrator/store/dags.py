@@ -1,0 +1,148 @@
+"""DAGs: their current version, pause switch and place in their schedule."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.schedule_spec import Interval, PlannedRun
+from orchestrator.core.spec import DagSpec, DialectChoice
+from orchestrator.store import events
+from orchestrator.store.tables import bundles, dag_versions, dags, runs, versions
+
+_C = dags.c
+_SCHEDULING = _C.present & ~_C.paused
+_SELECT = sa.select(dags, bundles.c.name, bundles.c.owner, versions.c.number).select_from(
+    dags.join(bundles).join(dag_versions).join(versions, versions.c.id == dag_versions.c.version_id)
+)
+
+
+class Summary(Struct, frozen=True):
+    file: str
+    schedule: str
+    description: str | None
+    tags: tuple[str, ...]
+    owners: tuple[str, ...]
+    dialect: DialectChoice
+
+
+class Dag(NamedTuple):
+    dag_id: str
+    dag_version_id: int
+    bundle_id: int
+    bundle: str
+    team: str
+    version: int
+    present: bool
+    paused: bool
+    next_run_at: datetime | None
+    next_logical_date: datetime | None
+    last_interval: Interval | None
+    problem: str | None
+    summary: Summary
+
+
+def summarise(spec: DagSpec) -> str:
+    owners = tuple(sorted({task.owner for task in spec.tasks}))
+    summary = Summary(
+        spec.file, spec.schedule.summary, spec.description, spec.tags, owners, spec.dialect
+    )
+    return msgspec.json.encode(summary).decode()
+
+
+def _to_dag(row: Any) -> Dag:
+    last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
+    return Dag(
+        row.dag_id,
+        row.dag_version_id,
+        row.bundle_id,
+        row.name,
+        row.owner,
+        row.number,
+        row.present,
+        row.paused,
+        row.next_run_at,
+        row.next_logical_date,
+        last,
+        row.problem,
+        msgspec.json.decode(row.summary, type=Summary),
+    )
+
+
+def lookup(db: sa.Connection, dag_id: str) -> Dag | None:
+    row = db.execute(_SELECT.where(_C.dag_id == dag_id)).first()
+    return _to_dag(row) if row else None
+
+
+def get(db: sa.Connection, dag_id: str) -> Dag:
+    if dag := lookup(db, dag_id):
+        return dag
+    hint = did_you_mean(dag_id, db.scalars(sa.select(_C.dag_id)))
+    raise NotFound(f"There is no DAG {dag_id!r}.{hint}")
+
+
+def get_present(db: sa.Connection, dag_id: str) -> Dag:
+    dag = get(db, dag_id)
+    if not dag.present:
+        raise Conflict(f"DAG {dag_id!r} is no longer in its bundle {dag.bundle!r}.")
+    return dag
+
+
+def list_all(db: sa.Connection, bundle_id: int | None = None) -> list[Dag]:
+    query = _SELECT if bundle_id is None else _SELECT.where(_C.bundle_id == bundle_id)
+    return [_to_dag(row) for row in db.execute(query.order_by(_C.dag_id))]
+
+
+def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
+    query = sa.select(dag_versions.c.spec).where(dag_versions.c.id == dag_version_id)
+    return msgspec.json.decode(db.execute(query).scalar_one(), type=DagSpec)
+
+
+def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
+    db.execute(sa.update(dags).where(_C.dag_id == dag_id).values(values))
+
+
+def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
+    _update(db, dag_id, paused=paused, problem=problem)
+    events.add(db, events.Kind.DAG, dag_id=dag_id)
+
+
+def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
+    """Not even its next run is worked out again until it is unpaused or submitted."""
+    _update(db, dag_id, paused=True, problem=problem, next_run_at=None, next_logical_date=None)
+
+
+def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
+    halted = _C.paused & _C.problem.is_not(None)
+    row = db.execute(_SELECT.where(_C.dag_id == dag_id, _C.present, ~halted)).first()
+    return _to_dag(row) if row else None
+
+
+def set_next_run(
+    db: sa.Connection, dag_id: str, last: Interval | None, plan: PlannedRun | None
+) -> None:
+    _update(
+        db,
+        dag_id,
+        next_run_at=plan and plan.run_after,
+        next_logical_date=plan and plan.logical_date,
+        last_interval_start=last and last.start,
+        last_interval_end=last and last.end,
+    )
+
+
+def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
+    query = sa.select(_C.dag_id, _C.next_run_at).where(_SCHEDULING, _C.next_run_at <= until)
+    return db.execute(query.order_by(_C.next_run_at)).tuples().all()
+
+
+def delete(db: sa.Connection, dag_id: str) -> None:
+    """With whatever runs are left. The lock keeps a new run from slipping in."""
+    db.execute(sa.select(_C.dag_id).where(_C.dag_id == dag_id).with_for_update())
+    if db.scalar(sa.select(sa.exists().where(runs.c.dag_id == dag_id))):
+        raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")
+    db.execute(sa.delete(dags).where(_C.dag_id == dag_id))

@@ -1,0 +1,44 @@
+"""Notes to the coordinator that something it cares about has changed."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.store.tables import events
+
+BATCH = 2_000
+
+
+class Kind(StrEnum):
+    TASK = "task"
+    TASK_DIED = "task_died"  # as TASK, and the attempt could not run its own callbacks
+    RUN_QUEUED = "run_queued"
+    DAG = "dag"
+    ASSET = "asset"
+    COMMAND = "command"
+    CAPACITY = "capacity"
+
+
+class Event(NamedTuple):
+    id: int
+    kind: str
+    subject: int
+    dag_id: str
+
+
+_ADD = sa.insert(events).inline()
+# Ids commit out of order, so a high-water mark would miss some.
+_DRAIN = (
+    sa.delete(events)
+    .where(events.c.id.in_(sa.select(events.c.id).order_by(events.c.id).limit(BATCH)))
+    .returning(*events.c)
+)
+
+
+def add(db: sa.Connection, kind: Kind, subject: int = 0, dag_id: str = "") -> None:
+    db.execute(_ADD, {"kind": kind, "subject": subject, "dag_id": dag_id})
+
+
+def drain(db: sa.Connection) -> list[Event]:
+    return sorted(Event(*row) for row in db.execute(_DRAIN))

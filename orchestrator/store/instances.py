@@ -1,0 +1,129 @@
+"""Task instances, as the coordinator reads and writes them."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.core.instance import Instance
+from orchestrator.core.protocol import TaskInfo
+from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.store.columns import NOW, Moment
+from orchestrator.store.tables import instances, runs
+
+Row = sa.Row[*tuple[Any, ...]]
+
+_C = instances.c
+_MUTABLE = ("map_index", "state", "reason", "cause", "max_tries", "token", "length", "reschedules")
+_READ = sa.select(
+    *(_C[name] for name in _MUTABLE),
+    *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
+    *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label),
+)
+_BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
+_INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
+_UPDATE = (
+    sa.update(instances)
+    .where(_C.id == sa.bindparam("row_id"))
+    .values(queued_at=sa.func.coalesce(sa.bindparam("queued_now", type_=Moment), _C.queued_at))
+)
+
+
+def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
+    return db.execute(_BY_IDS, {"ids": list(ids)}).all() if ids else ()
+
+
+def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Sequence[Row]:
+    query = _READ.where(_C.run_pk == run_pk).order_by(_C.id)
+    return db.execute(query.where(_C.task_id.in_(task_ids)) if task_ids else query).all()
+
+
+def freeze(db: sa.Connection, run_pk: int) -> None:
+    """Keep workers from claiming or reporting in this run until the transaction ends."""
+    in_use = _C.state.in_(IN_FLIGHT_STATES) | _C.claim.is_not(None)
+    db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
+
+
+def to_instance(row: Row) -> Instance:
+    instance = Instance(row.task_id, row.map_index, row.state, id=row.id)
+    refresh(instance, row)
+    return instance
+
+
+def refresh(instance: Instance, row: Row) -> None:
+    """Copy all but the state, which a run's machine has to be told of."""
+    instance.tries, instance.max_tries = row.tries, row.max_tries
+    instance.reason, instance.cause = row.reason, row.cause
+    instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
+    instance.reschedules, instance.delay = row.reschedules, row.delay
+    instance.ended_at, instance.token = row.ended_at, row.token
+    instance.held = row.claim is not None
+
+
+def to_info(row: Row) -> TaskInfo:
+    return TaskInfo(
+        task_id=row.task_id,
+        map_index=row.map_index,
+        state=row.state,
+        tries=row.tries,
+        max_tries=row.max_tries,
+        worker=row.worker,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+    )
+
+
+def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datetime) -> None:
+    """Gives new instances their ids. Never touches a claim or the count of tries."""
+    new: dict[tuple[str, int], Instance] = {}
+    inserts, updates = [], []
+    for instance in changed:
+        instance.ended_at = (instance.ended_at or now) if instance.state in FINAL_STATES else None
+        queued_at = now if instance.state is TaskState.QUEUED else None
+        values = {name: getattr(instance, name) for name in _MUTABLE}
+        values["ended_at"] = instance.ended_at
+        values["skips"] = json.dumps(instance.skips) if instance.skips else None
+        if instance.id:
+            updates.append(values | {"row_id": instance.id, "queued_now": queued_at})
+        else:
+            new[instance.task_id, instance.map_index] = instance
+            key = {"run_pk": run_pk, "task_id": instance.task_id}
+            inserts.append(values | key | {"queued_at": queued_at})
+    if updates:
+        db.execute(_UPDATE, updates)
+    if inserts:
+        for task_id, map_index, row_id in db.execute(_INSERT, inserts):
+            new[task_id, map_index].id = row_id
+
+
+def fail_unfinished(db: sa.Connection, run_pk: int, reason: str) -> None:
+    """For a run that cannot be loaded, so nothing here may depend on reading it."""
+    db.execute(
+        sa.update(instances)
+        .where(_C.run_pk == run_pk, _C.state.not_in(FINAL_STATES))
+        .values(state=TaskState.FAILED, reason=reason, token=None, ended_at=NOW)
+    )
+
+
+def runs_with_claims(db: sa.Connection) -> set[int]:
+    return set(db.scalars(sa.select(_C.run_pk).where(_C.claim.is_not(None))))
+
+
+def count_states(db: sa.Connection, run_pk: int) -> dict[TaskState, int]:
+    query = sa.select(_C.state, sa.func.count()).where(_C.run_pk == run_pk).group_by(_C.state)
+    return dict(db.execute(query).all())
+
+
+def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | None:
+    key = (_C.run_pk == run_pk, _C.task_id == task_id, _C.map_index == map_index)
+    return db.execute(_READ.add_columns(_C.rendered).where(*key)).first()
+
+
+def load_by_task(db: sa.Connection) -> Sequence[Row]:
+    """For each task of a running run that wants or has slots: how many, and in which state."""
+    key = (runs.c.id, runs.c.dag_version_id, _C.task_id, _C.state)
+    query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
+    wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])
+    return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()

@@ -1,0 +1,87 @@
+"""User code that is no task: loading a bundle, and callbacks. Workers keep capacity for it."""
+
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.protocol import RunInfo, TaskInfo
+from orchestrator.store.tables import jobs, workers
+
+_C = jobs.c
+
+
+class LoadVersion(Struct, frozen=True, tag="load"):
+    version_id: int
+
+
+class RunCallbacks(Struct, frozen=True, tag="callbacks"):
+    run_pk: int
+    dag_version_id: int
+    run: RunInfo
+    reason: str
+    task: TaskInfo | None = None  # None for the DAG's own callbacks
+    instance_id: int | None = None
+
+
+Body = LoadVersion | RunCallbacks
+
+
+class Job(NamedTuple):
+    id: int
+    claim: str
+    tries: int
+    body: str
+
+    def decode(self) -> Body:
+        body: Body = msgspec.json.decode(self.body, type=Body)
+        return body
+
+
+def add(db: sa.Connection, body: Body) -> None:
+    text = msgspec.json.encode(body).decode()
+    db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text))
+
+
+def claim(db: sa.Connection, kind: type[Body], worker_id: str, claim: str) -> Job | None:
+    """The oldest free job of that kind. Safe to repeat with the same `claim`."""
+    columns = (_C.id, _C.claim, _C.tries, _C.body)
+    if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
+        return Job(*row)
+    free = (
+        sa.select(_C.id)
+        .where(_C.kind == kind.__struct_config__.tag, _C.claim.is_(None))
+        .order_by(_C.id)
+        .limit(1)
+        .with_for_update(skip_locked=True)
+        .correlate(None)
+        .scalar_subquery()
+    )
+    take = sa.update(jobs).where(_C.id == free)
+    take = take.values(claim=claim, worker_id=worker_id, tries=_C.tries + 1)
+    row = db.execute(take.returning(*columns)).first()
+    return Job(*row) if row else None
+
+
+def finish(db: sa.Connection, job: Job) -> bool:
+    """False if it has been given to another worker, whose result is the one that counts."""
+    return db.execute(sa.delete(jobs).where(_C.id == job.id, _C.claim == job.claim)).rowcount == 1
+
+
+def give_back(db: sa.Connection, job: Job) -> None:
+    db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(claim=None))
+
+
+def free_orphans(db: sa.Connection) -> bool:
+    alone = ~sa.exists().where(workers.c.id == _C.worker_id)
+    freed = sa.update(jobs).where(_C.claim.is_not(None), alone).values(claim=None)
+    return db.execute(freed).rowcount > 0
+
+
+def any_free(db: sa.Connection) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(_C.claim.is_(None)))))
+
+
+def count(db: sa.Connection) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(jobs)) or 0

@@ -1,0 +1,51 @@
+"""One coordinator leads. Each of its transactions starts by proving that it still does."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.tables import leader
+
+LEASE = timedelta(seconds=6)
+
+_RENEW = (
+    sa.update(leader)
+    .where(leader.c.epoch == sa.bindparam("mine"))
+    .values(renewed_at=NOW)
+    .returning(leader.c.renewed_at)
+)
+
+
+class Leader(NamedTuple):
+    holder: str
+    epoch: int
+
+
+def current(db: sa.Connection) -> Leader | None:
+    row = db.execute(sa.select(leader, NOW.label("now"))).first()
+    if row is None or row.holder is None or row.now - row.renewed_at > LEASE:
+        return None
+    return Leader(row.holder, row.epoch)
+
+
+def acquire(db: sa.Connection, holder: str) -> int | None:
+    """The new epoch, or None while another's lease runs."""
+    db.execute(upsert(db, leader).values(id=1, epoch=0, renewed_at=NOW))
+    db.execute(sa.select(leader.c.id).with_for_update())
+    if (leading := current(db)) and leading.holder != holder:
+        return None
+    take = sa.update(leader).values(epoch=leader.c.epoch + 1, holder=holder, renewed_at=NOW)
+    epoch: int = db.execute(take.returning(leader.c.epoch)).scalar_one()
+    return epoch
+
+
+def renew(db: sa.Connection, epoch: int) -> datetime | None:
+    """The database's time, or None if another leads now. Holds off a takeover until the commit."""
+    now: datetime | None = db.execute(_RENEW, {"mine": epoch}).scalar()
+    return now
+
+
+def resign(db: sa.Connection, epoch: int) -> None:
+    db.execute(sa.update(leader).where(leader.c.epoch == epoch).values(holder=None))

@@ -1,0 +1,54 @@
+"""What attempts print, in chunks of bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.store.columns import upsert
+from orchestrator.store.instances import Row
+from orchestrator.store.tables import instances, log_chunks, runs
+
+CHUNK_BYTES = 256 * 1024
+LAST_POSITION = 2**31 - 1  # for a note from outside, which must not collide with the attempt's own
+_CHUNKS_PER_PAGE = 16
+_C = log_chunks.c
+
+
+class Page(NamedTuple):
+    data: bytes
+    cursor: int  # pass it as `after` to read on
+    full: bool
+
+
+class Writer(NamedTuple):
+    instance_id: int
+    attempt: int
+    claim: str
+
+
+def append(db: sa.Connection, writer: Writer, chunks: Mapping[int, bytes]) -> None:
+    """`chunks` are keyed by their position among all that this writer has written."""
+    for position, data in chunks.items():
+        db.execute(upsert(db, log_chunks), writer._asdict() | {"position": position, "data": data})
+
+
+def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> Page:
+    query = sa.select(_C.id, _C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
+    rows = db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()
+    data = b"".join(row.data for row in rows)
+    return Page(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
+
+
+def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
+    query = sa.select(_C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
+    return b"".join(
+        reversed(db.scalars(query.order_by(_C.id.desc()).limit(_CHUNKS_PER_PAGE)).all())
+    )
+
+
+def read_all(db: sa.Connection, after: int) -> Sequence[Row]:
+    """The next chunks of every task, with their owners. Only for a database with one writer."""
+    owner = (runs.c.dag_id, instances.c.task_id, instances.c.map_index, _C.attempt)
+    query = sa.select(_C.id, _C.data, *owner).select_from(log_chunks.join(instances).join(runs))
+    return db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()

@@ -1,0 +1,165 @@
+"""Runs."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import NotFound
+from orchestrator.core.protocol import FindRuns, RunInfo
+from orchestrator.core.schedule_spec import PlannedRun
+from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType
+from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.tables import dags, instances, runs
+
+_C = runs.c
+_OPEN = _C.ended_at.is_(None)
+_SELECT = sa.select(
+    _C.id, _C.dag_version_id, _C.reason, _C.revision, *(_C[f] for f in RunInfo.__struct_fields__)
+)
+_BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
+_NEWEST_FIRST = (_C.logical_date.desc(), _C.id.desc())
+
+
+class Run(NamedTuple):
+    pk: int
+    dag_version_id: int
+    reason: str | None
+    revision: int
+    info: RunInfo
+
+
+def _to_run(row: Sequence[Any]) -> Run:
+    pk, dag_version_id, reason, revision, *info = row
+    fields = dict(zip(RunInfo.__struct_fields__, info, strict=True))
+    return Run(pk, dag_version_id, reason, revision, RunInfo(**fields))
+
+
+def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
+    return [_to_run(row) for row in db.execute(query)]
+
+
+def create(
+    db: sa.Connection,
+    dag_id: str,
+    dag_version_id: int,
+    run_id: str,
+    run_type: RunType,
+    plan: PlannedRun,
+    conf: str = "{}",
+) -> int | None:
+    """None if the run id is taken."""
+    row = {
+        "dag_id": dag_id,
+        "run_id": run_id,
+        "dag_version_id": dag_version_id,
+        "run_type": run_type,
+        "logical_date": plan.logical_date,
+        "interval_start": plan.interval.start,
+        "interval_end": plan.interval.end,
+        "run_after": plan.run_after,
+        "conf": conf,
+    }
+    pk: int | None = db.scalar(upsert(db, runs).returning(_C.id), row)
+    return pk
+
+
+def by_pk(db: sa.Connection, pk: int) -> Run:
+    return _to_run(db.execute(_BY_PK, {"pk": pk}).one())
+
+
+def lookup(db: sa.Connection, dag_id: str, run_id: str) -> Run | None:
+    return next(iter(_all(db, _SELECT.where(_C.dag_id == dag_id, _C.run_id == run_id))), None)
+
+
+def get(db: sa.Connection, dag_id: str, run_id: str) -> Run:
+    if run := lookup(db, dag_id, run_id):
+        return run
+    raise NotFound(f"DAG {dag_id!r} has no run {run_id!r}.")
+
+
+def find(db: sa.Connection, wanted: FindRuns, offset: int = 0) -> list[Run]:
+    query = _SELECT.order_by(*_NEWEST_FIRST).limit(wanted.limit).offset(offset)
+    for column, allowed in (
+        (_C.dag_id, wanted.dag_ids),
+        (_C.run_id, wanted.run_ids),
+        (_C.state, wanted.states),
+        (_C.run_type, wanted.run_types),
+        (_C.logical_date, wanted.logical_dates),
+    ):
+        if allowed:
+            query = query.where(column.in_(allowed))
+    if wanted.earliest:
+        query = query.where(_C.logical_date >= wanted.earliest)
+    if wanted.latest:
+        query = query.where(_C.logical_date <= wanted.latest)
+    return _all(db, query)
+
+
+def logical_dates(db: sa.Connection, dag_id: str, first: datetime, last: datetime) -> set[datetime]:
+    within = _C.logical_date.between(first, last)
+    return set(db.scalars(sa.select(_C.logical_date).where(_C.dag_id == dag_id, within)))
+
+
+def previous(db: sa.Connection, run: RunInfo, *, scheduled_only: bool) -> Run | None:
+    query = _SELECT.where(_C.dag_id == run.dag_id, _C.logical_date < run.logical_date)
+    if scheduled_only:
+        query = query.where(_C.run_type != RunType.MANUAL)
+    return next(iter(_all(db, query.order_by(*_NEWEST_FIRST).limit(1))), None)
+
+
+def running_pks(db: sa.Connection) -> set[int]:
+    return set(db.scalars(sa.select(_C.id).where(_OPEN, _C.state == RunState.RUNNING)))
+
+
+def dags_with_queued(db: sa.Connection) -> set[str]:
+    query = sa.select(_C.dag_id).where(_OPEN, _C.state == RunState.QUEUED).distinct()
+    return set(db.scalars(query))
+
+
+def first_queued(db: sa.Connection, dag_id: str) -> tuple[int, int] | None:
+    """The run with the oldest date, which others may depend on, and its DAG's current version."""
+    query = sa.select(_C.id, dags.c.dag_version_id).join(dags)
+    query = query.where(_OPEN, _C.dag_id == dag_id, _C.state == RunState.QUEUED)
+    return db.execute(query.order_by(_C.logical_date, _C.id).limit(1)).tuples().first()
+
+
+def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:
+    query = sa.select(_C.state).where(_C.dag_id == dag_id, ~_OPEN)
+    return list(db.scalars(query.order_by(*_NEWEST_FIRST).limit(most)))
+
+
+def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
+    query = sa.select(sa.func.count()).where(_OPEN)
+    return db.scalar(query if dag_id is None else query.where(_C.dag_id == dag_id)) or 0
+
+
+def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
+    times: dict[str, Any] = {"ended_at": NOW}
+    if state in OPEN_RUN_STATES:
+        times = {"started_at": NOW if state is RunState.RUNNING else None, "ended_at": None}
+    db.execute(sa.update(runs).where(_C.id == pk).values(state=state, reason=reason, **times))
+
+
+def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
+    """Results that were final are no longer so, and the run may have new code."""
+    change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
+    db.execute(sa.update(runs).where(_C.id == pk).values(change))
+
+
+def set_conf(db: sa.Connection, pk: int, conf: str) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(conf=conf))
+
+
+def ended_before(
+    db: sa.Connection, moment: datetime | None, dag_id: str | None = None
+) -> Sequence[int]:
+    query = sa.select(_C.id).where(_C.ended_at < moment if moment else ~_OPEN).order_by(_C.id)
+    return db.scalars(query if dag_id is None else query.where(_C.dag_id == dag_id)).all()
+
+
+def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
+    """With all their tasks, logs and XComs. One that was opened again meanwhile stays."""
+    in_use = sa.exists().where(instances.c.run_pk == _C.id, instances.c.claim.is_not(None))
+    return db.execute(sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use)).rowcount

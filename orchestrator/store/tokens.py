@@ -1,0 +1,94 @@
+"""Access tokens. Only a hash of each is kept."""
+
+import hashlib
+import secrets
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+from msgspec import Struct
+from typing_extensions import TypedDict
+
+from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.core.inputs import check_name
+from orchestrator.core.views import iso
+from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.tables import Role, tokens
+
+_C = tokens.c
+LIFETIME = timedelta(days=365)
+
+
+class TokenView(TypedDict):
+    name: str
+    team: str
+    role: Role
+    created_at: str
+    expires_at: str | None
+    revoked_at: str | None
+
+
+class Token(Struct, frozen=True):
+    name: str
+    team: str
+    role: Role
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+    def view(self) -> TokenView:
+        return {
+            "name": self.name,
+            "team": self.team,
+            "role": self.role,
+            "created_at": iso(self.created_at),
+            "expires_at": iso(self.expires_at),
+            "revoked_at": iso(self.revoked_at),
+        }
+
+
+_SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))
+_BY_DIGEST = _SELECT.where(_C.digest == sa.bindparam("presented"), _C.revoked_at.is_(None)).where(
+    _C.expires_at.is_(None) | (_C.expires_at > NOW)
+)
+
+
+def _digest(secret: str) -> str:
+    # 256 random bits need no slow hash.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def create(
+    db: sa.Connection, name: str, role: Role, team: str | None, lifetime: timedelta | None
+) -> str:
+    secret = f"orc_{secrets.token_urlsafe(32)}"
+    now = db.execute(sa.select(NOW)).scalar_one()
+    db.execute(
+        sa.update(tokens)
+        .where(_C.name == name, _C.revoked_at.is_(None), _C.expires_at <= now)
+        .values(revoked_at=_C.expires_at)
+    )
+    row = {
+        "name": check_name("token name", name),
+        "team": check_name("team", team or name),
+        "role": role,
+        "digest": _digest(secret),
+        "expires_at": None if lifetime is None else now + lifetime,
+    }
+    if db.scalar(upsert(db, tokens).returning(_C.id), row) is None:
+        raise Conflict(f"There is a token named {name!r} already. Revoke it, or use another name.")
+    return secret
+
+
+def verify(db: sa.Connection, secret: str) -> Token | None:
+    row = db.execute(_BY_DIGEST, {"presented": _digest(secret)}).first()
+    return Token(*row) if row else None
+
+
+def list_all(db: sa.Connection) -> list[Token]:
+    return [Token(*row) for row in db.execute(_SELECT.order_by(_C.name, _C.id))]
+
+
+def revoke(db: sa.Connection, name: str) -> None:
+    live = sa.update(tokens).where(_C.name == name, _C.revoked_at.is_(None))
+    if not db.execute(live.values(revoked_at=NOW)).rowcount:
+        raise NotFound(f"There is no token {name!r} to revoke.")

@@ -1,0 +1,82 @@
+"""Runs that a person or a task asks for."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.core import limits, timetables
+from orchestrator.core.errors import BadInput, Conflict, TooLarge
+from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
+from orchestrator.core.params import check_conf
+from orchestrator.core.schedule_spec import PlannedRun
+from orchestrator.core.states import RunType
+from orchestrator.store import dags, events, runs
+from orchestrator.store.columns import NOW
+
+
+def trigger(
+    db: sa.Connection,
+    dag_id: str,
+    run_id: str | None = None,
+    logical_date: datetime | None = None,
+    conf: Mapping[str, Any] | None = None,
+) -> runs.Run:
+    dag = dags.get_present(db, dag_id)
+    spec = dags.spec(db, dag.dag_version_id)
+    text = conf_text(conf or {})
+    check_conf(spec.params, json.loads(text))
+    now = db.execute(sa.select(NOW)).scalar_one()
+    date = (logical_date or now).astimezone(UTC)
+    run_id = run_id_for(RunType.MANUAL, now) if run_id is None else check_run_id(run_id)
+    plan = PlannedRun(date, timetables.manual_interval(spec.schedule, date), logical_date or now)
+    pk = runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.MANUAL, plan, text)
+    if pk is None:
+        raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
+    events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+    return runs.by_pk(db, pk)
+
+
+def replace_conf(db: sa.Connection, run: runs.Run, conf: Mapping[str, Any]) -> None:
+    text = conf_text(conf)
+    check_conf(dags.spec(db, run.dag_version_id).params, conf)
+    runs.set_conf(db, run.pk, text)
+
+
+def backfill(
+    db: sa.Connection,
+    dag_id: str,
+    first: datetime,
+    last: datetime,
+    conf: Mapping[str, Any],
+    *,
+    dry_run: bool,
+) -> dict[datetime, str | None]:
+    """Each logical date in the range, with the id of its new run, or None if it has a run."""
+    if first > last:
+        raise BadInput("The backfill's first date is after its last.")
+    dag = dags.get_present(db, dag_id)
+    spec = dags.spec(db, dag.dag_version_id)
+    if spec.schedule.timetable is None:
+        raise BadInput(f"DAG {dag_id!r} has no time schedule, so a range holds no dates.")
+    text = conf_text(conf)
+    check_conf(spec.params, conf)
+    every = timetables.runs_between(spec.schedule, first, last)
+    plans = list(islice(every, limits.BACKFILL_RUNS + 1))
+    if len(plans) > limits.BACKFILL_RUNS:
+        raise TooLarge(f"A backfill makes at most {limits.BACKFILL_RUNS:,} runs: split the range.")
+    now = db.execute(sa.select(NOW)).scalar_one()
+    taken = runs.logical_dates(db, dag_id, first, last)
+    made: dict[datetime, str | None] = {}
+    # An interval that has not ended has no data yet, and is the schedule's to run.
+    for plan in (plan for plan in plans if plan.run_after <= now):
+        run_id = run_id_for(RunType.BACKFILL, plan.logical_date)
+        made[plan.logical_date] = None if plan.logical_date in taken else run_id
+        if not dry_run and plan.logical_date not in taken:
+            runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.BACKFILL, plan, text)
+    if not dry_run:
+        events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+    return made

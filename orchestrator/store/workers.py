@@ -1,0 +1,94 @@
+"""The workers, as their heartbeats describe them."""
+
+import json
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.admission import WorkerSlots
+from orchestrator.store.columns import upsert
+from orchestrator.store.tables import instances, workers
+
+
+class Status(StrEnum):
+    CONSUMING = "consuming"
+    DISCONNECTED = "disconnected"  # from the broker
+    DRAINING = "draining"
+
+
+class Identity(NamedTuple):
+    id: str
+    name: str
+    host: str
+    queues: tuple[str, ...]
+    slots: int
+    lease_seconds: float
+
+
+class Worker(Struct, frozen=True):
+    id: str
+    name: str
+    host: str
+    queues: tuple[str, ...]
+    slots: int
+    lease_seconds: float
+    status: Status
+    busy: int
+    beats: int
+    started_at: datetime
+    seen_at: datetime
+
+    @property
+    def capacity(self) -> WorkerSlots:
+        """One that takes nothing new still accounts for what it runs."""
+        return WorkerSlots(
+            self.queues, self.slots if self.status is Status.CONSUMING else self.busy
+        )
+
+
+_BUSY = (
+    sa.select(sa.func.count())
+    .where(instances.c.worker_id == workers.c.id, instances.c.claim.is_not(None))
+    .scalar_subquery()
+)
+_ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.c.started_at)
+
+
+def beat(db: sa.Connection, me: Identity, status: Status, beats: int) -> bool:
+    """Also signs the worker on, at first or after it was given up. True if asked to drain."""
+    row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
+    write = upsert(db, workers, "queues", "status", "beats", "seen_at")
+    return bool(db.scalar(write.returning(workers.c.drain_requested), row))
+
+
+def list_all(db: sa.Connection) -> list[Worker]:
+    return [
+        Worker(
+            row.id,
+            row.name,
+            row.host,
+            tuple(json.loads(row.queues)),
+            row.slots,
+            row.lease_seconds,
+            Status(row.status),
+            row.busy,
+            row.beats,
+            row.started_at,
+            row.seen_at,
+        )
+        for row in db.execute(_ALL)
+    ]
+
+
+def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = None) -> None:
+    """Whatever it still holds counts as lost from here on."""
+    gone = sa.delete(workers).where(workers.c.id == worker_id)
+    db.execute(gone if unless_beyond is None else gone.where(workers.c.beats <= unless_beyond))
+
+
+def request_drain(db: sa.Connection, name: str) -> list[str]:
+    ask = sa.update(workers).where(workers.c.name == name).values(drain_requested=True)
+    return list(db.scalars(ask.returning(workers.c.id)))

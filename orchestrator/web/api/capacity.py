@@ -1,0 +1,107 @@
+"""Workers and pools."""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from orchestrator.core.admission import Limit
+from orchestrator.core.errors import NotFound, did_you_mean
+from orchestrator.core.spec import DEFAULT_POOL
+from orchestrator.core.views import iso
+from orchestrator.store import load, pools, workers
+from orchestrator.web.services import Admin, Body, Cluster, Paging, Viewer
+
+router = APIRouter(tags=["capacity"])
+
+
+class WorkerView(TypedDict):
+    name: str
+    host: str
+    status: workers.Status
+    queues: Sequence[str]
+    slots: int
+    running: int
+    started_at: str
+    seen_at: str
+
+
+@router.get("/workers")
+def list_workers(
+    cluster: Cluster, _: Viewer, page: Paging, queue: str | None = None
+) -> list[WorkerView]:
+    """One that has died is listed until its lease is over."""
+    with cluster.database.connect() as db:
+        roster = [worker for worker in workers.list_all(db) if queue in (None, *worker.queues)]
+    return [
+        {
+            "name": worker.name,
+            "host": worker.host,
+            "status": worker.status,
+            "queues": worker.queues,
+            "slots": worker.slots,
+            "running": worker.busy,
+            "started_at": iso(worker.started_at),
+            "seen_at": iso(worker.seen_at),
+        }
+        for worker in page.of(roster)
+    ]
+
+
+@router.post("/workers/{name}/drain", status_code=204)
+def drain(cluster: Cluster, caller: Admin, name: str) -> None:
+    """The worker takes nothing new, finishes what it runs, and exits."""
+    with cluster.change(caller, "drain", name) as db:
+        if not (ids := workers.request_drain(db, name)):
+            hint = did_you_mean(name, (worker.name for worker in workers.list_all(db)))
+            raise NotFound(f"There is no worker {name!r}.{hint}")
+    cluster.bell.ring(*ids)
+
+
+class PoolView(TypedDict):
+    name: str
+    slots: int
+    used: int
+    waiting: int
+    description: str | None
+
+
+@router.get("/pools")
+def list_pools(cluster: Cluster, _: Viewer, page: Paging) -> list[PoolView]:
+    """-1 slots means no limit."""
+    with cluster.database.connect() as db:
+        known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
+        known |= {pool.name: pool for pool in pools.list_all(db)}
+        now = load.measure(db, cluster.graphs)
+    return [
+        {
+            "name": pool.name,
+            "slots": pool.slots,
+            "used": now.used[Limit("pool", pool.name)],
+            "waiting": now.waiting[Limit("pool", pool.name)],
+            "description": pool.description,
+        }
+        for pool in page.of(list(known.values()))
+    ]
+
+
+class PoolSetting(Body):
+    slots: int
+    description: str | None = None
+
+
+@router.patch("/pools", status_code=204)
+def set_pools(cluster: Cluster, caller: Admin, body: dict[str, PoolSetting]) -> None:
+    """Makes or resizes each pool named: all of them, or none."""
+    sizes = ", ".join(str(setting.slots) for setting in body.values())
+    with cluster.change(caller, "set pool", ", ".join(body)[:500], sizes[:500]) as db:
+        for name, setting in sorted(body.items()):
+            pools.put(db, pools.Pool(name, setting.slots, setting.description))
+
+
+@router.delete("/pools/{name:path}", status_code=204)
+def delete_pool(cluster: Cluster, caller: Admin, name: str) -> None:
+    """Its tasks wait until it is made again."""
+    with cluster.change(caller, "delete pool", name) as db:
+        if not pools.delete(db, name):
+            raise NotFound(f"There is no pool {name!r}.{did_you_mean(name, pools.sizes(db))}")

@@ -1,0 +1,206 @@
+"""DAGs: listing, pausing, backfilling and deleting."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from orchestrator.core import timetables
+from orchestrator.core.errors import Conflict
+from orchestrator.core.inputs import parse_moment
+from orchestrator.core.schedule_spec import Schedule
+from orchestrator.core.spec import Dialect
+from orchestrator.core.views import iso
+from orchestrator.store import dags, runs, triggering
+from orchestrator.store.columns import NOW
+from orchestrator.web.services import Body, Cluster, Operator, Paging, Viewer, require_team
+
+router = APIRouter(prefix="/dags", tags=["DAGs"])
+
+_MOST_COUNTED = 10_000
+_RUNS_PER_DELETE = 20
+
+
+class DagView(TypedDict):
+    dag_id: str
+    paused: bool
+    present: bool
+    schedule: str
+    next_run: str | None
+    next_logical_date: str | None
+    bundle: str
+    team: str
+    version: int
+    file: str
+    airflow: int
+    airflow_reason: str
+    description: str | None
+    tags: Sequence[str]
+    owners: Sequence[str]
+    problem: str | None
+
+
+class TaskDefinition(TypedDict):
+    operator: str
+    upstream: Sequence[str]
+    trigger_rule: str
+    retries: int
+    queue: str
+    pool: str
+
+
+class Reading(TypedDict):
+    """What unpausing would start at once, as one version of Airflow reads the file."""
+
+    airflow: int
+    runs_due: int
+    more: bool
+    first_logical_date: str | None
+    first_run_at: str | None
+
+
+class DagDetail(DagView):
+    tasks: dict[str, TaskDefinition]
+    on_unpause: list[Reading]
+
+
+def dag_view(dag: dags.Dag) -> DagView:
+    summary = dag.summary
+    return {
+        "dag_id": dag.dag_id,
+        "paused": dag.paused,
+        "present": dag.present,
+        "schedule": summary.schedule,
+        "next_run": iso(dag.next_run_at),
+        "next_logical_date": iso(dag.next_logical_date),
+        "bundle": dag.bundle,
+        "team": dag.team,
+        "version": dag.version,
+        "file": summary.file,
+        "airflow": summary.dialect.version,
+        "airflow_reason": summary.dialect.reason,
+        "description": summary.description,
+        "tags": summary.tags,
+        "owners": summary.owners,
+        "problem": dag.problem,
+    }
+
+
+@router.get("")
+def list_dags(
+    cluster: Cluster,
+    _: Viewer,
+    page: Paging,
+    search: str = "",
+    tag: str | None = None,
+    bundle: str | None = None,
+    team: str | None = None,
+    paused: bool | None = None,
+    removed: bool = False,
+) -> list[DagView]:
+    """With `removed`, also those that their bundle no longer holds."""
+    with cluster.database.connect() as db:
+        found = [
+            dag
+            for dag in dags.list_all(db)
+            if search.lower() in dag.dag_id.lower()
+            and (dag.present or removed)
+            and tag in (None, *dag.summary.tags)
+            and bundle in (None, dag.bundle)
+            and team in (None, dag.team)
+            and paused in (None, dag.paused)
+        ]
+    return [dag_view(dag) for dag in page.of(found)]
+
+
+@router.get("/{dag_id}")
+def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
+    """`on_unpause` has a second reading if the Airflow version was a guess that matters."""
+    with cluster.database.connect() as db:
+        dag = dags.get(db, dag_id)
+        spec = cluster.graphs.get(db, dag.dag_version_id).spec
+        now = db.execute(sa.select(NOW)).scalar_one()
+
+    def read(schedule: Schedule, dialect: Dialect) -> Reading:
+        plan = timetables.next_run(schedule, dag.last_interval, now)
+        due = timetables.count_due(schedule, dag.last_interval, now, _MOST_COUNTED + 1)
+        return {
+            "airflow": dialect,
+            "runs_due": min(due, _MOST_COUNTED),
+            "more": due > _MOST_COUNTED,
+            "first_logical_date": iso(plan.logical_date) if plan else None,
+            "first_run_at": iso(plan.run_after) if plan else None,
+        }
+
+    readings = [read(spec.schedule, spec.dialect.version)]
+    if spec.other_schedule is not None and dag.last_interval is None:
+        (other,) = set(Dialect) - {spec.dialect.version}
+        second = read(spec.other_schedule, other)
+        if {**second, "airflow": 0} != {**readings[0], "airflow": 0}:
+            readings.append(second)
+    tasks: dict[str, TaskDefinition] = {
+        task.task_id: {
+            "operator": task.operator,
+            "upstream": sorted(task.upstream),
+            "trigger_rule": task.trigger_rule,
+            "retries": task.retry.retries,
+            "queue": task.queue,
+            "pool": task.pool,
+        }
+        for task in spec.tasks
+    }
+    return {**dag_view(dag), "tasks": tasks, "on_unpause": readings}
+
+
+class PauseSwitch(Body):
+    paused: bool
+
+
+@router.patch("/{dag_id}")
+def pause_or_unpause(cluster: Cluster, caller: Operator, dag_id: str, body: PauseSwitch) -> DagView:
+    """A paused DAG gets no runs from its schedule. Runs that exist go on."""
+    with cluster.change(caller, "pause" if body.paused else "unpause", dag_id) as db:
+        dags.get(db, dag_id)
+        dags.set_paused(db, dag_id, body.paused)
+        return dag_view(dags.get(db, dag_id))
+
+
+class Backfill(Body):
+    first: str
+    last: str
+    conf: dict[str, Any] = {}  # noqa: RUF012
+    dry_run: bool = False
+
+
+class BackfillDate(TypedDict):
+    logical_date: str
+    run_id: str | None
+
+
+@router.post("/{dag_id}/backfills")
+def backfill(cluster: Cluster, caller: Operator, dag_id: str, body: Backfill) -> list[BackfillDate]:
+    """Starts a run for each date of the schedule in the range. Null: the date has a run already."""
+    first, last = parse_moment(body.first), parse_moment(body.last)
+    change = cluster.change(caller, "backfill", dag_id, f"{iso(first)} to {iso(last)}")
+    with cluster.database.connect() if body.dry_run else change as db:
+        made = triggering.backfill(db, dag_id, first, last, body.conf, dry_run=body.dry_run)
+    return [{"logical_date": iso(date), "run_id": run_id} for date, run_id in made.items()]
+
+
+@router.delete("/{dag_id}", status_code=204)
+def delete_dag(cluster: Cluster, caller: Operator, dag_id: str) -> None:
+    """With all its runs and logs. It returns, paused, if its bundle is submitted with it again."""
+    with cluster.database.connect() as db:
+        require_team(caller, dags.get(db, dag_id).team)
+        if runs.count_open(db, dag_id):
+            raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")
+    with cluster.change(caller, "pause", dag_id, "to delete it") as db:
+        dags.set_paused(db, dag_id, True)
+    with cluster.database.connect() as db:
+        ended = runs.ended_before(db, None, dag_id)
+        for start in range(0, len(ended), _RUNS_PER_DELETE):
+            runs.delete_ended(db, ended[start : start + _RUNS_PER_DELETE])
+    with cluster.change(caller, "delete", dag_id) as db:
+        dags.delete(db, dag_id)

@@ -1,0 +1,172 @@
+"""Runs: starting, showing, and changing their course."""
+
+import time
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query, Response
+from typing_extensions import TypedDict
+
+from orchestrator.core import interventions
+from orchestrator.core.errors import Conflict
+from orchestrator.core.inputs import parse_moment
+from orchestrator.core.interventions import Cancel, Clear, Intervention, Mark, Selection
+from orchestrator.core.protocol import FindRuns
+from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.views import RunView
+from orchestrator.store import audit, bundles, commands, dags, instances, reports, runs, triggering
+from orchestrator.store.tokens import Token
+from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
+
+router = APIRouter(prefix="/dags/{dag_id}/runs", tags=["runs"])
+
+_COMMAND_SECONDS = 15.0
+
+
+def find_run(db: sa.Connection, dag_id: str, run_id: str) -> runs.Run:
+    if run := runs.lookup(db, dag_id, run_id):
+        return run
+    dags.get(db, dag_id)  # the better complaint, if it is the DAG that is unknown
+    return runs.get(db, dag_id, run_id)
+
+
+class Trigger(Body):
+    run_id: str | None = None
+    logical_date: str | None = None
+    conf: dict[str, Any] | None = None
+
+
+@router.post("", status_code=201, response_model=RunView)
+def trigger(
+    cluster: Cluster, caller: Operator, dag_id: str, body: Trigger | None = None
+) -> Response:
+    """Starts a run, also of a paused DAG."""
+    body = body or Trigger()
+    date = parse_moment(body.logical_date) if body.logical_date else None
+    with cluster.database.transaction(ring=True) as db:
+        run = triggering.trigger(db, dag_id, body.run_id, date, body.conf)
+        audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
+    with cluster.database.connect() as db:
+        return AsciiJson(reports.run_report(db, run, return_values=False), 201)
+
+
+@router.get("", response_model=list[RunView])
+def list_runs(
+    cluster: Cluster,
+    _: Viewer,
+    page: Paging,
+    dag_id: str,
+    state: Annotated[list[RunState] | None, Query()] = None,
+    run_type: Annotated[list[RunType] | None, Query()] = None,
+    earliest: str | None = None,
+    latest: str | None = None,
+) -> Response:
+    """Latest logical date first, without `tasks`."""
+    wanted = FindRuns(
+        dag_ids=(dag_id,),
+        states=tuple(state or ()),
+        run_types=tuple(run_type or ()),
+        earliest=parse_moment(earliest) if earliest else None,
+        latest=parse_moment(latest) if latest else None,
+        limit=page.limit,
+    )
+    with cluster.database.connect() as db:
+        dags.get(db, dag_id)
+        return AsciiJson([reports.run_summary(run) for run in runs.find(db, wanted, page.offset)])
+
+
+@router.get("/{run_id}", response_model=RunView)
+def show_run(
+    cluster: Cluster,
+    _: Viewer,
+    dag_id: str,
+    run_id: str,
+    detail: Literal["run", "tasks", "values"] = "values",
+) -> Response:
+    """`detail` leaves out the tasks, or only their return values."""
+    with cluster.database.connect() as db:
+        run = find_run(db, dag_id, run_id)
+        if detail == "run":
+            return AsciiJson(reports.run_summary(run))
+        return AsciiJson(reports.run_report(db, run, return_values=detail == "values"))
+
+
+class Effect(TypedDict):
+    tasks: Sequence[str]
+    version: int
+    newest_version: int
+    applied: bool
+
+
+class Choice(Body):
+    task: str | None = None
+    map_index: int | None = None
+    downstream: bool = False
+    dry_run: bool = False
+
+
+class ClearRequest(Choice):
+    only_failed: bool = False
+    latest: bool = False
+
+
+class MarkRequest(Choice):
+    state: Literal["success", "failed", "skipped"]
+
+
+@router.post("/{run_id}/clear")
+def clear(
+    cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: ClearRequest
+) -> Effect:
+    """Runs a task, a group or the whole run again: on its own code, or with `latest` the newest."""
+    selection = Selection(body.task, body.map_index, body.downstream, body.only_failed)
+    with cluster.database.connect() as db:
+        newest = dags.get_present(db, dag_id).dag_version_id if body.latest else None
+    return _intervene(cluster, caller, dag_id, run_id, Clear(selection, newest), body.dry_run)
+
+
+@router.post("/{run_id}/mark")
+def mark(cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: MarkRequest) -> Effect:
+    """Sets the state of a task or group, and stops it if it runs. What follows is decided anew."""
+    command = Mark(Selection(body.task, body.map_index, body.downstream), TaskState(body.state))
+    return _intervene(cluster, caller, dag_id, run_id, command, body.dry_run)
+
+
+@router.post("/{run_id}/cancel")
+def cancel(cluster: Cluster, caller: Operator, dag_id: str, run_id: str) -> Effect:
+    """Kills what runs, and fails the run with every task that has not ended."""
+    return _intervene(cluster, caller, dag_id, run_id, Cancel(), dry_run=False)
+
+
+def _intervene(
+    cluster: Services, caller: Token, dag_id: str, run_id: str, command: Intervention, dry_run: bool
+) -> Effect:
+    """`applied` is false after a dry run, and while the command waits for a coordinator."""
+    with cluster.database.connect() as db:
+        run = find_run(db, dag_id, run_id)
+        graph = cluster.graphs.get(db, run.dag_version_id)
+        stored = [instances.to_instance(row) for row in instances.of_run(db, run.pk)]
+        touched = interventions.touched(graph, stored or interventions.placeholders(graph), command)
+        moved_to = command.dag_version if isinstance(command, Clear) else None
+        effect: Effect = {
+            "tasks": [instance.name for instance in touched],
+            "version": bundles.version_of_dag(db, moved_to or run.dag_version_id).number,
+            "newest_version": dags.get(db, dag_id).version,
+            "applied": False,
+        }
+    if dry_run:
+        return effect
+    action, detail = type(command).__name__.lower(), interventions.describe(command)
+    with cluster.change(caller, action, f"{dag_id}/{run_id}", detail) as db:
+        command_id = commands.add(db, run.pk, command, caller.name)
+    give_up_at = time.monotonic() + _COMMAND_SECONDS
+    while time.monotonic() < give_up_at:
+        with cluster.database.connect() as db:
+            result = commands.result(db, command_id)
+        if result and result.refusal:
+            raise Conflict(result.refusal)
+        if result:
+            return {**effect, "tasks": result.tasks, "applied": True}
+        time.sleep(0.02)
+    return effect

@@ -1,0 +1,54 @@
+"""The server: its routes, and how errors become answers."""
+
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+
+from orchestrator.core import errors
+from orchestrator.web import health, metrics, pages
+from orchestrator.web.api import access, bundles, capacity, dags, runs, settings, tasks
+from orchestrator.web.limits import SizeLimit
+from orchestrator.web.services import AsciiJson, Services
+
+_STATUS = {
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.BadInput: 400,
+    errors.Unreachable: 503,
+}
+
+
+def create_app(services: Services) -> FastAPI:
+    # FastAPI's own documentation pages fetch scripts from the internet, and need no token.
+    app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
+    app.state.services = services
+    app.state.metrics = metrics.Metrics(services)
+    for module in (dags, runs, tasks, bundles, capacity, settings, access):
+        app.include_router(module.router, prefix="/api/v1")
+    for module in (health, metrics, pages):
+        app.include_router(module.router)
+    for kind, status in _STATUS.items():
+        app.add_exception_handler(kind, _answer_with(status))
+    app.add_exception_handler(RequestValidationError, _answer_invalid)
+    app.add_middleware(SizeLimit)
+    return app
+
+
+def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
+    async def answer(request: Request, error: Exception) -> Response:
+        return AsciiJson({"detail": str(error)}, status)
+
+    return answer
+
+
+async def _answer_invalid(request: Request, error: Exception) -> Response:
+    """One sentence, and no echo of the input, which may be a password."""
+    assert isinstance(error, RequestValidationError)
+    problems = (
+        f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: {problem['msg']}"
+        for problem in error.errors()[:5]
+    )
+    return AsciiJson({"detail": f"{'; '.join(problems)}."}, 422)

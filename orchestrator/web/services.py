@@ -1,0 +1,110 @@
+"""What routes are given: the cluster, who is calling, and the page that they want."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+import sqlalchemy as sa
+from fastapi import Depends, HTTPException, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, ConfigDict
+
+from orchestrator.broker.pulse import Bell
+from orchestrator.store import audit, tokens
+from orchestrator.store.cipher import Cipher
+from orchestrator.store.database import Database
+from orchestrator.store.graphs import Graphs
+from orchestrator.store.tables import Role
+
+T = TypeVar("T")
+
+_RANKS = {role: rank for rank, role in enumerate(Role)}
+
+
+@dataclass
+class Services:
+    database: Database
+    cipher: Cipher
+    broker_url: str
+    bell: Bell
+    graphs: Graphs = field(default_factory=Graphs)
+
+    @contextmanager
+    def change(
+        self, caller: tokens.Token, action: str, target: str, detail: str | None = None
+    ) -> Iterator[sa.Connection]:
+        """A transaction that goes into the audit trail, and wakes the coordinator."""
+        with self.database.transaction(ring=True) as db:
+            yield db
+            audit.record(db, caller.name, action, target, detail)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+Cluster = Annotated[Services, Depends(_services)]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def identify(cluster: Services, secret: str | None) -> tokens.Token | None:
+    if not secret:
+        return None
+    with cluster.database.connect() as db:
+        return tokens.verify(db, secret)
+
+
+@dataclass(frozen=True)
+class Needs:
+    role: Role
+
+    def __call__(self, cluster: Cluster, bearer: Bearer) -> tokens.Token:
+        if (caller := identify(cluster, bearer.credentials if bearer else None)) is None:
+            problem = (
+                "The token is unknown, expired or revoked." if bearer else "A token is needed."
+            )
+            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+        if _RANKS[caller.role] < _RANKS[self.role]:
+            problem = (
+                f"That needs the role {self.role}; the token {caller.name!r} has {caller.role}."
+            )
+            raise HTTPException(403, problem)
+        return caller
+
+
+Viewer = Annotated[tokens.Token, Depends(Needs(Role.VIEWER))]
+Operator = Annotated[tokens.Token, Depends(Needs(Role.OPERATOR))]
+Admin = Annotated[tokens.Token, Depends(Needs(Role.ADMIN))]
+
+
+def require_team(caller: tokens.Token, team: str) -> None:
+    if caller.team != team and caller.role is not Role.ADMIN:
+        raise HTTPException(403, f"That belongs to {team!r}; only they or an admin may change it.")
+
+
+@dataclass
+class _Paging:
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100
+    offset: Annotated[int, Query(ge=0, le=2**31)] = 0
+
+    def of(self, items: Sequence[T]) -> Sequence[T]:
+        return items[self.offset : self.offset + self.limit]
+
+
+Paging = Annotated[_Paging, Depends()]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class AsciiJson(Response):
+    """Escapes all but ASCII, so that even a lone surrogate in an XCom gets through."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, allow_nan=False).encode()

@@ -1,0 +1,110 @@
+"""A worker, apart from how messages reach it."""
+
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterable, Sequence
+
+from orchestrator.core import limits
+from orchestrator.core.transport import JOBS
+from orchestrator.store import workers
+from orchestrator.store.database import Database
+from workers.attempt import Result, run_attempt
+from workers.heartbeat import Heartbeat
+from workers.holdings import Holdings
+from workers.jobs import JobRunner
+from workers.lease import Lease
+from workers.sandbox import Image
+from workers.site import Site
+
+_SIGN_OFF_SECONDS = 3.0
+
+
+def new_identity(name: str, queues: Sequence[str], slots: int, lease: float) -> workers.Identity:
+    worker_id = f"{name}:{secrets.token_hex(4)}"
+    return workers.Identity(worker_id, name, socket.gethostname(), tuple(queues), slots, lease)
+
+
+class Agent:
+    def __init__(self, site: Site, me: workers.Identity, heartbeat_database: Database) -> None:
+        self.site, self.me = site, me
+        self.lease = Lease(me.lease_seconds, site.sandbox.allow_until)
+        self.draining = threading.Event()
+        self._holdings = Holdings()
+        self._jobs = JobRunner(site, me.id, self.lease)
+        self._heartbeat = Heartbeat(
+            heartbeat_database,
+            me,
+            self.lease,
+            self._holdings,
+            on_drain=self.drain,
+            on_jobs=self._jobs.wake,
+        )
+        self._aborted = False
+
+    def start(self) -> None:
+        self._jobs.start()
+        self._heartbeat.start()
+        threading.Thread(target=self.site.sandbox.warm, args=(Image(),), daemon=True).start()
+
+    def run(
+        self,
+        instance_id: int,
+        token: str,
+        message_id: str | None = None,
+        *,
+        test_mode: bool = False,
+    ) -> Result:
+        with self._holdings.new(message_id) as holding:
+            if holding is None:
+                return Result(None, "the worker is draining")
+            return run_attempt(
+                self.site, self.me, self.lease, holding, instance_id, token, test_mode=test_mode
+            )
+
+    def hear(self, bell: str) -> None:
+        if bell == JOBS:
+            self._jobs.wake()
+        elif bell == self.me.id:
+            self._heartbeat.hurry()
+
+    def set_consuming(self, consuming: bool) -> None:
+        status = workers.Status.CONSUMING if consuming else workers.Status.DISCONNECTED
+        self._heartbeat.status = workers.Status.DRAINING if self.draining.is_set() else status
+        self._heartbeat.hurry()
+
+    def serve_also(self, queues: Iterable[str]) -> None:
+        me = self._heartbeat.me
+        self._heartbeat.me = me._replace(queues=tuple(sorted({*me.queues, *queues})))
+        self._heartbeat.hurry()
+
+    def terminate(self, message_id: str, reason: str) -> None:
+        for holding in self._holdings.snapshot().values():
+            if holding.message_id == message_id:
+                holding.stop(reason)
+
+    def drain(self) -> None:
+        """Take nothing new. The lease is kept until `finish` returns."""
+        if not self.draining.is_set():
+            self._holdings.close()
+            self._jobs.holdings.close()
+            self.draining.set()
+            self.set_consuming(False)
+
+    def abort(self, reason: str) -> None:
+        self.drain()
+        self._aborted = True
+        for holding in self._holdings.snapshot().values():
+            holding.stop(reason)
+
+    def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
+        """Wait for what runs, then sign off. Nothing is left running."""
+        self.drain()
+        while not self._aborted and not (
+            self._holdings.wait_until_empty(0.1) and self._jobs.holdings.wait_until_empty(0.1)
+        ):
+            meanwhile()
+        self._holdings.wait_until_empty(limits.KILL_GRACE_SECONDS + _SIGN_OFF_SECONDS)
+        self.lease.end()
+        self.site.sandbox.close()
+        self._heartbeat.sign_off(_SIGN_OFF_SECONDS)

@@ -1,0 +1,175 @@
+"""One message, from its claim to its recorded outcome."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrator.core import limits
+from orchestrator.core.errors import OrchestratorError, Unreachable
+from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
+from orchestrator.store import attempts, logs, runs, workers, xcoms
+from orchestrator.store.database import PATIENCE_SECONDS, patiently
+from workers.desk import Desk
+from workers.holdings import Holding
+from workers.lease import Lease
+from workers.site import Site
+from workers.supervision import supervise
+from workers.task_log import TaskLog
+
+_PAUSE_AFTER_OUTAGE = 2.0
+
+
+class Result(NamedTuple):
+    ending: Ending | None  # None if nothing ran, or what ran no longer counted
+    reason: str | None = None
+
+
+def run_attempt(
+    site: Site,
+    me: workers.Identity,
+    lease: Lease,
+    holding: Holding,
+    instance_id: int,
+    token: str,
+    *,
+    test_mode: bool = False,
+) -> Result:
+    def claim_it() -> attempts.Claim | None:
+        with site.database.connect() as db:
+            return attempts.claim(
+                db,
+                instance_id,
+                token,
+                claim=holding.claim,
+                worker_id=me.id,
+                worker=me.name,
+                message_id=holding.message_id,
+            )
+
+    if (term := lease.term(wait=PATIENCE_SECONDS)) is None:
+        return Result(None, "the worker has no lease")
+    if (claim := patiently(claim_it)) is None:
+        return Result(None, "a duplicate or stale message")
+    holding.claimed = True
+    return _Claimed(site, lease, term, holding, claim).run(test_mode)
+
+
+class _Claimed:
+    def __init__(
+        self, site: Site, lease: Lease, term: int, holding: Holding, claim: attempts.Claim
+    ) -> None:
+        self._site, self._lease, self._term = site, lease, term
+        self._holding, self._claim = holding, claim
+        self._run = patiently(self._begin)
+        self._desk = Desk(site, self._run, claim)
+        self._log = TaskLog(self._desk.masker)
+        self._rendered: Rendered | None = None
+        self._outcome: Outcome | None = None
+        self._counted: bool | None = None  # known once the outcome is stored
+        self._quiet_until = 0.0
+
+    def _begin(self) -> runs.Run:
+        claim = self._claim
+        with self._site.database.connect() as db:
+            if claim.task.tries > 1 or claim.reschedules:
+                xcoms.clear(db, [claim.instance_id])
+            return runs.by_pk(db, claim.run_pk)
+
+    def run(self, test_mode: bool) -> Result:
+        site, claim, run = self._site, self._claim, self._run
+        try:
+            source, image = site.code.prepare(run.dag_version_id)
+            child = site.sandbox.spawn(image)
+        except (OrchestratorError, OSError) as error:
+            if self._lease.term() != self._term:
+                return self._give_back()
+            return self._end(f"{claim.task.worker} could not start it: {error}")
+        self._holding.attach(child)
+        if self._lease.term() != self._term or self._holding.stop_reason:
+            child.close()
+            return self._give_back()
+        job = Attempt(
+            source=source,
+            run=run.info,
+            task=claim.task,
+            now=claim.now,
+            reschedules=claim.reschedules,
+            carried=claim.carried,
+            log_url=site.log_url(run.info, claim.task),
+            test_mode=test_mode,
+        )
+        ending = supervise(site.sandbox, child, job, self)
+        if self._lease.term() != self._term:
+            ending = f"worker lost: {claim.task.worker} could not renew its lease, and killed it"
+        return self._end(self._holding.stop_reason or ending)
+
+    def output(self, data: bytes) -> None:
+        self._log.write(data)
+
+    def answer(self, question: AnyQuestion) -> object:
+        return self._desk.answer(question)
+
+    def notice(self, notice: Notice) -> None:
+        hide = self._desk.masker.hide
+        if isinstance(notice, Rendered):
+            fields = {k: hide(v)[: limits.RENDERED_FIELD_CHARS] for k, v in notice.fields.items()}
+            self._rendered = Rendered(fields, notice.map_label and hide(notice.map_label))
+        elif isinstance(notice, Outcome) and self._outcome is None:
+            if self._holding.stop_reason and notice.ending is not Ending.SUCCESS:
+                return  # it failed because we stopped it, and our reason is the better one
+            self._outcome = replace(notice, reason=notice.reason and hide(notice.reason))
+            if notice.callbacks_follow:
+                self._store(self._outcome, died=False, release=False)
+                if not self._counted:
+                    self._holding.kill()
+
+    def tick(self) -> None:
+        """Show progress. During an outage it just waits in memory."""
+        if time.monotonic() < self._quiet_until or not (self._log.unstored() or self._rendered):
+            return
+        with suppress(Unreachable), self._site.database.connect() as db:
+            logs.append(db, self._claim.writer, self._log.unstored())
+            self._log.mark_stored()
+            if self._rendered:
+                attempts.set_rendered(db, self._claim, self._rendered)
+                self._rendered = None
+            return
+        self._quiet_until = time.monotonic() + _PAUSE_AFTER_OUTAGE
+
+    def _end(self, last_words: str) -> Result:
+        """`last_words` is the reason, should the process have given no outcome."""
+        outcome = self._outcome or Outcome(Ending.FAILED, last_words)
+        if self._outcome is None:
+            self._log.note(last_words)
+        self._log.close()
+        self._store(outcome, died=self._outcome is None, release=True)
+        return Result(outcome.ending if self._counted else None, outcome.reason)
+
+    def _store(self, outcome: Outcome, *, died: bool, release: bool) -> None:
+        claim, unsure = self._claim, False
+
+        def commit() -> bool:
+            nonlocal unsure
+            with self._site.database.transaction(ring=True) as db:
+                logs.append(db, claim.writer, self._log.unstored())
+                stored = self._counted is None and attempts.report(
+                    db, claim, outcome, died=died, rendered=self._rendered, release=release
+                )
+                if release and not stored:
+                    attempts.release(db, claim)
+                unsure |= stored  # should the commit's reply be lost, the repeat finds it stored
+                return unsure or bool(self._counted)
+
+        self._counted = patiently(commit)
+        self._log.mark_stored()
+        self._rendered = None
+
+    def _give_back(self) -> Result:
+        def commit() -> None:
+            with self._site.database.transaction(ring=True) as db:
+                attempts.give_back(db, self._claim)
+
+        patiently(commit)
+        return Result(None, "it was given back before it started")

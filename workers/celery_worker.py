@@ -1,0 +1,156 @@
+"""An agent fed by Celery: a thread for each slot, and no prefetch."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from celery import Celery, Task, bootsteps
+from celery.concurrency.thread import TaskPool
+from celery.exceptions import Ignore
+from celery.worker import state
+from celery.worker.request import Request
+
+from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
+from orchestrator.broker.pulse import WorkerPulse
+from orchestrator.core.protocol import Ending
+from workers.agent import Agent
+from workers.heartbeat import beat_interval
+
+log = logging.getLogger(__name__)
+
+_CELERY_STOP_SECONDS = 3.0
+
+
+class TaskFailed(Exception):
+    """Raised after the outcome is stored, only so that Flower shows it."""
+
+
+class CeleryWorker:
+    def __init__(self, agent: Agent, broker_url: str) -> None:
+        self._agent = agent
+        self._app = worker_app(broker_url)
+        self._pulse = WorkerPulse(
+            broker_url,
+            agent.me.id,
+            beat_interval(agent.me.lease_seconds),
+            on_beat=lambda sent_at: agent.lease.renew(sent_at, by_database=False),
+            on_bell=agent.hear,
+        )
+        self._consumer: Any = None
+        self._exit_code = 0
+        self._register_task(self._app)
+        self._register_bootstep(self._app)
+
+    def serve(self, pulse: Callable[[], None]) -> int:
+        """Returns the exit code. SIGTERM or Ctrl-C drains; SIGQUIT or a second Ctrl-C stops it."""
+        agent, me = self._agent, self._agent.me
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, self._on_signal)
+        controller = self._app.WorkController(
+            hostname=me.name if "@" in me.name else f"{me.name}@{me.host}",
+            queues=list(me.queues),
+            concurrency=me.slots,
+            pool_cls=self._pool_class(),
+            without_gossip=True,
+            without_mingle=True,
+        )
+        agent.start()
+        self._pulse.start()
+        closer = threading.Thread(target=self._close_when_drained, args=(pulse,), daemon=True)
+        closer.start()
+        try:
+            controller.start()
+        finally:
+            asked_to_stop = agent.draining.is_set()
+            self._exit_code = 0 if asked_to_stop else 1
+            agent.drain()
+            closer.join()
+        return self._exit_code
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        # On a thread, since a handler may have interrupted the holder of any lock.
+        # Wrappers pass SIGTERM on, so it often comes twice and must stay gentle.
+        again = number == signal.SIGINT and self._agent.draining.is_set()
+        hard = number == signal.SIGQUIT or again
+        stop = f"worker lost: {self._agent.me.name} was stopped"
+        action = (lambda: self._agent.abort(stop)) if hard else self._agent.drain
+        threading.Thread(target=action, daemon=True).start()
+
+    def _close_when_drained(self, pulse: Callable[[], None]) -> None:
+        """Celery runs until then, so that Flower still sees the worker while it drains."""
+        while not self._agent.draining.wait(1):
+            pulse()
+        log.info("Taking nothing new. Running tasks will finish; Ctrl-C stops them now.")
+        self._in_event_loop(self._stop_consuming)
+        self._agent.finish(pulse)
+        self._pulse.stop()
+        state.should_stop = 0  # type: ignore[assignment]
+        self._in_event_loop(lambda: None)
+        threading.Thread(target=self._exit_if_stuck, daemon=True).start()
+
+    def _exit_if_stuck(self) -> None:
+        """Celery waits for ever on a silent broker, and nothing of value is left to wait for."""
+        time.sleep(_CELERY_STOP_SECONDS)
+        os._exit(self._exit_code)
+
+    def _stop_consuming(self) -> None:
+        if self._consumer and self._consumer.task_consumer:
+            self._consumer.task_consumer.cancel()
+
+    def _in_event_loop(self, action: Any) -> None:
+        if self._consumer and self._consumer.hub:
+            self._consumer.hub.call_soon(action)
+
+    def _pool_class(self) -> type:
+        worker = self
+
+        class Pool(TaskPool):
+            def on_apply(self, *args: Any, **kwargs: Any) -> Any:
+                result = super().on_apply(*args, **kwargs)
+                # Or the loop would notice the free slot only at its next timer.
+                result.f.add_done_callback(lambda _: worker._in_event_loop(lambda: None))
+                return result
+
+        return Pool
+
+    def _register_bootstep(self, app: Celery) -> None:
+        worker, agent = self, self._agent
+
+        class Consuming(bootsteps.StartStopStep):
+            """Stopped when the connection to the broker is lost, and started when it is back."""
+
+            requires = ("celery.worker.consumer.tasks:Tasks",)
+
+            def start(self, parent: Any) -> None:
+                worker._consumer = parent
+                agent.set_consuming(True)
+                if agent.draining.is_set():
+                    worker._in_event_loop(worker._stop_consuming)
+                else:
+                    log.info("%s serves %s.", agent.me.name, ", ".join(agent.me.queues))
+
+            def stop(self, parent: Any) -> None:
+                agent.set_consuming(False)
+
+        app.steps["consumer"].add(Consuming)
+
+    def _register_task(self, app: Celery) -> None:
+        agent = self._agent
+
+        class AttemptRequest(Request):
+            def terminate(self, pool: Any, signal: Any = None) -> None:
+                agent.terminate(self.id, "it was terminated through Flower or Celery")
+
+        @app.task(name=ATTEMPT_TASK, bind=True, throws=(TaskFailed,), Request=AttemptRequest)
+        def attempt(task: "Task[Any, str]", instance_id: int, token: str) -> str:
+            result = agent.run(instance_id, token, task.request.id)
+            if result.ending is None or task.request.id in state.revoked:
+                task.send_event("task-revoked", terminated=True, retry=False)
+                raise Ignore
+            if result.ending in (Ending.FAILED, Ending.FAILED_FOR_GOOD):
+                raise TaskFailed(result.reason)
+            return result.ending.value

@@ -1,0 +1,158 @@
+"""Answers what user code asks, so that it needs no credentials of its own."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from orchestrator.core import protocol as p
+from orchestrator.core.connection_uri import secrets_of, variable_secrets
+from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
+from orchestrator.core.inputs import parse_conf, run_id_for
+from orchestrator.core.interventions import Clear
+from orchestrator.core.states import RunType
+from orchestrator.store import (
+    assets,
+    attempts,
+    audit,
+    bundles,
+    commands,
+    connections,
+    dags,
+    instances,
+    runs,
+    triggering,
+    variables,
+    xcoms,
+)
+from orchestrator.store.database import PATIENCE_SECONDS, patiently
+from workers.masking import Masker
+from workers.site import Site
+
+
+class Desk:
+    def __init__(
+        self, site: Site, run: runs.Run | None = None, claim: attempts.Claim | None = None
+    ) -> None:
+        """Without a run, it serves a file that is being loaded."""
+        self._site, self._run, self._claim = site, run, claim
+        self.masker = Masker()
+        self.variables_read: dict[str, str | None] = {}  # the revision of each
+        self.variables_written: set[str] = set()
+
+    def answer(self, question: p.AnyQuestion) -> object:
+        match question:
+            case p.Mask(secrets):
+                self.masker.add(secrets)
+                return None
+            case p.CountItems(task_id):
+                return len(self._items(task_id))
+            case p.PullItem(task_id, position):
+                if position >= len(items := self._items(task_id)):
+                    raise NotFound(f"The result of {task_id!r} has no item {position}.")
+                return items[position]
+            case p.TriggerRun():
+                return self._trigger(question)
+            case p.SetVariable() | p.PushXCom():
+                return patiently(lambda: self._write(question))
+            case p.DescribeDag(dag_id) if self._run:
+                self._site.expect_dag(dag_id)
+        return patiently(lambda: self._read(question))
+
+    def _read(self, question: p.AnyQuestion) -> object:
+        with self._site.database.connect() as db:
+            match question:
+                case p.GetVariable(key):
+                    return self._variable(db, key)
+                case p.GetConnection(conn_id):
+                    if record := connections.get(db, self._site.cipher, conn_id):
+                        self.masker.add(secrets_of(record))
+                    return record
+                case p.PullXComs():
+                    date = self._run.info.logical_date if self._run else datetime.now(UTC)
+                    return xcoms.pull(db, question, date)
+                case p.FindRuns():
+                    return [run.info for run in runs.find(db, question)]
+                case p.FindTasks(dag_id, run_id, task_ids):
+                    run = runs.lookup(db, dag_id, run_id)
+                    return self._tasks(db, run, task_ids) if run else []
+                case p.DescribeDag(dag_id):
+                    dag = dags.lookup(db, dag_id)
+                    if dag is None or not dag.present:
+                        return None
+                    return p.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused)
+                case p.FindAssetEvents(None):
+                    return assets.of_run(db, self._own_run().pk)
+                case p.FindAssetEvents(str(key)):
+                    return assets.with_key(db, key)
+        raise BadInput(f"A worker cannot answer {type(question).__name__}.")
+
+    def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[p.TaskInfo]:
+        found = map(instances.to_info, instances.of_run(db, run.pk, ids))
+        return [replace(task, log_url=self._site.log_url(run.info, task)) for task in found]
+
+    def _variable(self, db: sa.Connection, key: str) -> str | None:
+        variable = variables.get(db, self._site.cipher, key)
+        self.variables_read.setdefault(key, variable.revision if variable else None)
+        if variable is None:
+            return None
+        self.masker.add(variable_secrets(key, variable.value))
+        return variable.value
+
+    def _write(self, question: p.SetVariable | p.PushXCom) -> None:
+        with self._site.database.transaction() as db:
+            if isinstance(question, p.PushXCom):
+                if self._claim is None or not attempts.is_wanted(db, self._claim):
+                    raise Conflict("Only a task that is still running can push an XCom.")
+                xcoms.put(db, self._claim.instance_id, {question.key: question.value})
+                return
+            key, value = question.key, question.value
+            self.variables_written.add(key)
+            if value is None:
+                changed = variables.delete(db, [key])
+            else:
+                self.masker.add(variable_secrets(key, value))
+                changed = variables.put(db, self._site.cipher, key, value, question.description)
+            if changed and self._run:
+                bundles.reload_readers(db, [key])
+
+    def _own_run(self) -> runs.Run:
+        if self._run is None:
+            raise BadInput("That is possible only inside a task, not while a file is loading.")
+        return self._run
+
+    def _items(self, task_id: str) -> list[str]:
+        run = self._own_run()
+        return patiently(lambda: self._site.items.of(self._site.database, run, task_id))
+
+    def _trigger(self, wish: p.TriggerRun) -> p.RunInfo:
+        source = self._own_run().info
+        self._site.expect_dag(wish.dag_id)
+        conf = parse_conf(wish.conf)
+        run_id = wish.run_id or run_id_for(RunType.MANUAL, wish.logical_date or datetime.now(UTC))
+        actor = f"{source.dag_id}/{source.run_id}"
+        unsure = False
+
+        def start() -> tuple[int, int | None]:
+            nonlocal unsure
+            with self._site.database.transaction(ring=True) as db:
+                existing = runs.lookup(db, wish.dag_id, run_id)
+                if existing and unsure and not wish.reset:  # our own commit, whose reply was lost
+                    return existing.pk, None
+                unsure = existing is None
+                audit.record(db, actor, "trigger", f"{wish.dag_id}/{run_id}")
+                if existing and wish.reset:
+                    triggering.replace_conf(db, existing, conf)
+                    return existing.pk, commands.add(db, existing.pk, Clear(), actor)
+                return triggering.trigger(db, wish.dag_id, run_id, wish.logical_date, conf).pk, None
+
+        pk, command_id = patiently(start)
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        while time.monotonic() < give_up_at:
+            with suppress(Unreachable), self._site.database.connect() as db:
+                if command_id is None or commands.result(db, command_id):
+                    return runs.by_pk(db, pk).info
+            time.sleep(0.05)
+        raise Unreachable(f"No coordinator cleared the run {run_id!r} of {wish.dag_id!r}.")

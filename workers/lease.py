@@ -1,0 +1,42 @@
+"""A worker's right to run user code, which it has only while its heartbeats get through."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from orchestrator.core.liveness import SELF_FENCE
+
+
+class Lease:
+    def __init__(self, seconds: float, allow_until: Callable[[float], None]) -> None:
+        self._window = seconds * SELF_FENCE
+        self._allow_until = allow_until
+        self._changed = threading.Condition()
+        self._deadline = 0.0
+        self._term = 0
+        self._ended = False
+
+    def renew(self, sent_at: float, *, by_database: bool) -> None:
+        deadline = sent_at + self._window
+        with self._changed:
+            now = time.monotonic()
+            if self._ended:
+                return
+            if now >= self._deadline:
+                # We may have been given up, and only a beat to the database signs us on again.
+                if not by_database or now >= deadline:
+                    return
+                self._term += 1
+            self._deadline = max(self._deadline, deadline)
+            self._allow_until(self._deadline)
+            self._changed.notify_all()
+
+    def end(self) -> None:
+        with self._changed:
+            self._ended, self._deadline = True, 0.0
+
+    def term(self, wait: float = 0) -> int | None:
+        """Differs after every lapse: what was claimed in one term must not start in another."""
+        with self._changed:
+            valid = self._changed.wait_for(lambda: time.monotonic() < self._deadline, wait)
+            return self._term if valid else None

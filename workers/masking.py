@@ -1,0 +1,69 @@
+"""Hiding secrets in what a task prints, also when one is split between two writes."""
+
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+MASK = b"***"
+_SHORTEST = 3
+
+
+class Masker:
+    def __init__(self) -> None:
+        self._secrets: set[bytes] = set()
+        self._pattern: re.Pattern[bytes] | None = None
+        self._held = b""
+
+    def add(self, secrets: Iterable[str]) -> None:
+        for secret in (secret for secret in secrets if len(secret.strip()) >= _SHORTEST):
+            raw = secret.encode(errors="backslashreplace")
+            spellings = (
+                repr(secret)[1:-1],
+                json.dumps(secret)[1:-1],
+                quote(raw, ""),
+                quote_plus(raw),
+            )
+            self._secrets.update([raw], (spelling.encode() for spelling in spellings))
+            self._pattern = None
+
+    def hide(self, text: str) -> str:
+        if not self._secrets:
+            return text
+        return self._compiled().sub(MASK, text.encode(errors="backslashreplace")).decode()
+
+    def feed(self, data: bytes) -> bytes:
+        """What is safe to show so far. An end that may begin a secret is held back."""
+        if not self._secrets:
+            return data
+        data = self._held + data
+        keep_from = min(_open_end(data, secret) for secret in self._secrets)
+        shown, position = [], 0
+        for found in self._compiled().finditer(data):
+            if found.start() >= keep_from:
+                break
+            shown += [data[position : found.start()], MASK]
+            position = found.end()
+        keep_from = max(keep_from, position)
+        self._held = data[keep_from:]
+        return b"".join([*shown, data[position:keep_from]])
+
+    def rest(self) -> bytes:
+        held, self._held = self._held, b""
+        return self._compiled().sub(MASK, held) if held else b""
+
+    def _compiled(self) -> re.Pattern[bytes]:
+        if self._pattern is None:
+            longest_first = sorted(self._secrets, key=len, reverse=True)
+            self._pattern = re.compile(b"|".join(map(re.escape, longest_first)))
+        return self._pattern
+
+
+def _open_end(data: bytes, secret: bytes) -> int:
+    """Where the longest end of `data` that is a proper prefix of `secret` starts."""
+    start = max(0, len(data) - len(secret) + 1)
+    while (start := data.find(secret[:1], start)) >= 0:
+        if secret.startswith(data[start:]):
+            return start
+        start += 1
+    return len(data)

@@ -1,0 +1,39 @@
+"""What every attempt and job on a worker shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
+from orchestrator.store.cipher import Cipher
+from orchestrator.store.database import Database
+from workers.code import Code
+from workers.items import Items
+from workers.sandbox import Sandbox
+
+LogUrl = Callable[[RunInfo, TaskInfo | None], str]
+
+
+@dataclass
+class Site:
+    database: Database
+    cipher: Cipher
+    sandbox: Sandbox
+    code: Code
+    log_url: LogUrl
+    items: Items = field(default_factory=Items)
+    # Called before a task asks about a DAG, so that a single run can load it on demand.
+    expect_dag: Callable[[str], None] = lambda dag_id: None
+    # Sees what callbacks print when no task's log is there to take it.
+    echo: Callable[[str], None] = lambda text: None
+
+
+def log_url_on(server: str) -> LogUrl:
+    def log_url(run: RunInfo, task: TaskInfo | None) -> str:
+        url = f"{server.rstrip('/')}/dags/{quote(run.dag_id, '')}/runs/{quote(run.run_id, '')}"
+        if task is None:
+            return url
+        index = "" if task.map_index == UNMAPPED else f"&map_index={task.map_index}"
+        return f"{url}/tasks/{quote(task.task_id, '')}/log?attempt={max(1, task.tries)}{index}"
+
+    return log_url

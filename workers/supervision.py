@@ -1,0 +1,163 @@
+"""Seeing one process of user code through its job."""
+
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+from typing import Protocol
+
+import msgspec
+
+from orchestrator.core import limits
+from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.protocol import (
+    Answer,
+    AnyQuestion,
+    Job,
+    Notice,
+    Outcome,
+    Question,
+    Refusal,
+    TimeLimit,
+)
+from orchestrator.process import launch
+from orchestrator.process.channel import Inbox, as_json, frame
+from workers.sandbox import Child, Sandbox
+
+TICK_SECONDS = 0.25
+_READ_BYTES = 256 * 1024
+_decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
+
+
+class Attendant(Protocol):
+    def output(self, data: bytes) -> None: ...
+
+    def answer(self, question: AnyQuestion) -> object:
+        """An OrchestratorError becomes a refusal."""
+
+    def notice(self, notice: Notice) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+def supervise(sandbox: Sandbox, child: Child, job: Job, attendant: Attendant) -> str:
+    """Returns when it and all its descendants are dead: how it ended, should it have no result."""
+    try:
+        return _Supervision(sandbox, child, attendant).run(job)
+    finally:
+        child.close()
+
+
+class _Supervision:
+    def __init__(self, sandbox: Sandbox, child: Child, attendant: Attendant) -> None:
+        self._sandbox, self._child, self._attendant = sandbox, child, attendant
+        self._inbox = Inbox(child.channel)
+        self._poll = select.poll()
+        for source in (child.channel, child.log, child.status):
+            self._poll.register(source, select.POLLIN)
+        self._killed_for: str | None = None
+        self._limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
+
+    def run(self, job: Job) -> str:
+        child = self._child
+        self._send(frame(job))
+        next_tick = time.monotonic() + TICK_SECONDS
+        while True:
+            ready = dict(self._poll.poll(TICK_SECONDS * 1000))
+            if child.status.fileno() in ready:
+                return self._conclude()
+            self._take(ready)
+            if (now := time.monotonic()) >= next_tick:
+                next_tick = now + TICK_SECONDS
+                self._attendant.tick()
+            if self._deadline and now > self._deadline and child.channel.fileno() not in ready:
+                self._kill(self._overdue)
+
+    def _take(self, ready: dict[int, int]) -> None:
+        child = self._child
+        if child.log in ready:
+            if data := os.read(child.log, _READ_BYTES):
+                self._attendant.output(data)
+            else:
+                self._poll.unregister(child.log)
+        if child.channel.fileno() in ready and not (self._inbox.fill() and self._hear()):
+            self._poll.unregister(child.channel)
+
+    def _hear(self) -> bool:
+        while True:
+            try:
+                if (body := self._inbox.take()) is None:
+                    return True
+                message = _decode(body)
+            except (msgspec.DecodeError, OrchestratorError) as error:
+                self._kill(f"it sent the worker something unreadable ({error})")
+                return False
+            if isinstance(message, TimeLimit):
+                self._limit(message)
+            elif isinstance(message, Question):
+                self._send(self._reply(message))  # type: ignore[arg-type]
+            else:
+                self._attendant.notice(message)
+                follow = isinstance(message, Outcome) and message.callbacks_follow
+                if isinstance(message, Outcome):
+                    seconds = limits.CALLBACK_SECONDS if follow else 0
+                    self._limit(TimeLimit(seconds, "it did not end in time"))
+                if follow:
+                    self._send(frame(Answer()))
+
+    def _reply(self, question: AnyQuestion) -> bytes:
+        asked_at = time.monotonic()
+        try:
+            return frame(Answer(msgspec.Raw(as_json(self._attendant.answer(question)))))
+        except OrchestratorError as error:
+            return frame(Refusal(type(error).__name__, str(error)))  # type: ignore[arg-type]
+        finally:
+            if self._deadline:  # it cannot heed a timeout while it waits for us
+                self._deadline += time.monotonic() - asked_at
+
+    def _send(self, data: bytes) -> None:
+        with suppress(OSError):  # it has died, which its status will say
+            self._child.channel.sendall(data)
+
+    def _limit(self, limit: TimeLimit) -> None:
+        self._overdue = limit.reason
+        self._deadline = (
+            None
+            if limit.seconds is None
+            else time.monotonic() + limit.seconds + limits.KILL_GRACE_SECONDS
+        )
+
+    def _kill(self, reason: str) -> None:
+        self._killed_for, self._deadline = self._killed_for or reason, None
+        self._child.order(launch.KILL)
+
+    def _conclude(self) -> str:
+        try:
+            report = self._child.status.recv(launch.EXIT_CODE.size)
+        except ConnectionError:
+            report = b""
+        if not report:
+            self._sandbox.sweep()
+        self._poll.unregister(self._child.status)
+        # Bounded, in case a writer is left that we had no right to kill.
+        stop_at = time.monotonic() + limits.KILL_GRACE_SECONDS
+        while (ready := dict(self._poll.poll(0))) and time.monotonic() < stop_at:
+            self._take(ready)
+        if self._killed_for:
+            return f"{self._killed_for}, so it was killed"
+        return _describe(launch.EXIT_CODE.unpack(report)[0] if report else None)
+
+
+def _describe(code: int | None) -> str:
+    if code is None:
+        return "its process was killed along with the one that started it"
+    if code == launch.NOT_STARTED:
+        return "its process could not start: the machine is out of memory or processes"
+    if code >= 0:
+        return f"its process exited with code {code} before it had finished"
+    with suppress(ValueError):
+        name = signal.Signals(-code).name
+        hint = " (out of memory?)" if -code == signal.SIGKILL else ""
+        return f"its process was killed by {name}{hint}"
+    return f"its process was killed by signal {-code}"

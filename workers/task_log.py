@@ -1,0 +1,58 @@
+"""An attempt's output on its way to the database: masked, capped, and cut into chunks."""
+
+from orchestrator.core import limits
+from orchestrator.store.logs import CHUNK_BYTES
+from workers.masking import Masker
+
+
+class TaskLog:
+    """Past the cap only the end is kept, since that is where the error is."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._fresh = bytearray()
+        self._tail = bytearray()
+        self._room = limits.LOG_HEAD_BYTES
+        self._dropped = 0
+        # Once cut, a chunk never changes, so storing it twice is harmless.
+        self._unstored: dict[int, bytes] = {}
+        self._position = 0
+
+    def write(self, data: bytes) -> None:
+        self._keep(self._masker.feed(data))
+
+    def note(self, text: str) -> None:
+        self.write(f"--- {text} ---\n".encode(errors="backslashreplace"))
+
+    def close(self) -> None:
+        self._keep(self._masker.rest())
+        if self._dropped:
+            self._fresh += (
+                f"--- {self._dropped:,} bytes were left out; the end follows ---\n".encode()
+            )
+        self._fresh += self._tail
+        self._tail.clear()
+        self._dropped = 0
+
+    def unstored(self) -> dict[int, bytes]:
+        for start in range(0, len(self._fresh), CHUNK_BYTES):
+            self._unstored[self._position] = bytes(self._fresh[start : start + CHUNK_BYTES])
+            self._position += 1
+        self._fresh.clear()
+        return self._unstored
+
+    def mark_stored(self) -> None:
+        self._unstored = {}
+
+    def _keep(self, data: bytes) -> None:
+        if self._room:
+            head, data = data[: self._room], data[self._room :]
+            self._fresh += head
+            self._room -= len(head)
+            if not self._room:
+                cap = limits.LOG_HEAD_BYTES // limits.MB
+                self._fresh += f"\n--- the log reached its limit of {cap} MB ---\n".encode()
+        self._tail += data
+        if (excess := len(self._tail) - limits.LOG_TAIL_BYTES) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
