@@ -20,9 +20,8 @@ BACKEND_SETTINGS = {
 # A pattern for the whole dotted path, and what to use instead.
 REFUSED = {
     r".*\.(subdag|subdag_operator|SubDagOperator)": "SubDagOperator is replaced by TaskGroup.",
-    r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db\.\w+|sqlalchemy)|models\.(base|serialized_dag|dataset|asset))": (
-        NO_TABLES
-    ),
+    r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db\.\w+|sqlalchemy))": NO_TABLES,
+    r"airflow\.models\.(base|serialized_dag|dataset|asset)": NO_TABLES,
     r".*\.execution_time\.comms": "Use the methods of `ti`, Variable and Connection.",
     r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
     r"airflow\.secrets": _NO_BACKENDS,

@@ -94,7 +94,7 @@ def home_of(name: str) -> str | None:
     homes = [module for module, names in modules().items() if name in names]
 
     def rank(module: str) -> tuple[bool, bool, int]:
-        is_new = module.startswith(("airflow.sdk", "airflow.providers"))
+        is_new = module.startswith(("airflow.sdk", "airflow.providers", "airflow.task."))
         wants_new = host.dialect() is Dialect.AIRFLOW_3
         return bool(absent.instead_of_removed(module, "")), is_new != wants_new, len(module)
 

@@ -153,7 +153,7 @@ class Renderer:
         is_file = text.endswith(self._extensions)
         if not is_file and "{" not in text and "\r" not in text and self._has_usual_syntax():
             plain = text.removesuffix("\n")  # all that Jinja would do
-            return native_concat([plain]) if plain and _is_native(self._task) else plain
+            return native_concat(filter(None, [plain])) if _is_native(self._task) else plain
         environment = self._environment or self._task.get_template_env()
         if is_file and environment.loader:
             template = environment.get_template(text)

@@ -14,6 +14,7 @@ from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import LoadError
+from orchestrator.runtime import libraries
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import is_ours, message_of, one_line
 
@@ -32,7 +33,8 @@ class LoadTimeout(BaseException):
 
 
 def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
-    frames = list(walk_tb(error.__traceback__))
+    steps = walk_tb(error.__traceback__)
+    frames = [step for step in steps if step[0].f_code.co_filename != libraries.__file__]
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
     own: list[tuple[str, int | None]] = [
         (file, line) for file, line in places if file == path or bundle.holds(file)
@@ -72,8 +74,12 @@ def _syntax_fault(error: SyntaxError) -> str:
 def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: str) -> str:
     name = getattr(error, "name", None)
     if isinstance(error, NameError) and name and frame:
-        if home := table.home_of(name):
-            return f" Import it: from {home} import {name}"
+        if name in ("datetime", "timedelta"):
+            return f" Import it: from datetime import {name}"
+        if name in sys.stdlib_module_names or name == "pendulum":
+            return f" Import it: import {name}"
+        if name in table.own_names() and name != "dag":
+            return f" Import it: from {table.home_of(name)} import {name}"
         return did_you_mean(name, [*frame.f_locals, *frame.f_globals, *vars(builtins)])
     if isinstance(error, AttributeError) and name:
         return did_you_mean(name, (each for each in dir(error.obj) if not each.startswith("_")))

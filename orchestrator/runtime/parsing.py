@@ -30,13 +30,13 @@ def parse(source: Source) -> LoadReport:
 def inspect_file(bundle: Bundle, source: Source) -> tuple[list[DAG], LoadReport]:
     """The DAGs that are sound. A fault in one does not hide the others."""
     path = f"{bundle.root}/{source.file}"
-    try:
-        with host.using(dialect=source.dialect.version, inspecting=True):
+    with host.using(dialect=source.dialect.version, inspecting=True):
+        try:
             defined = _own(load_file(bundle, source.file, load_seconds()), bundle, source)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
-        return [], LoadReport(errors=(describe(error, bundle, path),))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return [], LoadReport(errors=(describe(error, bundle, path),))
     sound: dict[DAG, DagSpec] = {}
     errors: list[LoadError] = []
     for dag in {dag.dag_id: dag for dag in defined}.values():

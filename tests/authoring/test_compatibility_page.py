@@ -1,0 +1,54 @@
+"""docs/compatibility.md says what the code does."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from orchestrator.airflow_compat import table
+
+PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
+ROWS = [
+    (f"airflow.{module}", name, support)
+    for module, names, support in re.findall(
+        r"^\| `(\S+)` \| (.+?) \| (\w+) \|", PAGE.read_text(), re.MULTILINE
+    )
+    for name in re.findall(r"`(\w+)`", names)
+]
+
+TRY_IMPORTS = """
+import sys
+from orchestrator.airflow_compat import hook
+hook.install()
+for statement in sys.argv[1:]:
+    try:
+        exec(statement, {})
+        print("imported")
+    except ImportError as error:
+        print(error)
+"""
+
+
+def outcomes_of(statements):
+    command = [sys.executable, "-c", TRY_IMPORTS, *statements]
+    return subprocess.check_output(command, text=True).splitlines()
+
+
+def test_each_row_imports_or_is_refused_with_advice():
+    outcomes = outcomes_of(f"from {module} import {name}" for module, name, _ in ROWS)
+    for (_, name, support), outcome in zip(ROWS, outcomes, strict=True):
+        if support == "Refused":
+            assert re.search(r"is not supported\. \w", outcome) and "docs/" not in outcome, name
+        else:
+            assert (support in ("Works", "Imports"), outcome) == (True, "imported"), name
+
+
+def test_the_page_leaves_out_no_name_but_exceptions():
+    served = {name for names in table.modules().values() for name in names}
+    exceptions = table.modules()["airflow.sdk.exceptions"]
+    assert served - exceptions.keys() - {name for _, name, _ in ROWS} == set()
+
+
+def test_every_path_in_the_import_table_leads_somewhere():
+    statements = [f"from {module} import *" for module in table.modules()]
+    assert set(outcomes_of(statements)) == {"imported"}

@@ -1,0 +1,270 @@
+"""`dag.test()`, and through it what a running task can see and do."""
+
+import asyncio
+import json
+import os
+import time
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+import pytest
+
+from orchestrator import (
+    DAG,
+    AirflowSkipException,
+    BaseNotifier,
+    BaseOperator,
+    DagRun,
+    Param,
+    ParamValidationError,
+    PythonOperator,
+    PythonSensor,
+    Variable,
+    literal,
+    task,
+    task_group,
+)
+from orchestrator.authoring.extensions import BaseTrigger, TriggerEvent
+
+DAY = datetime(2024, 3, 5, tzinfo=UTC)
+
+
+def new_dag(**options):
+    return DAG("tested", **{"schedule": None, **options})
+
+
+def states(run):
+    return {ti.task_id: ti.state for ti in run.get_task_instances()}
+
+
+def result(run, task_id):
+    return run.get_task_instances()[0].xcom_pull(task_id)
+
+
+@task
+def echo(value):
+    return value
+
+
+def rate():
+    raise ConnectionError("no network")
+
+
+def test_mocks_reach_the_tasks():
+    with new_dag() as dag:
+        task(task_id="convert")(lambda: 10 * rate())()
+    with mock.patch(f"{__name__}.rate", return_value=3):
+        assert result(dag.test(), "convert") == 30
+    assert dag.test().state == "failed"
+
+
+def test_it_leaves_the_dag_and_the_environment_as_they_were():
+    with new_dag() as dag:
+        echo("{{ ds }}")
+        task(task_id="whoami")(lambda: os.environ["AIRFLOW_CTX_TASK_ID"])()
+    assert result(dag.test(DAY), "whoami") == "whoami"
+    assert result(dag.test(DAY + timedelta(days=1)), "echo") == "2024-03-06"
+    assert "AIRFLOW_CTX_TASK_ID" not in os.environ
+
+
+def test_it_takes_conf_variables_and_tasks_to_pass_over(tmp_path):
+    variables = tmp_path / "variables.json"
+    variables.write_text(json.dumps({"region": "north"}))
+    with new_dag(params={"size": Param(1, type="integer")}) as dag:
+        task(rate)() >> echo("{{ var.value.region }} {{ params.size }}")
+    run = dag.test(run_conf={"size": 2}, variable_file_path=variables, mark_success_pattern="ra.*")
+    assert result(run, "echo") == "north 2"
+    with pytest.raises(ParamValidationError, match="size"):
+        dag.test(run_conf={"size": "two"})
+
+
+def test_conf_that_breaks_a_tasks_own_param_fails_that_task():
+    with new_dag() as dag:
+        echo.override(params={"size": Param(1, maximum=5)})(0)
+    assert dag.test(run_conf={"size": 6}).state == "failed"
+
+
+def test_a_rescheduled_sensor_lets_the_task_it_waits_for_run():
+    with new_dag() as dag:
+        PythonSensor(
+            task_id="wait",
+            python_callable=lambda: Variable.get("done", None),
+            mode="reschedule",
+            poke_interval=0.01,
+        )
+        task(task_id="finish")(lambda: Variable.set("done", "yes"))()
+    assert dag.test().state == "success"
+
+
+def test_a_dag_that_fails_fast_skips_the_rest():
+    with new_dag(fail_fast=True) as dag:
+        task(rate)()
+        echo(1)
+    assert states(dag.test()) == {"rate": "failed", "echo": "skipped"}
+
+
+def test_a_dags_failure_callback_gets_the_task_that_failed():
+    seen = []
+    with new_dag(on_failure_callback=lambda c: seen.append((c["ti"].task_id, c["reason"]))) as dag:
+        task(rate)()
+        echo(1)
+    dag.test()
+    assert seen == [("rate", "task_failure")]
+
+
+def test_one_notifier_is_rendered_afresh_for_each_task():
+    sent = []
+
+    class Note(BaseNotifier):
+        template_fields = ("text",)
+        text = "{{ ti.task_id }} is {{ ti.state }}"
+
+        def notify(self, context):
+            sent.append(self.text)
+
+    with new_dag(default_args={"on_success_callback": Note()}) as dag:
+        echo(1) >> echo(2)
+    dag.test()
+    assert sent == ["echo is success", "echo__1 is success"]
+
+
+def test_run_if_and_skip_if_decide_by_the_context():
+    with new_dag() as dag:
+        task.run_if(lambda c: c["ds"] == "2024-03-05")(echo)(1)
+        task.skip_if(lambda c: True)(task.run_if(lambda c: True)(echo))(2)
+    assert states(dag.test(DAY)) == {"echo": "success", "echo__1": "skipped"}
+
+
+def test_a_timeout_escapes_except_exception_and_calls_on_kill():
+    killed = []
+
+    class Stubborn(BaseOperator):
+        def execute(self, context):
+            while True:
+                try:
+                    time.sleep(60)
+                except Exception:
+                    continue
+
+        def on_kill(self):
+            killed.append(self.task_id)
+
+    with new_dag() as dag:
+        Stubborn(task_id="stubborn", execution_timeout=timedelta(milliseconds=20))
+    assert (dag.test().state, killed) == ("failed", ["stubborn"])
+
+
+class Bell(BaseTrigger):
+    def __init__(self, rings):
+        self.rings = rings
+
+    async def run(self):
+        if not self.rings:
+            await asyncio.Event().wait()
+        yield TriggerEvent("ring")
+
+
+class Listener(BaseOperator):
+    def execute(self, context):
+        bell = Bell(rings=self.task_id == "hears")
+        timeout = None if bell.rings else 0.02
+        self.defer(trigger=bell, method_name="hear", kwargs={"times": 2}, timeout=timeout)
+
+    def hear(self, context, event, times):
+        return event * times
+
+
+def test_a_deferred_task_goes_on_with_its_triggers_event_or_times_out():
+    with new_dag() as dag:
+        Listener(task_id="hears")
+        Listener(task_id="waits")
+    run = dag.test()
+    assert (result(run, "hears"), states(run)["waits"]) == ("ringring", "failed")
+
+
+def test_an_async_function_is_awaited():
+    @task
+    async def later():
+        return await asyncio.sleep(0, "done")
+
+    with new_dag() as dag:
+        later()
+    assert result(dag.test(), "later") == "done"
+
+
+def test_results_can_be_concatenated_crossed_and_mapped_again():
+    @task
+    def join(left, right):
+        return f"{left}{right}"
+
+    with new_dag() as dag:
+        letters, more = echo(["a"]), echo(["b", "c"])
+        joined = join.expand(left=letters.concat(more).map(str.upper), right=echo([1, 2]))
+        echo.override(task_id="again").expand(value=joined)
+    assert result(dag.test(), "again") == ["A1", "A2", "B1", "B2", "C1", "C2"]
+
+
+def test_literal_items_are_templates_and_items_from_a_task_are_not():
+    with new_dag() as dag:
+        echo.override(task_id="written").expand(value=["{{ ds }}"])
+        echo.override(task_id="pulled").expand(value=echo(literal(["{{ ds }}"])))
+    run = dag.test(DAY)
+    assert (result(run, "written"), result(run, "pulled")) == (["2024-03-05"], ["{{ ds }}"])
+
+
+def test_a_mapped_group_takes_dicts_of_arguments_and_its_own_defaults():
+    @task_group
+    def each(name, size=0):
+        echo([name, size])
+
+    with new_dag() as dag:
+        each.expand_kwargs(echo([{"name": "a", "size": 1}, {"name": "b"}]))
+    assert result(dag.test(), "each.echo") == [["a", 1], ["b", 0]]
+
+
+@pytest.mark.parametrize("value", ["text", None, 3, {1, 2}])
+def test_a_result_that_cannot_be_mapped_over_fails_its_producer(value):
+    with new_dag() as dag:
+        echo.override(task_id="each").expand(value=echo(value))
+    assert states(dag.test()) == {"echo": "failed", "each": "upstream_failed"}
+
+
+def test_a_mapped_subclass_keeps_what_its_init_decides():
+    class Wrapped(PythonOperator):
+        def __init__(self, *, owner, **kwargs):
+            super().__init__(owner=f"team {owner}", **kwargs)
+
+    with new_dag() as dag:
+        shared = Wrapped.partial(task_id="who", owner="x", python_callable=lambda task: task.owner)
+        shared.expand(op_args=[[]])
+    assert result(dag.test(), "who") == ["team x"]
+
+
+def test_text_without_markers_is_treated_as_jinja_would_treat_it():
+    texts = ["plain", "line\n", "two\n\n", "a\r\nb", "", "12", "[1]"]
+    for native in (False, True):
+        with new_dag(render_template_as_native_obj=native) as dag:
+            echo(texts)
+        by_jinja = [dag.get_template_env().from_string(text).render() for text in texts]
+        assert result(dag.test(), "echo") == by_jinja
+
+
+def test_a_scheduled_dag_knows_its_neighbouring_ticks():
+    for schedule in ("@daily", timedelta(days=1)):
+        dag = new_dag(schedule=schedule, start_date=DAY)
+        assert dag.previous_schedule(DAY) == DAY - timedelta(days=1)
+        assert dag.following_schedule(DAY) == DAY + timedelta(days=1)
+
+
+def test_a_task_can_ask_about_its_run_and_its_neighbours():
+    def skip():
+        raise AirflowSkipException
+
+    @task(trigger_rule="all_done")
+    def ask(dag_run):
+        skipped = [ti.task_id for ti in dag_run.get_task_instances(state=["skipped"])]
+        return skipped, len(DagRun.find(dag_id="tested", state="running"))
+
+    with new_dag() as dag:
+        task(skip)() >> ask()
+    assert result(dag.test(), "ask") == (["skip"], 1)
