@@ -1,6 +1,7 @@
 """Starts, tends and stops the whole private cluster in one home folder."""
 
 import json
+import os
 import secrets
 import signal
 import time
@@ -83,8 +84,11 @@ class PrivateCluster:
             "For a second cluster, set ORCHESTRATOR_HOME to another folder."
         )
         self._stopping.enter_context(lock(self._home / "up.lock", refusal))
-        self._address_file.unlink(missing_ok=True)
         self.logs.mkdir(mode=0o700, exist_ok=True)
+        if os.geteuid() == 0 and self.logs.stat().st_uid != 0:
+            # Root would leave files behind that their owner could no longer use.
+            raise Conflict(f"The cluster in {self._home} is another user's. Run `up` as that user.")
+        self._address_file.unlink(missing_ok=True)
         for name in ("worker", "coordinator", "server", "flower"):
             end_leftover(name, self.logs)
         if error := bind_error(self._port):
@@ -122,8 +126,9 @@ class PrivateCluster:
         return self._home / "cluster.json"
 
     def _token(self) -> str:
-        # An earlier token, whose file was lost, may still hold its name.
-        create = ("tokens", "create", f"up-{secrets.token_hex(3)}", "--role", "admin")
+        # A lost token still holds its name. The team stays, because it owns the bundles.
+        name = f"local-{secrets.token_hex(3)}"
+        create = ("tokens", "create", name, "--role=admin", "--team=local", "--expires=never")
         return kept_secret(self.token_file, partial(self._commands.secret_from, *create))
 
     def _keep(self, launch: Callable[[], Child]) -> Service:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from orchestrator.core.errors import Conflict
+from orchestrator.core.errors import BadInput, Conflict
 
 
 def owner_only(path: str, flags: int) -> int:
@@ -34,7 +34,10 @@ def kept_secret(path: Path, make: Callable[[], str]) -> str:
 
 def lock(path: Path, refusal: str) -> BinaryIO:
     """Held until the file is closed or this process dies, so it is never stale."""
-    file = open(path, "ab", opener=owner_only)  # noqa: SIM115
+    try:
+        file = open(path, "ab", opener=owner_only)  # noqa: SIM115
+    except OSError as error:
+        raise BadInput(f"Cannot write in {path.parent}: {error.strerror}.") from None
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.core.errors import BadInput
 from orchestrator.private.child import Child
 from orchestrator.private.commands import Commands
 from orchestrator.private.service import Report
@@ -15,7 +15,8 @@ _LOOK_SECONDS = 0.25
 # However large the folder, watching it takes no more than this share of a core.
 _CPU_SHARE = 0.01
 
-Snapshot = dict[Path, tuple[int, int]]
+# Each file's time and size, or why the files cannot be listed.
+Snapshot = dict[Path, tuple[int, int]] | str
 
 
 class Resubmitter:
@@ -57,7 +58,7 @@ class Resubmitter:
 
     def _submit(self) -> None:
         self._submitted = self._seen
-        self._submission = self._client.start("submit", str(self._folder))
+        self._submission = self._client.start("submit", "--", str(self._folder))
 
     def _collect(self, submission: Child, now: float) -> None:
         if submission.exit_code is None:
@@ -68,12 +69,11 @@ class Resubmitter:
             self._submitted = None
             self._next_look = now + _RETRY_SECONDS
         elif submission.exit_code != 0:
-            self._report(f"Nothing was submitted. Save a file in {self._folder} to try again.")
+            self._report(f"Save a file in {self._folder} to submit it again.")
 
     def _snapshot(self) -> Snapshot:
-        snapshot = {}
-        for path in self._files():
-            with suppress(OSError):
-                status = path.stat()
-                snapshot[path] = (status.st_mtime_ns, status.st_size)
-        return snapshot
+        try:
+            statuses = {path: path.stat() for path in self._files()}
+        except (BadInput, OSError) as error:
+            return str(error)
+        return {path: (status.st_mtime_ns, status.st_size) for path, status in statuses.items()}
