@@ -1,0 +1,24 @@
+# One image for every service. From the repository's root:
+#   docker build --file deploy/Dockerfile --tag orchestrator .
+FROM python:3.13-slim AS build
+WORKDIR /src
+COPY pyproject.toml requirements.lock README.md ./
+COPY orchestrator orchestrator
+COPY workers workers
+RUN python -m venv /opt/orchestrator \
+    && /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.lock .
+
+FROM python:3.13-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/orchestrator orchestrator
+COPY --from=build /opt/orchestrator /opt/orchestrator
+ENV PATH=/opt/orchestrator/bin:$PATH \
+    ORCHESTRATOR_HOME=/var/lib/orchestrator
+# A number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+WORKDIR /var/lib/orchestrator
+# tini passes signals on and reaps what tasks leave behind.
+ENTRYPOINT ["tini", "--"]
+CMD ["orchestrator", "--help"]
