@@ -1,0 +1,214 @@
+"""A real cluster of separate processes: Postgres, Redis, coordinators, workers and the server."""
+
+import os
+import signal
+from contextlib import ExitStack, closing, suppress
+from itertools import count
+from urllib.parse import quote
+
+import psycopg2
+import redis
+import requests
+from support.command import PROGRAM, Command, clean_environment, wait_for
+
+from orchestrator.private import PrivatePostgres, PrivateRedis
+from orchestrator.private.child import Child, Stopping
+from orchestrator.private.ports import free_port
+from orchestrator.store.cipher import new_key
+
+FLOWER_LOGIN = ("watcher", "flower-password")
+_NOW = Stopping(ask=signal.SIGKILL)
+
+
+class Cluster:
+    """`lease` shortens the workers' lease; `variables` go into the workers' environment."""
+
+    def __init__(self, folder, *, lease=None, postgres=None, **variables):
+        self.folder = folder
+        self.postgres = PrivatePostgres(folder / "postgres", postgres or {})
+        self.redis = PrivateRedis(folder / "redis")
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self.key = new_key()
+        self.services = {}
+        self._worker_variables = {"ORCHESTRATOR_LEASE_SECONDS": lease, **variables}
+        self._numbers = count(1)
+        self._stack = ExitStack()
+
+    def __enter__(self):
+        with ExitStack() as self._stack:
+            (self.folder / "logs").mkdir(parents=True)
+            self._stack.enter_context(self.postgres)
+            self._stack.enter_context(self.redis)
+            self._stack.callback(self._stop_services)
+            self.admin = Command(**self.settings("admin"))
+            self.admin("db", "migrate")
+            self.start_server()
+            self.start_coordinator()
+            self.token = self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
+            self.cli = self.client(self.token)
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def _stop_services(self):
+        for service in self.services.values():
+            service.ask_to_stop()
+        for service in self.services.values():
+            service.stop()
+
+    def settings(self, name):
+        return {
+            "ORCHESTRATOR_DATABASE_URL": self.postgres.url,
+            "ORCHESTRATOR_BROKER_URL": self.redis.url,
+            "ORCHESTRATOR_SECRET_KEY": self.key,
+            "ORCHESTRATOR_PUBLIC_URL": self.url,
+            "ORCHESTRATOR_HOME": self.folder / "homes" / name,
+        }
+
+    def client(self, token):
+        """The command line of someone who has only the URL and a token."""
+        home = self.folder / "homes" / "client"
+        return Command(ORCHESTRATOR_URL=self.url, ORCHESTRATOR_TOKEN=token, ORCHESTRATOR_HOME=home)
+
+    def new_token(self, name, role, **more):
+        return self.api("POST", "/tokens", {"name": name, "role": role, **more})["token"]
+
+    # Services
+
+    def start(self, name, *arguments, prefix=(), **variables):
+        if old := self.services.get(name):
+            old.stop()
+        self.services[name] = Child(
+            name,
+            [*prefix, *PROGRAM, *map(str, arguments)],
+            logs=self.folder / "logs",
+            environment=clean_environment(**(self.settings(name) | variables)),
+            stopping=_NOW,
+        )
+        return self.services[name]
+
+    def start_server(self):
+        return self.start("server", "server", "--port", self.url.rpartition(":")[2])
+
+    def start_coordinator(self, name="coordinator"):
+        return self.start(name, "coordinator")
+
+    def start_worker(self, name, slots=4, queues="default", prefix=(), **variables):
+        arguments = ("worker", "--name", name, "--slots", slots, "--queues", queues)
+        return self.start(name, *arguments, prefix=prefix, **(self._worker_variables | variables))
+
+    def start_flower(self):
+        port = free_port()
+        login = ":".join(FLOWER_LOGIN)
+        flower = self.start("flower", "flower", "--port", port, ORCHESTRATOR_FLOWER_AUTH=login)
+        flower.wait_until(lambda: flower.listens_on(port), 60)
+        self.flower_url = f"http://127.0.0.1:{port}"
+
+    def with_workers(self, *names, **options):
+        """Starts them, and waits until they take work."""
+        for name in names:
+            self.start_worker(name, **options)
+        self.wait_until_healthy()
+        wait_for(lambda: self.consuming() >= set(names), f"workers {names}")
+        return self
+
+    def consuming(self):
+        return {w["name"] for w in self.api("GET", "/workers") if w["status"] == "consuming"}
+
+    def health(self):
+        with suppress(requests.ConnectionError):
+            return requests.get(f"{self.url}/health", timeout=30).json()
+        return {}
+
+    def wait_until_healthy(self):
+        wait_for(lambda: self.health().get("status") == "ok", f"health; see {self.folder}/logs")
+
+    def signal(self, name, number):
+        os.kill(self.services[name].pid, number)
+
+    def kill(self, name):
+        self.signal(name, signal.SIGKILL)
+        wait_for(lambda: self.services[name].exit_code is not None)
+
+    # Looking inside
+
+    def sql(self, statement, *values):
+        with closing(psycopg2.connect(self.postgres.url)) as db, db, db.cursor() as cursor:
+            cursor.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else None
+
+    def broker(self):
+        return redis.Redis.from_url(self.redis.url, socket_timeout=10)
+
+    def flower(self, route, method="GET", **options):
+        url = f"{self.flower_url}{route}"
+        return requests.request(method, url, auth=FLOWER_LOGIN, timeout=30, **options)
+
+    # The API
+
+    def request(self, method, route, body=None, token=None, **options):
+        headers = {"Authorization": f"Bearer {token or self.token}"}
+        url = f"{self.url}/api/v1{route}"
+        return requests.request(method, url, json=body, headers=headers, timeout=60, **options)
+
+    def api(self, method, route, body=None, **query):
+        response = self.request(method, route, body, params=query)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+    def submit(self, path, *arguments):
+        """Under a name of its own, so that tests can share a cluster."""
+        named = () if "--name" in arguments else ("--name", f"bundle{next(self._numbers)}")
+        return self.cli("submit", path, *named, *arguments)
+
+    def trigger(self, dag_id, conf=None, **body):
+        run = self.api("POST", f"/dags/{dag_id}/runs", {"conf": conf, **body})
+        return Run(self, dag_id, run["run_id"])
+
+    def runs(self, dag_id):
+        return self.api("GET", f"/dags/{dag_id}/runs", limit=1000)
+
+
+class Run:
+    def __init__(self, cluster, dag_id, run_id):
+        self.cluster, self.dag_id, self.run_id = cluster, dag_id, run_id
+        self.ids = (dag_id, run_id)
+        self.route = f"/dags/{dag_id}/runs/{quote(run_id, safe='')}"
+
+    def show(self):
+        return self.cluster.api("GET", self.route)
+
+    def wait(self, seconds=90):
+        """The whole run, once it has ended."""
+
+        def has_ended():
+            response = self.cluster.request("GET", self.route, params={"detail": "run"})
+            return response.ok and response.json()["ended_at"]
+
+        wait_for(has_ended, f"the end of {self.ids}; see {self.cluster.folder}/logs", seconds)
+        return self.show()
+
+    def wait_for(self, name, seconds=60, **wanted):
+        """The task, once it has these values."""
+
+        def matching():
+            task = self.show()["tasks"].get(name, {})
+            return task if wanted.items() <= task.items() else None
+
+        return wait_for(matching, f"{name} to have {wanted}", seconds)
+
+    def task(self, task_id, **query):
+        return self.cluster.api("GET", f"{self.route}/tasks/{task_id}", **query)
+
+    def log(self, task_id, **query):
+        route = f"{self.route}/tasks/{task_id}/log"
+        return self.cluster.request("GET", route, params=query).content.decode(errors="replace")
+
+    def explain(self, task_id):
+        route = f"{self.route}/tasks/{task_id}/explanation"
+        return " ".join(self.cluster.api("GET", route)["explanation"])
+
+    def command(self, action, **body):
+        return self.cluster.api("POST", f"{self.route}/{action}", body or None)

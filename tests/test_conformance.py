@@ -1,0 +1,55 @@
+"""Every case gives the result that real Airflow gave, with `run` and on a cluster."""
+
+import json
+import shutil
+
+import pytest
+from support.command import CASES
+
+FOLDER = CASES / "conformance"
+RECORDED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
+LOADING = [name for name, result in RECORDED.items() if not result.get("load_error")]
+REFUSED = [name for name in RECORDED if name not in LOADING]
+DATE = "2024-03-05T00:00:00+00:00"
+
+
+def assert_as_recorded(run, name):
+    def essentials(task):
+        return {"tries": 0} | {k: task[k] for k in ("state", "tries", "return_value") if k in task}
+
+    wanted = {task_id: essentials(task) for task_id, task in RECORDED[name]["tasks"].items()}
+    assert {task_id: essentials(task) for task_id, task in run["tasks"].items()} == wanted
+    assert run["state"] == RECORDED[name]["state"]
+
+
+@pytest.mark.parametrize("name", LOADING)
+def test_run_gives_the_recorded_result(orchestrator, name):
+    conf = json.dumps(RECORDED[name].get("conf", {}))
+    assert_as_recorded(
+        orchestrator.run(FOLDER / f"{name}.py", "--date", DATE, "--conf", conf), name
+    )
+
+
+def test_a_cluster_gives_the_recorded_results(cluster, tmp_path, subtests):
+    # A bundle each for the two dialects, as files that name none follow their neighbours.
+    for version in "23":
+        (folder := tmp_path / f"airflow{version}").mkdir()
+        for name in (name for name in LOADING if RECORDED[name]["airflow"][0] == version):
+            shutil.copy(FOLDER / f"{name}.py", folder)
+        cluster.submit(folder)
+    runs = {n: cluster.trigger(n, RECORDED[n].get("conf"), logical_date=DATE) for n in LOADING}
+    for name, run in runs.items():
+        with subtests.test(name):
+            assert_as_recorded(run.wait(), name)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_airflow_refuses_is_refused_with_file_and_line(orchestrator, cluster, name):
+    for done in (
+        orchestrator("run", FOLDER / f"{name}.py", code=2),
+        cluster.cli("submit", FOLDER / f"{name}.py", code=2),
+    ):
+        assert any(
+            line.startswith(f"{name}.py:") and line.split(":")[1].isdigit()
+            for line in done.err.splitlines()
+        )
