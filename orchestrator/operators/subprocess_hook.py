@@ -27,6 +27,7 @@ class SubprocessHook(BaseHook):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.sub_process: subprocess.Popen[bytes] | None = None
+        self._terminated: object = None
 
     def run_command(
         self,
@@ -65,7 +66,9 @@ class SubprocessHook(BaseHook):
         return SubprocessResult(process.returncode, output.last_line())
 
     def send_sigterm(self) -> None:
-        if self.sub_process:
+        """Once only, so that a script's clean-up is not interrupted."""
+        if self.sub_process and self.sub_process is not self._terminated:
+            self._terminated = self.sub_process
             _signal_group(self.sub_process, signal.SIGTERM)
 
     def _stop(self, process: subprocess.Popen[bytes]) -> None:

@@ -1,5 +1,6 @@
 """Passing the time between two looks at something, if possible without holding a slot."""
 
+import math
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -28,6 +29,8 @@ class Wait:
             self.carried = attempt.carried
             if attempt.reschedules and attempt.task.started_at:
                 self._earlier = (attempt.now - attempt.task.started_at).total_seconds()
+            if self.carried is not None:
+                self._time_left()  # if it ran out during the pause, there is no further look
 
     @property
     def elapsed(self) -> float:
@@ -46,10 +49,14 @@ class Wait:
 
     def suspend(self, seconds: float, carry: str) -> None:
         """Give the slot back, while `execution_timeout` counts on as if the task had stayed."""
+        self.reschedule(min(seconds, self._time_left()), carry)
+
+    def _time_left(self) -> float:
         limit = self._task.execution_timeout
-        if limit and self._can_leave:
-            left = limit.total_seconds() - self.elapsed
-            if left <= 0:
-                raise AirflowTaskTimeout(f"The task passed its execution_timeout of {limit}.")
-            seconds = min(seconds, left)
-        self.reschedule(seconds, carry)
+        if not (limit and self._can_leave):
+            return math.inf
+        if (left := limit.total_seconds() - self.elapsed) <= 0:
+            raise AirflowTaskTimeout(
+                f"The task ran past its execution_timeout of {limit.total_seconds():g} s."
+            )
+        return left
