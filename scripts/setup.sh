@@ -102,7 +102,7 @@ need_venv() {
     need_uv
     install_locked
     echo "$wanted" >"$stamp"
-} >&2 9<"$root/requirements.lock"
+} >&2 9<"$root/scripts/setup.sh"
 
 need_servers() {
     local missing

@@ -15,12 +15,12 @@ import pytest
 import requests
 import yaml
 from dotenv import dotenv_values
+from support.command import CHECKOUT, wait_for
 
 from orchestrator.private import PrivatePostgres, programs
-from orchestrator.private.child import Child, Stopping, wait_for
+from orchestrator.private.child import Child, Stopping
 from orchestrator.private.ports import free_port
 
-CHECKOUT = Path(__file__).parents[2]
 COMPOSE = (CHECKOUT / "docker-compose.yml").read_text()
 VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
 
@@ -84,8 +84,7 @@ class Processes:
             self.children[name].finish()
         else:
             _, *check = self.services[name]["healthcheck"]["test"]
-            healthy = wait_for(lambda: self.exec(name, *check).returncode == 0, 90)
-            assert healthy, self.children[name].failure("is not healthy")
+            wait_for(lambda: self.exec(name, *check).returncode == 0, f"a healthy {name}")
 
     def exec(self, name, *command, **variables):
         environment = {**self._environment(name), **variables}

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -7,9 +6,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from support.command import CHECKOUT, clean_environment
 from uv import find_uv_bin
 
-CHECKOUT = Path(__file__).parents[2]
 PACKAGES = ("orchestrator", "workers")
 
 SERVICES = (
@@ -35,8 +34,9 @@ installed()
 
 
 def run(*command, cwd):
-    outside = {k: v for k, v in os.environ.items() if not k.startswith(("PYTHONPATH", "GIT_DIR"))}
-    environment = {"UV_SYSTEM_CERTS": "1", **outside, "ORCHESTRATOR_HOME": str(cwd / "home")}
+    environment = clean_environment(ORCHESTRATOR_HOME=cwd / "home", UV_SYSTEM_CERTS=1)
+    # A git hook that runs the tests would point our git commands at the real checkout.
+    environment = {k: v for k, v in environment.items() if not k.startswith(("GIT_", "PYTHONPATH"))}
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -11,10 +11,10 @@ import psutil
 import psycopg2
 import pytest
 import redis
+from support.command import wait_for
 
 from orchestrator.core.errors import Conflict, OrchestratorError
 from orchestrator.private import PrivatePostgres, PrivateRedis, programs
-from orchestrator.private.child import wait_for
 
 both_servers = pytest.mark.parametrize("kind", [PrivatePostgres, PrivateRedis])
 
@@ -159,7 +159,7 @@ def test_a_killed_server_starts_again_and_a_frozen_one_stops(kind, tmp_path):
         for process in first:
             process.suspend()
         first[0].kill()
-        assert wait_for(lambda: all_gone(first[:1]), 30)
+        wait_for(lambda: all_gone(first[:1]))
         server.start()
         assert answers(url)
         second = family(server.pid)
@@ -173,7 +173,7 @@ def test_a_server_does_not_outlive_a_starter_that_is_killed(kind, started_elsewh
     everything = family(starter.pid)
     starter.kill()
     assert server[0] in everything
-    assert wait_for(lambda: all_gone(everything), 30)
+    wait_for(lambda: all_gone(everything))
 
 
 @both_servers
@@ -202,7 +202,7 @@ def test_a_server_outlives_the_thread_that_started_it(tmp_path):
 def test_postgres_recovers_from_a_first_start_that_was_cut_off(tmp_path):
     command = [sys.executable, "-c", STARTER, "PrivatePostgres", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as starter:
-        wait_for(lambda: any(tmp_path.glob("*/data/global")) or (tmp_path / "data").exists(), 60)
+        wait_for(lambda: any(tmp_path.glob("*/data/global")) or (tmp_path / "data").exists())
         starter.send_signal(signal.SIGKILL)
     with PrivatePostgres(tmp_path) as server:
         assert answers(server.url)

@@ -1,9 +1,10 @@
 import time
 
 import pytest
+from support.command import wait_for
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.private.child import Child, Stopping, wait_for
+from orchestrator.private.child import Child, Stopping
 from orchestrator.private.service import Service
 
 
@@ -16,7 +17,7 @@ def crashing(tmp_path):
 def restart_after_its_death(service, *, at):
     """Returns how many whole seconds later the service was started again."""
     dead = service.child
-    assert wait_for(lambda: dead.exit_code is not None, 30)
+    wait_for(lambda: dead.exit_code is not None)
     service.tend(at)
     for waited in range(60):
         service.tend(at + waited)

@@ -1,11 +1,9 @@
-import json
 import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,12 +11,9 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from support.command import PROGRAM, Command, clean_environment, wait_for
 
-from orchestrator.private.child import wait_for
 from orchestrator.private.ports import free_port
-
-PROGRAM = [sys.executable, "-m", "orchestrator"]
-PATIENCE = 90
 
 GREETING = """
 from airflow.decorators import dag, task
@@ -61,14 +56,13 @@ class Up:
         self.seen = set()
         self._output = folder / "output"
         self._program = [*prefix, *PROGRAM]
-        self.environment = {k: v for k, v in os.environ.items() if "ORCHESTRATOR" not in k}
-        self.environment["ORCHESTRATOR_HOME"] = str(self.home)
+        self.cli = Command(ORCHESTRATOR_HOME=self.home)
 
     def start(self, *options):
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
                 [*self._program, "up", "--port", str(self.port), "--slots", "2", *options],
-                env=self.environment,
+                env=clean_environment(ORCHESTRATOR_HOME=self.home),
                 stdout=output,
                 stderr=output,
             )
@@ -78,23 +72,20 @@ class Up:
     def stop(self, number=signal.SIGINT):
         self.family()
         self.process.send_signal(number)
-        return self.process.wait(PATIENCE)
+        return self.process.wait(60)
 
     def output(self):
         return self._output.read_text()
 
     def wait_to_say(self, words):
-        wait_for(lambda: words in self.output() or self.process.poll() is not None, PATIENCE)
+        wait_for(lambda: words in self.output() or self.process.poll() is not None, words)
         assert words in self.output()
 
-    def cli(self, *arguments):
-        command = [*self._program, *map(str, arguments)]
-        return subprocess.run(command, env=self.environment, capture_output=True, text=True)
-
     def json(self, *arguments):
-        done = self.cli(*arguments, "--json")
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return self.cli(*arguments, "--json").json
+
+    def wait_for_greeting(self):
+        wait_for(lambda: self.cli("runs", "list", "greeting", code=None).code == 0, "the DAG")
 
     def write_greeting(self, word):
         (self.dags / "greeting.py").write_text(GREETING.format(word=word))
@@ -127,8 +118,8 @@ class Up:
         (self.dags / "stubborn.py").write_text(STUBBORN.format(pid_file=pid_file))
         self.start("--dags", self.dags)
         self.json("dags", "trigger", "stubborn")
-        assert wait_for(lambda: pid_file.exists() and pid_file.read_text().strip(), PATIENCE)
-        self.seen.add(psutil.Process(int(pid_file.read_text())))
+        pid = wait_for(lambda: pid_file.exists() and pid_file.read_text(), "the task")
+        self.seen.add(psutil.Process(int(pid)))
 
     def close(self):
         if self.process and self.process.poll() is None:
@@ -155,19 +146,18 @@ def test_up_runs_a_dag_behind_passwords_and_keeps_the_run_across_a_restart(up):
     for name in (".", "cluster.json", "secret-key", "admin-token", "logs", "postgres", "redis"):
         assert (up.home / name).stat().st_mode & 0o077 == 0, name
 
-    second = up.cli("up", "--port", free_port())
-    assert second.returncode == 2 and "already running" in second.stderr
+    assert "already running" in up.cli("up", "--port", free_port(), code=2).err
     assert (up.home / "cluster.json").exists()
 
     assert up.stop(signal.SIGINT) == 0
     assert not up.survivors()
     assert not (up.home / "cluster.json").exists()
-    assert up.cli("runs", "list", "greeting").returncode == 3
+    assert "orchestrator up" in up.cli("runs", "list", "greeting", code=3).err
 
     (up.home / "admin-token").write_text("orc_revoked")
     up.start()
     assert [run["state"] for run in up.json("runs", "list", "greeting")] == ["success"]
-    assert up.cli("submit", up.dags).returncode == 0
+    assert "unchanged" in up.cli("submit", up.dags).out
     assert up.stop(signal.SIGHUP) == 0
     assert not up.survivors()
 
@@ -177,7 +167,7 @@ def test_a_saved_file_is_submitted_again_and_a_load_error_does_not_stop_up(up):
     up.start("--dags", up.dags)
     assert "undefined_name" in up.output()
     up.write_greeting("mended")
-    assert wait_for(lambda: up.cli("runs", "list", "greeting").returncode == 0, PATIENCE)
+    up.wait_for_greeting()
     assert up.greet() == "mended"
 
 
@@ -187,7 +177,7 @@ def test_services_that_die_are_restarted(up):
     for name in ("postgres", "redis", "worker"):
         up.service(name).kill()
         up.wait_to_say(f"{name} stopped")
-    assert wait_for(lambda: up.cli("runs", "list", "greeting").returncode == 0, PATIENCE)
+    up.wait_for_greeting()
     assert up.greet() == "back"
 
 
@@ -200,7 +190,7 @@ def test_stopping_ends_a_running_task_and_what_it_started(up):
 def test_a_killed_up_leaves_no_process_and_starts_again(up):
     up.start_stubborn_task()
     up.stop(signal.SIGKILL)
-    assert wait_for(lambda: not up.survivors(), PATIENCE)
+    wait_for(lambda: not up.survivors(), "every process to end")
     up.start()
     assert len(up.json("runs", "list", "stubborn")) == 1
 
@@ -220,25 +210,21 @@ def test_a_plain_user_can_run_up():
 
 def test_a_taken_port_is_refused_with_the_way_out(up):
     with socket.create_server(("127.0.0.1", up.port)):
-        done = up.cli("up", "--port", up.port)
-    assert done.returncode == 2
-    assert str(up.port) in done.stderr and "--port" in done.stderr
+        done = up.cli("up", "--port", up.port, code=2)
+    assert str(up.port) in done.err and "--port" in done.err
 
 
 def test_a_missing_program_is_reported_with_its_install_command(up, tmp_path):
     programs = tmp_path / "bin"
     programs.mkdir()
     (programs / "apt-get").touch(mode=0o755)
-    up.environment["PATH"] = str(programs)
-    done = up.cli("up", "--port", up.port)
-    assert done.returncode == 3
-    assert "apt-get install redis-server" in done.stderr and "Traceback" not in done.stderr
+    done = up.cli("up", "--port", up.port, env={"PATH": programs}, code=3)
+    assert "apt-get install redis-server" in done.err
 
 
 def test_a_service_that_cannot_start_stops_up_with_the_end_of_its_log(up):
     up.home.mkdir(mode=0o700)
     (up.home / "secret-key").write_text("not a key")
-    done = up.cli("up", "--port", up.port)
-    assert done.returncode == 3
-    assert ".log:" in done.stderr and "ORCHESTRATOR_SECRET_KEY is not a key" in done.stderr
+    done = up.cli("up", "--port", up.port, code=3)
+    assert ".log:" in done.err and "ORCHESTRATOR_SECRET_KEY is not a key" in done.err
     assert not (up.home / "postgres" / "data" / "postmaster.pid").exists()
