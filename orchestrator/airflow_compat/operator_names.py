@@ -95,8 +95,7 @@ NAMES: dict[str, str] = {
     "timetables.base": "authoring.timetables:Timetable,DataInterval",
     "timetables.simple": (
         "authoring.timetables:NullTimetable,OnceTimetable,ContinuousTimetable,"
-        "AssetTriggeredTimetable "
-        "authoring.timetables:DatasetTriggeredTimetable=AssetTriggeredTimetable"
+        "AssetTriggeredTimetable,DatasetTriggeredTimetable"
     ),
     "sdk timetables.interval sdk.definitions.timetables.interval": (
         "authoring.timetables:CronDataIntervalTimetable,DeltaDataIntervalTimetable"

@@ -56,7 +56,10 @@ class ContinuousTimetable(Timetable):
 
 
 class CronDataIntervalTimetable(Timetable):
-    def __init__(self, cron: str, timezone: str | tzinfo) -> None:
+    def __init__(
+        self, cron: str = "", timezone: str | tzinfo = "UTC", *, expression: str = ""
+    ) -> None:
+        cron = cron or expression
         self._times = spec.CronIntervals(_expression(cron, timezone), _zone(timezone))
         self.summary = cron
 
@@ -87,14 +90,18 @@ class MultipleCronTriggerTimetable(Timetable):
 class CronTriggerTimetable(MultipleCronTriggerTimetable):
     def __init__(
         self,
-        cron: str,
+        cron: str = "",
         *,
+        expression: str = "",
         timezone: str | tzinfo,
         interval: Period = timedelta(),
         run_immediately: bool | timedelta = False,
     ) -> None:
         super().__init__(
-            cron, timezone=timezone, interval=interval, run_immediately=run_immediately
+            cron or expression,
+            timezone=timezone,
+            interval=interval,
+            run_immediately=run_immediately,
         )
 
 
@@ -124,6 +131,11 @@ class AssetTriggeredTimetable(Timetable):
     def __init__(self, assets: BaseAsset | Collection[BaseAsset]) -> None:
         self._assets = (assets if isinstance(assets, BaseAsset) else AssetAll(*assets)).condition()
         self.summary = _describe(self._assets)
+
+
+class DatasetTriggeredTimetable(AssetTriggeredTimetable):
+    def __init__(self, datasets: BaseAsset | Collection[BaseAsset]) -> None:
+        super().__init__(datasets)
 
 
 class AssetOrTimeSchedule(AssetTriggeredTimetable):

@@ -26,9 +26,11 @@ class VariableNotFound(KeyError, AirflowRuntimeError):
 
 
 class Variable:
-    def __init__(self, key: str, value: Any = None, description: str | None = None) -> None:
+    def __init__(
+        self, key: str, value: Any = None, description: str | None = None, *, val: Any = None
+    ) -> None:
         self.key = key
-        self.value = value
+        self.value = self.val = val if value is None else value
         self.description = description
 
     @classmethod

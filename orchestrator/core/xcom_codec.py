@@ -117,6 +117,8 @@ def _lossy_entry(key: object, item: object) -> tuple[object, object]:
 
 def _pack_time(value: object) -> object | None:
     prefix = "pendulum." if _package_of(value) == "pendulum" else ""
+    if isinstance(value, datetime) and value != value:  # pandas' NaT, which is no date at all
+        return None
     if isinstance(value, datetime):
         zone = zone_name(value.tzinfo) if value.tzinfo else None
         return _tag(prefix + "datetime", [datetime.isoformat(value), zone])

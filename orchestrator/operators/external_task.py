@@ -1,6 +1,5 @@
 """Waiting for a run, a task or a group of another DAG."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -182,10 +181,10 @@ class ExternalTaskMarker(EmptyOperator):
         self.external_task_id = external_task_id
         self.logical_date = logical_date or execution_date
         self.recursion_depth = recursion_depth
-        warnings.warn(
+        self.load_warning = (
+            "marker-not-followed",
             f"Clearing {self.task_id!r} does not clear {external_task_id!r} in "
             f"{external_dag_id!r}. Clear that task too, with `orchestrator tasks clear`.",
-            stacklevel=2,
         )
 
 

@@ -1,6 +1,6 @@
 """The program that calls a task's function in another Python, and the format both sides use.
 
-That Python lacks this package and may be as old as 3.8, so this file uses neither.
+That Python lacks this package and may be as old as 3.9, so this file uses neither.
 """
 
 from __future__ import annotations
@@ -25,8 +25,10 @@ _PROTOCOL = 4
 def dump(value: object, path: Path, serializer: str) -> None:
     base: Any = importlib.import_module(serializer).Pickler
     pickler = type("Pickler", (base,), {"persistent_id": staticmethod(_portable)})
+    # Or dill would name the DAG's module, which the other side cannot import.
+    options = {"recurse": True} if serializer == "dill" else {}
     with path.open("wb") as file:
-        pickler(file, _PROTOCOL).dump(value)
+        pickler(file, _PROTOCOL, **options).dump(value)
 
 
 def load(path: Path) -> Any:

@@ -59,3 +59,9 @@ def test_word_counts_weighs_the_title_and_runs_none_of_the_text(run_example):
 def test_prime_census_counts_the_primes_below_a_million(run_example):
     results, _ = run_example("prime_census")
     assert (results["add_up"], "count_primes[3]" in results) == (78_498, True)
+
+
+def test_every_example_succeeds_on_a_cluster(cluster):
+    cluster.submit(EXAMPLES)
+    runs = [cluster.trigger(path.stem) for path in EXAMPLES.glob("*.py")]
+    assert [run.wait()["state"] for run in runs] == ["success"] * 6
