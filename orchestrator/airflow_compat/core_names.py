@@ -118,6 +118,7 @@ NAMES: dict[str, str] = {
     # The database: these import, and refuse to be queried
     "settings utils.session": "airflow_compat.database:Session",
     "utils.session utils.db": "airflow_compat.database:create_session,provide_session,NEW_SESSION",
+    "utils.db": "airflow_compat.database:initdb,resetdb=initdb,upgradedb=initdb",
     "models models.dag": "airflow_compat.database:DagModel,DagTag",
     "models models.xcom sdk.execution_time.xcom": "airflow_compat.database:XCom",
     "sdk sdk.bases.xcom models.xcom": "airflow_compat.database:BaseXCom",

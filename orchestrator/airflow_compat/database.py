@@ -60,6 +60,10 @@ def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def initdb(*args: Any, **kwargs: Any) -> None:
+    """Test suites call this first. Here they have no database to prepare."""
+
+
 class _TableType(NotATable):
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         _refuse(f"{cls.__name__}()")

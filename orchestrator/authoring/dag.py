@@ -103,7 +103,7 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         self.description = description
         self.default_args = _with_configured(default_args or {})
         self.params = ParamsDict({**dict((params or {}).items()), **self._default_params()})
-        self.schedule = schedule
+        self._schedule = schedule
         self._start_date = start_date
         self._end_date = end_date
         self._catchup = catchup
@@ -155,7 +155,7 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         elif attribute := OLD_ARGUMENTS[name]:
             if value is None and name != "schedule_interval":
                 return
-            if attribute == "schedule" and self.schedule is not NOTSET:
+            if attribute == "schedule" and self._schedule is not NOTSET:
                 if value and self.schedule:
                     raise ValueError(f"Give one schedule, not both schedule and {name}.")
                 value = value or self.schedule

@@ -27,7 +27,7 @@ _INSTANT = timedelta(microseconds=1)
 class Scheduled:
     dag_id: str
     dialect: Dialect
-    schedule: Any
+    _schedule: Any
     default_args: dict[str, Any]
     _start_date: Any
     _end_date: Any
@@ -71,18 +71,18 @@ class Scheduled:
         self._catchup = value
 
     @property
-    def schedule_interval(self) -> Any:
+    def schedule(self) -> Any:
         return self._schedule_for(self.dialect)
 
-    @schedule_interval.setter
-    def schedule_interval(self, value: Any) -> None:
-        self.schedule = value
+    @schedule.setter
+    def schedule(self, value: Any) -> None:
+        self._schedule = value
+
+    schedule_interval = schedule
 
     @property
     def timetable(self) -> timetables.Timetable:
-        return timetables.to_timetable(
-            self.schedule_interval, dialect=self.dialect, timezone=self.timezone
-        )
+        return timetables.to_timetable(self.schedule, dialect=self.dialect, timezone=self.timezone)
 
     def _catches_up(self, dialect: Dialect) -> bool:
         if self._catchup is not None:
@@ -91,9 +91,9 @@ class Scheduled:
         return bool(conf.getboolean("scheduler", "catchup_by_default", default))
 
     def _schedule_for(self, dialect: Dialect) -> Any:
-        if self.schedule is NOTSET:
+        if self._schedule is NOTSET:
             return timedelta(days=1) if dialect is Dialect.AIRFLOW_2 else None
-        return self.schedule
+        return self._schedule
 
     def _as_schedule(
         self, dialect: Dialect, start: datetime | None = None, end: datetime | None = None

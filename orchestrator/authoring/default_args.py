@@ -37,6 +37,11 @@ def arguments_of(init: Init) -> Arguments:
     return Arguments(frozenset(names[1:]), frozenset(names[1:]) - optional, takes_any)
 
 
+def named_by_inits(classes: Iterable[type]) -> set[str]:
+    inits = (vars(each)["__init__"] for each in classes if "__init__" in vars(each))
+    return {name for init in inits for name in arguments_of(init).names}
+
+
 def defaults_for(kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
     """The defaults of an operator with these arguments: its own, its groups', its DAG's."""
     group = kwargs.get("task_group")

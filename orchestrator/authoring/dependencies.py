@@ -154,9 +154,11 @@ def chain(*tasks: Any) -> None:
             before.set_downstream(after)
         elif isinstance(after, Linkable):
             after.set_upstream(before)
-        elif len(linkables(before)) == len(linkables(after)):
+        elif not (isinstance(before, list | tuple) and isinstance(after, list | tuple)):
+            cross_downstream(before, after)  # says what is wrong with them
+        elif len(before) == len(after):
             for source, target in zip(before, after, strict=True):
-                source.set_downstream(target)
+                cross_downstream(source, target)
         else:
             raise AirflowException(
                 f"chain() joins two lists pair by pair, but one has {len(before)} tasks and the "

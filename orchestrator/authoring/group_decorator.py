@@ -21,12 +21,12 @@ def task_group(python_callable: Any = None, **options: Any) -> Any:
     return partial(task_group, **options)
 
 
-def check_parameters(function: Callable[..., Any], method: str, names: Iterable[str]) -> None:
+def check_parameters(function: Callable[..., Any], names: Iterable[str]) -> None:
     positional, by_keyword, takes_any = parameters_of(function)
     for name in () if takes_any else names:
         if name not in positional and name not in by_keyword:
             hint = did_you_mean(name, [*positional, *by_keyword])
-            raise TypeError(f"{method}() got {name!r}, which {function.__name__}() lacks.{hint}")
+            raise TypeError(f"{function.__name__}() has no parameter {name!r}.{hint}")
 
 
 class GroupFunction:
@@ -45,11 +45,11 @@ class GroupFunction:
         return GroupFunction(self.function, {**self.options, **options}, self.shared)
 
     def partial(self, **shared: Any) -> "GroupFunction":
-        check_parameters(self.function, "partial", shared)
+        check_parameters(self.function, shared)
         return GroupFunction(self.function, self.options, {**self.shared, **shared})
 
     def expand(self, **mapped: Any) -> Any:
-        check_parameters(self.function, "expand", mapped)
+        check_parameters(self.function, mapped)
         refuse_repeats(self.shared, mapped)
         return self._expand(CrossProduct(mapped), mapped)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from orchestrator.authoring import scope
-from orchestrator.authoring.default_args import defaults_for
+from orchestrator.authoring.default_args import defaults_for, named_by_inits
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
 from orchestrator.authoring.host import Context
@@ -34,8 +34,9 @@ class OperatorPartial:
 
     def expand(self, **mapped: Any) -> "MappedOperator":
         self._check_names(mapped)
+        own = named_by_inits(self.operator_class.__mro__) - _PLACING
         for name in mapped:
-            if name in _UNMAPPABLE:
+            if name in _UNMAPPABLE and name not in own:
                 raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
         refuse_repeats(self.kwargs, mapped)
         return MappedOperator.build(self.operator_class, self.kwargs, CrossProduct(mapped))

@@ -15,6 +15,7 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.ids import check_id
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.relatives import Relatives
 from orchestrator.authoring.setup_teardown import TaskReference
 from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
@@ -33,7 +34,7 @@ _FLAT = templates.PLAIN_TYPES | {str}
 _CONTAINERS = frozenset({tuple, list, dict})
 
 
-class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
+class BaseOperator(TaskSettings, TaskReference, Relatives, LoggingMixin):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     template_fields_renderers: Mapping[str, str] = {}
@@ -91,8 +92,8 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
             self._params = _merged_params((default_args or {}).get("params"), params)
 
         self.task_id = check_id("task_id", task_id)
-        self.upstream_task_ids: set[str] = set()
-        self.downstream_task_ids: set[str] = set()
+        self.upstream_task_ids = set()
+        self.downstream_task_ids = set()
         if scope.unmapping:
             self._dag = scope.unmapping[-1]._dag
             return
@@ -106,8 +107,7 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
 
     @classmethod
     def argument_names(cls) -> set[str]:
-        inits = (vars(base)["__init__"] for base in cls.__mro__ if "__init__" in vars(base))
-        return set(SETTINGS).union(*(defaulting.arguments_of(init).names for init in inits))
+        return {*SETTINGS, *defaulting.named_by_inits(cls.__mro__)}
 
     @classmethod
     def _refuse_argument(cls, name: str) -> NoReturn:
@@ -294,32 +294,6 @@ class BaseOperator(TaskSettings, TaskReference, LoggingMixin):
     @property
     def leaves(self) -> Sequence[BaseOperator]:
         return [self]
-
-    @property
-    def upstream_list(self) -> list[BaseOperator]:
-        return self.get_direct_relatives(upstream=True)
-
-    @property
-    def downstream_list(self) -> list[BaseOperator]:
-        return self.get_direct_relatives()
-
-    def get_direct_relative_ids(self, upstream: bool = False) -> set[str]:
-        return self.upstream_task_ids if upstream else self.downstream_task_ids
-
-    def get_direct_relatives(self, upstream: bool = False) -> list[BaseOperator]:
-        return [self.dag.task_dict[id] for id in sorted(self.get_direct_relative_ids(upstream))]
-
-    def get_flat_relative_ids(self, upstream: bool = False) -> set[str]:
-        found: set[str] = set()
-        waiting = list(self.get_direct_relative_ids(upstream))
-        while waiting:
-            if (task_id := waiting.pop()) not in found:
-                found.add(task_id)
-                waiting += self.dag.task_dict[task_id].get_direct_relative_ids(upstream)
-        return found
-
-    def get_flat_relatives(self, upstream: bool = False) -> list[BaseOperator]:
-        return [self.dag.task_dict[id] for id in sorted(self.get_flat_relative_ids(upstream))]
 
     def get_closest_mapped_task_group(self) -> TaskGroup | None:
         return self.task_group._mapped_group if self.task_group else None

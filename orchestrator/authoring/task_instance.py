@@ -93,7 +93,7 @@ class TaskInstance(metaclass=NotATable):
         ti.start_date = info.started_at
         ti.end_date = info.ended_at
         ti.hostname = info.worker or ""
-        ti.log_url = getattr(info, "log_url", "")
+        ti.log_url = info.log_url
         return ti
 
     def __getattr__(self, name: str) -> Any:

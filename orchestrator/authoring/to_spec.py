@@ -13,6 +13,7 @@ from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import CHECKS, time_limit, whole_number
 from orchestrator.authoring.timezone import plain_utc
@@ -74,6 +75,8 @@ def _check_again(task: BaseOperator) -> None:
     for name in CHECKS.keys() & vars(task).keys():
         setattr(task, name, CHECKS[name](name, getattr(task, name)))
     task.set_xcomargs_dependencies()
+    if task._params:
+        ParamsDict(task._params).dump()  # if they have schemas, the validator becomes a library
 
 
 def _task_spec(task: BaseOperator) -> TaskSpec:
@@ -162,7 +165,7 @@ def _other_schedule(dag: DAG, tasks: tuple[TaskSpec, ...]) -> Schedule:
 
 
 def _check_schedule(dag: DAG, schedule: Schedule) -> None:
-    if dag.schedule is NOTSET or schedule.timetable is None:
+    if dag._schedule is NOTSET or schedule.timetable is None:
         return
     has_start = dag.start_date or dag.default_args.get("start_date")
     if not has_start and (schedule.catchup or dag.dialect is Dialect.AIRFLOW_2):

@@ -16,7 +16,8 @@ class SkipMixin:
         """Airflow 2 passes (dag_run, execution_date, tasks), and Airflow 3 (ti, tasks)."""
         if tasks is None:
             tasks = args[2] if len(args) > 2 else args[1]
-        _rule_out(host.get_current_context()["ti"], [task.task_id for task in tasks or ()])
+        ti = named.get("ti") or host.get_current_context()["ti"]
+        _rule_out(ti, [task.task_id for task in tasks or ()])
 
     def skip_all_except(self, ti: Any, branch_task_ids: str | Iterable[str] | None) -> None:
         """Skip the direct children that are neither chosen nor after a chosen task."""

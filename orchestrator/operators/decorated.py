@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from orchestrator.authoring.callables import call_with_context
-from orchestrator.authoring.default_args import arguments_of
+from orchestrator.authoring.default_args import named_by_inits
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
 
@@ -18,11 +18,7 @@ class DecoratedOperator(BaseOperator):
         super().__init_subclass__(**kwargs)
         cls.template_fields = tuple(dict.fromkeys((*cls.template_fields, "op_args", "op_kwargs")))
         bases = cls.__mro__[cls.__mro__.index(DecoratedOperator) + 1 :]
-        cls._base_takes_function = any(
-            "python_callable" in arguments_of(vars(base)["__init__"]).names
-            for base in bases
-            if "__init__" in vars(base)
-        )
+        cls._base_takes_function = "python_callable" in named_by_inits(bases)
 
     def __init__(
         self,

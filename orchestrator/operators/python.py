@@ -90,5 +90,5 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
         if condition or not self.downstream_task_ids:
             return condition
         after = self.get_flat_relatives() if self.skips == "descendants" else self.downstream_list
-        self.skip(tasks=[task for task in after if not task.is_teardown])
+        self.skip(ti=context["ti"], tasks=[task for task in after if not task.is_teardown])
         return result_of_skipping(context["ti"], condition)

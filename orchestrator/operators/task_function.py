@@ -117,7 +117,7 @@ class TaskFunction:
         return isinstance(kind, type) and issubclass(kind, Mapping)
 
     def _check_names(self, method: str, names: Mapping[str, Any]) -> None:
-        check_parameters(self.function, method, names)
+        check_parameters(self.function, names)
         for name in sorted(context_names(host.dialect()).intersection(names)):
             raise ValueError(f"{method}() cannot give {name!r}: the context has that name.")
 
@@ -127,7 +127,7 @@ class TaskFunction:
         try:
             given = signature.bind_partial(*args, **kwargs).arguments
         except TypeError as error:
-            check_parameters(self.function, self._name, kwargs)
+            check_parameters(self.function, kwargs)
             raise TypeError(f"{self._name}() cannot be called this way: {error}.") from None
         for name, parameter in signature.parameters.items():
             has_default = parameter.default is not parameter.empty

@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
-from orchestrator.authoring import host
+from orchestrator.authoring import host, scope
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowDagDuplicatedIdException
 from orchestrator.authoring.logs import LoggingMixin
@@ -111,6 +111,8 @@ class DagBag(LoggingMixin):
 
     def _load_file(self, bundle: Bundle, source: Source) -> list[DAG]:
         path, started = f"{bundle.root}/{source.file}", monotonic()
+        if any(path == loading for loading, _ in scope.files):  # a file that bags its own folder
+            return []
         with host.using(attempt=None):
             dags, report = inspect_file(bundle, source)
         for error in report.errors:

@@ -100,9 +100,11 @@ def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: s
 def _missing_module(name: str, bundle: Bundle, path: str) -> str:
     package, _, module = name.rpartition(".")
     for folder in () if package else list(Path(path).parents)[:4]:
+        if folder.name == "site-packages":
+            break
         if (folder / module).is_dir() or (folder / f"{module}.py").is_file():
             return f" It is in {folder}, but imports start from {bundle.dags_folder}: see --root."
     folders = getattr(sys.modules.get(package), "__path__", ()) if package else bundle.paths
     names = [each.name for each in pkgutil.iter_modules(folders)]
     hint = did_you_mean(module, names if package else [*names, "airflow"])
-    return hint or ("" if package else " Install it where orchestrator is installed.")
+    return hint or ("" if package else " If it is a package, add it to requirements.txt.")

@@ -29,11 +29,12 @@ def warm() -> None:
         import_module(name)
     for path, names in table.modules().items():
         module = import_module(path)
-        for name, (ours, _) in names.items():
-            if ours in sys.modules and not absent.instead_of_removed(path, name):
+        for name, (ours, our_name) in names.items():
+            is_loaded = ours in sys.modules and our_name in vars(sys.modules[ours])
+            if is_loaded and not absent.instead_of_removed(path, name):
                 getattr(module, name)
     moment = timezone.convert_to_utc(datetime.now(UTC))
-    macros.ds_add(moment.to_date_string(), 1)
+    macros.ds_add(moment.format("YYYY-MM-DD"), 1)
     _rehearse()
 
 

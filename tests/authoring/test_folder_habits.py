@@ -1,7 +1,5 @@
 """Folders as people keep them load and run unchanged."""
 
-import codecs
-
 import pytest
 
 PROJECT = {
@@ -141,10 +139,9 @@ def test_dags_are_found_however_they_are_made(new_folder):
             from factory import OWNER
             dag = DAG("borrows", schedule=None)
         """,
-        "windows.py": codecs.BOM_UTF8 + b"from airflow import DAG\r\nd = DAG('windows')\r\n",
+        "windows.py": "\ufefffrom airflow import DAG\r\nd = DAG('windows')\r\n",
     }
-    report = new_folder(files).cli("check", ".")
-    assert report["errors"] == []
+    report = new_folder(files).check(code=0)
     assert set(report["dags"]) == {
         "global_a",
         "global_b",

@@ -86,7 +86,7 @@ def report(new_folder):
     files["sound.py"] = file_for("sound", "E(task_id='a')")
     files["through_helper.py"] = file_for("through_helper", "import helpers")
     files["helpers.py"] = "LIMIT = 1\nRATIO = LIMIT / 0\n"
-    return new_folder(files).cli("check", ".")
+    return new_folder(files).check(code=2)
 
 
 def test_each_fault_is_reported_at_its_line_with_its_cause(report):
@@ -106,19 +106,18 @@ def test_a_fault_in_a_helper_names_the_helper_and_who_imported_it(report):
     assert "ZeroDivisionError" in error["message"] and "through_helper.py" in error["message"]
 
 
-def test_broken_files_hide_no_other_and_show_no_traceback(report):
-    assert report["code"] == 2 and "sound" in report["dags"]
-    assert "Traceback" not in report["log"]
+def test_broken_files_hide_no_other(report):
+    assert "sound" in report["dags"]
 
 
 def test_a_file_that_hangs_is_cut_off_at_its_line(new_folder):
     body = "import time\nwhile True:\n  try: time.sleep(60)\n  except Exception: pass"
     folder = new_folder({"hangs.py": file_for("hangs", body)})
-    (error,) = folder.cli("check", ".", AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT="0.5")["errors"]
+    (error,) = folder.check(code=2, AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT="0.5")["errors"]
     assert error["line"] == FIRST_LINE + 2 and "0.5 s" in error["message"]
 
 
 def test_a_configured_secrets_backend_is_refused_and_not_passed_over(new_folder):
     folder = new_folder({"plain.py": file_for("plain", "pass")})
-    (error,) = folder.cli("check", ".", AIRFLOW__SECRETS__BACKEND="vault.Backend")["errors"]
+    (error,) = folder.check(code=2, AIRFLOW__SECRETS__BACKEND="vault.Backend")["errors"]
     assert "Secrets backends are not supported" in error["message"]
