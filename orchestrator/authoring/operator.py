@@ -53,6 +53,8 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, LoggingMixin):
     waits_in_slot = False
     skips: Literal["branch", "children", "descendants"] | None = None
 
+    load_warning: tuple[str, str] | None = None  # a code and a message
+
     task_group: TaskGroup | None = None
     _dag: DAG | None = None
     _expansion: Expansion | None = None

@@ -74,6 +74,9 @@ def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
         if dag.dialect is Dialect.AIRFLOW_2 and any(task.sla for task in dag.tasks):
             message = "SLAs are not watched. Use dagrun_timeout or execution_timeout to be told."
             yield LoadWarning("sla-not-watched", message, file, dag._line, dag.dag_id)
+        for task in dag.tasks:
+            if task.load_warning:
+                yield LoadWarning(*task.load_warning, file, task._line, dag.dag_id, task.task_id)
     if plugins.with_listeners:
         message = "A plugin's listeners are not called. Use task and DAG callbacks."
         yield LoadWarning("listeners-not-called", message, file)
