@@ -88,7 +88,7 @@ def missing_packages() -> list[str]:
 
 def _search_path() -> list[Path]:
     # A conda environment keeps its programs beside Python, activated or not.
-    return [Path(folder).absolute() for folder in (*os.get_exec_path(), f"{sys.base_prefix}/bin")]
+    return [Path(folder).absolute() for folder in (*os.get_exec_path(), f"{sys.prefix}/bin")]
 
 
 def _programs(name: str, folders: Iterable[Path]) -> Iterator[Path]:

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 from orchestrator.core.errors import Unreachable
 from orchestrator.private.child import Child, end_leftover
 from orchestrator.private.files import kept_secret, lock, write_private
-from orchestrator.private.ports import bind_error, free_port
+from orchestrator.private.ports import free_port
 
 # Replaying the write-ahead log after a crash can be slow.
 _START_SECONDS = 300
@@ -98,16 +98,17 @@ class PrivateServer(ABC):
         return self.port if self._port_file.exists() else None
 
     def _listen(self) -> None:
+        port = free_port(self._preferred_port())
         for tries_left in reversed(range(_PORT_TRIES)):
-            port = free_port(self._preferred_port())
             self.child = self._launch(port)
             try:
                 self.child.wait_until(partial(self._is_ready, self.child, port), _START_SECONDS)
             except Unreachable:
                 self.child.stop()
                 # Someone may take the port between our look and the server's.
-                if not tries_left or not bind_error(port):
+                if not tries_left or "already in use" not in self.child.output():
                     raise
+                port = free_port()
             else:
                 write_private(self._port_file, f"{port}\n")
                 return

@@ -226,7 +226,6 @@ def test_a_missing_program_comes_with_this_systems_install_command(
 ):
     (tmp_path / manager).touch(mode=0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
     with pytest.raises(OrchestratorError, match=f"Redis is not installed.*{command}$"):
         PrivateRedis(tmp_path / "redis").start()
     assert command.split()[-1] in programs.missing_packages()

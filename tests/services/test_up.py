@@ -40,6 +40,7 @@ with DAG("stubborn", schedule=None):
 AS_NOBODY = [
     *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
     *("--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
+    "--securebits=+no_setuid_fixup",
     *("env", "PYTHONDONTWRITEBYTECODE=1"),
 ]
 
