@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 from support.cluster import Cluster
 from support.command import Command
+from support.stage import Stage
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +24,12 @@ def new_cluster(tmp_path):
     """Makes a cluster without workers, for a test to break."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Cluster(tmp_path / "cluster", **options))
+
+
+@pytest.fixture
+def stage(tmp_path):
+    """Whatever happens in a test, no two tries of one task may be alive at once."""
+    made = Stage(tmp_path / "stage")
+    yield made
+    made.release()
+    assert not made.journal("overlap")

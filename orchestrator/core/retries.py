@@ -1,5 +1,6 @@
 """What an attempt's ending means for its task."""
 
+import math
 import zlib
 from datetime import datetime, timedelta
 
@@ -35,7 +36,7 @@ def retry_delay(policy: RetryPolicy, tries: int, identity: str) -> float:
     delay = policy.delay
     if policy.backoff:
         try:
-            grown = max(1.0, delay * policy.backoff ** (tries - 1))
+            grown = max(1.0, delay * math.pow(policy.backoff, tries - 1))
         except OverflowError:
             grown = _LONGEST_BACKOFF
         spread = zlib.crc32(f"{identity}#{tries}".encode()) / 2**32

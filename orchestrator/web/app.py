@@ -12,6 +12,10 @@ from orchestrator.web.api import access, bundles, capacity, dags, runs, settings
 from orchestrator.web.limits import SizeLimit
 from orchestrator.web.services import AsciiJson, Services
 
+ROUTERS = {
+    "/api/v1": [m.router for m in (dags, runs, tasks, bundles, capacity, settings, access)],
+    "": [module.router for module in (health, metrics, pages)],
+}
 _STATUS = {
     errors.NotFound: 404,
     errors.Conflict: 409,
@@ -26,10 +30,9 @@ def create_app(services: Services) -> FastAPI:
     app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
     app.state.services = services
     app.state.metrics = metrics.Metrics(services)
-    for module in (dags, runs, tasks, bundles, capacity, settings, access):
-        app.include_router(module.router, prefix="/api/v1")
-    for module in (health, metrics, pages):
-        app.include_router(module.router)
+    for prefix, routers in ROUTERS.items():
+        for router in routers:
+            app.include_router(router, prefix=prefix)
     for kind, status in _STATUS.items():
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _answer_invalid)

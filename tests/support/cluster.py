@@ -89,8 +89,8 @@ class Cluster:
         )
         return self.services[name]
 
-    def start_server(self):
-        return self.start("server", "server", "--port", self.url.rpartition(":")[2])
+    def start_server(self, **variables):
+        return self.start("server", "server", "--port", self.url.rpartition(":")[2], **variables)
 
     def start_coordinator(self, name="coordinator"):
         return self.start(name, "coordinator")
@@ -153,6 +153,10 @@ class Cluster:
         url = f"{self.url}/api/v1{route}"
         return requests.request(method, url, json=body, headers=headers, timeout=60, **options)
 
+    def page(self, path):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        return requests.get(self.url + path, headers=headers, timeout=60)
+
     def api(self, method, route, body=None, **query):
         response = self.request(method, route, body, params=query)
         assert response.ok, response.text
@@ -166,6 +170,9 @@ class Cluster:
     def trigger(self, dag_id, conf=None, **body):
         run = self.api("POST", f"/dags/{dag_id}/runs", {"conf": conf, **body})
         return Run(self, dag_id, run["run_id"])
+
+    def run(self, dag_id, run_id):
+        return Run(self, dag_id, run_id)
 
     def runs(self, dag_id):
         return self.api("GET", f"/dags/{dag_id}/runs", limit=1000)

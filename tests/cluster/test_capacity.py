@@ -1,0 +1,126 @@
+import pytest
+from support.cluster import Cluster
+from support.command import states, wait_for
+
+
+@pytest.fixture(scope="module")
+def three(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("three")) as cluster:
+        yield cluster.with_workers("w1", "w2", "w3")
+
+
+@pytest.mark.parametrize(
+    ("dag_options", "task_options", "runs", "most"),
+    [
+        ("", "pool=ID", 2, 5),
+        ("", "pool=ID, pool_slots=2", 2, 2),
+        ("max_active_tasks=3", "", 1, 3),
+        ("", "max_active_tis_per_dag=4", 3, 4),
+        ("", "max_active_tis_per_dagrun=2", 3, 6),
+        ("max_active_runs=2, max_active_tasks=1", "", 4, 2),
+    ],
+)
+def test_a_limit_is_reached_and_never_passed(three, stage, dag_options, task_options, runs, most):
+    three.api("PATCH", "/pools", {stage.dag_id: {"slots": 5}})
+    stage.hold("all")
+    stage.submit(
+        three, f"with DAG(ID, {dag_options}):\n    steps('each', 12, 0.03, {task_options})"
+    )
+    started = [three.trigger(stage.dag_id) for _ in range(runs)]
+    stage.wait_for("start", most)
+    stage.release()
+    assert {run.wait()["state"] for run in started} == {"success"}
+    assert stage.most_at_once() == most
+
+
+def test_a_small_run_overtakes_five_thousand_ready_tasks(three, stage):
+    body = """
+        with DAG(ID + "_big", max_active_tasks=64):
+            steps("bulk", 5000)
+        with DAG(ID):
+            chain(*(step(f"small_{n}") for n in range(5)))
+    """
+    stage.submit(three, body)
+    big = three.trigger(f"{stage.dag_id}_big")
+    stage.wait_for("end", 20, task="bulk")
+    assert three.trigger(stage.dag_id).wait()["state"] == "success"
+    order = [entry["task"] for entry in stage.journal("end")]
+    big.command("cancel")
+    assert order.index("small_4") - order.index("small_0") < 500
+    assert order.index("small_4") < 1000
+
+
+def test_the_heaviest_ready_task_goes_first(three, stage):
+    body = """
+        with DAG(ID, max_active_tasks=1):
+            for weight in (2, 9, 5):
+                step(f"weight_{weight}", priority_weight=weight)
+    """
+    stage.start(three, body).wait()
+    assert [entry["task"][-1] for entry in stage.journal("start")] == ["9", "5", "2"]
+
+
+def test_what_can_never_run_says_why_holds_nobody_up_and_runs_once_that_is_mended(three, stage):
+    body = """
+        with DAG(ID + "_blocked", default_args={"priority_weight": 100}):
+            steps("flood", 1000, queue="nobody")
+        with DAG(ID):
+            step("no_pool", pool=ID), step("too_big", pool=ID, pool_slots=2)
+            step("no_worker", queue=ID), step("free")
+    """
+    stage.submit(three, body)
+    blocked, run = three.trigger(f"{stage.dag_id}_blocked"), three.trigger(stage.dag_id)
+    run.wait_for("free", state="success")
+    assert "does not exist" in run.explain("no_pool")
+    assert "no worker serves the queue" in run.explain("no_worker")
+    three.cli("pools", "set", stage.dag_id, 1)
+    run.wait_for("no_pool", state="success")
+    assert "needs 2 slots" in run.explain("too_big")
+    three.cli("pools", "set", stage.dag_id, 2)
+    three.start_worker("special", queues=stage.dag_id)
+    assert run.wait()["tasks"]["no_worker"]["worker"] == "special"
+    blocked.command("cancel")
+
+
+def test_a_drained_worker_finishes_what_it_runs_takes_nothing_new_and_goes(three, stage):
+    three.with_workers("leaving", slots=2, queues=stage.dag_id)
+    stage.hold("first")
+    run = stage.start(
+        three, "with DAG(ID, default_args={'queue': ID}):\n    step('first') >> step('next')"
+    )
+    stage.wait_for("start")
+    three.cli("workers", "drain", "leaving")
+    (listed,) = (w for w in three.cli("workers", "list", "--json").json if w["name"] == "leaving")
+    assert [listed[key] for key in ("status", "running", "slots")] == ["draining", 1, 2]
+    stage.release()
+    wait_for(lambda: three.services["leaving"].exit_code == 0, "the worker to exit")
+    run.wait_for("next", state="scheduled")
+    assert states(run.show())["first"] == "success"
+    assert "leaving" not in three.cli("workers", "list").out
+
+
+@pytest.mark.parametrize(
+    "sensor",
+    [
+        'PythonSensor(task_id=n, python_callable=lambda: os.path.exists(FOLDER + "/made"), poke_interval=0.2)',
+        'PythonSensor(task_id=n, python_callable=lambda: os.path.exists(FOLDER + "/made"), poke_interval=3, mode="reschedule")',
+        'FileSensor(task_id=n, filepath=FOLDER + "/made", poke_interval=3)',
+    ],
+    ids=["poke", "reschedule", "built-in"],
+)
+def test_two_hundred_sensors_on_four_slots_do_not_hold_up_what_they_wait_for(three, stage, sensor):
+    three.with_workers("four", slots=4, queues="four") if "four" not in three.services else None
+    body = f"""
+        from airflow.providers.standard.sensors.filesystem import FileSensor
+        from airflow.providers.standard.sensors.python import PythonSensor
+        with DAG(ID, max_active_tasks=500, default_args={{"queue": "four", "priority_weight": 9}}):
+            for n in map("sensor{{}}".format, range(200)):
+                {sensor}
+        with DAG(ID + "_maker"):
+            task(lambda: open(FOLDER + "/made", "w").close(), task_id="make", queue="four")()
+    """
+    waiting = stage.start(three, body)
+    wait_for(lambda: sum(task["tries"] for task in waiting.show()["tasks"].values()) >= 3)
+    assert three.trigger(f"{stage.dag_id}_maker").wait()["state"] == "success"
+    ended = waiting.wait()
+    assert {(task["state"], task["tries"]) for task in ended["tasks"].values()} == {("success", 1)}

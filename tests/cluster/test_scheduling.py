@@ -1,0 +1,189 @@
+import html
+import re
+from datetime import UTC, datetime, timedelta
+
+import requests
+from support.command import states, wait_for
+from support.servers import SmtpServer
+
+THREE_DAYS = "start_date=datetime(2024, 3, 1), end_date=datetime(2024, 3, 3), schedule='@daily'"
+
+
+def ended_runs(cluster, dag_id, count):
+    """Oldest first."""
+
+    def enough():
+        runs = cluster.runs(dag_id)[::-1]
+        return runs if sum(bool(run["ended_at"]) for run in runs) >= count else None
+
+    return wait_for(enough, f"{count} runs of {dag_id}")
+
+
+def test_a_new_dag_is_paused_and_unpausing_says_how_many_runs_follow(cluster, stage):
+    stage.submit(cluster, f"with DAG(ID, catchup=True, {THREE_DAYS}):\n    step('only')")
+    wait_for(lambda: cluster.api("GET", f"/dags/{stage.dag_id}")["next_run"])
+    assert cluster.runs(stage.dag_id) == []
+    assert "3 runs will follow" in cluster.cli("dags", "unpause", stage.dag_id).out
+    days = [run["run_id"][:21] for run in ended_runs(cluster, stage.dag_id, 3)]
+    assert days == [f"scheduled__2024-03-0{day}" for day in (1, 2, 3)]
+
+    cluster.admin("db", "clean", "--before", "2999-01-01", "--dag", stage.dag_id, "--yes")
+    assert "0 runs" in cluster.cli("dags", "unpause", stage.dag_id).out
+
+
+def test_unpausing_shows_both_readings_of_a_file_that_names_no_version(cluster, stage):
+    stage.file.write_text(
+        "from datetime import datetime\nfrom airflow import DAG\n"
+        f"DAG({stage.dag_id!r}, {THREE_DAYS})\n"
+    )
+    cluster.submit(stage.file)
+    shown = cluster.cli("dags", "unpause", stage.dag_id, "--yes").err
+    assert "As Airflow 2: 3 runs" in shown and "As Airflow 3: 0 runs" in shown
+
+
+def test_a_schedule_goes_on_by_itself_until_it_is_paused(cluster, stage):
+    start = (datetime.now(UTC) - timedelta(days=1)).date()
+    body = f"""
+        with DAG(ID, schedule=timedelta(seconds=1), start_date=datetime.fromisoformat("{start}"),
+                 is_paused_upon_creation=False):
+            step("only")
+    """
+    stage.submit(cluster, body)
+    ended_runs(cluster, stage.dag_id, 3)
+    cluster.cli("dags", "pause", stage.dag_id)
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["paused"]
+    assert {run["run_type"] for run in cluster.runs(stage.dag_id)} == {"scheduled"}
+
+
+def test_a_task_that_depends_on_the_past_waits_says_why_and_goes_on_when_that_is_mended(
+    cluster, stage
+):
+    stage.fail("below")
+    body = f"""
+        with DAG(ID, catchup=True, is_paused_upon_creation=False, {THREE_DAYS}):
+            step("only", wait_for_downstream=True) >> step("below")
+            step("apart", depends_on_past=True)
+    """
+    stage.submit(cluster, body)
+    ended_runs(cluster, stage.dag_id, 1)
+    first, second, third = (
+        cluster.run(stage.dag_id, r["run_id"]) for r in cluster.runs(stage.dag_id)[::-1]
+    )
+    third.wait_for("apart", state="success")
+    wait_for(lambda: "wait_for_downstream, and below failed" in second.explain("only"))
+    assert len(stage.journal("start", task="only")) == 1
+    stage.mend()
+    first.command("clear", only_failed=True)
+    assert third.wait()["state"] == "success"
+    for task in ("only", "apart"):
+        order = [entry["run"] for entry in stage.journal("start", task=task)]
+        assert order == [first.run_id, second.run_id, third.run_id]
+
+
+def test_a_run_past_its_timeout_is_stopped_and_calls_back(cluster, stage):
+    stage.hold("slow")
+    body = """
+        def tell(context):
+            open(FOLDER + "/told", "w").write(context["reason"])
+        with DAG(ID, dagrun_timeout=timedelta(seconds=1), on_failure_callback=tell):
+            step("slow") >> step("never")
+    """
+    ended = stage.start(cluster, body).wait()
+    assert ended["state"] == "failed" and "dagrun_timeout" in ended["reason"]
+    assert states(ended) == {"slow": "skipped", "never": "skipped"}
+    told = stage.folder / "told"
+    wait_for(lambda: told.exists() and told.read_text() == "timed_out", "the callback")
+
+
+def test_fail_fast_stops_the_rest_but_not_a_teardown(cluster, stage):
+    stage.hold("slow", "bad")
+    stage.fail("bad")
+    body = """
+        with DAG(ID, fail_fast=True):
+            [step("bad"), step("slow")] >> step("tidy").as_teardown()
+    """
+    run = stage.start(cluster, body)
+    stage.wait_for("start", 2)
+    stage.release("bad")
+    assert states(run.wait()) == {"bad": "failed", "slow": "failed", "tidy": "success"}
+
+
+def test_a_dag_pauses_itself_after_so_many_failed_runs(cluster, stage):
+    stage.fail("only")
+    options = "catchup=True, max_active_runs=1, max_consecutive_failed_dag_runs=2"
+    stage.submit(cluster, f"with DAG(ID, {options}, {THREE_DAYS}):\n    step('only')")
+    cluster.cli("dags", "unpause", stage.dag_id)
+    wait_for(lambda: cluster.api("GET", f"/dags/{stage.dag_id}")["paused"], "the pause")
+    assert len(cluster.runs(stage.dag_id)) == 2
+
+
+def test_every_update_of_an_asset_reaches_exactly_one_run_of_each_consumer(cluster, stage):
+    body = """
+        left, right = Asset(ID + "_left"), Asset(ID + "_right")
+
+        @task
+        def consume(triggering_asset_events=None):
+            for events in triggering_asset_events.values():
+                for event in events:
+                    note("seen", source=[event.source_task_id, event.source_map_index], by=event.source_run_id)
+
+        with DAG(ID):
+            steps("left", 10, outlets=[left])
+        with DAG(ID + "_right"):
+            step("right", outlets=[right])
+        with DAG(ID + "_any", schedule=left | right, is_paused_upon_creation=False, max_active_runs=2):
+            consume.override(task_id="any")()
+        with DAG(ID + "_all", schedule=[left, right], is_paused_upon_creation=False):
+            consume.override(task_id="all")()
+    """
+    stage.start(cluster, body).wait()
+    stage.wait_for("seen", 10, task="any")
+    assert cluster.runs(f"{stage.dag_id}_all") == []
+    cluster.trigger(f"{stage.dag_id}_right").wait()
+    wanted = [["left", index] for index in range(10)] + [["right", -1]]
+    for consumer in ("any", "all"):
+        assert sorted(e["source"] for e in stage.wait_for("seen", 11, task=consumer)) == wanted
+    assert len(cluster.runs(f"{stage.dag_id}_all")) == 1
+
+
+def test_parents_that_wait_for_child_runs_leave_slots_for_them(cluster, stage):
+    body = """
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+        with DAG(ID + "_child"):
+            step("inner", "{{ dag_run.conf.n }}")
+        with DAG(ID):
+            for n in range(12):
+                TriggerDagRunOperator(
+                    task_id=f"start{n}", trigger_dag_id=ID + "_child", trigger_run_id=f"child{n}",
+                    conf={"n": n}, wait_for_completion=True, poke_interval=0.3, reset_dag_run=True,
+                )
+        with DAG(ID + "_watcher"):
+            ExternalTaskSensor(
+                task_id="watch", external_dag_id=ID, external_task_id="start0", poke_interval=0.2
+            )
+    """
+    stage.submit(cluster, body)
+    watcher = cluster.trigger(f"{stage.dag_id}_watcher", logical_date="2024-03-05")
+    watcher.wait_for("watch", tries=1)
+    assert cluster.trigger(stage.dag_id, logical_date="2024-03-05").wait()["state"] == "success"
+    assert len(stage.journal("end")) == 12 and watcher.wait()["state"] == "success"
+    assert cluster.trigger(stage.dag_id).wait()["state"] == "success"
+    child = cluster.run(f"{stage.dag_id}_child", "child7").show()["tasks"]["inner"]
+    assert (child["tries"], child["return_value"]) == (2, "7")
+
+
+def test_a_failure_email_links_to_a_log_that_opens_after_the_login(new_cluster, stage):
+    stage.fail("only")
+    with SmtpServer() as smtp:
+        cluster = new_cluster(**smtp.settings).with_workers("w1")
+        body = 'with DAG(ID):\n    step("only", email="team@example.com", **AGAIN)'
+        stage.start(cluster, body).wait()
+    assert [mail.recipients for mail in smtp.mails] == [["team@example.com"]] * 2
+    link = html.unescape(re.search(r'href="(.*?)"', smtp.mails[1].html)[1])
+    browser = requests.Session()
+    browser.headers["Accept"] = "text/html"
+    form = browser.get(link)
+    target = html.unescape(re.search(r'name="next" value="(.*?)"', form.text)[1])
+    log = browser.post(form.url, {"token": cluster.token, "next": target})
+    assert "began try 2" in log.text and "told to fail" in log.text

@@ -1,0 +1,255 @@
+import io
+import stat
+import zipfile
+
+import pytest
+from support.command import states, wait_for, write
+
+from orchestrator.core import limits
+
+ONE_STEP = 'with DAG(ID):\n    step("only", {})'
+
+
+def result(cluster, stage, task="only"):
+    return cluster.trigger(stage.dag_id).wait()["tasks"][task]["return_value"]
+
+
+def test_it_says_which_dags_and_tasks_were_added_changed_and_removed(cluster, stage):
+    first = stage.submit(cluster, 'with DAG(ID):\n    step("kept"), step("tuned"), step("dropped")')
+    assert f"{stage.dag_id}  added   kept, tuned, dropped" in first.out
+    body = 'with DAG(ID):\n    step("kept"), step("tuned", retries=2), step("fresh")'
+    assert "added fresh; changed tuned; removed dropped" in stage.submit(cluster, body).out
+    assert "unchanged" in stage.submit(cluster, body).out
+    assert f"{stage.dag_id}    removed" in stage.submit(cluster, 'DAG(ID + "_2")').out
+    assert "no longer in its bundle" in cluster.cli("dags", "trigger", stage.dag_id, code=2).err
+
+
+def test_a_submission_with_a_load_error_changes_nothing(cluster, stage):
+    stage.submit(cluster, ONE_STEP.format(1))
+    stage.write(ONE_STEP.format(2))
+    write(stage.bundle / "broken.py", "from airflow import DAG\n\nDAG(“quoted”)")
+    assert "broken.py:3" in cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2).err
+    assert result(cluster, stage) == 1
+
+
+def test_a_run_finishes_on_the_code_that_it_started_with(cluster, stage):
+    stage.hold("first")
+    run = stage.start(cluster, 'with DAG(ID):\n    step("first") >> step("second", "old")')
+    stage.wait_for("start")
+    stage.submit(cluster, 'with DAG(ID):\n    step("second", "new")')
+    stage.release()
+    assert run.wait()["tasks"]["second"]["return_value"] == "old"
+    assert result(cluster, stage, "second") == "new"
+
+
+def test_each_rollback_goes_one_version_further_back(cluster, stage):
+    for number in (1, 2, 3):
+        stage.submit(cluster, ONE_STEP.format(number))
+    for wanted in (2, 1):
+        cluster.cli("dags", "rollback", stage.dag_id)
+        assert result(cluster, stage) == wanted
+    assert "no earlier version" in cluster.cli("dags", "rollback", stage.dag_id, code=2).err
+    cluster.cli("dags", "rollback", stage.dag_id, "--to", "3")
+    assert result(cluster, stage) == 3
+
+
+def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp_path):
+    def submit(team, dag_id, code=0):
+        folder = tmp_path / team / "dags"
+        write(folder / "one.py", f"from airflow.sdk import DAG\nDAG({dag_id!r})")
+        return clients[team]("submit", folder, code=code)
+
+    clients = {t: cluster.client(cluster.new_token(t, "operator")) for t in ("north", "south")}
+    submit("north", "north_dag")
+    submit("south", "south_dag")
+    assert {"north_dag", "south_dag"} <= {
+        d["dag_id"] for d in cluster.cli("dags", "list", "--json").json
+    }
+    assert "bundle 'dags' of 'north'" in submit("south", "north_dag", code=2).err
+    assert "belongs to 'north'" in clients["south"]("dags", "rollback", "north_dag", code=2).err
+    clients["south"]("dags", "transfer", "north_dag", "south/dags", code=2)
+
+    cluster.cli("dags", "transfer", "north_dag", "south/dags")
+    submit("south", "north_dag")
+    assert "of 'south'" in submit("north", "north_dag", code=2).err
+    cluster.cli("bundles", "transfer", "south/dags", "west")
+    assert cluster.api("GET", "/dags/north_dag")["team"] == "west"
+
+
+def test_a_graph_follows_a_variable_that_it_read_and_a_reload(cluster, stage):
+    def tasks():
+        return list(cluster.api("GET", f"/dags/{stage.dag_id}")["tasks"])
+
+    write(stage.folder / "name", "before")
+    body = """
+        with DAG(ID):
+            step(Variable.get(ID, default="unset")), step(open(FOLDER + "/name").read())
+    """
+    stage.submit(cluster, body)
+    assert tasks() == ["unset", "before"]
+    cluster.cli("variables", "set", stage.dag_id, "set")
+    wait_for(lambda: tasks() == ["set", "before"], "the new graph")
+    write(stage.folder / "name", "after")
+    cluster.cli("dags", "reload", stage.dag_id)
+    assert tasks() == ["set", "after"]
+
+    cluster.cli("variables", "set", stage.dag_id, "not a task id")
+    wait_for(lambda: cluster.api("GET", f"/dags/{stage.dag_id}")["problem"], "the problem to show")
+    assert tasks() == ["set", "after"]
+
+
+LISTING = """
+    @task
+    def only():
+        top = os.path.dirname(__file__)
+        found = (os.path.join(at, name) for at, _, names in os.walk(top) for name in names)
+        return sorted(os.path.relpath(path, top) for path in found)
+    with DAG(ID):
+        only()
+"""
+
+
+def test_secrets_and_what_git_ignores_stay_at_home(cluster, stage):
+    for name in (
+        ".env",
+        ".env.prod",
+        ".git/config",
+        "big.csv",
+        "sql/big.csv",
+        "sql/keep.csv",
+        "old/x.py",
+    ):
+        write(stage.bundle / name, "import airflow; a DAG that does not load")
+    write(stage.bundle / ".gitignore", "\ufeff*.csv\r\n")
+    write(stage.bundle / "sql/.gitignore", "!keep.csv")
+    write(stage.bundle / ".airflowignore", "old")
+    stage.submit(cluster, LISTING)
+    uploaded = {name for name in result(cluster, stage) if not name.endswith("ignore")}
+    assert uploaded == {"pipeline.py", "probe.py", "stage.txt", "sql/keep.csv", "old/x.py"}
+
+
+def test_a_single_file_takes_only_what_it_names(cluster, stage):
+    write(stage.bundle / "diary.txt", "private")
+    write(stage.bundle / "other.py", "import airflow; a DAG that does not load")
+    cluster.submit(stage.write(LISTING))
+    assert result(cluster, stage) == ["pipeline.py", "probe.py", "stage.txt"]
+
+
+def test_a_link_is_followed_inside_the_folder_and_refused_if_it_leaves(cluster, stage):
+    (stage.bundle / "alias.txt").symlink_to("stage.txt")
+    (stage.bundle / "loop").symlink_to(".")
+    stage.submit(cluster, LISTING)
+    assert "alias.txt" in result(cluster, stage)
+    (stage.bundle / "out").symlink_to(stage.folder / "journal")
+    assert "outside the bundle" in cluster.cli("submit", stage.bundle, code=2).err
+
+
+def archive(*members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
+        for name, data in members:
+            file.writestr(name, data)
+    return buffer.getvalue()
+
+
+def link(name):
+    member = zipfile.ZipInfo(name)
+    member.external_attr = (stat.S_IFLNK | 0o777) << 16
+    return member
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: archive(("dags/../../x.py", "")), "stay inside"),
+        (lambda: archive(("/dags/x.py", "")), "must be relative"),
+        (lambda: archive((link("dags/x.py"), "../..")), "is a link"),
+        (lambda: archive(("dags/a", ""), ("dags/a/b", "")), "both a file and a folder"),
+        (lambda: archive(("other/x.py", "")), "holds no 'dags'"),
+        (
+            lambda: archive(*((f"dags/{n}", "") for n in range(limits.BUNDLE_FILES + 1))),
+            "50,000 files",
+        ),
+        (lambda: archive(*((f"dags/{n}", bytes(limits.MB)) for n in range(501))), "500 MB"),
+        (lambda: bytes(limits.BUNDLE_BYTES + 1), "100 MB"),
+        (lambda: b"not a zip file", "not a readable zip"),
+    ],
+)
+def test_a_bad_archive_is_refused_and_stores_nothing(cluster, make, words):
+    response = cluster.request("POST", "/bundles/refused/versions?root=dags", data=make())
+    assert response.status_code in (400, 413) and words in response.json()["detail"]
+    assert not cluster.sql("SELECT 1 FROM bundles WHERE name = 'refused'")
+
+
+def add_library(bundle, version):
+    """A wheel inside the bundle, so that no registry is needed."""
+    name = f"shared_library-{version}"
+    wheel = archive(
+        ("shared_library.py", f"VERSION = {version!r}"),
+        (
+            f"{name}.dist-info/METADATA",
+            f"Metadata-Version: 2.1\nName: shared-library\nVersion: {version}\nRequires-Dist: apache-airflow",
+        ),
+        (f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"),
+        (f"{name}.dist-info/RECORD", ""),
+    )
+    (bundle / f"{name}-py3-none-any.whl").write_bytes(wheel)
+    lines = ["--no-index", "--find-links .", "apache-airflow==3.3.2", f"shared-library=={version}"]
+    write(bundle / "requirements.txt", "\r\n".join(lines))
+
+
+def test_two_teams_with_clashing_requirements_resubmit_fail_mend_clear_and_finish(
+    cluster, stage, tmp_path
+):
+    body = """
+        import shared_library
+        with DAG(ID):
+            step("read", shared_library.VERSION) >> task(lambda: {}, task_id="divide")() >> step("end")
+    """
+    one, two = (cluster.client(cluster.new_token(t, "operator")) for t in ("one", "two"))
+    other = type(stage)(tmp_path / "other")
+    for client, its_stage, version in ((one, stage, "1.0"), (two, other, "2.0")):
+        add_library(its_stage.bundle, version)
+        its_stage.write(body.format("1 / 0" if client is one else "1"))
+        client("submit", its_stage.bundle)
+
+    stage.hold("read")
+    ids = (stage.dag_id, one("dags", "trigger", stage.dag_id).out.strip())
+    stage.wait_for("start")
+    stage.write(body.format("1 / 2"))
+    one("submit", stage.bundle)
+    stage.release()
+    failed = one("runs", "show", *ids, "--wait", "--json", code=1).json
+    assert states(failed) == {"read": "success", "divide": "failed", "end": "upstream_failed"}
+    assert "ZeroDivisionError" in one("tasks", "logs", *ids, "divide").out
+
+    assert "--latest" in one("tasks", "clear", *ids, "divide", "--downstream", "--yes").out
+    one("runs", "show", *ids, "--wait", code=1)
+    assert "version 2" in one("tasks", "clear", *ids, "divide", "-d", "-y", "--latest").out
+    tasks = one("runs", "show", *ids, "--wait", "--json").json["tasks"]
+    assert (tasks["read"]["return_value"], tasks["divide"]["return_value"]) == ("1.0", 0.5)
+    theirs = two("dags", "trigger", other.dag_id, "--wait", "--json").json
+    assert theirs["tasks"]["read"]["return_value"] == "2.0"
+
+
+def test_requirements_that_cannot_be_installed_are_a_submit_error(cluster, stage):
+    stage.write(ONE_STEP.format(1))
+    write(stage.bundle / "requirements.txt", "--no-index\nno-such-library==1")
+    error = cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2).err
+    assert "requirements.txt" in error and "no-such-library" in error
+    assert cluster.request("GET", f"/dags/{stage.dag_id}").status_code == 404
+
+
+def test_a_script_stays_runnable_and_companion_folders_come_along(cluster, tmp_path):
+    write(tmp_path / "plugins" / "greeting.py", "WORD = 'hello'")
+    write(tmp_path / "include" / "say", "#!/bin/sh\necho $1").chmod(0o755)
+    body = """
+        from pathlib import Path
+        from airflow import DAG
+        from airflow.operators.bash import BashOperator
+        from greeting import WORD
+        with DAG("with_companions", schedule=None):
+            BashOperator(task_id="say", bash_command=f"{Path(__file__).parents[1]}/include/say {WORD}")
+    """
+    cluster.submit(write(tmp_path / "dags" / "uses.py", body).parent)
+    assert cluster.trigger("with_companions").wait()["tasks"]["say"]["return_value"] == "hello"

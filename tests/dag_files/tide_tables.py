@@ -1,0 +1,31 @@
+from datetime import datetime, timedelta
+
+from airflow import DAG
+from airflow.operators.bash import BashOperator
+from airflow.providers.http.sensors.http import HttpSensor
+
+shared = {
+    "owner": "harbour",
+    "email": "harbour@example.com",
+    "email_on_failure": False,
+    "email_on_retry": False,
+    "retries": 1,
+    "retry_delay": timedelta(minutes=5),
+}
+
+with DAG(
+    "tide_tables",
+    start_date=datetime(2023, 11, 14),
+    schedule_interval="@daily",
+    default_args=shared,
+    catchup=False,
+):
+    published = HttpSensor(
+        task_id="published",
+        http_conn_id="tide_api",
+        endpoint="tides/{{ ds }}",
+        response_check=lambda response: "heights" in response.text,
+        poke_interval=0.2,
+        timeout=4,
+    )
+    published >> BashOperator(task_id="print", bash_command="echo tides for {{ ds }}")

@@ -1,0 +1,189 @@
+"""One suite for both databases."""
+
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+from support.specs import DATE, dag, task
+from support.stored import install
+
+from orchestrator.core.errors import BadInput, Conflict
+from orchestrator.core.instance import Instance
+from orchestrator.core.protocol import Ending, FindRuns, Outcome
+from orchestrator.core.spec import LoadReport
+from orchestrator.core.states import RunState, TaskState
+from orchestrator.store import (
+    activation,
+    attempts,
+    bundles,
+    cipher,
+    dags,
+    events,
+    instances,
+    jobs,
+    leadership,
+    logs,
+    runs,
+    tables,
+    tokens,
+    triggering,
+    variables,
+    workers,
+    xcoms,
+)
+
+WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+SUCCESS = Outcome(Ending.SUCCESS, xcoms={"return_value": "1"})
+
+
+@pytest.fixture
+def db(database):
+    with database.connect() as connection:
+        install(connection, dag(task("only")))
+        workers.beat(connection, WORKER, workers.Status.CONSUMING, 1)
+        yield connection
+
+
+@pytest.fixture
+def queued(db):
+    run = triggering.trigger(db, "test", "first")
+    instance = Instance("only", state=TaskState.QUEUED, token="token", max_tries=1)
+    instances.save(db, run.pk, [instance], DATE)
+    events.drain(db)
+    return instance
+
+
+def claim(db, instance, key="a", token="token"):
+    return attempts.claim(db, instance.id, token, claim=key, worker_id=WORKER.id, worker="w")
+
+
+def stored(db, instance):
+    (row,) = instances.read(db, [instance.id])
+    return row
+
+
+def test_one_delivery_claims_a_task_and_may_repeat_its_claim(db, queued):
+    assert claim(db, queued, token="stale") is None
+    assert claim(db, queued).task.tries == 1
+    assert claim(db, queued, "duplicate") is None
+    assert claim(db, queued).task.tries == 1
+
+
+def test_a_worker_that_was_given_up_claims_nothing(db, queued):
+    workers.remove(db, WORKER.id)
+    assert claim(db, queued) is None
+
+
+def test_a_worker_that_has_beaten_since_is_not_given_up(db):
+    workers.beat(db, WORKER, workers.Status.CONSUMING, 2)
+    workers.remove(db, WORKER.id, unless_beyond=1)
+    assert [worker.id for worker in workers.list_all(db)] == [WORKER.id]
+
+
+def test_an_outcome_reported_twice_makes_one_event(db, queued):
+    held = claim(db, queued)
+    assert [attempts.end(db, held, SUCCESS, died=False) for _ in range(2)] == [True, False]
+    assert len(events.drain(db)) == 1
+    assert xcoms.of_instance(db, queued.id) == {"return_value": "1"}
+
+
+def test_a_late_worker_cannot_overwrite_the_attempt_after_its_own(db, queued):
+    old = claim(db, queued)
+    attempts.end(db, old, Outcome(Ending.FAILED, "worker lost"), died=True)
+    assert stored(db, queued).state is TaskState.UP_FOR_RETRY
+    queued.token = "second"
+    instances.save(db, old.run_pk, [queued], DATE)
+    claim(db, queued, "b", "second")
+    assert not attempts.end(db, old, SUCCESS, died=False) and not attempts.is_wanted(db, old)
+    row = stored(db, queued)
+    assert (row.state, row.tries, row.claim) == (TaskState.RUNNING, 2, "b")
+    assert [(a.number, a.outcome) for a in attempts.history(db, row)] == [
+        (1, "failed"),
+        (2, "running"),
+    ]
+    assert xcoms.of_instance(db, queued.id) == {}
+
+
+def test_a_reschedule_and_a_claim_that_is_given_back_are_no_tries(db, queued):
+    attempts.give_back(db, first := claim(db, queued))
+    assert (stored(db, queued).state, stored(db, queued).tries) == (TaskState.SCHEDULED, 0)
+    instances.save(db, first.run_pk, [queued], DATE)
+    attempts.end(
+        db, poke := claim(db, queued, "b"), Outcome(Ending.RESCHEDULE, carry="x"), died=False
+    )
+    instances.refresh(queued, stored(db, queued))
+    instances.save(db, first.run_pk, [queued], DATE)
+    again = claim(db, queued, "c")
+    assert (again.task.tries, again.carried) == (1, "x")
+    assert again.task.started_at == poke.task.started_at
+
+
+def test_any_bytes_and_any_text_can_be_stored_and_a_repeated_chunk_is_stored_once(db, queued):
+    held = claim(db, queued)
+    for _ in range(2):
+        logs.append(db, held.writer, {0: b"\0\xff", 1: b"end"})
+    attempts.end(db, held, Outcome(Ending.FAILED, "a\0b\ud800"), died=False)
+    assert logs.read(db, queued.id, 1).data == b"\0\xffend"
+    assert stored(db, queued).reason == "a\\x00b\\ud800"
+
+
+def test_the_schema_refuses_a_running_task_that_nobody_has_claimed(db, queued):
+    with pytest.raises(sa.exc.IntegrityError):
+        db.execute(sa.update(tables.instances).values(state=TaskState.RUNNING))
+
+
+def test_a_deposed_leader_cannot_renew(db):
+    epoch = leadership.acquire(db, "first")
+    assert leadership.acquire(db, "second") is None
+    long_ago = leadership.renew(db, epoch) - leadership.LEASE - timedelta(seconds=1)
+    db.execute(sa.update(tables.leader).values(renewed_at=long_ago))
+    assert leadership.acquire(db, "second") == epoch + 1
+    assert leadership.renew(db, epoch) is None
+
+
+def test_a_job_goes_to_one_worker_and_to_another_when_that_one_is_lost(db):
+    jobs.add(db, jobs.LoadVersion(7))
+    job = jobs.claim(db, jobs.LoadVersion, WORKER.id, "a")
+    assert jobs.claim(db, jobs.LoadVersion, WORKER.id, "a") == job
+    assert jobs.claim(db, jobs.LoadVersion, "other", "b") is None
+    workers.remove(db, WORKER.id)
+    assert jobs.free_orphans(db)
+    assert jobs.claim(db, jobs.LoadVersion, "other", "b").decode() == jobs.LoadVersion(7)
+    assert not jobs.finish(db, job)
+
+
+def test_a_run_id_is_taken_once_and_only_ended_runs_are_deleted(db):
+    first, second = (triggering.trigger(db, "test", run_id) for run_id in "ab")
+    with pytest.raises(Conflict):
+        triggering.trigger(db, "test", "a")
+    runs.set_state(db, first.pk, RunState.SUCCESS)
+    assert runs.delete_ended(db, [first.pk, second.pk]) == 1
+    assert [run.pk for run in runs.find(db, FindRuns())] == [second.pk]
+
+
+def test_a_submission_that_finishes_loading_late_does_not_replace_a_later_one(db):
+    code = bundles.Code("digest", "dags", ".", None)
+    slow = bundles.add_version(db, bundles.ensure(db, "team", "bundle"), code, "team")
+    install(db, dag(task("newest")), digest="newest")
+    activation.conclude(db, slow, LoadReport((dag(task("older")),)), {}, {})
+    assert bundles.version(db, slow).state == "superseded"
+    assert dags.spec(db, dags.get(db, "test").dag_version_id).tasks[0].task_id == "newest"
+
+
+def test_secrets_are_sealed_and_survive_a_change_of_key(db):
+    old, new = cipher.new_key(), cipher.new_key()
+    variables.put(db, cipher.Cipher(old), "key", "plain text", None)
+    assert "plain text" not in str(db.execute(sa.select(tables.variables)).all())
+    with pytest.raises(BadInput, match="another ORCHESTRATOR_SECRET_KEY"):
+        variables.get(db, cipher.Cipher(new), "key")
+    assert cipher.reseal(db, cipher.Cipher(f"{new},{old}")) == 1
+    assert variables.get(db, cipher.Cipher(new), "key").value == "plain text"
+
+
+def test_a_token_is_stored_only_as_a_hash_and_stops_when_it_expires_or_is_revoked(db):
+    live = tokens.create(db, "live", tables.Role.VIEWER, None, timedelta(days=1))
+    expired = tokens.create(db, "expired", tables.Role.ADMIN, None, timedelta(seconds=-1))
+    assert live not in str(db.execute(sa.select(tables.tokens)).all())
+    assert tokens.verify(db, live).name == "live" and tokens.verify(db, expired) is None
+    tokens.revoke(db, "live")
+    assert tokens.verify(db, live) is None

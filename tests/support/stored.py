@@ -1,0 +1,12 @@
+"""Putting DAGs into a database without a worker to load them."""
+
+from orchestrator.core.spec import LoadReport
+from orchestrator.store import activation, bundles
+
+
+def install(db, *specs, team="team", name="bundle", digest="digest"):
+    bundles.put_archive(db, digest, b"")
+    code = bundles.Code(digest, "dags", ".", None)
+    version_id = bundles.add_version(db, bundles.ensure(db, team, name), code, team)
+    activation.conclude(db, version_id, LoadReport(specs), {}, {})
+    return bundles.version(db, version_id)
