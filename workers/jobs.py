@@ -130,7 +130,12 @@ class _Callbacks:
         if self._run:  # else it has been deleted
             source, image = site.code.prepare(owed.dag_version_id)
             job = Callback(
-                source, owed.run, owed.task, owed.reason, site.log_url(owed.run, owed.task)
+                source,
+                owed.run,
+                owed.task,
+                owed.reason,
+                site.log_url(owed.run, owed.task),
+                owed.missed_sla,
             )
             supervise(site.sandbox, site.sandbox.spawn(image), job, self)
         self._log.close()

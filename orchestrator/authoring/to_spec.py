@@ -79,6 +79,10 @@ def _check_again(task: BaseOperator) -> None:
         ParamsDict(task._params).dump()  # if they have schemas, the validator becomes a library
 
 
+def _has_slas() -> bool:
+    return host.dialect() is Dialect.AIRFLOW_2
+
+
 def _task_spec(task: BaseOperator) -> TaskSpec:
     mapped_by = task._mapped_by()
     ignores_first = task.ignore_first_depends_on_past
@@ -118,6 +122,7 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             ),
             start_date=_plain(task.start_date),
             end_date=_plain(task.end_date),
+            sla=task.sla.total_seconds() if task.sla and _has_slas() else None,
             line=task._line,
             owner=str(task.owner),
             display_name=_text(task._display_name),

@@ -59,6 +59,8 @@ class Client:
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         self._session = requests.Session()
         self._session.headers["Authorization"] = f"Bearer {token}"
+        # A proxy cannot reach this machine's loopback, and should not see the token.
+        self._session.trust_env = parts.hostname not in ("127.0.0.1", "::1", "localhost")
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
 
     def request(self, method: str, route: str, **options: Any) -> requests.Response:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from orchestrator.core import slas
 from orchestrator.core.admission import Demands, demands_of
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
@@ -29,6 +30,7 @@ class ActiveRun:
         self.held: set[Instance] = set()
         self.offered: set[Instance] = set()
         self.gated: list[Instance] = []
+        self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self.machine else {}
         self._demands: dict[str, Demands] = {}
 
     def demands(self, task_id: str) -> Demands:

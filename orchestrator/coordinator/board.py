@@ -21,6 +21,8 @@ from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState
 from orchestrator.store import instances, runs
 from orchestrator.store.graphs import Graphs
 
+_LIGHTEST = -(2**63)
+
 
 class Board:
     def __init__(self) -> None:
@@ -86,7 +88,10 @@ class Board:
             run.offered.add(instance)
             task = run.graph.tasks[instance.task_id]
             demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
-            self.admission.offer(run.pk, instance, demands, weight, task.priority_weight)
+            priority = task.priority_weight
+            if instance.reschedules:  # or urgent sensors would starve what they wait for
+                weight, priority = _LIGHTEST, min(priority, 1)
+            self.admission.offer(run.pk, instance, demands, weight, priority)
 
     def next_alarm(self) -> datetime | None:
         return self._alarms[0][0] if self._alarms else None

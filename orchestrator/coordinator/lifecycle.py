@@ -10,6 +10,7 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.board import Board
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.interventions import Intervening
+from orchestrator.core import slas
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import JOBS, Outbox
 from orchestrator.store import assets, dags, jobs, runs
@@ -80,6 +81,7 @@ class Lifecycle:
     def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         for run in list(self._board.runs.values()):
             with blame(run_pk=run.pk):
+                _check_slas(db, run, now, outbox)
                 if (deadline := run.deadline()) and deadline <= now:
                     reason = (
                         f"the run passed its dagrun_timeout of {run.graph.spec.run_timeout:g} s"
@@ -105,6 +107,7 @@ class Lifecycle:
         spec = run.graph.spec
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.room_changed(spec.dag_id)
+        _check_slas(db, run, None, outbox)
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:
             info = runs.by_pk(db, run.pk).info
@@ -115,6 +118,21 @@ class Lifecycle:
             dags.set_paused(
                 db, spec.dag_id, True, f"It was paused after {most} failed runs in a row."
             )
+
+
+def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox: Outbox) -> None:
+    """With None, all that are left: what is not done when a run ends will not be done in time."""
+    due = {task: at for task, at in run.sla_deadlines.items() if now is None or at <= now}
+    if not due:
+        return
+    run.sla_deadlines = {t: at for t, at in run.sla_deadlines.items() if t not in due}
+    unreported = slas.deadlines(run.graph.spec, run.info, runs.sla_checked_until(db, run.pk))
+    if fresh := [task for task in due if task in unreported]:
+        runs.set_sla_checked(db, run.pk, max(due.values()))
+    if missed := slas.missed(fresh, run.by_id.values()):
+        version = run.row.dag_version_id
+        jobs.add(db, jobs.RunCallbacks(run.pk, version, run.info, "sla_miss", missed_sla=missed))
+        outbox.bells.add(JOBS)
 
 
 def _take_some(dag_ids: set[str]) -> list[str]:

@@ -32,6 +32,7 @@ Sizes = Mapping[Limit, float]
 class WorkerSlots(NamedTuple):
     queues: tuple[str, ...]
     slots: int
+    still_running: int = 0  # on a worker that takes nothing new, and so offers no slots
 
 
 def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
@@ -51,13 +52,15 @@ def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
 
 def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> Sizes:
     slots: Counter[str] = Counter()
+    leaving: Counter[str] = Counter()
     for worker in workers:
         slots.update(dict.fromkeys(worker.queues, worker.slots))
+        leaving.update(dict.fromkeys(worker.queues, worker.still_running))
     sizes: dict[Limit, float] = {Limit("pool", DEFAULT_POOL): math.inf}
     sizes.update((Limit("pool", name), math.inf if n < 0 else n) for name, n in pools.items())
     for queue, total in (+slots).items():
         # A few messages wait in the broker, so that a freed slot need not wait for us.
-        sizes[Limit("queue", queue)] = total + math.ceil(total / 2)
+        sizes[Limit("queue", queue)] = total + math.ceil(total / 2) + leaving[queue]
         # What waiting tasks wait for may need a slot itself.
         sizes[Limit("waiters", queue)] = max(1, total - 1)
     return sizes

@@ -136,6 +136,7 @@ class Callback(_Message, frozen=True):
     task: TaskInfo | None
     reason: str
     log_url: str = ""
+    missed_sla: tuple[str, ...] = ()  # if any, it is these tasks that are to be reported
 
 
 Job = Discover | Parse | Attempt | Callback

@@ -112,6 +112,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     ignore_first_depends_on_past: bool = True
     start_date: datetime | None = None
     end_date: datetime | None = None
+    sla: float | None = None  # seconds after the end of a scheduled run's interval
 
     line: int | None = None  # in the DAG's file
     owner: str = "airflow"

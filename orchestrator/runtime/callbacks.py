@@ -15,6 +15,7 @@ from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.task_settings import as_list
 from orchestrator.core.protocol import Callback
 from orchestrator.core.states import RunState, TaskState
+from orchestrator.runtime import sla_misses
 from orchestrator.runtime.tracebacks import user_traceback
 
 Callbacks = list[Callable[[Any], object]]
@@ -53,7 +54,10 @@ def call_each(callbacks: Callbacks, context: host.Context) -> None:
 
 def run_callbacks(job: Callback, dag: DAG) -> None:
     run = DagRun.from_info(job.run, dag)
-    if job.task:
+    if job.missed_sla:
+        callbacks = sla_misses.notifications(dag, run, job.missed_sla)
+        context = Context(dag=dag, dag_run=run, run_id=run.run_id)
+    elif job.task:
         ti = TaskInstance.from_info(job.task, run)
         ti.task = dag.get_task(job.task.task_id)
         context = Context.of(ti)

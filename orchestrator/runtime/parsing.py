@@ -10,7 +10,7 @@ from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.to_spec import to_spec
 from orchestrator.core.protocol import Source
-from orchestrator.core.spec import DagSpec, Dialect, LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
 from orchestrator.runtime.libraries import ImportWatch
@@ -71,9 +71,6 @@ def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
         if counts[dag.dag_id] > 1:
             message = f"The file defines {dag.dag_id!r} more than once, and only the last counts."
             yield LoadWarning("repeated-dag-id", message, file, dag._line, dag.dag_id)
-        if dag.dialect is Dialect.AIRFLOW_2 and any(task.sla for task in dag.tasks):
-            message = "SLAs are not watched. Use dagrun_timeout or execution_timeout to be told."
-            yield LoadWarning("sla-not-watched", message, file, dag._line, dag.dag_id)
         for task in dag.tasks:
             if task.load_warning:
                 yield LoadWarning(*task.load_warning, file, task._line, dag.dag_id, task.task_id)

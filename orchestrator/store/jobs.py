@@ -23,6 +23,7 @@ class RunCallbacks(Struct, frozen=True, tag="callbacks"):
     reason: str
     task: TaskInfo | None = None  # None for the DAG's own callbacks
     instance_id: int | None = None
+    missed_sla: tuple[str, ...] = ()
 
 
 Body = LoadVersion | RunCallbacks

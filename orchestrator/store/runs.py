@@ -148,6 +148,15 @@ def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
 
 
+def sla_checked_until(db: sa.Connection, pk: int) -> datetime | None:
+    until: datetime | None = db.scalar(sa.select(_C.sla_checked_until).where(_C.id == pk))
+    return until
+
+
+def set_sla_checked(db: sa.Connection, pk: int, until: datetime) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(sla_checked_until=until))
+
+
 def set_conf(db: sa.Connection, pk: int, conf: str) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(conf=conf))
 

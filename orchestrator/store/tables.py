@@ -135,6 +135,7 @@ runs = sa.Table(
     _required("run_after", Moment),
     _required("conf", Text, default="{}"),
     _required("revision", sa.Integer, default=0),  # grows with each clear or mark
+    sa.Column("sla_checked_until", Moment),
     _required("queued_at", Moment, default=NOW),
     sa.Column("started_at", Moment),
     sa.Column("ended_at", Moment, index=True),

@@ -43,10 +43,9 @@ class Worker(Struct, frozen=True):
 
     @property
     def capacity(self) -> WorkerSlots:
-        """One that takes nothing new still accounts for what it runs."""
-        return WorkerSlots(
-            self.queues, self.slots if self.status is Status.CONSUMING else self.busy
-        )
+        if self.status is Status.CONSUMING:
+            return WorkerSlots(self.queues, self.slots)
+        return WorkerSlots(self.queues, 0, self.busy)
 
 
 _BUSY = (

@@ -126,8 +126,7 @@ def test_a_configured_secrets_backend_is_refused_and_not_passed_over(new_folder)
 def test_what_is_accepted_but_has_no_effect_gets_a_warning(new_folder):
     body = (
         "from airflow.sensors.external_task import ExternalTaskMarker\n"
-        "ExternalTaskMarker(task_id='m', external_dag_id='d', external_task_id='t')\n"
-        "E(task_id='a', sla=timedelta(hours=1))"
+        "ExternalTaskMarker(task_id='m', external_dag_id='d', external_task_id='t')"
     )
     warnings = new_folder({"warned.py": file_for("warned", body)}).check(code=0)["warnings"]
-    assert {each["code"] for each in warnings} == {"marker-not-followed", "sla-not-watched"}
+    assert {each["code"] for each in warnings} == {"marker-not-followed"}

@@ -34,7 +34,7 @@ def test_a_new_dag_is_paused_and_unpausing_says_how_many_runs_follow(cluster, st
 def test_unpausing_shows_both_readings_of_a_file_that_names_no_version(cluster, stage):
     stage.file.write_text(
         "from datetime import datetime\nfrom airflow import DAG\n"
-        f"DAG({stage.dag_id!r}, {THREE_DAYS})\n"
+        f"dag = DAG({stage.dag_id!r}, {THREE_DAYS})\n"
     )
     cluster.submit(stage.file)
     shown = cluster.cli("dags", "unpause", stage.dag_id, "--yes").err
@@ -187,3 +187,24 @@ def test_a_failure_email_links_to_a_log_that_opens_after_the_login(new_cluster, 
     target = html.unescape(re.search(r'name="next" value="(.*?)"', form.text)[1])
     log = browser.post(form.url, {"token": cluster.token, "next": target})
     assert "began try 2" in log.text and "told to fail" in log.text
+
+
+def test_a_missed_sla_is_reported_once_while_the_task_still_runs(cluster, stage):
+    stage.hold("slow")
+    stage.write("""
+        def late(dag, task_list, blocking_task_list, slas, blocking_tis):
+            with open(FOLDER + "/late", "a") as file:
+                print(*(miss.task_id for miss in slas), file=file)
+        with DAG(ID, schedule="@once", start_date=datetime(2024, 3, 1), sla_miss_callback=late,
+                 is_paused_upon_creation=False):
+            step("slow", sla=timedelta(hours=1)), step("in_time", sla=timedelta(days=36500))
+    """)
+    cluster.submit(stage.bundle, "--airflow", "2")
+    late = stage.folder / "late"
+    wait_for(lambda: late.exists() and late.read_text(), "the callback")
+    run = cluster.run(stage.dag_id, cluster.runs(stage.dag_id)[0]["run_id"])
+    run.command("clear", task="slow")
+    stage.release()
+    assert run.wait()["state"] == "success"
+    wait_for(lambda: cluster.sql("SELECT count(*) FROM jobs") == [(0,)])
+    assert late.read_text() == "slow\n"

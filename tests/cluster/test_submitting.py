@@ -20,7 +20,7 @@ def test_it_says_which_dags_and_tasks_were_added_changed_and_removed(cluster, st
     body = 'with DAG(ID):\n    step("kept"), step("tuned", retries=2), step("fresh")'
     assert "added fresh; changed tuned; removed dropped" in stage.submit(cluster, body).out
     assert "unchanged" in stage.submit(cluster, body).out
-    assert f"{stage.dag_id}    removed" in stage.submit(cluster, 'DAG(ID + "_2")').out
+    assert f"{stage.dag_id}    removed" in stage.submit(cluster, 'dag = DAG(ID + "_2")').out
     assert "no longer in its bundle" in cluster.cli("dags", "trigger", stage.dag_id, code=2).err
 
 
@@ -56,7 +56,7 @@ def test_each_rollback_goes_one_version_further_back(cluster, stage):
 def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp_path):
     def submit(team, dag_id, code=0):
         folder = tmp_path / team / "dags"
-        write(folder / "one.py", f"from airflow.sdk import DAG\nDAG({dag_id!r})")
+        write(folder / "one.py", f"from airflow.sdk import DAG\ndag = DAG({dag_id!r})")
         return clients[team]("submit", folder, code=code)
 
     clients = {t: cluster.client(cluster.new_token(t, "operator")) for t in ("north", "south")}

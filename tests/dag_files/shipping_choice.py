@@ -1,9 +1,10 @@
 from datetime import datetime
 
-from airflow.decorators import dag, task
+from airflow import DAG
+from airflow.decorators import task
 
 
-def shipping(join_rule):
+def add_tasks(join_rule):
     @task
     def weigh():
         return 4
@@ -25,4 +26,5 @@ def shipping(join_rule):
 
 
 for rule in ("all_success", "none_failed_min_one_success"):
-    dag(f"shipping_{rule}", start_date=datetime(2024, 1, 1), schedule=None)(shipping)(rule)
+    with DAG(f"shipping_{rule}", start_date=datetime(2024, 1, 1), schedule=None):
+        add_tasks(rule)

@@ -54,7 +54,8 @@ def test_a_signal_stops_the_tasks_and_leaves_no_process_behind(orchestrator, sta
     if number == signal.SIGKILL:
         wait_until_dead(*family)
     else:
-        assert process.returncode == 130 and '"state": "failed"' in out and "Traceback" not in err
+        assert process.returncode == 130 and '"state": "failed"' in out
+        assert "Stopping the tasks" in err and "KeyboardInterrupt" not in err
     assert not any(map(is_alive, family + bred["pids"]))
     assert not stage.journal(task="never")
 
