@@ -126,6 +126,9 @@ class CeleryWorker:
             requires = ("celery.worker.consumer.tasks:Tasks",)
 
             def start(self, parent: Any) -> None:
+                if worker._consumer is None:
+                    # What a queue entry that is no message raises. Reconnect, rather than exit.
+                    parent.connection_errors += (ValueError, KeyError, TypeError)
                 worker._consumer = parent
                 agent.set_consuming(True)
                 if agent.draining.is_set():
@@ -138,8 +141,15 @@ class CeleryWorker:
 
         app.steps["consumer"].add(Consuming)
 
+    def _show_revoked(self, message_id: str | None) -> None:
+        def send() -> None:
+            if events := self._consumer.event_dispatcher:
+                events.send("task-revoked", uuid=message_id, terminated=True)
+
+        self._in_event_loop(send)
+
     def _register_task(self, app: Celery) -> None:
-        agent = self._agent
+        worker, agent = self, self._agent
 
         class AttemptRequest(Request):
             def terminate(self, pool: Any, signal: Any = None) -> None:
@@ -149,7 +159,7 @@ class CeleryWorker:
         def attempt(task: "Task[Any, str]", instance_id: int, token: str) -> str:
             result = agent.run(instance_id, token, task.request.id)
             if result.ending is None or task.request.id in state.revoked:
-                task.send_event("task-revoked", terminated=True, retry=False)
+                worker._show_revoked(task.request.id)
                 raise Ignore
             if result.ending in (Ending.FAILED, Ending.FAILED_FOR_GOOD):
                 raise TaskFailed(result.reason)

@@ -8,9 +8,14 @@ from orchestrator.core.liveness import SELF_FENCE
 
 
 class Lease:
-    def __init__(self, seconds: float, allow_until: Callable[[float], None]) -> None:
+    def __init__(
+        self,
+        seconds: float,
+        allow_until: Callable[[float], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._window = seconds * SELF_FENCE
-        self._allow_until = allow_until
+        self._allow_until, self._clock = allow_until, clock
         self._changed = threading.Condition()
         self._deadline = 0.0
         self._term = 0
@@ -19,7 +24,7 @@ class Lease:
     def renew(self, sent_at: float, *, by_database: bool) -> None:
         deadline = sent_at + self._window
         with self._changed:
-            now = time.monotonic()
+            now = self._clock()
             if self._ended:
                 return
             if now >= self._deadline:
@@ -38,5 +43,5 @@ class Lease:
     def term(self, wait: float = 0) -> int | None:
         """Differs after every lapse: what was claimed in one term must not start in another."""
         with self._changed:
-            valid = self._changed.wait_for(lambda: time.monotonic() < self._deadline, wait)
+            valid = self._changed.wait_for(lambda: self._clock() < self._deadline, wait)
             return self._term if valid else None

@@ -4,6 +4,7 @@ import datetime as dt
 from typing import Any, overload
 
 import pendulum
+from pendulum.tz.local_timezone import get_local_timezone
 
 from orchestrator.authoring.configuration import conf
 from orchestrator.core.cron import PRESETS
@@ -18,7 +19,7 @@ def default_timezone() -> dt.tzinfo:
 
 
 def local_timezone() -> dt.tzinfo:
-    return pendulum.local_timezone()
+    return get_local_timezone()
 
 
 def parse_timezone(name: str | int) -> dt.tzinfo:

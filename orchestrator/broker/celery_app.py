@@ -16,7 +16,8 @@ def _app(url: str, **settings: Any) -> Celery:
     # Celery lets these override its settings, and a machine that ran Airflow may have them.
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         os.environ.pop(f"CELERY_{name}", None)
-    app = Celery("orchestrator", broker=url, set_as_current=True)
+    app = Celery("orchestrator", broker=url)
+    app.set_default()  # or other threads would get an app of Celery's own, with its default broker
     app.conf.update(
         accept_content=["json"],
         task_serializer="json",

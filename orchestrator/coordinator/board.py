@@ -16,7 +16,7 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.unclaimed import Unclaimed
 from orchestrator.core.admission import Admission
-from orchestrator.core.instance import Instance
+from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store import instances, runs
 from orchestrator.store.graphs import Graphs
@@ -30,7 +30,7 @@ class Board:
         self.admission: Admission[Instance] = Admission()
         self.unclaimed = Unclaimed()
         self.runs: dict[int, ActiveRun] = {}
-        self.running: defaultdict[str, set[ActiveRun]] = defaultdict(set)  # by DAG id
+        self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}
         self._alarms: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
@@ -42,7 +42,7 @@ class Board:
         stored = [instances.to_instance(instance) for instance in instances.of_run(db, pk)]
         run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
         if row.info.state is RunState.RUNNING:
-            self.running[row.info.dag_id].add(run)
+            self.running[row.info.dag_id][pk] = run
         for instance in stored:
             self.place(run, instance)
             if instance.state is TaskState.QUEUED:
@@ -54,22 +54,24 @@ class Board:
         if run := self.runs.pop(pk, None):
             self.admission.forget(pk)
             self.touched.pop(run, None)
-            self.running[run.info.dag_id].discard(run)
+            self.running[run.info.dag_id].pop(pk, None)
 
-    def sync(self, run: ActiveRun, row: instances.Row) -> bool:
-        """Take in what an attempt stored. True if the state is news."""
+    def sync(self, run: ActiveRun, row: instances.Row) -> None:
+        """Take in what a worker stored."""
         instance = run.by_id[row.id]
-        news: bool = instance.state is not row.state
-        instances.refresh(instance, row)
-        if run.machine and instance.task_id in run.graph.tasks:
+        if instance.state in COORDINATORS_STATES:
+            # Memory may be ahead of the row, in which a worker can only have released its claim.
+            instance.held = row.claim is not None
+        elif run.machine and instance.task_id in run.graph.tasks:
+            instances.refresh(instance, row)
             run.machine.observe(instance, row.state)
         else:
+            instances.refresh(instance, row)
             instance.state = row.state
         if row.state is not TaskState.QUEUED:
             self.unclaimed.claimed(row.id)
         self.place(run, instance)
         self.touched[run] = None
-        return news
 
     def place(self, run: ActiveRun, instance: Instance) -> None:
         """Put an instance where its state says. Safe to repeat."""

@@ -102,10 +102,10 @@ class Engine:
             if (run := self._board.runs.get(row.run_pk)) is None:
                 continue
             with blame(run_pk=run.pk):
-                news = self._board.sync(run, row)
+                self._board.sync(run, row)
                 if self._gated_in(run.info.dag_id):
                     self._stirred.add(run.info.dag_id)
-                if row.state is TaskState.FAILED and news and run.graph.spec.fail_fast:
+                if row.state is TaskState.FAILED and row.token and run.graph.spec.fail_fast:
                     failing[run.pk] = run.by_id[row.id].name
                 if row.id in unmourned:
                     self._mourn(db, run, row, outbox)
@@ -140,13 +140,13 @@ class Engine:
         self._lifecycle.enforce_timeouts(db, now, outbox)
 
     def _gated_in(self, dag_id: str) -> list[ActiveRun]:
-        return [run for run in self._board.running.get(dag_id, ()) if run.gated]
+        return [run for run in self._board.running[dag_id].values() if run.gated]
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         board = self._board
         stirred, self._stirred = self._stirred, set()
-        recheck = {run for dag_id in stirred for run in self._gated_in(dag_id)}
-        board.touched.update(dict.fromkeys(recheck))
+        recheck = dict.fromkeys(run for dag_id in sorted(stirred) for run in self._gated_in(dag_id))
+        board.touched.update(recheck)
         for run in list(board.touched):
             with blame(run_pk=run.pk):
                 self._offer_ready(db, run, recheck=run in recheck)

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, TaskState
+
+# No worker moves an instance out of these.
+COORDINATORS_STATES = FINAL_STATES | SLEEPING_STATES | {TaskState.PENDING, TaskState.SCHEDULED}
 
 _PAST_TENSE = {
     TaskState.SUCCESS: "succeeded",

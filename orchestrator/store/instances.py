@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.core.instance import Instance
+from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.protocol import TaskInfo
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.columns import NOW, Moment
@@ -42,7 +42,7 @@ def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Se
 
 def freeze(db: sa.Connection, run_pk: int) -> None:
     """Keep workers from claiming or reporting in this run until the transaction ends."""
-    in_use = _C.state.in_(IN_FLIGHT_STATES) | _C.claim.is_not(None)
+    in_use = _C.state.not_in(COORDINATORS_STATES) | _C.claim.is_not(None)
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 

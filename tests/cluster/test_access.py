@@ -71,7 +71,8 @@ def test_secrets_are_sealed_in_the_database_and_masked_wherever_they_are_shown(c
 
         with DAG(ID):
             leak()
-            BashOperator(task_id="shell", bash_command="echo {{ var.value.%s_api_key }}; env; echo" % ID)
+            command = "echo {{ var.value.%s_api_key }}; env; echo" % ID
+            BashOperator(task_id="shell", bash_command=command)
     """
     run = stage.start(cluster, body)
     shown = json.dumps([run.wait(), run.task("leak"), run.task("shell")])

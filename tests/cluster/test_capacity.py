@@ -102,17 +102,19 @@ def test_a_drained_worker_finishes_what_it_runs_takes_nothing_new_and_goes(three
 @pytest.mark.parametrize(
     "sensor",
     [
-        'PythonSensor(task_id=n, python_callable=lambda: os.path.exists(FOLDER + "/made"), poke_interval=0.2)',
-        'PythonSensor(task_id=n, python_callable=lambda: os.path.exists(FOLDER + "/made"), poke_interval=3, mode="reschedule")',
+        "PythonSensor(task_id=n, python_callable=is_made, poke_interval=0.2)",
+        'PythonSensor(task_id=n, python_callable=is_made, poke_interval=3, mode="reschedule")',
         'FileSensor(task_id=n, filepath=FOLDER + "/made", poke_interval=3)',
     ],
     ids=["poke", "reschedule", "built-in"],
 )
 def test_two_hundred_sensors_on_four_slots_do_not_hold_up_what_they_wait_for(three, stage, sensor):
-    three.with_workers("four", slots=4, queues="four") if "four" not in three.services else None
+    if "four" not in three.services:
+        three.with_workers("four", slots=4, queues="four")
     body = f"""
         from airflow.providers.standard.sensors.filesystem import FileSensor
         from airflow.providers.standard.sensors.python import PythonSensor
+        is_made = lambda: os.path.exists(FOLDER + "/made")
         with DAG(ID, max_active_tasks=500, default_args={{"queue": "four", "priority_weight": 9}}):
             for n in map("sensor{{}}".format, range(200)):
                 {sensor}

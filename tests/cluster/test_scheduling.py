@@ -125,13 +125,13 @@ def test_every_update_of_an_asset_reaches_exactly_one_run_of_each_consumer(clust
         def consume(triggering_asset_events=None):
             for events in triggering_asset_events.values():
                 for event in events:
-                    note("seen", source=[event.source_task_id, event.source_map_index], by=event.source_run_id)
+                    note("seen", source=[event.source_task_id, event.source_map_index])
 
         with DAG(ID):
             steps("left", 10, outlets=[left])
         with DAG(ID + "_right"):
             step("right", outlets=[right])
-        with DAG(ID + "_any", schedule=left | right, is_paused_upon_creation=False, max_active_runs=2):
+        with DAG(ID + "_any", schedule=left | right, is_paused_upon_creation=False):
             consume.override(task_id="any")()
         with DAG(ID + "_all", schedule=[left, right], is_paused_upon_creation=False):
             consume.override(task_id="all")()

@@ -188,7 +188,8 @@ def add_library(bundle, version):
         ("shared_library.py", f"VERSION = {version!r}"),
         (
             f"{name}.dist-info/METADATA",
-            f"Metadata-Version: 2.1\nName: shared-library\nVersion: {version}\nRequires-Dist: apache-airflow",
+            f"Metadata-Version: 2.1\nName: shared-library\nVersion: {version}\n"
+            "Requires-Dist: apache-airflow",
         ),
         (f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"),
         (f"{name}.dist-info/RECORD", ""),
@@ -204,7 +205,8 @@ def test_two_teams_with_clashing_requirements_resubmit_fail_mend_clear_and_finis
     body = """
         import shared_library
         with DAG(ID):
-            step("read", shared_library.VERSION) >> task(lambda: {}, task_id="divide")() >> step("end")
+            divide = task(lambda: {}, task_id="divide")()
+            step("read", shared_library.VERSION) >> divide >> step("end")
     """
     one, two = (cluster.client(cluster.new_token(t, "operator")) for t in ("one", "two"))
     other = type(stage)(tmp_path / "other")
@@ -249,7 +251,8 @@ def test_a_script_stays_runnable_and_companion_folders_come_along(cluster, tmp_p
         from airflow.operators.bash import BashOperator
         from greeting import WORD
         with DAG("with_companions", schedule=None):
-            BashOperator(task_id="say", bash_command=f"{Path(__file__).parents[1]}/include/say {WORD}")
+            home = Path(__file__).parents[1]
+            BashOperator(task_id="say", bash_command=f"{home}/include/say {WORD}")
     """
     cluster.submit(write(tmp_path / "dags" / "uses.py", body).parent)
     assert cluster.trigger("with_companions").wait()["tasks"]["say"]["return_value"] == "hello"

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import ExitStack, closing, suppress
 from itertools import count
 from urllib.parse import quote
@@ -21,15 +22,16 @@ _NOW = Stopping(ask=signal.SIGKILL)
 
 
 class Cluster:
-    """`lease` shortens the workers' lease; `variables` go into the workers' environment."""
+    """`workers` start with it, by name and slots. `variables` go into any worker's environment."""
 
-    def __init__(self, folder, *, lease=None, postgres=None, **variables):
+    def __init__(self, folder, *, lease=None, postgres=None, workers=None, **variables):
         self.folder = folder
         self.postgres = PrivatePostgres(folder / "postgres", postgres or {})
         self.redis = PrivateRedis(folder / "redis")
         self.url = f"http://127.0.0.1:{free_port()}"
         self.key = new_key()
         self.services = {}
+        self._first_workers = workers or {}
         self._worker_variables = {"ORCHESTRATOR_LEASE_SECONDS": lease, **variables}
         self._numbers = count(1)
         self._stack = ExitStack()
@@ -40,10 +42,13 @@ class Cluster:
             self._stack.enter_context(self.postgres)
             self._stack.enter_context(self.redis)
             self._stack.callback(self._stop_services)
+            self.stores_ready_at = time.monotonic()
             self.admin = Command(**self.settings("admin"))
             self.admin("db", "migrate")
             self.start_server()
             self.start_coordinator()
+            for name, slots in self._first_workers.items():
+                self.start_worker(name, slots)
             self.token = self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
             self.cli = self.client(self.token)
             self._stack = self._stack.pop_all()
@@ -110,6 +115,8 @@ class Cluster:
         """Starts them, and waits until they take work."""
         for name in names:
             self.start_worker(name, **options)
+        for name in names:  # one of the same name may still be listed
+            wait_for(lambda name=name: f"{name} serves" in self.services[name].output(), name)
         self.wait_until_healthy()
         wait_for(lambda: self.consuming() >= set(names), f"workers {names}")
         return self
@@ -127,6 +134,10 @@ class Cluster:
 
     def signal(self, name, number):
         os.kill(self.services[name].pid, number)
+
+    def retire(self, name):
+        self.signal(name, signal.SIGTERM)
+        wait_for(lambda: self.services[name].exit_code is not None, f"{name} to stop")
 
     def kill(self, name):
         self.signal(name, signal.SIGKILL)

@@ -1,0 +1,62 @@
+import os
+import socket
+import sys
+import tempfile
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from support import relay
+from support.relay import Relay
+
+ISOLATE = ("unshare", "--net", *(() if os.geteuid() == 0 else ("--map-root-user",)))
+OTHER_MACHINE = relay.__file__.replace("relay.py", "other_machine.py")
+
+
+def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_cluster, stage):
+    cluster = new_cluster()
+    body = """
+        @task
+        def look(item):
+            begin(), linger()
+            return [os.readlink("/proc/self/ns/net"), os.path.dirname(__file__)]
+        with DAG(ID):
+            task(lambda seen: list(seen), task_id="gather")(look.expand(item=[1, 2]))
+    """
+    with ExitStack() as stack:
+        doors = stack.enter_context(tempfile.TemporaryDirectory())
+        for server in (cluster.postgres, cluster.redis):
+            door = socket.create_server(f"{doors}/{server.port}", family=socket.AF_UNIX)
+            stack.enter_context(Relay(server.port, door))
+        cluster.with_workers(
+            "a", "b", slots=1, prefix=(*ISOLATE, sys.executable, OTHER_MACHINE, doors)
+        )
+        stage.hold("look")
+        run = stage.start(cluster, body)
+        stage.wait_for("start", 2)
+        stage.release()
+        networks, folders = zip(*run.wait()["tasks"]["gather"]["return_value"], strict=True)
+    assert len({*networks, str(Path("/proc/self/ns/net").readlink())}) == 3
+    assert {folder.partition("/homes/")[2][0] for folder in folders} == {"a", "b"}
+
+
+def test_clocks_that_differ_by_days_change_neither_leases_nor_order(new_cluster, stage):
+    cluster = new_cluster(lease=6)
+    cluster.start("coordinator", "coordinator", prefix=("faketime", "-f", "+9d"))
+    cluster.with_workers("early", queues="early", prefix=("faketime", "-f", "-3d"))
+    cluster.with_workers("late", queues="late", prefix=("faketime", "-f", "+3d"))
+    body = """
+        @task(retries=1, retry_delay=timedelta(seconds=1))
+        def clock(ti=None):
+            assert ti.try_number == 2
+            time.sleep(4)
+            return time.time()
+        with DAG(ID):
+            chain(*(clock.override(task_id=q, queue=q)() for q in ("late", "early")))
+    """
+    tasks = stage.start(cluster, body).wait()["tasks"]
+    assert tasks["late"]["return_value"] - tasks["early"]["return_value"] > 5 * 86400
+    times = [task[key] for task in tasks.values() for key in ("started_at", "ended_at")]
+    assert times == sorted(times) and [task["tries"] for task in tasks.values()] == [2, 2]
+    assert abs(datetime.fromisoformat(times[0]) - datetime.now(UTC)) < timedelta(hours=1)
+    assert "silent" not in cluster.services["coordinator"].output()

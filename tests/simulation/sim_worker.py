@@ -1,0 +1,121 @@
+"""A worker that uses the real lease and the real statements, one small step at a time."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+
+from orchestrator.core.errors import Unreachable
+from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.store import attempts, workers
+from workers.lease import Lease
+
+LEASE_SECONDS = 6
+ENDINGS = [Ending.SUCCESS] * 6 + [Ending.FAILED] * 2 + [Ending.SKIPPED, Ending.RESCHEDULE]
+
+
+@dataclass(eq=False)
+class Slot:
+    message: object
+    key: str
+    term: int
+    claim: attempts.Claim | None = None
+    ends_at: float | None = None  # set once its process has started
+    outcome: Outcome | None = None
+    died: bool = False
+
+
+class Worker:
+    def __init__(self, world, name, graphs):
+        self.world, self._graphs = world, graphs
+        self.me = workers.Identity(name, name, "host", ("default",), 2, LEASE_SECONDS)
+        self.lease = Lease(LEASE_SECONDS, self._tell_guard, lambda: world.time)
+        self.slots = []
+        self.frozen_until = self.no_database_until = self.no_broker_until = 0.0
+        self._guard_deadline = 0.0
+        self._numbers = count(1)
+
+    def _tell_guard(self, deadline):
+        self._guard_deadline = deadline
+
+    def guard(self):
+        if self.world.time >= self._guard_deadline:
+            self.kill_all()
+
+    def kill_all(self):
+        for slot in self.slots:
+            self._kill(slot)
+
+    def _kill(self, slot):
+        if slot.ends_at is not None and slot.outcome is None:
+            self.world.end_process(slot.claim)
+            slot.outcome, slot.died = Outcome(Ending.FAILED, "killed"), True
+
+    def _transaction(self):
+        if self.world.time < self.no_database_until:
+            raise Unreachable("cut off")
+        return self.world.database.transaction()
+
+    def beat(self):
+        world = self.world
+        if world.broker_is_up and world.time >= self.no_broker_until:
+            world.broker_beats[self.me.id] = next(self._numbers)
+            self.lease.renew(world.time, by_database=False)
+        with suppress(Unreachable):
+            with self._transaction() as db:
+                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers))
+                stored = attempts.held_by(db, self.me.id) if self.slots else {}
+            self.lease.renew(world.time, by_database=True)
+            for slot in self.slots:
+                unwanted = slot.claim and not stored.get(slot.key, (None, False))[1]
+                if unwanted and not world.unlucky(0.5):  # it may take its time to die
+                    self._kill(slot)
+
+    def work(self):
+        world, term = self.world, self.lease.term()
+        can_take = term is not None and world.time >= self.no_broker_until
+        while can_take and len(self.slots) < self.me.slots and (message := world.receive()):
+            self.slots.append(Slot(message, f"{self.me.id}/{next(self._numbers)}", term))
+        for slot in list(self.slots):
+            with suppress(Unreachable):
+                while not world.unlucky(0.2) and self._advance(slot):
+                    pass
+
+    def _advance(self, slot):
+        """True if there is a next step to take at once."""
+        world = self.world
+        if slot.claim is None:
+            with self._transaction() as db:
+                claim = attempts.claim(
+                    db, *slot.message[:2], claim=slot.key, worker_id=self.me.id, worker=self.me.name
+                )
+            slot.claim = claim
+            if claim:
+                return True
+        elif slot.ends_at is None and self.lease.term() == slot.term:
+            world.start_process(slot.claim)
+            slot.ends_at = world.time + (world.rng.choice([0, 0, 2, 9]) if world.stormy else 0)
+            return True
+        elif slot.ends_at is None:
+            with self._transaction() as db:
+                attempts.give_back(db, slot.claim)
+        elif slot.outcome is None:
+            if world.time < slot.ends_at:
+                return False
+            slot.outcome = self._finish(slot.claim)
+            return True
+        else:
+            with self._transaction() as db:
+                attempts.end(db, slot.claim, slot.outcome, died=slot.died)
+        self.slots.remove(slot)
+        return False
+
+    def _finish(self, claim):
+        rng, graph = self.world.rng, self._graphs[claim.run_pk]
+        ending = rng.choice(ENDINGS)
+        self.world.end_process(claim, ending)
+        if ending is not Ending.SUCCESS:
+            return Outcome(ending, claim.claim, delay=rng.choice([0, 2]))
+        task_id = claim.task.task_id
+        children = graph.children[task_id] if graph.tasks[task_id].skips else ()
+        skip = tuple(child for child in children if rng.random() < 0.5)
+        return Outcome(ending, claim.claim, length=rng.randint(0, 2), skip=skip)
