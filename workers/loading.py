@@ -4,10 +4,12 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.core.lint.checks import lint
 from orchestrator.core.protocol import (
     AnyQuestion,
     Discover,
@@ -18,7 +20,14 @@ from orchestrator.core.protocol import (
     Parsed,
     Source,
 )
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, LoadError, LoadReport
+from orchestrator.core.spec import (
+    DagSpec,
+    Dialect,
+    DialectChoice,
+    LoadError,
+    LoadReport,
+    LoadWarning,
+)
 from workers.desk import Desk
 from workers.sandbox import Image
 from workers.site import Site
@@ -93,7 +102,7 @@ def load(
         k: v for p in parses.values() for k, v in p.desk.variables_read.items() if k not in written
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
-    return Loaded(_merge(found, list(reports.values())), libraries, read)
+    return Loaded(_merge(root, found, list(reports.values())), libraries, read)
 
 
 def _report(file: str, parse: _Listening) -> LoadReport:
@@ -103,7 +112,7 @@ def _report(file: str, parse: _Listening) -> LoadReport:
     return replace(report, errors=tuple(replace(e, message=hide(e.message)) for e in report.errors))
 
 
-def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
+def _merge(root: Path, found: Discovered, reports: list[LoadReport]) -> LoadReport:
     errors = [*found.errors, *(error for report in reports for error in report.errors)]
     specs: dict[str, DagSpec] = {}
     disputed = set()
@@ -113,5 +122,17 @@ def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
             message = f"The DAG id {spec.dag_id!r} is defined in both {first.file} and {spec.file}."
             errors.append(LoadError(spec.file, spec.line, message))
     dags = tuple(spec for dag_id, spec in specs.items() if dag_id not in disputed)
-    warnings = [warning for report in reports for warning in report.warnings]
+    warnings = [
+        warning for report in reports for warning in (*report.warnings, *_lint(root, report))
+    ]
     return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings))
+
+
+def _lint(root: Path, report: LoadReport) -> list[LoadWarning]:
+    if not report.dags:
+        return []
+    try:
+        text = (root / report.dags[0].file).read_bytes()
+    except OSError:  # it is inside a zip file, or has gone since
+        text = b""
+    return lint(report.dags, text, datetime.now(UTC))

@@ -1,96 +1,186 @@
 """Why a task is in its state, traced to the root cause, from the code that made each decision."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
+from orchestrator.core.admission import Limit, Sizes, demands_of, unmet, why_waiting
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
+from orchestrator.core.lint.reach import skipped_joins
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.retries import wakes_at
 from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.spec import TriggerRule
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import FINAL_STATES, RunState, TaskState
 from orchestrator.core.trigger_rules import RUN
+from orchestrator.core.wording import JOIN_RULE, listed
 
-_LONGEST_TRAIL = 6
+_LONGEST_TRAIL = 5
+_NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
+
+
+class Surroundings(NamedTuple):
+    """The rest of the cluster, as far as it can hold a run up."""
+
+    run_pk: int
+    sizes: Sizes
+    used: Mapping[Limit, int]
+    has_leader: bool
+    running_runs: int  # of the same DAG
+    max_active_runs: int  # in its newest version, which is the one that counts
+
+
+class _Step(NamedTuple):
+    instance: Instance
+    what: str
+    why: str | None = None
+    cause: str | None = None
+    link: str = ": "
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.what}{self.link}{self.why}" if self.why else self.what
 
 
 class Explainer:
     def __init__(
-        self,
-        graph: Graph,
-        run: RunInfo,
-        instances: Iterable[Instance],
-        why_no_slot: Callable[[Instance], str],
+        self, graph: Graph, run: RunInfo, instances: Iterable[Instance], around: Surroundings
     ) -> None:
-        self._graph, self._run, self._why_no_slot = graph, run, why_no_slot
-        self._machine = RunMachine(graph, run.logical_date, run.run_type, instances)
+        self._graph, self._run, self._around = graph, run, around
+        stored = list(instances)
+        # Taken first, since the machine goes on to decide what the coordinator has not yet.
+        self._undecided = {i for i in stored if i.state is TaskState.PENDING and not i.reason}
+        self._machine = RunMachine(graph, run.logical_date, run.run_type, stored)
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
 
     def explain(self, instance: Instance) -> list[str]:
-        """One sentence for each step back to the cause, and then the way out, if there is one."""
+        """Sentences that lead back to the cause, and then the way out, if there is one."""
         if self._run.state is RunState.QUEUED:
-            most = self._graph.spec.max_active_runs
-            return [
-                f"{instance.name} waits for its run to start: either the DAG is at its "
-                f"max_active_runs of {most}, or no coordinator is running."
-            ]
-        trail, sentences = [], []
-        step: Instance | None = instance
-        while step is not None and step not in trail:
-            sentence, cause = self._step(step)
-            trail.append(step)
-            sentences.append(f"{sentence.rstrip('.')}.")
-            step = self._by_name.get(cause or "")
-        if len(sentences) > _LONGEST_TRAIL:
-            sentences[2:-3] = [f"This goes on through {len(sentences) - 5} more tasks."]
-        return sentences + self._way_out(trail)
+            return [f"{instance.name} waits for its run to start{self._why_run_waits()}."]
+        trail: dict[Instance, _Step] = {}
+        following: Instance | None = instance
+        while following is not None and following not in trail:
+            trail[following] = step = self._step(following)
+            following = self._by_name.get(step.cause or "")
+        steps = list(trail.values())
+        return [f"{text.rstrip('.')}." for text in _tell(steps)] + self._way_out(steps)
 
-    def _step(self, instance: Instance) -> tuple[str, str | None]:
-        name, reason = instance.name, instance.reason
+    def _why_run_waits(self) -> str:
+        around = self._around
+        if not around.has_leader:
+            return f", but {_NO_COORDINATOR}"
+        if around.running_runs >= around.max_active_runs:
+            return (
+                f": the DAG is at its max_active_runs of {around.max_active_runs}. "
+                "It starts when another run ends or is cancelled"
+            )
+        return ", which it is about to"
+
+    def _step(self, instance: Instance) -> _Step:
+        name = instance.name
+        if instance.task_id not in self._graph.tasks:
+            return _Step(instance, f"{name} is not in the code that this run now uses")
+        if instance in self._undecided and instance.state is not TaskState.PENDING:
+            return _Step(instance, f"{name} waits", self._for_coordinator())
+        if instance.state in FINAL_STATES:
+            return self._ended(instance)
         match instance.state:
-            case TaskState.PENDING if reason is None:
-                return self._pending(instance)
             case TaskState.PENDING:
-                return f"{name} waits: {reason}", None
+                return self._pending(instance)
             case TaskState.SCHEDULED:
-                return f"{name} is ready, but {self._why_no_slot(instance)}", None
+                return _Step(instance, f"{name} is ready, but {self._why_no_slot(instance)}")
             case TaskState.QUEUED:
-                return f"{name} is queued, and starts when a worker has a free slot", None
+                return _Step(instance, f"{name} is queued, {self._why_unclaimed(instance)}")
             case TaskState.RUNNING:
-                return f"{name} is running, on try {instance.tries}", None
-            case TaskState.UP_FOR_RETRY | TaskState.UP_FOR_RESCHEDULE:
-                at = wakes_at(self._run, self._graph.tasks[instance.task_id], instance)
-                when = at.isoformat(timespec="seconds")
-                if instance.state is TaskState.UP_FOR_RESCHEDULE:
-                    return f"{name} gave its slot back, and looks again at {when}", None
-                return (
-                    f"{name} is retried at {when}, as try {instance.tries} failed: {reason}",
-                    None,
-                )
-        return f"{instance.history}: {reason}" if reason else instance.history, instance.cause
+                return _Step(instance, f"{name} is running, on try {instance.tries}")
+        return self._asleep(instance)
 
-    def _pending(self, instance: Instance) -> tuple[str, str | None]:
-        node = self._machine.nodes[instance.task_id]
+    def _ended(self, instance: Instance) -> _Step:
+        by = self._by_name.get(instance.cause or "")
+        if by and instance.task_id in by.skips:
+            is_branch = self._graph.tasks[by.task_id].skips == "branch"
+            why = f"{by.name} chose {self._choice_of(by)}" if is_branch else instance.reason
+            return _Step(instance, instance.history, why, link=" because ")
+        what = instance.history
+        if instance.state is TaskState.FAILED and instance.tries > 1:
+            what += f" on try {instance.tries}"
+        return _Step(instance, what, instance.reason, instance.cause)
+
+    def _choice_of(self, branch: Instance) -> str:
+        spared = [c for c in self._graph.children[branch.task_id] if c not in branch.skips]
+        further_down = self._graph.descendants(spared)
+        return listed([child for child in spared if child not in further_down]) or "no task"
+
+    def _pending(self, instance: Instance) -> _Step:
+        node, what = self._machine.nodes[instance.task_id], f"{instance.name} waits"
         if (verdict := node.judge(instance.map_index)) is not RUN:
             decision = node.account_for(verdict, instance.map_index)
-            return f"{instance.name} waits: {decision.reason}", decision.cause
+            return _Step(instance, what, decision.reason, decision.cause)
         if source := next((s.spec.task_id for s in node.sources if s.own.unfinished), None):
-            return f"{instance.name} waits: it is mapped over the result of {source}", source
-        return f"{instance.name} waits for the coordinator to look at it", None
+            return _Step(instance, what, f"it is mapped over the result of {source}", source)
+        return _Step(instance, what, instance.reason or self._for_coordinator())
 
-    def _way_out(self, trail: list[Instance]) -> list[str]:
-        root = trail[-1]
+    def _for_coordinator(self) -> str:
+        return "the coordinator is about to look" if self._around.has_leader else _NO_COORDINATOR
+
+    def _why_no_slot(self, instance: Instance) -> str:
+        around = self._around
+        if instance.held:
+            return "its previous try has not died yet"
+        demands = demands_of(self._graph.spec, self._graph.tasks[instance.task_id], around.run_pk)
+        if not around.has_leader and not unmet(demands, around.sizes, around.used):
+            return _NO_COORDINATOR
+        return why_waiting(demands, around.sizes, around.used)
+
+    def _why_unclaimed(self, instance: Instance) -> str:
+        task, sizes = self._graph.tasks[instance.task_id], self._around.sizes
+        demands = demands_of(self._graph.spec, task, self._around.run_pk)
+        on_queue = tuple(demand for demand in demands if demand.limit.kind == "queue")
+        if unmet(on_queue, sizes, {}):
+            return f"but {why_waiting(on_queue, sizes, {})}"
+        return f"and starts when a worker of the queue {task.queue!r} has a free slot"
+
+    def _asleep(self, instance: Instance) -> _Step:
+        name, task = instance.name, self._graph.tasks[instance.task_id]
+        when = f"{wakes_at(self._run, task, instance):%Y-%m-%d %H:%M:%S} UTC"
+        if not self._around.has_leader:
+            when += f", but {_NO_COORDINATOR}"
+        if instance.state is TaskState.UP_FOR_RETRY:
+            tries = f"try {instance.tries + 1} of {instance.max_tries + 1}"
+            what = f"{name} waits out its retry delay, and starts {tries} at {when}"
+            return _Step(instance, f"{what}. Try {instance.tries} failed", instance.reason)
+        if instance.state is TaskState.UP_FOR_RESCHEDULE:
+            return _Step(instance, f"{name} gave its slot back, and pokes again at {when}")
+        what = f"{name} is deferred, and holds no slot until its trigger fires"
+        return _Step(instance, what, instance.reason)
+
+    def _way_out(self, steps: list[_Step]) -> list[str]:
+        asked, root = steps[0].instance, steps[-1].instance
+        if root.task_id not in self._graph.tasks:
+            return []
+        target = f"{self._run.dag_id} {self._run.run_id} {root.task_id}"
         if root.state is TaskState.FAILED:
-            target = f"{self._run.dag_id} {self._run.run_id} {root.task_id}"
             return [f"Once it is mended: orchestrator tasks clear {target} --downstream"]
-        task = self._graph.tasks.get(root.task_id)
-        if task and task.skips == "branch":
-            for skipped in reversed(trail[:-1]):
-                node = self._machine.nodes[skipped.task_id]
-                strict = node.spec.trigger_rule is TriggerRule.ALL_SUCCESS
-                if strict and skipped.cause != root.name and len(node.parents) > 1:
-                    return [
-                        f"To run {skipped.task_id} after either path, "
-                        "give it trigger_rule='none_failed_min_one_success'."
-                    ]
+        if root.state is TaskState.UP_FOR_RETRY:
+            return [f"To try again now: orchestrator tasks clear {target}"]
+        if root.state is TaskState.PENDING and root.reason:
+            return ["It goes on once that has succeeded there, or is marked so."]
+        by = self._by_name.get(root.cause or "")
+        if by is None or self._graph.tasks[by.task_id].skips != "branch":
+            return []
+        joins = skipped_joins(self._graph)
+        for join in (step.instance for step in reversed(steps) if step.instance.task_id in joins):
+            if join is asked:
+                return [f"To run after either path, use {JOIN_RULE}."]
+            return [f"To run {join.task_id} after either path, give it the rule {JOIN_RULE}."]
         return []
+
+
+def _tell(steps: list[_Step]) -> list[str]:
+    """The root cause joins the sentence before it, if that ends by naming it."""
+    sentences = [step.sentence for step in steps]
+    if len(steps) > 1 and sentences[-2].endswith(steps[-1].what):
+        root = sentences.pop()
+        sentences[-1] += root.removeprefix(steps[-1].what)
+    if len(sentences) > _LONGEST_TRAIL:
+        sentences[2:-2] = [f"This goes on through {len(sentences) - 4} more tasks"]
+    return sentences

@@ -8,15 +8,25 @@ from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
 from orchestrator.core import xcom_codec
-from orchestrator.core.admission import demands_of, why_waiting
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
-from orchestrator.core.explain import Explainer
+from orchestrator.core.explain import Explainer, Surroundings
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.limits import MAP_LENGTH
 from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.core.views import TaskView, iso
-from orchestrator.store import attempts, instances, load, logs, reports, runs, xcoms
+from orchestrator.store import (
+    attempts,
+    dags,
+    instances,
+    leadership,
+    load,
+    logs,
+    overview,
+    reports,
+    runs,
+    xcoms,
+)
 from orchestrator.web.api.runs import find_run
 from orchestrator.web.services import AsciiJson, Cluster, Services, Viewer
 
@@ -144,17 +154,26 @@ def explain(
     """Why it is in its state, traced to the root cause, with the way out."""
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
-        graph = cluster.graphs.get(db, run.dag_version_id)
         row = find_instance(cluster, db, run, task_id, map_index)
-        stored = {row.id: instances.to_instance(row) for row in instances.of_run(db, run.pk)}
-        now = load.measure(db, cluster.graphs)
+        return explanation_of(cluster, db, run, task_id, row)
 
-    def why_no_slot(ready: Instance) -> str:
-        if ready.held:
-            return "its previous try has not died yet"
-        demands = demands_of(graph.spec, graph.tasks[ready.task_id], run.pk)
-        return why_waiting(demands, now.sizes, now.used)
 
+def explanation_of(
+    cluster: Services, db: sa.Connection, run: runs.Run, task_id: str, row: instances.Row | None
+) -> Explanation:
+    stored = {row.id: instances.to_instance(row) for row in instances.of_run(db, run.pk)}
     instance = stored[row.id] if row else Instance(task_id)
-    sentences = Explainer(graph, run.info, stored.values(), why_no_slot).explain(instance)
-    return {"task": instance.name, "state": instance.state, "explanation": sentences}
+    state = instance.state
+    now = load.measure(db, cluster.graphs)
+    newest = cluster.graphs.get(db, dags.get(db, run.info.dag_id).dag_version_id)
+    around = Surroundings(
+        run.pk,
+        now.sizes,
+        now.used,
+        has_leader=leadership.current(db) is not None,
+        running_runs=overview.count_running(db, run.info.dag_id),
+        max_active_runs=newest.spec.max_active_runs,
+    )
+    graph = cluster.graphs.get(db, run.dag_version_id)
+    sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)
+    return {"task": instance.name, "state": state, "explanation": sentences}

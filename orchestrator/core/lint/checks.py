@@ -1,0 +1,143 @@
+"""The warnings, each with its place and its fix."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+
+from orchestrator.core.errors import NotFound, did_you_mean
+from orchestrator.core.graph import Graph
+from orchestrator.core.lint.masking import masked_failures
+from orchestrator.core.lint.reach import Reach
+from orchestrator.core.lint.source import Choice, SourceFile
+from orchestrator.core.spec import DagSpec, LoadWarning, TriggerRule
+from orchestrator.core.wording import JOIN_RULE, listed
+
+_MANY_RUNS = 100
+
+
+def lint(specs: Sequence[DagSpec], text: bytes, now: datetime) -> list[LoadWarning]:
+    """`specs` are the DAGs of one file, and `text` is that file."""
+    source, graphs = SourceFile(text), [Graph(spec) for spec in specs]
+    choices = {
+        graph: {t.task_id: source.choices_of(t) for t in graph.spec.tasks if t.skips == "branch"}
+        for graph in graphs
+    }
+    warnings = [*_moving_start_dates(specs, source), *_stray_choices(choices)]
+    for graph in graphs:
+        warnings += _lost_tasks(graph, source, choices[graph])
+        warnings += _catch_up(graph.spec, now)
+    return sorted(dict.fromkeys(warnings), key=lambda warning: warning.line or 0)
+
+
+def _about(
+    graph: Graph, task_id: str, code: str, message: str, line: int | None = None
+) -> LoadWarning:
+    spec = graph.spec
+    line = line or graph.tasks[task_id].line or spec.line
+    return LoadWarning(code, message, spec.file, line, spec.dag_id, task_id)
+
+
+def _lost_tasks(
+    graph: Graph, source: SourceFile, choices: dict[str, list[Choice]]
+) -> Iterator[LoadWarning]:
+    if not choices and all(t.trigger_rule is TriggerRule.ALL_SUCCESS for t in graph.spec.tasks):
+        return
+    reach = Reach(graph, {b: [_chosen(graph, b, c) for c in seen] for b, seen in choices.items()})
+    for task_id in reach.skipped_joins():
+        task = graph.tasks[task_id]
+        message = (
+            f"{task_id} will never run, and the run will still be green: a branch always skips "
+            f"one of {listed(task.upstream)}, and the rule {task.trigger_rule} passes that on. "
+            f"Give it trigger_rule='{JOIN_RULE}'."
+        )
+        yield _about(graph, task_id, "skipped-join", message)
+    for task_id, hidden in masked_failures(graph, reach, source.fails_on_purpose).items():
+        task = graph.tasks[task_id]
+        fix = f"Add a last task with the default rule directly below {listed(hidden)}"
+        if task.trigger_rule is TriggerRule.ALL_DONE:
+            fix += f", or make {task_id} a teardown with .as_teardown()"
+        message = (
+            f"{listed(hidden, 'or')} can fail while the run ends green: only the last tasks "
+            f"decide a run's state, and the rule {task.trigger_rule} of {task_id} does not pass "
+            f"a failure on. {fix}."
+        )
+        yield _about(graph, task_id, "masked-failure", message)
+
+
+def _members(graph: Graph, name: str) -> set[str]:
+    try:
+        return set(graph.members(name))
+    except NotFound:
+        return set()
+
+
+def _chosen(graph: Graph, branch: str, choice: Choice) -> set[str]:
+    children = set(graph.children[branch])
+    if choice.names is None:
+        return children
+    return {task_id for name in choice.names for task_id in _members(graph, name) & children}
+
+
+def _stray_choices(choices: dict[Graph, dict[str, list[Choice]]]) -> Iterator[LoadWarning]:
+    stray: list[tuple[Graph, str, str, int]] = []
+    # One function may serve several branches, and have an answer for each.
+    in_place: set[tuple[str, int]] = set()
+    for graph, branches in choices.items():
+        for branch, choice in ((b, c) for b, seen in branches.items() for c in seen):
+            chosen = _chosen(graph, branch, choice)
+            for name in choice.names or ():
+                members = _members(graph, name)
+                if members & chosen or members & graph.descendants(chosen):
+                    in_place.add((name, choice.line))
+                else:
+                    stray.append((graph, branch, name, choice.line))
+    for graph, branch, name, line in stray:
+        if (name, line) not in in_place:
+            yield _about(graph, branch, "branch-target", _why_stray(graph, branch, name), line)
+
+
+def _why_stray(graph: Graph, branch: str, name: str) -> str:
+    children = graph.children[branch]
+    below = f"Return {listed(children, 'or')}" if children else "Put a task below it"
+    if _members(graph, name):
+        return (
+            f"{branch} returns {name!r}, which is not directly below it, so the tasks that are "
+            f"will be skipped. {below}, or add {branch} >> {name}."
+        )
+    in_a_group = next((child for child in children if child.endswith(f".{name}")), name)
+    hint = did_you_mean(in_a_group, children) or f" {below}."
+    return f"{branch} returns {name!r}, which is no task's id, so it will fail.{hint}"
+
+
+def _moving_start_dates(specs: Sequence[DagSpec], source: SourceFile) -> Iterator[LoadWarning]:
+    for call, clock in source.moving_start_dates():
+        lines = range(call.lineno, (call.end_lineno or call.lineno) + 1)
+        meant = [spec for spec in specs if spec.line in lines] or specs
+        message = (
+            f"start_date comes from {ast.unparse(clock)}, so it moves each time the file is "
+            "loaded, and runs are missed or never come due. "
+            "Use a fixed date, such as datetime(2025, 1, 1)."
+        )
+        dag_id = meant[0].dag_id if len(meant) == 1 else None
+        yield LoadWarning("moving-start-date", message, specs[0].file, clock.lineno, dag_id)
+
+
+def _catch_up(spec: DagSpec, now: datetime) -> Iterator[LoadWarning]:
+    schedule = spec.schedule
+    if not (schedule.catchup and schedule.timetable and schedule.start_date):
+        return
+    from orchestrator.core.timetables import runs_between  # the cron library is slow to import
+
+    end = min(now, schedule.end_date or now)
+    first = list(islice(runs_between(schedule, schedule.start_date, end), _MANY_RUNS + 1))
+    if len(first) <= _MANY_RUNS:
+        return
+    start = first[0].logical_date
+    estimate = _MANY_RUNS * (end - start) / (first[-1].logical_date - start)
+    message = (
+        f"When it is first unpaused, {spec.dag_id} will catch up on about "
+        f"{float(f'{estimate:.2g}'):,.0f} runs, from {start:%Y-%m-%d} on. "
+        "Set catchup=False or a later start_date; `dags backfill` runs old dates on request."
+    )
+    yield LoadWarning("large-catchup", message, spec.file, spec.line, spec.dag_id)

@@ -1,0 +1,30 @@
+"""What went wrong in a run, which its state may hide."""
+
+from orchestrator.core.lint.reach import skipped_joins
+from orchestrator.core.run_machine import RunMachine
+from orchestrator.core.states import TaskState
+from orchestrator.core.task_node import TaskNode
+from orchestrator.core.wording import listed
+
+
+def summarise(machine: RunMachine) -> str | None:
+    """The tasks that failed, and the joins that a branch skipped by accident."""
+    failed = [i.name for i in machine.instances() if i.state is TaskState.FAILED]
+    joins = [name for name, node in machine.nodes.items() if is_skipped_join(machine, node)]
+    parts = [f"{listed(failed)} failed"] if failed else []
+    if len(joins) == 1:
+        parts.append(f"the join {joins[0]} was skipped")
+    elif joins:
+        parts.append(f"the joins {listed(joins)} were skipped")
+    return ", and ".join(parts) or None
+
+
+def is_skipped_join(machine: RunMachine, node: TaskNode) -> bool:
+    """One path to it ran, and no other choice of a branch would have let it run."""
+    return bool(
+        node.own.skipped
+        and not node.own.success
+        and any(parent.own.success for parent in node.parents)
+        and any(parent.own.skipped for parent in node.parents)
+        and node.spec.task_id in skipped_joins(machine.graph)
+    )

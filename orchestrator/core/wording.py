@@ -1,0 +1,15 @@
+"""Pieces of sentences that warnings, explanations and summaries share."""
+
+from collections.abc import Sequence
+
+from orchestrator.core.spec import TriggerRule
+
+JOIN_RULE = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
+_NAMED = 5
+
+
+def listed(names: Sequence[str], joiner: str = "and") -> str:
+    """Such as "a, b and c". Of a long list it names the first few."""
+    if len(names) > _NAMED:
+        names = [*names[:_NAMED], f"{len(names) - _NAMED} more"]
+    return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if len(names) > 1 else "".join(names)
