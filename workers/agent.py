@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 
 from orchestrator.core import limits
+from orchestrator.core.protocol import Ending
 from orchestrator.core.transport import JOBS
 from orchestrator.store import workers
 from orchestrator.store.database import Database
@@ -16,6 +17,7 @@ from workers.jobs import JobRunner
 from workers.lease import Lease
 from workers.sandbox import Image
 from workers.site import Site
+from workers.trigger_lane import TriggerLane
 
 _SIGN_OFF_SECONDS = 3.0
 
@@ -32,18 +34,20 @@ class Agent:
         self.draining = threading.Event()
         self._holdings = Holdings()
         self._jobs = JobRunner(site, me.id, self.lease)
-        self._heartbeat = Heartbeat(
+        self._triggers = TriggerLane(site, lambda: self._heartbeat.me, self.lease)
+        self._heartbeat: Heartbeat = Heartbeat(
             heartbeat_database,
             me,
             self.lease,
             self._holdings,
             on_drain=self.drain,
-            on_jobs=self._jobs.wake,
+            on_jobs=self._look_for_jobs,
         )
         self._aborted = False
 
     def start(self) -> None:
         self._jobs.start()
+        self._triggers.start()
         self._heartbeat.start()
         threading.Thread(target=self.site.sandbox.warm, args=(Image(),), daemon=True).start()
 
@@ -58,15 +62,23 @@ class Agent:
         with self._holdings.new(message_id) as holding:
             if holding is None:
                 return Result(None, "the worker is draining")
-            return run_attempt(
+            result = run_attempt(
                 self.site, self.me, self.lease, holding, instance_id, token, test_mode=test_mode
             )
+        if result.ending is Ending.DEFERRED:
+            self._triggers.wake()
+        return result
 
     def hear(self, bell: str) -> None:
         if bell == JOBS:
-            self._jobs.wake()
+            self._look_for_jobs()
         elif bell == self.me.id:
             self._heartbeat.hurry()
+            self._triggers.review()
+
+    def _look_for_jobs(self) -> None:
+        self._jobs.wake()
+        self._triggers.wake()
 
     def set_consuming(self, consuming: bool) -> None:
         status = workers.Status.CONSUMING if consuming else workers.Status.DISCONNECTED
@@ -88,6 +100,7 @@ class Agent:
         if not self.draining.is_set():
             self._holdings.close()
             self._jobs.holdings.close()
+            self._triggers.close()
             self.draining.set()
             self.set_consuming(False)
 
@@ -100,11 +113,11 @@ class Agent:
     def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Wait for what runs, then sign off. Nothing is left running."""
         self.drain()
-        while not self._aborted and not (
-            self._holdings.wait_until_empty(0.1) and self._jobs.holdings.wait_until_empty(0.1)
-        ):
+        lanes = (self._holdings, self._jobs.holdings, self._triggers)
+        while not self._aborted and not all(lane.wait_until_empty(0.1) for lane in lanes):
             meanwhile()
         self._holdings.wait_until_empty(limits.KILL_GRACE_SECONDS + _SIGN_OFF_SECONDS)
+        self._triggers.wait_until_empty(limits.KILL_GRACE_SECONDS)
         self.lease.end()
         self.site.sandbox.close()
         self._heartbeat.sign_off(_SIGN_OFF_SECONDS)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
 from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
-from orchestrator.store import attempts, logs, runs, workers, xcoms
+from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
 from workers.desk import Desk
 from workers.holdings import Holding
@@ -73,7 +73,7 @@ class _Claimed:
     def _begin(self) -> runs.Run:
         claim = self._claim
         with self._site.database.connect() as db:
-            if claim.task.tries > 1 or claim.reschedules:
+            if claim.starts_over:
                 xcoms.clear(db, [claim.instance_id])
             return runs.by_pk(db, claim.run_pk)
 
@@ -97,6 +97,7 @@ class _Claimed:
             now=claim.now,
             reschedules=claim.reschedules,
             carried=claim.carried,
+            resumption=claim.resumption,
             log_url=site.log_url(run.info, claim.task),
             test_mode=test_mode,
         )
@@ -157,6 +158,9 @@ class _Claimed:
                 stored = self._counted is None and attempts.report(
                     db, claim, outcome, died=died, rendered=self._rendered, release=release
                 )
+                if stored and outcome.deferral:
+                    contents = triggers.Contents(outcome.deferral, sorted(self._desk.secrets))
+                    triggers.add(db, self._site.cipher, claim.instance_id, contents)
                 if release and not stored:
                     attempts.release(db, claim)
                 unsure |= stored  # should the commit's reply be lost, the repeat finds it stored

@@ -1,6 +1,7 @@
 """Answers what user code asks, so that it needs no credentials of its own."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -39,13 +40,14 @@ class Desk:
         """Without a run, it serves a file that is being loaded."""
         self._site, self._run, self._claim = site, run, claim
         self.masker = Masker()
+        self.secrets: set[str] = set()
         self.variables_read: dict[str, str | None] = {}  # the revision of each
         self.variables_written: set[str] = set()
 
     def answer(self, question: p.AnyQuestion) -> object:
         match question:
             case p.Mask(secrets):
-                self.masker.add(secrets)
+                self._hide(secrets)
                 return None
             case p.CountItems(task_id):
                 return len(self._items(task_id))
@@ -61,6 +63,11 @@ class Desk:
                 self._site.expect_dag(dag_id)
         return patiently(lambda: self._read(question))
 
+    def _hide(self, secrets: Iterable[str]) -> None:
+        if new := set(secrets) - self.secrets:
+            self.secrets |= new
+            self.masker.add(new)
+
     def _read(self, question: p.AnyQuestion) -> object:
         with self._site.database.connect() as db:
             match question:
@@ -68,7 +75,7 @@ class Desk:
                     return self._variable(db, key)
                 case p.GetConnection(conn_id):
                     if record := connections.get(db, self._site.cipher, conn_id):
-                        self.masker.add(secrets_of(record))
+                        self._hide(secrets_of(record))
                     return record
                 case p.PullXComs():
                     date = self._run.info.logical_date if self._run else datetime.now(UTC)
@@ -98,7 +105,7 @@ class Desk:
         self.variables_read.setdefault(key, variable.revision if variable else None)
         if variable is None:
             return None
-        self.masker.add(variable_secrets(key, variable.value))
+        self._hide(variable_secrets(key, variable.value))
         return variable.value
 
     def _write(self, question: p.SetVariable | p.PushXCom) -> None:
@@ -113,7 +120,7 @@ class Desk:
             if value is None:
                 changed = variables.delete(db, [key])
             else:
-                self.masker.add(variable_secrets(key, value))
+                self._hide(variable_secrets(key, value))
                 changed = variables.put(db, self._site.cipher, key, value, question.description)
             if changed and self._run:
                 bundles.reload_readers(db, [key])

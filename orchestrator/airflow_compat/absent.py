@@ -30,7 +30,7 @@ REFUSED = {
     r".*\.(AssetWatcher|AssetEventSensor|sensors\.asset)": (
         "Use a sensor whose outlets name the asset, and schedule=[asset]."
     ),
-    r"airflow\.(providers\.standard\.triggers|triggers\.\w+)": (
+    r"airflow\.(providers\.standard\.)?triggers\.\w+": (
         "Use the matching sensor with deferrable=True, or a BaseTrigger of your own."
     ),
     r".*\.(\w*Mapper|\w*Window|\w*Partition\w*|partition_mappers|WaitForAll|MinimumCount)": (

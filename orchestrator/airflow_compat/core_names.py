@@ -92,7 +92,11 @@ NAMES: dict[str, str] = {
     "exceptions sdk.exceptions providers.standard.exceptions": "authoring.exceptions:*",
     # Extensions
     "triggers.base": (
-        "authoring.extensions:BaseTrigger,BaseEventTrigger=BaseTrigger,TriggerEvent,StartTriggerArgs"
+        "authoring.extensions:BaseTrigger,BaseEventTrigger=BaseTrigger,TriggerEvent,StartTriggerArgs,"
+        "BaseTaskEndEvent,TaskSuccessEvent,TaskFailedEvent,TaskSkippedEvent"
+    ),
+    "triggers.temporal providers.standard.triggers.temporal": (
+        "operators.time_triggers:DateTimeTrigger,TimeDeltaTrigger"
     ),
     "sdk sdk.bases.notifier notifications.basenotifier": "authoring.extensions:BaseNotifier",
     "sdk sdk.bases.operatorlink models models.baseoperator models.baseoperatorlink": (

@@ -62,7 +62,7 @@ class TaskDeferred(BaseException):
 
 
 class TaskDeferralError(AirflowException):
-    """A trigger ended without an event."""
+    """A trigger failed, or ended without an event."""
 
 
 class TaskDeferralTimeout(AirflowException):

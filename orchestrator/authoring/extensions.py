@@ -1,7 +1,7 @@
 """Base classes that users and provider packages extend: triggers, notifiers and links."""
 
 import copy
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -10,10 +10,35 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.templates import Renderer
 
+# The `next_method` of a task whose trigger has failed or timed out.
+FAILED_TRIGGER = "__fail__"
+
 
 @dataclass
 class TriggerEvent:
     payload: Any
+
+
+class BaseTaskEndEvent(TriggerEvent):
+    """Ends the task in a state, where another event would call its method."""
+
+    task_instance_state: str
+
+    def __init__(self, *, xcoms: dict[str, Any] | None = None) -> None:
+        super().__init__(self.task_instance_state)
+        self.xcoms = xcoms
+
+
+class TaskSuccessEvent(BaseTaskEndEvent):
+    task_instance_state = "success"
+
+
+class TaskFailedEvent(BaseTaskEndEvent):
+    task_instance_state = "failed"
+
+
+class TaskSkippedEvent(BaseTaskEndEvent):
+    task_instance_state = "skipped"
 
 
 @dataclass
@@ -26,18 +51,36 @@ class StartTriggerArgs:
 
 
 class BaseTrigger(LoggingMixin):
-    """What `self.defer()` waits for. It runs in the task's own process."""
+    """What `self.defer()` waits for. It runs on a worker's event loop, beside many others."""
 
     task_instance: Any = None
+    trigger_id: int | None = None
 
     def __init__(self, **kwargs: Any) -> None:
         pass
 
-    def run(self) -> AsyncIterator[TriggerEvent]:
+    @property
+    def task_id(self) -> str | None:
+        return vars(self).get("task_id") or getattr(self.task_instance, "task_id", None)
+
+    @task_id.setter
+    def task_id(self, task_id: str | None) -> None:
+        vars(self)["task_id"] = task_id
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        raise NotImplementedError(
+            f"{type(self).__name__} has no serialize() method, to return its class's dotted path "
+            "and its arguments."
+        )
+
+    def run(self) -> AsyncGenerator[TriggerEvent, None]:
         raise NotImplementedError(f"{type(self).__name__} has no run() method.")
 
     async def cleanup(self) -> None:
         """Runs when the wait is over, however it ended."""
+
+    async def on_kill(self) -> None:
+        """Runs before `cleanup` if the task was cleared, marked or cancelled."""
 
 
 class BaseNotifier(LoggingMixin):

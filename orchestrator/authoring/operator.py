@@ -10,7 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from orchestrator.authoring import default_args as defaulting
 from orchestrator.authoring import scope, templates
-from orchestrator.authoring.exceptions import AirflowException, TaskDeferred
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    TaskDeferralError,
+    TaskDeferralTimeout,
+    TaskDeferred,
+)
+from orchestrator.authoring.extensions import FAILED_TRIGGER
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.ids import check_id
 from orchestrator.authoring.logs import LoggingMixin
@@ -143,6 +149,16 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, LoggingMixin):
 
     def prepare_template(self) -> None:
         """Runs when template files have been read, and before templates are rendered."""
+
+    def resume_execution(
+        self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any
+    ) -> Any:
+        """Runs in place of `execute` when the trigger that the task deferred to has ended."""
+        kwargs = next_kwargs or {}
+        if next_method == FAILED_TRIGGER:
+            kind = TaskDeferralTimeout if kwargs.get("timed_out") else TaskDeferralError
+            raise kind(kwargs.get("error"))
+        return getattr(self, next_method)(context, **kwargs)
 
     # What a subclass calls
 

@@ -38,7 +38,6 @@ DagRunType.BACKFILL_JOB = DagRunType.BACKFILL
 TaskInstanceState = _choices(
     "TaskInstanceState",
     *(state for state in states.TaskState if state is not states.TaskState.PENDING),
-    "deferred",
     "restarting",
 )
 

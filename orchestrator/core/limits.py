@@ -26,3 +26,6 @@ REQUEST_BYTES = 16 * MB
 LOAD_SECONDS = 30.0
 CALLBACK_SECONDS = 300.0
 KILL_GRACE_SECONDS = 5.0
+TRIGGER_BLOCKING_SECONDS = 5.0  # before the other triggers leave a blocked event loop
+TRIGGER_SILENCE_SECONDS = 60.0  # before a process of triggers counts as hung
+TRIGGER_KILL_SECONDS = 30.0  # for a trigger's on_kill() and cleanup()

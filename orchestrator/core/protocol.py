@@ -88,6 +88,40 @@ class AssetEvent(Struct, frozen=True):
     map_index: int
 
 
+class Deferral(Struct, frozen=True, kw_only=True):
+    """What `self.defer()` was given. Both sets of arguments are encoded as XCom values are."""
+
+    name: str  # of the trigger, for people
+    class_path: str
+    arguments: str
+    method: str
+    kwargs: str
+    seconds: float | None  # until it times out
+    queue: str
+    dialect: Dialect
+    dag_file: str | None = None  # to be loaded first, since it defines the trigger
+
+
+class Firing(StrEnum):
+    EVENT = "event"  # with the encoded payload
+    ERROR = "error"  # with a message, as has the next
+    TIMEOUT = "timeout"
+    SUCCESS = "success"  # these three end the task, and come with an encoded dict of XComs
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Fired(Struct, frozen=True):
+    kind: Firing
+    value: str
+
+
+class Resumption(Struct, frozen=True):
+    method: str
+    kwargs: str
+    fired: Fired
+
+
 # Jobs
 
 
@@ -121,6 +155,7 @@ class Attempt(_Message, frozen=True, kw_only=True):
     now: datetime  # by the database's clock, to compare with `task.started_at`
     reschedules: int = 0  # how often this try has given its slot back
     carried: str | None = None  # from the `Outcome` that last gave it back
+    resumption: Resumption | None = None  # if it had deferred
     log_url: str = ""
     test_mode: bool = False  # `tasks test`: there is nobody to reschedule it, so wait in place
 
@@ -139,7 +174,13 @@ class Callback(_Message, frozen=True):
     missed_sla: tuple[str, ...] = ()  # if any, it is these tasks that are to be reported
 
 
-Job = Discover | Parse | Attempt | Callback
+class RunTriggers(_Message, frozen=True):
+    """Run a bundle's triggers, as the answers to `TriggerNews` say, until killed."""
+
+    root: str
+
+
+Job = Discover | Parse | Attempt | Callback | RunTriggers
 
 
 # Notices
@@ -175,6 +216,7 @@ class Ending(StrEnum):
     FAILED = "failed"  # retried if tries are left
     FAILED_FOR_GOOD = "failed_for_good"
     RESCHEDULE = "reschedule"
+    DEFERRED = "deferred"
 
 
 class Outcome(_Message, frozen=True):
@@ -187,6 +229,7 @@ class Outcome(_Message, frozen=True):
     assets: tuple[AssetUpdate, ...] = ()
     delay: float = 0  # RESCHEDULE: seconds until the next poke
     carry: str | None = None  # RESCHEDULE: text to get back as `Attempt.carried`
+    deferral: Deferral | None = None  # DEFERRED
     # The process stays to run callbacks. It waits for an `Answer`, which means "recorded".
     callbacks_follow: bool = False
 
@@ -309,6 +352,25 @@ class FindAssetEvents(Question[list[AssetEvent]], frozen=True):
     key: str | None = None
 
 
+class TriggerStart(Struct, frozen=True):
+    id: int
+    deferral: Deferral
+    dag_id: str
+    run_id: str
+    task: TaskInfo
+
+
+class TriggerOrders(Struct, frozen=True):
+    start: list[TriggerStart]
+    stop: dict[int, bool]  # each with whether to call its `on_kill`; repeated until it has ended
+
+
+class TriggerNews(Question[TriggerOrders], frozen=True):
+    answer = TriggerOrders
+    output: dict[int, str]
+    ended: dict[int, Fired | None]  # None if it was stopped
+
+
 AnyQuestion = (
     Mask
     | GetVariable
@@ -323,6 +385,7 @@ AnyQuestion = (
     | DescribeDag
     | TriggerRun
     | FindAssetEvents
+    | TriggerNews
 )
 
 

@@ -18,6 +18,7 @@ _STATES = {
     Ending.FAILED: TaskState.FAILED,
     Ending.FAILED_FOR_GOOD: TaskState.FAILED,
     Ending.RESCHEDULE: TaskState.UP_FOR_RESCHEDULE,
+    Ending.DEFERRED: TaskState.DEFERRED,
 }
 
 

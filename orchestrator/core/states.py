@@ -10,6 +10,7 @@ class TaskState(StrEnum):
     RUNNING = "running"
     UP_FOR_RETRY = "up_for_retry"
     UP_FOR_RESCHEDULE = "up_for_reschedule"
+    DEFERRED = "deferred"  # it waits for a trigger, and has no slot
     SUCCESS = "success"
     FAILED = "failed"
     SKIPPED = "skipped"

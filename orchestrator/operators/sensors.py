@@ -15,6 +15,7 @@ from orchestrator.authoring.exceptions import (
     AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTimeout,
+    TaskDeferralTimeout,
 )
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
@@ -78,7 +79,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
-        return not (self.reschedule or self._suspends())
+        return not (self.reschedule or self._suspends() or getattr(self, "deferrable", False))
 
     def poke(self, context: Context) -> Any:
         raise AirflowException(f"{type(self).__name__} does not define poke().")
@@ -101,6 +102,20 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
                 wait.stay(pause)
         self.log.info("Poke %d: the condition is met.", wait.looks + 1)
         return answer.xcom_value if isinstance(answer, PokeReturnValue) else None
+
+    def resume_execution(
+        self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
+    ) -> Any:
+        try:
+            return super().resume_execution(next_method, next_kwargs, context)
+        except (AirflowSkipException, AirflowRescheduleException):
+            raise
+        except AirflowException as error:
+            if self.soft_fail or self.never_fail:
+                raise AirflowSkipException(f"Skipped rather than failed: {error}") from error
+            if isinstance(error, TaskDeferralTimeout):
+                raise AirflowSensorTimeout(str(error)) from None
+            raise
 
     def _suspends(self) -> bool:
         """Whether it gives its slot back even in poke mode."""

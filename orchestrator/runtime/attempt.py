@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -34,8 +35,9 @@ _NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout
 
 
 class TaskRun:
-    def __init__(self, job: Attempt, task: BaseOperator) -> None:
-        self.job = job
+    def __init__(self, job: Attempt, task: BaseOperator, *, can_defer: bool = False) -> None:
+        """Unless it can defer, it waits for its triggers in place."""
+        self.job, self._can_defer = job, can_defer
         self.supervisor = host.supervisor()
         self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
         ti.task = self.task = task.prepare_for_execution()
@@ -44,6 +46,7 @@ class TaskRun:
         self._shown_fields: dict[str, str] = {}
         self._pid = os.getpid()
         self._stopped = False
+        self._deadline: float | None = None  # of execution_timeout
 
     def run(self) -> None:
         with host.using(attempt=self.job, context=self.context):
@@ -77,7 +80,10 @@ class TaskRun:
                 finish_call(task._pre_execute_hook(context), context)
             finish_call(task.pre_execute(context), context)
             callbacks.call_each(as_list(task.on_execute_callback), context)
-        value = self._execute()
+        try:
+            value = self._execute()
+        except exceptions.TaskDeferred as deferred:
+            return self._defer(deferred)
         pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
         result = result_of(task, pushed)
         self._post_execute(value, result)
@@ -102,12 +108,20 @@ class TaskRun:
     def _execute(self) -> Any:
         try:
             with self._time_limit():
-                return deferring.execute(self.task, self.context)
+                return deferring.execute(
+                    self.task, self.context, self.job.resumption, in_place=not self._can_defer
+                )
         except SystemExit as error:
             self._end_if_forked(error)
             if error.code in (None, 0) and host.dialect() is Dialect.AIRFLOW_2:
                 return None
             raise
+
+    def _defer(self, deferred: exceptions.TaskDeferred) -> Outcome:
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        deferral = deferring.describe(deferred, self.task, self.job.source.file, left)
+        task_log.info("Deferred, to wait for %s.", deferral.name)
+        return Outcome(Ending.DEFERRED, f"it waits for {deferral.name}", deferral=deferral)
 
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
@@ -116,10 +130,13 @@ class TaskRun:
             return
         seconds = timeout.total_seconds()
         message = f"The task ran past its execution_timeout of {seconds:g} s."
-        if self.job.carried is not None and self.job.task.started_at:
+        if (self.job.carried is not None or self.job.resumption) and self.job.task.started_at:
             seconds = max(0, seconds - (self.job.now - self.job.task.started_at).total_seconds())
+        self._deadline = time.monotonic() + seconds
         self.supervisor.tell(TimeLimit(seconds, message))
         try:
+            if not seconds:
+                raise exceptions.AirflowTaskTimeout(message)
             with alarm(seconds, lambda: exceptions.AirflowTaskTimeout(message)):
                 yield
         except exceptions.AirflowTaskTimeout:
@@ -168,7 +185,7 @@ class TaskRun:
         return Outcome(ending, one_line(error))
 
     def _report(self, outcome: Outcome) -> None:
-        if self._stopped and outcome.ending is Ending.SUCCESS:
+        if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
             outcome = Outcome(Ending.FAILED, "The task was told to stop.")
         self._label()
         state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)

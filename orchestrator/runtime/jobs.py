@@ -18,6 +18,7 @@ from orchestrator.core.protocol import (
     Outcome,
     Parse,
     Parsed,
+    RunTriggers,
     Source,
     Supervisor,
     TimeLimit,
@@ -50,6 +51,10 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             supervisor.tell(discover(job))
         case Callback():
             _callback(job, supervisor)
+        case RunTriggers():
+            from orchestrator.runtime.trigger_host import run_triggers
+
+            run_triggers(job, supervisor)
 
 
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
@@ -61,7 +66,7 @@ def _attempt(job: Attempt, supervisor: Supervisor) -> None:
         supervisor.tell(Outcome(Ending.FAILED, str(error)))
         return
     supervisor.tell(TimeLimit(None))
-    run = TaskRun(job, task)
+    run = TaskRun(job, task, can_defer=not job.test_mode)
     with suppress(AirflowTaskTerminated):
         signal.signal(signal.SIGTERM, run.stop)
         run.run()

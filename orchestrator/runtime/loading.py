@@ -21,6 +21,8 @@ from orchestrator.runtime.load_errors import LoadTimeout
 _TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
 _POLICIES = "airflow_local_settings"
 
+shared: dict[tuple[str, str], list[DAG]] = {}  # by root and file: see `sharing`
+
 
 def load_seconds() -> float | None:
     """The limit for loading a file, which the supervisor is told if it is not the usual one."""
@@ -36,6 +38,8 @@ def load_seconds() -> float | None:
 
 def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     """Raises whatever the file raises."""
+    if (bundle.root, file) in shared:
+        return shared[bundle.root, file]
     for variable, instead in absent.BACKEND_SETTINGS.items():
         if os.environ.get(variable, "BaseXCom").rpartition(".")[2] not in ("", "BaseXCom"):
             raise Unsupported(f"{variable} is set. {instead}")
@@ -64,10 +68,14 @@ def _timeout(seconds: float | None) -> LoadTimeout:
     )
 
 
-def _module_for(path: str, file: str) -> ModuleType:
-    """Under a made-up name, so that `celery.py` hides nothing, and the same one on every worker."""
+def module_name(file: str) -> str:
+    """Made up, so that `celery.py` hides nothing, and the same one on every worker."""
     stem = "".join(c if c.isalnum() else "_" for c in file.rpartition("/")[2].removesuffix(".py"))
-    name = f"dag_file_{zlib.crc32(os.fsencode(file)):08x}_{stem}"
+    return f"dag_file_{zlib.crc32(os.fsencode(file)):08x}_{stem}"
+
+
+def _module_for(path: str, file: str) -> ModuleType:
+    name = module_name(file)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
     module.__loader__ = loader = CachingLoader(name, path)

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core import limits
-from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
+from orchestrator.core.protocol import Ending, Outcome, Rendered, Resumption, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import TaskState
-from orchestrator.store import assets, events, logs, xcoms
+from orchestrator.store import assets, events, logs, triggers, xcoms
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.instances import Row, to_info
 from orchestrator.store.tables import attempts, instances, workers
 
 STOPPED = "stopped"
+_PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED)
 
 
 class Claim(NamedTuple):
@@ -30,6 +32,12 @@ class Claim(NamedTuple):
     message_id: str | None
     queued_at: datetime
     now: datetime
+    resumption: Resumption | None = None
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether an earlier process may have left XComs that no longer count."""
+        return self.resumption is None and (self.task.tries > 1 or self.reschedules > 0)
 
     @property
     def writer(self) -> logs.Writer:
@@ -49,7 +57,7 @@ _C = instances.c
 _CLAIM_COLUMNS = (
     *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
     *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
-    _C.queued_at,
+    *(_C.queued_at, _C.resumption),
     NOW.label("now"),
 )
 _NEW_TRY = _C.reschedules == 0
@@ -77,6 +85,7 @@ _AMEND = sa.update(instances).where(_OURS)
 
 def _to_claim(row: Row) -> Claim:
     carried = row.carried if row.reschedules else None
+    resumption = row.resumption if row.reschedules else None
     return Claim(
         row.id,
         row.claim,
@@ -87,6 +96,7 @@ def _to_claim(row: Row) -> Claim:
         row.message_id,
         row.queued_at,
         row.now,
+        msgspec.json.decode(resumption, type=Resumption) if resumption else None,
     )
 
 
@@ -157,9 +167,10 @@ def report(
         "claim": None if release else claim.claim,
         "length": outcome.length,
         "skips": json.dumps(outcome.skip) if outcome.skip else None,
-        "reschedules": claim.reschedules + 1 if outcome.ending is Ending.RESCHEDULE else 0,
+        "reschedules": claim.reschedules + 1 if outcome.ending in _PAUSES else 0,
         "delay": outcome.delay,
         "carried": outcome.carry,
+        "resumption": None,
     }
     if not db.execute(_REPORT, _fence(claim) | values | _rendered_values(rendered)).rowcount:
         return False
@@ -195,7 +206,9 @@ def note_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) ->
     for row in rows:
         if row.state is TaskState.RUNNING or row.reschedules:
             _remember(db, _to_claim(row), STOPPED, reason)
-    return {row.worker_id for row in rows if row.claim}
+    deferred = [row.id for row in rows if row.state is TaskState.DEFERRED]
+    watchers = triggers.holders(db, deferred) if deferred else set()
+    return watchers | {row.worker_id for row in rows if row.claim}
 
 
 def _remember(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:

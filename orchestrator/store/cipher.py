@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from orchestrator.core.errors import BadInput
-from orchestrator.store.tables import connections, variables
+from orchestrator.store.tables import connections, triggers, variables
 
 
 def new_key() -> str:
@@ -43,7 +43,12 @@ class Cipher:
 def reseal(db: sa.Connection, cipher: Cipher) -> int:
     """Seal every secret with the newest key, so that the others can be dropped."""
     count = 0
-    for kind, key in (("Variable", variables.c.key), ("connection", connections.c.conn_id)):
+    keys = {
+        "Variable": variables.c.key,
+        "connection": connections.c.conn_id,
+        "trigger": triggers.c.id,
+    }
+    for kind, key in keys.items():
         table = key.table
         for name, sealed in db.execute(sa.select(key, table.c.sealed).with_for_update()).all():
             fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name!r}"))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.protocol import RunInfo, TaskInfo
+from orchestrator.store import triggers
 from orchestrator.store.tables import jobs, workers
 
 _C = jobs.c
@@ -75,13 +76,15 @@ def give_back(db: sa.Connection, job: Job) -> None:
 
 
 def free_orphans(db: sa.Connection) -> bool:
+    """Jobs and triggers alike."""
     alone = ~sa.exists().where(workers.c.id == _C.worker_id)
     freed = sa.update(jobs).where(_C.claim.is_not(None), alone).values(claim=None)
-    return db.execute(freed).rowcount > 0
+    return triggers.free_orphans(db) | (db.execute(freed).rowcount > 0)
 
 
 def any_free(db: sa.Connection) -> bool:
-    return bool(db.scalar(sa.select(sa.exists().where(_C.claim.is_(None)))))
+    """Job or trigger."""
+    return bool(db.scalar(sa.select(sa.exists().where(_C.claim.is_(None)) | triggers.ANY_FREE)))
 
 
 def count(db: sa.Connection) -> int:

@@ -170,6 +170,7 @@ instances = sa.Table(
     _required("reschedules", sa.Integer, default=0),
     _required("delay", sa.Float, default=0),
     sa.Column("carried", Text),
+    sa.Column("resumption", Text),  # what its trigger has left for it
     sa.Column("rendered", Text),
     sa.Column("map_label", Text),
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
@@ -271,6 +272,20 @@ jobs = sa.Table(
     _required("tries", sa.Integer, default=0),
     sa.Column("claim", Text),
     sa.Column("worker_id", Text),
+)
+
+triggers = sa.Table(
+    "triggers",
+    metadata,
+    _id(),
+    _part_of("instance_id", "task_instances.id", index=True),
+    _required("token", Text),  # the instance's, when it deferred
+    _required("queue", Text),
+    _required("sealed", Text),
+    sa.Column("deadline", Moment),
+    sa.Column("claim", Text, index=True),
+    sa.Column("worker_id", Text, index=True),
+    sqlite_autoincrement=True,  # or SQLite would give an ended trigger's id to the next
 )
 
 leader = sa.Table(

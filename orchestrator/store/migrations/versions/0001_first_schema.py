@@ -305,6 +305,7 @@ def upgrade() -> None:
                 "running",
                 "up_for_retry",
                 "up_for_reschedule",
+                "deferred",
                 "success",
                 "failed",
                 "skipped",
@@ -334,6 +335,7 @@ def upgrade() -> None:
         sa.Column("reschedules", sa.Integer(), nullable=False),
         sa.Column("delay", sa.Float(), nullable=False),
         sa.Column("carried", sa.Text(), nullable=True),
+        sa.Column("resumption", sa.Text(), nullable=True),
         sa.Column("rendered", sa.Text(), nullable=True),
         sa.Column("map_label", sa.Text(), nullable=True),
         sa.CheckConstraint(
@@ -420,6 +422,28 @@ def upgrade() -> None:
             name=op.f("uq_log_chunks_instance_id_claim_position"),
         ),
     )
+    op.create_table(
+        "triggers",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("instance_id", sa.BigInteger(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("sealed", sa.Text(), nullable=False),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("claim", sa.Text(), nullable=True),
+        sa.Column("worker_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["instance_id"],
+            ["task_instances.id"],
+            name=op.f("fk_triggers_instance_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_triggers")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_triggers_claim"), "triggers", ["claim"])
+    op.create_index(op.f("ix_triggers_instance_id"), "triggers", ["instance_id"])
+    op.create_index(op.f("ix_triggers_worker_id"), "triggers", ["worker_id"])
     op.create_table(
         "xcoms",
         sa.Column("instance_id", sa.BigInteger(), nullable=False),

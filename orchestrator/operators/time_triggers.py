@@ -1,0 +1,34 @@
+"""Triggers that wait for a moment."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from datetime import datetime, timedelta
+from typing import Any
+
+from orchestrator.authoring import timezone
+from orchestrator.authoring.extensions import BaseTrigger, TaskSuccessEvent, TriggerEvent
+
+_LONGEST_SLEEP = 60.0  # so that it follows a clock that is set
+
+
+class DateTimeTrigger(BaseTrigger):
+    def __init__(self, moment: datetime, *, end_from_trigger: bool = False) -> None:
+        super().__init__()
+        if not isinstance(moment, datetime) or moment.tzinfo is None:
+            raise ValueError(f"moment must be a datetime with a time zone, not {moment!r}.")
+        self.moment = timezone.convert_to_utc(moment)
+        self.end_from_trigger = end_from_trigger
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        arguments = {"moment": self.moment, "end_from_trigger": self.end_from_trigger}
+        return "airflow.providers.standard.triggers.temporal.DateTimeTrigger", arguments
+
+    async def run(self) -> AsyncGenerator[TriggerEvent, None]:
+        while (left := self.moment.timestamp() - timezone.utcnow().timestamp()) > 0:
+            await asyncio.sleep(min(left, _LONGEST_SLEEP))
+        yield TaskSuccessEvent() if self.end_from_trigger else TriggerEvent(self.moment)
+
+
+class TimeDeltaTrigger(DateTimeTrigger):
+    def __init__(self, delta: timedelta, *, end_from_trigger: bool = False) -> None:
+        super().__init__(timezone.utcnow() + delta, end_from_trigger=end_from_trigger)

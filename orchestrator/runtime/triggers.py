@@ -1,0 +1,57 @@
+"""Running one trigger until its first event."""
+
+import asyncio
+from contextlib import aclosing
+
+from orchestrator.authoring.extensions import BaseTaskEndEvent, BaseTrigger, TriggerEvent
+from orchestrator.authoring.logs import task_log
+from orchestrator.core.protocol import Fired, Firing
+from orchestrator.core.xcom_codec import encode
+from orchestrator.runtime.tracebacks import one_line, user_traceback
+
+
+async def first_event(trigger: BaseTrigger) -> Fired:
+    """Whatever the trigger raises becomes an error that its task will report."""
+    name = type(trigger).__name__
+    try:
+        async with aclosing(trigger.run()) as events:
+            async for event in events:
+                return _fired(event)
+    except BaseException as error:
+        current = asyncio.current_task()
+        if current and current.cancelling():
+            raise asyncio.CancelledError from None
+        if not isinstance(error, Exception | SystemExit | asyncio.CancelledError):
+            raise
+        return failure(name, error)
+    return Fired(Firing.ERROR, f"{name} ended without an event.")
+
+
+def failure(name: str, error: BaseException) -> Fired:
+    task_log.error("The trigger failed.\n%s", user_traceback(error))
+    return Fired(Firing.ERROR, f"{name} failed: {one_line(error)}")
+
+
+def _fired(event: TriggerEvent) -> Fired:
+    if isinstance(event, BaseTaskEndEvent):
+        return Fired(Firing(event.task_instance_state), encode(event.xcoms or {}))
+    if not isinstance(event, TriggerEvent):
+        raise TypeError(f"run() must yield a TriggerEvent, not {type(event).__name__}.")
+    return Fired(Firing.EVENT, encode(event.payload))
+
+
+async def tidy(trigger: BaseTrigger, *, kill: bool) -> None:
+    for name in ("on_kill", "cleanup") if kill else ("cleanup",):
+        try:
+            await getattr(trigger, name)()
+        except (Exception, SystemExit) as error:
+            task_log.error("The trigger's %s() failed.\n%s", name, user_traceback(error))
+
+
+async def wait_in_place(trigger: BaseTrigger, seconds: float | None) -> Fired:
+    try:
+        return await asyncio.wait_for(first_event(trigger), seconds)
+    except TimeoutError:
+        return Fired(Firing.TIMEOUT, f"{type(trigger).__name__} did not fire in time.")
+    finally:
+        await tidy(trigger, kill=False)
