@@ -115,4 +115,6 @@ need_servers() {
 need_test_programs() {
     need_servers
     has git || install_packages git
+    has chromium || has chromium-browser || has google-chrome || [ -n "${CHROMIUM:-}" ] ||
+        install_packages chromium
 }

@@ -14,11 +14,14 @@ from orchestrator.core.protocol import (
     AnyQuestion,
     Discover,
     Discovered,
+    FileSurvey,
     Job,
     Notice,
     Parse,
     Parsed,
     Source,
+    Survey,
+    Surveyed,
 )
 from orchestrator.core.spec import (
     DagSpec,
@@ -103,6 +106,14 @@ def load(
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
     return Loaded(_merge(root, found, list(reports.values())), libraries, read)
+
+
+def survey(
+    site: Site, root: Path, target: str, python: str, dialect: Dialect | None
+) -> dict[str, FileSurvey]:
+    """Empty if it fails, which leaves the load errors to speak for themselves."""
+    found = _Listening(site, python, Survey(Discover(str(root), target, dialect))).result
+    return found.files if isinstance(found, Surveyed) else {}
 
 
 def _report(file: str, parse: _Listening) -> LoadReport:

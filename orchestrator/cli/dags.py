@@ -2,17 +2,19 @@
 
 import sys
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import click
 
-from orchestrator.cli import options, output
+from orchestrator.cli import graph_text, options, output
 from orchestrator.cli.client import Client, path, poll
 from orchestrator.cli.runs import show_run, wait_option
 from orchestrator.core.errors import BadInput
 from orchestrator.core.states import OPEN_RUN_STATES, RunState
 from orchestrator.core.views import iso
 
+_FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".dot": "dot", ".gv": "dot"}
 _dag = click.argument("dag")
 
 
@@ -36,9 +38,27 @@ def list_dags(as_json: bool, **filters: Any) -> None:
 
 @dags.command()
 @_dag
+@click.option(
+    "-s",
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Write the graph to a .svg, .mmd (Mermaid) or .dot file.",
+)
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(sorted(set(_FORMATS.values()))),
+    help="Print only the graph, in this format; or save it so, whatever the file's name.",
+)
 @options.as_json
-def show(dag: str, as_json: bool) -> None:
-    """Show a DAG and its tasks."""
+def show(dag: str, save: Path | None, kind: str | None, as_json: bool) -> None:
+    """Show a DAG, and draw its graph."""
+    if save or kind:
+        if as_json:
+            raise BadInput("--json does not go with --save or --format.")
+        _export_graph(dag, save, kind)
+        return
     detail = Client().get(path("dags", dag))
     if as_json:
         output.print_json(detail)
@@ -52,8 +72,40 @@ def show(dag: str, as_json: bool) -> None:
         "Problem": detail["problem"],
     }
     click.echo("".join(f"{k:<9} {output.one_line(v)}\n" for k, v in facts.items() if v))
-    tasks = [{"task": name, **task} for name, task in detail["tasks"].items()]
-    output.print_records(tasks, False, "task", "operator", "trigger_rule", "retries", "upstream")
+    _print_graph(detail["tasks"])
+
+
+def _print_graph(tasks: dict[str, Any]) -> None:
+    rows = graph_text.draw({name: task["upstream"] for name, task in tasks.items()})
+    width = max((len(lines) for lines, _ in rows), default=0)
+    longest = max(map(len, tasks), default=0)
+    for lines, name in rows:
+        if name is None:
+            click.echo(lines.rstrip())
+            continue
+        task = tasks[name]
+        notes = [task["operator"]]
+        notes += [task["trigger_rule"]] * (task["trigger_rule"] != "all_success")
+        notes += [f"retries={task['retries']}"] * bool(task["retries"])
+        if task["upstream"] and not lines:
+            notes.append(f"after {output.one_line(task['upstream'])}")
+        click.echo(
+            f"{lines:<{width}} {name:<{longest}}  {click.style(output.one_line(notes), dim=True)}"
+        )
+
+
+def _export_graph(dag: str, file: Path | None, kind: str | None) -> None:
+    if file and not (kind := kind or _FORMATS.get(file.suffix.lower())):
+        raise BadInput(f"{file.name} must end in one of {', '.join(_FORMATS)}; or pass --format.")
+    drawn = Client().request("GET", path("dags", dag, "graph"), params={"format": kind}).content
+    if file is None:
+        click.echo(drawn, nl=False)
+        return
+    try:
+        file.write_bytes(drawn)
+    except OSError as error:
+        raise BadInput(f"Cannot write {file}: {error.strerror}.") from None
+    output.say(f"Wrote {file}.")
 
 
 @dags.command()

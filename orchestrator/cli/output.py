@@ -21,6 +21,7 @@ COLOURS = {
     "skipped": "magenta",
     "running": "cyan",
     "up_for_retry": "yellow",
+    "deferred": "blue",
 }
 _CONTROL = dict.fromkeys((*range(32), *range(127, 160)), " ")
 _TAIL_LINES = 20
@@ -107,7 +108,7 @@ def print_run(run: RunView, err: bool = False) -> None:
     line = f"\n{run['dag_id']} {run['run_id']}: {state}{' in ' * bool(took)}{took} ({counts})"
     click.echo(line, err=err)
     if run["reason"]:
-        hidden = "The run is green because only its last tasks count, but "
+        hidden = "The run is green, but "
         text = f"{hidden * (run['state'] == 'success')}{one_line(run['reason'])}."
         click.secho(text, fg="yellow", err=err)
 

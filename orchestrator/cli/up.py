@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+import requests
 
 from orchestrator.archive.selection import files_to_submit
 from orchestrator.cli import options, settings
@@ -14,6 +15,7 @@ from orchestrator.private.cluster import PrivateCluster
 from orchestrator.private.flower import PrivateFlower
 from orchestrator.private.ports import LOOPBACK
 from orchestrator.private.resubmit import Resubmitter
+from orchestrator.web import flower_link
 
 _TICK_SECONDS = 0.1
 
@@ -51,7 +53,10 @@ def up(dags: Path | None, port: int, slots: int | None) -> None:
         if dags:
             resubmitter = Resubmitter(dags, partial(_files_in, dags), cluster.client(), _say)
             running.enter_context(closing(resubmitter))
-        _show_addresses(cluster, cluster.start_flower())
+        flower = cluster.start_flower()
+        (home / flower_link.ADDRESS_FILE).write_text(f"http://{LOOPBACK}:{flower.port}")
+        running.callback((home / flower_link.ADDRESS_FILE).unlink, missing_ok=True)
+        _show_addresses(cluster, flower)
         _serve(cluster, resubmitter, signals)
     _say("Stopped.")
 
@@ -96,6 +101,19 @@ def _show_addresses(cluster: PrivateCluster, flower: PrivateFlower) -> None:
     _say(f"Postgres    {LOOPBACK}:{cluster.postgres.port}")
     _say(f"Redis       {LOOPBACK}:{cluster.redis.port}")
     _say(f"Logs        {cluster.logs}")
+    _say(f"Log in      {_login_link(cluster)}")
+
+
+def _login_link(cluster: PrivateCluster) -> str:
+    bearer = {"Authorization": f"Bearer {cluster.token_file.read_text().strip()}"}
+    try:
+        with requests.Session() as session:
+            session.trust_env = False  # a proxy cannot reach it, and must not see the token
+            answer = session.get(f"{cluster.url}/api/v1/login-link", headers=bearer, timeout=30)
+            answer.raise_for_status()
+    except requests.RequestException:
+        return "with the link that `orchestrator ui` prints"
+    return f"{cluster.url}{answer.json()['path']}"
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from orchestrator.coordinator.board import Board
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.interventions import Intervening
 from orchestrator.core import slas
+from orchestrator.core.run_summary import summarise
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import JOBS, Outbox
 from orchestrator.store import assets, dags, jobs, runs
@@ -95,7 +96,7 @@ class Lifecycle:
         if run.machine is None:
             self._board.drop(run.pk)
         elif state := run.machine.result():
-            runs.set_state(db, run.pk, state, run.machine.summary())
+            runs.set_state(db, run.pk, state, summarise(run.machine))
             self._board.drop(run.pk)
             reason = "task_failure" if state is RunState.FAILED else "success"
             self._after_end(db, run, state, reason, outbox)

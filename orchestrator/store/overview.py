@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.states import RunState
+from orchestrator.core.states import RunState, TaskState
 from orchestrator.store import bundles
-from orchestrator.store.instances import Row
+from orchestrator.store.graphs import Graphs
+from orchestrator.store.instances import Row, load_by_task
 from orchestrator.store.tables import VersionState, attempts, dags, instances, runs, versions
 
 StateCounts = dict[str, Counter[str]]  # by task id
@@ -51,6 +52,14 @@ def recent_runs(
 def count_running(db: sa.Connection, dag_id: str) -> int:
     running = (runs.c.ended_at.is_(None), runs.c.state == RunState.RUNNING)
     return db.scalar(sa.select(sa.func.count()).where(runs.c.dag_id == dag_id, *running)) or 0
+
+
+def running_by_queue(db: sa.Connection, graphs: Graphs) -> Counter[str]:
+    running: Counter[str] = Counter()
+    for _, dag_version_id, task_id, state, count in load_by_task(db):
+        if state is TaskState.RUNNING:
+            running[graphs.get(db, dag_version_id).tasks[task_id].queue] += count
+    return running
 
 
 def task_states(db: sa.Connection, run_pks: Collection[int]) -> dict[int, StateCounts]:

@@ -5,16 +5,21 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from orchestrator.core import errors
-from orchestrator.web import health, metrics, pages
+from orchestrator.web import health, metrics
 from orchestrator.web.api import access, bundles, capacity, dags, runs, settings, tasks
 from orchestrator.web.limits import SizeLimit
+from orchestrator.web.pages import cluster, code, entrance, graph, grid, panel, timeline
+from orchestrator.web.pages import dags as dag_pages
+from orchestrator.web.pages.visit import render_bare, wants_page
 from orchestrator.web.services import AsciiJson, Services
 
+_PAGES = (entrance, dag_pages, graph, grid, timeline, code, panel, cluster)
 ROUTERS = {
     "/api/v1": [m.router for m in (dags, runs, tasks, bundles, capacity, settings, access)],
-    "": [module.router for module in (health, metrics, pages)],
+    "": [module.router for module in (health, metrics, *_PAGES)],
 }
 _STATUS = {
     errors.NotFound: 404,
@@ -36,15 +41,29 @@ def create_app(services: Services) -> FastAPI:
     for kind, status in _STATUS.items():
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _answer_invalid)
+    app.add_exception_handler(HTTPException, _answer_refused)
     app.add_middleware(SizeLimit)
     return app
 
 
 def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
     async def answer(request: Request, error: Exception) -> Response:
-        return AsciiJson({"detail": str(error)}, status)
+        return _problem(request, status, str(error))
 
     return answer
+
+
+async def _answer_refused(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    response = _problem(request, error.status_code, error.detail)
+    response.headers.update(error.headers or {})
+    return response
+
+
+def _problem(request: Request, status: int, detail: str) -> Response:
+    if wants_page(request):
+        return render_bare(request, "problem.html", status, detail=detail, code=status)
+    return AsciiJson({"detail": detail}, status)
 
 
 async def _answer_invalid(request: Request, error: Exception) -> Response:
@@ -54,4 +73,4 @@ async def _answer_invalid(request: Request, error: Exception) -> Response:
         f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: {problem['msg']}"
         for problem in error.errors()[:5]
     )
-    return AsciiJson({"detail": f"{'; '.join(problems)}."}, 422)
+    return _problem(request, 422, f"{'; '.join(problems)}.")

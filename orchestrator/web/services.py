@@ -17,9 +17,11 @@ from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
 from orchestrator.store.graphs import Graphs
 from orchestrator.store.tables import Role
+from orchestrator.web import sessions
 
 T = TypeVar("T")
 
+NOT_OWN_PAGE = "That did not come from a page of this login. Reload the page, and try again."
 _RANKS = {role: rank for rank, role in enumerate(Role)}
 
 
@@ -57,21 +59,32 @@ def identify(cluster: Services, secret: str | None) -> tokens.Token | None:
         return tokens.verify(db, secret)
 
 
+def has_role(caller: tokens.Token, role: Role) -> bool:
+    return _RANKS[caller.role] >= _RANKS[role]
+
+
+def require_role(caller: tokens.Token, role: Role) -> None:
+    if not has_role(caller, role):
+        problem = f"That needs the role {role}; the token {caller.name!r} has {caller.role}."
+        raise HTTPException(403, problem)
+
+
 @dataclass(frozen=True)
 class Needs:
+    """A bearer token, or the session of one of our own pages."""
+
     role: Role
 
-    def __call__(self, cluster: Cluster, bearer: Bearer) -> tokens.Token:
-        if (caller := identify(cluster, bearer.credentials if bearer else None)) is None:
+    def __call__(self, request: Request, cluster: Cluster, bearer: Bearer) -> tokens.Token:
+        secret = bearer.credentials if bearer else sessions.secret_of(request, cluster.cipher)
+        if (caller := identify(cluster, secret)) is None:
             problem = (
-                "The token is unknown, expired or revoked." if bearer else "A token is needed."
+                "The token is unknown, expired or revoked." if secret else "A token is needed."
             )
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
-        if _RANKS[caller.role] < _RANKS[self.role]:
-            problem = (
-                f"That needs the role {self.role}; the token {caller.name!r} has {caller.role}."
-            )
-            raise HTTPException(403, problem)
+        if not (bearer or sessions.is_from_own_page(request)):
+            raise HTTPException(403, NOT_OWN_PAGE)
+        require_role(caller, self.role)
         return caller
 
 

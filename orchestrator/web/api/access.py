@@ -3,14 +3,15 @@
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core.views import iso
 from orchestrator.store import audit, tokens
 from orchestrator.store.tables import Role
-from orchestrator.web.services import Admin, Body, Cluster, Paging
+from orchestrator.web.services import Admin, Bearer, Body, Cluster, Paging, Viewer
+from orchestrator.web.sessions import TICKET
 
 router = APIRouter(tags=["access"])
 
@@ -46,6 +47,21 @@ def revoke_token(cluster: Cluster, caller: Admin, name: str) -> None:
     """It is refused from the next request on."""
     with cluster.change(caller, "revoke token", name) as db:
         tokens.revoke(db, name)
+
+
+class LoginLink(TypedDict):
+    path: str
+    seconds: float
+
+
+@router.get("/login-link")
+def login_link(cluster: Cluster, _: Viewer, bearer: Bearer, response: Response) -> LoginLink:
+    """A path that logs a browser in with the caller's token, for the next `seconds`."""
+    if bearer is None:
+        raise HTTPException(403, "Only the token itself can make a login link.")
+    response.headers["Cache-Control"] = "no-store"
+    ticket = TICKET.issue(cluster.cipher, bearer.credentials)
+    return {"path": f"/login?ticket={ticket}", "seconds": TICKET.lifetime.total_seconds()}
 
 
 class AuditEntry(TypedDict):

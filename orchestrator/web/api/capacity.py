@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import sqlalchemy as sa
 from fastapi import APIRouter
 from typing_extensions import TypedDict
 
@@ -70,9 +71,12 @@ class PoolView(TypedDict):
 def list_pools(cluster: Cluster, _: Viewer, page: Paging) -> list[PoolView]:
     """-1 slots means no limit."""
     with cluster.database.connect() as db:
-        known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
-        known |= {pool.name: pool for pool in pools.list_all(db)}
-        now = load.measure(db, cluster.graphs)
+        return list(page.of(pool_views(db, load.measure(db, cluster.graphs))))
+
+
+def pool_views(db: sa.Connection, now: load.Load) -> list[PoolView]:
+    known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
+    known |= {pool.name: pool for pool in pools.list_all(db)}
     return [
         {
             "name": pool.name,
@@ -81,7 +85,7 @@ def list_pools(cluster: Cluster, _: Viewer, page: Paging) -> list[PoolView]:
             "waiting": now.waiting[Limit("pool", pool.name)],
             "description": pool.description,
         }
-        for pool in page.of(list(known.values()))
+        for pool in known.values()
     ]
 
 

@@ -1,10 +1,10 @@
 """DAGs: listing, pausing, backfilling and deleting."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
 from orchestrator.core import timetables
@@ -15,6 +15,8 @@ from orchestrator.core.spec import Dialect
 from orchestrator.core.views import iso
 from orchestrator.store import dags, runs, triggering
 from orchestrator.store.columns import NOW
+from orchestrator.web.drawing import exports
+from orchestrator.web.drawing.folding import fold
 from orchestrator.web.services import Body, Cluster, Operator, Paging, Viewer, require_team
 
 router = APIRouter(prefix="/dags", tags=["DAGs"])
@@ -152,6 +154,25 @@ def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
         for task in spec.tasks
     }
     return {**dag_view(dag), "tasks": tasks, "on_unpause": readings}
+
+
+_DRAWINGS = {
+    "svg": (exports.as_svg, "image/svg+xml"),
+    "dot": (exports.as_dot, "text/vnd.graphviz"),
+    "mermaid": (exports.as_mermaid, "text/plain"),
+}
+
+
+@router.get("/{dag_id}/graph", response_class=Response)
+def draw_dag(
+    cluster: Cluster, _: Viewer, dag_id: str, format: Literal["svg", "dot", "mermaid"] = "svg"
+) -> Response:
+    """The graph of its newest version, with every group open."""
+    with cluster.database.connect() as db:
+        graph = cluster.graphs.get(db, dags.get(db, dag_id).dag_version_id)
+    draw, media_type = _DRAWINGS[format]
+    folded = fold(graph, [group.group_id for group in graph.spec.groups])
+    return Response(draw(folded), media_type=media_type)
 
 
 class PauseSwitch(Body):

@@ -53,6 +53,12 @@ def find_instance(
     raise NotFound(f"The run has no task {instance_name(task_id, map_index)}.")
 
 
+def has_ended(row: instances.Row, attempt: int) -> bool:
+    """Whether that try will print no more."""
+    is_over = row.claim is None and row.state in (*FINAL_STATES, TaskState.UP_FOR_RETRY)
+    return is_over or attempt < row.tries
+
+
 class AttemptView(TypedDict):
     number: int
     outcome: str
@@ -125,8 +131,7 @@ def read_log(
             raise NotFound(f"{task_id!r} has had {tries} tries, so there is no try {attempt}.")
         number = attempt or tries
         page = logs.read(db, row.id, number, after) if row else logs.Page(b"", 0, False)
-    over = row is not None and row.claim is None and row.state in (*FINAL_STATES, "up_for_retry")
-    progress = "more" if page.full else "end" if over or number < tries else "open"
+    progress = "more" if page.full else "end" if row and has_ended(row, number) else "open"
     headers = {
         "X-Attempt": str(number),
         "X-Cursor": str(page.cursor),

@@ -1,0 +1,12 @@
+"""`orchestrator ui`: a link that logs in."""
+
+import click
+
+from orchestrator.cli.client import Client
+
+
+@click.command()
+def ui() -> None:
+    """Print a link that logs a browser in with your token. It works for 15 minutes."""
+    client = Client()
+    click.echo(client.url + client.get("/login-link")["path"])

@@ -1,0 +1,1 @@
+"""A DAG as a picture: which boxes show, where they go, and the formats to save it in."""

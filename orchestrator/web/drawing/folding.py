@@ -1,0 +1,115 @@
+"""A DAG with some of its groups folded into one box."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from orchestrator.core.graph import Graph
+from orchestrator.core.spec import TaskSpec, TriggerRule
+
+_LONGEST_LABEL = 36
+
+
+@dataclass(eq=False)
+class Item:
+    """A task, or a group. Tasks and groups share one space of ids."""
+
+    id: str
+    label: str
+    depth: int
+    task: TaskSpec | None = None
+    is_open: bool = False
+    tooltip: str = ""
+    members: list[str] = field(default_factory=list)  # every task within, or the task itself
+    inside: list["Item"] = field(default_factory=list)
+
+    @property
+    def caption(self) -> str:
+        if self.task is None:
+            return f"{len(self.members)} task{'s' * (len(self.members) != 1)}"
+        role = "setup" if self.task.is_setup else "teardown" if self.task.is_teardown else None
+        unusual = self.task.trigger_rule is not TriggerRule.ALL_SUCCESS
+        return role or (self.task.trigger_rule if unusual else shorten(self.task.operator))
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    label: str
+
+
+@dataclass(eq=False)
+class Folded:
+    top: list[Item]
+    links: list[Link]
+
+    def items(self) -> Iterator[Item]:
+        """All that shows, each group before what it holds."""
+        waiting = self.top[::-1]
+        while waiting:
+            yield (item := waiting.pop())
+            waiting += item.inside[::-1]
+
+    def boxes(self) -> list[Item]:
+        return [item for item in self.items() if not item.is_open]
+
+
+def shorten(text: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
+
+
+def fold(graph: Graph, open_groups: Collection[str]) -> Folded:
+    return _fold(graph, frozenset(open_groups))
+
+
+@lru_cache(maxsize=64)
+def _fold(graph: Graph, open_groups: frozenset[str]) -> Folded:
+    specs = {group.group_id: group for group in graph.spec.groups}
+    root = Item("", "", -1, is_open=True)
+    groups: dict[str, Item] = {}
+
+    def enter(group_id: str | None, task_id: str) -> Item:
+        """The innermost group that shows."""
+        if group_id is None:
+            return root
+        spec = specs[group_id]
+        if not (outer := enter(spec.parent, task_id)).is_open:
+            return outer
+        if group_id not in groups:
+            is_open = group_id in open_groups
+            groups[group_id] = Item(
+                group_id, shorten(spec.label), outer.depth + 1, None, is_open, spec.tooltip
+            )
+            outer.inside.append(groups[group_id])
+        groups[group_id].members.append(task_id)
+        return groups[group_id]
+
+    box_of = {}
+    for task_id in graph.order:
+        task = graph.tasks[task_id]
+        around = enter(task.group, task_id)
+        box_of[task_id] = task_id if around.is_open else around.id
+        if around.is_open:
+            around.inside.append(task_item(task, around))
+    return Folded(root.inside, _links(graph, box_of))
+
+
+def task_item(task: TaskSpec, around: Item | None = None) -> Item:
+    name = task.display_name or task.task_id.removeprefix(f"{around.id}." if around else "")
+    label = shorten(name) + " [ ]" * (task.mapped_by is not None)
+    return Item(
+        task.task_id, label, around.depth + 1 if around else 0, task, members=[task.task_id]
+    )
+
+
+def _links(graph: Graph, box_of: dict[str, str]) -> list[Link]:
+    texts = {(label.upstream, label.downstream): label.text for label in graph.spec.edge_labels}
+    labels: dict[tuple[str, str], str] = {}
+    for task_id in graph.order:
+        for parent in graph.parents[task_id]:
+            ends = box_of[parent], box_of[task_id]
+            if ends[0] != ends[1] and not labels.get(ends):
+                labels[ends] = shorten(texts.get((parent, task_id), ""))
+    return [Link(*ends, label) for ends, label in labels.items()]

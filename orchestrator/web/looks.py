@@ -1,0 +1,70 @@
+"""How states, times and addresses are written on a page."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+# A sign for each state, drawn in a square of 16, so that colour is never the only difference.
+# Where several tasks share a box, the first of their states in this order stands for them all.
+SIGNS = {
+    "failed": "M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4",
+    "upstream_failed": "M8 11.5v-7M5 7.3l3-3 3 3",
+    "up_for_retry": "M11.2 8.6A3.2 3.2 0 1 1 10 5.6M10.6 3.8v2.3H8.3",
+    "running": "M6.3 5v6l4.6-3z",
+    "deferred": "M5.5 5.3h5l-5 5.4h5",
+    "up_for_reschedule": "M6.3 5v6M9.7 5v6",
+    "queued": "M4.8 5.2h6.4M4.8 8h6.4M4.8 10.8h3.6",
+    "scheduled": "M8 4.6V8l2.4 1.6",
+    "pending": "M8 8h.01",
+    "success": "M4.7 8.3l2.3 2.3 4.3-4.9",
+    "skipped": "M5.5 10.5l5-5",
+    "removed": "M5 8h6",
+}
+_URGENCY = {state: rank for rank, state in enumerate(SIGNS)}
+
+
+def leading_state(states: Iterable[str]) -> str:
+    return min(states, key=_URGENCY.__getitem__, default="pending")
+
+
+def count_within(members: Iterable[str], states: Mapping[str, Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for task_id in members:
+        total.update(states.get(task_id))
+    return total
+
+
+def in_words(state: str) -> str:
+    return state.replace("_", " ")
+
+
+def counts_in_words(counts: Mapping[str, int]) -> str:
+    ordered = sorted(counts, key=_URGENCY.__getitem__)
+    return ", ".join(f"{counts[state]} {in_words(state)}" for state in ordered)
+
+
+def moment(when: datetime | str | None) -> str:
+    if isinstance(when, str):
+        when = datetime.fromisoformat(when)
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if when else ""
+
+
+def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
+    """Until now, if it has not ended."""
+    return max(0, ((end or datetime.now(UTC)) - start).total_seconds()) if start else None
+
+
+def span(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)

@@ -1,0 +1,1 @@
+"""Pages for a browser. They only read; their buttons call the REST API."""

@@ -1,0 +1,57 @@
+"""The Graph page. States travel apart from the drawing, which is sent only when it changes."""
+
+import hashlib
+from collections import Counter
+
+from fastapi import APIRouter, Response
+
+from orchestrator.store import overview
+from orchestrator.web import looks
+from orchestrator.web.drawing.folding import Item
+from orchestrator.web.drawing.layout import lay_out
+from orchestrator.web.pages.subject import Folding, find_subject
+from orchestrator.web.pages.visit import Visit
+from orchestrator.web.services import Cluster
+
+router = APIRouter(include_in_schema=False)
+
+_COUNTS_IN_A_BOX = 2
+
+
+@router.get("/dags/{dag_id}")
+@router.get("/dags/{dag_id}/runs/{run}")
+def graph_page(
+    cluster: Cluster,
+    visit: Visit,
+    folding: Folding,
+    dag_id: str,
+    run: str | None = None,
+) -> Response:
+    """Without a run it follows the latest. With an empty one it shows the newest code."""
+    with cluster.database.connect() as db:
+        subject = find_subject(cluster, db, dag_id, run, or_latest=run is None)
+        pk = subject.run.pk if subject.run else None
+        states = overview.task_states(db, [pk])[pk] if pk else {}
+    folded = folding.of(subject.graph)
+    opened = sorted(folding.open_in(subject.graph))
+    shape = hashlib.sha256(repr((subject.version.id, opened)).encode()).hexdigest()[:16]
+    boxes = folded.boxes() if subject.run else []
+    return visit.page(
+        "graph.html",
+        subject=subject,
+        folded=folded,
+        shape=shape,
+        layout=None if shape == visit.shape_held else lay_out(folded),
+        states={box.id: _look(box, looks.count_within(box.members, states)) for box in boxes},
+        counts=looks.count_within(states, states),
+    )
+
+
+def _look(box: Item, counts: Counter[str]) -> tuple[str, str]:
+    """Its state, and its caption."""
+    state = looks.leading_state(counts)
+    if not counts or (box.task and box.task.mapped_by is None):
+        return state, ""
+    if len(counts) > _COUNTS_IN_A_BOX or len(caption := looks.counts_in_words(counts)) > 24:
+        caption = f"{counts[state]} of {counts.total()} {looks.in_words(state)}"
+    return state, caption

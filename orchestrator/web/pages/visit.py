@@ -1,0 +1,82 @@
+"""One request for a page: who asks, and how the answer is made."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Depends, HTTPException, Request, Response
+
+from orchestrator.store.tables import Role
+from orchestrator.store.tokens import Token
+from orchestrator.web import sessions
+from orchestrator.web.pages import assets
+from orchestrator.web.services import Bearer, Cluster, has_role, identify
+from orchestrator.web.templating import templates
+
+HEADERS = {
+    "Content-Security-Policy": (
+        f"default-src 'none'; style-src 'self' 'sha256-{assets.BARE_STYLE_HASH}'; "
+        "script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; "
+        "frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    """A page that keeps itself fresh asks again with its ETag, and mostly gets no body."""
+    theme = request.cookies.get("theme", "")
+    html = templates.get_template(template).render(request=request, theme=theme, **values)
+    body = html.encode(errors="backslashreplace")
+    headers = HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
+    if request.headers.get("if-none-match") == headers["ETag"]:
+        return Response(None, 304, headers)
+    return Response(body, status, headers, "text/html")
+
+
+def render_bare(request: Request, template: str, status: int, **values: Any) -> Response:
+    """For someone who may not be logged in."""
+    return render(request, template, status, style=assets.BARE_STYLE, **values)
+
+
+@dataclass
+class _Visit:
+    request: Request
+    token: Token
+
+    @property
+    def shape_held(self) -> str | None:
+        """When a page refreshes itself: which form of its costly part it has, and so needs not."""
+        return self.request.headers.get("x-shape")
+
+    def page(self, template: str, **values: Any) -> Response:
+        return render(
+            self.request,
+            template,
+            visitor=self.token,
+            may_operate=has_role(self.token, Role.OPERATOR),
+            is_admin=has_role(self.token, Role.ADMIN),
+            csrf=sessions.csrf_token(self.request),
+            static=f"/static/{assets.EDITION}",
+            **values,
+        )
+
+
+def _visit(request: Request, cluster: Cluster, bearer: Bearer) -> _Visit:
+    secret = bearer.credentials if bearer else sessions.secret_of(request, cluster.cipher)
+    if token := identify(cluster, secret):
+        return _Visit(request, token)
+    if not wants_page(request):
+        raise HTTPException(401, "A token is needed.", {"WWW-Authenticate": "Bearer"})
+    here = f"{quote(request.url.path)}?{request.url.query}".rstrip("?")
+    raise HTTPException(303, headers={"Location": f"/login?{urlencode({'next': here})}"})
+
+
+Visit = Annotated[_Visit, Depends(_visit)]

@@ -1,0 +1,34 @@
+// The top bar, and the keys that work on every page.
+
+import { on } from "./dom.js";
+import { request } from "./server.js";
+
+const A_YEAR = 365 * 24 * 3600;
+
+on("click", "#theme", () => {
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const wanted = (dataset.theme || system) === "dark" ? "light" : "dark";
+  dataset.theme = wanted === system ? "" : wanted;
+  document.cookie = `theme=${dataset.theme}; path=/; max-age=${A_YEAR}; samesite=lax`;
+});
+
+on("click", "#logout", async () => {
+  await request("/logout", { method: "POST" });
+  location.assign("/login");
+});
+
+on("keydown", "body", (_, event) => {
+  const search = document.querySelector('input[type="search"]');
+  if (event.key === "/" && search && !event.target.matches("input, textarea")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+// Shapes in a drawing are not buttons by nature.
+on("keydown", 'g[role="button"]', (shape, event) => {
+  if (event.key !== "Enter" && event.key !== " ") return;
+  event.preventDefault();
+  shape.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+});

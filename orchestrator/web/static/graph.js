@@ -1,0 +1,94 @@
+// The flowchart: colours its boxes by state, and lights the paths through one.
+
+import { query } from "./address.js";
+import { byId, on, setAttributes, when } from "./dom.js";
+import { Viewport } from "./viewport.js";
+
+let drawing, boxes, edges, viewport;
+let flipped = null;
+
+export function startGraph() {
+  viewport = new Viewport(byId("canvas"), byId("viewport"));
+  refresh();
+  when("refreshed", refresh);
+  when("navigated", markSelected);
+
+  on("pointerover", "#canvas", (_, { target }) => trace(target.closest(".box")));
+  on("pointerout", "#canvas", (_, { relatedTarget }) => relatedTarget?.closest("#canvas") || trace(null));
+  on("focusin", ".box:focus-visible", (box) => {
+    viewport.reveal(box);
+    trace(box);
+  });
+  on("focusout", ".box", () => trace(null));
+  on("click", "[data-flip]", (group) => (flipped = group.dataset.flip));
+  on("click", "[data-zoom]", ({ dataset: { zoom } }) => (zoom === "fit" ? viewport.fit() : viewport.zoom(zoom)));
+  on("input", "#find", ({ value }) => find(value));
+  on("keydown", "#find", ({ value }, { key }) => key === "Enter" && find(value)[0]?.focus());
+}
+
+function refresh() {
+  if (drawing !== byId("drawing")) adoptDrawing();
+  const states = JSON.parse(byId("states").value);
+  for (const [id, box] of boxes) paint(box, id, ...(states[id] ?? ["pending", ""]));
+  for (const edge of edges.all) {
+    const ends = [edge.dataset.from, edge.dataset.to];
+    edge.classList.toggle("unused", ends.some((id) => states[id]?.[0] === "skipped"));
+  }
+}
+
+function adoptDrawing() {
+  drawing = byId("drawing");
+  boxes = new Map([...drawing.querySelectorAll(".box")].map((box) => [box.dataset.id, box]));
+  const all = [...drawing.querySelectorAll(".edge")];
+  edges = { all, from: Map.groupBy(all, (edge) => edge.dataset.from), to: Map.groupBy(all, (edge) => edge.dataset.to) };
+  markSelected();
+  if (viewport.isFitted) viewport.fit();
+  const group = flipped && drawing.querySelector(`[data-flip="${CSS.escape(flipped)}"]`);
+  flipped = null;
+  if (!group) return;
+  viewport.reveal(group);
+  group.focus({ preventScroll: true });
+}
+
+function paint(box, id, state, counts) {
+  const label = `${id}: ${counts || state.replaceAll("_", " ")}`;
+  if (box.getAttribute("aria-label") === label) return;
+  const caption = box.querySelector(".caption");
+  caption.dataset.plain ??= caption.textContent;
+  if (caption.textContent !== (counts || caption.dataset.plain)) caption.textContent = counts || caption.dataset.plain;
+  setAttributes(box, { "data-state": state, "aria-label": label });
+  setAttributes(box.querySelector(".state"), { href: `#sign-${state}` });
+}
+
+function markSelected() {
+  drawing.querySelector(".selected")?.classList.remove("selected");
+  boxes.get(query().get("task"))?.classList.add("selected");
+}
+
+function light(elements) {
+  for (const element of drawing.querySelectorAll(".lit")) element.classList.remove("lit");
+  for (const element of elements) element.classList.add("lit");
+  drawing.classList.toggle("tracing", elements.length > 0);
+}
+
+function trace(box) {
+  light(box ? [box, ...walk(box.dataset.id, "from", "to"), ...walk(box.dataset.id, "to", "from")] : []);
+}
+
+/** The edges and boxes that can be reached by leaving each edge at its `far` end. */
+function* walk(start, near, far) {
+  const seen = new Set([start]);
+  for (const id of seen) {
+    for (const edge of edges[near].get(id) ?? []) {
+      seen.add(edge.dataset[far]);
+      yield* [edge, boxes.get(edge.dataset[far])];
+    }
+  }
+}
+
+function find(text) {
+  const found = [...boxes.values()].filter((box) => text && box.dataset.id.toLowerCase().includes(text.toLowerCase()));
+  light(found);
+  if (found.length) viewport.reveal(found[0]);
+  return found;
+}

@@ -1,0 +1,19 @@
+// Keeps each element marked `data-live` as the server would draw it now.
+
+import { announce, byId } from "./dom.js";
+import { morph } from "./morph.js";
+import { newsReader, repeat } from "./polling.js";
+
+export function startLive() {
+  const read = newsReader();
+  repeat(async () => {
+    const shape = document.querySelector("[data-shape]")?.dataset.shape ?? "";
+    const page = await read(location.href, { "X-Shape": shape });
+    if (!page) return;
+    for (const fresh of page.querySelectorAll("[data-live]")) {
+      if (fresh.dataset.live === "whole") byId(fresh.id).replaceWith(fresh);
+      else morph(byId(fresh.id), fresh);
+    }
+    announce("refreshed");
+  });
+}

@@ -1,0 +1,14 @@
+// Starts whatever the page has a place for.
+
+import "./actions.js";
+import "./forms.js";
+import "./frame.js";
+import { startGraph } from "./graph.js";
+import { startGrid } from "./grid.js";
+import { startLive } from "./live.js";
+import { startPanel } from "./panel.js";
+
+if (document.getElementById("canvas")) startGraph();
+if (document.getElementById("grid")) startGrid();
+if (document.getElementById("panel")) startPanel();
+if (document.querySelector("[data-live]")) startLive();

@@ -1,0 +1,59 @@
+// The panel about the task that the address names.
+
+import { navigate, query } from "./address.js";
+import { announce, byId, make, on, when } from "./dom.js";
+import { followLog } from "./log.js";
+import { morphChildren } from "./morph.js";
+import { newsReader, repeat } from "./polling.js";
+import { Refusal } from "./server.js";
+
+let opener = null;
+
+/** The run is named too, so that a newer one cannot take its place under a reader's hands. */
+export function openTask(task, { index = null, run = currentRun() } = {}) {
+  if (!byId("panel").contains(document.activeElement)) opener = document.activeElement;
+  navigate({ task, index, attempt: null, run: location.pathname.split("/")[3] === "runs" ? null : run || query().get("run") });
+  if (opener?.matches(":focus-visible")) byId("panel").focus();
+}
+
+const currentRun = () => query().get("run") ?? byId("heading").dataset.run;
+
+function close() {
+  navigate({ task: null, index: null, tab: null, attempt: null });
+  opener?.focus({ preventScroll: true });
+}
+
+export function startPanel() {
+  const panel = byId("panel");
+  const read = newsReader();
+  const show = () => (panel.hidden = !query().has("task"));
+  show();
+  when("navigated", show);
+
+  repeat(async () => {
+    if (panel.hidden) return;
+    const params = query();
+    params.set("run", currentRun());
+    try {
+      const fresh = await read(`${panel.dataset.source}?${params}`);
+      if (fresh) morphChildren(panel, fresh.body);
+      const log = panel.querySelector(".log");
+      if (log && (await followLog(log))) announce("changed");
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      const back = make("button", { className: "link", onclick: close }, "Close");
+      panel.replaceChildren(make("p", { className: "notice warn" }, `${error.message} `, back));
+    }
+  });
+
+  on("click", "[data-task]", ({ dataset }, event) => {
+    if (event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    openTask(dataset.task, { index: dataset.index >= 0 ? dataset.index : null });
+  });
+  on("click", "[data-tab], [data-attempt]", ({ dataset }) => {
+    navigate({ tab: dataset.tab ?? "log", attempt: dataset.attempt });
+  });
+  on("click", "[data-close]", close);
+  on("keydown", "body", (_, { key }) => key === "Escape" && !panel.hidden && !byId("dialog").open && close());
+}

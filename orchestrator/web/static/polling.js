@@ -1,0 +1,58 @@
+// Asks again and again. Between two short requests a viewer costs the server nothing.
+
+import { byId, when } from "./dom.js";
+import { request } from "./server.js";
+
+const PAUSE_MS = 400;
+const PAUSE_AFTER_ERROR_MS = 2000;
+
+/** Calls `step` while the tab is visible, and at once after a change. Calls never overlap. */
+export async function repeat(step) {
+  let wake = () => {};
+  let isDue = false;
+  for (const name of ["navigated", "changed", "visibilitychange"]) {
+    when(name, () => {
+      isDue = true;
+      wake();
+    });
+  }
+  for (;;) {
+    isDue = false;
+    const pause = document.hidden ? PAUSE_AFTER_ERROR_MS : await attempt(step);
+    if (isDue) continue;
+    await new Promise((resolve) => {
+      wake = resolve;
+      setTimeout(resolve, pause);
+    });
+  }
+}
+
+let failing = null;
+
+async function attempt(step) {
+  const began = performance.now();
+  try {
+    await step();
+    if (failing === step) byId("connection").textContent = "";
+    // A slow answer means a busy server, which more questions would not help.
+    return Math.max(PAUSE_MS, performance.now() - began);
+  } catch (error) {
+    failing = step;
+    const cause = error instanceof TypeError ? "The server does not answer." : error.message;
+    byId("connection").textContent = `Not up to date. ${cause}`;
+    return PAUSE_AFTER_ERROR_MS;
+  }
+}
+
+/** Gives a function that fetches a document, or null if it is the same as last time. */
+export function newsReader() {
+  let tag = "";
+  return async (url, headers) => {
+    const known = tag;
+    tag = "";
+    const response = await request(url, { headers: { "If-None-Match": known, ...headers } });
+    const html = response.status === 304 ? null : await response.text();
+    tag = response.headers.get("ETag");
+    return html && new DOMParser().parseFromString(html, "text/html");
+  };
+}

@@ -1,0 +1,147 @@
+import html
+import re
+from datetime import timedelta
+from xml.etree import ElementTree
+
+import pygraphviz
+import requests
+from support.command import write
+
+from orchestrator.store.cipher import Cipher
+from orchestrator.web.sessions import TICKET
+
+ONE_TASK = 'with DAG(ID):\n    step("only")'
+
+
+def logged_in(cluster, token=None):
+    browser = requests.Session()
+    home = browser.get(cluster.client(token or cluster.token)("ui").out.strip())
+    assert home.url == f"{cluster.url}/"
+    return browser, home
+
+
+def text_of(response):
+    assert response.ok, response.text
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
+
+
+def test_neither_the_login_link_nor_the_cookie_is_a_token(cluster):
+    ticket = cluster.api("GET", "/login-link")["path"].partition("=")[2]
+    browser, home = logged_in(cluster)
+    (cookie,) = browser.cookies
+    assert "HttpOnly" in home.history[0].headers["Set-Cookie"]
+    assert "unsafe" not in home.headers["Content-Security-Policy"]
+    for sealed in (ticket, cookie.value):
+        assert cluster.token not in sealed
+        assert cluster.request("GET", "/dags", token=sealed).status_code == 401
+    assert requests.get(cluster.url, cookies={cookie.name: ticket}).status_code == 401
+
+
+def test_an_old_or_mangled_link_does_not_log_in(cluster):
+    expired = TICKET._replace(lifetime=timedelta(0)).issue(Cipher(cluster.key), cluster.token)
+    for ticket in (expired, "nonsense", "ü"):
+        answer = requests.get(f"{cluster.url}/login", {"ticket": ticket})
+        assert answer.status_code == 401 and "has expired" in answer.text and not answer.cookies
+
+
+def test_a_cookie_works_only_from_our_own_pages_and_only_while_its_token_does(cluster, stage):
+    stage.submit(cluster, ONE_TASK)
+    browser, home = logged_in(cluster, cluster.new_token(stage.dag_id, "operator"))
+    proof = {"X-CSRF-Token": re.search(r'name="csrf-token" content="(.*?)"', home.text)[1]}
+    route = f"{cluster.url}/api/v1/dags/{stage.dag_id}/runs"
+    for headers in ({}, {"X-CSRF-Token": "guessed"}):
+        assert browser.post(route, headers=headers).status_code == 403
+    assert browser.post(route, headers=proof).status_code == 201
+    assert browser.get(f"{cluster.url}/api/v1/login-link", headers=proof).status_code == 403
+    cluster.api("DELETE", f"/tokens/{stage.dag_id}")
+    assert browser.get(cluster.url).status_code == 401
+
+
+def test_every_page_of_a_dag_opens_before_its_first_run_and_with_no_tasks(cluster, stage):
+    stage.submit(cluster, f'{ONE_TASK}\nnothing = DAG(ID + "_empty")')
+    cluster.trigger(f"{stage.dag_id}_empty").wait()
+    for dag_id in (stage.dag_id, f"{stage.dag_id}_empty"):
+        for view in ("", "/grid", "/timeline", "/runs", "/code", "/trigger"):
+            assert dag_id in text_of(cluster.page(f"/dags/{dag_id}{view}"))
+    assert "all_success" in text_of(cluster.page(f"/dags/{stage.dag_id}/panel?task=only"))
+    assert cluster.page(f"/dags/{stage.dag_id}/runs/unknown").status_code == 404
+
+
+def test_a_run_shows_the_code_that_it_ran_and_the_grid_keeps_a_task_that_has_gone(cluster, stage):
+    write(stage.bundle / "settings.json", '{"password": "hunter2"}')
+    (old := stage.start(cluster, ONE_TASK)).wait()
+    (new := stage.start(cluster, ONE_TASK.replace("only", "renamed"))).wait()
+    assert 'step("only")' in text_of(cluster.page(f"{old.route}/code"))
+    changes = text_of(cluster.page(f"{new.route}/code?diff=1"))
+    assert '\N{MINUS SIGN} step("only")' in changes and '+ step("renamed")' in changes
+    assert cluster.page(f"{new.route}/code?file=settings.json").status_code == 404
+    assert "renamed only" in text_of(cluster.page(f"/dags/{stage.dag_id}/grid"))
+
+
+def test_the_grid_shows_a_mark_in_a_run_that_had_ended(cluster, stage):
+    (run := stage.start(cluster, ONE_TASK)).wait()
+    assert "tiles-success" in cluster.page(f"/dags/{stage.dag_id}/grid").text
+    run.command("mark", task="only", state="skipped")
+    run.wait()
+    assert "tiles-skipped" in cluster.page(f"/dags/{stage.dag_id}/grid").text
+
+
+def test_the_timeline_marks_the_path_that_held_the_run_up(cluster, stage):
+    body = """
+        from airflow.providers.standard.operators.empty import EmptyOperator
+
+        with DAG(ID):
+            gate = EmptyOperator(task_id="gate")
+            step("start") >> [step("quick"), step("slow")] >> gate >> step("end")
+    """
+    stage.hold("slow")
+    (run := stage.start(cluster, body)).wait_for("quick", state="success")
+    stage.release()
+    run.wait()
+    page = cluster.page(f"{run.route}/timeline").text
+    critical = re.findall(r'<tr class="critical">.*?data-task="(.*?)"', page, re.DOTALL)
+    assert sorted(critical) == ["end", "slow", "start"]
+
+
+def test_a_load_error_shows_until_it_is_mended(cluster, stage):
+    stage.write(f"missing_{stage.dag_id}")
+    cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2)
+    assert f"name 'missing_{stage.dag_id}' is not defined" in text_of(cluster.page("/"))
+    stage.submit(cluster, ONE_TASK)
+    assert f"missing_{stage.dag_id}" not in cluster.page("/").text
+
+
+def test_dags_show_draws_the_graph_and_saves_it_with_labels_as_text(cluster, stage, tmp_path):
+    body = """
+        from airflow.sdk import Label
+
+        with DAG(ID):
+            with TaskGroup("sides"):
+                left, right = step("left"), step("right")
+            step("start") >> Label('"] <b> & }') >> [left, right] >> step("end")
+    """
+    stage.submit(cluster, body)
+
+    def show(*options, **more):
+        return cluster.cli("dags", "show", stage.dag_id, *options, **more)
+
+    drawn = [line.partition("@")[0].rstrip() for line in show().out.splitlines()[-7:]]
+    assert drawn == [
+        "●    start",
+        "│",
+        "├─●  sides.left",
+        "│ │",
+        "● │  sides.right",
+        "│ │",
+        "●─╯  end",
+    ]
+
+    show("--save", tmp_path / "graph.svg")
+    texts = {node.text for node in ElementTree.parse(tmp_path / "graph.svg").iter()}
+    assert {"sides", "left", '"] <b> & }'} <= texts
+    dot = pygraphviz.AGraph(string=show("--format", "dot").out)
+    assert (
+        len(dot.edges()) == 4 and dot.get_edge("start", "sides.left").attr["label"] == '"] <b> & }'
+    )
+    assert '-->|"#34;#93; #60;b#62; #38; #125;"|' in show("--format", "mermaid").out
+    assert ".svg" in show("--save", tmp_path / "graph.png", code=2).err

@@ -1,0 +1,32 @@
+"""The system's Chromium, driven by Playwright, which downloads no browser of its own."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+_NAMES = ("chromium", "chromium-browser", "google-chrome")
+_QUIET = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+)
+
+
+@contextmanager
+def chromium():
+    program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
+    assert program, "Install Chromium, or set CHROMIUM to its path."
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+def log_in(page, cluster, token=None):
+    link = cluster.request("GET", "/login-link", token=token).json()["path"]
+    page.goto(cluster.url + link)
+    return page
