@@ -72,10 +72,10 @@ class _Claimed:
 
     def _begin(self) -> runs.Run:
         claim = self._claim
-        with self._site.database.connect() as db:
-            if claim.starts_over:
+        if claim.starts_over:
+            with self._site.database.connect() as db:
                 xcoms.clear(db, [claim.instance_id])
-            return runs.by_pk(db, claim.run_pk)
+        return self._site.run(claim.run_pk, claim.run_revision)
 
     def run(self, test_mode: bool) -> Result:
         site, claim, run = self._site, self._claim, self._run

@@ -125,10 +125,12 @@ class CeleryWorker:
 
             requires = ("celery.worker.consumer.tasks:Tasks",)
 
+            def __init__(self, parent: Any, **options: Any) -> None:
+                super().__init__(parent, **options)
+                # What a queue entry that is no message raises. Reconnect, rather than exit.
+                parent.connection_errors += (ValueError, KeyError, TypeError)
+
             def start(self, parent: Any) -> None:
-                if worker._consumer is None:
-                    # What a queue entry that is no message raises. Reconnect, rather than exit.
-                    parent.connection_errors += (ValueError, KeyError, TypeError)
                 worker._consumer = parent
                 agent.set_consuming(True)
                 if agent.draining.is_set():

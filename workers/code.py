@@ -32,9 +32,8 @@ class Code:
     def prepare(self, dag_version_id: int) -> tuple[Source, Image]:
         code, source, libraries = patiently(lambda: self._describe(dag_version_id))
         root = self.root_of(code)
-        return Source(str(root), source.file, source.dialect), Image(
-            self.python_for(root), libraries
-        )
+        source = Source(str(root), source.file, source.dialect)
+        return source, Image(self.python_for(root), libraries, source)
 
     def _look_up(self, dag_version_id: int) -> tuple[bundles.Code, Source, tuple[str, ...]]:
         with self._database.connect() as db:

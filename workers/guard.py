@@ -57,10 +57,10 @@ class Guard:
 
     def _start_server(self, control: socket.socket) -> None:
         with control.makefile("rb") as lines:
-            python, libraries, variables = json.loads(lines.readline())
+            python, variables = json.loads(lines.readline())
         control.set_inheritable(True)
         module = ("-P", "-m", "orchestrator.runtime.fork_server")
-        arguments = [python, *module, str(control.fileno()), *libraries]
+        arguments = [python, *module, str(control.fileno())]
         self._servers.add(os.posix_spawn(python, arguments, {**os.environ, **variables}))
 
     def _reap(self) -> None:

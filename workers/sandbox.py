@@ -12,12 +12,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.core.errors import Unreachable
+from orchestrator.core.protocol import Source
 from orchestrator.process import launch
+from orchestrator.process.channel import frame
+from workers.children import Child, ForkServer
 
 FOREVER = 1e9  # seconds: the lease of a worker that has nobody to lose touch with
 _START_SECONDS = 120.0
-_SEND_SECONDS = 60.0
-_MOST_SERVERS = 8
+_MOST_SERVERS = 32
+_MOST_REMEMBERED = 200
+# Sharing costs a slow load and some memory, so it waits until a file is seen to be busy.
+_USES_BEFORE_SHARING = 8
 _IDLE_SECONDS = 900.0
 _CREDENTIALS = (
     "ORCHESTRATOR_DATABASE_URL",
@@ -33,6 +38,12 @@ class Image(NamedTuple):
 
     python: str = sys.executable
     libraries: tuple[str, ...] = ()
+    source: Source | None = None  # a file to have loaded, if that is safe
+
+    def plainer(self) -> "Image | None":
+        if self.source:
+            return self._replace(source=None)
+        return Image(self.python) if self.libraries else None
 
 
 def scrubbed_environment() -> dict[str, str]:
@@ -41,45 +52,11 @@ def scrubbed_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if value not in credentials}
 
 
-class Child:
-    """One process of user code."""
-
-    def __init__(self, channel: socket.socket, log: int, status: socket.socket) -> None:
-        self.channel, self.log, self.status = channel, log, status
-        channel.settimeout(_SEND_SECONDS)
-        self._closing = threading.Lock()
-
-    def order(self, order: bytes) -> None:
-        """From any thread, also after its end."""
-        with self._closing, suppress(OSError):
-            self.status.send(order)
-
-    def close(self) -> None:
-        with self._closing:
-            self.status.close()
-        self.channel.close()
-        os.close(self.log)
-
-
-class _ForkServer:
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.control: socket.socket | None = None
-        self.unfit = False
-        self.used_at = time.monotonic()
-
-    def close(self) -> None:
-        """It exits when its last job has ended."""
-        if self.control:
-            self.control.close()
-            self.control = None
-
-
 class Sandbox:
     def __init__(self, bytecode_cache: Path) -> None:
         self._variables = {"ORCHESTRATOR_BYTECODE_CACHE": str(bytecode_cache)}
         self._lock = threading.RLock()
-        self._servers: dict[Image, _ForkServer] = {}
+        self._servers: dict[Image, ForkServer] = {}
         self._guard: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._deadline = 0.0
         self._closed = False
@@ -98,19 +75,20 @@ class Sandbox:
     def spawn(self, image: Image) -> Child:
         """A process that waits for its job. Raises Unreachable if none can be started."""
         with (server := self._server(image)).lock:
+            server.uses += 1
             for _ in range(2):  # the server may have been killed since it was last used
                 self._start(server, image)
-                if server.control is None:
-                    break
-                with suppress(ConnectionError):
-                    return _fork(server.control)
-                server.close()
-        if image.libraries:
-            return self.spawn(Image(image.python))
+                if child := server.take():
+                    return child
+        if plainer := image.plainer():
+            return self.spawn(plainer)
         raise Unreachable("The process that starts tasks on this worker does not come up.")
 
-    def sweep(self) -> None:
-        """Wait until all that a dead fork server left behind is dead."""
+    def sweep(self, child: Child) -> None:
+        """Wait until all that its dead fork server left behind is dead."""
+        origin = child.origin
+        while origin and not origin.was_seen_dead(wait=_START_SECONDS):
+            origin = origin.origin
         ours, theirs = socket.socketpair()
         with ours, suppress(OSError, Unreachable):
             with theirs:
@@ -126,26 +104,53 @@ class Sandbox:
             guard[1].close()
             guard[0].wait()
 
-    def _server(self, image: Image) -> _ForkServer:
+    def _server(self, image: Image) -> ForkServer:
         with self._lock:
-            server = self._servers.setdefault(image, _ForkServer())
-            server.used_at = time.monotonic()
-            if len(self._servers) > _MOST_SERVERS:
+            if (server := self._servers.get(image)) is None:
+                server = self._servers[image] = ForkServer()
                 self._retire_idle()
+            server.used_at = time.monotonic()
             return server
 
     def _retire_idle(self) -> None:
         newest_first = sorted(self._servers.items(), key=lambda entry: -entry[1].used_at)
+        running = 0
         for rank, (image, server) in enumerate(newest_first):
+            running += server.control is not None
             idle = rank > 0 and time.monotonic() - server.used_at > _IDLE_SECONDS
-            if (idle or rank >= _MOST_SERVERS) and server.lock.acquire(blocking=False):
+            surplus = running > _MOST_SERVERS if server.control else rank >= _MOST_REMEMBERED
+            if (idle or surplus) and server.lock.acquire(blocking=False):
                 server.close()
                 del self._servers[image]
                 server.lock.release()
 
-    def _start(self, server: _ForkServer, image: Image) -> None:
+    def _start(self, server: ForkServer, image: Image) -> None:
         if server.control or server.unfit:
             return
+        if (plainer := image.plainer()) is None:
+            self._launch(server, image)
+        elif image.source is None or server.uses > _USES_BEFORE_SHARING:
+            self._derive(server, image, plainer)
+
+    def _derive(self, server: ForkServer, image: Image, plainer: Image) -> None:
+        with suppress(OSError):
+            with (parent := self._server(plainer)).lock:
+                self._start(parent, plainer)
+                if (process := parent.fork(launch.SHARE)) is None:
+                    server.unfit = parent.unfit
+                    return
+            server.process = process
+            process.channel.sendall(frame([image.libraries, image.source]))
+            if process.channel.recv(1) == launch.READY:
+                server.control = process.channel
+                return
+        # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
+        server.unfit = time.monotonic() < self._deadline
+        if server.process:
+            server.process.order(launch.KILL)
+        server.close()
+
+    def _launch(self, server: ForkServer, image: Image) -> None:
         variables = dict(self._variables)
         if image.python != sys.executable:
             programs = Path(image.python).parent
@@ -155,15 +160,13 @@ class Sandbox:
         with suppress(OSError):
             with theirs:
                 self._tell_guard(launch.START, theirs)
-            ours.sendall(json.dumps([image.python, image.libraries, variables]).encode() + b"\n")
+            ours.sendall(json.dumps([image.python, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
         if greeting == launch.READY:
             server.control = ours
         else:
             ours.close()
-            # Its libraries hang, crash or start threads. Each attempt will import them itself.
-            server.unfit = bool(image.libraries) and time.monotonic() < self._deadline
 
     def _tell_guard(self, order: bytes, connection: socket.socket | None = None) -> None:
         with self._lock:
@@ -188,21 +191,3 @@ def _start_guard() -> tuple[subprocess.Popen[bytes], socket.socket]:
             start_new_session=True,  # out of reach of a signal to the worker's process group
         )
     return guard, ours
-
-
-def _fork(control: socket.socket) -> Child:
-    channel, their_channel = socket.socketpair()
-    status, their_status = socket.socketpair()
-    log, their_log = os.pipe()
-    child = Child(channel, log, status)
-    try:
-        theirs = [their_channel.fileno(), their_log, their_status.fileno()]
-        socket.send_fds(control, [launch.FORK], theirs)
-    except BaseException:
-        child.close()
-        raise
-    finally:
-        their_channel.close()
-        their_status.close()
-        os.close(their_log)
-    return child

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote
 
 from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
+from orchestrator.store import runs
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
 from workers.code import Code
 from workers.items import Items
 from workers.sandbox import Sandbox
+
+_CACHED_RUNS = 64
 
 LogUrl = Callable[[RunInfo, TaskInfo | None], str]
 
@@ -26,6 +30,14 @@ class Site:
     expect_dag: Callable[[str], None] = lambda dag_id: None
     # Sees what callbacks print when no task's log is there to take it.
     echo: Callable[[str], None] = lambda text: None
+
+    def __post_init__(self) -> None:
+        # While its tasks run, a run changes only along with its revision.
+        self.run = lru_cache(maxsize=_CACHED_RUNS)(self._read_run)
+
+    def _read_run(self, pk: int, revision: int) -> runs.Run:
+        with self.database.connect() as db:
+            return runs.by_pk(db, pk)
 
 
 def log_url_on(server: str) -> LogUrl:

@@ -23,10 +23,11 @@ from orchestrator.core.protocol import (
 )
 from orchestrator.process import launch
 from orchestrator.process.channel import Inbox, as_json, frame
-from workers.sandbox import Child, Sandbox
+from workers.children import Child
+from workers.sandbox import Sandbox
 
 TICK_SECONDS = 0.25
-_READ_BYTES = 256 * 1024
+_READ_BYTES = 64 * 1024
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
 
 
@@ -57,6 +58,7 @@ class _Supervision:
         for source in (child.channel, child.log, child.status):
             self._poll.register(source, select.POLLIN)
         self._killed_for: str | None = None
+        self._said_goodbye = False
         self._limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
 
     def run(self, job: Job) -> str:
@@ -68,6 +70,10 @@ class _Supervision:
             if child.status.fileno() in ready:
                 return self._conclude()
             self._take(ready)
+            if self._said_goodbye:
+                child.order(launch.LET_GO)
+                self._drain()
+                return _describe(0)
             if (now := time.monotonic()) >= next_tick:
                 next_tick = now + TICK_SECONDS
                 self._attendant.tick()
@@ -89,6 +95,9 @@ class _Supervision:
             try:
                 if (body := self._inbox.take()) is None:
                     return True
+                if not body:
+                    self._said_goodbye = True
+                    return False
                 message = _decode(body)
             except (msgspec.DecodeError, OrchestratorError) as error:
                 self._kill(f"it sent the worker something unreadable ({error})")
@@ -132,18 +141,21 @@ class _Supervision:
         self._killed_for, self._deadline = self._killed_for or reason, None
         self._child.order(launch.KILL)
 
+    def _drain(self) -> None:
+        self._poll.unregister(self._child.status)
+        # Bounded, in case a writer is left that we had no right to kill.
+        stop_at = time.monotonic() + limits.KILL_GRACE_SECONDS
+        while (ready := dict(self._poll.poll(0))) and time.monotonic() < stop_at:
+            self._take(ready)
+
     def _conclude(self) -> str:
         try:
             report = self._child.status.recv(launch.EXIT_CODE.size)
         except ConnectionError:
             report = b""
         if not report:
-            self._sandbox.sweep()
-        self._poll.unregister(self._child.status)
-        # Bounded, in case a writer is left that we had no right to kill.
-        stop_at = time.monotonic() + limits.KILL_GRACE_SECONDS
-        while (ready := dict(self._poll.poll(0))) and time.monotonic() < stop_at:
-            self._take(ready)
+            self._sandbox.sweep(self._child)
+        self._drain()
         if self._killed_for:
             return f"{self._killed_for}, so it was killed"
         return _describe(launch.EXIT_CODE.unpack(report)[0] if report else None)

@@ -10,7 +10,10 @@ from orchestrator.core import limits
 from orchestrator.core.errors import TooLarge
 
 _HEADER = struct.Struct("!I")
-_CHUNK = 256 * 1024
+_CHUNK = 64 * 1024
+
+# An empty message, and the last: only an exit follows, and nothing is left behind.
+GOODBYE = _HEADER.pack(0)
 
 
 def as_json(message: Any) -> bytes:

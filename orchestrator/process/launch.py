@@ -14,9 +14,12 @@ UNFIT = b"u"  # preloading started a thread, which a fork would lose
 
 # Worker to fork server. FORK brings three descriptors: the channel, the log and the status socket.
 FORK = b"f"
+# As FORK, but the process is sent libraries and perhaps a file to load, and then serves forks.
+SHARE = b"h"
 
 # On the status socket. Closing it kills the process at once.
 TERMINATE = b"t"  # SIGTERM, and SIGKILL after a grace period
 KILL = b"k"
+LET_GO = b"l"  # it will exit by itself, so closing the socket is no order to kill
 EXIT_CODE = struct.Struct("!i")  # sent once every descendant is dead; negative for a signal
 NOT_STARTED = 1000

@@ -14,7 +14,7 @@ import msgspec
 
 from orchestrator.core import errors
 from orchestrator.core.protocol import Answer, Job, Notice, Outcome, Question, Refusal
-from orchestrator.process.channel import Inbox, frame
+from orchestrator.process.channel import GOODBYE, Inbox, frame
 
 T = TypeVar("T")
 
@@ -37,6 +37,9 @@ class Link:
     def job(self) -> Job:
         job: Job = _decode_job(self._inbox.wait())
         return job
+
+    def say_goodbye(self) -> None:
+        self._connection.sendall(GOODBYE)
 
     def ask(self, question: Question[T]) -> T:
         reply = self._exchange(question)

@@ -1,5 +1,7 @@
 """Imports the slow things once, then forks a fresh process for each job, and sees it dead.
 
+A server can fork another, which adds a file's libraries, or the loaded file itself.
+
 Each forked process adopts its own orphans. So any child of the server that it did not fork was
 left by a job that has ended, and is killed before that job's end is reported.
 """
@@ -18,10 +20,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
+import msgspec
+
 from orchestrator.core import limits
+from orchestrator.core.protocol import Source
 from orchestrator.process import launch, tree
+from orchestrator.process.channel import Inbox
 from orchestrator.process.link import Link
-from orchestrator.runtime import jobs
+from orchestrator.runtime import jobs, sharing, warming
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _TIDY = 117
@@ -82,6 +88,8 @@ class ForkServer:
         else:
             if pid == 0:
                 self._leave(status)
+                if order == launch.SHARE:
+                    _share(channel, log)
                 _run_job(channel, log)
             self._forked[status_descriptor] = _Forked(pid, status)
             self._poll.register(status, select.POLLIN)
@@ -106,9 +114,10 @@ class ForkServer:
             os.kill(forked.pid, signal.SIGTERM)
             forked.kill_at = forked.kill_at or time.monotonic() + limits.KILL_GRACE_SECONDS
             return
-        if not order:
+        if order != launch.KILL:
             self._poll.unregister(forked.status)
-        tree.kill_tree(forked.pid)
+        if order != launch.LET_GO:
+            tree.kill_tree(forked.pid)
 
     def _reap(self) -> None:
         ended: dict[int, int] = {}
@@ -142,31 +151,45 @@ def _run_job(channel: int, log: int) -> NoReturn:
         os.dup2(log, 2)
         os.close(log)
         os.set_inheritable(channel, False)
-        link = Link(socket.socket(fileno=channel))
+        link, pid = Link(socket.socket(fileno=channel)), os.getpid()
         jobs.run_job(link.job(), link)
+        _flush()
         code = 0 if tree.has_children() else _TIDY
+        if code and threading.active_count() == 1 and os.getpid() == pid:
+            link.say_goodbye()  # which spares the hand-off the time that an exit takes
     except BaseException:
         traceback.print_exc()
+        _flush()
     finally:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(Exception):
-                stream.flush()
         os._exit(code)
 
 
-def main() -> None:
-    control = socket.socket(fileno=int(sys.argv[1]))
-    control.set_inheritable(False)
-    libraries = sys.argv[2:]
-    del sys.argv[1:]
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+
+
+def _share(channel: int, log: int) -> NoReturn:
+    try:
+        os.close(log)
+        control = socket.socket(fileno=channel)
+        control.set_inheritable(False)
+        tree.follow_parent(signal.SIGKILL)
+        wish = Inbox(control).wait()
+        libraries, source = msgspec.json.decode(wish, type=tuple[list[str], Source | None])
+        warming.import_libraries(libraries)
+        if source:
+            sharing.load_or_exit(source, libraries)
+        _serve(control)
+    finally:
+        os._exit(1)
+
+
+def _serve(control: socket.socket) -> NoReturn:
     tree.adopt_orphans()
     tree.follow_parent(signal.SIGTERM)
-    for stream in (sys.stdout, sys.stderr):
-        assert isinstance(stream, io.TextIOWrapper)
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
-    gc.disable()
-    jobs.preload(libraries)
-    sys.stdout.flush()
+    _flush()
     # The collector would otherwise touch, and so copy, every page in every fork.
     gc.freeze()
     gc.enable()
@@ -179,6 +202,19 @@ def main() -> None:
             server.serve()
     tree.kill_children()
     os._exit(0)
+
+
+def main() -> None:
+    control = socket.socket(fileno=int(sys.argv[1]))
+    control.set_inheritable(False)
+    del sys.argv[1:]
+    tree.follow_parent(signal.SIGTERM)
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    gc.disable()
+    jobs.preload(())
+    _serve(control)
 
 
 if __name__ == "__main__":

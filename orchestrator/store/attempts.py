@@ -32,6 +32,7 @@ class Claim(NamedTuple):
     message_id: str | None
     queued_at: datetime
     now: datetime
+    run_revision: int
     resumption: Resumption | None = None
 
     @property
@@ -59,6 +60,9 @@ _CLAIM_COLUMNS = (
     *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
     *(_C.queued_at, _C.resumption),
     NOW.label("now"),
+    sa.literal_column("(SELECT revision FROM runs WHERE runs.id = run_pk)", sa.Integer).label(
+        "revision"
+    ),
 )
 _NEW_TRY = _C.reschedules == 0
 _CLAIM = (
@@ -96,6 +100,7 @@ def _to_claim(row: Row) -> Claim:
         row.message_id,
         row.queued_at,
         row.now,
+        row.revision,
         msgspec.json.decode(resumption, type=Resumption) if resumption else None,
     )
 

@@ -59,7 +59,7 @@ def upsert(db: sa.Connection, table: sa.Table, *overwrite: str) -> sa.Insert:
 
 @cache
 def _upsert(dialect: str, table: sa.Table, overwrite: tuple[str, ...]) -> sa.Insert:
-    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table).inline()
     statement: sa.Insert = (
         insert.on_conflict_do_update(
             index_elements=table.primary_key, set_={c: insert.excluded[c] for c in overwrite}

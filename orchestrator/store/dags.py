@@ -137,7 +137,7 @@ def set_next_run(
 
 def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
     query = sa.select(_C.dag_id, _C.next_run_at).where(_SCHEDULING, _C.next_run_at <= until)
-    return db.execute(query.order_by(_C.next_run_at)).tuples().all()
+    return [(dag_id, at) for dag_id, at in db.execute(query.order_by(_C.next_run_at))]
 
 
 def delete(db: sa.Connection, dag_id: str) -> None:

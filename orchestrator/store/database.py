@@ -42,23 +42,23 @@ class Database(ABC):
     def listen(self) -> Listener: ...
 
     @abstractmethod
-    def _commit_and_ring(self, db: sa.Connection) -> None: ...
+    def _begin(self, db: sa.Connection) -> None: ...
+
+    @abstractmethod
+    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None: ...
 
     @contextmanager
     def transaction(self, *, ring: bool = False) -> Iterator[sa.Connection]:
         """With `ring`, wake the coordinator afterwards. Unreachable does not mean "not written"."""
         with self.connect() as db:
-            db.exec_driver_sql("BEGIN")
+            self._begin(db)
             try:
                 yield db
+                self._end(db, "COMMIT", ring=ring)
             except BaseException:
                 with suppress(sa.exc.SQLAlchemyError):
-                    db.exec_driver_sql("ROLLBACK")
+                    self._end(db, "ROLLBACK", ring=False)
                 raise
-            if ring:
-                self._commit_and_ring(db)
-            else:
-                db.exec_driver_sql("COMMIT")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -130,6 +130,10 @@ class Sqlite(Database):
     def listen(self) -> Listener:
         return self._bell
 
-    def _commit_and_ring(self, db: sa.Connection) -> None:
-        db.exec_driver_sql("COMMIT")
-        self._bell.rung.set()
+    def _begin(self, db: sa.Connection) -> None:
+        db.exec_driver_sql("BEGIN")
+
+    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None:
+        db.exec_driver_sql(statement)
+        if ring:
+            self._bell.rung.set()

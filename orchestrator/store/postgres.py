@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from psycopg2 import extensions
 
 from orchestrator.core.errors import BadInput, Unreachable
+from orchestrator.store import round_trips
 from orchestrator.store.database import Database, Listener, is_outage
 
 _CHANNEL = "orchestrator"
@@ -79,8 +80,13 @@ class Postgres(Database):
             pool_timeout=_SILENCE_SECONDS,
             pool_use_lifo=True,
             pool_pre_ping=ping,
-            connect_args={**_KEEPALIVE, "options": " ".join(options)},
+            connect_args={
+                **_KEEPALIVE,
+                "connection_factory": round_trips.Connection,
+                "options": " ".join(options),
+            },
         )
+        round_trips.install(self.engine)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -97,9 +103,15 @@ class Postgres(Database):
     def listen(self) -> Listener:
         return _Notifications(self.engine)
 
-    def _commit_and_ring(self, db: sa.Connection) -> None:
+    def _begin(self, db: sa.Connection) -> None:
+        round_trips.begin(db)
+
+    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None:
+        if statement == "ROLLBACK":
+            round_trips.end(db)
         # After the commit: inside it, NOTIFY would stop commits from sharing a disk flush.
-        db.exec_driver_sql(f"COMMIT; NOTIFY {_CHANNEL}")
+        db.exec_driver_sql(f"{statement}; NOTIFY {_CHANNEL}" if ring else statement)
+        round_trips.end(db)
 
 
 class _Notifications:

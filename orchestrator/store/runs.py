@@ -122,7 +122,8 @@ def first_queued(db: sa.Connection, dag_id: str) -> tuple[int, int] | None:
     """The run with the oldest date, which others may depend on, and its DAG's current version."""
     query = sa.select(_C.id, dags.c.dag_version_id).join(dags)
     query = query.where(_OPEN, _C.dag_id == dag_id, _C.state == RunState.QUEUED)
-    return db.execute(query.order_by(_C.logical_date, _C.id).limit(1)).tuples().first()
+    row = db.execute(query.order_by(_C.logical_date, _C.id).limit(1)).first()
+    return (row.id, row.dag_version_id) if row else None
 
 
 def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:

@@ -40,11 +40,16 @@ def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_clus
     assert {folder.partition("/homes/")[2][0] for folder in folders} == {"a", "b"}
 
 
+def clock_off_by(days):
+    folders = [str(Path(relay.__file__).with_name("wrong_clock")), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders)), "CLOCK_ERROR_DAYS": days}
+
+
 def test_clocks_that_differ_by_days_change_neither_leases_nor_order(new_cluster, stage):
     cluster = new_cluster(lease=6)
-    cluster.start("coordinator", "coordinator", prefix=("faketime", "-f", "+9d"))
-    cluster.with_workers("early", queues="early", prefix=("faketime", "-f", "-3d"))
-    cluster.with_workers("late", queues="late", prefix=("faketime", "-f", "+3d"))
+    cluster.start("coordinator", "coordinator", **clock_off_by(9))
+    cluster.with_workers("early", queues="early", **clock_off_by(-3))
+    cluster.with_workers("late", queues="late", **clock_off_by(3))
     body = """
         @task(retries=1, retry_delay=timedelta(seconds=1))
         def clock(ti=None):

@@ -200,6 +200,6 @@ def test_a_clear_is_not_undone_by_an_outcome_that_arrives_in_the_same_batch(stur
     stage.release()
     run.wait_for("second", state="success")
     clear = sturdy.cli.start("tasks", "clear", *run.ids, "second", "--yes")
-    wait_for(lambda: sturdy.sql("SELECT FROM commands WHERE result IS NULL"), "the command")
+    wait_for(lambda: sturdy.sql("SELECT 1 FROM commands WHERE result IS NULL"), "the command")
     sturdy.start_coordinator()
     assert clear.wait() == 0 and run.wait()["tasks"]["second"]["tries"] == 2

@@ -48,7 +48,7 @@ def test_calls_to_a_frozen_database_fail_by_a_deadline_and_all_recovers(sturdy, 
 
 @pytest.mark.parametrize(
     "statements",
-    [(b"SET state='running'",), (b"INSERT INTO events", b"COMMIT")],
+    [(b"SET state='running'",), (b"INSERT INTO attempts", b"COMMIT")],
     ids=["claim", "outcome"],
 )
 def test_a_commit_whose_reply_is_lost_counts_once(sturdy, stage, statements):

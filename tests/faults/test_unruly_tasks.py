@@ -137,8 +137,10 @@ def test_a_gigabyte_of_output_and_a_huge_result_leave_the_services_small(sturdy,
                 os.write(1, block.encode() * (2**20 // len(block)))
             print("the last words")
         with DAG(ID):
-            flood.override(task_id="lines")("a line of the log\\n"), flood.override(task_id="line")("x")
-            task(lambda text: len(text), task_id="measure")(task(lambda: "x" * 2**20, task_id="big")())
+            flood.override(task_id="lines")("a line of the log\\n")
+            flood.override(task_id="line")("x")
+            big = task(lambda: "x" * 2**20, task_id="big")()
+            task(lambda text: len(text), task_id="measure")(big)
             task(lambda: "x" * 300 * 2**20, task_id="huge")()
     """
     before = {name: peak_megabytes(sturdy.services[name].pid) for name in ("w1", "server")}

@@ -14,7 +14,8 @@ BREEDS = (
     BREEDER
     + """
 with DAG(ID):
-    task(breed, on_retry_callback=callback("retry"), on_failure_callback=callback("failure"), **AGAIN)()
+    told = {"on_retry_callback": callback("retry"), "on_failure_callback": callback("failure")}
+    task(breed, **told, **AGAIN)()
 """
 )
 
@@ -132,7 +133,7 @@ def test_a_message_that_a_frozen_worker_swallowed_goes_to_another(sturdy, stage)
     wait_for(lambda: "w1" in sturdy.consuming())
 
 
-@pytest.mark.parametrize("generation", [1, 2], ids=["fork server", "guard"])
+@pytest.mark.parametrize("generation", [1, 2, 3], ids=["fork server", "its parent", "guard"])
 def test_a_worker_outlives_the_death_of_its_helpers_and_no_task_process_does(
     sturdy, stage, generation
 ):

@@ -10,6 +10,7 @@ from orchestrator.core.retries import state_after
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.trigger_rules import RUN, WAIT, Tally, decide
 
+DOUBLED = "SELECT 1 FROM runs WHERE dag_id = 'timed' GROUP BY logical_date HAVING count(*) > 1"
 INSTANCES = """
     SELECT id, run_pk, task_id, state, tries, reason, skips FROM task_instances ORDER BY id
 """
@@ -44,8 +45,7 @@ class Auditor:
             )
             if self._world.starts[row] > allowed:
                 raise Broken(f"promise 3: {task} started {self._world.starts[row]} times")
-        doubled = "SELECT 1 FROM runs WHERE run_type = 'scheduled' GROUP BY logical_date HAVING count(*) > 1"
-        if self._raw.execute(doubled).fetchone():
+        if self._raw.execute(DOUBLED).fetchone():
             raise Broken("promise 4: an interval has two runs")
 
     def _new_commands(self):

@@ -229,4 +229,4 @@ class Run:
         return " ".join(self.cluster.api("GET", route)["explanation"])
 
     def command(self, action, **body):
-        return self.cluster.api("POST", f"{self.route}/{action}", body or None)
+        return self.cluster.api("POST", f"{self.route}/{action}", body)

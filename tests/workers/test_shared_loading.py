@@ -1,0 +1,73 @@
+"""A file is loaded once for many attempts only if no task could tell."""
+
+import pytest
+from support.command import write
+
+FILE = """
+import functools, os, random, tempfile, time, uuid
+from datetime import datetime, timedelta
+import pendulum, psutil
+from airflow.sdk import DAG, Variable, task
+from helper import twice
+
+MADE = {made}
+CALLS = []
+
+@task
+def look(item):
+    CALLS.append(item)
+    return [repr(MADE), CALLS, len(psutil.Process().parents()), os.getpid()]
+
+with DAG("sharing", start_date=pendulum.datetime(2024, 1, 1, tz="Europe/Berlin"), schedule="@daily",
+         default_args={{"retry_delay": timedelta(minutes=1)}}, max_active_tasks=1):
+    look.expand(item=list(range(twice(6))))
+"""
+
+
+@pytest.fixture
+def look(orchestrator, tmp_path):
+    def results(made, opaque_import=False):
+        write(tmp_path / "helper.py", "def twice(n):\n    return 2 * n")
+        text = FILE.format(made=made)
+        if not opaque_import:
+            text = text.replace(", psutil\n", "\n").replace(
+                "    CALLS.a", "    import psutil\n    CALLS.a"
+            )
+        run = orchestrator.run(write(tmp_path / "sharing.py", text))
+        return list(zip(*(task["return_value"] for task in run["tasks"].values()), strict=True))
+
+    return results
+
+
+def test_a_plain_file_is_shared_and_each_attempt_still_has_a_process_and_globals_of_its_own(look):
+    _, calls, depths, pids = look("sorted({'b': 1, 'a': 2})")
+    assert depths[-1] == depths[0] + 1
+    assert list(calls) == [[item] for item in range(12)] and len(set(pids)) == 12
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "uuid.uuid4()",
+        "datetime.now()",
+        "pendulum.now()",
+        "random.Random().uniform(0, 1)",
+        "functools.partial(time.time)()",
+        "list(map(os.urandom, [8]))",
+        "tempfile.mkdtemp(dir=os.path.dirname(__file__))",
+    ],
+)
+def test_what_differs_from_load_to_load_differs_from_attempt_to_attempt(look, made):
+    assert len(set(look(made)[0])) == 12
+
+
+@pytest.mark.parametrize(
+    "made",
+    ["open(__file__)", "Variable.get('key', None)", "print('loading')", "os.path.exists('x')"],
+)
+def test_a_file_that_touches_the_outside_is_not_shared(look, made):
+    assert len(set(look(made)[2])) == 1
+
+
+def test_a_file_that_imports_a_library_that_cannot_be_watched_is_not_shared(look):
+    assert len(set(look("1", opaque_import=True)[2])) == 1

@@ -1,0 +1,106 @@
+"""A worker's end of a fork server, and of the processes that it forks."""
+
+import os
+import select
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from orchestrator.process import launch
+
+_SEND_SECONDS = 60.0
+
+
+class Child:
+    """One process of user code."""
+
+    def __init__(self, control: socket.socket, order: bytes, origin: "Child | None") -> None:
+        """`origin` is the process behind `control`, if that is itself a fork."""
+        self.origin = origin
+        self.channel, their_channel = socket.socketpair()
+        self.status, their_status = socket.socketpair()
+        self.log, their_log = os.pipe()
+        self.channel.settimeout(_SEND_SECONDS)
+        self._closing = threading.Lock()
+        try:
+            theirs = [their_channel.fileno(), their_log, their_status.fileno()]
+            socket.send_fds(control, [order], theirs)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            their_channel.close()
+            their_status.close()
+            os.close(their_log)
+
+    def order(self, order: bytes) -> None:
+        """From any thread, also after its end."""
+        with self._closing, suppress(OSError):
+            self.status.send(order)
+
+    def has_ended(self, wait: float = 0) -> bool:
+        """With all its descendants."""
+        watch = select.poll()
+        with self._closing:
+            if self.status.fileno() < 0:
+                return True
+            watch.register(self.status, select.POLLIN)
+        return bool(watch.poll(wait * 1000))
+
+    def was_seen_dead(self, wait: float) -> bool:
+        """False if its own server died too, and so could not clear up after it."""
+        with suppress(OSError):
+            return self.has_ended(wait) and bool(self.status.recv(1, socket.MSG_PEEK))
+        return False
+
+    def close(self) -> None:
+        with self._closing:
+            self.status.close()
+        self.channel.close()
+        os.close(self.log)
+
+
+class ForkServer:
+    """Hold `lock` while you use it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.control: socket.socket | None = None
+        self.process: Child | None = None  # set if it is a fork of another server
+        self.unfit = False
+        self.uses = 0
+        self.used_at = time.monotonic()
+        self._spare: Child | None = None
+
+    def fork(self, order: bytes) -> Child | None:
+        """None if the server has died, or never started."""
+        try:
+            return Child(self.control, order, self.process) if self.control else None
+        except ConnectionError:
+            self.close()
+            return None
+
+    def take(self) -> Child | None:
+        """A process that was forked ahead of need."""
+        child, self._spare = self._spare, None
+        if child and child.has_ended():
+            child.close()
+            child = None
+        child = child or self.fork(launch.FORK)
+        self._spare = self.fork(launch.FORK)
+        if child and not self._spare:
+            child.close()
+            return None
+        return child
+
+    def close(self) -> None:
+        """It exits when its last job has ended."""
+        if self._spare:
+            self._spare.close()
+        if self.process:
+            self.process.order(launch.LET_GO)
+            self.process.close()
+        if self.control:
+            self.control.close()
+        self.control = self.process = self._spare = None
