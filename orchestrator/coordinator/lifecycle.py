@@ -37,7 +37,8 @@ class Lifecycle:
 
     def room_changed(self, dag_id: str) -> None:
         self.to_start.add(dag_id)
-        self.to_plan.add(dag_id)
+        if dag_id in self._full:
+            self.to_plan.add(dag_id)
 
     def has_work(self) -> bool:
         return bool(self.to_plan or self.to_start)

@@ -16,7 +16,7 @@ _MOST_AT_ONCE = 200
 
 
 def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
-    """As many as `max_active_runs` has room for. True if more are due, and wait for room."""
+    """As many as `max_active_runs` has room for. True if more may be due, and wait for room."""
     most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
     room = 0 if dag.paused else most - runs.count_open(db, dag.dag_id)
     if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):
@@ -35,7 +35,8 @@ def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime
         plan = timetables.next_run(spec.schedule, last, now)
     if (last, plan and plan.run_after) != (dag.last_interval, dag.next_run_at):
         dags.set_next_run(db, dag.dag_id, last, plan)
-    return room <= 0 and plan is not None and plan.run_after <= now
+    is_due = plan is not None and plan.run_after <= now
+    return room <= 0 and (is_due or spec.schedule.assets is not None)
 
 
 def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:

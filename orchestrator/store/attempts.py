@@ -85,6 +85,9 @@ _OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
 _CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
 _REPORT = sa.update(instances).where(_OURS, _C.state == TaskState.RUNNING).values(ended_at=NOW)
 _AMEND = sa.update(instances).where(_OURS)
+_HELD = sa.select(*_CLAIM_COLUMNS, _C.token).where(_C.claim.is_not(None))
+_HELD_BY = _HELD.where(_C.worker_id == sa.bindparam("holder"))
+_ORPHANS = _HELD.where(~sa.exists().where(workers.c.id == _C.worker_id))
 
 
 def _to_claim(row: Row) -> Claim:
@@ -226,16 +229,13 @@ def _remember(db: sa.Connection, claim: Claim, outcome: str, reason: str | None)
 
 def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
     """The worker's claims, each with whether the attempt is still wanted."""
-    mine = (_C.worker_id == worker_id, _C.claim.is_not(None))
-    rows = db.execute(sa.select(*_CLAIM_COLUMNS, _C.token).where(*mine))
+    rows = db.execute(_HELD_BY, {"holder": worker_id})
     return {row.claim: (_to_claim(row), row.token is not None) for row in rows}
 
 
 def orphans(db: sa.Connection) -> list[Claim]:
     """The claims of workers that were given up."""
-    alone = ~sa.exists().where(workers.c.id == _C.worker_id)
-    rows = db.execute(sa.select(*_CLAIM_COLUMNS).where(_C.claim.is_not(None), alone))
-    return [_to_claim(row) for row in rows]
+    return [_to_claim(row) for row in db.execute(_ORPHANS)]
 
 
 def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:

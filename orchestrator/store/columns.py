@@ -52,13 +52,17 @@ def one_of(choices: type[Enum]) -> sa.Enum:
 NOW = sa.func.clock_timestamp(type_=Moment())
 
 
-def upsert(db: sa.Connection, table: sa.Table, *overwrite: str) -> sa.Insert:
+def upsert(
+    db: sa.Connection, table: sa.Table, *overwrite: str, returning: str | None = None
+) -> sa.Insert:
     """An INSERT that, where the row exists, overwrites these columns or else does nothing."""
-    return _upsert(db.dialect.name, table, overwrite)
+    return _upsert(db.dialect.name, table, overwrite, returning)
 
 
 @cache
-def _upsert(dialect: str, table: sa.Table, overwrite: tuple[str, ...]) -> sa.Insert:
+def _upsert(
+    dialect: str, table: sa.Table, overwrite: tuple[str, ...], returning: str | None
+) -> sa.Insert:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table).inline()
     statement: sa.Insert = (
         insert.on_conflict_do_update(
@@ -67,4 +71,4 @@ def _upsert(dialect: str, table: sa.Table, overwrite: tuple[str, ...]) -> sa.Ins
         if overwrite
         else insert.on_conflict_do_nothing()
     )
-    return statement
+    return statement.returning(table.c[returning]) if returning else statement

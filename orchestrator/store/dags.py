@@ -19,6 +19,16 @@ _SCHEDULING = _C.present & ~_C.paused
 _SELECT = sa.select(dags, bundles.c.name, bundles.c.owner, versions.c.number).select_from(
     dags.join(bundles).join(dag_versions).join(versions, versions.c.id == dag_versions.c.version_id)
 )
+_THIS = _C.dag_id == sa.bindparam("dag")
+_BY_ID = _SELECT.where(_THIS)
+_HALTED = _C.paused & _C.problem.is_not(None)
+_TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
+_CHANGE = sa.update(dags).where(_THIS)
+_DUE = (
+    sa.select(_C.dag_id, _C.next_run_at)
+    .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
+    .order_by(_C.next_run_at)
+)
 
 
 class Summary(Struct, frozen=True):
@@ -74,7 +84,7 @@ def _to_dag(row: Any) -> Dag:
 
 
 def lookup(db: sa.Connection, dag_id: str) -> Dag | None:
-    row = db.execute(_SELECT.where(_C.dag_id == dag_id)).first()
+    row = db.execute(_BY_ID, {"dag": dag_id}).first()
     return _to_dag(row) if row else None
 
 
@@ -103,7 +113,7 @@ def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
 
 
 def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
-    db.execute(sa.update(dags).where(_C.dag_id == dag_id).values(values))
+    db.execute(_CHANGE, {"dag": dag_id, **values})
 
 
 def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
@@ -117,8 +127,7 @@ def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
 
 
 def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
-    halted = _C.paused & _C.problem.is_not(None)
-    row = db.execute(_SELECT.where(_C.dag_id == dag_id, _C.present, ~halted)).first()
+    row = db.execute(_TO_SCHEDULE, {"dag": dag_id}).first()
     return _to_dag(row) if row else None
 
 
@@ -136,8 +145,7 @@ def set_next_run(
 
 
 def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
-    query = sa.select(_C.dag_id, _C.next_run_at).where(_SCHEDULING, _C.next_run_at <= until)
-    return [(dag_id, at) for dag_id, at in db.execute(query.order_by(_C.next_run_at))]
+    return [(dag_id, at) for dag_id, at in db.execute(_DUE, {"until": until})]
 
 
 def delete(db: sa.Connection, dag_id: str) -> None:

@@ -23,6 +23,7 @@ _READ = sa.select(
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label),
 )
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
+_OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
 _INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
 _UPDATE = (
     sa.update(instances)
@@ -36,8 +37,8 @@ def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
 
 
 def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Sequence[Row]:
-    query = _READ.where(_C.run_pk == run_pk).order_by(_C.id)
-    return db.execute(query.where(_C.task_id.in_(task_ids)) if task_ids else query).all()
+    query = _OF_RUN.where(_C.task_id.in_(task_ids)) if task_ids else _OF_RUN
+    return db.execute(query, {"run": run_pk}).all()
 
 
 def freeze(db: sa.Connection, run_pk: int) -> None:

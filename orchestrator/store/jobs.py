@@ -11,6 +11,9 @@ from orchestrator.store import triggers
 from orchestrator.store.tables import jobs, workers
 
 _C = jobs.c
+_ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
+_FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(claim=None)
+_ANY_FREE = sa.select(sa.exists().where(_C.claim.is_(None)) | triggers.ANY_FREE)
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -77,14 +80,12 @@ def give_back(db: sa.Connection, job: Job) -> None:
 
 def free_orphans(db: sa.Connection) -> bool:
     """Jobs and triggers alike."""
-    alone = ~sa.exists().where(workers.c.id == _C.worker_id)
-    freed = sa.update(jobs).where(_C.claim.is_not(None), alone).values(claim=None)
-    return triggers.free_orphans(db) | (db.execute(freed).rowcount > 0)
+    return triggers.free_orphans(db) | (db.execute(_FREE_ORPHANS).rowcount > 0)
 
 
 def any_free(db: sa.Connection) -> bool:
     """Job or trigger."""
-    return bool(db.scalar(sa.select(sa.exists().where(_C.claim.is_(None)) | triggers.ANY_FREE)))
+    return bool(db.scalar(_ANY_FREE))
 
 
 def count(db: sa.Connection) -> int:

@@ -10,6 +10,8 @@ from orchestrator.store.tables import leader
 
 LEASE = timedelta(seconds=6)
 
+_LOCK = sa.select(leader.c.id).with_for_update()
+_CURRENT = sa.select(leader, NOW.label("now"))
 _RENEW = (
     sa.update(leader)
     .where(leader.c.epoch == sa.bindparam("mine"))
@@ -24,7 +26,7 @@ class Leader(NamedTuple):
 
 
 def current(db: sa.Connection) -> Leader | None:
-    row = db.execute(sa.select(leader, NOW.label("now"))).first()
+    row = db.execute(_CURRENT).first()
     if row is None or row.holder is None or row.now - row.renewed_at > LEASE:
         return None
     return Leader(row.holder, row.epoch)
@@ -32,8 +34,9 @@ def current(db: sa.Connection) -> Leader | None:
 
 def acquire(db: sa.Connection, holder: str) -> int | None:
     """The new epoch, or None while another's lease runs."""
-    db.execute(upsert(db, leader).values(id=1, epoch=0, renewed_at=NOW))
-    db.execute(sa.select(leader.c.id).with_for_update())
+    if db.execute(_LOCK).first() is None:
+        db.execute(upsert(db, leader).values(id=1, epoch=0, renewed_at=NOW))
+        db.execute(_LOCK)
     if (leading := current(db)) and leading.holder != holder:
         return None
     take = sa.update(leader).values(epoch=leader.c.epoch + 1, holder=holder, renewed_at=NOW)

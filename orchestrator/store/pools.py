@@ -10,6 +10,7 @@ from orchestrator.store.columns import upsert
 from orchestrator.store.tables import pools
 
 _MOST_SLOTS = 1_000_000
+_ALL = sa.select(pools).order_by(pools.c.name)
 
 
 class Pool(Struct, frozen=True):
@@ -19,7 +20,7 @@ class Pool(Struct, frozen=True):
 
 
 def list_all(db: sa.Connection) -> list[Pool]:
-    return [Pool(*row) for row in db.execute(sa.select(pools).order_by(pools.c.name))]
+    return [Pool(*row) for row in db.execute(_ALL)]
 
 
 def sizes(db: sa.Connection) -> dict[str, int]:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.core.errors import NotFound
 from orchestrator.core.protocol import FindRuns, RunInfo
 from orchestrator.core.schedule_spec import PlannedRun
-from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType
+from orchestrator.core.states import RunState, RunType
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import dags, instances, runs
 
@@ -20,6 +20,26 @@ _SELECT = sa.select(
 )
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
 _NEWEST_FIRST = (_C.logical_date.desc(), _C.id.desc())
+_OF_DAG = _C.dag_id == sa.bindparam("dag")
+_BY_ID = _SELECT.where(_OF_DAG, _C.run_id == sa.bindparam("run"))
+_DATES = sa.select(_C.logical_date).where(
+    _OF_DAG, _C.logical_date.between(sa.bindparam("first"), sa.bindparam("last"))
+)
+_FIRST_QUEUED = (
+    sa.select(_C.id, dags.c.dag_version_id)
+    .join(dags)
+    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED)
+    .order_by(_C.logical_date, _C.id)
+    .limit(1)
+)
+_COUNT_OPEN = sa.select(sa.func.count()).where(_OPEN)
+_COUNT_OPEN_OF_DAG = _COUNT_OPEN.where(_OF_DAG)
+_CHANGE = sa.update(runs).where(_C.id == sa.bindparam("pk"))
+_END = _CHANGE.values(ended_at=NOW)
+_OPEN_AS = {
+    RunState.QUEUED: _CHANGE.values(started_at=None, ended_at=None),
+    RunState.RUNNING: _CHANGE.values(started_at=NOW, ended_at=None),
+}
 
 
 class Run(NamedTuple):
@@ -61,7 +81,7 @@ def create(
         "run_after": plan.run_after,
         "conf": conf,
     }
-    pk: int | None = db.scalar(upsert(db, runs).returning(_C.id), row)
+    pk: int | None = db.scalar(upsert(db, runs, returning="id"), row)
     return pk
 
 
@@ -70,7 +90,8 @@ def by_pk(db: sa.Connection, pk: int) -> Run:
 
 
 def lookup(db: sa.Connection, dag_id: str, run_id: str) -> Run | None:
-    return next(iter(_all(db, _SELECT.where(_C.dag_id == dag_id, _C.run_id == run_id))), None)
+    row = db.execute(_BY_ID, {"dag": dag_id, "run": run_id}).first()
+    return _to_run(row) if row else None
 
 
 def get(db: sa.Connection, dag_id: str, run_id: str) -> Run:
@@ -98,8 +119,7 @@ def find(db: sa.Connection, wanted: FindRuns, offset: int = 0) -> list[Run]:
 
 
 def logical_dates(db: sa.Connection, dag_id: str, first: datetime, last: datetime) -> set[datetime]:
-    within = _C.logical_date.between(first, last)
-    return set(db.scalars(sa.select(_C.logical_date).where(_C.dag_id == dag_id, within)))
+    return set(db.scalars(_DATES, {"dag": dag_id, "first": first, "last": last}))
 
 
 def previous(db: sa.Connection, run: RunInfo, *, scheduled_only: bool) -> Run | None:
@@ -120,9 +140,7 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
 
 def first_queued(db: sa.Connection, dag_id: str) -> tuple[int, int] | None:
     """The run with the oldest date, which others may depend on, and its DAG's current version."""
-    query = sa.select(_C.id, dags.c.dag_version_id).join(dags)
-    query = query.where(_OPEN, _C.dag_id == dag_id, _C.state == RunState.QUEUED)
-    row = db.execute(query.order_by(_C.logical_date, _C.id).limit(1)).first()
+    row = db.execute(_FIRST_QUEUED, {"dag": dag_id}).first()
     return (row.id, row.dag_version_id) if row else None
 
 
@@ -132,15 +150,11 @@ def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:
 
 
 def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
-    query = sa.select(sa.func.count()).where(_OPEN)
-    return db.scalar(query if dag_id is None else query.where(_C.dag_id == dag_id)) or 0
+    return db.scalar(_COUNT_OPEN_OF_DAG if dag_id else _COUNT_OPEN, {"dag": dag_id}) or 0
 
 
 def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
-    times: dict[str, Any] = {"ended_at": NOW}
-    if state in OPEN_RUN_STATES:
-        times = {"started_at": NOW if state is RunState.RUNNING else None, "ended_at": None}
-    db.execute(sa.update(runs).where(_C.id == pk).values(state=state, reason=reason, **times))
+    db.execute(_OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
 
 
 def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:

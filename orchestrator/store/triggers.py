@@ -23,6 +23,8 @@ from orchestrator.store.tables import dag_versions, instances, runs, triggers, w
 BATCH = 500
 _C, _I = triggers.c, instances.c
 ANY_FREE = sa.exists().where(_C.claim.is_(None))
+_ALONE = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
+_FREE_ORPHANS = sa.update(triggers).where(*_ALONE).values(claim=None, worker_id=None)
 _WANTED = (_I.state == TaskState.DEFERRED) & _I.token.is_not_distinct_from(_C.token)
 _HELD = sa.select(
     *(_C.id, _C.instance_id, _C.token, _C.sealed, _C.deadline, NOW.label("now")),
@@ -141,6 +143,4 @@ def give_back(db: sa.Connection, worker_id: str, ids: Collection[int]) -> None:
 
 
 def free_orphans(db: sa.Connection) -> bool:
-    alone = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
-    freed = sa.update(triggers).where(*alone).values(claim=None, worker_id=None)
-    return db.execute(freed).rowcount > 0
+    return db.execute(_FREE_ORPHANS).rowcount > 0

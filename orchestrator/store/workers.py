@@ -59,8 +59,8 @@ _ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.
 def beat(db: sa.Connection, me: Identity, status: Status, beats: int) -> bool:
     """Also signs the worker on, at first or after it was given up. True if asked to drain."""
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
-    write = upsert(db, workers, "queues", "status", "beats", "seen_at")
-    return bool(db.scalar(write.returning(workers.c.drain_requested), row))
+    write = upsert(db, workers, "queues", "status", "beats", "seen_at", returning="drain_requested")
+    return bool(db.scalar(write, row))
 
 
 def list_all(db: sa.Connection) -> list[Worker]:
