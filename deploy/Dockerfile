@@ -1,5 +1,6 @@
 # One image for every service. From the repository's root:
 #   docker build --file deploy/Dockerfile --tag orchestrator .
+# With Airflow's provider packages, add: --build-arg PROVIDERS="postgres amazon[aiobotocore]"
 FROM python:3.13-slim AS build
 WORKDIR /src
 COPY pyproject.toml requirements.lock README.md ./
@@ -7,6 +8,8 @@ COPY orchestrator orchestrator
 COPY workers workers
 RUN python -m venv /opt/orchestrator \
     && /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.lock .
+ARG PROVIDERS=""
+RUN set -f; [ -z "$PROVIDERS" ] || UV_NO_CACHE=1 /opt/orchestrator/bin/orchestrator providers add $PROVIDERS
 
 FROM python:3.13-slim
 RUN apt-get update \

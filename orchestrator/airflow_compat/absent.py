@@ -58,6 +58,7 @@ MOVED = {
     "hooks.dbapi": "common.sql.hooks.sql",
     "hooks.dbapi_hook": "common.sql.hooks.sql",
     "hooks.docker_hook": "docker.hooks.docker",
+    "hooks.http_hook": "http.hooks.http",
     "hooks.mssql_hook": "microsoft.mssql.hooks.mssql",
     "hooks.mysql_hook": "mysql.hooks.mysql",
     "hooks.oracle_hook": "oracle.hooks.oracle",
@@ -65,12 +66,15 @@ MOVED = {
     "hooks.slack_hook": "slack.hooks.slack",
     "hooks.sqlite_hook": "sqlite.hooks.sqlite",
     "operators.docker_operator": "docker.operators.docker",
+    "operators.generic_transfer": "common.sql.operators.generic_transfer",
+    "operators.http_operator": "http.operators.http",
     "operators.mssql_operator": "microsoft.mssql.operators.mssql",
     "operators.mysql_operator": "mysql.operators.mysql",
     "operators.postgres_operator": "postgres.operators.postgres",
     "operators.slack_operator": "slack.operators.slack",
     "operators.sql": "common.sql.operators.sql",
     "operators.sqlite_operator": "sqlite.operators.sqlite",
+    "sensors.http_sensor": "http.sensors.http",
     "sensors.s3_key_sensor": "amazon.aws.sensors.s3",
     "sensors.sql": "common.sql.sensors.sql",
     "sensors.sql_sensor": "common.sql.sensors.sql",
@@ -79,8 +83,6 @@ MOVED = {
     "contrib.operators.kubernetes_pod_operator": "cncf.kubernetes.operators.pod",
     "contrib.operators.spark_submit_operator": "apache.spark.operators.spark_submit",
 }
-# Providers whose names have two parts.
-PROVIDER_FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
 
 _REMOVED_NAMES = {
     "days_ago": "write a fixed start_date",

@@ -1,6 +1,7 @@
 """The import hook that serves `airflow.*` from the table.
 
-Provider packages are left to Python's own finder. Nothing else of an installed Airflow is.
+Provider packages are left to Python's own finder, and a few of their modules are then amended.
+Nothing else of an installed Airflow is used.
 """
 
 import dis
@@ -8,15 +9,15 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
-from pathlib import Path
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from orchestrator.airflow_compat import absent, table
+from orchestrator.airflow_compat import absent, older_providers, table
 from orchestrator.airflow_compat.helpers import version
 from orchestrator.authoring import host
 from orchestrator.authoring.task_settings import removed_in_3
+from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import Dialect
 
@@ -28,7 +29,7 @@ class AirflowModule(ModuleType):
         module, names = self.__name__, table.modules()[self.__name__]
         path = f"{module}.{name}"
         if name == "__all__":
-            return [each for each in names if not _removed(module, each)]
+            return [each for each in names if each[0] != "_" and not _removed(module, each)]
         if name.startswith("__"):
             raise AttributeError(name)
         if (place := table.place_of(module, name)) and not _removed(module, name):
@@ -36,7 +37,7 @@ class AirflowModule(ModuleType):
             if _is_constant(module, name):
                 setattr(self, name, value)
             return value
-        if path in table.modules() or path in table.ALIASES:
+        if path in table.modules() or path in table.ALIASES or table.installed_folders(path):
             return import_module(table.ALIASES.get(path, path))
         if moved := absent.MOVED.get(module.removeprefix("airflow.")):
             return getattr(import_module(_PROVIDERS + moved), name)
@@ -95,23 +96,41 @@ def _no_such_module(path: str) -> str:
 def _missing_provider(path: str) -> str | None:
     if not path.startswith(_PROVIDERS) or path.startswith(table.STANDARD):
         return None
-    parts = path.removeprefix(_PROVIDERS).split(".")
-    provider = parts[: 2 if parts[0] in absent.PROVIDER_FAMILIES else 1]
-    package = "-".join(["apache-airflow-providers", *provider])
-    if _installed_folders(_PROVIDERS + ".".join(provider)):
-        return f"The installed {package} has no {path}."
-    return f"{path} comes from the provider package {package}, which is not installed."
+    provider = providers.of_module(path)
+    if _is_installed(provider):
+        return f"The installed {providers.PREFIX}{provider} has no {path}."
+    if provider not in providers.KNOWN and (hint := did_you_mean(provider, providers.KNOWN)):
+        return f"There is no provider {provider!r}.{hint}"
+    return providers.not_installed(path, provider)
+
+
+def _is_installed(provider: str) -> bool:
+    return bool(table.installed_folders(_PROVIDERS + provider.replace("-", ".")))
 
 
 def _unlisted(path: str) -> str:
     return f"{path} is not supported. docs/compatibility.md lists what is, and what to use instead."
 
 
-def _installed_folders(package: str) -> list[str]:
-    if not f"{package}.".startswith(_PROVIDERS) or package.startswith(table.STANDARD):
-        return []
-    folders = (Path(entry, *package.split(".")) for entry in sys.path)
-    return [str(folder) for folder in folders if folder.is_dir()]
+class _Amending(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        older_providers.amend(module)
+
+
+class _Reviving(Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        older_providers.amend(module)
+
+
+def _amended_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    if spec := PathFinder.find_spec(fullname, path):
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Amending(fullname, spec.loader.path)
+        return spec
+    if fullname in older_providers.REVIVED and _is_installed(providers.of_module(fullname)):
+        return ModuleSpec(fullname, _Reviving(), is_package=True)
+    return None
 
 
 class _Served(MetaPathFinder, Loader):
@@ -120,10 +139,12 @@ class _Served(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not fullname.startswith("airflow") or fullname not in table.modules():
+        if not fullname.startswith("airflow"):
             return None
+        if fullname not in table.modules():
+            return _amended_spec(fullname, path) if fullname in older_providers.AMENDED else None
         spec = ModuleSpec(fullname, self, is_package=True)
-        spec.submodule_search_locations = _installed_folders(fullname)
+        spec.submodule_search_locations = table.installed_folders(fullname)
         return spec
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:

@@ -4,14 +4,17 @@ In a row, the key lists Airflow's modules, without the leading `airflow.`; `.` i
 itself. The value lists `our.module:Name,TheirName=OurName`; `*` is every exception that it defines.
 """
 
+import os
 import re
+import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from orchestrator.airflow_compat import absent, core_names, operator_names
+from orchestrator.airflow_compat import absent, core_names, operator_names, provider_names
 from orchestrator.authoring import host
+from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import Dialect
 
@@ -20,6 +23,8 @@ Place = tuple[str, str]  # our module, and the name in it
 STANDARD = "airflow.providers.standard"
 # The provider that gives other providers one spelling for both versions of Airflow.
 _COMPAT = "airflow.providers.common.compat.sdk"
+# We have the most used parts of these built in, for as long as they are not installed.
+_STOOD_IN_FOR = ("http", "smtp", "common.compat")
 ALIASES = {"airflow.sdk.macros": "airflow.macros", f"{_COMPAT}.timezone": "airflow.sdk.timezone"}
 # Many of Airflow's modules import these for their own use, and so DAG files find them there.
 _SHARED = frozenset(
@@ -53,16 +58,36 @@ def _is_exception_of(value: object, module: str) -> bool:
     )
 
 
+def installed_folders(package: str) -> list[str]:
+    """Where a provider, or a package of providers, lies."""
+    if not f"{package}.".startswith("airflow.providers.") or package.startswith(STANDARD):
+        return []
+    folders = (os.path.join(entry, *package.split(".")) for entry in sys.path)  # noqa: PTH118
+    return list(filter(os.path.isdir, folders))
+
+
 @cache
-def modules() -> dict[str, dict[str, Place]]:
-    """Every module that we serve, packages included, with its names."""
+def _built_in() -> dict[str, dict[str, Place]]:
     served: dict[str, dict[str, Place]] = {}
-    for paths, row in (*core_names.NAMES.items(), *operator_names.NAMES.items()):
+    tables = (core_names.NAMES, operator_names.NAMES, provider_names.NAMES)
+    for paths, row in (item for table in tables for item in table.items()):
         places = dict(_places(row))
         for path in paths.split():
             served.setdefault("airflow" if path == "." else f"airflow.{path}", {}).update(places)
     served[_COMPAT] = {**served["airflow.exceptions"], **served["airflow.sdk"]}
-    families = (f"providers.{family}" for family in absent.PROVIDER_FAMILIES)
+    return served
+
+
+@cache
+def modules() -> dict[str, dict[str, Place]]:
+    """Every module that we serve, packages included, with its names."""
+    real = tuple(f"{p}." for p in _STOOD_IN_FOR if installed_folders(f"airflow.providers.{p}"))
+    replaced = (
+        *(f"airflow.providers.{provider}" for provider in real),
+        *(f"airflow.{old}" for old, new in absent.MOVED.items() if new.startswith(real)),
+    )
+    served = {path: names for path, names in _built_in().items() if not path.startswith(replaced)}
+    families = (f"providers.{family}" for family in providers.FAMILIES)
     for path in (*absent.MOVED, *families):
         served.setdefault(f"airflow.{path}", {})
     for path in list(served):
@@ -106,7 +131,7 @@ def own_names() -> dict[str, Place]:
     """What can be imported from `orchestrator`."""
     return {
         name: place
-        for module, names in modules().items()
+        for module, names in _built_in().items()
         if _OFFERED.fullmatch(module)
         for name, place in names.items()
     }

@@ -2,8 +2,8 @@
 
 import json
 import os
-import pkgutil
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, Self
 
 from msgspec.structs import asdict
@@ -11,15 +11,15 @@ from msgspec.structs import asdict
 from orchestrator.authoring import host as surroundings
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
-from orchestrator.core import connection_uri
+from orchestrator.core import connection_uri, providers
 from orchestrator.core.protocol import ConnectionRecord, GetConnection, Mask
 
 _BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": "/"}')}
 # By name, as these lie in a layer above.
 _OUR_HOOKS = {
-    "fs": "orchestrator.operators.file_sensor:FSHook",
-    "http": "orchestrator.operators.http_hook:HttpHook",
-    "https": "orchestrator.operators.http_hook:HttpHook",
+    "fs": "orchestrator.operators.file_sensor.FSHook",
+    "http": "orchestrator.operators.http_hook.HttpHook",
+    "https": "orchestrator.operators.http_hook.HttpHook",
 }
 
 
@@ -121,21 +121,24 @@ class Connection:
         return json.dumps(fields)
 
     def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
-        hook = pkgutil.resolve_name(self._hook_path())
+        module, _, name = self._hook_path().rpartition(".")
+        hook = getattr(import_module(module), name)
         return hook(**{hook.conn_name_attr: self.conn_id}, **(hook_params or {}))
 
     def __repr__(self) -> str:
         return self.conn_id
 
     def _hook_path(self) -> str:
-        from importlib.metadata import entry_points
+        from orchestrator.authoring.installed import HOOKS
 
-        for provider in entry_points(group="apache_airflow_provider"):
-            for entry in provider.load()().get("connection-types", ()):
-                if entry["connection-type"] == self.conn_type:
-                    return str(entry["hook-class-name"])
+        if self.conn_type in HOOKS:
+            return HOOKS[self.conn_type].hook_class_name
         if self.conn_type in _OUR_HOOKS:
             return _OUR_HOOKS[self.conn_type]
+        if provider := providers.named(self.conn_type or ""):
+            raise AirflowException(
+                providers.not_installed(f"The hook for the connection {self.conn_id!r}", provider)
+            )
         raise AirflowException(
             f"No installed provider has a hook for the type {self.conn_type!r} of the connection "
             f"{self.conn_id!r}."

@@ -149,6 +149,22 @@ class XComForMappingNotPushed(AirflowException):
     pass
 
 
+class DuplicateStateError(AirflowException):
+    pass
+
+
+class ExternalDagFailedError(AirflowException):
+    pass
+
+
+class ExternalTaskFailedError(AirflowException):
+    pass
+
+
+class ExternalTaskGroupFailedError(AirflowException):
+    pass
+
+
 class Unsupported(AirflowException):
     """Airflow offers this and we do not. The message says what to use instead."""
 
@@ -170,6 +186,10 @@ class NotATable(type):
 
 
 class AirflowProviderDeprecationWarning(DeprecationWarning):
+    pass
+
+
+class AirflowContextDeprecationWarning(DeprecationWarning):
     pass
 
 

@@ -40,7 +40,7 @@ _FLAT = templates.PLAIN_TYPES | {str}
 _CONTAINERS = frozenset({tuple, list, dict})
 
 
-class BaseOperator(TaskSettings, TaskReference, Relatives, LoggingMixin):
+class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, LoggingMixin):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     template_fields_renderers: Mapping[str, str] = {}
@@ -188,16 +188,6 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, LoggingMixin):
 
     def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
         return templates.environment_for(self)
-
-    def render_template(
-        self, content: Any, context: Context, jinja_env: jinja2.Environment | None = None
-    ) -> Any:
-        return templates.Renderer(self, context, jinja_env).render(content)
-
-    def render_template_fields(
-        self, context: Context, jinja_env: jinja2.Environment | None = None
-    ) -> None:
-        templates.Renderer(self, context, jinja_env).render_fields(self)
 
     def resolve_template_files(self) -> None:
         templates.read_template_files(self)

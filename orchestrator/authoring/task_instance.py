@@ -18,6 +18,8 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.protocol import RETURN_KEY, UNMAPPED, DescribeDag, PushXCom, TaskInfo
 
 if TYPE_CHECKING:
+    from uuid import UUID
+
     from orchestrator.authoring.dag_run import DagRun
     from orchestrator.authoring.operator import BaseOperator
 
@@ -110,6 +112,13 @@ class TaskInstance(metaclass=NotATable):
         return TaskInstanceKey(
             self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index
         )
+
+    @property
+    def id(self) -> UUID:
+        """One for each try."""
+        from uuid import NAMESPACE_URL, uuid5
+
+        return uuid5(NAMESPACE_URL, f"{self.key}{self.start_date and self.start_date.timestamp()}")
 
     @property
     def duration(self) -> float | None:
@@ -241,8 +250,8 @@ class TaskInstance(metaclass=NotATable):
     ) -> int:
         return len(self.dag_run.find(dag_id, run_ids or None, logical_dates or None, states))
 
+    @staticmethod
     def get_task_states(
-        self,
         dag_id: str,
         map_index: int | None = None,
         task_ids: Any = None,
@@ -251,6 +260,8 @@ class TaskInstance(metaclass=NotATable):
         run_ids: Any = None,
     ) -> dict[str, dict[str, Any]]:
         """By run id, then by task id, which has `_INDEX` after it if the task is mapped."""
+        from orchestrator.authoring.dag_run import DagRun
+
         wanted = {*(task_ids or ()), *_members_of(dag_id, task_group_id)}
         return {
             run.run_id: {
@@ -258,7 +269,7 @@ class TaskInstance(metaclass=NotATable):
                 for ti in run.get_task_instances()
                 if (not wanted or ti.task_id in wanted) and map_index in (None, ti.map_index)
             }
-            for run in self.dag_run.find(dag_id, run_ids or None, logical_dates or None)
+            for run in DagRun.find(dag_id, run_ids or None, logical_dates or None)
         }
 
     def get_ti_count(self, dag_id: str, *, states: Any = None, **filters: Any) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,10 @@ PLAIN_TYPES = frozenset({type(None), bool, int, float, bytes})
 
 class Resolvable:
     """An argument whose value is known only when the task runs. That value is not rendered."""
+
+    def inputs(self) -> Sequence[Any]:
+        """The results of tasks that it is made from, which its user must wait for."""
+        return ()
 
     def resolve(self, context: Context) -> Any:
         raise NotImplementedError
@@ -98,10 +102,34 @@ def template_fields_of(value: object) -> Iterable[str]:
     return () if isinstance(value, type) else getattr(value, "template_fields", ())
 
 
+class Templated:
+    """What providers' operators and notifiers call, and override, to render more than fields."""
+
+    def render_template(
+        self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None
+    ) -> Any:
+        return Renderer(self, context, jinja_env).render(content)
+
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        Renderer(self, context, jinja_env).render_fields(self)
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Any, context: Context, jinja_env: Any, seen_oids: Any
+    ) -> None:
+        for name in template_fields:
+            if value := getattr(parent, name):
+                setattr(parent, name, self.render_template(value, context, jinja_env))
+
+    def _render_nested_template_fields(
+        self, content: Any, context: Context, jinja_env: Any, seen_oids: Any
+    ) -> None:
+        """Gets each object that has no `template_fields`, in case it has templates all the same."""
+
+
 class Renderer:
     def __init__(
         self,
-        task: BaseOperator,
+        task: Any,
         context: Context,
         environment: jinja2.Environment | None = None,
         template_ext: Iterable[str] | None = None,
@@ -147,6 +175,11 @@ class Renderer:
             return {self.render(item) for item in value}
         if template_fields_of(value):
             self.render_fields(value)
+        else:
+            self._done[id(value)] = value
+            self._task._render_nested_template_fields(
+                value, self._context, self._environment, set()
+            )
         return value
 
     def _render_text(self, text: str) -> Any:

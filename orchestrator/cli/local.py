@@ -160,11 +160,19 @@ def run(
 @options.as_json
 def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
     """Load a file or folder, and report what is wrong with it."""
-    with _load(path, _Loading(**how)) as (_, report):
+    with _load(path, _Loading(**how)) as (engine, report):
+        from msgspec import to_builtins
+
+        from orchestrator.cli.migration import print_summary
+        from orchestrator.core.migration import summarise
+
         errors, warnings = _problems(report)
+        _, target = options.root_and_target(path, how["root"])
+        migration = summarise(report, engine.survey(target))
     if as_json:
         dags = {spec.dag_id: _describe(spec) for spec in report.dags}
-        output.print_json({"dags": dags, "errors": errors, "warnings": warnings})
+        problems = {"errors": errors, "warnings": warnings}
+        output.print_json({"dags": dags, **problems, "migration": to_builtins(migration)})
     elif report.dags:
         rows = (
             (
@@ -181,6 +189,9 @@ def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
     counts = {"DAG": len(report.dags), "error": len(errors), "warning": len(warnings)}
     summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     click.echo(f"{summary}.", err=as_json)
+    has_more_to_say = migration.paths or len(migration.blockers) > len(errors)
+    if not as_json and migration.dags and (path.is_dir() or has_more_to_say):
+        print_summary(migration)
     if errors or (strict and warnings):
         raise SystemExit(2)
 

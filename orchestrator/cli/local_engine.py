@@ -15,7 +15,7 @@ from orchestrator.cli.local_logs import LocalLogs
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.protocol import ConnectionRecord, FileSurvey
 from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport, LoadWarning
 from orchestrator.core.states import TaskState
 from orchestrator.store import (
@@ -35,7 +35,7 @@ from workers.attempt import Result
 from workers.code import Code
 from workers.environments import REQUIREMENTS, Environments
 from workers.in_process import InProcessTransport
-from workers.loading import Loaded, load
+from workers.loading import Loaded, load, survey
 from workers.sandbox import FOREVER, Image, Sandbox
 from workers.site import Site
 
@@ -98,6 +98,10 @@ class LocalEngine:
         loaded = load(self._site, self._root, relative, self._python, self._dialect, {})
         loaded.report = replace(loaded.report, warnings=warnings + loaded.report.warnings)
         return loaded
+
+    def survey(self, target: Path) -> dict[str, FileSurvey]:
+        relative = target.relative_to(self._root).as_posix()
+        return survey(self._site, self._root, relative, self._python, self._dialect)
 
     def register(self, loaded: Loaded) -> None:
         specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)

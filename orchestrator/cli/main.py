@@ -14,6 +14,7 @@ _SECTIONS = {
     "Without servers": {
         "run": ("local:run", "Run one DAG to its end."),
         "check": ("local:check", "Load a file or folder, and report what is wrong."),
+        "providers": ("providers:providers", "Add and list Airflow's provider packages."),
     },
     "On a cluster": {
         "submit": ("submit:submit", "Upload a file or folder of DAGs."),
@@ -26,6 +27,7 @@ _SECTIONS = {
         "pools": ("capacity:pools", "Set, list, import, export."),
         "workers": ("capacity:workers", "List and drain workers."),
         "tokens": ("access:tokens", "Create, list, revoke."),
+        "ui": ("ui:ui", "Print a link that logs in to the pages."),
         "audit": ("access:audit", "Who did what."),
     },
     "Services": {

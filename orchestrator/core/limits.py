@@ -24,6 +24,7 @@ BUNDLE_FILES = 50_000
 REQUEST_BYTES = 16 * MB
 
 LOAD_SECONDS = 30.0
+SURVEY_SECONDS = 300.0  # for the migration summary of a whole folder
 CALLBACK_SECONDS = 300.0
 KILL_GRACE_SECONDS = 5.0
 TRIGGER_BLOCKING_SECONDS = 5.0  # before the other triggers leave a blocked event loop

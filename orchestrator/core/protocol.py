@@ -140,6 +140,12 @@ class Discover(_Message, frozen=True):
     earlier: dict[str, DialectChoice] = {}  # by file: what it followed when last submitted
 
 
+class Survey(_Message, frozen=True):
+    """Read the files that a search finds, for what they lack. Ends with `Surveyed`."""
+
+    search: Discover
+
+
 class Parse(_Message, frozen=True):
     """Load one file. Ends with `Parsed`."""
 
@@ -180,7 +186,7 @@ class RunTriggers(_Message, frozen=True):
     root: str
 
 
-Job = Discover | Parse | Attempt | Callback | RunTriggers
+Job = Discover | Survey | Parse | Attempt | Callback | RunTriggers
 
 
 # Notices
@@ -204,6 +210,28 @@ class Rendered(_Message, frozen=True):
 class Discovered(_Message, frozen=True):
     files: dict[str, DialectChoice]
     errors: tuple[LoadError, ...] = ()
+
+
+class Finding(Struct, frozen=True):
+    file: str
+    line: int | None
+    text: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class FileSurvey(Struct, frozen=True):
+    """Of a DAG file, with the helper modules that it imports."""
+
+    dags: int  # as far as its text shows
+    lacks: list[Finding]  # imports that fail
+    paths: list[Finding]  # on a machine's own disk
+
+
+class Surveyed(_Message, frozen=True):
+    files: dict[str, FileSurvey]
 
 
 class Parsed(_Message, frozen=True):
@@ -234,7 +262,7 @@ class Outcome(_Message, frozen=True):
     callbacks_follow: bool = False
 
 
-Notice = TimeLimit | Rendered | Discovered | Parsed | Outcome
+Notice = TimeLimit | Rendered | Discovered | Surveyed | Parsed | Outcome
 
 
 # Questions

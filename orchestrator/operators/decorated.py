@@ -1,5 +1,7 @@
 """The operators behind `@task`, `@task.branch` and `@task.short_circuit`."""
 
+import ast
+import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -35,6 +37,15 @@ class DecoratedOperator(BaseOperator):
         if self._base_takes_function:
             kwargs.update(python_callable=python_callable, op_args=op_args, op_kwargs=op_kwargs)
         super().__init__(**{**kwargs, **(kwargs_to_upstream or {})})
+
+    def get_python_source(self) -> str:
+        """The function without its decorators, for providers that run it elsewhere."""
+        source = inspect.getsource(self.python_callable)
+        tree = ast.parse(f"if True:\n{source}" if source[0].isspace() else source)
+        kinds = (ast.FunctionDef, ast.AsyncFunctionDef)
+        function = next(node for node in ast.walk(tree) if isinstance(node, kinds))
+        function.decorator_list = []
+        return ast.unparse(function)
 
     def call(self, context: Any) -> Any:
         return call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)

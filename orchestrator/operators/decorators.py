@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.group_decorator import GroupFunction
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.task_function import TaskFunction
 
@@ -29,6 +30,7 @@ _OF_PROVIDERS = {
     "kubernetes_cmd": "cncf-kubernetes",
     "pyspark": "apache-spark",
     "sftp_sensor": "sftp",
+    "snowpark": "snowflake",
     "sql": "common-sql",
 }
 
@@ -48,12 +50,10 @@ class TaskDecorators:
         return self.python(python_callable, **kwargs)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name in _OF_PROVIDERS:
-            package = f"apache-airflow-providers-{_OF_PROVIDERS[name]}"
-            raise AttributeError(f"@task.{name} comes from {package}, which is not installed.")
+        if name.startswith("_"):
+            raise AttributeError(name)
         if name not in VARIANTS:
-            hint = did_you_mean(name, [*VARIANTS, "run_if", "skip_if"])
-            raise AttributeError(f"There is no @task.{name}.{hint}")
+            return _of_a_provider(name)
         module, _, class_name = VARIANTS[name].partition(":")
         operator_class = getattr(import_module(f"orchestrator.operators.{module}"), class_name)
         variant = partial(task_decorator_factory, decorated_operator_class=operator_class)
@@ -70,6 +70,19 @@ class TaskDecorators:
 
 
 task = TaskDecorators()
+
+
+def _of_a_provider(name: str) -> Callable[..., Any]:
+    from orchestrator.authoring.installed import DECORATORS
+
+    if name in DECORATORS:
+        module, _, function = DECORATORS[name].rpartition(".")
+        decorator: Callable[..., Any] = getattr(import_module(module), function)
+        return decorator
+    if name in _OF_PROVIDERS:
+        raise AttributeError(providers.not_installed(f"@task.{name}", _OF_PROVIDERS[name]))
+    hint = did_you_mean(name, [*VARIANTS, *DECORATORS, "run_if", "skip_if"])
+    raise AttributeError(f"There is no @task.{name}.{hint}")
 
 
 def _skipping(name: str, skips: Callable[[Any], Any], message: str, function: Any) -> TaskFunction:

@@ -3,8 +3,10 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NoReturn
+
+from orchestrator.authoring.exceptions import AirflowTaskTimeout
 
 _LONGEST = 1e8  # seconds; the system's timer takes little more
 
@@ -28,3 +30,8 @@ def alarm(seconds: float | None, error: Callable[[], BaseException]) -> Iterator
         signal.signal(signal.SIGALRM, handler)
         if outer[0]:
             signal.setitimer(signal.ITIMER_REAL, *outer)
+
+
+def timeout(seconds: float = 1, error_message: str = "Timeout") -> AbstractContextManager[None]:
+    """Airflow's name for it."""
+    return alarm(seconds, lambda: AirflowTaskTimeout(error_message))

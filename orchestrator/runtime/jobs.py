@@ -21,6 +21,7 @@ from orchestrator.core.protocol import (
     RunTriggers,
     Source,
     Supervisor,
+    Survey,
     TimeLimit,
 )
 from orchestrator.runtime import task_logging, warming
@@ -51,6 +52,11 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             supervisor.tell(discover(job))
         case Callback():
             _callback(job, supervisor)
+        case Survey():
+            from orchestrator.runtime.survey import survey
+
+            supervisor.tell(TimeLimit(limits.SURVEY_SECONDS, "its imports took too long"))
+            supervisor.tell(survey(job))
         case RunTriggers():
             from orchestrator.runtime.trigger_host import run_triggers
 

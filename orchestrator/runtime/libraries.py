@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from orchestrator.airflow_compat import table
 from orchestrator.runtime.bundle import Bundle
 
 _OURS = "orchestrator"
+_REVIVED = "orchestrator.airflow_compat.revived"  # these import providers
 _ENGINE = frozenset({"airflow", _OURS})
 
 
@@ -62,11 +64,17 @@ class ImportWatch:
     def libraries(self) -> tuple[str, ...]:
         """Those that behave the same when imported before the file."""
         of_user = {_package(name) for name in list(sys.modules) if self._is_users(name)}
-        barred = self._with_importers((self._unsafe - sys.stdlib_module_names) | of_user | _ENGINE)
-        barred |= self._unsafe
-        ours = [name for name in sys.modules if _package(name) == _OURS and name not in self._known]
+        tainted = self._with_importers((self._unsafe - sys.stdlib_module_names) | of_user)
+        barred = self._with_importers(set(_ENGINE)) | tainted | self._unsafe
         asked = [name for name in self._asked if name in sys.modules]
-        return (*(name for name in asked if _package(name) not in barred), *ours)
+        safe = [name for name in asked if _package(name) not in barred]
+        new = [name for name in sys.modules if name not in self._known]
+        ours = [name for name in new if _package(name) == _OURS and not name.startswith(_REVIVED)]
+        if "airflow" in tainted:
+            return (*safe, *ours)
+        # Providers import `airflow`, as users' libraries may, but do the same in either dialect.
+        theirs = [name for name in (*asked, *new) if is_provider(name) or name.startswith(_REVIVED)]
+        return (*safe, *dict.fromkeys(theirs), *ours)
 
     def _is_users(self, name: str) -> bool:
         module = vars(sys.modules.get(name) or self)
@@ -80,6 +88,10 @@ class ImportWatch:
             packages |= found
             waiting += found
         return packages
+
+
+def is_provider(module: str) -> bool:
+    return module.startswith("airflow.providers.") and module not in table.modules()
 
 
 def _package(module: str) -> str:

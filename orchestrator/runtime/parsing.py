@@ -1,5 +1,6 @@
 """The `Parse` job: one file in, and a report of its DAGs and faults out."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,7 +14,7 @@ from orchestrator.core.protocol import Source
 from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
-from orchestrator.runtime.libraries import ImportWatch
+from orchestrator.runtime.libraries import ImportWatch, is_provider
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds
 
@@ -24,6 +25,10 @@ def parse(source: Source) -> LoadReport:
     watch = ImportWatch(bundle)
     with watch.watching():
         dags, report = inspect_file(bundle, source)
+        if dags and any(map(is_provider, list(sys.modules))):
+            from orchestrator.runtime.provider_libraries import import_hooks
+
+            import_hooks(dags)
     return msgspec.structs.replace(report, libraries=watch.libraries() if dags else ())
 
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator.airflow_compat import table
+from orchestrator.airflow_compat import provider_names, table
 
 PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 ROWS = [
@@ -43,10 +43,11 @@ def test_each_row_imports_or_is_refused_with_advice():
             assert (support in ("Works", "Imports"), outcome) == (True, "imported"), name
 
 
-def test_the_page_leaves_out_no_name_but_exceptions():
+def test_the_page_leaves_out_no_name_but_exceptions_and_those_for_providers():
     served = {name for names in table.modules().values() for name in names}
     exceptions = table.modules()["airflow.sdk.exceptions"]
-    assert served - exceptions.keys() - {name for _, name, _ in ROWS} == set()
+    for_providers = re.findall(r"[:,](\w+)", " ".join(provider_names.NAMES.values()))
+    assert served - {*exceptions, *for_providers} - {name for _, name, _ in ROWS} == set()
 
 
 def test_every_path_in_the_import_table_leads_somewhere():

@@ -1,0 +1,38 @@
+"""Airflow's import paths that provider packages use, and DAG files hardly do."""
+
+_SUPPORT = "airflow_compat.provider_support"
+_PYTHON = "operators.python providers.standard.operators.python"
+
+NAMES: dict[str, str] = {
+    "providers_manager": "authoring.installed:ProvidersManager",
+    "sdk.providers_manager_runtime": (
+        "authoring.installed:ProvidersManagerTaskRuntime=ProvidersManager"
+    ),
+    "lineage.hook sdk.lineage": f"{_SUPPORT}:get_hook_lineage_collector",
+    "sdk.observability.stats": f"{_SUPPORT}:Stats",
+    "sdk.log utils.log.secrets_masker sdk.execution_time.secrets_masker": f"{_SUPPORT}:redact",
+    "sdk.definitions._internal.types": f"{_SUPPORT}:SET_DURING_EXECUTION",
+    "sdk.execution_time.timeout utils.timeout": "runtime.alarm:timeout",
+    "sdk.bases.operator": f"{_SUPPORT}:BaseAsyncOperator",
+    "decorators.base sdk.bases.decorator": f"{_SUPPORT}:get_unique_task_id,is_async_callable",
+    "sdk.definitions.context": "authoring.context:context_merge",
+    "models.xcom": f"{_SUPPORT}:MAX_XCOM_SIZE",
+    "settings": f"{_SUPPORT}:pod_mutation_hook",
+    "security.kerberos": f"{_SUPPORT}:renew_from_kt,get_kerberos_principal",
+    "typing_compat": f"{_SUPPORT}:Literal,ParamSpec,Protocol,Self,TypedDict,runtime_checkable",
+    "compat.functools": f"{_SUPPORT}:cache,cached_property",
+    "utils.deprecation_tools": f"{_SUPPORT}:add_deprecated_classes",
+    "utils.email": f"{_SUPPORT}:build_mime_message",
+    "utils.hashlib_wrapper": f"{_SUPPORT}:md5",
+    "utils.helpers": f"{_SUPPORT}:convert_camel_to_snake,validate_key",
+    "utils.json": f"{_SUPPORT}:AirflowJsonEncoder",
+    "utils.module_loading sdk.module_loading": f"{_SUPPORT}:iter_namespace,qualname",
+    "utils.platform": f"{_SUPPORT}:getuser",
+    "utils.process_utils": f"{_SUPPORT}:patch_environ",
+    "utils.strings": f"{_SUPPORT}:get_random_string,to_boolean",
+    "utils.yaml": f"{_SUPPORT}:YAMLError,dump,safe_dump,safe_load,safe_load_all",
+    "utils.python_virtualenv providers.standard.utils.python_virtualenv": (
+        "airflow_compat.container_script:write_python_script"
+    ),
+    _PYTHON: "airflow_compat.container_script:_SERIALIZERS=SERIALIZERS",
+}

@@ -1,0 +1,1 @@
+"""Operators that the newest provider packages have removed, built on their successors."""

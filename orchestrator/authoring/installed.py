@@ -1,0 +1,64 @@
+"""What the installed providers say of themselves.
+
+It is read as this module loads, which takes a while. So import it only where it is needed, and a
+fork server that preloads it saves each attempt the search.
+"""
+
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple
+
+from orchestrator.authoring.logs import task_log
+from orchestrator.core.providers import ENTRY_POINTS
+
+
+class ProviderInfo(NamedTuple):
+    version: str
+    data: dict[str, Any]
+
+
+class HookInfo(NamedTuple):
+    hook_class_name: str
+    package_name: str
+    connection_type: str
+
+
+class DialectInfo(NamedTuple):
+    name: str
+    dialect_class_name: str
+    provider_name: str
+
+
+def _find() -> dict[str, ProviderInfo]:
+    found: dict[str, ProviderInfo] = {}
+    for entry in entry_points(group=ENTRY_POINTS):
+        try:
+            data = entry.load()()
+        except Exception as error:
+            task_log.debug("The provider %s does not load: %s", entry.module, error)
+        else:
+            version = entry.dist.version if entry.dist else ""
+            found.setdefault(data["package-name"], ProviderInfo(version, data))
+    return found
+
+
+def _entries(section: str) -> list[tuple[str, dict[str, str]]]:
+    return [(name, entry) for name, p in PROVIDERS.items() for entry in p.data.get(section, ())]
+
+
+PROVIDERS = _find()
+HOOKS = {
+    entry["connection-type"]: HookInfo(entry["hook-class-name"], package, entry["connection-type"])
+    for package, entry in _entries("connection-types")
+}
+DECORATORS = {entry["name"]: entry["class-name"] for _, entry in _entries("task-decorators")}
+
+
+class ProvidersManager:
+    def __init__(self) -> None:
+        self.providers, self.hooks = PROVIDERS, HOOKS
+        self.dialects = {
+            entry["dialect-type"]: DialectInfo(
+                entry["dialect-type"], entry["dialect-class-name"], package
+            )
+            for package, entry in _entries("dialects")
+        }

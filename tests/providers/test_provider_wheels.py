@@ -1,0 +1,151 @@
+"""The published provider packages, unchanged, do real work on a cluster."""
+
+import base64
+import json
+import subprocess
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import psycopg2
+import pytest
+from support.cluster import Cluster
+from support.command import CHECKOUT, Command, clean_environment, states, wait_for
+from support.servers import LOOPBACK, HttpServer, SmtpServer
+
+from workers.environments import Environments
+
+HERE = Path(__file__).parent
+NEWEST, OLDER = HERE / "dag_files" / "newest", HERE / "dag_files" / "older"
+NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "*"}
+
+pytestmark = pytest.mark.timeout(900)  # the first run installs the packages
+
+
+def connections(cluster, folder, ports, web, smtp):
+    aws = {"endpoint_url": f"http://{LOOPBACK}:{ports['s3']}", "region_name": "us-east-1"}
+    mail = {"disable_tls": True, "disable_ssl": True, "from_email": "shop@shop.test"}
+    ssh = {"host": LOOPBACK, "port": ports["ssh"], "login": "ann", "password": "open-sesame"}
+    trust = {"look_for_keys": False, "host_key": (folder / "host_key").read_text().strip()}
+    return {
+        "pg": cluster.postgres.url.rpartition("/")[0] + "/shop",
+        "lite": {"conn_type": "sqlite", "host": str(folder / "lite.db")},
+        "web": web.url,
+        "slack": {"conn_type": "slackwebhook", "password": f"{web.url}/slack"},
+        "smtp_default": {"conn_type": "smtp", "host": LOOPBACK, "port": smtp.port, "extra": mail},
+        "aws_default": {
+            "conn_type": "aws",
+            "login": "fake-id",
+            "password": "fake-key",
+            "extra": aws,
+        },
+        "box": {"conn_type": "ssh", **ssh, "extra": trust},
+    }
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, environments, keep_environments):
+    folder = tmp_path_factory.mktemp("providers")
+    python = Environments(environments, print).python_for(NEWEST)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with ExitStack() as stack:
+        command, variables = [python, HERE / "local_services.py"], clean_environment(**NO_CLOUD)
+        others = stack.enter_context(subprocess.Popen(command, cwd=folder, env=variables, **pipes))
+        web, smtp = stack.enter_context(HttpServer()), stack.enter_context(SmtpServer())
+        web.answer("/hello", "hello")
+        cluster = stack.enter_context(Cluster(folder / "cluster"))
+        ports = json.loads(others.stdout.readline())
+        with closing(psycopg2.connect(cluster.postgres.url)) as db:
+            db.autocommit = True
+            db.cursor().execute("CREATE DATABASE shop")
+        listed = folder / "connections.json"
+        listed.write_text(json.dumps(connections(cluster, folder, ports, web, smtp)))
+        cluster.cli("connections", "import", listed)
+        keep_environments(cluster.settings("worker")["ORCHESTRATOR_HOME"])
+        docker = f"http://{LOOPBACK}:{ports['docker']}"
+        cluster.with_workers("worker", DOCKER_URL=docker, AWS_EC2_METADATA_DISABLED="true")
+        cluster.submit(NEWEST)
+        yield SimpleNamespace(cluster=cluster, folder=folder, web=web, smtp=smtp)
+
+
+def results(run):
+    tasks = run.wait()["tasks"]
+    assert not {name: run.log(name) for name, task in tasks.items() if task["state"] == "failed"}
+    return {name: task.get("return_value") for name, task in tasks.items()}
+
+
+def test_sql_operators_fill_watch_and_copy_a_postgres_table(site):
+    got = results(site.cluster.trigger("databases"))
+    assert got["copied"] == [["kettle", 2], ["mug", 5]]
+    assert (got["kinds"], got["decorated"]) == (["date", "Decimal"], [[5]])
+    assert got["driver"] == ["psycopg", True], "Airflow 3's driver, imported once per worker"
+
+
+def test_an_airflow_2_file_gets_removed_names_and_psycopg2(site):
+    assert results(site.cluster.trigger("removed_names")) == {
+        "postgres": [["old style"]],
+        "sqlite": [["sqlite"]],
+        "http": "hello",
+        "psycopg2": [[[1], [2]], "psycopg2"],
+        "others": ["success", "SlackNotifier", "airflow.providers.http.operators.http"],
+    }
+
+
+def test_pinned_older_wheels_work_too(site):
+    site.cluster.submit(OLDER)
+    assert results(site.cluster.trigger("older_wheels")) == {
+        "postgres": [[42]],
+        "sqlite": [[48]],
+        "http": "hello",
+        "origins": ["airflow.providers.postgres.operators.postgres", "psycopg2"],
+    }
+
+
+def test_http_mail_and_slack_are_sent_by_the_providers_own_classes(site):
+    site.web.answer("/ready", 404, 200)
+    site.web.answer("/slack", "ok")
+    got = results(site.cluster.trigger("messages"))
+    assert (got["get"], got["deferred"], len(site.web.requests_to("/ready"))) == (
+        "hello",
+        "hello",
+        2,
+    )
+    assert [origin.split(".")[2] for origin in got["origins"]] == ["http", "smtp"]
+    wait_for(lambda: len(site.smtp.mails) == len(site.web.requests_to("/slack")) == 2)
+    sent, notice = site.smtp.mails
+    assert (sent.recipients, sent.html) == (["ann@shop.test"], "hello")
+    assert "origins" in notice.message["Subject"]
+    posted = [json.loads(request.body)["text"] for request in site.web.requests_to("/slack")]
+    assert posted == ["slack", "messages ended"]
+
+
+def test_a_deferred_s3_sensor_sees_what_a_transfer_writes(site):
+    waiting = site.cluster.trigger("buckets")
+    wait_for(lambda: "runs the trigger" in waiting.log("arrived"), "the sensor to defer")
+    assert states(waiting.show())["arrived"] == "deferred"
+    results(site.cluster.trigger("export"))
+    assert results(waiting)["read"] == ["product,quantity\nmug,5\n", ["marker", "rows.csv"]]
+
+
+def test_a_file_goes_by_sftp_and_is_read_over_ssh(site, tmp_path):
+    got = results(site.cluster.trigger("remote_files", {"folder": str(tmp_path)}))
+    assert (tmp_path / "sent.py").read_text() == (NEWEST / "remote_files.py").read_text()
+    assert (got["arrived"]["decorator_return_value"], base64.b64decode(got["count"])) == (
+        "seen",
+        b"from",
+    )
+
+
+def test_task_docker_returns_its_result_and_a_timeout_stops_the_container(site):
+    tasks = site.cluster.trigger("containers").wait()["tasks"]
+    assert tasks["scale"].get("return_value") == [3, 6, False], tasks
+    assert "execution_timeout" in tasks["slow"]["reason"]
+    assert (site.folder / "stopped").exists()
+
+
+def test_the_example_archives_its_orders_however_often_it_runs(tmp_path, keep_environments):
+    example = CHECKOUT / "dags" / "with_providers"
+    orchestrator = Command(ORCHESTRATOR_HOME=keep_environments(tmp_path / "home"))
+    for _ in range(2):
+        run = orchestrator.run(example, "--connections", example / "connections.json", cwd=tmp_path)
+        assert run["tasks"]["items_sold"]["return_value"] == [[7]]
