@@ -126,6 +126,9 @@ class MappedArgument(Resolvable):
         self.name = name
         self.defaults = defaults
 
+    def inputs(self) -> Sequence[Any]:
+        return [source for source in self.expansion.sources if isinstance(source, XComArg)]
+
     def resolve(self, context: Context) -> Any:
         index = context["ti"].map_index
         if argument := self.expansion.argument(self.name, index, context):

@@ -78,6 +78,8 @@ def find_results(value: Any, found: list[XComArg], seen: set[int]) -> None:
         inner: Any = value.values()
     elif isinstance(value, list | tuple | set):
         inner = value
+    elif isinstance(value, Resolvable):
+        inner = value.inputs()
     else:
         inner = [getattr(value, name, None) for name in template_fields_of(value)]
     if inner and id(value) not in seen:

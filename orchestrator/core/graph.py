@@ -67,6 +67,16 @@ class Graph:
                     found.setdefault(task_id, []).append(setup)
         return found
 
+    @cached_property
+    def work_above(self) -> dict[str, list[str]]:
+        """For each teardown, the tasks between its setups and it that are not its parents."""
+        found = {}
+        for teardown in (task for task in self.spec.tasks if task.is_teardown):
+            setups = (parent for parent in teardown.upstream if self.tasks[parent].is_setup)
+            between = self.descendants(setups) & self.ancestors([teardown.task_id])
+            found[teardown.task_id] = sorted(between.difference(teardown.upstream))
+        return found
+
     def teardowns_of(self, setup: str) -> list[str]:
         return [child for child in self.children[setup] if self.tasks[child].is_teardown]
 

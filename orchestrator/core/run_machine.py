@@ -13,12 +13,11 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.mapping import measure
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.core.spec import TaskSpec, TriggerRule
+from orchestrator.core.spec import TaskSpec
 from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
 from orchestrator.core.task_node import Decision, TaskNode, build_nodes
 from orchestrator.core.trigger_rules import RUN, WAIT
 
-_NAMED = 5
 _SKIPPING = {
     "branch": "chose another path",
     "children": "short-circuited",
@@ -41,6 +40,7 @@ class RunMachine:
         self._ready: list[Instance] = []
         self._gated: list[Instance] = []
         self._to_review: deque[tuple[TaskNode, int | None]] = deque()
+        self._to_overrule: list[tuple[TaskNode, int]] = []
         self._out_of_dates = _out_of_dates(graph, logical_date, run_type)
         for instance in instances:
             if node := self.nodes.get(instance.task_id):
@@ -96,13 +96,9 @@ class RunMachine:
         failed = any(self.nodes[leaf].own.broken for leaf in self.graph.leaves)
         return RunState.FAILED if failed else RunState.SUCCESS
 
-    def summary(self) -> str | None:
-        """The tasks that failed, which a run can hide even when it succeeds."""
-        failed = [i.name for i in self.instances() if i.state is TaskState.FAILED]
-        more = f" and {len(failed) - _NAMED} more" if len(failed) > _NAMED else ""
-        return f"{', '.join(failed[:_NAMED])}{more} failed" if failed else None
-
     def _propagate(self) -> None:
+        while self._to_overrule:
+            self._overrule(*self._to_overrule.pop())
         while self._to_review:
             node, index = self._to_review.popleft()
             if not node.undecided:
@@ -114,6 +110,13 @@ class RunMachine:
                     self._decide(node, instance)
             elif index in node.undecided:
                 self._decide(node, node.undecided[index])
+
+    def _overrule(self, node: TaskNode, index: int) -> None:
+        """A path that was not taken ends skipped, even if a failure reached it first."""
+        chosen = node.instances.values() if index == UNMAPPED else [node.instances.get(index)]
+        for instance in filter(None, chosen):
+            if instance.state is TaskState.UPSTREAM_FAILED and (skip := self._ruling(node, index)):
+                self._apply(node, instance, skip)
 
     def _decide(self, node: TaskNode, instance: Instance) -> None:
         if ruling := self._ruling(node, instance.map_index):
@@ -221,8 +224,11 @@ class RunMachine:
 
     def _rule_out(self, by: Instance) -> None:
         for task_id in by.skips:
-            if node := self.nodes.get(task_id):
+            node = self.nodes.get(task_id)
+            # One index of a mapped task reaches only its own children.
+            if node and (by.map_index == UNMAPPED or by.task_id in node.spec.upstream):
                 node.ruled_out_by[by.map_index] = by
+                self._to_overrule.append((node, by.map_index))
                 self._to_review.append((node, None if by.map_index == UNMAPPED else by.map_index))
 
 
@@ -231,34 +237,35 @@ def _measure(node: TaskNode, graph: Graph) -> int | Decision | None:
     expansion = graph.spec.expansions[node.spec.mapped_by or ""]
     if not node.sources and 0 < (length := measure(expansion, {})) <= limits.MAP_LENGTH:
         return length
-    # Once a sibling has expanded, a lenient rule can only be judged index by index.
-    by_index = node.spec.trigger_rule is not TriggerRule.ALL_SUCCESS and any(
-        sibling.sized and UNMAPPED not in sibling.instances for sibling in node.siblings
-    )
-    if not by_index and (verdict := node.judge(UNMAPPED)) is not RUN:
-        return None if verdict is WAIT else node.account_for(verdict, UNMAPPED)
-    if any(source.own.unfinished for source in node.sources):
+    endings = [ending for source in node.sources if (ending := _lack_of_input(source))]
+    verdict = node.judge(UNMAPPED)
+    if verdict is not RUN and verdict is not WAIT:
+        endings.insert(0, node.account_for(verdict, UNMAPPED))
+    if endings:
+        return min(endings, key=lambda ending: ending.state is TaskState.SKIPPED)
+    if verdict is WAIT or any(source.own.unfinished for source in node.sources):
         return None
-    results: dict[str, int] = {}
-    for source in sorted(node.sources, key=lambda source: not source.own.broken):
-        found = _result_length(source)
-        if isinstance(found, Decision):
-            return found
-        results[source.spec.task_id] = found
-    length = measure(expansion, results)
+    length = measure(expansion, {s.spec.task_id: _result_length(s) for s in node.sources})
     if length > limits.MAP_LENGTH:
         reason = f"it would expand to {length:,} tasks, and the limit is {limits.MAP_LENGTH:,}"
         return Decision(TaskState.FAILED, reason)
     return length
 
 
-def _result_length(source: TaskNode) -> int | Decision:
+def _result_length(source: TaskNode) -> int:
+    if single := source.instances.get(UNMAPPED):
+        return single.length or 0
+    ended_well = (i for i in source.instances.values() if i.state is TaskState.SUCCESS)
+    return sum(instance.length is not None for instance in ended_well)
+
+
+def _lack_of_input(source: TaskNode) -> Decision | None:
+    """How a task ends, whatever its rule, if this source has ended with nothing to map over."""
     single = source.instances.get(UNMAPPED)
-    if single is None:
-        ended_well = (i for i in source.instances.values() if i.state is TaskState.SUCCESS)
-        return sum(instance.length is not None for instance in ended_well)
+    if single is None or source.own.unfinished:
+        return None
     if single.state is TaskState.SUCCESS and single.length is not None:
-        return single.length
+        return None
     state = TaskState.SKIPPED if single.state is TaskState.SKIPPED else TaskState.UPSTREAM_FAILED
     return Decision(state, f"it has no input to map over: {single.history}", single.name)
 

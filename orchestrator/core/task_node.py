@@ -8,9 +8,12 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.mapping import sources_of
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.core.spec import TaskSpec, TriggerRule
+from orchestrator.core.spec import Dialect, TaskSpec, TriggerRule
 from orchestrator.core.states import TaskState
-from orchestrator.core.trigger_rules import RUN, Tally, Verdict
+from orchestrator.core.trigger_rules import RUN, WAIT, Tally, Verdict
+
+_EAGER_RULES = frozenset({TriggerRule.ONE_SUCCESS, TriggerRule.ONE_FAILED, TriggerRule.ONE_DONE})
+_ANY_ONE_RULES = _EAGER_RULES | {TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
 
 
 class Decision(NamedTuple):
@@ -20,8 +23,14 @@ class Decision(NamedTuple):
 
 
 class TaskNode:
-    def __init__(self, spec: TaskSpec) -> None:
+    def __init__(self, spec: TaskSpec, dialect: Dialect) -> None:
         self.spec = spec
+        # In Airflow 2 any index of a sibling can fire these rules, for every index.
+        self._by_index = not (
+            dialect is Dialect.AIRFLOW_2
+            and spec.trigger_rule in _EAGER_RULES
+            and spec.group == spec.mapped_by
+        )
         self.instances: dict[int, Instance] = {}
         self.undecided: dict[int, Instance] = {}
         self.sized = spec.mapped_by is None
@@ -33,12 +42,15 @@ class TaskNode:
         self.siblings: list[TaskNode] = []
         self.children: list[TaskNode] = []
         self.setups: list[TaskNode] = []  # above it, but not its parents
+        self.work: list[TaskNode] = []  # that it tears down after, but not its parents
         self.sources: list[TaskNode] = []  # whose results it is mapped over
-        self.watchers: list[TaskNode] = []  # have it among their setups or sources
+        self.watchers: list[TaskNode] = []  # have it among their setups, work or sources
         self.ruled_out_by: dict[int, Instance] = {}  # by map index; UNMAPPED for every index
 
     def is_sibling(self, other: "TaskNode") -> bool:
-        return self.spec.mapped_by is not None and self.spec.mapped_by == other.spec.mapped_by
+        """Whether each of its instances looks at the same index of `other`, and no more."""
+        mapped_by = self.spec.mapped_by
+        return self._by_index and mapped_by is not None and mapped_by == other.spec.mapped_by
 
     def judge(self, index: int) -> Verdict:
         """The verdict of the setups above it, and then of its trigger rule."""
@@ -49,7 +61,10 @@ class TaskNode:
                 return verdict
             if verdict is not RUN and self._by_rule(index) is RUN:
                 return verdict
-        return self._by_rule(index)
+        verdict = self._by_rule(index)
+        if verdict is RUN and any(self._tally([task], index).unfinished for task in self.work):
+            return WAIT
+        return verdict
 
     def account_for(self, verdict: Verdict, index: int) -> Decision:
         """A verdict in words, naming an upstream task that led to it."""
@@ -58,6 +73,8 @@ class TaskNode:
             needs, suspects = f"its rule {rule} needs {trigger_rules.needs(rule)}", self.parents
             if rule is TriggerRule.ALL_DONE_SETUP_SUCCESS and verdict.state != TaskState.PENDING:
                 suspects = [parent for parent in suspects if parent.spec.is_setup]
+        elif self.spec.is_teardown:
+            needs, suspects = "it needs all that follows its setup to end", self.work
         else:
             needs, suspects = "it needs the setup tasks above it to succeed", self.setups
         for suspect in suspects:
@@ -79,16 +96,21 @@ class TaskNode:
     def _tally(self, others: Iterable["TaskNode"], index: int) -> Tally:
         tally = Tally()
         for other in others:
-            if self.is_sibling(other):
+            if self._pairs_with(other, index):
                 for instance in self._seen(other, index):
                     tally.count(instance.state)
             else:
                 tally += other.own
         return tally
 
+    def _pairs_with(self, other: "TaskNode", index: int) -> bool:
+        # Under these rules a task expands only if some index of it can run.
+        undivided = index == UNMAPPED and self.spec.trigger_rule in _ANY_ONE_RULES
+        return self.is_sibling(other) and not undivided
+
     def _seen(self, other: "TaskNode", index: int) -> Iterable[Instance]:
         """The instances of `other` that this task's instance at `index` depends on."""
-        if not self.is_sibling(other):
+        if not self._pairs_with(other, index):
             return other.instances.values()
         if not other.sized and other.undecided:
             return [next(iter(other.undecided.values()))]
@@ -97,16 +119,18 @@ class TaskNode:
 
 
 def build_nodes(graph: Graph) -> dict[str, TaskNode]:
-    nodes = {task_id: TaskNode(graph.tasks[task_id]) for task_id in graph.order}
+    dialect = graph.spec.dialect.version
+    nodes = {task_id: TaskNode(graph.tasks[task_id], dialect) for task_id in graph.order}
     for task_id, node in nodes.items():
         spec = node.spec
         node.parents = [nodes[parent] for parent in spec.upstream]
         node.children = [nodes[child] for child in graph.children[task_id]]
         above = graph.setups_above.get(task_id, ())
         node.setups = [nodes[setup] for setup in above if setup not in spec.upstream]
+        node.work = [nodes[task] for task in graph.work_above.get(task_id, ())]
         if spec.mapped_by is not None:
             node.siblings = [parent for parent in node.parents if node.is_sibling(parent)]
             node.sources = [nodes[s] for s in sources_of(graph.spec.expansions[spec.mapped_by])]
-        for watched in (*node.setups, *node.sources):
+        for watched in (*node.setups, *node.work, *node.sources):
             watched.watchers.append(node)
     return nodes

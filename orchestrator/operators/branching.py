@@ -8,6 +8,7 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
+from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.spec import Dialect
 
 
@@ -48,8 +49,9 @@ class BaseBranchOperator(BranchMixIn, BaseOperator):
 
 
 def result_of_skipping(ti: Any, result: Any) -> Any:
-    """Airflow 3 pushes nothing for a task that skipped others."""
-    return None if host.dialect() is Dialect.AIRFLOW_3 and ti.ruled_out else result
+    """Airflow 3 pushes nothing for a task that skipped others, unless it is mapped."""
+    silent = host.dialect() is Dialect.AIRFLOW_3 and ti.ruled_out and ti.map_index == UNMAPPED
+    return None if silent else result
 
 
 def _rule_out(ti: Any, task_ids: Iterable[str]) -> None:

@@ -146,3 +146,39 @@ def test_a_tasks_weight_is_the_sum_over_what_its_rule_reaches():
             others = reach[t.weight_rule]([t.task_id]) if t.weight_rule in reach else ()
             total = t.priority_weight + sum(graph.tasks[o].priority_weight for o in others)
             assert graph.weights[t.task_id] == total, seed
+
+
+def test_a_teardown_waits_for_work_that_a_failure_elsewhere_has_not_stopped():
+    machine = start(
+        dag(
+            task("setup", is_setup=True),
+            task("quick", "setup"),
+            task("slow", "setup"),
+            task("join", "quick", "slow"),
+            task("teardown", "setup", "join", rule="all_done_setup_success", is_teardown=True),
+        )
+    )
+    finish(machine, "setup")
+    finish(machine, "quick", FAILED)
+    assert states(machine)["teardown"] is TaskState.PENDING
+    finish(machine, "slow")
+    assert states(machine)["teardown"] is TaskState.SCHEDULED
+
+
+@pytest.mark.parametrize("dialect", [2, 3])
+def test_a_branch_skips_every_index_of_a_task_mapped_over_a_list_in_the_file(dialect):
+    tasks = task("branch", skips="branch"), task("each", "branch", mapped_by="each")
+    machine = start(dag(*tasks, expansions={"each": Fixed(2)}, dialect=dialect))
+    next(machine.instances()).skips = ("each",)
+    finish(machine, "branch")
+    assert list(states(machine).values()) == [SUCCESS, SKIPPED, SKIPPED]
+
+
+@pytest.mark.parametrize("dialect", [2, 3])
+def test_a_branch_in_a_mapped_group_skips_its_own_index(dialect):
+    tasks = task("branch", skips="branch", mapped_by="g"), task("after", "branch", mapped_by="g")
+    machine = start(dag(*tasks, expansions={"g": Fixed(2)}, dialect=dialect))
+    next(machine.instances()).skips = ("after",)
+    finish(machine, "branch[0]")
+    finish(machine, "branch[1]")
+    assert list(states(machine).values())[2:] == [SKIPPED, TaskState.SCHEDULED]
