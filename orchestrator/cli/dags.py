@@ -66,7 +66,7 @@ def show(dag: str, save: Path | None, kind: str | None, as_json: bool) -> None:
     facts = {
         "Source": "{file} in {team}/{bundle}, version {version}".format_map(detail),
         "Follows": f"Airflow {detail['airflow']}, because {detail['airflow_reason']}",
-        "Schedule": f"{detail['schedule']}{' (paused)' * detail['paused']}",
+        "Schedule": f"{detail['schedule'] or 'none'}{' (paused)' * detail['paused']}",
         "Next run": output.short_time(detail["next_run"]),
         "About": detail["description"],
         "Problem": detail["problem"],
@@ -196,37 +196,38 @@ def backfill(
     client = Client()
     body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
     dates = client.call("POST", path("dags", dag, "backfills"), body)
-    states = {
-        date["run_id"]: "would run" if dry_run else "queued" for date in dates if date["run_id"]
-    }
-    if states and wait and not dry_run:
-        states = _follow_backfill(client, dag, set(states), body)
+    begun = {"state": "would run" if dry_run else "queued", "reason": None}
+    runs = {date["run_id"]: begun for date in dates if date["run_id"]}
+    if runs and wait and not dry_run:
+        runs = _follow_backfill(client, dag, set(runs), body)
     for date in dates:
-        date["state"] = states.get(date["run_id"], "has a run already")
-    output.print_records(dates, as_json, "logical_date", "state", "run_id")
+        run = runs.get(date["run_id"], {"state": "has a run already", "reason": None})
+        date["state"] = run["state"]
+        date["reason"] = run["reason"] if as_json else output.flagged_reason(run)
+    output.print_records(dates, as_json, "logical_date", "state", "run_id", "reason")
     if not dates:
         output.say("The schedule has no date in that range whose time has come.")
-    if RunState.FAILED in states.values():
+    if any(run["state"] == RunState.FAILED for run in runs.values()):
         raise SystemExit(1)
 
 
 def _follow_backfill(
     client: Client, dag: str, run_ids: set[str], span: dict[str, Any]
-) -> dict[str, str]:
-    def look() -> dict[str, str]:
+) -> dict[str, Any]:
+    def look() -> dict[str, Any]:
         found = client.list(path("dags", dag, "runs"), earliest=span["first"], latest=span["last"])
-        return {run["run_id"]: run["state"] for run in found if run["run_id"] in run_ids}
+        return {run["run_id"]: run for run in found if run["run_id"] in run_ids}
 
     label = f"Backfilling {len(run_ids)} runs (they go on if you leave)"
     with click.progressbar(length=len(run_ids), label=label, show_pos=True, file=sys.stderr) as bar:
         shown = 0
-        for states in poll(look):
-            still_open = sum(state in OPEN_RUN_STATES for state in states.values())
+        for runs in poll(look):
+            still_open = sum(run["state"] in OPEN_RUN_STATES for run in runs.values())
             bar.update(len(run_ids) - still_open - shown)
             shown = len(run_ids) - still_open
             if not still_open:
                 break
-    return states
+    return runs
 
 
 @dags.command()

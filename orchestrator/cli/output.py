@@ -89,6 +89,11 @@ def count_states(states: Iterable[str]) -> str:
     return ", ".join(f"{count} {state}" for state, count in Counter(states).most_common())
 
 
+def flagged_reason(run: Mapping[str, Any]) -> str:
+    hides = run["state"] == "success" and run["reason"]
+    return f"green, but {run['reason']}" if hides else one_line(run["reason"])
+
+
 def print_run(run: RunView, err: bool = False) -> None:
     tasks = run.get("tasks", {})
     rows = (

@@ -29,9 +29,8 @@ def runs() -> None:
 def list_runs(dag: str, state: tuple[str, ...], limit: int | None, as_json: bool) -> None:
     """List a DAG's runs, latest logical date first."""
     found = Client().list(path("dags", dag, "runs"), limit, state=state)
-    for run in found:
-        if run["state"] == RunState.SUCCESS and run["reason"] and not as_json:
-            run["reason"] = f"green, but {run['reason']}"
+    if not as_json:
+        found = [run | {"reason": output.flagged_reason(run)} for run in found]
     output.print_records(found, as_json, "run_id", "state", "logical_date", "ended_at", "reason")
 
 

@@ -1,6 +1,7 @@
 import html
 import re
 from datetime import timedelta
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pygraphviz
@@ -101,6 +102,14 @@ def test_the_timeline_marks_the_path_that_held_the_run_up(cluster, stage):
     page = cluster.page(f"{run.route}/timeline").text
     critical = re.findall(r'<tr class="critical">.*?data-task="(.*?)"', page, re.DOTALL)
     assert sorted(critical) == ["end", "slow", "start"]
+
+
+def test_a_mapped_task_is_explained_by_the_index_that_failed(cluster, stage):
+    body = 'with DAG(ID):\n    task(lambda n: 1 / n, task_id="divide").expand(n=[1, 0, 2])'
+    (run := stage.start(cluster, body)).wait()
+    assert run.explain("divide").startswith("divide[1] failed: ZeroDivisionError")
+    panel = text_of(cluster.page(f"/dags/{stage.dag_id}/panel?run={quote(run.run_id)}&task=divide"))
+    assert "1 failed, 2 success" in panel
 
 
 def test_a_load_error_shows_until_it_is_mended(cluster, stage):

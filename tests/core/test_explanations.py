@@ -55,7 +55,8 @@ def test_a_long_trail_is_cut_short_and_ends_at_the_failure():
     text = explain("t49", chain, stored("t0", "failed", reason="KeyError: 'x'", tries=1))
     assert "through 45 more tasks" in text
     assert text.endswith(
-        "and t0 failed: KeyError: 'x'. Once it is mended: orchestrator tasks clear d r t0 --downstream"
+        "and t0 failed: KeyError: 'x'. "
+        "Once it is mended: orchestrator tasks clear d r t0 --downstream"
     )
 
 

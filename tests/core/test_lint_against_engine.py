@@ -12,6 +12,7 @@ from orchestrator.core.spec import TriggerRule
 from orchestrator.core.states import RunState, RunType, TaskState
 
 WAITS_FOR_TROUBLE = {"all_failed", "one_failed", "all_skipped"}
+STARTS_EARLY = {"always", "one_success", "one_done"}
 
 
 def warned(spec, code):
@@ -43,13 +44,14 @@ def random_graph(rng, branching, rules):
         upstream = rng.sample(earlier, min(len(earlier), rng.choice([1, 1, 2, 2, 3])))
         skips = "branch" if rng.random() < branching * (3 if number == 0 else 1) else None
         rule = rng.choice([*rules, *["all_success"] * 16])
+        if rule in STARTS_EARLY and any(t.skips for t in tasks if t.task_id in upstream):
+            rule = "all_success"  # or it would race the branch, and one run would prove nothing
         tasks.append(task(f"t{number}", *upstream, rule=rule, skips=skips))
     return Graph(dag(*tasks))
 
 
 def test_skipped_join_is_raised_exactly_when_running_every_choice_shows_it():
-    # A rule that starts early races with a branch above it, so no one run shows what can happen.
-    rules = sorted(set(TriggerRule) - {"always", "one_success", "one_done"})
+    rules = sorted(TriggerRule)
     with_warning = 0
     for seed in range(1500):
         graph = random_graph(random.Random(seed), 0.3, rules)

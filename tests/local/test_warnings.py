@@ -103,6 +103,15 @@ FILES = {
             arguments = {"start_date": datetime.now()}
             PythonOperator(task_id="a", python_callable=print, op_kwargs=arguments)
     """,
+    "clock_in_another_scope": """
+        def window():
+            start_date = datetime.now()
+            return start_date
+        def build(start_date):
+            with DAG(ID, start_date=start_date, schedule=None):
+                PythonOperator(task_id="a", python_callable=window)
+        build(datetime(2024, 1, 1))
+    """,
     "long_catch_up": """
         with DAG(ID, start_date=datetime(2020, 1, 1), schedule="@daily"):  # large-catchup
             step("only")

@@ -18,8 +18,12 @@ def masked_failures(
 
     def passes_on(parent: str, child: str) -> bool:
         task = graph.tasks[child]
-        others_succeed = reach.can_run_beside(parent, task.upstream)
-        verdict = decide(task.trigger_rule, Tally(failed=1, success=int(others_succeed)))
+        setups = Tally(failed=graph.tasks[parent].is_setup)
+        verdict, beside_a_success = (
+            decide(task.trigger_rule, Tally(failed=1, success=n), setups) for n in (0, 1)
+        )
+        if verdict != beside_a_success and reach.can_run_beside(parent, task.upstream):
+            verdict = beside_a_success
         if verdict is RUN:
             return fails_on_purpose(task)
         return verdict.state is TaskState.UPSTREAM_FAILED

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +19,12 @@ _FAILING_COMMAND = re.compile(r"\bexit\s+[1-9]|^\s*false\s*$")
 class Choice(NamedTuple):
     names: tuple[str, ...] | None  # None for a list that is put together when the task runs
     line: int
+
+
+class _Definition(NamedTuple):
+    value: ast.AST | None  # None for a parameter
+    line: int
+    scope: range  # the lines that can see it
 
 
 class SourceFile:
@@ -49,7 +56,7 @@ class SourceFile:
             if _TAKES_START_DATE.fullmatch(_last_name(call.func)):
                 defaults = self._resolve(_argument(call, "default_args"))
                 date = _argument(call, "start_date") or _entry(defaults, "start_date")
-                if date and (clock := self._clock_in(date, frozenset())):
+                if date and (clock := self._clock_in(date, set())):
                     yield call, clock
 
     @cached_property
@@ -72,24 +79,23 @@ class SourceFile:
         return found
 
     @cached_property
-    def _definitions(self) -> dict[str, list[ast.AST]]:
-        found: dict[str, list[ast.AST]] = {}
-        for node in self._nodes:
-            if isinstance(node, ast.FunctionDef):
-                found.setdefault(node.name, []).append(node)
-            elif binding := _binding(node):
-                found.setdefault(binding[0], []).append(binding[1])
+    def _definitions(self) -> dict[str, list[_Definition]]:
+        found: dict[str, list[_Definition]] = {}
+        for scope in self._nodes:
+            if isinstance(scope, ast.Module | ast.FunctionDef):
+                for name, definition in _defined_in(scope):
+                    found.setdefault(name, []).append(definition)
         return found
 
     def _resolve(self, node: ast.AST | None) -> ast.AST | None:
-        """What a name stands for: of several functions, the last one above its use."""
+        """What a name was last set to above its use, or else below it, in the innermost scope."""
         if not isinstance(node, ast.Name):
             return node
-        meanings = self._definitions.get(node.id, [])
-        functions = [m for m in meanings if isinstance(m, ast.FunctionDef)]
-        if above := [function for function in functions if function.lineno <= node.lineno]:
-            return max(above, key=lambda function: function.lineno)
-        return meanings[0] if len(meanings) == 1 else None
+        visible = [d for d in self._definitions.get(node.id, ()) if node.lineno in d.scope]
+        nearest = max(
+            visible, key=lambda d: (d.scope.start, d.line < node.lineno, d.line), default=None
+        )
+        return nearest.value if nearest else None
 
     def _call_of(self, task: TaskSpec) -> ast.Call | None:
         """Among the calls on the task's line, the one that bears its id."""
@@ -122,14 +128,14 @@ class SourceFile:
                 return function
         return None
 
-    def _clock_in(self, value: ast.AST, seen: frozenset[str]) -> ast.expr | None:
+    def _clock_in(self, value: ast.AST, seen: set[ast.AST]) -> ast.expr | None:
+        seen.add(value)
         for node in ast.walk(value):
             if isinstance(node, ast.Call) and _last_name(node.func) in _CLOCKS:
                 return node
-            if isinstance(node, ast.Name) and node.id not in seen:
-                meaning = self._resolve(node)
-                if meaning and (clock := self._clock_in(meaning, seen | {node.id})):
-                    return clock
+            meaning = self._resolve(node) if isinstance(node, ast.Name) else None
+            if meaning and meaning not in seen and (clock := self._clock_in(meaning, seen)):
+                return clock
         return None
 
 
@@ -172,16 +178,31 @@ def _binding(node: ast.AST) -> tuple[str, ast.expr] | None:
     return None
 
 
+def _defined_in(scope: ast.Module | ast.FunctionDef) -> Iterator[tuple[str, _Definition]]:
+    lines = range(sys.maxsize)
+    if isinstance(scope, ast.FunctionDef):
+        lines = range(scope.lineno, (scope.end_lineno or scope.lineno) + 1)
+        for parameter in (*scope.args.args, *scope.args.kwonlyargs):
+            yield parameter.arg, _Definition(None, scope.lineno, lines)
+    for node in _own_nodes(scope):
+        if isinstance(node, ast.FunctionDef):
+            yield node.name, _Definition(node, node.lineno, lines)
+        elif binding := _binding(node):
+            yield binding[0], _Definition(binding[1], binding[1].lineno, lines)
+
+
 def _bound_to(name: str, function: Function) -> list[ast.expr]:
     bindings = filter(None, map(_binding, _own_nodes(function)))
     return [value for bound, value in bindings if bound == name]
 
 
-def _own_nodes(parent: ast.AST) -> Iterator[ast.AST]:
-    for node in ast.iter_child_nodes(parent):
+def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Without the insides of the functions and classes in it."""
+    waiting = list(ast.iter_child_nodes(scope))
+    while waiting:
+        yield (node := waiting.pop())
         if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
-            yield node
-            yield from _own_nodes(node)
+            waiting += ast.iter_child_nodes(node)
 
 
 def _is_failure(node: ast.AST) -> bool:

@@ -1,6 +1,7 @@
 """One task in one run: its tries, its log, and why it is in its state."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -28,6 +29,7 @@ from orchestrator.store import (
     xcoms,
 )
 from orchestrator.web.api.runs import find_run
+from orchestrator.web.looks import leading_state
 from orchestrator.web.services import AsciiJson, Cluster, Services, Viewer
 
 router = APIRouter(prefix="/dags/{dag_id}/runs/{run_id}/tasks/{task_id}", tags=["tasks"])
@@ -156,11 +158,20 @@ def explain(
     task_id: str,
     map_index: MapIndex = UNMAPPED,
 ) -> Explanation:
-    """Why it is in its state, traced to the root cause, with the way out."""
+    """Why it is in its state, traced to the root cause, with the way out.
+
+    For a mapped task with no index given, it is about the index that most needs attention.
+    """
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
-        row = find_instance(cluster, db, run, task_id, map_index)
+        indexes = instances.of_run(db, run.pk, [task_id]) if map_index == UNMAPPED else ()
+        row = most_telling(indexes) or find_instance(cluster, db, run, task_id, map_index)
         return explanation_of(cluster, db, run, task_id, row)
+
+
+def most_telling(rows: Sequence[instances.Row]) -> instances.Row | None:
+    state = leading_state(row.state for row in rows)
+    return next((row for row in rows if row.state == state), None)
 
 
 def explanation_of(

@@ -1,8 +1,10 @@
 """A DAG with some of its groups folded into one box."""
 
+import heapq
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from orchestrator.core.graph import Graph
@@ -51,6 +53,13 @@ class Folded:
             yield (item := waiting.pop())
             waiting += item.inside[::-1]
 
+    def lineages(self) -> dict[str, tuple[str, ...]]:
+        """For each item, the groups around it from the outside in, and then itself."""
+        found: dict[str, tuple[str, ...]] = {item.id: (item.id,) for item in self.top}
+        for group in self.items():
+            found.update((item.id, (*found[group.id], item.id)) for item in group.inside)
+        return found
+
     def boxes(self) -> list[Item]:
         return [item for item in self.items() if not item.is_open]
 
@@ -87,13 +96,27 @@ def _fold(graph: Graph, open_groups: frozenset[str]) -> Folded:
         return groups[group_id]
 
     box_of = {}
-    for task_id in graph.order:
+    for task_id in _reading_order(graph):
         task = graph.tasks[task_id]
         around = enter(task.group, task_id)
         box_of[task_id] = task_id if around.is_open else around.id
         if around.is_open:
             around.inside.append(task_item(task, around))
     return Folded(root.inside, _links(graph, box_of))
+
+
+def _reading_order(graph: Graph) -> Iterator[str]:
+    """Parents first, and otherwise as the file has them."""
+    position = {task_id: number for number, task_id in enumerate(graph.tasks)}
+    sorter = TopologicalSorter(graph.parents)
+    sorter.prepare()
+    ready: list[tuple[int, str]] = []
+    while sorter.is_active():
+        for task_id in sorter.get_ready():
+            heapq.heappush(ready, (position[task_id], task_id))
+        _, task_id = heapq.heappop(ready)
+        sorter.done(task_id)
+        yield task_id
 
 
 def task_item(task: TaskSpec, around: Item | None = None) -> Item:

@@ -49,9 +49,7 @@ def lay_out(folded: Folded) -> Layout:
 
 def _parents_among_siblings(folded: Folded) -> defaultdict[str, set[str]]:
     """Each link counts between the two items that hold its ends and share a group."""
-    lineage: dict[str, tuple[str, ...]] = {item.id: (item.id,) for item in folded.top}
-    for group in folded.items():
-        lineage.update((item.id, (*lineage[group.id], item.id)) for item in group.inside)
+    lineage = folded.lineages()
     parents = defaultdict(set)
     for link in folded.links:
         pairs = zip(lineage[link.source], lineage[link.target], strict=False)

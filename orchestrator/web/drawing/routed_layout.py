@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from orchestrator.web.drawing import geometry
@@ -25,12 +27,14 @@ def lay_out(folded: Folded, seconds: float) -> Layout:
     drawn = json.loads(done.stdout)
     _, _, width, height = _numbers(drawn["bb"])
     objects = {entry["name"]: entry for entry in drawn["objects"]}
-    edges = sorted(drawn.get("edges", ()), key=lambda edge: int(edge["id"]))
+    legs = defaultdict(list)
+    for edge in sorted(drawn["edges"], key=lambda edge: _numbers(edge["id"])):
+        legs[edge["id"].partition(",")[0]].append(edge)
     return Layout(
         round(width),
         round(height),
         {item_id: _place(objects[name], height) for item_id, name in names.items()},
-        [_route(edge, height) for edge in edges],
+        [_route(edges, height) for edges in legs.values()],
     )
 
 
@@ -39,22 +43,54 @@ def _dot(folded: Folded, names: dict[str, str]) -> Iterator[str]:
     yield f"digraph {{ rankdir=LR; newrank=true; nodesep={across}; ranksep={along};"
     yield f'node [shape=box, fixedsize=true, label="", height={geometry.BOX_HEIGHT / 72}];'
     yield "edge [dir=none, tailport=e, headport=w];"
+    leaving = Counter(link.source for link in folded.links)
+    gates = _gates(folded)
     for item in folded.top:
-        yield from _declare(item, names)
+        yield from _declare(item, names, gates)
     for number, link in enumerate(folded.links):
         label = _blank(geometry.text_width(link.label, 11), 16) if link.label else '""'
-        yield f"{names[link.source]} -> {names[link.target]} [id={number}, label={label}];"
+        # Graphviz scatters boxes that are pulled equally both ways, so a fork pulls harder.
+        weight = 2 if leaving[link.source] > 1 else 1
+        stops = (gate for side in ("out", "in") if (gate := f"{side}{number}") in gates)
+        way = pairwise((names[link.source], *stops, names[link.target]))
+        for leg, (start, end) in enumerate(way):
+            yield f'{start} -> {end} [id="{number},{leg}", label={label}, weight={weight}];'
+            label, weight = '""', 1
     yield "}"
 
 
-def _declare(item: Item, names: dict[str, str]) -> Iterator[str]:
+def _gates(folded: Folded) -> dict[str, str]:
+    """Points in groups, for links that end in a group's middle, or Graphviz would go around it."""
+    lineages = folded.lineages()
+    before, after = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for link in folded.links:
+        before[link.target].update(lineages[link.source])
+        after[link.source].update(lineages[link.target])
+    gates = {}
+    for number, (source, target, _) in enumerate(folded.links):
+        for side, near, far, beside in (
+            ("out", source, target, after),
+            ("in", target, source, before),
+        ):
+            for group in lineages[near][:-1]:
+                if group in beside[near] and group not in lineages[far]:
+                    gates[f"{side}{number}"] = group
+    return gates
+
+
+def _declare(item: Item, names: dict[str, str], gates: dict[str, str]) -> Iterator[str]:
     if not item.is_open:
         yield f"{names[item.id]} [width={geometry.box_width(item) / _POINTS_PER_INCH}];"
         return
     heading = _blank(geometry.text_width(item.label, 13) + 40, geometry.FRAME_HEADING - 8)
     yield f"subgraph {names[item.id]} {{ margin={geometry.FRAME_PADDING}; label={heading};"
     for inner in item.inside:
-        yield from _declare(inner, names)
+        yield from _declare(inner, names, gates)
+    yield from (
+        f"{gate} [shape=point, width=0, height=0];"
+        for gate, group in gates.items()
+        if group == item.id
+    )
     yield "}"
 
 
@@ -76,7 +112,10 @@ def _place(entry: dict[str, Any], top: float) -> Rect:
     return Rect(*map(round, (x - width / 2, top - y - height / 2, width, height)))
 
 
-def _route(edge: dict[str, Any], top: float) -> Route:
-    first, *rest = (f"{x:.0f} {top - y:.0f}" for x, y in map(_numbers, edge["pos"].split()))
-    x, y = _numbers(edge.get("lp", "0,0"))
-    return Route(f"M{first}C{' '.join(rest)}", round(x), round(top - y))
+def _route(legs: list[dict[str, Any]], top: float) -> Route:
+    curves = []
+    for leg in legs:
+        first, *rest = (f"{x:.0f} {top - y:.0f}" for x, y in map(_numbers, leg["pos"].split()))
+        curves.append(f"{first}C{' '.join(rest)}")
+    x, y = _numbers(legs[0].get("lp", "0,0"))
+    return Route(f"M{'L'.join(curves)}", round(x), round(top - y))

@@ -15,7 +15,14 @@ from orchestrator.core.protocol import UNMAPPED
 from orchestrator.store import attempts, instances, logs, xcoms
 from orchestrator.web import looks
 from orchestrator.web.api.runs import find_run
-from orchestrator.web.api.tasks import Attempt, MapIndex, explanation_of, find_instance, has_ended
+from orchestrator.web.api.tasks import (
+    Attempt,
+    MapIndex,
+    explanation_of,
+    find_instance,
+    has_ended,
+    most_telling,
+)
 from orchestrator.web.pages.subject import find_subject
 from orchestrator.web.pages.visit import HEADERS, Visit
 from orchestrator.web.services import Cluster
@@ -51,8 +58,7 @@ def panel(
             own = instances.find(db, subject.run.pk, task, index)
         explanation = []
         if subject.run and members and (tab == "details" or not (own and own.tries)):
-            telling = next((row for row in rows if row.state == state), None)
-            told = explanation_of(cluster, db, subject.run, members[0], telling)
+            told = explanation_of(cluster, db, subject.run, members[0], most_telling(rows))
             explanation = told["explanation"]
         return visit.page(
             "panel.html",

@@ -4,6 +4,8 @@ import { query } from "./address.js";
 import { byId, on, setAttributes, when } from "./dom.js";
 import { Viewport } from "./viewport.js";
 
+const MOST_BOXES_TO_READ = 200;
+
 let drawing, boxes, edges, viewport;
 let flipped = null;
 
@@ -11,7 +13,7 @@ export function startGraph() {
   viewport = new Viewport(byId("canvas"), byId("viewport"));
   refresh();
   when("refreshed", refresh);
-  when("navigated", markSelected);
+  when("navigated", followSelection);
 
   on("pointerover", "#canvas", (_, { target }) => trace(target.closest(".box")));
   on("pointerout", "#canvas", (_, { relatedTarget }) => relatedTarget?.closest("#canvas") || trace(null));
@@ -42,12 +44,16 @@ function adoptDrawing() {
   const all = [...drawing.querySelectorAll(".edge")];
   edges = { all, from: Map.groupBy(all, (edge) => edge.dataset.from), to: Map.groupBy(all, (edge) => edge.dataset.to) };
   markSelected();
-  if (viewport.isFitted) viewport.fit();
   const group = flipped && drawing.querySelector(`[data-flip="${CSS.escape(flipped)}"]`);
+  const centre = group || drawing.querySelector(".selected");
   flipped = null;
-  if (!group) return;
-  viewport.reveal(group);
-  group.focus({ preventScroll: true });
+  if (viewport.isFitted) {
+    viewport.fit();
+    // A huge graph opens as a map. Any other opens large enough to read, at its beginning.
+    if (centre || boxes.size <= MOST_BOXES_TO_READ) viewport.approach(boxes.values().next().value);
+  }
+  if (centre) viewport.reveal(centre);
+  group?.focus({ preventScroll: true });
 }
 
 function paint(box, id, state, counts) {
@@ -57,12 +63,21 @@ function paint(box, id, state, counts) {
   caption.dataset.plain ??= caption.textContent;
   if (caption.textContent !== (counts || caption.dataset.plain)) caption.textContent = counts || caption.dataset.plain;
   setAttributes(box, { "data-state": state, "aria-label": label });
-  setAttributes(box.querySelector(".state"), { href: `#sign-${state}` });
+  box.querySelector(".mark").setAttribute("d", byId(`sign-${state}`).querySelector(".mark").getAttribute("d"));
 }
 
 function markSelected() {
   drawing.querySelector(".selected")?.classList.remove("selected");
   boxes.get(query().get("task"))?.classList.add("selected");
+}
+
+function followSelection() {
+  const before = drawing.querySelector(".selected");
+  markSelected();
+  const selected = drawing.querySelector(".selected");
+  if (selected === before) return;
+  if (viewport.isFitted) viewport.fit(); // the panel has just taken its room
+  viewport.reveal(selected);
 }
 
 function light(elements) {

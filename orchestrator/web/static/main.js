@@ -8,7 +8,7 @@ import { startGrid } from "./grid.js";
 import { startLive } from "./live.js";
 import { startPanel } from "./panel.js";
 
+if (document.getElementById("panel")) startPanel();
 if (document.getElementById("canvas")) startGraph();
 if (document.getElementById("grid")) startGrid();
-if (document.getElementById("panel")) startPanel();
 if (document.querySelector("[data-live]")) startLive();

@@ -1,7 +1,7 @@
 // Panning and zooming a drawing, by pointer, wheel and keys.
 
 const MARGIN = 48;
-const SCALES = { least: 0.02, legible: 0.4, fitted: 1.15, most: 3 };
+const SCALES = { least: 0.02, legible: 0.4, comfortable: 0.8, fitted: 1.15, most: 3 };
 const DRAG_PIXELS = 4;
 const KEY_STEPS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
 
@@ -46,8 +46,19 @@ export class Viewport {
     this.pan((this.x - x) * growth, (this.y - y) * growth);
   }
 
+  /** If the drawing is too small to read, shows its left end, level with `element`. */
+  approach(element) {
+    if (!element || this.scale >= SCALES.legible * 1.25) return;
+    this.zoom(SCALES.comfortable / this.scale);
+    const [room, all, box] = [this.canvas, this.layer, element].map((each) => each.getBoundingClientRect());
+    const level = all.height < room.height ? all : box;
+    const left = Math.max(MARGIN / 2, (room.width - all.width) / 2);
+    this.pan(left - this.x, (room.top + room.bottom - level.top - level.bottom) / 2);
+  }
+
   /** Moves only if the element is out of sight, or too small to read. */
   reveal(element) {
+    if (!element) return;
     const isFar = this.scale < SCALES.legible;
     if (isFar) this.zoom(1 / this.scale);
     const [room, box] = [this.canvas, element].map((each) => each.getBoundingClientRect());
