@@ -133,6 +133,12 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {vars(self).get('task_id')}>"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        for name in vars(self).keys() - set(self.shallow_copy_attrs):
+            vars(twin)[name] = copy.deepcopy(vars(self)[name], memo)
+        return twin
+
     # What a subclass overrides
 
     def execute(self, context: Any) -> Any:

@@ -12,6 +12,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cache
 from typing import Any, NoReturn, TextIO
 from weakref import WeakKeyDictionary
 
@@ -40,6 +41,7 @@ _MOST_ENDINGS = 4  # in one message, since each may be as large as an XCom
 _SILENCE = TimeLimit(limits.TRIGGER_SILENCE_SECONDS, "its process stopped answering")
 
 _current: ContextVar["_Running | None"] = ContextVar("trigger", default=None)
+_loading = threading.Lock()
 
 
 class _Running:
@@ -91,10 +93,16 @@ class _Running:
             await triggers.tidy(trigger, kill=self._kill)
 
 
+@cache
+def _load_once(bundle: Bundle, file: str) -> None:
+    loading.load_file(bundle, file, None)
+
+
 def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:
     deferral = start.deferral
-    if deferral.dag_file and loading.module_name(deferral.dag_file) not in sys.modules:
-        loading.load_file(bundle, deferral.dag_file, None)
+    if deferral.dag_file:
+        with _loading:
+            _load_once(bundle, deferral.dag_file)
     trigger: BaseTrigger = import_string(deferral.class_path)(**decode(deferral.arguments))
     trigger.trigger_id = start.id
     trigger.task_instance = TaskInstance.from_info(start.task, DagRun(start.dag_id, start.run_id))

@@ -65,7 +65,7 @@ class Docker(BaseHTTPRequestHandler):
 
 
 def start_container(wish):
-    variables = dict(entry.split("=", 1) for entry in wish["Env"])
+    variables = dict(entry.split("=", 1) for entry in wish.get("Env") or ())
     command = [part.replace("/tmp/script", "./script") for part in wish["Cmd"]]
     path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
     return subprocess.Popen(command, env={"PATH": path, **variables}, stdout=sys.stderr)

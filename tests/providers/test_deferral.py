@@ -1,5 +1,6 @@
 """Deferred tasks hold no slot, and their triggers outlive workers."""
 
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -116,21 +117,27 @@ def test_clearing_or_cancelling_stops_the_trigger_with_on_kill(cluster, stage):
     assert states(run.wait()) == {"wait": "failed"}
 
 
-def test_a_trigger_that_blocks_or_crashes_harms_no_other(cluster, stage):
-    stage.hold("block", "calm", "crash", "steady")
+def test_a_trigger_that_blocks_or_crashes_harms_no_other(orchestrator, stage):
     hows = {"block": "block", "calm": "wait", "crash": "crash", "steady": "wait"}
-    tasks = (f'Waiter(task_id="{name}", how="{how}")' for name, how in hows.items())
-    run = stage.start(cluster, dag(*tasks))
+    stage.hold(*hows)
+    file = stage.write(dag(*(f'Waiter(task_id="{n}", how="{how}")' for n, how in hows.items())))
+    running = orchestrator.start("run", file, "--json", "--quiet")
     stage.wait_for("watching", name="block")
     stage.release("calm")
-    run.wait_for("calm", state="success")
+    stage.wait_for("resumed", name="calm")
+    first = stage.wait_for("watching", name="steady")[0]["pid"]
     stage.release("crash")
-    assert "exited with code 7" in run.wait_for("crash", state="failed")["reason"]
+    wait_until_dead(first)
     stage.release()
-    ended = run.wait()["tasks"]
-    assert [(ended[name]["state"], ended[name]["tries"]) for name in ("block", "steady")] == [
-        ("success", 1)
-    ] * 2
+    tasks = json.loads(running.communicate()[0])["tasks"]
+    assert "exited with code 7" in tasks.pop("crash")["reason"]
+    assert {(task["state"], task["tries"]) for task in tasks.values()} == {("success", 1)}
+
+
+def test_a_trigger_that_never_yields_still_times_out(orchestrator, stage):
+    stage.hold("stuck")
+    run = orchestrator.run(stage.write(dag('Waiter(task_id="stuck", how="block", seconds=1)')))
+    assert "did not fire in time" in run["tasks"]["stuck"]["reason"]
 
 
 def test_a_trigger_moves_on_when_its_worker_dies_or_drains(new_cluster, stage):

@@ -60,10 +60,10 @@ def site(tmp_path_factory, environments, keep_environments):
             db.cursor().execute("CREATE DATABASE shop")
         listed = folder / "connections.json"
         listed.write_text(json.dumps(connections(cluster, folder, ports, web, smtp)))
-        cluster.cli("connections", "import", listed)
         keep_environments(cluster.settings("worker")["ORCHESTRATOR_HOME"])
         docker = f"http://{LOOPBACK}:{ports['docker']}"
         cluster.with_workers("worker", DOCKER_URL=docker, AWS_EC2_METADATA_DISABLED="true")
+        cluster.cli("connections", "import", listed)
         cluster.submit(NEWEST)
         yield SimpleNamespace(cluster=cluster, folder=folder, web=web, smtp=smtp)
 

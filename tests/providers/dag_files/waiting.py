@@ -75,6 +75,8 @@ class Waiter(BaseOperator):
         self.defer(trigger=gate, method_name="go_on", kwargs={"n": 2}, timeout=self.seconds)
 
     def go_on(self, context, event, n):
+        if event:
+            Gate(self.task_id).note("resumed")
         return event and [event, n, context["ti"].xcom_pull(self.task_id, key="before")]
 
     def on_kill(self):
