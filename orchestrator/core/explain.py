@@ -150,7 +150,7 @@ class Explainer:
             return _Step(instance, f"{what}. Try {instance.tries} failed", instance.reason)
         if instance.state is TaskState.UP_FOR_RESCHEDULE:
             return _Step(instance, f"{name} gave its slot back, and pokes again at {when}")
-        what = f"{name} is deferred, and holds no slot until its trigger fires"
+        what = f"{name} is deferred, and holds no slot"
         return _Step(instance, what, instance.reason)
 
     def _way_out(self, steps: list[_Step]) -> list[str]:

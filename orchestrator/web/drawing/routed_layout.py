@@ -28,7 +28,7 @@ def lay_out(folded: Folded, seconds: float) -> Layout:
     _, _, width, height = _numbers(drawn["bb"])
     objects = {entry["name"]: entry for entry in drawn["objects"]}
     legs = defaultdict(list)
-    for edge in sorted(drawn["edges"], key=lambda edge: _numbers(edge["id"])):
+    for edge in sorted(drawn.get("edges", ()), key=lambda edge: _numbers(edge["id"])):
         legs[edge["id"].partition(",")[0]].append(edge)
     return Layout(
         round(width),
