@@ -34,6 +34,7 @@ _DEFAULTS = {
         "default_email_on_retry": "True",
         "email_conn_id": "smtp_default",
     },
+    "kerberos": {"ccache": "/tmp/airflow_krb5_ccache"},
     "logging": {"logging_level": "INFO", "remote_logging": "False"},
     "operators": {
         "default_deferrable": "False",
@@ -110,6 +111,10 @@ class Configuration:
         self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str
     ) -> Any:
         text = _look_up(section, key)
+        if text is None and fallback is _REQUIRED:
+            from orchestrator.authoring.installed import default_setting
+
+            text = default_setting(section.lower(), key.lower())
         if text is None:
             if fallback is _REQUIRED:
                 raise AirflowConfigException(

@@ -53,6 +53,15 @@ HOOKS = {
 DECORATORS = {entry["name"]: entry["class-name"] for _, entry in _entries("task-decorators")}
 
 
+def default_setting(section: str, key: str) -> str | None:
+    """Providers add sections to Airflow's configuration, and count on their defaults."""
+    for provider in PROVIDERS.values():
+        option = provider.data.get("config", {}).get(section, {}).get("options", {}).get(key)
+        if option and option.get("default") is not None:
+            return str(option["default"])
+    return None
+
+
 class ProvidersManager:
     def __init__(self) -> None:
         self.providers, self.hooks = PROVIDERS, HOOKS

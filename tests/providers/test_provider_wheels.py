@@ -124,7 +124,9 @@ def test_a_deferred_s3_sensor_sees_what_a_transfer_writes(site):
     wait_for(lambda: "runs the trigger" in waiting.log("arrived"), "the sensor to defer")
     assert states(waiting.show())["arrived"] == "deferred"
     results(site.cluster.trigger("export"))
-    assert results(waiting)["read"] == ["product,quantity\nmug,5\n", ["marker", "rows.csv"]]
+    got = results(waiting)
+    assert got["read"] == ["product,quantity\nmug,5\n", ["marker", "rows.csv"]]
+    assert got["setting"].startswith("airflow.providers.amazon."), "the provider's own default"
 
 
 def test_a_file_goes_by_sftp_and_is_read_over_ssh(site, tmp_path):

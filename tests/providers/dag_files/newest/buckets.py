@@ -1,3 +1,4 @@
+from airflow.configuration import conf
 from airflow.providers.amazon.aws.hooks.s3 import S3Hook
 from airflow.providers.amazon.aws.operators.s3 import S3CreateBucketOperator
 from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor
@@ -16,7 +17,12 @@ with DAG("buckets"):
         hook.load_string("done", "marker", "reports")
         return [hook.read_key("rows.csv", "reports"), hook.list_keys("reports")]
 
+    @task
+    def setting():
+        return conf.get("aws", "cloudwatch_task_handler_json_serializer")
+
     create >> arrived >> read()
+    setting()
 
 with DAG("export"):
     SqlToS3Operator(
