@@ -37,6 +37,7 @@ class CeleryWorker:
             broker_url,
             agent.me.id,
             beat_interval(agent.me.lease_seconds),
+            should_beat=agent.lease.is_worth_keeping,
             on_beat=lambda sent_at: agent.lease.renew(sent_at, by_database=False),
             on_bell=agent.hear,
         )

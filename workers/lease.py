@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from orchestrator.core.liveness import SELF_FENCE
+from orchestrator.core.liveness import LEASES_WITHOUT_DATABASE, SELF_FENCE
 
 
 class Lease:
@@ -15,11 +15,13 @@ class Lease:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._window = seconds * SELF_FENCE
+        self._patience = seconds * LEASES_WITHOUT_DATABASE
         self._allow_until, self._clock = allow_until, clock
         self._changed = threading.Condition()
         self._deadline = 0.0
         self._term = 0
         self._ended = False
+        self._database_heard_at = 0.0
 
     def renew(self, sent_at: float, *, by_database: bool) -> None:
         deadline = sent_at + self._window
@@ -32,9 +34,15 @@ class Lease:
                 if not by_database or now >= deadline:
                     return
                 self._term += 1
+            if by_database:
+                self._database_heard_at = sent_at
             self._deadline = max(self._deadline, deadline)
             self._allow_until(self._deadline)
             self._changed.notify_all()
+
+    def is_worth_keeping(self) -> bool:
+        """A worker that has lost the database for good must fall silent, to be given up."""
+        return self._clock() - self._database_heard_at < self._patience
 
     def end(self) -> None:
         with self._changed:

@@ -20,12 +20,13 @@ class WorkerPulse:
         worker_id: str,
         interval: float,
         *,
+        should_beat: Callable[[], bool],
         on_beat: Callable[[float], None],
         on_bell: Callable[[str], None],
     ) -> None:
         self._client = address.connect(url)
         self._worker_id, self._interval = worker_id, interval
-        self._on_beat, self._on_bell = on_beat, on_bell
+        self._should_beat, self._on_beat, self._on_bell = should_beat, on_beat, on_bell
         self._stopped = threading.Event()
 
     def start(self) -> None:
@@ -39,8 +40,9 @@ class WorkerPulse:
         for number in count(1):
             sent_at = time.monotonic()
             with suppress(redis.RedisError):
-                self._client.hset(BEATS_KEY, self._worker_id, str(number))
-                self._on_beat(sent_at)
+                if self._should_beat():
+                    self._client.hset(BEATS_KEY, self._worker_id, str(number))
+                    self._on_beat(sent_at)
             if self._stopped.wait(self._interval):
                 break
         with suppress(redis.RedisError):

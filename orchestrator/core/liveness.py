@@ -9,6 +9,7 @@ DEFAULT_LEASE_SECONDS = 30.0
 BEATS_PER_LEASE = 12
 # A worker kills its attempts this far into a lease, counted from when its last beat was sent.
 SELF_FENCE = 0.75
+LEASES_WITHOUT_DATABASE = 20
 _LONGEST_BLINK = 4.0
 
 

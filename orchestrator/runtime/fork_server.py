@@ -213,7 +213,7 @@ def main() -> None:
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
     gc.disable()
-    jobs.preload(())
+    jobs.preload()
     _serve(control)
 
 

@@ -1,7 +1,6 @@
 """What the fork server calls: `preload` once, then `run_job` in each process that it forks."""
 
 import signal
-from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.authoring import host
@@ -34,10 +33,9 @@ from orchestrator.runtime.loading import load_file, load_seconds
 from orchestrator.runtime.parsing import parse
 
 
-def preload(libraries: Sequence[str]) -> None:
+def preload() -> None:
     task_logging.configure()
     warming.warm()
-    warming.import_libraries(libraries)
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:

@@ -21,7 +21,7 @@ class Recorder:
     def tell(self, notice):
         print(msgspec.json.encode(notice).decode(), file=sys.stderr)
 
-jobs.preload([])
+jobs.preload()
 modules, now = set(sys.modules), datetime.now(UTC)
 source = p.Source(os.getcwd(), "work.py", DialectChoice(Dialect.AIRFLOW_3, ""))
 dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after"), now)

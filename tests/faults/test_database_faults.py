@@ -5,6 +5,7 @@ import pytest
 from support.command import states, wait_for
 from support.faults import ALL_RAN_ONCE, frozen, let_it_last, outcomes, stopped
 from support.relay import Relay
+from support.stage import is_alive
 
 TWO_LINES = """
     with DAG(ID):
@@ -114,3 +115,17 @@ def test_a_hundred_tasks_at_once_need_only_a_few_connections(new_cluster, stage)
     stage.release()
     assert outcomes(run.wait()) == ALL_RAN_ONCE
     assert not any("Cannot reach" in service.output() for service in cluster.services.values())
+
+
+def test_a_worker_that_has_lost_postgres_for_good_is_given_up_in_the_end(sturdy, stage):
+    with Relay(sturdy.postgres.port) as relay:
+        url = relay.in_place_of(sturdy.postgres.url)
+        shortest = {"ORCHESTRATOR_DATABASE_URL": url, "ORCHESTRATOR_LEASE_SECONDS": 3}
+        sturdy.with_workers("far", queues="far", **shortest)
+        stage.hold("only")
+        run = stage.start(sturdy, 'with DAG(ID):\n    step("only", queue="far")')
+        (started,) = stage.wait_for("start")
+        relay.cut()
+        assert "worker lost" in run.wait(seconds=150)["tasks"]["only"]["reason"]
+        assert not is_alive(started["pid"])
+        sturdy.kill("far")
