@@ -73,8 +73,9 @@ class _Claimed:
     def _begin(self) -> runs.Run:
         claim = self._claim
         if claim.starts_over:
-            with self._site.database.connect() as db:
-                xcoms.clear(db, [claim.instance_id])
+            with self._site.database.transaction() as db:
+                if attempts.is_held(db, claim):
+                    xcoms.clear(db, [claim.instance_id])
         return self._site.run(claim.run_pk, claim.run_revision)
 
     def run(self, test_mode: bool) -> Result:

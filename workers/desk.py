@@ -115,6 +115,7 @@ class Desk:
                     raise Conflict("Only a task that is still running can push an XCom.")
                 xcoms.put(db, self._claim.instance_id, {question.key: question.value})
                 return
+            self._refuse_if_late(db)
             key, value = question.key, question.value
             self.variables_written.add(key)
             if value is None:
@@ -124,6 +125,11 @@ class Desk:
                 changed = variables.put(db, self._site.cipher, key, value, question.description)
             if changed and self._run:
                 bundles.reload_readers(db, [key])
+
+    def _refuse_if_late(self, db: sa.Connection) -> None:
+        """A write that waited through an outage must not land after those of the next try."""
+        if self._claim and not attempts.is_held(db, self._claim):
+            raise Conflict("This attempt has been given up.")
 
     def _own_run(self) -> runs.Run:
         if self._run is None:
@@ -145,6 +151,7 @@ class Desk:
         def start() -> tuple[int, int | None]:
             nonlocal unsure
             with self._site.database.transaction(ring=True) as db:
+                self._refuse_if_late(db)
                 existing = runs.lookup(db, wish.dag_id, run_id)
                 if existing and unsure and not wish.reset:  # our own commit, whose reply was lost
                     return existing.pk, None

@@ -7,6 +7,8 @@ from urllib.parse import quote, quote_plus
 
 MASK = b"***"
 _SHORTEST = 3
+_SHORTEST_LINE = 16
+_ELLIPSIS = re.compile(r"(…|\.\.\.)".encode())
 
 
 class Masker:
@@ -16,7 +18,7 @@ class Masker:
         self._held = b""
 
     def add(self, secrets: Iterable[str]) -> None:
-        for secret in (secret for secret in secrets if len(secret.strip()) >= _SHORTEST):
+        for secret in (form for whole in secrets for form in _forms(whole)):
             raw = secret.encode(errors="backslashreplace")
             spellings = (
                 repr(secret)[1:-1],
@@ -28,9 +30,16 @@ class Masker:
             self._pattern = None
 
     def hide(self, text: str) -> str:
+        """Also the parts of a secret that are left where the text has been shortened."""
         if not self._secrets:
             return text
-        return self._compiled().sub(MASK, text.encode(errors="backslashreplace")).decode()
+        hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
+        pieces = _ELLIPSIS.split(hidden)
+        for at in range(1, len(pieces), 2):
+            pieces[at - 1] = _without_open_end(pieces[at - 1], self._secrets)
+            backwards = (secret[::-1] for secret in self._secrets)
+            pieces[at + 1] = _without_open_end(pieces[at + 1][::-1], backwards)[::-1]
+        return b"".join(pieces).decode(errors="replace")
 
     def feed(self, data: bytes) -> bytes:
         """What is safe to show so far. An end that may begin a secret is held back."""
@@ -57,6 +66,20 @@ class Masker:
             longest_first = sorted(self._secrets, key=len, reverse=True)
             self._pattern = re.compile(b"|".join(map(re.escape, longest_first)))
         return self._pattern
+
+
+def _forms(secret: str) -> set[str]:
+    """As it is, and as a shell, `strip` or a one-line message leave it."""
+    if len(secret.strip()) < _SHORTEST:
+        return set()
+    lines = (line.strip() for line in secret.splitlines())
+    long_lines = (line for line in lines if len(line) >= _SHORTEST_LINE)
+    return {secret, secret.strip(), " ".join(secret.split()), *long_lines}
+
+
+def _without_open_end(data: bytes, secrets: Iterable[bytes]) -> bytes:
+    start = min(_open_end(data, secret) for secret in secrets)
+    return data[:start] + MASK if len(data) - start >= _SHORTEST else data
 
 
 def _open_end(data: bytes, secret: bytes) -> int:

@@ -204,7 +204,7 @@ def _refused(instead: str) -> Callable[[str, Any], Any]:
 
 
 CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
-    "retries": lambda name, value: max(0, whole_number(name, value or 0)),
+    "retries": lambda name, value: min(max(0, whole_number(name, value or 0)), 10**9),
     "retry_delay": _delay,
     "max_retry_delay": _delay,
     "retry_exponential_backoff": _backoff,

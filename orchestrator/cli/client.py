@@ -1,6 +1,5 @@
 """Talking to the REST API."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -34,13 +33,11 @@ def _find_cluster() -> tuple[str, str]:
                 "Set ORCHESTRATOR_TOKEN. An admin makes one with `orchestrator tokens create`."
             )
         return url, token
-    try:
-        private = json.loads((settings.home_path() / "cluster.json").read_text())
-    except (OSError, ValueError):
+    if not (private := settings.private_cluster()):
         raise Unreachable(
             "There is no cluster to talk to. Start one with `orchestrator up`, "
             "or set ORCHESTRATOR_URL and ORCHESTRATOR_TOKEN."
-        ) from None
+        )
     return private["url"], token or private["token"]
 
 
@@ -57,6 +54,7 @@ class Client:
         if not (token.isascii() and token.isprintable()):
             raise BadInput("ORCHESTRATOR_TOKEN is not a token.")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        self.url = self.url.removesuffix("/api/v1")
         self._session = requests.Session()
         self._session.headers["Authorization"] = f"Bearer {token}"
         # A proxy cannot reach this machine's loopback, and should not see the token.

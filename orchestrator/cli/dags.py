@@ -169,7 +169,7 @@ def _what_follows(reading: dict[str, Any]) -> str:
     due, date = reading["runs_due"], output.short_time(reading["first_logical_date"])
     if due:
         count = f"{'More than ' * reading['more']}{due} run{'s' * (due != 1)}"
-        return f"{count} will follow at once, starting with the logical date {date}."
+        return f"{count} will follow, starting with the logical date {date}."
     if date:
         at = output.short_time(reading["first_run_at"])
         return f"0 runs are due. The next is at {at} UTC, with the logical date {date}."

@@ -1,5 +1,6 @@
 """`db` and `keygen`: commands that work on the database itself."""
 
+import os
 from datetime import datetime
 
 import click
@@ -45,6 +46,8 @@ def migrate() -> None:
 @options.yes
 def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     """Delete runs that ended before a date, with their tasks, logs and XComs."""
+    if private := settings.private_cluster().get("database_url"):
+        os.environ.setdefault("ORCHESTRATOR_DATABASE_URL", private)
     database = open_database(timeouts=False)
     with database.connect() as connection:
         old = runs.ended_before(connection, before, dag)

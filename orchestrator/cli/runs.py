@@ -82,11 +82,14 @@ def rerun(dag: str, run: str, everything: bool, latest: bool, yes: bool, as_json
 
 def clear_tasks(dag: str, run: str, choice: dict[str, Any], yes: bool, as_json: bool) -> None:
     client, route = Client(), path("dags", dag, "runs", run, "clear")
-    if not yes and (tasks := client.call("POST", route, choice | {"dry_run": True})["tasks"]):
-        output.confirm(f"Clear {_listed(tasks)}?", yes)
+    if not yes:
+        tasks = client.call("POST", route, choice | {"dry_run": True})["tasks"]
+        moving = ", and move the run to the newest code, whose new tasks will run"
+        if tasks or choice["latest"]:
+            output.confirm(f"Clear {_listed(tasks)}{moving * choice['latest']}?", yes)
     effect = client.call("POST", route, choice)
     print_effect(effect, "Cleared", as_json)
-    if not as_json and effect["tasks"]:
+    if not as_json and (effect["tasks"] or choice["latest"]):
         behind = effect["version"] != effect["newest_version"]
         hint = f" The newest is {effect['newest_version']}: --latest moves the run to it." * behind
         click.echo(f"The run uses version {effect['version']} of the code.{hint}")

@@ -1,5 +1,6 @@
 """What the environment says."""
 
+import json
 import os
 from pathlib import Path
 
@@ -30,6 +31,15 @@ def _required(name: str) -> str:
     if value := os.environ.get(name, "").strip():
         return value
     raise BadInput(f"Set {name}, {_EXAMPLES[name]}.")
+
+
+def private_cluster() -> dict[str, str]:
+    """The address of the cluster that `up` runs in this home, or nothing."""
+    try:
+        address: dict[str, str] = json.loads((home_path() / "cluster.json").read_text())
+    except (OSError, ValueError):
+        return {}
+    return address
 
 
 def database_url() -> str:

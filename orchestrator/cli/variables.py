@@ -14,7 +14,7 @@ def variables() -> None:
     """Variables, which are stored encrypted."""
 
 
-@variables.command("set")
+@variables.command("set", context_settings={"ignore_unknown_options": True})  # a value may be -5
 @click.argument("key")
 @click.argument("value")
 @click.option("--description")

@@ -32,6 +32,7 @@ class Board:
         self.runs: dict[int, ActiveRun] = {}
         self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}
+        self.stirred: set[str] = set()  # DAGs in which a gate may have opened
         self._alarms: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
 

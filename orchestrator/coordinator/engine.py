@@ -32,7 +32,6 @@ class Engine:
         self._loaded = False
         self._more = False
         self._next_upkeep = 0.0
-        self._stirred: set[str] = set()  # DAGs in which a gate may have opened
 
     def step(self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None) -> Outbox:
         """`now` is the database's time, and `clock` this process's monotonic one."""
@@ -62,7 +61,7 @@ class Engine:
 
     def rest(self, now: datetime, clock: float) -> float:
         """How many seconds the next step can wait, if nothing rings."""
-        if self._more or self._stirred or self._lifecycle.has_work():
+        if self._more or self._board.stirred or self._lifecycle.has_work():
             return 0
         alarms = (self._board.next_alarm(), self._lifecycle.next_alarm())
         until = [(alarm - now).total_seconds() for alarm in alarms if alarm]
@@ -86,7 +85,7 @@ class Engine:
                 change = Intervening(db, self._board, command.run_pk, now, outbox)
                 commands.set_result(db, command_id, change.apply(command.body, command.actor))
                 self._lifecycle.room_changed(change.run.info.dag_id)
-                self._stirred.add(change.run.info.dag_id)
+                self._board.stirred.add(change.run.info.dag_id)
 
     def _take_outcomes(
         self,
@@ -104,7 +103,7 @@ class Engine:
             with blame(run_pk=run.pk):
                 self._board.sync(run, row)
                 if self._gated_in(run.info.dag_id):
-                    self._stirred.add(run.info.dag_id)
+                    self._board.stirred.add(run.info.dag_id)
                 if row.state is TaskState.FAILED and row.token and run.graph.spec.fail_fast:
                     failing[run.pk] = run.by_id[row.id].name
                 if row.id in unmourned:
@@ -144,9 +143,10 @@ class Engine:
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         board = self._board
-        stirred, self._stirred = self._stirred, set()
+        stirred, board.stirred = board.stirred, set()
         recheck = dict.fromkeys(run for dag_id in sorted(stirred) for run in self._gated_in(dag_id))
         board.touched.update(recheck)
+        self._lifecycle.to_start.update(run.info.dag_id for run in recheck)  # see `_make_room`
         for run in list(board.touched):
             with blame(run_pk=run.pk):
                 self._offer_ready(db, run, recheck=run in recheck)
@@ -154,9 +154,8 @@ class Engine:
         touched, board.touched = board.touched, {}
         for run in touched:
             with blame(run_pk=run.pk):
-                # Gates read the database, so they see this only in the next step.
                 if run.save(db, now) and self._gated_in(run.info.dag_id):
-                    self._stirred.add(run.info.dag_id)
+                    self._board.stirred.add(run.info.dag_id)
                 self._lifecycle.end_if_done(db, run, outbox)
         for run, instance in queued:
             outbox.messages.append(message := run.message(instance))
@@ -167,7 +166,7 @@ class Engine:
             return
         while (gated := run.machine.take_gated()) or recheck:
             run.gated += gated
-            check_gates(db, run)
+            check_gates(db, self._board, run)
             recheck = False
         for instance in run.machine.take_ready():
             self._board.place(run, instance)

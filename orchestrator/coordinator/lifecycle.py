@@ -59,7 +59,7 @@ class Lifecycle:
         for dag_id in _take_some(self.to_plan):
             self._plan(db, dag_id, now)
         for dag_id in _take_some(self.to_start):
-            self._start(db, dag_id)
+            self._start(db, dag_id, now)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
         self._full.discard(dag_id)
@@ -70,15 +70,28 @@ class Lifecycle:
                     self._full.add(dag_id)
                 self.to_start.add(dag_id)
 
-    def _start(self, db: sa.Connection, dag_id: str) -> None:
+    def _start(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
         while queued := runs.first_queued(db, dag_id):
-            pk, current_version = queued
-            with blame(run_pk=pk):
-                most = self._board.graphs.get(db, current_version).spec.max_active_runs
-                if len(self._board.running[dag_id]) >= most:
+            with blame(run_pk=queued.pk):
+                most = self._board.graphs.get(db, queued.current_version).spec.max_active_runs
+                if len(self._board.running[dag_id]) < most:
+                    runs.set_state(db, queued.pk, RunState.RUNNING)
+                    self._board.load(db, queued.pk)
+                elif not self._make_room(db, dag_id, queued.logical_date, now):
                     return
-                runs.set_state(db, pk, RunState.RUNNING)
-                self._board.load(db, pk)
+
+    def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
+        """A later run that only waits for the past gives its place to that past."""
+        waiting = [
+            run for run in self._board.running[dag_id].values() if run.gated and not run.held
+        ]
+        last = max(waiting, key=lambda run: run.info.logical_date, default=None)
+        if last is None or last.info.logical_date <= date:
+            return False
+        last.save(db, now)
+        runs.set_state(db, last.pk, RunState.QUEUED)
+        self._board.drop(last.pk)
+        return True
 
     def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         for run in list(self._board.runs.values()):
@@ -109,6 +122,8 @@ class Lifecycle:
         spec = run.graph.spec
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.room_changed(spec.dag_id)
+        if any(other.gated for other in self._board.running[spec.dag_id].values()):
+            self._board.stirred.add(spec.dag_id)
         _check_slas(db, run, None, outbox)
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:

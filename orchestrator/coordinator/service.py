@@ -20,6 +20,7 @@ from orchestrator.store.database import Database
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_HEAVY_SECONDS = 0.5
 
 
 class _Deposed(Exception):
@@ -43,6 +44,7 @@ class Coordinator:
         self._engine: Engine | None = None
         self._fault: faults.Fault | None = None
         self._complaint = ""
+        self._needs_time = False
 
     def serve(self, stop: threading.Event, pulse: Callable[[], None] = lambda: None) -> None:
         with closing(self._database.listen()) as listener:
@@ -61,6 +63,7 @@ class Coordinator:
         """Do what there is to do. Returns how many seconds the next turn can wait."""
         # Whatever goes wrong, memory may now differ from the database.
         engine, self._engine = self._engine, None
+        working_since = time.thread_time()
         try:
             if self._epoch is None and not self._take_over():
                 return _RETRY_SECONDS
@@ -74,11 +77,13 @@ class Coordinator:
             self._epoch = self._fault = None
         except Unreachable as error:
             self._liveness = Liveness()
+            # Postgres may have taken a huge step on a busy machine for a frozen leader.
+            self._needs_time |= time.thread_time() - working_since > _HEAVY_SECONDS
             self._complain(str(error))
         except Exception:
             log.exception("A step failed. Starting again from what is stored.")
         else:
-            self._engine, self._complaint = engine, ""
+            self._engine, self._complaint, self._needs_time = engine, "", False
             return rest
         return _RETRY_SECONDS
 
@@ -104,6 +109,8 @@ class Coordinator:
             if (now := leadership.renew(db, self._epoch)) is None:
                 raise _Deposed
             began = self._clock()
+            if self._needs_time:
+                leadership.take_time(db)
             outbox = engine.step(db, now, began, self._transport.beats())
             if self._clock() - began > UPKEEP_SECONDS:
                 leadership.renew(db, self._epoch)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from orchestrator.core.errors import NotFound
+from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.protocol import UNMAPPED
@@ -41,6 +41,8 @@ Intervention = Clear | Mark | Cancel
 
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
     instances = [i for i in instances if i.state is not TaskState.REMOVED]
+    if selection.name is None and selection.map_index is not None:
+        raise BadInput("A map index needs the task that it belongs to.")
     if selection.name is not None:
         named = set(graph.members(selection.name))
         index = selection.map_index
@@ -121,7 +123,7 @@ def reset(instance: Instance, graph: Graph) -> None:
 
 
 def force(instance: Instance, state: TaskState, reason: str, now: datetime) -> None:
-    _revoke(instance, state, reason, now)
+    _revoke(instance, state, reason, instance.ended_at or now)
 
 
 def abandon(instance: Instance, reason: str, now: datetime) -> None:

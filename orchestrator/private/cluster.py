@@ -119,7 +119,8 @@ class PrivateCluster:
         if self._is_refused(token):
             self.token_file.unlink()
         self._stopping.callback(self._address_file.unlink, missing_ok=True)
-        write_private(self._address_file, json.dumps({"url": self.url, "token": self._token()}))
+        address = {"url": self.url, "token": self._token(), "database_url": self.postgres.url}
+        write_private(self._address_file, json.dumps(address))
 
     @property
     def _address_file(self) -> Path:

@@ -27,7 +27,7 @@ from orchestrator.core.protocol import Source
 from orchestrator.process import launch, tree
 from orchestrator.process.channel import Inbox
 from orchestrator.process.link import Link
-from orchestrator.runtime import jobs, sharing, warming
+from orchestrator.runtime import jobs, preloading, sharing
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _TIDY = 117
@@ -178,10 +178,10 @@ def _share(channel: int, log: int) -> NoReturn:
         tree.follow_parent(signal.SIGKILL)
         wish = Inbox(control).wait()
         libraries, source = msgspec.json.decode(wish, type=tuple[list[str], Source | None])
-        warming.import_libraries(libraries)
         if source:
             sharing.load_or_exit(source, libraries)
-        _serve(control)
+        if source or preloading.import_libraries(libraries):
+            _serve(control)
     finally:
         os._exit(1)
 

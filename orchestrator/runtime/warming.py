@@ -3,8 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -68,18 +67,3 @@ def _rehearse() -> None:
             TaskRun(Attempt(source=source, run=run, task=info, now=now), first).run()
     for name in os.environ.keys() - environment:
         del os.environ[name]
-
-
-def import_libraries(names: Sequence[str]) -> None:
-    """One that fails now will fail again in the file that wants it, which can say where."""
-    for name in names:
-        with suppress(Exception, SystemExit):
-            import_module(name)
-    if "numpy" in sys.modules:
-        os.register_at_fork(after_in_child=_reseed_numpy)
-
-
-def _reseed_numpy() -> None:
-    """Or every attempt would draw the same random numbers."""
-    if random := sys.modules.get("numpy.random"):
-        random.seed()

@@ -31,7 +31,7 @@ def conclude(
     changes = compare(before, after)
 
     errors = report.errors or _ownership_errors(db, version, report.dags)
-    if not (errors or before or after):
+    if not (errors or after):
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
     current = bundles.version(db, bundle.version_id) if bundle.version_id else None
     if errors:

@@ -138,6 +138,11 @@ def give_back(db: sa.Connection, claim: Claim) -> None:
     release(db, claim)
 
 
+def is_held(db: sa.Connection, claim: Claim) -> bool:
+    """If so, no later attempt can start until the transaction ends."""
+    return db.execute(_CLAIMED.with_for_update(), _fence(claim)).first() is not None
+
+
 def is_wanted(db: sa.Connection, claim: Claim) -> bool:
     """If so, it stays so until the transaction ends."""
     query = _CLAIMED.where(_C.token.is_not(None)).with_for_update()

@@ -50,5 +50,11 @@ def renew(db: sa.Connection, epoch: int) -> datetime | None:
     return now
 
 
+def take_time(db: sa.Connection) -> None:
+    """For this transaction only. Should we freeze in it, a takeover has to wait that long."""
+    for setting in ("idle_in_transaction_session_timeout", "statement_timeout"):
+        db.execute(sa.select(sa.func.set_config(setting, "120s", True)))
+
+
 def resign(db: sa.Connection, epoch: int) -> None:
     db.execute(sa.update(leader).where(leader.c.epoch == epoch).values(holder=None))

@@ -31,7 +31,8 @@ def end(db: sa.Connection) -> None:
 
 
 def _driver(db: sa.Connection) -> Connection:
-    assert isinstance(connection := db.connection.dbapi_connection, Connection)
+    connection = db.connection.dbapi_connection
+    assert isinstance(connection, Connection)
     return connection
 
 

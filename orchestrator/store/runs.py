@@ -26,7 +26,7 @@ _DATES = sa.select(_C.logical_date).where(
     _OF_DAG, _C.logical_date.between(sa.bindparam("first"), sa.bindparam("last"))
 )
 _FIRST_QUEUED = (
-    sa.select(_C.id, dags.c.dag_version_id)
+    sa.select(_C.id, _C.logical_date, dags.c.dag_version_id)
     .join(dags)
     .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED)
     .order_by(_C.logical_date, _C.id)
@@ -48,6 +48,12 @@ class Run(NamedTuple):
     reason: str | None
     revision: int
     info: RunInfo
+
+
+class Queued(NamedTuple):
+    pk: int
+    logical_date: datetime
+    current_version: int  # of its DAG
 
 
 def _to_run(row: Sequence[Any]) -> Run:
@@ -138,10 +144,10 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
     return set(db.scalars(query))
 
 
-def first_queued(db: sa.Connection, dag_id: str) -> tuple[int, int] | None:
-    """The run with the oldest date, which others may depend on, and its DAG's current version."""
+def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
+    """The run with the oldest date, which others may depend on."""
     row = db.execute(_FIRST_QUEUED, {"dag": dag_id}).first()
-    return (row.id, row.dag_version_id) if row else None
+    return Queued(*row) if row else None
 
 
 def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:

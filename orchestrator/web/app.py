@@ -69,6 +69,8 @@ def _problem(request: Request, status: int, detail: str) -> Response:
 async def _answer_invalid(request: Request, error: Exception) -> Response:
     """One sentence, and no echo of the input, which may be a password."""
     assert isinstance(error, RequestValidationError)
+    if isinstance(error.body, bytes):
+        return AsciiJson({"detail": "Send JSON, with Content-Type: application/json."}, 422)
     problems = (
         f"{'.'.join(map(str, problem['loc'][1:])) or problem['loc'][0]}: {problem['msg']}"
         for problem in error.errors()[:5]

@@ -2,6 +2,7 @@ import html
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
 import requests
 from support.command import states, wait_for
 from support.servers import SmtpServer
@@ -208,3 +209,35 @@ def test_a_missed_sla_is_reported_once_while_the_task_still_runs(cluster, stage)
     assert run.wait()["state"] == "success"
     wait_for(lambda: cluster.sql("SELECT count(*) FROM jobs") == [(0,)])
     assert late.read_text() == "slow\n"
+
+
+@pytest.mark.parametrize("most", [1, 16])
+@pytest.mark.parametrize("mend", [{"action": "clear"}, {"action": "mark", "state": "success"}])
+def test_a_catch_up_stops_at_a_failed_day_and_goes_on_when_it_is_mended(cluster, stage, most, mend):
+    stage.fail("only")
+    stage.write(f"""
+        with DAG(ID, max_active_runs={most}, is_paused_upon_creation=False, {THREE_DAYS}):
+            step("only", depends_on_past=True)
+    """)
+    cluster.submit(stage.bundle, "--airflow", "2")
+    first = cluster.run(stage.dag_id, ended_runs(cluster, stage.dag_id, 1)[0]["run_id"])
+    second = cluster.run(stage.dag_id, first.run_id.replace("03-01", "03-02"))
+    wait_for(lambda: "reason" in second.show()["tasks"]["only"], "the second day to wait")
+    assert len(stage.journal("start")) == 1
+    stage.mend()
+    first.command(**mend, task="only")
+    assert {run["state"] for run in ended_runs(cluster, stage.dag_id, 3)} == {"success"}
+    assert stage.most_at_once() == 1
+
+
+def test_a_run_that_times_out_lets_the_next_one_past_its_gate(cluster, stage):
+    stage.fail("only")
+    body = """
+        with DAG(ID, dagrun_timeout=timedelta(seconds=3)):
+            step("only", depends_on_past=True, retries=1)
+    """
+    first = stage.start(cluster, body, logical_date="2024-03-01")
+    first.wait_for("only", state="up_for_retry")
+    stage.submit(cluster, body.replace("seconds=3", "hours=1"))
+    stage.mend()
+    assert cluster.trigger(stage.dag_id, logical_date="2024-03-02").wait()["state"] == "success"

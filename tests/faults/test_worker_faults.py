@@ -177,3 +177,23 @@ def test_replaced_workers_leave_nothing_behind_in_our_list_or_in_redis(sturdy):
     wait_for(lambda: [w["name"] for w in sturdy.api("GET", "/workers")] == ["w1"], seconds=120)
     assert sturdy.flower("/api/workers?status=1").json()["w1@" + os.uname().nodename]
     wait_for(lambda: sturdy.broker().hlen("orchestrator:beats") == 1, "tidy beats")
+
+
+def test_a_write_that_waited_through_a_partition_does_not_undo_the_next_try(sturdy, stage):
+    body = """
+        @task(**AGAIN)
+        def write(ti=None):
+            begin(), linger()
+            Variable.set(ID, f"try {ti.try_number}")
+        with DAG(ID):
+            write()
+    """
+    with cutting_off(sturdy) as cut:
+        stage.hold("write#1")
+        run = stage.start(sturdy, body)
+        stage.wait_for("start")
+        with cut():
+            stage.release()
+            sturdy.with_workers("w2")
+            assert outcomes(run.wait()) == {("success", 2)}
+    assert sturdy.cli("variables", "get", stage.dag_id).out == "try 2\n"

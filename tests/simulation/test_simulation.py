@@ -1,4 +1,3 @@
-import pytest
 import sqlalchemy as sa
 from sim_world import Broken, ShakyDatabase
 from simulate import simulate

@@ -1,5 +1,7 @@
 """A file is loaded once for many attempts only if no task could tell."""
 
+import os
+
 import pytest
 from support.command import write
 
@@ -71,3 +73,44 @@ def test_a_file_that_touches_the_outside_is_not_shared(look, made):
 
 def test_a_file_that_imports_a_library_that_cannot_be_watched_is_not_shared(look):
     assert len(set(look("1", opaque_import=True)[2])) == 1
+
+
+LIBRARIES = {
+    "a native thread": """
+        import _thread, time
+        lock = _thread.allocate_lock()
+        lock.acquire()
+        _thread.start_new_thread(lambda: (time.sleep(0.5), lock.release()), ())
+        use = lambda: lock.acquire(timeout=10)
+    """,
+    "an open file": "file = open(__file__)\nuse = file.readline",
+    "a seeded generator": "import random\nuse = random.Random(1).random",
+}
+USES_LIBRARY = """
+    import in_house
+    from airflow.sdk import DAG, task
+    with DAG("uses_library"):
+        task(lambda n: in_house.use(), task_id="use").expand(n=[1, 2])
+"""
+
+
+def results_with(orchestrator, folder, library):
+    write(folder / "site" / "in_house.py", library)
+    path = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
+    run = orchestrator.run(
+        write(folder / "code" / "uses.py", USES_LIBRARY), env={"PYTHONPATH": path}
+    )
+    return [task["return_value"] for task in run["tasks"].values()]
+
+
+@pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+def test_a_library_behaves_as_if_each_attempt_had_imported_it(orchestrator, tmp_path, library):
+    first, second = results_with(orchestrator, tmp_path, library)
+    assert first and first == second
+
+
+def test_a_librarys_own_generator_draws_afresh_in_each_attempt(orchestrator, tmp_path):
+    first, second = results_with(
+        orchestrator, tmp_path, "import random\nuse = random.Random().random"
+    )
+    assert first != second

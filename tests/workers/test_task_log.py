@@ -40,3 +40,17 @@ def test_a_log_past_the_cap_keeps_its_start_and_its_end_and_says_what_is_missing
     kept = b"".join(log.unstored().values())
     assert kept.startswith(b"first") and kept.endswith(b"last") and b"bytes were left out" in kept
     assert len(kept) < limits.LOG_HEAD_BYTES + limits.LOG_TAIL_BYTES + 200
+
+
+def test_a_secret_is_hidden_after_it_was_stripped_joined_or_cut():
+    key = "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG\n-----END KEY-----\n"
+    masker = Masker()
+    masker.add([key, "tok3n-value\n"])
+    for text in (
+        " ".join(key.split()),
+        key.splitlines()[1],
+        "tok3n-value",
+        "tok3n-va…",
+        "tok3n...value",
+    ):
+        assert set(masker.hide(text)) <= set("*.…"), text

@@ -155,8 +155,11 @@ class Rollback(Body):
 
 
 @router.post("/dags/{dag_id}/rollback", status_code=202)
-def rollback(cluster: Cluster, caller: Operator, dag_id: str, body: Rollback) -> Submission:
+def rollback(
+    cluster: Cluster, caller: Operator, dag_id: str, body: Rollback | None = None
+) -> Submission:
     """Submits an earlier version of the DAG's whole bundle again: by default the one before."""
+    body = body or Rollback()
     with cluster.change(
         caller, "rollback", dag_id, f"to {body.version or 'the version before'}"
     ) as db:
@@ -173,14 +176,15 @@ def rollback(cluster: Cluster, caller: Operator, dag_id: str, body: Rollback) ->
             wanted = (
                 "earlier version" if body.version is None else f"accepted version {body.version}"
             )
-            raise NotFound(f"The bundle {dag.bundle!r} has no {wanted}.")
+            hint = "`dags versions` lists them, and --to names one."
+            raise NotFound(f"The bundle {dag.bundle!r} has no {wanted}. {hint}")
         version_id = bundles.submit(db, dag.bundle_id, chosen.code, caller.name)
     return _loading(cluster, version_id)
 
 
 def _version_before(accepted: list[bundles.Version]) -> bundles.Version | None:
     """Before the current code first appeared, so that going back twice goes two steps back."""
-    first = min(v.number for v in accepted if v.code == accepted[0].code) if accepted else 0
+    first = min((v.number for v in accepted if v.code == accepted[0].code), default=0)
     return next((version for version in accepted if version.number < first), None)
 
 

@@ -1,0 +1,56 @@
+"""Importing a file's libraries once for all its attempts, if they survive a fork."""
+
+import os
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+# Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
+_HARMLESS_THREADS = {"jemalloc_bg_thd"}
+
+
+def import_libraries(names: Sequence[str]) -> bool:
+    """False if forks would share a file or socket with each other, or lack a thread."""
+    descriptors = psutil.Process().num_fds()
+    with _noting_unseeded_generators() as generators:
+        for name in names:
+            # One that fails now fails again in the file that wants it, which can say where.
+            with suppress(Exception, SystemExit):
+                import_module(name)
+    if numpy_random := sys.modules.get("numpy.random"):
+        generators.append(numpy_random)
+    for generator in generators:
+        os.register_at_fork(after_in_child=generator.seed)
+    return psutil.Process().num_fds() <= descriptors and not _has_native_threads()
+
+
+@contextmanager
+def _noting_unseeded_generators() -> Iterator[list[Any]]:
+    seed, generators = random.Random.seed, list[Any]()
+
+    def noting(self: random.Random, a: Any = None, version: int = 2) -> None:
+        generators[:] = [each for each in generators if each is not self] + [self] * (a is None)
+        seed(self, a, version)
+
+    random.Random.seed = noting  # type: ignore[method-assign]
+    try:
+        yield generators
+    finally:
+        random.Random.seed = seed  # type: ignore[method-assign]
+
+
+def _has_native_threads() -> bool:
+    if psutil.Process().num_threads() == 1:
+        return False
+    # A library that is ready for forks, as OpenBLAS is, stops its threads at the first.
+    if (pid := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    names = [file.read_text().strip() for file in Path("/proc/self/task").glob("*/comm")]
+    return psutil.Process().num_threads() - sum(name in _HARMLESS_THREADS for name in names) > 1
