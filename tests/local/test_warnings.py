@@ -46,6 +46,31 @@ FILES = {
             first >> [step("a"), step("b")] >> step("ab")
             gathered() >> [step("c"), step("d")] >> step("cd")
     """,
+    "lists_kept_elsewhere": """
+        from airflow.operators.branch import BaseBranchOperator
+        from airflow.operators.weekday import BranchDayOfWeekOperator
+        BOTH = ["a", "b"]
+        ROUTES = {"full": ["c", "d"], "part": "c"}
+        class Chooser(BaseBranchOperator):
+            def choose_branch(self, context):
+                return ["e", "f"]
+        with DAG(ID):
+            task.branch(lambda: BOTH, task_id="named")() >> [step("a"), step("b")] >> step("ab")
+            looked_up = task.branch(lambda mode: ROUTES[mode], task_id="looked_up")("full")
+            looked_up >> [step("c"), step("d")] >> step("cd")
+            Chooser(task_id="subclass") >> [step("e"), step("f")] >> step("ef")
+            BranchDayOfWeekOperator(
+                task_id="weekday",
+                week_day="Monday",
+                follow_task_ids_if_true=["g", "h"],
+                follow_task_ids_if_false="g",
+            ) >> [step("g"), step("h")] >> step("gh")
+    """,
+    "local_time_zone": """
+        ZONE = datetime.now().astimezone().tzinfo
+        with DAG(ID, start_date=datetime(2024, 1, 1, tzinfo=ZONE), schedule=None):
+            step("only")
+    """,
     "notify_at_the_end": """
         with DAG(ID):
             notify = EmptyOperator(task_id="notify", trigger_rule="all_done")  # masked-failure

@@ -12,6 +12,8 @@ from orchestrator.core.spec import TaskSpec
 Function = ast.FunctionDef | ast.Lambda
 
 _CLOCKS = {"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"}
+_TIME_ZONES = {"tz", "tzinfo", "timezone", "timezone_name"}
+_NAMES_CHOICES = ("follow_task_ids_if_true", "follow_task_ids_if_false")
 _TAKES_START_DATE = re.compile(r"DAG|dag|task|\w*(Operator|Sensor)")
 _FAILING_COMMAND = re.compile(r"\bexit\s+[1-9]|^\s*false\s*$")
 
@@ -35,11 +37,13 @@ class SourceFile:
         """What the branch's function can be seen to return."""
         function = self._function_of(branch)
         if function is None:
-            return []
+            call = self._call_of(branch)
+            given = (_argument(call, name) for name in _NAMES_CHOICES if call)
+            return [choice for value in given if value for choice in self._choices(value, None)]
         if isinstance(function, ast.Lambda):
-            return list(_choices(function.body, function))
+            return list(self._choices(function.body, function))
         returned = [n.value for n in _own_nodes(function) if isinstance(n, ast.Return) and n.value]
-        return [choice for value in returned for choice in _choices(value, function)]
+        return [choice for value in returned for choice in self._choices(value, function)]
 
     def fails_on_purpose(self, task: TaskSpec) -> bool:
         """As a watcher does, to turn the run red."""
@@ -126,49 +130,92 @@ class SourceFile:
         for candidate in (_argument(call, "python_callable"), links[-1], *wrapped):
             if isinstance(function := self._resolve(candidate), ast.FunctionDef | ast.Lambda):
                 return function
+        if isinstance(operator := self._resolve(links[-1]), ast.ClassDef):
+            methods = (node for node in operator.body if isinstance(node, ast.FunctionDef))
+            return next((method for method in methods if method.name == "choose_branch"), None)
         return None
 
     def _clock_in(self, value: ast.AST, seen: set[ast.AST]) -> ast.expr | None:
         seen.add(value)
-        for node in ast.walk(value):
+        for node in _apart_from_time_zones(value):
             if isinstance(node, ast.Call) and _last_name(node.func) in _CLOCKS:
                 return node
             meaning = self._resolve(node) if isinstance(node, ast.Name) else None
+            if isinstance(meaning, ast.ClassDef):
+                continue  # only some of its body bears on the date
             if meaning and meaning not in seen and (clock := self._clock_in(meaning, seen)):
                 return clock
         return None
 
-
-def _choices(value: ast.expr, function: Function, follow: bool = True) -> Iterator[Choice]:
-    match value:
-        case ast.Constant(str(name)):
-            yield Choice((name,), value.lineno)
-        case ast.IfExp(_, first, second):
-            yield from _choices(first, function, follow)
-            yield from _choices(second, function, follow)
-        case ast.BoolOp(_, values):
-            yield from (choice for part in values for choice in _choices(part, function, follow))
-        case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-            names = tuple(filter(None, map(_text, items)))
-            if len(names) == len(items) and follow:
-                yield Choice(names, value.lineno)
-            elif len(items) > 1 or not follow or isinstance(items[0], ast.Starred):
-                yield Choice(None, value.lineno)  # a list in a variable may yet grow
-        case ast.Name(name) if follow and (bound := _bound_to(name, function)):
-            for part in bound:
-                yield from (c for c in _choices(part, function, False) if c.names is None)
-        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
-            yield Choice(None, value.lineno)
-        case ast.Call(callee) if _last_name(callee) in ("list", "set", "sorted", "split", "sample"):
-            yield Choice(None, value.lineno)
-        case ast.BinOp(left, ast.Add(), right):
-            parts = (choice for part in (left, right) for choice in _choices(part, function, False))
-            yield from (choice for choice in parts if choice.names is None)
-        case ast.Constant():
-            pass
-        case _ if isinstance(function, ast.FunctionDef) and function.returns:
-            if re.search(r"(?i)list|set|sequence|iterable", ast.unparse(function.returns)):
+    def _choices(
+        self, value: ast.expr, function: Function | None, follow: bool = True
+    ) -> Iterator[Choice]:
+        match value:
+            case ast.Constant(str(name)):
+                yield Choice((name,), value.lineno)
+            case ast.IfExp(_, first, second):
+                yield from self._choices(first, function, follow)
+                yield from self._choices(second, function, follow)
+            case ast.BoolOp(_, values):
+                yield from (
+                    choice for part in values for choice in self._choices(part, function, follow)
+                )
+            case ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                names = tuple(filter(None, map(_text, items)))
+                if len(names) == len(items) and follow:
+                    yield Choice(names, value.lineno)
+                elif len(items) > 1 or not follow or isinstance(items[0], ast.Starred):
+                    yield Choice(None, value.lineno)  # a list in a variable may yet grow
+            case ast.Name(name) if follow and function and (bound := _bound_to(name, function)):
+                for part in bound:
+                    yield from (c for c in self._choices(part, function, False) if c.names is None)
+            case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
                 yield Choice(None, value.lineno)
+            case ast.Call(callee) if _last_name(callee) in (
+                "list",
+                "set",
+                "sorted",
+                "split",
+                "sample",
+            ):
+                yield Choice(None, value.lineno)
+            case ast.BinOp(left, ast.Add(), right):
+                parts = (
+                    choice
+                    for part in (left, right)
+                    for choice in self._choices(part, function, False)
+                )
+                yield from (choice for choice in parts if choice.names is None)
+            case _ if self._may_be_a_list(value):
+                yield Choice(None, value.lineno)
+            case ast.Constant():
+                pass
+            case _ if isinstance(function, ast.FunctionDef) and function.returns:
+                if re.search(r"(?i)list|set|sequence|iterable", ast.unparse(function.returns)):
+                    yield Choice(None, value.lineno)
+
+    def _may_be_a_list(self, value: ast.expr) -> bool:
+        """A name for several ids, or a look-up in a dict that holds such."""
+        meanings = [value]
+        match value:
+            case ast.Subscript(table) | ast.Call(ast.Attribute(table, "get")):
+                found = self._resolve(table)
+                meanings = found.values if isinstance(found, ast.Dict) else []
+        return any(map(_is_several, map(self._resolve, meanings)))
+
+
+def _is_several(node: ast.AST | None) -> bool:
+    if isinstance(node, ast.List | ast.Tuple | ast.Set):
+        return len(node.elts) != 1  # an empty one is filled later
+    return isinstance(node, ast.ListComp | ast.SetComp)
+
+
+def _apart_from_time_zones(node: ast.AST) -> Iterator[ast.AST]:
+    """`now().tzinfo` reads the clock, but does not move."""
+    if not (isinstance(node, ast.Attribute) and node.attr in _TIME_ZONES):
+        yield node
+        for child in ast.iter_child_nodes(node):
+            yield from _apart_from_time_zones(child)
 
 
 def _binding(node: ast.AST) -> tuple[str, ast.expr] | None:
@@ -185,7 +232,7 @@ def _defined_in(scope: ast.Module | ast.FunctionDef) -> Iterator[tuple[str, _Def
         for parameter in (*scope.args.args, *scope.args.kwonlyargs):
             yield parameter.arg, _Definition(None, scope.lineno, lines)
     for node in _own_nodes(scope):
-        if isinstance(node, ast.FunctionDef):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield node.name, _Definition(node, node.lineno, lines)
         elif binding := _binding(node):
             yield binding[0], _Definition(binding[1], binding[1].lineno, lines)
