@@ -52,7 +52,7 @@ class _Running:
         self.output: deque[str] = deque()
         self.future: object = None  # a loop holds its tasks only weakly
         self._stopped = self._kill = False
-        self._waiting: asyncio.Task[Fired] | None = None
+        self._waiting: asyncio.Task[Fired | None] | None = None
 
     def stop(self, *, kill: bool) -> None:
         """From any thread."""
@@ -83,12 +83,12 @@ class _Running:
         try:
             if self._stopped:
                 return None
-            self._waiting = asyncio.create_task(triggers.first_event(trigger))
+            self._waiting = asyncio.create_task(
+                triggers.first_event(trigger, lambda: self._stopped)
+            )
             return await self._waiting
-        except asyncio.CancelledError:
-            return None
         except BaseException as error:
-            return triggers.failure(self.start.deferral.name, error)
+            return None if self._stopped else triggers.failure(self.start.deferral.name, error)
         finally:
             await triggers.tidy(trigger, kill=self._kill)
 

@@ -1,6 +1,7 @@
 """Running one trigger until its first event."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 
 from orchestrator.authoring.extensions import BaseTaskEndEvent, BaseTrigger, TriggerEvent
@@ -10,21 +11,26 @@ from orchestrator.core.xcom_codec import encode
 from orchestrator.runtime.tracebacks import one_line, user_traceback
 
 
-async def first_event(trigger: BaseTrigger) -> Fired:
-    """Whatever the trigger raises becomes an error that its task will report."""
+async def first_event(trigger: BaseTrigger, is_stopped: Callable[[], bool]) -> Fired | None:
+    """Whatever the trigger raises becomes an error that its task will report.
+
+    None once it is stopped, even if it catches the cancellation and ends or yields.
+    """
     name = type(trigger).__name__
     try:
         async with aclosing(trigger.run()) as events:
             async for event in events:
-                return _fired(event)
+                return None if is_stopped() else _fired(event)
     except BaseException as error:
+        if is_stopped():
+            return None
         current = asyncio.current_task()
-        if current and current.cancelling():
-            raise asyncio.CancelledError from None
+        if isinstance(error, asyncio.CancelledError) and current and current.cancelling():
+            raise
         if not isinstance(error, Exception | SystemExit | asyncio.CancelledError):
             raise
         return failure(name, error)
-    return Fired(Firing.ERROR, f"{name} ended without an event.")
+    return None if is_stopped() else Fired(Firing.ERROR, f"{name} ended without an event.")
 
 
 def failure(name: str, error: BaseException) -> Fired:
@@ -50,8 +56,8 @@ async def tidy(trigger: BaseTrigger, *, kill: bool) -> None:
 
 async def wait_in_place(trigger: BaseTrigger, seconds: float | None) -> Fired:
     try:
-        return await asyncio.wait_for(first_event(trigger), seconds)
-    except TimeoutError:
-        return Fired(Firing.TIMEOUT, f"{type(trigger).__name__} did not fire in time.")
+        async with asyncio.timeout(seconds) as limit:
+            fired = await first_event(trigger, limit.expired)
+        return fired or Fired(Firing.TIMEOUT, f"{type(trigger).__name__} did not fire in time.")
     finally:
         await tidy(trigger, kill=False)

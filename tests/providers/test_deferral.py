@@ -27,11 +27,12 @@ def result(name):
 
 
 def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
-    stage.hold("late", "late_sensor", "soft", "overtime")
+    stage.hold("late", "late_sensor", "soft", "overtime", "catch")
     file = stage.write(
         dag(
             'Waiter(task_id="fires")',
-            *(f'Waiter(task_id="{h}", how="{h}")' for h in ("nothing", "succeed", "skip")),
+            *(f'Waiter(task_id="{h}", how="{h}")' for h in ("nothing", "succeed", "skip", "group")),
+            'Waiter(task_id="catch", how="catch", seconds=2)',
             'Waiter(task_id="raise", how="raise", **AGAIN)',
             'Waiter(task_id="late", seconds=0.2)',
             'WaitingSensor(task_id="late_sensor", seconds=0.2, **AGAIN)',
@@ -46,6 +47,8 @@ def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
         "succeed": ("success", 1),
         "skip": ("skipped", 1),
         "raise": ("failed", 2),
+        "group": ("failed", 1),
+        "catch": ("failed", 1),
         "late": ("failed", 1),
         "late_sensor": ("failed", 1),
         "soft": ("skipped", 1),
@@ -55,6 +58,8 @@ def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
     assert tasks["succeed"]["return_value"] == "from the trigger"
     assert "the gate is rusty" in tasks["raise"]["reason"]
     assert "did not fire in time" in tasks["late"]["reason"]
+    assert "did not fire in time" in tasks["catch"]["reason"]
+    assert "ExceptionGroup" in tasks["group"]["reason"]
     assert "execution_timeout" in tasks["overtime"]["reason"]
     assert [entry["name"] for entry in stage.journal("task_killed")] == ["overtime"]
     assert stage.journal("cleanup", name="overtime") and not stage.journal("on_kill")
@@ -143,7 +148,7 @@ def test_a_trigger_that_never_yields_still_times_out(orchestrator, stage):
 def test_a_trigger_moves_on_when_its_worker_dies_or_drains(new_cluster, stage):
     cluster = new_cluster(lease=3).with_workers("first")
     stage.hold("wait")
-    run = stage.start(cluster, dag('Waiter(task_id="wait")'))
+    run = stage.start(cluster, dag('Waiter(task_id="wait", how="catch")'))
     (watching,) = stage.wait_for("watching")
     cluster.with_workers("second").kill("first")
     wait_until_dead(watching["pid"])

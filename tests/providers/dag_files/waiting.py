@@ -39,9 +39,16 @@ class Gate(BaseTrigger):
             self.log.info("Using %s and %s at %s", self.secret, stored.password, Variable.get("at"))
         while self.how == "block" and self.is_held():
             time.sleep(0.05)
-        while self.is_held():
-            await asyncio.sleep(0.05)
+        try:
+            while self.is_held():
+                await asyncio.sleep(0.05)
+        except asyncio.CancelledError:
+            if self.how != "catch":
+                raise
         match self.how:
+            case "group":
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(asyncio.to_thread(int, "rusty"))
             case "raise":
                 raise ValueError("the gate is rusty")
             case "crash":
