@@ -112,6 +112,14 @@ def test_a_mapped_task_is_explained_by_the_index_that_failed(cluster, stage):
     assert "1 failed, 2 success" in panel
 
 
+def test_a_mapped_task_that_succeeded_singles_out_no_index(cluster, stage):
+    body = 'with DAG(ID):\n    task(lambda n: n, task_id="echo").expand(n=[1, 2])'
+    (run := stage.start(cluster, body)).wait()
+    panel = f"/dags/{stage.dag_id}/panel?run={quote(run.run_id)}&task=echo"
+    assert "succeeded" not in text_of(cluster.page(panel))
+    assert "echo[1] succeeded" in text_of(cluster.page(f"{panel}&index=1"))
+
+
 def test_a_load_error_shows_until_it_is_mended(cluster, stage):
     stage.write(f"missing_{stage.dag_id}")
     cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2)
