@@ -60,7 +60,7 @@ def import_pools(file: Path) -> None:
         output.say(
             f"include_deferred has no effect on {', '.join(counting)}: waiting takes no slot."
         )
-    click.echo(f"Imported {len(body)} pools.")
+    click.echo(f"Pools imported: {len(body)}.")
 
 
 @pools.command()

@@ -83,7 +83,7 @@ def import_connections(file: Path, overwrite: bool) -> None:
     from orchestrator.core.exported_settings import parse_connections
 
     _store(found := parse_connections(file.read_bytes(), file.name), overwrite)
-    click.echo(f"Imported {len(found)} connections.")
+    click.echo(f"Connections imported: {len(found)}.")
 
 
 @connections.command()

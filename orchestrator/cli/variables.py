@@ -57,7 +57,7 @@ def import_variables(file: Path) -> None:
     found = parse_variables(file.read_bytes(), file.name)
     body = {key: {"value": value, "description": about} for key, (value, about) in found.items()}
     Client().call("PATCH", "/variables", body)
-    click.echo(f"Imported {len(found)} Variables.")
+    click.echo(f"Variables imported: {len(found)}.")
 
 
 @variables.command()

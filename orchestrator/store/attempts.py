@@ -128,6 +128,9 @@ def claim(
     row = db.execute(_CLAIM, where | values).first()
     # An earlier call may have committed and lost its reply.
     row = row or db.execute(_CLAIMED, {"row_id": instance_id, "held": claim}).first()
+    if row and row.state is not TaskState.RUNNING:  # and it has been cleared or cancelled since
+        release(db, _to_claim(row))
+        return None
     return _to_claim(row) if row else None
 
 

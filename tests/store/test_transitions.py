@@ -69,6 +69,13 @@ def test_one_delivery_claims_a_task_and_may_repeat_its_claim(db, queued):
     assert claim(db, queued).task.tries == 1
 
 
+def test_a_repeated_claim_starts_nothing_if_the_task_was_cleared_in_between(db, queued):
+    run_pk = claim(db, queued).run_pk
+    queued.state, queued.token = TaskState.PENDING, None
+    instances.save(db, run_pk, [queued], DATE)
+    assert claim(db, queued) is None and stored(db, queued).claim is None
+
+
 def test_a_worker_that_was_given_up_claims_nothing(db, queued):
     workers.remove(db, WORKER.id)
     assert claim(db, queued) is None
