@@ -14,7 +14,8 @@ from orchestrator.core.errors import BadInput
 from workers.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800
-_USES_AIRFLOW = re.compile(r"(?im)^[^#\n]*(airflow|^\s*(-r|--requirement))")
+# A provider or another package built on Airflow, or a file that may name one.
+_USES_AIRFLOW = re.compile(r"(?im)^[^#\n]*(airflow[-_.]|^\s*(-r|--requirement))")
 
 
 def read_requirements(file: Path) -> str:

@@ -159,7 +159,7 @@ def test_a_killed_server_starts_again_and_a_frozen_one_stops(kind, tmp_path):
         for process in first:
             process.suspend()
         first[0].kill()
-        wait_for(lambda: all_gone(first[:1]))
+        wait_for(lambda: server.child.exit_code is not None)
         server.start()
         assert answers(url)
         second = family(server.pid)
