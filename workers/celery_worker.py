@@ -23,6 +23,8 @@ from workers.heartbeat import beat_interval
 log = logging.getLogger(__name__)
 
 _CELERY_STOP_SECONDS = 3.0
+# Events for Flower go out in batches, rather than three times in the path of each task.
+_EVENT_SECONDS = 0.5
 
 
 class TaskFailed(Exception):
@@ -125,6 +127,7 @@ class CeleryWorker:
             """Stopped when the connection to the broker is lost, and started when it is back."""
 
             requires = ("celery.worker.consumer.tasks:Tasks",)
+            _flushing: Any = None
 
             def __init__(self, parent: Any, **options: Any) -> None:
                 super().__init__(parent, **options)
@@ -133,6 +136,8 @@ class CeleryWorker:
 
             def start(self, parent: Any) -> None:
                 worker._consumer = parent
+                parent.event_dispatcher.on_send_buffered = None
+                self._flushing = parent.timer.call_repeatedly(_EVENT_SECONDS, parent._flush_events)
                 agent.set_consuming(True)
                 if agent.draining.is_set():
                     worker._in_event_loop(worker._stop_consuming)
@@ -141,6 +146,8 @@ class CeleryWorker:
 
             def stop(self, parent: Any) -> None:
                 agent.set_consuming(False)
+                if self._flushing:
+                    self._flushing.cancel()
 
         app.steps["consumer"].add(Consuming)
 

@@ -47,6 +47,8 @@ def worker_app(url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
         broker_transport_options={
+            # Two more round trips for each message, to keep what we would publish again anyway.
+            "ack_emulation": False,
             # Without these, a connection that has gone silent is never noticed.
             "socket_timeout": 5,
             "socket_connect_timeout": TIMEOUT_SECONDS,

@@ -13,9 +13,9 @@ from orchestrator.store.postgres import Postgres
 _RUNS_PER_BATCH = 20
 
 
-def open_database(pool_size: int = 1, *, ping: bool = False, timeouts: bool = True) -> Postgres:
+def open_database(pool_size: int = 1, **options: bool) -> Postgres:
     """Refuses a schema that is older or newer than this program."""
-    database = Postgres(settings.database_url(), pool_size=pool_size, ping=ping, timeouts=timeouts)
+    database = Postgres(settings.database_url(), pool_size=pool_size, **options)
     schema.require_current(database)
     return database
 

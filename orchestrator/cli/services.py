@@ -91,7 +91,7 @@ def coordinator() -> None:
     from orchestrator.coordinator.service import Coordinator
 
     service_log.configure()
-    database, stop = open_database(), threading.Event()
+    database, stop = open_database(prepare=True), threading.Event()
     service = Coordinator(database, Publisher(_require_broker()))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
@@ -127,7 +127,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
     served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
     me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, settings.lease_seconds())
-    database = open_database(min(slots + 1, _WORKER_CONNECTIONS))
+    database = open_database(min(slots + 1, _WORKER_CONNECTIONS), prepare=True)
     broker_url, cipher, cache = (
         _require_broker(),
         Cipher(settings.secret_key()),
@@ -139,7 +139,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     )
     links = log_url_on(settings.public_url())
     site = Site(database, cipher, Sandbox(cache / "bytecode"), code, links, echo=log.info)
-    sys.exit(CeleryWorker(Agent(site, me, open_database()), broker_url).serve(_pulse_of("worker")))
+    sys.exit(CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(_pulse_of("worker")))
 
 
 @click.command()

@@ -67,6 +67,9 @@ class Engine:
         until = [(alarm - now).total_seconds() for alarm in alarms if alarm]
         return max(0, min([self._next_upkeep - clock, *until]))
 
+    def has_backlog(self) -> bool:
+        return self._board.admission.has_backlog()
+
     def _load(self, db: sa.Connection) -> None:
         running = runs.running_pks(db)
         for pk in sorted(running | instances.runs_with_claims(db)):

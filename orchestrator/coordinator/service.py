@@ -20,6 +20,8 @@ from orchestrator.store.database import Database
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+# While workers have messages waiting, outcomes are gathered so that several share a step.
+_GATHER_SECONDS = 0.015
 _HEAVY_SECONDS = 0.5
 
 
@@ -53,8 +55,10 @@ class Coordinator:
                 pulse()
                 if self._engine is None:
                     stop.wait(rest)
-                else:
-                    listener.wait(rest)
+                    continue
+                if rest > _GATHER_SECONDS and self._engine.has_backlog():
+                    time.sleep(_GATHER_SECONDS)
+                listener.wait(rest)
         if self._epoch is not None:
             with suppress(Unreachable), self._database.connect() as db:
                 leadership.resign(db, self._epoch)

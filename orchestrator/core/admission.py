@@ -12,6 +12,8 @@ from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, TaskSpec
 
 T = TypeVar("T", bound=Hashable)
 
+_DEEP_QUEUE = 9
+
 
 class Limit(NamedTuple):
     kind: Literal["queue", "waiters", "pool", "dag", "task"]
@@ -149,6 +151,13 @@ class Admission(Generic[T]):
                 self.release(run, item)
             del self._shares[run]
             self._waiting.pop(run, None)
+
+    def has_backlog(self) -> bool:
+        """Whether a queue is full, with enough messages waiting to keep its slots busy a while."""
+        return any(
+            limit.kind == "queue" and used >= max(_DEEP_QUEUE, self.sizes.get(limit, 0))
+            for limit, used in self._used.items()
+        )
 
     def admit(self) -> Iterator[tuple[int, T]]:
         """Each task that fits now. It holds its demands until it is released."""

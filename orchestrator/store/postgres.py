@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from psycopg2 import extensions
 
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.store import round_trips
+from orchestrator.store import prepared, round_trips
 from orchestrator.store.database import Database, Listener, is_outage
 
 _CHANNEL = "orchestrator"
@@ -58,12 +58,14 @@ def _parse(url: str) -> sa.URL:
 
 class Postgres(Database):
     def __init__(
-        self, url: str, *, pool_size: int = 1, ping: bool = False, timeouts: bool = True
+        self, url: str, *, pool_size: int = 1, ping: bool = False, timeouts: bool = True, prepare: bool = False
     ) -> None:
-        """`ping` is for callers that do not repeat a failed call."""
+        """`ping` is for callers that do not repeat a failed call; `prepare` for the hot path."""
         parsed = _parse(url)
         self.address = f"{parsed.host or 'localhost'}:{parsed.port or 5432}/{parsed.database or ''}"
         settings = _SESSION | _TIMEOUTS if timeouts else _SESSION
+        settings = settings | prepared.SESSION if prepare else settings
+        kind = round_trips.PreparingConnection if prepare else round_trips.Connection
         if timeouts:
             extensions.set_wait_callback(_wait_with_deadline)
         options = [*parsed.normalized_query.get("options", ())]
@@ -82,7 +84,7 @@ class Postgres(Database):
             pool_pre_ping=ping,
             connect_args={
                 **_KEEPALIVE,
-                "connection_factory": round_trips.Connection,
+                "connection_factory": kind,
                 "options": " ".join(options),
             },
         )

@@ -9,11 +9,20 @@ from typing import Any
 import sqlalchemy as sa
 from psycopg2 import extensions
 
+from orchestrator.store.prepared import Prepared
+
 _MOST_BYTES = 1024 * 1024
 
 
 class Connection(extensions.connection):
     held: bytearray | None = None  # None outside a transaction
+    prepared: Prepared | None = None
+
+
+class PreparingConnection(Connection):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.prepared = Prepared()
 
 
 def install(engine: sa.Engine) -> None:
@@ -36,12 +45,18 @@ def _driver(db: sa.Connection) -> Connection:
     return connection
 
 
-def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool | None:
+def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
     """True tells SQLAlchemy that it has been done."""
-    held = cursor.connection.held
+    connection = cursor.connection
+    held = connection.held
+    if connection.prepared and context and context.compiled:
+        if connection.get_transaction_status() == extensions.TRANSACTION_STATUS_IDLE:
+            connection.prepared.catch_up(cursor)
+        statement = connection.prepared.in_place_of(statement)
     can_wait = held is not None and context.isinsert and not context.compiled.effective_returning
     if not (held or can_wait):
-        return None
+        cursor.execute(statement, parameters)
+        return True
     held += cursor.mogrify(statement, parameters) + b";"
     if not can_wait or len(held) > _MOST_BYTES:
         _send_held(cursor)
