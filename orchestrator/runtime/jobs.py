@@ -29,7 +29,7 @@ from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.callbacks import run_callbacks
 from orchestrator.runtime.discovery import discover
 from orchestrator.runtime.load_errors import describe
-from orchestrator.runtime.loading import load_file, load_seconds
+from orchestrator.runtime.loading import load_file, load_seconds, shared
 from orchestrator.runtime.parsing import parse
 
 
@@ -88,11 +88,11 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 def _load_dag(source: Source, dag_id: str) -> DAG:
     host.settle(dialect=source.dialect.version, inspecting=False)
-    bundle = Bundle(source.root)
     try:
-        dags = load_file(bundle, source.file, load_seconds())
+        dags = shared.get((source.root, source.file))
+        dags = dags or load_file(Bundle(source.root), source.file, load_seconds())
     except BaseException as error:
-        fault = describe(error, bundle, f"{source.root}/{source.file}")
+        fault = describe(error, Bundle(source.root), f"{source.root}/{source.file}")
         place = f"{fault.file}, line {fault.line}" if fault.line else fault.file
         raise AirflowException(f"The DAG file did not load ({place}): {fault.message}") from None
     for dag in reversed(dags):

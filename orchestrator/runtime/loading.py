@@ -38,8 +38,6 @@ def load_seconds() -> float | None:
 
 def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     """Raises whatever the file raises."""
-    if (bundle.root, file) in shared:
-        return shared[bundle.root, file]
     for variable, instead in absent.BACKEND_SETTINGS.items():
         if os.environ.get(variable, "BaseXCom").rpartition(".")[2] not in ("", "BaseXCom"):
             raise Unsupported(f"{variable} is set. {instead}")
