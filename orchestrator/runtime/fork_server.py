@@ -144,7 +144,7 @@ def _report(status: socket.socket, code: int) -> None:
 def _run_job(channel: int, log: int) -> NoReturn:
     code = 1
     try:
-        os.setsid()
+        os.setpgid(0, 0)
         tree.adopt_orphans()
         tree.follow_parent(signal.SIGKILL)
         os.dup2(log, 1)
