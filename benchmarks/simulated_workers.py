@@ -159,6 +159,7 @@ def connections(cluster: Cluster) -> list[list[str]]:
 
 if __name__ == "__main__":
     with fresh_cluster() as running:
+        wait_for(running.health)
         print_table(
             ["", "Measured"], *connections(running), *throughput(running), *heartbeats(running)
         )

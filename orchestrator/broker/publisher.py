@@ -5,13 +5,14 @@ import queue
 import threading
 import time
 from typing import Any
+from uuid import uuid4
 
 import redis
 
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
 from orchestrator.broker.pulse import BEATS_KEY, Bell
-from orchestrator.core.transport import Beats, Outbox
+from orchestrator.core.transport import Beats, Message, Outbox
 
 log = logging.getLogger(__name__)
 
@@ -68,16 +69,9 @@ class Publisher:
     def _publish(self, outbox: Outbox) -> None:
         if self._producer is None:
             self._producer = self._app.amqp.Producer(self._app.connection_for_write())
-        for message in outbox.messages:
-            self._app.send_task(
-                ATTEMPT_TASK,
-                args=(message.instance_id, message.token),
-                queue=message.queue,
-                producer=self._producer,
-                shadow=message.title,
-                argsrepr=message.detail,
-                ignore_result=True,
-            )
+        with self._producer.batch():
+            for message in outbox.messages:
+                self._publish_one(message)
         outbox.messages.clear()
         self._bell.ring(*outbox.bells)
         if outbox.gone_workers:
@@ -87,6 +81,19 @@ class Publisher:
             with self._app.events.Dispatcher(self._producer.connection) as events:
                 for message_id, reason in outbox.lost.items():
                     events.send("task-failed", uuid=message_id, exception=reason)
+
+    def _publish_one(self, message: Message) -> None:
+        """What `send_task` does, less the routing and the result, which take most of its time."""
+        headers, properties, body, _ = self._app.amqp.as_task_v2(
+            str(uuid4()),  # new each time, or Flower would take a duplicate for the original
+            ATTEMPT_TASK,
+            (message.instance_id, message.token),
+            shadow=message.title,
+            argsrepr=message.detail,
+            kwargsrepr="",
+            ignore_result=True,
+        )
+        self._producer.publish(body, routing_key=message.queue, headers=headers, **properties)
 
     def _disconnect(self) -> None:
         producer, self._producer = self._producer, None

@@ -139,7 +139,11 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     )
     links = log_url_on(settings.public_url())
     site = Site(database, cipher, Sandbox(cache / "bytecode"), code, links, echo=log.info)
-    sys.exit(CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(_pulse_of("worker")))
+    sys.exit(
+        CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(
+            _pulse_of("worker")
+        )
+    )
 
 
 @click.command()

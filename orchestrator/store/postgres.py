@@ -58,7 +58,13 @@ def _parse(url: str) -> sa.URL:
 
 class Postgres(Database):
     def __init__(
-        self, url: str, *, pool_size: int = 1, ping: bool = False, timeouts: bool = True, prepare: bool = False
+        self,
+        url: str,
+        *,
+        pool_size: int = 1,
+        ping: bool = False,
+        timeouts: bool = True,
+        prepare: bool = False,
     ) -> None:
         """`ping` is for callers that do not repeat a failed call; `prepare` for the hot path."""
         parsed = _parse(url)
