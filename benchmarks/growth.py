@@ -105,7 +105,10 @@ def history() -> Rows:
 
         cluster.sql(HISTORY)
         cluster.sql("ANALYZE; CHECKPOINT")
+        rows_before = _rows_read(cluster)
         full = _per_task(cluster, "chain", 11)
+        rows = (_rows_read(cluster) - rows_before) / (11 * 40)
+        yield "Rows of runs, tasks, attempts and XComs that a hop then reads", f"{rows:.0f}", ""
         yield (
             "A hop, with a million task instances and 2,000 DAGs",
             f"x {full / empty:.2f}",
@@ -116,6 +119,16 @@ def history() -> Rows:
                 _timed(lambda p=page: cluster.page(p).raise_for_status()) for _ in range(5)
             )
             yield f"`{page}`, with the same history", f"{1000 * seconds:.0f} ms", ""
+
+
+def _rows_read(cluster: Cluster) -> float:
+    """A plan that scanned one of the large tables would show here."""
+    time.sleep(11)  # an idle session reports its counts within ten seconds
+    ((rows,),) = cluster.sql(
+        "SELECT sum(seq_tup_read + idx_tup_fetch)::float FROM pg_stat_user_tables"
+        " WHERE relname IN ('runs', 'task_instances', 'attempts', 'xcoms')"
+    )
+    return float(rows)
 
 
 def _idle_share(cluster: Cluster, seconds: int = 20) -> float:

@@ -42,7 +42,7 @@ def identity(name: str, slots: int) -> workers.Identity:
 def work(database_url: str, broker_url: str, stop: Event) -> None:
     """Takes Celery's messages straight from Redis, and gives each the two real commits."""
     database, broker, me = (
-        Postgres(database_url),
+        Postgres(database_url, prepare=True),
         address.connect(broker_url),
         identity(secrets.token_hex(4), 64),
     )
@@ -116,7 +116,7 @@ def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
     """The real heartbeat, on a few shared connections."""
     cluster.sql("DELETE FROM workers")
     database, broker = (
-        Postgres(cluster.postgres.url, pool_size=8),
+        Postgres(cluster.postgres.url, pool_size=8, prepare=True),
         address.connect(cluster.redis.url),
     )
     names, interval = [f"idle{n}" for n in range(FLEET)], beat_interval(DEFAULT_LEASE_SECONDS)

@@ -181,7 +181,8 @@ def flower(host: str, port: int) -> None:
     service_log.configure()
     broker_url = _require_broker()
     _bind(host, port).close()
-    if not (login := os.environ.get("ORCHESTRATOR_FLOWER_AUTH")):
+    login = os.environ.get("ORCHESTRATOR_FLOWER_AUTH") or os.environ.get("FLOWER_BASIC_AUTH")
+    if not login:
         login = f"admin:{secrets.token_urlsafe(18)}"
         log.info("ORCHESTRATOR_FLOWER_AUTH is not set. Until it stops, the login is %s", login)
     if not all(login.partition(":")):

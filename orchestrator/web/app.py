@@ -15,6 +15,7 @@ from orchestrator.web.pages import cluster, code, entrance, graph, grid, panel, 
 from orchestrator.web.pages import dags as dag_pages
 from orchestrator.web.pages.visit import render_bare, wants_page
 from orchestrator.web.services import AsciiJson, Services
+from orchestrator.web.templating import templates
 
 _PAGES = (entrance, dag_pages, graph, grid, timeline, code, panel, cluster)
 ROUTERS = {
@@ -43,6 +44,8 @@ def create_app(services: Services) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _answer_invalid)
     app.add_exception_handler(HTTPException, _answer_refused)
     app.add_middleware(SizeLimit)
+    for name in templates.list_templates():  # or the first visitor would wait for the compiler
+        templates.get_template(name)
     return app
 
 

@@ -1,6 +1,8 @@
 import requests
 from support.command import states, wait_for
 
+from orchestrator.broker.celery_app import publisher_app
+
 
 def flower_tasks(cluster, stage):
     found = cluster.flower("/api/tasks").json().values()
@@ -61,3 +63,18 @@ def test_flower_shows_true_outcomes_has_a_password_and_can_end_an_attempt(new_cl
     assert cluster.flower(f"/api/task/revoke/{endless['uuid']}?terminate=true", "POST").ok
     assert "Flower" in run.wait_for("endless", state="failed")["reason"]
     wait_for(lambda: shown()["endless"] == "REVOKED", "the revoked row")
+
+
+def test_flower_remembers_only_the_latest_attempts(new_cluster):
+    cluster = new_cluster()
+    cluster.start_flower()
+
+    def is_listed(number):
+        return cluster.flower(f"/api/task/info/attempt{number}").ok
+
+    with publisher_app(cluster.redis.url).events.default_dispatcher("gone@host") as events:
+        wait_for(lambda: events.send("task-received", uuid="attempt0") or is_listed(0), "Flower")
+        for number in range(1, 10_100):
+            events.send("task-received", uuid=f"attempt{number}", name="dag.task")
+    wait_for(lambda: is_listed(10_099), "the last attempt")
+    assert not is_listed(1)
