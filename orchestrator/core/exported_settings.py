@@ -1,5 +1,6 @@
 """Reading the files that `airflow connections export` and `airflow variables export` write."""
 
+import io
 import json
 from pathlib import PurePath
 from typing import Any
@@ -76,9 +77,9 @@ def _read_yaml(text: str, file_name: str) -> object:
 def _read_env(text: str, file_name: str) -> object:
     """Airflow writes values bare, so quotes and # in them are data, unlike in a shell's file."""
     entries = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip() and not line.lstrip().startswith("#"):
-            key, separator, value = line.removesuffix("\r").partition("=")
+            key, separator, value = line.removesuffix("\n").partition("=")
             if not (separator and key.strip()):
                 raise BadInput(f"{file_name}, line {number}: expected NAME=VALUE.")
             entries[key.strip()] = value

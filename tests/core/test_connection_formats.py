@@ -104,6 +104,7 @@ def test_secrets_are_passwords_and_values_with_sensitive_names():
 def test_every_export_of_connections_is_read_also_from_windows(name, text):
     assert parse_connections(text.encode(), name) == [WAREHOUSE]
     assert parse_connections(text.replace("\n", "\r\n").encode("utf-8-sig"), name) == [WAREHOUSE]
+    assert parse_connections(text.replace("\n", "\r").encode(), name) == [WAREHOUSE]
 
 
 def test_exported_variables_keep_their_values_and_descriptions():
