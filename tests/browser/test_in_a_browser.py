@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 from support.browser import chromium, log_in
+from support.command import wait_for
 
 expect.set_options(timeout=30_000)
 
@@ -68,6 +69,27 @@ def test_a_token_logs_in_and_leads_to_the_page_that_was_asked_for(stranger, clus
     press(stranger, "Log out")
     expect(stranger.get_by_label("Token")).to_be_visible()
     assert "/login" in stranger.goto("/cluster").url
+
+
+def test_no_control_shows_before_it_works(page):
+    held = []
+    page.route("**/frame.js", lambda route: held.append(route))
+    page.goto("/cluster/connections", wait_until="commit")
+    wait_for(lambda: page.locator("#toast").count() and held, "the page, without one script")
+    assert not page.locator("button:visible, input:visible").count()
+    held[0].continue_()
+    press(page, "Log out")
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_without_scripts_a_page_can_be_read_and_keeps_secrets_out_of_the_address(browser, cluster):
+    with browser.new_context(base_url=cluster.url, java_script_enabled=False) as context:
+        page = log_in(context.new_page(), cluster)
+        page.goto("/cluster/variables")
+        for name in ("key", "value"):
+            page.locator(f'main [name="{name}"]').fill("secret")
+        press(page, "Set variable")
+        assert page.url == f"{cluster.url}/cluster/variables"
 
 
 def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_reload(

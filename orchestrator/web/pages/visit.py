@@ -65,6 +65,7 @@ class _Visit:
             is_admin=has_role(self.token, Role.ADMIN),
             csrf=sessions.csrf_token(self.request),
             static=f"/static/{assets.EDITION}",
+            scripts=assets.SCRIPTS,
             **values,
         )
 

@@ -18,6 +18,7 @@ const AFTERWARDS = {
     ask("Copy the token now: it is not shown again", "", make("pre", { className: "value" }, token)),
 };
 
+// These have method="dialog", so that the browser itself never puts their fields in an address.
 on("submit", "form[data-route]", async (form, event) => {
   event.preventDefault();
   const { method, route, then } = form.dataset;

@@ -8,6 +8,7 @@ import { startGrid } from "./grid.js";
 import { startLive } from "./live.js";
 import { startPanel } from "./panel.js";
 
+document.body.hidden = false;
 if (document.getElementById("panel")) startPanel();
 if (document.getElementById("canvas")) startGraph();
 if (document.getElementById("grid")) startGrid();
