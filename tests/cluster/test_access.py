@@ -127,7 +127,6 @@ def test_the_key_can_be_rotated_and_service_logs_can_be_json(new_cluster):
     assert "another ORCHESTRATOR_SECRET_KEY" in cluster.cli("variables", "get", "kept", code=2).err
     cluster.key = fresh
     server = cluster.start_server(ORCHESTRATOR_LOG_FORMAT="json")
-    server.wait_until(cluster.health, 60)
     assert cluster.cli("variables", "get", "kept").out == "value\n"
     assert {json.loads(line)["level"] for line in server.output().splitlines()} == {"info"}
     assert cluster.health()["workers"] == "none takes work"

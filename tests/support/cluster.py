@@ -28,7 +28,8 @@ class Cluster:
         self.folder = folder
         self.postgres = PrivatePostgres(folder / "postgres", postgres or {})
         self.redis = PrivateRedis(folder / "redis")
-        self.url = f"http://127.0.0.1:{free_port()}"
+        self._port = free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
         self.key = new_key()
         self.services = {}
         self._first_workers = workers or {}
@@ -45,12 +46,13 @@ class Cluster:
             self.stores_ready_at = time.monotonic()
             self.admin = Command(**self.settings("admin"))
             self.admin("db", "migrate")
-            self.start_server()
+            self._launch_server()
             self.start_coordinator()
             for name, slots in self._first_workers.items():
                 self.start_worker(name, slots)
             self.token = self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
             self.cli = self.client(self.token)
+            self._wait_for_server()
             self._stack = self._stack.pop_all()
         return self
 
@@ -95,7 +97,16 @@ class Cluster:
         return self.services[name]
 
     def start_server(self, **variables):
-        return self.start("server", "server", "--port", self.url.rpartition(":")[2], **variables)
+        self._launch_server(**variables)
+        return self._wait_for_server()
+
+    def _launch_server(self, **variables):
+        self.start("server", "server", "--port", self._port, **variables)
+
+    def _wait_for_server(self):
+        server = self.services["server"]
+        server.wait_until(lambda: server.listens_on(self._port), 60)
+        return server
 
     def start_coordinator(self, name="coordinator"):
         return self.start(name, "coordinator")
