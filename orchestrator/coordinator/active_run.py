@@ -1,6 +1,7 @@
 """A run that the coordinator holds in memory."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,13 +12,12 @@ from orchestrator.core.instance import Instance
 from orchestrator.core.retries import after, wakes_at
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.states import RunState
-from orchestrator.core.transport import Message
-from orchestrator.store import instances
-from orchestrator.store.runs import Run
+from orchestrator.core.transport import JOBS, Message, Outbox
+from orchestrator.store import instances, jobs, runs
 
 
 class ActiveRun:
-    def __init__(self, run: Run, graph: Graph, stored: list[Instance]) -> None:
+    def __init__(self, run: runs.Run, graph: Graph, stored: list[Instance]) -> None:
         self.row = run
         self.pk, self.info, self.graph = run.pk, run.info, graph
         self.by_id = {instance.id: instance for instance in stored}
@@ -56,6 +56,15 @@ class ActiveRun:
             f"{self.info.dag_id}.{instance.task_id}",
             f"{instance.name} in {self.info.run_id}",
         )
+
+    def owe_callbacks(
+        self, db: sa.Connection, outbox: Outbox, reason: str, **particulars: Any
+    ) -> None:
+        """`reason` is what they are told, in Airflow's words."""
+        info = runs.by_pk(db, self.pk).info
+        owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **particulars)
+        jobs.add(db, owed)
+        outbox.bells.add(JOBS)
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
         changed = self.machine.take_changed() if self.machine else []

@@ -40,7 +40,7 @@ class Board:
         """Read a run, in place of whatever was known of it."""
         self.drop(pk)
         row = runs.by_pk(db, pk)
-        stored = [instances.to_instance(instance) for instance in instances.of_run(db, pk)]
+        stored = instances.load(db, pk)
         run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
         if row.info.state is RunState.RUNNING:
             self.running[row.info.dag_id][pk] = run
@@ -56,6 +56,14 @@ class Board:
             self.admission.forget(pk)
             self.touched.pop(run, None)
             self.running[run.info.dag_id].pop(pk, None)
+
+    def gated_in(self, dag_id: str) -> list[ActiveRun]:
+        return [run for run in self.running[dag_id].values() if run.gated]
+
+    def stir(self, dag_id: str) -> None:
+        """One of its runs has changed, and a later one may be waiting for that."""
+        if self.gated_in(dag_id):
+            self.stirred.add(dag_id)
 
     def sync(self, run: ActiveRun, row: instances.Row) -> None:
         """Take in what a worker stored."""

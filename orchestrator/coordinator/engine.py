@@ -15,8 +15,8 @@ from orchestrator.coordinator.lifecycle import Lifecycle
 from orchestrator.core.admission import cluster_sizes
 from orchestrator.core.liveness import Liveness
 from orchestrator.core.states import TaskState
-from orchestrator.core.transport import JOBS, Beats, Outbox
-from orchestrator.store import commands, events, instances, jobs, pools, runs, workers
+from orchestrator.core.transport import Beats, Outbox
+from orchestrator.store import commands, events, instances, pools, runs, workers
 from orchestrator.store.events import Event, Kind
 
 UPKEEP_SECONDS = 1.0
@@ -105,8 +105,7 @@ class Engine:
                 continue
             with blame(run_pk=run.pk):
                 self._board.sync(run, row)
-                if self._gated_in(run.info.dag_id):
-                    self._board.stirred.add(run.info.dag_id)
+                self._board.stir(run.info.dag_id)
                 if row.state is TaskState.FAILED and row.token and run.graph.spec.fail_fast:
                     failing[run.pk] = run.by_id[row.id].name
                 if row.id in unmourned:
@@ -120,11 +119,8 @@ class Engine:
         task = run.graph.tasks.get(row.task_id)
         failed = row.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) and row.token is not None
         if failed and task and task.reports_failure:
-            owed = jobs.RunCallbacks(
-                run.pk, run.row.dag_version_id, run.info, row.reason, instances.to_info(row), row.id
-            )
-            jobs.add(db, owed)
-            outbox.bells.add(JOBS)
+            info = instances.to_info(row)
+            run.owe_callbacks(db, outbox, row.reason, task=info, instance_id=row.id)
 
     def _count_slots(self, db: sa.Connection) -> list[workers.Worker]:
         roster = workers.list_all(db)
@@ -141,13 +137,10 @@ class Engine:
         self._lifecycle.look_ahead(db, now + timedelta(seconds=2 * UPKEEP_SECONDS))
         self._lifecycle.enforce_timeouts(db, now, outbox)
 
-    def _gated_in(self, dag_id: str) -> list[ActiveRun]:
-        return [run for run in self._board.running[dag_id].values() if run.gated]
-
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         board = self._board
         stirred, board.stirred = board.stirred, set()
-        recheck = dict.fromkeys(run for dag_id in sorted(stirred) for run in self._gated_in(dag_id))
+        recheck = dict.fromkeys(run for dag_id in sorted(stirred) for run in board.gated_in(dag_id))
         board.touched.update(recheck)
         self._lifecycle.to_start.update(run.info.dag_id for run in recheck)  # see `_make_room`
         for run in list(board.touched):
@@ -157,8 +150,8 @@ class Engine:
         touched, board.touched = board.touched, {}
         for run in touched:
             with blame(run_pk=run.pk):
-                if run.save(db, now) and self._gated_in(run.info.dag_id):
-                    self._board.stirred.add(run.info.dag_id)
+                if run.save(db, now):
+                    board.stir(run.info.dag_id)
                 self._lifecycle.end_if_done(db, run, outbox)
         for run, instance in queued:
             outbox.messages.append(message := run.message(instance))

@@ -32,4 +32,4 @@ def _instances(db: sa.Connection, board: Board, pk: int, task_ids: list[str]) ->
     if (active := board.runs.get(pk)) and active.machine:
         nodes = (active.machine.nodes[t] for t in task_ids if t in active.machine.nodes)
         return [instance for node in nodes for instance in node.instances.values()]
-    return [instances.to_instance(row) for row in instances.of_run(db, pk, task_ids)]
+    return instances.load(db, pk, task_ids)

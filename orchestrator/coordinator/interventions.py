@@ -27,7 +27,7 @@ class Intervening:
         instances.freeze(db, pk)
         self.run = runs.by_pk(db, pk)
         self._graph = board.graphs.get(db, self.run.dag_version_id)
-        self._instances = [instances.to_instance(row) for row in instances.of_run(db, pk)]
+        self._instances = instances.load(db, pk)
         self._changed: list[Instance] = []
         if not self._instances:  # it has not started
             self._instances = rules.placeholders(self._graph)

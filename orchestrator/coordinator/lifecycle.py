@@ -13,8 +13,8 @@ from orchestrator.coordinator.interventions import Intervening
 from orchestrator.core import slas
 from orchestrator.core.run_summary import summarise
 from orchestrator.core.states import RunState
-from orchestrator.core.transport import JOBS, Outbox
-from orchestrator.store import assets, dags, jobs, runs
+from orchestrator.core.transport import Outbox
+from orchestrator.store import assets, dags, runs
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +82,7 @@ class Lifecycle:
 
     def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
         """A later run that only waits for the past gives its place to that past."""
-        waiting = [
-            run for run in self._board.running[dag_id].values() if run.gated and not run.held
-        ]
+        waiting = [run for run in self._board.gated_in(dag_id) if not run.held]
         last = max(waiting, key=lambda run: run.info.logical_date, default=None)
         if last is None or last.info.logical_date <= date:
             return False
@@ -118,18 +116,14 @@ class Lifecycle:
     def _after_end(
         self, db: sa.Connection, run: ActiveRun, state: RunState, reason: str, outbox: Outbox
     ) -> None:
-        """`reason` is what the DAG's callbacks are told, in Airflow's words."""
         spec = run.graph.spec
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.room_changed(spec.dag_id)
-        if any(other.gated for other in self._board.running[spec.dag_id].values()):
-            self._board.stirred.add(spec.dag_id)
+        self._board.stir(spec.dag_id)
         _check_slas(db, run, None, outbox)
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:
-            info = runs.by_pk(db, run.pk).info
-            jobs.add(db, jobs.RunCallbacks(run.pk, run.row.dag_version_id, info, reason))
-            outbox.bells.add(JOBS)
+            run.owe_callbacks(db, outbox, reason)
         most = spec.max_consecutive_failed_runs
         if failed and most and runs.latest_states(db, spec.dag_id, most) == [state] * most:
             dags.set_paused(
@@ -147,9 +141,7 @@ def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox:
     if fresh := [task for task in due if task in unreported]:
         runs.set_sla_checked(db, run.pk, max(due.values()))
     if missed := slas.missed(fresh, run.by_id.values()):
-        version = run.row.dag_version_id
-        jobs.add(db, jobs.RunCallbacks(run.pk, version, run.info, "sla_miss", missed_sla=missed))
-        outbox.bells.add(JOBS)
+        run.owe_callbacks(db, outbox, "sla_miss", missed_sla=missed)
 
 
 def _take_some(dag_ids: set[str]) -> list[str]:

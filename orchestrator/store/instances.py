@@ -41,13 +41,17 @@ def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Se
     return db.execute(query, {"run": run_pk}).all()
 
 
+def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list[Instance]:
+    return [_to_instance(row) for row in of_run(db, run_pk, task_ids)]
+
+
 def freeze(db: sa.Connection, run_pk: int) -> None:
     """Keep workers from claiming or reporting in this run until the transaction ends."""
     in_use = _C.state.not_in(COORDINATORS_STATES) | _C.claim.is_not(None)
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 
-def to_instance(row: Row) -> Instance:
+def _to_instance(row: Row) -> Instance:
     instance = Instance(row.task_id, row.map_index, row.state, id=row.id)
     refresh(instance, row)
     return instance

@@ -146,7 +146,7 @@ def _intervene(
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
         graph = cluster.graphs.get(db, run.dag_version_id)
-        stored = [instances.to_instance(row) for row in instances.of_run(db, run.pk)]
+        stored = instances.load(db, run.pk)
         touched = interventions.touched(graph, stored or interventions.placeholders(graph), command)
         moved_to = command.dag_version if isinstance(command, Clear) else None
         effect: Effect = {

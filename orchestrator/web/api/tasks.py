@@ -177,7 +177,7 @@ def most_telling(rows: Sequence[instances.Row]) -> instances.Row | None:
 def explanation_of(
     cluster: Services, db: sa.Connection, run: runs.Run, task_id: str, row: instances.Row | None
 ) -> Explanation:
-    stored = {row.id: instances.to_instance(row) for row in instances.of_run(db, run.pk)}
+    stored = {instance.id: instance for instance in instances.load(db, run.pk)}
     instance = stored[row.id] if row else Instance(task_id)
     state = instance.state
     now = load.measure(db, cluster.graphs)
