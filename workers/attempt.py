@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
+from orchestrator.core.protocol import (
+    AnyQuestion,
+    Attempt,
+    Ending,
+    Notice,
+    Outcome,
+    Rendered,
+    Resumption,
+)
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
 from workers.desk import Desk
@@ -81,6 +89,7 @@ class _Claimed:
     def run(self, test_mode: bool) -> Result:
         site, claim, run = self._site, self._claim, self._run
         try:
+            resumption = self._open_handover()
             source, image = site.code.prepare(run.dag_version_id)
             child = site.sandbox.spawn(image)
         except (OrchestratorError, OSError) as error:
@@ -98,7 +107,7 @@ class _Claimed:
             now=claim.now,
             reschedules=claim.reschedules,
             carried=claim.carried,
-            resumption=claim.resumption,
+            resumption=resumption,
             log_url=site.log_url(run.info, claim.task),
             test_mode=test_mode,
         )
@@ -106,6 +115,13 @@ class _Claimed:
         if self._lease.term() != self._term:
             ending = f"worker lost: {claim.task.worker} could not renew its lease, and killed it"
         return self._end(self._holding.stop_reason or ending)
+
+    def _open_handover(self) -> Resumption | None:
+        if self._claim.handover is None:
+            return None
+        handover = triggers.Handover.open(self._site.cipher, self._claim.handover)
+        self._desk.hide(handover.secrets)
+        return handover.resumption
 
     def output(self, data: bytes) -> None:
         self._log.write(data)

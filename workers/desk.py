@@ -47,7 +47,7 @@ class Desk:
     def answer(self, question: p.AnyQuestion) -> object:
         match question:
             case p.Mask(secrets):
-                self._hide(secrets)
+                self.hide(secrets)
                 return None
             case p.CountItems(task_id):
                 return len(self._items(task_id))
@@ -63,7 +63,7 @@ class Desk:
                 self._site.expect_dag(dag_id)
         return patiently(lambda: self._read(question))
 
-    def _hide(self, secrets: Iterable[str]) -> None:
+    def hide(self, secrets: Iterable[str]) -> None:
         if new := set(secrets) - self.secrets:
             self.secrets |= new
             self.masker.add(new)
@@ -75,7 +75,7 @@ class Desk:
                     return self._variable(db, key)
                 case p.GetConnection(conn_id):
                     if record := connections.get(db, self._site.cipher, conn_id):
-                        self._hide(secrets_of(record))
+                        self.hide(secrets_of(record))
                     return record
                 case p.PullXComs():
                     date = self._run.info.logical_date if self._run else datetime.now(UTC)
@@ -105,7 +105,7 @@ class Desk:
         self.variables_read.setdefault(key, variable.revision if variable else None)
         if variable is None:
             return None
-        self._hide(variable_secrets(key, variable.value))
+        self.hide(variable_secrets(key, variable.value))
         return variable.value
 
     def _write(self, question: p.SetVariable | p.PushXCom) -> None:
@@ -121,7 +121,7 @@ class Desk:
             if value is None:
                 changed = variables.delete(db, [key])
             else:
-                self._hide(variable_secrets(key, value))
+                self.hide(variable_secrets(key, value))
                 changed = variables.put(db, self._site.cipher, key, value, question.description)
             if changed and self._run:
                 bundles.reload_readers(db, [key])

@@ -98,8 +98,9 @@ class TriggerLane:
         try:
             watch = self._watches[trigger.id] = Watch(self._site, self._me(), trigger)
         except BadInput as error:
+            failure = triggers.Handover(Resumption("", "", Fired(Firing.ERROR, str(error))), [])
             with self._site.database.transaction(ring=True) as db:
-                triggers.finish(db, trigger, Resumption("", "", Fired(Firing.ERROR, str(error))))
+                triggers.finish(db, trigger, failure.seal(self._site.cipher))
             return
         key = (trigger.version_id, watch.deferral.dialect, term)
         if not (key in self._groups and self._groups[key].offer(watch)):

@@ -26,7 +26,7 @@ class Watch:
         """Raises BadInput if the trigger was sealed with a key that this worker lacks."""
         self._site, self._me, self.trigger = site, me, trigger
         contents = trigger.open(site.cipher)
-        self.deferral = contents.deferral
+        self.deferral, self._secrets = contents.deferral, contents.secrets
         self._masker = Masker()
         self._masker.add(contents.secrets)
         self.log = TaskLog(self._masker)
@@ -72,7 +72,9 @@ class Watch:
                 return
             logs.append(db, trigger.writer, self.log.unstored())
             if fired:
-                triggers.finish(db, trigger, Resumption(deferral.method, deferral.kwargs, fired))
+                resumption = Resumption(deferral.method, deferral.kwargs, fired)
+                handover = triggers.Handover(resumption, self._secrets)
+                triggers.finish(db, trigger, handover.seal(self._site.cipher))
             elif self.why is Why.UNWANTED:
                 triggers.finish(db, trigger, None)
             else:

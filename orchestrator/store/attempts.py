@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core import limits
-from orchestrator.core.protocol import Ending, Outcome, Rendered, Resumption, TaskInfo
+from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import TaskState
 from orchestrator.store import assets, events, logs, triggers, xcoms
@@ -33,12 +32,12 @@ class Claim(NamedTuple):
     queued_at: datetime
     now: datetime
     run_revision: int
-    resumption: Resumption | None = None
+    handover: str | None = None  # sealed
 
     @property
     def starts_over(self) -> bool:
         """Whether an earlier process may have left XComs that no longer count."""
-        return self.resumption is None and (self.task.tries > 1 or self.reschedules > 0)
+        return self.handover is None and (self.task.tries > 1 or self.reschedules > 0)
 
     @property
     def writer(self) -> logs.Writer:
@@ -91,20 +90,18 @@ _ORPHANS = _HELD.where(~sa.exists().where(workers.c.id == _C.worker_id))
 
 
 def _to_claim(row: Row) -> Claim:
-    carried = row.carried if row.reschedules else None
-    resumption = row.resumption if row.reschedules else None
     return Claim(
         row.id,
         row.claim,
         row.run_pk,
         to_info(row),
         row.reschedules,
-        carried,
+        row.carried if row.reschedules else None,
         row.message_id,
         row.queued_at,
         row.now,
         row.revision,
-        msgspec.json.decode(resumption, type=Resumption) if resumption else None,
+        row.resumption if row.reschedules else None,
     )
 
 

@@ -1,10 +1,10 @@
-"""Encryption of Variables and connections."""
+"""Encryption of Variables, connections, and what passes to and from triggers."""
 
 import sqlalchemy as sa
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from orchestrator.core.errors import BadInput
-from orchestrator.store.tables import connections, triggers, variables
+from orchestrator.store.tables import connections, instances, triggers, variables
 
 
 def new_key() -> str:
@@ -43,15 +43,16 @@ class Cipher:
 def reseal(db: sa.Connection, cipher: Cipher) -> int:
     """Seal every secret with the newest key, so that the others can be dropped."""
     count = 0
-    keys = {
-        "Variable": variables.c.key,
-        "connection": connections.c.conn_id,
-        "trigger": triggers.c.id,
+    places = {
+        "Variable": (variables.c.key, variables.c.sealed),
+        "connection": (connections.c.conn_id, connections.c.sealed),
+        "trigger": (triggers.c.id, triggers.c.sealed),
+        "event for task instance": (instances.c.id, instances.c.resumption),
     }
-    for kind, key in keys.items():
-        table = key.table
-        for name, sealed in db.execute(sa.select(key, table.c.sealed).with_for_update()).all():
+    for kind, (key, column) in places.items():
+        stored = sa.select(key, column).where(column.is_not(None)).with_for_update()
+        for name, sealed in db.execute(stored).all():
             fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name!r}"))
-            db.execute(sa.update(table).where(key == name).values(sealed=fresh))
+            db.execute(sa.update(key.table).where(key == name).values({column: fresh}))
             count += 1
     return count

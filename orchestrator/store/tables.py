@@ -170,7 +170,7 @@ instances = sa.Table(
     _required("reschedules", sa.Integer, default=0),
     _required("delay", sa.Float, default=0),
     sa.Column("carried", Text),
-    sa.Column("resumption", Text),  # what its trigger has left for it
+    sa.Column("resumption", Text),  # what its trigger has left for it, sealed
     sa.Column("rendered", Text),
     sa.Column("map_label", Text),
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),

@@ -39,6 +39,20 @@ class Contents(Struct, frozen=True):
     secrets: list[str]  # what the attempt's log hid, and the trigger's must hide too
 
 
+class Handover(Struct, frozen=True):
+    """What a trigger leaves for its task to resume with."""
+
+    resumption: Resumption
+    secrets: list[str]
+
+    def seal(self, cipher: Cipher) -> str:
+        return cipher.seal(msgspec.json.encode(self).decode())
+
+    @classmethod
+    def open(cls, cipher: Cipher, sealed: str) -> "Handover":
+        return msgspec.json.decode(cipher.open(sealed, "Its trigger's event"), type=cls)
+
+
 class Trigger(NamedTuple):
     id: int
     claim: str
@@ -119,18 +133,18 @@ def still_held(db: sa.Connection, held: Iterable[Trigger]) -> set[int]:
     return {row.id for row in rows if row.claim == claims[row.id]}
 
 
-def finish(db: sa.Connection, trigger: Trigger, resumption: Resumption | None) -> bool:
-    """Drop it, and wake its task if that still waits. False if it is no longer the caller's."""
+def finish(db: sa.Connection, trigger: Trigger, handover: str | None) -> bool:
+    """Drop it, and wake its task with a sealed `Handover`. False if it is not the caller's."""
     ours = (_C.id == trigger.id, _C.claim == trigger.claim)
     if not db.execute(sa.delete(triggers).where(*ours)).rowcount:
         return False
-    if resumption:
+    if handover:
         waiting = (_I.token == trigger.token, _I.state == TaskState.DEFERRED)
         wake = sa.update(instances).where(_I.id == trigger.instance_id, *waiting)
         values = {
             "state": TaskState.UP_FOR_RESCHEDULE,
             "reason": "its trigger has ended",
-            "resumption": msgspec.json.encode(resumption).decode(),
+            "resumption": handover,
         }
         if db.execute(wake.values(values)).rowcount:
             events.add(db, events.Kind.TASK, trigger.instance_id)

@@ -107,6 +107,7 @@ def test_a_trigger_reads_secrets_that_neither_log_nor_database_shows(cluster, st
     assert "passed-word" not in str(cluster.sql("SELECT * FROM triggers"))
     stage.release()
     assert run.wait()["tasks"]["wait"]["return_value"] == result("wait")
+    assert "Back with ***" in run.log("wait")
 
 
 def test_clearing_or_cancelling_stops_the_trigger_with_on_kill(cluster, stage):

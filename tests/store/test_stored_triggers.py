@@ -21,7 +21,8 @@ from orchestrator.store import (
 
 KEY = cipher.new_key()
 QUEUES = ("default",)
-FIRED = Resumption("go_on", "{}", Fired(Firing.EVENT, "1"))
+HANDOVER = triggers.Handover(Resumption("go_on", "{}", Fired(Firing.EVENT, "1")), [])
+FIRED = HANDOVER.seal(cipher.Cipher(KEY))
 DEFERRAL = Deferral(
     name="Gate",
     class_path="gates.Gate",
@@ -94,3 +95,13 @@ def test_rotating_the_key_covers_it(db, deferred):
     cipher.reseal(db, cipher.Cipher(f"{newer},{KEY}"))
     (held,) = triggers.claim(db, "a", QUEUES, "x")
     assert held.open(cipher.Cipher(newer)).deferral == DEFERRAL
+
+
+def test_rotating_the_key_covers_its_event(db, deferred):
+    triggers.finish(db, *triggers.claim(db, "a", QUEUES, "x"), FIRED)
+    newer = cipher.new_key()
+    cipher.reseal(db, cipher.Cipher(f"{newer},{KEY}"))
+    again = Instance("only", state=TaskState.QUEUED, token="t", id=deferred.id, reschedules=1)
+    instances.save(db, deferred.run_pk, [again], DATE)
+    claim = attempts.claim(db, deferred.id, "t", claim="d", worker_id="a", worker="a")
+    assert triggers.Handover.open(cipher.Cipher(newer), claim.handover) == HANDOVER

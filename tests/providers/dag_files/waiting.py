@@ -79,9 +79,12 @@ class Waiter(BaseOperator):
         if self.how != "many":
             context["ti"].xcom_push("before", "kept")
         gate = Gate(self.task_id, self.how, secret)
-        self.defer(trigger=gate, method_name="go_on", kwargs={"n": 2}, timeout=self.seconds)
+        kwargs = {"n": 2, "secret": secret}
+        self.defer(trigger=gate, method_name="go_on", kwargs=kwargs, timeout=self.seconds)
 
-    def go_on(self, context, event, n):
+    def go_on(self, context, event, n, secret):
+        if secret:
+            print(f"Back with {secret}")
         if event:
             Gate(self.task_id).note("resumed")
         return event and [event, n, context["ti"].xcom_pull(self.task_id, key="before")]
