@@ -6,7 +6,7 @@ from typing import NamedTuple
 from orchestrator.core.admission import Limit, Sizes, demands_of, unmet, why_waiting
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
-from orchestrator.core.lint.reach import skipped_joins
+from orchestrator.core.lint.reach import chosen_by, skipped_joins
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.retries import wakes_at
 from orchestrator.core.run_machine import RunMachine
@@ -98,17 +98,13 @@ class Explainer:
         by = self._by_name.get(instance.cause or "")
         if by and instance.task_id in by.skips:
             is_branch = self._graph.tasks[by.task_id].skips == "branch"
-            why = f"{by.name} chose {self._choice_of(by)}" if is_branch else instance.reason
+            chosen = listed(chosen_by(self._graph, by)) or "no task"
+            why = f"{by.name} chose {chosen}" if is_branch else instance.reason
             return _Step(instance, instance.history, why, link=" because ")
         what = instance.history
         if instance.state is TaskState.FAILED and instance.tries > 1:
             what += f" on try {instance.tries}"
         return _Step(instance, what, instance.reason, instance.cause)
-
-    def _choice_of(self, branch: Instance) -> str:
-        spared = [c for c in self._graph.children[branch.task_id] if c not in branch.skips]
-        further_down = self._graph.descendants(spared)
-        return listed([child for child in spared if child not in further_down]) or "no task"
 
     def _pending(self, instance: Instance) -> _Step:
         node, what = self._machine.nodes[instance.task_id], f"{instance.name} waits"
@@ -167,7 +163,7 @@ class Explainer:
         by = self._by_name.get(root.cause or "")
         if by is None or self._graph.tasks[by.task_id].skips != "branch":
             return []
-        joins = skipped_joins(self._graph)
+        joins = skipped_joins(self._graph, self._by_name.values())
         for join in (step.instance for step in reversed(steps) if step.instance.task_id in joins):
             if join is asked:
                 return [f"To run after either path, use {JOIN_RULE}."]

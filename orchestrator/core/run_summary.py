@@ -10,7 +10,10 @@ from orchestrator.core.wording import listed
 def summarise(machine: RunMachine) -> str | None:
     """The tasks that failed, and the joins that a branch skipped by accident."""
     failed = [i.name for i in machine.instances() if i.state is TaskState.FAILED]
-    joins = [name for name, node in machine.nodes.items() if is_skipped_join(machine, node)]
+    joins = [name for name, node in machine.nodes.items() if _is_half_reached(node)]
+    if joins:  # and no other choice of a branch would have let them run
+        lost = skipped_joins(machine.graph, machine.instances())
+        joins = [name for name in joins if name in lost]
     parts = [f"{listed(failed)} failed"] if failed else []
     if len(joins) == 1:
         parts.append(f"the join {joins[0]} was skipped")
@@ -19,12 +22,11 @@ def summarise(machine: RunMachine) -> str | None:
     return ", and ".join(parts) or None
 
 
-def is_skipped_join(machine: RunMachine, node: TaskNode) -> bool:
-    """One path to it ran, and no other choice of a branch would have let it run."""
+def _is_half_reached(node: TaskNode) -> bool:
+    """It was skipped, although one path to it ran."""
     return bool(
         node.own.skipped
         and not node.own.success
         and any(parent.own.success for parent in node.parents)
         and any(parent.own.skipped for parent in node.parents)
-        and node.spec.task_id in skipped_joins(machine.graph)
     )

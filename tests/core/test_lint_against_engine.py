@@ -15,8 +15,11 @@ WAITS_FOR_TROUBLE = {"all_failed", "one_failed", "all_skipped"}
 STARTS_EARLY = {"always", "one_success", "one_done"}
 
 
+CHOOSES_ONE = b'BranchPythonOperator(task_id=name, python_callable=lambda: f"t{n}")'
+
+
 def warned(spec, code):
-    return {warning.task_id for warning in lint([spec], b"", DATE) if warning.code == code}
+    return {warning.task_id for warning in lint([spec], CHOOSES_ONE, DATE) if warning.code == code}
 
 
 def play(graph, choices, failing=None):
@@ -24,7 +27,7 @@ def play(graph, choices, failing=None):
     while ready := machine.take_ready():
         for instance in ready:
             if chosen := choices.get(instance.task_id):
-                followed = {chosen} | graph.descendants([chosen])
+                followed = {*chosen.split()} | graph.descendants(chosen.split())
                 instance.skips = tuple(set(graph.children[instance.task_id]) - followed)
             failed = instance.task_id == failing
             machine.observe(instance, TaskState.FAILED if failed else TaskState.SUCCESS)
@@ -46,7 +49,7 @@ def random_graph(rng, branching, rules):
         rule = rng.choice([*rules, *["all_success"] * 16])
         if rule in STARTS_EARLY and any(t.skips for t in tasks if t.task_id in upstream):
             rule = "all_success"  # or it would race the branch, and one run would prove nothing
-        tasks.append(task(f"t{number}", *upstream, rule=rule, skips=skips))
+        tasks.append(task(f"t{number}", *upstream, rule=rule, skips=skips, line=1))
     return Graph(dag(*tasks))
 
 
@@ -86,7 +89,7 @@ def diamonds(count, last_rule):
     for n in range(1, count + 1):
         rule = last_rule if n == count else "none_failed_min_one_success"
         tasks += [
-            task(f"choose{n}", f"join{n - 1}", skips="branch"),
+            task(f"choose{n}", f"join{n - 1}", skips="branch", line=1),
             task(f"left{n}", f"choose{n}"),
             task(f"right{n}", f"choose{n}"),
             task(f"join{n}", f"left{n}", f"right{n}", rule=rule),
@@ -100,7 +103,7 @@ def test_one_bad_join_is_found_below_250_branches():
 
 @pytest.mark.parametrize("rule", ["none_failed_min_one_success", "none_failed", "one_success"])
 def test_a_mended_join_gets_no_warning(rule):
-    assert lint([diamonds(2, rule)], b"", DATE) == []
+    assert lint([diamonds(2, rule)], CHOOSES_ONE, DATE) == []
 
 
 def test_a_green_run_names_a_skipped_join_but_not_the_path_that_was_not_chosen():
@@ -109,3 +112,10 @@ def test_a_green_run_names_a_skipped_join_but_not_the_path_that_was_not_chosen()
     run = play(graph, {"choose1": "left1"})
     assert (run.result(), summarise(run)) == ("success", "the join join1 was skipped")
     assert summarise(play(Graph(diamonds(1, "none_failed")), {"choose1": "left1"})) is None
+
+
+def test_a_run_whose_branch_chose_several_tasks_is_not_flagged_for_a_join_of_others():
+    arms = (task(name, "choose") for name in "abc")
+    graph = Graph(dag(task("choose", skips="branch"), *arms, task("bc", "b", "c")))
+    assert summarise(play(graph, {"choose": "a b"})) is None
+    assert summarise(play(graph, {"choose": "b"})) == "the join bc was skipped"

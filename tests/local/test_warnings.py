@@ -66,6 +66,17 @@ FILES = {
                 follow_task_ids_if_false="g",
             ) >> [step("g"), step("h")] >> step("gh")
     """,
+    "imported_branch": """
+        from routes import both
+        with DAG(ID):
+            choose = BranchPythonOperator(task_id="choose", python_callable=both)
+            choose >> [step("a"), step("b")] >> step("ab")
+    """,
+    "made_by_a_helper": """
+        with DAG(ID):
+            join = step("join")  # skipped-join
+            task.branch(lambda: "a", task_id="choose")() >> [step("a"), step("b")] >> join
+    """,
     "local_time_zone": """
         ZONE = datetime.now().astimezone().tzinfo
         with DAG(ID, start_date=datetime(2024, 1, 1, tzinfo=ZONE), schedule=None):
@@ -154,6 +165,7 @@ def folder(tmp_path_factory):
     made = tmp_path_factory.mktemp("warned")
     for name, body in FILES.items():
         write(made / f"{name}.py", f"{HEADER}ID = {name!r}\n{textwrap.dedent(body)}")
+    write(made / "routes.py", "def both():\n    return ['a', 'b']\n")
     return made
 
 

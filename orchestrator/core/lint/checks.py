@@ -7,18 +7,22 @@ from itertools import islice
 
 from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.graph import Graph
+from orchestrator.core.lint.choices import Choice, Unnamed
 from orchestrator.core.lint.masking import masked_failures
+from orchestrator.core.lint.names import Reader, lines_of
 from orchestrator.core.lint.reach import Reach
-from orchestrator.core.lint.source import Choice, SourceFile
+from orchestrator.core.lint.source import SourceFile
 from orchestrator.core.spec import DagSpec, LoadWarning, TriggerRule
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _MANY_RUNS = 100
 
 
-def lint(specs: Sequence[DagSpec], text: bytes, now: datetime) -> list[LoadWarning]:
-    """`specs` are the DAGs of one file, and `text` is that file."""
-    source, graphs = SourceFile(text), [Graph(spec) for spec in specs]
+def lint(
+    specs: Sequence[DagSpec], text: bytes, now: datetime, read: Reader = lambda _: None
+) -> list[LoadWarning]:
+    """`specs` are the DAGs of one file, `text` is that file, and `read` gives what it imports."""
+    source, graphs = SourceFile(specs[0].file, text, read), [Graph(spec) for spec in specs]
     choices = {
         graph: {t.task_id: source.choices_of(t) for t in graph.spec.tasks if t.skips == "branch"}
         for graph in graphs
@@ -30,12 +34,9 @@ def lint(specs: Sequence[DagSpec], text: bytes, now: datetime) -> list[LoadWarni
     return sorted(dict.fromkeys(warnings), key=lambda warning: warning.line or 0)
 
 
-def _about(
-    graph: Graph, task_id: str, code: str, message: str, line: int | None = None
-) -> LoadWarning:
+def _about(graph: Graph, task_id: str, code: str, message: str, line: int | None) -> LoadWarning:
     spec = graph.spec
-    line = line or graph.tasks[task_id].line or spec.line
-    return LoadWarning(code, message, spec.file, line, spec.dag_id, task_id)
+    return LoadWarning(code, message, spec.file, line or spec.line, spec.dag_id, task_id)
 
 
 def _lost_tasks(
@@ -43,7 +44,11 @@ def _lost_tasks(
 ) -> Iterator[LoadWarning]:
     if not choices and all(t.trigger_rule is TriggerRule.ALL_SUCCESS for t in graph.spec.tasks):
         return
-    reach = Reach(graph, {b: [_chosen(graph, b, c) for c in seen] for b, seen in choices.items()})
+    combinations = {
+        branch: [_chosen(graph, branch, choice) for choice in seen if choice.of is not Unnamed.ONE]
+        for branch, seen in choices.items()
+    }
+    reach = Reach(graph, combinations)
     for task_id in reach.skipped_joins():
         task = graph.tasks[task_id]
         message = (
@@ -51,7 +56,7 @@ def _lost_tasks(
             f"one of {listed(task.upstream)}, and the rule {task.trigger_rule} passes that on. "
             f"Give it trigger_rule='{JOIN_RULE}'."
         )
-        yield _about(graph, task_id, "skipped-join", message)
+        yield _about(graph, task_id, "skipped-join", message, source.line_of(task))
     for task_id, hidden in masked_failures(graph, reach, source.fails_on_purpose).items():
         task = graph.tasks[task_id]
         fix = f"Add a last task with the default rule directly below {listed(hidden)}"
@@ -62,7 +67,7 @@ def _lost_tasks(
             f"decide a run's state, and the rule {task.trigger_rule} of {task_id} does not pass "
             f"a failure on. {fix}."
         )
-        yield _about(graph, task_id, "masked-failure", message)
+        yield _about(graph, task_id, "masked-failure", message, source.line_of(task))
 
 
 def _members(graph: Graph, name: str) -> set[str]:
@@ -74,9 +79,9 @@ def _members(graph: Graph, name: str) -> set[str]:
 
 def _chosen(graph: Graph, branch: str, choice: Choice) -> set[str]:
     children = set(graph.children[branch])
-    if choice.names is None:
+    if isinstance(choice.of, Unnamed):
         return children
-    return {task_id for name in choice.names for task_id in _members(graph, name) & children}
+    return {task_id for name in choice.of for task_id in _members(graph, name) & children}
 
 
 def _stray_choices(choices: dict[Graph, dict[str, list[Choice]]]) -> Iterator[LoadWarning]:
@@ -85,8 +90,11 @@ def _stray_choices(choices: dict[Graph, dict[str, list[Choice]]]) -> Iterator[Lo
     in_place: set[tuple[str, int]] = set()
     for graph, branches in choices.items():
         for branch, choice in ((b, c) for b, seen in branches.items() for c in seen):
+            # A function of another file may have answers for DAGs that are not to be seen here.
+            if isinstance(choice.of, Unnamed) or choice.line is None:
+                continue
             chosen = _chosen(graph, branch, choice)
-            for name in choice.names or ():
+            for name in choice.of:
                 members = _members(graph, name)
                 if members & chosen or members & graph.descendants(chosen):
                     in_place.add((name, choice.line))
@@ -112,15 +120,15 @@ def _why_stray(graph: Graph, branch: str, name: str) -> str:
 
 def _moving_start_dates(specs: Sequence[DagSpec], source: SourceFile) -> Iterator[LoadWarning]:
     for call, clock in source.moving_start_dates():
-        lines = range(call.lineno, (call.end_lineno or call.lineno) + 1)
-        meant = [spec for spec in specs if spec.line in lines] or specs
+        meant = [spec for spec in specs if spec.line in lines_of(call)] or specs
         message = (
             f"start_date comes from {ast.unparse(clock)}, so it moves each time the file is "
             "loaded, and runs are missed or never come due. "
             "Use a fixed date, such as datetime(2025, 1, 1)."
         )
         dag_id = meant[0].dag_id if len(meant) == 1 else None
-        yield LoadWarning("moving-start-date", message, specs[0].file, clock.lineno, dag_id)
+        line = (clock if source.holds(clock) else call).lineno
+        yield LoadWarning("moving-start-date", message, specs[0].file, line, dag_id)
 
 
 def _catch_up(spec: DagSpec, now: datetime) -> Iterator[LoadWarning]:

@@ -1,11 +1,13 @@
 """Under which choices of its branches each task runs, when no task fails."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from orchestrator.core.graph import Graph
+from orchestrator.core.instance import Instance
 from orchestrator.core.lint.conditions import ALWAYS, NEVER, Condition, Conditions, TooTangled
 from orchestrator.core.spec import TriggerRule
+from orchestrator.core.states import TaskState
 from orchestrator.core.trigger_rules import RUN, Tally, decide
 
 # By branch: the sets of tasks that it may choose at once, besides each single task below it.
@@ -100,7 +102,22 @@ def _runs_after(rule: TriggerRule, success: int, skipped: int) -> bool:
     return decide(rule, Tally(success=success, skipped=skipped)) is RUN
 
 
+def skipped_joins(graph: Graph, instances: Iterable[Instance]) -> frozenset[str]:
+    """A branch that has chosen several tasks in this run is taken as free to choose all."""
+    free = (i.task_id for i in instances if len(chosen_by(graph, i)) > 1)
+    return _skipped_joins(graph, frozenset(free))
+
+
+def chosen_by(graph: Graph, branch: Instance) -> list[str]:
+    """Nothing, unless it is a branch that has chosen."""
+    task = graph.tasks.get(branch.task_id)
+    if not (task and task.skips == "branch" and branch.state is TaskState.SUCCESS):
+        return []
+    spared = [child for child in graph.children[branch.task_id] if child not in branch.skips]
+    further_down = graph.descendants(spared)
+    return [child for child in spared if child not in further_down]
+
+
 @lru_cache(maxsize=64)
-def skipped_joins(graph: Graph) -> frozenset[str]:
-    """If each branch chooses one task."""
-    return frozenset(Reach(graph).skipped_joins())
+def _skipped_joins(graph: Graph, free: frozenset[str]) -> frozenset[str]:
+    return frozenset(Reach(graph, {b: [graph.children[b]] for b in free}).skipped_joins())

@@ -1,0 +1,147 @@
+"""What a name in a DAG file stands for, there or in a module of its folder. Nothing is run."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+Function = ast.FunctionDef | ast.Lambda
+Reader = Callable[[str], bytes | None]  # a file's text, by its path from the root
+
+_MOST_HOPS = 10  # modules may import a name from each other
+
+
+class _Imported(NamedTuple):
+    level: int  # how many dots lead the import
+    parts: tuple[str, ...]
+
+
+class _Definition(NamedTuple):
+    value: ast.AST | _Imported | None  # None for a parameter
+    line: int
+    scope: range  # the lines that can see it
+
+
+class Module:
+    def __init__(self, path: str, text: bytes) -> None:
+        self.folder, self.text = PurePosixPath(path).parent, text
+
+    @cached_property
+    def nodes(self) -> dict[ast.AST, None]:
+        try:
+            return dict.fromkeys(ast.walk(ast.parse(self.text)))
+        except (SyntaxError, ValueError, RecursionError):
+            return {}  # it was written for another Python than this one
+
+    def meaning_of(self, name: str, line: int) -> ast.AST | _Imported | None:
+        """What it was last set to above that line, or else below it, in the innermost scope."""
+        visible = [d for d in self._definitions.get(name, ()) if line in d.scope]
+        nearest = max(visible, key=lambda d: (d.scope.start, d.line < line, d.line), default=None)
+        return nearest.value if nearest else None
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[_Definition]]:
+        found: dict[str, list[_Definition]] = {}
+        for scope in self.nodes:
+            if isinstance(scope, ast.Module | Function):
+                for name, definition in _defined_in(scope):
+                    found.setdefault(name, []).append(definition)
+        return found
+
+
+class Names:
+    def __init__(self, file: str, text: bytes, read: Reader) -> None:
+        self._read = read
+        self.own = Module(file, text)
+        self._modules: dict[str, Module | None] = {file: self.own}
+
+    def resolve(self, node: ast.AST | None) -> ast.AST | None:
+        """What `name` or `module.name` stands for, if that can be seen. Any other node as it is."""
+        if not isinstance(node, ast.Name | ast.Attribute):
+            return node
+        *attributes, name = chain(node)
+        rest = [link.attr for link in reversed(attributes) if isinstance(link, ast.Attribute)]
+        if not isinstance(name, ast.Name) or len(rest) < len(attributes):
+            return None
+        module = next(m for m in self._modules.values() if m and name in m.nodes)
+        meaning = module.meaning_of(name.id, name.lineno)
+        for _ in range(_MOST_HOPS):
+            if not isinstance(meaning, _Imported):
+                return None if rest else meaning
+            *path, last = *meaning.parts, *rest
+            if (found := self._imported(module, meaning.level, path)) is None:
+                break
+            module, meaning, rest = found, found.meaning_of(last, sys.maxsize - 1), []
+        return None
+
+    def _imported(self, by: Module, level: int, path: list[str]) -> Module | None:
+        above = by.folder.parts[: len(by.folder.parts) + 1 - level] if level else ()
+        for file in ("/".join([*above, *path]) + ".py", "/".join([*above, *path, "__init__.py"])):
+            if file not in self._modules:
+                text = self._read(file)
+                self._modules[file] = None if text is None else Module(file, text)
+            if self._modules[file]:
+                return self._modules[file]
+        return None
+
+
+def binding(node: ast.AST) -> tuple[str, ast.expr] | None:
+    match node:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value) if value:
+            return name, value
+    return None
+
+
+def _defined_in(scope: ast.Module | Function) -> Iterator[tuple[str, _Definition]]:
+    lines = range(sys.maxsize)
+    if not isinstance(scope, ast.Module):
+        lines = lines_of(scope)
+        for parameter in (*scope.args.args, *scope.args.kwonlyargs):
+            yield parameter.arg, _Definition(None, scope.lineno, lines)
+    for node in own_nodes(scope):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name, _Definition(node, node.lineno, lines)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            yield from ((name, _Definition(it, node.lineno, lines)) for name, it in _imports(node))
+        elif bound := binding(node):
+            yield bound[0], _Definition(bound[1], bound[1].lineno, lines)
+
+
+def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, _Imported]]:
+    for alias in node.names:
+        parts = tuple(alias.name.split("."))
+        if isinstance(node, ast.ImportFrom):
+            above = node.module.split(".") if node.module else ()
+            yield alias.asname or alias.name, _Imported(node.level, (*above, *parts))
+        else:
+            yield alias.asname or parts[0], _Imported(0, parts if alias.asname else parts[:1])
+
+
+def lines_of(node: ast.stmt | ast.expr) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """Without the insides of the functions and classes in it."""
+    waiting = list(ast.iter_child_nodes(scope))
+    while waiting:
+        yield (node := waiting.pop())
+        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.ClassDef):
+            waiting += ast.iter_child_nodes(node)
+
+
+def chain(node: ast.expr) -> Iterator[ast.expr]:
+    """`a.b(1)(2)`, then `a.b(1)`, `a.b` and `a`."""
+    yield node
+    if isinstance(node, ast.Call | ast.Attribute):
+        yield from chain(node.func if isinstance(node, ast.Call) else node.value)
+
+
+def last_name(node: ast.expr) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def text_of(node: ast.AST | None) -> str | None:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
