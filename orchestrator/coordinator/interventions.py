@@ -64,12 +64,11 @@ class Intervening:
 
     def _clear(self, clear: Clear, actor: str) -> list[Instance]:
         version = clear.dag_version or self.run.dag_version_id
+        self._graph = self._board.graphs.get(self._db, version)
         chosen = rules.to_clear(self._graph, self._instances, clear.selection)
         if not chosen and version == self.run.dag_version_id:
             return []
-        self._graph = self._board.graphs.get(self._db, version)
-        misfits = set(rules.misfits(self._graph, self._instances))
-        chosen = [instance for instance in chosen if instance not in misfits]
+        misfits = rules.misfits(self._graph, self._instances)
         for instance in self._interrupt(misfits, f"{actor} moved the run to newer code"):
             rules.force(instance, TaskState.REMOVED, "the newer code has no such task", self._now)
         if version != self.run.dag_version_id:

@@ -10,16 +10,23 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
+from orchestrator.core.wording import listed
 
 # The `cause` of a task that was skipped because its whole run was stopped.
 RUN_STOPPED = "(run)"
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
-    name: str | None = None  # a task or a group; None for the whole run
+    name: str | tuple[str, ...] | None = None  # tasks or groups; None for the whole run
     map_index: int | None = None
     downstream: bool = False
     only_failed: bool = False
+    upstream: bool = False
+    only_running: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if isinstance(self.name, str) else self.name or ()
 
 
 class Clear(Struct, frozen=True, tag=True):
@@ -40,18 +47,19 @@ Intervention = Clear | Mark | Cancel
 
 
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
-    instances = [i for i in instances if i.state is not TaskState.REMOVED]
+    instances = _in_place(graph, instances)
     if selection.name is None and selection.map_index is not None:
         raise BadInput("A map index needs the task that it belongs to.")
     if selection.name is not None:
-        named = set(graph.members(selection.name))
+        named = {task_id for name in selection.names for task_id in graph.members(name)}
         index = selection.map_index
         if index is not None and not any(
             i.task_id in named and i.map_index == index for i in instances
         ):
-            raise NotFound(f"{selection.name!r} has no map index {index} in this run.")
+            raise NotFound(f"{listed(selection.names)} has no map index {index} in this run.")
         scopes = {graph.tasks[task_id].mapped_by for task_id in named} - {None}
         tasks = named | graph.descendants(named) if selection.downstream else named
+        tasks = tasks | graph.ancestors(named) if selection.upstream else tasks
 
         def is_chosen(instance: Instance) -> bool:
             if instance.task_id not in tasks:
@@ -61,8 +69,20 @@ def select(graph: Graph, instances: Iterable[Instance], selection: Selection) ->
 
         instances = list(filter(is_chosen, instances))
     if selection.only_failed:
-        return [i for i in instances if i.state in FAILED_STATES or i.cause == RUN_STOPPED]
+        instances = [i for i in instances if i.state in FAILED_STATES or i.cause == RUN_STOPPED]
+    if selection.only_running:
+        instances = [i for i in instances if i.state is TaskState.RUNNING]
     return instances
+
+
+def _in_place(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """`graph` may be newer than the code that the run has used so far."""
+    return [i for i in instances if i.state is not TaskState.REMOVED and _fits(graph, i)]
+
+
+def _fits(graph: Graph, instance: Instance) -> bool:
+    task = graph.tasks.get(instance.task_id)
+    return task is not None and (task.mapped_by is not None or instance.map_index == UNMAPPED)
 
 
 def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
@@ -70,14 +90,14 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
     chosen = select(graph, instances, selection)
     tasks = {instance.task_id for instance in chosen}
     setups = {setup for task_id in tasks for setup in graph.setups_above.get(task_id, ())}
-    setups |= {task_id for task_id in tasks & graph.tasks.keys() if graph.tasks[task_id].is_setup}
+    setups |= {task_id for task_id in tasks if graph.tasks[task_id].is_setup}
     teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
     extra = (setups | teardowns) - tasks
-    return chosen + [i for i in instances if i.task_id in extra and i.state != TaskState.REMOVED]
+    return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra]
 
 
 def touched(graph: Graph, instances: list[Instance], command: Intervention) -> list[Instance]:
-    """The instances that a command would change itself."""
+    """The instances that a command would change itself, in the graph that the run then has."""
     match command:
         case Clear(selection):
             return to_clear(graph, instances, selection)
@@ -93,9 +113,11 @@ def describe(command: Intervention) -> str | None:
     chosen = command.selection
     index = UNMAPPED if chosen.map_index is None else chosen.map_index
     parts = {
-        instance_name(chosen.name or "all tasks", index): True,
+        instance_name(listed(chosen.names) or "all tasks", index): True,
+        "with upstream": chosen.upstream,
         "with downstream": chosen.downstream,
         "only failed": chosen.only_failed,
+        "only running": chosen.only_running,
         "on the newest code": isinstance(command, Clear) and command.dag_version,
     }
     words = [part for part, applies in parts.items() if applies]
@@ -137,12 +159,7 @@ def unfinished(instances: Iterable[Instance]) -> list[Instance]:
 
 def misfits(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
     """The instances that a new version of the DAG has no place for."""
-    return [
-        instance
-        for instance in instances
-        if (task := graph.tasks.get(instance.task_id)) is None
-        or (task.mapped_by is None and instance.map_index != UNMAPPED)
-    ]
+    return [instance for instance in instances if not _fits(graph, instance)]
 
 
 def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
@@ -154,7 +171,7 @@ def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
         first
         for group in by_task.values()
         if all(instance.state is TaskState.REMOVED for instance in group)
-        and not misfits(graph, [first := min(group, key=lambda instance: instance.map_index)])
+        and _fits(graph, first := min(group, key=lambda instance: instance.map_index))
     ]
 
 

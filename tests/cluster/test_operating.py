@@ -71,6 +71,15 @@ def test_clearing_onto_newer_code_adds_and_removes_tasks(cluster, stage):
     assert tries(ended) == {"first": 1, "second": 1, "third[0]": 1, "third[1]": 1, "new": 1}
 
 
+def test_clearing_onto_newer_code_goes_by_its_edges(cluster, stage):
+    (run := stage.start(cluster, 'with DAG(ID):\n    step("a") >> step("b"), step("c")')).wait()
+    stage.submit(cluster, 'with DAG(ID):\n    step("a") >> step("c"), step("b")')
+    wish = {"task": "a", "downstream": True, "latest": True}
+    assert run.command("clear", **wish, dry_run=True)["tasks"] == ["a", "c"]
+    run.command("clear", **wish)
+    assert tries(run.wait()) == {"a": 2, "b": 1, "c": 2}
+
+
 def test_marking_a_failed_task_as_success_lets_the_rest_run(cluster, stage):
     stage.fail("first")
     (run := stage.start(cluster, LINE)).wait()

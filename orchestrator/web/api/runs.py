@@ -9,12 +9,13 @@ from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
 from orchestrator.core import interventions
-from orchestrator.core.errors import Conflict
+from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.inputs import parse_moment
 from orchestrator.core.interventions import Cancel, Clear, Intervention, Mark, Selection
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.views import RunView
+from orchestrator.core.wording import listed
 from orchestrator.store import audit, bundles, commands, dags, instances, reports, runs, triggering
 from orchestrator.store.tokens import Token
 from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
@@ -25,10 +26,18 @@ _COMMAND_SECONDS = 15.0
 
 
 def find_run(db: sa.Connection, dag_id: str, run_id: str) -> runs.Run:
+    """By its id, or else by its logical date."""
     if run := runs.lookup(db, dag_id, run_id):
         return run
     dags.get(db, dag_id)  # the better complaint, if it is the DAG that is unknown
-    return runs.get(db, dag_id, run_id)
+    try:
+        wanted = FindRuns(dag_ids=(dag_id,), logical_dates=(parse_moment(run_id),))
+    except BadInput:
+        return runs.get(db, dag_id, run_id)
+    if len(found := runs.find(db, wanted)) > 1:
+        ids = listed([run.info.run_id for run in found], "or")
+        raise Conflict(f"Several runs have that logical date. Name one: {ids}.")
+    return found[0] if found else runs.get(db, dag_id, run_id)
 
 
 class Trigger(Body):
@@ -100,14 +109,16 @@ class Effect(TypedDict):
 
 
 class Choice(Body):
-    task: str | None = None
+    task: str | tuple[str, ...] | None = None
     map_index: int | None = None
     downstream: bool = False
+    upstream: bool = False
     dry_run: bool = False
 
 
 class ClearRequest(Choice):
     only_failed: bool = False
+    only_running: bool = False
     latest: bool = False
 
 
@@ -120,7 +131,7 @@ def clear(
     cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: ClearRequest
 ) -> Effect:
     """Runs a task, a group or the whole run again: on its own code, or with `latest` the newest."""
-    selection = Selection(body.task, body.map_index, body.downstream, body.only_failed)
+    selection = Selection(body.task, **body.model_dump(exclude={"task", "dry_run", "latest"}))
     with cluster.database.connect() as db:
         newest = dags.get_present(db, dag_id).dag_version_id if body.latest else None
     return _intervene(cluster, caller, dag_id, run_id, Clear(selection, newest), body.dry_run)
@@ -129,7 +140,8 @@ def clear(
 @router.post("/{run_id}/mark")
 def mark(cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: MarkRequest) -> Effect:
     """Sets the state of a task or group, and stops it if it runs. What follows is decided anew."""
-    command = Mark(Selection(body.task, body.map_index, body.downstream), TaskState(body.state))
+    selection = Selection(body.task, body.map_index, body.downstream, upstream=body.upstream)
+    command = Mark(selection, TaskState(body.state))
     return _intervene(cluster, caller, dag_id, run_id, command, body.dry_run)
 
 
@@ -145,10 +157,10 @@ def _intervene(
     """`applied` is false after a dry run, and while the command waits for a coordinator."""
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
-        graph = cluster.graphs.get(db, run.dag_version_id)
+        moved_to = command.dag_version if isinstance(command, Clear) else None
+        graph = cluster.graphs.get(db, moved_to or run.dag_version_id)
         stored = instances.load(db, run.pk)
         touched = interventions.touched(graph, stored or interventions.placeholders(graph), command)
-        moved_to = command.dag_version if isinstance(command, Clear) else None
         effect: Effect = {
             "tasks": [instance.name for instance in touched],
             "version": bundles.version_of_dag(db, moved_to or run.dag_version_id).number,
@@ -158,7 +170,7 @@ def _intervene(
     if dry_run:
         return effect
     action, detail = type(command).__name__.lower(), interventions.describe(command)
-    with cluster.change(caller, action, f"{dag_id}/{run_id}", detail) as db:
+    with cluster.change(caller, action, f"{dag_id}/{run.info.run_id}", detail) as db:
         command_id = commands.add(db, run.pk, command, caller.name)
     give_up_at = time.monotonic() + _COMMAND_SECONDS
     while time.monotonic() < give_up_at:
