@@ -9,28 +9,49 @@ from orchestrator.cli import options, output
 from orchestrator.cli.client import Client, path, poll
 from orchestrator.core.errors import BadInput
 
+_POOL_KEYS = ("name", "slots", "used", "waiting", "description")
+
 
 @click.group()
 def pools() -> None:
     """Pools limit how many tasks use something at once."""
 
 
-@pools.command("set", context_settings={"ignore_unknown_options": True})  # so that -1 is a number
+@pools.command("set", cls=options.FreeText)
 @click.argument("name")
 @click.argument("slots", type=int)
 @click.argument("description", required=False)
-def set_pool(name: str, slots: int, description: str | None) -> None:
+@click.option("--include-deferred", is_flag=True, hidden=True)
+@options.as_json
+def set_pool(
+    name: str, slots: int, description: str | None, include_deferred: bool, as_json: bool
+) -> None:
     """Make or resize a pool. -1 slots means no limit."""
-    Client().call("PATCH", "/pools", {name: {"slots": slots, "description": description}})
-    click.echo(f"Set {name}.")
+    client = Client()
+    client.call("PATCH", "/pools", {name: {"slots": slots, "description": description}})
+    _warn_of_deferred([name] * include_deferred)
+    output.print_result(as_json and client.get(path("pools", name)), as_json, f"Set {name}.")
+
+
+def _warn_of_deferred(names: list[str]) -> None:
+    if names:
+        output.say(f"include_deferred has no effect on {', '.join(names)}: waiting takes no slot.")
+
+
+@pools.command()
+@click.argument("name")
+@options.as_json
+def get(name: str, as_json: bool) -> None:
+    """Show a pool and its use."""
+    pool = Client().get(path("pools", name))
+    output.print_json(pool) if as_json else output.print_records([pool], False, *_POOL_KEYS)
 
 
 @pools.command("list")
 @options.as_json
 def list_pools(as_json: bool) -> None:
     """List pools and their use."""
-    keys = ("name", "slots", "used", "waiting", "description")
-    output.print_records(Client().list("/pools"), as_json, *keys)
+    output.print_records(Client().list("/pools"), as_json, *_POOL_KEYS)
 
 
 @pools.command()
@@ -56,10 +77,7 @@ def import_pools(file: Path) -> None:
     except (AttributeError, KeyError, TypeError):
         raise BadInput(f'{file} must look like {{"NAME": {{"slots": 4}}}}.') from None
     Client().call("PATCH", "/pools", body)
-    if counting := [name for name, pool in found.items() if pool.get("include_deferred")]:
-        output.say(
-            f"include_deferred has no effect on {', '.join(counting)}: waiting takes no slot."
-        )
+    _warn_of_deferred([name for name, pool in found.items() if pool.get("include_deferred")])
     click.echo(f"Pools imported: {len(body)}.")
 
 

@@ -10,18 +10,23 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from orchestrator.cli import output, settings
-from orchestrator.core.errors import BadInput, Unreachable
+from orchestrator.core.errors import BadInput, NotFound, Unreachable
 
 T = TypeVar("T")
 
+_NAMES_WITH_SLASHES = ("variables", "connections", "pools")
 _PAGE = 1000
 _TIMEOUTS = (5, 120)
 _OUTAGE_SECONDS = 300.0
 
 
 def path(*parts: str) -> str:
-    if unusable := [part for part in parts if not part.strip(".")]:
-        raise BadInput(f"{unusable[0]!r} is not a name.")
+    for part in parts:
+        if not part.strip("."):
+            raise BadInput(f"{part!r} is not a name.")
+        # The server would read a slash as the start of another route.
+        if "/" in part and parts[0] not in _NAMES_WITH_SLASHES:
+            raise BadInput(f"{part!r} is not an id: none has a slash.")
     return "".join(f"/{quote(part, safe='', errors='backslashreplace')}" for part in parts)
 
 
@@ -72,6 +77,8 @@ class Client:
             )
         except requests.exceptions.InvalidJSONError:
             raise BadInput("That is not JSON: it holds NaN or an infinite number.") from None
+        except UnicodeEncodeError as error:
+            raise BadInput(f"{os.fsencode(error.object)!r} is not UTF-8 text.") from None
         except requests.RequestException as error:
             raise Unreachable(
                 f"Cannot reach the server at {self.url}: {_root_cause(error)}."
@@ -85,7 +92,9 @@ class Client:
                 f"{response.status_code} {response.reason} {response.headers.get('Location', '')}"
             )
             raise Unreachable(f"The server at {self.url} answered {answer.strip()}.") from None
-        raise Unreachable(detail) if response.status_code >= 500 else BadInput(detail)
+        if response.status_code >= 500:
+            raise Unreachable(detail)
+        raise NotFound(detail) if response.status_code == 404 else BadInput(detail)
 
     def call(self, method: str, route: str, body: Any = None, **query: Any) -> Any:
         response = self.request(method, route, json=body, params=query)

@@ -29,6 +29,13 @@ def _store(records: Sequence[ConnectionRecord], overwrite: bool) -> None:
     Client().call("POST", "/connections", body, overwrite=overwrite)
 
 
+def _is_json_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
 @connections.command()
 @click.argument("conn_id", metavar="ID")
 @click.option(
@@ -43,8 +50,10 @@ def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **
     parts = {name: value for name, value in parts.items() if value is not None}
     if [bool(uri), bool(document), "conn_type" in parts].count(True) != 1:
         raise BadInput("Give one of --conn-uri, --conn-json and --conn-type.")
-    if uri == "-":
-        uri = sys.stdin.read().strip()
+    if uri == "-" and not (uri := sys.stdin.read().strip()):
+        raise BadInput("Standard input holds no URI.")
+    if parts.get("extra") and not _is_json_object(parts["extra"]):
+        raise BadInput('--conn-extra must be a JSON object, such as {"region": "eu"}.')
     if uri or document:
         if clash := parts.keys() - {"description", "extra"}:
             raise BadInput(f"--conn-{min(clash)} goes with --conn-type, not with a URI or JSON.")
@@ -59,12 +68,26 @@ def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **
     click.echo(f"Added {conn_id}.")
 
 
-@connections.command("list")
+@connections.command()
+@click.argument("conn_id", metavar="ID")
 @options.as_json
-def list_connections(as_json: bool) -> None:
+def get(conn_id: str, as_json: bool) -> None:
+    """Show a connection, with its password."""
+    found = Client().get(path("connections", conn_id))
+    found["uri"] = connection_uri.to_uri(msgspec.convert(found, ConnectionRecord))
+    if as_json:
+        output.print_json(found)
+    else:
+        output.print_table(("field", "value"), (row for row in found.items() if row[1] is not None))
+
+
+@connections.command("list")
+@click.option("--search", "--conn-id", help="Part of the id.")
+@options.as_json
+def list_connections(search: str | None, as_json: bool) -> None:
     """List connections, without passwords and extras."""
     keys = ("conn_id", "conn_type", "host", "port", "login", "description")
-    output.print_records(Client().list("/connections"), as_json, *keys)
+    output.print_records(Client().list("/connections", search=search), as_json, *keys)
 
 
 @connections.command()
@@ -89,9 +112,18 @@ def import_connections(file: Path, overwrite: bool) -> None:
 @connections.command()
 @click.argument("file", default="-")
 @click.option(
-    "--file-format", type=click.Choice(["json", "yaml", "env"]), help="[default: by FILE's ending]"
+    "--file-format",
+    "--format",
+    type=click.Choice(["json", "yaml", "env"]),
+    help="[default: by FILE's ending]",
 )
-def export(file: str, file_format: str | None) -> None:
+@click.option(
+    "--serialization-format",
+    "form",
+    type=click.Choice(["uri", "json"]),
+    help="Of each line of an env file.  [default: uri]",
+)
+def export(file: str, file_format: str | None, form: str | None) -> None:
     """Write all connections, with their passwords, as Airflow imports them."""
     found = Client().get("/exports/connections")
     document = {c["conn_id"]: {k: v for k, v in c.items() if k != "conn_id"} for c in found}
@@ -100,6 +132,8 @@ def export(file: str, file_format: str | None) -> None:
             import yaml
 
             text = yaml.safe_dump(document)
+        case "env" if form == "json":
+            text = "\n".join(f"{name}={json.dumps(parts)}" for name, parts in document.items())
         case "env":
             records = msgspec.convert(found, list[ConnectionRecord])
             text = "\n".join(f"{r.conn_id}={connection_uri.to_uri(r)}" for r in records)

@@ -8,17 +8,17 @@ from typing import Any
 import click
 
 from orchestrator.cli import graph_text, options, output
-from orchestrator.cli.client import Client, path, poll
+from orchestrator.cli.backfill import backfill
+from orchestrator.cli.client import Client, path
 from orchestrator.cli.runs import show_run, wait_option
 from orchestrator.core.errors import BadInput
-from orchestrator.core.states import OPEN_RUN_STATES, RunState
 from orchestrator.core.views import iso
 
 _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".dot": "dot", ".gv": "dot"}
 _dag = click.argument("dag")
 
 
-@click.group()
+@click.group(commands=[backfill])
 def dags() -> None:
     """DAGs on a cluster."""
 
@@ -27,7 +27,7 @@ def dags() -> None:
 @click.option("--search", help="Part of the id.")
 @click.option("--tag")
 @click.option("--team")
-@click.option("--bundle")
+@click.option("--bundle", "-B", "--bundle-name")
 @click.option("--removed", is_flag=True, help="Also those that their bundle no longer holds.")
 @options.as_json
 def list_dags(as_json: bool, **filters: Any) -> None:
@@ -78,7 +78,7 @@ def show(dag: str, save: Path | None, kind: str | None, as_json: bool) -> None:
 def _print_graph(tasks: dict[str, Any]) -> None:
     rows = graph_text.draw({name: task["upstream"] for name, task in tasks.items()})
     width = max((len(lines) for lines, _ in rows), default=0)
-    longest = max(map(len, tasks), default=0)
+    longest = max(map(output.width_of, tasks), default=0)
     for lines, name in rows:
         if name is None:
             click.echo(lines.rstrip())
@@ -89,9 +89,8 @@ def _print_graph(tasks: dict[str, Any]) -> None:
         notes += [f"retries={task['retries']}"] * bool(task["retries"])
         if task["upstream"] and not lines:
             notes.append(f"after {output.one_line(task['upstream'])}")
-        click.echo(
-            f"{lines:<{width}} {name:<{longest}}  {click.style(output.one_line(notes), dim=True)}"
-        )
+        gap = " " * (longest - output.width_of(name))
+        click.echo(f"{lines:<{width}} {name}{gap}  {click.style(output.one_line(notes), dim=True)}")
 
 
 def _export_graph(dag: str, file: Path | None, kind: str | None) -> None:
@@ -114,6 +113,7 @@ def _export_graph(dag: str, file: Path | None, kind: str | None) -> None:
 @options.date
 @options.conf
 @wait_option
+@options.needless("--no-replace-microseconds")
 @options.as_json
 def trigger(
     dag: str, run_id: str | None, date: datetime | None, conf: Any, wait: bool, as_json: bool
@@ -125,30 +125,59 @@ def trigger(
     if wait:
         output.say(f"Started {run['run_id']}.")
         show_run(client, dag, run["run_id"], wait=True, as_json=as_json)
-    elif as_json:
-        output.print_json(run)
     else:
-        click.echo(run["run_id"])
+        output.print_result(run, as_json, run["run_id"])
+
+
+_several = options.combined(
+    _dag,
+    click.option(
+        "--regex", "--treat-dag-id-as-regex", is_flag=True, help="Every DAG whose id DAG matches."
+    ),
+    options.yes,
+    options.as_json,
+)
+
+
+def _chosen(client: Client, dag: str, regex: bool, yes: bool, *, paused: bool) -> list[str]:
+    if not regex:
+        return [dag]
+    ids = (found["dag_id"] for found in client.list("/dags", paused=paused))
+    if matching := list(filter(options.parse_pattern(dag).search, ids)):
+        output.confirm(f"{'Unpause' if paused else 'Pause'} {', '.join(matching)}?", yes)
+    else:
+        output.say(f"No {'paused' if paused else 'active'} DAG matches.")
+    return matching
 
 
 @dags.command()
-@_dag
-@options.as_json
-def pause(dag: str, as_json: bool) -> None:
+@_several
+def pause(dag: str, regex: bool, yes: bool, as_json: bool) -> None:
     """Stop scheduling a DAG. Runs that exist go on."""
-    changed = Client().call("PATCH", path("dags", dag), {"paused": True})
-    output.print_json(changed) if as_json else click.echo(f"Paused {dag}.")
+    client, changed = Client(), []
+    for dag_id in _chosen(client, dag, regex, yes, paused=False):
+        changed.append(client.call("PATCH", path("dags", dag_id), {"paused": True}))
+        click.echo(f"Paused {dag_id}.", err=as_json)
+    if as_json:
+        output.print_json(changed if regex else changed[0])
 
 
 @dags.command()
-@_dag
-@options.yes
-@options.as_json
-def unpause(dag: str, yes: bool, as_json: bool) -> None:
+@_several
+def unpause(dag: str, regex: bool, yes: bool, as_json: bool) -> None:
     """Schedule a DAG, and say how many runs will follow."""
-    client = Client()
-    detail = client.get(path("dags", dag))
-    readings = detail["on_unpause"]
+    client, changed = Client(), []
+    for dag_id in _chosen(client, dag, regex, yes, paused=True):
+        reading = _agreed_reading(client.get(path("dags", dag_id)), yes)
+        view = client.call("PATCH", path("dags", dag_id), {"paused": False})
+        changed.append(view | {"runs_due": reading["runs_due"]})
+        click.echo(f"Unpaused {dag_id}. {_what_follows(reading)}", err=as_json)
+    if as_json:
+        output.print_json(changed if regex else changed[0])
+
+
+def _agreed_reading(detail: dict[str, Any], yes: bool) -> dict[str, Any]:
+    readings: list[dict[str, Any]] = detail["on_unpause"]
     if len(readings) > 1 and detail["paused"]:
         output.say(
             f"Nothing in {detail['file']} says which Airflow it is for, and here it matters:"
@@ -158,17 +187,13 @@ def unpause(dag: str, yes: bool, as_json: bool) -> None:
         output.say(f"To choose, submit it with --airflow {readings[1]['airflow']}.")
         # A script cannot be asked, and gets the documented default.
         output.confirm(f"Go on as Airflow {detail['airflow']}?", yes or not sys.stdin.isatty())
-    changed = client.call("PATCH", path("dags", dag), {"paused": False})
-    if as_json:
-        output.print_json(changed | {"runs_due": readings[0]["runs_due"]})
-    else:
-        click.echo(f"Unpaused {dag}. {_what_follows(readings[0])}")
+    return readings[0]
 
 
 def _what_follows(reading: dict[str, Any]) -> str:
     due, date = reading["runs_due"], output.short_time(reading["first_logical_date"])
     if due:
-        count = f"{'More than ' * reading['more']}{due} run{'s' * (due != 1)}"
+        count = "More than " * reading["more"] + output.counted(due, "run")
         return f"{count} will follow, starting with the logical date {date}."
     if date:
         at = output.short_time(reading["first_run_at"])
@@ -178,56 +203,23 @@ def _what_follows(reading: dict[str, Any]) -> str:
 
 @dags.command()
 @_dag
-@click.option(
-    "--from", "-s", "--start-date", "--from-date", "first", type=options.DATE, required=True
-)
-@click.option("--to", "-e", "--end-date", "--to-date", "last", type=options.DATE, required=True)
-@options.conf
-@click.option("-n", "--dry-run", is_flag=True, help="Only list the dates.")
-@click.option(
-    "--wait/--no-wait", default=True, help="Follow the runs to their end.  [default: wait]"
-)
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@click.option("-n", "--count", "--num-executions", type=click.IntRange(1, 1000), default=1)
 @options.as_json
-def backfill(
-    dag: str, first: datetime, last: datetime, conf: Any, dry_run: bool, wait: bool, as_json: bool
-) -> None:
-    """Run each date of the schedule in a range, both ends included, unless it has a run."""
-    client = Client()
-    body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
-    dates = client.call("POST", path("dags", dag, "backfills"), body)
-    begun = {"state": "would run" if dry_run else "queued", "reason": None}
-    runs = {date["run_id"]: begun for date in dates if date["run_id"]}
-    if runs and wait and not dry_run:
-        runs = _follow_backfill(client, dag, set(runs), body)
-    for date in dates:
-        run = runs.get(date["run_id"], {"state": "has a run already", "reason": None})
-        date["state"] = run["state"]
-        date["reason"] = run["reason"] if as_json else output.flagged_reason(run)
-    output.print_records(dates, as_json, "logical_date", "state", "run_id", "reason")
-    if not dates:
-        output.say("The schedule has no date in that range whose time has come.")
-    if any(run["state"] == RunState.FAILED for run in runs.values()):
-        raise SystemExit(1)
+def upcoming(dag: str, count: int, as_json: bool) -> None:
+    """Print the logical dates that the schedule will run next, once the DAG is unpaused."""
+    planned = Client().get(path("dags", dag, "upcoming"), count=count)
+    if planned or as_json:
+        output.print_result(planned, as_json, "\n".join(run["logical_date"] for run in planned))
+    else:
+        output.say("No run will follow from a time schedule.")
 
 
-def _follow_backfill(
-    client: Client, dag: str, run_ids: set[str], span: dict[str, Any]
-) -> dict[str, Any]:
-    def look() -> dict[str, Any]:
-        found = client.list(path("dags", dag, "runs"), earliest=span["first"], latest=span["last"])
-        return {run["run_id"]: run for run in found if run["run_id"] in run_ids}
-
-    label = f"Backfilling {len(run_ids)} runs (they go on if you leave)"
-    with click.progressbar(length=len(run_ids), label=label, show_pos=True, file=sys.stderr) as bar:
-        shown = 0
-        for runs in poll(look):
-            still_open = sum(run["state"] in OPEN_RUN_STATES for run in runs.values())
-            bar.update(len(run_ids) - still_open - shown)
-            shown = len(run_ids) - still_open
-            if not still_open:
-                break
-    return runs
+@dags.command()
+@options.as_json
+def errors(as_json: bool) -> None:
+    """List the load errors of each bundle whose last submission was refused."""
+    found = Client().list("/load-errors")
+    output.print_records(found, as_json, "team", "bundle", "file", "line", "message")
 
 
 @dags.command()
@@ -261,7 +253,7 @@ def _resubmit(dag: str, action: str, body: Any, as_json: bool) -> None:
 @dags.command()
 @_dag
 @click.option("--to", "version", type=click.IntRange(1), help="[default: the version before]")
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@options.needless("-y", "--yes")
 @options.as_json
 def rollback(dag: str, version: int | None, as_json: bool) -> None:
     """Return a DAG's whole bundle to an earlier version."""
@@ -281,8 +273,6 @@ def reload(dag: str, as_json: bool) -> None:
 @click.argument("bundle", metavar="TEAM/BUNDLE")
 def transfer(dag: str, bundle: str) -> None:
     """Give a DAG id, with its runs, to another bundle."""
-    team, _, name = bundle.partition("/")
-    if not name:
-        raise BadInput(f"Name the bundle as TEAM/BUNDLE, not {bundle!r}.")
+    team, name = options.split_bundle(bundle)
     Client().call("POST", path("dags", dag, "transfer"), {"team": team, "bundle": name})
     click.echo(f"{dag} belongs to {bundle} now. Remove it from the old bundle's files.")

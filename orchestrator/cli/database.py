@@ -40,9 +40,17 @@ def migrate() -> None:
 
 
 @db.command()
+def check() -> None:
+    """Exit 0 if the database answers, and 3 if not."""
+    with Postgres(settings.database_url()).connect():
+        click.echo("The database answers.")
+
+
+@db.command()
 @click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
 @click.option("--dag", help="Only this DAG's runs.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
+@options.needless("--skip-archive")
 @options.yes
 def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     """Delete runs that ended before a date, with their tasks, logs and XComs."""
@@ -52,15 +60,17 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     with database.connect() as connection:
         old = runs.ended_before(connection, before, dag)
     if dry_run or not old:
-        click.echo(f"{len(old)} runs ended before {output.short_time(iso(before))} UTC.")
+        click.echo(
+            f"{output.counted(len(old), 'run')} ended before {output.short_time(iso(before))} UTC."
+        )
         return
-    output.confirm(f"Delete {len(old)} runs, with their tasks, logs and XComs?", yes)
+    output.confirm(f"Delete {output.counted(len(old), 'run')}, with tasks, logs and XComs?", yes)
     with database.connect() as connection:
         audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
         # Each batch commits by itself, so no lock is held for long.
         batches = (old[at : at + _RUNS_PER_BATCH] for at in range(0, len(old), _RUNS_PER_BATCH))
         deleted = sum(runs.delete_ended(connection, batch) for batch in batches)
-    click.echo(f"Deleted {deleted} runs.")
+    click.echo(f"Deleted {output.counted(deleted, 'run')}.")
 
 
 @db.command("rotate-key")

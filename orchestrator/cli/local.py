@@ -1,9 +1,10 @@
 """`run`, `check` and `tasks test`: commands that need no server."""
 
+import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 _INTERRUPTED = 130
 
-_loading = options.combined(
+loading_options = options.combined(
     options.loading,
     click.option(
         "--variables",
@@ -39,6 +40,11 @@ _loading = options.combined(
         "--no-install", is_flag=True, help="Do not install the folder's requirements.txt."
     ),
 )
+
+
+def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
+    names = ("--dags", "-S", "--subdir", *spellings)
+    return click.option(*names, "path", type=options.EXISTING, default="dags", show_default=True)
 
 
 @dataclass
@@ -129,7 +135,7 @@ def _choose(report: "LoadReport", dag_id: str | None, path: Path) -> "DagSpec":
     "--slots", type=click.IntRange(1, 1000), default=16, show_default=True, help="Tasks at once."
 )
 @click.option("-q", "--quiet", is_flag=True, help="Do not show what tasks print.")
-@_loading
+@loading_options
 @options.as_json
 def run(
     path: Path,
@@ -156,7 +162,7 @@ def run(
 @click.command()
 @click.argument("path", type=options.EXISTING)
 @click.option("--strict", is_flag=True, help="Exit 2 on a warning too.")
-@_loading
+@loading_options
 @options.as_json
 def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
     """Load a file or folder, and report what is wrong with it."""
@@ -187,7 +193,7 @@ def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
         output.print_table(("dag", "file", "tasks", "schedule", "airflow"), rows)
     output.print_problems(errors, warnings)
     counts = {"DAG": len(report.dags), "error": len(errors), "warning": len(warnings)}
-    summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    summary = ", ".join(output.counted(count, noun) for noun, count in counts.items())
     click.echo(f"{summary}.", err=as_json)
     has_more_to_say = migration.paths or len(migration.blockers) > len(errors)
     if not as_json and migration.dags and (path.is_dir() or has_more_to_say):
@@ -213,14 +219,13 @@ def _describe(spec: "DagSpec") -> dict[str, Any]:
 @click.argument("dag")
 @click.argument("task")
 @click.argument("date", type=options.DATE, required=False)
-@click.option(
-    "--dags", "-S", "--subdir", "path", type=options.EXISTING, default="dags", show_default=True
-)
+@dags_path()
 @click.option(
     "-c", "--conf", "-t", "--task-params", type=options.CONF, help="The run's conf and params."
 )
+@click.option("--env-vars", type=options.CONF, help="For the task's environment: a JSON object.")
 @options.map_index
-@_loading
+@loading_options
 @options.as_json
 def test(
     dag: str,
@@ -228,12 +233,17 @@ def test(
     date: datetime | None,
     path: Path,
     conf: Any,
+    env_vars: dict[str, Any] | None,
     map_index: int | None,
     as_json: bool,
     **how: Any,
 ) -> None:
     """Run one task once, without servers. It ignores its dependencies and records nothing."""
     task, map_index = options.split_index(task, map_index)
+    try:
+        os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
+    except (ValueError, OSError) as error:
+        raise BadInput(f"--env-vars: {error}.") from None
     with _load(path, _Loading(**how)) as (engine, report):
         from orchestrator.cli import local_run
         from orchestrator.store import reports

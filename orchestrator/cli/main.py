@@ -43,7 +43,44 @@ _SECTIONS = {
 }
 _COMMANDS = {name: where for rows in _SECTIONS.values() for name, (where, _) in rows.items()}
 
+# What Airflow calls things. Help leaves these out.
+_AIRFLOW_COMMANDS = {
+    "api-server": "services:server",
+    "backfill create": "backfill:backfill",
+    "celery flower": "services:flower",
+    "celery worker": "services:worker",
+    "dags details": "dags:show",
+    "dags list-import-errors": "dags:errors",
+    "dags list-runs": "runs:list_runs",
+    "dags next-execution": "dags:upcoming",
+    "dags state": "airflow_spellings:run_state",
+    "dags test": "airflow_spellings:test_dag",
+    "db init": "database:migrate",
+    "db upgrade": "database:migrate",
+    "rotate-fernet-key": "database:rotate_key",
+    "scheduler": "services:coordinator",
+    "standalone": "up:up",
+    "tasks failed-deps": "airflow_spellings:failed_deps",
+    "tasks render": "airflow_spellings:render",
+    "tasks state": "airflow_spellings:task_state",
+    "tasks states-for-dag-run": "runs:show",
+    "version": "airflow_spellings:version",
+    "webserver": "services:server",
+}
+_NEEDLESS = {
+    "dag-processor": "Workers load the files that `orchestrator submit` uploads.",
+    "dags reserialize": "Use `orchestrator submit`, or `orchestrator dags reload DAG`.",
+    "triggerer": "Workers run the triggers.",
+    "users": "People log in with tokens: see `orchestrator tokens`.",
+}
+
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+
+
+def _load(where: str) -> click.Command:
+    module, _, name = where.partition(":")
+    command: click.Command = getattr(import_module(f"orchestrator.cli.{module}"), name)
+    return command
 
 
 class _Commands(click.Group):
@@ -53,9 +90,17 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             ctx.fail(f"There is no command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
-        module, _, name = _COMMANDS[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(f"orchestrator.cli.{module}"), name)
-        return command
+        return _load(_COMMANDS[cmd_name])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        for count in (2, 1):
+            if (words := " ".join(args[:count])) in _AIRFLOW_COMMANDS:
+                return words, _load(_AIRFLOW_COMMANDS[words]), args[count:]
+            if words in _NEEDLESS:
+                ctx.fail(f"There is no command {words!r}. {_NEEDLESS[words]}")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, rows in _SECTIONS.items():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,8 +28,37 @@ class _Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def parse_pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise BadInput(f"{text!r} is not a regular expression: {error}.") from None
+
+
+PATTERN = _Parsed("regex", parse_pattern)
 DATE = _Parsed("date", parse_moment)
 CONF = _Parsed("json", parse_conf)
+
+
+class FreeText(click.Command):
+    """Its arguments may start with a dash, as -5 does. Only an option's exact name is one."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
+        takes_value = {name: not option.is_flag for option in options for name in option.opts}
+        named, plain, rest = [], [], iter(args)
+        for arg in rest:
+            if arg == "--":
+                plain += [*rest]
+            elif takes_value.get(arg):
+                if (value := next(rest, None)) is None:
+                    ctx.fail(f"{arg} needs a value.")
+                named += [arg, value]
+            elif arg in takes_value or (arg[:2] == "--" and arg.partition("=")[0] in takes_value):
+                named.append(arg)
+            else:
+                plain.append(arg)
+        return super().parse_args(ctx, [*named, "--", *plain])
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -40,6 +70,27 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+def needless(*flags: str) -> Callable[[F], F]:
+    """Flags that people type for Airflow, and that ask for what happens anyway."""
+    return combined(
+        *(click.option(flag, is_flag=True, hidden=True, expose_value=False) for flag in flags)
+    )
+
+
+def dag_either_way(command: Callable[..., None]) -> Callable[..., None]:
+    """DAG, which Airflow takes as an option in some commands."""
+
+    @click.argument("dag", required=False, metavar="DAG")
+    @click.option("-d", "--dag-id", hidden=True)
+    @wraps(command)
+    def with_dag(dag: str | None, dag_id: str | None, **others: Any) -> None:
+        if (dag is None) == (dag_id is None):
+            raise click.UsageError("Name one DAG.")
+        command(dag_id if dag is None else dag, **others)
+
+    return with_dag
+
+
 def _note_format(ctx: click.Context, param: click.Parameter, value: str | None) -> None:
     ctx.meta["output"] = value
 
@@ -49,13 +100,13 @@ as_json = combined(
         "--json",
         "as_json",
         is_flag=True,
-        callback=lambda ctx, _, value: value or ctx.meta.get("output") == "json",
+        callback=lambda ctx, _, value: value or ctx.meta.get("output") in ("json", "yaml"),
         help="Print one JSON document.",
     ),
     click.option(
         "-o",
         "--output",
-        type=click.Choice(["table", "plain", "json"]),
+        type=click.Choice(["table", "plain", "json", "yaml"]),
         is_eager=True,
         expose_value=False,
         hidden=True,
@@ -87,6 +138,12 @@ loading = combined(
         help="The folder that imports start from.  [default: PATH, or its folder]",
     ),
 )
+date_range = combined(
+    click.option(
+        "--from", "-s", "--start-date", "first", type=DATE, help="The first logical date."
+    ),
+    click.option("--to", "-e", "--end-date", "last", type=DATE, help="The last logical date."),
+)
 map_index = click.option(
     "--map-index", type=click.IntRange(-1), help="Which one, of a mapped task."
 )
@@ -96,6 +153,13 @@ def split_index(task: str, index: int | None) -> tuple[str, int | None]:
     """A mapped task can also be named as a run shows it: load[2]."""
     found = re.fullmatch(r"(.+)\[(\d{1,9})\]", task)
     return (found[1], int(found[2])) if found else (task, index)
+
+
+def split_bundle(text: str) -> tuple[str, str]:
+    team, _, name = text.partition("/")
+    if not (team and name):
+        raise BadInput(f"Name the bundle as TEAM/BUNDLE, not {text!r}.")
+    return team, name
 
 
 def root_and_target(path: Path, root: Path | None) -> tuple[Path, Path]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from unicodedata import combining, east_asian_width
 
 import click
 
@@ -33,7 +34,25 @@ def say(text: str) -> None:
 
 
 def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2))
+    text = json.dumps(document, indent=2)
+    if click.get_current_context().meta.get("output") == "yaml":
+        import yaml
+
+        text = yaml.safe_dump(json.loads(text), sort_keys=False, allow_unicode=True).rstrip()
+    click.echo(text)
+
+
+def print_result(document: Any, as_json: bool, sentence: str) -> None:
+    print_json(document) if as_json else click.echo(sentence)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_of(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def one_line(value: Any) -> str:
@@ -42,6 +61,13 @@ def one_line(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(one_line, value))
     return "" if value is None else str(value).translate(_CONTROL)
+
+
+def width_of(text: str) -> int:
+    """In a terminal, where 数 takes two columns and an accent on its own none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
 
 
 def short_time(moment: str | None) -> str:
@@ -59,11 +85,11 @@ def duration(started_at: str | None, ended_at: str | None) -> str:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], err: bool = False) -> None:
     cells = [[heading.upper() for heading in headings], *([*map(one_line, row)] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
         padded = (
-            click.style(cell, fg=COLOURS.get(cell)) + " " * (width - len(cell))
+            click.style(cell, fg=COLOURS.get(cell)) + " " * (width - width_of(cell))
             for cell, width in zip(row, widths, strict=True)
         )
         lines.append("  ".join(padded).rstrip())
@@ -113,9 +139,8 @@ def print_run(run: RunView, err: bool = False) -> None:
     line = f"\n{run['dag_id']} {run['run_id']}: {state}{' in ' * bool(took)}{took} ({counts})"
     click.echo(line, err=err)
     if run["reason"]:
-        hidden = "The run is green, but "
-        text = f"{hidden * (run['state'] == 'success')}{one_line(run['reason'])}."
-        click.secho(text, fg="yellow", err=err)
+        lead = "The run is " * (run["state"] == "success")
+        click.secho(f"{lead}{flagged_reason(run)}.", fg="yellow", err=err)
 
 
 def print_tail(name: str, log: bytes, err: bool = False) -> None:

@@ -1,34 +1,45 @@
 """`runs`: list, show, cancel, rerun."""
 
-from typing import Any
+from datetime import datetime
 
 import click
 
 from orchestrator.cli import options, output
+from orchestrator.cli.clearing import clear_run, latest_option, print_effect
 from orchestrator.cli.client import Client, path, poll
-from orchestrator.core.states import OPEN_RUN_STATES, RunState
+from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType
+from orchestrator.core.views import iso
 
 wait_option = click.option(
     "--wait", is_flag=True, help="Return when the run has ended; exit 1 if it failed."
-)
-latest_option = click.option(
-    "--latest", is_flag=True, help="Move the run to the newest code.  [default: its own]"
 )
 
 
 @click.group()
 def runs() -> None:
-    """Runs of a DAG."""
+    """Runs of a DAG. RUN is a run's id, or its logical date."""
 
 
 @runs.command("list")
-@click.argument("dag")
+@options.dag_either_way
 @click.option("--state", multiple=True, type=click.Choice([state.value for state in RunState]))
 @click.option("--limit", type=click.IntRange(1), help="Only the latest so many.")
+@options.date_range
+@click.option("--no-backfill", is_flag=True, help="Leave out the runs of backfills.")
 @options.as_json
-def list_runs(dag: str, state: tuple[str, ...], limit: int | None, as_json: bool) -> None:
+def list_runs(
+    dag: str,
+    state: tuple[str, ...],
+    limit: int | None,
+    first: datetime | None,
+    last: datetime | None,
+    no_backfill: bool,
+    as_json: bool,
+) -> None:
     """List a DAG's runs, latest logical date first."""
-    found = Client().list(path("dags", dag, "runs"), limit, state=state)
+    kinds = [kind for kind in RunType if not (no_backfill and kind is RunType.BACKFILL)]
+    wanted = {"state": state, "run_type": kinds, "earliest": iso(first), "latest": iso(last)}
+    found = Client().list(path("dags", dag, "runs"), limit, **wanted)
     if not as_json:
         found = [run | {"reason": output.flagged_reason(run)} for run in found]
     output.print_records(found, as_json, "run_id", "state", "logical_date", "ended_at", "reason")
@@ -77,33 +88,4 @@ def cancel(dag: str, run: str, as_json: bool) -> None:
 @options.as_json
 def rerun(dag: str, run: str, everything: bool, latest: bool, yes: bool, as_json: bool) -> None:
     """Run again what failed, and what could not run because of it."""
-    clear_tasks(dag, run, {"only_failed": not everything, "latest": latest}, yes, as_json)
-
-
-def clear_tasks(dag: str, run: str, choice: dict[str, Any], yes: bool, as_json: bool) -> None:
-    client, route = Client(), path("dags", dag, "runs", run, "clear")
-    if not yes:
-        tasks = client.call("POST", route, choice | {"dry_run": True})["tasks"]
-        moving = ", and move the run to the newest code, whose new tasks will run"
-        if tasks or choice["latest"]:
-            output.confirm(f"Clear {_listed(tasks)}{moving * choice['latest']}?", yes)
-    effect = client.call("POST", route, choice)
-    print_effect(effect, "Cleared", as_json)
-    if not as_json and (effect["tasks"] or choice["latest"]):
-        behind = effect["version"] != effect["newest_version"]
-        hint = f" The newest is {effect['newest_version']}: --latest moves the run to it." * behind
-        click.echo(f"The run uses version {effect['version']} of the code.{hint}")
-
-
-def print_effect(effect: dict[str, Any], done: str, as_json: bool) -> None:
-    if not effect["applied"]:
-        output.say("No coordinator is leading. This takes effect as soon as one is.")
-    if as_json:
-        output.print_json(effect)
-    elif effect["applied"]:
-        click.echo(f"{done} {_listed(effect['tasks'])}.")
-
-
-def _listed(tasks: list[str]) -> str:
-    more = f" and {len(tasks) - 20} more" if len(tasks) > 20 else ""
-    return ", ".join(tasks[:20]) + more or "no task"
+    clear_run(Client(), dag, run, {"only_failed": not everything, "latest": latest}, yes, as_json)

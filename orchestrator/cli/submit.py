@@ -95,17 +95,9 @@ def _tasks(change: dict[str, Any]) -> str:
     parts = []
     for how in ("added", "changed", "removed"):
         if names := change[f"tasks_{how}"]:
-            more = f" and {len(names) - _NAMED_TASKS} more" if len(names) > _NAMED_TASKS else ""
             label = "" if how == change["change"] != "changed" else f"{how} "
-            parts.append(f"{label}{', '.join(names[:_NAMED_TASKS])}{more}")
+            parts.append(label + output.first_of(names, _NAMED_TASKS))
     return "; ".join(parts)
-
-
-def split_bundle(text: str) -> tuple[str, str]:
-    team, _, name = text.partition("/")
-    if not (team and name):
-        raise BadInput(f"Name the bundle as TEAM/NAME, not {text!r}.")
-    return team, name
 
 
 @click.group()
@@ -121,9 +113,10 @@ def list_bundles(as_json: bool) -> None:
 
 
 @bundles.command()
-@click.argument("bundle", metavar="TEAM/NAME")
+@click.argument("bundle", metavar="TEAM/BUNDLE")
 @click.argument("new_team")
 def transfer(bundle: str, new_team: str) -> None:
     """Give a bundle to another team."""
-    Client().call("POST", route("bundles", *split_bundle(bundle), "transfer"), {"team": new_team})
+    where = route("bundles", *options.split_bundle(bundle), "transfer")
+    Client().call("POST", where, {"team": new_team})
     click.echo(f"{bundle} belongs to {new_team} now.")

@@ -1,15 +1,17 @@
 """`tasks`: one task in one run."""
 
 import codecs
+import re
+from datetime import datetime
 from typing import Any
 
 import click
 
-from orchestrator.cli import options, output
+from orchestrator.cli import clearing, options, output
 from orchestrator.cli.client import Client, path, poll
 from orchestrator.cli.local import test
-from orchestrator.cli.runs import clear_tasks, latest_option, print_effect
 from orchestrator.core.errors import BadInput
+from orchestrator.core.views import iso
 
 _one_task = options.combined(
     click.argument("dag"), click.argument("run"), click.argument("task"), options.map_index
@@ -19,10 +21,20 @@ _downstream = click.option("-d", "--downstream", is_flag=True, help="And every t
 
 @click.group(commands=[test])
 def tasks() -> None:
-    """Tasks in a run. Name one index of a mapped task as TASK[INDEX]."""
+    """Tasks in a run. RUN may be a logical date, and TASK one index of a mapped task: load[2]."""
 
 
-def _locate(dag: str, run: str, task: str, index: int | None) -> tuple[str, dict[str, Any]]:
+@tasks.command("list")
+@click.argument("dag")
+@options.as_json
+def list_tasks(dag: str, as_json: bool) -> None:
+    """Print the ids of a DAG's tasks. `dags show` draws them."""
+    found = Client().get(path("dags", dag))["tasks"]
+    records = [{"task_id": name, **found[name]} for name in sorted(found)]
+    output.print_result(records, as_json, "\n".join(sorted(found)))
+
+
+def locate(dag: str, run: str, task: str, index: int | None) -> tuple[str, dict[str, Any]]:
     task, index = options.split_index(task, index)
     return path("dags", dag, "runs", run, "tasks", task), {"map_index": index}
 
@@ -37,7 +49,7 @@ def logs(
     dag: str, run: str, task: str, map_index: int | None, attempt: int | None, follow: bool
 ) -> None:
     """Print a task's log."""
-    client, (route, query) = Client(), _locate(dag, run, task, map_index)
+    client, (route, query) = Client(), locate(dag, run, task, map_index)
     query["attempt"] = attempt
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     for page in poll(lambda: client.request("GET", f"{route}/log", params=query), slowest=0.5):
@@ -56,7 +68,7 @@ def logs(
 @options.as_json
 def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) -> None:
     """Show every try of a task, its rendered fields and its XComs."""
-    route, query = _locate(dag, run, task, map_index)
+    route, query = locate(dag, run, task, map_index)
     detail = Client().get(route, **query)
     if as_json:
         output.print_json(detail)
@@ -75,27 +87,61 @@ def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) ->
 @options.as_json
 def explain(dag: str, run: str, task: str, map_index: int | None, as_json: bool) -> None:
     """Say why a task is in its state."""
-    route, query = _locate(dag, run, task, map_index)
+    route, query = locate(dag, run, task, map_index)
     answer = Client().get(f"{route}/explanation", **query)
-    if as_json:
-        output.print_json(answer)
-    else:
-        click.echo("\n".join(map(output.one_line, answer["explanation"])))
+    output.print_result(answer, as_json, "\n".join(map(output.one_line, answer["explanation"])))
 
 
 @tasks.command()
-@_one_task
+@click.argument("dag")
+@click.argument("run", required=False)
+@click.argument("task", required=False)
+@options.map_index
+@click.option("-t", "--task-regex", "pattern", type=options.PATTERN, help="In place of TASK.")
+@options.date_range
 @_downstream
+@click.option("-u", "--upstream", is_flag=True, help="And every task above it.")
 @click.option("-f", "--only-failed", is_flag=True, help="Of those, only the ones that failed.")
-@latest_option
+@click.option("-r", "--only-running", is_flag=True, help="Of those, only the ones that run.")
+@clearing.latest_option
 @options.yes
 @options.as_json
 def clear(
-    dag: str, run: str, task: str, map_index: int | None, yes: bool, as_json: bool, **choice: bool
+    dag: str,
+    run: str | None,
+    task: str | None,
+    pattern: re.Pattern[str] | None,
+    first: datetime | None,
+    last: datetime | None,
+    yes: bool,
+    as_json: bool,
+    **choice: Any,
 ) -> None:
-    """Run a task, or a whole group, again. If it is running, it is killed first."""
-    task, map_index = options.split_index(task, map_index)
-    clear_tasks(dag, run, {"task": task, "map_index": map_index, **choice}, yes, as_json)
+    """Run a task, or a whole group, again. If it is running, it is killed first.
+
+    Without RUN, it clears every run from --from to --to, as Airflow's command does.
+    """
+    if run is not None and (first or last):
+        raise click.UsageError("Give RUN, or --from and --to; not both.")
+    if run is not None and (task is None) == (pattern is None):
+        raise click.UsageError("Give either TASK or --task-regex. `runs rerun` clears a whole run.")
+    client = Client()
+
+    def choice_in(run: str) -> clearing.Choice:
+        if pattern:
+            names = clearing.tasks_matching(client, dag, run, pattern, choice["latest"])
+            return choice | {"task": names}
+        if task is None:
+            return choice
+        name, index = options.split_index(task, choice["map_index"])
+        return choice | {"task": name, "map_index": index}
+
+    if run is not None:
+        clearing.clear_run(client, dag, run, choice_in(run), yes, as_json)
+        return
+    found = client.list(path("dags", dag, "runs"), earliest=iso(first), latest=iso(last))
+    choices = {each["run_id"]: choice_in(each["run_id"]) for each in reversed(found)}
+    clearing.clear_runs(client, dag, choices, yes, as_json)
 
 
 _STATES = click.Choice(["success", "failed", "skipped"], case_sensitive=False)
@@ -106,7 +152,7 @@ _STATES = click.Choice(["success", "failed", "skipped"], case_sensitive=False)
 @click.argument("state", type=_STATES, required=False)
 @click.option("--state", "state_option", type=_STATES, hidden=True)
 @_downstream
-@click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
+@options.needless("-y", "--yes")
 @options.as_json
 def mark(
     dag: str,
@@ -124,4 +170,4 @@ def mark(
     task, map_index = options.split_index(task, map_index)
     body = {"task": task, "map_index": map_index, "downstream": downstream, "state": state}
     effect = Client().call("POST", path("dags", dag, "runs", run, "mark"), body)
-    print_effect(effect, f"Marked as {state}:", as_json)
+    clearing.print_effect(effect, f"Marked as {state}:", as_json)

@@ -7,6 +7,7 @@ import click
 
 from orchestrator.cli import options, output
 from orchestrator.cli.client import Client, path
+from orchestrator.core.errors import BadInput, NotFound
 
 
 @click.group()
@@ -14,11 +15,18 @@ def variables() -> None:
     """Variables, which are stored encrypted."""
 
 
-@variables.command("set", context_settings={"ignore_unknown_options": True})  # a value may be -5
+@variables.command("set", cls=options.FreeText)
 @click.argument("key")
 @click.argument("value")
 @click.option("--description")
-@click.option("-j", "--serialize-json", is_flag=True, help="Store the value as a JSON string.")
+@click.option(
+    "-j",
+    "--json",
+    "--serialize-json",
+    "serialize_json",
+    is_flag=True,
+    help="Store the value as a JSON string.",
+)
 def set_variable(key: str, value: str, description: str | None, serialize_json: bool) -> None:
     """Set a Variable."""
     setting = {"value": json.dumps(value) if serialize_json else value, "description": description}
@@ -28,9 +36,22 @@ def set_variable(key: str, value: str, description: str | None, serialize_json: 
 
 @variables.command()
 @click.argument("key")
-def get(key: str) -> None:
+@click.option("-d", "--default", help="What to print if there is no such Variable.")
+@click.option("-j", "--json", "is_json", is_flag=True, help="Refuse a value that is not JSON.")
+def get(key: str, default: str | None, is_json: bool) -> None:
     """Print a Variable's value."""
-    click.echo(Client().get(path("variables", key))["value"])
+    try:
+        value = Client().get(path("variables", key))["value"]
+    except NotFound:
+        if default is None:
+            raise
+        value = default
+    if is_json:
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            raise BadInput(f"The value of {key!r} is not JSON.") from None
+    click.echo(value, color=True)  # or a pipe would get it without its escape codes
 
 
 @variables.command("list")
@@ -50,13 +71,26 @@ def delete(key: str) -> None:
 
 @variables.command("import")
 @click.argument("file", type=options.EXISTING_FILE)
-def import_variables(file: Path) -> None:
+@click.option(
+    "-a",
+    "--action-on-existing-key",
+    "on_existing",
+    type=click.Choice(["overwrite", "fail", "skip"]),
+    default="overwrite",
+    show_default=True,
+)
+def import_variables(file: Path, on_existing: str) -> None:
     """Set the Variables in a file that `export`, or Airflow's, wrote."""
     from orchestrator.core.exported_settings import parse_variables
 
-    found = parse_variables(file.read_bytes(), file.name)
+    client, found = Client(), parse_variables(file.read_bytes(), file.name)
+    if on_existing != "overwrite":
+        taken = [known["key"] for known in client.list("/variables") if known["key"] in found]
+        if taken and on_existing == "fail":
+            raise BadInput(f"These exist, so nothing was imported: {output.first_of(taken, 20)}.")
+        found = {key: found[key] for key in found.keys() - taken}
     body = {key: {"value": value, "description": about} for key, (value, about) in found.items()}
-    Client().call("PATCH", "/variables", body)
+    client.call("PATCH", "/variables", body)
     click.echo(f"Variables imported: {len(found)}.")
 
 

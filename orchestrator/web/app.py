@@ -58,7 +58,9 @@ def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[Respon
 
 async def _answer_refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
-    response = _problem(request, error.status_code, error.detail)
+    is_no_route = error.status_code == 404
+    detail = f"There is nothing at {request.url.path[:200]}." if is_no_route else error.detail
+    response = _problem(request, error.status_code, detail)
     response.headers.update(error.headers or {})
     return response
 

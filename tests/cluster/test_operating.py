@@ -159,7 +159,7 @@ def test_nothing_is_deleted_until_someone_asks_and_then_only_what_has_ended(clus
     stage.hold("first")
     running = cluster.trigger(stage.dag_id)
     clean = ("db", "clean", "--before", "2999-01-01", "--dag", stage.dag_id)
-    assert "1 runs" in cluster.admin(*clean, "--dry-run").out
+    assert "1 run ended" in cluster.admin(*clean, "--dry-run").out
     cluster.admin(*clean, code=2)
     assert len(cluster.runs(stage.dag_id)) == 2
     cluster.admin(*clean, "--yes")

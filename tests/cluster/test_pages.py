@@ -112,6 +112,13 @@ def test_a_mapped_task_is_explained_by_the_index_that_failed(cluster, stage):
     assert "1 failed, 2 success" in panel
 
 
+def test_a_group_is_explained_by_the_task_that_failed(cluster, stage):
+    stage.fail("both.bad")
+    body = 'with DAG(ID), TaskGroup("both"):\n    step("good"), step("bad")'
+    (run := stage.start(cluster, body)).wait()
+    assert run.explain("both").startswith("both.bad failed")
+
+
 def test_a_mapped_task_that_succeeded_singles_out_no_index(cluster, stage):
     body = 'with DAG(ID):\n    task(lambda n: n, task_id="echo").expand(n=[1, 2])'
     (run := stage.start(cluster, body)).wait()

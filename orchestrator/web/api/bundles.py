@@ -16,7 +16,7 @@ from orchestrator.core.inputs import check_name
 from orchestrator.core.spec import Dialect
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
-from orchestrator.store import activation, bundles, dags, workers
+from orchestrator.store import activation, bundles, dags, overview, workers
 from orchestrator.store.tables import VersionState
 from orchestrator.web.services import (
     Admin,
@@ -140,6 +140,25 @@ def list_bundles(cluster: Cluster, _: Viewer, page: Paging) -> list[BundleView]:
             }
             for bundle in page.of([bundle for bundle in bundles.list_all(db) if bundle.version_id])
         ]
+
+
+class LoadErrorView(TypedDict):
+    team: str
+    bundle: str
+    file: str
+    line: int | None
+    message: str
+
+
+@router.get("/load-errors")
+def list_load_errors(cluster: Cluster, _: Viewer, page: Paging) -> list[LoadErrorView]:
+    """Of each bundle whose last submission was refused."""
+    with cluster.database.connect() as db:
+        refused = sorted(overview.refused_versions(db), key=lambda version: version.id)
+    return [
+        {"team": v.team, "bundle": v.bundle, "file": e.file, "line": e.line, "message": e.message}
+        for v, e in page.of([(v, error) for v in refused for error in v.result.errors])
+    ]
 
 
 @router.get("/dags/{dag_id}/versions")

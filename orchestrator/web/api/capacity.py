@@ -74,6 +74,16 @@ def list_pools(cluster: Cluster, _: Viewer, page: Paging) -> list[PoolView]:
         return list(page.of(pool_views(db, load.measure(db, cluster.graphs))))
 
 
+@router.get("/pools/{name:path}")
+def show_pool(cluster: Cluster, _: Viewer, name: str) -> PoolView:
+    """`waiting` counts the tasks that are ready or queued."""
+    with cluster.database.connect() as db:
+        known = {pool["name"]: pool for pool in pool_views(db, load.measure(db, cluster.graphs))}
+    if name not in known:
+        raise NotFound(f"There is no pool {name!r}.{did_you_mean(name, known)}")
+    return known[name]
+
+
 def pool_views(db: sa.Connection, now: load.Load) -> list[PoolView]:
     known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
     known |= {pool.name: pool for pool in pools.list_all(db)}
@@ -105,7 +115,7 @@ def set_pools(cluster: Cluster, caller: Admin, body: dict[str, PoolSetting]) -> 
 
 @router.delete("/pools/{name:path}", status_code=204)
 def delete_pool(cluster: Cluster, caller: Admin, name: str) -> None:
-    """Its tasks wait until it is made again."""
+    """Its tasks wait until it is made again. `default_pool` only loses its limit."""
     with cluster.change(caller, "delete pool", name) as db:
-        if not pools.delete(db, name):
+        if not pools.delete(db, name) and name != DEFAULT_POOL:
             raise NotFound(f"There is no pool {name!r}.{did_you_mean(name, pools.sizes(db))}")

@@ -1,10 +1,10 @@
 """DAGs: listing, pausing, backfilling and deleting."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
 from orchestrator.core import timetables
@@ -154,6 +154,28 @@ def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
         for task in spec.tasks
     }
     return {**dag_view(dag), "tasks": tasks, "on_unpause": readings}
+
+
+class UpcomingRun(TypedDict):
+    logical_date: str
+    run_at: str
+
+
+@router.get("/{dag_id}/upcoming")
+def upcoming_runs(
+    cluster: Cluster, _: Viewer, dag_id: str, count: Annotated[int, Query(ge=1, le=1000)] = 1
+) -> list[UpcomingRun]:
+    """What the time schedule will start next, if the DAG is not paused."""
+    with cluster.database.connect() as db:
+        dag = dags.get_present(db, dag_id)
+        schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
+        now = db.execute(sa.select(NOW)).scalar_one()
+    planned: list[UpcomingRun] = []
+    last = dag.last_interval
+    while len(planned) < count and (plan := timetables.next_run(schedule, last, now)):
+        planned.append({"logical_date": iso(plan.logical_date), "run_at": iso(plan.run_after)})
+        last = plan.interval
+    return planned
 
 
 _DRAWINGS = {

@@ -115,6 +115,16 @@ def list_connections(
     return [ConnectionView(**{name: getattr(c, name) for name in shown}) for c in page.of(found)]
 
 
+@router.get("/connections/{conn_id:path}", response_model=WholeConnection)
+def show_connection(cluster: Cluster, caller: Admin, conn_id: str) -> Response:
+    """With its password."""
+    with cluster.change(caller, "read connection", conn_id) as db:
+        if (found := connections.get(db, cluster.cipher, conn_id)) is None:
+            known = (record.conn_id for record in connections.list_all(db, cluster.cipher))
+            raise NotFound(f"There is no connection {conn_id!r}.{did_you_mean(conn_id, known)}")
+    return AsciiJson(msgspec.structs.asdict(found))
+
+
 @router.get("/exports/connections", response_model=list[WholeConnection])
 def export_connections(cluster: Cluster, caller: Admin) -> Response:
     """All of them, with their passwords."""
@@ -131,7 +141,10 @@ def add_connections(
     """Adds each one: all, or none."""
     try:
         records = msgspec.convert(body, list[ConnectionRecord])
-    except (msgspec.ValidationError, UnicodeError) as error:
+        msgspec.json.encode(records)
+    except UnicodeError:
+        raise BadInput("A connection holds text that is not UTF-8.") from None
+    except msgspec.ValidationError as error:
         raise BadInput(f"That is not a list of connections: {error}.") from None
     with cluster.change(caller, "set connection", _names([r.conn_id for r in records])) as db:
         for record in records:

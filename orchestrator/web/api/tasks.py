@@ -160,12 +160,15 @@ def explain(
 ) -> Explanation:
     """Why it is in its state, traced to the root cause, with the way out.
 
-    For a mapped task with no index given, it is about the index that most needs attention.
+    For a group, or a mapped task with no index given, it is about what most needs attention.
     """
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
-        indexes = instances.of_run(db, run.pk, [task_id]) if map_index == UNMAPPED else ()
-        row = most_telling(indexes) or find_instance(cluster, db, run, task_id, map_index)
+        graph = cluster.graphs.get(db, run.dag_version_id)
+        is_group = any(group.group_id == task_id for group in graph.spec.groups)
+        members = graph.members(task_id) if is_group else [task_id]
+        rows = instances.of_run(db, run.pk, members) if members and map_index == UNMAPPED else ()
+        row = most_telling(rows) or find_instance(cluster, db, run, task_id, map_index)
         return explanation_of(cluster, db, run, task_id, row)
 
 

@@ -1,0 +1,95 @@
+"""`dags backfill`: runs for past dates, followed to their end."""
+
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import click
+
+from orchestrator.cli import options, output
+from orchestrator.cli.clearing import request_clear
+from orchestrator.cli.client import Client, path, poll
+from orchestrator.core.states import OPEN_RUN_STATES, RunState
+from orchestrator.core.views import iso
+
+_AGAIN = {
+    "none": (),
+    "failed": (RunState.FAILED,),
+    "completed": (RunState.FAILED, RunState.SUCCESS),
+}
+
+
+@click.command()
+@options.dag_either_way
+@click.option(
+    "--from", "-s", "--start-date", "--from-date", "first", type=options.DATE, required=True
+)
+@click.option("--to", "-e", "--end-date", "--to-date", "last", type=options.DATE, required=True)
+@click.option("-c", "--conf", "--dag-run-conf", type=options.CONF, help="For the runs it makes.")
+@click.option(
+    "--again",
+    "--reprocess-behavior",
+    type=click.Choice(list(_AGAIN)),
+    help="Of the runs that exist, rerun what failed, or all of those that have ended.",
+)
+@click.option("--reset-dagruns", "again", flag_value="completed", hidden=True)
+@click.option("--rerun-failed-tasks", "again", flag_value="failed", hidden=True)
+@click.option("-n", "--dry-run", is_flag=True, help="Only list the dates.")
+@click.option(
+    "--wait/--no-wait", default=True, help="Follow the runs to their end.  [default: wait]"
+)
+@options.needless("-y", "--yes", "--continue-on-failures")
+@options.as_json
+def backfill(
+    dag: str,
+    first: datetime,
+    last: datetime,
+    conf: Any,
+    again: str | None,
+    dry_run: bool,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    """Run each date of the schedule in a range, both ends included, unless it has a run."""
+    client = Client()
+
+    def in_range() -> list[dict[str, Any]]:
+        return client.list(path("dags", dag, "runs"), earliest=iso(first), latest=iso(last))
+
+    ended = [run for run in in_range() if run["state"] in _AGAIN[again]] if again else []
+    repeats = {run["logical_date"]: run["run_id"] for run in ended}
+    body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
+    dates = client.call("POST", path("dags", dag, "backfills"), body)
+    for date in dates:
+        if not date["run_id"] and (run_id := repeats.get(date["logical_date"])):
+            date["run_id"] = run_id
+            choice = {"only_failed": again == "failed", "dry_run": dry_run}
+            request_clear(client, dag, run_id, choice)
+    begun = {"state": "would run" if dry_run else "queued", "reason": None}
+    runs = {date["run_id"]: begun for date in dates if date["run_id"]}
+    if runs and wait and not dry_run:
+        runs = _follow(poll(in_range), set(runs))
+    for date in dates:
+        run = runs.get(date["run_id"], {"state": "has a run already", "reason": None})
+        date["state"] = run["state"]
+        date["reason"] = run["reason"] if as_json else output.flagged_reason(run)
+    output.print_records(dates, as_json, "logical_date", "state", "run_id", "reason")
+    if not dates:
+        output.say("The schedule has no date in that range whose time has come.")
+    if any(run["state"] == RunState.FAILED for run in runs.values()):
+        raise SystemExit(1)
+
+
+def _follow(looks: Iterable[list[dict[str, Any]]], run_ids: set[str]) -> dict[str, Any]:
+    label = f"Backfilling {output.counted(len(run_ids), 'run')} (leaving does not stop it)"
+    with click.progressbar(length=len(run_ids), label=label, show_pos=True, file=sys.stderr) as bar:
+        shown = 0
+        for found in looks:
+            runs = {run["run_id"]: run for run in found if run["run_id"] in run_ids}
+            still_open = sum(run["state"] in OPEN_RUN_STATES for run in runs.values())
+            bar.update(len(run_ids) - still_open - shown)
+            shown = len(run_ids) - still_open
+            if not still_open:
+                break
+    return runs
