@@ -56,10 +56,11 @@ def list_pools(as_json: bool) -> None:
 
 @pools.command()
 @click.argument("name")
-def delete(name: str) -> None:
+@options.as_json
+def delete(name: str, as_json: bool) -> None:
     """Delete a pool."""
     Client().call("DELETE", path("pools", name))
-    click.echo(f"Deleted {name}.")
+    output.print_result({"name": name}, as_json, f"Deleted {name}.")
 
 
 @pools.command("import")

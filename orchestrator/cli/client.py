@@ -47,8 +47,8 @@ def _find_cluster() -> tuple[str, str]:
 
 
 class Client:
-    def __init__(self) -> None:
-        url, token = _find_cluster()
+    def __init__(self, url_and_token: tuple[str, str] | None = None) -> None:
+        url, token = url_and_token or _find_cluster()
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -7,7 +7,7 @@ import click
 
 from orchestrator.cli import options, output, settings
 from orchestrator.core.views import iso
-from orchestrator.store import audit, cipher, runs, schema
+from orchestrator.store import audit, cipher, dags, runs, schema
 from orchestrator.store.postgres import Postgres
 
 _RUNS_PER_BATCH = 20
@@ -58,6 +58,8 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
         os.environ.setdefault("ORCHESTRATOR_DATABASE_URL", private)
     database = open_database(timeouts=False)
     with database.connect() as connection:
+        if dag is not None:
+            dags.get(connection, dag)
         old = runs.ended_before(connection, before, dag)
     if dry_run or not old:
         click.echo(

@@ -1,5 +1,6 @@
 """The `orchestrator` command. A command's module is imported only when it is used."""
 
+import errno
 import os
 import sys
 from importlib import import_module
@@ -75,6 +76,7 @@ _NEEDLESS = {
 }
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
+_FAULTS_OF_A_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 
 def _load(where: str) -> click.Command:
@@ -113,6 +115,12 @@ class _Commands(click.Group):
         except OrchestratorError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(UNREACHABLE if isinstance(error, Unreachable) else BAD_INPUT)
+        except OSError as error:
+            if error.errno not in _FAULTS_OF_A_DISK:
+                raise
+            where = f"{error.filename}: " if error.filename else ""
+            click.echo(f"Error: {where}{error.strerror}.", err=True)
+            ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)

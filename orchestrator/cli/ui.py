@@ -8,5 +8,8 @@ from orchestrator.cli.client import Client
 @click.command()
 def ui() -> None:
     """Print a link that logs a browser in with your token. It works for 15 minutes."""
-    client = Client()
-    click.echo(client.url + client.get("/login-link")["path"])
+    click.echo(login_link(Client()))
+
+
+def login_link(client: Client) -> str:
+    return f"{client.url}{client.get('/login-link')['path']}"

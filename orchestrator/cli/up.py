@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import click
-import requests
 
 from orchestrator.archive.selection import files_to_submit
 from orchestrator.cli import options, settings
+from orchestrator.cli.client import Client
+from orchestrator.cli.ui import login_link
+from orchestrator.core.errors import OrchestratorError
 from orchestrator.private.cluster import PrivateCluster
 from orchestrator.private.flower import PrivateFlower
 from orchestrator.private.ports import LOOPBACK
@@ -105,15 +107,10 @@ def _show_addresses(cluster: PrivateCluster, flower: PrivateFlower) -> None:
 
 
 def _login_link(cluster: PrivateCluster) -> str:
-    bearer = {"Authorization": f"Bearer {cluster.token_file.read_text().strip()}"}
     try:
-        with requests.Session() as session:
-            session.trust_env = False  # a proxy cannot reach it, and must not see the token
-            answer = session.get(f"{cluster.url}/api/v1/login-link", headers=bearer, timeout=30)
-            answer.raise_for_status()
-    except requests.RequestException:
+        return login_link(Client((cluster.url, cluster.token_file.read_text().strip())))
+    except OrchestratorError:
         return "with the link that `orchestrator ui` prints"
-    return f"{cluster.url}{answer.json()['path']}"
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -47,7 +47,7 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
 def moment(when: datetime | str | None) -> str:
     if isinstance(when, str):
         when = datetime.fromisoformat(when)
-    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S}" if when else ""
+    return when.astimezone(UTC).isoformat(" ")[:19] if when else ""
 
 
 def seconds_between(start: datetime | None, end: datetime | None) -> float | None:

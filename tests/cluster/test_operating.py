@@ -161,6 +161,7 @@ def test_nothing_is_deleted_until_someone_asks_and_then_only_what_has_ended(clus
     clean = ("db", "clean", "--before", "2999-01-01", "--dag", stage.dag_id)
     assert "1 run ended" in cluster.admin(*clean, "--dry-run").out
     cluster.admin(*clean, code=2)
+    assert "no DAG" in cluster.admin(*clean[:-1], "unknown", code=2).err
     assert len(cluster.runs(stage.dag_id)) == 2
     cluster.admin(*clean, "--yes")
     assert [run["run_id"] for run in cluster.runs(stage.dag_id)] == [running.run_id]

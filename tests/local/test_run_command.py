@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -139,3 +140,10 @@ def test_tasks_test_runs_one_task_without_its_upstream_and_without_retries(orche
 def test_a_bad_option_is_refused_before_anything_runs(orchestrator, stage, option, value, words):
     assert words in orchestrator("run", stage.write(TWO_STEPS), option, value, code=2).err
     assert not stage.journal()
+
+
+def test_a_full_disk_is_an_error_and_no_traceback(orchestrator):
+    with Path("/dev/full").open("w") as full:
+        process = orchestrator.start("version", stdout=full)
+    assert process.communicate()[1].startswith("Error: No space left on device.")
+    assert process.returncode == 2

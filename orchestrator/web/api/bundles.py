@@ -2,10 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 import msgspec
+import sqlalchemy as sa
 from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
@@ -17,6 +19,7 @@ from orchestrator.core.spec import Dialect
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.store import activation, bundles, dags, overview, workers
+from orchestrator.store.columns import NOW
 from orchestrator.store.tables import VersionState
 from orchestrator.web.services import (
     Admin,
@@ -30,6 +33,8 @@ from orchestrator.web.services import (
 )
 
 router = APIRouter(tags=["bundles"])
+
+_SLIP_SHOWN_FOR = timedelta(days=1)
 
 
 class Submission(TypedDict):
@@ -142,6 +147,14 @@ def list_bundles(cluster: Cluster, _: Viewer, page: Paging) -> list[BundleView]:
         ]
 
 
+def standing_refusals(db: sa.Connection) -> list[bundles.Version]:
+    """A bundle that never loaded may be a slip, such as the wrong folder, that nobody will mend."""
+    in_use = {bundle.id for bundle in bundles.list_all(db) if bundle.version_id}
+    lately = db.execute(sa.select(NOW)).scalar_one() - _SLIP_SHOWN_FOR
+    refused = sorted(overview.refused_versions(db), key=lambda version: version.id)
+    return [v for v in refused if v.bundle_id in in_use or v.submitted_at > lately]
+
+
 class LoadErrorView(TypedDict):
     team: str
     bundle: str
@@ -154,7 +167,7 @@ class LoadErrorView(TypedDict):
 def list_load_errors(cluster: Cluster, _: Viewer, page: Paging) -> list[LoadErrorView]:
     """Of each bundle whose last submission was refused."""
     with cluster.database.connect() as db:
-        refused = sorted(overview.refused_versions(db), key=lambda version: version.id)
+        refused = standing_refusals(db)
     return [
         {"team": v.team, "bundle": v.bundle, "file": e.file, "line": e.line, "message": e.message}
         for v, e in page.of([(v, error) for v in refused for error in v.result.errors])

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from orchestrator.core.protocol import FindRuns
 from orchestrator.store import bundles, dags, overview, runs
+from orchestrator.web.api.bundles import standing_refusals
 from orchestrator.web.pages.param_form import fields_for
 from orchestrator.web.pages.subject import find_subject, warnings_of
 from orchestrator.web.pages.visit import Visit
@@ -38,7 +39,7 @@ def dags_page(
         recent = overview.recent_runs(db, [dag.dag_id for dag in shown], _RECENT_RUNS)
         one_of_each = {dag.bundle_id: dag.dag_version_id for dag in shown}
         versions = {key: bundles.version_of_dag(db, pk) for key, pk in one_of_each.items()}
-        refused = overview.refused_versions(db)
+        refused = standing_refusals(db)
     return visit.page(
         "dags.html",
         dags=shown,
