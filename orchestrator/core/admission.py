@@ -29,6 +29,7 @@ class Demand(NamedTuple):
 
 Demands = tuple[Demand, ...]
 Sizes = Mapping[Limit, float]
+_Rank = tuple[int, int, int]  # the lowest goes first
 
 
 class WorkerSlots(NamedTuple):
@@ -113,6 +114,14 @@ class _Share(Generic[T]):
     holding: dict[T, Demands] = field(default_factory=dict)
     last_served: int = 0
 
+    def rank(self, lane: Demands) -> _Rank:
+        return self.lanes[lane][0][2], len(self.holding), self.last_served
+
+
+def _common(demands: Demands) -> Demands:
+    """Those that every DAG competes for."""
+    return tuple(demand for demand in demands if demand.size is None)
+
 
 class Admission(Generic[T]):
     """Within a run the heaviest task goes first. Between runs it is the one whose next task has
@@ -123,11 +132,17 @@ class Admission(Generic[T]):
         self.sizes: Sizes = {}
         self._used: Counter[Limit] = Counter()
         self._shares: dict[int, _Share[T]] = {}
-        self._waiting: dict[int, _Share[T]] = {}
+        # So that thousands of waiting runs need not each be looked at for one free slot:
+        self._wanted: Counter[Demands] = Counter()  # the common demands of all lanes
+        self._hopes: dict[int, tuple[_Rank, int]] = {}  # each run's rank, were all its lanes open
+        self._changed: set[int] = set()  # runs whose hope is out of date
         self._turns = count(1)
 
     def offer(self, run: int, item: T, demands: Demands, weight: int, priority: int) -> None:
-        share = self._waiting[run] = self._shares.setdefault(run, _Share())
+        share = self._shares.setdefault(run, _Share())
+        self._changed.add(run)
+        if demands not in share.lanes:
+            self._wanted[_common(demands)] += 1
         entry = (-weight, next(self._turns), -priority, item)
         heapq.heappush(share.lanes.setdefault(demands, []), entry)
 
@@ -135,11 +150,13 @@ class Admission(Generic[T]):
         share = self._shares.setdefault(run, _Share())
         if item not in share.holding:
             share.holding[item] = demands
+            self._changed.add(run)
             for demand in demands:
                 self._used[demand.limit] += demand.amount
 
     def release(self, run: int, item: T) -> None:
         if share := self._shares.get(run):
+            self._changed.add(run)
             for demand in share.holding.pop(item, ()):
                 self._used[demand.limit] -= demand.amount
                 if not self._used[demand.limit]:
@@ -149,8 +166,10 @@ class Admission(Generic[T]):
         if share := self._shares.get(run):
             for item in list(share.holding):
                 self.release(run, item)
+            for demands in list(share.lanes):
+                self._close_lane(share, demands)
             del self._shares[run]
-            self._waiting.pop(run, None)
+            self._changed.add(run)
 
     def has_backlog(self) -> bool:
         """Whether a queue is full, with enough messages waiting to keep its slots busy a while."""
@@ -161,29 +180,46 @@ class Admission(Generic[T]):
 
     def admit(self) -> Iterator[tuple[int, T]]:
         """Each task that fits now. It holds its demands until it is released."""
-        line = [(rank, run) for run in self._waiting if (rank := self._rank(run))]
+        self._renew_hopes()
+        has_room = self._has_room()
+        line = list(self._hopes.values()) if has_room else []
         heapq.heapify(line)
-        while line:
+        while line and has_room:
             rank, run = heapq.heappop(line)
             share = self._shares[run]
             if rank == self._rank(run) and (demands := self._best_lane(share)):
                 item = heapq.heappop(share.lanes[demands])[-1]
                 if not share.lanes[demands]:
-                    del share.lanes[demands]
-                if not share.lanes:
-                    del self._waiting[run]
+                    self._close_lane(share, demands)
                 share.last_served = next(self._turns)
                 self.occupy(run, item, demands)
                 yield run, item
+                has_room = self._has_room()
             if next_rank := self._rank(run):
                 heapq.heappush(line, (next_rank, run))
+
+    def _renew_hopes(self) -> None:
+        for run in self._changed:
+            if (share := self._shares.get(run)) and share.lanes:
+                self._hopes[run] = min(map(share.rank, share.lanes)), run
+            else:
+                self._hopes.pop(run, None)
+        self._changed.clear()
+
+    def _has_room(self) -> bool:
+        return any(not unmet(demands, self.sizes, self._used) for demands in self._wanted)
+
+    def _close_lane(self, share: _Share[T], demands: Demands) -> None:
+        del share.lanes[demands]
+        common = _common(demands)
+        self._wanted[common] -= 1
+        if not self._wanted[common]:
+            del self._wanted[common]
 
     def _best_lane(self, share: _Share[T]) -> Demands | None:
         open_lanes = (d for d in share.lanes if not unmet(d, self.sizes, self._used))
         return min(open_lanes, key=lambda demands: share.lanes[demands][0][:2], default=None)
 
-    def _rank(self, run: int) -> tuple[int, int, int] | None:
+    def _rank(self, run: int) -> _Rank | None:
         share = self._shares[run]
-        if demands := self._best_lane(share):
-            return share.lanes[demands][0][2], len(share.holding), share.last_served
-        return None
+        return share.rank(demands) if (demands := self._best_lane(share)) else None

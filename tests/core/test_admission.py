@@ -65,6 +65,29 @@ def test_a_small_run_gets_the_next_slot_ahead_of_thousands_that_waited_longer():
     assert list(gate.admit()) == [(2, "small")]
 
 
+def test_runs_take_turns_and_a_free_slot_costs_the_same_however_many_wait():
+    class CountedSizes(dict):
+        looks = 0
+
+        def get(self, *arguments):
+            self.looks += 1
+            return super().get(*arguments)
+
+    def looks_with(runs):
+        gate = admission()
+        for run in range(runs):
+            offer(gate, run, "first"), offer(gate, run, "second")
+        holding = list(gate.admit())
+        gate.sizes = CountedSizes(gate.sizes)
+        for turn in range(20):
+            gate.release(*holding[turn])
+            holding += gate.admit()
+        assert holding == [(run, "first") for run in range(len(holding))]
+        return gate.sizes.looks
+
+    assert looks_with(2000) == looks_with(50) > 0
+
+
 def test_weight_orders_a_runs_tasks_and_priority_orders_runs():
     gate = admission(100)
     offer(gate, 1, "light", weight=1)
