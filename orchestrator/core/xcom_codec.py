@@ -30,6 +30,9 @@ _ESCAPED_SURROGATE = re.compile(r"\\ud[89a-f]")
 _NOT_LISTS = (bytes, bytearray, memoryview, range)
 
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False)
+
+
 def encode(value: object, dialect: Dialect = Dialect.AIRFLOW_3) -> str:
     """In Airflow 2's dialect, lists and dicts keep less of the types inside them."""
     packed = _pack(value, 0, lossy=dialect is Dialect.AIRFLOW_2 and isinstance(value, list | dict))
@@ -70,7 +73,7 @@ def split(text: str) -> list[str]:
 
 
 def _dump(packed: object) -> str:
-    return json.dumps(packed, separators=(",", ":"), allow_nan=False, check_circular=False)
+    return _ENCODER.encode(packed)
 
 
 def _load(text: str, readers: Mapping[str, Callable[[Any], object]]) -> Any:

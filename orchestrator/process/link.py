@@ -32,6 +32,9 @@ class Link:
         self._threads = threading.RLock()
         self._forks: IO[bytes] | None = None
         self._unread = 0
+
+    def follow_forks(self) -> None:
+        """For good: Python cannot take it back."""
         os.register_at_fork(before=self._expect_forks, after_in_child=self._forget_threads)
 
     def job(self) -> Job:

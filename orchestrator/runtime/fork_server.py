@@ -152,6 +152,7 @@ def _run_job(channel: int, log: int) -> NoReturn:
         os.close(log)
         os.set_inheritable(channel, False)
         link, pid = Link(socket.socket(fileno=channel)), os.getpid()
+        link.follow_forks()
         jobs.run_job(link.job(), link)
         _flush()
         code = 0 if tree.has_children() else _TIDY

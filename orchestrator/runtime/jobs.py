@@ -23,7 +23,7 @@ from orchestrator.core.protocol import (
     Survey,
     TimeLimit,
 )
-from orchestrator.runtime import task_logging, warming
+from orchestrator.runtime import rehearsal, task_logging, warming
 from orchestrator.runtime.attempt import TaskRun
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.callbacks import run_callbacks
@@ -36,6 +36,7 @@ from orchestrator.runtime.parsing import parse
 def preload() -> None:
     task_logging.configure()
     warming.warm()
+    rehearsal.rehearse(run_job)
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:

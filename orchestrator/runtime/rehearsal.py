@@ -1,0 +1,85 @@
+"""Running made-up attempts before any fork.
+
+Python specialises code and fills its caches as it runs. In a fork, each such write copies a page.
+"""
+
+import io
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
+
+import msgspec
+
+from orchestrator.authoring import host
+from orchestrator.authoring.dag import DAG
+from orchestrator.core.protocol import UNMAPPED, Answer, Attempt, Job, RunInfo, Source, TaskInfo
+from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.operators.decorators import task
+from orchestrator.operators.python import PythonOperator
+from orchestrator.process.channel import frame
+from orchestrator.process.link import Link
+from orchestrator.runtime import loading
+
+_ROUNDS = 6
+_MAPPED = "mapped"
+_AN_ITEM = frame(Answer(msgspec.Raw(b'"1"')))
+_SOURCE = Source("", "", DialectChoice(Dialect.AIRFLOW_3, ""))
+
+
+def rehearse(run_job: Callable[[Job, Link], None]) -> None:
+    """It leaves no trace that an attempt could see."""
+    environment, on_terminate = set(os.environ), signal.getsignal(signal.SIGTERM)
+    now = datetime.now(UTC)
+    with (
+        host.using(supervisor=None, dialect=host.dialect(), attempt=None, inspecting=False),
+        redirect_stdout(io.StringIO()),
+    ):
+        for _ in range(_ROUNDS):
+            loading.shared[_SOURCE.root, _SOURCE.file] = [_build(now)]
+            for task_id in ("classic", "decorated", _MAPPED):
+                ours, theirs = socket.socketpair()
+                with ours, theirs:
+                    ours.sendall(frame(_attempt(task_id, now)) + _AN_ITEM)
+                    link = Link(theirs)
+                    run_job(link.job(), link)
+    loading.shared.clear()
+    signal.signal(signal.SIGTERM, on_terminate)
+    for name in os.environ.keys() - environment:
+        del os.environ[name]
+
+
+def _build(now: datetime) -> DAG:
+    def wrap(text: str, ti: object = None) -> list[str]:
+        return [text]
+
+    with DAG("rehearsal", start_date=now, default_args={"retries": 1}) as dag:
+        classic = PythonOperator(task_id="classic", python_callable=wrap, op_args=["{{ ds }}"])
+        decorated = task(lambda number: number, task_id="decorated")(1)
+        classic >> [decorated] >> task(wrap, task_id=_MAPPED).expand(text=task(wrap)(""))
+    return dag
+
+
+def _attempt(task_id: str, now: datetime) -> Attempt:
+    run = RunInfo(
+        dag_id="rehearsal",
+        run_id="rehearsal",
+        run_type=RunType.MANUAL,
+        state=RunState.RUNNING,
+        logical_date=now,
+        interval_start=now,
+        interval_end=now,
+        run_after=now,
+    )
+    info = TaskInfo(
+        task_id=task_id,
+        map_index=0 if task_id == _MAPPED else UNMAPPED,
+        state=TaskState.RUNNING,
+        tries=1,
+        max_tries=0,
+        started_at=now,
+    )
+    return Attempt(source=_SOURCE, run=run, task=info, now=now)
