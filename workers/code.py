@@ -28,8 +28,14 @@ class Code:
         self._database = database
         self.root_of, self.python_for = root_of, python_for
         self._describe = lru_cache(maxsize=4096)(self._look_up)
+        self._version = lru_cache(maxsize=16)(self._read_version)
+        self._prepared = lru_cache(maxsize=64)(self._prepare)
 
     def prepare(self, dag_version_id: int) -> tuple[Source, Image]:
+        """Looks at the disk once a second, rather than for each attempt of a busy DAG."""
+        return self._prepared(dag_version_id, int(time.monotonic()))
+
+    def _prepare(self, dag_version_id: int, second: int) -> tuple[Source, Image]:
         code, source, libraries = patiently(lambda: self._describe(dag_version_id))
         root = self.root_of(code)
         source = Source(str(root), source.file, source.dialect)
@@ -37,10 +43,14 @@ class Code:
 
     def _look_up(self, dag_version_id: int) -> tuple[bundles.Code, Source, tuple[str, ...]]:
         with self._database.connect() as db:
-            version = bundles.version_of_dag(db, dag_version_id)
-            spec = dags.spec(db, dag_version_id)
+            spec, version_id = dags.spec_and_version(db, dag_version_id)
+        version = self._version(version_id)
         libraries = tuple(version.libraries.get(spec.file, ()))
         return version.code, Source("", spec.file, spec.dialect), libraries
+
+    def _read_version(self, version_id: int) -> bundles.Version:
+        with self._database.connect() as db:
+            return bundles.version(db, version_id)
 
 
 class BundleCache:

@@ -12,7 +12,7 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import TaskState
-from orchestrator.store import assets, events, logs, triggers, xcoms
+from orchestrator.store import assets, direct, events, logs, triggers, xcoms
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.instances import Row, to_info
 from orchestrator.store.tables import attempts, instances, workers
@@ -82,7 +82,12 @@ _CLAIM = (
 )
 _OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
 _CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
-_REPORT = sa.update(instances).where(_OURS, _C.state == TaskState.RUNNING).values(ended_at=NOW)
+_REPORT = (
+    sa.update(instances)
+    .where(_OURS, _C.state == TaskState.RUNNING)
+    .values(ended_at=NOW)
+    .returning(_C.id)
+)
 _AMEND = sa.update(instances).where(_OURS)
 _HELD = sa.select(*_CLAIM_COLUMNS, _C.token).where(_C.claim.is_not(None))
 _HELD_BY = _HELD.where(_C.worker_id == sa.bindparam("holder"))
@@ -122,7 +127,7 @@ def claim(
     """None if the message is stale or a duplicate. `claim` is unique to this delivery."""
     where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
     values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
-    row = db.execute(_CLAIM, where | values).first()
+    row = direct.first(db, _CLAIM, where | values)
     # An earlier call may have committed and lost its reply.
     row = row or db.execute(_CLAIMED, {"row_id": instance_id, "held": claim}).first()
     if row and row.state is not TaskState.RUNNING:  # and it has been cleared or cancelled since
@@ -185,7 +190,7 @@ def report(
         "carried": outcome.carry,
         "resumption": None,
     }
-    if not db.execute(_REPORT, _fence(claim) | values | _rendered_values(rendered)).rowcount:
+    if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
     _remember(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
     xcoms.put(db, claim.instance_id, outcome.xcoms)
@@ -229,7 +234,7 @@ def _remember(db: sa.Connection, claim: Claim, outcome: str, reason: str | None)
     task = claim.task
     key = {"instance_id": claim.instance_id, "number": task.tries}
     facts = {"worker": task.worker, "queued_at": claim.queued_at, "started_at": task.started_at}
-    db.execute(statement, key | facts | {"outcome": outcome, "reason": reason})
+    direct.write(db, statement, key | facts | {"outcome": outcome, "reason": reason})
 
 
 def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:

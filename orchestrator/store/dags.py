@@ -11,7 +11,7 @@ from msgspec import Struct
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.schedule_spec import Interval, PlannedRun
 from orchestrator.core.spec import DagSpec, DialectChoice
-from orchestrator.store import events
+from orchestrator.store import direct, events
 from orchestrator.store.tables import bundles, dag_versions, dags, runs, versions
 
 _C = dags.c
@@ -24,6 +24,9 @@ _BY_ID = _SELECT.where(_THIS)
 _HALTED = _C.paused & _C.problem.is_not(None)
 _TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
 _CHANGE = sa.update(dags).where(_THIS)
+_SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
+    dag_versions.c.id == sa.bindparam("pk")
+)
 _DUE = (
     sa.select(_C.dag_id, _C.next_run_at)
     .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
@@ -108,12 +111,17 @@ def list_all(db: sa.Connection, bundle_id: int | None = None) -> list[Dag]:
 
 
 def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
-    query = sa.select(dag_versions.c.spec).where(dag_versions.c.id == dag_version_id)
-    return msgspec.json.decode(db.execute(query).scalar_one(), type=DagSpec)
+    return spec_and_version(db, dag_version_id)[0]
+
+
+def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, int]:
+    """With the id of the bundle's version that it came in."""
+    ((text, version_id),) = direct.rows(db, _SPEC, {"pk": dag_version_id})
+    return msgspec.json.decode(text, type=DagSpec), version_id
 
 
 def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
-    db.execute(_CHANGE, {"dag": dag_id, **values})
+    direct.write(db, _CHANGE, {"dag": dag_id, **values})
 
 
 def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
@@ -127,7 +135,7 @@ def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
 
 
 def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
-    row = db.execute(_TO_SCHEDULE, {"dag": dag_id}).first()
+    row = direct.first(db, _TO_SCHEDULE, {"dag": dag_id})
     return _to_dag(row) if row else None
 
 

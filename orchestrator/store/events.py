@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store import direct
 from orchestrator.store.tables import events
 
 BATCH = 2_000
@@ -37,8 +38,8 @@ _DRAIN = (
 
 
 def add(db: sa.Connection, kind: Kind, subject: int = 0, dag_id: str = "") -> None:
-    db.execute(_ADD, {"kind": kind, "subject": subject, "dag_id": dag_id})
+    direct.write(db, _ADD, {"kind": kind, "subject": subject, "dag_id": dag_id})
 
 
 def drain(db: sa.Connection) -> list[Event]:
-    return sorted(Event(*row) for row in db.execute(_DRAIN))
+    return sorted(Event(*row) for row in direct.rows(db, _DRAIN, {}))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store import direct
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import leader
 
@@ -46,8 +47,7 @@ def acquire(db: sa.Connection, holder: str) -> int | None:
 
 def renew(db: sa.Connection, epoch: int) -> datetime | None:
     """The database's time, or None if another leads now. Holds off a takeover until the commit."""
-    now: datetime | None = db.execute(_RENEW, {"mine": epoch}).scalar()
-    return now
+    return next((row.renewed_at for row in direct.rows(db, _RENEW, {"mine": epoch})), None)
 
 
 def take_time(db: sa.Connection) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store import direct
 from orchestrator.store.columns import upsert
 from orchestrator.store.instances import Row
 from orchestrator.store.tables import instances, log_chunks, runs
@@ -30,7 +31,8 @@ class Writer(NamedTuple):
 def append(db: sa.Connection, writer: Writer, chunks: Mapping[int, bytes]) -> None:
     """`chunks` are keyed by their position among all that this writer has written."""
     for position, data in chunks.items():
-        db.execute(upsert(db, log_chunks), writer._asdict() | {"position": position, "data": data})
+        chunk = writer._asdict() | {"position": position, "data": data}
+        direct.write(db, upsert(db, log_chunks), chunk)
 
 
 def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> Page:

@@ -87,6 +87,7 @@ class Postgres(Database):
             max_overflow=0,
             pool_timeout=_SILENCE_SECONDS,
             pool_use_lifo=True,
+            pool_reset_on_return=None,
             pool_pre_ping=ping,
             connect_args={
                 **_KEEPALIVE,
@@ -118,7 +119,7 @@ class Postgres(Database):
         if statement == "ROLLBACK":
             round_trips.end(db)
         # After the commit: inside it, NOTIFY would stop commits from sharing a disk flush.
-        db.exec_driver_sql(f"{statement}; NOTIFY {_CHANNEL}" if ring else statement)
+        round_trips.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if ring else statement)
         round_trips.end(db)
 
 

@@ -6,6 +6,7 @@ transaction. An error in one is raised by that statement.
 
 from typing import Any
 
+import psycopg2
 import sqlalchemy as sa
 from psycopg2 import extensions
 
@@ -17,6 +18,38 @@ _MOST_BYTES = 1024 * 1024
 class Connection(extensions.connection):
     held: bytearray | None = None  # None outside a transaction
     prepared: Prepared | None = None
+
+    def run(
+        self, db: sa.Connection, statement: str, parameters: Any = None, *, can_wait: bool = False
+    ) -> list[tuple[Any, ...]]:
+        """Past SQLAlchemy, but with its errors. `db` is what it lent this connection as."""
+        try:
+            with self.cursor() as cursor:
+                if parameters is not None:
+                    statement = self.quickest(cursor, statement)
+                self.send(cursor, statement, parameters, can_wait=can_wait)
+                return cursor.fetchall() if cursor.description else []
+        except psycopg2.Error as error:
+            if is_lost := bool(self.closed):
+                db.invalidate(error)
+            raise sa.exc.DBAPIError.instance(
+                statement, None, error, psycopg2.Error, connection_invalidated=is_lost
+            ) from error
+
+    def quickest(self, cursor: Any, statement: str) -> str:
+        if self.prepared is None:
+            return statement
+        if self.get_transaction_status() == extensions.TRANSACTION_STATUS_IDLE:
+            self.prepared.catch_up(cursor)
+        return self.prepared.in_place_of(statement)
+
+    def send(self, cursor: Any, statement: str, parameters: Any, *, can_wait: bool) -> None:
+        if self.held is None or not (self.held or can_wait):
+            cursor.execute(statement, parameters)
+            return
+        self.held += cursor.mogrify(statement, parameters) + b";"
+        if not can_wait or len(self.held) > _MOST_BYTES:
+            _send_held(cursor)
 
 
 class PreparingConnection(Connection):
@@ -31,15 +64,17 @@ def install(engine: sa.Engine) -> None:
 
 
 def begin(db: sa.Connection) -> None:
-    _driver(db).held = bytearray(b"BEGIN;")
+    driver(db).held = bytearray(b"BEGIN;")
 
 
 def end(db: sa.Connection) -> None:
     if not db.invalidated:
-        _driver(db).held = None
+        driver(db).held = None
 
 
-def _driver(db: sa.Connection) -> Connection:
+def driver(db: sa.Connection) -> Connection:
+    if db.invalidated:  # or it would connect anew, and go on outside the transaction
+        raise sa.exc.DisconnectionError("The connection was lost.")
     connection = db.connection.dbapi_connection
     assert isinstance(connection, Connection)
     return connection
@@ -47,19 +82,11 @@ def _driver(db: sa.Connection) -> Connection:
 
 def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
     """True tells SQLAlchemy that it has been done."""
-    connection = cursor.connection
-    held = connection.held
-    if connection.prepared and context and context.compiled:
-        if connection.get_transaction_status() == extensions.TRANSACTION_STATUS_IDLE:
-            connection.prepared.catch_up(cursor)
-        statement = connection.prepared.in_place_of(statement)
-    can_wait = held is not None and context.isinsert and not context.compiled.effective_returning
-    if not (held or can_wait):
-        cursor.execute(statement, parameters)
-        return True
-    held += cursor.mogrify(statement, parameters) + b";"
-    if not can_wait or len(held) > _MOST_BYTES:
-        _send_held(cursor)
+    compiled = context and context.compiled
+    if compiled:
+        statement = cursor.connection.quickest(cursor, statement)
+    can_wait = bool(compiled and context.isinsert and not compiled.effective_returning)
+    cursor.connection.send(cursor, statement, parameters, can_wait=can_wait)
     return True
 
 

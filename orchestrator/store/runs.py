@@ -10,6 +10,7 @@ from orchestrator.core.errors import NotFound
 from orchestrator.core.protocol import FindRuns, RunInfo
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunState, RunType
+from orchestrator.store import direct
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import dags, instances, runs
 
@@ -92,7 +93,8 @@ def create(
 
 
 def by_pk(db: sa.Connection, pk: int) -> Run:
-    return _to_run(db.execute(_BY_PK, {"pk": pk}).one())
+    (row,) = direct.rows(db, _BY_PK, {"pk": pk})
+    return _to_run(row)
 
 
 def lookup(db: sa.Connection, dag_id: str, run_id: str) -> Run | None:
@@ -146,7 +148,7 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
 
 def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
     """The run with the oldest date, which others may depend on."""
-    row = db.execute(_FIRST_QUEUED, {"dag": dag_id}).first()
+    row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
     return Queued(*row) if row else None
 
 
@@ -160,7 +162,7 @@ def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
 
 
 def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
-    db.execute(_OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
+    direct.write(db, _OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
 
 
 def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.protocol import RETURN_KEY, PullXComs, XComValue
 from orchestrator.core.states import TaskState
+from orchestrator.store import direct
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import instances, runs, xcoms
 
@@ -14,9 +15,9 @@ _JOINED = xcoms.join(instances)
 
 
 def put(db: sa.Connection, instance_id: int, values: Mapping[str, str]) -> None:
-    if values:
-        rows = [{"instance_id": instance_id, "key": k, "value": v} for k, v in values.items()]
-        db.execute(upsert(db, xcoms, "value", "pushed_at"), rows)
+    for key, value in values.items():
+        row = {"instance_id": instance_id, "key": key, "value": value}
+        direct.write(db, upsert(db, xcoms, "value", "pushed_at"), row)
 
 
 def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:

@@ -46,7 +46,8 @@ def test_it_notices_a_claim_that_checks_no_token(monkeypatch):
 
 
 def test_it_notices_a_report_that_checks_no_token(monkeypatch):
-    monkeypatch.setattr(attempts, "_REPORT", unfenced("held").values(ended_at=NOW))
+    report = unfenced("held").values(ended_at=NOW).returning(instances.c.id)
+    monkeypatch.setattr(attempts, "_REPORT", report)
     assert breaks(2)
 
 
