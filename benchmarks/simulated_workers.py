@@ -5,10 +5,12 @@ python benchmarks/simulated_workers.py
 
 import base64
 import json
+import logging
 import multiprocessing
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from contextlib import closing
 from multiprocessing.synchronize import Event
 
@@ -33,14 +35,55 @@ from workers.lease import Lease
 RUNS, WIDTH = 10, 2000
 FLEET = 1000
 SUCCESS = Outcome(Ending.SUCCESS, xcoms={"return_value": "1"}, length=1)
+CLAIM_ALL = """
+UPDATE task_instances t SET state = 'running', tries = tries + 1, started_at = clock_timestamp(),
+    claim = t.token, worker_id = %s, worker = %s
+FROM unnest(%s::bigint[], %s::text[]) offer(id, token)
+WHERE t.id = offer.id AND t.token = offer.token AND state = 'queued' RETURNING t.id
+"""
+REPORT_ALL = """
+WITH done AS (
+    UPDATE task_instances SET state = 'success', claim = NULL, length = 1,
+        ended_at = clock_timestamp()
+    WHERE id = ANY(%s::bigint[]) AND state = 'running' RETURNING *
+), tried AS (
+    INSERT INTO attempts (instance_id, number, outcome, worker, queued_at, started_at, ended_at)
+    SELECT id, tries, state, worker, queued_at, started_at, ended_at FROM done
+), returned AS (INSERT INTO xcoms SELECT id, 'return_value', '1', ended_at FROM done)
+INSERT INTO events (kind, subject, dag_id) SELECT 'task', id, '' FROM done
+"""
+
+Offers = list[tuple[int, str]]  # instance ids and tokens
+Finish = Callable[[Postgres, workers.Identity, Offers], None]
 
 
 def identity(name: str, slots: int) -> workers.Identity:
     return workers.Identity(name, name, "simulated", ("default",), slots, DEFAULT_LEASE_SECONDS)
 
 
-def work(database_url: str, broker_url: str, stop: Event) -> None:
-    """Takes Celery's messages straight from Redis, and gives each the two real commits."""
+def one_by_one(database: Postgres, me: workers.Identity, offers: Offers) -> None:
+    """As a real worker does: the same statements, and two commits for each task."""
+    for instance_id, token in offers:
+        with database.connect() as db:
+            claim = attempts.claim(
+                db, instance_id, token, claim=token, worker_id=me.id, worker=me.name
+            )
+        if claim:
+            with database.transaction(ring=True) as db:
+                attempts.report(db, claim, SUCCESS)
+
+
+def together(database: Postgres, me: workers.Identity, offers: Offers) -> None:
+    """The same rows, in two commits for all. That leaves the coordinator a core of its own."""
+    ids, tokens = map(list, zip(*offers, strict=True))
+    with database.connect() as db:
+        claimed = db.exec_driver_sql(CLAIM_ALL, (me.id, me.name, ids, tokens)).scalars().all()
+    with database.transaction(ring=True) as db:
+        db.exec_driver_sql(REPORT_ALL, (list(claimed),))
+
+
+def work(database_url: str, broker_url: str, stop: Event, finish: Finish) -> None:
+    """Takes Celery's messages straight from Redis."""
     database, broker, me = (
         Postgres(database_url, prepare=True),
         address.connect(broker_url),
@@ -52,17 +95,11 @@ def work(database_url: str, broker_url: str, stop: Event) -> None:
             beat_at = time.monotonic() + beat_interval(me.lease_seconds)
             with database.connect() as db:
                 workers.beat(db, me, workers.Status.CONSUMING, int(beat_at))
-        if not (messages := broker.rpop("default", 16)):
+        if messages := broker.rpop("default", me.slots):
+            bodies = (base64.b64decode(json.loads(message)["body"]) for message in messages)
+            finish(database, me, [json.loads(body)[0] for body in bodies])
+        else:
             time.sleep(0.005)
-        for message in messages or ():
-            instance_id, token = json.loads(base64.b64decode(json.loads(message)["body"]))[0]
-            with database.connect() as db:
-                claim = attempts.claim(
-                    db, instance_id, token, claim=token, worker_id=me.id, worker=me.name
-                )
-            if claim:
-                with database.transaction(ring=True) as db:
-                    attempts.report(db, claim, SUCCESS)
 
 
 def cpu_seconds(cluster: Cluster) -> dict[str, float]:
@@ -75,14 +112,14 @@ def cpu_seconds(cluster: Cluster) -> dict[str, float]:
     return {name: sum(sum(p.cpu_times()[:4]) for p in group) for name, group in parts.items()}
 
 
-def throughput(cluster: Cluster) -> list[list[str]]:
+def throughput(cluster: Cluster, finish: Finish) -> list[list[str]]:
     spec = dag(
         task("each", mapped_by="each"), expansions={"each": Fixed(WIDTH)}, max_active_tasks=WIDTH
     )
     with closing(Postgres(cluster.postgres.url)) as database, database.transaction() as db:
         install(db, spec)
     stop = multiprocessing.Event()
-    arguments = (cluster.postgres.url, cluster.redis.url, stop)
+    arguments = (cluster.postgres.url, cluster.redis.url, stop, finish)
     crew = [multiprocessing.Process(target=work, args=arguments) for _ in range(4)]
     for process in crew:
         process.start()
@@ -114,7 +151,6 @@ def throughput(cluster: Cluster) -> list[list[str]]:
 
 def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
     """The real heartbeat, on a few shared connections."""
-    cluster.sql("DELETE FROM workers")
     database, broker = (
         Postgres(cluster.postgres.url, pool_size=8, prepare=True),
         address.connect(cluster.redis.url),
@@ -137,6 +173,7 @@ def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
     time.sleep(seconds)
     shares = {name: (used - before[name]) / seconds for name, used in cpu_seconds(cluster).items()}
     stop.set()
+    logging.disable()  # or a thousand heartbeats complain when Postgres stops
     return [
         [f"{name}: share of a core for {FLEET:,} idle workers", f"{share:.0%}"]
         for name, share in shares.items()
@@ -158,8 +195,12 @@ def connections(cluster: Cluster) -> list[list[str]]:
 
 
 if __name__ == "__main__":
+    for way in (one_by_one, together):
+        with fresh_cluster() as running:
+            print_table(
+                [f"Tasks stored {way.__name__.replace('_', ' ')}", "Measured"],
+                *throughput(running, way),
+            )
+        print()
     with fresh_cluster() as running:
-        wait_for(running.health)
-        print_table(
-            ["", "Measured"], *connections(running), *throughput(running), *heartbeats(running)
-        )
+        print_table(["", "Measured"], *connections(running), *heartbeats(running))
