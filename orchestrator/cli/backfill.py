@@ -10,6 +10,7 @@ import click
 from orchestrator.cli import options, output
 from orchestrator.cli.clearing import request_clear
 from orchestrator.cli.client import Client, path, poll
+from orchestrator.core.errors import Unreachable
 from orchestrator.core.states import OPEN_RUN_STATES, RunState
 from orchestrator.core.views import iso
 
@@ -65,7 +66,9 @@ def backfill(
         if not date["run_id"] and (run_id := repeats.get(date["logical_date"])):
             date["run_id"] = run_id
             choice = {"only_failed": again == "failed", "dry_run": dry_run}
-            request_clear(client, dag, run_id, choice)
+            if not (request_clear(client, dag, run_id, choice)["applied"] or dry_run):
+                # Its old result would pass for the new one.
+                raise Unreachable("No coordinator is leading. Run this again when one is.")
     begun = {"state": "would run" if dry_run else "queued", "reason": None}
     runs = {date["run_id"]: begun for date in dates if date["run_id"]}
     if runs and wait and not dry_run:

@@ -134,7 +134,7 @@ def print_run(run: RunView, err: bool = False) -> None:
     )
     print_table(("task", "state", "tries", "time", "why"), rows, err)
     state = click.style(run["state"], fg=COLOURS.get(run["state"]), bold=True)
-    took = duration(run["queued_at"], run["ended_at"])
+    took = duration(run["started_at"], run["ended_at"])
     counts = count_states(task["state"] for task in tasks.values()) or "no tasks"
     line = f"\n{run['dag_id']} {run['run_id']}: {state}{' in ' * bool(took)}{took} ({counts})"
     click.echo(line, err=err)

@@ -31,7 +31,7 @@ def set_variable(key: str, value: str, description: str | None, serialize_json: 
     """Set a Variable."""
     setting = {"value": json.dumps(value) if serialize_json else value, "description": description}
     Client().call("PATCH", "/variables", {key: setting})
-    click.echo(f"Set {key}.")
+    output.print_result({"key": key}, serialize_json, f"Set {key}.")
 
 
 @variables.command()

@@ -93,7 +93,7 @@ def test_settings_are_read_one_at_a_time(stage, typed, tmp_path):
     typed("pools set", name, -1, "-odd")
     assert json.loads(typed("pools get -o json", name))["description"] == "-odd"
     assert typed("variables get --default 5", name) == "5"
-    typed("variables set --json", name, "old")
+    assert json.loads(typed("variables set --json", name, "old")) == {"key": name}
     file = write(tmp_path / "variables.json", json.dumps({name: "new", stage.dag_id: "new"}))
     assert "nothing was imported" in typed("variables import -a fail", file, code=2)
     typed("variables import -a skip", file)
