@@ -19,6 +19,8 @@ class Try:
     worker: str | None  # None for a task that was settled without one
     started_at: datetime
     ended_at: datetime
+    # If it was deferred or rescheduled, its last turn in a slot. The earlier ones are not stored.
+    last_turn: tuple[datetime, datetime] | None = None
 
     @property
     def name(self) -> str:

@@ -1,9 +1,12 @@
 """How states, times and addresses are written on a page."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from urllib.parse import quote
+
+from markupsafe import Markup, escape
 
 # A sign for each state, drawn in a square of 16, so that colour is never the only difference.
 # Where several tasks share a box, the first of their states in this order stands for them all.
@@ -42,6 +45,11 @@ def in_words(state: str) -> str:
 def counts_in_words(counts: Mapping[str, int]) -> str:
     ordered = sorted(counts, key=_URGENCY.__getitem__)
     return ", ".join(f"{counts[state]} {in_words(state)}" for state in ordered)
+
+
+def with_code(sentence: str) -> Markup:
+    """Sentences are written for a terminal too, where a command stands between backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 def moment(when: datetime | str | None) -> str:

@@ -13,7 +13,11 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.filters.update(
-    moment=looks.moment, span=looks.span, words=looks.in_words, counted=looks.counts_in_words
+    moment=looks.moment,
+    span=looks.span,
+    words=looks.in_words,
+    counted=looks.counts_in_words,
+    with_code=looks.with_code,
 )
 templates.globals.update(
     SIGNS=looks.SIGNS, path=looks.path, between=looks.seconds_between, leading=looks.leading_state

@@ -104,12 +104,47 @@ def test_the_timeline_marks_the_path_that_held_the_run_up(cluster, stage):
     assert sorted(critical) == ["end", "slow", "start"]
 
 
+def test_the_timeline_counts_the_time_between_pokes_as_waiting(cluster, stage):
+    body = """
+        with DAG(ID):
+            @task.sensor(mode="reschedule", poke_interval=0.1)
+            def poke():
+                note("poke")
+                return os.path.exists(FOLDER + "/come")
+            poke()
+    """
+
+    def hours_in_the_timeline():
+        """The try is made to have begun two hours ago."""
+        mine = "SELECT i.id FROM task_instances i JOIN runs r ON r.id = run_pk WHERE dag_id = %s"
+        for table, key in (("attempts", "instance_id"), ("task_instances", "id")):
+            earlier = f"UPDATE {table} SET started_at = now() - interval '2 hours'"
+            cluster.sql(f"{earlier} WHERE {key} IN ({mine})", stage.dag_id)
+        text = text_of(cluster.page(f"{run.route}/timeline"))
+        assert "try 2" not in text
+        return re.findall(r"(ran|waited) for \d+ h", text)
+
+    run = stage.start(cluster, body)
+    stage.wait_for("poke", 2)
+    assert hours_in_the_timeline() == ["waited"]
+    (stage.folder / "come").touch()
+    run.wait()
+    assert hours_in_the_timeline() == ["waited"]
+
+
 def test_a_mapped_task_is_explained_by_the_index_that_failed(cluster, stage):
     body = 'with DAG(ID):\n    task(lambda n: 1 / n, task_id="divide").expand(n=[1, 0, 2])'
     (run := stage.start(cluster, body)).wait()
     assert run.explain("divide").startswith("divide[1] failed: ZeroDivisionError")
     panel = text_of(cluster.page(f"/dags/{stage.dag_id}/panel?run={quote(run.run_id)}&task=divide"))
     assert "1 failed, 2 success" in panel
+
+
+def test_an_explanation_shows_commands_as_code_and_markup_as_text(cluster, stage):
+    body = 'with DAG(ID):\n    task(lambda: int("`<b>`"), task_id="parse")()'
+    (run := stage.start(cluster, body)).wait()
+    panel = cluster.page(f"/dags/{stage.dag_id}/panel?run={quote(run.run_id)}&task=parse")
+    assert "<code>&lt;b&gt;</code>" in panel.text
 
 
 def test_a_group_is_explained_by_the_task_that_failed(cluster, stage):
@@ -133,6 +168,19 @@ def test_a_load_error_shows_until_it_is_mended(cluster, stage):
     assert f"name 'missing_{stage.dag_id}' is not defined" in text_of(cluster.page("/"))
     stage.submit(cluster, ONE_TASK)
     assert f"missing_{stage.dag_id}" not in cluster.page("/").text
+
+
+def test_the_load_error_of_a_bundle_that_never_loaded_goes_after_a_day(cluster, stage):
+    def is_shown_later():
+        stage.write(f"missing_{stage.dag_id}")
+        refused = cluster.cli("submit", stage.bundle, "--name", stage.dag_id, "--json", code=2)
+        older = "UPDATE versions SET submitted_at = now() - interval '25 hours' WHERE id = %s"
+        cluster.sql(older, refused.json["id"])
+        return f"missing_{stage.dag_id}" in cluster.page("/").text
+
+    assert not is_shown_later()
+    stage.submit(cluster, ONE_TASK)
+    assert is_shown_later()
 
 
 def test_dags_show_draws_the_graph_and_saves_it_with_labels_as_text(cluster, stage, tmp_path):

@@ -29,10 +29,20 @@ class Bar(NamedTuple):
     """In seconds from the start of the chart."""
 
     of: Try
+    is_critical: bool
     ready: float
     start: float
     end: float
-    is_critical: bool
+    work_start: float
+    work_end: float
+
+    @property
+    def ran(self) -> float:
+        return self.work_end - self.work_start
+
+    @property
+    def waited(self) -> float:
+        return self.end - self.ready - self.ran
 
 
 @router.get("/dags/{dag_id}/timeline")
@@ -59,8 +69,8 @@ def timeline_page(cluster: Cluster, visit: Visit, dag_id: str, run: str | None =
         left_out=len(bars) - len(shown),
         total=total,
         ticks=_ticks(total),
-        running=sum(bar.end - bar.start for bar in critical),
-        waiting=sum(bar.start - bar.ready for bar in critical),
+        running=sum(bar.ran for bar in critical),
+        waiting=sum(bar.waited for bar in critical),
     )
 
 
@@ -68,29 +78,43 @@ def _tries(db: sa.Connection, run_pk: int) -> Iterator[Try]:
     rows = {row.id: row for row in instances.of_run(db, run_pk)}
     past = overview.attempts_of_run(db, run_pk)
     now = db.execute(sa.select(NOW)).scalar_one()
-    for ended in past:
-        row = rows.get(ended.instance_id)
-        if row and not (row.state is TaskState.RUNNING and row.tries == ended.number):
-            state = TaskState.REMOVED if ended.outcome == attempts.STOPPED else ended.outcome
-            times = ended.started_at, ended.ended_at
-            yield Try(row.task_id, row.map_index, ended.number, state, ended.worker, *times)
+    for stored in past:
+        row = rows.get(stored.instance_id)
+        if row and not (row.state is TaskState.RUNNING and row.tries == stored.number):
+            yield _stored_try(row, stored, now)
     for row in rows.values():
         key = row.task_id, row.map_index
         if row.state is TaskState.RUNNING:
-            yield Try(*key, row.tries, row.state, row.worker, row.started_at, now)
-        elif row.state in (TaskState.SCHEDULED, TaskState.QUEUED):
+            turn = (row.queued_at, now) if row.reschedules else None
+            yield Try(*key, row.tries, row.state, row.worker, row.started_at, now, turn)
+        elif row.state in (TaskState.SCHEDULED, TaskState.QUEUED) and not row.reschedules:
             yield Try(*key, row.tries + 1, row.state, _NO_WORKER, now, now)
         elif row.state in FINAL_STATES and row.ended_at and not row.tries:
             yield Try(*key, 0, row.state, None, row.ended_at, row.ended_at)
+
+
+def _stored_try(row: instances.Row, stored: instances.Row, now: datetime) -> Try:
+    state = TaskState.REMOVED if stored.outcome == attempts.STOPPED else stored.outcome
+    times = stored.started_at, stored.ended_at
+    one = Try(row.task_id, row.map_index, stored.number, state, stored.worker, *times)
+    if stored.number != row.tries:
+        return one
+    # A task is queued anew for each turn, and its try keeps the first of those times.
+    if row.reschedules or stored.queued_at < row.queued_at <= stored.ended_at:
+        came_back = min(max(row.queued_at, stored.started_at), stored.ended_at)
+        one.last_turn = came_back, stored.ended_at
+    if row.reschedules:
+        one.state, one.ended_at = row.state, now
+    return one
 
 
 def _bars(timeline: Timeline, began: datetime) -> list[Bar]:
     critical = timeline.critical_path()
 
     def bar(one: Try) -> Bar:
-        moments = timeline.ready_at(one), one.started_at, one.ended_at
-        ready, start, end = ((moment - began).total_seconds() for moment in moments)
-        return Bar(one, ready, start, end, one in critical)
+        span = one.started_at, one.ended_at
+        moments = timeline.ready_at(one), *span, *(one.last_turn or span)
+        return Bar(one, one in critical, *((moment - began).total_seconds() for moment in moments))
 
     return [bar(one) for one in timeline.tries if one.worker]
 
