@@ -10,48 +10,13 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.default_settings import MOVED, default_of, options_of
 from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.core.connection_uri import is_sensitive
 from orchestrator.core.protocol import Mask
-from orchestrator.core.spec import DEFAULT_QUEUE
 
 _REQUIRED: Any = object()
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-_DEFAULTS = {
-    "api": {"base_url": "http://localhost:8080"},
-    "core": {
-        "default_task_retries": "0",
-        "default_timezone": "utc",
-        "enable_xcom_pickling": "False",
-        "executor": "CeleryExecutor",
-        "load_examples": "False",
-        "max_active_runs_per_dag": "16",
-        "max_active_tasks_per_dag": "16",
-        "unit_test_mode": "False",
-    },
-    "email": {
-        "default_email_on_failure": "True",
-        "default_email_on_retry": "True",
-        "email_conn_id": "smtp_default",
-    },
-    "kerberos": {"ccache": "/tmp/airflow_krb5_ccache"},
-    "logging": {"logging_level": "INFO", "remote_logging": "False"},
-    "operators": {
-        "default_deferrable": "False",
-        "default_owner": "airflow",
-        "default_queue": DEFAULT_QUEUE,
-    },
-    "sensors": {"default_timeout": "604800"},
-    "smtp": {
-        "smtp_mail_from": "airflow@example.com",
-        "smtp_port": "25",
-        "smtp_retry_limit": "5",
-        "smtp_ssl": "False",
-        "smtp_starttls": "True",
-        "smtp_timeout": "30",
-    },
-    "webserver": {"base_url": "http://localhost:8080"},
-}
 
 
 class Configuration:
@@ -98,7 +63,7 @@ class Configuration:
     def getsection(self, section: str) -> dict[str, Any] | None:
         prefix = _variable(section, "")
         keys = [name.removeprefix(prefix).lower() for name in os.environ if name.startswith(prefix)]
-        keys += _DEFAULTS.get(section.lower(), ())
+        keys += options_of(section.lower())
         return {key: _guess_type(self.get(section, key)) for key in keys} or None
 
     def __getitem__(self, section: str) -> dict[str, str]:
@@ -139,7 +104,10 @@ def _look_up(section: str, key: str) -> str | None:
             text = subprocess.check_output(shlex.split(command), text=True).strip()
         if text:
             host.supervisor().ask(Mask((text,)))
-    return _DEFAULTS.get(section.lower(), {}).get(key.lower()) if text is None else text
+    if text is not None:
+        return text
+    option = section.lower(), key.lower()
+    return _look_up(MOVED[option], key) if option in MOVED else default_of(*option)
 
 
 def _boolean(text: str) -> bool:

@@ -50,16 +50,23 @@ _REFUSED_ARGUMENTS = {
     "disable_bundle_versioning": "A run keeps the version of the code that it started with.",
 }
 # Settings of a whole installation that are defaults for its tasks.
-_CONFIGURED_DEFAULTS: Mapping[str, tuple[str, Callable[[str], Any]]] = {
-    "AIRFLOW__CORE__DEFAULT_TASK_RETRIES": ("retries", int),
-    "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": ("retry_delay", float),
-    "AIRFLOW__CORE__DEFAULT_TASK_WEIGHT_RULE": ("weight_rule", str),
+_CONFIGURED_DEFAULTS: Mapping[str, tuple[str, Callable[[str, str], Any]]] = {
+    "AIRFLOW__CORE__DEFAULT_TASK_RETRIES": ("retries", conf.getint),
+    "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": ("retry_delay", conf.getfloat),
+    "AIRFLOW__CORE__DEFAULT_TASK_WEIGHT_RULE": ("weight_rule", conf.get),
     "AIRFLOW__CORE__DEFAULT_TASK_EXECUTION_TIMEOUT": (
         "execution_timeout",
-        lambda seconds: timedelta(seconds=float(seconds)),
+        lambda section, key: timedelta(seconds=conf.getfloat(section, key)),
     ),
-    "AIRFLOW__OPERATORS__DEFAULT_OWNER": ("owner", str),
-    "AIRFLOW__OPERATORS__DEFAULT_QUEUE": ("queue", str),
+    "AIRFLOW__CORE__DEFAULT_IMPERSONATION": ("run_as_user", conf.get),
+    "AIRFLOW__EMAIL__DEFAULT_EMAIL_ON_FAILURE": ("email_on_failure", conf.getboolean),
+    "AIRFLOW__EMAIL__DEFAULT_EMAIL_ON_RETRY": ("email_on_retry", conf.getboolean),
+    "AIRFLOW__OPERATORS__DEFAULT_OWNER": ("owner", conf.get),
+    "AIRFLOW__OPERATORS__DEFAULT_QUEUE": ("queue", conf.get),
+    "AIRFLOW__SCHEDULER__IGNORE_FIRST_DEPENDS_ON_PAST_BY_DEFAULT": (
+        "ignore_first_depends_on_past",
+        conf.getboolean,
+    ),
 }
 
 
@@ -107,10 +114,10 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         self._start_date = start_date
         self._end_date = end_date
         self._catchup = catchup
-        self.max_active_tasks = _limit(max_active_tasks, "max_active_tasks_per_dag", 16)
-        self.max_active_runs = _limit(max_active_runs, "max_active_runs_per_dag", 16)
+        self.max_active_tasks = _limit(max_active_tasks, "max_active_tasks_per_dag")
+        self.max_active_runs = _limit(max_active_runs, "max_active_runs_per_dag")
         self.max_consecutive_failed_dag_runs = _limit(
-            max_consecutive_failed_dag_runs, "max_consecutive_failed_dag_runs_per_dag", 0
+            max_consecutive_failed_dag_runs, "max_consecutive_failed_dag_runs_per_dag"
         )
         self.dagrun_timeout = time_limit("dagrun_timeout", dagrun_timeout)
         self.fail_fast = fail_fast
@@ -179,7 +186,9 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
 
     @property
     def relative_fileloc(self) -> str:
-        return os.path.relpath(self.fileloc, conf.get("core", "dags_folder", self.folder))
+        return os.path.relpath(
+            self.fileloc, os.environ.get("AIRFLOW__CORE__DAGS_FOLDER", self.folder)
+        )
 
     filepath = relative_fileloc
 
@@ -232,15 +241,15 @@ def _with_configured(default_args: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(default_args, Mapping):
         raise TypeError(f"default_args must be a dict, not {type(default_args).__name__}.")
     configured = {
-        name: convert(text)
-        for variable, (name, convert) in _CONFIGURED_DEFAULTS.items()
-        if (text := os.environ.get(variable))
+        name: read(*variable.split("__")[1:])
+        for variable, (name, read) in _CONFIGURED_DEFAULTS.items()
+        if os.environ.get(variable)
     }
     return {**configured, **default_args}
 
 
-def _limit(given: int | None, key: str, default: int) -> int:
-    return conf.getint("core", key, default) if given is None else given
+def _limit(given: int | None, key: str) -> int:
+    return conf.getint("core", key) if given is None else given
 
 
 def _paths(given: Any) -> list[str] | None:

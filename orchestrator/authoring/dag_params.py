@@ -6,6 +6,7 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.authoring import configuration
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.params import ParamsDict
@@ -37,6 +38,8 @@ class DagParam(Resolvable):
 
 def params_for(task: BaseOperator, conf: Mapping[str, Any]) -> dict[str, Any]:
     """The DAG's params were checked when the run began, so only the task's own are here."""
+    if conf and not configuration.conf.getboolean("core", "dag_run_conf_overrides_params"):
+        conf = {}
     declared = ParamsDict(task.params)
     values = {}
     for name, param in declared.items():

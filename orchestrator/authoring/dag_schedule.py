@@ -87,8 +87,8 @@ class Scheduled:
     def _catches_up(self, dialect: Dialect) -> bool:
         if self._catchup is not None:
             return self._catchup
-        default = dialect is Dialect.AIRFLOW_2
-        return bool(conf.getboolean("scheduler", "catchup_by_default", default))
+        with host.using(dialect=dialect):
+            return bool(conf.getboolean("scheduler", "catchup_by_default"))
 
     def _schedule_for(self, dialect: Dialect) -> Any:
         if self._schedule is NOTSET:

@@ -65,8 +65,4 @@ def _fault(dag: DAG, task: BaseOperator) -> str | None:
         for before in task.upstream_list:
             if before.is_setup:
                 return f"follows the setup {before.task_id!r}, so its rule must be all_success"
-    mapped_by = task._mapped_by()
-    expansion = mapped_by._expansion if mapped_by else None
-    if rule == TriggerRule.ALWAYS and expansion and expansion.producers():
-        return "is mapped over a task's result, so its trigger rule cannot be 'always'"
     return None

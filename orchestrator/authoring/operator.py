@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 from orchestrator.authoring import default_args as defaulting
-from orchestrator.authoring import scope, templates
+from orchestrator.authoring import host, scope, templates
+from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import (
     AirflowException,
     TaskDeferralError,
@@ -27,6 +28,7 @@ from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, Ta
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.protocol import RETURN_KEY
+from orchestrator.core.spec import Dialect
 
 if TYPE_CHECKING:
     import jinja2
@@ -91,6 +93,8 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
     ) -> None:
         for name, value in settings.items():
             if name not in SETTINGS:
+                if _drops_unknown_arguments():
+                    continue
                 self._refuse_argument(name)
             check = CHECKS.get(name)
             setattr(self, STORED_AS.get(name, name), check(name, value) if check else value)
@@ -325,6 +329,11 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
 
 
 BaseOperator.__init__ = defaulting.with_defaults(BaseOperator.__init__, SETTINGS)  # type: ignore[method-assign]
+
+
+def _drops_unknown_arguments() -> bool:
+    is_old = host.dialect() is Dialect.AIRFLOW_2
+    return is_old and conf.getboolean("operators", "allow_illegal_arguments")
 
 
 def _merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
+from orchestrator.authoring import host
 from orchestrator.authoring.assets import AssetAll, BaseAsset
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowTimetableInvalid, Unsupported
@@ -206,8 +207,8 @@ def to_timetable(schedule: Any, *, dialect: Dialect, timezone: str | tzinfo) -> 
 
 
 def _covers_intervals(kind: str, dialect: Dialect) -> bool:
-    default = dialect is Dialect.AIRFLOW_2
-    return bool(conf.getboolean("scheduler", f"create_{kind}_data_intervals", fallback=default))
+    with host.using(dialect=dialect):
+        return bool(conf.getboolean("scheduler", f"create_{kind}_data_intervals"))
 
 
 def _refuse_custom(timetable: Timetable) -> None:

@@ -80,7 +80,7 @@ def _check_again(task: BaseOperator) -> None:
 
 
 def _has_slas() -> bool:
-    return host.dialect() is Dialect.AIRFLOW_2
+    return host.dialect() is Dialect.AIRFLOW_2 and conf.getboolean("core", "check_slas")
 
 
 def _task_spec(task: BaseOperator) -> TaskSpec:
@@ -187,7 +187,7 @@ def _check_schedule(dag: DAG, schedule: Schedule) -> None:
 
 def _starts_paused(dag: DAG) -> bool:
     if dag.is_paused_upon_creation is None:
-        return bool(conf.getboolean("core", "dags_are_paused_at_creation", True))
+        return bool(conf.getboolean("core", "dags_are_paused_at_creation"))
     return bool(dag.is_paused_upon_creation)
 
 

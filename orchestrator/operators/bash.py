@@ -23,6 +23,7 @@ from orchestrator.operators.subprocess_hook import (
     SubprocessResult,
     describe_exit,
     exit_codes,
+    os_bytes,
 )
 
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
@@ -146,7 +147,7 @@ def _run_bash(
     hook.log.info("Running: %s", command)
     bash = shutil.which("bash") or "bash"
     variables = None if env is None else {name: str(value) for name, value in env.items()}
-    script = os.fsencode(command)
+    script = os_bytes(command)
     if len(script) <= _LONGEST_ARGUMENT:
         return hook.run_command([bash, "-c", command], variables, encoding, cwd)
     with tempfile.NamedTemporaryFile(suffix=".sh") as file:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring.configuration import conf
+from orchestrator.authoring.default_settings import SMTP_BACKEND
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.logs import task_log
@@ -15,12 +16,10 @@ from orchestrator.operators.smtp import find_server, mail_connection
 
 Addresses = str | Iterable[str] | None
 
-_SMTP_BACKEND = "airflow.utils.email.send_email_smtp"
-
 
 def send_email(to: Addresses, subject: str, html_content: str, *args: Any, **options: Any) -> Any:
     """Takes the arguments of `send_email_smtp`. AIRFLOW__EMAIL__EMAIL_BACKEND may replace that."""
-    is_smtp = conf.get("email", "email_backend", fallback=_SMTP_BACKEND) == _SMTP_BACKEND
+    is_smtp = conf.get("email", "email_backend") == SMTP_BACKEND
     backend = send_email_smtp if is_smtp else conf.getimport("email", "email_backend")
     return backend(to, subject, html_content, *args, **options)
 
@@ -100,7 +99,7 @@ def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str
     def custom(setting: str) -> str | None:
         path = conf.get("email", setting, fallback=None)
         names = ChainMap(values, context)
-        return str(task.render_template(Path(path).read_text(), names)) if path else None
+        return str(task.render_template(Path(path).read_text("utf-8"), names)) if path else None
 
     return custom("subject_template") or subject, custom("html_content_template") or html
 
@@ -163,4 +162,4 @@ class EmailOperator(BaseOperator):
         path = connection.extra_dejson.get(f"{name}_template") if connection else None
         if not path:
             raise AirflowException(f"Give {name}, or {name}_template in the connection's extra.")
-        return str(self.render_template(Path(path).read_text(), context))
+        return str(self.render_template(Path(path).read_text("utf-8"), context))

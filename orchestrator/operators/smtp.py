@@ -103,7 +103,7 @@ def _of_settings(connection: Connection | None) -> MailServer:
         port=conf.getint("smtp", "smtp_port"),
         ssl=conf.getboolean("smtp", "smtp_ssl"),
         starttls=conf.getboolean("smtp", "smtp_starttls"),
-        verifies=conf.get("email", "ssl_context", fallback=None) != "none",
+        verifies=conf.get("email", "ssl_context") != "none",
         timeout=conf.getfloat("smtp", "smtp_timeout"),
         tries=conf.getint("smtp", "smtp_retry_limit"),
         sender=_configured_sender(),

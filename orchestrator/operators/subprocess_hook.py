@@ -43,11 +43,11 @@ class SubprocessHook(BaseHook):
                 tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             )
             self.sub_process = process = subprocess.Popen(
-                command,
+                list(map(os_bytes, command)),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 cwd=folder,
-                env=env,
+                env=None if env is None else {os_bytes(k): os_bytes(v) for k, v in env.items()},
                 start_new_session=True,
             )
             assert process.stdout
@@ -113,6 +113,14 @@ class _Output:
         self._length += len(piece)
         if self._length <= LONGEST_LAST_LINE:
             self._pieces.append(piece)
+
+
+def os_bytes(text: str) -> bytes:
+    """In the worker's encoding, or in UTF-8 if that cannot hold it, as under an ASCII locale."""
+    try:
+        return os.fsencode(text)
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogateescape")
 
 
 def exit_codes(codes: int | Container[int] | None) -> Container[int]:

@@ -17,6 +17,7 @@ from orchestrator.authoring.group_decorator import check_parameters
 from orchestrator.authoring.mapped_operator import MappedOperator, OperatorPartial, refuse_repeats
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.xcom_arg import PlainXComArg
+from orchestrator.core.spec import TriggerRule
 
 
 class TaskFunction:
@@ -63,7 +64,14 @@ class TaskFunction:
         refuse_repeats(self.shared, mapped)
         if host.inspecting():
             self._check_call((), {**self.shared, **mapped})
-        return self._expand(CrossProduct(mapped), strict=False)
+        expansion = CrossProduct(mapped)
+        # Airflow refuses only this spelling. In the others the task waits for its input.
+        if self.kwargs.get("trigger_rule") == TriggerRule.ALWAYS and expansion.producers():
+            raise ValueError(
+                f"{self._name}() is mapped over a task's result, so its trigger rule cannot be "
+                "'always'."
+            )
+        return self._expand(expansion, strict=False)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> PlainXComArg:
         return self._expand(ListOfKwargs(kwargs), strict)

@@ -105,19 +105,23 @@ class WaitSensor(_MomentSensor):
         return timezone.plain_utc(start) + _span(self.time_to_wait)
 
 
-class DateTimeSensorAsync(DateTimeSensor):
+class _Async(BuiltInSensor):
+    deferrable = True
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "deferrable": True})
 
 
-class TimeSensorAsync(TimeSensor):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "deferrable": True})
+class DateTimeSensorAsync(_Async, DateTimeSensor):
+    pass
 
 
-class TimeDeltaSensorAsync(TimeDeltaSensor):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "deferrable": True})
+class TimeSensorAsync(_Async, TimeSensor):
+    pass
+
+
+class TimeDeltaSensorAsync(_Async, TimeDeltaSensor):
+    pass
 
 
 class DayOfWeekSensor(BuiltInSensor):

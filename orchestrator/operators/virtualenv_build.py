@@ -35,7 +35,7 @@ class Recipe:
             _share_our_packages(folder)
         if any(line.strip() for line in self.requirements):
             listing = folder / "requirements.txt"
-            listing.write_text("\n".join(self.requirements))
+            listing.write_text("\n".join(self.requirements), "utf-8")
             options = [*self.install_options, *(["--no-index"] if self.index_urls == () else [])]
             self._uv("pip", "install", f"--python={_python(folder)}", *options, "-r", str(listing))
         return _python(folder)

@@ -33,7 +33,7 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     if not target.is_dir():
         return Discovered({bundle.relative(str(target)): choices.of(target)})
     if safe_mode is None:
-        safe_mode = conf.getboolean("core", "dag_discovery_safe_mode", True)
+        safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
     files, errors = {}, []
     for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle)):
         file = bundle.relative(str(path))

@@ -7,7 +7,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.authoring.to_spec import to_spec
+from orchestrator.core import past_runs
 from orchestrator.core.errors import BadInput
 from orchestrator.core.exported_settings import parse_connections, parse_variables
 from orchestrator.core.graph import Graph
@@ -29,6 +30,8 @@ from orchestrator.core.protocol import (
     AssetEvent,
     Attempt,
     Callback,
+    FindRuns,
+    FindTasks,
     Outcome,
     RunInfo,
     Source,
@@ -116,7 +119,8 @@ class LocalRun:
             started_at=datetime.now(UTC),
         )
         memory.runs[dag.dag_id, info.run_id] = self.stored = StoredRun(info)
-        self.machine = RunMachine(Graph(spec), date, RunType.MANUAL)
+        self.graph = Graph(spec)
+        self.machine = RunMachine(self.graph, date, RunType.MANUAL)
         self.ready: deque[Instance] = deque()
         # The tasks that gave their turn back, each with when it is due and what it carries.
         self.asleep: dict[Instance, tuple[float, str | None]] = {}
@@ -136,7 +140,11 @@ class LocalRun:
     def _next(self) -> Instance | None:
         while gated := self.machine.take_gated():
             for instance in gated:
-                self.machine.open_gate(instance)
+                if obstacle := self._obstacle(instance):
+                    task_log.warning("%s does not run: %s.", instance.name, obstacle)
+                    self.machine.keep_gated(instance, obstacle)
+                else:
+                    self.machine.open_gate(instance)
         for instance in self.machine.take_changed():
             self._store(instance)
         self.ready += self.machine.take_ready()
@@ -146,6 +154,20 @@ class LocalRun:
         if soonest := min(sleepers, key=lambda each: self.asleep[each][0], default=None):
             time.sleep(max(0, self.asleep[soonest][0] - time.monotonic()))
         return soonest
+
+    def _obstacle(self, instance: Instance) -> str | None:
+        """What in the previous run holds it back. Nothing here can end that wait."""
+        if self.graph.spec.schedule.catchup:
+            return None  # then only scheduled runs count, and a test's runs are manual
+        before = self.stored.info.logical_date - timedelta(microseconds=1)
+        for info in self.memory.ask(FindRuns(dag_ids=(self.dag.dag_id,), latest=before, limit=1)):
+            task = self.graph.tasks[instance.task_id]
+            wanted = tuple(past_runs.tasks_to_look_at(self.graph, task))
+            found = self.memory.ask(FindTasks(info.dag_id, info.run_id, wanted))
+            return past_runs.obstacle(
+                task, info, (Instance(each.task_id, each.map_index, each.state) for each in found)
+            )
+        return None
 
     def _store(self, instance: Instance, **changes: Any) -> TaskInfo:
         tasks, place = self.stored.tasks, (instance.task_id, instance.map_index)

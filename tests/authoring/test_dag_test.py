@@ -24,7 +24,9 @@ from orchestrator import (
     task,
     task_group,
 )
+from orchestrator.authoring import host
 from orchestrator.authoring.extensions import BaseTrigger, TriggerEvent
+from orchestrator.testing.memory import Memory
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
 
@@ -268,3 +270,25 @@ def test_a_task_can_ask_about_its_run_and_its_neighbours():
     with new_dag() as dag:
         task(skip)() >> ask()
     assert result(dag.test(), "ask") == (["skip"], 1)
+
+
+@pytest.mark.parametrize(("catchup", "second_day"), [(False, None), (True, "success")])
+def test_a_task_that_depends_on_the_past_looks_at_the_last_test(catchup, second_day):
+    with new_dag(catchup=catchup, params={"divisor": 1}) as dag:
+        task(task_id="divide", depends_on_past=True)(lambda params: 1 / params["divisor"])()
+    with host.using(supervisor=Memory()):
+        assert dag.test(DAY, {"divisor": 0}).state == "failed"
+        assert states(dag.test(DAY + timedelta(days=1))) == {"divide": second_day}
+        assert dag.test(DAY).state == "success"
+        assert dag.test(DAY + timedelta(days=1)).state == "success"
+
+
+def test_a_classic_mapped_task_that_always_runs_waits_for_its_input():
+    with new_dag() as dag:
+        double = PythonOperator.partial(
+            task_id="double", python_callable=lambda n: 2 * n, trigger_rule="always"
+        )
+        double.expand(op_args=echo([[1], [2]]))
+        with pytest.raises(ValueError, match="cannot be 'always'"):
+            echo.override(trigger_rule="always").expand(value=dag.get_task("echo").output)
+    assert result(dag.test(), "double") == [2, 4]

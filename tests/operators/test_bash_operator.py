@@ -43,3 +43,9 @@ def test_an_endless_line_takes_little_memory_and_is_not_pushed(run_file):
     result = run_file("bash_flood", "--quiet")[0]["flood"]["return_value"]
     assert result["line"] is None
     assert result["grown_mb"] < 50
+
+
+def test_a_script_keeps_its_accents_under_an_ascii_locale(run_file):
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    tasks, _ = run_file("bash_accents", "--quiet", env=ascii_only)
+    assert [task.get("return_value") for task in tasks.values()] == ["café Zoë"] * 2
