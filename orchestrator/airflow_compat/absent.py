@@ -23,6 +23,17 @@ REFUSED = {
     r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db\.\w+|sqlalchemy))": NO_TABLES,
     r"airflow\.models\.(base|serialized_dag|dataset|asset)": NO_TABLES,
     r".*\.execution_time\.comms": "Use the methods of `ti`, Variable and Connection.",
+    r"airflow\.api\.common\.(experimental\.)?\w+": (
+        "Use DagRun.find(), TriggerDagRunOperator, or the REST API."
+    ),
+    r"airflow\.utils\.file": "Use tempfile and pathlib.",
+    r"airflow\.utils\.net": "Use socket.getfqdn().",
+    r"airflow\.utils\.dates\.(date_range|round_time)": "Use dag.iter_dagrun_infos_between().",
+    r"airflow\.decorators\.(\w+_task|python\w*|bash|sensor|short_circuit|branch_\w+)": (
+        "Use @task, or a variant of it such as @task.branch."
+    ),
+    r"airflow\.lineage\.entities": "No lineage is kept. Use assets as inlets and outlets.",
+    r"airflow\.sdk\.result": "Read the task's XCom with the REST API.",
     r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
     r"airflow\.secrets": _NO_BACKENDS,
     r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",

@@ -12,7 +12,9 @@ NAMES: dict[str, str] = {
     ),
     f"models.param {_DEFINITIONS}.param": "authoring.dag_params:DagParam",
     "models models.dagbag dag_processing.dagbag": "runtime.dag_bag:DagBag",
-    "utils.dag_cycle_tester": "authoring.graph_checks:check_cycle",
+    "utils.dag_cycle_tester": "authoring.graph_checks:check_cycle,test_cycle=check_cycle",
+    "models.dag": "airflow_compat.helpers:DagContext airflow_compat.database:get_last_dagrun",
+    "utils.task_group": "airflow_compat.helpers:TaskGroupContext",
     f"sdk {_DEFINITIONS}.context utils.dag_parsing_context": (
         "authoring.context:get_parsing_context"
     ),
@@ -55,7 +57,9 @@ NAMES: dict[str, str] = {
         "authoring.dependencies:Label,EdgeModifier=Label"
     ),
     f"sdk {_DEFINITIONS}.taskgroup utils.task_group": "authoring.task_group:TaskGroup",
-    "models.taskmixin": "authoring.dependencies:DependencyMixin=Linkable,DAGNode=Linkable",
+    "models.taskmixin": (
+        "authoring.dependencies:DependencyMixin=Linkable,DAGNode=Linkable,TaskMixin=Linkable"
+    ),
     "sdk utils.trigger_rule task.trigger_rule": "authoring.states:TriggerRule",
     "sdk utils.weight_rule task.weight_rule": "authoring.states:WeightRule",
     # A running task
@@ -106,7 +110,14 @@ NAMES: dict[str, str] = {
     "listeners": "airflow_compat.helpers:hookimpl",
     # Helpers
     "version": "airflow_compat.helpers:version",
-    "utils.helpers": "airflow_compat.helpers:chunks,exactly_one,merge_dicts,prune_dict",
+    "utils.helpers": (
+        "airflow_compat.helpers:chunks,exactly_one,at_most_one,merge_dicts,prune_dict,"
+        "is_container,as_tuple,as_flattened_list"
+    ),
+    "configuration": (
+        "airflow_compat.helpers:AIRFLOW_HOME,get_airflow_home,"
+        "get,getboolean,getfloat,getint,getsection,has_option"
+    ),
     "utils.module_loading sdk.module_loading": "airflow_compat.helpers:import_string",
     "settings": "airflow_compat.helpers:AIRFLOW_HOME,DAGS_FOLDER,PLUGINS_FOLDER,TIMEZONE",
     # For type hints
@@ -135,5 +146,7 @@ NAMES: dict[str, str] = {
     "models models.renderedtifields": "airflow_compat.database:RenderedTaskInstanceFields",
     "models models.taskinstance": "airflow_compat.database:clear_task_instances",
     "jobs.job": "airflow_compat.database:Job",
-    "api.common.trigger_dag": "airflow_compat.database:trigger_dag",
+    "api.common.trigger_dag api.common.experimental.trigger_dag": (
+        "airflow_compat.database:trigger_dag"
+    ),
 }

@@ -149,13 +149,23 @@ TaskReschedule = _TableType("TaskReschedule", (), {})
 clear_task_instances = refusal("clear_task_instances()", "Use `orchestrator tasks clear`.")
 
 
+def get_last_dagrun(
+    dag_id: str, session: Any = None, include_externally_triggered: bool = False
+) -> DagRun | None:
+    return DagRun.latest(dag_id, manual_too=include_externally_triggered)
+
+
 def trigger_dag(
     dag_id: str,
     run_id: str | None = None,
     conf: dict[str, Any] | str | None = None,
     execution_date: datetime | None = None,
     replace_microseconds: bool = True,
+    session: Any = None,
+    *,
+    logical_date: datetime | None = None,
 ) -> DagRun:
+    execution_date = execution_date or logical_date
     if execution_date and replace_microseconds:
         execution_date = execution_date.replace(microsecond=0)
     text = conf if isinstance(conf, str) else json.dumps(conf or {})

@@ -2,10 +2,12 @@
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from orchestrator.authoring import host
+from orchestrator.authoring import host, scope
+from orchestrator.authoring.configuration import conf
+from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import default_timezone
 from orchestrator.core.protocol import Mask
 
@@ -21,6 +23,7 @@ _FOLDERS = {
     "DAGS_FOLDER": "AIRFLOW__CORE__DAGS_FOLDER",
     "PLUGINS_FOLDER": "AIRFLOW__CORE__PLUGINS_FOLDER",
 }
+_OF_CONF = ("get", "getboolean", "getfloat", "getint", "getsection", "has_option")
 
 
 def __getattr__(name: str) -> Any:
@@ -28,7 +31,26 @@ def __getattr__(name: str) -> Any:
         return os.environ.get(_FOLDERS[name], "")
     if name == "TIMEZONE":
         return default_timezone()
+    if name in _OF_CONF:
+        return getattr(conf, name)
     raise AttributeError(name)
+
+
+class DagContext:
+    @staticmethod
+    def get_current_dag() -> Any:
+        return scope.current_dag()
+
+
+class TaskGroupContext:
+    @staticmethod
+    def get_current_task_group(dag: Any = None) -> Any:
+        dag = dag or scope.current_dag()
+        return scope.current_group(dag) if dag else None
+
+
+def get_airflow_home() -> str:
+    return os.environ.get("AIRFLOW_HOME", "")
 
 
 def mask_secret(secret: Any, name: str | None = None) -> None:
@@ -57,6 +79,22 @@ def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
 
 def exactly_one(*values: object) -> bool:
     return sum(map(bool, values)) == 1
+
+
+def at_most_one(*values: object) -> bool:
+    return sum(value is not NOTSET and bool(value) for value in values) <= 1
+
+
+def is_container(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if is_container(value) else (value,)
+
+
+def as_flattened_list(lists: Iterable[Iterable[T]]) -> list[T]:
+    return [item for items in lists for item in items]
 
 
 def merge_dicts(base: dict[Any, Any], changes: dict[Any, Any]) -> dict[Any, Any]:

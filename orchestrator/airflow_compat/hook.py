@@ -56,7 +56,10 @@ class AirflowModule(ModuleType):
 
 def _is_constant(module: str, name: str) -> bool:
     """The others depend on which file asks."""
-    return module != "airflow.settings" and not absent.instead_of_removed(module, name)
+    return module not in (
+        "airflow.settings",
+        "airflow.configuration",
+    ) and not absent.instead_of_removed(module, name)
 
 
 def _removed(module: str, name: str) -> str | None:

@@ -79,7 +79,7 @@ NAMES: dict[str, str] = {
         "authoring.timezone:utc,utcnow,utc_epoch,datetime,parse,parse_timezone,local_timezone,"
         "from_timestamp,is_localized,is_naive,make_aware,make_naive,coerce_datetime,convert_to_utc"
     ),
-    "utils.dates": "authoring.timezone:days_ago,cron_presets",
+    "utils.dates": "authoring.timezone:days_ago,cron_presets authoring.macros:datetime,timedelta",
     # Assets
     ". sdk sdk.definitions.asset": "authoring.assets:Asset",
     ". datasets sdk.definitions.asset": "authoring.assets:Dataset",

@@ -7,6 +7,7 @@ from types import CoroutineType, FunctionType, GeneratorType
 from typing import Any
 
 from orchestrator.authoring.assets import Metadata
+from orchestrator.authoring.logs import task_log
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -71,11 +72,14 @@ def finish_call(result: Any, context: Mapping[str, Any] | None) -> Any:
 
 
 def _exhaust(generator: Generator[Any, None, Any], context: Mapping[str, Any]) -> Any:
+    warned = False
     while True:
         try:
             item = next(generator)
         except StopIteration as end:
             return end.value
-        if not isinstance(item, Metadata):
-            raise TypeError(f"A task may yield only Metadata, not {item!r:.60}. Return a list.")
-        context["outlet_events"].record(item)
+        if isinstance(item, Metadata):
+            context["outlet_events"].record(item)
+        elif not warned:
+            warned = True
+            task_log.warning("What a task yields is dropped, unless it is Metadata. Return a list.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ import jinja2
 
 from orchestrator.authoring import host, scope, templates
 from orchestrator.authoring.configuration import conf
+from orchestrator.authoring.dag_history import PastRuns
 from orchestrator.authoring.dag_params import DagParam
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.dag_schedule import Scheduled
@@ -25,7 +27,7 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.authoring.graph_checks import validate
 from orchestrator.authoring.ids import check_id
 from orchestrator.authoring.logs import LoggingMixin
-from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.params import ParamsDict, merged_params
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_graph import TaskGraph
 from orchestrator.authoring.task_group import TaskGroup
@@ -70,7 +72,17 @@ _CONFIGURED_DEFAULTS: Mapping[str, tuple[str, Callable[[str, str], Any]]] = {
 }
 
 
-class DAG(TaskGraph, Scheduled, LoggingMixin):
+def _old_name_of(name: str) -> property:
+    return property(attrgetter(name), lambda dag, value: setattr(dag, name, value))
+
+
+class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
+    concurrency = _old_name_of("max_active_tasks")
+    fail_stop = _old_name_of("fail_fast")
+    full_filepath = _old_name_of("fileloc")
+    is_subdag = False
+    parent_dag = None
+
     def __init__(
         self,
         dag_id: str,
@@ -109,7 +121,7 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         self.dialect = host.dialect()
         self.description = description
         self.default_args = _with_configured(default_args or {})
-        self.params = ParamsDict({**dict((params or {}).items()), **self._default_params()})
+        self._params = merged_params(params, self.default_args.pop("params", None))
         self._schedule = schedule
         self._start_date = start_date
         self._end_date = end_date
@@ -146,9 +158,6 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         self._environments: dict[bool, jinja2.Environment] = {}
         self.task_group = TaskGroup(None, dag=self)
 
-    def _default_params(self) -> dict[str, Any]:
-        return dict((self.default_args.pop("params", None) or {}).items())
-
     def _take_other(self, name: str, value: Any) -> None:
         if name in _REFUSED_ARGUMENTS:
             if value:
@@ -181,6 +190,26 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
         return f"<DAG: {self.dag_id}>"
 
     @property
+    def params(self) -> ParamsDict:
+        return self._params
+
+    @params.setter
+    def params(self, value: Mapping[str, Any] | None) -> None:
+        self._params = merged_params(value)
+
+    @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @property
+    def has_on_success_callback(self) -> bool:
+        return bool(self.on_success_callback)
+
+    @property
+    def has_on_failure_callback(self) -> bool:
+        return bool(self.on_failure_callback)
+
+    @property
     def folder(self) -> str:
         return str(Path(self.fileloc).parent)
 
@@ -195,14 +224,6 @@ class DAG(TaskGraph, Scheduled, LoggingMixin):
     @property
     def owner(self) -> str:
         return ", ".join(dict.fromkeys(str(task.owner) for task in self.tasks))
-
-    @property
-    def concurrency(self) -> int:
-        return self.max_active_tasks
-
-    @concurrency.setter
-    def concurrency(self, value: int) -> None:
-        self.max_active_tasks = value
 
     def param(self, name: str, default: Any = NOTSET) -> DagParam:
         return DagParam(self, name, default)

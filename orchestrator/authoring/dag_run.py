@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.authoring import host
-from orchestrator.authoring.exceptions import AirflowException, NotATable, refusal
+from orchestrator.authoring.asset_events import Event
+from orchestrator.authoring.exceptions import AirflowException, NotATable, Unsupported, refusal
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import plain_utc
-from orchestrator.core.protocol import UNMAPPED, FindRuns, FindTasks, RunInfo
+from orchestrator.core.protocol import UNMAPPED, FindAssetEvents, FindRuns, FindTasks, RunInfo
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState, RunType
 
@@ -160,6 +161,18 @@ class DagRun(metaclass=NotATable):
             limit=1,
         )
         return next(iter(earlier), None)
+
+    @property
+    def consumed_asset_events(self) -> list[Event]:
+        """Those that triggered it. Only the run of the asking task can tell."""
+        if self.run_type not in (DagRunType.ASSET_TRIGGERED, DagRunType.DATASET_TRIGGERED):
+            return []
+        job = host.attempt()
+        if not (job and job.run.dag_id == self.dag_id and job.run.run_id == self.run_id):
+            raise Unsupported("A task can read the events of its own run only. Use inlet_events.")
+        return [Event(event) for event in self._supervisor.ask(FindAssetEvents())]
+
+    consumed_dataset_events = consumed_asset_events
 
     def get_task_instances(self, state: Any = None, session: Any = None) -> list[TaskInstance]:
         wanted = _several(state)

@@ -1,5 +1,6 @@
-"""When a DAG runs, and what it can tell about its runs. Nothing is worked out until asked for."""
+"""When a DAG runs. Nothing is worked out until asked for."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
@@ -10,16 +11,17 @@ from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import date_given, moment
-from orchestrator.core.protocol import DescribeDag
+from orchestrator.authoring.timetables import DagRunInfo, DataInterval
 from orchestrator.core.schedule_spec import (
     CronIntervals,
     CronTicks,
     DeltaIntervals,
     DeltaTicks,
+    Interval,
     Schedule,
 )
 from orchestrator.core.spec import Dialect
-from orchestrator.core.timetables import manual_interval, next_run
+from orchestrator.core.timetables import manual_interval, next_run, runs_between
 
 _INSTANT = timedelta(microseconds=1)
 
@@ -84,6 +86,10 @@ class Scheduled:
     def timetable(self) -> timetables.Timetable:
         return timetables.to_timetable(self.schedule, dialect=self.dialect, timezone=self.timezone)
 
+    @timetable.setter
+    def timetable(self, value: timetables.Timetable) -> None:
+        self._schedule = value
+
     def _catches_up(self, dialect: Dialect) -> bool:
         if self._catchup is not None:
             return self._catchup
@@ -133,26 +139,24 @@ class Scheduled:
         run = next_run(replace(schedule, catchup=True, start_date=tick), None, tick)
         return timezone.convert_to_utc(run.interval.end) if run else None
 
-    def get_dagrun(
-        self, execution_date: datetime | None = None, run_id: str | None = None, session: Any = None
-    ) -> DagRun | None:
-        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+    def get_run_data_interval(self, run: DagRun) -> DataInterval:
+        return DataInterval.of(run.data_interval_start, run.data_interval_end)
 
-    def get_last_dagrun(
-        self, session: Any = None, include_externally_triggered: bool = False
-    ) -> DagRun | None:
-        return DagRun.latest(self.dag_id, manual_too=include_externally_triggered)
+    def next_dagrun_info(
+        self, last_automated_dagrun: DataInterval | None, *, restricted: bool = True
+    ) -> DagRunInfo | None:
+        schedule = replace(self._as_schedule(self.dialect), catchup=True)
+        if restricted:
+            start = self.start_date or moment(
+                "start_date", self.default_args.get("start_date"), self.timezone
+            )
+            schedule = self._as_schedule(self.dialect, start, self.end_date)
+        last = Interval(*last_automated_dagrun) if last_automated_dagrun else None
+        run = next_run(schedule, last, timezone.utcnow())
+        return DagRunInfo.of(run) if run else None
 
-    def get_latest_execution_date(self) -> datetime | None:
-        run = DagRun.latest(self.dag_id)
-        return run.logical_date if run else None
-
-    def get_active_runs(self) -> list[datetime | None]:
-        return [run.logical_date for run in DagRun.find(self.dag_id, state="running")]
-
-    def get_num_active_runs(self) -> int:
-        return len(self.get_active_runs())
-
-    def get_is_paused(self) -> bool | None:
-        status = host.supervisor().ask(DescribeDag(self.dag_id))
-        return status.paused if status else None
+    def iter_dagrun_infos_between(
+        self, earliest: datetime, latest: datetime
+    ) -> Iterator[DagRunInfo]:
+        bounds = timezone.plain_utc(earliest), timezone.plain_utc(latest)
+        return map(DagRunInfo.of, runs_between(self._as_schedule(self.dialect), *bounds))

@@ -61,8 +61,11 @@ class Linkable:
         """The tasks that whatever follows this must wait for."""
         return self.leaves
 
-    def _follows(self, sources: Sequence[BaseOperator]) -> None:
-        """Told of the tasks that were put before this."""
+    def _follows(self, other: Linkable, sources: Sequence[BaseOperator]) -> None:
+        """Told of what was put before this, and of its `_sources`."""
+
+    def _precedes(self, other: Linkable) -> None:
+        """Told of what was put after this."""
 
     def _enclosing_group(self) -> TaskGroup | None:
         return self.roots[0].task_group
@@ -90,7 +93,8 @@ def _not(item: object) -> str:
 
 def _connect(upstream: Linkable, downstream: Linkable, label: Label | None) -> None:
     sources, targets = upstream._sources(), downstream.roots
-    downstream._follows(sources)
+    downstream._follows(upstream, sources)
+    upstream._precedes(downstream)
     line = scope.current_line()
     for source in sources:
         for target in targets:

@@ -153,15 +153,31 @@ class DuplicateStateError(AirflowException):
     pass
 
 
-class ExternalDagFailedError(AirflowException):
+class AirflowExternalTaskSensorException(AirflowException):
     pass
 
 
-class ExternalTaskFailedError(AirflowException):
+class ExternalDagFailedError(AirflowExternalTaskSensorException):
     pass
 
 
-class ExternalTaskGroupFailedError(AirflowException):
+class ExternalTaskFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalDagNotFoundError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskNotFoundError(AirflowExternalTaskSensorException):
+    pass
+
+
+class ExternalTaskGroupNotFoundError(AirflowExternalTaskSensorException):
     pass
 
 

@@ -94,9 +94,9 @@ def _source(where: str, value: Any) -> Any:
         value.length()  # refuses a named XCom
         return value
     if isinstance(value, str | bytes) or not isinstance(value, Sequence | Mapping):
-        raise TypeError(
-            f"{where} takes a list, a dict or the result of a task, not {type(value).__name__}."
-        )
+        hint = " Use its .output." if hasattr(value, "output") else ""
+        kind = type(value).__name__
+        raise TypeError(f"{where} takes a list, a dict or the result of a task, not {kind}.{hint}")
     if len(value) > limits.MAP_LENGTH:
         raise ValueError(f"{where} has {len(value):,} items; the limit is {limits.MAP_LENGTH:,}.")
     return items_of(value)

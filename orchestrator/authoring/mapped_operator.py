@@ -14,12 +14,15 @@ from orchestrator.authoring.task_settings import SETTINGS
 from orchestrator.authoring.xcom_arg import XComArg
 
 _PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
-# The cluster reads settings before any task exists. These few only the task itself reads.
-_UNMAPPABLE = (SETTINGS | _PLACING) - {"pre_execute", "post_execute", "email", "executor_config"}
+# The cluster reads settings before any task exists. These only the task itself reads.
+_UNMAPPABLE = (SETTINGS | _PLACING) - {
+    *("pre_execute", "post_execute", "execution_timeout", "do_xcom_push", "multiple_outputs"),
+    *("email", "executor_config", "map_index_template", "inlets", "outlets"),
+}
 # What an operator takes over from the mapped task that it is built for.
 _INHERITED = (
     *("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "_expansion"),
-    *("is_setup", "is_teardown", "on_failure_fail_dagrun"),
+    *("is_setup", "is_teardown", "on_failure_fail_dagrun", "_original"),
 )
 
 
@@ -113,6 +116,8 @@ class MappedOperator(BaseOperator):
         mapped = {name: argument.value for name, argument in arguments.items()}
         kwargs = {**self.partial_kwargs, "task_id": self.task_id}
         shared = kwargs["op_kwargs"] if self._into_op_kwargs else kwargs
+        if not self._into_op_kwargs:
+            mapped.pop("task_id", None)  # as in Airflow, an item cannot rename its task
         if self._strict:
             refuse_repeats(shared, mapped)
         kwargs.update({"op_kwargs": {**shared, **mapped}} if self._into_op_kwargs else mapped)

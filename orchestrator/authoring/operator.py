@@ -21,14 +21,14 @@ from orchestrator.authoring.extensions import FAILED_TRIGGER
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.ids import check_id
 from orchestrator.authoring.logs import LoggingMixin
-from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.params import merged_params
 from orchestrator.authoring.relatives import Relatives
 from orchestrator.authoring.setup_teardown import TaskReference
 from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.protocol import RETURN_KEY
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec import Dialect, WeightRule
 
 if TYPE_CHECKING:
     import jinja2
@@ -65,6 +65,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
 
     task_group: TaskGroup | None = None
     _dag: DAG | None = None
+    _original: BaseOperator | None = None
     _expansion: Expansion | None = None
     _line: int | None = None
     _params: Mapping[str, Any] | None = None
@@ -101,7 +102,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
         if self.wait_for_downstream:
             self.depends_on_past = True
         if params or (default_args and "params" in default_args):
-            self._params = _merged_params((default_args or {}).get("params"), params)
+            self._params = merged_params((default_args or {}).get("params"), params)
 
         self.task_id = check_id("task_id", task_id)
         self.upstream_task_ids = set()
@@ -136,6 +137,15 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {vars(self).get('task_id')}>"
+
+    def __eq__(self, other: object) -> bool:
+        """The copy that runs is still the task in `dag.tasks`."""
+        if not isinstance(other, BaseOperator):
+            return NotImplemented
+        return (self._original or self) is (other._original or other)
+
+    def __hash__(self) -> int:
+        return id(self._original or self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)
@@ -203,7 +213,9 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
         templates.read_template_files(self)
 
     def prepare_for_execution(self) -> Self:
-        return copy.copy(self)
+        twin = copy.copy(self)
+        twin._original = self._original or self
+        return twin
 
     # Its description
 
@@ -232,6 +244,13 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
         return self._display_name or self.task_id
 
     @property
+    def priority_weight_total(self) -> int:
+        if self.weight_rule == WeightRule.ABSOLUTE or self._dag is None:
+            return self.priority_weight
+        others = self.get_flat_relatives(upstream=self.weight_rule == WeightRule.UPSTREAM)
+        return self.priority_weight + sum(task.priority_weight for task in others)
+
+    @property
     def output(self) -> PlainXComArg:
         return PlainXComArg(self)
 
@@ -257,7 +276,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
 
     @cached_property
     def params(self) -> Any:
-        return _merged_params(self._dag.params if self._dag else None, self._params)
+        return merged_params(self._dag.params if self._dag else None, self._params)
 
     @cached_property
     def label(self) -> str:
@@ -334,12 +353,3 @@ BaseOperator.__init__ = defaulting.with_defaults(BaseOperator.__init__, SETTINGS
 def _drops_unknown_arguments() -> bool:
     is_old = host.dialect() is Dialect.AIRFLOW_2
     return is_old and conf.getboolean("operators", "allow_illegal_arguments")
-
-
-def _merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:
-    merged: dict[str, Any] = {}
-    for layer in filter(None, layers):
-        if not isinstance(layer, Mapping):
-            raise TypeError(f"params must be a dict, not {type(layer).__name__}.")
-        merged.update(layer.items())
-    return ParamsDict(merged)

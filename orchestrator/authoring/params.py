@@ -124,6 +124,15 @@ class ParamsDict(MutableMapping[str, Any]):
             raise ParamValidationError(f"The param {name!r} is not valid: {error}") from None
 
 
+def merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:
+    merged: dict[str, Any] = {}
+    for layer in filter(None, layers):
+        if not isinstance(layer, Mapping):
+            raise TypeError(f"params must be a dict, not {type(layer).__name__}.")
+        merged.update(layer.items())
+    return ParamsDict(merged)
+
+
 def _own_param(value: Any) -> Param:
     """A copy, so that setting a value here does not change the Param where it came from."""
     return copy.copy(value) if isinstance(value, Param) else Param(value)

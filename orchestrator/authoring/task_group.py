@@ -52,7 +52,12 @@ class TaskGroup(Linkable):
         self.group_display_name = group_display_name
         self.doc_md = doc_md
         self.children: dict[str, BaseOperator | TaskGroup] = {}
+        # What was put directly before and after the group itself.
         self.upstream_task_ids: set[str] = set()
+        self.downstream_task_ids: set[str] = set()
+        self.upstream_group_ids: set[str | None] = set()
+        self.downstream_group_ids: set[str | None] = set()
+        self._waits_for: list[BaseOperator] = []
         self.group_id = self._name = group_id
         self.parent_group: TaskGroup | None = None
         self._mapped_group: TaskGroup | None = None
@@ -86,6 +91,8 @@ class TaskGroup(Linkable):
         self._mapped_group = self
 
     def add(self, task: BaseOperator) -> BaseOperator:
+        if isinstance(task, TaskGroup):
+            raise TypeError("add() takes a task. To nest a group, give it parent_group=.")
         if (old := task.task_group) is not None and task._dag is self.dag:
             if not (old.is_root or old is self):
                 raise AirflowException(
@@ -201,10 +208,20 @@ class TaskGroup(Linkable):
         # In Airflow 3, `a >> empty_group >> b` puts b after a.
         if (leaves := self.leaves) or self.dag.dialect is Dialect.AIRFLOW_2:
             return leaves
-        return [self.dag.task_dict[task_id] for task_id in self.upstream_task_ids]
+        return list(self._waits_for)
 
-    def _follows(self, sources: Sequence[BaseOperator]) -> None:
-        self.upstream_task_ids.update(task.task_id for task in sources if task._dag)
+    def _follows(self, other: Linkable, sources: Sequence[BaseOperator]) -> None:
+        self._waits_for += (task for task in sources if task._dag)
+        if isinstance(other, TaskGroup):
+            self.upstream_group_ids.add(other.group_id)
+        else:
+            self.upstream_task_ids.update(task.task_id for task in sources)
+
+    def _precedes(self, other: Linkable) -> None:
+        if isinstance(other, TaskGroup):
+            self.downstream_group_ids.add(other.group_id)
+        else:
+            self.downstream_task_ids.update(task.task_id for task in other.roots)
 
     def _enclosing_group(self) -> TaskGroup | None:
         return self.parent_group

@@ -238,6 +238,14 @@ class TaskInstance(metaclass=NotATable):
     def previous_ti(self) -> TaskInstance | None:
         return self.get_previous_ti()
 
+    @property
+    def previous_ti_success(self) -> TaskInstance | None:
+        return self.get_previous_ti("success")
+
+    @property
+    def previous_start_date_success(self) -> Any:
+        return self.get_previous_start_date("success")
+
     # Airflow 3's questions about other runs
 
     def get_dagrun_state(self, dag_id: str, run_id: str) -> Any:
@@ -281,6 +289,7 @@ class TaskInstance(metaclass=NotATable):
         "ti.set_state()",
         "Raise AirflowSkipException or AirflowFailException, or use `orchestrator tasks mark`.",
     )
+    error = refusal("ti.error()", "Raise AirflowFailException.")
     clear_xcom_data = refusal("ti.clear_xcom_data()", "A retry starts without XComs anyway.")
 
 

@@ -95,6 +95,13 @@ def whole_number(name: str, value: Any, least: int = -_LARGEST) -> int:
     return number
 
 
+def flag(name: str, value: Any) -> Any:
+    """Text is refused, as "False" from a Variable or the environment would count as true."""
+    if isinstance(value, str):
+        raise TypeError(f"{name} must be True or False, not the text {value!r}.")
+    return value
+
+
 def time_limit(name: str, value: Any) -> timedelta | None:
     if value is None or isinstance(value, timedelta):
         return value
@@ -203,7 +210,12 @@ def _refused(instead: str) -> Callable[[str, Any], Any]:
     return check
 
 
+_FLAGS = (
+    *("depends_on_past", "ignore_first_depends_on_past", "wait_for_downstream"),
+    *("email_on_failure", "email_on_retry", "do_xcom_push", "multiple_outputs"),
+)
 CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(_FLAGS, flag),
     "retries": lambda name, value: min(max(0, whole_number(name, value or 0)), 10**9),
     "retry_delay": _delay,
     "max_retry_delay": _delay,

@@ -10,11 +10,12 @@ from orchestrator.authoring import host
 from orchestrator.authoring.assets import AssetAll, BaseAsset
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowTimetableInvalid, Unsupported
-from orchestrator.authoring.timezone import plain_utc
+from orchestrator.authoring.timezone import convert_to_utc, plain_utc
 from orchestrator.core import schedule_spec as spec
 from orchestrator.core.cron import PRESETS, Cron, NoTick
 from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.spec import Dialect
+from orchestrator.core.timetables import manual_interval
 from orchestrator.core.zones import zone_name
 
 Period = timedelta | relativedelta
@@ -31,6 +32,24 @@ class DataInterval(NamedTuple):
     def exact(cls, at: datetime) -> "DataInterval":
         return cls(at, at)
 
+    @classmethod
+    def of(cls, start: Any, end: Any) -> "DataInterval":
+        return cls(convert_to_utc(start), convert_to_utc(end))
+
+
+class DagRunInfo(NamedTuple):
+    run_after: datetime
+    data_interval: DataInterval
+
+    @classmethod
+    def of(cls, run: spec.PlannedRun) -> "DagRunInfo":
+        interval = DataInterval.of(run.interval.start, run.interval.end)
+        return cls(convert_to_utc(run.run_after), interval)
+
+    @property
+    def logical_date(self) -> datetime:
+        return self.data_interval.start
+
 
 class Timetable:
     summary = ""
@@ -40,6 +59,10 @@ class Timetable:
     @property
     def description(self) -> str:
         return self.summary
+
+    def infer_manual_data_interval(self, run_after: datetime) -> DataInterval:
+        interval = manual_interval(spec.Schedule(self._times), plain_utc(run_after))
+        return DataInterval.of(interval.start, interval.end)
 
 
 class NullTimetable(Timetable):
@@ -214,7 +237,11 @@ def _covers_intervals(kind: str, dialect: Dialect) -> bool:
 def _refuse_custom(timetable: Timetable) -> None:
     """A subclass that only fills in a built-in timetable's arguments is fine."""
     is_built_in = isinstance(timetable, NullTimetable) or timetable._times or timetable._assets
-    if not is_built_in or any(hasattr(timetable, name) for name in _DECIDING_METHODS):
+    decides = any(
+        getattr(type(timetable), name, None) is not getattr(Timetable, name, None)
+        for name in _DECIDING_METHODS
+    )
+    if decides or not is_built_in:
         raise Unsupported(
             f"{type(timetable).__name__} is a custom timetable, and those are not supported. Use "
             "MultipleCronTriggerTimetable, EventsTimetable with the dates worked out in the file, "

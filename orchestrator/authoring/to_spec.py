@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from inspect import cleandoc
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.authoring.task_settings import CHECKS, time_limit, whole_number
+from orchestrator.authoring.task_settings import CHECKS, flag, time_limit, whole_number
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.core import spec
 from orchestrator.core.errors import BadInput
@@ -23,10 +23,14 @@ from orchestrator.core.params import check_conf
 from orchestrator.core.schedule_spec import Continuous, Schedule
 from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, TaskSpec
 
+_FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as_native_obj")
+
 
 def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
     with host.using(dialect=dag.dialect), blaming(dag._line):
         dag.start_date, dag.end_date  # noqa: B018  (a fault in these is the DAG's, not a task's)
+        for name in _FLAGS:
+            flag(name, getattr(dag, name))
         for task in dag.tasks:
             with blaming(task._line):
                 _check_again(task)
@@ -60,8 +64,8 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             ),
             run_timeout=timeout.total_seconds() if timeout else None,
             fail_fast=bool(dag.fail_fast),
-            has_success_callback=bool(dag.on_success_callback),
-            has_failure_callback=bool(dag.on_failure_callback),
+            has_success_callback=dag.has_on_success_callback,
+            has_failure_callback=dag.has_on_failure_callback,
             line=dag._line,
             display_name=_text(dag.dag_display_name != dag.dag_id and dag.dag_display_name),
             description=_text(dag.description),
@@ -79,8 +83,10 @@ def _check_again(task: BaseOperator) -> None:
         ParamsDict(task._params).dump()  # if they have schemas, the validator becomes a library
 
 
-def _has_slas() -> bool:
-    return host.dialect() is Dialect.AIRFLOW_2 and conf.getboolean("core", "check_slas")
+def _sla(task: BaseOperator) -> float | None:
+    if task.sla and host.dialect() is Dialect.AIRFLOW_2 and conf.getboolean("core", "check_slas"):
+        return (time_limit("sla", task.sla) or timedelta()).total_seconds()
+    return None
 
 
 def _task_spec(task: BaseOperator) -> TaskSpec:
@@ -122,7 +128,7 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             ),
             start_date=_plain(task.start_date),
             end_date=_plain(task.end_date),
-            sla=task.sla.total_seconds() if task.sla and _has_slas() else None,
+            sla=_sla(task),
             line=task._line,
             owner=str(task.owner),
             display_name=_text(task._display_name),

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from orchestrator.authoring import host, timezone
+from orchestrator.authoring import exceptions, host, timezone
 from orchestrator.authoring.callables import call_with_context, parameters_of
-from orchestrator.authoring.exceptions import AirflowException, AirflowSkipException
+from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.host import Context
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.protocol import DescribeDag, FindRuns, FindTasks
@@ -74,7 +74,7 @@ class ExternalTaskSensor(BuiltInSensor):
         states = [(name, state) for states in found.values() for name, state in states.items()]
         for name, state in states:
             if state in self.failed_states:
-                ending = AirflowSkipException if self.soft_fail else AirflowException
+                ending = AirflowSkipException if self.soft_fail else self._failure
                 raise ending(f"{name} is {state}, which is among failed_states.")
         for name, state in states:
             if state in self.skipped_states:
@@ -90,6 +90,14 @@ class ExternalTaskSensor(BuiltInSensor):
     @property
     def _watches_tasks(self) -> bool:
         return bool(self.external_task_ids or self.external_task_group_id)
+
+    @property
+    def _failure(self) -> type[Exception]:
+        if self.external_task_group_id:
+            return exceptions.ExternalTaskGroupFailedError
+        if self.external_task_ids:
+            return exceptions.ExternalTaskFailedError
+        return exceptions.ExternalDagFailedError
 
     def _states(self, states: Iterable[str | None]) -> list[str]:
         known = [*TaskState, *_OTHER_TASK_STATES] if self._watches_tasks else [*RunState]
@@ -131,14 +139,18 @@ class ExternalTaskSensor(BuiltInSensor):
 
     def _require(self, dag: DagSpec | None, task_ids: tuple[str, ...]) -> None:
         if dag is None:
-            raise AirflowException(f"The DAG {self.external_dag_id!r} does not exist.")
+            raise exceptions.ExternalDagNotFoundError(
+                f"The DAG {self.external_dag_id!r} does not exist."
+            )
         known = {task.task_id for task in dag.tasks}
+        missing: type[Exception] = exceptions.ExternalTaskNotFoundError
         if group := self.external_task_group_id:
+            missing = exceptions.ExternalTaskGroupNotFoundError
             task_ids, known = (group,), {spec.group_id for spec in dag.groups}
         for name in task_ids:
             if name not in known:
                 hint = did_you_mean(name, known)
-                raise AirflowException(f"The DAG {dag.dag_id!r} has no {name!r}.{hint}")
+                raise missing(f"The DAG {dag.dag_id!r} has no {name!r}.{hint}")
 
     def _look(self, date: datetime, task_ids: tuple[str, ...]) -> dict[str, str]:
         """The state of each thing waited for, by a name for people."""

@@ -15,6 +15,7 @@ from orchestrator import (
     BaseNotifier,
     BaseOperator,
     DagRun,
+    ExternalTaskSensor,
     Param,
     ParamValidationError,
     PythonOperator,
@@ -292,3 +293,93 @@ def test_a_classic_mapped_task_that_always_runs_waits_for_its_input():
         with pytest.raises(ValueError, match="cannot be 'always'"):
             echo.override(trigger_rule="always").expand(value=dag.get_task("echo").output)
     assert result(dag.test(), "double") == [2, 4]
+
+
+def test_a_running_task_is_the_one_in_its_dag():
+    def is_listed(task, dag, item=None):
+        return task in dag.leaves and task in set(dag.tasks) and task != dag.get_task("echo")
+
+    with new_dag() as dag:
+        echo(1) >> [task(is_listed)(), task(is_listed, task_id="mapped").expand(item=[1])]
+    run = dag.test()
+    assert (result(run, "is_listed"), result(run, "mapped")) == (True, [True])
+
+
+def test_settings_that_only_the_task_reads_can_be_mapped():
+    with new_dag() as dag:
+        one = {"python_callable": lambda: 1}
+        PythonOperator.partial(task_id="push", **one).expand(do_xcom_push=[False, True])
+        PythonOperator.partial(task_id="named", **one).expand_kwargs([{"task_id": "other"}])
+    run = dag.test()
+    assert (run.state, result(run, "push"), result(run, "named")) == ("success", [1], [1])
+
+
+def test_what_a_task_yields_is_dropped_with_one_warning(caplog):
+    def rows():
+        yield from (1, 2)
+        return "done"
+
+    with new_dag() as dag:
+        task(rows)()
+    assert result(dag.test(), "rows") == "done"
+    assert caplog.text.count("is dropped") == 1
+
+
+def test_a_dag_plans_its_runs_as_the_scheduler_would():
+    day = timedelta(days=1)
+    dag = new_dag(schedule="@daily", default_args={"start_date": DAY}, catchup=True)
+    first = dag.next_dagrun_info(None)
+    assert (first.logical_date, first.run_after) == (DAY, DAY + day)
+    second = dag.next_dagrun_info(first.data_interval)
+    assert list(dag.iter_dagrun_infos_between(DAY, DAY + day)) == [first, second]
+    assert dag.timetable.infer_manual_data_interval(run_after=DAY + 1.5 * day) == (DAY, DAY + day)
+
+
+def test_a_dag_tells_of_its_runs():
+    with new_dag(schedule="@daily", start_date=DAY) as dag:
+        echo(1)
+    with host.using(supervisor=Memory()):
+        assert not dag.has_dag_runs()
+        run = dag.test(DAY)
+        assert (dag.has_dag_runs(), dag.latest_execution_date, dag.is_paused) == (True, DAY, False)
+        assert run.consumed_dataset_events == []
+        assert dag.get_run_data_interval(run) == (DAY - timedelta(days=1), DAY)
+        assert [ti.task_id for ti in dag.get_task_instances(DAY, state="success")] == ["echo"]
+        assert dag.get_task_instances() == dag.get_dagruns_between(None, DAY - timedelta(1)) == []
+
+
+def test_attributes_set_after_the_dag_is_made_take_effect():
+    with new_dag() as dag:
+        echo("{{ params.size }}")
+    dag.params, dag.fail_stop = {"size": 3}, True
+    assert (result(dag.test(), "echo"), dag.fail_fast) == ("3", True)
+
+
+def test_a_group_and_a_task_know_their_neighbours():
+    with new_dag() as dag:
+        first, second = (task_group(lambda: echo(1) and None, group_id=name)() for name in "ab")
+        echo(0) >> first >> second >> echo.override(task_id="last", priority_weight=10)(2)
+    assert (first.upstream_task_ids, first.downstream_group_ids) == ({"echo"}, {"b"})
+    assert (second.upstream_group_ids, second.downstream_task_ids) == ({"a"}, {"last"})
+    assert dag.get_task("a.echo").priority_weight_total == 12
+
+
+def test_a_sensor_of_another_dag_raises_airflows_exceptions():
+    raised = {}
+
+    def note(context):
+        raised[context["ti"].task_id] = type(context["exception"]).__name__
+
+    shared = {"external_dag_id": "tested", "check_existence": True, "on_failure_callback": note}
+    with new_dag(default_args={**shared, "trigger_rule": "all_done"}) as dag:
+        task(rate, on_failure_callback=None)() >> [
+            ExternalTaskSensor(task_id="failed", external_task_id="rate", failed_states=["failed"]),
+            ExternalTaskSensor(task_id="no_task", external_task_id="absent"),
+            ExternalTaskSensor(task_id="no_dag", external_dag_id="absent"),
+        ]
+    dag.test()
+    assert raised == {
+        "failed": "ExternalTaskFailedError",
+        "no_task": "ExternalTaskNotFoundError",
+        "no_dag": "ExternalDagNotFoundError",
+    }

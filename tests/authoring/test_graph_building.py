@@ -20,6 +20,7 @@ from orchestrator import (
     task_group,
     teardown,
 )
+from orchestrator.airflow_compat import table
 
 
 def node(task_id, **options):
@@ -168,3 +169,17 @@ def test_a_dag_can_be_copied(dag):
     twin = copy.deepcopy(dag)
     twin.get_task("b") >> node("c", dag=twin)
     assert (edges(dag), edges(twin)) == ({"a>b"}, {"a>b", "b>c"})
+
+
+def test_helpers_that_libraries_import_from_airflow(monkeypatch):
+    def served(module, name):
+        return table.fetch(table.place_of(f"airflow.{module}", name))
+
+    with DAG("helped", schedule=None) as dag, TaskGroup("inner") as group:
+        assert served("models.dag", "DagContext").get_current_dag() is dag
+        assert served("utils.task_group", "TaskGroupContext").get_current_task_group() is group
+    monkeypatch.setenv("AIRFLOW__TEAM__SIZE", "4")
+    assert served("configuration", "getint")("team", "size") == 4
+    as_tuple, at_most_one = (served("utils.helpers", name) for name in ("as_tuple", "at_most_one"))
+    assert (as_tuple("ab"), as_tuple(["a", "b"])) == (("ab",), ("a", "b"))
+    assert (at_most_one("a", "", None), at_most_one("a", "b")) == (True, False)
