@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.core.lint.checks import lint
+from orchestrator.core.lint.checks import lint, with_combinations
 from orchestrator.core.protocol import (
     AnyQuestion,
     Discover,
@@ -29,7 +29,6 @@ from orchestrator.core.spec import (
     DialectChoice,
     LoadError,
     LoadReport,
-    LoadWarning,
 )
 from workers.desk import Desk
 from workers.sandbox import Image
@@ -124,6 +123,7 @@ def _report(file: str, parse: _Listening) -> LoadReport:
 
 
 def _merge(root: Path, found: Discovered, reports: list[LoadReport]) -> LoadReport:
+    reports = [_linted(root, report) for report in reports]
     errors = [*found.errors, *(error for report in reports for error in report.errors)]
     specs: dict[str, DagSpec] = {}
     disputed = set()
@@ -133,17 +133,19 @@ def _merge(root: Path, found: Discovered, reports: list[LoadReport]) -> LoadRepo
             message = f"The DAG id {spec.dag_id!r} is defined in both {first.file} and {spec.file}."
             errors.append(LoadError(spec.file, spec.line, message))
     dags = tuple(spec for dag_id, spec in specs.items() if dag_id not in disputed)
-    warnings = [
-        warning for report in reports for warning in (*report.warnings, *_lint(root, report))
-    ]
+    warnings = (warning for report in reports for warning in report.warnings)
     return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings))
 
 
-def _lint(root: Path, report: LoadReport) -> list[LoadWarning]:
+def _linted(root: Path, report: LoadReport) -> LoadReport:
+    def read(file: str) -> bytes | None:
+        try:
+            return (root / file).read_bytes()
+        except OSError:  # it is a library's, is inside a zip file, or has gone since
+            return None
+
     if not report.dags:
-        return []
-    try:
-        text = (root / report.dags[0].file).read_bytes()
-    except OSError:  # it is inside a zip file, or has gone since
-        text = b""
-    return lint(report.dags, text, datetime.now(UTC))
+        return report
+    text = read(report.dags[0].file) or b""
+    warnings = (*report.warnings, *lint(report.dags, text, datetime.now(UTC), read))
+    return replace(report, dags=with_combinations(report.dags, text, read), warnings=warnings)

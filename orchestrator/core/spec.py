@@ -98,6 +98,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # It has a failure or retry callback or email, which a lost attempt still owes.
     reports_failure: bool = False
     skips: Literal["branch", "children", "descendants"] | None = None
+    # For a branch, the sets of tasks that its source shows it may choose at once.
+    combinations: tuple[tuple[str, ...], ...] = ()
 
     queue: str = DEFAULT_QUEUE
     pool: str = DEFAULT_POOL

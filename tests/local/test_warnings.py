@@ -72,6 +72,12 @@ FILES = {
             choose = BranchPythonOperator(task_id="choose", python_callable=both)
             choose >> [step("a"), step("b")] >> step("ab")
     """,
+    "imported_single_choice": """
+        import routes
+        with DAG(ID):
+            choose = BranchPythonOperator(task_id="choose", python_callable=routes.one)
+            choose >> [step("a"), step("b")] >> step("ab")  # skipped-join
+    """,
     "made_by_a_helper": """
         with DAG(ID):
             join = step("join")  # skipped-join
@@ -165,7 +171,7 @@ def folder(tmp_path_factory):
     made = tmp_path_factory.mktemp("warned")
     for name, body in FILES.items():
         write(made / f"{name}.py", f"{HEADER}ID = {name!r}\n{textwrap.dedent(body)}")
-    write(made / "routes.py", "def both():\n    return ['a', 'b']\n")
+    write(made / "routes.py", "def both(): return ['a', 'b']\ndef one(): return 'a'\n")
     return made
 
 
@@ -187,6 +193,11 @@ def test_run_warns_first_and_flags_the_green_run_afterwards(orchestrator, folder
     done = orchestrator("run", folder / "skipped_join.py")
     assert "warning [skipped-join]" in done.err.splitlines()[0]
     assert "The run is green, but the join join was skipped." in done.text
+
+
+def test_a_run_is_not_flagged_for_a_join_that_another_choice_reaches(orchestrator, folder):
+    run = orchestrator.run(folder / "both_arms_at_once.py")
+    assert (run["tasks"]["ab"]["state"], run["reason"]) == ("skipped", None)
 
 
 def test_the_examples_give_no_warning(orchestrator):

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
+from msgspec.structs import replace
+
 from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.graph import Graph
 from orchestrator.core.lint.choices import Choice, Unnamed
@@ -12,10 +14,27 @@ from orchestrator.core.lint.masking import masked_failures
 from orchestrator.core.lint.names import Reader, lines_of
 from orchestrator.core.lint.reach import Reach
 from orchestrator.core.lint.source import SourceFile
-from orchestrator.core.spec import DagSpec, LoadWarning, TriggerRule
+from orchestrator.core.spec import DagSpec, LoadWarning, TaskSpec, TriggerRule
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _MANY_RUNS = 100
+
+
+def with_combinations(specs: Sequence[DagSpec], text: bytes, read: Reader) -> tuple[DagSpec, ...]:
+    """The flag on a run needs to know what else its branches could have chosen."""
+    source = SourceFile(specs[0].file, text, read)
+
+    def noted(graph: Graph, task: TaskSpec) -> TaskSpec:
+        if task.skips != "branch":
+            return task
+        seen = (c for c in source.choices_of(task) if c.of not in (Unnamed.ONE, Unnamed.UNSEEN))
+        chosen = {tuple(sorted(_chosen(graph, task.task_id, choice))) for choice in seen}
+        return replace(task, combinations=tuple(sorted(ids for ids in chosen if len(ids) > 1)))
+
+    return tuple(
+        replace(graph.spec, tasks=tuple(noted(graph, task) for task in graph.spec.tasks))
+        for graph in map(Graph, specs)
+    )
 
 
 def lint(

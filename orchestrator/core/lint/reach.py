@@ -103,7 +103,7 @@ def _runs_after(rule: TriggerRule, success: int, skipped: int) -> bool:
 
 
 def skipped_joins(graph: Graph, instances: Iterable[Instance]) -> frozenset[str]:
-    """A branch that has chosen several tasks in this run is taken as free to choose all."""
+    """A branch that has chosen several tasks, as its source did not show, may choose all."""
     free = (i.task_id for i in instances if len(chosen_by(graph, i)) > 1)
     return _skipped_joins(graph, frozenset(free))
 
@@ -120,4 +120,9 @@ def chosen_by(graph: Graph, branch: Instance) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _skipped_joins(graph: Graph, free: frozenset[str]) -> frozenset[str]:
-    return frozenset(Reach(graph, {b: [graph.children[b]] for b in free}).skipped_joins())
+    combinations = {
+        task.task_id: task.combinations or [graph.children[task.task_id]]
+        for task in graph.spec.tasks
+        if task.combinations or task.task_id in free
+    }
+    return frozenset(Reach(graph, combinations).skipped_joins())
