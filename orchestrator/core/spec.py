@@ -100,6 +100,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     skips: Literal["branch", "children", "descendants"] | None = None
     # For a branch, the sets of tasks that its source shows it may choose at once.
     combinations: tuple[tuple[str, ...], ...] = ()
+    fingerprint: int | None = None  # of its code, as far as the source shows that
 
     queue: str = DEFAULT_QUEUE
     pool: str = DEFAULT_POOL

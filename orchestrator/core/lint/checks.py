@@ -20,11 +20,13 @@ from orchestrator.core.wording import JOIN_RULE, listed
 _MANY_RUNS = 100
 
 
-def with_combinations(specs: Sequence[DagSpec], text: bytes, read: Reader) -> tuple[DagSpec, ...]:
-    """The flag on a run needs to know what else its branches could have chosen."""
+def with_source_facts(specs: Sequence[DagSpec], text: bytes, read: Reader) -> tuple[DagSpec, ...]:
+    """For each task, its fingerprint, and what else a branch could choose."""
     source = SourceFile(specs[0].file, text, read)
+    fingerprints = iter(source.fingerprints([task for spec in specs for task in spec.tasks]))
 
     def noted(graph: Graph, task: TaskSpec) -> TaskSpec:
+        task = replace(task, fingerprint=next(fingerprints))
         if task.skips != "branch":
             return task
         seen = (c for c in source.choices_of(task) if c.of not in (Unnamed.ONE, Unnamed.UNSEEN))

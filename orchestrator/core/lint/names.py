@@ -2,8 +2,10 @@
 
 import ast
 import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ Function = ast.FunctionDef | ast.Lambda
 Reader = Callable[[str], bytes | None]  # a file's text, by its path from the root
 
 _MOST_HOPS = 10  # modules may import a name from each other
+_EVERYWHERE = range(sys.maxsize)
+_LINE = attrgetter("line")
 
 
 class _Imported(NamedTuple):
@@ -37,18 +41,28 @@ class Module:
 
     def meaning_of(self, name: str, line: int) -> ast.AST | _Imported | None:
         """What it was last set to above that line, or else below it, in the innermost scope."""
-        visible = [d for d in self._definitions.get(name, ()) if line in d.scope]
-        nearest = max(visible, key=lambda d: (d.scope.start, d.line < line, d.line), default=None)
-        return nearest.value if nearest else None
+        for scope in (*reversed(self._functions_around.get(line, ())), _EVERYWHERE):
+            if definitions := self._definitions.get((name, scope)):
+                return definitions[bisect_left(definitions, line, key=_LINE) - 1].value
+        return None
 
     @cached_property
-    def _definitions(self) -> dict[str, list[_Definition]]:
-        found: dict[str, list[_Definition]] = {}
+    def _functions_around(self) -> dict[int, list[range]]:
+        """By line, the outermost first."""
+        found: dict[int, list[range]] = {}
+        for scope in (lines_of(node) for node in self.nodes if isinstance(node, Function)):
+            for line in scope:
+                found.setdefault(line, []).append(scope)
+        return found
+
+    @cached_property
+    def _definitions(self) -> dict[tuple[str, range], list[_Definition]]:
+        found: dict[tuple[str, range], list[_Definition]] = {}
         for scope in self.nodes:
             if isinstance(scope, ast.Module | Function):
                 for name, definition in _defined_in(scope):
-                    found.setdefault(name, []).append(definition)
-        return found
+                    found.setdefault((name, definition.scope), []).append(definition)
+        return {key: sorted(definitions, key=_LINE) for key, definitions in found.items()}
 
 
 class Names:
@@ -95,7 +109,7 @@ def binding(node: ast.AST) -> tuple[str, ast.expr] | None:
 
 
 def _defined_in(scope: ast.Module | Function) -> Iterator[tuple[str, _Definition]]:
-    lines = range(sys.maxsize)
+    lines = _EVERYWHERE
     if not isinstance(scope, ast.Module):
         lines = lines_of(scope)
         for parameter in (*scope.args.args, *scope.args.kwonlyargs):

@@ -2,10 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from orchestrator.core.lint.choices import Choice, Choices, Unnamed
+from orchestrator.core.lint.fingerprints import Fingerprints
 from orchestrator.core.lint.names import (
     Function,
     Names,
@@ -57,6 +58,12 @@ class SourceFile:
             if _bears(task, text_of(given))
         }
         return naming.pop() if len(naming) == 1 else task.line
+
+    def fingerprints(self, tasks: Sequence[TaskSpec]) -> list[int | None]:
+        """None for a task whose call cannot be told from the others on its line."""
+        calls = [self._call_of(task) for task in tasks]
+        reading = Fingerprints(self._resolve, set(filter(None, calls)))
+        return [reading.of(call) if call else None for call in calls]
 
     def moving_start_dates(self) -> Iterator[tuple[ast.Call, ast.expr]]:
         """Each call that is given a start_date read from the clock, with that reading."""
