@@ -4,6 +4,7 @@ No error here quotes the text that it was given, as that may hold a password.
 """
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
@@ -14,6 +15,8 @@ from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 
 _WHOLE_EXTRA = "__extra__"
+_TYPE = re.compile(r"[\w+.-]*")
+_COMMENT = re.compile(r"\s#")
 _TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
 _FIELDS = (*_TEXT_FIELDS, "port", "extra", "extra_dejson", "uri", "conn_id")
 _IGNORED_FIELDS = ("id", "is_encrypted", "is_extra_encrypted", "team_name", "get_uri")
@@ -38,6 +41,10 @@ def from_uri(conn_id: str, uri: str) -> ConnectionRecord:
         conn_type, rest = "", uri.removeprefix("//")
         if rest == uri:
             raise _bad_uri(conn_id, "it does not start with a type, such as postgres://")
+    if not _TYPE.fullmatch(conn_type):
+        raise _bad_uri(conn_id, "something stands before its type, such as a quote")
+    if _COMMENT.search(rest):
+        raise _bad_uri(conn_id, "a comment follows it")
     protocol, separator, address = rest.partition("://")
     if not (separator and protocol.replace("+", "").replace("-", "").isalnum()):
         protocol, address = "", rest

@@ -42,6 +42,8 @@ def check_name(what: str, name: str) -> str:
 def check_key(what: str, key: str) -> str:
     if not key.strip() or not key.isprintable() or len(key) > limits.ID_LENGTH:
         raise BadInput(f"A {what} must be 1 to {limits.ID_LENGTH} printable characters.")
+    if {".", ".."} & set(key.split("/")):  # an address that holds one would lose it
+        raise BadInput(f"A {what} cannot be . or .., or have one between slashes.")
     return key
 
 

@@ -67,7 +67,14 @@ def test_any_text_survives_a_uri():
 
 @pytest.mark.parametrize(
     "text",
-    ["hunter2", "pg://ann:hunter2/x@db.test", '{"port": "hunter2"}', '{"password": hunter2}'],
+    [
+        "hunter2",
+        '"pg://ann:hunter2@db.test"',
+        "pg://ann:hunter2@db.test/sales # live",
+        "pg://ann:hunter2/x@db.test",
+        '{"port": "hunter2"}',
+        '{"password": hunter2}',
+    ],
 )
 def test_a_bad_connection_is_refused_without_showing_it(text):
     with pytest.raises(BadInput, match="'dw'") as refusal:

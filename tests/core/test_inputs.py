@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator.core.errors import BadInput, TooLarge
-from orchestrator.core.inputs import check_run_id, conf_text, parse_conf, parse_moment
+from orchestrator.core.inputs import check_key, check_run_id, conf_text, parse_conf, parse_moment
 from orchestrator.core.retries import retry_delay
 from orchestrator.core.spec import RetryPolicy
 
@@ -47,3 +47,10 @@ def test_a_growing_retry_delay_doubles_within_its_cap_and_is_the_same_every_time
     assert all(10 * 2**n <= delay < 20 * 2**n for n, delay in enumerate(delays[:5]))
     assert set(delays[6:]) == {500}
     assert retry_delay(policy, 2, "task") == delays[1] != retry_delay(policy, 2, "other")
+
+
+@pytest.mark.parametrize("key", [".", "..", "a/../b", "./a"])
+def test_a_key_that_no_address_could_name_is_refused(key):
+    with pytest.raises(BadInput, match=r"cannot be \. or"):
+        check_key("pool's name", key)
+    assert check_key("pool's name", key.replace(".", "x."))
