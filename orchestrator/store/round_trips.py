@@ -8,7 +8,7 @@ from typing import Any
 
 import psycopg2
 import sqlalchemy as sa
-from psycopg2 import extensions
+from psycopg2 import errorcodes, extensions
 
 from orchestrator.store.prepared import Prepared
 
@@ -30,7 +30,9 @@ class Connection(extensions.connection):
                 self.send(cursor, statement, parameters, can_wait=can_wait)
                 return cursor.fetchall() if cursor.description else []
         except psycopg2.Error as error:
-            if is_lost := bool(self.closed):
+            if is_lost := bool(self.closed) or _is_demoted(error):
+                # As SQLAlchemy does: its idle fellows lead to the same server, and may each hang.
+                db.engine.pool._invalidate(db.connection, error)
                 db.invalidate(error)
             raise sa.exc.DBAPIError.instance(
                 statement, None, error, psycopg2.Error, connection_invalidated=is_lost
@@ -61,6 +63,7 @@ class PreparingConnection(Connection):
 def install(engine: sa.Engine) -> None:
     sa.event.listen(engine, "do_execute", _execute)
     sa.event.listen(engine, "do_executemany", _send_held)
+    sa.event.listen(engine, "handle_error", _drop_if_demoted)
 
 
 def begin(db: sa.Connection) -> None:
@@ -78,6 +81,15 @@ def driver(db: sa.Connection) -> Connection:
     connection = db.connection.dbapi_connection
     assert isinstance(connection, Connection)
     return connection
+
+
+def _is_demoted(error: BaseException) -> bool:
+    """After a failover, only a new connection can find the new primary."""
+    return getattr(error, "pgcode", None) == errorcodes.READ_ONLY_SQL_TRANSACTION
+
+
+def _drop_if_demoted(context: sa.engine.ExceptionContext) -> None:
+    context.is_disconnect |= _is_demoted(context.original_exception)
 
 
 def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
