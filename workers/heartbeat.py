@@ -56,12 +56,13 @@ class Heartbeat:
             self._thread.join(wait)
 
     def _run(self) -> None:
-        failing = False
-        while not self._stopping:
+        failing = leaving = False
+        while not leaving:
             self._wake.wait(beat_interval(self.me.lease_seconds))
             self._wake.clear()
+            leaving = self._stopping
             try:
-                self._leave() if self._stopping else self._beat()
+                self._leave() if leaving else self._beat()
                 failing = False
             except Exception as error:
                 if not failing:

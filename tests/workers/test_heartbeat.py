@@ -1,0 +1,39 @@
+"""A worker's beats to the database."""
+
+import threading
+from contextlib import closing
+
+from support.command import wait_for
+
+from orchestrator.store import workers
+from orchestrator.store.database import Sqlite
+from workers.heartbeat import Heartbeat
+from workers.holdings import Holdings
+from workers.lease import Lease
+
+
+def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
+    started, beating, stopped = (threading.Event() for _ in range(3))
+
+    def linger(deadline):
+        if started.is_set():
+            beating.set()
+            stopped.wait()
+
+    def roster():
+        with database.connect() as db:
+            return workers.list_all(db)
+
+    with closing(Sqlite()) as database:
+        me = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+        heartbeat = Heartbeat(
+            database, me, Lease(30, linger), Holdings(), on_drain=list, on_jobs=list
+        )
+        heartbeat.start()
+        assert roster()
+        started.set()
+        heartbeat.hurry()
+        beating.wait()
+        heartbeat.sign_off(0)
+        stopped.set()
+        wait_for(lambda: not roster(), "the worker to sign off", 5)
