@@ -8,13 +8,14 @@ import os
 import signal
 import socket
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from datetime import UTC, datetime
 
 import msgspec
 
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
+from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.core.protocol import UNMAPPED, Answer, Attempt, Job, RunInfo, Source, TaskInfo
 from orchestrator.core.spec import Dialect, DialectChoice
 from orchestrator.core.states import RunState, RunType, TaskState
@@ -32,9 +33,10 @@ _SOURCE = Source("", "", DialectChoice(Dialect.AIRFLOW_3, ""))
 
 def rehearse(run_job: Callable[[Job, Link], None]) -> None:
     """It leaves no trace that an attempt could see."""
-    environment, on_terminate = set(os.environ), signal.getsignal(signal.SIGTERM)
+    environment, on_terminate = dict(os.environ), signal.getsignal(signal.SIGTERM)
     now = datetime.now(UTC)
     with (
+        suppress(AirflowException),  # a bad setting, which the file that needs it will report
         host.using(supervisor=None, dialect=host.dialect(), attempt=None, inspecting=False),
         redirect_stdout(io.StringIO()),
     ):
@@ -48,8 +50,9 @@ def rehearse(run_job: Callable[[Job, Link], None]) -> None:
                     run_job(link.job(), link)
     loading.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
-    for name in os.environ.keys() - environment:
+    for name in os.environ.keys() - environment.keys():
         del os.environ[name]
+    os.environ.update(environment.items() - os.environ.items())
 
 
 def _build(now: datetime) -> DAG:
