@@ -28,7 +28,6 @@ class Demand(NamedTuple):
 
 
 Demands = tuple[Demand, ...]
-Sizes = Mapping[Limit, float]
 _Rank = tuple[int, int, int]  # the lowest goes first
 
 
@@ -36,6 +35,12 @@ class WorkerSlots(NamedTuple):
     queues: tuple[str, ...]
     slots: int
     still_running: int = 0  # on a worker that takes nothing new, and so offers no slots
+
+
+class Sizes(dict[Limit, float]):
+    def __init__(self) -> None:
+        # For a queue that shares workers with others: all of those queues, and their slots.
+        self.shared: dict[str, tuple[frozenset[str], int]] = {}
 
 
 def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
@@ -56,10 +61,14 @@ def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
 def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> Sizes:
     slots: Counter[str] = Counter()
     leaving: Counter[str] = Counter()
+    by_queues: Counter[frozenset[str]] = Counter()
     for worker in workers:
         slots.update(dict.fromkeys(worker.queues, worker.slots))
         leaving.update(dict.fromkeys(worker.queues, worker.still_running))
-    sizes: dict[Limit, float] = {Limit("pool", DEFAULT_POOL): math.inf}
+        by_queues[frozenset(worker.queues)] += worker.slots
+    sizes = Sizes()
+    sizes.shared = _sharing_workers(+by_queues)
+    sizes[Limit("pool", DEFAULT_POOL)] = math.inf
     sizes.update((Limit("pool", name), math.inf if n < 0 else n) for name, n in pools.items())
     for queue, total in (+slots).items():
         # A few messages wait in the broker, so that a freed slot need not wait for us.
@@ -67,6 +76,15 @@ def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> S
         # What waiting tasks wait for may need a slot itself.
         sizes[Limit("waiters", queue)] = max(1, total - 1)
     return sizes
+
+
+def _sharing_workers(slots: Mapping[frozenset[str], int]) -> dict[str, tuple[frozenset[str], int]]:
+    groups: dict[str, tuple[frozenset[str], int]] = {}
+    for queues, total in slots.items():
+        for others, theirs in {groups[queue] for queue in queues if queue in groups}:
+            queues, total = queues | others, total + theirs
+        groups.update(dict.fromkeys(queues, (queues, total)))
+    return {queue: group for queue, group in groups.items() if len(group[0]) > 1}
 
 
 def size_of(demand: Demand, sizes: Sizes) -> float:
@@ -77,6 +95,10 @@ def unmet(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> Demand |
     for demand in demands:
         if used.get(demand.limit, 0) + demand.amount > size_of(demand, sizes):
             return demand
+        if demand.limit.kind == "waiters" and (group := sizes.shared.get(demand.limit.name)):
+            queues, slots = group
+            if sum(used.get(Limit("waiters", queue), 0) for queue in queues) >= max(1, slots - 1):
+                return demand
     return None
 
 
@@ -129,7 +151,7 @@ class Admission(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self.sizes: Sizes = {}
+        self.sizes = Sizes()
         self._used: Counter[Limit] = Counter()
         self._shares: dict[int, _Share[T]] = {}
         # So that thousands of waiting runs need not each be looked at for one free slot:

@@ -104,6 +104,16 @@ def test_sensors_leave_the_last_slot_unless_it_is_the_only_one(slots, sensors):
     assert len(list(gate.admit())) == sensors
 
 
+def test_sensors_of_two_queues_leave_a_slot_on_the_worker_that_serves_both():
+    gate = Admission()
+    gate.sizes = cluster_sizes([WorkerSlots(("a", "b"), 4), WorkerSlots(("c",), 4)], {})
+    for number in range(5):
+        for queue in "abc":
+            offer(gate, 1, (queue, number), queue=queue, waits_in_slot=True)
+    admitted = Counter(queue for _, (queue, _) in gate.admit())
+    assert (admitted["a"] + admitted["b"], admitted["c"]) == (3, 3)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
