@@ -29,7 +29,7 @@ class ActiveRun:
         )
         self.held: set[Instance] = set()
         self.offered: set[Instance] = set()
-        self.gated: list[Instance] = []
+        self.gated: dict[str, list[Instance]] = {}  # by task id
         self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self.machine else {}
         self._demands: dict[str, Demands] = {}
 

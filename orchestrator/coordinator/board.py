@@ -57,6 +57,13 @@ class Board:
             self.touched.pop(run, None)
             self.running[run.info.dag_id].pop(pk, None)
 
+    def forget_deleted(self, db: sa.Connection, dag_ids: set[str]) -> None:
+        """A deleted run has no row left to free its slots with, and holds back no later run."""
+        for run in [run for run in self.runs.values() if run.machine is None]:
+            if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
+                self.drop(run.pk)
+        self.stirred |= dag_ids
+
     def gated_in(self, dag_id: str) -> list[ActiveRun]:
         return [run for run in self.running[dag_id].values() if run.gated]
 

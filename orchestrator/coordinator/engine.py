@@ -47,6 +47,8 @@ class Engine:
         for event in by_kind[Kind.COMMAND]:
             self._obey(db, event.subject, now, outbox)
         self._take_outcomes(db, by_kind[Kind.TASK], by_kind[Kind.TASK_DIED], now, outbox)
+        if deleted := by_kind[Kind.RUNS_DELETED]:
+            self._board.forget_deleted(db, {event.dag_id for event in deleted})
         self._lifecycle.to_start.update(event.dag_id for event in by_kind[Kind.RUN_QUEUED])
         self._lifecycle.to_plan.update(e.dag_id for e in by_kind[Kind.DAG] + by_kind[Kind.ASSET])
         if clock >= self._next_upkeep:
@@ -161,7 +163,8 @@ class Engine:
         if run.machine is None:
             return
         while (gated := run.machine.take_gated()) or recheck:
-            run.gated += gated
+            for instance in gated:
+                run.gated.setdefault(instance.task_id, []).append(instance)
             check_gates(db, self._board, run)
             recheck = False
         for instance in run.machine.take_ready():

@@ -1,5 +1,7 @@
 """Letting through the tasks that waited for the previous run."""
 
+from collections.abc import Iterable
+
 import sqlalchemy as sa
 
 from orchestrator.coordinator.active_run import ActiveRun
@@ -13,23 +15,25 @@ def check_gates(db: sa.Connection, board: Board, run: ActiveRun) -> None:
     if run.machine is None or not run.gated:
         return
     previous = runs.previous(db, run.info, scheduled_only=run.graph.spec.schedule.catchup)
-    obstacles: dict[str, str | None] = {}
-    gated, run.gated = run.gated, []
-    for instance in gated:
-        task = run.graph.tasks[instance.task_id]
-        if previous and task.task_id not in obstacles:
+    for task_id, waiting in list(run.gated.items()):
+        task, obstacle = run.graph.tasks[task_id], None
+        if previous:
             found = _instances(db, board, previous.pk, past_runs.tasks_to_look_at(run.graph, task))
-            obstacles[task.task_id] = past_runs.obstacle(task, previous.info, found)
-        if obstacle := obstacles.get(task.task_id):
+            obstacle = past_runs.obstacle(task, previous.info, found)
+        if obstacle is None:
+            for instance in run.gated.pop(task_id):
+                run.machine.open_gate(instance)
+            continue
+        for instance in reversed(waiting):
+            if instance.reason == obstacle:  # as have all that came before it
+                break
             run.machine.keep_gated(instance, obstacle)
-            run.gated.append(instance)
-        else:
-            run.machine.open_gate(instance)
 
 
-def _instances(db: sa.Connection, board: Board, pk: int, task_ids: list[str]) -> list[Instance]:
+def _instances(db: sa.Connection, board: Board, pk: int, task_ids: list[str]) -> Iterable[Instance]:
     """From memory if the run is active: one that started in this step has no rows yet."""
     if (active := board.runs.get(pk)) and active.machine:
         nodes = (active.machine.nodes[t] for t in task_ids if t in active.machine.nodes)
-        return [instance for node in nodes for instance in node.instances.values()]
+        # The last index tends to end last, so the search for an obstacle stops at once.
+        return (instance for node in nodes for instance in reversed(node.instances.values()))
     return instances.load(db, pk, task_ids)

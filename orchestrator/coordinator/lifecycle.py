@@ -10,6 +10,7 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.board import Board
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.interventions import Intervening
+from orchestrator.coordinator.line import Line
 from orchestrator.core import slas
 from orchestrator.core.run_summary import summarise
 from orchestrator.core.states import RunState
@@ -18,22 +19,19 @@ from orchestrator.store import assets, dags, runs
 
 log = logging.getLogger(__name__)
 
-# Keeps a step short when many DAGs are due at once, so that hand-offs go on in between.
-_DAGS_PER_STEP = 50
-
 
 class Lifecycle:
     def __init__(self, board: Board, scheduling: bool) -> None:
         self._board = board
         self._scheduling = scheduling
-        self.to_plan: set[str] = set()  # DAGs that may be due a new run
-        self.to_start: set[str] = set()  # DAGs that may have a queued run and room for it
+        self.to_plan = Line()  # DAGs that may be due a new run
+        self.to_start = Line()  # DAGs that may have a queued run and room for it
         self._due: dict[str, datetime] = {}
         self._full: set[str] = set()  # due, but at max_active_runs
 
     def recover(self, db: sa.Connection) -> None:
-        self.to_start |= runs.dags_with_queued(db)
-        self.to_plan |= assets.dags_with_waiting(db)
+        self.to_start.update(sorted(runs.dags_with_queued(db)))
+        self.to_plan.update(sorted(assets.dags_with_waiting(db)))
 
     def room_changed(self, dag_id: str) -> None:
         self.to_start.add(dag_id)
@@ -56,9 +54,9 @@ class Lifecycle:
             self.to_plan.add(dag_id)
         if not self._scheduling:
             self.to_plan.clear()
-        for dag_id in _take_some(self.to_plan):
+        for dag_id in self.to_plan.take_some():
             self._plan(db, dag_id, now)
-        for dag_id in _take_some(self.to_start):
+        for dag_id in self.to_start.take_some():
             self._start(db, dag_id, now)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
@@ -142,9 +140,3 @@ def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox:
         runs.set_sla_checked(db, run.pk, max(due.values()))
     if missed := slas.missed(fresh, run.by_id.values()):
         run.owe_callbacks(db, outbox, "sla_miss", missed_sla=missed)
-
-
-def _take_some(dag_ids: set[str]) -> list[str]:
-    some = sorted(dag_ids)[:_DAGS_PER_STEP]
-    dag_ids.difference_update(some)
-    return some

@@ -18,7 +18,7 @@ _MOST_AT_ONCE = 200
 def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
     """As many as `max_active_runs` has room for. True if more may be due, and wait for room."""
     most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
-    room = 0 if dag.paused else most - runs.count_open(db, dag.dag_id)
+    room = 0 if dag.paused else runs.room_for(db, dag.dag_id, most)
     if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):
         room -= 1
     last = dag.last_interval

@@ -6,7 +6,7 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.spec import TaskSpec
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import FINAL_STATES, RunState, TaskState
 
 _OUT_OF_THE_WAY = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
@@ -28,7 +28,9 @@ def obstacle(task: TaskSpec, previous: RunInfo, found: Iterable[Instance]) -> st
         existed |= own
         if instance.state not in _OUT_OF_THE_WAY:
             option = "depends_on_past" if own else "wait_for_downstream"
-            return f"it has {option}, and {instance.history} {where}"
+            # No index while it goes on, or all that wait would need a new reason at each step.
+            whole = instance if instance.state in FINAL_STATES else Instance(instance.task_id)
+            return f"it has {option}, and {whole.history} {where}"
     if existed or task.ignore_first_depends_on_past:
         return None
     return f"it has depends_on_past, and did not exist {where}"

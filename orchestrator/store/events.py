@@ -15,6 +15,7 @@ class Kind(StrEnum):
     TASK = "task"
     TASK_DIED = "task_died"  # as TASK, and the attempt could not run its own callbacks
     RUN_QUEUED = "run_queued"
+    RUNS_DELETED = "runs_deleted"
     DAG = "dag"
     ASSET = "asset"
     COMMAND = "command"

@@ -10,10 +10,11 @@ from orchestrator.core.errors import NotFound
 from orchestrator.core.protocol import FindRuns, RunInfo
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunState, RunType
-from orchestrator.store import direct
+from orchestrator.store import direct, events
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import dags, instances, runs
 
+_MOST_ROWS = 2**31 - 1
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
@@ -35,6 +36,9 @@ _FIRST_QUEUED = (
 )
 _COUNT_OPEN = sa.select(sa.func.count()).where(_OPEN)
 _COUNT_OPEN_OF_DAG = _COUNT_OPEN.where(_OF_DAG)
+_COUNT_SOME_OPEN = sa.select(sa.func.count()).select_from(
+    sa.select(_C.id).where(_OPEN, _OF_DAG).limit(sa.bindparam("most")).subquery()
+)
 _CHANGE = sa.update(runs).where(_C.id == sa.bindparam("pk"))
 _END = _CHANGE.values(ended_at=NOW)
 _OPEN_AS = {
@@ -95,6 +99,10 @@ def create(
 def by_pk(db: sa.Connection, pk: int) -> Run:
     (row,) = direct.rows(db, _BY_PK, {"pk": pk})
     return _to_run(row)
+
+
+def exists(db: sa.Connection, pk: int) -> bool:
+    return bool(direct.rows(db, _BY_PK, {"pk": pk}))
 
 
 def lookup(db: sa.Connection, dag_id: str, run_id: str) -> Run | None:
@@ -161,6 +169,12 @@ def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
     return db.scalar(_COUNT_OPEN_OF_DAG if dag_id else _COUNT_OPEN, {"dag": dag_id}) or 0
 
 
+def room_for(db: sa.Connection, dag_id: str, most: int) -> int:
+    """How many more may be open. It counts no further, as a backfill may have queued thousands."""
+    wanted = {"dag": dag_id, "most": max(0, min(most, _MOST_ROWS))}
+    return most - (db.scalar(_COUNT_SOME_OPEN, wanted) or 0)
+
+
 def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
     direct.write(db, _OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
 
@@ -194,4 +208,8 @@ def ended_before(
 def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
     """With all their tasks, logs and XComs. One that was opened again meanwhile stays."""
     in_use = sa.exists().where(instances.c.run_pk == _C.id, instances.c.claim.is_not(None))
-    return db.execute(sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use)).rowcount
+    gone = sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use).returning(_C.dag_id)
+    dag_ids = db.scalars(gone).all()
+    for dag_id in sorted(set(dag_ids)):
+        events.add(db, events.Kind.RUNS_DELETED, dag_id=dag_id)
+    return len(dag_ids)

@@ -1,0 +1,130 @@
+"""The real coordinator, a step at a time, with the test in the place of its workers."""
+
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+from support.specs import DATE, dag, task
+from support.stored import install
+
+from orchestrator.coordinator.service import Coordinator
+from orchestrator.core.interventions import Cancel
+from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.core.schedule_spec import Continuous, Schedule
+from orchestrator.core.spec import Fixed
+from orchestrator.core.states import RunState
+from orchestrator.store import attempts, commands, dags, pools, runs, triggering, workers
+from orchestrator.store.database import Sqlite
+
+WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+
+
+class Desktop:
+    def __init__(self, database, db):
+        self.db, self.messages = db, []
+        self.turn = Coordinator(database, self, clock=lambda: 0.0).turn
+        workers.beat(db, WORKER, workers.Status.CONSUMING, 1)
+
+    def send(self, outbox):
+        self.messages += outbox.messages
+
+    def beats(self):
+        return None
+
+    def settle(self):
+        assert any(self.turn() for _ in range(20)), "it never rests"
+
+    def claim(self):
+        self.settle()
+        sent = self.messages.pop(0)
+        who = {"claim": sent.token, "worker_id": WORKER.id, "worker": WORKER.name}
+        return attempts.claim(self.db, sent.instance_id, sent.token, **who)
+
+    def end(self, claim, ending=Ending.SUCCESS):
+        attempts.end(self.db, claim, Outcome(ending), died=False)
+
+    def trigger(self, day):
+        return triggering.trigger(self.db, "test", f"day{day}", DATE + timedelta(days=day))
+
+    def state(self, run):
+        return runs.by_pk(self.db, run.pk).info.state
+
+
+@pytest.fixture
+def desk():
+    with closing(Sqlite()) as database, database.connect() as db:
+        yield Desktop(database, db)
+
+
+def test_dags_that_always_have_work_do_not_keep_another_from_starting(desk):
+    endless = Schedule(Continuous())
+    busy = [dag(task("t", is_empty=True), dag_id=f"a{n}", schedule=endless) for n in range(50)]
+    install(desk.db, *busy, dag(task("t", is_empty=True)))
+    for spec in busy:
+        dags.set_paused(desk.db, spec.dag_id, False)
+    desk.turn()
+    run = desk.trigger(1)
+    for _ in range(4):
+        desk.turn()
+    assert desk.state(run) is RunState.SUCCESS
+
+
+def test_deleting_the_failed_run_that_another_waits_for_lets_that_one_go_on(desk):
+    install(desk.db, dag(task("t", depends_on_past=True)))
+    first, second = desk.trigger(1), desk.trigger(2)
+    desk.end(desk.claim(), Ending.FAILED)
+    desk.settle()
+    assert not desk.messages
+    assert runs.delete_ended(desk.db, [first.pk]) == 1
+    desk.settle()
+    assert len(desk.messages) == 1 and desk.claim().run_pk == second.pk
+
+
+def test_a_run_that_is_deleted_as_its_last_process_ends_gives_back_its_slot(desk):
+    install(desk.db, dag(task("t", pool="one")))
+    pools.put(desk.db, pools.Pool("one", 1, None))
+    first, second = desk.trigger(1), desk.trigger(2)
+    claim = desk.claim()
+    commands.add(desk.db, first.pk, Cancel(), "someone")
+    desk.settle()
+    desk.end(claim)
+    assert runs.delete_ended(desk.db, [first.pk]) == 1
+    desk.settle()
+    assert len(desk.messages) == 1 and desk.claim().run_pk == second.pk
+
+
+def test_mapped_tasks_that_wait_for_the_past_are_not_rewritten_as_it_goes_on(desk):
+    mapped = task("t", mapped_by="t", depends_on_past=True)
+    install(desk.db, dag(mapped, expansions={"t": Fixed(40)}))
+    first, second = desk.trigger(1), desk.trigger(2)
+    writes = []
+
+    @sa.event.listens_for(desk.db.engine, "before_cursor_execute")
+    def note(connection, cursor, statement, parameters, context, many):
+        if statement.startswith("UPDATE task_instances"):
+            writes.extend(parameters if many else [parameters])
+
+    for _ in range(80):
+        desk.end(desk.claim())
+    desk.settle()
+    assert desk.state(first) is desk.state(second) is RunState.SUCCESS
+    assert len(writes) < 5 * 80
+
+
+def test_a_run_costs_the_same_however_many_are_queued_behind_it(desk):
+    install(desk.db, dag(task("t"), schedule=Schedule(Continuous()), max_active_runs=1))
+
+    def work_with(days):
+        for day in days:
+            desk.trigger(day)
+        dags.set_paused(desk.db, "test", False)
+        claim, steps = desk.claim(), []
+        desk.db.connection.set_progress_handler(lambda: steps.append(1), 1)
+        desk.end(claim)
+        desk.settle()
+        desk.db.connection.set_progress_handler(None, 1)
+        return len(steps)
+
+    few = work_with(range(5))
+    assert work_with(range(5, 300)) < 1.2 * few
