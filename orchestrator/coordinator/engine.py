@@ -1,6 +1,7 @@
 """One step of the coordinator: take in what happened, decide what follows, store it."""
 
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -104,6 +105,8 @@ class Engine:
         failing: dict[int, str] = {}
         for row in instances.read(db, unmourned.union(event.subject for event in ended)):
             if (run := self._board.runs.get(row.run_pk)) is None:
+                if row.id in unmourned:
+                    self._mourn_late(db, row, outbox)
                 continue
             with blame(run_pk=run.pk):
                 self._board.sync(run, row)
@@ -123,6 +126,14 @@ class Engine:
         if failed and task and task.reports_failure:
             info = instances.to_info(row)
             run.owe_callbacks(db, outbox, row.reason, task=info, instance_id=row.id)
+
+    def _mourn_late(self, db: sa.Connection, row: instances.Row, outbox: Outbox) -> None:
+        """Its run was read whole, and ended, before the event was."""
+        # A run that cannot be read has been contained already, and would be again and again.
+        with suppress(Fault), blame(run_pk=row.run_pk):
+            ended = runs.by_pk(db, row.run_pk)
+            graph = self._board.graphs.get(db, ended.dag_version_id)
+            self._mourn(db, ActiveRun(ended, graph, []), row, outbox)
 
     def _count_slots(self, db: sa.Connection) -> list[workers.Worker]:
         roster = workers.list_all(db)

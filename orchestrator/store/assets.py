@@ -36,6 +36,7 @@ def announce(
             sa.select(dags.c.dag_id)
             .join(asset_consumers)
             .where(asset_consumers.c.key.in_(keys_of(update)), dags.c.present, ~dags.c.paused)
+            .with_for_update(read=True, key_share=True, of=dags)  # or it may be deleted meanwhile
         )
         for dag_id in set(db.scalars(consumers)):
             db.execute(sa.insert(asset_deliveries).values(dag_id=dag_id, event_id=event_id))

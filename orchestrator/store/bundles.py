@@ -156,9 +156,17 @@ def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
     lock_all(db)
     current = _VERSION.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
     for row in db.execute(current.order_by(_V.bundle_id)).all():
-        if changed := sorted(json.loads(row.variables_read).keys() & keys):
+        changed = sorted(json.loads(row.variables_read).keys() & keys)
+        if changed and not _will_reload(db, row.bundle_id, row.id):
             actor = f"a change of the Variable {changed[0]}"
             submit(db, row.bundle_id, _to_version(row).code, actor, reload_of=row.id)
+
+
+def _will_reload(db: sa.Connection, bundle_id: int, version_id: int) -> bool:
+    """A load that has not begun reads the new value, so a thousand changes need not make more."""
+    of_bundle = sa.select(_V.id, _V.reload_of).where(_V.bundle_id == bundle_id)
+    newest = db.execute(of_bundle.order_by(_V.number.desc()).limit(1)).one()
+    return newest.reload_of == version_id and jobs.hold_back(db, jobs.LoadVersion(newest.id))
 
 
 def version(db: sa.Connection, version_id: int) -> Version:

@@ -69,6 +69,12 @@ def claim(db: sa.Connection, kind: type[Body], worker_id: str, claim: str) -> Jo
     return Job(*row) if row else None
 
 
+def hold_back(db: sa.Connection, body: Body) -> bool:
+    """Whether this job still waits. If so, nobody begins it until the transaction ends."""
+    waiting = (_C.body == msgspec.json.encode(body).decode(), _C.claim.is_(None))
+    return db.execute(sa.select(_C.id).where(*waiting).with_for_update()).first() is not None
+
+
 def finish(db: sa.Connection, job: Job) -> bool:
     """False if it has been given to another worker, whose result is the one that counts."""
     return db.execute(sa.delete(jobs).where(_C.id == job.id, _C.claim == job.claim)).rowcount == 1

@@ -14,7 +14,17 @@ from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.schedule_spec import Continuous, Schedule
 from orchestrator.core.spec import Fixed
 from orchestrator.core.states import RunState
-from orchestrator.store import attempts, commands, dags, pools, runs, triggering, workers
+from orchestrator.store import (
+    attempts,
+    commands,
+    dags,
+    events,
+    jobs,
+    pools,
+    runs,
+    triggering,
+    workers,
+)
 from orchestrator.store.database import Sqlite
 
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
@@ -128,3 +138,15 @@ def test_a_run_costs_the_same_however_many_are_queued_behind_it(desk):
 
     few = work_with(range(5))
     assert work_with(range(5, 300)) < 1.2 * few
+
+
+def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_is_read(desk):
+    install(desk.db, dag(task("t", reports_failure=True)))
+    run, claim = desk.trigger(1), desk.claim()
+    commands.add(desk.db, run.pk, Cancel(), "someone")
+    for _ in range(events.BATCH):
+        events.add(desk.db, events.Kind.CAPACITY)
+    attempts.end(desk.db, claim, Outcome(Ending.FAILED, "killed"), died=True)
+    desk.settle()
+    owed = jobs.claim(desk.db, jobs.RunCallbacks, WORKER.id, "job")
+    assert owed and owed.decode().instance_id == claim.instance_id

@@ -1,15 +1,18 @@
 """One suite for both databases."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import sqlalchemy as sa
+from support.command import wait_for
 from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import Ending, FindRuns, Outcome
+from orchestrator.core.protocol import AssetUpdate, Ending, FindRuns, Outcome
+from orchestrator.core.schedule_spec import AssetUpdated, Schedule
 from orchestrator.core.spec import LoadReport
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.store import (
@@ -194,3 +197,31 @@ def test_a_token_is_stored_only_as_a_hash_and_stops_when_it_expires_or_is_revoke
     assert tokens.verify(db, live).name == "live" and tokens.verify(db, expired) is None
     tokens.revoke(db, "live")
     assert tokens.verify(db, live) is None
+
+
+def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
+    (bundle,) = bundles.list_all(db)
+    db.execute(sa.update(tables.versions).values(variables_read='{"cursor": null}'))
+    for _ in range(3):
+        bundles.reload_readers(db, ["cursor"])
+    assert jobs.count(db) == 1
+    jobs.claim(db, jobs.LoadVersion, WORKER.id, "a")
+    bundles.reload_readers(db, ["cursor"])
+    assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_an_outcome_is_stored_though_a_dag_that_waits_for_its_asset_is_being_deleted(
+    database, db, queued
+):
+    waits = Schedule(assets=AssetUpdated("name:orders"))
+    install(db, dag(task("t"), dag_id="consumer", schedule=waits), name="other")
+    dags.set_paused(db, "consumer", False)
+    outcome = Outcome(Ending.SUCCESS, assets=(AssetUpdate("orders", "orders"),))
+    held, blocked = claim(db, queued), "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor() as threads:
+        with database.transaction() as deleting:
+            dags.delete(deleting, "consumer")
+            stored = threads.submit(attempts.end, db, held, outcome, died=False)
+            wait_for(lambda: deleting.exec_driver_sql(blocked).scalar())
+        assert stored.result()
