@@ -155,7 +155,7 @@ class Admission(Generic[T]):
         self._used: Counter[Limit] = Counter()
         self._shares: dict[int, _Share[T]] = {}
         # So that thousands of waiting runs need not each be looked at for one free slot:
-        self._wanted: Counter[Demands] = Counter()  # the common demands of all lanes
+        self._wanted: dict[Demands, Counter[int]] = {}  # each run's lanes, by common demands
         self._hopes: dict[int, tuple[_Rank, int]] = {}  # each run's rank, were all its lanes open
         self._changed: set[int] = set()  # runs whose hope is out of date
         self._turns = count(1)
@@ -164,7 +164,7 @@ class Admission(Generic[T]):
         share = self._shares.setdefault(run, _Share())
         self._changed.add(run)
         if demands not in share.lanes:
-            self._wanted[_common(demands)] += 1
+            self._wanted.setdefault(_common(demands), Counter())[run] += 1
         entry = (-weight, next(self._turns), -priority, item)
         heapq.heappush(share.lanes.setdefault(demands, []), entry)
 
@@ -189,7 +189,7 @@ class Admission(Generic[T]):
             for item in list(share.holding):
                 self.release(run, item)
             for demands in list(share.lanes):
-                self._close_lane(share, demands)
+                self._close_lane(run, demands)
             del self._shares[run]
             self._changed.add(run)
 
@@ -203,20 +203,22 @@ class Admission(Generic[T]):
     def admit(self) -> Iterator[tuple[int, T]]:
         """Each task that fits now. It holds its demands until it is released."""
         self._renew_hopes()
-        has_room = self._has_room()
-        line = list(self._hopes.values()) if has_room else []
+        fitting = [demands for demands in self._wanted if self._has_room(demands)]
+        hopeful = {run for demands in fitting for run in self._wanted[demands]}
+        line = [self._hopes[run] for run in hopeful]
         heapq.heapify(line)
-        while line and has_room:
+        while line and fitting:
             rank, run = heapq.heappop(line)
             share = self._shares[run]
             if rank == self._rank(run) and (demands := self._best_lane(share)):
                 item = heapq.heappop(share.lanes[demands])[-1]
                 if not share.lanes[demands]:
-                    self._close_lane(share, demands)
+                    self._close_lane(run, demands)
                 share.last_served = next(self._turns)
                 self.occupy(run, item, demands)
                 yield run, item
-                has_room = self._has_room()
+                while fitting and not self._has_room(fitting[-1]):
+                    fitting.pop()
             if next_rank := self._rank(run):
                 heapq.heappush(line, (next_rank, run))
 
@@ -228,14 +230,16 @@ class Admission(Generic[T]):
                 self._hopes.pop(run, None)
         self._changed.clear()
 
-    def _has_room(self) -> bool:
-        return any(not unmet(demands, self.sizes, self._used) for demands in self._wanted)
+    def _has_room(self, common: Demands) -> bool:
+        return common in self._wanted and not unmet(common, self.sizes, self._used)
 
-    def _close_lane(self, share: _Share[T], demands: Demands) -> None:
-        del share.lanes[demands]
-        common = _common(demands)
-        self._wanted[common] -= 1
-        if not self._wanted[common]:
+    def _close_lane(self, run: int, demands: Demands) -> None:
+        del self._shares[run].lanes[demands]
+        lanes = self._wanted[common := _common(demands)]
+        lanes[run] -= 1
+        if not lanes[run]:
+            del lanes[run]
+        if not lanes:
             del self._wanted[common]
 
     def _best_lane(self, share: _Share[T]) -> Demands | None:

@@ -65,14 +65,31 @@ def test_a_small_run_gets_the_next_slot_ahead_of_thousands_that_waited_longer():
     assert list(gate.admit()) == [(2, "small")]
 
 
+class CountedSizes(dict):
+    looks = 0
+
+    def get(self, *arguments):
+        self.looks += 1
+        return super().get(*arguments)
+
+
+def test_runs_that_wait_for_a_full_pool_cost_the_others_nothing():
+    def looks_with(runs):
+        gate = admission(one=1)
+        for run in range(1, runs):
+            offer(gate, run, "pooled", pool="one")
+        assert len(list(gate.admit())) == 1
+        gate.sizes = CountedSizes(gate.sizes)
+        for hop in range(5):
+            offer(gate, 0, hop)
+            assert list(gate.admit()) == [(0, hop)]
+            gate.release(0, hop)
+        return gate.sizes.looks
+
+    assert looks_with(2000) == looks_with(50)
+
+
 def test_runs_take_turns_and_a_free_slot_costs_the_same_however_many_wait():
-    class CountedSizes(dict):
-        looks = 0
-
-        def get(self, *arguments):
-            self.looks += 1
-            return super().get(*arguments)
-
     def looks_with(runs):
         gate = admission()
         for run in range(runs):
