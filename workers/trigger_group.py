@@ -118,6 +118,8 @@ class Group:
         for key, fired in news.ended.items():
             if fired and fired.kind is Firing.ERROR:
                 fired = Fired(fired.kind, self._desk.masker.hide(fired.value))
+            elif fired:
+                self._running[key].pass_on(self._desk.secrets, fired)
             self._running[key].conclude(fired)
             del self._running[key]
             self._stop_by.pop(key, None)

@@ -1,7 +1,9 @@
 """One trigger that a worker holds, from its claim until it has ended or is given back."""
 
+import json
 import threading
 import time
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from orchestrator.core import limits
@@ -50,6 +52,11 @@ class Watch:
         """How long it may take to stop."""
         kills = self.why is Why.UNWANTED
         return limits.TRIGGER_KILL_SECONDS if kills else limits.KILL_GRACE_SECONDS
+
+    def pass_on(self, secrets: Iterable[str], fired: Fired) -> None:
+        """Of those that its process has read, the resumed task must hide any in the event."""
+        inside = (secret for secret in secrets if json.dumps(secret)[1:-1] in fired.value)
+        self._secrets = sorted({*self._secrets, *inside})
 
     def conclude(self, fired: Fired | None) -> None:
         """Its code no longer runs. Unless it has an ending, another worker may take it."""
