@@ -186,7 +186,6 @@ _SHARED: dict[str, Recipe] = {
     "inlet_events": lambda facts: InletEvents(facts.ti.task.inlets),
     "outlet_events": lambda facts: OutletEvents(),
     "map_index_template": lambda facts: facts.ti.task.map_index_template,
-    "test_mode": lambda facts: facts.ti.test_mode,
 }
 ONLY_IN_AIRFLOW_2: dict[str, Recipe] = {
     "execution_date": lambda facts: facts["logical_date"],
@@ -205,6 +204,7 @@ _RECIPES: dict[Dialect, dict[str, Recipe]] = {
         **ONLY_IN_AIRFLOW_2,
         "conf": lambda facts: conf,
         "expanded_ti_count": _expanded_count,
+        "test_mode": lambda facts: facts.ti.test_mode,
     },
     Dialect.AIRFLOW_3: {
         **_SHARED,
@@ -224,8 +224,9 @@ _ALL_RECIPES: dict[str, Recipe] = {
 
 
 def context_names(dialect: Dialect) -> set[str]:
-    """With those that only functions or callbacks get."""
-    return {*_RECIPES[dialect], "templates_dict", "exception", "reason", "try_number"}
+    """With those that only functions or callbacks get, or that Airflow only reserves."""
+    reserved = ("templates_dict", "exception", "reason", "try_number", "test_mode")
+    return {*_RECIPES[dialect], *reserved}
 
 
 def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) -> None:

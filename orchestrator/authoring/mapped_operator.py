@@ -18,6 +18,7 @@ _PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
 _UNMAPPABLE = (SETTINGS | _PLACING) - {
     *("pre_execute", "post_execute", "execution_timeout", "do_xcom_push", "multiple_outputs"),
     *("email", "executor_config", "map_index_template", "inlets", "outlets"),
+    *("doc", "doc_md", "doc_json", "doc_yaml", "doc_rst"),
 }
 # What an operator takes over from the mapped task that it is built for.
 _INHERITED = (

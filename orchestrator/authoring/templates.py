@@ -189,7 +189,10 @@ class Renderer:
             return native_concat(filter(None, [plain])) if _is_native(self._task) else plain
         environment = self._environment or self._task.get_template_env()
         if is_file and environment.loader:
-            template = environment.get_template(text)
+            try:
+                template = environment.get_template(text)
+            except UnicodeDecodeError:
+                raise jinja2.TemplateError(f"{text} is not UTF-8. Save it as that.") from None
         else:
             template = environment.from_string(text)
         # `Template.render` would copy the context, and so compute every lazy value in it.

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.exceptions import refusal
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connection_uri import variable_secrets
 from orchestrator.core.protocol import GetVariable, Mask, SetVariable
@@ -91,6 +92,8 @@ class Variable:
     @staticmethod
     def delete(key: str) -> None:
         host.supervisor().ask(SetVariable(key, None))
+
+    keys = refusal("Variable.keys()", "Keep the names in one Variable, or use the REST API.")
 
 
 def _environment_name(key: str) -> str:

@@ -27,6 +27,7 @@ from orchestrator import (
 )
 from orchestrator.authoring import host
 from orchestrator.authoring.extensions import BaseTrigger, TriggerEvent
+from orchestrator.core.spec import Dialect
 from orchestrator.testing.memory import Memory
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
@@ -383,3 +384,18 @@ def test_a_sensor_of_another_dag_raises_airflows_exceptions():
         "no_task": "ExternalTaskNotFoundError",
         "no_dag": "ExternalDagNotFoundError",
     }
+
+
+@pytest.mark.parametrize(("version", "expected"), [(2, False), (3, "mine")])
+def test_only_airflow_2_has_test_mode_in_the_context(version, expected):
+    with host.using(dialect=Dialect(version)), new_dag() as dag:
+        PythonOperator(task_id="read", python_callable=lambda test_mode="mine": test_mode)
+    assert result(dag.test(), "read") == expected
+
+
+def test_a_template_file_in_another_encoding_is_named(tmp_path, caplog):
+    (tmp_path / "query.sql").write_text("select 'café'", "latin-1")
+    with new_dag(template_searchpath=tmp_path) as dag:
+        echo.override(templates_exts=[".sql"])("query.sql")
+    assert dag.test().state == "failed"
+    assert "query.sql is not UTF-8" in caplog.text

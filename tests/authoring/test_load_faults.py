@@ -68,6 +68,7 @@ FAULTS = {
         "apache-airflow-providers-cncf-kubernetes, which is not installed",
     ),
     "old_provider": ("from airflow.hooks.postgres_hook import PostgresHook", "providers-postgres"),
+    "contrib": ("from airflow.contrib.hooks.sftp_hook import SFTPHook", "providers add sftp"),
     "subdag": ("from airflow.operators.subdag import SubDagOperator", "TaskGroup"),
     "session": ("from airflow import settings\nsettings.Session().query(1)", "DagRun.find()"),
     "column": ("from airflow.models import DagRun\nDagRun.execution_date", "tables do not exist"),
