@@ -69,9 +69,10 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     output.confirm(f"Delete {output.counted(len(old), 'run')}, with tasks, logs and XComs?", yes)
     with database.connect() as connection:
         audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
-        # Each batch commits by itself, so no lock is held for long.
-        batches = (old[at : at + _RUNS_PER_BATCH] for at in range(0, len(old), _RUNS_PER_BATCH))
-        deleted = sum(runs.delete_ended(connection, batch) for batch in batches)
+    deleted = 0
+    for at in range(0, len(old), _RUNS_PER_BATCH):  # so that no lock is held for long
+        with database.transaction(ring=True) as connection:
+            deleted += runs.delete_ended(connection, old[at : at + _RUNS_PER_BATCH])
     click.echo(f"Deleted {output.counted(deleted, 'run')}.")
 
 
@@ -79,7 +80,7 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
 def rotate_key() -> None:
     """Encrypt every secret with the first key of ORCHESTRATOR_SECRET_KEY=NEW,OLD."""
     keys = cipher.Cipher(settings.secret_key())
-    with open_database().transaction() as connection:
+    with open_database(timeouts=False).transaction() as connection:
         count = cipher.reseal(connection, keys)
         audit.record(connection, audit.DIRECT, "rotate key", "secrets")
     click.echo(f"Encrypted {count} secrets with the first key. The others can be dropped.")

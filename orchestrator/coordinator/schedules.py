@@ -5,7 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.core import timetables
-from orchestrator.core.assets import is_met, keys_of
+from orchestrator.core.assets import is_met, keys_in, keys_of
 from orchestrator.core.inputs import run_id_for
 from orchestrator.core.schedule_spec import Continuous, Interval, PlannedRun, Schedule
 from orchestrator.core.spec import DagSpec
@@ -40,9 +40,12 @@ def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime
 
 
 def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:
-    waiting = assets.waiting(db, dag.dag_id)
+    assert schedule.assets
+    # Updates of a frequent asset pile up while a rare one is awaited.
+    possible = {key for key in keys_in(schedule.assets) if assets.may_wait(db, dag.dag_id, key)}
+    waiting = assets.waiting(db, dag.dag_id) if is_met(schedule.assets, possible) else {}
     keys = {key for event in waiting.values() for key in keys_of(event.update)}
-    if not waiting or schedule.assets is None or not is_met(schedule.assets, keys):
+    if not is_met(schedule.assets, keys):
         return False
     sources = [event.source for event in waiting.values()]
     span = Interval(min(s.interval_start for s in sources), max(s.interval_end for s in sources))

@@ -53,6 +53,15 @@ def dags_with_waiting(db: sa.Connection) -> set[str]:
     return set(db.scalars(sa.select(asset_deliveries.c.dag_id).where(_WAITING).distinct()))
 
 
+def may_wait(db: sa.Connection, dag_id: str, key: str) -> bool:
+    """False if no waiting update has this key, which is found out without reading them."""
+    kind, _, value = key.partition(":")
+    query = _DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING).order_by(None)
+    if kind in ("name", "uri"):
+        query = query.where(asset_events.c[kind] == value)
+    return bool(db.scalar(sa.select(query.exists())))
+
+
 def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
     rows = db.execute(_DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING))
     return {event_id: _decode(event) for event_id, event in rows}

@@ -80,7 +80,7 @@ def create(
     plan: PlannedRun,
     conf: str = "{}",
 ) -> int | None:
-    """None if the run id is taken."""
+    """None if the run id is taken, or the date by a scheduled or backfilled run and this is one."""
     row = {
         "dag_id": dag_id,
         "run_id": run_id,

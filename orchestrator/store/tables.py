@@ -142,6 +142,14 @@ runs = sa.Table(
     sa.UniqueConstraint("dag_id", "run_id"),
     sa.Index("ix_runs_by_date", "dag_id", "logical_date"),
     _partial_index("ix_runs_open", "dag_id", "state", "logical_date", where="ended_at IS NULL"),
+    # A backfill and a catch-up that race may both find a date free.
+    _partial_index(
+        "ix_runs_one_per_date",
+        "dag_id",
+        "logical_date",
+        where="run_type IN ('scheduled', 'backfill')",
+        unique=True,
+    ),
     sa.CheckConstraint("(ended_at IS NULL) = (state IN ('queued', 'running'))", name="ended"),
 )
 

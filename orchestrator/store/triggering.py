@@ -74,9 +74,11 @@ def backfill(
     # An interval that has not ended has no data yet, and is the schedule's to run.
     for plan in (plan for plan in plans if plan.run_after <= now):
         run_id = run_id_for(RunType.BACKFILL, plan.logical_date)
-        made[plan.logical_date] = None if plan.logical_date in taken else run_id
-        if not dry_run and plan.logical_date not in taken:
-            runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.BACKFILL, plan, text)
+        is_new = plan.logical_date not in taken and (
+            dry_run
+            or runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.BACKFILL, plan, text)
+        )
+        made[plan.logical_date] = run_id if is_new else None
     if not dry_run:
         events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
     return made

@@ -9,14 +9,16 @@ from support.command import wait_for
 from support.specs import DATE, dag, task
 from support.stored import install
 
+from orchestrator.coordinator.schedules import make_due_runs
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import AssetUpdate, Ending, FindRuns, Outcome
-from orchestrator.core.schedule_spec import AssetUpdated, Schedule
+from orchestrator.core.schedule_spec import AllOf, AssetUpdated, CronIntervals, Schedule
 from orchestrator.core.spec import LoadReport
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.store import (
     activation,
+    assets,
     attempts,
     bundles,
     cipher,
@@ -225,3 +227,29 @@ def test_an_outcome_is_stored_though_a_dag_that_waits_for_its_asset_is_being_del
             stored = threads.submit(attempts.end, db, held, outcome, died=False)
             wait_for(lambda: deleting.exec_driver_sql(blocked).scalar())
         assert stored.result()
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_backfill_that_races_a_catch_up_makes_no_second_run_of_a_date(database, db):
+    daily = Schedule(CronIntervals("0 0 * * *", "UTC"), start_date=DATE, catchup=True)
+    spec = dag(task("t"), dag_id="daily", schedule=daily, max_active_runs=2)
+    install(db, spec, name="other")
+    dags.set_paused(db, "daily", False)
+    last, blocked = DATE + timedelta(days=3), "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor() as threads:
+        with database.transaction() as catching_up:
+            make_due_runs(catching_up, dags.get(catching_up, "daily"), spec, last)
+            made = threads.submit(triggering.backfill, db, "daily", DATE, last, {}, dry_run=False)
+            wait_for(lambda: made.done() or catching_up.exec_driver_sql(blocked).scalar())
+        assert list(made.result().values()).count(None) == 2
+    assert runs.count_open(db, "daily") == len(made.result())
+
+
+def test_the_updates_that_wait_for_a_dag_are_known_by_key(db, queued):
+    both = AllOf((AssetUpdated("name:orders"), AssetUpdated("uri:rates")))
+    install(db, dag(task("t"), dag_id="consumer", schedule=Schedule(assets=both)), name="other")
+    dags.set_paused(db, "consumer", False)
+    outcome = Outcome(Ending.SUCCESS, assets=(AssetUpdate("orders", "orders"),))
+    attempts.end(db, claim(db, queued), outcome, died=False)
+    assert [assets.may_wait(db, "consumer", part.key) for part in both.parts] == [True, False]
+    assert not assets.may_wait(db, "test", "name:orders")

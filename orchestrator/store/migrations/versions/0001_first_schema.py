@@ -272,6 +272,13 @@ def upgrade() -> None:
     op.create_index("ix_runs_by_date", "runs", ["dag_id", "logical_date"])
     op.create_index(op.f("ix_runs_ended_at"), "runs", ["ended_at"])
     op.create_index(
+        "ix_runs_one_per_date",
+        "runs",
+        ["dag_id", "logical_date"],
+        unique=True,
+        postgresql_where=sa.text("run_type IN ('scheduled', 'backfill')"),
+    )
+    op.create_index(
         "ix_runs_open",
         "runs",
         ["dag_id", "state", "logical_date"],
