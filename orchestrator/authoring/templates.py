@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -98,6 +98,11 @@ def read_template_files(task: BaseOperator) -> None:
         setattr(task, name, list(map(read, value)) if isinstance(value, list) else read(value))
 
 
+def _is_set(value: object) -> bool:
+    """Other types, such as a DataFrame, may refuse to be tested for truth."""
+    return bool(value) if isinstance(value, str | list | tuple | dict | None) else True
+
+
 def template_fields_of(value: object) -> Iterable[str]:
     return () if isinstance(value, type) else getattr(value, "template_fields", ())
 
@@ -118,7 +123,11 @@ class Templated:
     ) -> None:
         for name in template_fields:
             if value := getattr(parent, name):
-                setattr(parent, name, self.render_template(value, context, jinja_env))
+                if callable(value):
+                    value = Renderer(self, context, jinja_env).call(value)
+                else:
+                    value = self.render_template(value, context, jinja_env)
+                setattr(parent, name, value)
 
     def _render_nested_template_fields(
         self, content: Any, context: Context, jinja_env: Any, seen_oids: Any
@@ -151,11 +160,26 @@ class Renderer:
                 )
             value = getattr(holder, name)
             try:
-                rendered = self.render(value)
+                rendered = self._render_field(holder, value)
             except jinja2.TemplateError as error:
                 raise TemplateError(f"Cannot render {name}: {self._explain(error)}") from None
             if rendered is not value:
                 setattr(holder, name, rendered)
+
+    def _render_field(self, holder: Any, value: Any) -> Any:
+        if callable(value):
+            return self.call(value)
+        task = self._task
+        is_overridden = type(task).render_template is not Templated.render_template
+        if is_overridden and holder is task and _is_set(value):
+            environment = self._environment or task.get_template_env()
+            return task.render_template(value, self._context, environment, set())
+        return self.render(value)
+
+    def call(self, function: Callable[..., Any]) -> Any:
+        """A whole field may be a function that makes its value, which is then final."""
+        environment = self._environment or self._task.get_template_env()
+        return function(context=self._context, jinja_env=environment)
 
     def render(self, value: Any) -> Any:
         if type(value) in PLAIN_TYPES or id(value) in self._done:

@@ -399,3 +399,24 @@ def test_a_template_file_in_another_encoding_is_named(tmp_path, caplog):
         echo.override(templates_exts=[".sql"])("query.sql")
     assert dag.test().state == "failed"
     assert "query.sql is not UTF-8" in caplog.text
+
+
+def test_a_template_field_may_be_a_function_that_makes_its_value():
+    def arguments(context, jinja_env):
+        return [jinja_env.from_string("{{ day }}").render(day=context["ds"]), "{{ ds }}"]
+
+    with new_dag() as dag:
+        PythonOperator(task_id="made", python_callable=lambda *given: given, op_args=arguments)
+        task(task_id="passed")(lambda given: given is arguments)(arguments)
+    run = dag.test(DAY)
+    assert (result(run, "made"), result(run, "passed")) == (("2024-03-05", "{{ ds }}"), True)
+
+
+def test_an_operator_can_override_how_its_fields_are_rendered():
+    class Loud(PythonOperator):
+        def render_template(self, content, *arguments):
+            return [text.upper() for text in super().render_template(content, *arguments)]
+
+    with new_dag() as dag:
+        Loud(task_id="loud", python_callable=lambda text: text, op_args=["{{ task.task_id }}"])
+    assert result(dag.test(), "loud") == "LOUD"
