@@ -53,9 +53,7 @@ class Intervening:
 
     def fail_fast(self, culprit: str) -> None:
         reason = f"{culprit} failed, and the DAG has fail_fast"
-        tasks = self._graph.tasks
-        rest = (i for i in rules.unfinished(self._instances) if not tasks[i.task_id].is_teardown)
-        for instance in self._interrupt(rest, reason):
+        for instance in self._interrupt(rules.cut_short(self._graph, self._instances), reason):
             if instance.state is TaskState.RUNNING:
                 rules.force(instance, TaskState.FAILED, reason, self._now)
             else:

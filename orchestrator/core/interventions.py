@@ -157,6 +157,16 @@ def unfinished(instances: Iterable[Instance]) -> list[Instance]:
     return [instance for instance in instances if instance.state not in FINAL_STATES]
 
 
+def cut_short(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """By fail_fast. As in Airflow, what lies below the failure is skipped like all the rest."""
+    return [
+        instance
+        for instance in instances
+        if instance.state not in FINAL_STATES or instance.state is TaskState.UPSTREAM_FAILED
+        if not graph.tasks[instance.task_id].is_teardown
+    ]
+
+
 def misfits(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
     """The instances that a new version of the DAG has no place for."""
     return [instance for instance in instances if not _fits(graph, instance)]

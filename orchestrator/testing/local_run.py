@@ -25,6 +25,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.exported_settings import parse_connections, parse_variables
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
+from orchestrator.core.interventions import cut_short
 from orchestrator.core.params import check_conf
 from orchestrator.core.protocol import (
     AssetEvent,
@@ -217,6 +218,8 @@ class LocalRun:
         self.memory.events += [AssetEvent(u, now, self.stored.info, *place) for u in outcome.assets]
         instance.length, instance.skips = outcome.length, outcome.skip
         state = state_after(outcome.ending, instance.tries, instance.max_tries)
+        if state is TaskState.FAILED and self.dag.fail_fast:
+            self._skip_all_but(instance)
         self.machine.observe(instance, state)
         self._store(instance, ended_at=now)
         if state is TaskState.UP_FOR_RETRY:
@@ -224,11 +227,8 @@ class LocalRun:
         elif state is TaskState.UP_FOR_RESCHEDULE:
             instance.reschedules += 1
             self.asleep[instance] = time.monotonic() + outcome.delay, outcome.carry
-        elif state is TaskState.FAILED and self.dag.fail_fast:
-            self._skip_the_rest()
 
-    def _skip_the_rest(self) -> None:
-        for instance in list(self.machine.instances()):
-            is_teardown = self.dag.task_dict[instance.task_id].is_teardown
-            if instance.state not in FINAL_STATES and not is_teardown:
+    def _skip_all_but(self, failed: Instance) -> None:
+        for instance in cut_short(self.machine.graph, self.machine.instances()):
+            if instance is not failed and instance.state not in FINAL_STATES:
                 self.machine.put(instance, TaskState.SKIPPED, "another task failed")

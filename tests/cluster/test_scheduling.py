@@ -101,12 +101,15 @@ def test_fail_fast_stops_the_rest_but_not_a_teardown(cluster, stage):
     stage.fail("bad")
     body = """
         with DAG(ID, fail_fast=True):
-            [step("bad"), step("slow")] >> step("tidy").as_teardown()
+            [bad := step("bad"), step("slow")] >> step("tidy").as_teardown()
+            step("held", pool="none"), bad >> step("below")
     """
     run = stage.start(cluster, body)
     stage.wait_for("start", 2)
     stage.release("bad")
-    assert states(run.wait()) == {"bad": "failed", "slow": "failed", "tidy": "success"}
+    ended, skipped = run.wait(), {"held": "skipped", "below": "skipped"}
+    assert states(ended) == {"bad": "failed", "slow": "failed", "tidy": "success", **skipped}
+    assert (ended["state"], ended["reason"]) == ("failed", "bad and slow failed")
 
 
 def test_a_dag_pauses_itself_after_so_many_failed_runs(cluster, stage):
