@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.authoring import exceptions, host
-from orchestrator.authoring.callables import finish_call, parameters_of
+from orchestrator.authoring.callables import determine_kwargs, finish_call, parameters_of
 from orchestrator.authoring.context import Context, context_to_airflow_vars
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.logs import task_log
@@ -78,7 +78,8 @@ class TaskRun:
         if self.job.carried is None:  # otherwise it only goes on waiting
             if task._pre_execute_hook:
                 finish_call(task._pre_execute_hook(context), context)
-            finish_call(task.pre_execute(context), context)
+            if _has_own(task, "pre_execute"):
+                _call_step(task.pre_execute, context=context)
             callbacks.call_each(as_list(task.on_execute_callback), context)
         try:
             value = self._execute()
@@ -147,15 +148,14 @@ class TaskRun:
 
     def _post_execute(self, value: Any, result: Result) -> None:
         task, context = self.task, self.context
-        if not task._post_execute_hook and type(task).post_execute is BaseOperator.post_execute:
+        if not task._post_execute_hook and not _has_own(task, "post_execute"):
             return
         if host.dialect() is Dialect.AIRFLOW_2:  # there the result stays, though this may raise
             for key, text in result.xcoms.items():
                 self.supervisor.ask(PushXCom(key, text))
         if task._post_execute_hook:
             finish_call(task._post_execute_hook(context, value), context)
-        takes_result = len(parameters_of(task.post_execute)[0]) != 1
-        finish_call(task.post_execute(context, *([value] if takes_result else [])), context)
+        _call_step(task.post_execute, context=context, result=value)
 
     def _kill(self) -> None:
         try:
@@ -207,6 +207,21 @@ class TaskRun:
             else:
                 self.ti.rendered_map_index = shown(str(label), limits.ID_LENGTH)
                 self.supervisor.tell(Rendered(self._shown_fields, self.ti.rendered_map_index))
+
+
+def _has_own(task: BaseOperator, method: str) -> bool:
+    """From its class, or set on it alone."""
+    return getattr(getattr(task, method), "__func__", None) is not getattr(BaseOperator, method)
+
+
+def _call_step(step: Callable[..., Any], **given: Any) -> None:
+    """Airflow 2 passes these by name and Airflow 3 by position, so either may be expected."""
+    positional, by_keyword, takes_any = parameters_of(step)
+    if "context" in by_keyword or (set(positional) <= given.keys() and (positional or takes_any)):
+        result = step(**determine_kwargs(step, (), given))
+    else:
+        result = step(*list(given.values())[: len(positional) or None])
+    finish_call(result, given["context"])
 
 
 def _has_content(value: Any) -> bool:

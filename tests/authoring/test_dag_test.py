@@ -102,9 +102,9 @@ def test_a_rescheduled_sensor_lets_the_task_it_waits_for_run():
 
 def test_a_dag_that_fails_fast_skips_the_rest():
     with new_dag(fail_fast=True) as dag:
-        task(rate)()
+        task(rate)() >> echo.override(task_id="below")(2)
         echo(1)
-    assert states(dag.test()) == {"rate": "failed", "echo": "skipped"}
+    assert states(dag.test()) == {"rate": "failed", "below": "skipped", "echo": "skipped"}
 
 
 def test_a_dags_failure_callback_gets_the_task_that_failed():
@@ -420,3 +420,20 @@ def test_an_operator_can_override_how_its_fields_are_rendered():
     with new_dag() as dag:
         Loud(task_id="loud", python_callable=lambda text: text, op_args=["{{ task.task_id }}"])
     assert result(dag.test(), "loud") == "LOUD"
+
+
+def test_the_steps_around_execute_get_their_arguments_in_any_spelling():
+    seen = []
+    spellings = {
+        "by_name": lambda result, context: seen.append(result),
+        "by_position": lambda ctx, value: seen.append(value),
+        "any_names": lambda **given: seen.append(given["result"]),
+        "any_positions": lambda *given: seen.append(given[1]),
+        "no_result": lambda ctx: seen.append(ctx["ti"].task_id),
+    }
+    with new_dag() as dag:
+        for name, step in spellings.items():
+            made = echo.override(task_id=name)(name).operator
+            made.pre_execute, made.post_execute = lambda **given: seen.append(*given), step
+    assert dag.test().state == "success"
+    assert sorted(seen) == sorted([*spellings, *["context"] * 5])
