@@ -106,6 +106,19 @@ def _problems(report: "LoadReport") -> tuple[list[dict[str, Any]], list[dict[str
     return [asdict(error) for error in report.errors], [asdict(w) for w in report.warnings]
 
 
+def _refuse_if_held(spec: "DagSpec") -> None:
+    """On a cluster a later version may raise the limit. Here it would wait for ever."""
+    limits = [
+        (spec.line, "max_active_runs", spec.max_active_runs),
+        (spec.line, "max_active_tasks", spec.max_active_tasks),
+        *((t.line, "max_active_tis_per_dag", t.max_active_per_dag) for t in spec.tasks),
+        *((t.line, "max_active_tis_per_dagrun", t.max_active_per_run) for t in spec.tasks),
+    ]
+    for line, name, most in limits:
+        if most == 0:
+            raise BadInput(f"{spec.file}:{line or 1}: {name} is 0, so the run would never end.")
+
+
 def _choose(report: "LoadReport", dag_id: str | None, path: Path) -> "DagSpec":
     """A broken file is no obstacle to a DAG that is named and has loaded."""
     specs = {spec.dag_id: spec for spec in report.dags}
@@ -151,7 +164,8 @@ def run(
     with _load(path, _Loading(**how), slots) as (engine, report):
         from orchestrator.cli import local_run
 
-        started = engine.trigger(_choose(report, dag_id, path).dag_id, date, conf)
+        _refuse_if_held(spec := _choose(report, dag_id, path))
+        started = engine.trigger(spec.dag_id, date, conf)
         interruptions = local_run.Interruptions()
         engine.start()
         local_run.follow_run(engine, started, interruptions, quiet)

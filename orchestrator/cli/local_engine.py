@@ -14,10 +14,11 @@ from orchestrator.cli import output
 from orchestrator.cli.local_logs import LocalLogs
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput
+from orchestrator.core.inputs import run_id_for
 from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import ConnectionRecord, FileSurvey
 from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport, LoadWarning
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import RunType, TaskState
 from orchestrator.store import (
     activation,
     bundles,
@@ -126,7 +127,8 @@ class LocalEngine:
         self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
     ) -> runs.Run:
         with self.database.transaction(ring=True) as db:
-            return triggering.trigger(db, dag_id, None, date, conf)
+            run_id = run_id_for(RunType.MANUAL, date) if date else None
+            return triggering.trigger(db, dag_id, run_id, date, conf)
 
     def start(self) -> None:
         self.agent.set_consuming(True)

@@ -47,7 +47,7 @@ def follow_run(
                 done = not (runs.count_open(db) or instances.runs_with_claims(db))
                 done = done and bool(heeded or not jobs.count(db))
             if interruptions.count > heeded:
-                heeded = interruptions.count
+                heeded += 1
                 _cancel_all(engine) if heeded == 1 else engine.agent.site.sandbox.close()
             if done or (began := time.monotonic()) >= draw_at:
                 began = time.monotonic()

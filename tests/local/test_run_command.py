@@ -61,6 +61,21 @@ def test_a_signal_stops_the_tasks_and_leaves_no_process_behind(orchestrator, sta
     assert not stage.journal(task="never")
 
 
+def test_two_signals_at_once_stop_it_too(orchestrator, stage):
+    stage.hold("first")
+    process = orchestrator.start("run", stage.write(TWO_STEPS))
+    stage.wait_for("start")
+    for number in (signal.SIGSTOP, signal.SIGINT, signal.SIGTERM, signal.SIGCONT):
+        process.send_signal(number)
+    assert "Stopping the tasks" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+
+
+def test_a_run_that_a_limit_of_zero_would_hold_for_ever_is_refused(orchestrator, stage):
+    file = stage.write('with DAG(ID):\n    step("only", max_active_tis_per_dag=0)')
+    assert "pipeline.py:8: max_active_tis_per_dag is 0" in orchestrator("run", file, code=2).err
+
+
 def test_ctrl_c_during_a_load_that_hangs_ends_it(orchestrator, stage):
     file = stage.write(
         "open(FOLDER + '/journal', 'a').write('{\"event\": \"in\"}\\n')\ntime.sleep(600)"
