@@ -10,8 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.core import providers
-from orchestrator.core.layout import has_companions
-from workers.installer import install, read_requirements, run_uv
+from orchestrator.core.layout import has_companions, read_requirements
+from workers.installer import install, run_uv
 
 REQUIREMENTS = "requirements.txt"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")

@@ -11,15 +11,12 @@ import uv
 
 from orchestrator.core import providers
 from orchestrator.core.errors import BadInput
+from orchestrator.core.layout import read_requirements
 from workers.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800
 # A provider or another package built on Airflow, or a file that may name one.
 _USES_AIRFLOW = re.compile(r"(?im)^[^#\n]*(airflow[-_.]|^\s*(-r|--requirement))")
-
-
-def read_requirements(file: Path) -> str:
-    return file.read_text("utf-8-sig", errors="replace")
 
 
 def install_here(packages: Sequence[str], file: Path | None) -> None:

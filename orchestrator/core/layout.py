@@ -1,6 +1,7 @@
-"""Which folders belong to a bundle besides its root."""
+"""What belongs to a bundle besides its root."""
 
-from pathlib import PurePath
+import json
+from pathlib import Path, PurePath
 
 # Airflow's home keeps these beside `dags`, so they travel with a root of that name.
 COMPANIONS = ("plugins", "include", "config", "requirements.txt")
@@ -8,3 +9,9 @@ COMPANIONS = ("plugins", "include", "config", "requirements.txt")
 
 def has_companions(root: PurePath) -> bool:
     return root.name == "dags"
+
+
+def read_requirements(file: Path) -> str:
+    """pip also takes the UTF-16 that PowerShell's `pip freeze >` writes."""
+    data = file.read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.core.protocol import Discover
 from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.runtime.dialects import pinned
 from orchestrator.runtime.discovery import discover
 
 NEUTRAL = "from airflow import DAG\n"
@@ -119,3 +120,9 @@ def test_a_link_back_to_the_root_is_followed_once(new_folder):
     root = new_folder({"a.py": NEUTRAL}).path
     (root / "loop").symlink_to(root)
     assert set(discover(Discover(str(root), ".")).files) == {"a.py"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_pin_is_seen_as_windows_saves_it(tmp_path, encoding):
+    (file := tmp_path / "requirements.txt").write_text("apache-airflow==2.9.0\r\n", encoding)
+    assert pinned(file).version == 2
