@@ -16,7 +16,6 @@ from importlib.machinery import (
     PathFinder,
     SourcelessFileLoader,
 )
-from pathlib import PurePath
 from types import ModuleType
 
 from orchestrator.core.layout import COMPANIONS, has_companions
@@ -35,7 +34,7 @@ class Bundle(MetaPathFinder):
         self.root = root
         # The folder that stands for Airflow's home, and the one that holds the DAG files.
         self.home, self.dags_folder = root, root
-        if has_companions(PurePath(root)):
+        if has_companions(root):
             self.home = os.path.dirname(root)
         elif os.path.isdir(f"{root}/dags"):
             self.dags_folder = f"{root}/dags"

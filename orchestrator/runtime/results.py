@@ -1,6 +1,7 @@
 """From what `execute` returned to the XComs that the outcome carries."""
 
 from collections.abc import Mapping, Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 from orchestrator.authoring import host
@@ -16,6 +17,9 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import RETURN_KEY
 from orchestrator.core.xcom_codec import encode
 
+# Asked first: a type's first check against an abstract class copies sixty pages in a fork.
+_SCALARS = (NoneType, str, bytes, int, float)
+
 
 class Result(NamedTuple):
     xcoms: dict[str, str]
@@ -23,7 +27,7 @@ class Result(NamedTuple):
 
 
 def result_of(task: BaseOperator, value: Any) -> Result:
-    is_mappable = isinstance(value, Sequence | Mapping) and not isinstance(value, str | bytes)
+    is_mappable = not isinstance(value, _SCALARS) and isinstance(value, Sequence | Mapping)
     if consumer := _mapped_over_by(task):
         _check_mappable(value, is_mappable, consumer)
     if value is None:
