@@ -8,9 +8,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import psutil
 from bench_cluster import SLOTS, WORKLOADS, fresh_cluster, print_table, service_processes, time_runs
@@ -57,21 +59,25 @@ def _submit(cluster: Cluster, name: str, body: str) -> None:
     cluster.submit(write(cluster.folder / "files" / f"{name}.py", HEADER + body))
 
 
+@contextmanager
+def _with_workloads(**options: Any) -> Iterator[Cluster]:
+    with fresh_cluster(workers={"worker": SLOTS}, **options) as cluster:
+        cluster.wait_until_healthy()
+        cluster.submit(WORKLOADS)
+        yield cluster
+
+
+def _ratio(large: Cluster, small: Cluster, dag_id: str, pairs: int) -> str:
+    """They take turns, since a shared machine's speed drifts from minute to minute."""
+    ratios = (_per_task(large, dag_id, 1) / _per_task(small, dag_id, 1) for _ in range(pairs))
+    return f"x {median(ratios):.2f}"
+
+
 def scale() -> Rows:
-    times = []
-    for factor, repeats in ((1, 7), (10, 3)):
-        with fresh_cluster(workers={"worker": SLOTS}, BENCH_SCALE=factor) as cluster:
-            cluster.wait_until_healthy()
-            cluster.submit(WORKLOADS)
-            times.append(
-                {name: _per_task(cluster, name, repeats) for name in ("chain", "fan", "mapped")}
-            )
-    for name, small in times[0].items():
-        yield (
-            f"`{name}` ten times as large: time per task",
-            f"x {times[1][name] / small:.2f}",
-            "x 1.3",
-        )
+    with _with_workloads() as small, _with_workloads(BENCH_SCALE=10) as large:
+        for name in ("chain", "fan", "mapped"):
+            ratio = _ratio(large, small, name, pairs=5)
+            yield f"`{name}` ten times as large: time per task", ratio, "x 1.3"
 
 
 def wide() -> Rows:
@@ -90,10 +96,7 @@ for size in (200, 50_000):
 
 
 def history() -> Rows:
-    with fresh_cluster(workers={"worker": SLOTS}) as cluster:
-        cluster.wait_until_healthy()
-        cluster.submit(WORKLOADS)
-        empty = _per_task(cluster, "chain", 11)
+    with _with_workloads() as empty, _with_workloads() as cluster:
         tomorrow = (datetime.now(UTC) + timedelta(days=2)).date()
         _submit(
             cluster,
@@ -106,14 +109,10 @@ def history() -> Rows:
         cluster.sql(HISTORY)
         cluster.sql("ANALYZE; CHECKPOINT")
         rows_before = _rows_read(cluster)
-        full = _per_task(cluster, "chain", 11)
+        ratio = _ratio(cluster, empty, "chain", pairs=11)
         rows = (_rows_read(cluster) - rows_before) / (11 * 40)
         yield "Rows of runs, tasks, attempts and XComs that a hop then reads", f"{rows:.0f}", ""
-        yield (
-            "A hop, with a million task instances and 2,000 DAGs",
-            f"x {full / empty:.2f}",
-            "x 1.2",
-        )
+        yield "A hop, with a million task instances and 2,000 DAGs", ratio, "x 1.2"
         for page in ("/", "/dags/chain/grid", "/api/v1/dags", "/api/v1/dags/chain/runs"):
             seconds = median(
                 _timed(lambda p=page: cluster.page(p).raise_for_status()) for _ in range(5)

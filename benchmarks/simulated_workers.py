@@ -11,7 +11,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.synchronize import Event
 
 import psutil
@@ -109,7 +109,12 @@ def cpu_seconds(cluster: Cluster) -> dict[str, float]:
         "Postgres": [postgres, *postgres.children()],
         "Redis": [psutil.Process(cluster.redis.pid)],
     }
-    return {name: sum(sum(p.cpu_times()[:4]) for p in group) for name, group in parts.items()}
+    used = dict.fromkeys(parts, 0.0)
+    for name, group in parts.items():
+        for process in reversed(group):  # one that has just ended is in its parent's count
+            with suppress(psutil.NoSuchProcess):
+                used[name] += sum(process.cpu_times()[:4])
+    return used
 
 
 def throughput(cluster: Cluster, finish: Finish) -> list[list[str]]:
