@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.core.lint.checks import lint, with_source_facts
+from orchestrator.core.lint.checks import lint
 from orchestrator.core.protocol import (
     AnyQuestion,
     Discover,
@@ -147,5 +147,5 @@ def _linted(root: Path, report: LoadReport) -> LoadReport:
     if not report.dags:
         return report
     text = read(report.dags[0].file) or b""
-    warnings = (*report.warnings, *lint(report.dags, text, datetime.now(UTC), read))
-    return replace(report, dags=with_source_facts(report.dags, text, read), warnings=warnings)
+    linted = lint(report.dags, text, datetime.now(UTC), read)
+    return replace(report, dags=linted.specs, warnings=(*report.warnings, *linted.warnings))

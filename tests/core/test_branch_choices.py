@@ -44,7 +44,7 @@ def again(n):
 
 def codes(function):
     text = f"BranchPythonOperator(task_id='choose', python_callable={function}){AROUND}"
-    return [warning.code for warning in lint([JOINED], text.encode(), DATE, MODULES.get)]
+    return [warning.code for warning in lint([JOINED], text.encode(), DATE, MODULES.get).warnings]
 
 
 @pytest.mark.parametrize(

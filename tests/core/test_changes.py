@@ -1,10 +1,10 @@
 """Which tasks an edit of their code is said to change."""
 
 import pytest
-from support.specs import dag, task
+from support.specs import DATE, dag, task
 
 from orchestrator.core.changes import compare
-from orchestrator.core.lint.checks import with_source_facts
+from orchestrator.core.lint.checks import lint
 
 FILES = {
     "pipeline.py": """\
@@ -25,7 +25,7 @@ BashOperator(task_id="report", bash_command="echo done", dag=dag)
 def loaded(old="", new=""):
     files = {name: text.replace(old, new).encode() for name, text in FILES.items()}
     tasks = task("extract", line=8), task("load", "extract", line=8), task("report", line=9)
-    return {"test": with_source_facts([dag(*tasks)], files["pipeline.py"], files.get)[0]}
+    return {"test": lint([dag(*tasks)], files["pipeline.py"], DATE, files.get).specs[0]}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,8 @@ CHOOSES_ONE = b'BranchPythonOperator(task_id=name, python_callable=lambda: f"t{n
 
 
 def warned(spec, code):
-    return {warning.task_id for warning in lint([spec], CHOOSES_ONE, DATE) if warning.code == code}
+    warnings = lint([spec], CHOOSES_ONE, DATE).warnings
+    return {warning.task_id for warning in warnings if warning.code == code}
 
 
 def play(graph, choices, failing=None):
@@ -103,7 +104,7 @@ def test_one_bad_join_is_found_below_250_branches():
 
 @pytest.mark.parametrize("rule", ["none_failed_min_one_success", "none_failed", "one_success"])
 def test_a_mended_join_gets_no_warning(rule):
-    assert lint([diamonds(2, rule)], CHOOSES_ONE, DATE) == []
+    assert lint([diamonds(2, rule)], CHOOSES_ONE, DATE).warnings == []
 
 
 def test_a_green_run_names_a_skipped_join_but_not_the_path_that_was_not_chosen():

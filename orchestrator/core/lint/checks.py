@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,28 +21,14 @@ from orchestrator.core.wording import JOIN_RULE, listed
 _MANY_RUNS = 100
 
 
-def with_source_facts(specs: Sequence[DagSpec], text: bytes, read: Reader) -> tuple[DagSpec, ...]:
-    """For each task, its fingerprint, and what else a branch could choose."""
-    source = SourceFile(specs[0].file, text, read)
-    fingerprints = iter(source.fingerprints([task for spec in specs for task in spec.tasks]))
-
-    def noted(graph: Graph, task: TaskSpec) -> TaskSpec:
-        task = replace(task, fingerprint=next(fingerprints))
-        if task.skips != "branch":
-            return task
-        seen = (c for c in source.choices_of(task) if c.of not in (Unnamed.ONE, Unnamed.UNSEEN))
-        chosen = {tuple(sorted(_chosen(graph, task.task_id, choice))) for choice in seen}
-        return replace(task, combinations=tuple(sorted(ids for ids in chosen if len(ids) > 1)))
-
-    return tuple(
-        replace(graph.spec, tasks=tuple(noted(graph, task) for task in graph.spec.tasks))
-        for graph in map(Graph, specs)
-    )
+class Linted(NamedTuple):
+    specs: tuple[DagSpec, ...]  # with what only the source shows of each task
+    warnings: list[LoadWarning]
 
 
 def lint(
     specs: Sequence[DagSpec], text: bytes, now: datetime, read: Reader = lambda _: None
-) -> list[LoadWarning]:
+) -> Linted:
     """`specs` are the DAGs of one file, `text` is that file, and `read` gives what it imports."""
     source, graphs = SourceFile(specs[0].file, text, read), [Graph(spec) for spec in specs]
     choices = {
@@ -52,7 +39,27 @@ def lint(
     for graph in graphs:
         warnings += _lost_tasks(graph, source, choices[graph])
         warnings += _catch_up(graph.spec, now)
-    return sorted(dict.fromkeys(warnings), key=lambda warning: warning.line or 0)
+    in_order = sorted(dict.fromkeys(warnings), key=lambda warning: warning.line or 0)
+    return Linted(_with_source_facts(source, choices), in_order)
+
+
+def _with_source_facts(
+    source: SourceFile, choices: dict[Graph, dict[str, list[Choice]]]
+) -> tuple[DagSpec, ...]:
+    """For each task, its fingerprint, and what else a branch could choose."""
+    fingerprints = iter(source.fingerprints([t for graph in choices for t in graph.spec.tasks]))
+
+    def noted(graph: Graph, task: TaskSpec) -> TaskSpec:
+        offered = choices[graph].get(task.task_id, ())
+        seen = (c for c in offered if c.of not in (Unnamed.ONE, Unnamed.UNSEEN))
+        chosen = {tuple(sorted(_chosen(graph, task.task_id, choice))) for choice in seen}
+        combinations = tuple(sorted(ids for ids in chosen if len(ids) > 1))
+        return replace(task, fingerprint=next(fingerprints), combinations=combinations)
+
+    return tuple(
+        replace(graph.spec, tasks=tuple(noted(graph, task) for task in graph.spec.tasks))
+        for graph in choices
+    )
 
 
 def _about(graph: Graph, task_id: str, code: str, message: str, line: int | None) -> LoadWarning:
