@@ -68,7 +68,7 @@ def runs_between(schedule: Schedule, first: datetime, last: datetime) -> Iterato
     first = _utc(first)
     if isinstance(timetable, CronTicks | DeltaTicks):
         first = _shift(first, timetable.interval)
-    runs = _runs(Schedule(timetable, start_date=first, catchup=True), None, first)
+    runs = runs_after(Schedule(timetable, start_date=first, catchup=True), None, first)
     return takewhile(lambda run: run.logical_date <= last, runs)
 
 
@@ -76,11 +76,11 @@ def count_due(schedule: Schedule, last: Interval | None, now: datetime, most: in
     """How many runs would start without waiting, counting no further than `most`."""
     if isinstance(schedule.timetable, Continuous):
         most = min(most, 1)
-    due = takewhile(lambda run: run.run_after <= now, _runs(schedule, last, now))
+    due = takewhile(lambda run: run.run_after <= now, runs_after(schedule, last, now))
     return sum(1 for _ in islice(due, most))
 
 
-def _runs(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[PlannedRun]:
+def runs_after(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[PlannedRun]:
     while run := next_run(schedule, last, now):
         yield run
         last = run.interval

@@ -55,11 +55,14 @@ def dags_with_waiting(db: sa.Connection) -> set[str]:
 
 def may_wait(db: sa.Connection, dag_id: str, key: str) -> bool:
     """False if no waiting update has this key, which is found out without reading them."""
+    query = _DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING, _may_have(key))
+    return bool(db.scalar(sa.select(query.order_by(None).exists())))
+
+
+def _may_have(key: str) -> sa.ColumnElement[bool]:
+    """Aliases have no column: only the event itself can tell."""
     kind, _, value = key.partition(":")
-    query = _DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING).order_by(None)
-    if kind in ("name", "uri"):
-        query = query.where(asset_events.c[kind] == value)
-    return bool(db.scalar(sa.select(query.exists())))
+    return asset_events.c[kind] == value if kind in ("name", "uri") else sa.true()
 
 
 def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
@@ -78,8 +81,5 @@ def of_run(db: sa.Connection, run_pk: int) -> list[AssetEvent]:
 
 
 def with_key(db: sa.Connection, key: str) -> list[AssetEvent]:
-    kind, _, value = key.partition(":")
-    query = sa.select(asset_events.c.event).order_by(asset_events.c.id)
-    if kind in ("name", "uri"):
-        query = query.where(asset_events.c[kind] == value)
+    query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(asset_events.c.id)
     return [e for e in map(_decode, db.scalars(query)) if key in keys_of(e.update)]

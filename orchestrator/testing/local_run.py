@@ -229,6 +229,6 @@ class LocalRun:
             self.asleep[instance] = time.monotonic() + outcome.delay, outcome.carry
 
     def _skip_all_but(self, failed: Instance) -> None:
-        for instance in cut_short(self.machine.graph, self.machine.instances()):
+        for instance in cut_short(self.graph, self.machine.instances()):
             if instance is not failed and instance.state not in FINAL_STATES:
                 self.machine.put(instance, TaskState.SKIPPED, "another task failed")

@@ -1,6 +1,7 @@
 """DAGs: listing, pausing, backfilling and deleting."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
@@ -170,12 +171,8 @@ def upcoming_runs(
         dag = dags.get_present(db, dag_id)
         schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
         now = db.execute(sa.select(NOW)).scalar_one()
-    planned: list[UpcomingRun] = []
-    last = dag.last_interval
-    while len(planned) < count and (plan := timetables.next_run(schedule, last, now)):
-        planned.append({"logical_date": iso(plan.logical_date), "run_at": iso(plan.run_after)})
-        last = plan.interval
-    return planned
+    plans = islice(timetables.runs_after(schedule, dag.last_interval, now), count)
+    return [{"logical_date": iso(p.logical_date), "run_at": iso(p.run_after)} for p in plans]
 
 
 _DRAWINGS = {
