@@ -1,9 +1,18 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
 from support.cluster import Cluster
 from support.command import Command
 from support.stage import Stage
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _signals_reach_children():
+    """Under nohup or `&` these are ignored, which children inherit. A handler they do not."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -37,10 +37,12 @@ def test_a_cluster_gives_the_recorded_results(cluster, tmp_path, subtests):
         for name in (name for name in LOADING if RECORDED[name]["airflow"][0] == version):
             shutil.copy(FOLDER / f"{name}.py", folder)
         cluster.submit(folder)
-    runs = {n: cluster.trigger(n, RECORDED[n].get("conf"), logical_date=DATE) for n in LOADING}
-    for name, run in runs.items():
-        with subtests.test(name):
-            assert_as_recorded(run.wait(), name)
+    # A few at a time, or a sensor could time out while its task waits for a slot.
+    for names in (LOADING[at : at + 8] for at in range(0, len(LOADING), 8)):
+        runs = {n: cluster.trigger(n, RECORDED[n].get("conf"), logical_date=DATE) for n in names}
+        for name, run in runs.items():
+            with subtests.test(name):
+                assert_as_recorded(run.wait(), name)
 
 
 @pytest.mark.parametrize("name", REFUSED)

@@ -76,15 +76,21 @@ def test_an_http_sensor_lets_the_next_task_through_once_its_check_passes(run_dag
 
 
 def test_an_http_sensor_that_times_out_fails_the_run_without_a_retry(run_dag):
-    run = run_dag("tide_tables", "--date", "2024-03-06")
+    run = run_dag("tide_tables_in_haste", "--date", "2024-03-06")
     assert states(run) == {"published": "failed", "print": "upstream_failed"}
     assert (run["state"], run["tasks"]["published"]["tries"]) == ("failed", 1)
 
 
-@pytest.mark.parametrize(("date", "code"), [("2023-11-01", 0), ("2023-11-02", 1)])
-def test_tasks_test_pokes_and_then_succeeds_or_times_out(orchestrator, tides, date, code):
+@pytest.mark.parametrize(
+    ("dag_id", "date", "pokes", "code"),
+    [("tide_tables", "2023-11-01", 2, 0), ("tide_tables_in_haste", "2023-11-02", 1, 1)],
+)
+def test_tasks_test_pokes_and_then_succeeds_or_times_out(
+    orchestrator, tides, dag_id, date, pokes, code
+):
     env = {"AIRFLOW_CONN_TIDE_API": tides.url}
-    arguments = ("tide_tables", "published", date, "--dags", FOLDER)
-    done = orchestrator("tasks", "test", *arguments, env=env, code=code)
-    assert len(tides.requests_to(f"/tides/{date}")) >= 2
+    done = orchestrator(
+        "tasks", "test", dag_id, "published", date, "-S", FOLDER, env=env, code=code
+    )
+    assert len(tides.requests_to(f"/tides/{date}")) >= pokes
     assert ("ended as failed" if code else "ended as success") in done.out

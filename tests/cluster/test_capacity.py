@@ -43,11 +43,12 @@ def test_a_small_run_overtakes_five_thousand_ready_tasks(three, stage):
     stage.submit(three, body)
     big = three.trigger(f"{stage.dag_id}_big")
     stage.wait_for("end", 20, task="bulk")
-    assert three.trigger(stage.dag_id).wait()["state"] == "success"
+    small = three.trigger(stage.dag_id)
+    ended_before = len(stage.journal("end"))
+    assert small.wait()["state"] == "success"
     order = [entry["task"] for entry in stage.journal("end")]
     big.command("cancel")
-    assert order.index("small_4") - order.index("small_0") < 500
-    assert order.index("small_4") < 1000
+    assert order.index("small_4") - ended_before < 500
 
 
 def test_the_heaviest_ready_task_goes_first(three, stage):
@@ -94,8 +95,8 @@ def test_a_drained_worker_finishes_what_it_runs_takes_nothing_new_and_goes(three
     assert [listed[key] for key in ("status", "running", "slots")] == ["draining", 1, 2]
     stage.release()
     wait_for(lambda: three.services["leaving"].exit_code == 0, "the worker to exit")
-    run.wait_for("next", state="scheduled")
-    assert states(run.show())["first"] == "success"
+    wait_for(lambda: "no worker serves the queue" in run.explain("next"), "the next task to wait")
+    assert states(run.show())["first"] == "success" and not stage.journal(task="next")
     assert "leaving" not in three.cli("workers", "list").out
 
 

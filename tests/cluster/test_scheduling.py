@@ -225,6 +225,7 @@ def test_a_catch_up_stops_at_a_failed_day_and_goes_on_when_it_is_mended(cluster,
     cluster.submit(stage.bundle, "--airflow", "2")
     first = cluster.run(stage.dag_id, ended_runs(cluster, stage.dag_id, 1)[0]["run_id"])
     second = cluster.run(stage.dag_id, first.run_id.replace("03-01", "03-02"))
+    second.wait_for("only")
     wait_for(lambda: "reason" in second.show()["tasks"]["only"], "the second day to wait")
     assert len(stage.journal("start")) == 1
     stage.mend()
@@ -234,13 +235,11 @@ def test_a_catch_up_stops_at_a_failed_day_and_goes_on_when_it_is_mended(cluster,
 
 
 def test_a_run_that_times_out_lets_the_next_one_past_its_gate(cluster, stage):
-    stage.fail("only")
     body = """
-        with DAG(ID, dagrun_timeout=timedelta(seconds=3)):
-            step("only", depends_on_past=True, retries=1)
+        with DAG(ID, dagrun_timeout=timedelta({})):
+            step("only", depends_on_past=True, queue={!r})
     """
-    first = stage.start(cluster, body, logical_date="2024-03-01")
-    first.wait_for("only", state="up_for_retry")
-    stage.submit(cluster, body.replace("seconds=3", "hours=1"))
-    stage.mend()
-    assert cluster.trigger(stage.dag_id, logical_date="2024-03-02").wait()["state"] == "success"
+    first = stage.start(cluster, body.format("seconds=5", "nobody"), logical_date="2024-03-01")
+    second = stage.start(cluster, body.format("hours=1", "default"), logical_date="2024-03-02")
+    assert first.wait()["ended_at"] <= second.wait()["tasks"]["only"]["started_at"]
+    assert second.show()["state"] == "success"

@@ -1,6 +1,5 @@
 import pytest
-
-from orchestrator.private.ports import free_port
+from support.ports import free_port
 
 
 @pytest.mark.parametrize(

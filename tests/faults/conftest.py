@@ -1,6 +1,7 @@
 import pytest
 from support.cluster import Cluster
-from support.faults import LEASE
+from support.command import wait_for
+from support.faults import LEASE, leader_pid
 
 
 @pytest.fixture(scope="module")
@@ -19,5 +20,6 @@ def sturdy(_sturdy):
         _sturdy.start_coordinator()
     if "w1" not in _sturdy.services or _sturdy.services["w1"].exit_code is not None:
         _sturdy.with_workers("w1", slots=2)
+    wait_for(lambda: leader_pid(_sturdy) == _sturdy.services["coordinator"].pid, "it to lead")
     _sturdy.wait_until_healthy()
     return _sturdy

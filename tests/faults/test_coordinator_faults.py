@@ -6,15 +6,10 @@ from itertools import pairwise
 import psycopg2
 import pytest
 from support.command import states, wait_for
-from support.faults import ALL_RAN_ONCE, frozen, outcomes
+from support.faults import ALL_RAN_ONCE, frozen, leader_pid, outcomes
 from support.relay import Relay
 
 LINE = 'with DAG(ID):\n    step("first") >> step("second")'
-
-
-def leader_pid(cluster):
-    ((holder,),) = cluster.sql("SELECT holder FROM leader")
-    return holder and int(holder.split(":")[-2])
 
 
 def start_standby(cluster):
@@ -32,8 +27,10 @@ def leader_mid_batch(cluster, stage):
     with closing(psycopg2.connect(cluster.postgres.url)) as db, db.cursor() as cursor:
         cursor.execute("SELECT FROM task_instances WHERE state = 'pending' FOR UPDATE")
         stage.release()
-        blocked = "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-        ((backend,),) = wait_for(lambda: cluster.sql(blocked), "the leader to wait for our lock")
+        blocked = "SELECT pid FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+        ((backend,),) = wait_for(
+            lambda: cluster.sql(blocked, db.get_backend_pid()), "the leader to wait for our lock"
+        )
         yield run, backend, db.rollback
 
 
@@ -158,10 +155,16 @@ def test_a_year_of_catching_up_makes_runs_only_as_there_is_room_and_delays_nobod
     """
     stage.submit(sturdy, body)
     stage.wait_for("end", 10)
-    assert states(sturdy.trigger(stage.dag_id).wait()) == {"prompt": "success"}
+    prompt = sturdy.trigger(stage.dag_id).wait()
+    assert states(prompt) == {"prompt": "success"}
     made = sturdy.runs(f"{stage.dag_id}_behind")
     sturdy.api("PATCH", f"/dags/{stage.dag_id}_behind", {"paused": True})
-    assert sum(run["ended_at"] is None for run in made) <= 3 and len(made) < 500
+    assert sum(run["ended_at"] is None for run in made) <= 3
+    meanwhile = """
+        SELECT count(*) FROM runs, runs AS prompt
+        WHERE prompt.dag_id = %s AND runs.id > prompt.id AND runs.ended_at < prompt.ended_at
+    """
+    assert sturdy.sql(meanwhile, stage.dag_id)[0][0] < 500
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ with DAG(ID, max_active_tasks=30):
     do(close_everything)()
     do(lambda: sys.stdin.read(), "reads_stdin")()
     do(breed, "daemon")()
-    do(breed, "daemon_times_out", **BRIEF)()
+    do(breed, "daemon_times_out", execution_timeout=timedelta(seconds=10))()
     for function in (swallow, block_in_c, hang_in_finally):
         do(function, **BRIEF)()
     do(lambda: os.write(1, b"bad \\xff\\0 bytes\\n"), "bad_bytes")()

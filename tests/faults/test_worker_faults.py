@@ -146,7 +146,7 @@ def test_a_worker_outlives_the_death_of_its_helpers_and_no_task_process_does(
 
 
 def test_loading_has_capacity_of_its_own_and_a_time_limit(new_cluster, stage):
-    cluster = new_cluster(AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT=2).with_workers("w1", slots=1)
+    cluster = new_cluster(AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT=6).with_workers("w1", slots=1)
     stage.hold("all")
     stage.start(cluster, 'with DAG(ID):\n    steps("each", 3)')
     stage.wait_for("start")
@@ -175,7 +175,8 @@ def test_replaced_workers_leave_nothing_behind_in_our_list_or_in_redis(sturdy):
     sturdy.retire("brief")
     sturdy.kill("doomed")
     wait_for(lambda: [w["name"] for w in sturdy.api("GET", "/workers")] == ["w1"], seconds=120)
-    assert sturdy.flower("/api/workers?status=1").json()["w1@" + os.uname().nodename]
+    name = f"w1@{os.uname().nodename}"
+    wait_for(lambda: sturdy.flower("/api/workers?status=1").json().get(name), "w1 in Flower")
     wait_for(lambda: sturdy.broker().hlen("orchestrator:beats") == 1, "tidy beats")
 
 

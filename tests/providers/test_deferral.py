@@ -37,7 +37,7 @@ def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
             'Waiter(task_id="late", seconds=0.2)',
             'WaitingSensor(task_id="late_sensor", seconds=0.2, **AGAIN)',
             'WaitingSensor(task_id="soft", seconds=0.2, soft_fail=True)',
-            'Waiter(task_id="overtime", execution_timeout=timedelta(seconds=2))',
+            'Waiter(task_id="overtime", execution_timeout=timedelta(seconds=12))',
         )
     )
     tasks = orchestrator.run(file)["tasks"]

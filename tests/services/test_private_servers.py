@@ -12,6 +12,7 @@ import psycopg2
 import pytest
 import redis
 from support.command import wait_for
+from support.faults import signal_all
 
 from orchestrator.core.errors import Conflict, OrchestratorError
 from orchestrator.private import PrivatePostgres, PrivateRedis, programs
@@ -156,8 +157,7 @@ def test_a_folder_in_use_is_refused_and_its_server_left_alone(kind, tmp_path):
 def test_a_killed_server_starts_again_and_a_frozen_one_stops(kind, tmp_path):
     with kind(tmp_path) as server:
         url, first = server.url, family(server.pid)
-        for process in first:
-            process.suspend()
+        signal_all(first, signal.SIGSTOP)
         first[0].kill()
         wait_for(lambda: server.child.exit_code is not None)
         server.start()
@@ -181,8 +181,7 @@ def test_a_server_left_by_a_killed_starter_and_watchdog_is_replaced(
     kind, started_elsewhere, tmp_path
 ):
     starter, leftover = started_elsewhere(kind)
-    for watchdog in set(family(starter.pid)[1:]) - set(leftover):
-        watchdog.kill()
+    signal_all(set(psutil.Process(starter.pid).children()) - set(leftover), signal.SIGKILL)
     starter.kill()
     starter.wait()
     with kind(tmp_path) as server:

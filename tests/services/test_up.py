@@ -12,8 +12,7 @@ import psutil
 import pytest
 import requests
 from support.command import PROGRAM, Command, clean_environment, wait_for
-
-from orchestrator.private.ports import free_port
+from support.ports import free_port
 
 GREETING = """
 from airflow.decorators import dag, task
@@ -206,7 +205,11 @@ def test_a_plain_user_can_run_up():
         up.write_greeting("plain")
         up.start("--dags", up.dags)
         assert up.greet() == "plain"
-        assert {process.uids().real for process in up.family()} == {os.geteuid() or 65534}
+        owners = set()
+        for process in up.family():
+            with suppress(psutil.NoSuchProcess):
+                owners.add(process.uids().real)
+        assert owners == {os.geteuid() or 65534}
 
 
 def test_a_taken_port_is_refused_with_the_way_out(up):

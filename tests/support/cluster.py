@@ -11,10 +11,10 @@ import psycopg2
 import redis
 import requests
 from support.command import PROGRAM, Command, clean_environment, wait_for
+from support.ports import free_port
 
 from orchestrator.private import PrivatePostgres, PrivateRedis
 from orchestrator.private.child import Child, Stopping
-from orchestrator.private.ports import free_port
 from orchestrator.store.cipher import new_key
 
 FLOWER_LOGIN = ("watcher", "flower-password")
@@ -220,11 +220,12 @@ class Run:
         return self.show()
 
     def wait_for(self, name, seconds=60, **wanted):
-        """The task, once it has these values."""
+        """The task, once it is there and has these values. Its run too may be yet to come."""
 
         def matching():
-            task = self.show()["tasks"].get(name, {})
-            return task if wanted.items() <= task.items() else None
+            response = self.cluster.request("GET", self.route)
+            task = response.ok and response.json()["tasks"].get(name)
+            return task if task and wanted.items() <= task.items() else None
 
         return wait_for(matching, f"{name} to have {wanted}", seconds)
 

@@ -17,7 +17,7 @@ def let_it_last(leases):
     time.sleep(leases * LEASE)
 
 
-def _signal_all(processes, number):
+def signal_all(processes, number):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)
@@ -26,14 +26,14 @@ def _signal_all(processes, number):
 @contextmanager
 def frozen(pid, *, children=False):
     processes = [psutil.Process(pid)]
-    _signal_all(processes, signal.SIGSTOP)
+    signal_all(processes, signal.SIGSTOP)
     if children:
         processes += processes[0].children(recursive=True)
-        _signal_all(processes, signal.SIGSTOP)
+        signal_all(processes, signal.SIGSTOP)
     try:
         yield
     finally:
-        _signal_all(processes, signal.SIGCONT)
+        signal_all(processes, signal.SIGCONT)
 
 
 @contextmanager
@@ -48,6 +48,11 @@ def stopped(server):
 def peak_megabytes(pid):
     with Path(f"/proc/{pid}/status").open() as status:
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+def leader_pid(cluster):
+    holders = cluster.sql("SELECT holder FROM leader WHERE holder IS NOT NULL")
+    return next((int(holder.split(":")[-2]) for (holder,) in holders), None)
 
 
 def outcomes(run):

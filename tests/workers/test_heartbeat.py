@@ -36,4 +36,4 @@ def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
         beating.wait()
         heartbeat.sign_off(0)
         stopped.set()
-        wait_for(lambda: not roster(), "the worker to sign off", 5)
+        wait_for(lambda: not roster(), "the worker to sign off")

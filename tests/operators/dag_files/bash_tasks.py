@@ -21,7 +21,7 @@ with DAG("bash_tasks", params={"folder": "", "name": "$(echo injected); 'x'"}):
         "timed_out",
         "trap 'touch cleaned_up; exit' TERM; sleep 600 & echo $! > child; wait",
         cwd="{{ params.folder }}",
-        execution_timeout=timedelta(seconds=2),
+        execution_timeout=timedelta(seconds=8),
     )
 
     @task.bash

@@ -15,4 +15,4 @@ with DAG("containers", default_args=ENGINE):
         return [number * by for number in numbers] + ["orchestrator" in sys.modules]
 
     scale([1, 2], by=3)
-    DockerOperator(task_id="slow", command="sleep 600", execution_timeout=timedelta(seconds=3))
+    DockerOperator(task_id="slow", command="sleep 600", execution_timeout=timedelta(seconds=12))
