@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -11,10 +12,12 @@ import jinja2
 from jinja2.nativetypes import NativeEnvironment, NativeTemplate, native_concat
 from jinja2.sandbox import SandboxedEnvironment
 
+from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.macros import FILTERS
 from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec import Dialect
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG
@@ -101,6 +104,14 @@ def read_template_files(task: BaseOperator) -> None:
 def _is_set(value: object) -> bool:
     """Other types, such as a DataFrame, may refuse to be tested for truth."""
     return bool(value) if isinstance(value, str | list | tuple | dict | None) else True
+
+
+def _resolves_itself(value: object) -> bool:
+    """Airflow 3 calls `resolve(context)` on any object. A path's `resolve` is another thing."""
+    method = getattr(type(value), "resolve", None)
+    if host.dialect() is Dialect.AIRFLOW_2 or not inspect.isfunction(method):
+        return False
+    return list(inspect.signature(method).parameters)[1:2] in (["context"], ["ctx"])
 
 
 def template_fields_of(value: object) -> Iterable[str]:
@@ -197,6 +208,8 @@ class Renderer:
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
         if isinstance(value, set):
             return {self.render(item) for item in value}
+        if _resolves_itself(value):
+            return value.resolve(self._context)
         if template_fields_of(value):
             self.render_fields(value)
         else:

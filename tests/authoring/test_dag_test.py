@@ -5,6 +5,7 @@ import json
 import os
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -52,6 +53,20 @@ def echo(value):
 
 def rate():
     raise ConnectionError("no network")
+
+
+class Today:
+    def resolve(self, context):
+        return context["ds"]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "first"), [(Dialect.AIRFLOW_2, "Today"), (Dialect.AIRFLOW_3, "str")]
+)
+def test_only_airflow_3_lets_an_argument_resolve_itself(dialect, first):
+    with host.using(dialect=dialect), new_dag() as dag:
+        task(lambda given: [type(x).__name__ for x in given], task_id="kinds")([Today(), Path()])
+    assert result(dag.test(DAY), "kinds") == [first, "PosixPath"]
 
 
 def test_mocks_reach_the_tasks():
