@@ -2,12 +2,13 @@
 
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from types import CoroutineType, FunctionType, GeneratorType
 from typing import Any
 
 from orchestrator.authoring.assets import Metadata
 from orchestrator.authoring.logs import task_log
+from orchestrator.core.errors import did_you_mean
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -28,6 +29,15 @@ def parameters_of(function: Callable[..., Any]) -> tuple[Sequence[str], Sequence
         [each.name for each in parameters if each.kind is each.KEYWORD_ONLY],
         any(each.kind is each.VAR_KEYWORD for each in parameters),
     )
+
+
+def check_parameters(function: Callable[..., Any], names: Iterable[str]) -> None:
+    positional, by_keyword, takes_any = parameters_of(function)
+    for name in () if takes_any else names:
+        if name not in positional and name not in by_keyword:
+            hint = did_you_mean(name, [*positional, *by_keyword])
+            called = getattr(function, "__name__", type(function).__name__)
+            raise TypeError(f"{called}() has no parameter {name!r}.{hint}")
 
 
 def determine_kwargs(

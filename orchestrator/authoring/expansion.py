@@ -12,7 +12,7 @@ from orchestrator.core.spec import Combined, Fixed, Length
 
 class Argument(NamedTuple):
     value: Any
-    is_final: bool  # it came from a task, so it is no template
+    is_final: bool  # it is no template, whatever it looks like
 
 
 class Expansion:
@@ -81,12 +81,13 @@ class ListOfKwargs(Expansion):
         self.sources = [source]
 
     def arguments(self, index: int, context: Context) -> dict[str, Argument]:
-        given, is_final = _item(self.sources[0], index, context)
+        given = _item(self.sources[0], index, context).value
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
             raise TypeError(
                 f"expand_kwargs() needs dicts of argument names, but item {index} is {given!r:.60}."
             )
-        return {name: _resolved(value, is_final, context) for name, value in given.items()}
+        # As in Airflow, the values are templates even if a task made the dict.
+        return {name: _resolved(value, context) for name, value in given.items()}
 
 
 def _source(where: str, value: Any) -> Any:
@@ -109,13 +110,13 @@ def _count(source: Any) -> int:
 def _item(source: Any, position: int, context: Context) -> Argument:
     if isinstance(source, XComArg):
         return Argument(source.item(position), True)
-    return _resolved(source[position], False, context)
+    return _resolved(source[position], context)
 
 
-def _resolved(value: Any, is_final: bool, context: Context) -> Argument:
+def _resolved(value: Any, context: Context) -> Argument:
     if isinstance(value, Resolvable):
         return Argument(value.resolve(context), True)
-    return Argument(value, is_final)
+    return Argument(value, False)
 
 
 class MappedArgument(Resolvable):

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial, update_wrapper
 from typing import Any
 
-from orchestrator.authoring.callables import parameters_of
+from orchestrator.authoring.callables import check_parameters, parameters_of
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs, MappedArgument
 from orchestrator.authoring.mapped_operator import refuse_repeats
 from orchestrator.authoring.task_group import TaskGroup
 from orchestrator.authoring.xcom_arg import XComArg
-from orchestrator.core.errors import did_you_mean
 
 
 def task_group(python_callable: Any = None, **options: Any) -> Any:
@@ -19,14 +18,6 @@ def task_group(python_callable: Any = None, **options: Any) -> Any:
     if python_callable is not None:
         options["group_id"] = python_callable
     return partial(task_group, **options)
-
-
-def check_parameters(function: Callable[..., Any], names: Iterable[str]) -> None:
-    positional, by_keyword, takes_any = parameters_of(function)
-    for name in () if takes_any else names:
-        if name not in positional and name not in by_keyword:
-            hint = did_you_mean(name, [*positional, *by_keyword])
-            raise TypeError(f"{function.__name__}() has no parameter {name!r}.{hint}")
 
 
 class GroupFunction:

@@ -3,15 +3,18 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from orchestrator.authoring import scope
+from orchestrator.authoring import host, scope
+from orchestrator.authoring.callables import check_parameters
 from orchestrator.authoring.default_args import defaults_for, named_by_inits
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.params import Param, merged_params
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import SETTINGS
 from orchestrator.authoring.xcom_arg import XComArg
+from orchestrator.core.spec import Dialect
 
 _PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
 # The cluster reads settings before any task exists. These only the task itself reads.
@@ -19,6 +22,17 @@ _UNMAPPABLE = (SETTINGS | _PLACING) - {
     *("pre_execute", "post_execute", "execution_timeout", "do_xcom_push", "multiple_outputs"),
     *("email", "executor_config", "map_index_template", "inlets", "outlets"),
     *("doc", "doc_md", "doc_json", "doc_yaml", "doc_rst"),
+}
+# Airflow lets an item of `expand_kwargs` hold these, though it schedules by the shared ones.
+_TOLERATED_IN_ITEMS = {
+    Dialect.AIRFLOW_2: {
+        *("start_date", "end_date", "email_on_failure", "email_on_retry", "task_concurrency"),
+    },
+    Dialect.AIRFLOW_3: {
+        *("start_date", "end_date", "pool", "sla", "executor", "resources"),
+        *("max_active_tis_per_dag", "max_active_tis_per_dagrun", "run_as_user", "logger_name"),
+        *("task_display_name", "render_template_as_native_obj"),
+    },
 }
 # What an operator takes over from the mapped task that it is built for.
 _INHERITED = (
@@ -38,11 +52,8 @@ class OperatorPartial:
 
     def expand(self, **mapped: Any) -> "MappedOperator":
         self._check_names(mapped)
-        own = named_by_inits(self.operator_class.__mro__) - _PLACING
-        for name in mapped:
-            if name in _UNMAPPABLE and name not in own:
-                raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
-        refuse_repeats(self.kwargs, mapped)
+        _refuse_unmappable(self.operator_class, mapped)
+        refuse_repeats(self.kwargs, mapped.keys() - {"params"})
         return MappedOperator.build(self.operator_class, self.kwargs, CrossProduct(mapped))
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> "MappedOperator":
@@ -55,8 +66,14 @@ class OperatorPartial:
             self.operator_class._refuse_argument(name)
 
 
-def refuse_repeats(shared: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:
-    for name in mapped:
+def _refuse_unmappable(operator_class: type[BaseOperator], mapped: Iterable[str]) -> None:
+    for name in sorted(_UNMAPPABLE.intersection(mapped)):
+        if name in _PLACING or name not in named_by_inits(operator_class.__mro__):
+            raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
+
+
+def refuse_repeats(shared: Mapping[str, Any], mapped: Iterable[str]) -> None:
+    for name in sorted(mapped):
         if name in shared:
             raise TypeError(f"{name} is given both to partial() and to expand().")
 
@@ -115,13 +132,9 @@ class MappedOperator(BaseOperator):
     def unmap(self, context: Context) -> BaseOperator:
         arguments = self._expansion.arguments(context["ti"].map_index, context)
         mapped = {name: argument.value for name, argument in arguments.items()}
-        kwargs = {**self.partial_kwargs, "task_id": self.task_id}
-        shared = kwargs["op_kwargs"] if self._into_op_kwargs else kwargs
-        if not self._into_op_kwargs:
-            mapped.pop("task_id", None)  # as in Airflow, an item cannot rename its task
-        if self._strict:
-            refuse_repeats(shared, mapped)
-        kwargs.update({"op_kwargs": {**shared, **mapped}} if self._into_op_kwargs else mapped)
+        own = self._for_function(mapped) if self._into_op_kwargs else self._for_operator(mapped)
+        # As in Airflow, an item cannot rename its task.
+        kwargs = {**self.partial_kwargs, **own, "task_id": self.task_id}
         scope.unmapping.append(self)
         try:
             task = self._operator_class(**kwargs)
@@ -138,3 +151,31 @@ class MappedOperator(BaseOperator):
             id(value): value for value, is_final in arguments.values() if is_final
         }
         return task
+
+    def _for_function(self, mapped: dict[str, Any]) -> dict[str, Any]:
+        shared = self.partial_kwargs["op_kwargs"]
+        check_parameters(self.partial_kwargs["python_callable"], mapped)
+        if self._strict:
+            refuse_repeats(shared, mapped)
+        return {"op_kwargs": {**shared, **mapped}}
+
+    def _for_operator(self, mapped: dict[str, Any]) -> dict[str, Any]:
+        if self._strict:
+            names = mapped.keys() - {"task_id", "params"}
+            refuse_repeats(self.partial_kwargs, names)
+            _refuse_unmappable(self._operator_class, names - _TOLERATED_IN_ITEMS[host.dialect()])
+        if "params" in mapped:
+            return {**mapped, "params": self._params_with(mapped["params"] or {})}
+        return mapped
+
+    def _params_with(self, given: Any) -> dict[str, Param]:
+        """The task's own params and the item's, which must fit the schemas that they replace."""
+        if not isinstance(given, Mapping):
+            raise TypeError(f"params must be a dict, not {type(given).__name__}.")
+        params = merged_params(self.params)
+        if host.dialect() is Dialect.AIRFLOW_2:  # there only the DAG's schemas bind an item
+            for name in given.keys() & params.keys() & set(self._params or ()):
+                del params[name]
+        params.update(given)
+        own = {*(self._params or ()), *given}
+        return {name: param for name, param in params.items() if name in own}

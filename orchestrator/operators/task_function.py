@@ -9,11 +9,10 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from orchestrator.authoring import host, scope
-from orchestrator.authoring.callables import parameters_of
+from orchestrator.authoring.callables import check_parameters, parameters_of
 from orchestrator.authoring.context import context_names
 from orchestrator.authoring.default_args import defaults_for
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
-from orchestrator.authoring.group_decorator import check_parameters
 from orchestrator.authoring.mapped_operator import MappedOperator, OperatorPartial, refuse_repeats
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.xcom_arg import PlainXComArg
