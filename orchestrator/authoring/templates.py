@@ -63,7 +63,9 @@ class _NativeEnvironment(_Environment, NativeEnvironment):
 def build_environment(dag: DAG | None, native: bool) -> jinja2.Environment:
     options: dict[str, Any] = {"undefined": jinja2.StrictUndefined, "extensions": ["jinja2.ext.do"]}
     if dag:
-        options["loader"] = jinja2.FileSystemLoader([dag.folder, *(dag.template_searchpath or ())])
+        folders = [dag.folder, *(dag.template_searchpath or ())]
+        # Editors on Windows put a BOM first, which Bash or a database would read as code.
+        options["loader"] = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
         options["undefined"] = dag.template_undefined
         options.update(dag.jinja_environment_kwargs or {})
     environment = (_NativeEnvironment if native else _Environment)(**options)

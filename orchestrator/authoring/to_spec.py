@@ -200,7 +200,7 @@ def _starts_paused(dag: DAG) -> bool:
 def _document(text: Any, dag: DAG) -> str | None:
     if isinstance(text, str) and text.endswith(".md"):
         with suppress(OSError, ValueError):
-            return Path(dag.folder, text).read_text(encoding="utf-8")
+            return Path(dag.folder, text).read_text(encoding="utf-8-sig")
     return _text(text and cleandoc(str(text)))
 
 

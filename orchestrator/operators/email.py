@@ -99,7 +99,7 @@ def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str
     def custom(setting: str) -> str | None:
         path = conf.get("email", setting, fallback=None)
         names = ChainMap(values, context)
-        return str(task.render_template(Path(path).read_text("utf-8"), names)) if path else None
+        return str(task.render_template(Path(path).read_text("utf-8-sig"), names)) if path else None
 
     return custom("subject_template") or subject, custom("html_content_template") or html
 
@@ -162,4 +162,4 @@ class EmailOperator(BaseOperator):
         path = connection.extra_dejson.get(f"{name}_template") if connection else None
         if not path:
             raise AirflowException(f"Give {name}, or {name}_template in the connection's extra.")
-        return str(self.render_template(Path(path).read_text("utf-8"), context))
+        return str(self.render_template(Path(path).read_text("utf-8-sig"), context))
