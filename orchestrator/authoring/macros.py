@@ -24,10 +24,11 @@ def ds_format(ds: object, input_format: str, output_format: str) -> str:
 
 
 def ds_format_locale(ds: object, input_format: str, output_format: str, locale: Any = None) -> str:
-    """Needs the Babel package, whose patterns `output_format` follows."""
-    dates = import_module("babel.dates")
+    """`output_format` is a pattern of Babel's, such as "EEEE", and not of strftime's."""
+    from babel.dates import format_datetime
+
     moment = datetime.strptime(str(ds), input_format)
-    return str(dates.format_datetime(moment, output_format, locale=locale or "en_US"))
+    return format_datetime(moment, output_format, locale=locale or "en_US")
 
 
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:
