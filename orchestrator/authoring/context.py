@@ -103,10 +103,12 @@ class _Variables:
     def __getattr__(self, key: str) -> Any:
         if key.startswith("__") or key in ("_as_json", "template_fields"):
             raise AttributeError(key)
-        return self.get(key)
+        return Variable.get(key, deserialize_json=self._as_json)
 
     def get(self, key: str, default: Any = NOTSET) -> Any:
-        fallback = {} if default is NOTSET else {"default": default}
+        # Airflow 3 hands back even the default that stands for none.
+        must_exist = default is NOTSET and host.dialect() is Dialect.AIRFLOW_2
+        fallback = {} if must_exist else {"default": default}
         return Variable.get(key, deserialize_json=self._as_json, **fallback)
 
 

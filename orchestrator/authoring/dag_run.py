@@ -136,6 +136,13 @@ class DagRun(metaclass=NotATable):
         return f"{run_type}__{execution_date.isoformat()}"
 
     @property
+    def id(self) -> int:
+        """The same for every task of the run. It has 52 bits, so that JSON keeps it whole."""
+        from hashlib import sha256
+
+        return int(sha256(f"{self.dag_id}/{self.run_id}".encode()).hexdigest()[:13], 16)
+
+    @property
     def is_backfill(self) -> bool:
         return bool(self.run_type == RunType.BACKFILL)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import logging
 import os
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from orchestrator.authoring.states import task_state
 from orchestrator.core import xcom_codec
 from orchestrator.core.graph import Graph
 from orchestrator.core.protocol import RETURN_KEY, UNMAPPED, DescribeDag, PushXCom, TaskInfo
+from orchestrator.core.spec import Dialect
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -53,6 +55,7 @@ class TaskInstance(metaclass=NotATable):
     test_mode = False
     rendered_map_index: str | None = None
     note = None
+    job_id = None
     # Only a running task's: what its outcome will carry, and its context.
     ruled_out: tuple[str, ...] = ()
     pushed_return: Any = None
@@ -135,6 +138,10 @@ class TaskInstance(metaclass=NotATable):
         return os.getpid() if self._context else None
 
     @property
+    def unixname(self) -> str:
+        return getpass.getuser()
+
+    @property
     def log(self) -> logging.Logger:
         return task_log
 
@@ -154,12 +161,14 @@ class TaskInstance(metaclass=NotATable):
         return self.try_number <= self.max_tries
 
     def xcom_push(
-        self, key: str, value: Any, execution_date: Any = None, session: Any = None
+        self, key: str | int, value: Any, execution_date: Any = None, session: Any = None
     ) -> None:
         if self._context is None:
             raise AirflowException("A task can push only its own XComs, and only while it runs.")
         if execution_date not in (None, self.logical_date):
             raise AirflowException("An XCom belongs to the run that pushes it: leave out the date.")
+        if isinstance(key, int | float) and host.dialect() is Dialect.AIRFLOW_2:
+            key = str(key)  # as its database does
         text = xcom_codec.encode(value, host.dialect())
         self.dag_run._supervisor.ask(PushXCom(check_key(key), text))
         if key == RETURN_KEY:
@@ -177,6 +186,8 @@ class TaskInstance(metaclass=NotATable):
         default: Any = None,
         run_id: str | None = None,
     ) -> Any:
+        if key == "" and host.dialect() is Dialect.AIRFLOW_2:
+            key = None  # any key
         return xcoms.pull(
             self.dag_run._supervisor,
             dag_id or self.dag_id,

@@ -175,6 +175,8 @@ def _trigger_rule(name: str, value: Any) -> Any:
 
 
 def _weight_rule(name: str, value: Any) -> Any:
+    if value is None:  # to Airflow this is not the default
+        return WeightRule.ABSOLUTE
     if not WeightRule.is_valid(value):
         raise Unsupported(
             f"weight_rule must be 'downstream', 'upstream' or 'absolute', not {value!r}. "

@@ -48,10 +48,13 @@ class BaseBranchOperator(BranchMixIn, BaseOperator):
         return self.do_branch(context, self.choose_branch(context))
 
 
+def ends_by_skipping(ti: Any) -> bool:
+    """In Airflow 3 an unmapped task that skips others has no result and no `post_execute`."""
+    return host.dialect() is Dialect.AIRFLOW_3 and bool(ti.ruled_out) and ti.map_index == UNMAPPED
+
+
 def result_of_skipping(ti: Any, result: Any) -> Any:
-    """Airflow 3 pushes nothing for a task that skipped others, unless it is mapped."""
-    silent = host.dialect() is Dialect.AIRFLOW_3 and ti.ruled_out and ti.map_index == UNMAPPED
-    return None if silent else result
+    return None if ends_by_skipping(ti) else result
 
 
 def _rule_out(ti: Any, task_ids: Iterable[str]) -> None:

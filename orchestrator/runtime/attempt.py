@@ -26,6 +26,7 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Attempt, Ending, Outcome, PushXCom, Rendered, TimeLimit
 from orchestrator.core.retries import state_after
 from orchestrator.core.spec import Dialect
+from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.runtime import callbacks, deferring
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.results import Result, result_of
@@ -150,6 +151,8 @@ class TaskRun:
         task, context = self.task, self.context
         if not task._post_execute_hook and not _has_own(task, "post_execute"):
             return
+        if ends_by_skipping(self.ti):
+            return
         if host.dialect() is Dialect.AIRFLOW_2:  # there the result stays, though this may raise
             for key, text in result.xcoms.items():
                 self.supervisor.ask(PushXCom(key, text))
@@ -179,10 +182,16 @@ class TaskRun:
             return Outcome(Ending.SKIPPED, reason)
         self.context["exception"] = error
         task_log.error("The task failed.\n%s", user_traceback(error))
-        ending = Ending.FAILED_FOR_GOOD if isinstance(error, _NOT_RETRIED) else Ending.FAILED
+        ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
             return Outcome(ending, shown(f"The task called sys.exit({error.code!r}).", 200))
         return Outcome(ending, one_line(error))
+
+    def _forbids_retry(self, error: BaseException) -> bool:
+        if isinstance(error, exceptions.AirflowTaskTerminated):
+            # Only if the task raised it: one that a signal stopped keeps its retries.
+            return host.dialect() is Dialect.AIRFLOW_3 and not self._stopped
+        return isinstance(error, _NOT_RETRIED)
 
     def _report(self, outcome: Outcome) -> None:
         if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
