@@ -1,5 +1,6 @@
 """Why a task is in its state, traced to the root cause, from the code that made each decision."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -54,7 +55,8 @@ class Explainer:
 
     def explain(self, instance: Instance) -> list[str]:
         """Sentences that lead back to the cause, and then the way out, if there is one."""
-        if self._run.state is RunState.QUEUED:
+        has_ended = instance.state in FINAL_STATES and instance not in self._undecided
+        if self._run.state is RunState.QUEUED and not has_ended:
             return [f"{instance.name} waits for its run to start{self._why_run_waits()}."]
         trail: dict[Instance, _Step] = {}
         following: Instance | None = instance
@@ -153,7 +155,7 @@ class Explainer:
         asked, root = steps[0].instance, steps[-1].instance
         if root.task_id not in self._graph.tasks:
             return []
-        target = f"{self._run.dag_id} {self._run.run_id} {root.task_id}"
+        target = shlex.join([self._run.dag_id, self._run.run_id, root.name])
         if root.state is TaskState.FAILED:
             return [f"Once it is mended: orchestrator tasks clear {target} --downstream"]
         if root.state is TaskState.UP_FOR_RETRY:

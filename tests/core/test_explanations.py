@@ -7,7 +7,7 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.spec import RetryPolicy
+from orchestrator.core.spec import Fixed, RetryPolicy
 from orchestrator.core.states import RunState, RunType, TaskState
 
 SIZES = cluster_sizes([WorkerSlots(("default",), 4)], {"small": 1})
@@ -27,7 +27,7 @@ def stored(name, state, **more):
 
 
 def explain(name, tasks, *known, run_state=RunState.RUNNING, **around):
-    graph = Graph(dag(*tasks))
+    graph = Graph(dag(*tasks, expansions={t.mapped_by: Fixed(2) for t in tasks if t.mapped_by}))
     instances = {i.name: i for i in RunMachine(graph, DATE, RunType.MANUAL, known).instances()}
     dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after"), DATE)
     run = RunInfo(dag_id="d", run_id="r", run_type=RunType.MANUAL, state=run_state, **dates)
@@ -97,3 +97,15 @@ def test_every_kind_of_waiting_is_named_for_the_task_and_for_those_below(
     for asked in ("a", "b"):
         waiting = stored("a", **{"state": "scheduled"} | state)
         assert words in explain(asked, [task("a", **options), task("b", "a")], waiting, **around)
+
+
+def test_the_way_out_for_one_index_leaves_the_others_alone():
+    known = (stored("each", "success", map_index=0), stored("each", "failed", map_index=1))
+    text = explain("each[1]", [task("each", mapped_by="each")], *known)
+    assert text.endswith("orchestrator tasks clear d r 'each[1]' --downstream")
+
+
+def test_a_task_that_has_ended_does_not_wait_for_its_run_to_start_again():
+    tasks, done = (task("first"), task("second", "first")), stored("first", "success")
+    assert explain("first", tasks, done, run_state=RunState.QUEUED) == "first succeeded."
+    assert "waits for its run" in explain("second", tasks, done, run_state=RunState.QUEUED)
