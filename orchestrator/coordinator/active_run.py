@@ -30,6 +30,7 @@ class ActiveRun:
         self.held: set[Instance] = set()
         self.offered: set[Instance] = set()
         self.gated: dict[str, list[Instance]] = {}  # by task id
+        self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
         self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self.machine else {}
         self._demands: dict[str, Demands] = {}
 

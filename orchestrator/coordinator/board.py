@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.unclaimed import Unclaimed
-from orchestrator.core.admission import Admission
+from orchestrator.core.admission import Admission, Demands, demands_of
 from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store import instances, runs
@@ -42,6 +42,8 @@ class Board:
         row = runs.by_pk(db, pk)
         stored = instances.load(db, pk)
         run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
+        for version in filter(None, {i.claimed_version for i in stored if i.held}):
+            run.older_graphs[version] = self.graphs.get(db, version)
         if row.info.state is RunState.RUNNING:
             self.running[row.info.dag_id][pk] = run
         for instance in stored:
@@ -93,7 +95,7 @@ class Board:
         """Put an instance where its state says. Safe to repeat."""
         if instance.held or instance.state in IN_FLIGHT_STATES:
             run.held.add(instance)
-            self.admission.occupy(run.pk, instance, run.demands(instance.task_id))
+            self.admission.occupy(run.pk, instance, self._taken_by(run, instance))
             return
         run.held.discard(instance)
         self.admission.release(run.pk, instance)
@@ -111,6 +113,11 @@ class Board:
                 weight, priority = _LIGHTEST, min(priority, 1)
             self.admission.offer(run.pk, instance, demands, weight, priority)
 
+    def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
+        if instance.held and (older := run.older_graphs.get(instance.claimed_version)):
+            return demands_of(older.spec, older.tasks[instance.task_id], run.pk)
+        return run.demands(instance.task_id)
+
     def next_alarm(self) -> datetime | None:
         return self._alarms[0][0] if self._alarms else None
 
@@ -122,8 +129,7 @@ class Board:
                 continue
             with blame(run_pk=pk):
                 if instance.state in SLEEPING_STATES and run.wakes_at(instance) <= now:
-                    run.machine.put(instance, TaskState.SCHEDULED)
-                    self.place(run, instance)
+                    run.machine.wake(instance)
                     self.touched[run] = None
 
     def admit(self) -> Iterator[tuple[ActiveRun, Instance]]:

@@ -48,5 +48,7 @@ def contain(db: sa.Connection, fault: Fault) -> None:
         reason = f"the coordinator could not handle this run: {fault.reason}"
         instances.fail_unfinished(db, fault.run_pk, reason)
         runs.set_state(db, fault.run_pk, RunState.FAILED, reason)
+        # One that was rolled back with the fault would open the run, and lead to it again.
+        commands.refuse_pending(db, fault.run_pk, reason)
     if fault.dag_id is not None:
         dags.halt(db, fault.dag_id, f"It was paused because its schedule failed: {fault.reason}")

@@ -69,7 +69,10 @@ class Intervening:
         misfits = rules.misfits(self._graph, self._instances)
         for instance in self._interrupt(misfits, f"{actor} moved the run to newer code"):
             rules.force(instance, TaskState.REMOVED, "the newer code has no such task", self._now)
+        # Or a task that is no longer mapped would still be read as a list.
+        xcoms.clear(self._db, [i.id for i in misfits if i.task_id in self._graph.tasks])
         if version != self.run.dag_version_id:
+            instances.leave_version(self._db, self.run.pk, self.run.dag_version_id)
             chosen += rules.revived(self._graph, self._instances)
         self._reset(chosen, f"cleared by {actor}")
         self._revise(chosen, version)
@@ -112,7 +115,10 @@ class Intervening:
         return chosen
 
     def _revise(self, chosen: list[Instance], dag_version_id: int) -> None:
-        self._changed += rules.withdraw_below(self._graph, self._instances, chosen)
+        new_code = dag_version_id != self.run.dag_version_id
+        for instance in rules.withdraw(self._graph, self._instances, chosen, new_code=new_code):
+            self._changed.append(instance)
+            self._board.unclaimed.forget(instance.id)
         runs.revise(self._db, self.run.pk, dag_version_id)
         self._finish(None if self.run.info.state in OPEN_RUN_STATES else RunState.QUEUED)
 

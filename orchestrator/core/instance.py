@@ -36,6 +36,7 @@ class Instance:
     id: int = 0  # its row, once it has one
     token: str | None = None  # what a message needs to claim it, and an attempt to report
     held: bool = False  # a process of it may be alive, so no other may start
+    claimed_version: int | None = None  # the code of that process, if the run has moved on
 
     @property
     def name(self) -> str:

@@ -9,11 +9,12 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, SLEEPING_STATES, TaskState
 from orchestrator.core.wording import listed
 
 # The `cause` of a task that was skipped because its whole run was stopped.
 RUN_STOPPED = "(run)"
+_ABOUT_TO_START = (TaskState.SCHEDULED, TaskState.QUEUED)
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
@@ -93,7 +94,18 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
     setups |= {task_id for task_id in tasks if graph.tasks[task_id].is_setup}
     teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
     extra = (setups | teardowns) - tasks
-    return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra]
+    places = {(graph.tasks[i.task_id].mapped_by, i.map_index) for i in chosen}
+    scopes = {scope for scope, _ in places}
+
+    def is_needed(instance: Instance) -> bool:
+        """Within a mapped group, only those of the chosen indexes."""
+        scope = graph.tasks[instance.task_id].mapped_by
+        at_any_index = len(scopes) > 1 or scope not in scopes or (scope, UNMAPPED) in places
+        return (
+            at_any_index or instance.map_index == UNMAPPED or (scope, instance.map_index) in places
+        )
+
+    return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra and is_needed(i)]
 
 
 def touched(graph: Graph, instances: list[Instance], command: Intervention) -> list[Instance]:
@@ -185,15 +197,25 @@ def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
     ]
 
 
-def withdraw_below(
-    graph: Graph, instances: Iterable[Instance], changed: Iterable[Instance]
+def withdraw(
+    graph: Graph, instances: Iterable[Instance], changed: Iterable[Instance], *, new_code: bool
 ) -> list[Instance]:
-    """Tasks that were ready on the strength of a state that has changed are undecided again."""
-    below = graph.descendants({instance.task_id for instance in changed})
-    ready = [i for i in instances if i.task_id in below and i.state is TaskState.SCHEDULED]
-    for instance in ready:
-        instance.state = TaskState.PENDING
-    return ready
+    """Tasks that were ready on the strength of what has changed are undecided again.
+
+    One that sleeps further down keeps its delay, and is judged when it wakes.
+    """
+    sources = {instance.task_id for instance in changed}
+    below = graph.tasks.keys() if new_code else graph.descendants(sources)
+    children = {child for source in sources for child in graph.children[source]}
+    withdrawn = [
+        instance
+        for instance in instances
+        if (instance.task_id in below and instance.state in _ABOUT_TO_START)
+        or (instance.task_id in children and instance.state in SLEEPING_STATES)
+    ]
+    for instance in withdrawn:
+        instance.state, instance.reason = TaskState.PENDING, None
+    return withdrawn
 
 
 def placeholders(graph: Graph) -> list[Instance]:

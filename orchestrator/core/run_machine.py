@@ -47,6 +47,9 @@ class RunMachine:
                 self._add(node, instance)
         for node in self.nodes.values():
             plain = node.spec.mapped_by is None
+            whole = node.instances.get(UNMAPPED)
+            if not plain and 0 in node.instances and whole and whole.state is TaskState.REMOVED:
+                del node.instances[UNMAPPED]  # see `_resize`
             if not node.instances or (plain and UNMAPPED not in node.instances):
                 self._create(node, UNMAPPED)
             self._to_review.append((node, None))
@@ -63,6 +66,15 @@ class RunMachine:
     def put(self, instance: Instance, state: TaskState, reason: str | None = None) -> None:
         """Move it to `state`, as a change to be stored."""
         self._apply(self.nodes[instance.task_id], instance, Decision(state, reason))
+        self._propagate()
+
+    def wake(self, instance: Instance) -> None:
+        """Its delay is over. It is judged anew, since what lies above it may have been changed."""
+        node = self.nodes[instance.task_id]
+        self._apply(node, instance, Decision(TaskState.PENDING))
+        if node.spec.mapped_by and instance.map_index == UNMAPPED:  # it began on older code
+            node.sized = False
+        self._to_review.append((node, instance.map_index))
         self._propagate()
 
     def open_gate(self, instance: Instance) -> None:
@@ -162,14 +174,18 @@ class RunMachine:
 
     def _resize(self, node: TaskNode, length: int) -> None:
         if length and (placeholder := node.instances.pop(UNMAPPED, None)):
-            del node.undecided[UNMAPPED]
-            placeholder.map_index = 0
-            node.instances[0] = node.undecided[0] = placeholder
-            self._changed[placeholder] = None
+            if 0 in node.instances:  # from earlier code, in which it was mapped as well
+                self._apply(node, placeholder, Decision(TaskState.REMOVED, "it is mapped again"))
+            else:
+                del node.undecided[UNMAPPED]
+                placeholder.map_index = 0
+                node.instances[0] = node.undecided[0] = placeholder
+                self._changed[placeholder] = None
         for index in range(length):
             if (instance := node.instances.get(index)) is None:
                 self._create(node, index)
             elif instance.state is TaskState.REMOVED:
+                instance.max_tries = instance.tries + node.spec.retry.retries
                 self._apply(node, instance, Decision(TaskState.PENDING))
         for index, instance in list(node.undecided.items()):
             if not length and index <= 0:

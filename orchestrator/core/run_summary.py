@@ -1,5 +1,6 @@
 """What went wrong in a run, which its state may hide."""
 
+from orchestrator.core.interventions import RUN_STOPPED
 from orchestrator.core.lint.reach import skipped_joins
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.states import TaskState
@@ -8,13 +9,15 @@ from orchestrator.core.wording import listed
 
 
 def summarise(machine: RunMachine) -> str | None:
-    """The tasks that failed, and the joins that a branch skipped by accident."""
+    """What failed or was cut off, and the joins that a branch skipped by accident."""
     failed = [i.name for i in machine.instances() if i.state is TaskState.FAILED]
     joins = [name for name, node in machine.nodes.items() if _is_half_reached(node)]
     if joins:  # and no other choice of a branch would have let them run
         lost = skipped_joins(machine.graph, machine.instances())
         joins = [name for name in joins if name in lost]
     parts = [f"{listed(failed)} failed"] if failed else []
+    if not failed and (cut_off := [i.name for i in machine.instances() if i.cause == RUN_STOPPED]):
+        parts.append(f"an earlier stop of the run skipped {listed(cut_off)}")
     if len(joins) == 1:
         parts.append(f"the join {joins[0]} was skipped")
     elif joins:

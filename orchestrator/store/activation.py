@@ -1,7 +1,7 @@
 """Making a loaded version of a bundle its current one: all of it, or nothing."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 import sqlalchemy as sa
@@ -28,7 +28,9 @@ def conclude(
     mine = [dag for dag in dags.list_all(db, bundle.id) if dag.present]
     before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in mine}
     after = {spec.dag_id: spec for spec in report.dags}
-    changes = compare(before, after)
+    deleted = _deleted(db, version.reload_of) if version.reload_of is not None else set()
+    changes = compare(before, {dag_id: after[dag_id] for dag_id in after if dag_id not in deleted})
+    is_same = all(change.change == "same" for change in changes) and deleted <= after.keys()
 
     errors = report.errors or _ownership_errors(db, version, report.dags)
     if not (errors or after):
@@ -38,11 +40,12 @@ def conclude(
         state, changes = VersionState.REJECTED, ()
     elif _is_overtaken(db, version, bundle):
         state, changes = VersionState.SUPERSEDED, ()
-    elif current and current.code == version.code and all(c.change == "same" for c in changes):
+    elif current and current.code == version.code and is_same:
         state = VersionState.UNCHANGED
     else:
         state = VersionState.ACCEPTED
-        _activate(db, version, after, gone=[dag_id for dag_id in before if dag_id not in after])
+        gone = [dag_id for dag_id in before if dag_id not in after]
+        _activate(db, version, after, gone, deleted)
 
     result = msgspec.json.encode(LoadResult(changes, errors, report.warnings)).decode()
     _update(db, version_id, state=state, result=result, libraries=json.dumps(libraries))
@@ -53,11 +56,21 @@ def conclude(
         if any(revisions.get(key) != seen for key, seen in variables_read.items()):
             actor = "a Variable that changed during loading"
             bundles.submit(db, bundle.id, version.code, actor, reload_of=serving)
-    if version.reload_of is not None and state is not VersionState.SUPERSEDED:
+        _update_bundle(db, bundle.id, reload_error=None)
+    elif errors and version.reload_of is not None and version.reload_of == bundle.version_id:
         # Nobody is waiting for this result, so it has to show on the DAGs.
-        problem = f"Loading it again failed: {errors[0].message}" if errors else None
-        in_bundle = sa.update(tables.dags).where(tables.dags.c.bundle_id == bundle.id)
-        db.execute(in_bundle.values(problem=problem))
+        _update_bundle(db, bundle.id, reload_error=f"Loading it again failed: {errors[0].message}")
+
+
+def _deleted(db: sa.Connection, version_id: int) -> set[str]:
+    """The DAGs of this version that someone has deleted. Only a submission brings them back."""
+    is_there = sa.exists().where(tables.dags.c.dag_id == dag_versions.c.dag_id)
+    of_version = sa.select(dag_versions.c.dag_id).where(dag_versions.c.version_id == version_id)
+    return set(db.scalars(of_version.where(~is_there)))
+
+
+def _update_bundle(db: sa.Connection, bundle_id: int, **values: object) -> None:
+    db.execute(sa.update(tables.bundles).where(tables.bundles.c.id == bundle_id).values(values))
 
 
 def _update(db: sa.Connection, version_id: int, **values: str) -> None:
@@ -94,18 +107,23 @@ def _ownership_errors(
 
 
 def _activate(
-    db: sa.Connection, version: Version, specs: Mapping[str, DagSpec], gone: Sequence[str]
+    db: sa.Connection,
+    version: Version,
+    specs: Mapping[str, DagSpec],
+    gone: Sequence[str],
+    deleted: Set[str],
 ) -> None:
     table = tables.dags
     for dag_id, spec in sorted(specs.items()):
         stored = {"version_id": version.id, "dag_id": dag_id}
         stored["spec"] = msgspec.json.encode(spec).decode()
+        stored_id = db.scalar(sa.insert(dag_versions).returning(dag_versions.c.id), stored)
+        if dag_id in deleted:  # its spec is stored all the same, for `_deleted` to find next time
+            continue
         row = {
             "dag_id": dag_id,
             "bundle_id": version.bundle_id,
-            "dag_version_id": db.scalar(
-                sa.insert(dag_versions).returning(dag_versions.c.id), stored
-            ),
+            "dag_version_id": stored_id,
             "summary": dags.summarise(spec),
             "present": True,
             "problem": None,
@@ -118,8 +136,7 @@ def _activate(
     if gone:
         absent = {"present": False, "next_run_at": None, "next_logical_date": None}
         db.execute(sa.update(table).where(table.c.dag_id.in_(gone)).values(absent))
-    this_bundle = sa.update(tables.bundles).where(tables.bundles.c.id == version.bundle_id)
-    db.execute(this_bundle.values(version_id=version.id))
+    _update_bundle(db, version.bundle_id, version_id=version.id)
 
 
 def transfer_dag(db: sa.Connection, dag_id: str, bundle_id: int) -> None:

@@ -75,6 +75,7 @@ _CLAIM = (
     )
     .values(
         state=TaskState.RUNNING,
+        claimed_version=sa.null(),
         tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
         started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
     )

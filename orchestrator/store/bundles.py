@@ -26,6 +26,7 @@ class Bundle(NamedTuple):
     owner: str
     name: str
     version_id: int | None
+    reload_error: str | None
 
 
 class Code(NamedTuple):

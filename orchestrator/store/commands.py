@@ -42,6 +42,12 @@ def set_result(db: sa.Connection, command_id: int, result: Result) -> None:
     db.execute(sa.update(commands).where(_C.id == command_id).values(result=text))
 
 
+def refuse_pending(db: sa.Connection, run_pk: int, reason: str) -> None:
+    text = msgspec.json.encode(Result(refusal=reason)).decode()
+    waiting = (_C.run_pk == run_pk, _C.result.is_(None))
+    db.execute(sa.update(commands).where(*waiting).values(result=text))
+
+
 def result(db: sa.Connection, command_id: int) -> Result | None:
     text = db.scalar(sa.select(_C.result).where(_C.id == command_id))
     return None if text is None else msgspec.json.decode(text, type=Result)

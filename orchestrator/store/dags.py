@@ -16,7 +16,9 @@ from orchestrator.store.tables import bundles, dag_versions, dags, runs, version
 
 _C = dags.c
 _SCHEDULING = _C.present & ~_C.paused
-_SELECT = sa.select(dags, bundles.c.name, bundles.c.owner, versions.c.number).select_from(
+_SELECT = sa.select(
+    dags, bundles.c.name, bundles.c.owner, bundles.c.reload_error, versions.c.number
+).select_from(
     dags.join(bundles).join(dag_versions).join(versions, versions.c.id == dag_versions.c.version_id)
 )
 _THIS = _C.dag_id == sa.bindparam("dag")
@@ -81,7 +83,7 @@ def _to_dag(row: Any) -> Dag:
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem,
+        row.problem or row.reload_error,
         msgspec.json.decode(row.summary, type=Summary),
     )
 

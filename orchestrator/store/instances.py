@@ -20,7 +20,7 @@ _MUTABLE = ("map_index", "state", "reason", "cause", "max_tries", "token", "leng
 _READ = sa.select(
     *(_C[name] for name in _MUTABLE),
     *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
-    *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label),
+    *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
 )
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
 _OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
@@ -51,6 +51,12 @@ def freeze(db: sa.Connection, run_pk: int) -> None:
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 
+def leave_version(db: sa.Connection, run_pk: int, dag_version_id: int) -> None:
+    """What is alive keeps the slots that this version gave it."""
+    alive = (_C.run_pk == run_pk, _C.claim.is_not(None), _C.claimed_version.is_(None))
+    db.execute(sa.update(instances).where(*alive).values(claimed_version=dag_version_id))
+
+
 def _to_instance(row: Row) -> Instance:
     instance = Instance(row.task_id, row.map_index, row.state, id=row.id)
     refresh(instance, row)
@@ -64,7 +70,7 @@ def refresh(instance: Instance, row: Row) -> None:
     instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
     instance.reschedules, instance.delay = row.reschedules, row.delay
     instance.ended_at, instance.token = row.ended_at, row.token
-    instance.held = row.claim is not None
+    instance.held, instance.claimed_version = row.claim is not None, row.claimed_version
 
 
 def to_info(row: Row) -> TaskInfo:

@@ -67,6 +67,7 @@ bundles = sa.Table(
     _required("owner", Text),
     _required("name", Text),
     sa.Column("version_id", Id),  # the current one
+    sa.Column("reload_error", Text),  # why its code no longer loads
     sa.UniqueConstraint("owner", "name"),
 )
 
@@ -167,6 +168,7 @@ instances = sa.Table(
     _required("max_tries", sa.Integer),
     sa.Column("token", Text),  # set when it is queued; taking it away stops the attempt
     sa.Column("claim", Text),  # set for as long as a process of it may be alive
+    sa.Column("claimed_version", Id),  # the code of that process, if the run has moved on
     sa.Column("message_id", Text),  # Celery's, and so Flower's
     sa.Column("worker_id", Text),
     sa.Column("worker", Text),

@@ -96,6 +96,26 @@ def test_a_graph_follows_a_variable_that_it_read_and_a_reload(cluster, stage):
     cluster.cli("variables", "set", stage.dag_id, "not a task id")
     wait_for(lambda: cluster.api("GET", f"/dags/{stage.dag_id}")["problem"], "the problem to show")
     assert tasks() == ["set", "after"]
+    cluster.cli("dags", "unpause", stage.dag_id)
+    assert "Loading it again failed" in cluster.api("GET", f"/dags/{stage.dag_id}")["problem"]
+    cluster.cli("variables", "set", stage.dag_id, "set")
+    wait_for(lambda: not cluster.api("GET", f"/dags/{stage.dag_id}")["problem"], "it to be mended")
+
+
+def test_a_deleted_dag_returns_with_a_submission_and_not_with_a_reload(cluster, stage):
+    body = """
+        with DAG(ID):
+            step(Variable.get(ID, default="unset"))
+        unwanted = DAG(ID + "_unwanted")
+    """
+    stage.submit(cluster, body)
+    cluster.cli("dags", "delete", f"{stage.dag_id}_unwanted", "--yes")
+    for name in ("once", "twice"):
+        cluster.cli("variables", "set", stage.dag_id, name)
+        wait_for(lambda name=name: name in cluster.api("GET", f"/dags/{stage.dag_id}")["tasks"])
+        assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 1
+    stage.submit(cluster, body)
+    assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 2
 
 
 LISTING = """

@@ -1,6 +1,7 @@
 import secrets
 
 import pytest
+from support.desktop import Desktop
 
 from orchestrator.private import PrivatePostgres
 from orchestrator.store import schema
@@ -12,6 +13,12 @@ from orchestrator.store.postgres import Postgres
 def server(tmp_path_factory):
     with PrivatePostgres(tmp_path_factory.mktemp("postgres")) as running:
         yield running
+
+
+@pytest.fixture
+def desk():
+    with Desktop().opened() as opened:
+        yield opened
 
 
 @pytest.fixture

@@ -1,14 +1,10 @@
 """The real coordinator, a step at a time, with the test in the place of its workers."""
 
-from contextlib import closing
-from datetime import timedelta
-
-import pytest
 import sqlalchemy as sa
-from support.specs import DATE, dag, task
+from support.desktop import WORKER
+from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.interventions import Cancel
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.schedule_spec import Continuous, Schedule
@@ -22,49 +18,7 @@ from orchestrator.store import (
     jobs,
     pools,
     runs,
-    triggering,
-    workers,
 )
-from orchestrator.store.database import Sqlite
-
-WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
-
-
-class Desktop:
-    def __init__(self, database, db):
-        self.db, self.messages = db, []
-        self.turn = Coordinator(database, self, clock=lambda: 0.0).turn
-        workers.beat(db, WORKER, workers.Status.CONSUMING, 1)
-
-    def send(self, outbox):
-        self.messages += outbox.messages
-
-    def beats(self):
-        return None
-
-    def settle(self):
-        assert any(self.turn() for _ in range(20)), "it never rests"
-
-    def claim(self):
-        self.settle()
-        sent = self.messages.pop(0)
-        who = {"claim": sent.token, "worker_id": WORKER.id, "worker": WORKER.name}
-        return attempts.claim(self.db, sent.instance_id, sent.token, **who)
-
-    def end(self, claim, ending=Ending.SUCCESS):
-        attempts.end(self.db, claim, Outcome(ending), died=False)
-
-    def trigger(self, day):
-        return triggering.trigger(self.db, "test", f"day{day}", DATE + timedelta(days=day))
-
-    def state(self, run):
-        return runs.by_pk(self.db, run.pk).info.state
-
-
-@pytest.fixture
-def desk():
-    with closing(Sqlite()) as database, database.connect() as db:
-        yield Desktop(database, db)
 
 
 def test_dags_that_always_have_work_do_not_keep_another_from_starting(desk):

@@ -231,7 +231,7 @@ def backfill(cluster: Cluster, caller: Operator, dag_id: str, body: Backfill) ->
 
 @router.delete("/{dag_id}", status_code=204)
 def delete_dag(cluster: Cluster, caller: Operator, dag_id: str) -> None:
-    """With all its runs and logs. It returns, paused, if its bundle is submitted with it again."""
+    """With all its runs and logs. It returns, as a new DAG, if it is submitted again."""
     with cluster.database.connect() as db:
         require_team(caller, dags.get(db, dag_id).team)
         if runs.count_open(db, dag_id):

@@ -31,6 +31,7 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("version_id", sa.BigInteger(), nullable=True),
+        sa.Column("reload_error", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_bundles")),
         sa.UniqueConstraint("owner", "name", name=op.f("uq_bundles_owner_name")),
     )
@@ -331,6 +332,7 @@ def upgrade() -> None:
         sa.Column("max_tries", sa.Integer(), nullable=False),
         sa.Column("token", sa.Text(), nullable=True),
         sa.Column("claim", sa.Text(), nullable=True),
+        sa.Column("claimed_version", sa.BigInteger(), nullable=True),
         sa.Column("message_id", sa.Text(), nullable=True),
         sa.Column("worker_id", sa.Text(), nullable=True),
         sa.Column("worker", sa.Text(), nullable=True),

@@ -1,0 +1,71 @@
+"""The real coordinator, a step at a time, with the test in the place of its workers."""
+
+from contextlib import closing, contextmanager
+from datetime import timedelta
+
+from support.specs import DATE
+
+from orchestrator.coordinator.service import Coordinator
+from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.store import attempts, commands, instances, runs, triggering, workers
+from orchestrator.store.database import Sqlite
+
+WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+
+
+class Desktop:
+    def __init__(self):
+        self.messages, self._days, self._ticks = [], 1000, 0
+
+    @contextmanager
+    def opened(self):
+        with closing(Sqlite(clock=self._tick)) as database, database.connect() as self.db:
+            self.turn = Coordinator(database, self, clock=lambda: self._days * 86400.0).turn
+            workers.beat(self.db, WORKER, workers.Status.CONSUMING, 1)
+            yield self
+
+    def _tick(self):
+        self._ticks += 1
+        return DATE + timedelta(days=self._days, microseconds=self._ticks)
+
+    def send(self, outbox):
+        self.messages += outbox.messages
+
+    def beats(self):
+        return None
+
+    def settle(self):
+        assert any(self.turn() for _ in range(20)), "it never rests"
+
+    def let_a_day_pass(self):
+        self.settle()
+        self._days += 1
+        self.settle()
+
+    def claim(self):
+        """What the oldest message that still counts gives, if there is one."""
+        self.settle()
+        while self.messages:
+            sent = self.messages.pop(0)
+            who = {"claim": sent.token, "worker_id": WORKER.id, "worker": WORKER.name}
+            if claim := attempts.claim(self.db, sent.instance_id, sent.token, **who):
+                return claim
+        return None
+
+    def end(self, claim, ending=Ending.SUCCESS, **more):
+        attempts.end(self.db, claim, Outcome(ending, **more), died=False)
+
+    def trigger(self, day, dag_id="test"):
+        return triggering.trigger(self.db, dag_id, f"day{day}", DATE + timedelta(days=day))
+
+    def command(self, run, command):
+        command_id = commands.add(self.db, run.pk, command, "someone")
+        self.settle()
+        return commands.result(self.db, command_id)
+
+    def state(self, run):
+        return runs.by_pk(self.db, run.pk).info.state
+
+    def states(self, run):
+        self.settle()
+        return {instance.name: instance.state for instance in instances.load(self.db, run.pk)}
