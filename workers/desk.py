@@ -12,7 +12,6 @@ from orchestrator.core import protocol as p
 from orchestrator.core.connection_uri import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
-from orchestrator.core.interventions import Clear
 from orchestrator.core.states import RunType
 from orchestrator.store import (
     assets,
@@ -158,8 +157,7 @@ class Desk:
                 unsure = existing is None
                 audit.record(db, actor, "trigger", f"{wish.dag_id}/{run_id}")
                 if existing and wish.reset:
-                    triggering.replace_conf(db, existing, conf)
-                    return existing.pk, commands.add(db, existing.pk, Clear(), actor)
+                    return existing.pk, triggering.reset(db, existing, conf, actor)
                 return triggering.trigger(db, wish.dag_id, run_id, wish.logical_date, conf).pk, None
 
         pk, command_id = patiently(start)

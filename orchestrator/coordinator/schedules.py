@@ -42,8 +42,11 @@ def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime
 def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:
     assert schedule.assets
     # Updates of a frequent asset pile up while a rare one is awaited.
-    possible = {key for key in keys_in(schedule.assets) if assets.may_wait(db, dag.dag_id, key)}
+    wanted = keys_in(schedule.assets)
+    possible = {key for key in wanted if assets.may_wait(db, dag.dag_id, key)}
     waiting = assets.waiting(db, dag.dag_id) if is_met(schedule.assets, possible) else {}
+    # Some may be left from an earlier schedule.
+    waiting = {pk: event for pk, event in waiting.items() if keys_of(event.update) & wanted}
     keys = {key for event in waiting.values() for key in keys_of(event.update)}
     if not is_met(schedule.assets, keys):
         return False

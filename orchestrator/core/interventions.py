@@ -9,7 +9,7 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.core.states import FAILED_STATES, FINAL_STATES, SLEEPING_STATES, TaskState
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.wording import listed
 
 # The `cause` of a task that was skipped because its whole run was stopped.
@@ -202,19 +202,13 @@ def withdraw(
 ) -> list[Instance]:
     """Tasks that were ready on the strength of what has changed are undecided again.
 
-    One that sleeps further down keeps its delay, and is judged when it wakes.
+    One that sleeps keeps its delay, and is judged when it wakes.
     """
     sources = {instance.task_id for instance in changed}
     below = graph.tasks.keys() if new_code else graph.descendants(sources)
-    children = {child for source in sources for child in graph.children[source]}
-    withdrawn = [
-        instance
-        for instance in instances
-        if (instance.task_id in below and instance.state in _ABOUT_TO_START)
-        or (instance.task_id in children and instance.state in SLEEPING_STATES)
-    ]
+    withdrawn = [i for i in instances if i.task_id in below and i.state in _ABOUT_TO_START]
     for instance in withdrawn:
-        instance.state, instance.reason = TaskState.PENDING, None
+        instance.state = TaskState.PENDING
     return withdrawn
 
 

@@ -14,7 +14,7 @@ from orchestrator.core.instance import Instance
 from orchestrator.core.mapping import measure
 from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.spec import TaskSpec
-from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, RunType, TaskState
 from orchestrator.core.task_node import Decision, TaskNode, build_nodes
 from orchestrator.core.trigger_rules import RUN, WAIT
 
@@ -54,6 +54,10 @@ class RunMachine:
                 self._create(node, UNMAPPED)
             self._to_review.append((node, None))
         self._propagate()
+        # A mark may have ruled out a retry or a poke, which need not wait for its time to learn so.
+        for instance in [i for i in self.instances() if i.state in SLEEPING_STATES]:
+            if self.nodes[instance.task_id].judge(instance.map_index).state in FINAL_STATES:
+                self.wake(instance)
 
     def instances(self) -> Iterator[Instance]:
         return (i for node in self.nodes.values() for i in node.instances.values())
@@ -179,13 +183,14 @@ class RunMachine:
             else:
                 del node.undecided[UNMAPPED]
                 placeholder.map_index = 0
+                _start_afresh(node, placeholder)
                 node.instances[0] = node.undecided[0] = placeholder
                 self._changed[placeholder] = None
         for index in range(length):
             if (instance := node.instances.get(index)) is None:
                 self._create(node, index)
             elif instance.state is TaskState.REMOVED:
-                instance.max_tries = instance.tries + node.spec.retry.retries
+                _start_afresh(node, instance)
                 self._apply(node, instance, Decision(TaskState.PENDING))
         for index, instance in list(node.undecided.items()):
             if not length and index <= 0:
@@ -246,6 +251,11 @@ class RunMachine:
                 node.ruled_out_by[by.map_index] = by
                 self._to_overrule.append((node, by.map_index))
                 self._to_review.append((node, None if by.map_index == UNMAPPED else by.map_index))
+
+
+def _start_afresh(node: TaskNode, instance: Instance) -> None:
+    """It has other arguments than in any earlier try, so it does not go on with one."""
+    instance.max_tries, instance.reschedules = instance.tries + node.spec.retry.retries, 0
 
 
 def _measure(node: TaskNode, graph: Graph) -> int | Decision | None:

@@ -16,7 +16,7 @@ from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors import BuiltInSensor
 
 # A file may list these. No task of ours is ever in one.
-_OTHER_TASK_STATES = ("deferred", "removed", "restarting", "awaiting_input")
+_OTHER_TASK_STATES = ("restarting", "awaiting_input")
 
 
 class ExternalTaskSensor(BuiltInSensor):
@@ -163,6 +163,9 @@ class ExternalTaskSensor(BuiltInSensor):
         if not task_ids:
             return {f"The {of_run}": run.state}
         tasks = ask(FindTasks(dag_id, run.run_id, task_ids))
+        # A removed index is no longer part of the run. A removed task has no other state to show.
+        present = {task.task_id for task in tasks if task.state is not TaskState.REMOVED}
+        tasks = [t for t in tasks if t.state is not TaskState.REMOVED or t.task_id not in present]
         states = dict.fromkeys(set(task_ids) - {task.task_id for task in tasks}, "missing")
         for task in tasks:
             states[task.task_id + (f"[{task.map_index}]" if task.map_index >= 0 else "")] = (

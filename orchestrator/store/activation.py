@@ -28,11 +28,12 @@ def conclude(
     mine = [dag for dag in dags.list_all(db, bundle.id) if dag.present]
     before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in mine}
     after = {spec.dag_id: spec for spec in report.dags}
-    deleted = _deleted(db, version.reload_of) if version.reload_of is not None else set()
-    changes = compare(before, {dag_id: after[dag_id] for dag_id in after if dag_id not in deleted})
+    deleted = _deleted(db, version)
+    wanted = {dag_id: spec for dag_id, spec in after.items() if dag_id not in deleted}
+    changes = compare(before, wanted)
     is_same = all(change.change == "same" for change in changes) and deleted <= after.keys()
 
-    errors = report.errors or _ownership_errors(db, version, report.dags)
+    errors = report.errors or _ownership_errors(db, version, list(wanted.values()))
     if not (errors or after):
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
     current = bundles.version(db, bundle.version_id) if bundle.version_id else None
@@ -51,22 +52,40 @@ def conclude(
     _update(db, version_id, state=state, result=result, libraries=json.dumps(libraries))
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
         serving = current.id if current and state is VersionState.UNCHANGED else version_id
-        _update(db, serving, variables_read=json.dumps(variables_read))
-        revisions = variables.revisions(db, variables_read)
-        if any(revisions.get(key) != seen for key, seen in variables_read.items()):
-            actor = "a Variable that changed during loading"
-            bundles.submit(db, bundle.id, version.code, actor, reload_of=serving)
+        _follow_variables(db, version, serving, variables_read)
         _update_bundle(db, bundle.id, reload_error=None)
     elif errors and version.reload_of is not None and version.reload_of == bundle.version_id:
+        _follow_variables(db, version, version.reload_of, variables_read, also=True)
         # Nobody is waiting for this result, so it has to show on the DAGs.
         _update_bundle(db, bundle.id, reload_error=f"Loading it again failed: {errors[0].message}")
 
 
-def _deleted(db: sa.Connection, version_id: int) -> set[str]:
-    """The DAGs of this version that someone has deleted. Only a submission brings them back."""
-    is_there = sa.exists().where(tables.dags.c.dag_id == dag_versions.c.dag_id)
-    of_version = sa.select(dag_versions.c.dag_id).where(dag_versions.c.version_id == version_id)
-    return set(db.scalars(of_version.where(~is_there)))
+def _follow_variables(
+    db: sa.Connection,
+    loaded: Version,
+    serving: int,
+    read: Mapping[str, str | None],
+    *,
+    also: bool = False,
+) -> None:
+    """With `also`, for a load that failed: what it read may be what mends it."""
+    query = sa.select(versions.c.variables_read).where(versions.c.id == serving)
+    earlier = json.loads(db.execute(query).scalar_one()) if also else {}
+    _update(db, serving, variables_read=json.dumps({**earlier, **read}))
+    revisions = variables.revisions(db, read)
+    if any(revisions.get(key) != seen for key, seen in read.items()):
+        actor = "a Variable that changed during loading"
+        bundles.submit(db, loaded.bundle_id, loaded.code, actor, reload_of=serving)
+
+
+def _deleted(db: sa.Connection, loaded: Version) -> set[str]:
+    """What a reload leaves out: the DAGs that someone has taken from the bundle since."""
+    if loaded.reload_of is None:
+        return set()
+    table, stored = tables.dags.c, dag_versions.c
+    is_there = sa.exists().where(table.dag_id == stored.dag_id, table.bundle_id == loaded.bundle_id)
+    query = sa.select(stored.dag_id).where(stored.version_id == loaded.reload_of, ~is_there)
+    return set(db.scalars(query))
 
 
 def _update_bundle(db: sa.Connection, bundle_id: int, **values: object) -> None:

@@ -52,6 +52,7 @@ class Version(NamedTuple):
     number: int
     code: Code
     reload_of: int | None
+    rollback_to: int | None
     state: VersionState
     result: LoadResult
     libraries: dict[str, list[str]]
@@ -68,6 +69,7 @@ def _to_version(row: Any) -> Version:
         row.number,
         Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect)),
         row.reload_of,
+        row.rollback_to,
         row.state,
         msgspec.json.decode(row.result, type=LoadResult),
         json.loads(row.libraries),
@@ -149,6 +151,12 @@ def submit(
     """Add a version, and ask a worker to load it."""
     version_id = add_version(db, bundle_id, code, actor, reload_of)
     jobs.add(db, jobs.LoadVersion(version_id))
+    return version_id
+
+
+def roll_back(db: sa.Connection, earlier: Version, actor: str) -> int:
+    version_id = submit(db, earlier.bundle_id, earlier.code, actor)
+    db.execute(sa.update(versions).where(_V.id == version_id).values(rollback_to=earlier.id))
     return version_id
 
 

@@ -82,6 +82,7 @@ versions = sa.Table(
     _required("target", Text),  # what to load, relative to the root
     sa.Column("dialect", sa.Integer),
     sa.Column("reload_of", Id),  # counts only while that version is the current one
+    sa.Column("rollback_to", Id),  # the version that it brings back
     _required("state", one_of(VersionState)),
     _required("result", Text, default="{}"),
     _required("libraries", Text, default="{}"),  # by file

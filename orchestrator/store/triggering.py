@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from orchestrator.core import limits, timetables
 from orchestrator.core.errors import BadInput, Conflict, TooLarge
 from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
+from orchestrator.core.interventions import Clear
 from orchestrator.core.params import check_conf
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunType
-from orchestrator.store import dags, events, runs
+from orchestrator.store import commands, dags, events, runs
 from orchestrator.store.columns import NOW
 
 
@@ -40,10 +41,12 @@ def trigger(
     return runs.by_pk(db, pk)
 
 
-def replace_conf(db: sa.Connection, run: runs.Run, conf: Mapping[str, Any]) -> None:
-    text = conf_text(conf)
-    check_conf(dags.spec(db, run.dag_version_id).params, conf)
+def reset(db: sa.Connection, run: runs.Run, conf: Mapping[str, Any], actor: str) -> int:
+    """Have it run again, with this conf and on the newest code. Returns the command's id."""
+    text, newest = conf_text(conf), dags.get_present(db, run.info.dag_id).dag_version_id
+    check_conf(dags.spec(db, newest).params, conf)
     runs.set_conf(db, run.pk, text)
+    return commands.add(db, run.pk, Clear(dag_version=newest), actor)
 
 
 def backfill(

@@ -177,6 +177,45 @@ def test_parents_that_wait_for_child_runs_leave_slots_for_them(cluster, stage):
     assert (child["tries"], child["return_value"]) == (2, "7")
 
 
+def test_a_run_that_is_reset_moves_to_the_newest_code_and_a_sensor_sees_what_is_left(
+    cluster, stage
+):
+    body = """
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+        with DAG(ID + "_child"):
+            steps("each", {})
+        with DAG(ID, default_args={{"poke_interval": 0.2}}):
+            TriggerDagRunOperator(
+                task_id="start", trigger_dag_id=ID + "_child", trigger_run_id="fixed",
+                logical_date="2024-03-05", wait_for_completion=True, reset_dag_run=True,
+            ) >> ExternalTaskSensor(
+                task_id="watch", external_dag_id=ID + "_child", external_task_id="each", timeout=0
+            )
+    """
+    for count in (2, 1):
+        run = stage.start(cluster, body.format(count), logical_date="2024-03-05")
+        assert run.wait()["state"] == "success"
+    child = cluster.run(f"{stage.dag_id}_child", "fixed").show()
+    assert states(child) == {"each[0]": "success", "each[1]": "removed"}
+
+
+def test_an_update_that_an_earlier_schedule_waited_for_is_left_out(cluster, stage):
+    body = """
+        x, y, z = (Asset(ID + name) for name in "xyz")
+        with DAG(ID):
+            step("make", outlets=[{}])
+        with DAG(ID + "_user", schedule={}, is_paused_upon_creation=False):
+            @task
+            def use(triggering_asset_events=None):
+                note("seen", names=[asset.name[-1] for asset in triggering_asset_events])
+            use()
+    """
+    stage.start(cluster, body.format("x", "x & y")).wait()
+    stage.start(cluster, body.format("z", "[z]"))
+    assert stage.wait_for("seen")[0]["names"] == ["z"]
+
+
 def test_a_failure_email_links_to_a_log_that_opens_after_the_login(new_cluster, stage):
     stage.fail("only")
     with SmtpServer() as smtp:

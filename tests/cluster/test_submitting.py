@@ -51,6 +51,9 @@ def test_each_rollback_goes_one_version_further_back(cluster, stage):
     assert "no earlier version" in cluster.cli("dags", "rollback", stage.dag_id, code=2).err
     cluster.cli("dags", "rollback", stage.dag_id, "--to", "3")
     assert result(cluster, stage) == 3
+    stage.submit(cluster, ONE_STEP.format(2))
+    cluster.cli("dags", "rollback", stage.dag_id)
+    assert result(cluster, stage) == 3
 
 
 def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp_path):
@@ -116,6 +119,25 @@ def test_a_deleted_dag_returns_with_a_submission_and_not_with_a_reload(cluster, 
         assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 1
     stage.submit(cluster, body)
     assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 2
+
+    cluster.cli("dags", "delete", f"{stage.dag_id}_unwanted", "--yes")
+    cluster.submit(stage.write('moved = DAG(ID + "_unwanted")'))
+    cluster.cli("dags", "reload", stage.dag_id)
+
+
+def test_a_reload_that_misses_a_variable_is_mended_by_setting_it(cluster, stage):
+    def shown():
+        return cluster.api("GET", f"/dags/{stage.dag_id}")
+
+    body = """
+        with DAG(ID):
+            step(Variable.get(ID + "_name") if Variable.get(ID, default=None) else "plain")
+    """
+    stage.submit(cluster, body)
+    cluster.cli("variables", "set", stage.dag_id, "on")
+    assert f"{stage.dag_id}_name" in wait_for(lambda: shown()["problem"], "the problem")
+    cluster.cli("variables", "set", f"{stage.dag_id}_name", "named")
+    wait_for(lambda: "named" in shown()["tasks"], "the new graph")
 
 
 LISTING = """

@@ -61,6 +61,31 @@ def test_a_sensor_between_pokes_follows_a_mark_above_it_at_once(desk):
     assert desk.states(run)["sensor"] == "upstream_failed" and desk.state(run) is RunState.FAILED
 
 
+@pytest.mark.parametrize(
+    "command", [Clear(Selection("above")), Mark(Selection("above"), TaskState.FAILED)]
+)
+def test_a_retry_that_is_still_due_keeps_its_delay(desk, command):
+    submit(desk, dag(task("above"), task("below", "above", rule="all_done", **PATIENT)))
+    run = desk.trigger(1)
+    desk.end(desk.claim())
+    desk.end(desk.claim(), Ending.FAILED)
+    desk.command(run, command)
+    assert ("below", -1) not in finish(desk)
+    desk.let_a_day_pass()
+    assert finish(desk) == [("below", -1)]
+
+
+def test_a_waiting_task_that_newer_code_maps_does_not_go_on_with_its_old_try(desk):
+    submit(desk, dag(task("t")))
+    run = desk.trigger(1)
+    desk.end(desk.claim(), Ending.RESCHEDULE, delay=60, carry="old")
+    newer = submit(desk, dag(task("t", mapped_by="t"), expansions={"t": Fixed(1)}))
+    desk.command(run, Clear(Selection(only_failed=True), newer))
+    desk.let_a_day_pass()
+    claim = desk.claim()
+    assert (claim.task.map_index, claim.task.tries, claim.carried) == (0, 2, None)
+
+
 def test_a_ready_task_waits_for_the_upstream_that_newer_code_gives_it(desk):
     submit(desk, dag(task("load", pool="missing")))
     run = desk.trigger(1)

@@ -210,14 +210,18 @@ def rollback(
             )
             hint = "`dags versions` lists them, and --to names one."
             raise NotFound(f"The bundle {dag.bundle!r} has no {wanted}. {hint}")
-        version_id = bundles.submit(db, dag.bundle_id, chosen.code, caller.name)
+        version_id = bundles.roll_back(db, chosen, caller.name)
     return _loading(cluster, version_id)
 
 
 def _version_before(accepted: list[bundles.Version]) -> bundles.Version | None:
-    """Before the current code first appeared, so that going back twice goes two steps back."""
-    first = min((v.number for v in accepted if v.code == accepted[0].code), default=0)
-    return next((version for version in accepted if version.number < first), None)
+    """Before the current code was submitted, so that going back twice goes two steps back."""
+    if not accepted:
+        return None
+    by_id, origin = {version.id: version for version in accepted}, accepted[0]
+    while earlier := by_id.get(origin.rollback_to or origin.reload_of or 0):
+        origin = earlier
+    return next((v for v in accepted if v.number < origin.number and v.code != origin.code), None)
 
 
 @router.post("/dags/{dag_id}/reload", status_code=202)

@@ -140,6 +140,7 @@ def upgrade() -> None:
         sa.Column("target", sa.Text(), nullable=False),
         sa.Column("dialect", sa.Integer(), nullable=True),
         sa.Column("reload_of", sa.BigInteger(), nullable=True),
+        sa.Column("rollback_to", sa.BigInteger(), nullable=True),
         sa.Column(
             "state",
             sa.Enum(
