@@ -157,8 +157,10 @@ class Desk:
                 unsure = existing is None
                 audit.record(db, actor, "trigger", f"{wish.dag_id}/{run_id}")
                 if existing and wish.reset:
-                    return existing.pk, triggering.reset(db, existing, conf, actor)
-                return triggering.trigger(db, wish.dag_id, run_id, wish.logical_date, conf).pk, None
+                    return existing.pk, triggering.reset(db, existing, actor)
+                date = wish.logical_date
+                made = triggering.trigger(db, wish.dag_id, run_id, date, conf, by_task=True)
+                return made.pk, None
 
         pk, command_id = patiently(start)
         give_up_at = time.monotonic() + PATIENCE_SECONDS

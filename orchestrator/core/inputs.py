@@ -19,12 +19,12 @@ def run_id_for(run_type: RunType, moment: datetime) -> str:
     return f"{run_type}__{moment.astimezone(UTC).isoformat()}"
 
 
-def check_run_id(run_id: str) -> str:
+def check_run_id(run_id: str, *, any_prefix: bool = False) -> str:
     if not _RUN_ID.fullmatch(run_id) or not run_id.strip(".") or len(run_id) > limits.ID_LENGTH:
         raise BadInput(
             f"The run id {run_id[:60]!r} must be 1 to {limits.ID_LENGTH} letters, digits or _.~:+-"
         )
-    for run_type in RunType:
+    for run_type in () if any_prefix else RunType:
         if run_type is not RunType.MANUAL and run_id.startswith(f"{run_type}__"):
             raise BadInput(f"Run ids that start with '{run_type}__' are kept for such runs.")
     return run_id

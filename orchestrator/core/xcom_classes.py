@@ -20,7 +20,7 @@ def take_apart(value: Any) -> Parts | None:
     if _serializes_itself(cls):
         data = value.serialize()
     elif _is_pydantic(cls):
-        data = value.model_dump(mode="json", by_alias=True, round_trip=True)
+        data = value.model_dump(mode="json", by_alias=False, round_trip=True)
     elif (fields := _fields(cls)) is not None:
         data = {name: getattr(value, name) for name in fields if hasattr(value, name)}
     else:
@@ -34,7 +34,7 @@ def put_together(parts: Parts) -> object:
     if _serializes_itself(cls):
         return cls.deserialize(parts.data, parts.version)
     if _is_pydantic(cls):
-        return cls.model_validate(parts.data)
+        return cls.model_validate(parts.data, by_alias=False, by_name=True)
     fields = _fields(cls)
     if fields is None:
         raise BadInput(f"An XCom value names {parts.class_path}, which is not a class of data.")

@@ -4,10 +4,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -15,6 +17,7 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.core.spec import Dialect
 from orchestrator.operators.decorated import DecoratedOperator
 from orchestrator.operators.sensors import BuiltInSensor
 from orchestrator.operators.subprocess_hook import (
@@ -47,7 +50,7 @@ class BashOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.bash_command = bash_command
+        self.bash_command = self._as_written = bash_command
         self.env = env
         self.append_env = append_env
         self.output_encoding = output_encoding
@@ -69,12 +72,15 @@ class BashOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         if self.cwd is not None and not Path(self.cwd).is_dir():
             raise AirflowException(f"The cwd {str(self.cwd)!r} is not a folder on this worker.")
+        is_script = isinstance(name := self._as_written, str) and name.endswith((".sh", ".bash"))
         code, line = _run_bash(
             self.subprocess_hook,
             self.bash_command,
             self.get_env(context),
             self.output_encoding,
             self.cwd,
+            # Scripts tell the two apart by $0 and BASH_SOURCE.
+            as_file=is_script and host.dialect() is Dialect.AIRFLOW_2,
         )
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The Bash command {describe_exit(code)}, which skips.")
@@ -105,7 +111,7 @@ class BashTask(DecoratedOperator, BashOperator):
         command = self.call(context)
         if not (isinstance(command, str) and command.strip()):
             raise TypeError(f"A @task.bash function must return a command, not {command!r}.")
-        self.template_ext = BashOperator.template_ext
+        self.template_ext, self._as_written = BashOperator.template_ext, command
         self.bash_command = self.render_template(command, context)
         return super().execute(context)
 
@@ -141,6 +147,8 @@ def _run_bash(
     env: Mapping[str, object] | None,
     encoding: str,
     cwd: str | None = None,
+    *,
+    as_file: bool = False,
 ) -> SubprocessResult:
     if not isinstance(command, str):
         raise TypeError(f"bash_command must be text, not {type(command).__name__}.")
@@ -148,9 +156,12 @@ def _run_bash(
     bash = shutil.which("bash") or "bash"
     variables = None if env is None else {name: str(value) for name, value in env.items()}
     script = os_bytes(command)
-    if len(script) <= _LONGEST_ARGUMENT:
+    if not as_file and len(script) <= _LONGEST_ARGUMENT:
         return hook.run_command([bash, "-c", command], variables, encoding, cwd)
-    with tempfile.NamedTemporaryFile(suffix=".sh") as file:
+    with ExitStack() as stack:
+        cwd = cwd or stack.enter_context(tempfile.TemporaryDirectory())
+        folder = cwd if as_file and os.access(cwd, os.W_OK) else None
+        file = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".sh", dir=folder))
         file.write(script)
         file.flush()
         return hook.run_command([bash, file.name], variables, encoding, cwd)

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+import textwrap
 from collections.abc import Callable, Container, Iterable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -145,6 +146,8 @@ def _check_function(function: object) -> None:
 def _bare_source(function: Callable[..., Any]) -> str:
     """Without decorators, and on the lines that it has in its file, for tracebacks."""
     lines, first = inspect.getsourcelines(function)
+    # As in Airflow, strings of several lines lose the function's indentation too.
+    lines = [f"{line}\n" for line in textwrap.dedent("".join(lines)).split("\n")]
     opening = "if True:\n" if lines[0][0].isspace() else "\n"
     tree = ast.parse(opening + "".join(lines))
     kinds = (ast.FunctionDef, ast.AsyncFunctionDef)

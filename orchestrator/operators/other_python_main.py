@@ -16,6 +16,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 CALL, ARGUMENTS, RESULT, ERROR = "call.json", "arguments", "result", "error"
@@ -74,7 +75,12 @@ def _restore(stand_in: tuple[Any, ...]) -> object:
 
 def _call(call: dict[str, Any], folder: Path) -> None:
     sys.path.extend(call["path"])
-    names = {"__name__": "__main__", "virtualenv_string_args": call["string_args"]}
+    # A module of its own, so that multiprocessing can find by name what the function defines.
+    sys.modules["__main__"] = module = ModuleType("__main__")
+    names = vars(module)
+    # Airflow's script has these, and functions use them without an import.
+    names.update(sys=sys, pickle=pickle, __file__=__file__)
+    names["virtualenv_string_args"] = call["string_args"]
     # Annotations may name things that only the DAG's file imports.
     flags = __future__.annotations.compiler_flag
     exec(compile(call["source"], call["file"], "exec", flags, dont_inherit=True), names)

@@ -120,6 +120,8 @@ class TaskFunction:
                 returned = typing.get_type_hints(only_return, names)["return"]
             except (NameError, AttributeError, TypeError, SyntaxError):
                 return False
+        if typing.get_origin(returned) is typing.Annotated:
+            returned = typing.get_args(returned)[0]
         kind = typing.get_origin(returned) or returned
         return isinstance(kind, type) and issubclass(kind, Mapping)
 

@@ -103,6 +103,8 @@ class TriggerDagRunOperator(BaseOperator):
             is_final = host.dialect() is Dialect.AIRFLOW_3
             failure = AirflowFailException if is_final else DagRunAlreadyExists
             raise failure(f"{error} Set reset_dag_run=True to run it again.") from None
+        if self.conf and json.loads(run.conf) != json.loads(self._conf_text()):
+            self.log.warning("A run that is reset keeps the conf that it had.")
         self.log.info("Started run %s of %s. %s", run.run_id, run.dag_id, self.note or "")
         return run
 
@@ -111,11 +113,11 @@ class TriggerDagRunOperator(BaseOperator):
             raise TypeError(f"logical_date must be a datetime or text, not {self.logical_date!r}.")
         date = timezone.plain_utc(self.logical_date) if self.logical_date else None
         run_id = str(self.trigger_run_id) if self.trigger_run_id else None
-        if date and not run_id:
-            # One date is one run, whichever type of run has it.
+        if date:
+            # One date is one run, whichever type of run has it, and under whichever id.
             taken = FindRuns(dag_ids=(self.trigger_dag_id,), logical_dates=(date,), limit=1)
             existing = host.supervisor().ask(taken)
-            run_id = existing[0].run_id if existing else f"manual__{date.isoformat()}"
+            run_id = existing[0].run_id if existing else run_id or f"manual__{date.isoformat()}"
         return TriggerRun(self.trigger_dag_id, run_id, date, self._conf_text(), self.reset_dag_run)
 
     def _conf_text(self) -> str:

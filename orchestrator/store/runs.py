@@ -194,10 +194,6 @@ def set_sla_checked(db: sa.Connection, pk: int, until: datetime) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(sla_checked_until=until))
 
 
-def set_conf(db: sa.Connection, pk: int, conf: str) -> None:
-    db.execute(sa.update(runs).where(_C.id == pk).values(conf=conf))
-
-
 def ended_before(
     db: sa.Connection, moment: datetime | None, dag_id: str | None = None
 ) -> Sequence[int]:

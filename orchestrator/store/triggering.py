@@ -25,6 +25,8 @@ def trigger(
     run_id: str | None = None,
     logical_date: datetime | None = None,
     conf: Mapping[str, Any] | None = None,
+    *,
+    by_task: bool = False,
 ) -> runs.Run:
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
@@ -32,7 +34,10 @@ def trigger(
     check_conf(spec.params, json.loads(text))
     now = db.execute(sa.select(NOW)).scalar_one()
     date = (logical_date or now).astimezone(UTC)
-    run_id = run_id_for(RunType.MANUAL, now) if run_id is None else check_run_id(run_id)
+    # A task may pass its own run's id on, unless the DAG's schedule could need the same.
+    is_free = by_task and spec.schedule.timetable is None and spec.schedule.assets is None
+    run_id = run_id_for(RunType.MANUAL, now) if run_id is None else run_id
+    check_run_id(run_id, any_prefix=is_free)
     plan = PlannedRun(date, timetables.manual_interval(spec.schedule, date), logical_date or now)
     pk = runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.MANUAL, plan, text)
     if pk is None:
@@ -41,11 +46,9 @@ def trigger(
     return runs.by_pk(db, pk)
 
 
-def reset(db: sa.Connection, run: runs.Run, conf: Mapping[str, Any], actor: str) -> int:
-    """Have it run again, with this conf and on the newest code. Returns the command's id."""
-    text, newest = conf_text(conf), dags.get_present(db, run.info.dag_id).dag_version_id
-    check_conf(dags.spec(db, newest).params, conf)
-    runs.set_conf(db, run.pk, text)
+def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
+    """Have it run again, on the newest code. Returns the command's id."""
+    newest = dags.get_present(db, run.info.dag_id).dag_version_id
     return commands.add(db, run.pk, Clear(dag_version=newest), actor)
 
 

@@ -6,6 +6,7 @@ import os
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Annotated
 from unittest import mock
 
 import pytest
@@ -67,6 +68,16 @@ def test_only_airflow_3_lets_an_argument_resolve_itself(dialect, first):
     with host.using(dialect=dialect), new_dag() as dag:
         task(lambda given: [type(x).__name__ for x in given], task_id="kinds")([Today(), Path()])
     assert result(dag.test(DAY), "kinds") == [first, "PosixPath"]
+
+
+def test_an_annotated_dict_gives_several_outputs():
+    @task
+    def totals() -> Annotated[dict, "by region"]:
+        return {"north": 3}
+
+    with new_dag() as dag:
+        echo(totals()["north"])
+    assert result(dag.test(), "echo") == 3
 
 
 def test_mocks_reach_the_tasks():

@@ -33,6 +33,11 @@ def test_a_conf_that_breaks_a_param_is_refused_by_its_name(conf, cause):
         check_conf(ParamsDict(PARAMS).to_specs(), conf)
 
 
+def test_a_time_needs_no_offset():
+    check_conf(ParamsDict({"at": Param("2024-01-01T10:00:00", format="date-time")}).to_specs(), {})
+    assert Param("2024-01-01 10:00:00", format="date-time").resolve() == "2024-01-01 10:00:00"
+
+
 def test_a_wrong_schema_is_bad_input():
     with pytest.raises(BadInput, match="schema is wrong"):
         check_conf(ParamsDict({"n": Param(1, type="int")}).to_specs(), {})

@@ -41,6 +41,7 @@ class Account:
 class Order(pydantic.BaseModel):
     total: Decimal = pydantic.Field(alias="Total")
     at: datetime
+    buyer: int = pydantic.Field(0, serialization_alias="buyerId")
 
 
 @dataclass
@@ -88,7 +89,7 @@ CARRIED = [
     Point(1, ("a",)),
     Route([Point(2)]),
     Account(7, date(2020, 1, 1)),
-    Order(Total=Decimal("9.90"), at=datetime(2024, 1, 1)),
+    Order(buyer=7, Total=Decimal("9.90"), at=datetime(2024, 1, 1)),
 ]
 
 

@@ -1,5 +1,6 @@
 import psutil
 import pytest
+from support.command import write
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +38,23 @@ def test_a_timeout_lets_the_script_clean_up_and_ends_its_children(tasks, folder)
     assert "execution_timeout" in tasks["timed_out"]["reason"]
     assert (folder / "cleaned_up").exists()
     assert not psutil.pid_exists(int((folder / "child").read_text()))
+
+
+@pytest.mark.parametrize(("airflow", "how"), [(2, "as a file"), (3, "inline")])
+def test_a_script_runs_as_its_version_of_airflow_runs_it(orchestrator, tmp_path, airflow, how):
+    script = '[[ $BASH_SOURCE = "$0" && $(dirname "$0") -ef . ]] && echo as a file || echo inline'
+    write(tmp_path / "guarded.sh", script)
+    dag = """
+        from airflow import DAG
+        from airflow.decorators import task
+        from airflow.operators.bash import BashOperator
+
+        with DAG("guarded", schedule=None):
+            BashOperator(task_id="operator", bash_command="guarded.sh")
+            task.bash(lambda: "guarded.sh", task_id="decorated")()
+    """
+    run = orchestrator.run(write(tmp_path / "guarded.py", dag), "--airflow", airflow)
+    assert [task["return_value"] for task in run["tasks"].values()] == [how] * 2
 
 
 def test_an_endless_line_takes_little_memory_and_is_not_pushed(run_file):

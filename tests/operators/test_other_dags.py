@@ -8,7 +8,7 @@ def tasks(run_file):
 
 
 def test_waiting_for_another_dag_leaves_it_the_slots(tasks):
-    names = ["waits", "resets", "sees_run", "sees_mapped_task", "sees_group"]
+    names = ["waits", "resets", "sees_run", "sees_mapped_task", "sees_group", "passes_an_id_on"]
     assert {(tasks[name]["state"], tasks[name]["tries"]) for name in names} == {("success", 1)}
     assert tasks["run_id"]["return_value"] == "manual__2024-03-05T00:00:00+00:00"
 
@@ -18,6 +18,7 @@ def test_waiting_for_another_dag_leaves_it_the_slots(tasks):
     [
         ("taken", "failed", "reset_dag_run"),
         ("gives_way", "skipped", "manual__2024-03-05"),
+        ("date_taken", "skipped", "manual__2024-03-05"),
         ("unknown", "failed", "chlid"),
         ("child_fails", "failed", "of child is failed"),
         ("sees_failure", "failed", "failed_states"),

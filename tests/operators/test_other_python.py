@@ -44,6 +44,10 @@ def test_requirements_are_installed_once_into_a_cache(run):
     assert (name, log.count("+ tiny==1.0")) == ("tiny", 1)
 
 
+def test_the_function_runs_as_if_it_stood_at_the_top_of_a_script(tasks):
+    assert tasks["like_a_script"]["return_value"] == [[1, 2], True]
+
+
 def test_the_environment_can_be_replaced(tasks):
     assert tasks["environment"]["return_value"] == ["1", None]
 

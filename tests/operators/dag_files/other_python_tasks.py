@@ -69,6 +69,21 @@ b"""
     def choose_none():
         return None
 
+    @task.external_python(python=sys.executable)
+    def like_a_script():
+        import multiprocessing
+
+        global count
+
+        def count(line):
+            return len(line)
+
+        table = """a
+    bb"""
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return [pool.map(count, table.splitlines()), sys.argv[0] == __file__]
+
+    like_a_script()
     isolated(Decimal("1.5"), number.expand(value=[1, 2]))
     shares_packages(), environment(), raises(), skips(), no_python()
     choose_left() >> [EmptyOperator(task_id="left"), EmptyOperator(task_id="right")]

@@ -36,7 +36,11 @@ with DAG("parent", default_args={"poke_interval": 0.2, "timeout": 120}):
     ]
     waits = trigger("waits", wait_for_completion=True)
     waits >> [run_id(), trigger("taken"), trigger("gives_way", skip_when_already_exists=True)]
-    [waits, *watchers] >> trigger("resets", reset_dag_run=True, wait_for_completion=True)
+    [waits, *watchers] >> trigger(
+        "resets", reset_dag_run=True, wait_for_completion=True, conf={"fail": True}
+    )
+    waits >> trigger("date_taken", trigger_run_id="another", skip_when_already_exists=True)
+    trigger("passes_an_id_on", trigger_run_id="scheduled__{{ ts }}", logical_date="2024-03-01")
     trigger("unknown", trigger_dag_id="chlid")
 
     failing = {"logical_date": "2024-03-04", "conf": '{"fail": true}'}
