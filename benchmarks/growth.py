@@ -243,6 +243,8 @@ def _timed(action: Callable[[], object]) -> float:
 
 if __name__ == "__main__":
     every = {f.__name__: f for f in (scale, wide, history, burst, pandas, workers, commands)}
+    if not every.keys() >= set(sys.argv[1:]):
+        sys.exit(f"{__doc__}\nThe names are: {', '.join(every)}.")
     print_table(["", "Measured", "Target"])
     for name in sys.argv[1:] or every:
         for row in every[name]():
