@@ -94,16 +94,13 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
     setups |= {task_id for task_id in tasks if graph.tasks[task_id].is_setup}
     teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
     extra = (setups | teardowns) - tasks
-    places = {(graph.tasks[i.task_id].mapped_by, i.map_index) for i in chosen}
-    scopes = {scope for scope, _ in places}
+    scopes = {graph.tasks[task_id].mapped_by for task_id in tasks}
+    indexes = {instance.map_index for instance in chosen}
 
     def is_needed(instance: Instance) -> bool:
-        """Within a mapped group, only those of the chosen indexes."""
-        scope = graph.tasks[instance.task_id].mapped_by
-        at_any_index = len(scopes) > 1 or scope not in scopes or (scope, UNMAPPED) in places
-        return (
-            at_any_index or instance.map_index == UNMAPPED or (scope, instance.map_index) in places
-        )
+        """A selection within one mapped group needs only those of its own indexes."""
+        is_paired = scopes == {graph.tasks[instance.task_id].mapped_by} and UNMAPPED not in indexes
+        return not is_paired or instance.map_index in indexes or instance.map_index == UNMAPPED
 
     return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra and is_needed(i)]
 
