@@ -19,7 +19,8 @@ _LONGEST_POLL = 3600.0
 class Guard:
     def __init__(self, worker: socket.socket) -> None:
         self._worker = worker
-        self._signals = tree.wake_on(signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        noticed = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+        self._signals, _ = tree.wake_on(*noticed)
         self._servers: set[int] = set()
         self._deadline: float | None = None
 

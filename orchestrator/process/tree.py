@@ -59,11 +59,11 @@ def kill_children(sparing: Container[int] = ()) -> None:
             os.waitpid(pid, 0)
 
 
-def wake_on(*signals: signal.Signals) -> int:
-    """A descriptor that delivers each of these signals as a byte, for a loop that polls."""
+def wake_on(*signals: signal.Signals) -> tuple[int, int]:
+    """A pipe that delivers each of these signals as a byte, for a loop that polls."""
     readable, writable = os.pipe()
     os.set_blocking(writable, False)
     signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
     for number in signals:
         signal.signal(number, lambda *_: None)
-    return readable
+    return readable, writable

@@ -43,7 +43,7 @@ class _Forked:
 class ForkServer:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
-        self._signals = tree.wake_on(signal.SIGCHLD, signal.SIGTERM)
+        self._signals, self._wakeup = tree.wake_on(signal.SIGCHLD, signal.SIGTERM)
         self._forked: dict[int, _Forked] = {}  # by the status socket's descriptor
         self._poll = select.poll()
         self._poll.register(control, select.POLLIN)
@@ -98,7 +98,8 @@ class ForkServer:
 
     def _leave(self, status: socket.socket) -> None:
         """In the fork: let go of everything that is the server's."""
-        os.close(signal.set_wakeup_fd(-1))
+        signal.set_wakeup_fd(-1)  # asyncio, once imported, has done so already
+        os.close(self._wakeup)
         os.close(self._signals)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -183,6 +184,9 @@ def _share(channel: int, log: int) -> NoReturn:
             sharing.load_or_exit(source, libraries)
         if source or preloading.import_libraries(libraries):
             _serve(control)
+    except BaseException:
+        traceback.print_exc()
+        _flush()
     finally:
         os._exit(1)
 
