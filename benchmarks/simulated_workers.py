@@ -22,6 +22,7 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.broker import address
+from orchestrator.broker.celery_app import CELERY_PREFIX
 from orchestrator.broker.pulse import BEATS_KEY
 from orchestrator.core.liveness import DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Ending, Outcome
@@ -95,7 +96,7 @@ def work(database_url: str, broker_url: str, stop: Event, finish: Finish) -> Non
             beat_at = time.monotonic() + beat_interval(me.lease_seconds)
             with database.connect() as db:
                 workers.beat(db, me, workers.Status.CONSUMING, int(beat_at))
-        if messages := broker.rpop("default", me.slots):
+        if messages := broker.rpop(f"{CELERY_PREFIX}default", me.slots):
             bodies = (base64.b64decode(json.loads(message)["body"]) for message in messages)
             finish(database, me, [json.loads(body)[0] for body in bodies])
         else:

@@ -5,20 +5,32 @@ from typing import Any
 
 from celery import Celery
 
-from orchestrator.broker.address import TIMEOUT_SECONDS, describe
+from orchestrator.broker.address import PREFIX, TIMEOUT_SECONDS, split_tls
 from orchestrator.core.spec import DEFAULT_QUEUE
 
 ATTEMPT_TASK = "orchestrator.attempt"
+# Of queues, bindings, control messages and events. No queue's name can then be a key of our own.
+CELERY_PREFIX = f"{PREFIX}celery:"
+
+# Celery lets these override its settings, and a machine that ran Airflow may have them.
+_OVERRIDES = (
+    "BROKER_URL",
+    "BROKER_READ_URL",
+    "BROKER_WRITE_URL",
+    "RESULT_BACKEND",
+    "CONFIG_MODULE",
+)
 
 
-def _app(url: str, **settings: Any) -> Celery:
-    describe(url)
-    # Celery lets these override its settings, and a machine that ran Airflow may have them.
-    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+def _app(url: str, transport: dict[str, Any], **settings: Any) -> Celery:
+    bare, tls = split_tls(url)
+    for name in _OVERRIDES:
         os.environ.pop(f"CELERY_{name}", None)
-    app = Celery("orchestrator", broker=url)
+    app = Celery("orchestrator", broker=bare)
     app.set_default()  # or other threads would get an app of Celery's own, with its default broker
     app.conf.update(
+        broker_use_ssl=tls or False,
+        broker_transport_options={"global_keyprefix": CELERY_PREFIX, **transport},
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -32,7 +44,7 @@ def _app(url: str, **settings: Any) -> Celery:
 def publisher_app(url: str) -> Celery:
     """Fails quickly: the coordinator publishes again whatever stays unclaimed."""
     timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
-    return _app(url, broker_transport_options={"max_retries": 0, **timeouts})
+    return _app(url, transport={"max_retries": 0, **timeouts})
 
 
 def worker_app(url: str) -> Celery:
@@ -46,7 +58,7 @@ def worker_app(url: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
-        broker_transport_options={
+        transport={
             # Two more round trips for each message, to keep what we would publish again anyway.
             "ack_emulation": False,
             # Without these, a connection that has gone silent is never noticed.

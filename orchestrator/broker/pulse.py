@@ -10,7 +10,7 @@ import redis
 
 from orchestrator.broker import address
 
-BEATS_KEY = "orchestrator:beats"
+BEATS_KEY = f"{address.PREFIX}beats"
 
 
 class WorkerPulse:

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from support.cluster import DEFAULT_LIST
 from support.command import wait_for
 from support.faults import ALL_RAN_ONCE, frozen, let_it_last, outcomes, stopped
 from support.relay import Relay
@@ -15,7 +16,7 @@ def fill_the_slots(cluster, stage):
     stage.hold("all")
     run = stage.start(cluster, TWENTY)
     stage.wait_for("start", 2)
-    wait_for(lambda: cluster.broker().llen("default"), "a message that waits")
+    wait_for(lambda: cluster.broker().llen(DEFAULT_LIST), "a message that waits")
     return run
 
 
@@ -100,7 +101,7 @@ def test_a_duplicate_or_stale_message_runs_nothing_and_leaves_the_log_alone(stur
         with publisher_app(sturdy.redis.url) as app:
             for message in messages:
                 app.send_task(ATTEMPT_TASK, message)
-        wait_for(lambda: not sturdy.broker().llen("default"), "the worker to take them")
+        wait_for(lambda: not sturdy.broker().llen(DEFAULT_LIST), "the worker to take them")
 
     deliver((row, token), (row, "stale"), (10**9, token))
     stage.release()
@@ -114,11 +115,11 @@ def test_a_duplicate_or_stale_message_runs_nothing_and_leaves_the_log_alone(stur
 def test_waiting_for_a_slot_neither_floods_the_queue_nor_fails_a_task(sturdy, stage):
     run = fill_the_slots(sturdy, stage)
     let_it_last(2)
-    assert sturdy.broker().llen("default") <= 2
+    assert sturdy.broker().llen(DEFAULT_LIST) <= 2
     stage.release()
     assert outcomes(run.wait()) == ALL_RAN_ONCE
 
 
 def test_an_entry_in_the_queue_that_is_no_message_stops_no_work(sturdy, stage):
-    sturdy.broker().lpush("default", "not JSON", '{"json": "but no message"}')
+    sturdy.broker().lpush(DEFAULT_LIST, "not JSON", '{"json": "but no message"}')
     assert outcomes(stage.start(sturdy, TWENTY).wait()) == ALL_RAN_ONCE

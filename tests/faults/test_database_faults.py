@@ -2,6 +2,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.cluster import DEFAULT_LIST
 from support.command import states, wait_for
 from support.faults import ALL_RAN_ONCE, frozen, let_it_last, outcomes, stopped
 from support.relay import Relay
@@ -89,7 +90,7 @@ def test_queued_tasks_never_start_after_a_cancel(sturdy, stage):
     run = stage.start(sturdy, 'with DAG(ID):\n    steps("each", 10)')
     stage.wait_for("start", 2)
     run.command("cancel")
-    wait_for(lambda: not sturdy.broker().llen("default"), "the stale messages to be taken")
+    wait_for(lambda: not sturdy.broker().llen(DEFAULT_LIST), "the stale messages to be taken")
     stage.release()
     sturdy.trigger(stage.dag_id).wait()
     assert len(stage.journal("start", run=run.run_id)) == 2

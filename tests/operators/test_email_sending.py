@@ -1,12 +1,8 @@
 import json
 import ssl
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from support.certificates import write_certificate
 from support.servers import LOOPBACK, SmtpServer
 
 
@@ -25,20 +21,7 @@ def report(sent):
 
 @pytest.fixture
 def certificate(tmp_path):
-    """A file with a key and a self-signed certificate for loopback."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name.from_rfc4514_string("CN=mail.test"), datetime.now(UTC)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))])
-    builder = x509.CertificateBuilder(
-        name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
-    )
-    signed = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "mail.pem").write_bytes(private + signed.public_bytes(pem))
-    return tmp_path / "mail.pem"
+    return write_certificate(tmp_path / "mail.pem")
 
 
 def test_an_email_arrives_rendered_with_its_attachment(report):
