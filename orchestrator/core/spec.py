@@ -78,6 +78,15 @@ class RetryPolicy(Struct, frozen=True, omit_defaults=True):
     max_delay: float | None = None
 
 
+class ExternalMarker(Struct, frozen=True, omit_defaults=True):
+    """The task of another DAG that is cleared along with this one. Each text may be a template."""
+
+    dag_id: str
+    task_id: str
+    logical_date: str | None = None  # None for that of the marker's own run
+    recursion_depth: int = 10
+
+
 class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     task_id: str
     operator: str
@@ -101,6 +110,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # For a branch, the sets of tasks that its source shows it may choose at once.
     combinations: tuple[tuple[str, ...], ...] = ()
     fingerprint: int | None = None  # of its code, as far as the source shows that
+    marker: ExternalMarker | None = None
 
     queue: str = DEFAULT_QUEUE
     pool: str = DEFAULT_POOL

@@ -29,6 +29,9 @@ class Bundle(NamedTuple):
     reload_error: str | None
 
 
+_BUNDLE = [bundles.c[name] for name in Bundle._fields]
+
+
 class Code(NamedTuple):
     """Which files, and how to load them."""
 
@@ -103,12 +106,12 @@ def lock_all(db: sa.Connection) -> None:
 
 
 def lock(db: sa.Connection, bundle_id: int) -> Bundle:
-    query = sa.select(bundles).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
+    query = sa.select(*_BUNDLE).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
     return Bundle(*db.execute(query).one())
 
 
 def list_all(db: sa.Connection) -> list[Bundle]:
-    query = sa.select(bundles).order_by(bundles.c.owner, bundles.c.name)
+    query = sa.select(*_BUNDLE).order_by(bundles.c.owner, bundles.c.name)
     return [Bundle(*row) for row in db.execute(query)]
 
 

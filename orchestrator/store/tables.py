@@ -68,6 +68,7 @@ bundles = sa.Table(
     _required("name", Text),
     sa.Column("version_id", Id),  # the current one
     sa.Column("reload_error", Text),  # why its code no longer loads
+    sa.Column("refresh_at", Moment, index=True),  # when to load its `outside_files` again
     sa.UniqueConstraint("owner", "name"),
 )
 
@@ -87,6 +88,9 @@ versions = sa.Table(
     _required("result", Text, default="{}"),
     _required("libraries", Text, default="{}"),  # by file
     _required("variables_read", Text, default="{}"),  # the revision of each, or null
+    sa.Column("outside_files", Text),  # those that read beyond the bundle; null if not known
+    sa.Column("lock", Text),  # its requirements, resolved
+    _required("upgrade", sa.Boolean, server_default=sa.false()),  # resolve them afresh
     _required("submitted_by", Text),
     _required("submitted_at", Moment, default=NOW),
     sa.UniqueConstraint("bundle_id", "number"),
@@ -111,6 +115,9 @@ dags = sa.Table(
     _required("summary", Text),  # what a list shows, so that it need not read every spec
     _required("present", sa.Boolean, default=True),  # in its bundle's current version
     _required("paused", sa.Boolean),
+    _required("pause_number", sa.Integer, server_default="0"),  # grows with each pause
+    sa.Column("chosen_dialect", sa.Integer),  # by a person, where it was only a guess
+    sa.Column("refresh_error", Text),  # why its file did not load when it was last tried
     sa.Column("next_run_at", Moment, index=True),
     sa.Column("next_logical_date", Moment),
     # Kept here, not looked up among the runs: deleting old runs must not repeat them.
@@ -137,6 +144,9 @@ runs = sa.Table(
     _required("run_after", Moment),
     _required("conf", Text, default="{}"),
     _required("revision", sa.Integer, default=0),  # grows with each clear or mark
+    sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
+    sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again
+    sa.Column("refresh_error", Text),
     sa.Column("sla_checked_until", Moment),
     _required("queued_at", Moment, default=NOW),
     sa.Column("started_at", Moment),
@@ -223,6 +233,7 @@ xcoms = sa.Table(
     _part_of("instance_id", "task_instances.id", primary_key=True),
     sa.Column("key", Text, primary_key=True),
     _required("value", Text),
+    sa.Column("masked", Text),  # what people are shown, if the value holds a secret
     _required("pushed_at", Moment, default=NOW),
 )
 
@@ -271,6 +282,7 @@ commands = sa.Table(
     _part_of("run_pk", "runs.id", index=True),
     _required("body", Text),
     _required("actor", Text),
+    sa.Column("ignores_pause", sa.Integer),  # for its run; null if a task gave the command
     sa.Column("result", Text),  # null until the coordinator has applied it
 )
 
@@ -281,6 +293,7 @@ jobs = sa.Table(
     _required("kind", Text),
     _required("body", Text),
     _required("tries", sa.Integer, default=0),
+    _required("refusals", sa.Integer, server_default="0"),  # by workers that could not start it
     sa.Column("claim", Text),
     sa.Column("worker_id", Text),
 )
@@ -319,6 +332,7 @@ workers = sa.Table(
     _required("slots", sa.Integer),
     _required("lease_seconds", sa.Float),
     _required("status", Text),
+    _required("ailments", Text, server_default="[]"),
     _required("drain_requested", sa.Boolean, default=False),
     _required("beats", sa.BigInteger),
     _required("started_at", Moment, default=NOW),
@@ -363,6 +377,15 @@ tokens = sa.Table(
     sa.Column("expires_at", Moment),
     sa.Column("revoked_at", Moment),
     _partial_index("ix_tokens_live_name", "name", where="revoked_at IS NULL", unique=True),
+)
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),
+    _part_of("token_id", "tokens.id"),
+    _required("is_link", sa.Boolean),  # a login link, which is traded for a session once
+    _required("expires_at", Moment),
 )
 
 audit = sa.Table(
