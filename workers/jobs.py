@@ -102,7 +102,12 @@ class JobRunner:
         with site.database.connect() as db:
             version = bundles.version(db, version_id)
             current = dags.list_all(db, version.bundle_id)
-        earlier = {d.dag_id: (d.summary.file, d.summary.dialect) for d in current if d.present}
+        earlier = {
+            dag.dag_id: (dag.summary.file, dag.dialect)
+            for dag in current
+            # A guess that waits for a person has run nothing, so it need not be kept to.
+            if dag.present and not (dag.dialect.guessed and dag.summary.guess_picks_dates)
+        }
         root = site.code.root_of(version.code)
         try:
             python = site.code.python_for(root)

@@ -1,6 +1,5 @@
 """`dags`: DAGs on a cluster."""
 
-import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import click
 from orchestrator.cli import graph_text, options, output
 from orchestrator.cli.backfill import backfill
 from orchestrator.cli.client import Client, path
+from orchestrator.cli.pausing import pause, unpause
 from orchestrator.cli.runs import show_run, wait_option
 from orchestrator.core.errors import BadInput
 from orchestrator.core.views import iso
@@ -18,7 +18,7 @@ _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".dot": "do
 _dag = click.argument("dag")
 
 
-@click.group(commands=[backfill])
+@click.group(commands=[backfill, pause, unpause])
 def dags() -> None:
     """DAGs on a cluster."""
 
@@ -127,78 +127,6 @@ def trigger(
         show_run(client, dag, run["run_id"], wait=True, as_json=as_json)
     else:
         output.print_result(run, as_json, run["run_id"])
-
-
-_several = options.combined(
-    _dag,
-    click.option(
-        "--regex", "--treat-dag-id-as-regex", is_flag=True, help="Every DAG whose id DAG matches."
-    ),
-    options.yes,
-    options.as_json,
-)
-
-
-def _chosen(client: Client, dag: str, regex: bool, yes: bool, *, paused: bool) -> list[str]:
-    if not regex:
-        return [dag]
-    ids = (found["dag_id"] for found in client.list("/dags", paused=paused))
-    if matching := list(filter(options.parse_pattern(dag).search, ids)):
-        output.confirm(f"{'Unpause' if paused else 'Pause'} {', '.join(matching)}?", yes)
-    else:
-        output.say(f"No {'paused' if paused else 'active'} DAG matches.")
-    return matching
-
-
-@dags.command()
-@_several
-def pause(dag: str, regex: bool, yes: bool, as_json: bool) -> None:
-    """Stop scheduling a DAG. Runs that exist go on."""
-    client, changed = Client(), []
-    for dag_id in _chosen(client, dag, regex, yes, paused=False):
-        changed.append(client.call("PATCH", path("dags", dag_id), {"paused": True}))
-        click.echo(f"Paused {dag_id}.", err=as_json)
-    if as_json:
-        output.print_json(changed if regex else changed[0])
-
-
-@dags.command()
-@_several
-def unpause(dag: str, regex: bool, yes: bool, as_json: bool) -> None:
-    """Schedule a DAG, and say how many runs will follow."""
-    client, changed = Client(), []
-    for dag_id in _chosen(client, dag, regex, yes, paused=True):
-        reading = _agreed_reading(client.get(path("dags", dag_id)), yes)
-        view = client.call("PATCH", path("dags", dag_id), {"paused": False})
-        changed.append(view | {"runs_due": reading["runs_due"]})
-        click.echo(f"Unpaused {dag_id}. {_what_follows(reading)}", err=as_json)
-    if as_json:
-        output.print_json(changed if regex else changed[0])
-
-
-def _agreed_reading(detail: dict[str, Any], yes: bool) -> dict[str, Any]:
-    readings: list[dict[str, Any]] = detail["on_unpause"]
-    if len(readings) > 1 and detail["paused"]:
-        output.say(
-            f"Nothing in {detail['file']} says which Airflow it is for, and here it matters:"
-        )
-        for reading in readings:
-            output.say(f"  As Airflow {reading['airflow']}: {_what_follows(reading)}")
-        output.say(f"To choose, submit it with --airflow {readings[1]['airflow']}.")
-        # A script cannot be asked, and gets the documented default.
-        output.confirm(f"Go on as Airflow {detail['airflow']}?", yes or not sys.stdin.isatty())
-    return readings[0]
-
-
-def _what_follows(reading: dict[str, Any]) -> str:
-    due, date = reading["runs_due"], output.short_time(reading["first_logical_date"])
-    if due:
-        count = "More than " * reading["more"] + output.counted(due, "run")
-        return f"{count} will follow, starting with the logical date {date}."
-    if date:
-        at = output.short_time(reading["first_run_at"])
-        return f"0 runs are due. The next is at {at} UTC, with the logical date {date}."
-    return "0 runs will follow from a time schedule."
 
 
 @dags.command()

@@ -105,7 +105,8 @@ class LocalEngine:
         return survey(self._site, self._root, relative, self._python, self._dialect)
 
     def register(self, loaded: Loaded) -> None:
-        specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)
+        new = (spec for spec in loaded.report.dags if spec.dag_id not in self._known)
+        specs = tuple(replace(spec, starts_paused=False) for spec in new)
         with self.database.transaction() as db:
             bundles.put_archive(db, "in place", b"")
             bundle = bundles.ensure(db, "local", f"part {len(self._known)}")

@@ -58,9 +58,10 @@ def submit(
     follow_submission(client, response.json(), as_json)
 
 
-def follow_submission(client: Client, submission: dict[str, Any], as_json: bool) -> None:
+def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
     attended_at = time.monotonic()
-    for seen in poll(lambda: client.get(route("submissions", str(submission["id"])))):
+    seen: dict[str, Any]
+    for seen in poll(lambda: client.get(route("submissions", str(submission_id)))):
         if seen["state"] != "loading":
             break
         attended_at = time.monotonic() if seen["workers"] else attended_at
@@ -68,6 +69,11 @@ def follow_submission(client: Client, submission: dict[str, Any], as_json: bool)
             raise Unreachable(
                 "No worker is running. The first one to start will load the submission."
             )
+    return seen
+
+
+def follow_submission(client: Client, submission: dict[str, Any], as_json: bool) -> None:
+    seen = wait_until_loaded(client, submission["id"])
     output.print_problems(seen["errors"], seen["warnings"])
     if as_json:
         output.print_json(seen)

@@ -23,7 +23,7 @@ class ActiveRun:
         self.by_id = {instance.id: instance for instance in stored}
         # One that is not running is here only until the processes of its attempts are gone.
         self.machine = (
-            RunMachine(graph, run.info.logical_date, run.info.run_type, stored)
+            RunMachine(graph, run.info.logical_date, run.info.run_type, stored, paused=run.paused)
             if run.info.state is RunState.RUNNING
             else None
         )
@@ -42,7 +42,12 @@ class ActiveRun:
 
     def deadline(self) -> datetime | None:
         timeout = self.graph.spec.run_timeout
-        if self.machine is None or timeout is None or self.info.started_at is None:
+        if (
+            self.machine is None
+            or self.row.paused
+            or timeout is None
+            or self.info.started_at is None
+        ):
             return None
         return after(self.info.started_at, timeout)
 

@@ -40,6 +40,8 @@ class Board:
         """Read a run, in place of whatever was known of it."""
         self.drop(pk)
         row = runs.by_pk(db, pk)
+        if row.paused:
+            instances.unqueue(db, pk)
         stored = instances.load(db, pk)
         run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
         for version in filter(None, {i.claimed_version for i in stored if i.held}):
@@ -99,7 +101,7 @@ class Board:
             return
         run.held.discard(instance)
         self.admission.release(run.pk, instance)
-        if run.machine is None:
+        if run.machine is None or run.row.paused:
             return
         if instance.state in SLEEPING_STATES:
             alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)

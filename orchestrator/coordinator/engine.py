@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
-from orchestrator.coordinator import recovery
+from orchestrator.coordinator import pauses, recovery
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.board import Board
 from orchestrator.coordinator.faults import Fault, blame
@@ -50,6 +50,8 @@ class Engine:
         self._take_outcomes(db, by_kind[Kind.TASK], by_kind[Kind.TASK_DIED], now, outbox)
         if deleted := by_kind[Kind.RUNS_DELETED]:
             self._board.forget_deleted(db, {event.dag_id for event in deleted})
+        for dag_id in dict.fromkeys(event.dag_id for event in by_kind[Kind.DAG]):
+            pauses.follow_switch(db, self._board, dag_id, now)
         self._lifecycle.to_start.update(event.dag_id for event in by_kind[Kind.RUN_QUEUED])
         self._lifecycle.to_plan.update(e.dag_id for e in by_kind[Kind.DAG] + by_kind[Kind.ASSET])
         if clock >= self._next_upkeep:
@@ -89,7 +91,11 @@ class Engine:
         with blame(command_id=command_id):
             if command := commands.pending(db, command_id):
                 change = Intervening(db, self._board, command.run_pk, now, outbox)
-                commands.set_result(db, command_id, change.apply(command.body, command.actor))
+                result = change.apply(command.body, command.actor)
+                commands.set_result(db, command_id, result)
+                if result.tasks:
+                    pauses.exempt(db, command, change.run)
+                    pauses.follow_switch(db, self._board, change.run.info.dag_id, now)
                 self._lifecycle.room_changed(change.run.info.dag_id)
                 self._board.stirred.add(change.run.info.dag_id)
 

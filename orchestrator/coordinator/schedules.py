@@ -17,6 +17,9 @@ _MOST_AT_ONCE = 200
 
 def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
     """As many as `max_active_runs` has room for. True if more may be due, and wait for room."""
+    if dag.awaits_choice(spec):
+        dags.set_next_run(db, dag.dag_id, dag.last_interval, None)
+        return False
     most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
     room = 0 if dag.paused else runs.room_for(db, dag.dag_id, most)
     if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):

@@ -11,11 +11,12 @@ from orchestrator.core.lint.reach import chosen_by, skipped_joins
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.retries import wakes_at
 from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.states import FINAL_STATES, RunState, TaskState
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.trigger_rules import RUN
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _LONGEST_TRAIL = 5
+_ONLY_PAUSE_HOLDS = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
 _NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
 
 
@@ -28,6 +29,8 @@ class Surroundings(NamedTuple):
     has_leader: bool
     running_runs: int  # of the same DAG
     max_active_runs: int  # in its newest version, which is the one that counts
+    paused: bool = False  # the DAG's pause holds this run
+    paused_runs: int = 0  # of the running ones
 
 
 class _Step(NamedTuple):
@@ -50,7 +53,9 @@ class Explainer:
         stored = list(instances)
         # Taken first, since the machine goes on to decide what the coordinator has not yet.
         self._undecided = {i for i in stored if i.state is TaskState.PENDING and not i.reason}
-        self._machine = RunMachine(graph, run.logical_date, run.run_type, stored)
+        self._machine = RunMachine(
+            graph, run.logical_date, run.run_type, stored, paused=around.paused
+        )
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
 
     def explain(self, instance: Instance) -> list[str]:
@@ -68,14 +73,21 @@ class Explainer:
 
     def _why_run_waits(self) -> str:
         around = self._around
+        if around.paused:
+            return f", but {self._pause()}"
         if not around.has_leader:
             return f", but {_NO_COORDINATOR}"
         if around.running_runs >= around.max_active_runs:
+            held = ", with runs that its pause holds" if around.paused_runs else ""
             return (
-                f": the DAG is at its max_active_runs of {around.max_active_runs}. "
+                f": the DAG is at its max_active_runs of {around.max_active_runs}{held}. "
                 "It starts when another run ends or is cancelled"
             )
         return ", which it is about to"
+
+    def _pause(self) -> str:
+        unpause = shlex.join(["orchestrator", "dags", "unpause", self._run.dag_id])
+        return f"the DAG is paused: go on with `{unpause}`"
 
     def _step(self, instance: Instance) -> _Step:
         name = instance.name
@@ -85,6 +97,8 @@ class Explainer:
             return _Step(instance, f"{name} waits", self._for_coordinator())
         if instance.state in FINAL_STATES:
             return self._ended(instance)
+        if self._around.paused and instance.state in _ONLY_PAUSE_HOLDS:
+            return _Step(instance, f"{name} waits", self._pause())
         match instance.state:
             case TaskState.PENDING:
                 return self._pending(instance)
@@ -115,6 +129,8 @@ class Explainer:
             return _Step(instance, what, decision.reason, decision.cause)
         if source := next((s.spec.task_id for s in node.sources if s.own.unfinished), None):
             return _Step(instance, what, f"it is mapped over the result of {source}", source)
+        if self._around.paused:
+            return _Step(instance, what, self._pause())
         return _Step(instance, what, instance.reason or self._for_coordinator())
 
     def _for_coordinator(self) -> str:

@@ -32,8 +32,11 @@ class RunMachine:
         logical_date: datetime,
         run_type: RunType,
         instances: Iterable[Instance] = (),
+        *,
+        paused: bool = False,
     ) -> None:
-        self.graph = graph
+        """While `paused`, a task that its rule lets run stays undecided."""
+        self.graph, self._paused = graph, paused
         self.nodes = build_nodes(graph)
         self._unfinished = 0
         self._changed: dict[Instance, None] = {}
@@ -138,6 +141,8 @@ class RunMachine:
         if ruling := self._ruling(node, instance.map_index):
             self._apply(node, instance, ruling)
         elif (verdict := node.judge(instance.map_index)) is RUN:
+            if self._paused:
+                return
             if node.spec.depends_on_past:
                 del node.undecided[instance.map_index]
                 self._gated.append(instance)

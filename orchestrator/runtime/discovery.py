@@ -132,6 +132,9 @@ class Choices:
 
     def _earlier(self, path: Path) -> DialectChoice | None:
         earlier = self._job.earlier.get(self._bundle.relative(str(path)))
+        shown = self._shown_by(path) if earlier and earlier.guessed else None
+        if earlier and shown and shown.version == earlier.version:
+            return shown  # it is no longer a guess
         return earlier and replace(earlier, reason="it did when it was last submitted")
 
     def _shown_by(self, path: Path) -> DialectChoice | None:

@@ -12,7 +12,7 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import TaskState
-from orchestrator.store import assets, direct, events, logs, triggers, xcoms
+from orchestrator.store import assets, direct, events, logs, pauses, triggers, xcoms
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.instances import Row, to_info
 from orchestrator.store.tables import attempts, instances, workers
@@ -72,6 +72,7 @@ _CLAIM = (
         _C.state == TaskState.QUEUED,
         # Nobody would reap the claim of a worker that was already given up.
         sa.exists().where(workers.c.id == sa.bindparam("claimant")),
+        ~pauses.INSTANCE_IS_HELD,
     )
     .values(
         state=TaskState.RUNNING,
@@ -125,7 +126,10 @@ def claim(
     worker: str,
     message_id: str | None = None,
 ) -> Claim | None:
-    """None if the message is stale or a duplicate. `claim` is unique to this delivery."""
+    """None if the message is stale or a duplicate, or a pause holds the run.
+
+    `claim` is unique to this delivery.
+    """
     where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
     values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
     row = direct.first(db, _CLAIM, where | values)

@@ -163,6 +163,15 @@ def roll_back(db: sa.Connection, earlier: Version, actor: str) -> int:
     return version_id
 
 
+def reload(db: sa.Connection, bundle_id: int, actor: str) -> int:
+    """Ask a worker to load the current version again."""
+    bundle = lock(db, bundle_id)
+    if bundle.version_id is None:
+        raise Conflict(f"The bundle {bundle.name!r} has not been submitted yet.")
+    code = version(db, bundle.version_id).code
+    return submit(db, bundle_id, code, actor, reload_of=bundle.version_id)
+
+
 def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
     """Load again every bundle whose current version read one of these Variables."""
     lock_all(db)

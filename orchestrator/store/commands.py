@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.interventions import Intervention
-from orchestrator.store import events
+from orchestrator.store import events, pauses
 from orchestrator.store.tables import commands
 
 _C = commands.c
@@ -18,6 +18,7 @@ class Command(NamedTuple):
     run_pk: int
     body: Intervention
     actor: str
+    ignores_pause: int | None
 
 
 class Result(Struct, frozen=True):
@@ -25,16 +26,21 @@ class Result(Struct, frozen=True):
     refusal: str | None = None
 
 
-def add(db: sa.Connection, run_pk: int, body: Intervention, actor: str) -> int:
+def add(
+    db: sa.Connection, run_pk: int, body: Intervention, actor: str, *, by_task: bool = False
+) -> int:
     row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
-    command_id: int = db.execute(sa.insert(commands).returning(_C.id), row).scalar_one()
+    insert = sa.insert(commands).values(
+        ignores_pause=None if by_task else pauses.current_number(run_pk)
+    )
+    command_id: int = db.execute(insert.returning(_C.id), row).scalar_one()
     events.add(db, events.Kind.COMMAND, command_id)
     return command_id
 
 
 def pending(db: sa.Connection, command_id: int) -> Command | None:
     row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
-    return Command(row.run_pk, _decode(row.body), row.actor) if row else None
+    return Command(row.run_pk, _decode(row.body), row.actor, row.ignores_pause) if row else None
 
 
 def set_result(db: sa.Connection, command_id: int, result: Result) -> None:

@@ -1,6 +1,6 @@
 """DAGs: their current version, pause switch and place in their schedule."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.guesses import guess_picks_dates, how_to_choose
 from orchestrator.core.schedule_spec import Interval, PlannedRun
-from orchestrator.core.spec import DagSpec, DialectChoice
+from orchestrator.core.spec import DagSpec, Dialect, DialectChoice
 from orchestrator.store import direct, events
 from orchestrator.store.tables import bundles, dag_versions, dags, runs, versions
 
@@ -26,6 +27,7 @@ _BY_ID = _SELECT.where(_THIS)
 _HALTED = _C.paused & _C.problem.is_not(None)
 _TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
 _CHANGE = sa.update(dags).where(_THIS)
+_PAUSE = _CHANGE.values(paused=True, pause_number=_C.pause_number + 1)
 _SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
     dag_versions.c.id == sa.bindparam("pk")
 )
@@ -43,6 +45,7 @@ class Summary(Struct, frozen=True):
     tags: tuple[str, ...]
     owners: tuple[str, ...]
     dialect: DialectChoice
+    guess_picks_dates: bool = False
 
 
 class Dag(NamedTuple):
@@ -54,23 +57,45 @@ class Dag(NamedTuple):
     version: int
     present: bool
     paused: bool
+    pause_number: int
     next_run_at: datetime | None
     next_logical_date: datetime | None
     last_interval: Interval | None
     problem: str | None
     summary: Summary
+    chosen_dialect: Dialect | None
+
+    @property
+    def dialect(self) -> DialectChoice:
+        """What its file follows, or will once it has been loaded again."""
+        if self.chosen_dialect and self.summary.dialect.guessed:
+            return DialectChoice(self.chosen_dialect, "that was chosen when it was switched on")
+        return self.summary.dialect
+
+    def awaits_choice(self, spec: DagSpec) -> bool:
+        """Whether its schedule, which is in `spec`, makes no run until a person picks a version."""
+        return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version
 
 
 def summarise(spec: DagSpec) -> str:
     owners = tuple(sorted({task.owner for task in spec.tasks}))
     summary = Summary(
-        spec.file, spec.schedule.summary, spec.description, spec.tags, owners, spec.dialect
+        spec.file,
+        spec.schedule.summary,
+        spec.description,
+        spec.tags,
+        owners,
+        spec.dialect,
+        guess_picks_dates(spec),
     )
     return msgspec.json.encode(summary).decode()
 
 
 def _to_dag(row: Any) -> Dag:
     last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
+    summary = msgspec.json.decode(row.summary, type=Summary)
+    is_stalled = summary.guess_picks_dates and not (row.paused or row.chosen_dialect)
+    doubt = how_to_choose(row.dag_id, summary.file) if is_stalled else None
     return Dag(
         row.dag_id,
         row.dag_version_id,
@@ -80,11 +105,13 @@ def _to_dag(row: Any) -> Dag:
         row.number,
         row.present,
         row.paused,
+        row.pause_number,
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem or row.reload_error,
-        msgspec.json.decode(row.summary, type=Summary),
+        row.problem or row.reload_error or doubt,
+        summary,
+        row.chosen_dialect and Dialect(row.chosen_dialect),
     )
 
 
@@ -127,8 +154,25 @@ def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
 
 
 def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
-    _update(db, dag_id, paused=paused, problem=problem)
+    """Pausing holds every open run, also those that a person started during an earlier pause."""
+    switch = _PAUSE if paused else _CHANGE.values(paused=False)
+    db.execute(switch.values(problem=problem), {"dag": dag_id})
     events.add(db, events.Kind.DAG, dag_id=dag_id)
+
+
+def choose_dialect(db: sa.Connection, dag: Dag, dialect: Dialect) -> None:
+    """For every DAG of its file, since a file follows one version."""
+    for other in list_all(db, dag.bundle_id):
+        if other.summary.file == dag.summary.file:
+            _update(db, other.dag_id, chosen_dialect=dialect)
+            events.add(db, events.Kind.DAG, dag_id=other.dag_id)
+
+
+def drop_unloaded_choices(db: sa.Connection, among: Iterable[Dag]) -> None:
+    """Their files did not load as the version that was chosen, so the question is open again."""
+    for dag in among:
+        if dag.dialect.version != dag.summary.dialect.version:
+            _update(db, dag.dag_id, chosen_dialect=None)
 
 
 def halt(db: sa.Connection, dag_id: str, problem: str) -> None:

@@ -51,6 +51,12 @@ def freeze(db: sa.Connection, run_pk: int) -> None:
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 
+def unqueue(db: sa.Connection, run_pk: int) -> None:
+    """Void the messages that no worker has claimed."""
+    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED)
+    db.execute(sa.update(instances).where(*queued).values(state=TaskState.SCHEDULED))
+
+
 def leave_version(db: sa.Connection, run_pk: int, dag_version_id: int) -> None:
     """What is alive keeps the slots that this version gave it."""
     alive = (_C.run_pk == run_pk, _C.claim.is_not(None), _C.claimed_version.is_(None))

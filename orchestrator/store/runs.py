@@ -10,7 +10,7 @@ from orchestrator.core.errors import NotFound
 from orchestrator.core.protocol import FindRuns, RunInfo
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunState, RunType
-from orchestrator.store import direct, events
+from orchestrator.store import direct, events, pauses
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import dags, instances, runs
 
@@ -18,8 +18,9 @@ _MOST_ROWS = 2**31 - 1
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
-    _C.id, _C.dag_version_id, _C.reason, _C.revision, *(_C[f] for f in RunInfo.__struct_fields__)
-)
+    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, (_OPEN & pauses.HELD).label("paused")),
+    *(_C[field] for field in RunInfo.__struct_fields__),
+).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
 _NEWEST_FIRST = (_C.logical_date.desc(), _C.id.desc())
 _OF_DAG = _C.dag_id == sa.bindparam("dag")
@@ -30,7 +31,7 @@ _DATES = sa.select(_C.logical_date).where(
 _FIRST_QUEUED = (
     sa.select(_C.id, _C.logical_date, dags.c.dag_version_id)
     .join(dags)
-    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED)
+    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD)
     .order_by(_C.logical_date, _C.id)
     .limit(1)
 )
@@ -52,6 +53,7 @@ class Run(NamedTuple):
     dag_version_id: int
     reason: str | None
     revision: int
+    paused: bool  # its DAG's pause holds it
     info: RunInfo
 
 
@@ -62,9 +64,9 @@ class Queued(NamedTuple):
 
 
 def _to_run(row: Sequence[Any]) -> Run:
-    pk, dag_version_id, reason, revision, *info = row
+    pk, dag_version_id, reason, revision, paused, *info = row
     fields = dict(zip(RunInfo.__struct_fields__, info, strict=True))
-    return Run(pk, dag_version_id, reason, revision, RunInfo(**fields))
+    return Run(pk, dag_version_id, reason, revision, paused, RunInfo(**fields))
 
 
 def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
@@ -79,6 +81,7 @@ def create(
     run_type: RunType,
     plan: PlannedRun,
     conf: str = "{}",
+    ignores_pause: int | None = None,
 ) -> int | None:
     """None if the run id is taken, or the date by a scheduled or backfilled run and this is one."""
     row = {
@@ -91,6 +94,7 @@ def create(
         "interval_end": plan.interval.end,
         "run_after": plan.run_after,
         "conf": conf,
+        "ignores_pause": ignores_pause,
     }
     pk: int | None = db.scalar(upsert(db, runs, returning="id"), row)
     return pk
@@ -155,7 +159,7 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
 
 
 def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
-    """The run with the oldest date, which others may depend on."""
+    """Of those that no pause holds, the one with the oldest date, which others may depend on."""
     row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
     return Queued(*row) if row else None
 

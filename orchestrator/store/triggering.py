@@ -39,7 +39,8 @@ def trigger(
     run_id = run_id_for(RunType.MANUAL, now) if run_id is None else run_id
     check_run_id(run_id, any_prefix=is_free)
     plan = PlannedRun(date, timetables.manual_interval(spec.schedule, date), logical_date or now)
-    pk = runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.MANUAL, plan, text)
+    pause = None if by_task else dag.pause_number
+    pk = runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.MANUAL, plan, text, pause)
     if pk is None:
         raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
     events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
@@ -47,9 +48,9 @@ def trigger(
 
 
 def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
-    """Have it run again, on the newest code. Returns the command's id."""
+    """For a task: have it run again, on the newest code. Returns the command's id."""
     newest = dags.get_present(db, run.info.dag_id).dag_version_id
-    return commands.add(db, run.pk, Clear(dag_version=newest), actor)
+    return commands.add(db, run.pk, Clear(dag_version=newest), actor, by_task=True)
 
 
 def backfill(
@@ -82,7 +83,16 @@ def backfill(
         run_id = run_id_for(RunType.BACKFILL, plan.logical_date)
         is_new = plan.logical_date not in taken and (
             dry_run
-            or runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.BACKFILL, plan, text)
+            or runs.create(
+                db,
+                dag_id,
+                dag.dag_version_id,
+                run_id,
+                RunType.BACKFILL,
+                plan,
+                text,
+                dag.pause_number,
+            )
         )
         made[plan.logical_date] = run_id if is_new else None
     if not dry_run:

@@ -32,16 +32,6 @@ def test_a_new_dag_is_paused_and_unpausing_says_how_many_runs_follow(cluster, st
     assert "0 runs" in cluster.cli("dags", "unpause", stage.dag_id).out
 
 
-def test_unpausing_shows_both_readings_of_a_file_that_names_no_version(cluster, stage):
-    stage.file.write_text(
-        "from datetime import datetime\nfrom airflow import DAG\n"
-        f"dag = DAG({stage.dag_id!r}, {THREE_DAYS})\n"
-    )
-    cluster.submit(stage.file)
-    shown = cluster.cli("dags", "unpause", stage.dag_id, "--yes").err
-    assert "As Airflow 2: 3 runs" in shown and "As Airflow 3: 0 runs" in shown
-
-
 def test_a_schedule_goes_on_by_itself_until_it_is_paused(cluster, stage):
     start = (datetime.now(UTC) - timedelta(days=1)).date()
     body = f"""
@@ -154,7 +144,7 @@ def test_parents_that_wait_for_child_runs_leave_slots_for_them(cluster, stage):
     body = """
         from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
         from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
-        with DAG(ID + "_child"):
+        with DAG(ID + "_child", is_paused_upon_creation=False):
             step("inner", "{{ dag_run.conf.n }}")
         with DAG(ID):
             for n in range(12):
@@ -183,7 +173,7 @@ def test_a_run_that_is_reset_moves_to_the_newest_code_and_a_sensor_sees_what_is_
     body = """
         from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
         from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
-        with DAG(ID + "_child"):
+        with DAG(ID + "_child", is_paused_upon_creation=False):
             steps("each", {})
         with DAG(ID, default_args={{"poke_interval": 0.2}}):
             TriggerDagRunOperator(

@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from orchestrator.archive import unpack
-from orchestrator.core.errors import BadInput, Conflict, NotFound
+from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.inputs import check_name
 from orchestrator.core.spec import Dialect
 from orchestrator.core.transport import JOBS
@@ -230,10 +230,7 @@ def reload(cluster: Cluster, caller: Operator, dag_id: str) -> Submission:
     with cluster.change(caller, "reload", dag_id) as db:
         dag = dags.get(db, dag_id)
         require_team(caller, dag.team)
-        if (current := bundles.lock(db, dag.bundle_id).version_id) is None:
-            raise Conflict(f"The bundle {dag.bundle!r} has not been submitted yet.")
-        code = bundles.version(db, current).code
-        version_id = bundles.submit(db, dag.bundle_id, code, caller.name, reload_of=current)
+        version_id = bundles.reload(db, dag.bundle_id, caller.name)
     return _loading(cluster, version_id)
 
 

@@ -10,11 +10,13 @@ from typing_extensions import TypedDict
 
 from orchestrator.core import timetables
 from orchestrator.core.errors import Conflict
+from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import parse_moment
 from orchestrator.core.schedule_spec import Schedule
 from orchestrator.core.spec import Dialect
+from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
-from orchestrator.store import dags, runs, triggering
+from orchestrator.store import bundles, dags, runs, triggering
 from orchestrator.store.columns import NOW
 from orchestrator.web.drawing import exports
 from orchestrator.web.drawing.folding import fold
@@ -39,6 +41,7 @@ class DagView(TypedDict):
     file: str
     airflow: int
     airflow_reason: str
+    airflow_guessed: bool
     description: str | None
     tags: Sequence[str]
     owners: Sequence[str]
@@ -82,8 +85,9 @@ def dag_view(dag: dags.Dag) -> DagView:
         "team": dag.team,
         "version": dag.version,
         "file": summary.file,
-        "airflow": summary.dialect.version,
-        "airflow_reason": summary.dialect.reason,
+        "airflow": dag.dialect.version,
+        "airflow_reason": dag.dialect.reason,
+        "airflow_guessed": dag.dialect.guessed,
         "description": summary.description,
         "tags": summary.tags,
         "owners": summary.owners,
@@ -120,7 +124,7 @@ def list_dags(
 
 @router.get("/{dag_id}")
 def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
-    """`on_unpause` has a second reading if the Airflow version was a guess that matters."""
+    """`on_unpause` has a second reading if a person must choose the Airflow version."""
     with cluster.database.connect() as db:
         dag = dags.get(db, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
@@ -138,11 +142,9 @@ def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
         }
 
     readings = [read(spec.schedule, spec.dialect.version)]
-    if spec.other_schedule is not None and dag.last_interval is None:
+    if spec.other_schedule is not None and dag.awaits_choice(spec):
         (other,) = set(Dialect) - {spec.dialect.version}
-        second = read(spec.other_schedule, other)
-        if {**second, "airflow": 0} != {**readings[0], "airflow": 0}:
-            readings.append(second)
+        readings.append(read(spec.other_schedule, other))
     tasks: dict[str, TaskDefinition] = {
         task.task_id: {
             "operator": task.operator,
@@ -196,15 +198,49 @@ def draw_dag(
 
 class PauseSwitch(Body):
     paused: bool
+    airflow: Dialect | None = None
+
+
+class SwitchedDag(DagView):
+    submission: int | None
 
 
 @router.patch("/{dag_id}")
-def pause_or_unpause(cluster: Cluster, caller: Operator, dag_id: str, body: PauseSwitch) -> DagView:
-    """A paused DAG gets no runs from its schedule. Runs that exist go on."""
-    with cluster.change(caller, "pause" if body.paused else "unpause", dag_id) as db:
-        dags.get(db, dag_id)
+def pause_or_unpause(
+    cluster: Cluster, caller: Operator, dag_id: str, body: PauseSwitch
+) -> SwitchedDag:
+    """Pausing lets running tasks finish, and starts no other task and no run.
+
+    Where the version of Airflow is a guess that picks the dates, unpausing needs `airflow`. If that
+    is not the version that was guessed, the schedule starts once `submission` has loaded.
+    """
+    detail = f"as Airflow {body.airflow}" if body.airflow else None
+    with cluster.change(caller, "pause" if body.paused else "unpause", dag_id, detail) as db:
+        dag = dags.get(db, dag_id)
+        submission = _choose(db, dag, body.airflow, caller.name) if body.airflow else None
+        spec = cluster.graphs.get(db, dag.dag_version_id).spec
+        if not (body.paused or body.airflow or dag.chosen_dialect) and dag.awaits_choice(spec):
+            raise Conflict(how_to_choose(dag_id, spec.file))
         dags.set_paused(db, dag_id, body.paused)
-        return dag_view(dags.get(db, dag_id))
+        view = dag_view(dags.get(db, dag_id))
+    if submission:
+        cluster.bell.ring(JOBS)
+    return {**view, "submission": submission}
+
+
+def _choose(db: sa.Connection, dag: dags.Dag, dialect: Dialect, actor: str) -> int | None:
+    """Settle a guess. Returns the submission that loads the file as that version, if it must be."""
+    if not dag.dialect.guessed and dialect != dag.dialect.version:
+        raise Conflict(
+            f"{dag.summary.file} follows Airflow {dag.dialect.version} because "
+            f"{dag.dialect.reason}. To change that, submit it with --airflow {dialect}."
+        )
+    if not dag.summary.dialect.guessed:
+        return None
+    bundles.lock(db, dag.bundle_id)  # before the DAG's row, as activation does
+    dags.choose_dialect(db, dag, dialect)
+    is_loaded = dialect == dag.summary.dialect.version
+    return None if is_loaded else bundles.reload(db, dag.bundle_id, actor)
 
 
 class Backfill(Body):

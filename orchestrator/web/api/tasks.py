@@ -24,6 +24,7 @@ from orchestrator.store import (
     load,
     logs,
     overview,
+    pauses,
     reports,
     runs,
     xcoms,
@@ -192,6 +193,8 @@ def explanation_of(
         has_leader=leadership.current(db) is not None,
         running_runs=overview.count_running(db, run.info.dag_id),
         max_active_runs=newest.spec.max_active_runs,
+        paused=run.paused,
+        paused_runs=len(pauses.held_running(db, run.info.dag_id)),
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)

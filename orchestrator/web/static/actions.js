@@ -3,6 +3,7 @@
 import { ask, complain } from "./dialog.js";
 import { announce, byId, make, on } from "./dom.js";
 import { api } from "./server.js";
+import { unpause } from "./unpause.js";
 
 function onPress(selector, act) {
   on("click", selector, async (button) => {
@@ -30,20 +31,10 @@ onPress("[data-reveal]", async ({ reveal }) => {
 });
 
 onPress("[data-pause]", async ({ pause: route }, button) => {
-  const paused = button.getAttribute("aria-checked") === "true";
-  if (paused || (await agreesToUnpause(await api("GET", route)))) await api("PATCH", route, { paused });
+  await (button.getAttribute("aria-checked") === "true" ? api("PATCH", route, { paused: true }) : unpause(route));
 });
 
-/** It asks only if many runs would follow, or if the two versions of Airflow would differ. */
-function agreesToUnpause({ dag_id: id, on_unpause: readings }) {
-  if (readings.length === 1 && readings[0].runs_due <= 1) return true;
-  const lines = readings.map(({ airflow, more, runs_due: due, first_logical_date: first }, index) => {
-    const who = index ? `Submitted with --airflow ${airflow}` : `As Airflow ${airflow}`;
-    const count = `${more ? "more than " : ""}${due} ${due === 1 ? "run starts" : "runs start"} at once`;
-    return make("p", {}, `${who}, ${count}.`, first ? ` The first is for ${first.slice(0, 16).replace("T", " ")}.` : "");
-  });
-  return ask(`Switch ${id} on?`, "Switch on", ...lines);
-}
+onPress("[data-unpause]", ({ unpause: route }) => unpause(route));
 
 onPress("[data-change]", async ({ change, route, name, at, to }) => {
   const wish = { task: name, map_index: at && Number(at), state: to };

@@ -1,0 +1,95 @@
+"""Pause as a brake, and the choice of Airflow's version that unpausing may need."""
+
+import os
+import pty
+from datetime import UTC, datetime, timedelta
+
+from support.command import states, wait_for
+
+DAILY = """\
+from datetime import datetime
+from airflow import DAG
+from airflow.decorators import task
+with DAG({!r}, schedule="@daily", start_date=datetime(2024, 3, 1), catchup=False, {}):
+    task(lambda ds=None: ds, task_id="day")()
+"""
+
+
+def test_pausing_stops_a_run_between_two_tasks_and_says_so(cluster, stage):
+    stage.hold("extract")
+    run = stage.start(cluster, "with DAG(ID):\n    step('extract') >> step('drop_and_swap')")
+    stage.wait_for("start", task="extract")
+    cluster.cli("dags", "pause", stage.dag_id)
+    stage.release()
+    run.wait_for("extract", state="success")
+    assert cluster.trigger(stage.dag_id).wait()["state"] == "success"
+    assert states(run.show())["drop_and_swap"] == "pending"
+    assert "the DAG is paused" in run.explain("drop_and_swap")
+    cluster.cli("dags", "unpause", stage.dag_id)
+    assert run.wait()["state"] == "success"
+
+
+def test_a_run_that_another_dag_triggers_waits_for_the_pause_to_end(cluster, stage):
+    body = """
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        with DAG(ID + "_child"):
+            step("inner")
+        with DAG(ID):
+            TriggerDagRunOperator(task_id="go", trigger_dag_id=ID + "_child", trigger_run_id="one")
+    """
+    assert stage.start(cluster, body).wait()["state"] == "success"
+    child = cluster.run(f"{stage.dag_id}_child", "one")
+    assert "the DAG is paused" in child.explain("inner") and child.show()["state"] == "queued"
+    cluster.cli("dags", "unpause", child.dag_id)
+    assert child.wait()["state"] == "success"
+
+
+def days_back(cluster, dag_id):
+    """How far the day that its only run loaded lies before the day on which that was made."""
+    (made,) = wait_for(lambda: cluster.runs(dag_id), "a run")
+    day = cluster.run(dag_id, made["run_id"]).wait()["tasks"]["day"]["return_value"]
+    loaded = datetime.fromisoformat(day).replace(tzinfo=UTC)
+    return (datetime.fromisoformat(made["queued_at"]) - loaded) // timedelta(days=1)
+
+
+def test_a_script_must_say_which_airflow_before_a_guess_picks_the_day(cluster, stage):
+    stage.file.write_text(DAILY.format(stage.dag_id, ""))
+    cluster.submit(stage.file, "--name", stage.dag_id)
+    refused = cluster.cli("dags", "unpause", stage.dag_id, "--yes", code=2).err
+    assert "As Airflow 2: 1 run" in refused and "As Airflow 3: 1 run" in refused
+    assert cluster.request("PATCH", f"/dags/{stage.dag_id}", {"paused": False}).status_code == 409
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["paused"]
+
+    cluster.cli("dags", "unpause", stage.dag_id, "--airflow", 3)
+    assert days_back(cluster, stage.dag_id) == 0
+    stage.file.write_text(DAILY.format(stage.dag_id, "tags=['edited']"))
+    cluster.submit(stage.file, "--name", stage.dag_id)
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["airflow"] == 3
+    again = cluster.cli("dags", "unpause", stage.dag_id, "--airflow", 2, code=2)
+    assert "submit it with --airflow 2" in again.err
+
+
+def test_a_dag_that_starts_unpaused_waits_for_the_choice_which_a_terminal_asks_for(cluster, stage):
+    stage.file.write_text(DAILY.format(stage.dag_id, "is_paused_upon_creation=False"))
+    assert "--airflow 2|3" in cluster.submit(stage.file).err
+    wait_for(lambda: not cluster.sql("SELECT 1 FROM events WHERE dag_id = %s", stage.dag_id))
+    assert cluster.runs(stage.dag_id) == []
+    assert "--airflow 2|3" in cluster.api("GET", f"/dags/{stage.dag_id}")["problem"]
+
+    keyboard, terminal = pty.openpty()
+    with cluster.cli.start("dags", "unpause", stage.dag_id, stdin=terminal) as asking:
+        os.write(keyboard, b"2\n")
+        assert "Which is it for?" in asking.communicate()[1]
+    os.close(keyboard), os.close(terminal)
+    assert days_back(cluster, stage.dag_id) == 1
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["problem"] is None
+
+
+def test_a_choice_that_does_not_load_leaves_the_question_open(cluster, stage):
+    hidden = "**{'concur' + 'rency': 4}"
+    stage.file.write_text(DAILY.format(stage.dag_id, hidden))
+    cluster.submit(stage.file)
+    refused = cluster.cli("dags", "unpause", stage.dag_id, "--airflow", 3, code=2)
+    assert "does not load as Airflow 3" in refused.err and cluster.runs(stage.dag_id) == []
+    cluster.cli("dags", "unpause", stage.dag_id, "--airflow", 2)
+    assert days_back(cluster, stage.dag_id) == 1
