@@ -151,6 +151,12 @@ def _triggering_events(facts: Facts) -> TriggeringEvents:
     return TriggeringEvents([]) if by_time_or_hand else triggering_events()
 
 
+def _reschedule_count(facts: Facts) -> int:
+    """A slot that was given up unasked does not count."""
+    job = host.attempt()
+    return job.reschedules if job and job.carried is None else 0
+
+
 def _neighbour(method: str) -> Recipe:
     """The tick before or after the logical date. A manual run is its own neighbour."""
 
@@ -211,7 +217,7 @@ _RECIPES: dict[Dialect, dict[str, Recipe]] = {
     Dialect.AIRFLOW_3: {
         **_SHARED,
         "triggering_asset_events": _triggering_events,
-        "task_reschedule_count": lambda facts: getattr(host.attempt(), "reschedules", 0),
+        "task_reschedule_count": _reschedule_count,
         "partition_key": lambda facts: None,
         "partition_date": lambda facts: None,
     },

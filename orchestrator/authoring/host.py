@@ -62,6 +62,12 @@ def attempt() -> Attempt | None:
     return _now.attempt
 
 
+def task_instance() -> Any:
+    """That of the running task, whatever the task has since put in its context."""
+    facts = getattr(_now.context, "_facts", None)
+    return None if facts is None else facts.ti
+
+
 def inspecting() -> bool:
     return _now.inspecting
 

@@ -12,7 +12,7 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.params import Param, merged_params
 from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.authoring.task_settings import SETTINGS
+from orchestrator.authoring.task_settings import SETTINGS, STORED_AS
 from orchestrator.authoring.xcom_arg import XComArg
 from orchestrator.core.spec import Dialect
 
@@ -112,18 +112,29 @@ class MappedOperator(BaseOperator):
                 "Mapping does not nest: make one flat list in a task, and map over that."
             )
         task._as_built = dict(vars(task))
-        task._describe_as(operator_class)
         templated = [kwargs.get(name) for name in operator_class.template_fields]
         XComArg.apply_upstream_relationship(task, [templated, expansion.sources])
         return task
 
-    def _describe_as(self, operator_class: type[BaseOperator]) -> None:
-        """Answer the cluster's questions as the operator would, though it cannot be built yet."""
-        sketch = object.__new__(operator_class)
-        vars(sketch).update({**self.partial_kwargs["default_args"], **self.partial_kwargs})
-        self.skips = getattr(sketch, "skips", None)
-        self.waits_in_slot = getattr(sketch, "waits_in_slot", True)
-        self.inherits_from_empty_operator = getattr(sketch, "inherits_from_empty_operator", False)
+    def _sketch(self) -> BaseOperator:
+        """Answers the cluster's questions as the operator would, though it cannot be built yet."""
+        sketch = object.__new__(self._operator_class)
+        given = {**self.partial_kwargs["default_args"], **self.partial_kwargs}
+        vars(sketch).update({name: given[name] for name in given.keys() - STORED_AS.keys()})
+        vars(sketch).update(vars(self))
+        return sketch
+
+    @property
+    def skips(self) -> Any:  # type: ignore[override]
+        return getattr(self._sketch(), "skips", None)
+
+    @property
+    def waits_in_slot(self) -> bool:  # type: ignore[override]
+        return getattr(self._sketch(), "waits_in_slot", True)
+
+    @property
+    def inherits_from_empty_operator(self) -> bool:  # type: ignore[override]
+        return getattr(self._sketch(), "inherits_from_empty_operator", False)
 
     @property
     def operator_class(self) -> type[BaseOperator]:

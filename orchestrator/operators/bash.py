@@ -140,6 +140,10 @@ class BashSensor(BuiltInSensor):
             raise AirflowFailException(f"The Bash command {describe_exit(code)}.")
         return code == 0
 
+    def _calls_user_code(self) -> bool:
+        """The command may keep what it has seen on this worker's disk."""
+        return True
+
 
 def _run_bash(
     hook: SubprocessHook,

@@ -26,7 +26,9 @@ class ExternalTaskSensor(BuiltInSensor):
         "external_task_ids",
         "external_task_group_id",
     )
+    _remembered = (*BuiltInSensor._remembered, "execution_delta", "_sought")
     execution_date_fn: Callable[..., Any] | None = None
+    _sought: list[datetime] | None = None
 
     def __init__(
         self,
@@ -70,7 +72,9 @@ class ExternalTaskSensor(BuiltInSensor):
 
     def poke(self, context: Context) -> bool:
         task_ids = self._task_ids()
-        found = {date: self._look(date, task_ids) for date in self._wanted_dates(context)}
+        if self._sought is None or not self._suspends():  # a deferrable one asks its function once
+            self._sought = self._wanted_dates(context)
+        found = {date: self._look(date, task_ids) for date in self._sought}
         states = [(name, state) for states in found.values() for name, state in states.items()]
         for name, state in states:
             if state in self.failed_states:
@@ -83,6 +87,9 @@ class ExternalTaskSensor(BuiltInSensor):
         if pending:
             self.log.info("%s is %s.", *pending[0])
         return not pending
+
+    def _event(self) -> Any:
+        return {"status": "success"}
 
     def _calls_user_code(self) -> bool:
         return self.execution_date_fn is not None

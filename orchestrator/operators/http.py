@@ -150,8 +150,9 @@ class HttpSensor(_HttpTask, BuiltInSensor):
         check = self.response_check
         return call_with_context(check, [response], {}, context) if check else True
 
-    def _calls_user_code(self) -> bool:
-        return self.response_check is not None
+    def _suspends(self) -> bool:
+        """As in Airflow, `deferrable` does not hold for a sensor with a check."""
+        return self.response_check is None and super()._suspends()
 
 
 def _text(response: "Response | list[Response]") -> str | list[str]:

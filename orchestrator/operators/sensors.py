@@ -22,7 +22,7 @@ from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.branching import SkipMixin
 from orchestrator.operators.decorated import DecoratedOperator
-from orchestrator.operators.waiting import Wait
+from orchestrator.operators.waiting import Suspendable, Wait
 
 _MOST_DOUBLINGS = 64
 _LONGEST_PAUSE = timedelta(days=365).total_seconds()
@@ -79,14 +79,15 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
-        return not (self.reschedule or self._suspends() or getattr(self, "deferrable", False))
+        return not (self.reschedule or getattr(self, "deferrable", False))
 
     def poke(self, context: Context) -> Any:
         raise AirflowException(f"{type(self).__name__} does not define poke().")
 
     def execute(self, context: Context) -> Any:
-        wait = Wait(self, context)
-        carry = self._begin(context, wait.carried)
+        return self._poke_until_done(context, Wait(self))
+
+    def _poke_until_done(self, context: Context, wait: Wait) -> Any:
         while not (answer := self._poke_once(context)):
             left = self.timeout - wait.elapsed
             if left <= 0:
@@ -96,10 +97,8 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             self.log.info("Poke %d: not yet. The next is in %.1f s.", wait.looks + 1, pause)
             if self.reschedule:
                 wait.reschedule(pause)
-            elif self._suspends():
-                wait.suspend(pause, carry)
             else:
-                wait.stay(pause)
+                wait.pause(pause)
         self.log.info("Poke %d: the condition is met.", wait.looks + 1)
         return answer.xcom_value if isinstance(answer, PokeReturnValue) else None
 
@@ -116,14 +115,6 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             if isinstance(error, TaskDeferralTimeout):
                 raise AirflowSensorTimeout(str(error)) from None
             raise
-
-    def _suspends(self) -> bool:
-        """Whether it gives its slot back even in poke mode."""
-        return False
-
-    def _begin(self, context: Context, carried: str | None) -> str:
-        """Returns what a suspended sensor gets back here as `carried`."""
-        return "waiting"
 
     def _poke_once(self, context: Context) -> Any:
         try:
@@ -151,14 +142,10 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         return min(pause, self.max_wait.total_seconds() if self.max_wait else math.inf)
 
 
-class BuiltInSensor(BaseSensorOperator):
-    """It keeps nothing in memory between pokes, so it needs no slot then.
+class BuiltInSensor(BaseSensorOperator, Suspendable):
+    """The arguments about triggers choose where Airflow waits. Here there is one way to wait."""
 
-    That cannot be known of a user's function or subclass, unless `deferrable` says so. The
-    arguments about triggers choose where Airflow waits, and here there is one way to wait.
-    """
-
-    deferrable = False
+    _remembered: Sequence[str] = ("timeout", "poke_interval")
 
     def __init__(
         self,
@@ -172,14 +159,23 @@ class BuiltInSensor(BaseSensorOperator):
         super().__init__(**kwargs)
         self.deferrable = deferrable
 
-    def _calls_user_code(self) -> bool:
-        return False
+    @property
+    def waits_in_slot(self) -> bool:  # type: ignore[override]
+        return not (self.reschedule or self._suspends())
 
-    def _is_subclassed(self) -> bool:
-        return not type(self).__module__.startswith(f"{__package__}.")
+    def execute(self, context: Context) -> Any:
+        wait = Wait(self)
+        result = self._poke_until_done(context, wait)
+        if self.deferrable and wait.looks:
+            return self.execute_complete(context, event=self._event())
+        return result
 
-    def _suspends(self) -> bool:
-        return self.deferrable or not (self._is_subclassed() or self._calls_user_code())
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        """For a subclass to override: it runs when a deferrable sensor has had to wait."""
+
+    def _event(self) -> Any:
+        """What Airflow's trigger for this sensor sends."""
+        return True
 
 
 class PythonSensor(BaseSensorOperator):

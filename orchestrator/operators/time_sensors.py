@@ -7,13 +7,15 @@ from typing import Any
 
 from orchestrator.authoring import timezone
 from orchestrator.authoring.host import Context
-from orchestrator.operators.sensors import BuiltInSensor, PokeReturnValue
+from orchestrator.operators.sensors import BuiltInSensor
+from orchestrator.operators.waiting import Wait, has_users_code
 from orchestrator.operators.weekday import Days, WeekDay
 
 
 class _MomentSensor(BuiltInSensor):
     """Sleeps right up to its moment, which it works out once: it may depend on "now"."""
 
+    _remembered = (*BuiltInSensor._remembered, "_moment")
     _moment: datetime | None = None
 
     def poke(self, context: Context) -> Any:
@@ -24,15 +26,24 @@ class _MomentSensor(BuiltInSensor):
     def _find_moment(self, context: Context) -> datetime:
         raise NotImplementedError
 
-    def _begin(self, context: Context, carried: str | None) -> str:
+    def _poke_until_done(self, context: Context, wait: Wait) -> Any:
         if self.deferrable and not self._has_own_timeout:
             self.timeout = math.inf
-        self._moment = timezone.plain_utc(carried or self._find_moment(context))
-        return self._moment.isoformat()
+        self._moment = self._moment or timezone.plain_utc(self._find_moment(context))
+        try:
+            return super()._poke_until_done(context, wait)
+        finally:  # a subclass may wait again, for another moment
+            self._reached, self._moment = self._moment, None
+
+    def _restore_from_0_1(self, carried: str) -> None:
+        self._moment = timezone.plain_utc(carried)
+
+    def _event(self) -> Any:
+        return timezone.convert_to_utc(self._reached)
 
     def _pause(self, earlier_pokes: int) -> float:
         left = (self._moment - timezone.utcnow()).total_seconds() if self._moment else 0
-        is_plain_wait = left > 0 and not self._is_subclassed()
+        is_plain_wait = left > 0 and not has_users_code(self, ["poke"])
         return left if is_plain_wait else super()._pause(earlier_pokes)
 
 
@@ -72,18 +83,11 @@ class TimeDeltaSensor(_MomentSensor):
     def __init__(self, *, delta: timedelta | int | str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.delta = delta
-        self._has_waited = False
 
-    def poke(self, context: Context) -> Any:
-        is_due = super().poke(context)
+    def _poke_until_done(self, context: Context, wait: Wait) -> Any:
+        result = super()._poke_until_done(context, wait)
         # Airflow's deferrable one returns True if it never had to wait.
-        value = True if self.deferrable and not self._has_waited else None
-        self._has_waited = True
-        return PokeReturnValue(is_due, value)
-
-    def _begin(self, context: Context, carried: str | None) -> str:
-        self._has_waited = carried is not None
-        return super()._begin(context, carried)
+        return True if self.deferrable else result
 
     def _find_moment(self, context: Context) -> datetime:
         return timezone.plain_utc(context["data_interval_end"]) + _span(self.delta)
@@ -126,6 +130,8 @@ class TimeDeltaSensorAsync(_Async, TimeDeltaSensor):
 
 class DayOfWeekSensor(BuiltInSensor):
     """Days are those of UTC."""
+
+    _remembered = (*BuiltInSensor._remembered, "_days")
 
     def __init__(
         self,

@@ -16,22 +16,19 @@ from orchestrator.authoring.exceptions import (
     Unsupported,
 )
 from orchestrator.authoring.host import Context
-from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.protocol import DescribeDag, FindRuns, RunInfo, TriggerRun
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState
 from orchestrator.operators.sensors import seconds
-from orchestrator.operators.waiting import Wait
+from orchestrator.operators.waiting import Suspendable, Wait
 
 # A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
 _SHORTEST_PAUSE = 0.25
 _PAUSE_SHARE = 0.25
 
 
-class TriggerDagRunOperator(BaseOperator):
-    """It holds no slot while it waits, so `deferrable` changes nothing."""
-
+class TriggerDagRunOperator(Suspendable):
     template_fields: Sequence[str] = (
         "trigger_dag_id",
         "trigger_run_id",
@@ -40,6 +37,9 @@ class TriggerDagRunOperator(BaseOperator):
         "wait_for_completion",
         "skip_when_already_exists",
     )
+    _remembered = ("_awaited",)
+    _awaited: list[str] | None = None  # the ids of the DAG and the run
+    wait_for_completion: bool | str = False
 
     def __init__(
         self,
@@ -77,16 +77,28 @@ class TriggerDagRunOperator(BaseOperator):
         self.skip_when_already_exists = skip_when_already_exists
         self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.note = note
+        self.deferrable = deferrable
+
+    @property
+    def waits_in_slot(self) -> bool:  # type: ignore[override]
+        return _is_true(self.wait_for_completion) and not self._suspends()
 
     def execute(self, context: Context) -> None:
-        wait = Wait(self, context)
-        run = self._find(*json.loads(wait.carried)) if wait.carried else self._trigger()
-        context["ti"].xcom_push("trigger_run_id", run.run_id)
-        context["ti"].xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
-        while _is_true(self.wait_for_completion) and not self._has_ended(run):
-            pause = min(self.poke_interval, max(_SHORTEST_PAUSE, wait.elapsed * _PAUSE_SHARE))
-            wait.suspend(pause, json.dumps([run.dag_id, run.run_id]))
-            run = self._find(run.dag_id, run.run_id)
+        wait = Wait(self)
+        run = self._find(*self._awaited) if self._awaited else self._trigger()
+        self._awaited = [run.dag_id, run.run_id]
+        try:
+            context["ti"].xcom_push("trigger_run_id", run.run_id)
+            context["ti"].xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
+            while _is_true(self.wait_for_completion) and not self._has_ended(run):
+                pause = max(_SHORTEST_PAUSE, wait.elapsed * _PAUSE_SHARE)
+                wait.pause(min(self.poke_interval, pause))
+                run = self._find(run.dag_id, run.run_id)
+        finally:
+            self._awaited = None
+
+    def _restore_from_0_1(self, carried: str) -> None:
+        self._awaited = json.loads(carried)
 
     def _trigger(self) -> RunInfo:
         if self.fail_when_dag_is_paused:

@@ -16,9 +16,9 @@ def tasks(run_file, folder):
 
 
 @pytest.mark.parametrize(
-    ("task", "processes"), [("built_in", 3), ("deferrable", 3), ("subclass", 1), ("inner", 1)]
+    ("task", "processes"), [("built_in", 1), ("deferrable", 3), ("subclass", 1), ("inner", 1)]
 )
-def test_a_sensor_leaves_its_process_between_pokes_only_if_that_is_safe(
+def test_a_command_is_poked_from_one_process_unless_it_is_deferrable(
     tasks, folder, task, processes
 ):
     pokes = (folder / task).read_text().split()
