@@ -129,6 +129,10 @@ class MappedOperator(BaseOperator):
         return getattr(self._sketch(), "skips", None)
 
     @property
+    def _marker(self) -> Any:  # type: ignore[override]
+        return self._sketch()._marker
+
+    @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
         return getattr(self._sketch(), "waits_in_slot", True)
 

@@ -28,7 +28,7 @@ from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, Ta
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.protocol import RETURN_KEY
-from orchestrator.core.spec import Dialect, WeightRule
+from orchestrator.core.spec import Dialect, ExternalMarker, WeightRule
 
 if TYPE_CHECKING:
     import jinja2
@@ -60,8 +60,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
     inherits_from_empty_operator = False
     waits_in_slot = False
     skips: Literal["branch", "children", "descendants"] | None = None
-
-    load_warning: tuple[str, str] | None = None  # a code and a message
+    _marker: ExternalMarker | None = None
 
     task_group: TaskGroup | None = None
     _dag: DAG | None = None

@@ -112,6 +112,7 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
                 or (task.email and (task.email_on_failure or task.email_on_retry))
             ),
             skips=task.skips,
+            marker=task._marker,
             queue=task.queue,
             pool=task.pool,
             pool_slots=task.pool_slots,

@@ -8,9 +8,10 @@ from orchestrator.authoring import exceptions, host, timezone
 from orchestrator.authoring.callables import call_with_context, parameters_of
 from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.host import Context
+from orchestrator.authoring.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.protocol import DescribeDag, FindRuns, FindTasks
-from orchestrator.core.spec import DagSpec
+from orchestrator.core.spec import DagSpec, ExternalMarker
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors import BuiltInSensor
@@ -182,9 +183,11 @@ class ExternalTaskSensor(BuiltInSensor):
 
 
 class ExternalTaskMarker(EmptyOperator):
-    """Records that a task of another DAG depends on this one."""
+    """Clearing it also clears the task of another DAG that it names."""
 
     template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
+    logical_date: Any = None
+    recursion_depth = 10
 
     def __init__(
         self,
@@ -201,13 +204,30 @@ class ExternalTaskMarker(EmptyOperator):
             raise ValueError("recursion_depth must be at least 1.")
         self.external_dag_id = external_dag_id
         self.external_task_id = external_task_id
-        self.logical_date = logical_date or execution_date
+        date = logical_date or execution_date
+        if not isinstance(date, datetime | str | XComArg | None):
+            raise TypeError(f"logical_date must be a datetime or text, not {date!r}.")
+        self.logical_date = date.isoformat() if isinstance(date, datetime) else date
         self.recursion_depth = recursion_depth
-        self.load_warning = (
-            "marker-not-followed",
-            f"Clearing {self.task_id!r} does not clear {external_task_id!r} in "
-            f"{external_dag_id!r}. Clear that task too, with `orchestrator tasks clear`.",
-        )
+
+    @property
+    def execution_date(self) -> Any:
+        return self.logical_date
+
+    @property
+    def _marker(self) -> ExternalMarker:  # type: ignore[override]
+        def text(name: str) -> str:
+            value = getattr(self, name, f"{{{{ task.{name} }}}}")  # a mapped one is not known yet
+            return value.isoformat() if isinstance(value, datetime) else str(value)
+
+        date = text("logical_date") if self.logical_date else None
+        depth = int(self.recursion_depth)
+        return ExternalMarker(text("external_dag_id"), text("external_task_id"), date, depth)
+
+    @property
+    def inherits_from_empty_operator(self) -> bool:  # type: ignore[override]
+        """Its templates are rendered by a worker, so that a clear can read what they gave."""
+        return self._expansion is None and "{" not in repr(self._marker)
 
 
 def _tasks_in(dag: DagSpec, group_id: str) -> tuple[str, ...]:

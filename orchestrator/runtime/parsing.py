@@ -76,9 +76,6 @@ def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
         if counts[dag.dag_id] > 1:
             message = f"The file defines {dag.dag_id!r} more than once, and only the last counts."
             yield LoadWarning("repeated-dag-id", message, file, dag._line, dag.dag_id)
-        for task in dag.tasks:
-            if task.load_warning:
-                yield LoadWarning(*task.load_warning, file, task._line, dag.dag_id, task.task_id)
     if plugins.with_listeners:
         message = "A plugin's listeners are not called. Use task and DAG callbacks."
         yield LoadWarning("listeners-not-called", message, file)

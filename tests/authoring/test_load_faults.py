@@ -127,12 +127,3 @@ def test_a_configured_secrets_backend_is_refused_and_not_passed_over(new_folder)
     folder = new_folder({"plain.py": file_for("plain", "pass")})
     (error,) = folder.check(code=2, AIRFLOW__SECRETS__BACKEND="vault.Backend")["errors"]
     assert "Secrets backends are not supported" in error["message"]
-
-
-def test_what_is_accepted_but_has_no_effect_gets_a_warning(new_folder):
-    body = (
-        "from airflow.sensors.external_task import ExternalTaskMarker\n"
-        "ExternalTaskMarker(task_id='m', external_dag_id='d', external_task_id='t')"
-    )
-    warnings = new_folder({"warned.py": file_for("warned", body)}).check(code=0)["warnings"]
-    assert {each["code"] for each in warnings} == {"marker-not-followed"}
