@@ -74,7 +74,7 @@ def show_run(client: Client, dag: str, run: str, *, wait: bool, as_json: bool) -
 @click.argument("run")
 @options.as_json
 def cancel(dag: str, run: str, as_json: bool) -> None:
-    """Kill a run's tasks, and fail it."""
+    """Kill a run's tasks, and fail it. Its teardowns still run; cancel again to stop those."""
     effect = Client().call("POST", path("dags", dag, "runs", run, "cancel"))
     print_effect(effect, f"Cancelled {run}, and failed", as_json)
 

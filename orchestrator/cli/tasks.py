@@ -152,7 +152,7 @@ _STATES = click.Choice(["success", "failed", "skipped"], case_sensitive=False)
 @click.argument("state", type=_STATES, required=False)
 @click.option("--state", "state_option", type=_STATES, hidden=True)
 @_downstream
-@options.needless("-y", "--yes")
+@options.yes
 @options.as_json
 def mark(
     dag: str,
@@ -162,6 +162,7 @@ def mark(
     state: str | None,
     state_option: str | None,
     downstream: bool,
+    yes: bool,
     as_json: bool,
 ) -> None:
     """Set the state of a task or a whole group. If it is running, it is killed."""
@@ -169,5 +170,4 @@ def mark(
         raise BadInput("Name the state: success, failed or skipped.")
     task, map_index = options.split_index(task, map_index)
     body = {"task": task, "map_index": map_index, "downstream": downstream, "state": state}
-    effect = Client().call("POST", path("dags", dag, "runs", run, "mark"), body)
-    clearing.print_effect(effect, f"Marked as {state}:", as_json)
+    clearing.mark_tasks(Client(), dag, run, body, yes, as_json)

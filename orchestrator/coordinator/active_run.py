@@ -23,15 +23,26 @@ class ActiveRun:
         self.by_id = {instance.id: instance for instance in stored}
         # One that is not running is here only until the processes of its attempts are gone.
         self.machine = (
-            RunMachine(graph, run.info.logical_date, run.info.run_type, stored, paused=run.paused)
+            RunMachine(
+                graph,
+                run.info.logical_date,
+                run.info.run_type,
+                stored,
+                paused=run.paused,
+                cancelled=bool(run.cancelled_by),
+            )
             if run.info.state is RunState.RUNNING
             else None
         )
         self.held: set[Instance] = set()
         self.offered: set[Instance] = set()
+        # A teardown waits until the processes of what a person or a rule stopped are dead.
+        self.dying = {instance for instance in stored if instance.held and not instance.token}
+        self.postponed: list[Instance] = []
         self.gated: dict[str, list[Instance]] = {}  # by task id
         self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
-        self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self.machine else {}
+        self._is_timed = self.machine is not None and not run.cancelled_by
+        self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self._is_timed else {}
         self._demands: dict[str, Demands] = {}
 
     def demands(self, task_id: str) -> Demands:
@@ -42,12 +53,7 @@ class ActiveRun:
 
     def deadline(self) -> datetime | None:
         timeout = self.graph.spec.run_timeout
-        if (
-            self.machine is None
-            or self.row.paused
-            or timeout is None
-            or self.info.started_at is None
-        ):
+        if not self._is_timed or self.row.paused or timeout is None or not self.info.started_at:
             return None
         return after(self.info.started_at, timeout)
 

@@ -103,12 +103,19 @@ class Board:
         self.admission.release(run.pk, instance)
         if run.machine is None or run.row.paused:
             return
+        if instance in run.dying:
+            run.dying.remove(instance)
+            while run.postponed and not run.dying:
+                self.place(run, run.postponed.pop())
         if instance.state in SLEEPING_STATES:
             alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)
             heapq.heappush(self._alarms, alarm)
         elif instance.state is TaskState.SCHEDULED and instance not in run.offered:
-            run.offered.add(instance)
             task = run.graph.tasks[instance.task_id]
+            if task.is_teardown and run.dying:
+                run.postponed.append(instance)
+                return
+            run.offered.add(instance)
             demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
             priority = task.priority_weight
             if instance.reschedules:  # or urgent sensors would starve what they wait for

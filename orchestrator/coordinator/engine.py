@@ -91,13 +91,12 @@ class Engine:
         with blame(command_id=command_id):
             if command := commands.pending(db, command_id):
                 change = Intervening(db, self._board, command.run_pk, now, outbox)
-                result = change.apply(command.body, command.actor)
-                commands.set_result(db, command_id, result)
-                if result.tasks:
-                    pauses.exempt(db, command, change.run)
-                    pauses.follow_switch(db, self._board, change.run.info.dag_id, now)
-                self._lifecycle.room_changed(change.run.info.dag_id)
-                self._board.stirred.add(change.run.info.dag_id)
+                commands.set_result(db, command_id, change.apply(command.body, command.actor))
+                for run in change.changed_runs:
+                    pauses.exempt(db, command, run)
+                    pauses.follow_switch(db, self._board, run.info.dag_id, now)
+                    self._lifecycle.room_changed(run.info.dag_id)
+                    self._board.stirred.add(run.info.dag_id)
 
     def _take_outcomes(
         self,

@@ -12,7 +12,7 @@ from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.interventions import Intervening
 from orchestrator.coordinator.line import Line
 from orchestrator.core import slas
-from orchestrator.core.run_summary import summarise
+from orchestrator.core.run_summary import summarise, summarise_cancel
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import Outbox
 from orchestrator.store import assets, dags, runs
@@ -106,7 +106,9 @@ class Lifecycle:
         if run.machine is None:
             self._board.drop(run.pk)
         elif state := run.machine.result():
-            runs.set_state(db, run.pk, state, summarise(run.machine))
+            actor = run.row.cancelled_by
+            summary = summarise_cancel(run.machine, actor) if actor else summarise(run.machine)
+            runs.set_state(db, run.pk, state, summary)
             self._board.drop(run.pk)
             reason = "task_failure" if state is RunState.FAILED else "success"
             self._after_end(db, run, state, reason, outbox)
@@ -118,6 +120,8 @@ class Lifecycle:
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.room_changed(spec.dag_id)
         self._board.stir(spec.dag_id)
+        if run.row.cancelled_by:  # which calls nothing back, with teardowns or without
+            return
         _check_slas(db, run, None, outbox)
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:

@@ -29,5 +29,9 @@ def exempt(db: sa.Connection, command: commands.Command, before: runs.Run) -> No
     """
     if isinstance(command.body, Cancel):
         pauses.let_run_ignore(db, before.pk, pauses.EVERY_PAUSE)
+    elif before.pk != command.run_pk:  # a marker led to it, and its DAG numbers its own pauses
+        if command.ignores_pause is not None:
+            number = db.scalar(sa.select(pauses.current_number(before.pk)))
+            pauses.let_run_ignore(db, before.pk, number)
     elif isinstance(command.body, Clear) or before.info.ended_at:
         pauses.let_run_ignore(db, before.pk, command.ignores_pause)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from orchestrator.core.admission import Limit, Sizes, demands_of, unmet, why_waiting
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
+from orchestrator.core.interventions import misfits
 from orchestrator.core.lint.reach import chosen_by, skipped_joins
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.retries import wakes_at
@@ -31,6 +32,8 @@ class Surroundings(NamedTuple):
     max_active_runs: int  # in its newest version, which is the one that counts
     paused: bool = False  # the DAG's pause holds this run
     paused_runs: int = 0  # of the running ones
+    cancelled: bool = False
+    newer_code: Graph | None = None  # than the run's
 
 
 class _Step(NamedTuple):
@@ -54,7 +57,12 @@ class Explainer:
         # Taken first, since the machine goes on to decide what the coordinator has not yet.
         self._undecided = {i for i in stored if i.state is TaskState.PENDING and not i.reason}
         self._machine = RunMachine(
-            graph, run.logical_date, run.run_type, stored, paused=around.paused
+            graph,
+            run.logical_date,
+            run.run_type,
+            stored,
+            paused=around.paused,
+            cancelled=around.cancelled,
         )
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
 
@@ -140,7 +148,11 @@ class Explainer:
         around = self._around
         if instance.held:
             return "its previous try has not died yet"
-        demands = demands_of(self._graph.spec, self._graph.tasks[instance.task_id], around.run_pk)
+        task = self._graph.tasks[instance.task_id]
+        dying = [i.name for i in self._by_name.values() if i.held and not i.token]
+        if task.is_teardown and dying:
+            return f"the processes of {listed(dying)} have not died yet"
+        demands = demands_of(self._graph.spec, task, around.run_pk)
         if not around.has_leader and not unmet(demands, around.sizes, around.used):
             return _NO_COORDINATOR
         return why_waiting(demands, around.sizes, around.used)
@@ -167,15 +179,26 @@ class Explainer:
         what = f"{name} is deferred, and holds no slot"
         return _Step(instance, what, instance.reason)
 
+    def _how_to_clear(self, instance: Instance, lead: str, *flags: str) -> list[str]:
+        run, newer = (self._run.dag_id, self._run.run_id), self._around.newer_code
+        words = ["tasks", "clear", *run, instance.name, *flags]
+        if newer is None:
+            return [f"{lead}: orchestrator {shlex.join(words)}"]
+        if misfits(newer, [instance]):
+            words = ["runs", "rerun", *run]
+        return [
+            "There is newer code than this run uses, and --latest moves the run to it.",
+            f"{lead}: orchestrator {shlex.join(words)} --latest",
+        ]
+
     def _way_out(self, steps: list[_Step]) -> list[str]:
         asked, root = steps[0].instance, steps[-1].instance
         if root.task_id not in self._graph.tasks:
             return []
-        target = shlex.join([self._run.dag_id, self._run.run_id, root.name])
         if root.state is TaskState.FAILED:
-            return [f"Once it is mended: orchestrator tasks clear {target} --downstream"]
+            return self._how_to_clear(root, "Once it is mended", "--downstream")
         if root.state is TaskState.UP_FOR_RETRY:
-            return [f"To try again now: orchestrator tasks clear {target}"]
+            return self._how_to_clear(root, "To try again now")
         if root.state is TaskState.PENDING and root.reason:
             return ["It goes on once that has succeeded there, or is marked so."]
         by = self._by_name.get(root.cause or "")

@@ -72,10 +72,13 @@ class Graph:
         """For each teardown, the tasks between its setups and it that are not its parents."""
         found = {}
         for teardown in (task for task in self.spec.tasks if task.is_teardown):
-            setups = (parent for parent in teardown.upstream if self.tasks[parent].is_setup)
+            setups = self.setups_of(teardown.task_id)
             between = self.descendants(setups) & self.ancestors([teardown.task_id])
             found[teardown.task_id] = sorted(between.difference(teardown.upstream))
         return found
+
+    def setups_of(self, teardown: str) -> list[str]:
+        return [parent for parent in self.parents[teardown] if self.tasks[parent].is_setup]
 
     def teardowns_of(self, setup: str) -> list[str]:
         return [child for child in self.children[setup] if self.tasks[child].is_teardown]

@@ -1,4 +1,4 @@
-"""What clear, mark and cancel do to a run's instances. A new `RunMachine` works out the rest."""
+"""Clear, mark and cancel, and the rules by which they choose and change a run's instances."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,6 +9,7 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.spec import TaskSpec
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.wording import listed
 
@@ -30,21 +31,43 @@ class Selection(Struct, frozen=True, omit_defaults=True):
         return (self.name,) if isinstance(self.name, str) else self.name or ()
 
 
-class Clear(Struct, frozen=True, tag=True):
+class _Command(Struct, frozen=True, tag=True, kw_only=True):
+    preview: str | None = None  # the digest of the preview that it must match
+
+
+class Clear(_Command, frozen=True):
     selection: Selection = Selection()
     dag_version: int | None = None  # move the run to this version of the code
 
 
-class Mark(Struct, frozen=True, tag=True):
+class Mark(_Command, frozen=True):
     selection: Selection
     state: TaskState
 
 
-class Cancel(Struct, frozen=True, tag=True):
+class Cancel(_Command, frozen=True):
     pass
 
 
 Intervention = Clear | Mark | Cancel
+
+
+class LinkedRun(Struct, frozen=True):
+    dag_id: str
+    run_id: str
+    tasks: tuple[str, ...]
+
+
+class Effects(Struct, frozen=True):
+    """What a command does, by the names of the tasks."""
+
+    tasks: tuple[str, ...] = ()  # cleared, marked or failed
+    added: tuple[str, ...] = ()  # those of `tasks` that newer code brings
+    removed: tuple[str, ...] = ()  # newer code has no place for them
+    released: tuple[str, ...] = ()  # they go on after a mark
+    teardowns: tuple[str, ...] = ()  # they still run after a cancel
+    linked: tuple[LinkedRun, ...] = ()  # cleared through ExternalTaskMarkers
+    unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
 
 
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
@@ -103,17 +126,6 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
         return not is_paired or instance.map_index in indexes or instance.map_index == UNMAPPED
 
     return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra and is_needed(i)]
-
-
-def touched(graph: Graph, instances: list[Instance], command: Intervention) -> list[Instance]:
-    """The instances that a command would change itself, in the graph that the run then has."""
-    match command:
-        case Clear(selection):
-            return to_clear(graph, instances, selection)
-        case Mark(selection, state):
-            return [i for i in select(graph, instances, selection) if i.state is not state]
-        case Cancel():
-            return unfinished(instances)
 
 
 def describe(command: Intervention) -> str | None:
@@ -209,9 +221,15 @@ def withdraw(
     return withdrawn
 
 
-def placeholders(graph: Graph) -> list[Instance]:
-    """The instances of a run that has not started."""
-    return [Instance(t.task_id, max_tries=t.retry.retries) for t in graph.spec.tasks]
+def missing(graph: Graph, instances: Iterable[Instance]) -> list[TaskSpec]:
+    """The tasks of a new version of the DAG that no instance can stand for."""
+    present = {instance.task_id for instance in instances if _fits(graph, instance)}
+    return [task for task in graph.spec.tasks if task.task_id not in present]
+
+
+def placeholders(tasks: Iterable[TaskSpec]) -> list[Instance]:
+    """The instances of tasks that nothing has been decided about."""
+    return [Instance(task.task_id, max_tries=task.retry.retries) for task in tasks]
 
 
 def _revoke(instance: Instance, state: TaskState, why: str | None, end: datetime | None) -> None:

@@ -34,10 +34,14 @@ class RunMachine:
         instances: Iterable[Instance] = (),
         *,
         paused: bool = False,
+        cancelled: bool = False,
     ) -> None:
-        """While `paused`, a task that its rule lets run stays undecided."""
-        self.graph, self._paused = graph, paused
-        self.nodes = build_nodes(graph)
+        """While `paused`, a task that its rule lets run stays undecided.
+
+        A run that is `cancelled` has only teardowns left, and fails whatever they do.
+        """
+        self.graph, self._paused, self._is_cancelled = graph, paused, cancelled
+        self.nodes = build_nodes(graph, cancelled)
         self._unfinished = 0
         self._changed: dict[Instance, None] = {}
         self._ready: list[Instance] = []
@@ -113,7 +117,7 @@ class RunMachine:
         if self._unfinished:
             return None
         failed = any(self.nodes[leaf].own.broken for leaf in self.graph.leaves)
-        return RunState.FAILED if failed else RunState.SUCCESS
+        return RunState.FAILED if failed or self._is_cancelled else RunState.SUCCESS
 
     def _propagate(self) -> None:
         while self._to_overrule:
@@ -143,7 +147,7 @@ class RunMachine:
         elif (verdict := node.judge(instance.map_index)) is RUN:
             if self._paused:
                 return
-            if node.spec.depends_on_past:
+            if node.spec.depends_on_past and not self._is_cancelled:
                 del node.undecided[instance.map_index]
                 self._gated.append(instance)
             else:

@@ -25,6 +25,19 @@ def summarise(machine: RunMachine) -> str | None:
     return ", and ".join(parts) or None
 
 
+def summarise_cancel(machine: RunMachine, actor: str) -> str:
+    """Who cancelled it, and the teardowns that then failed by themselves."""
+    failed = [
+        instance.name
+        for instance in machine.instances()
+        if instance.state is TaskState.FAILED and instance.token is not None
+        if machine.graph.tasks[instance.task_id].is_teardown
+    ]
+    return f"cancelled by {actor}" + (
+        f", and the teardown {listed(failed)} failed" if failed else ""
+    )
+
+
 def _is_half_reached(node: TaskNode) -> bool:
     """It was skipped, although one path to it ran."""
     return bool(

@@ -23,8 +23,9 @@ class Decision(NamedTuple):
 
 
 class TaskNode:
-    def __init__(self, spec: TaskSpec, dialect: Dialect) -> None:
+    def __init__(self, spec: TaskSpec, dialect: Dialect, is_cancelled: bool) -> None:
         self.spec = spec
+        self._is_cancelled = is_cancelled
         # In Airflow 2 any index of a sibling can fire these rules, for every index.
         self._by_index = not (
             dialect is Dialect.AIRFLOW_2
@@ -90,7 +91,10 @@ class TaskNode:
         upstream = self.outer + self._tally(self.siblings, index) if self.siblings else self.outer
         if rule is not TriggerRule.ALL_DONE_SETUP_SUCCESS:
             return trigger_rules.decide(rule, upstream)
-        setups = self._tally((parent for parent in self.parents if parent.spec.is_setup), index)
+        above = [parent for parent in self.parents if parent.spec.is_setup]
+        setups = self._tally(above, index)
+        if self._is_cancelled:  # a setup that was stopped half-way may have made something
+            setups.success += any(i.tries for setup in above for i in self._seen(setup, index))
         return trigger_rules.decide(rule, upstream, setups)
 
     def _tally(self, others: Iterable["TaskNode"], index: int) -> Tally:
@@ -118,9 +122,11 @@ class TaskNode:
         return [instance] if instance else []
 
 
-def build_nodes(graph: Graph) -> dict[str, TaskNode]:
+def build_nodes(graph: Graph, is_cancelled: bool) -> dict[str, TaskNode]:
     dialect = graph.spec.dialect.version
-    nodes = {task_id: TaskNode(graph.tasks[task_id], dialect) for task_id in graph.order}
+    nodes = {
+        task_id: TaskNode(graph.tasks[task_id], dialect, is_cancelled) for task_id in graph.order
+    }
     for task_id, node in nodes.items():
         spec = node.spec
         node.parents = [nodes[parent] for parent in spec.upstream]

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Struct
 
-from orchestrator.core.interventions import Intervention
+from orchestrator.core.interventions import Effects, Intervention
 from orchestrator.store import events, pauses
 from orchestrator.store.tables import commands
 
@@ -21,8 +20,7 @@ class Command(NamedTuple):
     ignores_pause: int | None
 
 
-class Result(Struct, frozen=True):
-    tasks: tuple[str, ...] = ()  # the names of those that it changed
+class Result(Effects, frozen=True):
     refusal: str | None = None
 
 

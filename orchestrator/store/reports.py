@@ -13,13 +13,15 @@ from orchestrator.store import dags, instances, runs, xcoms
 
 
 def run_summary(run: runs.Run) -> RunView:
-    info = run.info
+    info, reason = run.info, run.reason
+    if run.cancelled_by and not info.ended_at:
+        reason = f"cancelled by {run.cancelled_by}; it ends when its teardowns have"
     return {
         "dag_id": info.dag_id,
         "run_id": info.run_id,
         "run_type": info.run_type,
         "state": info.state,
-        "reason": run.reason,
+        "reason": reason,
         "logical_date": iso(info.logical_date),
         "data_interval": [iso(info.interval_start), iso(info.interval_end)],
         "conf": json.loads(info.conf),

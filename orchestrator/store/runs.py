@@ -19,6 +19,7 @@ _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, (_OPEN & pauses.HELD).label("paused")),
+    _C.cancelled_by,
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -54,6 +55,7 @@ class Run(NamedTuple):
     reason: str | None
     revision: int
     paused: bool  # its DAG's pause holds it
+    cancelled_by: str | None
     info: RunInfo
 
 
@@ -64,9 +66,9 @@ class Queued(NamedTuple):
 
 
 def _to_run(row: Sequence[Any]) -> Run:
-    pk, dag_version_id, reason, revision, paused, *info = row
+    pk, dag_version_id, reason, revision, paused, cancelled_by, *info = row
     fields = dict(zip(RunInfo.__struct_fields__, info, strict=True))
-    return Run(pk, dag_version_id, reason, revision, paused, RunInfo(**fields))
+    return Run(pk, dag_version_id, reason, revision, paused, cancelled_by, RunInfo(**fields))
 
 
 def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
@@ -187,6 +189,10 @@ def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
     """Results that were final are no longer so, and the run may have new code."""
     change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
+
+
+def set_cancelled_by(db: sa.Connection, pk: int, actor: str | None) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(cancelled_by=actor))
 
 
 def sla_checked_until(db: sa.Connection, pk: int) -> datetime | None:

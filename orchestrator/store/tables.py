@@ -147,6 +147,7 @@ runs = sa.Table(
     sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
     sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again
     sa.Column("refresh_error", Text),
+    sa.Column("cancelled_by", Text),  # from then on only its teardowns run
     sa.Column("sla_checked_until", Moment),
     _required("queued_at", Moment, default=NOW),
     sa.Column("started_at", Moment),

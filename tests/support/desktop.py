@@ -9,6 +9,7 @@ from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.store import attempts, commands, instances, runs, triggering, workers
 from orchestrator.store.database import Sqlite
+from orchestrator.store.tables import leader
 
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
 
@@ -20,9 +21,15 @@ class Desktop:
     @contextmanager
     def opened(self):
         with closing(Sqlite(clock=self._tick)) as database, database.connect() as self.db:
-            self.turn = Coordinator(database, self, clock=lambda: self._days * 86400.0).turn
+            self._database = database
+            self.restart()
             workers.beat(self.db, WORKER, workers.Status.CONSUMING, 1)
             yield self
+
+    def restart(self):
+        """A coordinator that remembers nothing takes over."""
+        self.db.execute(leader.update().values(holder=None))
+        self.turn = Coordinator(self._database, self, clock=lambda: self._days * 86400.0).turn
 
     def _tick(self):
         self._ticks += 1

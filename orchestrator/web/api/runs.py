@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core import interventions
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.inputs import parse_moment
-from orchestrator.core.interventions import Cancel, Clear, Intervention, Mark, Selection
+from orchestrator.core.interventions import Cancel, Clear, Effects, Intervention, Mark, Selection
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.views import RunView
 from orchestrator.core.wording import listed
-from orchestrator.store import audit, bundles, commands, dags, instances, reports, runs, triggering
+from orchestrator.store import audit, bundles, commands, dags, reports, runs, triggering
+from orchestrator.store.plans import Plan
 from orchestrator.store.tokens import Token
 from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
 
@@ -101,19 +104,41 @@ def show_run(
         return AsciiJson(reports.run_report(db, run, return_values=detail == "values"))
 
 
-class Effect(TypedDict):
+class LinkedRun(TypedDict):
+    dag_id: str
+    run_id: str
     tasks: Sequence[str]
+
+
+class Listed(TypedDict):
+    tasks: Sequence[str]
+    added: Sequence[str]
+    removed: Sequence[str]
+    released: Sequence[str]
+    teardowns: Sequence[str]
+    linked: Sequence[LinkedRun]
+    unfollowed: Sequence[str]
+
+
+class Effect(Listed):
     version: int
     newest_version: int
+    preview: str
     applied: bool
 
 
-class Choice(Body):
+class Previewed(Body):
+    """With the `preview` that a dry run gave, it does just what that listed, or is refused."""
+
+    dry_run: bool = False
+    preview: Annotated[str | None, Field(max_length=64, pattern="^[0-9a-f]*$")] = None
+
+
+class Choice(Previewed):
     task: str | tuple[str, ...] | None = None
     map_index: int | None = None
     downstream: bool = False
     upstream: bool = False
-    dry_run: bool = False
 
 
 class ClearRequest(Choice):
@@ -131,24 +156,28 @@ def clear(
     cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: ClearRequest
 ) -> Effect:
     """Runs a task, a group or the whole run again: on its own code, or with `latest` the newest."""
-    selection = Selection(body.task, **body.model_dump(exclude={"task", "dry_run", "latest"}))
+    flags = body.model_dump(exclude={"task", "dry_run", "preview", "latest"})
     with cluster.database.connect() as db:
         newest = dags.get_present(db, dag_id).dag_version_id if body.latest else None
-    return _intervene(cluster, caller, dag_id, run_id, Clear(selection, newest), body.dry_run)
+    command = Clear(Selection(body.task, **flags), newest, preview=body.preview)
+    return _intervene(cluster, caller, dag_id, run_id, command, body.dry_run)
 
 
 @router.post("/{run_id}/mark")
 def mark(cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: MarkRequest) -> Effect:
     """Sets the state of a task or group, and stops it if it runs. What follows is decided anew."""
     selection = Selection(body.task, body.map_index, body.downstream, upstream=body.upstream)
-    command = Mark(selection, TaskState(body.state))
+    command = Mark(selection, TaskState(body.state), preview=body.preview)
     return _intervene(cluster, caller, dag_id, run_id, command, body.dry_run)
 
 
 @router.post("/{run_id}/cancel")
-def cancel(cluster: Cluster, caller: Operator, dag_id: str, run_id: str) -> Effect:
-    """Kills what runs, and fails the run with every task that has not ended."""
-    return _intervene(cluster, caller, dag_id, run_id, Cancel(), dry_run=False)
+def cancel(
+    cluster: Cluster, caller: Operator, dag_id: str, run_id: str, body: Previewed | None = None
+) -> Effect:
+    """Kills what runs, and fails what has not ended. Teardowns run, unless it is called again."""
+    body = body or Previewed()
+    return _intervene(cluster, caller, dag_id, run_id, Cancel(preview=body.preview), body.dry_run)
 
 
 def _intervene(
@@ -157,14 +186,12 @@ def _intervene(
     """`applied` is false after a dry run, and while the command waits for a coordinator."""
     with cluster.database.connect() as db:
         run = find_run(db, dag_id, run_id)
-        moved_to = command.dag_version if isinstance(command, Clear) else None
-        graph = cluster.graphs.get(db, moved_to or run.dag_version_id)
-        stored = instances.load(db, run.pk)
-        touched = interventions.touched(graph, stored or interventions.placeholders(graph), command)
+        plan = Plan(db, cluster.graphs, run.pk, datetime.now(UTC))
         effect: Effect = {
-            "tasks": [instance.name for instance in touched],
-            "version": bundles.version_of_dag(db, moved_to or run.dag_version_id).number,
+            **_listed(plan.work_out(command, caller.name)),
+            "version": bundles.version_of_dag(db, plan.dag_version_id).number,
             "newest_version": dags.get(db, dag_id).version,
+            "preview": plan.digest,
             "applied": False,
         }
     if dry_run:
@@ -179,6 +206,21 @@ def _intervene(
         if result and result.refusal:
             raise Conflict(result.refusal)
         if result:
-            return {**effect, "tasks": result.tasks, "applied": True}
+            return {**effect, **_listed(result), "applied": True}
         time.sleep(0.02)
     return effect
+
+
+def _listed(effects: Effects) -> Listed:
+    return {
+        "tasks": effects.tasks,
+        "added": effects.added,
+        "removed": effects.removed,
+        "released": effects.released,
+        "teardowns": effects.teardowns,
+        "linked": [
+            {"dag_id": run.dag_id, "run_id": run.run_id, "tasks": run.tasks}
+            for run in effects.linked
+        ],
+        "unfollowed": effects.unfollowed,
+    }

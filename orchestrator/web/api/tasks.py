@@ -185,7 +185,8 @@ def explanation_of(
     instance = stored[row.id] if row else Instance(task_id)
     state = instance.state
     now = load.measure(db, cluster.graphs)
-    newest = cluster.graphs.get(db, dags.get(db, run.info.dag_id).dag_version_id)
+    dag = dags.get(db, run.info.dag_id)
+    newest = cluster.graphs.get(db, dag.dag_version_id)
     around = Surroundings(
         run.pk,
         now.sizes,
@@ -195,6 +196,8 @@ def explanation_of(
         max_active_runs=newest.spec.max_active_runs,
         paused=run.paused,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
+        cancelled=run.cancelled_by is not None,
+        newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)

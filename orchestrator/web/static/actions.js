@@ -1,18 +1,23 @@
 // Buttons that change something.
 
 import { ask, complain } from "./dialog.js";
-import { announce, byId, make, on } from "./dom.js";
+import { announce, make, on } from "./dom.js";
+import { PreviewedChange } from "./preview.js";
 import { api } from "./server.js";
 import { unpause } from "./unpause.js";
 
 function onPress(selector, act) {
-  on("click", selector, async (button) => {
+  let isBusy = false; // a double click is one wish
+  on("click", selector, async (button, { detail: clicks }) => {
+    if (isBusy || clicks > 1) return;
+    isBusy = true;
     try {
       // A copy, since the page may be refreshed while a question is open.
       await act({ ...button.dataset }, button);
     } catch (error) {
       complain(error.message);
     }
+    isBusy = false;
     announce("changed");
   });
 }
@@ -36,36 +41,25 @@ onPress("[data-pause]", async ({ pause: route }, button) => {
 
 onPress("[data-unpause]", ({ unpause: route }) => unpause(route));
 
-onPress("[data-change]", async ({ change, route, name, at, to }) => {
+onPress("[data-cancel]", async ({ cancel: route }, button) => {
+  const change = new PreviewedChange(`${route}/cancel`, {}, "It fails");
+  noteIfDelayed(await change.offer("Kill this run's tasks, and fail it?", button.textContent));
+});
+
+onPress("[data-change]", async ({ change: action, route, name, at, to }) => {
   const wish = { task: name, map_index: at && Number(at), state: to };
-  const preview = make("div", { className: "stack" });
-  let previews = 0;
-
-  async function showPreview() {
-    const mine = ++previews;
-    byId("dialog-yes").disabled = true;
-    const { tasks } = await api("POST", `${route}/${change}`, { ...wish, dry_run: true });
-    if (mine !== previews) return;
-    const count = `This touches ${tasks.length || "no"} task${tasks.length === 1 ? "" : "s"}.`;
-    const list = tasks.length ? [make("pre", { className: "value" }, tasks.join("\n"))] : [];
-    preview.replaceChildren(make("p", {}, count), ...list);
-    byId("dialog-yes").disabled = !tasks.length;
-  }
-
-  function option(key, label, checked = false) {
-    wish[key] = checked;
-    const onchange = ({ target }) => {
-      wish[key] = target.checked;
-      showPreview().catch((error) => preview.replaceChildren(error.message));
-    };
-    return make("label", { className: "check" }, make("input", { type: "checkbox", checked, onchange }), label);
-  }
-
-  const options = name ? [option("downstream", "And every task below it", !to)] : [];
-  if (!to) options.push(option("only_failed", "Only what failed"), option("latest", "Move the run to the newest code"));
+  const change = new PreviewedChange(`${route}/${action}`, wish, "This touches");
+  const options = name ? [change.option("downstream", "And every task below it", !to)] : [];
+  if (!to) options.push(change.option("only_failed", "Only what failed"), ...(await newerCode(change)));
   const subject = name ? name + (at ? `[${at}]` : "") : "the whole run";
   const title = to ? `Mark ${subject} as ${to}?` : `Run ${subject} again?`;
-  const answer = ask(title, to ? "Mark" : "Clear", ...options, preview);
-  showPreview().catch((error) => preview.replaceChildren(error.message));
-  if (await answer) noteIfDelayed(await api("POST", `${route}/${change}`, wish));
+  noteIfDelayed(await change.offer(title, to ? "Mark" : "Clear", ...options));
 });
+
+/** Whoever runs a task again after a submission most likely wants what was submitted. */
+async function newerCode(change) {
+  const { version, newest_version: newest } = await change.dryRun();
+  if (version === newest) return [];
+  const label = `Move the run to the newest code, version ${newest}. It uses version ${version} now`;
+  return [change.option("latest", label, true)];
+}

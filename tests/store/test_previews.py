@@ -1,0 +1,155 @@
+"""A command does what its preview listed, in its own run and through markers, or nothing."""
+
+import secrets
+
+import pytest
+from msgspec.structs import asdict, replace
+from support.specs import DATE, dag, task
+from support.stored import install
+
+from orchestrator.core.interventions import Cancel, Clear, LinkedRun, Mark, Selection
+from orchestrator.core.protocol import Ending, Rendered
+from orchestrator.core.spec import ExternalMarker, Fixed
+from orchestrator.core.states import RunState, TaskState
+from orchestrator.store import attempts, dags
+from orchestrator.store.graphs import Graphs
+from orchestrator.store.plans import STALE, Plan
+
+
+def submit(desk, *specs):
+    install(desk.db, *specs, digest=secrets.token_hex(4))
+    return dags.get(desk.db, specs[0].dag_id).dag_version_id
+
+
+def finish(desk, failing=()):
+    """Returns the ids of what ran."""
+    names = []
+    while claim := desk.claim():
+        names.append(claim.task.task_id)
+        desk.end(claim, Ending.FAILED if claim.task.task_id in failing else Ending.SUCCESS)
+    return names
+
+
+def preview(desk, run, command):
+    """Its effects, and the command that agrees to them."""
+    desk.settle()
+    plan = Plan(desk.db, Graphs(), run.pk, DATE)
+    return plan.work_out(command, "someone"), replace(command, preview=plan.digest)
+
+
+def carry_out(desk, run, command):
+    effects, agreed = preview(desk, run, command)
+    assert asdict(desk.command(run, agreed)) == asdict(effects) | {"refusal": None}
+    return effects
+
+
+def test_tasks_that_newer_code_adds_renames_or_unmaps_are_listed(desk):
+    wide = task("wide", mapped_by="wide")
+    submit(desk, dag(task("a"), task("old", "a"), wide, expansions={"wide": Fixed(2)}))
+    run = desk.trigger(1)
+    finish(desk)
+    newer = submit(desk, dag(task("a"), task("new", "a"), task("apart"), task("wide")))
+    effects = carry_out(desk, run, Clear(Selection("a"), newer))
+    assert effects.added == ("new", "apart", "wide")
+    assert sorted(effects.removed) == ["old", "wide[0]", "wide[1]"]
+    assert sorted(finish(desk)) == sorted(effects.tasks)
+
+
+def test_a_mark_lists_what_it_sets_going_and_not_what_stays_ruled_out(desk):
+    below = (task("next", "a"), task("last", "next"), task("both", "a", "b"))
+    submit(desk, dag(task("a"), task("b"), *below))
+    run = desk.trigger(1)
+    finish(desk, failing=("a", "b"))
+    effects = carry_out(desk, run, Mark(Selection("a"), TaskState.SUCCESS))
+    assert list(effects.released) == finish(desk) == ["next", "last"]
+
+
+def test_a_task_that_fails_after_the_preview_makes_it_stale(desk):
+    submit(desk, dag(task("a"), task("b")))
+    run, first, second = desk.trigger(1), desk.claim(), desk.claim()
+    desk.end(first, Ending.FAILED)
+    _, agreed = preview(desk, run, Clear(Selection(only_failed=True)))
+    desk.end(second, Ending.FAILED)
+    assert desk.command(run, agreed).refusal == STALE
+    assert desk.claim() is None and desk.state(run) is RunState.FAILED
+
+
+def test_a_submission_after_the_preview_makes_it_stale(desk):
+    submit(desk, dag(task("a")))
+    run = desk.trigger(1)
+    _, agreed = preview(desk, run, Clear(Selection(), submit(desk, dag(task("a", owner="x")))))
+    newest = submit(desk, dag(task("a", owner="y")))
+    assert desk.command(run, replace(agreed, dag_version=newest)).refusal == STALE
+
+
+def test_of_two_people_who_cancel_at_once_neither_stops_the_teardowns(desk):
+    down = task("down", "up", rule="all_done_setup_success", is_teardown=True)
+    submit(desk, dag(task("up", is_setup=True), down))
+    run, _ = desk.trigger(1), desk.claim()
+    _, agreed = preview(desk, run, Cancel())
+    assert [desk.command(run, agreed).refusal for _ in range(2)] == [None, STALE]
+
+
+def linked(dag_id, target=None, **options):
+    marker = target and ExternalMarker(target, "wait", **options)
+    return dag(
+        task("before"), task("wait", "before"), task("end", "wait", marker=marker), dag_id=dag_id
+    )
+
+
+def all_run(desk, *specs, days=(1,)):
+    submit(desk, *specs)
+    first, *_ = [desk.trigger(day, spec.dag_id) for spec in specs for day in days]
+    finish(desk)
+    return first
+
+
+def test_a_marker_clears_its_task_with_all_below_and_so_on_round_a_cycle(desk):
+    run = all_run(desk, linked("a", "b"), linked("b", "c"), linked("c", "b"), days=(1, 2))
+    effects = carry_out(desk, run, Clear(Selection("end")))
+    assert effects.linked == tuple(LinkedRun(name, "day1", ("wait", "end")) for name in "bc")
+    assert sorted(finish(desk)) == ["end"] * 3 + ["wait"] * 2
+
+
+def test_what_a_person_clears_through_a_marker_runs_though_its_dag_is_paused(desk):
+    run = all_run(desk, linked("a", "b"), linked("b"))
+    for paused in (False, True):
+        dags.set_paused(desk.db, "b", paused)
+    desk.command(run, Clear(Selection("end")))
+    assert sorted(finish(desk)) == ["end", "end", "wait"]
+
+
+def test_markers_that_lead_deeper_than_the_first_allows_clear_nothing(desk):
+    run = all_run(desk, linked("a", "b", recursion_depth=1), linked("b", "c"), linked("c"))
+    assert "recursion_depth of 1" in desk.command(run, Clear(Selection("end"))).refusal
+    assert finish(desk) == []
+
+
+def test_a_rerun_of_what_failed_leaves_what_succeeded_beyond_a_marker(desk):
+    submit(desk, linked("a", "b"), linked("b"))
+    run, _ = desk.trigger(1, "a"), desk.trigger(1, "b")
+    finish(desk, failing=["end"])
+    effects = carry_out(desk, run, Clear(Selection(only_failed=True)))
+    assert effects.linked == (LinkedRun("b", "day1", ("end",)),)
+
+
+@pytest.mark.parametrize(
+    ("date", "run_id"),
+    [("{{ logical_date.isoformat() }}", "day1"), ("2024-03-07T00:00:00+00:00", "day2")],
+)
+def test_a_markers_plain_date_needs_no_rendering(desk, date, run_id):
+    run = all_run(desk, linked("a", "b", logical_date=date), linked("b"), days=(1, 2))
+    assert [found.run_id for found in carry_out(desk, run, Clear()).linked] == [run_id]
+
+
+def test_any_other_template_is_read_as_the_marker_rendered_it(desk):
+    marker = ExternalMarker("b", "wait", "{{ macros.ds_add(ds, 1) }}")
+    submit(desk, dag(task("end", marker=marker), dag_id="a"), linked("b"))
+    desk.trigger(2, "b")
+    finish(desk)
+    run = desk.trigger(1, "a")
+    assert "has not run yet" in preview(desk, run, Clear())[0].unfollowed[0]
+    claim = desk.claim()
+    attempts.set_rendered(desk.db, claim, Rendered({"logical_date": "2024-03-07"}, None))
+    desk.end(claim)
+    assert [found.run_id for found in carry_out(desk, run, Clear()).linked] == ["day2"]
