@@ -15,13 +15,13 @@ from orchestrator.core.protocol import (
     Notice,
     Outcome,
     Rendered,
-    Resumption,
 )
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
 from workers.desk import Desk
 from workers.holdings import Holding
 from workers.lease import Lease
+from workers.secret_values import masked_xcom
 from workers.site import Site
 from workers.supervision import supervise
 from workers.task_log import TaskLog
@@ -89,7 +89,7 @@ class _Claimed:
     def run(self, test_mode: bool) -> Result:
         site, claim, run = self._site, self._claim, self._run
         try:
-            resumption = self._open_handover()
+            handover = self._open_handover()
             source, image = site.code.prepare(run.dag_version_id)
             child = site.sandbox.spawn(image)
         except (OrchestratorError, OSError) as error:
@@ -106,8 +106,8 @@ class _Claimed:
             task=claim.task,
             now=claim.now,
             reschedules=claim.reschedules,
-            carried=claim.carried,
-            resumption=resumption,
+            carried=handover.carried or claim.carried,
+            resumption=handover.resumption,
             log_url=site.log_url(run.info, claim.task),
             test_mode=test_mode,
         )
@@ -116,12 +116,12 @@ class _Claimed:
             ending = f"worker lost: {claim.task.worker} could not renew its lease, and killed it"
         return self._end(self._holding.stop_reason or ending)
 
-    def _open_handover(self) -> Resumption | None:
+    def _open_handover(self) -> triggers.Handover:
         if self._claim.handover is None:
-            return None
+            return triggers.Handover(None, [])
         handover = triggers.Handover.open(self._site.cipher, self._claim.handover)
         self._desk.hide(handover.secrets)
-        return handover.resumption
+        return handover
 
     def output(self, data: bytes) -> None:
         self._log.write(data)
@@ -167,13 +167,24 @@ class _Claimed:
 
     def _store(self, outcome: Outcome, *, died: bool, release: bool) -> None:
         claim, unsure = self._claim, False
+        handover = outcome.carry and triggers.Handover(
+            None, sorted(self._desk.secrets), outcome.carry
+        ).seal(self._site.cipher)
+        masked = {key: masked_xcom(self._desk.masker, text) for key, text in outcome.xcoms.items()}
 
         def commit() -> bool:
             nonlocal unsure
             with self._site.database.transaction(ring=True) as db:
                 logs.append(db, claim.writer, self._log.unstored())
                 stored = self._counted is None and attempts.report(
-                    db, claim, outcome, died=died, rendered=self._rendered, release=release
+                    db,
+                    claim,
+                    outcome,
+                    died=died,
+                    rendered=self._rendered,
+                    release=release,
+                    handover=handover,
+                    masked=masked,
                 )
                 if stored and outcome.deferral:
                     contents = triggers.Contents(outcome.deferral, sorted(self._desk.secrets))

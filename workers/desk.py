@@ -28,7 +28,9 @@ from orchestrator.store import (
     xcoms,
 )
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
-from workers.masking import Masker
+from workers.items import Result
+from workers.masking import Masker, is_in_json
+from workers.secret_values import masked_xcom
 from workers.site import Site
 
 
@@ -42,6 +44,7 @@ class Desk:
         self.secrets: set[str] = set()
         self.variables_read: dict[str, str | None] = {}  # the revision of each
         self.variables_written: set[str] = set()
+        self.hide(site.inherited_secrets)
 
     def answer(self, question: p.AnyQuestion) -> object:
         match question:
@@ -49,10 +52,12 @@ class Desk:
                 self.hide(secrets)
                 return None
             case p.CountItems(task_id):
-                return len(self._items(task_id))
+                return len(self._items(task_id).items)
             case p.PullItem(task_id, position):
-                if position >= len(items := self._items(task_id)):
+                items, inside = self._items(task_id)
+                if position >= len(items):
                     raise NotFound(f"The result of {task_id!r} has no item {position}.")
+                self.hide(secret for secret in inside if is_in_json(secret, items[position]))
                 return items[position]
             case p.TriggerRun():
                 return self._trigger(question)
@@ -78,7 +83,9 @@ class Desk:
                     return record
                 case p.PullXComs():
                     date = self._run.info.logical_date if self._run else datetime.now(UTC)
-                    return xcoms.pull(db, question, date)
+                    values, secrets = xcoms.pull(db, question, date)
+                    self.hide(secrets)
+                    return values
                 case p.FindRuns():
                     return [run.info for run in runs.find(db, question)]
                 case p.FindTasks(dag_id, run_id, task_ids):
@@ -96,7 +103,7 @@ class Desk:
         raise BadInput(f"A worker cannot answer {type(question).__name__}.")
 
     def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[p.TaskInfo]:
-        found = map(instances.to_info, instances.of_run(db, run.pk, ids))
+        found = map(instances.as_tasks_see_it, instances.of_run(db, run.pk, ids))
         return [replace(task, log_url=self._site.log_url(run.info, task)) for task in found]
 
     def _variable(self, db: sa.Connection, key: str) -> str | None:
@@ -112,7 +119,8 @@ class Desk:
             if isinstance(question, p.PushXCom):
                 if self._claim is None or not attempts.is_wanted(db, self._claim):
                     raise Conflict("Only a task that is still running can push an XCom.")
-                xcoms.put(db, self._claim.instance_id, {question.key: question.value})
+                masked = masked_xcom(self.masker, question.value)
+                xcoms.put(db, self._claim.instance_id, question.key, question.value, masked)
                 return
             self._refuse_if_late(db)
             key, value = question.key, question.value
@@ -135,7 +143,7 @@ class Desk:
             raise BadInput("That is possible only inside a task, not while a file is loading.")
         return self._run
 
-    def _items(self, task_id: str) -> list[str]:
+    def _items(self, task_id: str) -> Result:
         run = self._own_run()
         return patiently(lambda: self._site.items.of(self._site.database, run, task_id))
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from typing import NamedTuple
 
 from orchestrator.core import limits, xcom_codec
 from orchestrator.core.errors import Conflict
@@ -15,17 +16,22 @@ _MOST_BYTES = 2 * limits.XCOM_BYTES
 _MOST_RESULTS = 64
 
 
+class Result(NamedTuple):
+    items: list[str]
+    secrets: set[str]
+
+
 class Items:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._recent: OrderedDict[tuple[int, int, str], tuple[list[str], int]] = OrderedDict()
+        self._recent: OrderedDict[tuple[int, int, str], tuple[Result, int]] = OrderedDict()
 
-    def of(self, database: Database, run: Run, task_id: str) -> list[str]:
+    def of(self, database: Database, run: Run, task_id: str) -> Result:
         key = (run.pk, run.revision, task_id)
         with self._lock:
             if key not in self._recent:
-                items = _read(database, run, task_id)
-                self._recent[key] = (items, sum(map(len, items)))
+                result = _read(database, run, task_id)
+                self._recent[key] = (result, sum(map(len, result.items)))
                 while len(self._recent) > 1 and self._is_full():
                     self._recent.popitem(last=False)
             self._recent.move_to_end(key)
@@ -36,11 +42,11 @@ class Items:
         return size > _MOST_BYTES or len(self._recent) > _MOST_RESULTS
 
 
-def _read(database: Database, run: Run, task_id: str) -> list[str]:
+def _read(database: Database, run: Run, task_id: str) -> Result:
     with database.connect() as db:
         if any(row.state not in FINAL_STATES for row in instances.of_run(db, run.pk, [task_id])):
             raise Conflict(f"The task {task_id!r}, which this one is mapped over, has not ended.")
-        results = xcoms.results(db, run.pk, task_id)
+        results, secrets = xcoms.results(db, run.pk, task_id)
     if results and results[0][0] == UNMAPPED:
-        return xcom_codec.split(results[0][1])
-    return [value for _, value in results]
+        return Result(xcom_codec.split(results[0][1]), secrets)
+    return Result([value for _, value in results], secrets)

@@ -29,6 +29,16 @@ class Masker:
             self._secrets.update([raw], (spelling.encode() for spelling in spellings))
             self._pattern = None
 
+    def replace(self, text: str) -> str:
+        """Whole secrets only."""
+        hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
+        return hidden.decode(errors="replace")
+
+    def found_in_json(self, document: str) -> list[str]:
+        """The secrets in an ASCII JSON text, as its strings spell them."""
+        spellings = (secret.decode(errors="replace") for secret in self._secrets)
+        return [secret for secret in spellings if is_in_json(secret, document)]
+
     def hide(self, text: str) -> str:
         """Also the parts of a secret that are left where the text has been shortened."""
         if not self._secrets:
@@ -66,6 +76,10 @@ class Masker:
             longest_first = sorted(self._secrets, key=len, reverse=True)
             self._pattern = re.compile(b"|".join(map(re.escape, longest_first)))
         return self._pattern
+
+
+def is_in_json(secret: str, document: str) -> bool:
+    return json.dumps(secret)[1:-1] in document
 
 
 def _forms(secret: str) -> set[str]:

@@ -1,10 +1,12 @@
 """What every attempt and job on a worker shares."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote
 
+from orchestrator.core.connection_uri import environment_secrets
 from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.store import runs
 from orchestrator.store.cipher import Cipher
@@ -14,6 +16,7 @@ from workers.items import Items
 from workers.sandbox import Sandbox
 
 _CACHED_RUNS = 64
+_SHORTEST_UNASKED = 10
 
 LogUrl = Callable[[RunInfo, TaskInfo | None], str]
 
@@ -32,6 +35,10 @@ class Site:
     echo: Callable[[str], None] = lambda text: None
 
     def __post_init__(self) -> None:
+        # Any command can print these without asking. Short ones are often plain words, such as
+        # "postgres", and are hidden only from a task that fetches them.
+        inherited = environment_secrets(os.environ)
+        self.inherited_secrets = {text for text in inherited if len(text) >= _SHORTEST_UNASKED}
         # While its tasks run, a run changes only along with its revision.
         self.run = lru_cache(maxsize=_CACHED_RUNS)(self._read_run)
 

@@ -1,6 +1,5 @@
 """One trigger that a worker holds, from its claim until it has ended or is given back."""
 
-import json
 import threading
 import time
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Fired, Firing, Resumption
 from orchestrator.store import logs, triggers, workers
 from orchestrator.store.database import patiently
-from workers.masking import Masker
+from workers.masking import Masker, is_in_json
 from workers.site import Site
 from workers.task_log import TaskLog
 
@@ -55,7 +54,7 @@ class Watch:
 
     def pass_on(self, secrets: Iterable[str], fired: Fired) -> None:
         """Of those that its process has read, the resumed task must hide any in the event."""
-        inside = (secret for secret in secrets if json.dumps(secret)[1:-1] in fired.value)
+        inside = (secret for secret in secrets if is_in_json(secret, fired.value))
         self._secrets = sorted({*self._secrets, *inside})
 
     def conclude(self, fired: Fired | None) -> None:

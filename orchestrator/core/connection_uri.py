@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from msgspec.structs import replace
 
+from orchestrator.core import embedded_secrets
 from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 
@@ -26,6 +27,8 @@ _SENSITIVE_WORDS = (
     *("private_key", "proxies", "proxy", "secret", "service_account", "service_key", "token"),
     "webhook_url",
 )
+# Under other sensitive names a number is a port or a lifetime.
+_PASSWORDS = ("password", "passwd", "passphrase", "secret")
 
 
 def from_text(conn_id: str, text: str) -> ConnectionRecord:
@@ -107,19 +110,25 @@ def to_uri(record: ConnectionRecord) -> str:
 
 
 def secrets_of(record: ConnectionRecord) -> list[str]:
-    """The password, also as a URI shows it, and the extras that have sensitive names."""
+    """The password, the extras that have sensitive names, and what a URL in any part holds."""
     password = record.password or ""
     found = [password, quote(password), quote(password, safe="")]
-    found += _secrets_in(_json_object(record.extra or "{}"), sensitive=False)
+    found += _secrets_in([record.host, record.schema, record.login, record.extra], sensitive=False)
     return [secret for secret in dict.fromkeys(found) if secret]
 
 
 def variable_secrets(key: str, value: str) -> list[str]:
-    """The value if its key is sensitive, and the sensitive parts of a JSON object."""
-    sensitive = is_sensitive(key)
-    found = [value] if sensitive else []
-    found += _secrets_in(_json_object(value), sensitive)
-    return [secret for secret in dict.fromkeys(found) if secret]
+    """The value if its key is sensitive, and its sensitive parts at any depth."""
+    return [secret for secret in dict.fromkeys(_secrets_in(value, is_sensitive(key))) if secret]
+
+
+def environment_secrets(environment: Mapping[str, str]) -> Iterator[str]:
+    """Of the Variables and connections that are given as AIRFLOW_VAR_… and AIRFLOW_CONN_…."""
+    for name, text in environment.items():
+        if name.startswith("AIRFLOW_VAR_"):
+            yield from variable_secrets(name, text)
+        elif name.startswith("AIRFLOW_CONN_"):
+            yield from _secrets_in(text, sensitive=False)
 
 
 def is_sensitive(name: str) -> bool:
@@ -133,18 +142,28 @@ def _secrets_in(root: object, sensitive: bool) -> Iterator[str]:
         value, sensitive = pending.pop()
         if isinstance(value, dict):
             pending += [(item, sensitive or is_sensitive(key)) for key, item in value.items()]
+            numbers = ((key, item) for key, item in value.items() if type(item) is int)
+            yield from (str(item) for key, item in numbers if key.lower().endswith(_PASSWORDS))
         elif isinstance(value, list):
             pending += [(item, sensitive) for item in value]
-        elif sensitive and isinstance(value, str):
-            yield value
+        elif isinstance(value, str):
+            if sensitive:
+                yield value
+            if value.lstrip().startswith(("{", "[", '"')) and (inner := _json(value)):
+                pending.append((inner, sensitive))
+            else:
+                yield from embedded_secrets.find(value)
+
+
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 def _json_object(text: str) -> dict[str, Any] | None:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+    return value if isinstance(value := _json(text), dict) else None
 
 
 def _normal_type(conn_type: str | None) -> str | None:

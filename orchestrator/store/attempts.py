@@ -1,7 +1,7 @@
 """An attempt's life: claimed, reported, released. Every step is fenced, and safe to repeat."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -177,6 +177,8 @@ def report(
     died: bool = False,
     release: bool = True,
     rendered: Rendered | None = None,
+    handover: str | None = None,
+    masked: Mapping[str, xcoms.Masked | None] = {},  # by XCom key
 ) -> bool:
     """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
 
@@ -192,13 +194,15 @@ def report(
         "skips": json.dumps(outcome.skip) if outcome.skip else None,
         "reschedules": claim.reschedules + 1 if outcome.ending in _PAUSES else 0,
         "delay": outcome.delay,
-        "carried": outcome.carry,
-        "resumption": None,
+        # What it carries may hold secrets, so only a mark of it is stored beside the sealed copy.
+        "carried": "" if handover else outcome.carry,
+        "resumption": handover,
     }
     if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
     _remember(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
-    xcoms.put(db, claim.instance_id, outcome.xcoms)
+    for key, value in outcome.xcoms.items():
+        xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
         assets.announce(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
     events.add(db, events.Kind.TASK_DIED if died else events.Kind.TASK, claim.instance_id)

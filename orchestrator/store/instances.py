@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.protocol import TaskInfo
@@ -23,7 +24,7 @@ _READ = sa.select(
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
 )
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
-_OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
+_OF_RUN = _READ.add_columns(_C.carried).where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
 _INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
 _UPDATE = (
     sa.update(instances)
@@ -90,6 +91,14 @@ def to_info(row: Row) -> TaskInfo:
         started_at=row.started_at,
         ended_at=row.ended_at,
     )
+
+
+def as_tasks_see_it(row: Row) -> TaskInfo:
+    """To user code, a task that has given its slot back unasked is still running."""
+    info = to_info(row)
+    if row.reschedules and row.carried is not None and row.state not in FINAL_STATES:
+        return replace(info, state=TaskState.RUNNING, ended_at=None)
+    return info
 
 
 def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datetime) -> None:

@@ -235,6 +235,7 @@ xcoms = sa.Table(
     sa.Column("key", Text, primary_key=True),
     _required("value", Text),
     sa.Column("masked", Text),  # what people are shown, if the value holds a secret
+    sa.Column("secrets", Text),  # those parts of the value, for the tasks that read it to hide
     _required("pushed_at", Moment, default=NOW),
 )
 

@@ -40,10 +40,11 @@ class Contents(Struct, frozen=True):
 
 
 class Handover(Struct, frozen=True):
-    """What a trigger leaves for its task to resume with."""
+    """What a trigger leaves for its task to resume with, or a suspended task for itself."""
 
-    resumption: Resumption
+    resumption: Resumption | None
     secrets: list[str]
+    carried: str | None = None
 
     def seal(self, cipher: Cipher) -> str:
         return cipher.seal(msgspec.json.encode(self).decode())

@@ -1,7 +1,9 @@
 """Values that tasks pass on, as the text that `xcom_codec` makes."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,12 +14,25 @@ from orchestrator.store.columns import upsert
 from orchestrator.store.tables import instances, runs, xcoms
 
 _JOINED = xcoms.join(instances)
+_SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
 
 
-def put(db: sa.Connection, instance_id: int, values: Mapping[str, str]) -> None:
-    for key, value in values.items():
-        row = {"instance_id": instance_id, "key": key, "value": value}
-        direct.write(db, upsert(db, xcoms, "value", "pushed_at"), row)
+class Masked(NamedTuple):
+    """Goes with a value that holds secrets."""
+
+    shown: str
+    secrets: list[str]
+
+
+def put(db: sa.Connection, instance_id: int, key: str, value: str, masked: Masked | None) -> None:
+    row = {
+        "instance_id": instance_id,
+        "key": key,
+        "value": value,
+        "masked": masked and masked.shown,
+        "secrets": masked and json.dumps(masked.secrets),
+    }
+    direct.write(db, upsert(db, xcoms, "value", "masked", "secrets", "pushed_at"), row)
 
 
 def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:
@@ -26,10 +41,16 @@ def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:
         db.execute(gone, [{"owner": instance_id} for instance_id in instance_ids])
 
 
-def pull(db: sa.Connection, wanted: PullXComs, fallback_date: datetime) -> list[XComValue]:
-    """`fallback_date` bounds prior dates when the named run belongs to another DAG."""
+def pull(
+    db: sa.Connection, wanted: PullXComs, fallback_date: datetime
+) -> tuple[list[XComValue], set[str]]:
+    """The true values, and the secrets in them.
+
+    `fallback_date` bounds prior dates when the named run belongs to another DAG.
+    """
     query = (
         sa.select(runs.c.run_id, instances.c.task_id, instances.c.map_index, xcoms.c.value)
+        .add_columns(xcoms.c.secrets)
         .select_from(_JOINED.join(runs))
         .where(runs.c.dag_id == wanted.dag_id)
     )
@@ -49,7 +70,12 @@ def pull(db: sa.Connection, wanted: PullXComs, fallback_date: datetime) -> list[
     if wanted.task_ids is None:
         query = query.order_by(xcoms.c.pushed_at.desc())
     query = query.order_by(instances.c.task_id, instances.c.map_index)
-    return [XComValue(*row) for row in db.execute(query)]
+    rows = db.execute(query).all()
+    return [XComValue(*row[:-1]) for row in rows], _all_of(row.secrets for row in rows)
+
+
+def _all_of(secrets: Iterable[str | None]) -> set[str]:
+    return {secret for stored in secrets if stored for secret in json.loads(stored)}
 
 
 def _results(run_pk: int, task_id: str) -> sa.ColumnElement[bool]:
@@ -61,20 +87,21 @@ def _results(run_pk: int, task_id: str) -> sa.ColumnElement[bool]:
     )
 
 
-def results(db: sa.Connection, run_pk: int, task_id: str) -> list[tuple[int, str]]:
-    """A task's return values, each with its map index, in that order."""
-    query = sa.select(instances.c.map_index, xcoms.c.value).select_from(_JOINED)
-    query = query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)
-    return [(index, value) for index, value in db.execute(query)]
+def results(db: sa.Connection, run_pk: int, task_id: str) -> tuple[list[tuple[int, str]], set[str]]:
+    """A task's true return values, each with its map index, in that order; and their secrets."""
+    query = sa.select(instances.c.map_index, xcoms.c.value, xcoms.c.secrets).select_from(_JOINED)
+    rows = db.execute(query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)).all()
+    return [(row.map_index, row.value) for row in rows], _all_of(row.secrets for row in rows)
 
 
 def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
-    """By instance id."""
-    query = sa.select(instances.c.id, xcoms.c.value).select_from(_JOINED)
+    """As people are shown them, by instance id."""
+    query = sa.select(instances.c.id, _SHOWN).select_from(_JOINED)
     query = query.where(instances.c.run_pk == run_pk, xcoms.c.key == RETURN_KEY)
     return dict(db.execute(query).all())
 
 
 def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
-    query = sa.select(xcoms.c.key, xcoms.c.value).where(xcoms.c.instance_id == instance_id)
+    """As people are shown them."""
+    query = sa.select(xcoms.c.key, _SHOWN).where(xcoms.c.instance_id == instance_id)
     return dict(db.execute(query.order_by(xcoms.c.key)).all())

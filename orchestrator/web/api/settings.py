@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
+from orchestrator.core import embedded_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 from orchestrator.core.transport import JOBS
@@ -108,11 +109,25 @@ class WholeConnection(TypedDict, total=False):
 def list_connections(
     cluster: Cluster, _: Operator, page: Paging, search: str = ""
 ) -> list[ConnectionView]:
-    """Without passwords and extras."""
+    """Without passwords and extras, and with the secrets in URLs hidden."""
     with cluster.database.connect() as db:
         found = [c for c in connections.list_all(db, cluster.cipher) if search in c.conn_id]
-    shown = ConnectionView.model_fields
-    return [ConnectionView(**{name: getattr(c, name) for name in shown}) for c in page.of(found)]
+    return [_without_secrets(record) for record in page.of(found)]
+
+
+def _without_secrets(record: ConnectionRecord) -> ConnectionView:
+    host, login, description = (
+        text and embedded_secrets.hide(text)
+        for text in (record.host, record.login, record.description)
+    )
+    return ConnectionView(
+        conn_id=record.conn_id,
+        conn_type=record.conn_type,
+        host=host,
+        port=record.port,
+        login=login,
+        description=description,
+    )
 
 
 @router.get("/connections/{conn_id:path}", response_model=WholeConnection)

@@ -20,6 +20,7 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("refusals", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("cancelled_by", sa.Text()))
     op.add_column("xcoms", sa.Column("masked", sa.Text()))
+    op.add_column("xcoms", sa.Column("secrets", sa.Text()))
 
 
 def _add_pauses() -> None:
