@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from contextlib import suppress
 
 from orchestrator.process import launch, tree
@@ -50,19 +51,23 @@ class Guard:
         if deadline > time.monotonic():
             self._deadline = deadline
         for descriptor in descriptors:
-            with socket.socket(fileno=descriptor) as control, suppress(OSError, ValueError):
+            with socket.socket(fileno=descriptor) as control:
                 self._reap()
                 if order == launch.START and self._deadline is not None:
                     self._start_server(control)
         return True
 
     def _start_server(self, control: socket.socket) -> None:
-        with control.makefile("rb") as lines:
-            python, variables = json.loads(lines.readline())
-        control.set_inheritable(True)
-        module = ("-P", "-m", "orchestrator.runtime.fork_server")
-        arguments = [python, *module, str(control.fileno())]
-        self._servers.add(os.posix_spawn(python, arguments, {**os.environ, **variables}))
+        try:
+            with control.makefile("rb") as lines:
+                python, variables = json.loads(lines.readline())
+            control.set_inheritable(True)
+            module = ("-P", "-m", "orchestrator.runtime.fork_server")
+            arguments = [python, *module, str(control.fileno())]
+            self._servers.add(os.posix_spawn(python, arguments, {**os.environ, **variables}))
+        except (OSError, ValueError):
+            with suppress(OSError):  # a full disk must not end the guard
+                traceback.print_exc()
 
     def _reap(self) -> None:
         untidy = False

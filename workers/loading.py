@@ -37,6 +37,8 @@ from workers.supervision import supervise
 
 # More than there are cores, since a file that hangs uses none.
 _AT_ONCE = max(4, min(16, os.cpu_count() or 1))
+_KEPT_OUTPUT_BYTES = 64 * 1024
+_TRACEBACK = b"Traceback (most recent call last):"
 
 
 @dataclass
@@ -50,10 +52,14 @@ class _Listening:
     def __init__(self, site: Site, python: str, job: Job) -> None:
         self.desk = Desk(site)
         self.result: Notice | None = None
+        self._output = b""
         self.ending = supervise(site.sandbox, site.sandbox.spawn(Image(python)), job, self)
+        if self.result is None and _TRACEBACK in self._output:  # there is no log that would show it
+            crash = self._output[self._output.index(_TRACEBACK) :].decode(errors="replace")
+            self.ending += f":\n{self.desk.masker.hide(crash).rstrip()}"
 
     def output(self, data: bytes) -> None:
-        pass
+        self._output = (self._output + data)[-_KEPT_OUTPUT_BYTES:]
 
     def answer(self, question: AnyQuestion) -> object:
         return self.desk.answer(question)

@@ -16,7 +16,13 @@ from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import LoadError
 from orchestrator.runtime import libraries
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.tracebacks import is_ours, message_of, one_line
+from orchestrator.runtime.tracebacks import (
+    is_our_bug,
+    is_ours,
+    message_of,
+    one_line,
+    user_traceback,
+)
 
 _PASTED_CHARACTERS = {
     **dict.fromkeys(("201C", "201D", "201E"), 'a curly quote. Replace it with a straight one: "'),
@@ -57,6 +63,8 @@ def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle, path: 
         return f"The file calls sys.exit({code}) while it loads. Move that into a task."
     if isinstance(error, SyntaxError):
         return _syntax_fault(error)
+    if is_our_bug(error):
+        return user_traceback(error)
     if frame and is_ours(frame.f_code.co_filename) and message_of(error):
         return message_of(error) if not isinstance(error, LookupError) else one_line(error)
     hint = _hint(error, frame, bundle, path)

@@ -1,7 +1,8 @@
-"""Errors as their author should see them: with their frames, and none of ours."""
+"""Errors as their author should see them: with their frames, and ours only for a bug of ours."""
 
+import dis
 import os
-from traceback import TracebackException
+from traceback import TracebackException, format_exception
 
 import jinja2
 
@@ -11,13 +12,26 @@ from orchestrator.core import limits
 
 _OUR_FOLDER = os.path.join(orchestrator.__path__[0], "")  # noqa: PTH118
 _HIDDEN = (_OUR_FOLDER, jinja2.__path__[0], "<frozen ", "<template>")
+_SLIPS = (ArithmeticError, AttributeError, LookupError, NameError)
 
 
 def is_ours(file: str) -> bool:
     return file.startswith(_OUR_FOLDER)
 
 
+def is_our_bug(error: BaseException) -> bool:
+    """A slip in our own code: no `raise` of ours meant it, and no code of the user's led to it."""
+    step = last = error.__traceback__
+    while step and is_ours(step.tb_frame.f_code.co_filename):
+        last, step = step, step.tb_next
+    if step or not last or not isinstance(error, _SLIPS):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] != dis.opmap["RAISE_VARARGS"]
+
+
 def user_traceback(error: BaseException) -> str:
+    if is_our_bug(error):
+        return "".join(format_exception(error)).rstrip()
     report = TracebackException.from_exception(error)
     waiting = [report]
     while waiting:
