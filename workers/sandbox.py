@@ -1,6 +1,7 @@
 """Starting user code: a guard, fork servers under it, and a process under one of those."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -11,11 +12,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import orchestrator
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.protocol import Source
 from orchestrator.process import launch
 from orchestrator.process.channel import frame
 from workers.children import Child, ForkServer
+from workers.question_server import QuestionServer
+
+log = logging.getLogger(__name__)
 
 FOREVER = 1e9  # seconds: the lease of a worker that has nobody to lose touch with
 _START_SECONDS = 120.0
@@ -24,12 +29,14 @@ _MOST_REMEMBERED = 200
 # Sharing costs a slow load and some memory, so it waits until a file is seen to be busy.
 _USES_BEFORE_SHARING = 8
 _IDLE_SECONDS = 900.0
+_COMMANDS = Path(orchestrator.__file__).parent / "runtime" / "bin"
 _CREDENTIALS = (
     "ORCHESTRATOR_DATABASE_URL",
     "ORCHESTRATOR_BROKER_URL",
     "ORCHESTRATOR_SECRET_KEY",
     "ORCHESTRATOR_TOKEN",
     "ORCHESTRATOR_FLOWER_AUTH",
+    "ORCHESTRATOR_TASK",  # of the task that has started this program, if one has
     "FLOWER_BASIC_AUTH",
 )
 
@@ -56,6 +63,7 @@ def scrubbed_environment() -> dict[str, str]:
 class Sandbox:
     def __init__(self, bytecode_cache: Path) -> None:
         self._variables = {"ORCHESTRATOR_BYTECODE_CACHE": str(bytecode_cache)}
+        self.questions = QuestionServer()
         self._lock = threading.RLock()
         self._servers: dict[Image, ForkServer] = {}
         self._guard: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -101,6 +109,7 @@ class Sandbox:
         with self._lock:
             self._closed = True
             guard, self._guard = self._guard, None
+        self.questions.close()
         if guard:
             guard[1].close()
             guard[0].wait()
@@ -152,18 +161,23 @@ class Sandbox:
         server.close()
 
     def _launch(self, server: ForkServer, image: Image) -> None:
-        variables = dict(self._variables)
-        if image.python != sys.executable:
-            programs = Path(image.python).parent
-            variables["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+        variables = {
+            **self._variables,
+            "PATH": _search_path(image.python),
+            "ORCHESTRATOR_TASK_PYTHON": image.python,
+        }
         ours, theirs = socket.socketpair()
         greeting = b""
-        with suppress(OSError):
+        try:
             with theirs:
                 self._tell_guard(launch.START, theirs)
             ours.sendall(json.dumps([image.python, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
+        except ConnectionError:
+            pass  # the guard has no lease, or it or the server has printed why
+        except OSError as error:
+            log.error("The fork server of %s did not start: %s", image.python, error)
         if greeting == launch.READY:
             server.control = ours
         else:
@@ -178,6 +192,15 @@ class Sandbox:
             data = launch.GUARD_ORDER.pack(order, self._deadline)
             with suppress(OSError):
                 socket.send_fds(self._guard[1], [data], [connection.fileno()] if connection else [])
+
+
+def _search_path(python: str) -> str:
+    """With our `airflow` command, and with `python` meaning the task's own."""
+    programs = Path(python).parent
+    is_activated = "VIRTUAL_ENV" in os.environ  # then the user has chosen what it means
+    is_first = python != sys.executable or (sys.prefix != sys.base_prefix and not is_activated)
+    first = [_COMMANDS, programs] if is_first else [_COMMANDS]
+    return os.pathsep.join(dict.fromkeys([*map(str, first), *os.get_exec_path()]))
 
 
 def _start_guard() -> tuple[subprocess.Popen[bytes], socket.socket]:

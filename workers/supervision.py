@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import threading
 import time
 from contextlib import suppress
 from typing import Protocol
@@ -28,6 +29,7 @@ from workers.sandbox import Sandbox
 
 TICK_SECONDS = 0.25
 _READ_BYTES = 64 * 1024
+_EXIT_SECONDS = limits.EXIT_SECONDS + limits.THREAD_SECONDS
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
 
 
@@ -45,7 +47,9 @@ class Attendant(Protocol):
 def supervise(sandbox: Sandbox, child: Child, job: Job, attendant: Attendant) -> str:
     """Returns when it and all its descendants are dead: how it ended, should it have no result."""
     try:
-        return _Supervision(sandbox, child, attendant).run(job)
+        supervision = _Supervision(sandbox, child, attendant)
+        with sandbox.questions.answering(supervision.reply_to_descendant) as address:
+            return supervision.run(job, address)
     finally:
         child.close()
 
@@ -58,27 +62,44 @@ class _Supervision:
         for source in (child.channel, child.log, child.status):
             self._poll.register(source, select.POLLIN)
         self._killed_for: str | None = None
-        self._said_goodbye = False
+        self._said_goodbye = self._ended = False
+        self._next_tick = time.monotonic() + TICK_SECONDS
+        self._attending = threading.Lock()  # the attendant serves one thread at a time
         self._limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
 
-    def run(self, job: Job) -> str:
-        child = self._child
-        self._send(frame(job))
-        next_tick = time.monotonic() + TICK_SECONDS
+    def run(self, job: Job, address: str) -> str:
+        self._send(frame(job) + frame(address))
         while True:
             ready = dict(self._poll.poll(TICK_SECONDS * 1000))
-            if child.status.fileno() in ready:
-                return self._conclude()
-            self._take(ready)
-            if self._said_goodbye:
-                child.order(launch.LET_GO)
-                self._drain()
-                return _describe(0)
-            if (now := time.monotonic()) >= next_tick:
-                next_tick = now + TICK_SECONDS
-                self._attendant.tick()
-            if self._deadline and now > self._deadline and child.channel.fileno() not in ready:
-                self._kill(self._overdue)
+            with self._attending:
+                if ending := self._attend(ready):
+                    self._ended = True
+                    return ending
+
+    def reply_to_descendant(self, body: bytes) -> bytes:
+        try:
+            question = msgspec.json.decode(body, type=AnyQuestion)
+        except msgspec.DecodeError as error:
+            return frame(Refusal("BadInput", f"The worker cannot read the request: {error}."))
+        with self._attending:
+            return b"" if self._ended else self._reply(question)
+
+    def _attend(self, ready: dict[int, int]) -> str | None:
+        """How it ended, if it has."""
+        child = self._child
+        if child.status.fileno() in ready:
+            return self._conclude()
+        self._take(ready)
+        if self._said_goodbye:
+            child.order(launch.LET_GO)
+            self._drain()
+            return _describe(0)
+        if (now := time.monotonic()) >= self._next_tick:
+            self._next_tick = now + TICK_SECONDS
+            self._attendant.tick()
+        if self._deadline and now > self._deadline and child.channel.fileno() not in ready:
+            self._kill(self._overdue)
+        return None
 
     def _take(self, ready: dict[int, int]) -> None:
         child = self._child
@@ -110,7 +131,7 @@ class _Supervision:
                 self._attendant.notice(message)
                 follow = isinstance(message, Outcome) and message.callbacks_follow
                 if isinstance(message, Outcome):
-                    seconds = limits.CALLBACK_SECONDS if follow else 0
+                    seconds = _EXIT_SECONDS + (limits.CALLBACK_SECONDS if follow else 0)
                     self._limit(TimeLimit(seconds, "it did not end in time"))
                 if follow:
                     self._send(frame(Answer()))

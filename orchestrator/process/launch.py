@@ -23,3 +23,11 @@ KILL = b"k"
 LET_GO = b"l"  # it will exit by itself, so closing the socket is no order to kill
 EXIT_CODE = struct.Struct("!i")  # sent once every descendant is dead; negative for a signal
 NOT_STARTED = 1000
+
+# A program that user code has started, to the worker: its job's key, and then one question.
+KEY_LENGTH = 32
+
+
+def socket_address(name: str) -> str:
+    """The environment cannot hold the zero that begins an abstract name, so @ stands for it."""
+    return f"\0{name[1:]}" if name.startswith("@") else name

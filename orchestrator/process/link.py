@@ -14,6 +14,7 @@ import msgspec
 
 from orchestrator.core import errors
 from orchestrator.core.protocol import Answer, Job, Notice, Outcome, Question, Refusal
+from orchestrator.process import launch
 from orchestrator.process.channel import GOODBYE, Inbox, frame
 
 T = TypeVar("T")
@@ -40,6 +41,10 @@ class Link:
     def job(self) -> Job:
         job: Job = _decode_job(self._inbox.wait())
         return job
+
+    def address(self) -> str:
+        """It follows the job, and is what a `Caller` needs."""
+        return msgspec.json.decode(self._inbox.wait(), type=str)
 
     def say_goodbye(self) -> None:
         self._connection.sendall(GOODBYE)
@@ -93,3 +98,22 @@ class Link:
     def _forget_threads(self) -> None:
         self._threads, self._unread = threading.RLock(), 0
         self._inbox = Inbox(self._connection)
+
+
+class Caller:
+    """A `protocol.Supervisor` for a program that a supervised process has started."""
+
+    def __init__(self, address: str) -> None:
+        self._key, self._name = address[: launch.KEY_LENGTH], address[launch.KEY_LENGTH :]
+
+    def ask(self, question: Question[T]) -> T:
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(launch.socket_address(self._name))
+                connection.sendall(self._key.encode())
+                return Link(connection).ask(question)
+        except (OSError, EOFError):
+            raise errors.Unreachable("The task that started this program has ended.") from None
+
+    def tell(self, notice: Notice) -> None:
+        """Only the job's own process has results and time limits."""

@@ -30,6 +30,7 @@ from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.runtime import callbacks, deferring
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.results import Result, result_of
+from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import message_of, one_line, user_traceback
 
 _NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
@@ -57,9 +58,11 @@ class TaskRun:
                 raise
             except BaseException as error:
                 self._end_if_forked(error)
-                outcome = self._outcome_of(error)
-            self._end_if_forked(None)
-            self._report(outcome)
+                # While it is being handled, so that a callback finds it in `sys.exc_info()`.
+                self._report(self._outcome_of(error))
+            else:
+                self._end_if_forked(None)
+                self._report(outcome)
 
     def stop(self, signal_number: int, frame: object) -> None:
         """The handler of SIGTERM."""
@@ -164,7 +167,7 @@ class TaskRun:
         try:
             self.task.on_kill()
         except Exception as error:
-            task_log.error("on_kill() failed.\n%s", user_traceback(error))
+            log_failure(f"on_kill() failed.\n{user_traceback(error)}")
 
     def _end_if_forked(self, error: BaseException | None) -> None:
         """A process that the task forked must not report in its place."""
@@ -181,7 +184,7 @@ class TaskRun:
             task_log.info("Skipped: %s", reason)
             return Outcome(Ending.SKIPPED, reason)
         self.context["exception"] = error
-        task_log.error("The task failed.\n%s", user_traceback(error))
+        log_failure(f"The task failed.\n{user_traceback(error)}")
         ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
             return Outcome(ending, shown(f"The task called sys.exit({error.code!r}).", 200))

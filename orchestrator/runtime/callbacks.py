@@ -9,13 +9,13 @@ from orchestrator.authoring.context import Context
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
-from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.task_settings import as_list
 from orchestrator.core.protocol import Callback
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.runtime import sla_misses
+from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import user_traceback
 
 Callbacks = list[Callable[[Any], object]]
@@ -49,7 +49,7 @@ def call_each(callbacks: Callbacks, context: host.Context) -> None:
         except (KeyboardInterrupt, AirflowTaskTerminated):
             raise
         except BaseException as error:
-            task_log.error("A callback failed, which changes nothing.\n%s", user_traceback(error))
+            log_failure(f"A callback failed, which changes nothing.\n{user_traceback(error)}")
 
 
 def run_callbacks(job: Callback, dag: DAG) -> None:

@@ -27,7 +27,7 @@ from orchestrator.core.protocol import Source
 from orchestrator.process import launch, tree
 from orchestrator.process.channel import Inbox
 from orchestrator.process.link import Link
-from orchestrator.runtime import jobs, preloading, sharing
+from orchestrator.runtime import exiting, jobs, preloading, sharing, task_logging
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _TIDY = 117
@@ -83,18 +83,29 @@ class ForkServer:
         status = socket.socket(fileno=status_descriptor)
         try:
             pid = os.fork()
-        except OSError:
+        except OSError as error:
+            with suppress(BrokenPipeError):
+                os.write(log, f"Cannot fork: {error}\n".encode())
             _report(status, launch.NOT_STARTED)
         else:
             if pid == 0:
-                self._leave(status)
-                if order == launch.SHARE:
-                    _share(channel, log)
-                _run_job(channel, log)
+                self._become(order, channel, log, status)
             self._forked[status_descriptor] = _Forked(pid, status)
             self._poll.register(status, select.POLLIN)
         os.close(channel)
         os.close(log)
+
+    def _become(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
+        """In the fork. An error of ours goes to the job's log, or else to the worker's."""
+        code, errors = 1, 2 if order == launch.SHARE else log
+        try:
+            self._leave(status)
+            code = _share(channel, log) if order == launch.SHARE else _run_job(channel, log)
+        except BaseException:
+            exiting.flush_output()
+            os.write(errors, traceback.format_exc().encode(errors="backslashreplace"))
+        finally:
+            os._exit(code)
 
     def _leave(self, status: socket.socket) -> None:
         """In the fork: let go of everything that is the server's."""
@@ -142,69 +153,57 @@ def _report(status: socket.socket, code: int) -> None:
         status.send(launch.EXIT_CODE.pack(code))
 
 
-def _run_job(channel: int, log: int) -> NoReturn:
-    code = 1
-    try:
-        os.setpgid(0, 0)
-        tree.adopt_orphans()
-        tree.follow_parent(signal.SIGKILL)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        os.close(log)
-        os.set_inheritable(channel, False)
-        link, pid = Link(socket.socket(fileno=channel)), os.getpid()
-        link.follow_forks()
-        jobs.run_job(link.job(), link)
-        _flush()
-        code = 0 if tree.has_children() else _TIDY
-        if code and threading.active_count() == 1 and os.getpid() == pid:
-            link.say_goodbye()  # which spares the hand-off the time that an exit takes
-    except BaseException:
-        traceback.print_exc()
-        _flush()
-    finally:
-        os._exit(code)
+def _run_job(channel: int, log: int) -> int:
+    os.setpgid(0, 0)
+    tree.adopt_orphans()
+    tree.follow_parent(signal.SIGKILL)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.set_inheritable(log, False)
+    os.set_inheritable(channel, False)
+    task_logging.send_to_descriptor(log)
+    link, pid = Link(socket.socket(fileno=channel)), os.getpid()
+    link.follow_forks()
+    job = link.job()
+    jobs.tell_children(job, link.address())
+    jobs.run_job(job, link)
+    if os.getpid() == pid:
+        jobs.wind_up(job)
+    exiting.flush_output()
+    if tree.has_children():
+        return 0
+    if threading.active_count() == 1 and os.getpid() == pid:
+        link.say_goodbye()  # which spares the hand-off the time that an exit takes
+    return _TIDY
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
-
-
-def _share(channel: int, log: int) -> NoReturn:
-    try:
-        os.close(log)
-        control = socket.socket(fileno=channel)
-        control.set_inheritable(False)
-        tree.follow_parent(signal.SIGKILL)
-        wish = Inbox(control).wait()
-        libraries, source = msgspec.json.decode(wish, type=tuple[list[str], Source | None])
-        if source:
-            sharing.load_or_exit(source, libraries)
-        if source or preloading.import_libraries(libraries):
-            _serve(control)
-    except BaseException:
-        traceback.print_exc()
-        _flush()
-    finally:
-        os._exit(1)
+def _share(channel: int, log: int) -> int:
+    """Returns only if what it was asked to have ready cannot be shared."""
+    os.close(log)
+    control = socket.socket(fileno=channel)
+    control.set_inheritable(False)
+    tree.follow_parent(signal.SIGKILL)
+    wish = Inbox(control).wait()
+    libraries, source = msgspec.json.decode(wish, type=tuple[list[str], Source | None])
+    if source:
+        sharing.load_or_exit(source, libraries)
+    if source or preloading.import_libraries(libraries):
+        _serve(control)
+    return 1
 
 
 def _serve(control: socket.socket) -> NoReturn:
     tree.adopt_orphans()
     tree.follow_parent(signal.SIGTERM)
-    _flush()
+    exiting.flush_output()
     # The collector would otherwise touch, and so copy, every page in every fork.
     gc.freeze()
     gc.enable()
-    with suppress(ConnectionError):
-        if threading.active_count() > 1:
-            control.sendall(launch.UNFIT)
-        else:
-            server = ForkServer(control)
-            control.sendall(launch.READY)
-            server.serve()
+    server = ForkServer(control) if threading.active_count() == 1 else None
+    with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
+        control.sendall(launch.READY if server else launch.UNFIT)
+    if server:
+        server.serve()
     tree.kill_children()
     os._exit(0)
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
-from orchestrator.authoring.logs import task_log
 from orchestrator.core import limits
 from orchestrator.core.protocol import (
     Attempt,
@@ -23,7 +22,7 @@ from orchestrator.core.protocol import (
     Survey,
     TimeLimit,
 )
-from orchestrator.runtime import rehearsal, task_logging, warming
+from orchestrator.runtime import child_python, exiting, rehearsal, task_logging, warming
 from orchestrator.runtime.attempt import TaskRun
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.callbacks import run_callbacks
@@ -31,12 +30,28 @@ from orchestrator.runtime.discovery import discover
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds, shared
 from orchestrator.runtime.parsing import parse
+from orchestrator.runtime.task_logging import log_failure
 
 
 def preload() -> None:
     task_logging.configure()
     warming.warm()
     rehearsal.rehearse(run_job)
+
+
+def tell_children(job: Job, address: str) -> None:
+    if isinstance(job, Attempt | Callback | Parse):
+        source = job.source
+        child_python.describe_job(source.root, source.file, source.dialect.version, address)
+
+
+def wind_up(job: Job) -> None:
+    """What user code has left for the end of its process."""
+    with suppress(AirflowTaskTerminated):
+        exiting.run_exit_handlers()
+        if isinstance(job, Attempt | Callback):
+            exiting.wait_for_threads()
+        exiting.flush_files()
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:
@@ -67,7 +82,7 @@ def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     try:
         task = _load_dag(job.source, job.run.dag_id).get_task(job.task.task_id)
     except AirflowException as error:
-        task_log.error("%s", error)
+        log_failure(str(error))
         supervisor.tell(Outcome(Ending.FAILED, str(error)))
         return
     supervisor.tell(TimeLimit(None))
@@ -84,7 +99,7 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
         supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
         run_callbacks(job, dag)
     except AirflowException as error:
-        task_log.error("The callbacks cannot run. %s", error)
+        log_failure(f"The callbacks cannot run. {error}")
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:

@@ -33,7 +33,7 @@ from orchestrator.core.protocol import (
     TriggerStart,
 )
 from orchestrator.core.xcom_codec import decode
-from orchestrator.runtime import loading, triggers
+from orchestrator.runtime import loading, task_logging, triggers
 from orchestrator.runtime.bundle import Bundle
 
 _NEWS_SECONDS = 0.2
@@ -228,4 +228,5 @@ def run_triggers(job: RunTriggers, supervisor: Supervisor) -> NoReturn:
     bundle = Bundle(job.root)
     bundle.activate()
     sys.stdout, sys.stderr = _Output(sys.stdout), _Output(sys.stderr)
+    task_logging.send_to(sys.stdout.write)
     _Host(bundle, supervisor).serve()

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from orchestrator.authoring.extensions import BaseTaskEndEvent, BaseTrigger, TriggerEvent
-from orchestrator.authoring.logs import task_log
 from orchestrator.core.protocol import Fired, Firing
 from orchestrator.core.xcom_codec import encode
+from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import one_line, user_traceback
 
 
@@ -34,7 +34,7 @@ async def first_event(trigger: BaseTrigger, is_stopped: Callable[[], bool]) -> F
 
 
 def failure(name: str, error: BaseException) -> Fired:
-    task_log.error("The trigger failed.\n%s", user_traceback(error))
+    log_failure(f"The trigger failed.\n{user_traceback(error)}")
     return Fired(Firing.ERROR, f"{name} failed: {one_line(error)}")
 
 
@@ -51,7 +51,7 @@ async def tidy(trigger: BaseTrigger, *, kill: bool) -> None:
         try:
             await getattr(trigger, name)()
         except (Exception, SystemExit) as error:
-            task_log.error("The trigger's %s() failed.\n%s", name, user_traceback(error))
+            log_failure(f"The trigger's {name}() failed.\n{user_traceback(error)}")
 
 
 async def wait_in_place(trigger: BaseTrigger, seconds: float | None) -> Fired:

@@ -1,0 +1,75 @@
+"""Making `airflow` work in a fresh Python that user code starts, with that code's own rights.
+
+`orchestrator_task.pth` imports this module as such a Python starts, so it imports next to nothing
+until `airflow` is wanted.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import ModuleType
+
+VARIABLE = "ORCHESTRATOR_TASK"
+_HOST = "orchestrator.authoring.host"
+
+
+def describe_job(root: str, file: str, dialect: int, address: str) -> None:
+    """In the job's own process, for those that it will start."""
+    os.environ[VARIABLE] = json.dumps([root, file, dialect, address])
+
+
+def install() -> None:
+    if not any(isinstance(finder, _OnDemand) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _OnDemand(*json.loads(os.environ[VARIABLE])))
+
+
+class _OnDemand:
+    def __init__(self, root: str, file: str, dialect: int, address: str) -> None:
+        self._root, self._file, self._dialect, self._address = root, file, dialect, address
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name == "airflow":
+            return self._serve_airflow()
+        if name == _HOST and (spec := PathFinder.find_spec(name, path)) and spec.origin:
+            spec.loader = _Connecting(name, spec.origin, self._dialect, self._address)
+            return spec
+        return self._dag_file(name) if name.startswith("dag_file_") else None
+
+    def _serve_airflow(self) -> ModuleSpec | None:
+        from orchestrator.airflow_compat import hook
+        from orchestrator.runtime.bundle import Bundle
+
+        Bundle(self._root).activate()
+        hook.install()
+        finders = (finder for finder in sys.meta_path if finder is not self)
+        return next(filter(None, (finder.find_spec("airflow", None) for finder in finders)), None)
+
+    def _dag_file(self, name: str) -> ModuleSpec | None:
+        """A pool's process looks for the DAG file's functions under the name that we gave it."""
+        from importlib.util import spec_from_file_location
+
+        from orchestrator.runtime.bytecode import CachingLoader
+        from orchestrator.runtime.loading import module_name
+
+        if name != module_name(self._file):
+            return None
+        path = f"{self._root}/{self._file}"
+        return spec_from_file_location(name, path, loader=CachingLoader(name, path))
+
+
+class _Connecting(SourceFileLoader):
+    def __init__(self, name: str, path: str, dialect: int, address: str) -> None:
+        super().__init__(name, path)
+        self._dialect, self._address = dialect, address
+
+    def exec_module(self, module: ModuleType) -> None:
+        from orchestrator.core.spec import Dialect
+        from orchestrator.process.link import Caller
+
+        super().exec_module(module)
+        dialect = Dialect(self._dialect)
+        module.settle(supervisor=Caller(self._address), dialect=dialect, inspecting=False)

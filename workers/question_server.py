@@ -1,0 +1,70 @@
+"""Taking questions from the programs that user code starts, which have no channel of their own.
+
+Each job gets a secret key, which gives that job's rights and ends with it.
+"""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.core.errors import TooLarge
+from orchestrator.process import launch
+from orchestrator.process.channel import Inbox
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 60.0
+
+Replier = Callable[[bytes], bytes]
+
+
+class QuestionServer:
+    def __init__(self) -> None:
+        name = f"orchestrator-{secrets.token_hex(8)}"
+        # Linux has names without a file, which need no disk and leave nothing behind.
+        self._name = f"@{name}" if sys.platform == "linux" else f"{tempfile.gettempdir()}/{name}"
+        self._repliers: dict[bytes, Replier] = {}
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(launch.socket_address(self._name))
+        self._listener.listen()
+        self._closed = threading.Event()
+        threading.Thread(target=self._accept, name="questions", daemon=True).start()
+
+    @contextmanager
+    def answering(self, replier: Replier) -> Iterator[str]:
+        """Gives the address that `link.Caller` takes."""
+        key = os.urandom(launch.KEY_LENGTH // 2).hex()
+        self._repliers[key.encode()] = replier
+        try:
+            yield key + self._name
+        finally:
+            del self._repliers[key.encode()]
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._listener, suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)  # which ends a waiting accept()
+        if not self._name.startswith("@"):
+            Path(self._name).unlink(missing_ok=True)
+
+    def _accept(self) -> None:
+        while not self._closed.is_set():
+            try:
+                caller, _ = self._listener.accept()
+                threading.Thread(target=self._answer, args=(caller,), daemon=True).start()
+            except (OSError, RuntimeError) as error:  # out of descriptors or threads
+                if not self._closed.wait(1):
+                    log.error("Cannot take a question from a task's program: %s", error)
+
+    def _answer(self, caller: socket.socket) -> None:
+        with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
+            caller.settimeout(_PATIENCE_SECONDS)
+            if replier := self._repliers.get(caller.recv(launch.KEY_LENGTH)):
+                caller.sendall(replier(Inbox(caller).wait()))
