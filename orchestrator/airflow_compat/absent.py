@@ -3,19 +3,12 @@
 import re
 
 from orchestrator.authoring.exceptions import NO_TABLES
+from orchestrator.core.airflow_settings import _REFUSED, NO_SECRETS_BACKENDS
+
+BACKEND_SETTINGS = _REFUSED
 
 _OWN_STORE = "Keep the value in a Variable or in your own storage."
 _NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."
-_NO_BACKENDS = (
-    "Secrets backends are not supported. Import the values with `orchestrator connections import` "
-    "and `orchestrator variables import`, or set AIRFLOW_CONN_* and AIRFLOW_VAR_*."
-)
-NO_XCOM_BACKENDS = "XCom backends are not supported. Store large values yourself and pass the path."
-BACKEND_SETTINGS = {
-    "AIRFLOW__SECRETS__BACKEND": _NO_BACKENDS,
-    "AIRFLOW__WORKERS__SECRETS_BACKEND": _NO_BACKENDS,
-    "AIRFLOW__CORE__XCOM_BACKEND": NO_XCOM_BACKENDS,
-}
 
 # A pattern for the whole dotted path, and what to use instead.
 REFUSED = {
@@ -35,7 +28,7 @@ REFUSED = {
     r"airflow\.lineage\.entities": "No lineage is kept. Use assets as inlets and outlets.",
     r"airflow\.sdk\.result": "Read the task's XCom with the REST API.",
     r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
-    r"airflow\.secrets": _NO_BACKENDS,
+    r"airflow\.secrets": NO_SECRETS_BACKENDS,
     r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",
     r".*\.operators\.hitl": "Wait for a person with a sensor, or with `orchestrator tasks mark`.",
     r".*\.(AssetWatcher|AssetEventSensor|sensors\.asset)": (

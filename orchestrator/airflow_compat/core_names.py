@@ -107,7 +107,7 @@ NAMES: dict[str, str] = {
         "authoring.extensions:BaseOperatorLink"
     ),
     "plugins_manager": "authoring.plugins:AirflowPlugin",
-    "listeners": "airflow_compat.helpers:hookimpl",
+    "listeners policies": "airflow_compat.helpers:hookimpl",
     # Helpers
     "version": "airflow_compat.helpers:version",
     "utils.helpers": (

@@ -11,13 +11,13 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
-from orchestrator.airflow_compat.absent import NO_XCOM_BACKENDS
 from orchestrator.authoring import host, xcoms
 from orchestrator.authoring.callables import parameters_of
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.exceptions import NO_TABLES, NotATable, Unsupported, refusal
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import plain_utc
+from orchestrator.core.airflow_settings import NO_XCOM_BACKENDS
 from orchestrator.core.protocol import RETURN_KEY, DescribeDag, TriggerRun
 
 NEW_SESSION: Any = None

@@ -67,7 +67,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def hookimpl(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Marks a listener. Listeners are not called; a plugin that has any gets a warning."""
+    """Marks a listener or a policy. Policies are found by their names."""
     return function or hookimpl
 
 

@@ -20,14 +20,13 @@ from decimal import Decimal
 from functools import cache, cached_property, partial
 from getpass import getuser
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, Literal, ParamSpec, Protocol, Self, TypedDict, runtime_checkable
 
 from yaml import YAMLError, dump, safe_dump, safe_load, safe_load_all
 
 from orchestrator.airflow_compat.helpers import import_string
-from orchestrator.authoring import scope
+from orchestrator.authoring import policies, scope
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
@@ -116,8 +115,7 @@ def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) ->
 
 
 def pod_mutation_hook(pod: Any) -> None:
-    settings = find_spec("airflow_local_settings") and import_module("airflow_local_settings")
-    if mutate := getattr(settings, "pod_mutation_hook", None):
+    for mutate in policies.named("pod_mutation_hook"):
         mutate(pod)
 
 

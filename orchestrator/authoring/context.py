@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from orchestrator.authoring import host, macros, plugins
+from orchestrator.authoring import host, macros, plugins, policies
 from orchestrator.authoring.asset_events import (
     InletEvents,
     OutletEvents,
@@ -124,9 +124,9 @@ class _Connections:
 
 class _Macros:
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("__") and not hasattr(macros, name):
-            plugins.load()
-        return getattr(macros, name)
+        if name.startswith("_") or name == "template_fields" or hasattr(macros, name):
+            return getattr(macros, name)
+        return plugins.macros_of(name)
 
 
 def _formatted(style: str, name: str) -> Recipe:
@@ -249,6 +249,7 @@ def context_to_airflow_vars(
     date = getattr(ti, "logical_date", None)
     date_name = "execution_date" if host.dialect() is Dialect.AIRFLOW_2 else "logical_date"
     values = {
+        **_context_vars_of_policies(),
         "dag_email": getattr(task, "email", None),
         "dag_owner": getattr(task, "owner", None),
         "dag_id": getattr(ti, "dag_id", None),
@@ -264,6 +265,13 @@ def context_to_airflow_vars(
         for name, value in values.items()
         if value
     }
+
+
+def _context_vars_of_policies() -> dict[str, Any]:
+    for policy in policies.named("get_airflow_context_vars") if host.task_instance() else ():
+        if (values := policy(host.get_current_context())) is not None:
+            return {name.removeprefix("airflow.ctx."): value for name, value in values.items()}
+    return {}
 
 
 class ParsingContext(NamedTuple):

@@ -80,6 +80,8 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
     concurrency = _old_name_of("max_active_tasks")
     fail_stop = _old_name_of("fail_fast")
     full_filepath = _old_name_of("fileloc")
+    default_view = "grid"
+    orientation = "LR"
     is_subdag = False
     parent_dag = None
 
@@ -176,6 +178,8 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
                     raise ValueError(f"Give one schedule, not both schedule and {name}.")
                 value = value or self.schedule
             setattr(self, attribute, value)
+        elif value:
+            setattr(self, name, value)
 
     def __enter__(self) -> Self:
         scope.dags.append(self)

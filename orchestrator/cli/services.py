@@ -14,6 +14,7 @@ from contextlib import suppress
 import click
 
 from orchestrator.cli import options, service_log, settings
+from orchestrator.core import airflow_settings
 from orchestrator.core.errors import BadInput
 from orchestrator.core.inputs import check_name
 from orchestrator.core.spec import DEFAULT_QUEUE
@@ -124,6 +125,10 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     from workers.site import Site, log_url_on
 
     service_log.configure()
+    for reason in airflow_settings.refused(os.environ):
+        log.error("No DAG file will load here. %s", reason)
+    for warning in airflow_settings.ignored(os.environ):
+        log.warning("%s", warning.message)
     name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
     served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
     me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, settings.lease_seconds())

@@ -128,7 +128,7 @@ class BashSensor(BuiltInSensor):
         retry_exit_code: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(**{"deferrable": False, **kwargs})
         self.bash_command = bash_command
         self.env = env
         self.output_encoding = output_encoding

@@ -22,7 +22,7 @@ from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.branching import SkipMixin
 from orchestrator.operators.decorated import DecoratedOperator
-from orchestrator.operators.waiting import Suspendable, Wait
+from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
 
 _MOST_DOUBLINGS = 64
 _LONGEST_PAUSE = timedelta(days=365).total_seconds()
@@ -150,14 +150,14 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
     def __init__(
         self,
         *,
-        deferrable: bool = False,
+        deferrable: bool | None = None,
         start_from_trigger: bool = False,
         end_from_trigger: bool = False,
         trigger_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.deferrable = deferrable
+        self.deferrable = is_deferrable(deferrable)
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]

@@ -21,7 +21,7 @@ from orchestrator.core.protocol import DescribeDag, FindRuns, RunInfo, TriggerRu
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState
 from orchestrator.operators.sensors import seconds
-from orchestrator.operators.waiting import Suspendable, Wait
+from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
 
 # A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
 _SHORTEST_PAUSE = 0.25
@@ -58,7 +58,7 @@ class TriggerDagRunOperator(Suspendable):
         skip_when_already_exists: bool | str = False,
         fail_when_dag_is_paused: bool = False,
         note: str | None = None,
-        deferrable: bool = False,
+        deferrable: bool | None = None,
         openlineage_inject_parent_info: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -77,7 +77,7 @@ class TriggerDagRunOperator(Suspendable):
         self.skip_when_already_exists = skip_when_already_exists
         self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.note = note
-        self.deferrable = deferrable
+        self.deferrable = is_deferrable(deferrable)
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowRescheduleException, AirflowTaskTimeout
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
@@ -92,6 +93,10 @@ class Suspendable(BaseOperator):
             if xcom_codec.decode(text := xcom_codec.encode(values)) == values:
                 return text
         return None
+
+
+def is_deferrable(given: bool | None) -> bool:
+    return bool(conf.getboolean("operators", "default_deferrable")) if given is None else given
 
 
 def has_users_code(task: BaseOperator, methods: Sequence[str]) -> bool:

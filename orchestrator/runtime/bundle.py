@@ -40,10 +40,12 @@ class Bundle(MetaPathFinder):
             self.dags_folder = f"{root}/dags"
         self.is_project = self.dags_folder != root
         self.paths = [self.dags_folder]
+        self.policy_folders: list[str] = []
         self._folders: tuple[str, ...] = (os.path.join(root, ""),)
         if self.home != self.dags_folder:
             beside = (f"{self.home}/config", f"{self.home}/plugins")
-            self.paths += [*filter(os.path.isdir, beside), self.home]
+            self.policy_folders = list(filter(os.path.isdir, beside))
+            self.paths += [*self.policy_folders, self.home]
             self._folders += tuple(f"{self.home}/{name}/" for name in COMPANIONS)
 
     def holds(self, path: str) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from orchestrator.authoring import host, plugins
+from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.to_spec import to_spec
+from orchestrator.authoring.without_effect import warnings_for
 from orchestrator.core.protocol import Source
 from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
 from orchestrator.runtime.bundle import Bundle
@@ -76,6 +77,4 @@ def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
         if counts[dag.dag_id] > 1:
             message = f"The file defines {dag.dag_id!r} more than once, and only the last counts."
             yield LoadWarning("repeated-dag-id", message, file, dag._line, dag.dag_id)
-    if plugins.with_listeners:
-        message = "A plugin's listeners are not called. Use task and DAG callbacks."
-        yield LoadWarning("listeners-not-called", message, file)
+        yield from warnings_for(dag, file)
