@@ -20,6 +20,8 @@ from workers.site import Site
 from workers.trigger_lane import TriggerLane
 
 _SIGN_OFF_SECONDS = 3.0
+# A slot that has given a task back rests, or it would snatch every message from healthy workers.
+_REST_SECONDS = 1.0
 
 
 def new_identity(name: str, queues: Sequence[str], slots: int, lease: float) -> workers.Identity:
@@ -40,10 +42,13 @@ class Agent:
             me,
             self.lease,
             self._holdings,
+            site.ailments.report if site.ailments else tuple,
             on_drain=self.drain,
             on_jobs=self._look_for_jobs,
         )
         self._aborted = False
+        if site.ailments:
+            site.ailments.on_change = self._heartbeat.hurry
 
     def start(self) -> None:
         self._jobs.start()
@@ -67,6 +72,8 @@ class Agent:
             )
         if result.ending is Ending.DEFERRED:
             self._triggers.wake()
+        elif result.unwell:
+            self.draining.wait(_REST_SECONDS)
         return result
 
     def hear(self, bell: str) -> None:

@@ -18,12 +18,14 @@ from orchestrator.core.protocol import (
 )
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
+from workers.ailments import Unwell
 from workers.desk import Desk
 from workers.holdings import Holding
 from workers.lease import Lease
 from workers.secret_values import masked_xcom
 from workers.site import Site
-from workers.supervision import supervise
+from workers.starting import fall_ill, start_process
+from workers.supervision import NeverStarted, supervise
 from workers.task_log import TaskLog
 
 _PAUSE_AFTER_OUTAGE = 2.0
@@ -32,6 +34,7 @@ _PAUSE_AFTER_OUTAGE = 2.0
 class Result(NamedTuple):
     ending: Ending | None  # None if nothing ran, or what ran no longer counted
     reason: str | None = None
+    unwell: bool = False  # it was given back, as this worker cannot start it
 
 
 def run_attempt(
@@ -90,12 +93,10 @@ class _Claimed:
         site, claim, run = self._site, self._claim, self._run
         try:
             handover = self._open_handover()
-            source, image = site.code.prepare(run.dag_version_id)
-            child = site.sandbox.spawn(image)
+            pins = patiently(lambda: site.code.pins(run.dag_version_id))
+            source, child = start_process(site, run.dag_version_id)
         except (OrchestratorError, OSError) as error:
-            if self._lease.term() != self._term:
-                return self._give_back()
-            return self._end(f"{claim.task.worker} could not start it: {error}")
+            return self._not_started(error)
         self._holding.attach(child)
         if self._lease.term() != self._term or self._holding.stop_reason:
             child.close()
@@ -108,13 +109,22 @@ class _Claimed:
             reschedules=claim.reschedules,
             carried=handover.carried or claim.carried,
             resumption=handover.resumption,
+            pinned=pins.get(claim.task.task_id),
             log_url=site.log_url(run.info, claim.task),
             test_mode=test_mode,
         )
-        ending = supervise(site.sandbox, child, job, self)
+        try:
+            ending = supervise(site.sandbox, child, job, self)
+        except NeverStarted as error:
+            return self._not_started(fall_ill(site, run.dag_version_id, error))
         if self._lease.term() != self._term:
             ending = f"worker lost: {claim.task.worker} could not renew its lease, and killed it"
         return self._end(self._holding.stop_reason or ending)
+
+    def _not_started(self, error: Exception) -> Result:
+        if isinstance(error, Unwell) or self._lease.term() != self._term:
+            return self._give_back()._replace(unwell=isinstance(error, Unwell))
+        return self._end(f"{self._claim.task.worker} could not start it: {error}")
 
     def _open_handover(self) -> triggers.Handover:
         if self._claim.handover is None:

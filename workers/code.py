@@ -11,6 +11,8 @@ from pathlib import Path
 
 from orchestrator.archive.unpack import unpack
 from orchestrator.core.protocol import Source
+from orchestrator.core.refreshing import pins_of
+from orchestrator.core.spec import Pinned
 from orchestrator.store import bundles, dags
 from orchestrator.store.database import Database, patiently
 from workers.sandbox import Image
@@ -29,6 +31,7 @@ class Code:
         self.root_of, self.python_for = root_of, python_for
         self._describe = lru_cache(maxsize=4096)(self._look_up)
         self._version = lru_cache(maxsize=16)(self._read_version)
+        self.pins = lru_cache(maxsize=64)(self._read_pins)
         self._prepared = lru_cache(maxsize=64)(self._prepare)
 
     def prepare(self, dag_version_id: int) -> tuple[Source, Image]:
@@ -47,6 +50,10 @@ class Code:
         version = self._version(version_id)
         libraries = tuple(version.libraries.get(spec.file, ()))
         return version.code, Source("", spec.file, spec.dialect), libraries
+
+    def _read_pins(self, dag_version_id: int) -> dict[str, Pinned]:
+        with self._database.connect() as db:
+            return pins_of(dags.spec(db, dag_version_id))
 
     def _read_version(self, version_id: int) -> bundles.Version:
         with self._database.connect() as db:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from itertools import count
 
+from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Ending, Outcome
@@ -28,15 +29,16 @@ class Heartbeat:
         me: workers.Identity,
         lease: Lease,
         holdings: Holdings,
+        ailments: Callable[[], tuple[Ailment, ...]],
         *,
         on_drain: Callable[[], None],
         on_jobs: Callable[[], None],
     ) -> None:
         """`database` has a connection of its own, so that a beat never waits for the pool."""
         self._database, self.me, self._lease, self._holdings = database, me, lease, holdings
-        self._on_drain, self._on_jobs = on_drain, on_jobs
+        self._ailments, self._on_drain, self._on_jobs = ailments, on_drain, on_jobs
         self.status = workers.Status.DISCONNECTED
-        self._announced: tuple[workers.Identity, workers.Status] | None = None
+        self._announced: object = None
         self._beats = count(1)
         self._wake = threading.Event()
         self._stopping = False
@@ -75,10 +77,11 @@ class Heartbeat:
             events.add(db, events.Kind.CAPACITY)
 
     def _beat(self) -> None:
-        me, status, sent_at = self.me, self.status, time.monotonic()
+        me, status, ailments = condition = self.me, self.status, self._ailments()
+        sent_at = time.monotonic()
         claimed_before = [h for h in self._holdings.snapshot().values() if h.claimed]
         with self._database.connect() as db:
-            asked_to_drain = workers.beat(db, me, status, next(self._beats))
+            asked_to_drain = workers.beat(db, me, status, next(self._beats), ailments)
             self._lease.renew(sent_at, by_database=True)
             stored = attempts.held_by(db, self.me.id)
             if jobs.any_free(db):
@@ -88,13 +91,13 @@ class Heartbeat:
             if not wanted:
                 holding.stop("it was cleared, marked, cancelled or given up")
         forgotten = stored.keys() - self._holdings.snapshot().keys()
-        if forgotten or (me, status) != self._announced:
+        if forgotten or condition != self._announced:
             with self._database.transaction(ring=True) as db:
                 lost = Outcome(Ending.FAILED, f"worker lost: {self.me.name} could not report on it")
                 for key in forgotten:  # most have simply ended since, and this changes nothing
                     attempts.end(db, stored[key][0], lost, died=True)
-                if (me, status) != self._announced:
+                if condition != self._announced:
                     events.add(db, events.Kind.CAPACITY)
-            self._announced = (me, status)
+            self._announced = condition
         if asked_to_drain:
             self._on_drain()

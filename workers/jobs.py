@@ -1,4 +1,4 @@
-"""Durable jobs: loading submitted bundles, and callbacks. They never wait for a task's slot."""
+"""Durable jobs: loading bundles, and callbacks. They never wait for a task's slot."""
 
 import logging
 import threading
@@ -6,19 +6,18 @@ from collections.abc import Callable
 
 import sqlalchemy as sa
 
-from orchestrator.core.errors import BadInput, OrchestratorError
-from orchestrator.core.protocol import AnyQuestion, Callback, Notice
+from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec import LoadError, LoadReport
-from orchestrator.store import activation, bundles, dags, jobs, logs, runs
+from orchestrator.store import activation, bundles, jobs, workers
 from orchestrator.store.database import patiently
-from workers.desk import Desk
-from workers.environments import REQUIREMENTS
+from workers.ailments import Subject, Unwell
+from workers.callbacks import Callbacks
 from workers.holdings import Holdings
 from workers.lease import Lease
-from workers.loading import Loaded, load
+from workers.loading import Loaded
+from workers.refreshing import Refreshing
 from workers.site import Site
-from workers.supervision import supervise
-from workers.task_log import TaskLog
+from workers.version_loading import load_version
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +31,11 @@ class JobRunner:
     def __init__(self, site: Site, worker_id: str, lease: Lease) -> None:
         self._site, self._worker_id, self._lease = site, worker_id, lease
         self.holdings = Holdings()
+        self._refused: dict[int, Subject] = {}  # by job id
         self._bells: list[threading.Event] = []
 
     def start(self) -> None:
-        for kind in (jobs.LoadVersion, jobs.RunCallbacks) * _THREADS_PER_KIND:
+        for kind in (jobs.LoadVersion, jobs.Refresh, jobs.RunCallbacks) * _THREADS_PER_KIND:
             self._bells.append(bell := threading.Event())
             threading.Thread(
                 target=self._serve, args=(kind, bell), name="jobs", daemon=True
@@ -64,7 +64,7 @@ class JobRunner:
 
             def claim() -> jobs.Job | None:
                 with database.connect() as db:
-                    return jobs.claim(db, kind, self._worker_id, holding.claim)
+                    return jobs.claim(db, kind, self._worker_id, holding.claim, self._too_much())
 
             if (job := patiently(claim)) is None:
                 return False
@@ -72,21 +72,43 @@ class JobRunner:
                 conclusion = self._perform(job)
                 if self._lease.term() == term:  # else our own guard may have cut it short
                     patiently(lambda: self._conclude(job, conclusion))
+            except Unwell as unwell:
+                self._refused[job.id] = unwell.subject
+                patiently(lambda: self._refuse(job))
             finally:
                 patiently(lambda: self._give_back(job))
             return True
 
+    def _too_much(self) -> list[int]:
+        """The jobs that this worker has refused, and is still too unwell for."""
+        for job_id, subject in self._refused.copy().items():
+            if subject not in (self._site.ailments or ()):
+                self._refused.pop(job_id, None)
+        return list(self._refused.copy())
+
     def _perform(self, job: jobs.Job) -> Conclusion:
         if job.tries > _MOST_TRIES + 1:  # even giving it up has failed
             return lambda db: None
+        site, hopeless = self._site, f"{_MOST_TRIES} workers failed while loading it."
         match body := job.decode():
             case jobs.LoadVersion() if job.tries > _MOST_TRIES:
-                error = LoadError(".", None, f"{_MOST_TRIES} workers failed while loading it.")
+                error = LoadError(".", None, hopeless)
                 return _activate(body.version_id, Loaded(LoadReport(errors=(error,))))
             case jobs.LoadVersion():
-                return _activate(body.version_id, self._load(body.version_id))
+                with site.database.connect() as db:
+                    version = bundles.version(db, body.version_id)
+                loaded = load_version(site, version, give_up=self._is_last_resort(job))
+                return _activate(body.version_id, loaded)
+            case jobs.Refresh():
+                refreshing = Refreshing(site, body)
+                if job.tries > _MOST_TRIES:
+                    refreshing.fail(hopeless)
+                else:
+                    refreshing.load(give_up=self._is_last_resort(job))
+                return refreshing.conclude
             case jobs.RunCallbacks():
-                return _Callbacks(self._site, body, job.claim).run()
+                (callbacks := Callbacks(site, body, job.claim)).run()
+                return callbacks.keep_output
 
     def _conclude(self, job: jobs.Job, conclusion: Conclusion) -> None:
         with self._site.database.transaction(ring=True) as db:
@@ -97,70 +119,18 @@ class JobRunner:
         with self._site.database.connect() as db:
             jobs.give_back(db, job)
 
-    def _load(self, version_id: int) -> Loaded:
-        site = self._site
-        with site.database.connect() as db:
-            version = bundles.version(db, version_id)
-            current = dags.list_all(db, version.bundle_id)
-        earlier = {
-            dag.dag_id: (dag.summary.file, dag.dialect)
-            for dag in current
-            # A guess that waits for a person has run nothing, so it need not be kept to.
-            if dag.present and not (dag.dialect.guessed and dag.summary.guess_picks_dates)
-        }
-        root = site.code.root_of(version.code)
-        try:
-            python = site.code.python_for(root)
-        except BadInput as error:
-            return Loaded(LoadReport(errors=(LoadError(REQUIREMENTS, None, str(error)),)))
-        return load(site, root, version.code.target, python, version.code.dialect, earlier)
+    def _refuse(self, job: jobs.Job) -> None:
+        with self._site.database.connect() as db:
+            jobs.refuse(db, job)
+
+    def _is_last_resort(self, job: jobs.Job) -> bool:
+        """Whether as many workers have refused it as there are others. Somebody waits for it."""
+        with self._site.database.connect() as db:
+            able = [w for w in workers.list_all(db) if w.status is not workers.Status.DRAINING]
+        return job.refusals + 1 >= len(able)
 
 
 def _activate(version_id: int, loaded: Loaded) -> Conclusion:
     return lambda db: activation.conclude(
         db, version_id, loaded.report, loaded.libraries, loaded.variables_read
     )
-
-
-class _Callbacks:
-    def __init__(self, site: Site, owed: jobs.RunCallbacks, claim: str) -> None:
-        self._site, self._owed, self._claim = site, owed, claim
-        with site.database.connect() as db:
-            self._run = runs.lookup(db, owed.run.dag_id, owed.run.run_id)
-        self._desk = Desk(site, self._run)
-        self._log = TaskLog(self._desk.masker)
-
-    def run(self) -> Conclusion:
-        site, owed = self._site, self._owed
-        if self._run:  # else it has been deleted
-            source, image = site.code.prepare(owed.dag_version_id)
-            job = Callback(
-                source,
-                owed.run,
-                owed.task,
-                owed.reason,
-                site.log_url(owed.run, owed.task),
-                owed.missed_sla,
-            )
-            supervise(site.sandbox, site.sandbox.spawn(image), job, self)
-        self._log.close()
-        return self._keep_output
-
-    def _keep_output(self, db: sa.Connection) -> None:
-        owed, chunks = self._owed, self._log.unstored()
-        if owed.task and owed.instance_id:
-            logs.append(db, logs.Writer(owed.instance_id, owed.task.tries, self._claim), chunks)
-        elif text := b"".join(chunks.values()).decode(errors="replace").rstrip():
-            self._site.echo(f"Callbacks of {owed.run.dag_id}, {owed.run.run_id}:\n{text}")
-
-    def output(self, data: bytes) -> None:
-        self._log.write(data)
-
-    def answer(self, question: AnyQuestion) -> object:
-        return self._desk.answer(question)
-
-    def notice(self, notice: Notice) -> None:
-        pass
-
-    def tick(self) -> None:
-        pass

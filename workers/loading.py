@@ -1,7 +1,8 @@
 """Loading a bundle's files, each in a process of its own, so that none can hide the others."""
 
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.core.changes import compare
 from orchestrator.core.lint.checks import lint
 from orchestrator.core.protocol import (
     AnyQuestion,
@@ -23,6 +25,7 @@ from orchestrator.core.protocol import (
     Survey,
     Surveyed,
 )
+from orchestrator.core.refreshing import Specs, by_id, same_ids, steady
 from orchestrator.core.spec import (
     DagSpec,
     Dialect,
@@ -46,6 +49,8 @@ class Loaded:
     report: LoadReport
     libraries: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by file
     variables_read: dict[str, str | None] = field(default_factory=dict)
+    by_file: dict[str, LoadReport] = field(default_factory=dict)
+    known: Mapping[str, Specs] = field(default_factory=dict)  # what those were compared with
 
 
 class _Listening:
@@ -78,19 +83,34 @@ def load(
     python: str,
     dialect: Dialect | None,
     earlier: Mapping[str, tuple[str, DialectChoice]],
+    known: Mapping[str, Specs] | None = None,
+    only: Collection[str] | None = None,
 ) -> Loaded:
-    """`earlier` has the file and dialect of each DAG in the bundle's current version."""
-    search = _Listening(site, python, Discover(str(root), target, dialect, dict(earlier.values())))
-    if not isinstance(found := search.result, Discovered):
-        error = LoadError(target, None, f"Looking for DAG files failed: {search.ending}.")
-        return Loaded(LoadReport(errors=(error,)))
+    """Load all files, or `only` some.
+
+    `earlier` has the file and dialect of each DAG in the bundle's current version. If it is that
+    version's code which is loaded again, `known` has its specs, by file.
+    """
+    known, dialects = known or {}, dict(earlier.values())
+    if only is not None and all(file in dialects for file in only):
+        found = Discovered({file: dialects[file] for file in only})
+    else:
+        search = _Listening(site, python, Discover(str(root), target, dialect, dialects))
+        if not isinstance(search.result, Discovered):
+            error = LoadError(target, None, f"Looking for DAG files failed: {search.ending}.")
+            return Loaded(LoadReport(errors=(error,)))
+        found = search.result
 
     def parse(file: str) -> _Listening:
         return _Listening(site, python, Parse(Source(str(root), file, found.files[file])))
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        parses = dict(zip(found.files, pool.map(parse, found.files), strict=True))
-    reports = {file: _report(file, parsed) for file, parsed in parses.items()}
+    def parse_all(files: list[str]) -> dict[str, LoadReport]:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            parses.update(zip(files, pool.map(parse, files), strict=True))
+        return {file: _linted(root, _report(file, parses[file])) for file in files}
+
+    parses: dict[str, _Listening] = {}
+    reports = parse_all([file for file in found.files if only is None or file in only])
 
     # A DAG keeps its dialect when its file is renamed.
     moved = {
@@ -100,17 +120,52 @@ def load(
         if spec.dialect.guessed and spec.dag_id in earlier and earlier[spec.dag_id][0] != spec.file
     }
     if moved:
-        known = {
+        kept = {
             spec.dag_id: (spec.file, moved[spec.file]) for f in moved for spec in reports[f].dags
         }
-        return load(site, root, target, python, dialect, {**earlier, **known})
+        return load(site, root, target, python, dialect, {**earlier, **kept}, known, only)
+    reports |= _steadied(reports, known, parse_all)
 
     written = {key for parsed in parses.values() for key in parsed.desk.variables_written}
     read = {
         k: v for p in parses.values() for k, v in p.desk.variables_read.items() if k not in written
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
-    return Loaded(_merge(root, found, list(reports.values())), libraries, read)
+    return Loaded(_merge(found, list(reports.values())), libraries, read, reports, known)
+
+
+def _steadied(
+    reports: Mapping[str, LoadReport],
+    known: Mapping[str, Specs],
+    parse_all: Callable[[list[str]], dict[str, LoadReport]],
+) -> dict[str, LoadReport]:
+    """Load once more each file whose result is new, and may hold what differs at every load."""
+
+    def is_news(file: str, report: LoadReport) -> bool:
+        if file not in known:
+            return bool(report.outside_files and report.dags)
+        return any(change.change != "same" for change in compare(known[file], by_id(report.dags)))
+
+    def again(files: list[str]) -> dict[str, LoadReport]:
+        if files:
+            time.sleep(1 - time.time() % 1)  # so that a time in whole seconds differs too
+        return {file: report for file, report in parse_all(files).items() if not report.errors}
+
+    first = {
+        file: by_id(r.dags) for file, r in reports.items() if not r.errors and is_news(file, r)
+    }
+    last = again(list(first))
+    # The source itself may have changed between the two.
+    for file, report in again(
+        [f for f in last if not same_ids(first[f], by_id(last[f].dags))]
+    ).items():
+        first[file], last[file] = by_id(last[file].dags), report
+    return {
+        file: replace(
+            report, dags=tuple(steady(known.get(file, {}), first[file], by_id(report.dags)))
+        )
+        for file, report in last.items()
+    }
 
 
 def survey(
@@ -128,8 +183,7 @@ def _report(file: str, parse: _Listening) -> LoadReport:
     return replace(report, errors=tuple(replace(e, message=hide(e.message)) for e in report.errors))
 
 
-def _merge(root: Path, found: Discovered, reports: list[LoadReport]) -> LoadReport:
-    reports = [_linted(root, report) for report in reports]
+def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
     errors = [*found.errors, *(error for report in reports for error in report.errors)]
     specs: dict[str, DagSpec] = {}
     disputed = set()
@@ -140,7 +194,8 @@ def _merge(root: Path, found: Discovered, reports: list[LoadReport]) -> LoadRepo
             errors.append(LoadError(spec.file, spec.line, message))
     dags = tuple(spec for dag_id, spec in specs.items() if dag_id not in disputed)
     warnings = (warning for report in reports for warning in report.warnings)
-    return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings))
+    outside = {file: reads for report in reports for file, reads in report.outside_files.items()}
+    return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings), outside_files=outside)
 
 
 def _linted(root: Path, report: LoadReport) -> LoadReport:

@@ -11,6 +11,7 @@ from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.store import runs
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
+from workers.ailments import Ailments
 from workers.code import Code
 from workers.items import Items
 from workers.sandbox import Sandbox
@@ -29,6 +30,8 @@ class Site:
     code: Code
     log_url: LogUrl
     items: Items = field(default_factory=Items)
+    # None in a single run, whose tasks have no other worker to go to, and so fail.
+    ailments: Ailments | None = None
     # Called before a task asks about a DAG, so that a single run can load it on demand.
     expect_dag: Callable[[str], None] = lambda dag_id: None
     # Sees what callbacks print when no task's log is there to take it.

@@ -1,17 +1,18 @@
 """Seeing one process of user code through its job."""
 
+import logging
 import os
 import select
 import signal
 import threading
 import time
 from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, get_args
 
 import msgspec
 
 from orchestrator.core import limits
-from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.errors import BadInput, OrchestratorError, Unreachable
 from orchestrator.core.protocol import (
     Answer,
     AnyQuestion,
@@ -27,10 +28,22 @@ from orchestrator.process.channel import Inbox, as_json, frame
 from workers.children import Child
 from workers.sandbox import Sandbox
 
+log = logging.getLogger(__name__)
+
 TICK_SECONDS = 0.25
 _READ_BYTES = 64 * 1024
 _EXIT_SECONDS = limits.EXIT_SECONDS + limits.THREAD_SECONDS
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
+_QUESTIONS = frozenset(kind.__name__ for kind in get_args(AnyQuestion))
+
+
+class _Tagged(msgspec.Struct):
+    type: str
+
+
+class NeverStarted(Unreachable):
+    def __init__(self) -> None:
+        super().__init__("No process can be started: the machine is out of memory or processes.")
 
 
 class Attendant(Protocol):
@@ -45,7 +58,10 @@ class Attendant(Protocol):
 
 
 def supervise(sandbox: Sandbox, child: Child, job: Job, attendant: Attendant) -> str:
-    """Returns when it and all its descendants are dead: how it ended, should it have no result."""
+    """Returns when it and all its descendants are dead: how it ended, should it have no result.
+
+    Raises NeverStarted if the fork failed.
+    """
     try:
         supervision = _Supervision(sandbox, child, attendant)
         with sandbox.questions.answering(supervision.reply_to_descendant) as address:
@@ -119,14 +135,15 @@ class _Supervision:
                 if not body:
                     self._said_goodbye = True
                     return False
-                message = _decode(body)
+                if (message := self._read(body)) is None:
+                    continue
             except (msgspec.DecodeError, OrchestratorError) as error:
                 self._kill(f"it sent the worker something unreadable ({error})")
                 return False
             if isinstance(message, TimeLimit):
                 self._limit(message)
             elif isinstance(message, Question):
-                self._send(self._reply(message))  # type: ignore[arg-type]
+                self._send(self._reply(message))
             else:
                 self._attendant.notice(message)
                 follow = isinstance(message, Outcome) and message.callbacks_follow
@@ -136,12 +153,28 @@ class _Supervision:
                 if follow:
                     self._send(frame(Answer()))
 
+    def _read(self, body: bytes) -> AnyQuestion | Notice | None:
+        """None for a question with a wrong argument, which is refused here."""
+        try:
+            message: AnyQuestion | Notice = _decode(body)
+        except msgspec.ValidationError as error:
+            if (kind := msgspec.json.decode(body, type=_Tagged).type) not in _QUESTIONS:
+                raise
+            self._send(_refusal(BadInput(f"The request {kind} has a wrong argument: {error}")))
+            return None
+        return message
+
     def _reply(self, question: AnyQuestion) -> bytes:
         asked_at = time.monotonic()
         try:
             return frame(Answer(msgspec.Raw(as_json(self._attendant.answer(question)))))
         except OrchestratorError as error:
-            return frame(Refusal(type(error).__name__, str(error)))  # type: ignore[arg-type]
+            return _refusal(error)
+        except Exception as error:
+            kind = type(question).__name__
+            log.exception("Answering %s failed.", kind)
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            return _refusal(BadInput(f"The worker cannot serve the request {kind}: {cause}"))
         finally:
             if self._deadline:  # it cannot heed a timeout while it waits for us
                 self._deadline += time.monotonic() - asked_at
@@ -182,11 +215,15 @@ class _Supervision:
         return _describe(launch.EXIT_CODE.unpack(report)[0] if report else None)
 
 
+def _refusal(error: OrchestratorError) -> bytes:
+    return frame(Refusal(type(error).__name__, str(error)))  # type: ignore[arg-type]
+
+
 def _describe(code: int | None) -> str:
     if code is None:
         return "its process was killed along with the one that started it"
     if code == launch.NOT_STARTED:
-        return "its process could not start: the machine is out of memory or processes"
+        raise NeverStarted
     if code >= 0:
         return f"its process exited with code {code} before it had finished"
     with suppress(ValueError):

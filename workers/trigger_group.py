@@ -21,11 +21,13 @@ from orchestrator.core.protocol import (
     TriggerStart,
 )
 from orchestrator.store import logs, triggers
+from workers.ailments import Unwell
 from workers.desk import Desk
 from workers.holdings import Holding
 from workers.lease import Lease
 from workers.site import Site
-from workers.supervision import supervise
+from workers.starting import fall_ill, start_process
+from workers.supervision import NeverStarted, supervise
 from workers.trigger_watch import Watch, Why
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,7 @@ class Group:
         self._desk, self._process = Desk(site), Holding(None)
         self._last_words = b""
         self._needed_at = self._logged_at = time.monotonic()
-        self._killed = False
+        self._killed = self._unwell = False
         threading.Thread(target=self._serve, name="triggers", daemon=True).start()
 
     def offer(self, watch: Watch) -> bool:
@@ -78,20 +80,26 @@ class Group:
 
     def _supervise(self) -> str:
         try:
-            source, image = self._site.code.prepare(self._dag_version_id)
-            child = self._site.sandbox.spawn(image)
+            source, child = start_process(self._site, self._dag_version_id)
         except (OrchestratorError, OSError) as error:
-            return f"its process could not start: {error}"
+            return self._not_started(error)
         self._process.attach(child)
         if self._lease.term() != self._term:
             self._process.kill()
-        return supervise(self._site.sandbox, child, RunTriggers(source.root), self)
+        try:
+            return supervise(self._site.sandbox, child, RunTriggers(source.root), self)
+        except NeverStarted as error:
+            return self._not_started(fall_ill(self._site, self._dag_version_id, error))
+
+    def _not_started(self, error: Exception) -> str:
+        self._unwell = isinstance(error, Unwell)
+        return f"its process could not start: {error}"
 
     def _carry_on(self, ending: str) -> None:
         lapsed = self._lease.term() != self._term
         left = []
         for watch in self._watches():
-            if lapsed or watch.why:
+            if lapsed or self._unwell or watch.why:
                 watch.conclude(None)
             elif self._killed or len(self._watches()) > 1 or self._may_crash_again(watch, ending):
                 left.append(watch)

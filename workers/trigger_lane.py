@@ -88,9 +88,12 @@ class TriggerLane:
                 return
 
     def _claim(self, claim: str) -> list[triggers.Trigger]:
+        ailments = self._site.ailments.report() if self._site.ailments else ()
+        barred = [ailment.dag_version_id for ailment in ailments if ailment.dag_version_id]
+
         def attempt() -> list[triggers.Trigger]:
             with self._site.database.connect() as db:
-                return triggers.claim(db, self._me().id, self._me().queues, claim)
+                return triggers.claim(db, self._me().id, self._me().queues, claim, barred)
 
         return patiently(attempt)
 

@@ -102,7 +102,7 @@ def workers() -> None:
 @options.as_json
 def list_workers(as_json: bool) -> None:
     """List workers, with their slots, queues and load."""
-    keys = ("name", "status", "running", "slots", "queues", "host", "seen_at")
+    keys = ("name", "status", "running", "slots", "queues", "host", "seen_at", "problem")
     output.print_records(Client().list("/workers"), as_json, *keys)
 
 

@@ -118,6 +118,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     from orchestrator.cli.database import open_database
     from orchestrator.store.cipher import Cipher
     from workers.agent import Agent, new_identity
+    from workers.ailments import Ailments
     from workers.celery_worker import CeleryWorker
     from workers.code import BundleCache, Code
     from workers.environments import Environments
@@ -143,7 +144,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
         database, bundles.root_of, Environments(cache / "environments", log.info).python_for
     )
     links = log_url_on(settings.public_url())
-    site = Site(database, cipher, Sandbox(cache / "bytecode"), code, links, echo=log.info)
+    sandbox = Sandbox(cache / "bytecode")
+    site = Site(database, cipher, sandbox, code, links, ailments=Ailments(), echo=log.info)
     sys.exit(
         CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(
             _pulse_of("worker")

@@ -33,6 +33,7 @@ class Board:
         self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}
         self.stirred: set[str] = set()  # DAGs in which a gate may have opened
+        self._stranded: set[tuple[str, int]] = set()  # by queue and DAG version
         self._alarms: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
 
@@ -67,6 +68,23 @@ class Board:
             if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
                 self.drop(run.pk)
         self.stirred |= dag_ids
+
+    def set_stranded(
+        self, db: sa.Connection, stranded: set[tuple[str, int]], now: datetime
+    ) -> None:
+        """Tasks that no worker can start are not queued, where they would keep others waiting."""
+        versions = {version for _, version in stranded ^ self._stranded}
+        self._stranded = stranded
+        if versions:
+            for run in [run for run in self.runs.values() if run.machine]:
+                if run.row.dag_version_id in versions:
+                    self.reload(db, run, now)
+
+    def reload(self, db: sa.Connection, run: ActiveRun, now: datetime) -> None:
+        """Place its tasks anew."""
+        with blame(run_pk=run.pk):
+            run.save(db, now)
+            self.load(db, run.pk)
 
     def gated_in(self, dag_id: str) -> list[ActiveRun]:
         return [run for run in self.running[dag_id].values() if run.gated]
@@ -114,6 +132,8 @@ class Board:
             task = run.graph.tasks[instance.task_id]
             if task.is_teardown and run.dying:
                 run.postponed.append(instance)
+                return
+            if (task.queue, run.row.dag_version_id) in self._stranded:
                 return
             run.offered.add(instance)
             demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]

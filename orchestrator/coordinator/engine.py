@@ -58,8 +58,8 @@ class Engine:
             self._next_upkeep = clock + UPKEEP_SECONDS
             self._upkeep(db, now, clock, beats, outbox)
         elif by_kind[Kind.CAPACITY]:
-            self._count_slots(db)
-        self._lifecycle.begin_runs(db, now)
+            self._count_slots(db, now)
+        self._lifecycle.begin_runs(db, now, outbox)
         self._board.wake_sleepers(now)
         self._advance(db, now, outbox)
         return outbox
@@ -140,19 +140,20 @@ class Engine:
             graph = self._board.graphs.get(db, ended.dag_version_id)
             self._mourn(db, ActiveRun(ended, graph, []), row, outbox)
 
-    def _count_slots(self, db: sa.Connection) -> list[workers.Worker]:
+    def _count_slots(self, db: sa.Connection, now: datetime) -> list[workers.Worker]:
         roster = workers.list_all(db)
         self._board.admission.sizes = cluster_sizes((w.capacity for w in roster), pools.sizes(db))
+        self._board.set_stranded(db, set(workers.stranded(roster)), now)
         return roster
 
     def _upkeep(
         self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None, outbox: Outbox
     ) -> None:
-        roster = self._count_slots(db)
+        roster = self._count_slots(db, now)
         recovery.give_up_silent_workers(db, self._liveness, roster, beats, clock, outbox)
         self._more |= recovery.reap_orphans(db, outbox)
         recovery.republish(db, self._board.unclaimed, roster, clock, outbox)
-        self._lifecycle.look_ahead(db, now + timedelta(seconds=2 * UPKEEP_SECONDS))
+        self._lifecycle.look_ahead(db, now, now + timedelta(seconds=2 * UPKEEP_SECONDS), outbox)
         self._lifecycle.enforce_timeouts(db, now, outbox)
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:

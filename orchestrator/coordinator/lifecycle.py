@@ -13,9 +13,10 @@ from orchestrator.coordinator.interventions import Intervening
 from orchestrator.coordinator.line import Line
 from orchestrator.core import slas
 from orchestrator.core.run_summary import summarise, summarise_cancel
+from orchestrator.core.spec import DagSpec, Reads
 from orchestrator.core.states import RunState
-from orchestrator.core.transport import Outbox
-from orchestrator.store import assets, dags, runs
+from orchestrator.core.transport import JOBS, Outbox
+from orchestrator.store import assets, dags, refreshes, runs
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +45,13 @@ class Lifecycle:
     def next_alarm(self) -> datetime | None:
         return min(self._due.values(), default=None)
 
-    def look_ahead(self, db: sa.Connection, until: datetime) -> None:
+    def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
         if self._scheduling:
+            if refreshes.ask_for_due(db, now):
+                outbox.bells.add(JOBS)
             self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
 
-    def begin_runs(self, db: sa.Connection, now: datetime) -> None:
+    def begin_runs(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         for dag_id in [dag_id for dag_id, at in self._due.items() if at <= now]:
             del self._due[dag_id]
             self.to_plan.add(dag_id)
@@ -57,7 +60,7 @@ class Lifecycle:
         for dag_id in self.to_plan.take_some():
             self._plan(db, dag_id, now)
         for dag_id in self.to_start.take_some():
-            self._start(db, dag_id, now)
+            self._start(db, dag_id, now, outbox)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
         self._full.discard(dag_id)
@@ -68,15 +71,26 @@ class Lifecycle:
                     self._full.add(dag_id)
                 self.to_start.add(dag_id)
 
-    def _start(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
+    def _start(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
         while queued := runs.first_queued(db, dag_id):
             with blame(run_pk=queued.pk):
-                most = self._board.graphs.get(db, queued.current_version).spec.max_active_runs
-                if len(self._board.running[dag_id]) < most:
+                spec = self._board.graphs.get(db, queued.current_version).spec
+                room = spec.max_active_runs - len(self._board.running[dag_id])
+                if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
+                    if refreshes.ask_for_runs(db, dag_id, room):
+                        outbox.bells.add(JOBS)
+                    return
+                if room > 0:
                     runs.set_state(db, queued.pk, RunState.RUNNING)
                     self._board.load(db, queued.pk)
                 elif not self._make_room(db, dag_id, queued.logical_date, now):
                     return
+
+    def _may_be_stale(self, db: sa.Connection, spec: DagSpec) -> bool:
+        """Whether its file may build another graph by now."""
+        if spec.reads is Reads.ENVIRONMENT:
+            return self._scheduling and refreshes.environment_may_differ(db, spec.dag_id)
+        return spec.reads is not None
 
     def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
         """A later run that only waits for the past gives its place to that past."""
@@ -106,8 +120,10 @@ class Lifecycle:
         if run.machine is None:
             self._board.drop(run.pk)
         elif state := run.machine.result():
-            actor = run.row.cancelled_by
-            summary = summarise_cancel(run.machine, actor) if actor else summarise(run.machine)
+            actor, stale = run.row.cancelled_by, run.row.refresh_error
+            summary = (
+                summarise_cancel(run.machine, actor) if actor else summarise(run.machine, stale)
+            )
             runs.set_state(db, run.pk, state, summary)
             self._board.drop(run.pk)
             reason = "task_failure" if state is RunState.FAILED else "success"

@@ -5,7 +5,6 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.coordinator.board import Board
-from orchestrator.coordinator.faults import blame
 from orchestrator.core.interventions import Cancel, Clear
 from orchestrator.store import commands, pauses, runs
 
@@ -17,9 +16,7 @@ def follow_switch(db: sa.Connection, board: Board, dag_id: str, now: datetime) -
     held = pauses.held_running(db, dag_id)
     for run in list(board.running[dag_id].values()):
         if run.row.paused != (run.pk in held):
-            with blame(run_pk=run.pk):
-                run.save(db, now)
-                board.load(db, run.pk)
+            board.reload(db, run, now)
 
 
 def exempt(db: sa.Connection, command: commands.Command, before: runs.Run) -> None:

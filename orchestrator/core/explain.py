@@ -32,8 +32,10 @@ class Surroundings(NamedTuple):
     max_active_runs: int  # in its newest version, which is the one that counts
     paused: bool = False  # the DAG's pause holds this run
     paused_runs: int = 0  # of the running ones
+    refreshing: bool = False  # the run waits for its file to be loaded again
     cancelled: bool = False
     newer_code: Graph | None = None  # than the run's
+    stranded: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
 
 
 class _Step(NamedTuple):
@@ -85,6 +87,8 @@ class Explainer:
             return f", but {self._pause()}"
         if not around.has_leader:
             return f", but {_NO_COORDINATOR}"
+        if around.refreshing:
+            return ": its file reads the outside, so a worker first has to load it again"
         if around.running_runs >= around.max_active_runs:
             held = ", with runs that its pause holds" if around.paused_runs else ""
             return (
@@ -107,7 +111,11 @@ class Explainer:
             return self._ended(instance)
         if self._around.paused and instance.state in _ONLY_PAUSE_HOLDS:
             return _Step(instance, f"{name} waits", self._pause())
+        queue = self._graph.tasks[instance.task_id].queue
         match instance.state:
+            case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._around.stranded:
+                what = f"{name} is ready, but every worker of the queue {queue!r} is unwell"
+                return _Step(instance, what, self._around.stranded[queue], link=", such as ")
             case TaskState.PENDING:
                 return self._pending(instance)
             case TaskState.SCHEDULED:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, LoadError, LoadReport
+from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, LoadError, LoadReport, Pinned
 from orchestrator.core.states import RunState, RunType, TaskState
 
 RETURN_KEY = "return_value"
@@ -162,6 +162,7 @@ class Attempt(_Message, frozen=True, kw_only=True):
     reschedules: int = 0  # how often this try has given its slot back
     carried: str | None = None  # from the `Outcome` that last gave it back
     resumption: Resumption | None = None  # if it had deferred
+    pinned: Pinned | None = None
     log_url: str = ""
     test_mode: bool = False  # `tasks test`: there is nobody to reschedule it, so wait in place
 

@@ -8,7 +8,7 @@ from orchestrator.core.task_node import TaskNode
 from orchestrator.core.wording import listed
 
 
-def summarise(machine: RunMachine) -> str | None:
+def summarise(machine: RunMachine, refresh_error: str | None = None) -> str | None:
     """What failed or was cut off, and the joins that a branch skipped by accident."""
     failed = [i.name for i in machine.instances() if i.state is TaskState.FAILED]
     joins = [name for name, node in machine.nodes.items() if _is_half_reached(node)]
@@ -22,6 +22,9 @@ def summarise(machine: RunMachine) -> str | None:
         parts.append(f"the join {joins[0]} was skipped")
     elif joins:
         parts.append(f"the joins {listed(joins)} were skipped")
+    if refresh_error:
+        cause = refresh_error.rstrip(".")
+        parts.append(f"its graph may be out of date, as its file did not load again ({cause})")
     return ", and ".join(parts) or None
 
 

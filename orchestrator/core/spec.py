@@ -78,6 +78,21 @@ class RetryPolicy(Struct, frozen=True, omit_defaults=True):
     max_delay: float | None = None
 
 
+class Reads(StrEnum):
+    """How far beyond its bundle a file goes as it loads, the least first."""
+
+    ENVIRONMENT = "environment"
+    VARIABLES = "variables"
+    OUTSIDE = "outside"  # a folder, a table, a service, or the date
+
+
+class Pinned(Struct, frozen=True):
+    """What an attempt must find when it has loaded such a file: see `runtime/pinned_graph.py`."""
+
+    shape: int | None
+    marks: tuple[int, ...]
+
+
 class ExternalMarker(Struct, frozen=True, omit_defaults=True):
     """The task of another DAG that is cleared along with this one. Each text may be a template."""
 
@@ -110,6 +125,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # For a branch, the sets of tasks that its source shows it may choose at once.
     combinations: tuple[tuple[str, ...], ...] = ()
     fingerprint: int | None = None  # of its code, as far as the source shows that
+    marks: tuple[int, ...] = ()  # for `Pinned`
     marker: ExternalMarker | None = None
 
     queue: str = DEFAULT_QUEUE
@@ -163,6 +179,8 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     expansions: dict[str, Length] = {}
     edge_labels: tuple[EdgeLabel, ...] = ()
     params: dict[str, ParamSpec] = {}
+    reads: Reads | None = None
+    ids_vary: bool = False  # at every load, so no attempt could find the same graph
 
     schedule: Schedule = Schedule()
     # Set if the dialect was guessed: what the same file would mean to the other version.
@@ -206,3 +224,4 @@ class LoadReport(Struct, frozen=True):
     warnings: tuple[LoadWarning, ...] = ()
     # Modules from outside the bundle that are safe to import once, before attempts are forked.
     libraries: tuple[str, ...] = ()
+    outside_files: dict[str, Reads] = {}  # also those that define no DAG as yet

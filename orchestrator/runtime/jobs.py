@@ -30,6 +30,7 @@ from orchestrator.runtime.discovery import discover
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds, shared
 from orchestrator.runtime.parsing import parse
+from orchestrator.runtime.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure
 
 
@@ -80,7 +81,10 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     host.settle(attempt=job)
     try:
-        task = _load_dag(job.source, job.run.dag_id).get_task(job.task.task_id)
+        dag = _load_dag(job.source, job.run.dag_id)
+        if job.pinned:
+            require_pinned(dag, job.task.task_id, job.pinned, job.source.file)
+        task = dag.get_task(job.task.task_id)
     except AirflowException as error:
         log_failure(str(error))
         supervisor.tell(Outcome(Ending.FAILED, str(error)))

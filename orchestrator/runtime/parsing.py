@@ -3,8 +3,10 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
@@ -12,12 +14,14 @@ from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.to_spec import to_spec
 from orchestrator.authoring.without_effect import warnings_for
 from orchestrator.core.protocol import Source
-from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning, Reads
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
 from orchestrator.runtime.libraries import ImportWatch, is_provider
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds
+from orchestrator.runtime.outside_reads import OutsideWatch
+from orchestrator.runtime.pinned_graph import Marks, marks_of
 
 
 def parse(source: Source) -> LoadReport:
@@ -25,20 +29,26 @@ def parse(source: Source) -> LoadReport:
     bundle.activate()
     watch = ImportWatch(bundle)
     with watch.watching():
-        dags, report = inspect_file(bundle, source)
+        dags, report = inspect_file(bundle, source, OutsideWatch(bundle))
         if dags and any(map(is_provider, list(sys.modules))):
             from orchestrator.runtime.provider_libraries import import_hooks
 
             import_hooks(dags)
-    return msgspec.structs.replace(report, libraries=watch.libraries() if dags else ())
+    return replace(report, libraries=watch.libraries() if dags else ())
 
 
-def inspect_file(bundle: Bundle, source: Source) -> tuple[list[DAG], LoadReport]:
+def inspect_file(
+    bundle: Bundle, source: Source, outside: OutsideWatch | None = None
+) -> tuple[list[DAG], LoadReport]:
     """The DAGs that are sound. A fault in one does not hide the others."""
     path = f"{bundle.root}/{source.file}"
     with host.using(dialect=source.dialect.version, inspecting=True):
         try:
-            defined = _own(load_file(bundle, source.file, load_seconds()), bundle, source)
+            with outside.watching() if outside else nullcontext():
+                loaded = load_file(bundle, source.file, load_seconds())
+            defined = _own(loaded, bundle, source)
+            reads = outside.reads() if outside else None
+            marks = marks_of(defined) if reads else {}  # now, while they are as attempts find them
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -47,11 +57,23 @@ def inspect_file(bundle: Bundle, source: Source) -> tuple[list[DAG], LoadReport]
     errors: list[LoadError] = []
     for dag in {dag.dag_id: dag for dag in defined}.values():
         try:
-            sound[dag] = _sendable(to_spec(dag, source.file, source.dialect))
+            sound[dag] = _sendable(
+                _following(to_spec(dag, source.file, source.dialect), reads, marks)
+            )
         except Exception as error:
             errors.append(describe(error, bundle, path))
     warnings = tuple(_warnings(defined, source.file))
-    return list(sound), LoadReport(tuple(sound.values()), tuple(errors), warnings)
+    files = {source.file: reads} if reads else {}
+    return list(sound), LoadReport(
+        tuple(sound.values()), tuple(errors), warnings, outside_files=files
+    )
+
+
+def _following(spec: DagSpec, reads: Reads | None, marks: Marks) -> DagSpec:
+    if reads is None:
+        return spec
+    tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), ())) for t in spec.tasks)
+    return replace(spec, tasks=tuple(tasks), reads=reads)
 
 
 def _own(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:

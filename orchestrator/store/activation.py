@@ -10,7 +10,7 @@ from orchestrator.core.assets import keys_in
 from orchestrator.core.changes import compare
 from orchestrator.core.guesses import guess_picks_dates, how_to_choose
 from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
-from orchestrator.store import assets, bundles, dags, events, tables, variables
+from orchestrator.store import assets, bundles, dags, events, refreshes, tables, variables
 from orchestrator.store.bundles import LoadResult, Version
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import VersionState, dag_versions, versions
@@ -22,25 +22,28 @@ def conclude(
     report: LoadReport,
     libraries: Mapping[str, Sequence[str]],
     variables_read: Mapping[str, str | None],
+    *,
+    whole: bool = True,
 ) -> None:
+    """Unless it is `whole`, most of the report was copied from the version before."""
     bundles.lock_all(db)
     version = bundles.version(db, version_id)
     bundle = bundles.lock(db, version.bundle_id)
     mine = [dag for dag in dags.list_all(db, bundle.id) if dag.present]
     before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in mine}
     after = {spec.dag_id: spec for spec in report.dags}
-    deleted = _deleted(db, version)
+    current = bundles.current_version(db, bundle.id)
+    deleted = _deleted(db, current) if current and version.reload_of else set()
     wanted = {dag_id: spec for dag_id, spec in after.items() if dag_id not in deleted}
     changes = compare(before, wanted)
     is_same = all(change.change == "same" for change in changes) and deleted <= after.keys()
 
-    errors = report.errors or _ownership_errors(db, version, list(wanted.values()))
-    if not (errors or after):
+    errors = report.errors or ownership_errors(db, version, list(wanted.values()))
+    if not (errors or after or version.reload_of):
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
-    current = bundles.version(db, bundle.version_id) if bundle.version_id else None
     if errors:
         state, changes = VersionState.REJECTED, ()
-    elif _is_overtaken(db, version, bundle):
+    elif _is_overtaken(db, version, current):
         state, changes = VersionState.SUPERSEDED, ()
     elif current and current.code == version.code and is_same:
         state = VersionState.UNCHANGED
@@ -54,10 +57,14 @@ def conclude(
     _update(db, version_id, state=state, result=result, libraries=json.dumps(libraries))
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
         serving = current.id if current and state is VersionState.UNCHANGED else version_id
-        _follow_variables(db, version, serving, variables_read)
-        _update_bundle(db, bundle.id, reload_error=None)
-    elif errors and version.reload_of is not None and version.reload_of == bundle.version_id:
-        _follow_variables(db, version, version.reload_of, variables_read, also=True)
+        _follow_variables(db, version, serving, variables_read, {})
+        refreshes.follow(db, serving, report.outside_files, all_loaded=whole)
+        if whole:
+            refreshes.set_errors(db, [dag.dag_id for dag in mine], {})
+            _update_bundle(db, bundle.id, reload_error=None)
+    elif errors and current and version.reload_of and current.code == version.code:
+        # What it read may be what mends it.
+        _follow_variables(db, version, current.id, variables_read, current.variables_read)
         dags.drop_unloaded_choices(db, mine)
         # Nobody is waiting for this result, so it has to show on the DAGs.
         _update_bundle(db, bundle.id, reload_error=f"Loading it again failed: {errors[0].message}")
@@ -75,12 +82,8 @@ def _follow_variables(
     loaded: Version,
     serving: int,
     read: Mapping[str, str | None],
-    *,
-    also: bool = False,
+    earlier: Mapping[str, str | None],
 ) -> None:
-    """With `also`, for a load that failed: what it read may be what mends it."""
-    query = sa.select(versions.c.variables_read).where(versions.c.id == serving)
-    earlier = json.loads(db.execute(query).scalar_one()) if also else {}
     _update(db, serving, variables_read=json.dumps({**earlier, **read}))
     revisions = variables.revisions(db, read)
     if any(revisions.get(key) != seen for key, seen in read.items()):
@@ -88,13 +91,13 @@ def _follow_variables(
         bundles.submit(db, loaded.bundle_id, loaded.code, actor, reload_of=serving)
 
 
-def _deleted(db: sa.Connection, loaded: Version) -> set[str]:
+def _deleted(db: sa.Connection, current: Version) -> set[str]:
     """What a reload leaves out: the DAGs that someone has taken from the bundle since."""
-    if loaded.reload_of is None:
-        return set()
     table, stored = tables.dags.c, dag_versions.c
-    is_there = sa.exists().where(table.dag_id == stored.dag_id, table.bundle_id == loaded.bundle_id)
-    query = sa.select(stored.dag_id).where(stored.version_id == loaded.reload_of, ~is_there)
+    is_there = sa.exists().where(
+        table.dag_id == stored.dag_id, table.bundle_id == current.bundle_id
+    )
+    query = sa.select(stored.dag_id).where(stored.version_id == current.id, ~is_there)
     return set(db.scalars(query))
 
 
@@ -106,11 +109,11 @@ def _update(db: sa.Connection, version_id: int, **values: str) -> None:
     db.execute(sa.update(versions).where(versions.c.id == version_id).values(values))
 
 
-def _is_overtaken(db: sa.Connection, version: Version, bundle: bundles.Bundle) -> bool:
+def _is_overtaken(db: sa.Connection, version: Version, current: Version | None) -> bool:
     if version.reload_of is not None:
-        return version.reload_of != bundle.version_id
+        return current is None or current.code != version.code
     later = sa.exists().where(
-        versions.c.bundle_id == bundle.id,
+        versions.c.bundle_id == version.bundle_id,
         versions.c.number > version.number,
         versions.c.reload_of.is_(None),
         versions.c.state.in_((VersionState.ACCEPTED, VersionState.UNCHANGED)),
@@ -118,7 +121,7 @@ def _is_overtaken(db: sa.Connection, version: Version, bundle: bundles.Bundle) -
     return bool(db.scalar(sa.select(later)))
 
 
-def _ownership_errors(
+def ownership_errors(
     db: sa.Connection, version: Version, specs: Sequence[DagSpec]
 ) -> tuple[LoadError, ...]:
     errors = []
@@ -173,3 +176,4 @@ def transfer_dag(db: sa.Connection, dag_id: str, bundle_id: int) -> None:
     db.execute(
         sa.update(tables.dags).where(tables.dags.c.dag_id == dag_id).values(bundle_id=bundle_id)
     )
+    events.add(db, events.Kind.DAG, dag_id=dag_id)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from orchestrator.core.changes import DagChange
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
-from orchestrator.core.spec import Dialect, LoadError, LoadWarning
+from orchestrator.core.spec import Dialect, LoadError, LoadWarning, Reads
 from orchestrator.store import jobs
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import VersionState, archives, bundles, dag_versions, versions
@@ -59,6 +59,8 @@ class Version(NamedTuple):
     state: VersionState
     result: LoadResult
     libraries: dict[str, list[str]]
+    variables_read: dict[str, str | None]  # the revision of each
+    outside_files: dict[str, Reads] | None  # None if nobody has looked
     submitted_by: str
     submitted_at: datetime
 
@@ -76,6 +78,8 @@ def _to_version(row: Any) -> Version:
         row.state,
         msgspec.json.decode(row.result, type=LoadResult),
         json.loads(row.libraries),
+        json.loads(row.variables_read),
+        msgspec.json.decode(row.outside_files or "null", type=dict[str, Reads] | None),
         row.submitted_by,
         row.submitted_at,
     )
@@ -195,6 +199,13 @@ def version(db: sa.Connection, version_id: int) -> Version:
     if row is None:
         raise NotFound(f"There is no submission {version_id}.")
     return _to_version(row)
+
+
+def current_version(db: sa.Connection, bundle_id: int) -> Version | None:
+    row = db.execute(
+        _VERSION.where(bundles.c.id == bundle_id, bundles.c.version_id == _V.id)
+    ).first()
+    return _to_version(row) if row else None
 
 
 def version_of_dag(db: sa.Connection, dag_version_id: int) -> Version:

@@ -96,6 +96,7 @@ def _to_dag(row: Any) -> Dag:
     summary = msgspec.json.decode(row.summary, type=Summary)
     is_stalled = summary.guess_picks_dates and not (row.paused or row.chosen_dialect)
     doubt = how_to_choose(row.dag_id, summary.file) if is_stalled else None
+    stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
     return Dag(
         row.dag_id,
         row.dag_version_id,
@@ -109,7 +110,7 @@ def _to_dag(row: Any) -> Dag:
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem or row.reload_error or doubt,
+        row.problem or row.reload_error or stale or doubt,
         summary,
         row.chosen_dialect and Dialect(row.chosen_dialect),
     )
@@ -147,6 +148,16 @@ def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, i
     """With the id of the bundle's version that it came in."""
     ((text, version_id),) = direct.rows(db, _SPEC, {"pk": dag_version_id})
     return msgspec.json.decode(text, type=DagSpec), version_id
+
+
+def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, DagSpec]]:
+    """Those of a bundle's version, by file and DAG id."""
+    found: dict[str, dict[str, DagSpec]] = {}
+    query = sa.select(dag_versions.c.spec).where(dag_versions.c.version_id == version_id)
+    for text in db.scalars(query):
+        stored = msgspec.json.decode(text, type=DagSpec)
+        found.setdefault(stored.file, {})[stored.dag_id] = stored
+    return found
 
 
 def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:

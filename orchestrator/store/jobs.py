@@ -1,5 +1,6 @@
 """User code that is no task: loading a bundle, and callbacks. Workers keep capacity for it."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -20,6 +21,13 @@ class LoadVersion(Struct, frozen=True, tag="load"):
     version_id: int
 
 
+class Refresh(Struct, frozen=True, tag="refresh"):
+    """Load again the files whose runs wait for that; if `periodic`, all that read the outside."""
+
+    bundle_id: int
+    periodic: bool = False
+
+
 class RunCallbacks(Struct, frozen=True, tag="callbacks"):
     run_pk: int
     dag_version_id: int
@@ -30,13 +38,14 @@ class RunCallbacks(Struct, frozen=True, tag="callbacks"):
     missed_sla: tuple[str, ...] = ()
 
 
-Body = LoadVersion | RunCallbacks
+Body = LoadVersion | Refresh | RunCallbacks
 
 
 class Job(NamedTuple):
     id: int
     claim: str
     tries: int
+    refusals: int
     body: str
 
     def decode(self) -> Body:
@@ -49,14 +58,16 @@ def add(db: sa.Connection, body: Body) -> None:
     db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text))
 
 
-def claim(db: sa.Connection, kind: type[Body], worker_id: str, claim: str) -> Job | None:
+def claim(
+    db: sa.Connection, kind: type[Body], worker_id: str, claim: str, but_not: Collection[int] = ()
+) -> Job | None:
     """The oldest free job of that kind. Safe to repeat with the same `claim`."""
-    columns = (_C.id, _C.claim, _C.tries, _C.body)
+    columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.body)
     if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
         return Job(*row)
     free = (
         sa.select(_C.id)
-        .where(_C.kind == kind.__struct_config__.tag, _C.claim.is_(None))
+        .where(_C.kind == kind.__struct_config__.tag, _C.claim.is_(None), _C.id.not_in(but_not))
         .order_by(_C.id)
         .limit(1)
         .with_for_update(skip_locked=True)
@@ -67,6 +78,11 @@ def claim(db: sa.Connection, kind: type[Body], worker_id: str, claim: str) -> Jo
     take = take.values(claim=claim, worker_id=worker_id, tries=_C.tries + 1)
     row = db.execute(take.returning(*columns)).first()
     return Job(*row) if row else None
+
+
+def exists(db: sa.Connection, body: Body) -> bool:
+    same = sa.exists().where(_C.body == msgspec.json.encode(body).decode())
+    return bool(db.scalar(sa.select(same)))
 
 
 def hold_back(db: sa.Connection, body: Body) -> bool:
@@ -82,6 +98,12 @@ def finish(db: sa.Connection, job: Job) -> bool:
 
 def give_back(db: sa.Connection, job: Job) -> None:
     db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(claim=None))
+
+
+def refuse(db: sa.Connection, job: Job) -> None:
+    """Give back a job that this worker could not start, at no cost in tries."""
+    undo = {"claim": None, "tries": job.tries - 1, "refusals": job.refusals + 1}
+    db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(undo))
 
 
 def free_orphans(db: sa.Connection) -> bool:

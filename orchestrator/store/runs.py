@@ -19,7 +19,7 @@ _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, (_OPEN & pauses.HELD).label("paused")),
-    _C.cancelled_by,
+    *(_C.cancelled_by, _C.refreshed, _C.refresh_error),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -30,7 +30,12 @@ _DATES = sa.select(_C.logical_date).where(
     _OF_DAG, _C.logical_date.between(sa.bindparam("first"), sa.bindparam("last"))
 )
 _FIRST_QUEUED = (
-    sa.select(_C.id, _C.logical_date, dags.c.dag_version_id)
+    sa.select(
+        _C.id,
+        _C.logical_date,
+        dags.c.dag_version_id,
+        (_C.refreshed.is_(True) | sa.exists().where(instances.c.run_pk == _C.id)).label("pinned"),
+    )
     .join(dags)
     .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD)
     .order_by(_C.logical_date, _C.id)
@@ -56,6 +61,8 @@ class Run(NamedTuple):
     revision: int
     paused: bool  # its DAG's pause holds it
     cancelled_by: str | None
+    refreshed: bool | None  # False while it waits for its file to be loaded again
+    refresh_error: str | None
     info: RunInfo
 
 
@@ -63,12 +70,13 @@ class Queued(NamedTuple):
     pk: int
     logical_date: datetime
     current_version: int  # of its DAG
+    is_pinned: bool  # for good: its file has been loaded for it, or it has tasks already
 
 
 def _to_run(row: Sequence[Any]) -> Run:
-    pk, dag_version_id, reason, revision, paused, cancelled_by, *info = row
-    fields = dict(zip(RunInfo.__struct_fields__, info, strict=True))
-    return Run(pk, dag_version_id, reason, revision, paused, cancelled_by, RunInfo(**fields))
+    own = len(Run._fields) - 1
+    fields = dict(zip(RunInfo.__struct_fields__, row[own:], strict=True))
+    return Run._make((*row[:own], RunInfo(**fields)))
 
 
 def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
@@ -188,6 +196,7 @@ def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = 
 def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
     """Results that were final are no longer so, and the run may have new code."""
     change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
+    change["refresh_error"] = sa.case((_C.dag_version_id == dag_version_id, _C.refresh_error))
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
 
 

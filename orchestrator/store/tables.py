@@ -69,6 +69,7 @@ bundles = sa.Table(
     sa.Column("version_id", Id),  # the current one
     sa.Column("reload_error", Text),  # why its code no longer loads
     sa.Column("refresh_at", Moment, index=True),  # when to load its `outside_files` again
+    sa.Column("loaded_at", Moment),  # when all of them last were
     sa.UniqueConstraint("owner", "name"),
 )
 

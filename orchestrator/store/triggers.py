@@ -91,9 +91,21 @@ def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: Contents)
     db.execute(sa.insert(triggers), row)
 
 
-def claim(db: sa.Connection, worker_id: str, queues: Collection[str], claim: str) -> list[Trigger]:
-    """The oldest free ones, up to a batch. Safe to repeat with the same `claim`."""
+def claim(
+    db: sa.Connection,
+    worker_id: str,
+    queues: Collection[str],
+    claim: str,
+    but_not_of: Collection[int] = (),
+) -> list[Trigger]:
+    """The oldest free ones, up to a batch, apart from those of some DAG versions.
+
+    Safe to repeat with the same `claim`.
+    """
     free = sa.select(_C.id).where(_C.claim.is_(None), _C.queue.in_(queues)).order_by(_C.id)
+    if but_not_of:
+        barred = sa.select(_I.id).join(runs).where(runs.c.dag_version_id.in_(but_not_of))
+        free = free.where(_C.instance_id.not_in(barred.where(_I.state == TaskState.DEFERRED)))
     batch = free.limit(BATCH).with_for_update(skip_locked=True).correlate(None)
     signed_on = sa.exists().where(workers.c.id == worker_id)
     take = sa.update(triggers).where(_C.id.in_(batch), signed_on)

@@ -1,14 +1,18 @@
 """The workers, as their heartbeats describe them."""
 
 import json
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from orchestrator.core import ailments as health
 from orchestrator.core.admission import WorkerSlots
+from orchestrator.core.ailments import Ailment
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import instances, workers
 
@@ -40,6 +44,15 @@ class Worker(Struct, frozen=True):
     beats: int
     started_at: datetime
     seen_at: datetime
+    ailments: tuple[Ailment, ...]
+
+    @property
+    def problem(self) -> str | None:
+        return "; ".join(dict.fromkeys(ailment.cause for ailment in self.ailments)) or None
+
+    @property
+    def condition(self) -> str:
+        return "unwell" if self.ailments and self.status is Status.CONSUMING else self.status
 
     @property
     def capacity(self) -> WorkerSlots:
@@ -56,11 +69,14 @@ _BUSY = (
 _ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.c.started_at)
 
 
-def beat(db: sa.Connection, me: Identity, status: Status, beats: int) -> bool:
+def beat(
+    db: sa.Connection, me: Identity, status: Status, beats: int, ailments: Sequence[Ailment] = ()
+) -> bool:
     """Also signs the worker on, at first or after it was given up. True if asked to drain."""
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
-    write = upsert(db, workers, "queues", "status", "beats", "seen_at", returning="drain_requested")
-    return bool(db.scalar(write, row))
+    row["ailments"] = msgspec.json.encode(ailments).decode()
+    changing = ("queues", "status", "beats", "seen_at", "ailments")
+    return bool(db.scalar(upsert(db, workers, *changing, returning="drain_requested"), row))
 
 
 def list_all(db: sa.Connection) -> list[Worker]:
@@ -77,9 +93,16 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.beats,
             row.started_at,
             row.seen_at,
+            msgspec.json.decode(row.ailments, type=tuple[Ailment, ...]),
         )
         for row in db.execute(_ALL)
     ]
+
+
+def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
+    """By queue and DAG version, why no worker that takes work can start such a task."""
+    consuming = (worker for worker in roster if worker.status is Status.CONSUMING)
+    return health.stranded(health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming)
 
 
 def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = None) -> None:

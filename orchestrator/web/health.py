@@ -46,8 +46,10 @@ def _from_database(cluster: Services) -> dict[str, str]:
         and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
         for worker in roster
     )
+    unwell = sum(bool(worker.ailments) for worker in roster)
+    condition = f"{unwell} of {len(roster)} unwell" if unwell else _OK
     return {
         "database": _OK,
         "coordinator": _OK if leader else "none leads",
-        "workers": _OK if serving else "none takes work",
+        "workers": condition if serving else "none takes work",
     }

@@ -35,6 +35,7 @@ class Metrics:
         self._depth = self._gauge("queue_depth", "Tasks that are ready or queued.", "queue")
         self._slots = self._gauge("slots", "Slots of the workers of a queue.", "queue", "state")
         self._leader = self._gauge("leader", "1 while a coordinator leads.")
+        self._unwell = self._gauge("unwell_workers", "Workers that cannot start some work.")
         self._open_runs = self._gauge("open_runs", "Runs that are queued or running.")
         self._lag = self._gauge("schedule_lag_seconds", "How overdue the latest schedule is.")
         self._outcomes = prometheus.Counter(
@@ -70,7 +71,9 @@ class Metrics:
         waiting = load.measure(db, self._cluster.graphs).waiting
         busy: Counter[str] = Counter()
         free: Counter[str] = Counter()
-        for worker in workers.list_all(db):
+        roster = workers.list_all(db)
+        self._unwell.set(sum(bool(worker.ailments) for worker in roster))
+        for worker in roster:
             busy.update(dict.fromkeys(worker.queues, worker.busy))
             free.update(dict.fromkeys(worker.queues, max(0, worker.capacity.slots - worker.busy)))
         self._depth.clear()

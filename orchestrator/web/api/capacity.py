@@ -19,7 +19,8 @@ router = APIRouter(tags=["capacity"])
 class WorkerView(TypedDict):
     name: str
     host: str
-    status: workers.Status
+    status: str
+    problem: str | None
     queues: Sequence[str]
     slots: int
     running: int
@@ -31,14 +32,18 @@ class WorkerView(TypedDict):
 def list_workers(
     cluster: Cluster, _: Viewer, page: Paging, queue: str | None = None
 ) -> list[WorkerView]:
-    """One that has died is listed until its lease is over."""
+    """`status` is consuming, unwell, disconnected or draining.
+
+    One that has died is listed until its lease is over.
+    """
     with cluster.database.connect() as db:
         roster = [worker for worker in workers.list_all(db) if queue in (None, *worker.queues)]
     return [
         {
             "name": worker.name,
             "host": worker.host,
-            "status": worker.status,
+            "status": worker.condition,
+            "problem": worker.problem,
             "queues": worker.queues,
             "slots": worker.slots,
             "running": worker.busy,

@@ -27,6 +27,7 @@ from orchestrator.store import (
     pauses,
     reports,
     runs,
+    workers,
     xcoms,
 )
 from orchestrator.web.api.runs import find_run
@@ -187,6 +188,7 @@ def explanation_of(
     now = load.measure(db, cluster.graphs)
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
+    stranded = workers.stranded(workers.list_all(db)).items()
     around = Surroundings(
         run.pk,
         now.sizes,
@@ -196,8 +198,10 @@ def explanation_of(
         max_active_runs=newest.spec.max_active_runs,
         paused=run.paused,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
+        refreshing=run.refreshed is False,
         cancelled=run.cancelled_by is not None,
         newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
+        stranded={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)

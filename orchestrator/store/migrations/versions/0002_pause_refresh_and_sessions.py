@@ -47,13 +47,16 @@ def _add_chosen_dialects() -> None:
 
 def _add_refreshes() -> None:
     op.add_column("bundles", sa.Column("refresh_at", sa.DateTime(timezone=True)))
+    op.add_column("bundles", sa.Column("loaded_at", sa.DateTime(timezone=True)))
     op.create_index(op.f("ix_bundles_refresh_at"), "bundles", ["refresh_at"])
     op.add_column("versions", sa.Column("outside_files", sa.Text()))
     op.add_column("dags", sa.Column("refresh_error", sa.Text()))
     op.add_column("runs", sa.Column("refreshed", sa.Boolean()))
     op.add_column("runs", sa.Column("refresh_error", sa.Text()))
     # Nobody has looked yet at what their files read.
-    op.execute("UPDATE bundles SET refresh_at = now() WHERE version_id IS NOT NULL")
+    op.execute(
+        "UPDATE bundles SET refresh_at = now(), loaded_at = now() WHERE version_id IS NOT NULL"
+    )
 
 
 def _add_sessions() -> None:

@@ -1,0 +1,91 @@
+"""Telling a real change in what a file builds from what differs at every load, such as `now()`."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.core.spec import DagSpec, Pinned, Reads
+
+Specs = Mapping[str, DagSpec]  # those of one file, by DAG id
+
+
+def by_id(specs: Iterable[DagSpec]) -> dict[str, DagSpec]:
+    return {spec.dag_id: spec for spec in specs}
+
+
+def shape_of(tasks: Iterable[tuple[str, Iterable[str]]]) -> int:
+    """A hash of the ids of tasks, each with those of its parents."""
+    lines = sorted(" ".join([task_id, *sorted(upstream)]) for task_id, upstream in tasks)
+    return zlib.crc32("\n".join(lines).encode(errors="replace"))
+
+
+def pins_of(spec: DagSpec) -> dict[str, Pinned]:
+    """What the attempts of each task must find when they load the file again."""
+    if spec.reads in (Reads.VARIABLES, Reads.OUTSIDE) and not spec.ids_vary:
+        shape = _shape(spec)
+        return {task.task_id: Pinned(shape, task.marks) for task in spec.tasks}
+    return {task.task_id: Pinned(None, task.marks) for task in spec.tasks if task.marks}
+
+
+def same_ids(first: Specs, second: Specs) -> bool:
+    return first.keys() == second.keys() and all(
+        _shape(first[dag_id]) == _shape(second[dag_id]) for dag_id in first
+    )
+
+
+def steady(known: Specs, first: Specs, second: Specs) -> list[DagSpec]:
+    """The second of two loads in a row. Whatever differs between them stays as it is `known`."""
+    lasting = [dag_id for dag_id in second if dag_id in first]
+    specs = [_steady_dag(known.get(d), first[d], second[d]) for d in lasting]
+    passing = [spec for dag_id, spec in second.items() if dag_id not in first]
+    earlier = [spec for dag_id, spec in known.items() if dag_id not in lasting]
+    return specs + (earlier if passing and len(earlier) == len(passing) else passing)
+
+
+def _steady_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSpec:
+    if _shape(first) != _shape(second):
+        lasting = _ids(first) & _ids(second)
+        if known and lasting <= _ids(known) and len(known.tasks) == len(second.tasks):
+            return known
+        return replace(_unmarked(second), ids_vary=True)
+    if _marks(first) != _marks(second):  # those that agree may do so by chance
+        first, second = _unmarked(first), _unmarked(second)
+    merged: DagSpec = _steady(_with_tasks_by_id(known), *map(_with_tasks_by_id, (first, second)))
+    tasks: Any = merged.tasks
+    return replace(merged, tasks=tuple(tasks.values()))
+
+
+def _steady(known: Any, first: Any, second: Any) -> Any:
+    if first == second or known is None:
+        return second
+    if isinstance(second, Struct) and type(known) is type(first) is type(second):
+        fields = second.__struct_fields__
+        return replace(
+            second, **{f: _steady(*(getattr(s, f) for s in (known, first, second))) for f in fields}
+        )
+    if all(isinstance(each, dict) for each in (known, first, second)):
+        return {key: _steady(known.get(key), first.get(key), it) for key, it in second.items()}
+    return known
+
+
+def _with_tasks_by_id(spec: DagSpec | None) -> DagSpec | None:
+    return spec and replace(spec, tasks={task.task_id: task for task in spec.tasks})
+
+
+def _shape(spec: DagSpec) -> int:
+    return shape_of((task.task_id, task.upstream) for task in spec.tasks)
+
+
+def _ids(spec: DagSpec) -> set[str]:
+    return {task.task_id for task in spec.tasks}
+
+
+def _marks(spec: DagSpec) -> dict[str, Sequence[int]]:
+    return {task.task_id: task.marks for task in spec.tasks}
+
+
+def _unmarked(spec: DagSpec) -> DagSpec:
+    return replace(spec, tasks=tuple(replace(task, marks=()) for task in spec.tasks))

@@ -1,0 +1,87 @@
+"""Whether a file's text lets the date decide which tasks there are, as in a task for each month.
+
+Most files read the clock, for a `start_date` or an argument, and that shapes nothing.
+"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+_CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago", "localtime", "gmtime"})
+_CLOCKS_OF_TIME = frozenset({"time", "strftime"})  # as functions of the module `time`
+_MENTION = re.compile(rf"\b({'|'.join(_CLOCKS)}|time\.time|time\.strftime)\(".encode())
+_IDS = frozenset({"task_id", "dag_id", "group_id"})
+_NAMED_FIRST = frozenset({"DAG", "dag", "TaskGroup"})
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def clock_shapes_graph(file: str) -> bool:
+    try:
+        if not _MENTION.search(source := Path(file).read_bytes()):
+            return False
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(_run_on_loading(ast.parse(source)))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return False
+    dated: set[str] = set()
+    while more := {name for node in nodes for name in _dated_by(node, dated)} - dated:
+        dated |= more
+    return any(_is_dated(part, dated) for node in nodes for part in _shaping_parts(node))
+
+
+def _run_on_loading(module: ast.Module) -> Iterator[ast.AST]:
+    """All but the bodies of tasks, and of the functions that are only handed to them."""
+    called = {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
+    waiting: list[ast.AST] = [module]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, _Function):
+            decorators = {_name(part) for each in node.decorator_list for part in ast.walk(each)}
+            if "task" in decorators or not (node.name in called or "dag" in decorators):
+                continue
+        yield node
+        waiting += ast.iter_child_nodes(node)
+
+
+def _dated_by(node: ast.AST, dated: set[str]) -> Iterator[str]:
+    """The names to which this statement gives a value that follows the clock."""
+    match node:
+        case ast.Assign(targets, value) if _is_dated(value, dated):
+            yield from (n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name))
+        case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) if _is_dated(value, dated):
+            yield name
+        case ast.FunctionDef(name):
+            returns = (each for each in ast.walk(node) if isinstance(each, ast.Return | ast.Yield))
+            if any(_is_dated(each, dated) for each in returns):
+                yield name
+
+
+def _shaping_parts(node: ast.AST) -> Iterator[ast.AST]:
+    match node:
+        case ast.For(iter=part) | ast.comprehension(iter=part) | ast.While(test=part):
+            yield part
+        case ast.If(test=part):
+            yield part
+        case ast.keyword(name, part) if name in _IDS:
+            yield part
+        case ast.Call(function, [part, *_]) if _name(function) in _NAMED_FIRST:
+            yield part
+
+
+def _is_dated(node: ast.AST, dated: set[str]) -> bool:
+    match node:
+        case ast.Name(name):
+            return name in dated
+        case ast.Call(function) if _name(function) in _CLOCKS:
+            return True
+        case ast.Call(ast.Attribute(ast.Name("time"), name)) if name in _CLOCKS_OF_TIME:
+            return True
+        case ast.keyword("start_date" | "end_date" | "default_args"):
+            return False
+    return any(_is_dated(child, dated) for child in ast.iter_child_nodes(node))
+
+
+def _name(node: ast.AST) -> str | None:
+    return getattr(node, "attr", None) or getattr(node, "id", None)

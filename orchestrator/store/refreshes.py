@@ -1,0 +1,116 @@
+"""Loading again the files that read the outside: before each of their runs, and now and then."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.spec import Reads
+from orchestrator.core.states import RunState
+from orchestrator.store import events, jobs, pauses
+from orchestrator.store.columns import NOW
+from orchestrator.store.tables import bundles, dags, instances, runs, versions, workers
+
+# How soon a DAG that a table or a folder newly calls for appears.
+PERIOD = timedelta(minutes=2)
+
+_R = runs.c
+_QUEUED = _R.ended_at.is_(None) & (_R.state == RunState.QUEUED)
+_WAITING = _QUEUED & _R.refreshed.is_(False)
+_HAS_NEW_WORKER = sa.exists().where(workers.c.started_at > bundles.c.loaded_at)
+_PUT_OFF = (
+    sa.update(bundles)
+    .where(
+        bundles.c.id.in_(
+            sa.select(bundles.c.id)
+            .where(bundles.c.refresh_at <= sa.bindparam("now"))
+            .with_for_update(skip_locked=True, key_share=True)
+            .correlate(None)
+        )
+    )
+    .values(refresh_at=sa.bindparam("next"))
+    .returning(bundles.c.id)
+)
+
+
+class WaitingRun(NamedTuple):
+    pk: int
+    dag_id: str
+
+
+def ask_for_due(db: sa.Connection, now: datetime) -> bool:
+    due = db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
+    for bundle_id in due:
+        _ask(db, jobs.Refresh(bundle_id, periodic=True))
+    return bool(due)
+
+
+def ask_for_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
+    """Have the DAG's next runs pinned after a load that begins from now on. True if one must."""
+    line = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
+    next_up = line.order_by(_R.logical_date, _R.id).limit(most).correlate(None)
+    untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
+    mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
+    is_news = db.execute(mark).rowcount > 0
+    bundle_id = db.execute(sa.select(dags.c.bundle_id).where(dags.c.dag_id == dag_id)).scalar_one()
+    job = jobs.Refresh(bundle_id)
+    return (is_news or not jobs.exists(db, job)) and _ask(db, job)
+
+
+def _ask(db: sa.Connection, job: jobs.Refresh) -> bool:
+    """All who ask before it begins share one load."""
+    if is_new := not jobs.hold_back(db, job):
+        jobs.add(db, job)
+    return is_new
+
+
+def environment_may_differ(db: sa.Connection, dag_id: str) -> bool:
+    query = sa.select(_HAS_NEW_WORKER).select_from(bundles.join(dags))
+    return bool(db.scalar(query.where(dags.c.dag_id == dag_id)))
+
+
+def has_new_worker(db: sa.Connection, bundle_id: int) -> bool:
+    """Whether one has started, perhaps with another environment, since the files were loaded."""
+    query = sa.select(_HAS_NEW_WORKER).select_from(bundles).where(bundles.c.id == bundle_id)
+    return bool(db.scalar(query))
+
+
+def waiting_runs(db: sa.Connection, bundle_id: int) -> list[WaitingRun]:
+    query = sa.select(_R.id, _R.dag_id).join(dags).where(dags.c.bundle_id == bundle_id, _WAITING)
+    return [WaitingRun(*row) for row in db.execute(query)]
+
+
+def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, str]) -> None:
+    """Let them start, on the current version. `errors` has the DAGs whose file did not load."""
+    newest = sa.select(dags.c.dag_version_id).where(dags.c.dag_id == _R.dag_id).scalar_subquery()
+    # A person who has marked or cleared one has given it the tasks of its old version.
+    version = sa.case((_R.revision == 0, newest), else_=_R.dag_version_id)
+    for pk, dag_id in sorted(waiting):
+        change = {"refreshed": True, "dag_version_id": version, "refresh_error": errors.get(dag_id)}
+        db.execute(sa.update(runs).where(_R.id == pk, _WAITING).values(change))
+    for dag_id in sorted({run.dag_id for run in waiting}):
+        events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+
+
+def set_errors(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
+    """For the DAGs whose files were `tried`."""
+    stored = sa.select(dags.c.dag_id, dags.c.refresh_error).where(dags.c.dag_id.in_(tried))
+    for dag_id, before in db.execute(stored.order_by(dags.c.dag_id)).all():
+        if before != (error := errors.get(dag_id)):
+            db.execute(sa.update(dags).where(dags.c.dag_id == dag_id).values(refresh_error=error))
+
+
+def follow(
+    db: sa.Connection, version_id: int, files: Mapping[str, Reads], *, all_loaded: bool
+) -> None:
+    """Keep loading these files of the bundle's current version."""
+    stored = sa.update(versions).where(versions.c.id == version_id)
+    db.execute(stored.values(outside_files=json.dumps(files)))
+    now = db.execute(sa.select(NOW)).scalar_one()
+    next_time = sa.func.coalesce(bundles.c.refresh_at, sa.literal(now + PERIOD, NOW.type))
+    change = {"refresh_at": next_time if files else None} | (
+        {"loaded_at": now} if all_loaded else {}
+    )
+    db.execute(sa.update(bundles).where(bundles.c.version_id == version_id).values(change))

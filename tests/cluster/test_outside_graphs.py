@@ -1,0 +1,152 @@
+"""Files that build their tasks from a folder, a table or a Variable."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from support.command import states, wait_for
+
+NUMBERED = """
+    with DAG(ID, start_date=datetime.now()):
+        first = step("first")
+        for n, table in enumerate(sorted(os.listdir(FOLDER + "/tables"))):
+            first >> step(f"load_{n}", f"{table} at {datetime.now()}")
+"""
+
+
+@pytest.fixture
+def tables(stage):
+    (folder := stage.folder / "tables").mkdir()
+    for name in ("orders", "users"):
+        (folder / name).touch()
+    return folder
+
+
+def loaded(run):
+    tasks = run.wait()["tasks"].items()
+    return {name: t["return_value"].split()[0] for name, t in tasks if "return_value" in t}
+
+
+def versions(cluster, dag_id):
+    return [v["state"] for v in cluster.api("GET", f"/dags/{dag_id}/versions")]
+
+
+def let_the_period_pass(cluster, stage):
+    """Returns when the load that was then due has ended."""
+    cluster.sql("UPDATE bundles SET refresh_at = now() WHERE name = %s", stage.dag_id)
+    busy = """
+        SELECT 1 FROM bundles WHERE name = %s AND (refresh_at <= now()
+        OR EXISTS (SELECT FROM jobs WHERE body LIKE '%%"bundle_id":' || bundles.id || ',%%'))
+    """
+    wait_for(lambda: not cluster.sql(busy, stage.dag_id), "the load")
+
+
+def test_the_next_run_has_the_new_task_and_the_time_makes_no_version(cluster, stage, tables):
+    assert loaded(stage.start(cluster, NUMBERED)) == {"load_0": "orders", "load_1": "users"}
+    let_the_period_pass(cluster, stage)
+    cluster.cli("dags", "reload", stage.dag_id)
+    assert versions(cluster, stage.dag_id) == ["unchanged", "accepted"]
+
+    (tables / "returns").touch()
+    wanted = {"load_0": "orders", "load_1": "returns", "load_2": "users"}
+    assert loaded(cluster.trigger(stage.dag_id)) == wanted
+    assert versions(cluster, stage.dag_id).count("accepted") == 2
+    assert "no earlier version" in cluster.cli("dags", "rollback", stage.dag_id, code=2).err
+
+
+@pytest.mark.parametrize(("gone", "cause"), [([], "added or removed"), (["users"], "another task")])
+def test_a_source_that_changes_in_mid_run_fails_the_tasks(cluster, stage, tables, gone, cause):
+    stage.hold("first")
+    run = stage.start(cluster, NUMBERED)
+    stage.wait_for("start", task="first")
+    (tables / "accounts").touch()
+    for name in gone:
+        (tables / name).unlink()
+    stage.release()
+    task = run.wait()["tasks"]["load_1"]
+    assert task["state"] == "failed" and "no longer builds" in task["reason"]
+    assert cause in task["reason"] and not stage.journal("start", task="load_1")
+
+
+def test_a_generated_dag_appears_unasked_and_goes_with_its_row(cluster, stage):
+    def change(statement):
+        with closing(sqlite3.connect(stage.folder / "teams.db")) as db, db:
+            db.executescript(statement)
+
+    change("CREATE TABLE teams (name); INSERT INTO teams VALUES ('')")
+    body = """
+        import sqlite3
+        for (team,) in sqlite3.connect(FOLDER + "/teams.db").execute("SELECT name FROM teams"):
+            with DAG(ID + team):
+                step("report")
+    """
+    stage.submit(cluster, body)
+    ((wait,),) = cluster.sql("SELECT refresh_at - now() FROM bundles WHERE name = %s", stage.dag_id)
+    assert wait.total_seconds() < 240
+    change("UPDATE teams SET name = '_sales'")
+    let_the_period_pass(cluster, stage)
+    listed = cluster.api("GET", "/dags", search=stage.dag_id)
+    assert [dag["dag_id"] for dag in listed] == [f"{stage.dag_id}_sales"]
+
+
+def test_a_run_whose_file_does_not_load_again_is_flagged(cluster, stage, tables):
+    body = """
+        if os.path.exists(FOLDER + "/down"):
+            os.remove(FOLDER + "/down")
+            raise ConnectionError("the catalogue is away")
+        with DAG(ID):
+            step("only")
+    """
+    stage.submit(cluster, body)
+    (stage.folder / "down").touch()
+    run = cluster.trigger(stage.dag_id).wait()
+    assert run["state"] == "success" and "the catalogue is away" in run["reason"]
+    assert "the catalogue is away" in cluster.api("GET", f"/dags/{stage.dag_id}")["problem"]
+    assert cluster.trigger(stage.dag_id).wait()["reason"] is None
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["problem"] is None
+
+
+COUNTED = """
+    from airflow.providers.standard.operators.empty import EmptyOperator
+    with open(FOLDER + "/loads", "a") as loads:
+        loads.write("x")
+    {}
+    with DAG(ID, schedule="@daily", start_date=datetime(2024, 1, 1)):
+        EmptyOperator(task_id={})
+"""
+
+
+@pytest.mark.parametrize(
+    ("reading", "task_id", "loads"),
+    [
+        ("import requests, psycopg2; stamp = datetime.now()", "'only'", 0),
+        ("os.listdir(FOLDER)", "'only'", 1),
+        ("import uuid; os.listdir(FOLDER)", "f'at_{uuid.uuid4().hex}'", 3),
+    ],
+)
+def test_runs_that_are_due_together_share_one_load(cluster, stage, reading, task_id, loads):
+    stage.submit(cluster, COUNTED.format(reading, task_id))
+    (stage.folder / "loads").write_text("")
+    cluster.cli("dags", "backfill", stage.dag_id, "--from", "2024-01-01", "--to", "2024-01-09")
+    assert len((stage.folder / "loads").read_text()) == loads
+    assert versions(cluster, stage.dag_id) == ["accepted"]
+
+
+def test_a_run_just_after_a_variable_is_set_has_the_tasks_that_it_calls_for(cluster, stage):
+    body = """
+        with DAG(ID):
+            for name in Variable.get(ID, default="one").split():
+                step(name)
+    """
+    stage.submit(cluster, body)
+    cluster.cli("variables", "set", stage.dag_id, "one two")
+    assert states(cluster.trigger(stage.dag_id).wait()) == {"one": "success", "two": "success"}
+
+
+def test_a_graph_follows_the_environment_of_a_restarted_worker(new_cluster, stage):
+    cluster = new_cluster().with_workers("w", REGIONS="north")
+    body = "with DAG(ID):\n    [step(name) for name in os.environ['REGIONS'].split()]"
+    stage.submit(cluster, body)
+    cluster.retire("w")
+    cluster.with_workers("w", REGIONS="north south")
+    assert list(states(cluster.trigger(stage.dag_id).wait())) == ["north", "south"]

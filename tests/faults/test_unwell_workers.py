@@ -1,0 +1,69 @@
+"""A worker that cannot start some work gives it back, says why, and takes it up when it is well."""
+
+import pytest
+from support.command import wait_for
+from support.faults import ALL_RAN_ONCE, outcomes
+
+
+def block_cache(cluster, name):
+    """As a full disk does, this keeps the worker from unpacking any bundle."""
+    (cache := cluster.folder / "homes" / name / "cache").mkdir(parents=True, exist_ok=True)
+    (cache / "bundles").touch()
+    return cache / "bundles"
+
+
+def worker(cluster, name):
+    return next(w for w in cluster.api("GET", "/workers") if w["name"] == name)
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    return new_cluster()
+
+
+def test_beside_a_healthy_worker_no_try_is_spent_and_no_alert_is_lost(cluster, stage):
+    obstacle = block_cache(cluster, "sick")
+    cluster.with_workers("sick", "well")
+    body = """
+        with DAG(ID):
+            steps("each", 40)
+        def alert(context):
+            with open(FOLDER + "/alerts", "a") as alerts:
+                alerts.write("x")
+        with DAG(ID + "_failing", on_failure_callback=alert):
+            step("breaks")
+    """
+    assert outcomes(stage.start(cluster, body).wait()) == ALL_RAN_ONCE
+    sick = worker(cluster, "sick")
+    assert sick["status"] == "unwell" and "cache/bundles" in sick["problem"]
+    assert cluster.health()["workers"] == "1 of 2 unwell"
+
+    stage.fail("breaks")
+    (alerts := stage.folder / "alerts").touch()
+    for _ in range(6):
+        cluster.trigger(f"{stage.dag_id}_failing")
+    wait_for(lambda: alerts.read_text() == "x" * 6, "every alert")
+    obstacle.unlink()
+    cluster.wait_until_healthy()
+
+
+def test_work_waits_for_the_only_worker_to_get_well_and_says_so(cluster, stage):
+    body = """
+        with DAG(ID, dagrun_timeout=timedelta(seconds=1), on_failure_callback=callback("alert")):
+            step("late", queue="nobody")
+        with DAG(ID + "_plain"):
+            step("only")
+    """
+    stage.submit(cluster.with_workers("well"), body)
+    cluster.retire("well")
+    obstacle = block_cache(cluster, "sick")
+    cluster.with_workers("sick")
+    assert "No worker could load it" in cluster.cli("submit", stage.bundle, code=2).err
+
+    run = cluster.trigger(f"{stage.dag_id}_plain")
+    wait_for(lambda: "unwell, such as sick: " in run.explain("only"), "the explanation")
+    assert cluster.trigger(stage.dag_id).wait()["state"] == "failed"
+    wait_for(lambda: cluster.sql("SELECT 1 FROM jobs WHERE refusals > 0"), "the alert's refusal")
+    obstacle.unlink()
+    assert outcomes(run.wait()) == ALL_RAN_ONCE
+    stage.wait_for("alert")

@@ -1,0 +1,58 @@
+"""The job that runs a DAG's callbacks, or those that a dead attempt owes."""
+
+import sqlalchemy as sa
+
+from orchestrator.core.protocol import AnyQuestion, Callback, Notice
+from orchestrator.store import jobs, logs, runs
+from workers.desk import Desk
+from workers.site import Site
+from workers.starting import fall_ill, start_process
+from workers.supervision import NeverStarted, supervise
+from workers.task_log import TaskLog
+
+
+class Callbacks:
+    def __init__(self, site: Site, owed: jobs.RunCallbacks, claim: str) -> None:
+        self._site, self._owed, self._claim = site, owed, claim
+        with site.database.connect() as db:
+            self._run = runs.lookup(db, owed.run.dag_id, owed.run.run_id)
+        self._desk = Desk(site, self._run)
+        self._log = TaskLog(self._desk.masker)
+
+    def run(self) -> None:
+        """Raises Unwell if they could not start."""
+        site, owed = self._site, self._owed
+        if self._run:  # else it has been deleted
+            source, child = start_process(site, owed.dag_version_id)
+            job = Callback(
+                source,
+                owed.run,
+                owed.task,
+                owed.reason,
+                site.log_url(owed.run, owed.task),
+                owed.missed_sla,
+            )
+            try:
+                supervise(site.sandbox, child, job, self)
+            except NeverStarted as error:
+                raise fall_ill(site, owed.dag_version_id, error) from error
+        self._log.close()
+
+    def keep_output(self, db: sa.Connection) -> None:
+        owed, chunks = self._owed, self._log.unstored()
+        if owed.task and owed.instance_id:
+            logs.append(db, logs.Writer(owed.instance_id, owed.task.tries, self._claim), chunks)
+        elif text := b"".join(chunks.values()).decode(errors="replace").rstrip():
+            self._site.echo(f"Callbacks of {owed.run.dag_id}, {owed.run.run_id}:\n{text}")
+
+    def output(self, data: bytes) -> None:
+        self._log.write(data)
+
+    def answer(self, question: AnyQuestion) -> object:
+        return self._desk.answer(question)
+
+    def notice(self, notice: Notice) -> None:
+        pass
+
+    def tick(self) -> None:
+        pass

@@ -1,0 +1,138 @@
+"""The job that loads again those files of a bundle that read the outside.
+
+It makes a version only if one of them now builds something else.
+"""
+
+import logging
+from collections import defaultdict
+
+import sqlalchemy as sa
+
+from orchestrator.core.changes import compare
+from orchestrator.core.refreshing import by_id
+from orchestrator.core.spec import DagSpec, LoadReport, Reads
+from orchestrator.store import activation, bundles, dags, jobs, refreshes
+from workers.loading import Loaded
+from workers.site import Site
+from workers.version_loading import load_version
+
+log = logging.getLogger(__name__)
+
+
+class Refreshing:
+    def __init__(self, site: Site, job: jobs.Refresh) -> None:
+        self._site, self._job = site, job
+        with site.database.connect() as db:
+            # First, so that every one of these runs was due before the load began.
+            self._waiting = refreshes.waiting_runs(db, job.bundle_id)
+            self._version = bundles.current_version(db, job.bundle_id)
+            self._dags = [dag for dag in dags.list_all(db, job.bundle_id) if dag.present]
+            self._is_whole = refreshes.has_new_worker(db, job.bundle_id)
+        self._files = self._choose_files()
+        self._loaded = Loaded(LoadReport())
+        self._errors: dict[str, str] = {}  # by file
+
+    def _choose_files(self) -> set[str] | None:
+        """None for all, if nobody has looked yet at what they read."""
+        if self._version is None:
+            return set()
+        if (outside := self._version.outside_files) is None:
+            return None
+        due = {run.dag_id for run in self._waiting}
+        return {dag.summary.file for dag in self._dags if dag.dag_id in due} | {
+            file
+            for file, reads in outside.items()
+            if (self._job.periodic if reads is Reads.OUTSIDE else self._is_whole)
+        }
+
+    def load(self, *, give_up: bool) -> None:
+        """With `give_up`, this worker's own trouble counts as a failure of the load."""
+        if self._version is None or self._files == set():
+            return
+        self._loaded = load_version(self._site, self._version, self._files, give_up=give_up)
+        if not self._loaded.by_file and (errors := self._loaded.report.errors):
+            self.fail(errors[0].message)
+        for file, report in self._loaded.by_file.items():
+            if errors := report.errors:
+                self._errors[file] = errors[0].message
+
+    def fail(self, cause: str) -> None:
+        files = {dag.summary.file for dag in self._dags} if self._files is None else self._files
+        self._errors = dict.fromkeys(files, cause)
+
+    def conclude(self, db: sa.Connection) -> None:
+        if self._version and self._loaded.by_file and not self._store(db, self._version):
+            jobs.add(db, self._job)  # which the next beat finds, if this worker does not
+            return
+        for file, cause in self._errors.items():
+            log.warning("%s did not load again: %s", file, cause)
+        tried = self._errors.keys() | self._loaded.by_file.keys()
+        causes = {
+            dag.dag_id: self._errors[dag.summary.file]
+            for dag in self._dags
+            if dag.summary.file in self._errors
+        }
+        refreshes.set_errors(db, [d.dag_id for d in self._dags if d.summary.file in tried], causes)
+        refreshes.pin(db, self._waiting, causes)
+
+    def _store(self, db: sa.Connection, version: bundles.Version) -> bool:
+        """False if another version has become current meanwhile."""
+        if changed := self._changed():
+            bundles.lock_all(db)
+        if bundles.lock(db, version.bundle_id).version_id != version.id:
+            return False
+        outside = dict(version.outside_files or {})
+        for file, report in self._loaded.by_file.items():
+            # One that fails may be failing on what it reads, and is tried again.
+            outside |= {file: Reads.OUTSIDE} if report.errors and self._files is None else {}
+            outside |= report.outside_files
+        refreshes.follow(db, version.id, outside, all_loaded=self._is_whole)
+        if changed:
+            self._add_version(db, version, changed, outside)
+        return True
+
+    def _changed(self) -> dict[str, LoadReport]:
+        return {
+            file: report
+            for file, report in self._loaded.by_file.items()
+            if not report.errors and (report.outside_files or self._files is not None)
+            if any(
+                change.change != "same"
+                for change in compare(self._loaded.known.get(file, {}), by_id(report.dags))
+            )
+        }
+
+    def _add_version(
+        self,
+        db: sa.Connection,
+        version: bundles.Version,
+        changed: dict[str, LoadReport],
+        outside: dict[str, Reads],
+    ) -> None:
+        specs = defaultdict(dict[str, DagSpec], dags.specs_by_file(db, version.id))
+        for file, report in list(changed.items()):
+            others = {d: other for other in specs if other != file for d in specs[other]}
+            clashes = [
+                f"The DAG id {d!r} is defined in both {others[d]} and {file}."
+                for d in by_id(report.dags)
+                if d in others
+            ]
+            new = [spec for spec in report.dags if spec.dag_id not in specs[file]]
+            clashes += (error.message for error in activation.ownership_errors(db, version, new))
+            if clashes:
+                self._errors[file] = clashes[0]
+                del changed[file]
+            else:
+                specs[file] = by_id(report.dags)
+        if not changed:
+            return
+        warnings = [w for w in version.result.warnings if w.file not in changed]
+        warnings += (warning for report in changed.values() for warning in report.warnings)
+        every = tuple(spec for of_file in specs.values() for spec in of_file.values())
+        report = LoadReport(every, (), tuple(dict.fromkeys(warnings)), outside_files=outside)
+        actor = f"a change in what {min(changed)} reads"
+        added = bundles.add_version(db, version.bundle_id, version.code, actor, version.id)
+        # The older revision of a Variable stays, since other files may still have to follow it.
+        read = self._loaded.variables_read | version.variables_read
+        libraries = {**version.libraries, **self._loaded.libraries}
+        activation.conclude(db, added, report, libraries, read, whole=False)

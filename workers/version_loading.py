@@ -1,0 +1,44 @@
+"""Loading a version of a bundle on this worker, unless the worker is too unwell for it."""
+
+from collections.abc import Collection
+
+from orchestrator.core.errors import BadInput, Unreachable
+from orchestrator.core.spec import LoadError, LoadReport
+from orchestrator.store import bundles, dags
+from orchestrator.store.tables import VersionState
+from workers.ailments import Subject
+from workers.environments import REQUIREMENTS
+from workers.loading import Loaded, load
+from workers.site import Site
+
+
+def load_version(
+    site: Site, version: bundles.Version, only: Collection[str] | None = None, *, give_up: bool
+) -> Loaded:
+    """Raises Unwell, so that another worker may try. With `give_up` that is a load error."""
+    try:
+        return _load(site, version, only)
+    except (Unreachable, OSError) as error:
+        if give_up or site.ailments is None:
+            message = f"No worker could load it: {error}"
+            return Loaded(LoadReport(errors=(LoadError(version.code.target, None, message),)))
+        raise site.ailments.note(Subject("bundle version", version.id), error, None) from error
+
+
+def _load(site: Site, version: bundles.Version, only: Collection[str] | None) -> Loaded:
+    again = version.id if version.state is VersionState.ACCEPTED else version.reload_of
+    with site.database.connect() as db:
+        current = dags.list_all(db, version.bundle_id)
+        known = dags.specs_by_file(db, again) if again else {}
+    earlier = {
+        dag.dag_id: (dag.summary.file, dag.dialect)
+        for dag in current
+        # A guess that waits for a person has run nothing, so new code need not keep to it.
+        if dag.present and (again or not (dag.dialect.guessed and dag.summary.guess_picks_dates))
+    }
+    root = site.code.root_of(version.code)
+    try:
+        python = site.code.python_for(root)
+    except BadInput as error:
+        return Loaded(LoadReport(errors=(LoadError(REQUIREMENTS, None, str(error)),)))
+    return load(site, root, version.code.target, python, version.code.dialect, earlier, known, only)
