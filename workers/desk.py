@@ -153,28 +153,37 @@ class Desk:
         conf = parse_conf(wish.conf)
         run_id = wish.run_id or run_id_for(RunType.MANUAL, wish.logical_date or datetime.now(UTC))
         actor = f"{source.dag_id}/{source.run_id}"
-        unsure = False
+        written: tuple[int, int | None] | None = None  # the run, and the command that resets it
 
         def start() -> tuple[int, int | None]:
-            nonlocal unsure
+            nonlocal written
             with self._site.database.transaction(ring=True) as db:
-                self._refuse_if_late(db)
-                existing = runs.lookup(db, wish.dag_id, run_id)
-                if existing and unsure and not wish.reset:  # our own commit, whose reply was lost
-                    return existing.pk, None
-                unsure = existing is None
+                self._refuse_if_late(db)  # which also waits for an earlier commit of ours to end
+                if written and _is_stored(db, *written):  # only its reply was lost
+                    return written
                 audit.record(db, actor, "trigger", f"{wish.dag_id}/{run_id}")
-                if existing and wish.reset:
-                    return existing.pk, triggering.reset(db, existing, actor)
-                date = wish.logical_date
-                made = triggering.trigger(db, wish.dag_id, run_id, date, conf, by_task=True)
-                return made.pk, None
+                if wish.reset and (existing := runs.lookup(db, wish.dag_id, run_id)):
+                    written = existing.pk, triggering.reset(db, existing, actor)
+                else:
+                    date = wish.logical_date
+                    made = triggering.trigger(db, wish.dag_id, run_id, date, conf, by_task=True)
+                    written = made.pk, None
+                return written
 
         pk, command_id = patiently(start)
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < give_up_at:
             with suppress(Unreachable), self._site.database.connect() as db:
-                if command_id is None or commands.result(db, command_id):
+                result = commands.result(db, command_id) if command_id else commands.Result()
+                if result and result.refusal:
+                    raise BadInput(f"The run {run_id!r} could not be reset: {result.refusal}")
+                if not runs.exists(db, pk):
+                    raise NotFound(f"The run {run_id!r} of {wish.dag_id!r} has been deleted.")
+                if result:
                     return runs.by_pk(db, pk).info
             time.sleep(0.05)
         raise Unreachable(f"No coordinator cleared the run {run_id!r} of {wish.dag_id!r}.")
+
+
+def _is_stored(db: sa.Connection, run_pk: int, command_id: int | None) -> bool:
+    return commands.exists(db, command_id) if command_id else runs.exists(db, run_pk)

@@ -172,7 +172,8 @@ class _Supervision:
             return _refusal(error)
         except Exception as error:
             kind = type(question).__name__
-            log.exception("Answering %s failed.", kind)
+            if not (hasattr(error, "orig") or isinstance(error, OverflowError)):
+                log.exception("Answering %s failed.", kind)  # else the database refused a value
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             return _refusal(BadInput(f"The worker cannot serve the request {kind}: {cause}"))
         finally:

@@ -53,13 +53,19 @@ def _steady_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSp
         return replace(_unmarked(second), ids_vary=True)
     if _marks(first) != _marks(second):  # those that agree may do so by chance
         first, second = _unmarked(first), _unmarked(second)
-    merged: DagSpec = _steady(_with_tasks_by_id(known), *map(_with_tasks_by_id, (first, second)))
+    if known is None:
+        return second
+    # With `start_date=now()`, a new task would begin after the run that found it, and be skipped.
+    start, end = known.schedule.start_date, known.schedule.end_date
+    new = (replace(task, start_date=start, end_date=end) for task in second.tasks)
+    known = replace(known, tasks=(*new, *known.tasks))
+    merged: DagSpec = _steady(*map(_with_tasks_by_id, (known, first, second)))
     tasks: Any = merged.tasks
     return replace(merged, tasks=tuple(tasks.values()))
 
 
 def _steady(known: Any, first: Any, second: Any) -> Any:
-    if first == second or known is None:
+    if first == second:
         return second
     if isinstance(second, Struct) and type(known) is type(first) is type(second):
         fields = second.__struct_fields__
@@ -67,12 +73,12 @@ def _steady(known: Any, first: Any, second: Any) -> Any:
             second, **{f: _steady(*(getattr(s, f) for s in (known, first, second))) for f in fields}
         )
     if all(isinstance(each, dict) for each in (known, first, second)):
-        return {key: _steady(known.get(key), first.get(key), it) for key, it in second.items()}
+        return {key: _steady(known.get(key, it), first.get(key), it) for key, it in second.items()}
     return known
 
 
-def _with_tasks_by_id(spec: DagSpec | None) -> DagSpec | None:
-    return spec and replace(spec, tasks={task.task_id: task for task in spec.tasks})
+def _with_tasks_by_id(spec: DagSpec) -> DagSpec:
+    return replace(spec, tasks={task.task_id: task for task in spec.tasks})
 
 
 def _shape(spec: DagSpec) -> int:

@@ -308,8 +308,11 @@ def _lack_of_input(source: TaskNode) -> Decision | None:
 def _out_of_dates(graph: Graph, logical_date: datetime, run_type: RunType) -> dict[str, str]:
     """The tasks whose own dates leave this run out, each with the reason."""
 
+    # The schedule made this run, so a DAG's start after it has moved since, as `days_ago` does.
+    moved = graph.spec.schedule.start_date if run_type is RunType.SCHEDULED else None
+
     def reason(task: TaskSpec) -> str | None:
-        if task.start_date and logical_date < task.start_date:
+        if task.start_date and task.start_date != moved and logical_date < task.start_date:
             return f"the run's date is before its start_date, {task.start_date.isoformat()}"
         if task.end_date and logical_date > task.end_date:
             return f"the run's date is after its end_date, {task.end_date.isoformat()}"

@@ -36,6 +36,10 @@ def add(
     return command_id
 
 
+def exists(db: sa.Connection, command_id: int) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(_C.id == command_id))))
+
+
 def pending(db: sa.Connection, command_id: int) -> Command | None:
     row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
     return Command(row.run_pk, _decode(row.body), row.actor, row.ignores_pause) if row else None

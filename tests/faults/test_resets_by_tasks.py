@@ -1,0 +1,41 @@
+"""A TriggerDagRunOperator resets a run once, or fails."""
+
+from support.relay import Relay
+
+BODY = """
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+    with DAG(ID + "_child", is_paused_upon_creation=False):
+        step("inner")
+    with DAG(ID):
+        TriggerDagRunOperator(
+            task_id="go", trigger_dag_id=ID + "_child", trigger_run_id="fixed", reset_dag_run=True,
+            queue="{}",
+        )
+"""
+COMMANDS = "SELECT count(*) FROM commands JOIN runs ON runs.id = run_pk WHERE dag_id = %s"
+
+
+def test_a_lost_reply_neither_resets_twice_nor_resets_the_run_that_it_made(sturdy, stage):
+    child = sturdy.run(f"{stage.dag_id}_child", "fixed")
+    with Relay(sturdy.postgres.port) as relay:
+        url = relay.in_place_of(sturdy.postgres.url)
+        sturdy.with_workers("far", queues="far", ORCHESTRATOR_DATABASE_URL=url)
+        stage.submit(sturdy, BODY.format("far"))
+        for resets in (0, 1):
+            relay.lose_the_reply_to(b"INSERT INTO audit", b"COMMIT")
+            assert sturdy.trigger(stage.dag_id).wait()["state"] == "success"
+            assert child.wait()["tasks"]["inner"]["tries"] == relay.replies_lost == resets + 1
+            assert sturdy.sql(COMMANDS, child.dag_id) == [(resets,)]
+        sturdy.retire("far")
+
+
+def test_a_reset_that_is_refused_fails_the_task(sturdy, stage):
+    stage.submit(sturdy, BODY.format("default"))
+    child = sturdy.trigger(f"{stage.dag_id}_child", run_id="fixed")
+    child.wait()
+    unreadable = """
+        UPDATE task_instances SET skips = '{' FROM runs WHERE runs.id = run_pk AND dag_id = %s
+    """
+    sturdy.sql(unreadable, child.dag_id)
+    task = sturdy.trigger(stage.dag_id).wait()["tasks"]["go"]
+    assert task["state"] == "failed" and "could not be reset" in task["reason"]
