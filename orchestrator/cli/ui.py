@@ -7,7 +7,7 @@ from orchestrator.cli.client import Client
 
 @click.command()
 def ui() -> None:
-    """Print a link that logs a browser in with your token. It works for 15 minutes."""
+    """Print a link that logs a browser in with your token. It works once, within 15 minutes."""
     click.echo(login_link(Client()))
 
 

@@ -28,6 +28,7 @@ class TokenView(TypedDict):
 
 
 class Token(Struct, frozen=True):
+    id: int
     name: str
     team: str
     role: Role
@@ -47,12 +48,11 @@ class Token(Struct, frozen=True):
 
 
 _SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))
-_BY_DIGEST = _SELECT.where(_C.digest == sa.bindparam("presented"), _C.revoked_at.is_(None)).where(
-    _C.expires_at.is_(None) | (_C.expires_at > NOW)
-)
+VALID = _SELECT.where(_C.revoked_at.is_(None), _C.expires_at.is_(None) | (_C.expires_at > NOW))
+_BY_DIGEST = VALID.where(_C.digest == sa.bindparam("presented"))
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     # 256 random bits need no slow hash.
     return hashlib.sha256(secret.encode()).hexdigest()
 
@@ -71,7 +71,7 @@ def create(
         "name": check_name("token name", name),
         "team": check_name("team", team or name),
         "role": role,
-        "digest": _digest(secret),
+        "digest": digest(secret),
         "expires_at": None if lifetime is None else now + lifetime,
     }
     if db.scalar(upsert(db, tokens).returning(_C.id), row) is None:
@@ -80,7 +80,13 @@ def create(
 
 
 def verify(db: sa.Connection, secret: str) -> Token | None:
-    row = db.execute(_BY_DIGEST, {"presented": _digest(secret)}).first()
+    row = db.execute(_BY_DIGEST, {"presented": digest(secret)}).first()
+    return Token(*row) if row else None
+
+
+def by_id(db: sa.Connection, token_id: int) -> Token | None:
+    """None if it has expired or is revoked."""
+    row = db.execute(VALID.where(_C.id == token_id)).first()
     return Token(*row) if row else None
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from orchestrator.broker.pulse import Bell
 from orchestrator.store import audit, tokens
+from orchestrator.store import sessions as stored_sessions
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
 from orchestrator.store.graphs import Graphs
@@ -52,11 +53,12 @@ Cluster = Annotated[Services, Depends(_services)]
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def identify(cluster: Services, secret: str | None) -> tokens.Token | None:
-    if not secret:
+def identify(cluster: Services, request: Request, bearer: Bearer) -> tokens.Token | None:
+    """By the bearer token if there is one, and else by the session's cookie."""
+    if not (secret := bearer.credentials if bearer else sessions.secret_of(request)):
         return None
     with cluster.database.connect() as db:
-        return tokens.verify(db, secret)
+        return tokens.verify(db, secret) if bearer else stored_sessions.verify(db, secret)
 
 
 def has_role(caller: tokens.Token, role: Role) -> bool:
@@ -76,10 +78,9 @@ class Needs:
     role: Role
 
     def __call__(self, request: Request, cluster: Cluster, bearer: Bearer) -> tokens.Token:
-        secret = bearer.credentials if bearer else sessions.secret_of(request, cluster.cipher)
-        if (caller := identify(cluster, secret)) is None:
+        if (caller := identify(cluster, request, bearer)) is None:
             problem = (
-                "The token is unknown, expired or revoked." if secret else "A token is needed."
+                "The token is unknown, expired or revoked." if bearer else "A token is needed."
             )
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
         if not (bearer or sessions.is_from_own_page(request)):

@@ -1,36 +1,12 @@
-"""What a browser holds in place of a token: a sealed copy that expires, and is no bearer token."""
+"""The cookie that holds a browser's session, and the proof that a request is from our own page."""
 
 import hashlib
 import hmac
-import time
-from datetime import timedelta
-from typing import NamedTuple
+import os
 
 from fastapi import Request, Response
 
-from orchestrator.core.errors import BadInput
-from orchestrator.store.cipher import Cipher
-
-
-class Pass(NamedTuple):
-    purpose: str
-    lifetime: timedelta
-
-    def issue(self, cipher: Cipher, secret: str) -> str:
-        until = int(time.time() + self.lifetime.total_seconds())
-        return cipher.seal(f"{self.purpose} {until} {secret}").rstrip("=")
-
-    def secret_in(self, cipher: Cipher, sealed: str) -> str | None:
-        try:
-            purpose, until, secret = cipher.open(f"{sealed}==", "It").split(" ")
-            return secret if purpose == self.purpose and time.time() < int(until) else None
-        except (BadInput, ValueError):
-            return None
-
-
-SESSION = Pass("page", timedelta(days=7))
-# It stays behind in terminals and in the browser's history, so it must soon be worthless.
-TICKET = Pass("link", timedelta(minutes=15))
+from orchestrator.store.sessions import LIFETIME
 
 
 def _cookie_name(request: Request) -> str:
@@ -38,32 +14,47 @@ def _cookie_name(request: Request) -> str:
     return f"orchestrator_session_{request.url.port or ''}".rstrip("_")
 
 
-def begin(request: Request, response: Response, cipher: Cipher, secret: str) -> None:
+def set_cookie(request: Request, response: Response, secret: str) -> None:
     response.set_cookie(
         _cookie_name(request),
-        SESSION.issue(cipher, secret),
-        max_age=int(SESSION.lifetime.total_seconds()),
+        secret,
+        max_age=int(LIFETIME.total_seconds()),
         httponly=True,
         samesite="lax",
-        secure=request.url.scheme == "https",
+        secure=_came_over_tls(request),
     )
 
 
-def end(request: Request, response: Response) -> None:
+def _came_over_tls(request: Request) -> bool:
+    """Any proxy is believed: whoever lies here only keeps their own cookie off plain HTTP."""
+    headers = request.headers
+    origin, public_url = headers.get("origin", ""), os.environ.get("ORCHESTRATOR_PUBLIC_URL", "")
+    return (
+        request.url.scheme == "https"
+        or "https" in headers.get("x-forwarded-proto", "").lower()
+        or "proto=https" in headers.get("forwarded", "").lower().replace('"', "")
+        or (origin if "://" in origin else public_url).lower().startswith("https:")
+    )
+
+
+def delete_cookie(request: Request, response: Response) -> None:
     response.delete_cookie(_cookie_name(request))
 
 
-def secret_of(request: Request, cipher: Cipher) -> str | None:
-    cookie = request.cookies.get(_cookie_name(request))
-    return SESSION.secret_in(cipher, cookie) if cookie else None
+def secret_of(request: Request) -> str:
+    return request.cookies.get(_cookie_name(request), "")
 
 
 def csrf_token(request: Request) -> str:
     """Only a page of this session knows it."""
-    cookie = request.cookies.get(_cookie_name(request), "")
-    return hashlib.sha256(f"csrf {cookie}".encode()).hexdigest()
+    return hashlib.sha256(f"csrf {secret_of(request)}".encode()).hexdigest()
 
 
 def is_from_own_page(request: Request) -> bool:
     sent = request.headers.get("x-csrf-token", "")
     return hmac.compare_digest(sent.encode(), csrf_token(request).encode())
+
+
+def is_from_any_page(request: Request) -> bool:
+    """Of ours, though perhaps of an earlier session. No other site can send this header."""
+    return "x-csrf-token" in request.headers

@@ -1,15 +1,11 @@
 import html
 import re
-from datetime import timedelta
 from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pygraphviz
 import requests
 from support.command import write
-
-from orchestrator.store.cipher import Cipher
-from orchestrator.web.sessions import TICKET
 
 ONE_TASK = 'with DAG(ID):\n    step("only")'
 
@@ -39,7 +35,8 @@ def test_neither_the_login_link_nor_the_cookie_is_a_token(cluster):
 
 
 def test_an_old_or_mangled_link_does_not_log_in(cluster):
-    expired = TICKET._replace(lifetime=timedelta(0)).issue(Cipher(cluster.key), cluster.token)
+    expired = cluster.api("GET", "/login-link")["path"].partition("=")[2]
+    cluster.sql("UPDATE sessions SET expires_at = now() WHERE is_link")
     for ticket in (expired, "nonsense", "ü"):
         answer = requests.get(f"{cluster.url}/login", {"ticket": ticket})
         assert answer.status_code == 401 and "has expired" in answer.text and not answer.cookies

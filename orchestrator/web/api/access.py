@@ -8,10 +8,9 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core.views import iso
-from orchestrator.store import audit, tokens
+from orchestrator.store import audit, sessions, tokens
 from orchestrator.store.tables import Role
 from orchestrator.web.services import Admin, Bearer, Body, Cluster, Paging, Viewer
-from orchestrator.web.sessions import TICKET
 
 router = APIRouter(tags=["access"])
 
@@ -55,13 +54,14 @@ class LoginLink(TypedDict):
 
 
 @router.get("/login-link")
-def login_link(cluster: Cluster, _: Viewer, bearer: Bearer, response: Response) -> LoginLink:
-    """A path that logs a browser in with the caller's token, for the next `seconds`."""
+def login_link(cluster: Cluster, caller: Viewer, bearer: Bearer, response: Response) -> LoginLink:
+    """A path that logs a browser in with the caller's token: once, within the next `seconds`."""
     if bearer is None:
         raise HTTPException(403, "Only the token itself can make a login link.")
     response.headers["Cache-Control"] = "no-store"
-    ticket = TICKET.issue(cluster.cipher, bearer.credentials)
-    return {"path": f"/login?ticket={ticket}", "seconds": TICKET.lifetime.total_seconds()}
+    with cluster.database.connect() as db:
+        ticket = sessions.create(db, caller, is_link=True)
+    return {"path": f"/login?ticket={ticket}", "seconds": sessions.LINK_LIFETIME.total_seconds()}
 
 
 class AuditEntry(TypedDict):

@@ -6,6 +6,8 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
+from orchestrator.store import sessions as stored_sessions
+from orchestrator.store import tokens
 from orchestrator.web import sessions
 from orchestrator.web.pages import assets
 from orchestrator.web.pages.visit import HEADERS, Visit, render_bare
@@ -18,11 +20,12 @@ router = APIRouter(include_in_schema=False)
 def login_form(request: Request, cluster: Cluster, next: str = "/", ticket: str = "") -> Response:
     if not ticket:
         return render_bare(request, "login.html", 200, next=next, refusal=None)
-    # A link that has expired still works for a browser that is logged in.
-    secret = sessions.TICKET.secret_in(cluster.cipher, ticket)
-    secret = secret or sessions.secret_of(request, cluster.cipher)
-    refusal = "That link has expired. `orchestrator ui` prints a new one."
-    return _admit(request, cluster, secret or "", next, refusal)
+    with cluster.database.connect() as db:
+        token = stored_sessions.use_link(db, ticket)
+    if token is None and identify(cluster, request, None):  # its own browser has opened it again
+        return _go_to(next)
+    refusal = "That link has expired, or has been used. `orchestrator ui` prints a new one."
+    return _admit(request, cluster, token, next, refusal)
 
 
 @router.post("/login")
@@ -30,26 +33,42 @@ async def login(request: Request, cluster: Cluster) -> Response:
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "Log in on this server's own page.")
     form = dict(parse_qsl((await request.body()).decode("latin-1")))
-    secret, target = form.get("token", "").strip(), form.get("next", "/")
-    refusal = "That token is unknown, expired or revoked."
-    return await run_in_threadpool(_admit, request, cluster, secret, target, refusal)
+
+    def admit() -> Response:
+        with cluster.database.connect() as db:
+            token = tokens.verify(db, form.get("token", "").strip())
+        refusal = "That token is unknown, expired or revoked."
+        return _admit(request, cluster, token, form.get("next", "/"), refusal)
+
+    return await run_in_threadpool(admit)
 
 
-def _admit(request: Request, cluster: Services, secret: str, target: str, refusal: str) -> Response:
-    if not identify(cluster, secret):
+def _admit(
+    request: Request, cluster: Services, token: tokens.Token | None, target: str, refusal: str
+) -> Response:
+    if token is None:
         return render_bare(request, "login.html", 401, next=target, refusal=refusal)
-    # One leading slash and no more keeps it on this server.
-    response = RedirectResponse("/" + target.lstrip("/\\"), 303, HEADERS)
-    sessions.begin(request, response, cluster.cipher, secret)
+    with cluster.database.connect() as db:
+        stored_sessions.end(db, sessions.secret_of(request))  # nobody could log out of it any more
+        secret = stored_sessions.create(db, token)
+    response = _go_to(target)
+    sessions.set_cookie(request, response, secret)
     return response
 
 
+def _go_to(target: str) -> Response:
+    # One leading slash and no more keeps it on this server.
+    return RedirectResponse("/" + target.lstrip("/\\"), 303, HEADERS)
+
+
 @router.post("/logout")
-def logout(visit: Visit) -> Response:
-    if not sessions.is_from_own_page(visit.request):
+def logout(cluster: Cluster, visit: Visit) -> Response:
+    if not sessions.is_from_any_page(visit.request):
         raise HTTPException(403, NOT_OWN_PAGE)
+    with cluster.database.connect() as db:
+        stored_sessions.end(db, sessions.secret_of(visit.request))
     response = Response(None, 204)
-    sessions.end(visit.request, response)
+    sessions.delete_cookie(visit.request, response)
     return response
 
 

@@ -71,8 +71,7 @@ class _Visit:
 
 
 def _visit(request: Request, cluster: Cluster, bearer: Bearer) -> _Visit:
-    secret = bearer.credentials if bearer else sessions.secret_of(request, cluster.cipher)
-    if token := identify(cluster, secret):
+    if token := identify(cluster, request, bearer):
         return _Visit(request, token)
     if not wants_page(request):
         raise HTTPException(401, "A token is needed.", {"WWW-Authenticate": "Bearer"})

@@ -1,5 +1,6 @@
 // The top bar, and the keys that work on every page.
 
+import { complain } from "./dialog.js";
 import { on } from "./dom.js";
 import { request } from "./server.js";
 
@@ -14,8 +15,12 @@ on("click", "#theme", () => {
 });
 
 on("click", "#logout", async () => {
-  await request("/logout", { method: "POST" });
-  location.assign("/login");
+  try {
+    await request("/logout", { method: "POST" });
+    location.assign("/login");
+  } catch (error) {
+    complain(`You are still logged in. ${error.message}`);
+  }
 });
 
 on("keydown", "body", (_, event) => {
