@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -32,17 +32,25 @@ def trigger(
     spec = dags.spec(db, dag.dag_version_id)
     text = conf_text(conf or {})
     check_conf(spec.params, json.loads(text))
-    now = db.execute(sa.select(NOW)).scalar_one()
-    date = (logical_date or now).astimezone(UTC)
     # A task may pass its own run's id on, unless the DAG's schedule could need the same.
     is_free = by_task and spec.schedule.timetable is None and spec.schedule.assets is None
-    run_id = run_id_for(RunType.MANUAL, now) if run_id is None else run_id
-    check_run_id(run_id, any_prefix=is_free)
-    plan = PlannedRun(date, timetables.manual_interval(spec.schedule, date), logical_date or now)
+    if run_id is not None:
+        check_run_id(run_id, any_prefix=is_free)
     pause = None if by_task else dag.pause_number
-    pk = runs.create(db, dag_id, dag.dag_version_id, run_id, RunType.MANUAL, plan, text, pause)
-    if pk is None:
-        raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
+
+    def create(now: datetime) -> int | None:
+        date = (logical_date or now).astimezone(UTC)
+        plan = PlannedRun(
+            date, timetables.manual_interval(spec.schedule, date), logical_date or now
+        )
+        name = run_id or run_id_for(RunType.MANUAL, now)
+        return runs.create(db, dag_id, dag.dag_version_id, name, RunType.MANUAL, plan, text, pause)
+
+    now = db.execute(sa.select(NOW)).scalar_one()
+    while (pk := create(now)) is None:
+        if run_id is not None:
+            raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
+        now += timedelta(microseconds=1)  # another caller has had the same moment
     events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
     return runs.by_pk(db, pk)
 
