@@ -8,6 +8,7 @@ from typing import Any
 from uuid import uuid4
 
 import redis
+from kombu.exceptions import OperationalError
 
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
@@ -17,6 +18,7 @@ from orchestrator.core.transport import Beats, Message, Outbox
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 1.0
+_OUTAGES = (redis.RedisError, OperationalError, OSError)
 
 
 class Publisher:
@@ -61,7 +63,10 @@ class Publisher:
                     problem = error
             else:
                 if not failing:
-                    log.warning("Cannot publish to Redis at %s: %s", self._name, problem)
+                    trace = None if isinstance(problem, _OUTAGES) else problem
+                    log.warning(
+                        "Cannot publish to Redis at %s: %s", self._name, problem, exc_info=trace
+                    )
                 failing = True
                 while not self._outboxes.empty():  # what stays unclaimed is published again
                     self._outboxes.get()
