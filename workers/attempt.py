@@ -16,6 +16,7 @@ from orchestrator.core.protocol import (
     Outcome,
     Rendered,
 )
+from orchestrator.core.wording import shortened
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
 from workers.ailments import Unwell
@@ -142,7 +143,9 @@ class _Claimed:
     def notice(self, notice: Notice) -> None:
         hide = self._desk.masker.hide
         if isinstance(notice, Rendered):
-            fields = {k: hide(v)[: limits.RENDERED_FIELD_CHARS] for k, v in notice.fields.items()}
+            fields = {
+                k: shortened(hide(v), limits.RENDERED_FIELD_CHARS) for k, v in notice.fields.items()
+            }
             self._rendered = Rendered(fields, notice.map_label and hide(notice.map_label))
         elif isinstance(notice, Outcome) and self._outcome is None:
             if self._holding.stop_reason and notice.ending is not Ending.SUCCESS:

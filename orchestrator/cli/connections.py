@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ from orchestrator.core import connection_uri
 from orchestrator.core.errors import BadInput
 from orchestrator.core.protocol import ConnectionRecord
 
-_overwrite = click.option("--overwrite", is_flag=True, help="Replace what has the same id.")
+_overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace all of what has the same id. See also `edit`."
+)
 _PARTS = ("host", "port", "login", "password", "schema", "extra", "description")
+_parts = options.combined(
+    click.option("--conn-type"), *(click.option(f"--conn-{part}", part) for part in _PARTS)
+)
 
 
 @click.group()
@@ -29,11 +35,11 @@ def _store(records: Sequence[ConnectionRecord], overwrite: bool) -> None:
     Client().call("POST", "/connections", body, overwrite=overwrite)
 
 
-def _is_json_object(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text), dict)
-    except (ValueError, RecursionError):
-        return False
+def _check_extra(text: str | None) -> None:
+    with suppress(ValueError, RecursionError):
+        if not text or isinstance(json.loads(text), dict):
+            return
+    raise BadInput('--conn-extra must be a JSON object, such as {"region": "eu"}.')
 
 
 @connections.command()
@@ -42,8 +48,7 @@ def _is_json_object(text: str) -> bool:
     "--conn-uri", "uri", metavar="URI", help="All of it; or - to read it from standard input."
 )
 @click.option("--conn-json", "document", metavar="JSON", help="All of it, as a JSON object.")
-@click.option("--conn-type")
-@options.combined(*(click.option(f"--conn-{part}", part) for part in _PARTS))
+@_parts
 @_overwrite
 def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **parts: Any) -> None:
     """Add a connection."""
@@ -52,8 +57,7 @@ def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **
         raise BadInput("Give one of --conn-uri, --conn-json and --conn-type.")
     if uri == "-" and not (uri := sys.stdin.read().strip()):
         raise BadInput("Standard input holds no URI.")
-    if parts.get("extra") and not _is_json_object(parts["extra"]):
-        raise BadInput('--conn-extra must be a JSON object, such as {"region": "eu"}.')
+    _check_extra(parts.get("extra"))
     if uri or document:
         if clash := parts.keys() - {"description", "extra"}:
             raise BadInput(f"--conn-{min(clash)} goes with --conn-type, not with a URI or JSON.")
@@ -66,6 +70,22 @@ def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **
         del parts["conn_id"]
     _store([connection_uri.from_json(conn_id, parts)], overwrite)
     click.echo(f"Added {conn_id}.")
+
+
+@connections.command()
+@click.argument("conn_id", metavar="ID")
+@_parts
+@options.as_json
+def edit(conn_id: str, as_json: bool, **parts: str | None) -> None:
+    """Change the fields given, and keep the others. An empty value empties a field."""
+    if not (given := {name: value for name, value in parts.items() if value is not None}):
+        raise BadInput("Name a field to change, such as --conn-host.")
+    _check_extra(given.get("extra"))
+    record = connection_uri.from_json(conn_id, given)
+    Client().call(
+        "PATCH", path("connections", conn_id), {name: getattr(record, name) for name in given}
+    )
+    output.print_result({"conn_id": conn_id}, as_json, f"Changed {conn_id}.")
 
 
 @connections.command()

@@ -12,6 +12,7 @@ from orchestrator.cli.client import Client, path, poll
 from orchestrator.cli.local import test
 from orchestrator.core.errors import BadInput
 from orchestrator.core.views import iso
+from orchestrator.core.wording import shortened
 
 _one_task = options.combined(
     click.argument("dag"), click.argument("run"), click.argument("task"), options.map_index
@@ -79,7 +80,9 @@ def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) ->
     for heading, values in (("field", detail["rendered"]), ("xcom", detail["xcom"])):
         if values:
             click.echo()
-            output.print_table((heading, "value"), ((k, str(v)[:500]) for k, v in values.items()))
+            output.print_table(
+                (heading, "value"), ((k, shortened(str(v), 500)) for k, v in values.items())
+            )
 
 
 @tasks.command()

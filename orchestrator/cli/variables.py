@@ -17,7 +17,7 @@ def variables() -> None:
 
 @variables.command("set", cls=options.FreeText)
 @click.argument("key")
-@click.argument("value")
+@click.argument("value", required=False)
 @click.option("--description")
 @click.option(
     "-j",
@@ -27,10 +27,14 @@ def variables() -> None:
     is_flag=True,
     help="Store the value as a JSON string.",
 )
-def set_variable(key: str, value: str, description: str | None, serialize_json: bool) -> None:
-    """Set a Variable."""
-    setting = {"value": json.dumps(value) if serialize_json else value, "description": description}
-    Client().call("PATCH", "/variables", {key: setting})
+def set_variable(
+    key: str, value: str | None, description: str | None, serialize_json: bool
+) -> None:
+    """Set a Variable's value, its description, or both."""
+    if value is None and description is None:
+        raise click.UsageError("Missing argument 'VALUE'.")
+    text = json.dumps(value) if serialize_json and value is not None else value
+    Client().call("PATCH", "/variables", {key: {"value": text, "description": description}})
     output.print_result({"key": key}, serialize_json, f"Set {key}.")
 
 

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from operator import add
 from urllib.parse import unquote
+
+from orchestrator.core.errors import BadInput
 
 MASK = "***"
 
@@ -33,6 +36,18 @@ def hide(text: str) -> str:
     for pattern in _PATTERNS:
         text = pattern.sub(_without_secret, text)
     return text
+
+
+def restore(edited: str, original: str) -> str:
+    """Someone has edited what `hide` made of `original`. Put its secrets back for the masks."""
+    hidden = hide(original)
+    if MASK not in edited or hidden == original:
+        return edited
+    secrets = re.fullmatch("(.*?)".join(map(re.escape, hidden.split(MASK))), original, re.DOTALL)
+    first, *rest = edited.split(MASK)
+    if secrets is None or len(rest) != len(secrets.groups()):
+        raise BadInput(f"It is unclear which secret each {MASK} stands for. Write them out.")
+    return first + "".join(map(add, secrets.groups(), rest))
 
 
 def _without_secret(found: re.Match[str]) -> str:

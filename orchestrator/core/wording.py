@@ -8,6 +8,11 @@ JOIN_RULE = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
 _NAMED = 5
 
 
+def shortened(text: str, most: int) -> str:
+    """A cut always shows."""
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
 def listed(names: Sequence[str], joiner: str = "and") -> str:
     """Such as "a, b and c". Of a long list it names the first few."""
     if len(names) > _NAMED:

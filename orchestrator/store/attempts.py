@@ -12,6 +12,7 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import TaskState
+from orchestrator.core.wording import shortened
 from orchestrator.store import assets, direct, events, logs, pauses, triggers, xcoms
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.instances import Row, to_info
@@ -185,7 +186,7 @@ def report(
     False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
     """
     state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
-    reason = outcome.reason and outcome.reason[: limits.REASON_CHARS]
+    reason = outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
     values = {
         "state": state,
         "reason": reason,

@@ -36,5 +36,11 @@ def put(db: sa.Connection, cipher: Cipher, record: ConnectionRecord, *, overwrit
     return db.scalar(write.returning(_C.conn_id), row) is not None
 
 
+def lock(db: sa.Connection, cipher: Cipher, conn_id: str) -> ConnectionRecord | None:
+    """For an edit, so that two at once do not undo each other."""
+    row = db.execute(sa.select(connections).where(_C.conn_id == conn_id).with_for_update()).first()
+    return _open(cipher, row) if row else None
+
+
 def delete(db: sa.Connection, conn_id: str) -> bool:
     return db.execute(sa.delete(connections).where(_C.conn_id == conn_id)).rowcount > 0

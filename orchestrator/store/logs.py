@@ -42,11 +42,20 @@ def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> P
     return Page(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
 
 
+def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Page:
+    """The last `most` bytes, however many chunks hold them. It is `full` if some are left out."""
+    size = sa.func.length(_C.data)
+    following = (sa.func.sum(size).over(order_by=_C.id.desc()) - size).label("following")
+    own = (_C.instance_id == instance_id, _C.attempt == attempt)
+    chunks = sa.select(_C.id, following).where(*own).subquery()
+    wanted = sa.select(chunks.c.id).where(chunks.c.following <= most)
+    rows = db.execute(sa.select(_C.id, _C.data).where(_C.id.in_(wanted)).order_by(_C.id)).all()
+    data = b"".join(row.data for row in rows)
+    return Page(data[-most:], rows[-1].id if rows else 0, len(data) > most)
+
+
 def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
-    query = sa.select(_C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
-    return b"".join(
-        reversed(db.scalars(query.order_by(_C.id.desc()).limit(_CHUNKS_PER_PAGE)).all())
-    )
+    return read_end(db, instance_id, attempt, CHUNK_BYTES).data
 
 
 def read_all(db: sa.Connection, after: int) -> Sequence[Row]:

@@ -3,8 +3,9 @@
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core.errors import BadInput
+from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.inputs import check_key
+from orchestrator.core.spec import DEFAULT_POOL
 from orchestrator.store import events
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import pools
@@ -28,12 +29,24 @@ def sizes(db: sa.Connection) -> dict[str, int]:
 
 
 def put(db: sa.Connection, pool: Pool) -> None:
+    """A description of None leaves the one that is there."""
     check_key("pool's name", pool.name)
     if not -1 <= pool.slots <= _MOST_SLOTS:
         raise BadInput(f"A pool has 0 to {_MOST_SLOTS:,} slots, or -1 for no limit.")
-    row = {"name": pool.name, "slots": pool.slots, "description": pool.description}
-    db.execute(upsert(db, pools, "slots", "description"), row)
+    row = {"name": pool.name, "slots": pool.slots, "description": pool.description or None}
+    described = () if pool.description is None else ("description",)
+    db.execute(upsert(db, pools, "slots", *described), row)
     events.add(db, events.Kind.CAPACITY)
+
+
+def describe(db: sa.Connection, name: str, description: str | None) -> None:
+    """Leaves the slots alone, and with None the description too."""
+    text = pools.c.description if description is None else description or None
+    if db.execute(sa.update(pools).where(pools.c.name == name).values(description=text)).rowcount:
+        return
+    if name != DEFAULT_POOL:  # which has no row while it has no limit
+        raise NotFound(f"There is no pool {name!r} yet, so it needs a number of slots.")
+    put(db, Pool(name, -1, description))
 
 
 def delete(db: sa.Connection, name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core import limits
-from orchestrator.core.errors import TooLarge
+from orchestrator.core.errors import NotFound, TooLarge
 from orchestrator.core.inputs import check_key
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.columns import upsert
@@ -58,10 +58,18 @@ def put(db: sa.Connection, cipher: Cipher, key: str, value: str, description: st
         "key": key,
         "sealed": cipher.seal(value),
         "revision": old.revision if old and same else secrets.token_hex(8),
-        "description": old.description if old and description is None else description,
+        "description": description or None,
     }
-    db.execute(upsert(db, variables, "sealed", "revision", "description"), row)
+    described = () if description is None else ("description",)
+    db.execute(upsert(db, variables, "sealed", "revision", *described), row)
     return not same
+
+
+def describe(db: sa.Connection, key: str, description: str | None) -> None:
+    """Leaves the value alone, and with None the description too."""
+    text = _C.description if description is None else description or None
+    if not db.execute(sa.update(variables).where(_C.key == key).values(description=text)).rowcount:
+        raise NotFound(f"There is no Variable {key!r} yet, so it needs a value.")
 
 
 def delete(db: sa.Connection, keys: Collection[str]) -> bool:

@@ -2,10 +2,8 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import chromium, log_in
+from support.browser import log_in, press
 from support.command import wait_for
-
-expect.set_options(timeout=30_000)
 
 BRANCHING = """
     from airflow.sdk import Label
@@ -25,36 +23,8 @@ BRANCHING = """
 MARKUP = '<img src=x onerror="window.hacked = true"><b id="injected">bold</b>'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def stranger(browser, cluster):
-    """A page that must raise no error, break no policy and ask no other server."""
-    faults = []
-    with browser.new_context(base_url=cluster.url) as context:
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
-        page.on("request", lambda sent: sent.url.startswith(cluster.url) or faults.append(sent))
-        yield page
-    assert not faults
-
-
-@pytest.fixture
-def page(stranger, cluster):
-    return log_in(stranger, cluster)
-
-
 def box(page, name):
     return page.locator(f'.box[data-id="{name}"]')
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_token_logs_in_and_leads_to_the_page_that_was_asked_for(stranger, cluster):

@@ -30,3 +30,7 @@ def log_in(page, cluster, token=None):
     link = cluster.request("GET", "/login-link", token=token).json()["path"]
     page.goto(cluster.url + link)
     return page
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()

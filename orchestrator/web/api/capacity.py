@@ -105,17 +105,20 @@ def pool_views(db: sa.Connection, now: load.Load) -> list[PoolView]:
 
 
 class PoolSetting(Body):
-    slots: int
+    slots: int | None = None
     description: str | None = None
 
 
 @router.patch("/pools", status_code=204)
 def set_pools(cluster: Cluster, caller: Admin, body: dict[str, PoolSetting]) -> None:
-    """Makes or resizes each pool named: all of them, or none."""
-    sizes = ", ".join(str(setting.slots) for setting in body.values())
+    """Makes or changes each pool named: all, or none. What is left out or null stays as it is."""
+    sizes = ", ".join(str(setting.slots) for setting in body.values() if setting.slots is not None)
     with cluster.change(caller, "set pool", ", ".join(body)[:500], sizes[:500]) as db:
         for name, setting in sorted(body.items()):
-            pools.put(db, pools.Pool(name, setting.slots, setting.description))
+            if setting.slots is None:
+                pools.describe(db, name, setting.description)
+            else:
+                pools.put(db, pools.Pool(name, setting.slots, setting.description))
 
 
 @router.delete("/pools/{name:path}", status_code=204)

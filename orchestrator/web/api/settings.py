@@ -1,9 +1,12 @@
 """Variables and connections."""
 
-from typing import NotRequired
+from collections.abc import Mapping
+from typing import Annotated, NotRequired
 
 import msgspec
+import sqlalchemy as sa
 from fastapi import APIRouter, Response
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core import embedded_secrets
@@ -11,7 +14,7 @@ from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 from orchestrator.core.transport import JOBS
 from orchestrator.store import bundles, connections, variables
-from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging
+from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging, Services
 
 router = APIRouter(tags=["variables and connections"])
 
@@ -57,19 +60,23 @@ def export_variables(cluster: Cluster, caller: Admin) -> Response:
 
 
 class VariableSetting(Body):
-    value: str
+    value: str | None = None
     description: str | None = None
 
 
 @router.patch("/variables", status_code=204)
 def set_variables(cluster: Cluster, caller: Admin, body: dict[str, VariableSetting]) -> None:
-    """Sets each one named: all, or none. A bundle that read one while loading is loaded again."""
+    """Sets each one named: all, or none. What is left out or null stays as it is.
+
+    A bundle that read one while loading is loaded again.
+    """
     with cluster.change(caller, "set variable", _names(list(body))) as db:
-        changed = [
-            key
-            for key, setting in sorted(body.items())
-            if variables.put(db, cluster.cipher, key, setting.value, setting.description)
-        ]
+        changed = []
+        for key, setting in sorted(body.items()):
+            if setting.value is None:
+                variables.describe(db, key, setting.description)
+            elif variables.put(db, cluster.cipher, key, setting.value, setting.description):
+                changed.append(key)
         bundles.reload_readers(db, changed)
     cluster.bell.ring(JOBS)
 
@@ -135,9 +142,13 @@ def show_connection(cluster: Cluster, caller: Admin, conn_id: str) -> Response:
     """With its password."""
     with cluster.change(caller, "read connection", conn_id) as db:
         if (found := connections.get(db, cluster.cipher, conn_id)) is None:
-            known = (record.conn_id for record in connections.list_all(db, cluster.cipher))
-            raise NotFound(f"There is no connection {conn_id!r}.{did_you_mean(conn_id, known)}")
+            raise _no_connection(cluster, db, conn_id)
     return AsciiJson(msgspec.structs.asdict(found))
+
+
+def _no_connection(cluster: Services, db: sa.Connection, conn_id: str) -> NotFound:
+    known = (record.conn_id for record in connections.list_all(db, cluster.cipher))
+    return NotFound(f"There is no connection {conn_id!r}.{did_you_mean(conn_id, known)}")
 
 
 @router.get("/exports/connections", response_model=list[WholeConnection])
@@ -153,18 +164,50 @@ def export_connections(cluster: Cluster, caller: Admin) -> Response:
 def add_connections(
     cluster: Cluster, caller: Admin, body: list[WholeConnection], overwrite: bool = False
 ) -> None:
-    """Adds each one: all, or none."""
-    try:
-        records = msgspec.convert(body, list[ConnectionRecord])
-        msgspec.json.encode(records)
-    except UnicodeError:
-        raise BadInput("A connection holds text that is not UTF-8.") from None
-    except msgspec.ValidationError as error:
-        raise BadInput(f"That is not a list of connections: {error}.") from None
+    """Adds each one: all, or none. With `overwrite` it replaces a whole connection."""
+    records = [_checked(fields) for fields in body]
     with cluster.change(caller, "set connection", _names([r.conn_id for r in records])) as db:
         for record in records:
             if not connections.put(db, cluster.cipher, record, overwrite=overwrite):
-                raise Conflict(f"The connection {record.conn_id!r} exists. Use --overwrite.")
+                way_out = "Edit it, or replace it with --overwrite."
+                raise Conflict(f"The connection {record.conn_id!r} exists. {way_out}")
+
+
+def _checked(fields: Mapping[str, object]) -> ConnectionRecord:
+    try:
+        record = msgspec.convert(fields, ConnectionRecord)
+        msgspec.json.encode(record)
+    except UnicodeError:
+        raise BadInput("A connection holds text that is not UTF-8.") from None
+    except msgspec.ValidationError as error:
+        raise BadInput(f"That is not a connection: {error}.") from None
+    return record
+
+
+class ConnectionEdit(Body):
+    conn_type: str | None = None
+    host: str | None = None
+    port: Annotated[int | None, Field(ge=0, le=65535)] = None
+    schema_name: Annotated[str | None, Field(alias="schema")] = None
+    login: str | None = None
+    password: str | None = None
+    extra: str | None = None
+    description: str | None = None
+
+
+@router.patch("/connections/{conn_id:path}", status_code=204)
+def edit_connection(cluster: Cluster, caller: Admin, conn_id: str, body: ConnectionEdit) -> None:
+    """Changes the fields given, and keeps the others. Null or an empty text empties a field."""
+    given = body.model_dump(exclude_unset=True, by_alias=True)
+    with cluster.change(caller, "edit connection", conn_id, ", ".join(given)) as db:
+        if (old := connections.lock(db, cluster.cipher, conn_id)) is None:
+            raise _no_connection(cluster, db, conn_id)
+        fields = msgspec.structs.asdict(old)
+        for name, new in given.items():
+            if isinstance(new, str) and isinstance(fields[name], str):
+                new = embedded_secrets.restore(new, fields[name])
+            fields[name] = None if new == "" else new
+        connections.put(db, cluster.cipher, _checked(fields), overwrite=True)
 
 
 @router.delete("/connections/{conn_id:path}", status_code=204)

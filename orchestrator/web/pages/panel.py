@@ -20,7 +20,6 @@ from orchestrator.web.api.tasks import (
     MapIndex,
     explanation_of,
     find_instance,
-    has_ended,
     most_telling,
 )
 from orchestrator.web.pages.subject import find_subject
@@ -109,9 +108,14 @@ def log_page(
         assert subject.run
         row = find_instance(cluster, db, subject.run, task_id, map_index)
         number = attempt or (row.tries if row else 0)
-        shape = f"ended {number}" if row and has_ended(row, number) else None
-        is_known = shape is not None and shape == visit.shape_held
-        tail = logs.tail(db, row.id, number)[-_LOG_TAIL_BYTES:] if row and not is_known else b""
+        has_begun = bool(row and 0 < number <= row.tries)
+        shape, end = f"try {number * has_begun}", None
+        if shape != visit.shape_held:  # else the page has that try, and reads on by itself
+            end = (
+                logs.read_end(db, row.id, number, _LOG_TAIL_BYTES)
+                if row
+                else logs.Page(b"", 0, False)
+            )
     return visit.page(
         "log.html",
         subject=subject,
@@ -120,8 +124,9 @@ def log_page(
         row=row,
         attempt=number,
         shape=shape,
-        text=None if is_known else click.unstyle(tail.decode(errors="replace")),
-        is_cut=len(tail) == _LOG_TAIL_BYTES,
+        end=end,
+        text=end and click.unstyle(end.data.decode(errors="replace")),
+        has_begun=has_begun,
     )
 
 

@@ -35,7 +35,10 @@ def _field(name: str, param: ParamSpec) -> Field:
     value = default if as_it_is else "" if default is None else _json(default)
     options = {_json(option): str(option) for option in schema["enum"]} if kind == "choice" else {}
     nullable = "null" in types
-    required = default is None and not nullable and (bool(schema) or not param.has_default)
+    lacks_value = default is None and (bool(schema) or not param.has_default)
+    # Emptied, it would be left out, and the run would get the default that the person took away.
+    cannot_be_empty = default is not None and kind not in ("string", "text", "boolean")
+    required = not nullable and (lacks_value or cannot_be_empty)
     description = param.description or schema.get("description_md")
     return Field(name, kind, value, required, nullable, description, schema, options)
 

@@ -3,6 +3,7 @@
 import { navigate } from "./address.js";
 import { ask } from "./dialog.js";
 import { announce, make, on } from "./dom.js";
+import { saving } from "./editing.js";
 import { api } from "./server.js";
 
 on("input", "[data-filter]", (form) => {
@@ -12,44 +13,53 @@ on("input", "[data-filter]", (form) => {
 on("submit", "[data-filter]", (_, event) => event.preventDefault());
 on("change", "[data-submit]", (field) => field.form.submit());
 
-const AFTERWARDS = {
-  "open-run": (run, route) => location.assign(`${route}/${encodeURIComponent(run.run_id)}`),
-  "show-token": ({ token }) =>
-    ask("Copy the token now: it is not shown again", "", make("pre", { className: "value" }, token)),
-};
-
 // These have method="dialog", so that the browser itself never puts their fields in an address.
+// A field hides the form's property of the same name, and a DAG's param may be called "dataset".
 on("submit", "form[data-route]", async (form, event) => {
   event.preventDefault();
-  const { method, route, then } = form.dataset;
-  const [complaint, button] = [form.querySelector("output"), form.querySelector("button")];
-  const flags = [...form.querySelectorAll("[data-query]")].map((box) => [box.name, box.checked]);
+  if (sending.has(form)) return;
+  const [route, then] = ["data-route", "data-then"].map((name) => form.getAttribute(name));
+  const complaint = form.querySelector("output");
   complaint.textContent = "";
-  button.disabled = true;
+  setSending(form, true);
   try {
-    const answer = await api(method, `${route}?${new URLSearchParams(flags)}`, bodyOf(form));
+    const request = form.hasAttribute("data-keyed-by") ? saving(form, valueOf) : ["POST", route, bodyOf(form)];
+    const answer = await api(...request);
+    // The form stays locked until the page has gone, or a second click would start a second run.
+    if (then === "open-run") return location.assign(`${route}/${encodeURIComponent(answer.run_id)}`);
     form.reset();
     announce("changed");
-    AFTERWARDS[then]?.(answer, route);
+    if (then === "show-token") showToken(answer.token);
   } catch (error) {
     complaint.textContent = error.message;
   }
-  button.disabled = false;
+  setSending(form, false);
 });
+
+const sending = new Set();
+
+function setSending(form, isSending) {
+  sending[isSending ? "add" : "delete"](form);
+  form.querySelector("button").disabled = isSending;
+}
+
+// The Back button brings a page back as it was left.
+addEventListener("pageshow", ({ persisted }) => persisted && sending.forEach((form) => setSending(form, false)));
+
+function showToken(token) {
+  ask("Copy the token now: it is not shown again", "", make("pre", { className: "value" }, token));
+}
 
 function bodyOf(form) {
   const body = {};
-  for (const field of form.querySelectorAll("[name]:not([data-query])")) {
+  for (const field of form.querySelectorAll("[name]")) {
     const { into, kind } = field.dataset;
     const value = valueOf(field);
     if (value === undefined) continue;
     if (into) body[into] = { ...body[into], [field.name]: value };
     else body[field.name] = kind === "object" ? { ...body[field.name], ...value } : value;
   }
-  const { keyedBy, asList } = form.dataset;
-  if (!keyedBy) return asList === undefined ? body : [body];
-  const { [keyedBy]: key, ...rest } = body;
-  return { [key]: rest };
+  return body;
 }
 
 function valueOf(field) {

@@ -1,0 +1,29 @@
+import pytest
+from playwright.sync_api import expect
+from support.browser import chromium, log_in
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def stranger(browser, cluster):
+    """A page that must raise no error, break no policy and ask no other server."""
+    faults = []
+    with browser.new_context(base_url=cluster.url) as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
+        page.on("request", lambda sent: sent.url.startswith(cluster.url) or faults.append(sent))
+        yield page
+    assert not faults
+
+
+@pytest.fixture
+def page(stranger, cluster):
+    return log_in(stranger, cluster)

@@ -1,0 +1,175 @@
+"""The pages do what they said, keep what was not touched, and show all of a log."""
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import log_in, press
+from support.command import states
+
+FORM = """
+    params = {"dataset": ["orders"], "reset": Param(5, type="integer"), "note": "hello"}
+    with DAG(ID, params=params):
+        step("only")
+"""
+
+
+def test_log_out_works_in_a_tab_from_an_earlier_login(page, cluster):
+    log_in(page.context.new_page(), cluster)
+    cookies = page.context.cookies()
+    press(page, "Log out")
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.context.add_cookies(cookies)
+    assert "/login" in page.goto("/cluster").url
+
+
+def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(page, cluster, stage):
+    stage.submit(cluster, FORM)
+    page.goto(f"/dags/{stage.dag_id}/trigger")
+    for name, text in (("dataset", "[]"), ("reset", "0")):
+        page.get_by_label(name).fill("")
+        press(page, "Trigger")
+        expect(page.locator("form :invalid")).to_have_attribute("name", name)
+        page.get_by_label(name).fill(text)
+    page.get_by_label("note").fill("")
+
+    # The run has been made, and its page does not come: a 204 leaves the form on the screen.
+    page.route(f"{cluster.url}/dags/*/runs/*", lambda route: route.fulfill(status=204))
+    with page.expect_request(f"{cluster.url}/dags/*/runs/*"):
+        page.get_by_role("button", name="Trigger").dblclick()
+    expect(page.get_by_role("button", name="Trigger")).to_be_disabled()
+    (run,) = cluster.runs(stage.dag_id)
+    assert run["conf"] == {"dataset": [], "reset": 0, "note": ""}
+
+
+def test_the_log_page_has_every_chunk_and_says_when_it_cuts(page, cluster, stage):
+    body = """
+        @task
+        def talk():
+            print("first words", flush=True)
+            linger()
+            print("last words")
+
+        with DAG(ID):
+            talk()
+            task(lambda: print("x" * 99 + "\\n" * 1_100_000), task_id="flood")()
+    """
+    stage.hold("talk")
+    run = stage.start(cluster, body)
+    page.goto(f"{run.route}/tasks/talk/log")
+    log = page.locator("#log")
+    expect(log).to_contain_text("first words")
+    # What a line a second leaves in 40 seconds.
+    cluster.sql(
+        """INSERT INTO log_chunks (instance_id, attempt, claim, position, data)
+        SELECT i.id, 1, 'slow', n, convert_to('line ' || n || E'\\n', 'UTF8')
+        FROM task_instances i JOIN runs r ON r.id = run_pk, generate_series(1, 40) n
+        WHERE dag_id = %s AND task_id = 'talk' ORDER BY n""",
+        stage.dag_id,
+    )
+    stage.release()
+    expect(log).to_contain_text("last words")
+    run.wait()
+    lines = "".join(f"line {number}\n" for number in range(1, 41))
+    for _ in ("live", "opened afterwards"):
+        text = log.text_content()
+        assert text.count("first words") == text.count(lines) == 1 and "is cut" not in text
+        page.reload()
+    assert "the start is cut" in cluster.page(f"{run.route}/tasks/flood/log").text
+
+
+def test_edits_keep_the_fields_that_they_do_not_touch(page, cluster, stage):
+    name = stage.dag_id
+    stored = {"conn_type": "ftp", "host": "a", "login": "ann", "password": "pw", "extra": "{}"}
+    cluster.api("POST", "/connections", [{"conn_id": name, **stored}])
+    cluster.api("PATCH", "/variables", {name: {"value": "42", "description": "old"}})
+    cluster.api("PATCH", "/pools", {name: {"slots": 1, "description": "kept"}})
+    row = page.get_by_role("row").filter(has_text=name)
+
+    def save(button, shown, **fields):
+        for label, text in fields.items():
+            page.get_by_role("main").locator(f'[name="{label}"]').fill(text)
+        press(page, button)
+        expect(row).to_contain_text(shown)
+
+    page.goto("/cluster/connections")
+    press(row, "Edit")
+    save("Save connection", "edited", host="edited", login="")
+    page.get_by_label("Change the one of that id").check()
+    save("Save connection", "edited:21", conn_id=name, port="21")
+    wanted = stored | {"host": "edited", "login": None, "port": 21}
+    assert wanted.items() <= cluster.api("GET", f"/connections/{name}").items()
+
+    page.goto("/cluster/variables")
+    save("Set variable", "typed", key=name, description="typed")
+    press(row, "Edit")
+    save("Set variable", "edited", description="edited")
+    assert cluster.api("GET", f"/variables/{name}")["value"] == "42"
+
+    page.goto("/cluster")
+    save("Set pool", "0 of 7", name=name, slots="7")
+    expect(row).to_contain_text("kept")
+
+
+@pytest.fixture
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
+def test_a_task_that_fails_behind_the_dialog_is_shown_before_it_is_cleared(
+    page, dialog, cluster, stage
+):
+    stage.fail("all")
+    stage.hold("late")
+    run = stage.start(cluster, 'with DAG(ID):\n    step("early"), step("late")')
+    run.wait_for("early", state="failed")
+    page.goto(run.route)
+    press(page, "Clear run…")
+    dialog.get_by_label("Only what failed").check()
+    expect(dialog.locator("pre")).to_have_text("early")
+    stage.release()
+    run.wait()
+    stage.mend()
+    press(dialog, "Clear")
+    expect(dialog).to_contain_text("has changed since the preview")
+    expect(dialog.locator("pre")).to_have_text("early\nlate")
+    assert run.show()["state"] == "failed"
+    press(dialog, "Clear")
+    expect(page.locator("#run .badge")).to_have_text("success")
+
+
+def test_dialogs_lead_to_newer_code_and_list_what_they_set_going(page, dialog, cluster, stage):
+    stage.fail("load")
+    (run := stage.start(cluster, 'with DAG(ID):\n    step("load") >> step("old")')).wait()
+    stage.mend()
+    stage.submit(cluster, 'with DAG(ID):\n    step("load") >> step("renamed")')
+    page.goto(f"{run.route}?task=load")
+    expect(page.locator(".why")).to_contain_text("--downstream --latest")
+    press(page, "Mark success…")
+    expect(dialog.locator("pre")).to_have_text(["load", "old"])
+    press(dialog, "Back")
+    press(page, "Clear…")
+    expect(dialog.get_by_label("newest code, version 2")).to_be_checked()
+    expect(dialog.locator("pre")).to_have_text(["load\nrenamed", "renamed", "old"])
+    press(dialog, "Clear")
+    expect(page.locator("#run .badge")).to_have_text("success")
+    assert states(run.show()) == {"load": "success", "renamed": "success"}
+
+
+def test_cancel_names_the_teardowns_that_still_run_and_can_then_stop_them(
+    page, dialog, cluster, stage
+):
+    body = """
+        with DAG(ID):
+            (up := step("up")) >> step("work") >> step("down").as_teardown(setups=up)
+    """
+    stage.hold("work", "down")
+    run = stage.start(cluster, body)
+    stage.wait_for("start", task="work")
+    page.goto(run.route)
+    press(page, "Cancel run")
+    expect(dialog.locator("pre")).to_have_text(["work", "down"])
+    press(dialog, "Cancel run")
+    stage.wait_for("start", task="down")
+    expect(page.locator(".band")).to_contain_text("It ends when its teardowns have")
+    press(page, "Stop teardowns")
+    press(dialog, "Stop teardowns")
+    expect(page.locator(".band")).to_contain_text("The run failed: cancelled by admin")
