@@ -6,10 +6,36 @@ import socket
 import threading
 import time
 from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
 
 from orchestrator.process import launch
 
 _SEND_SECONDS = 60.0
+# Under a minute, with time left for the attempt to start.
+_FRESH_SECONDS = 45.0
+# In every time zone, a day begins on a quarter of an hour.
+_QUARTER_HOUR = 900
+
+
+class Moment(NamedTuple):
+    """By both clocks: one can be set, and the other stands still while the machine sleeps."""
+
+    monotonic: float
+    wall: float
+
+    @classmethod
+    def now(cls) -> "Moment":
+        return cls(time.monotonic(), time.time())
+
+    def is_recent(self) -> bool:
+        """Less than a minute ago, and on the same day everywhere."""
+        now = Moment.now()
+        return (
+            max(now.monotonic - self.monotonic, abs(now.wall - self.wall)) < _FRESH_SECONDS
+            and now.wall // _QUARTER_HOUR == self.wall // _QUARTER_HOUR
+            and date.fromtimestamp(now.wall) == date.fromtimestamp(self.wall)
+        )
 
 
 class Child:
@@ -68,10 +94,15 @@ class ForkServer:
         self.lock = threading.Lock()
         self.control: socket.socket | None = None
         self.process: Child | None = None  # set if it is a fork of another server
+        self.read_at: Moment | None = None  # when it began to import what users' code wants
         self.unfit = False
         self.uses = 0
         self.used_at = time.monotonic()
         self._spare: Child | None = None
+
+    def is_stale(self) -> bool:
+        """Whether what a library or a file read as it loaded may be out of date."""
+        return (read_at := self.read_at) is not None and not read_at.is_recent()
 
     def fork(self, order: bytes) -> Child | None:
         """None if the server has died, or never started."""
@@ -103,4 +134,4 @@ class ForkServer:
             self.process.close()
         if self.control:
             self.control.close()
-        self.control = self.process = self._spare = None
+        self.control = self.process = self._spare = self.read_at = None

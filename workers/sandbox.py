@@ -17,7 +17,7 @@ from orchestrator.core.errors import Unreachable
 from orchestrator.core.protocol import Source
 from orchestrator.process import launch
 from orchestrator.process.channel import frame
-from workers.children import Child, ForkServer
+from workers.children import Child, ForkServer, Moment
 from workers.question_server import QuestionServer
 
 log = logging.getLogger(__name__)
@@ -47,11 +47,12 @@ class Image(NamedTuple):
     python: str = sys.executable
     libraries: tuple[str, ...] = ()
     source: Source | None = None  # a file to have loaded, if that is safe
+    root: str = ""  # of the bundle that the libraries are imported for
 
     def plainer(self) -> "Image | None":
-        if self.source:
-            return self._replace(source=None)
-        return Image(self.python) if self.libraries else None
+        if self.source and self.libraries:
+            return Image(self.python, self.libraries, root=self.source.root)
+        return Image(self.python) if self.source or self.libraries else None
 
 
 def scrubbed_environment() -> dict[str, str]:
@@ -129,12 +130,15 @@ class Sandbox:
             running += server.control is not None
             idle = rank > 0 and time.monotonic() - server.used_at > _IDLE_SECONDS
             surplus = running > _MOST_SERVERS if server.control else rank >= _MOST_REMEMBERED
-            if (idle or surplus) and server.lock.acquire(blocking=False):
+            if (idle or surplus or server.is_stale()) and server.lock.acquire(blocking=False):
                 server.close()
-                del self._servers[image]
+                if idle or surplus:
+                    del self._servers[image]
                 server.lock.release()
 
     def _start(self, server: ForkServer, image: Image) -> None:
+        if server.is_stale():
+            server.close()
         if server.control or server.unfit:
             return
         if (plainer := image.plainer()) is None:
@@ -149,8 +153,9 @@ class Sandbox:
                 if (process := parent.fork(launch.SHARE)) is None:
                     server.unfit = parent.unfit
                     return
+                server.read_at = parent.read_at or Moment.now()
             server.process = process
-            process.channel.sendall(frame([image.libraries, image.source]))
+            process.channel.sendall(frame([image.libraries, image.root, image.source]))
             if process.channel.recv(1) == launch.READY:
                 server.control = process.channel
                 return

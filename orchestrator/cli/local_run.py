@@ -48,7 +48,11 @@ def follow_run(
                 done = done and bool(heeded or not jobs.count(db))
             if interruptions.count > heeded:
                 heeded += 1
-                _cancel_all(engine) if heeded == 1 else engine.agent.site.sandbox.close()
+                _cancel_all(engine)  # the second time, it stops the teardowns
+                if heeded == 1:
+                    output.say("Stopping the tasks. Teardowns still run. Ctrl-C again kills all.")
+                else:
+                    engine.agent.site.sandbox.close()
             if done or (began := time.monotonic()) >= draw_at:
                 began = time.monotonic()
                 with engine.database.connect() as db:
@@ -65,7 +69,6 @@ def follow_run(
 
 
 def _cancel_all(engine: LocalEngine) -> None:
-    output.say("Stopping the tasks. Ctrl-C again kills them.")
     with engine.database.transaction(ring=True) as db:
         for run in runs.find(db, FindRuns(states=OPEN_RUN_STATES)):
             commands.add(db, run.pk, Cancel(), "Ctrl-C")

@@ -28,6 +28,7 @@ from orchestrator.process import launch, tree
 from orchestrator.process.channel import Inbox
 from orchestrator.process.link import Link
 from orchestrator.runtime import exiting, jobs, preloading, sharing, task_logging
+from orchestrator.runtime.bundle import Bundle
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _TIDY = 117
@@ -184,10 +185,12 @@ def _share(channel: int, log: int) -> int:
     control.set_inheritable(False)
     tree.follow_parent(signal.SIGKILL)
     wish = Inbox(control).wait()
-    libraries, source = msgspec.json.decode(wish, type=tuple[list[str], Source | None])
-    if source:
-        sharing.load_or_exit(source, libraries)
-    if source or preloading.import_libraries(libraries):
+    libraries, root, source = msgspec.json.decode(wish, type=tuple[list[str], str, Source | None])
+    if (
+        sharing.load(source, libraries)
+        if source
+        else preloading.import_libraries(Bundle(root), libraries)
+    ):
         _serve(control)
     return 1
 

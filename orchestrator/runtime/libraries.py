@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator.airflow_compat import table
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.import_effects import ImportEffects
 
 _OURS = "orchestrator"
 _REVIVED = "orchestrator.airflow_compat.revived"  # these import providers
@@ -29,9 +30,13 @@ class ImportWatch:
     @contextmanager
     def watching(self) -> Iterator[None]:
         builtins.__import__ = self._watched_import  # type: ignore[assignment]
+        effects = ImportEffects()
+        effects.watch_files()
         try:
-            yield
+            with effects.watching_draws():
+                yield
         finally:
+            self._unsafe |= effects.packages
             builtins.__import__ = self._import
 
     def _watched_import(

@@ -11,23 +11,34 @@ from typing import Any
 
 import psutil
 
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.import_effects import ImportEffects
+
 # Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
-def import_libraries(names: Sequence[str]) -> bool:
-    """False if forks would share a file or socket with each other, or lack a thread."""
-    descriptors = psutil.Process().num_fds()
-    with _noting_unseeded_generators() as generators:
+def import_libraries(bundle: Bundle, names: Sequence[str]) -> bool:
+    """False if forks would share an id, a seed, a file or a socket, or lack a thread."""
+    bundle.activate()  # they must find the environment and the path that an attempt would give
+    descriptors, effects = psutil.Process().num_fds(), ImportEffects()
+    with _noting_unseeded_generators() as generators, effects.watching_draws():
         for name in names:
             # One that fails now fails again in the file that wants it, which can say where.
             with suppress(Exception, SystemExit):
                 import_module(name)
     if numpy_random := sys.modules.get("numpy.random"):
         generators.append(numpy_random)
+    if effects.packages or (numpy_random and _is_seeded(numpy_random)):
+        return False
     for generator in generators:
         os.register_at_fork(after_in_child=generator.seed)
     return psutil.Process().num_fds() <= descriptors and not _has_native_threads()
+
+
+def _is_seeded(numpy_random: Any) -> bool:
+    """`numpy.random.seed()` drops the sequence that the generator began with."""
+    return numpy_random.mtrand._rand._bit_generator._seed_seq is None
 
 
 @contextmanager

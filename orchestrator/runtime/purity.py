@@ -1,9 +1,13 @@
 """Watching a file load, to learn whether it would load the same way every time.
 
-Anything that is not known to be harmless counts against it, which costs only speed.
+Anything that is not known to be harmless counts against it, which costs only speed. The profiler
+sees what Python calls, but not what compiled code such as `map` or `partial` calls in turn. So
+every doubtful built-in function and method is also replaced by a trap, under each of its names.
 """
 
-import dis
+import ctypes
+import gc
+import os
 import re
 import sys
 import threading
@@ -14,12 +18,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import wraps
+from importlib.machinery import BuiltinImporter, ExtensionFileLoader
 from pathlib import Path
-from types import CodeType, FrameType, GeneratorType, MappingProxyType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    FrameType,
+    GeneratorType,
+    MappingProxyType,
+    MethodDescriptorType,
+    ModuleType,
+)
 from typing import Any, NoReturn
 
 import pendulum.tz
 
+import orchestrator
 from orchestrator.runtime.bundle import Bundle
 
 # Compiled code in other libraries can read a clock or a file without the profiler seeing it.
@@ -49,12 +64,6 @@ _HARMLESS_OWNERS = (
     *(ContextVar, GeneratorType, MappingProxyType, MappingView, type(threading.RLock())),
 )
 _IMPURE = {"open", "print", "input", "breakpoint", "now", "utcnow", "today"}
-# Handed to `map` or `partial`, these are called from C, where the profiler does not look.
-_SUSPECT_NAMES = _IMPURE | {
-    *("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "localtime", "gmtime"),
-    *("random", "getrandbits", "urandom", "getrandom", "getpid", "stat", "listdir", "scandir"),
-}
-_NAMING = {dis.opmap[op] for op in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM") if op in dis.opmap}
 _OUTSIDE_EVENTS = (
     "open",
     "os.",
@@ -65,6 +74,7 @@ _OUTSIDE_EVENTS = (
     "mmap.",
     "_thread.",
 )
+_CODE = (".py", ".pyc")
 # These read only code and time zones, which are the same for every attempt.
 _MACHINERY = (
     "<frozen importlib",
@@ -76,59 +86,118 @@ _MACHINERY = (
 def insisting_on_purity(
     bundle: Bundle, libraries: Sequence[str], give_up: Callable[[], NoReturn]
 ) -> Iterator[None]:
-    """Calls `give_up` just before the first doubtful step, so that step has no effect."""
+    """Calls `give_up` just before the first doubtful step, so that step has no effect.
+
+    The process is of no use afterwards.
+    """
     if any(map(_is_opaque, libraries)):
         give_up()
-    read: set[CodeType] = set()
-    known, watching = set(sys.modules), True
+    known, watching = set(sys.modules), False
 
-    def doubt(frame: FrameType | None) -> None:
+    def doubt(frame: FrameType | None, *, even_machinery: bool = False) -> None:
+        if not watching:
+            return
         while frame and not bundle.holds(frame.f_code.co_filename):
-            if frame.f_code.co_filename.startswith(_MACHINERY):
+            if frame.f_code.co_filename.startswith(_MACHINERY) and not even_machinery:
                 return
             frame = frame.f_back
         give_up()
 
     def profile(frame: FrameType, event: str, function: Any) -> None:
-        if event == "c_call" and not _is_harmless(function):
+        if event == "c_call" and not _is_harmless(function.__name__, function.__self__):
             doubt(frame)
-        elif event == "call" and (code := frame.f_code) not in read:
-            read.add(code)
-            if bundle.holds(code.co_filename) and _names_a_suspect(code):
-                give_up()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if watching and event.startswith(_OUTSIDE_EVENTS):
-            doubt(sys._getframe(1))
+        if event.startswith(_OUTSIDE_EVENTS):
+            caller = sys._getframe(1)
+            # A loader can be asked for any file, as `pkgutil.get_data` does.
+            openers = {frame.f_code.co_name for frame in (caller, caller.f_back) if frame}
+            is_data = event == "open" and "get_data" in openers
+            doubt(caller, even_machinery=is_data and not _is_code(str(arguments[0]), bundle))
 
+    def trap(function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def trapped(*args: Any, **kwargs: Any) -> Any:
+            if not (function.__name__ == "strftime" and len(args) == 2):  # it was given its time
+                doubt(sys._getframe(1))
+            return function(*args, **kwargs)
+
+        return trapped
+
+    _trap_functions(trap)
+    _trap_methods(trap)
     sys.addaudithook(audit)
     sys.setprofile(profile)
+    watching = True
     try:
         yield
     finally:
-        sys.setprofile(None)
         watching = False
     for name in sys.modules.keys() - known:
-        file = vars(sys.modules[name]).get("__file__")
+        module = vars(sys.modules[name])
+        file, loader = module.get("__file__"), module.get("__loader__")
+        has_no_traps = loader is BuiltinImporter or isinstance(loader, ExtensionFileLoader)
+        if has_no_traps and name not in _HARMLESS_MODULES:
+            give_up()
         if file and not bundle.holds(file) and _is_opaque(name):
             give_up()
+
+
+def _trap_functions(trap: Callable[[Any], Any]) -> None:
+    """In every module, and so also under the names that other modules have for them."""
+    for module in list(sys.modules.values()):
+        names = getattr(module, "__dict__", {})
+        for name, value in list(names.items()):
+            if type(value) is BuiltinFunctionType and not _is_harmless(
+                value.__name__, value.__self__
+            ):
+                names[name] = staticmethod(trap(value))  # which a class leaves unbound
+
+
+def _trap_methods(trap: Callable[[Any], Any]) -> None:
+    """In every class. Built-in ones, such as `datetime`, allow that only behind their backs."""
+    waiting, seen = [object], set[int]()
+    while waiting:
+        if id(owner := waiting.pop()) in seen:
+            continue
+        seen.add(id(owner))
+        waiting += type.__subclasses__(owner)
+        (names,) = gc.get_referents(type.__dict__["__dict__"].__get__(owner))
+        traps = {name: made for name, value in names.items() if (made := _trapped(value, trap))}
+        if traps:
+            names.update(traps)
+            ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+
+
+def _trapped(member: Any, trap: Callable[[Any], Any]) -> object:
+    kind = type(member)
+    if kind is BuiltinFunctionType and not _is_harmless(member.__name__, member.__self__):
+        return staticmethod(trap(member))
+    if kind is ClassMethodDescriptorType and member.__name__ in _IMPURE:
+        return classmethod(trap(member))
+    if kind is MethodDescriptorType and not _is_harmless_on(member.__name__, member.__objclass__):
+        return trap(member)
+    return None
+
+
+def _is_code(path: str, bundle: Bundle) -> bool:
+    """Whether it is the same for every attempt."""
+    cache = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE") or os.devnull
+    installed = (sys.prefix, sys.base_prefix, cache, *orchestrator.__path__)
+    return path.startswith(installed) or (bundle.holds(path) and path.endswith(_CODE))
 
 
 def _is_opaque(module: str) -> bool:
     return module.partition(".")[0] not in _TRANSPARENT or module.startswith("airflow.providers.")
 
 
-def _is_harmless(function: Any) -> bool:
-    name, owner = function.__name__, function.__self__
+def _is_harmless(name: str, owner: object) -> bool:
     if name in _IMPURE:
         return False
     if isinstance(owner, ModuleType):
         return owner.__name__ in _HARMLESS_MODULES or name in _HARMLESS_FUNCTIONS
-    return owner is None or name.startswith("__") or isinstance(owner, _HARMLESS_OWNERS)
+    return owner is None or _is_harmless_on(name, type(owner))
 
 
-def _names_a_suspect(code: CodeType) -> bool:
-    if _SUSPECT_NAMES.isdisjoint(code.co_names):
-        return False
-    steps = dis.get_instructions(code)
-    return any(step.opcode in _NAMING and step.argval in _SUSPECT_NAMES for step in steps)
+def _is_harmless_on(name: str, owner: type) -> bool:
+    return name.startswith("__") or issubclass(owner, _HARMLESS_OWNERS)

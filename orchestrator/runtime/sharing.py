@@ -1,19 +1,22 @@
 """Loading a file once for many attempts, if nobody could tell the difference."""
 
 import os
+import signal
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from orchestrator.authoring import host
+from orchestrator.authoring.dag import DAG
 from orchestrator.core import limits
 from orchestrator.core.protocol import Source
-from orchestrator.runtime import loading
+from orchestrator.process import tree
+from orchestrator.runtime import loading, purity
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.purity import insisting_on_purity
 
 
 def _give_up(*_: object) -> NoReturn:
-    os._exit(0)
+    os._exit(1)
 
 
 class _NobodyToAsk:
@@ -22,13 +25,32 @@ class _NobodyToAsk:
     ask = tell = _give_up
 
 
-def load_or_exit(source: Source, libraries: Sequence[str]) -> None:
-    """Afterwards, loading it in a fork of this process costs nothing."""
+def load(source: Source, libraries: Sequence[str]) -> bool:
+    """Whether it can be shared. If so, loading it in a fork of this process now costs nothing."""
     host.settle(supervisor=_NobodyToAsk(), dialect=source.dialect.version, inspecting=False)
-    bundle = Bundle(source.root)
+    # Watching a load spoils the process. A pure one is the same the second time.
+    if (pid := os.fork()) == 0:
+        _try_out(source, libraries)
+    if os.waitpid(pid, 0)[1]:
+        return False
+    loading.shared[source.root, source.file] = _load(source)
+    return True
+
+
+def _load(source: Source) -> list[DAG]:
+    return loading.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
+
+
+def _try_out(source: Source, libraries: Sequence[str]) -> NoReturn:
     try:
-        with insisting_on_purity(bundle, libraries, _give_up):
-            dags = loading.load_file(bundle, source.file, limits.LOAD_SECONDS)
+        tree.follow_parent(signal.SIGKILL)
+        with purity.insisting_on_purity(Bundle(source.root), libraries, _give_up):
+            try:
+                _load(source)
+            except BaseException:  # each attempt will meet it too, and say so
+                _give_up()
+        os._exit(0)
     except BaseException:
+        traceback.print_exc()
+    finally:
         _give_up()
-    loading.shared[source.root, source.file] = dags

@@ -6,7 +6,7 @@ import pytest
 from support.command import write
 
 FILE = """
-import functools, os, random, tempfile, time, uuid
+import functools, operator, os, pkgutil, random, tempfile, time, uuid
 from datetime import datetime, timedelta
 import pendulum, psutil
 from airflow.sdk import DAG, Variable, task
@@ -30,6 +30,7 @@ with DAG("sharing", start_date=pendulum.datetime(2024, 1, 1, tz="Europe/Berlin")
 def look(orchestrator, tmp_path):
     def results(made, opaque_import=False):
         write(tmp_path / "helper.py", "def twice(n):\n    return 2 * n")
+        write(tmp_path / "table.txt", "orders")
         text = FILE.format(made=made)
         if not opaque_import:
             text = text.replace(", psutil\n", "\n").replace(
@@ -42,7 +43,7 @@ def look(orchestrator, tmp_path):
 
 
 def test_a_plain_file_is_shared_and_each_attempt_still_has_a_process_and_globals_of_its_own(look):
-    _, calls, depths, pids = look("sorted({'b': 1, 'a': 2})")
+    _, calls, depths, pids = look("sorted({'b': 1, 'a': datetime(2024, 1, 1).strftime('%Y')})")
     assert depths[-1] == depths[0] + 1
     assert list(calls) == [[item] for item in range(12)] and len(set(pids)) == 12
 
@@ -55,6 +56,9 @@ def test_a_plain_file_is_shared_and_each_attempt_still_has_a_process_and_globals
         "pendulum.now()",
         "random.Random().uniform(0, 1)",
         "functools.partial(time.time)()",
+        "functools.partial(time.clock_gettime_ns, time.CLOCK_REALTIME)()",
+        "operator.methodcaller('n' + 'ow')(datetime)",
+        "next(map(random.Random.random, [random._inst]))",
         "list(map(os.urandom, [8]))",
         "tempfile.mkdtemp(dir=os.path.dirname(__file__))",
     ],
@@ -65,7 +69,17 @@ def test_what_differs_from_load_to_load_differs_from_attempt_to_attempt(look, ma
 
 @pytest.mark.parametrize(
     "made",
-    ["open(__file__)", "Variable.get('key', None)", "print('loading')", "os.path.exists('x')"],
+    [
+        "open(__file__)",
+        "Variable.get('key', None)",
+        "print('loading')",
+        "os.path.exists('x')",
+        "functools.partial(time.strftime, '%H:%M')()",
+        "next(iter(vars(time)['ct' + 'ime'], None))",
+        "sorted(['x'], key=functools.partial(os.access, mode=0))",
+        "list(map(__import__('pwd').getpwuid, [0]))",
+        "pkgutil.get_data('helper', 'table.txt')",
+    ],
 )
 def test_a_file_that_touches_the_outside_is_not_shared(look, made):
     assert len(set(look(made)[2])) == 1
@@ -85,6 +99,8 @@ LIBRARIES = {
     """,
     "an open file": "file = open(__file__)\nuse = file.readline",
     "a seeded generator": "import random\nuse = random.Random(1).random",
+    "a seed for all": "import random\nrandom.seed(1)\nuse = random.random",
+    "a setting": "import os\nHOME = os.environ.get('AIRFLOW_HOME')\nuse = lambda: HOME",
 }
 USES_LIBRARY = """
     import in_house
@@ -109,8 +125,16 @@ def test_a_library_behaves_as_if_each_attempt_had_imported_it(orchestrator, tmp_
     assert first and first == second
 
 
-def test_a_librarys_own_generator_draws_afresh_in_each_attempt(orchestrator, tmp_path):
-    first, second = results_with(
-        orchestrator, tmp_path, "import random\nuse = random.Random().random"
-    )
+DRAWING_LIBRARIES = {
+    "its own generator": "import random\nuse = random.Random().random",
+    "an id": "import uuid\nID = uuid.uuid4().hex\nuse = lambda: ID",
+    "a number": "from random import random\nN = random()\nuse = lambda: N",
+    "its process": "import os\nPID = os.getpid()\nuse = lambda: PID",
+    "a scratch folder": "import tempfile\nDIR = tempfile.TemporaryDirectory()\nuse = DIR.__repr__",
+}
+
+
+@pytest.mark.parametrize("library", DRAWING_LIBRARIES.values(), ids=DRAWING_LIBRARIES)
+def test_a_library_draws_afresh_in_each_attempt(orchestrator, tmp_path, library):
+    first, second = results_with(orchestrator, tmp_path, library)
     assert first != second

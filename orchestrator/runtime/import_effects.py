@@ -1,0 +1,94 @@
+"""Noticing a library that does something on import which each attempt must do for itself.
+
+That is to draw an id, to note its process, or to use a file or the network. The clock is not
+watched: the worker imports libraries anew before what they read from it grows old.
+"""
+
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from types import FrameType
+from typing import Any
+
+_FUNCTIONS = (
+    *((os, name) for name in ("urandom", "getrandom", "getpid", "getppid") if hasattr(os, name)),
+    *((random, name) for name in ("_urandom", "seed", "random", "getrandbits")),
+)
+_METHODS = ("random", "getrandbits")
+_READS = frozenset({"open", "os.listdir", "os.scandir"})
+_CHANGES = frozenset({"os.mkdir", "os.remove", "os.rename", "socket.connect", "sqlite3.connect"})
+# What these draw on import only names things inside the process, or goes into a docstring.
+_HARMLESS = sys.stdlib_module_names | {"__main__", "opentelemetry", "rich", "scipy"}
+_SYSTEM = ("/usr/", "/lib", "/proc/", "/sys/", "/etc/ssl/", "/etc/localtime", "/etc/os-release")
+
+
+class ImportEffects:
+    def __init__(self) -> None:
+        self.packages: set[str] = set()  # the top-level ones that had any
+        self._thread: int | None = None
+
+    @contextmanager
+    def watching_draws(self) -> Iterator[None]:
+        known = set(sys.modules)
+        originals = {(owner, name): getattr(owner, name) for owner, name in _FUNCTIONS}
+        # As a static method it stays unbound in a class, like the function that it stands for.
+        spies = {key: staticmethod(self._spy(function)) for key, function in originals.items()}
+        for (owner, name), spy in spies.items():
+            setattr(owner, name, spy)
+        for name in _METHODS:
+            setattr(random.Random, name, self._spy(getattr(random.Random, name)))
+        self._thread = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._thread = None
+            for name in _METHODS:
+                delattr(random.Random, name)
+            new = [sys.modules[name] for name in sys.modules.keys() - known]
+            for (owner, name), spy in spies.items():
+                for module in (owner, *new):  # those that have imported it by name, too
+                    if (names := getattr(module, "__dict__", {})).get(name) is spy:
+                        names[name] = originals[owner, name]
+
+    def watch_files(self) -> None:
+        """While draws are watched. It slows the process for good, so it is not for a server."""
+        installed = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, *sys.path))
+
+        def is_outside(event: str, path: object, *options: Any) -> bool:
+            if not isinstance(path, str | bytes | os.PathLike) or path == os.devnull:
+                return False  # a descriptor's opening has been judged already
+            writes = event == "open" and options[1] & (os.O_WRONLY | os.O_RDWR)
+            return writes or not f"{os.fsdecode(path)}/".startswith((*installed, *_SYSTEM))
+
+        def audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in _CHANGES or (event in _READS and is_outside(event, *arguments)):
+                self._blame(sys._getframe(1))
+
+        sys.addaudithook(audit)
+
+    def _spy(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(function)
+        def spy(*args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1)
+            if caller.f_globals.get("__name__") != "logging":  # each record notes its process
+                self._blame(caller)
+            return function(*args, **kwargs)
+
+        return spy
+
+    def _blame(self, frame: FrameType | None) -> None:
+        """The module whose body is running, unless it is only Python's importer at work."""
+        if self._thread != threading.get_ident():
+            return
+        while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+            name = frame.f_globals.get("__name__")
+            if frame.f_code.co_name == "<module>" and isinstance(name, str):
+                package = name.partition(".")[0]
+                if package not in _HARMLESS:
+                    self.packages.add(package)
+                return
+            frame = frame.f_back
