@@ -193,7 +193,7 @@ def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
             message = f"The DAG id {spec.dag_id!r} is defined in both {first.file} and {spec.file}."
             errors.append(LoadError(spec.file, spec.line, message))
     dags = tuple(spec for dag_id, spec in specs.items() if dag_id not in disputed)
-    warnings = (warning for report in reports for warning in report.warnings)
+    warnings = [*found.warnings, *(warning for report in reports for warning in report.warnings)]
     outside = {file: reads for report in reports for file, reads in report.outside_files.items()}
     return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings), outside_files=outside)
 

@@ -1,17 +1,21 @@
 """`submit`, and `bundles`."""
 
+import os
 import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import asdict
 
 from orchestrator.archive.pack import pack
 from orchestrator.archive.selection import files_to_submit
 from orchestrator.cli import options, output
 from orchestrator.cli.client import Client, poll
 from orchestrator.cli.client import path as route
+from orchestrator.core import airflow_settings
 from orchestrator.core.errors import BadInput, Unreachable
 
 _NO_WORKER_SECONDS = 30
@@ -55,7 +59,8 @@ def submit(
         data=pack(files, root.parent),
         headers={"Content-Type": "application/zip"},
     )
-    follow_submission(client, response.json(), as_json)
+    here = [asdict(warning) for warning in airflow_settings.ignored(os.environ, str(root))]
+    follow_submission(client, response.json(), as_json, here)
 
 
 def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
@@ -72,8 +77,15 @@ def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
     return seen
 
 
-def follow_submission(client: Client, submission: dict[str, Any], as_json: bool) -> None:
+def follow_submission(
+    client: Client,
+    submission: dict[str, Any],
+    as_json: bool,
+    warnings: Iterable[dict[str, Any]] = (),
+) -> None:
+    """`warnings` are about this machine, of which the worker that loads it knows nothing."""
     seen = wait_until_loaded(client, submission["id"])
+    seen["warnings"] += [each for each in warnings if each not in seen["warnings"]]
     output.print_problems(seen["errors"], seen["warnings"])
     if as_json:
         output.print_json(seen)

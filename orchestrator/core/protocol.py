@@ -11,7 +11,15 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, LoadError, LoadReport, Pinned
+from orchestrator.core.spec import (
+    DagSpec,
+    Dialect,
+    DialectChoice,
+    LoadError,
+    LoadReport,
+    LoadWarning,
+    Pinned,
+)
 from orchestrator.core.states import RunState, RunType, TaskState
 
 RETURN_KEY = "return_value"
@@ -211,6 +219,7 @@ class Rendered(_Message, frozen=True):
 class Discovered(_Message, frozen=True):
     files: dict[str, DialectChoice]
     errors: tuple[LoadError, ...] = ()
+    warnings: tuple[LoadWarning, ...] = ()
 
 
 class Finding(Struct, frozen=True):

@@ -64,7 +64,9 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
         case Parse():
             supervisor.tell(Parsed(parse(job.source)))
         case Discover():
-            supervisor.tell(discover(job))
+            from orchestrator.runtime import surroundings
+
+            surroundings.report(discover(job), job.root)
         case Callback():
             _callback(job, supervisor)
         case Survey():

@@ -3,15 +3,14 @@
 import os
 import sys
 import zlib
-from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from orchestrator.airflow_compat import absent, hook
-from orchestrator.authoring import host, scope
+from orchestrator.airflow_compat import hook
+from orchestrator.authoring import host, policies, scope
 from orchestrator.authoring.dag import DAG
-from orchestrator.authoring.exceptions import AirflowClusterPolicySkipDag, Unsupported
-from orchestrator.core import limits
+from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.core import airflow_settings, limits
 from orchestrator.core.protocol import TimeLimit
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.bundle import Bundle
@@ -19,7 +18,6 @@ from orchestrator.runtime.bytecode import CachingLoader
 from orchestrator.runtime.load_errors import LoadTimeout
 
 _TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
-_POLICIES = "airflow_local_settings"
 
 shared: dict[tuple[str, str], list[DAG]] = {}  # by root and file: see `sharing`
 
@@ -38,9 +36,8 @@ def load_seconds() -> float | None:
 
 def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     """Raises whatever the file raises."""
-    for variable, instead in absent.BACKEND_SETTINGS.items():
-        if os.environ.get(variable, "BaseXCom").rpartition(".")[2] not in ("", "BaseXCom"):
-            raise Unsupported(f"{variable} is set. {instead}")
+    for reason in airflow_settings.refused(os.environ):
+        raise Unsupported(reason)
     hook.install()
     bundle.activate()
     path = f"{bundle.root}/{file}"
@@ -49,11 +46,12 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     scope.files.append((path, entered))
     try:
         with alarm(seconds, lambda: _timeout(seconds)):
+            has_policies = policies.load(bundle.policy_folders)
             exec(CachingLoader(module.__name__, path).get_code(module.__name__), vars(module))
             named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
             dags = list(dict.fromkeys(entered + named))
-            if f"{bundle.home}/config" in bundle.paths:
-                dags = [dag for dag in dags if _passes_policies(bundle, dag)]
+            if has_policies:
+                dags = list(filter(policies.admits, dags))
     finally:
         scope.files.pop()
     return dags
@@ -80,20 +78,3 @@ def _module_for(path: str, file: str) -> ModuleType:
     module.__spec__ = ModuleSpec(name, loader, origin=path)
     module.__package__ = ""
     return module
-
-
-def _passes_policies(bundle: Bundle, dag: DAG) -> bool:
-    if not os.path.isfile(f"{bundle.home}/config/{_POLICIES}.py"):  # noqa: PTH113
-        return True
-    settings = import_module(_POLICIES)
-    if hasattr(settings, "task_instance_mutation_hook"):
-        raise Unsupported("task_instance_mutation_hook is not supported. Use task_policy.")
-    try:
-        if policy := getattr(settings, "dag_policy", None):
-            policy(dag)
-        if policy := getattr(settings, "task_policy", None):
-            for task in dag.tasks:
-                policy(task)
-    except AirflowClusterPolicySkipDag:
-        return False
-    return True

@@ -110,9 +110,10 @@ def insisting_on_purity(
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event.startswith(_OUTSIDE_EVENTS):
             caller = sys._getframe(1)
+            while caller.f_back and caller.f_code.co_filename == __file__:  # a trap
+                caller = caller.f_back
             # A loader can be asked for any file, as `pkgutil.get_data` does.
-            openers = {frame.f_code.co_name for frame in (caller, caller.f_back) if frame}
-            is_data = event == "open" and "get_data" in openers
+            is_data = event == "open" and caller.f_code.co_name == "get_data"
             doubt(caller, even_machinery=is_data and not _is_code(str(arguments[0]), bundle))
 
     def trap(function: Callable[..., Any]) -> Callable[..., Any]:
