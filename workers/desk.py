@@ -30,7 +30,7 @@ from orchestrator.store import (
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
 from workers.items import Result
 from workers.masking import Masker, is_in_json
-from workers.secret_values import masked_xcom
+from workers.secret_values import masked_conf, masked_xcom
 from workers.site import Site
 
 
@@ -44,7 +44,7 @@ class Desk:
         self.secrets: set[str] = set()
         self.variables_read: dict[str, str | None] = {}  # the revision of each
         self.variables_written: set[str] = set()
-        self.hide(site.inherited_secrets)
+        self.hide([*site.inherited_secrets, *(run.secrets if run else ())])
 
     def answer(self, question: p.AnyQuestion) -> object:
         match question:
@@ -87,7 +87,9 @@ class Desk:
                     self.hide(secrets)
                     return values
                 case p.FindRuns():
-                    return [run.info for run in runs.find(db, question)]
+                    found = runs.find(db, question)
+                    self.hide(secret for run in found for secret in run.secrets)
+                    return [run.info for run in found]
                 case p.FindTasks(dag_id, run_id, task_ids):
                     run = runs.lookup(db, dag_id, run_id)
                     return self._tasks(db, run, task_ids) if run else []
@@ -151,7 +153,8 @@ class Desk:
         source = self._own_run().info
         self._site.expect_dag(wish.dag_id)
         conf = parse_conf(wish.conf)
-        run_id = wish.run_id or run_id_for(RunType.MANUAL, wish.logical_date or datetime.now(UTC))
+        date, masked = wish.logical_date, masked_conf(self.masker, conf)
+        run_id = wish.run_id or (run_id_for(RunType.MANUAL, date) if date else None)
         actor = f"{source.dag_id}/{source.run_id}"
         written: tuple[int, int | None] | None = None  # the run, and the command that resets it
 
@@ -161,13 +164,14 @@ class Desk:
                 self._refuse_if_late(db)  # which also waits for an earlier commit of ours to end
                 if written and _is_stored(db, *written):  # only its reply was lost
                     return written
-                audit.record(db, actor, "trigger", f"{wish.dag_id}/{run_id}")
-                if wish.reset and (existing := runs.lookup(db, wish.dag_id, run_id)):
-                    written = existing.pk, triggering.reset(db, existing, actor)
+                if wish.reset and run_id and (run := runs.lookup(db, wish.dag_id, run_id)):
+                    written = run.pk, triggering.reset(db, run, actor)
                 else:
-                    date = wish.logical_date
-                    made = triggering.trigger(db, wish.dag_id, run_id, date, conf, by_task=True)
-                    written = made.pk, None
+                    run = triggering.trigger(db, wish.dag_id, run_id, date, conf, by_task=True)
+                    written = run.pk, None
+                    if masked:
+                        runs.mask_conf(db, run.pk, masked)
+                audit.record(db, actor, "trigger", f"{wish.dag_id}/{run.info.run_id}")
                 return written
 
         pk, command_id = patiently(start)
@@ -178,7 +182,7 @@ class Desk:
                 if result and result.refusal:
                     raise BadInput(f"The run {run_id!r} could not be reset: {result.refusal}")
                 if not runs.exists(db, pk):
-                    raise NotFound(f"The run {run_id!r} of {wish.dag_id!r} has been deleted.")
+                    raise NotFound(f"The triggered run of {wish.dag_id!r} has been deleted.")
                 if result:
                     return runs.by_pk(db, pk).info
             time.sleep(0.05)

@@ -1,5 +1,6 @@
 """The copy that people are shown of a value which passes between tasks and holds a secret."""
 
+import json
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,16 +14,28 @@ def masked_xcom(masker: Masker, encoded: str) -> Masked | None:
     """None if it holds no secret."""
     if not (found := masker.found_in_json(encoded)):
         return None
-    shown = xcom_codec.encode(masked_plain(masker, xcom_codec.to_plain(encoded)))
-    return Masked(shown, sorted({*found, *map(unquote, found)}))
+    shown = xcom_codec.encode(_masked(masker, xcom_codec.to_plain(encoded)))
+    return Masked(shown, _also_decoded(found))
 
 
-def masked_plain(masker: Masker, value: Any) -> Any:
+def masked_conf(masker: Masker, conf: dict[str, Any]) -> Masked | None:
+    """None if it holds no secret."""
+    if not (found := masker.found_in_json(json.dumps(conf))):
+        return None
+    return Masked(json.dumps(_masked(masker, conf)), _also_decoded(found))
+
+
+def _also_decoded(secrets: list[str]) -> list[str]:
+    """The next task may take a URL apart."""
+    return sorted({*secrets, *map(unquote, secrets)})
+
+
+def _masked(masker: Masker, value: Any) -> Any:
     """Of JSON's types. A number is hidden only if all of it is a secret."""
     if isinstance(value, dict):
-        return {masker.replace(key): masked_plain(masker, item) for key, item in value.items()}
+        return {masker.replace(key): _masked(masker, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [masked_plain(masker, item) for item in value]
+        return [_masked(masker, item) for item in value]
     if isinstance(value, str):
         return masker.replace(value)
     return MASK if type(value) is int and masker.replace(str(value)) == MASK else value

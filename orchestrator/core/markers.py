@@ -23,19 +23,20 @@ class Target(NamedTuple):
 def target_of(marker: ExternalMarker, run: RunInfo, rendered: Mapping[str, str]) -> Target:
     """`rendered` holds the marker's fields as its last try rendered them, if it has had one."""
 
-    def known(text: str, *fields: str) -> str:
+    def known(text: str, field: str) -> str:
         if not _TEMPLATE.search(text):
             return text
-        found = (rendered[field] for field in fields if field in rendered)
-        if value := next(found, None) or _plain_date(text, run):
-            return value
-        raise BadInput(f"it has not run yet, so {text} has no value")
+        if not rendered:
+            raise BadInput(f"it has not run yet, so {text} has no value")
+        return rendered.get(field, "")
 
-    date = marker.logical_date
+    date = marker.logical_date and (
+        _plain_date(marker.logical_date, run) or known(marker.logical_date, "logical_date")
+    )
     return Target(
         known(marker.dag_id, "external_dag_id"),
         known(marker.task_id, "external_task_id"),
-        parse_moment(known(date, "logical_date", "execution_date")) if date else run.logical_date,
+        parse_moment(date) if date else run.logical_date,
     )
 
 

@@ -24,7 +24,7 @@ def run_summary(run: runs.Run) -> RunView:
         "reason": reason,
         "logical_date": iso(info.logical_date),
         "data_interval": [iso(info.interval_start), iso(info.interval_end)],
-        "conf": json.loads(info.conf),
+        "conf": json.loads(run.shown_conf),
         "queued_at": iso(info.queued_at),
         "started_at": iso(info.started_at),
         "ended_at": iso(info.ended_at),

@@ -1,5 +1,6 @@
 """Runs."""
 
+import json
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from orchestrator.core.states import RunState, RunType
 from orchestrator.store import direct, events, pauses
 from orchestrator.store.columns import NOW, upsert
 from orchestrator.store.tables import dags, instances, runs
+from orchestrator.store.xcoms import Masked
 
 _MOST_ROWS = 2**31 - 1
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, (_OPEN & pauses.HELD).label("paused")),
-    *(_C.cancelled_by, _C.refreshed, _C.refresh_error),
+    *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -63,7 +65,19 @@ class Run(NamedTuple):
     cancelled_by: str | None
     refreshed: bool | None  # False while it waits for its file to be loaded again
     refresh_error: str | None
+    masked_conf: str | None
+    conf_secrets: str | None
     info: RunInfo
+
+    @property
+    def shown_conf(self) -> str:
+        """For people. Tasks get the true one."""
+        return self.masked_conf or self.info.conf
+
+    @property
+    def secrets(self) -> list[str]:
+        """In its conf."""
+        return json.loads(self.conf_secrets) if self.conf_secrets else []
 
 
 class Queued(NamedTuple):
@@ -198,6 +212,11 @@ def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
     change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
     change["refresh_error"] = sa.case((_C.dag_version_id == dag_version_id, _C.refresh_error))
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
+
+
+def mask_conf(db: sa.Connection, pk: int, masked: Masked) -> None:
+    values = {"masked_conf": masked.shown, "conf_secrets": json.dumps(masked.secrets)}
+    db.execute(sa.update(runs).where(_C.id == pk).values(values))
 
 
 def set_cancelled_by(db: sa.Connection, pk: int, actor: str | None) -> None:

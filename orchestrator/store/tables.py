@@ -144,6 +144,8 @@ runs = sa.Table(
     _required("interval_end", Moment),
     _required("run_after", Moment),
     _required("conf", Text, default="{}"),
+    sa.Column("masked_conf", Text),  # these two are as an XCom's, if a task put a secret in it
+    sa.Column("conf_secrets", Text),
     _required("revision", sa.Integer, default=0),  # grows with each clear or mark
     sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
     sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again

@@ -109,3 +109,16 @@ def test_a_task_that_has_ended_does_not_wait_for_its_run_to_start_again():
     tasks, done = (task("first"), task("second", "first")), stored("first", "success")
     assert explain("first", tasks, done, run_state=RunState.QUEUED) == "first succeeded."
     assert "waits for its run" in explain("second", tasks, done, run_state=RunState.QUEUED)
+
+
+@pytest.mark.parametrize(
+    ("newer", "command"),
+    [
+        ("load", "tasks clear d r load --downstream --latest"),
+        ("renamed", "runs rerun d r --latest"),
+    ],
+)
+def test_the_way_out_of_a_failure_leads_to_newer_code(newer, command):
+    code = Graph(dag(task(newer)))
+    told = explain("load", (task("load"),), stored("load", "failed"), newer_code=code)
+    assert "There is newer code" in told and told.endswith(f"orchestrator {command}")

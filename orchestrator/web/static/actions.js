@@ -60,6 +60,6 @@ onPress("[data-change]", async ({ change: action, route, name, at, to }) => {
 async function newerCode(change) {
   const { version, newest_version: newest } = await change.dryRun();
   if (version === newest) return [];
-  const label = `Move the run to the newest code, version ${newest}. It uses version ${version} now`;
+  const label = `Move the run to the newest code, version ${newest} (now ${version})`;
   return [change.option("latest", label, true)];
 }

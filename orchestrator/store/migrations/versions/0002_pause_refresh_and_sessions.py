@@ -19,6 +19,8 @@ def upgrade() -> None:
     op.add_column("workers", sa.Column("ailments", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("jobs", sa.Column("refusals", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("runs", sa.Column("cancelled_by", sa.Text()))
+    op.add_column("runs", sa.Column("masked_conf", sa.Text()))
+    op.add_column("runs", sa.Column("conf_secrets", sa.Text()))
     op.add_column("xcoms", sa.Column("masked", sa.Text()))
     op.add_column("xcoms", sa.Column("secrets", sa.Text()))
 
