@@ -30,6 +30,7 @@ from orchestrator.operators.subprocess_hook import (
 )
 
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
+_ALWAYS_PASSED_ON = ("AIRFLOW_CTX_", "ORCHESTRATOR_TASK")
 
 
 class BashOperator(BaseOperator):
@@ -66,7 +67,7 @@ class BashOperator(BaseOperator):
 
     def get_env(self, context: Context) -> dict[str, str]:
         inherited = os.environ if self.env is None or self.append_env else {}
-        about_the_task = {k: v for k, v in os.environ.items() if k.startswith("AIRFLOW_CTX_")}
+        about_the_task = {k: v for k, v in os.environ.items() if k.startswith(_ALWAYS_PASSED_ON)}
         return {**inherited, **(self.env or {}), **about_the_task}
 
     def execute(self, context: Context) -> Any:

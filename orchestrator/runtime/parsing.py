@@ -15,6 +15,7 @@ from orchestrator.authoring.to_spec import to_spec
 from orchestrator.authoring.without_effect import warnings_for
 from orchestrator.core.protocol import Source
 from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning, Reads
+from orchestrator.runtime.bash_warnings import airflow_calls
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
 from orchestrator.runtime.libraries import ImportWatch, is_provider
@@ -100,3 +101,4 @@ def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
             message = f"The file defines {dag.dag_id!r} more than once, and only the last counts."
             yield LoadWarning("repeated-dag-id", message, file, dag._line, dag.dag_id)
         yield from warnings_for(dag, file)
+        yield from airflow_calls(dag, file)
