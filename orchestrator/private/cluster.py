@@ -152,7 +152,7 @@ class PrivateCluster:
                     raise service.child.failure("could not start")
             if server.listens_on(self._port):
                 status, health = self._get("/health", {})
-                if status == HTTPStatus.OK and json.loads(health)["status"] == "ok":
+                if status == HTTPStatus.OK and _can_take_work(json.loads(health)):
                     return
             time.sleep(_READY_POLL_SECONDS)
         raise Unreachable(f"The cluster did not get ready: {health}. Its logs are in {self.logs}")
@@ -169,6 +169,11 @@ class PrivateCluster:
                 return response.status, response.read().decode()
         except (OSError, HTTPException) as error:
             return None, str(error)
+
+
+def _can_take_work(health: Mapping[str, str]) -> bool:
+    """A worker that is unwell for one bundle must not keep the cluster from starting."""
+    return all(state == "ok" or state.endswith("unwell") for state in health.values())
 
 
 def _revive(server: PrivateServer, port: int) -> Child:

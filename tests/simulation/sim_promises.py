@@ -4,11 +4,12 @@ import json
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 
+from sim_brakes import PauseAuditor, TeardownAuditor
 from sim_world import Broken
 
 from orchestrator.core.retries import state_after
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
-from orchestrator.core.trigger_rules import RUN, WAIT, Tally, decide
+from orchestrator.core.trigger_rules import RUN, WAIT, Tally, decide, decide_on_setups
 
 DOUBLED = "SELECT 1 FROM runs WHERE dag_id = 'timed' GROUP BY logical_date HAVING count(*) > 1"
 INSTANCES = """
@@ -24,12 +25,16 @@ class Auditor:
         self._clears = Counter()  # by run and task
         self._meddled = set()  # runs
         self._writes = None
+        self.pauses = PauseAuditor(self._raw)
+        self._teardowns = TeardownAuditor(world, graphs)
 
     def after_each_step(self):
         if self._writes == self._raw.total_changes:
             return
         self._writes = self._raw.total_changes
         touched = self._new_commands()
+        self.pauses.check()
+        self._teardowns.check()
         for row, run, task, state, tries, reason, _ in self._raw.execute(INSTANCES):
             recorded = self._outcomes.pop(row, None)
             if recorded not in (None, (state, tries, reason)) and (run, task) not in touched:
@@ -80,6 +85,7 @@ class Auditor:
         for run in runs.keys() - self._meddled:
             self._check_rules(self._graphs[run], by_run[run], runs[run])
         self._check_schedule(schedule)
+        self._teardowns.at_the_end()
 
     def _check_rules(self, graph, tasks, run_state):
         ruled_out = {
@@ -89,7 +95,15 @@ class Auditor:
             tally = Tally()
             for state, *_ in (instance for parent in spec.upstream for instance in tasks[parent]):
                 tally.count(state)
-            verdict = decide(spec.trigger_rule, tally)
+            setups = Tally()
+            for state, *_ in tasks.get("setup", ()) if task_id != "setup" else ():
+                setups.count(state)
+            verdict = decide(
+                spec.trigger_rule, tally, setups if "setup" in spec.upstream else Tally()
+            )
+            is_bound = "setup" not in spec.upstream and spec.trigger_rule != "always"
+            if is_bound and setups != Tally() and not setups.success:
+                verdict = decide_on_setups(setups)
             for state, tries, _ in tasks[task_id]:
                 ran = tries > 0 or state is TaskState.SUCCESS
                 excused = task_id in ruled_out or spec.mapped_by

@@ -4,6 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
+from sim_world import Broken
+
+from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.store import attempts, workers
@@ -22,6 +25,7 @@ class Slot:
     ends_at: float | None = None  # set once its process has started
     outcome: Outcome | None = None
     died: bool = False
+    refused: bool = False
 
 
 class Worker:
@@ -31,6 +35,8 @@ class Worker:
         self.lease = Lease(LEASE_SECONDS, self._tell_guard, lambda: world.time)
         self.slots = []
         self.frozen_until = self.no_database_until = self.no_broker_until = 0.0
+        self.unwell_until = 0.0
+        self._ailments = set()
         self._guard_deadline = 0.0
         self._numbers = count(1)
 
@@ -60,9 +66,12 @@ class Worker:
         if world.broker_is_up and world.time >= self.no_broker_until:
             world.broker_beats[self.me.id] = next(self._numbers)
             self.lease.renew(world.time, by_database=False)
+        if world.time >= self.unwell_until:
+            self._ailments.clear()
+        ailments = [Ailment("its disk is full", version) for version in sorted(self._ailments)]
         with suppress(Unreachable):
             with self._transaction() as db:
-                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers))
+                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers), ailments)
                 stored = attempts.held_by(db, self.me.id) if self.slots else {}
             self.lease.renew(world.time, by_database=True)
             for slot in self.slots:
@@ -91,13 +100,17 @@ class Worker:
             slot.claim = claim
             if claim:
                 return True
-        elif slot.ends_at is None and self.lease.term() == slot.term:
+        elif slot.ends_at is None and not slot.refused and self._can_start(slot):
             world.start_process(slot.claim)
             slot.ends_at = world.time + (world.rng.choice([0, 0, 2, 9]) if world.stormy else 0)
             return True
         elif slot.ends_at is None:
+            slot.refused = True
             with self._transaction() as db:
+                was_held = attempts.is_wanted(db, slot.claim)
                 attempts.give_back(db, slot.claim)
+            if was_held:
+                self._check_free(slot.claim)
         elif slot.outcome is None:
             if world.time < slot.ends_at:
                 return False
@@ -108,6 +121,19 @@ class Worker:
                 attempts.end(db, slot.claim, slot.outcome, died=slot.died)
         self.slots.remove(slot)
         return False
+
+    def _check_free(self, claim):
+        spent = "SELECT 1 FROM task_instances WHERE id = ? AND tries = ? AND state = 'scheduled'"
+        key = (claim.instance_id, claim.task.tries)
+        if not claim.reschedules and self.world.database.raw.execute(spent, key).fetchone():
+            raise Broken(f"unwell: {claim.task.task_id} was given back, and still spent a try")
+
+    def _can_start(self, slot):
+        if self.world.time < self.unwell_until:
+            version = "SELECT dag_version_id FROM runs WHERE id = ?"
+            self._ailments.update(*self.world.database.raw.execute(version, (slot.claim.run_pk,)))
+            return False
+        return self.lease.term() == slot.term
 
     def _finish(self, claim):
         rng, graph = self.world.rng, self._graphs[claim.run_pk]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from msgspec.structs import replace
 from sim_promises import Auditor
 from sim_worker import Worker
 from sim_world import Broken, ShakyDatabase, World
@@ -40,6 +41,13 @@ class _GraphOfRun(dict):
         return self._graphs[dag_id]
 
 
+def _between_setup_and_teardown(spec):
+    work = (replace(each, upstream=each.upstream or ("setup",)) for each in spec.tasks)
+    above = ("setup", *(each.task_id for each in spec.tasks))
+    teardown = task("teardown", *above, rule="all_done_setup_success", is_teardown=True)
+    return replace(spec, tasks=(task("setup", is_setup=True), *work, teardown))
+
+
 class Simulation:
     def __init__(self, seed, database):
         self.world = world = World(seed, database)
@@ -47,10 +55,13 @@ class Simulation:
         every_ten = DeltaIntervals(Delta(10))
         self.schedule = Schedule(every_ten, None, DATE, DATE + timedelta(seconds=10), catchup=True)
         self.spec = random_dag(rng, 6, max_active_tasks=rng.randint(1, 4), max_active_runs=2)
+        if rng.random() < 0.5:
+            self.spec = _between_setup_and_teardown(self.spec)
         timed = dag(task("tick"), dag_id="timed", schedule=self.schedule, max_active_runs=1)
         with database.reliable() as db:
             install(db, self.spec, timed)
             dags.set_paused(db, "timed", False)
+            dags.set_paused(db, "test", False)
         self.graphs = _GraphOfRun(database.raw, [self.spec, timed])
         self.auditor = Auditor(world, self.graphs)
         self._names = (f"n{number}" for number in count())
@@ -71,6 +82,8 @@ class Simulation:
             self._disturb()
             self._tick()
         world.stormy = False
+        for dag_id in ("test", "timed"):
+            self._switch(dag_id, paused=False)
         while world.time < STORM_SECONDS + CALM_SECONDS and not self.auditor.is_quiet():
             self._tick()
         for worker in self.workers:
@@ -95,7 +108,7 @@ class Simulation:
         world, rng = self.world, self.rng
         worker, coordinator = rng.choice(self.workers), rng.choice(list(self.coordinators))
         until = world.time + rng.uniform(1, 14)
-        match rng.randrange(26):
+        match rng.randrange(30):
             case 0:
                 worker.kill_all()
                 self.workers[self.workers.index(worker)] = self._new_worker()
@@ -118,12 +131,24 @@ class Simulation:
                 self._trigger()
             case 10 | 11 | 12 if self.accepted:
                 self._meddle()
+            case 13 | 14:
+                self._switch(rng.choice(["test", "test", "timed"]), paused=rng.random() < 0.7)
+            case 15:
+                worker.unwell_until = until
+            case 16:
+                self._trigger(by_task=True)
 
-    def _trigger(self):
+    def _trigger(self, by_task=False):
         with suppress(Unreachable):
+            run_id = f"{'task' if by_task else 'person'}_{next(self._names)}"
             with self.world.database.transaction() as db:
-                pk = triggering.trigger(db, "test", next(self._names)).pk
+                pk = triggering.trigger(db, "test", run_id, by_task=by_task).pk
             self.accepted.add(pk)
+
+    def _switch(self, dag_id, paused):
+        with self.world.database.reliable() as db:
+            dags.set_paused(db, dag_id, paused)
+        self.auditor.pauses.switch(dag_id, paused)
 
     def _meddle(self):
         rng = self.rng
@@ -135,6 +160,7 @@ class Simulation:
                 Clear(Selection(only_failed=True)),
                 Clear(),
                 Mark(chosen, state),
+                Cancel(),
                 Cancel(),
             ]
         )

@@ -3,7 +3,8 @@ from sim_world import Broken, ShakyDatabase
 from simulate import simulate
 
 from orchestrator.coordinator import recovery
-from orchestrator.store import attempts
+from orchestrator.core import teardowns
+from orchestrator.store import attempts, dags
 from orchestrator.store.columns import NOW
 from orchestrator.store.tables import instances
 from workers import lease
@@ -26,7 +27,7 @@ def breaks(promise):
         try:
             simulate([seed], database)
         except Broken as broken:
-            if f"promise {promise}" in str(broken):
+            if f"{promise}: " in str(broken).partition(": ")[2]:
                 return True
     return False
 
@@ -59,3 +60,21 @@ def test_it_notices_that_nothing_is_published_again(monkeypatch):
 def test_it_notices_a_guard_that_kills_too_late(monkeypatch):
     monkeypatch.setattr(lease, "SELF_FENCE", 3)
     assert breaks(3)
+
+
+def test_it_notices_a_pause_that_holds_nothing(monkeypatch):
+    monkeypatch.setattr(dags, "_PAUSE", dags._CHANGE.values(paused=False))
+    assert breaks("pause")
+
+
+def test_it_notices_a_cancel_that_drops_the_teardown(monkeypatch):
+    monkeypatch.setattr(teardowns, "owed", lambda *_: [])
+    assert breaks("cancel")
+
+
+def test_it_notices_a_try_that_an_unwell_worker_spends(monkeypatch):
+    give_back = attempts.give_back
+    monkeypatch.setattr(
+        attempts, "give_back", lambda db, claim: give_back(db, claim._replace(reschedules=1))
+    )
+    assert breaks("unwell")

@@ -1,0 +1,201 @@
+"""A cluster that the first release filled carries on with this code."""
+
+import io
+import subprocess
+import tarfile
+
+import pytest
+from support.cluster import Cluster
+from support.command import CHECKOUT, states, wait_for, write
+from support.stage import Stage
+
+RELEASE = "d68a849"
+PASSWORD = "made-up-pass-73"
+BODY = """
+    from decimal import Decimal
+    from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+    from airflow.providers.standard.sensors.python import PythonSensor
+    from airflow.sdk import BaseHook, BaseOperator
+
+    ON = {"is_paused_upon_creation": False}
+    left, right = Asset("left"), Asset("right")
+
+    with DAG("history"):
+        @task
+        def extract():
+            print("extracted")
+            return {"total": Decimal("1.50"), "day": datetime(2024, 3, 5, tzinfo=timezone.utc)}
+
+        @task
+        def report(found):
+            password = BaseHook.get_connection("shop").password
+            return [repr(found["total"]), found["day"].day, Variable.get("region"), len(password)]
+
+        report(extract()) >> step("publish")
+    with DAG("deferring"):
+        class Wait(BaseOperator):
+            def execute(self, context):
+                # Here, as the release cannot preload asyncio on Python 3.12 and later.
+                from airflow.providers.standard.triggers.temporal import DateTimeTrigger
+
+                moment = datetime.now(timezone.utc) + timedelta(seconds=15)
+                self.defer(trigger=DateTimeTrigger(moment), method_name="wake")
+
+            def wake(self, context, event):
+                return event
+
+        Wait(task_id="wait") >> step("after")
+    with DAG("parent"):
+        TriggerDagRunOperator(
+            task_id="wait", trigger_dag_id="sleeping", trigger_run_id="old",
+            wait_for_completion=True, poke_interval=1,
+        )
+    with DAG("sleeping"):
+        is_there = lambda: os.path.exists(FOLDER + "/arrived")
+        PythonSensor(task_id="wait", python_callable=is_there, mode="reschedule", poke_interval=1)
+    with DAG("queued"):
+        steps("each", 3, queue="later")
+    with DAG("makes_left"):
+        step("make", outlets=[left])
+    with DAG("makes_right"):
+        step("make", outlets=[right])
+    with DAG("needs_both", schedule=[left, right], **ON):
+        step("consume")
+"""
+GUESSED = """
+    from datetime import datetime, timedelta
+    from airflow import DAG
+    from airflow.decorators import task
+
+    start = datetime(2024, 1, 1)
+    with DAG("guessed", schedule=timedelta(seconds=2), start_date=start, catchup=False,
+             is_paused_upon_creation=False):
+        task(lambda: None, task_id="tick")()
+"""
+LISTING = """
+    import os
+    from airflow.sdk import DAG
+    from probe import FOLDER, step
+
+    with DAG("listing"):
+        for name in os.listdir(FOLDER + "/tables"):
+            step(name)
+"""
+
+
+class Upgradable(Cluster):
+    code = None  # the folder that its programs are imported from, if not this checkout
+
+    def settings(self, name):
+        return super().settings(name) | {"PYTHONPATH": self.code}
+
+    def client(self, token):
+        return super().client(token).given(PYTHONPATH=self.code)
+
+    def upgrade(self):
+        self._stop_services()
+        self.code = None
+        self.admin, self.cli = self.admin.given(PYTHONPATH=None), self.client(self.token)
+        assert "upgraded" in self.admin("db", "migrate").text
+        self.start_server()
+        self.start_coordinator()
+        self.with_workers("w", queues="default,later")
+
+
+@pytest.fixture(scope="module")
+def stage(tmp_path_factory):
+    return Stage(tmp_path_factory.mktemp("upgrade") / "stage")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, stage):
+    upgradable = Upgradable(tmp_path_factory.mktemp("cluster"))
+    upgradable.code = unpack_release(tmp_path_factory.mktemp("release"))
+    with upgradable:
+        fill(upgradable.with_workers("w"), stage)
+        upgradable.upgrade()
+        yield upgradable
+
+
+def unpack_release(folder):
+    command = ["git", "archive", RELEASE, "orchestrator", "workers"]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True)
+    assert not done.returncode, f"This test needs the history: git fetch --unshallow. {done.stderr}"
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def fill(cluster, stage):
+    assert cluster.sql("SELECT version_num FROM orchestrator_schema") == [("0001",)]
+    cluster.viewer = cluster.new_token("viewer", "viewer")
+    cluster.cli("variables", "set", "region", "north")
+    cluster.cli("connections", "add", "shop", "--conn-uri", f"postgres://app:{PASSWORD}@db/shop")
+    write(stage.bundle / "guessed.py", GUESSED)
+    write(stage.bundle / "listing.py", LISTING)
+    write(stage.folder / "tables" / "orders", "")
+    stage.submit(cluster, BODY.replace('step("publish")', 'step("announce")'))
+    stage.submit(cluster, BODY)
+
+    stage.fail("publish")
+    cluster.history = cluster.trigger("history", run_id="old").wait()
+    stage.mend()
+    cluster.trigger("makes_left").wait()
+    wait_for(lambda: cluster.runs("guessed"), "a scheduled run")
+    cluster.trigger("parent", run_id="old").wait_for("wait", state="up_for_reschedule")
+    cluster.run("sleeping", "old").wait_for("wait", state="up_for_reschedule")
+
+    # Until a dead worker's lease is over, messages for its queue are published, and stay in Redis.
+    cluster.with_workers("dead", queues="later")
+    cluster.kill("dead")
+    cluster.trigger("queued", run_id="old").wait_for("each[2]", state="queued")
+    wait_for(lambda: cluster.broker().llen("later") >= 3, "the messages")
+
+    cluster.trigger("deferring", run_id="old").wait_for("wait", state="deferred")
+    cluster.retire("w")
+    assert states(cluster.run("deferring", "old").show())["wait"] == "deferred"
+
+
+def test_history_is_whole_and_can_be_run_again_on_its_xcoms_and_secrets(cluster):
+    run = cluster.run("history", "old")
+    shown = run.show()
+    assert {key: shown[key] for key in cluster.history} == cluster.history
+    assert "extracted" in run.log("extract")
+    cluster.cli("tasks", "clear", *run.ids, "report", "--downstream", "--yes")
+    again = run.wait()
+    assert again["state"] == "success" and again["tasks"]["report"]["tries"] == 2
+    assert again["tasks"]["report"]["return_value"] == ["Decimal('1.50')", 5, "north", 15]
+
+
+def test_tokens_keep_their_rights_and_secrets_their_values(cluster):
+    viewer = cluster.client(cluster.viewer)
+    assert "history" in viewer("dags", "list").out
+    viewer("dags", "pause", "history", code=2)
+    assert PASSWORD in cluster.cli("connections", "export").out
+
+
+def test_tasks_that_slept_or_were_queued_go_on_though_their_dags_are_paused(cluster, stage):
+    (stage.folder / "arrived").touch()
+    for dag_id in ("sleeping", "parent", "queued", "deferring"):
+        assert cluster.api("GET", f"/dags/{dag_id}")["paused"]
+        tasks = cluster.run(dag_id, "old").wait()["tasks"].values()
+        assert {(task["state"], task["tries"]) for task in tasks} == {("success", 1)}
+
+
+def test_a_half_met_asset_condition_is_met_by_its_other_half(cluster, stage):
+    assert cluster.runs("needs_both") == []
+    cluster.trigger("makes_right")
+    stage.wait_for("end", task="consume")
+
+
+def test_a_schedule_that_ran_on_a_guess_goes_on(cluster):
+    before = len(cluster.runs("guessed"))
+    wait_for(lambda: len(cluster.runs("guessed")) > before, "another scheduled run")
+
+
+def test_a_graph_that_was_frozen_follows_its_folder_and_old_code_can_be_had_back(cluster, stage):
+    wait_for(lambda: len(cluster.api("GET", "/dags/listing/versions")) > 2, "the first refresh")
+    write(stage.folder / "tables" / "users", "")
+    assert states(cluster.trigger("listing").wait()) == {"orders": "success", "users": "success"}
+    cluster.cli("dags", "rollback", "history")
+    assert "announce" in cluster.api("GET", "/dags/history")["tasks"]
