@@ -19,6 +19,10 @@ _AGAIN = {
     "failed": (RunState.FAILED,),
     "completed": (RunState.FAILED, RunState.SUCCESS),
 }
+_OLDER_CODE = (
+    "There is newer code than some of these runs use, and they keep their own. "
+    "`tasks clear DAG --from D --to D --latest` moves them to it."
+)
 
 
 @click.command()
@@ -62,13 +66,18 @@ def backfill(
     repeats = {run["logical_date"]: run["run_id"] for run in ended}
     body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
     dates = client.call("POST", path("dags", dag, "backfills"), body)
+    is_behind = False
     for date in dates:
         if not date["run_id"] and (run_id := repeats.get(date["logical_date"])):
             date["run_id"] = run_id
             choice = {"only_failed": again == "failed", "dry_run": dry_run}
-            if not (request_clear(client, dag, run_id, choice)["applied"] or dry_run):
+            effect = request_clear(client, dag, run_id, choice)
+            is_behind |= effect["version"] != effect["newest_version"]
+            if not (effect["applied"] or dry_run):
                 # Its old result would pass for the new one.
                 raise Unreachable("No coordinator is leading. Run this again when one is.")
+    if is_behind:
+        output.say(_OLDER_CODE)
     begun = {"state": "would run" if dry_run else "queued", "reason": None}
     runs = {date["run_id"]: begun for date in dates if date["run_id"]}
     if runs and wait and not dry_run:

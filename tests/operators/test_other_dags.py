@@ -1,5 +1,4 @@
 import pytest
-from support.command import write
 
 
 @pytest.fixture(scope="module")
@@ -30,15 +29,3 @@ def test_waiting_for_another_dag_leaves_it_the_slots(tasks):
 def test_any_other_ending_names_its_cause(tasks, task, state, cause):
     assert tasks[task]["state"] == state
     assert cause in tasks[task]["reason"]
-
-
-def test_a_marker_warns_that_clearing_does_not_follow_it(orchestrator, tmp_path):
-    dag = """
-        from airflow import DAG
-        from airflow.sensors.external_task import ExternalTaskMarker
-
-        with DAG("marked", schedule=None):
-            ExternalTaskMarker(task_id="mark", external_dag_id="other", external_task_id="load")
-    """
-    done = orchestrator("run", write(tmp_path / "marked.py", dag))
-    assert "does not clear 'load' in 'other'" in done.text

@@ -271,7 +271,8 @@ def delete_dag(cluster: Cluster, caller: Operator, dag_id: str) -> None:
     with cluster.database.connect() as db:
         require_team(caller, dags.get(db, dag_id).team)
         if runs.count_open(db, dag_id):
-            raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")
+            way_out = "Cancel them first, and let their teardowns end."
+            raise Conflict(f"DAG {dag_id!r} has runs that have not ended. {way_out}")
     with cluster.change(caller, "pause", dag_id, "to delete it") as db:
         dags.set_paused(db, dag_id, True)
     with cluster.database.connect() as db:
