@@ -180,6 +180,7 @@ class _Claimed:
 
     def _store(self, outcome: Outcome, *, died: bool, release: bool) -> None:
         claim, unsure = self._claim, False
+        cut_short = bool(self._holding.stop_reason) or self._lease.term() != self._term
         handover = outcome.carry and triggers.Handover(
             None, sorted(self._desk.secrets), outcome.carry
         ).seal(self._site.cipher)
@@ -203,7 +204,7 @@ class _Claimed:
                     contents = triggers.Contents(outcome.deferral, sorted(self._desk.secrets))
                     triggers.add(db, self._site.cipher, claim.instance_id, contents)
                 if release and not stored:
-                    attempts.release(db, claim)
+                    attempts.release(db, claim, cut_short=cut_short)
                 unsure |= stored  # should the commit's reply be lost, the repeat finds it stored
                 return unsure or bool(self._counted)
 

@@ -47,7 +47,8 @@ class Engine:
 
         for event in by_kind[Kind.COMMAND]:
             self._obey(db, event.subject, now, outbox)
-        self._take_outcomes(db, by_kind[Kind.TASK], by_kind[Kind.TASK_DIED], now, outbox)
+        died = by_kind[Kind.TASK_DIED] + by_kind[Kind.CALLBACKS_LOST]
+        self._take_outcomes(db, by_kind[Kind.TASK], died, now, outbox)
         if deleted := by_kind[Kind.RUNS_DELETED]:
             self._board.forget_deleted(db, {event.dag_id for event in deleted})
         for dag_id in dict.fromkeys(event.dag_id for event in by_kind[Kind.DAG]):
@@ -106,12 +107,12 @@ class Engine:
         now: datetime,
         outbox: Outbox,
     ) -> None:
-        unmourned = {event.subject for event in died}
+        unmourned = {event.subject: event.kind for event in died}
         failing: dict[int, str] = {}
-        for row in instances.read(db, unmourned.union(event.subject for event in ended)):
+        for row in instances.read(db, {event.subject for event in ended + died}):
             if (run := self._board.runs.get(row.run_pk)) is None:
                 if row.id in unmourned:
-                    self._mourn_late(db, row, outbox)
+                    self._mourn_late(db, row, unmourned[row.id], outbox)
                 continue
             with blame(run_pk=run.pk):
                 self._board.sync(run, row)
@@ -119,26 +120,32 @@ class Engine:
                 if row.state is TaskState.FAILED and row.token and run.graph.spec.fail_fast:
                     failing[run.pk] = run.by_id[row.id].name
                 if row.id in unmourned:
-                    self._mourn(db, run, row, outbox)
+                    self._mourn(db, run, row, unmourned[row.id], outbox)
         for pk, culprit in failing.items():
             with blame(run_pk=pk):
                 Intervening(db, self._board, pk, now, outbox).fail_fast(culprit)
 
-    def _mourn(self, db: sa.Connection, run: ActiveRun, row: instances.Row, outbox: Outbox) -> None:
+    def _mourn(
+        self, db: sa.Connection, run: ActiveRun, row: instances.Row, kind: str, outbox: Outbox
+    ) -> None:
         """Have a worker run the callbacks that a dead attempt could not."""
         task = run.graph.tasks.get(row.task_id)
-        failed = row.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY) and row.token is not None
-        if failed and task and task.reports_failure:
+        failed = row.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY)
+        if (
+            task
+            and row.token
+            and (kind == Kind.CALLBACKS_LOST or (failed and task.reports_failure))
+        ):
             info = instances.to_info(row)
-            run.owe_callbacks(db, outbox, row.reason, task=info, instance_id=row.id)
+            run.owe_callbacks(db, outbox, row.reason or row.state, task=info, instance_id=row.id)
 
-    def _mourn_late(self, db: sa.Connection, row: instances.Row, outbox: Outbox) -> None:
+    def _mourn_late(self, db: sa.Connection, row: instances.Row, kind: str, outbox: Outbox) -> None:
         """Its run was read whole, and ended, before the event was."""
         # A run that cannot be read has been contained already, and would be again and again.
         with suppress(Fault), blame(run_pk=row.run_pk):
             ended = runs.by_pk(db, row.run_pk)
             graph = self._board.graphs.get(db, ended.dag_version_id)
-            self._mourn(db, ActiveRun(ended, graph, []), row, outbox)
+            self._mourn(db, ActiveRun(ended, graph, []), row, kind, outbox)
 
     def _count_slots(self, db: sa.Connection, now: datetime) -> list[workers.Worker]:
         roster = workers.list_all(db)

@@ -61,7 +61,8 @@ def run_callbacks(job: Callback, dag: DAG) -> None:
         ti = TaskInstance.from_info(job.task, run)
         ti.task = dag.get_task(job.task.task_id)
         context = Context.of(ti)
-        context["exception"] = AirflowException(job.reason)
+        if job.task.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
+            context["exception"] = AirflowException(job.reason)
         callbacks = owed(ti.task, job.task.state)
     else:
         succeeded = job.run.state is RunState.SUCCESS

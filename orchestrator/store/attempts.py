@@ -210,18 +210,20 @@ def report(
     return True
 
 
-def release(db: sa.Connection, claim: Claim) -> None:
+def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:
     """Its processes are gone, so its slot is free and a successor may start."""
-    free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.tries)
-    if db.scalar(free, _fence(claim)) is not None:
-        events.add(db, events.Kind.TASK, claim.instance_id)
+    free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.token)
+    if row := db.execute(free, _fence(claim)).first():
+        # An attempt whose outcome stands keeps its claim only to run its callbacks.
+        kind = events.Kind.CALLBACKS_LOST if cut_short and row.token else events.Kind.TASK
+        events.add(db, kind, claim.instance_id)
 
 
 def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> bool:
     """Report and release, for an attempt whose processes are gone."""
     counted = report(db, claim, outcome, died=died)
     if not counted:
-        release(db, claim)
+        release(db, claim, cut_short=died)
     return counted
 
 

@@ -14,6 +14,7 @@ BATCH = 2_000
 class Kind(StrEnum):
     TASK = "task"
     TASK_DIED = "task_died"  # as TASK, and the attempt could not run its own callbacks
+    CALLBACKS_LOST = "callbacks_lost"  # as TASK, and its worker died while they ran
     RUN_QUEUED = "run_queued"
     RUNS_DELETED = "runs_deleted"
     DAG = "dag"

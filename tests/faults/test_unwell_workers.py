@@ -1,8 +1,10 @@
 """A worker that cannot start some work gives it back, says why, and takes it up when it is well."""
 
+import signal
+
 import pytest
 from support.command import wait_for
-from support.faults import ALL_RAN_ONCE, outcomes
+from support.faults import ALL_RAN_ONCE, LEASE, outcomes
 
 
 def block_cache(cluster, name):
@@ -67,3 +69,26 @@ def test_work_waits_for_the_only_worker_to_get_well_and_says_so(cluster, stage):
     obstacle.unlink()
     assert outcomes(run.wait()) == ALL_RAN_ONCE
     stage.wait_for("alert")
+
+
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGQUIT])
+def test_callbacks_that_die_with_their_worker_are_run_by_another(new_cluster, stage, end):
+    cluster = new_cluster(lease=LEASE).with_workers("doomed")
+    body = """
+        def alert(context):
+            note("alerting", context["ti"])
+            while os.path.exists(FOLDER + "/hold-alert"):
+                time.sleep(0.02)
+            note("alerted", context["ti"], failed="exception" in context)
+        with DAG(ID):
+            step("fails", on_failure_callback=alert), step("works", on_success_callback=alert)
+    """
+    stage.hold("alert"), stage.fail("fails")
+    stage.start(cluster, body)
+    stage.wait_for("alerting", 2)
+    cluster.signal("doomed", end)
+    cluster.with_workers("heir")
+    stage.wait_for("alerting", 4)
+    stage.release()
+    alerted = {entry["task"]: entry["failed"] for entry in stage.wait_for("alerted", 2)}
+    assert alerted == {"fails": True, "works": False}

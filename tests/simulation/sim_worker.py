@@ -143,5 +143,5 @@ class Worker:
             return Outcome(ending, claim.claim, delay=rng.choice([0, 2]))
         task_id = claim.task.task_id
         children = graph.children[task_id] if graph.tasks[task_id].skips else ()
-        skip = tuple(child for child in children if rng.random() < 0.5)
+        skip = tuple(child for child in children if rng.random() < 0.5 and child != "teardown")
         return Outcome(ending, claim.claim, length=rng.randint(0, 2), skip=skip)
