@@ -3,9 +3,7 @@
 import re
 
 from orchestrator.authoring.exceptions import NO_TABLES
-from orchestrator.core.airflow_settings import _REFUSED, NO_SECRETS_BACKENDS
-
-BACKEND_SETTINGS = _REFUSED
+from orchestrator.core.airflow_settings import NO_SECRETS_BACKENDS
 
 _OWN_STORE = "Keep the value in a Variable or in your own storage."
 _NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."

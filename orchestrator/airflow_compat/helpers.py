@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from orchestrator.airflow_compat import versions
 from orchestrator.authoring import host, scope
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.sentinel import NOTSET
@@ -14,9 +15,6 @@ from orchestrator.core.protocol import Mask
 T = TypeVar("T")
 Callback = Callable[[host.Context], None]
 Anything = Any
-
-# Whatever the dialect: provider packages choose their imports by it.
-version = "3.3.2"
 
 _FOLDERS = {
     "AIRFLOW_HOME": "AIRFLOW_HOME",
@@ -29,6 +27,8 @@ _OF_CONF = ("get", "getboolean", "getfloat", "getint", "getsection", "has_option
 def __getattr__(name: str) -> Any:
     if name in _FOLDERS:
         return os.environ.get(_FOLDERS[name], "")
+    if name == "version":
+        return versions.for_caller()
     if name == "TIMEZONE":
         return default_timezone()
     if name in _OF_CONF:

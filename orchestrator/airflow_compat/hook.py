@@ -13,8 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from orchestrator.airflow_compat import absent, older_providers, table
-from orchestrator.airflow_compat.helpers import version
+from orchestrator.airflow_compat import absent, older_providers, table, versions
 from orchestrator.authoring import host
 from orchestrator.authoring.task_settings import removed_in_3
 from orchestrator.core import providers
@@ -30,6 +29,8 @@ class AirflowModule(ModuleType):
         path = f"{module}.{name}"
         if name == "__all__":
             return [each for each in names if each[0] != "_" and not _removed(module, each)]
+        if path == "airflow.__version__":
+            return versions.for_caller()
         if name.startswith("__"):
             raise AttributeError(name)
         if (place := table.place_of(module, name)) and not _removed(module, name):
@@ -59,6 +60,7 @@ def _is_constant(module: str, name: str) -> bool:
     return module not in (
         "airflow.settings",
         "airflow.configuration",
+        "airflow.version",
     ) and not absent.instead_of_removed(module, name)
 
 
@@ -154,8 +156,11 @@ class _Served(MetaPathFinder, Loader):
         return AirflowModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ in ("airflow", "airflow.sdk"):
-            vars(module)["__version__"] = version
+        if module.__name__ == "airflow.sdk":
+            vars(module)["__version__"] = versions.OF_TASK_SDK
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        return versions.distributions(getattr(context, "name", None))
 
 
 class _Explained(MetaPathFinder):

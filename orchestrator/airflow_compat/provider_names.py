@@ -14,7 +14,9 @@ NAMES: dict[str, str] = {
     "sdk.definitions._internal.types": f"{_SUPPORT}:SET_DURING_EXECUTION",
     "sdk.execution_time.timeout utils.timeout": "runtime.alarm:timeout",
     "sdk.bases.operator": f"{_SUPPORT}:BaseAsyncOperator",
-    "decorators.base sdk.bases.decorator": f"{_SUPPORT}:get_unique_task_id,is_async_callable",
+    "decorators.base sdk.bases.decorator": (
+        f"{_SUPPORT}:get_unique_task_id authoring.callables:is_async_callable"
+    ),
     "sdk.definitions.context": "authoring.context:context_merge",
     "models.xcom": f"{_SUPPORT}:MAX_XCOM_SIZE",
     "settings": f"{_SUPPORT}:pod_mutation_hook",

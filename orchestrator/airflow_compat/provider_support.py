@@ -55,7 +55,6 @@ __all__ = [
 MAX_XCOM_SIZE = limits.XCOM_BYTES
 SET_DURING_EXECUTION = ArgNotSet()
 md5 = partial(hashlib.md5, usedforsecurity=False)
-is_async_callable = inspect.iscoroutinefunction
 
 
 def _unrecorded(*args: Any, **kwargs: Any) -> None:

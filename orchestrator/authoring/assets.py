@@ -1,6 +1,6 @@
 """Assets, which Airflow 2 calls datasets, and the conditions that `&` and `|` make of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -9,6 +9,7 @@ from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.protocol import FindAssetEvents
 from orchestrator.core.schedule_spec import AllOf, AnyOf, AssetCondition, AssetUpdated
+from orchestrator.core.spec import Dialect
 
 _LONGEST_NAME = 1500
 # Every asset that this process has made, by key, for references to find.
@@ -60,14 +61,21 @@ class Asset(NamedAsset):
         group: str | None = None,
         extra: dict[str, Any] | None = None,
         watchers: Iterable[object] | None = None,
+        access_control: object = None,
     ) -> None:
         if name is None and uri is None:
             raise TypeError("An asset needs a name or a uri.")
+        if isinstance(uri, dict) or not isinstance(extra, Mapping | None):
+            raise TypeError("An asset's uri must be text, and its extra a dict. Pass them by name.")
+        if access_control:
+            raise Unsupported("Assets have no access control: leave it out.")
         if watchers:
             raise Unsupported(
                 "Asset watchers are not supported. Use a sensor whose `outlets` name the asset."
             )
-        self.uri = normal_uri(_checked(name if uri is None else str(uri)))
+        self.uri = normal_uri(
+            _checked(name if uri is None else uri if isinstance(uri, str) else str(uri))
+        )
         self.name = self.uri if name is None or uri is None else _checked(name)
         self.group = self.asset_type if group is None else group
         self.extra = extra or {}
@@ -91,8 +99,12 @@ class Asset(NamedAsset):
 class Dataset(Asset):
     asset_type = "dataset"
 
-    def __init__(self, uri: Any = None, extra: dict[str, Any] | None = None, **named: Any) -> None:
-        super().__init__(uri=uri, extra=extra, **named)
+    def __init__(self, *args: Any, **named: Any) -> None:
+        """By position, Airflow 2 takes a URI and an extra, and Airflow 3 a name and a URI."""
+        order = ("uri", "extra") if host.dialect() is Dialect.AIRFLOW_2 else ("name", "uri")
+        if len(args) > len(order):
+            raise TypeError(f"Dataset takes only {' and '.join(order)} by position.")
+        super().__init__(**dict(zip(order, args, strict=False)), **named)
 
 
 class Model(Asset):
@@ -168,7 +180,7 @@ class Metadata:
         asset = asset or target
         if asset is None:
             raise TypeError("Metadata needs the asset that it describes.")
-        self.asset = Dataset(asset) if isinstance(asset, str) else asset
+        self.asset = Dataset(uri=asset) if isinstance(asset, str) else asset
         self.extra = extra or {}
         self.alias = AssetAlias(alias) if isinstance(alias, str) else alias
 
@@ -193,7 +205,7 @@ def _checked(name: object) -> str:
         raise ValueError(f"An asset's name or uri must be printable text, not {name!r}.")
     if len(name) > _LONGEST_NAME:
         raise ValueError(f"An asset's name or uri may have at most {_LONGEST_NAME} characters.")
-    return name
+    return str.__str__(name)  # plain text, even of an enum's member
 
 
 def outlet_uris(outlets: Iterable[object]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from functools import partial
 from types import CoroutineType, FunctionType, GeneratorType
 from typing import Any
 
@@ -68,6 +69,24 @@ def call_with_context(
 ) -> Any:
     offered: Mapping[str, Any] = ChainMap(kwargs, context or {})  # type: ignore[arg-type]
     return finish_call(function(*args, **determine_kwargs(function, args, offered)), context)
+
+
+def _innermost(function: Any) -> Any:
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return _innermost(function.func)
+    is_plain = inspect.isroutine(function) or not callable(function)
+    return function if is_plain else inspect.unwrap(type(function).__call__)
+
+
+def yields(function: Any) -> bool:
+    return inspect.isgeneratorfunction(_innermost(function))
+
+
+def is_async_callable(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        _innermost(function)
+    )
 
 
 def finish_call(result: Any, context: Mapping[str, Any] | None) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from orchestrator.authoring import host, macros, plugins, policies
 from orchestrator.authoring.asset_events import (
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 Recipe = Callable[["Facts"], Any]
 
+_UNSERVED = dict.fromkeys(
+    ("task_state_store", "asset_state_store"),
+    "Keep the value in a Variable or in your own storage.",
+)
+
 
 class Context(MutableMapping[str, Any]):
     def __init__(self, context: Mapping[str, Any] | None = None, **values: Any) -> None:
@@ -36,7 +41,7 @@ class Context(MutableMapping[str, Any]):
 
     @classmethod
     def of(cls, ti: TaskInstance) -> Context:
-        context = cls()
+        context = Context() if host.dialect() is Dialect.AIRFLOW_2 else _DictContext()
         context._facts = Facts(ti)
         context._unread = dict(_RECIPES[host.dialect()])
         return context
@@ -44,6 +49,8 @@ class Context(MutableMapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name not in self._values and name in self._unread and self._facts is not None:
             return self._facts[name]
+        if name not in self._values and name in _UNSERVED:
+            raise KeyError(f"{name} is not supported. {_UNSERVED[name]}")
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -71,7 +78,7 @@ class Context(MutableMapping[str, Any]):
         return {**self, **other}
 
     def copy(self) -> Context:
-        twin = Context(self._values)
+        twin = type(self)(self._values)
         twin._facts, twin._unread = self._facts, dict(self._unread)
         return twin
 
@@ -80,6 +87,27 @@ class Context(MutableMapping[str, Any]):
     def fact(self, name: str) -> Any:
         """Its value, whatever the task has since stored under that name."""
         return self[name] if self._facts is None else self._facts[name]
+
+
+class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
+    """In Airflow 3 the context is a dict. `Context` answers for it, so values stay lazy."""
+
+    def __init__(self, context: Mapping[str, Any] | None = None) -> None:
+        super().__init__(context)
+        dict.__setitem__(self, "ti", None)  # `json` asks an empty dict for no items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:  # type: ignore[override]
+        return {**other, **self}
+
+    def __ior__(self, other: Mapping[str, Any]) -> Self:  # type: ignore[override]
+        self.update(other)
+        return self
 
 
 class Facts(dict[str, Any]):

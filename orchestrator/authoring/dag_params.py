@@ -12,6 +12,7 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates import Resolvable
+from orchestrator.core.params import with_whole_numbers
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG
@@ -49,4 +50,7 @@ def params_for(task: BaseOperator, conf: Mapping[str, Any]) -> dict[str, Any]:
             values[name] = declared[name]
         else:
             values[name] = copy.deepcopy(param.dump()["value"])
-    return {**values, **conf}
+    values.update(conf)
+    for name, param in declared.items():
+        values[name] = with_whole_numbers(values[name], param.schema)
+    return values

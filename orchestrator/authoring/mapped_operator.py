@@ -9,6 +9,7 @@ from orchestrator.authoring.default_args import defaults_for, named_by_inits
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwargs
 from orchestrator.authoring.host import Context
+from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.params import Param, merged_params
 from orchestrator.authoring.sentinel import NOTSET
@@ -34,6 +35,11 @@ _TOLERATED_IN_ITEMS = {
         *("task_display_name", "render_template_as_native_obj"),
     },
 }
+_SCHEDULED_BY = frozenset(
+    {"pool", "pool_slots", "queue", "priority_weight", "retries", "retry_delay", "trigger_rule"}
+    | {"max_active_tis_per_dag", "max_active_tis_per_dagrun", "task_concurrency"}
+    | {"start_date", "end_date", "sla", "resources"}
+)
 # What an operator takes over from the mapped task that it is built for.
 _INHERITED = (
     *("task_id", "_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "_expansion"),
@@ -85,6 +91,7 @@ class MappedOperator(BaseOperator):
     _operator_class: type[BaseOperator]
     _expansion: Expansion
     _as_built: dict[str, Any]
+    _first_kwargs: Mapping[str, Any]
     _strict: bool
     _into_op_kwargs: bool
 
@@ -111,7 +118,8 @@ class MappedOperator(BaseOperator):
                 f"Task {task.task_id!r} is mapped inside the mapped group {group.group_id!r}. "
                 "Mapping does not nest: make one flat list in a task, and map over that."
             )
-        task._as_built = dict(vars(task))
+        task._first_kwargs = kwargs
+        task._as_built = {k: list(v) if type(v) is list else v for k, v in vars(task).items()}
         templated = [kwargs.get(name) for name in operator_class.template_fields]
         XComArg.apply_upstream_relationship(task, [templated, expansion.sources])
         return task
@@ -156,16 +164,24 @@ class MappedOperator(BaseOperator):
         finally:
             scope.unmapping.pop()
         # Settings may have been changed since `partial`, as in `task.retries = 3`.
-        changed = (
-            name
-            for name, value in vars(self).items()
-            if name in SETTINGS and value is not self._as_built.get(name, NOTSET)
-        )
+        changed = (name for name in SETTINGS.intersection(vars(self)) if self._has_changed(name))
         vars(task).update({name: getattr(self, name) for name in (*_INHERITED, *changed)})
         vars(task)["_final_values"] = {
             id(value): value for value, is_final in arguments.values() if is_final
         }
         return task
+
+    def _has_changed(self, name: str) -> bool:
+        value = vars(self)[name]
+        if isinstance(value, list):  # it may have been appended to, or made by being read
+            return bool(value != self._as_built.get(name, []))
+        return value is not self._as_built.get(name, NOTSET)
+
+    def take_up_changes(self) -> None:
+        """Policies for Airflow change a mapped task's settings in its `partial_kwargs`."""
+        for name in SETTINGS.intersection(self.partial_kwargs):
+            if (value := self.partial_kwargs[name]) is not self._first_kwargs.get(name, NOTSET):
+                setattr(self, STORED_AS.get(name, name), value)
 
     def _for_function(self, mapped: dict[str, Any]) -> dict[str, Any]:
         shared = self.partial_kwargs["op_kwargs"]
@@ -175,8 +191,13 @@ class MappedOperator(BaseOperator):
         return {"op_kwargs": {**shared, **mapped}}
 
     def _for_operator(self, mapped: dict[str, Any]) -> dict[str, Any]:
+        for name in sorted(_SCHEDULED_BY.intersection(mapped)):
+            task_log.warning("The item's %s has no effect: all indexes share the task's.", name)
+        if "default_args" in mapped:  # the task has its settings already
+            more = {k: v for k, v in (mapped["default_args"] or {}).items() if k not in SETTINGS}
+            mapped["default_args"] = {**self.partial_kwargs["default_args"], **more}
         if self._strict:
-            names = mapped.keys() - {"task_id", "params"}
+            names = mapped.keys() - {"task_id", "params", "default_args"}
             refuse_repeats(self.partial_kwargs, names)
             _refuse_unmappable(self._operator_class, names - _TOLERATED_IN_ITEMS[host.dialect()])
         if "params" in mapped:

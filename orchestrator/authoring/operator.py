@@ -67,6 +67,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
     _original: BaseOperator | None = None
     _expansion: Expansion | None = None
     _line: int | None = None
+    _has_one_output = False  # whatever its function is annotated to return
     _params: Mapping[str, Any] | None = None
     _start_date: Any = None
     _end_date: Any = None

@@ -194,7 +194,7 @@ class TaskInstance(metaclass=NotATable):
             run_id or self.run_id,
             puller=self.task_id,
             task_ids=task_ids,
-            key=key if key is None else str(key),
+            key=key if key is None else _plain(key),
             map_indexes=map_indexes,
             include_prior_dates=bool(include_prior_dates),
             default=default,
@@ -310,8 +310,14 @@ def _members_of(dag_id: str, group_id: str | None) -> list[str]:
 
 
 def check_key(key: object) -> str:
-    if not (isinstance(key, str) and 0 < len(key) <= _LONGEST_KEY):
+    shortest = 0 if host.dialect() is Dialect.AIRFLOW_2 else 1
+    if not (isinstance(key, str) and shortest <= len(key) <= _LONGEST_KEY):
         raise AirflowException(
             f"An XCom's key must be text of 1 to {_LONGEST_KEY} characters, not {key!r:.60}."
         )
-    return str(key)
+    return _plain(key)
+
+
+def _plain(key: object) -> str:
+    """Of an enum's member that is text, its value, where `str` would give its name."""
+    return str.__str__(key) if isinstance(key, str) else str(key)

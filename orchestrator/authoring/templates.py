@@ -198,7 +198,7 @@ class Renderer:
         if type(value) in PLAIN_TYPES or id(value) in self._done:
             return value
         if isinstance(value, str):
-            return self._render_text(value)
+            return self._render_text(str(value))  # as Jinja reads an enum's member
         if isinstance(value, Resolvable):
             return value.resolve(self._context)
         if isinstance(value, dict):

@@ -12,6 +12,7 @@ from orchestrator.authoring.assets import outlet_uris
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.graph_checks import blaming
+from orchestrator.authoring.mapped_operator import MappedOperator
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
@@ -76,6 +77,8 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
 
 def _check_again(task: BaseOperator) -> None:
     """A file may set attributes after it has made the operator."""
+    if isinstance(task, MappedOperator):
+        task.take_up_changes()
     for name in CHECKS.keys() & vars(task).keys():
         setattr(task, name, CHECKS[name](name, getattr(task, name)))
     task.set_xcomargs_dependencies()
@@ -177,13 +180,20 @@ def _other_schedule(dag: DAG, tasks: tuple[TaskSpec, ...]) -> Schedule:
 
 
 def _check_schedule(dag: DAG, schedule: Schedule) -> None:
-    if dag._schedule is NOTSET or schedule.timetable is None:
+    if dag._schedule is NOTSET:
+        return
+    if schedule.timetable or schedule.assets:
+        _check_defaults(dag)
+    if schedule.timetable is None:
         return
     has_start = dag.start_date or dag.default_args.get("start_date")
     if not has_start and (schedule.catchup or dag.dialect is Dialect.AIRFLOW_2):
         raise ValueError(f"DAG {dag.dag_id!r} has a schedule, so it needs a start_date.")
     if isinstance(schedule.timetable, Continuous) and int(dag.max_active_runs) > 1:
         raise ValueError(f"DAG {dag.dag_id!r} runs continuously, so it needs max_active_runs=1.")
+
+
+def _check_defaults(dag: DAG) -> None:
     try:
         check_conf(dag.params.to_specs(), {})
     except BadInput as error:

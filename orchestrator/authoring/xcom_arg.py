@@ -92,7 +92,7 @@ def find_results(value: Any, found: list[XComArg], seen: set[int]) -> None:
 class PlainXComArg(XComArg):
     def __init__(self, operator: BaseOperator, key: str = RETURN_KEY) -> None:
         self.operator = operator
-        self.key = key
+        self.key = str.__str__(key)  # plain text, even of an enum's member
 
     def __getitem__(self, key: str) -> PlainXComArg:
         if not isinstance(key, str):

@@ -113,7 +113,10 @@ def _pack(value: Any, depth: int, lossy: bool = False) -> object:
 
 
 def _lossy_entry(key: object, item: object) -> tuple[object, object]:
-    if key is None or isinstance(key, bool):
+    """Airflow 2 leaves keys to `json`, which writes an enum's member as its value."""
+    if isinstance(key, str):
+        key = str.__str__(key)
+    elif key is None or isinstance(key, int | float):
         key = json.dumps(key)
     return key, list(item) if isinstance(item, frozenset) else item
 

@@ -101,6 +101,7 @@ class BashOperator(BaseOperator):
 
 class BashTask(DecoratedOperator, BashOperator):
     custom_operator_name = "@task.bash"
+    _has_one_output = True
     template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
     # Only the command may name a template file. An argument such as "run.sh" is just text.
     template_ext: Sequence[str] = ()
@@ -159,6 +160,8 @@ def _run_bash(
         raise TypeError(f"bash_command must be text, not {type(command).__name__}.")
     hook.log.info("Running: %s", command)
     bash = shutil.which("bash") or "bash"
+    for name in (name for name, value in (env or {}).items() if value is None):
+        raise TypeError(f"env gives None for {name}. Give it text, or leave it out.")
     variables = None if env is None else {name: str(value) for name, value in env.items()}
     script = os_bytes(command)
     if not as_file and len(script) <= _LONGEST_ARGUMENT:

@@ -10,6 +10,19 @@ from orchestrator.authoring.default_args import named_by_inits
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
 
+# Airflow's names for the classes behind its decorators. Policies tell tasks apart by them.
+_TASK_TYPES = {
+    "@task": "_PythonDecoratedOperator",
+    "@task.bash": "_BashDecoratedOperator",
+    "@task.branch": "_BranchPythonDecoratedOperator",
+    "@task.branch_external_python": "_BranchExternalPythonDecoratedOperator",
+    "@task.branch_virtualenv": "_BranchPythonVirtualenvDecoratedOperator",
+    "@task.external_python": "_PythonExternalDecoratedOperator",
+    "@task.sensor": "DecoratedSensorOperator",
+    "@task.short_circuit": "_ShortCircuitDecoratedOperator",
+    "@task.virtualenv": "_PythonVirtualenvDecoratedOperator",
+}
+
 
 class DecoratedOperator(BaseOperator):
     """Goes first among the bases of an operator that a decorator builds from a function."""
@@ -18,6 +31,8 @@ class DecoratedOperator(BaseOperator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith(f"{__package__}."):
+            cls.__name__ = _TASK_TYPES[vars(cls)["custom_operator_name"]]
         cls.template_fields = tuple(dict.fromkeys((*cls.template_fields, "op_args", "op_kwargs")))
         bases = cls.__mro__[cls.__mro__.index(DecoratedOperator) + 1 :]
         cls._base_takes_function = "python_callable" in named_by_inits(bases)

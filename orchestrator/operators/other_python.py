@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import io
 import json
 import os
 import shutil
@@ -104,7 +105,7 @@ class OtherPythonOperator(PythonOperator):
             "file": self.python_callable.__code__.co_filename,
             "source": _bare_source(self.python_callable),
             "path": [attempt.source.root] if attempt else [],
-            "string_args": [str(argument) for argument in self.string_args],
+            "string_args": _as_lines(self.string_args),
             "serializer": self._usable_serializer,
         }
         (folder / program.CALL).write_text(json.dumps(call))
@@ -154,6 +155,11 @@ def _bare_source(function: Callable[..., Any]) -> str:
     skipped = next(node for node in ast.walk(tree) if isinstance(node, kinds)).lineno - 2
     before = first + skipped - 1
     return ("\n" * (before - 1) + opening if before else "") + "".join(lines[skipped:])
+
+
+def _as_lines(arguments: Iterable[object]) -> list[str]:
+    """Airflow passes them as the lines of a file, and strips each."""
+    return [line.strip() for line in io.StringIO("\n".join(map(str, arguments)), newline=None)]
 
 
 def _portable_context(context: Mapping[str, Any]) -> dict[str, Any]:

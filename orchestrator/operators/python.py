@@ -1,10 +1,11 @@
 """Operators that call a Python function."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from types import GeneratorType
 from typing import Any, Literal
 
 from orchestrator.authoring import host
-from orchestrator.authoring.callables import determine_kwargs, finish_call
+from orchestrator.authoring.callables import determine_kwargs, finish_call, yields
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.shown import shown
 from orchestrator.authoring.task_settings import removed_in_3
@@ -62,7 +63,10 @@ class PythonOperator(BaseOperator):
         return determine_kwargs(self.python_callable, self.op_args, context)
 
     def execute_callable(self) -> Any:
-        return finish_call(self.python_callable(*self.op_args, **self.op_kwargs), self._context)
+        result = self.python_callable(*self.op_args, **self.op_kwargs)
+        if isinstance(result, GeneratorType) and not yields(self.python_callable):
+            return result  # running it would drop its items, and XCom says that it cannot take it
+        return finish_call(result, self._context)
 
 
 class BranchPythonOperator(BranchMixIn, PythonOperator):

@@ -205,6 +205,7 @@ class PythonSensor(BaseSensorOperator):
 
 class SensorTask(DecoratedOperator, PythonSensor):
     custom_operator_name = "@task.sensor"
+    _has_one_output = True
     template_fields: Sequence[str] = PythonSensor.template_fields
 
 

@@ -49,7 +49,8 @@ class TaskFunction:
 
     def override(self, **kwargs: Any) -> Self:
         twin = copy.copy(self)
-        twin.kwargs = {**self.kwargs, **kwargs}
+        fails_run = kwargs.pop("on_failure_fail_dagrun", self.on_failure_fail_dagrun)
+        twin.kwargs, twin.on_failure_fail_dagrun = {**self.kwargs, **kwargs}, fails_run
         return twin
 
     def partial(self, **shared: Any) -> Self:
@@ -94,7 +95,9 @@ class TaskFunction:
             prefix = (group or scope.current_group(dag)).child_id("")
             task_id = dag._numbering.free(task_id, prefix)
         arguments["task_id"] = task_id
-        if arguments.get("multiple_outputs") is None:
+        if self.operator_class._has_one_output:
+            arguments["multiple_outputs"] = False
+        elif arguments.get("multiple_outputs") is None:
             by_default = defaults_for(arguments).get("multiple_outputs", False)
             arguments["multiple_outputs"] = self._returns_dict or by_default
         if self.is_teardown and "trigger_rule" in arguments:
@@ -105,7 +108,9 @@ class TaskFunction:
         if self.is_setup:
             task.as_setup()
         if self.is_teardown:
-            task.as_teardown(on_failure_fail_dagrun=self.on_failure_fail_dagrun)
+            task.as_teardown()
+        if self.on_failure_fail_dagrun:
+            task.on_failure_fail_dagrun = True
         if not (task.doc or task.doc_md or task.doc_rst or task.doc_json or task.doc_yaml):
             task.doc_md = self.function.__doc__
         return task.output

@@ -56,3 +56,27 @@ def test_setting_a_value_checks_it_and_leaves_other_holders_of_the_param_alone()
         params["rows"] = "many"
     params["rows"] = 2
     assert (params["rows"], ParamsDict(PARAMS)["rows"]) == (2, 10)
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        ("date-time", "2024-03-05T10:00:00.5+01:00", "yesterday"),
+        ("date-time", "2024-03-05t10:00:00z", "2024-03-05"),
+        ("date-time", "2024-02-29T10:00", "2023-02-29T10:00:00Z"),
+        ("duration", "P1Y2M3DT4H5M6.5S", "15M"),
+        ("duration", "P2W", "PT"),
+        ("time", "03:04:05", "24:00:00"),
+        ("email", "a@example.com", "a"),
+        ("idn-hostname", "example.com", "-a-"),
+        ("ipv4", "10.0.0.1", "10.0.0"),
+        ("ipv6", "::1", "1"),
+        ("regex", "a+", "("),
+        ("uuid", "00000000-0000-0000-0000-000000000000", "0"),
+    ],
+)
+def test_every_format_that_airflow_checks_is_checked(kind, good, bad):
+    params = {"value": Param(type="string", format=kind).to_spec()}
+    check_conf(params, {"value": good})
+    with pytest.raises(BadInput, match=f"is not a '{kind}'"):
+        check_conf(params, {"value": bad})
