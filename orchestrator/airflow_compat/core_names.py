@@ -31,9 +31,8 @@ NAMES: dict[str, str] = {
         "operators.empty:EmptyOperator,DummyOperator=EmptyOperator"
     ),
     _PYTHON: "operators.python:PythonOperator,BranchPythonOperator,ShortCircuitOperator",
-    "sdk operators.branch operators.branch_operator providers.standard.operators.branch": (
-        "operators.branching:BaseBranchOperator,BranchMixIn"
-    ),
+    "sdk sdk.bases.branch operators.branch operators.branch_operator "
+    "providers.standard.operators.branch": ("operators.branching:BaseBranchOperator,BranchMixIn"),
     "sdk sdk.bases.skipmixin models models.skipmixin providers.standard.utils.skipmixin": (
         "operators.branching:SkipMixin"
     ),

@@ -93,7 +93,7 @@ NAMES: dict[str, str] = {
     "sdk sdk.definitions.asset.decorators": "operators.asset_decorator:asset",
     # Timetables
     "timetables.base": "authoring.timetables:Timetable,DataInterval",
-    "timetables.simple": (
+    "timetables.simple sdk.definitions.timetables.simple": (
         "authoring.timetables:NullTimetable,OnceTimetable,ContinuousTimetable,"
         "AssetTriggeredTimetable,DatasetTriggeredTimetable"
     ),

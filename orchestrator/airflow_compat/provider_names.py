@@ -11,7 +11,7 @@ NAMES: dict[str, str] = {
     "lineage.hook sdk.lineage": f"{_SUPPORT}:get_hook_lineage_collector",
     "sdk.observability.stats": f"{_SUPPORT}:Stats",
     "sdk.log utils.log.secrets_masker sdk.execution_time.secrets_masker": f"{_SUPPORT}:redact",
-    "sdk.definitions._internal.types": f"{_SUPPORT}:SET_DURING_EXECUTION",
+    "sdk.definitions._internal.types": "authoring.sentinel:SET_DURING_EXECUTION",
     "sdk.execution_time.timeout utils.timeout": "runtime.alarm:timeout",
     "sdk.bases.operator": f"{_SUPPORT}:BaseAsyncOperator",
     "decorators.base sdk.bases.decorator": (

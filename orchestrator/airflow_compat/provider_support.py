@@ -30,7 +30,6 @@ from orchestrator.authoring import policies, scope
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
-from orchestrator.authoring.sentinel import ArgNotSet
 from orchestrator.core import limits
 from orchestrator.core.connection_uri import is_sensitive
 
@@ -53,7 +52,6 @@ __all__ = [
 ]
 
 MAX_XCOM_SIZE = limits.XCOM_BYTES
-SET_DURING_EXECUTION = ArgNotSet()
 md5 = partial(hashlib.md5, usedforsecurity=False)
 
 

@@ -32,13 +32,23 @@ class OutletEvent:
         self.added.append((_concrete(asset), extra or {}))
 
 
-class OutletEvents:
+class OutletEvents(Mapping[Any, OutletEvent]):
+    """Any asset can be looked up. Those that have been are its keys."""
+
     def __init__(self) -> None:
+        self._outlets: dict[str, NamedAsset | str] = {}
         self._events: dict[str, OutletEvent] = {}
 
     def __getitem__(self, outlet: NamedAsset | str) -> OutletEvent:
         key = outlet.key if isinstance(outlet, AssetAlias) else _concrete(outlet).key
+        self._outlets.setdefault(key, outlet)
         return self._events.setdefault(key, OutletEvent())
+
+    def __iter__(self) -> Iterator[NamedAsset | str]:
+        return iter(list(self._outlets.values()))
+
+    def __len__(self) -> int:
+        return len(self._outlets)
 
     def for_asset(self, *, name: str | None = None, uri: str | None = None) -> OutletEvent:
         return self[_named(name, uri)]
@@ -87,7 +97,7 @@ class Event:
         return f"Event(uri={self.uri!r}, extra={self.extra!r}, from={self.source_dag_id!r})"
 
 
-class InletEvents:
+class InletEvents(Mapping[Any, list[Event]]):
     """Indexed by an inlet or its position, it gives that asset's events, oldest first."""
 
     def __init__(self, inlets: Iterable[object]) -> None:

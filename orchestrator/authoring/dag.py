@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import jinja2
 
-from orchestrator.authoring import host, scope, templates
+from orchestrator.authoring import dag_subset, host, scope, templates
+from orchestrator.authoring.attributes import INTERNAL, derived, lacking
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.dag_history import PastRuns
 from orchestrator.authoring.dag_params import DagParam
@@ -32,6 +35,7 @@ from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_graph import TaskGraph
 from orchestrator.authoring.task_group import TaskGroup
 from orchestrator.authoring.task_settings import removed_in_3, time_limit
+from orchestrator.authoring.timezone import utcnow
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import Dialect
 
@@ -76,6 +80,20 @@ def _old_name_of(name: str) -> property:
     return property(attrgetter(name), lambda dag, value: setattr(dag, name, value))
 
 
+@lacking(
+    "dag",
+    {
+        "Use `orchestrator tasks mark`, `orchestrator tasks clear`, or the REST API.": (
+            "clear_dags set_dag_runs_state set_task_group_state set_task_instance_state"
+        ),
+        "Read the task's XCom with the REST API.": "add_result",
+        INTERNAL: (
+            "bulk_sync_to_db bulk_write_to_db deactivate_stale_dags deactivate_unknown_dags "
+            "execute_callback fetch_callback get_next_data_interval get_serialized_fields "
+            "handle_callback pickle pickle_info sync_to_db validate_executor_field"
+        ),
+    },
+)
 class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
     concurrency = _old_name_of("max_active_tasks")
     fail_stop = _old_name_of("fail_fast")
@@ -83,7 +101,11 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
     default_view = "grid"
     orientation = "LR"
     is_subdag = False
-    parent_dag = None
+    parent_dag = pickle_id = None
+    allow_future_exec_dates = partial = False
+    # What Airflow has when the arguments that we refuse are left out.
+    allowed_run_types = deadline = rerun_with_latest_version = None
+    disable_bundle_versioning = False
 
     def __init__(
         self,
@@ -190,6 +212,9 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
         if scope.files and self.auto_register:
             scope.files[-1][1].append(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_environments": {}}
+
     def __repr__(self) -> str:
         return f"<DAG: {self.dag_id}>"
 
@@ -218,12 +243,57 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
         return str(Path(self.fileloc).parent)
 
     @property
-    def relative_fileloc(self) -> str:
-        return os.path.relpath(
-            self.fileloc, os.environ.get("AIRFLOW__CORE__DAGS_FOLDER", self.folder)
-        )
+    def filepath(self) -> str:
+        top = os.environ.get("AIRFLOW__CORE__DAGS_FOLDER", self.folder)
+        return os.path.relpath(self.fileloc, top)
 
-    filepath = relative_fileloc
+    @property
+    def relative_fileloc(self) -> Path | str:
+        return Path(self.filepath) if self.dialect is Dialect.AIRFLOW_2 else self.filepath
+
+    @functools.cached_property
+    def last_loaded(self) -> datetime:
+        """A task's process has only just loaded the file."""
+        return utcnow()
+
+    @derived
+    def subdags(self) -> list[DAG]:
+        return []
+
+    def get_default_view(self) -> str:
+        return self.default_view
+
+    def get_doc_md(self, doc_md: str | None) -> str | None:
+        """The text of the file that it names, if it names one."""
+        if doc_md and doc_md.endswith(".md"):
+            with suppress(OSError, ValueError):
+                return Path(self.folder, doc_md).read_text(encoding="utf-8-sig")
+        return doc_md
+
+    def iter_invalid_owner_links(self) -> Iterator[tuple[str, str]]:
+        for owner, link in self.owner_links.items():
+            parts = urlsplit(link)
+            if not (parts.path if parts.scheme == "mailto" else parts.scheme and parts.netloc):
+                yield owner, link
+
+    def partial_subset(
+        self,
+        task_ids: dag_subset.Wanted = (),
+        include_downstream: bool = False,
+        include_upstream: bool = True,
+        include_direct_upstream: bool = False,
+        depth: int | None = None,
+        *,
+        task_ids_or_regex: dag_subset.Wanted = (),
+    ) -> DAG:
+        tasks = dag_subset.matching(self, task_ids or task_ids_or_regex)
+        chosen = dag_subset.with_relatives(tasks, include_downstream, include_upstream, depth)
+        ids = {task.task_id for task in chosen}
+        if include_direct_upstream:
+            ids.update(*(task.upstream_task_ids for task in chosen))
+        return dag_subset.copy_with(self, ids)
+
+    sub_dag = partial_subset
 
     @property
     def owner(self) -> str:
@@ -256,10 +326,16 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
 
     @property
     def task(self) -> Any:
-        return partial(import_module("orchestrator.operators.decorators").task, dag=self)
+        return functools.partial(import_module("orchestrator.operators.decorators").task, dag=self)
 
     def validate(self) -> None:
         validate(self)
+
+    validate_setup_teardown = validate
+
+    def validate_schedule_and_params(self) -> None:
+        if self.schedule:
+            self.params.validate()
 
 
 def _with_configured(default_args: Mapping[str, Any]) -> dict[str, Any]:

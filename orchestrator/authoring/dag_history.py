@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import days_ago
@@ -12,11 +13,12 @@ from orchestrator.core.protocol import DescribeDag
 
 class PastRuns:
     dag_id: str
+    max_active_tasks: int
 
     def get_dagrun(
         self, execution_date: datetime | None = None, run_id: str | None = None, session: Any = None
     ) -> DagRun | None:
-        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+        return self.fetch_dagrun(self.dag_id, execution_date, run_id)
 
     def get_last_dagrun(
         self, session: Any = None, include_externally_triggered: bool = False
@@ -58,3 +60,38 @@ class PastRuns:
         """Of the last 30 days, unless `start_date` is given."""
         runs = self.get_dagruns_between(start_date or days_ago(30), end_date)
         return [ti for run in runs for ti in run.get_task_instances(state)]
+
+    def get_task_instances_before(
+        self, base_date: datetime, num: int, *, session: Any = None
+    ) -> list[TaskInstance]:
+        runs = self.get_dagruns_between(None, base_date)[::-1][:num]
+        return [ti for run in reversed(runs) for ti in run.get_task_instances()]
+
+    @staticmethod
+    def get_num_task_instances(
+        dag_id: str,
+        run_id: str | None = None,
+        task_ids: Any = None,
+        states: Any = None,
+        session: Any = None,
+    ) -> int:
+        found = (ti for run in DagRun.find(dag_id, run_id) for ti in run.get_task_instances(states))
+        return sum(not task_ids or ti.task_id in task_ids for ti in found)
+
+    @staticmethod
+    def fetch_dagrun(
+        dag_id: str,
+        execution_date: datetime | None = None,
+        run_id: str | None = None,
+        session: Any = None,
+    ) -> DagRun | None:
+        return next(iter(DagRun.find(dag_id, run_id, execution_date)), None)
+
+    def get_is_active(self, session: Any = None) -> bool:
+        return self.get_is_paused() is not None
+
+    def get_concurrency_reached(self, session: Any = None) -> bool:
+        runs = DagRun.find(self.dag_id, state="running")
+        return sum(len(run.get_task_instances("running")) for run in runs) >= self.max_active_tasks
+
+    concurrency_reached = derived(get_concurrency_reached)

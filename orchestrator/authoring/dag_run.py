@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.authoring import host
 from orchestrator.authoring.asset_events import Event
+from orchestrator.authoring.attributes import INTERNAL, lacking
 from orchestrator.authoring.exceptions import AirflowException, NotATable, Unsupported, refusal
+from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.authoring.record import Record
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import plain_utc
@@ -21,10 +24,33 @@ if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG
 
 
-class DagRun(metaclass=NotATable):
+@lacking(
+    "dag_run",
+    {
+        "Use get_previous_dagrun(), or DagRun.find().": (
+            "active_runs_of_dags find_duplicate get_latest_runs get_previous_scheduled_dagrun "
+            "get_run"
+        ),
+        INTERNAL: (
+            "DEFAULT_DAGRUNS_TO_EXAMINE creating_job_id dag_hash get_db_log_template "
+            "get_log_filename_template get_log_template last_scheduling_decision log_template_id "
+            "metadata next_dagruns_to_examine notify_dagrun_state_changed registry schedule_tis "
+            "task_instance_scheduling_decisions update_state updated_at validate_run_id "
+            "verify_integrity"
+        ),
+    },
+)
+class DagRun(Record, LoggingMixin, metaclass=NotATable):
+    _fields = (
+        *("dag_id", "run_id", "logical_date", "data_interval_start", "data_interval_end"),
+        *("run_after", "start_date", "end_date", "clear_number", "run_type", "state", "conf"),
+        *("triggering_user_name", "consumed_asset_events", "partition_key", "partition_date"),
+        *("note", "team_name"),
+    )
+    _live = ("dag", "_supervisor")
     clear_number = 0
     note = None
-    partition_key = None
+    partition_key = partition_date = team_name = None
     triggering_user_name = None
 
     def __init__(
@@ -83,6 +109,17 @@ class DagRun(metaclass=NotATable):
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id} @ {self.logical_date}: {self.run_id}, state:{self.state}>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, dag=None, _supervisor=host.supervisor())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DagRun):
+            return NotImplemented
+        return (self.dag_id, self.run_id) == (other.dag_id, other.run_id)
+
+    def __hash__(self) -> int:
+        return hash((self.dag_id, self.run_id))
 
     @classmethod
     def find(
@@ -193,6 +230,24 @@ class DagRun(metaclass=NotATable):
         self, task_id: str, session: Any = None, *, map_index: int = UNMAPPED
     ) -> TaskInstance | None:
         return next((ti for ti in self._instances(task_id) if ti.map_index == map_index), None)
+
+    @classmethod
+    def fetch_task_instances(
+        cls, dag_id: str, run_id: str, task_ids: Any = None, state: Any = None, session: Any = None
+    ) -> list[TaskInstance]:
+        found = (ti for run in cls.find(dag_id, run_id) for ti in run.get_task_instances(state))
+        return [ti for ti in found if task_ids is None or ti.task_id in task_ids]
+
+    @classmethod
+    def fetch_task_instance(
+        cls, dag_id: str, dag_run_id: str, task_id: str, session: Any = None, map_index: int = -1
+    ) -> TaskInstance | None:
+        runs = cls.find(dag_id, dag_run_id)
+        return runs[0].get_task_instance(task_id, map_index=map_index) if runs else None
+
+    @property
+    def stats_tags(self) -> dict[str, str]:
+        return {"dag_id": self.dag_id, "run_type": self.run_type}
 
     def _instances(self, *task_ids: str) -> list[TaskInstance]:
         found = self._supervisor.ask(FindTasks(self.dag_id, self.run_id, task_ids))

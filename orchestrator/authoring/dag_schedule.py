@@ -7,11 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.authoring import host, timetables, timezone
+from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import date_given, moment
 from orchestrator.authoring.timetables import DagRunInfo, DataInterval
+from orchestrator.core.cron import PRESETS
 from orchestrator.core.schedule_spec import (
     CronIntervals,
     CronTicks,
@@ -160,3 +162,44 @@ class Scheduled:
     ) -> Iterator[DagRunInfo]:
         bounds = timezone.plain_utc(earliest), timezone.plain_utc(latest)
         return map(DagRunInfo.of, runs_between(self._as_schedule(self.dialect), *bounds))
+
+    # Airflow 2's older ways to ask the same
+
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[Any]:
+        runs = self.iter_dagrun_infos_between(start_date, end_date or timezone.utcnow())
+        return [run.logical_date for run in runs]
+
+    def date_range(
+        self, start_date: datetime, num: int | None = None, end_date: datetime | None = None
+    ) -> list[Any]:
+        """From `start_date` itself, whether or not it is a tick. A negative `num` goes back."""
+        step = self.previous_schedule if (num or 0) < 0 else self.following_schedule
+        last = timezone.coerce_datetime(end_date or timezone.utcnow())
+        dates: list[datetime] = []
+        date: datetime | None = timezone.coerce_datetime(start_date)
+        while date and (date <= last if num is None else len(dates) < abs(num)):
+            dates.append(date)
+            date = step(date)
+        return sorted(dates)
+
+    def normalize_schedule(self, dttm: datetime) -> datetime:
+        following = self.following_schedule(dttm)
+        return following if following and self.previous_schedule(following) != dttm else dttm
+
+    def infer_automated_data_interval(self, logical_date: datetime) -> DataInterval:
+        return DataInterval.of(logical_date, self.following_schedule(logical_date) or logical_date)
+
+    def next_dagrun_after_date(self, date_last_automated_dagrun: datetime | None) -> Any:
+        last = date_last_automated_dagrun
+        run = self.next_dagrun_info(self.infer_automated_data_interval(last) if last else None)
+        return run and run.run_after
+
+    def is_fixed_time_schedule(self) -> bool:
+        expression = self.normalized_schedule_interval
+        return not isinstance(expression, str) or all(map(str.isdigit, expression.split()[:2]))
+
+    @derived
+    def normalized_schedule_interval(self) -> Any:
+        if not isinstance(self.schedule, str):
+            return self.schedule
+        return None if self.schedule == "@once" else PRESETS.get(self.schedule, self.schedule)

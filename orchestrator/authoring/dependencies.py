@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from orchestrator.authoring import scope
-from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.authoring.exceptions import InvalidGraph
 
 if TYPE_CHECKING:
     from orchestrator.authoring.operator import BaseOperator
@@ -100,7 +100,7 @@ def _connect(upstream: Linkable, downstream: Linkable, label: Label | None) -> N
         for target in targets:
             dag = source._dag or target._dag
             if dag is None:
-                raise AirflowException(
+                raise InvalidGraph(
                     f"Neither {source.task_id!r} nor {target.task_id!r} is in a DAG. "
                     "Create them inside `with DAG(...):`, or pass dag=."
                 )
@@ -164,7 +164,7 @@ def chain(*tasks: Any) -> None:
             for source, target in zip(before, after, strict=True):
                 cross_downstream(source, target)
         else:
-            raise AirflowException(
+            raise InvalidGraph(
                 f"chain() joins two lists pair by pair, but one has {len(before)} tasks and the "
                 f"next {len(after)}. chain_linear() joins each task to all of the next list."
             )

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any, NoReturn
 
+from orchestrator.authoring.attributes import explain_missing
+
 NO_TABLES = (
     "Airflow's tables do not exist here. Use DagRun.find(), dag_run.get_task_instances(), "
     "ti.xcom_pull(), Variable, or the REST API."
@@ -125,6 +127,18 @@ class TaskNotFound(AirflowNotFoundException):
     pass
 
 
+class NodeNotFound(TaskNotFound, KeyError):
+    __str__ = Exception.__str__  # a KeyError would put the message in quotes
+
+
+class InvalidGraph(AirflowException, ValueError):
+    """Airflow 2 raises the first of these, and Airflow 3 the second."""
+
+
+class NoContext(AirflowException, RuntimeError):
+    """Airflow 2 raises the first of these, and Airflow 3 the second."""
+
+
 class DuplicateTaskIdFound(AirflowException):
     pass
 
@@ -149,11 +163,15 @@ class XComForMappingNotPushed(AirflowException):
     pass
 
 
-class DuplicateStateError(AirflowException):
+class AirflowExternalTaskSensorException(AirflowException):
     pass
 
 
-class AirflowExternalTaskSensorException(AirflowException):
+class DuplicateStateError(AirflowExternalTaskSensorException, ValueError):
+    pass
+
+
+class ExternalDagDeletedError(AirflowExternalTaskSensorException):
     pass
 
 
@@ -198,6 +216,7 @@ class NotATable(type):
     """The type of classes that are tables in Airflow, to explain why they have no columns."""
 
     def __getattr__(cls, name: str) -> Any:
+        explain_missing(cls, name)
         raise AttributeError(f"{cls.__name__}.{name} is not supported. {NO_TABLES}")
 
 

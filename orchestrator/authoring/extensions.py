@@ -102,12 +102,15 @@ class BaseNotifier(Templated, LoggingMixin):
         dag = dag or self._dag
         return dag._environment(False) if dag else build_environment(None, False)
 
+    def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
+        self._dag = context.get("dag")
+        super().render_template_fields(context, jinja_env)
+
     def __call__(self, *given: Any) -> None:
         """With a context, or with the arguments of an `sla_miss_callback`."""
         named: Any = dict(zip(_OF_SLA_MISS, given, strict=False))
         # One notifier often serves many tasks, so its templates must survive.
         notifier, context = copy.copy(self), copy.copy(given[0]) if len(given) == 1 else named
-        notifier._dag = context.get("dag")
         context.update({name: getattr(self, name) for name in self.template_fields})
         notifier.render_template_fields(context)
         notifier.notify(context)

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from orchestrator.authoring.exceptions import AirflowDagCycleException, AirflowException
+from orchestrator.authoring.exceptions import AirflowDagCycleException, InvalidGraph
 from orchestrator.core.spec import TriggerRule
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def validate(dag: DAG) -> None:
     for task in dag.tasks:
         if fault := _fault(dag, task):
             with blaming(task._line):
-                raise AirflowException(f"Task {task.task_id!r} {fault}.")
+                raise InvalidGraph(f"Task {task.task_id!r} {fault}.")
     in_order(dag)
 
 

@@ -67,6 +67,7 @@ class GroupFunction:
         options = {"add_suffix_on_collision": True, **self.options}
         options["group_id"] = options.get("group_id") or self.function.__name__
         options.setdefault("tooltip", self.function.__doc__ or "")
+        options.setdefault("doc_md", self.function.__doc__)
         with TaskGroup(**options) as group:
             if expansion:
                 group._map_over(expansion)

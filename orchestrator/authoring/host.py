@@ -4,7 +4,7 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.authoring.exceptions import NoContext
 from orchestrator.core import protocol
 from orchestrator.core.errors import BadInput
 from orchestrator.core.protocol import Attempt, Notice, Question, Supervisor
@@ -74,7 +74,7 @@ def inspecting() -> bool:
 
 def get_current_context() -> Context:
     if _now.context is None:
-        raise AirflowException("There is no context: get_current_context() works only in a task.")
+        raise NoContext("There is no context: get_current_context() works only in a task.")
     return _now.context
 
 

@@ -24,6 +24,7 @@ from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.params import merged_params
 from orchestrator.authoring.relatives import Relatives
 from orchestrator.authoring.setup_teardown import TaskReference
+from orchestrator.authoring.task_queries import TaskQueries
 from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
@@ -42,7 +43,9 @@ _FLAT = templates.PLAIN_TYPES | {str}
 _CONTAINERS = frozenset({tuple, list, dict})
 
 
-class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, LoggingMixin):
+class BaseOperator(
+    TaskSettings, TaskQueries, TaskReference, Relatives, templates.Templated, LoggingMixin
+):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     template_fields_renderers: Mapping[str, str] = {}
@@ -69,6 +72,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
     _line: int | None = None
     _has_one_output = False  # whatever its function is annotated to return
     _params: Mapping[str, Any] | None = None
+    _default_args: Mapping[str, Any] | None = None
     _start_date: Any = None
     _end_date: Any = None
     _display_name: str | None = None
@@ -99,6 +103,7 @@ class BaseOperator(TaskSettings, TaskReference, Relatives, templates.Templated, 
                 self._refuse_argument(name)
             check = CHECKS.get(name)
             setattr(self, STORED_AS.get(name, name), check(name, value) if check else value)
+        self._default_args = default_args
         if self.wait_for_downstream:
             self.depends_on_past = True
         if params or (default_args and "params" in default_args):

@@ -23,11 +23,16 @@ _NO_VALUE: Any = _NoValue.NO_VALUE
 
 class Param:
     def __init__(
-        self, default: Any = _NO_VALUE, description: str | None = None, **schema: Any
+        self,
+        default: Any = _NO_VALUE,
+        description: str | None = None,
+        source: str | None = None,
+        **schema: Any,
     ) -> None:
         _require_json(default)
         self.value = default
         self.description = description
+        self.source = source
         self.schema: dict[str, Any] = schema.get("schema", schema)
 
     @property

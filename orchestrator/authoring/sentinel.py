@@ -12,6 +12,7 @@ class ArgNotSet:
 
 
 NOTSET: Any = ArgNotSet()
+SET_DURING_EXECUTION: Any = ArgNotSet()
 
 
 def is_arg_set(value: object) -> bool:

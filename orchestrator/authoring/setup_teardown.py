@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from orchestrator.authoring import scope
 from orchestrator.authoring.dependencies import Linkable, cross_downstream, linkables
-from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.authoring.exceptions import InvalidGraph
 from orchestrator.authoring.states import TriggerRule
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class SetupBlock:
     def __enter__(self) -> Self:
         for task in self.ends:
             if not (task.is_setup or task.is_teardown):
-                raise AirflowException(
+                raise InvalidGraph(
                     f"{task.task_id!r} cannot open a `with` block: it is no setup or teardown."
                 )
         scope.setup_blocks.append(self)
@@ -38,15 +38,18 @@ class SetupBlock:
         scope.setup_blocks.pop()
         setups = [task for task in self.ends if task.is_setup]
         teardowns = [task for task in self.ends if task.is_teardown]
-        setups = setups or [up for end in teardowns for up in end.upstream_list if up.is_setup]
-        teardowns += [down for end in setups for down in end.downstream_list if down.is_teardown]
+        setups, teardowns = (
+            setups or [up for end in teardowns for up in end.upstream_list if up.is_setup],
+            teardowns
+            + [down for end in setups for down in end.downstream_list if down.is_teardown],
+        )
         work = [task for task in self.members if not (task.is_setup or task.is_teardown)]
-        tasks = work + self.inner_ends
+        tasks = work + [task for task in self.inner_ends if task not in (*setups, *teardowns)]
         first, last = _outermost(tasks, upstream=True), _outermost(tasks, upstream=False)
         cross_downstream(setups, first)
         cross_downstream(last, teardowns)
         if scope.setup_blocks:
-            scope.setup_blocks[-1].inner_ends += setups + teardowns
+            scope.setup_blocks[-1].inner_ends += (setups or first) + (teardowns or last)
 
 
 def _outermost(tasks: list[BaseOperator], upstream: bool) -> list[BaseOperator]:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 from orchestrator.authoring import scope
-from orchestrator.authoring.exceptions import AirflowException, DuplicateTaskIdFound, TaskNotFound
+from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    DuplicateTaskIdFound,
+    InvalidGraph,
+    NodeNotFound,
+    TaskNotFound,
+)
 from orchestrator.authoring.graph_checks import in_order
 from orchestrator.authoring.ids import Numbering
 from orchestrator.core import limits
@@ -52,6 +59,20 @@ class TaskGraph:
     def teardowns(self) -> list[BaseOperator]:
         return [task for task in self.tasks if task.is_teardown]
 
+    @derived
+    def tasks_upstream_of_teardowns(self) -> list[BaseOperator]:
+        return [
+            task for end in self.teardowns for task in end.upstream_list if not task.is_teardown
+        ]
+
+    def __getitem__(self, node_id: str) -> BaseOperator | TaskGroup:
+        if node_id not in self._id_lines:
+            hint = did_you_mean(str(node_id), self._id_lines)
+            raise NodeNotFound(f"DAG {self.dag_id!r} has no task or group {node_id!r}.{hint}")
+        return self.task_dict.get(node_id) or self.task_group_dict[node_id]
+
+    __iter__ = None  # or Python would take `__getitem__` for that of a list
+
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict
 
@@ -74,7 +95,7 @@ class TaskGraph:
 
     def _register(self, task: BaseOperator) -> None:
         if task._dag is not None:
-            raise AirflowException(
+            raise InvalidGraph(
                 f"Task {task.task_id!r} is in the DAG {task.dag_id!r}, so it cannot be ordered "
                 f"with those of {self.dag_id!r}. Use TriggerDagRunOperator or ExternalTaskSensor."
             )
@@ -112,6 +133,32 @@ class TaskGraph:
     def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, str]:
         label = self._edge_labels.get((upstream_task_id, downstream_task_id))
         return {"label": label} if label else {}
+
+    def set_edge_info(
+        self, upstream_task_id: str, downstream_task_id: str, info: dict[str, str]
+    ) -> None:
+        if label := info.get("label"):
+            self._edge_labels[upstream_task_id, downstream_task_id] = label
+        else:
+            self._edge_labels.pop((upstream_task_id, downstream_task_id), None)
+
+    @derived
+    def edge_info(self) -> dict[str, dict[str, dict[str, str]]]:
+        info: dict[str, dict[str, dict[str, str]]] = {}
+        for (source, target), label in self._edge_labels.items():
+            info.setdefault(source, {})[target] = {"label": label}
+        return info
+
+    def get_tree_view(self) -> str:
+        def lines(tasks: list[BaseOperator], depth: int) -> Iterator[str]:
+            for task in sorted(tasks, key=lambda task: task.task_id):
+                yield f"{'    ' * depth}{task}\n"
+                yield from lines(task.downstream_list, depth + 1)
+
+        return "".join(lines(self.roots, 0))
+
+    def tree_view(self) -> None:
+        print(self.get_tree_view(), end="")
 
     def topological_sort(self) -> Sequence[BaseOperator]:
         return tuple(self.task_dict[task_id] for task_id in in_order(self))

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, Self
 
 from orchestrator.authoring import scope
+from orchestrator.authoring.attributes import INTERNAL, derived, lacking
 from orchestrator.authoring.dependencies import Linkable
-from orchestrator.authoring.exceptions import AirflowException, Unsupported
+from orchestrator.authoring.exceptions import AirflowException, NodeNotFound, Unsupported
 from orchestrator.authoring.ids import check_id
+from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.authoring.relatives import Relatives
 from orchestrator.core.spec import Dialect
 
 if TYPE_CHECKING:
@@ -19,7 +23,14 @@ if TYPE_CHECKING:
     from orchestrator.authoring.operator import BaseOperator
 
 
-class TaskGroup(Linkable):
+@lacking(
+    "task_group",
+    {
+        "Mark the tasks in it.": "as_setup as_teardown",
+        INTERNAL: "create_root serialize_for_task_group update_relative",
+    },
+)
+class TaskGroup(Linkable, Relatives, LoggingMixin):
     """The group without an id is a DAG's root, and holds everything else."""
 
     _expansion: Expansion | None = None
@@ -51,6 +62,7 @@ class TaskGroup(Linkable):
         self.ui_fgcolor = ui_fgcolor
         self.group_display_name = group_display_name
         self.doc_md = doc_md
+        self.add_suffix_on_collision = add_suffix_on_collision
         self.children: dict[str, BaseOperator | TaskGroup] = {}
         # What was put directly before and after the group itself.
         self.upstream_task_ids: set[str] = set()
@@ -149,7 +161,47 @@ class TaskGroup(Linkable):
         return f"{self.group_id}.{label}" if self.prefix_group_id and self.group_id else label
 
     def get_child_by_label(self, label: str) -> BaseOperator | TaskGroup:
+        if self.child_id(label) not in self.children:
+            raise NodeNotFound(f"Group {self.group_id!r} has no task or group {label!r}.")
         return self.children[self.child_id(label)]
+
+    def has_dag(self) -> bool:
+        return True
+
+    def get_dag(self) -> DAG:
+        return self.dag
+
+    @derived
+    def upstream_join_id(self) -> str:
+        return f"{self.group_id}.upstream_join_id"
+
+    @derived
+    def downstream_join_id(self) -> str:
+        return f"{self.group_id}.downstream_join_id"
+
+    @derived
+    def used_group_ids(self) -> set[str | None]:
+        return {None, *self.dag._id_lines}
+
+    def iter_mapped_task_groups(self) -> Iterator[TaskGroup]:
+        return iter([self._mapped_group] if self._mapped_group else [])
+
+    def hierarchical_alphabetical_sort(self) -> list[BaseOperator | TaskGroup]:
+        by_name = [self.children[name] for name in sorted(self.children)]
+        return sorted(by_name, key=lambda child: not isinstance(child, TaskGroup))
+
+    def topological_sort(self) -> list[BaseOperator | TaskGroup]:
+        """Its children, each after those that it waits for."""
+        members = {
+            name: list(child) if isinstance(child, TaskGroup) else [child]
+            for name, child in self.children.items()
+        }
+        holder = {task.task_id: name for name, tasks in members.items() for task in tasks}
+        order: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(members, ()))
+        for name, tasks in members.items():
+            before = {holder.get(id, name) for task in tasks for id in task.upstream_task_ids}
+            order.add(name, *sorted(before - {name}))
+        return [self.children[name] for name in order.static_order()]
 
     def get_task_group_dict(self) -> dict[str | None, TaskGroup]:
         groups = {self.group_id: self}

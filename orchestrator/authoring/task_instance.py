@@ -7,16 +7,32 @@ import logging
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.authoring import host, xcoms
-from orchestrator.authoring.exceptions import AirflowException, DagRunNotFound, NotATable, refusal
+from orchestrator.authoring.attributes import INTERNAL, explain_missing, lacking
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    DagNotFound,
+    DagRunNotFound,
+    NotATable,
+    refusal,
+)
 from orchestrator.authoring.logs import task_log
+from orchestrator.authoring.record import Record
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.states import task_state
 from orchestrator.core import xcom_codec
 from orchestrator.core.graph import Graph
-from orchestrator.core.protocol import RETURN_KEY, UNMAPPED, DescribeDag, PushXCom, TaskInfo
+from orchestrator.core.protocol import (
+    RETURN_KEY,
+    UNMAPPED,
+    Attempt,
+    DescribeDag,
+    PushXCom,
+    TaskInfo,
+)
 from orchestrator.core.spec import Dialect
 
 if TYPE_CHECKING:
@@ -28,7 +44,7 @@ if TYPE_CHECKING:
 _LONGEST_KEY = 512
 _OF_THE_TASK = frozenset(
     {"queue", "pool", "pool_slots", "priority_weight", "executor_config", "operator_name"}
-    | {"task_display_name", "run_as_user", "executor"}
+    | {"task_display_name", "run_as_user", "executor", "custom_operator_name"}
 )
 
 
@@ -40,7 +56,34 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = UNMAPPED
 
 
-class TaskInstance(metaclass=NotATable):
+@lacking(
+    "ti",
+    {
+        "Use ti.render_templates(), or read ti.task.": "get_rendered_template_fields dry_run",
+        "Use send_email().": "email_alert get_email_subject_content",
+        "Use `orchestrator explain`.": (
+            "are_dependencies_met get_failed_dep_statuses next_retry_datetime ready_for_retry"
+        ),
+        "Use dag_run.get_task_instances().": (
+            "get_num_running_task_instances get_relevant_upstream_map_indexes get_task_breadcrumbs"
+        ),
+        INTERNAL: (
+            "check_and_change_state_before_execution clear_db_references clear_next_method_args "
+            "command_as_list dag_version_id defer_task emit_state_change_metric ensure_dag "
+            "fetch_handle_failure_context filter_for_tis generate_command get_rendered_k8s_spec "
+            "get_truncated_error_traceback handle_failure init_on_load init_run_context "
+            "insert_mapping metadata overwrite_params_with_dag_run_conf refresh_from_task registry "
+            "render_k8s_pod_yaml rendered_task_instance_fields save_to_db "
+            "schedule_downstream_tasks set_duration ti_selector_condition updated_at"
+        ),
+    },
+)
+class TaskInstance(Record, metaclass=NotATable):
+    _fields = (
+        *("id", "task_id", "dag_id", "run_id", "try_number", "map_index", "hostname", "queue"),
+        *("max_tries", "start_date", "end_date", "state", "is_mapped", "rendered_map_index"),
+    )
+    _live = ("task", "_context", "pushed_return")
     dag_run: DagRun
     dag_id: str
     task_id: str
@@ -55,7 +98,11 @@ class TaskInstance(metaclass=NotATable):
     test_mode = False
     rendered_map_index: str | None = None
     note = None
-    job_id = None
+    queued_dttm: datetime | None = None
+    job_id = queued_by_job_id = external_executor_id = context_carrier = None
+    trigger_id = trigger_timeout = None
+    raw = is_trigger_log_context = False
+    sentry_integration = ""
     # Only a running task's: what its outcome will carry, and its context.
     ruled_out: tuple[str, ...] = ()
     pushed_return: Any = None
@@ -104,6 +151,7 @@ class TaskInstance(metaclass=NotATable):
     def __getattr__(self, name: str) -> Any:
         if name in _OF_THE_TASK:
             return getattr(self.task, name, None)
+        explain_missing(type(self), name)
         raise AttributeError(f"A task instance has no attribute {name!r}", name=name, obj=self)
 
     def __repr__(self) -> str:
@@ -144,6 +192,38 @@ class TaskInstance(metaclass=NotATable):
     @property
     def log(self) -> logging.Logger:
         return task_log
+
+    @classmethod
+    def logger(cls) -> logging.Logger:
+        return task_log
+
+    @property
+    def is_mapped(self) -> bool:
+        return self.map_index != UNMAPPED
+
+    @property
+    def is_premature(self) -> bool:
+        return bool(self.state == "up_for_retry")
+
+    @property
+    def stats_tags(self) -> dict[str, str]:
+        return {"dag_id": self.dag_id, "task_id": self.task_id}
+
+    @property
+    def _job(self) -> Attempt | None:
+        return host.attempt() if self._context else None
+
+    @property
+    def next_method(self) -> str | None:
+        return self._job.resumption.method if self._job and self._job.resumption else None
+
+    @property
+    def next_kwargs(self) -> Any:
+        resumption = self._job and self._job.resumption
+        return xcom_codec.decode(resumption.kwargs or "{}") if resumption else None
+
+    def get_first_reschedule_date(self, context: host.Context) -> datetime | None:
+        return self.start_date if context.get("task_reschedule_count") else None
 
     @property
     def mark_success_url(self) -> str:
@@ -200,6 +280,12 @@ class TaskInstance(metaclass=NotATable):
             default=default,
         )
 
+    async def axcom_push(self, key: str, value: Any) -> None:
+        self.xcom_push(key, value)
+
+    async def axcom_pull(self, *args: Any, **options: Any) -> Any:
+        return self.xcom_pull(*args, **options)
+
     def rule_out(self, task_ids: Iterable[str]) -> None:
         """Skip these tasks, if this one succeeds."""
         self.ruled_out = tuple(sorted({*self.ruled_out, *task_ids}))
@@ -221,6 +307,25 @@ class TaskInstance(metaclass=NotATable):
         if not self.run_id:
             raise DagRunNotFound(f"{self.dag_id!r} has no run at {self.logical_date}.")
         return self.dag_run
+
+    def get_dag(self, dag_id: str) -> SimpleNamespace:
+        """Whether another DAG is paused, and its tags."""
+        if (status := host.supervisor().ask(DescribeDag(dag_id))) is None:
+            raise DagNotFound(f"There is no DAG {dag_id!r}.")
+        return SimpleNamespace(dag_id=dag_id, is_paused=status.paused, tags=list(status.spec.tags))
+
+    @staticmethod
+    def get_task_instance(
+        dag_id: str, run_id: str, task_id: str, map_index: int = UNMAPPED, **_: Any
+    ) -> TaskInstance | None:
+        from orchestrator.authoring.dag_run import DagRun
+
+        return DagRun.fetch_task_instance(dag_id, run_id, task_id, map_index=map_index)
+
+    def are_dependents_done(self, session: Any = None) -> bool:
+        after = self.task.downstream_task_ids
+        states = {ti.state for ti in self.dag_run._instances(*after)} if after else set()
+        return states <= {"success", "skipped"}
 
     def refresh_from_db(self, session: Any = None) -> None:
         if stored := self._in(self.dag_run):

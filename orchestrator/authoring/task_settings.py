@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from orchestrator.authoring import host, timezone
+from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.states import OLD_TRIGGER_RULES, TriggerRule, WeightRule
 from orchestrator.core import spec
@@ -13,6 +14,29 @@ from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import Dialect
 
 _LARGEST = 2**31 - 1
+
+
+def _dialect_of(task: Any) -> Dialect:
+    return task._dag.dialect if task._dag else host.dialect()
+
+
+class _Callbacks:
+    """Airflow 2 keeps what it was given. In Airflow 3 each task has a list of its own."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, task: Any, owner: type | None = None) -> Any:
+        if task is None:
+            return None
+        value = vars(task).get(self._name)
+        if type(value) is not list and _dialect_of(task) is Dialect.AIRFLOW_3:
+            value = vars(task)[self._name] = as_list(value)
+        return value
+
+    def __set__(self, task: Any, value: Any) -> None:
+        is_copied = type(value) is list and _dialect_of(task) is Dialect.AIRFLOW_3
+        vars(task)[self._name] = list(value) if is_copied else value
 
 
 class TaskSettings:
@@ -32,7 +56,7 @@ class TaskSettings:
 
     trigger_rule: Any = TriggerRule.ALL_SUCCESS
     depends_on_past: bool = False
-    ignore_first_depends_on_past: bool | None = None  # None: as the dialect has it
+    ignore_first_depends_on_past: Any = derived(lambda task: _dialect_of(task) is Dialect.AIRFLOW_2)
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
 
@@ -47,11 +71,11 @@ class TaskSettings:
     resources: Any = None
     run_as_user: str | None = None
 
-    on_execute_callback: Any = None
-    on_success_callback: Any = None
-    on_failure_callback: Any = None
-    on_retry_callback: Any = None
-    on_skipped_callback: Any = None
+    on_execute_callback: Any = _Callbacks()
+    on_success_callback: Any = _Callbacks()
+    on_failure_callback: Any = _Callbacks()
+    on_retry_callback: Any = _Callbacks()
+    on_skipped_callback: Any = _Callbacks()
 
     do_xcom_push: bool = True
     multiple_outputs: bool = False

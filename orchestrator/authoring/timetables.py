@@ -85,7 +85,7 @@ class CronDataIntervalTimetable(Timetable):
     ) -> None:
         cron = cron or expression
         self._times = spec.CronIntervals(_expression(cron, timezone), _zone(timezone))
-        self.summary = cron
+        self.summary, self.expression = cron, self._times.expression
 
 
 class DeltaDataIntervalTimetable(Timetable):
@@ -153,7 +153,9 @@ class EventsTimetable(Timetable):
 
 class AssetTriggeredTimetable(Timetable):
     def __init__(self, assets: BaseAsset | Collection[BaseAsset]) -> None:
-        self._assets = (assets if isinstance(assets, BaseAsset) else AssetAll(*assets)).condition()
+        condition = assets if isinstance(assets, BaseAsset) else AssetAll(*assets)
+        self.asset_condition = self.dataset_condition = condition
+        self._assets = condition.condition()
         self.summary = _describe(self._assets)
 
 

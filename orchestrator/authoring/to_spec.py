@@ -1,10 +1,8 @@
 """A DAG as the plain data that the cluster works from."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta
 from inspect import cleandoc
-from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring import host
@@ -209,9 +207,8 @@ def _starts_paused(dag: DAG) -> bool:
 
 
 def _document(text: Any, dag: DAG) -> str | None:
-    if isinstance(text, str) and text.endswith(".md"):
-        with suppress(OSError, ValueError):
-            return Path(dag.folder, text).read_text(encoding="utf-8-sig")
+    if isinstance(text, str) and (content := dag.get_doc_md(text)) != text:
+        return content
     return _text(text and cleandoc(str(text)))
 
 

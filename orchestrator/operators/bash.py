@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.attributes import INTERNAL, lacking
 from orchestrator.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -17,6 +18,7 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
 from orchestrator.core.spec import Dialect
 from orchestrator.operators.decorated import DecoratedOperator
 from orchestrator.operators.sensors import BuiltInSensor
@@ -33,6 +35,11 @@ _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
 _ALWAYS_PASSED_ON = ("AIRFLOW_CTX_", "ORCHESTRATOR_TASK")
 
 
+def _unchanged(line: str) -> str:
+    return line
+
+
+@lacking("BashOperator", {INTERNAL: "refresh_bash_command"})
 class BashOperator(BaseOperator):
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")
@@ -59,7 +66,7 @@ class BashOperator(BaseOperator):
             skip_on_exit_code if skip_exit_code is None else skip_exit_code
         )
         self.cwd = cwd
-        self.output_processor = output_processor
+        self.output_processor = output_processor or _unchanged
 
     @cached_property
     def subprocess_hook(self) -> SubprocessHook:
@@ -88,9 +95,9 @@ class BashOperator(BaseOperator):
         if code:
             raise AirflowException(f"The Bash command {describe_exit(code)}.")
         if line is not None:
-            return self.output_processor(line) if self.output_processor else line
+            return (self.output_processor or _unchanged)(line)
         too_long = f"The last line of output has more than {LONGEST_LAST_LINE:,} characters"
-        if self.output_processor:
+        if self.output_processor not in (None, _unchanged):
             raise AirflowException(f"{too_long}, which is the limit for output_processor.")
         self.log.warning("%s, so it is not pushed to XCom.", too_long)
         return None
@@ -107,7 +114,7 @@ class BashTask(DecoratedOperator, BashOperator):
     template_ext: Sequence[str] = ()
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "bash_command": ""})
+        super().__init__(**{**kwargs, "bash_command": SET_DURING_EXECUTION})
 
     def execute(self, context: Context) -> Any:
         command = self.call(context)

@@ -5,16 +5,18 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from orchestrator.authoring import exceptions, host, timezone
+from orchestrator.authoring.attributes import INTERNAL, lacking
 from orchestrator.authoring.callables import call_with_context, parameters_of
 from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.protocol import DescribeDag, FindRuns, FindTasks
+from orchestrator.core.protocol import UNMAPPED, DescribeDag, FindRuns, FindTasks
 from orchestrator.core.spec import DagSpec, ExternalMarker
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors import BuiltInSensor
+from orchestrator.operators.waiting import has_users_code
 
 # A file may list these. No task of ours is ever in one.
 _OTHER_TASK_STATES = ("restarting", "awaiting_input")
@@ -27,8 +29,14 @@ class ExternalTaskSensor(BuiltInSensor):
         "external_task_ids",
         "external_task_group_id",
     )
-    _remembered = (*BuiltInSensor._remembered, "execution_delta", "_sought")
+    _remembered = (
+        *BuiltInSensor._remembered,
+        "execution_delta",
+        "_sought",
+        "external_dates_filter",
+    )
     execution_date_fn: Callable[..., Any] | None = None
+    external_dates_filter: str | None = None
     _sought: list[datetime] | None = None
 
     def __init__(
@@ -66,15 +74,21 @@ class ExternalTaskSensor(BuiltInSensor):
         self.failed_states = self._states(failed_states or [])
         listed = self.allowed_states + self.skipped_states + self.failed_states
         if len(set(listed)) < len(listed):
-            raise ValueError("allowed_states, skipped_states and failed_states must not overlap.")
+            raise exceptions.DuplicateStateError(
+                "allowed_states, skipped_states and failed_states must not overlap."
+            )
         self.execution_delta = execution_delta
         self.execution_date_fn = execution_date_fn
         self.check_existence = check_existence
+        self.poll_interval = self.poke_interval
 
     def poke(self, context: Context) -> bool:
         task_ids = self._task_ids()
         if self._sought is None or not self._suspends():  # a deferrable one asks its function once
             self._sought = self._wanted_dates(context)
+            self.external_dates_filter = ",".join(date.isoformat() for date in self._sought)
+        if has_users_code(self, ["get_count"]):
+            return self._poke_by_counting(self._sought)
         found = {date: self._look(date, task_ids) for date in self._sought}
         states = [(name, state) for states in found.values() for name, state in states.items()]
         for name, state in states:
@@ -89,11 +103,32 @@ class ExternalTaskSensor(BuiltInSensor):
             self.log.info("%s is %s.", *pending[0])
         return not pending
 
+    def get_count(self, dttm_filter: Sequence[datetime], session: Any, states: Any) -> float:
+        """For how many of the dates the states are reached. Some of several tasks count in part."""
+        wanted, task_ids = self._states(states), self._task_ids()
+        looks = [self._look(timezone.plain_utc(date), task_ids) for date in dttm_filter]
+        return sum(sum(state in wanted for state in look.values()) / len(look) for look in looks)
+
+    def get_external_task_group_task_ids(self, session: Any, dttm_filter: Any) -> list[Any]:
+        return [(task_id, UNMAPPED) for task_id in self._task_ids()]
+
+    def _poke_by_counting(self, dates: list[datetime]) -> bool:
+        """For a subclass that counts in its own way."""
+        if self.failed_states and self.get_count(dates, None, self.failed_states):
+            ending = AirflowSkipException if self.soft_fail else self._failure
+            raise ending(f"{self.external_dag_id} is in one of failed_states.")
+        if self.skipped_states and self.get_count(dates, None, self.skipped_states):
+            raise AirflowSkipException(f"{self.external_dag_id} is in one of skipped_states.")
+        return self.get_count(dates, None, self.allowed_states) == len(dates)
+
     def _event(self) -> Any:
         return {"status": "success"}
 
     def _calls_user_code(self) -> bool:
         return self.execution_date_fn is not None
+
+    def _suspends(self) -> bool:
+        return super()._suspends() and not has_users_code(self, ["get_count"])
 
     @property
     def _watches_tasks(self) -> bool:
@@ -117,6 +152,13 @@ class ExternalTaskSensor(BuiltInSensor):
         return names
 
     def _wanted_dates(self, context: Context) -> list[datetime]:
+        dates = self._get_dttm_filter(context)
+        if not all(isinstance(date, datetime) for date in dates):
+            raise TypeError(f"execution_date_fn must return a datetime or a list, not {dates!r}.")
+        return [timezone.plain_utc(date) for date in dates]
+
+    def _get_dttm_filter(self, context: Context) -> list[Any]:
+        """Subclasses override it under this name."""
         date = context["logical_date"]
         if self.execution_date_fn:
             # The date goes by position, and its parameter is often named like a context key.
@@ -126,10 +168,7 @@ class ExternalTaskSensor(BuiltInSensor):
             date = call_with_context(self.execution_date_fn, [date], extra, others)
         elif self.execution_delta:
             date -= self.execution_delta
-        dates = date if isinstance(date, list) else [date]
-        if not all(isinstance(date, datetime) for date in dates):
-            raise TypeError(f"execution_date_fn must return a datetime or a list, not {date!r}.")
-        return [timezone.plain_utc(date) for date in dates]
+        return date if isinstance(date, list) else [date]
 
     def _task_ids(self) -> tuple[str, ...]:
         ids = self.external_task_ids or ()
@@ -182,6 +221,7 @@ class ExternalTaskSensor(BuiltInSensor):
         return {f"{name} in the {of_run}": state for name, state in states.items()}
 
 
+@lacking("ExternalTaskMarker", {INTERNAL: "external_clear_target get_external_clear_target"})
 class ExternalTaskMarker(EmptyOperator):
     """Clearing it also clears the task of another DAG that it names."""
 

@@ -9,12 +9,14 @@ import shutil
 import tempfile
 import textwrap
 from collections.abc import Callable, Container, Iterable, Mapping
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from orchestrator.authoring import host
+from orchestrator.authoring.attributes import derived, lacking
 from orchestrator.authoring.exceptions import AirflowException, AirflowSkipException
 from orchestrator.operators import other_python_main as program
 from orchestrator.operators.python import PythonOperator
@@ -38,6 +40,15 @@ _RUN_FIELDS = (
 )
 
 
+@lacking(
+    "task",
+    {
+        "docs/operators.md lists what crosses over.": (
+            "AIRFLOW_SERIALIZABLE_CONTEXT_KEYS BASE_SERIALIZABLE_CONTEXT_KEYS "
+            "PENDULUM_SERIALIZABLE_CONTEXT_KEYS"
+        )
+    },
+)
 class OtherPythonOperator(PythonOperator):
     """`expect_airflow` only silences a warning in Airflow, so it has nothing to do here."""
 
@@ -63,6 +74,14 @@ class OtherPythonOperator(PythonOperator):
         self.skip_on_exit_code = exit_codes(skip_on_exit_code)
         self.env_vars = env_vars
         self.inherit_env = inherit_env
+        self.expect_airflow = expect_airflow
+
+    @derived
+    def pickling_library(self) -> Any:
+        return import_module(self._usable_serializer)
+
+    def get_python_source(self) -> str:
+        return _bare_source(self.python_callable).lstrip("\n")
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
         offered = {**_portable_context(context), **self.op_kwargs}

@@ -5,16 +5,23 @@ from types import GeneratorType
 from typing import Any, Literal
 
 from orchestrator.authoring import host
-from orchestrator.authoring.callables import determine_kwargs, finish_call, yields
+from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.callables import (
+    determine_kwargs,
+    finish_call,
+    is_async_callable,
+    yields,
+)
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.shown import shown
 from orchestrator.authoring.task_settings import removed_in_3
 from orchestrator.core.spec import Dialect
-from orchestrator.operators.branching import BranchMixIn, SkipMixin, result_of_skipping
+from orchestrator.operators.branching import BaseBranchOperator, SkipMixin, result_of_skipping
 
 
 class PythonOperator(BaseOperator):
     template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+    BLUE = ui_color = "#ffefeb"
     _context: Any = None
 
     def __init__(
@@ -50,10 +57,13 @@ class PythonOperator(BaseOperator):
     def argument_names(cls) -> set[str]:
         return super().argument_names() | {"provide_context"}
 
-    def execute(self, context: Any) -> Any:
+    def _prepare_call(self, context: Any) -> None:
         self._context = context = {} if context is None else context
         context.update({"templates_dict": self.templates_dict, **self.op_kwargs})
         self.op_kwargs = self.determine_kwargs(context)
+
+    def execute(self, context: Any) -> Any:
+        self._prepare_call(context)
         result = self.execute_callable()
         if result is not None and self.show_return_value_in_logs:
             self.log.info("Returned %s", shown(result))
@@ -68,12 +78,29 @@ class PythonOperator(BaseOperator):
             return result  # running it would drop its items, and XCom says that it cannot take it
         return finish_call(result, self._context)
 
+    @derived
+    def is_async(self) -> bool:
+        return is_async_callable(self.python_callable)
 
-class BranchPythonOperator(BranchMixIn, PythonOperator):
+    async def aexecute(self, context: Any) -> Any:
+        """For a caller that has an event loop running."""
+        self._prepare_call(context)
+        return await self.aexecute_callable()
+
+    async def aexecute_callable(self) -> Any:
+        return await self.python_callable(*self.op_args, **self.op_kwargs)
+
+
+class BranchPythonOperator(BaseBranchOperator, PythonOperator):
     """The function returns the id or ids to follow."""
 
     def execute(self, context: Any) -> Any:
-        return self.do_branch(context, super().execute(context))
+        if host.dialect() is Dialect.AIRFLOW_2:  # there `choose_branch` may be the user's
+            return self.do_branch(context, PythonOperator.execute(self, context))
+        return super().execute(context)
+
+    def choose_branch(self, context: Any) -> Any:
+        return PythonOperator.execute(self, context)
 
 
 class ShortCircuitOperator(PythonOperator, SkipMixin):

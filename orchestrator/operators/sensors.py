@@ -38,7 +38,7 @@ class PokeReturnValue:
 
 
 class BaseSensorOperator(BaseOperator, SkipMixin):
-    valid_modes: Sequence[str] = ("poke", "reschedule")
+    valid_modes: Sequence[str] = ["poke", "reschedule"]
     # What `waits_in_slot` reads is set in the class too, as a mapped task is not built yet.
     mode = "poke"
 
@@ -158,6 +158,7 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
     ) -> None:
         super().__init__(**kwargs)
         self.deferrable = is_deferrable(deferrable)
+        self.end_from_trigger = end_from_trigger
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
@@ -166,9 +167,11 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
     def execute(self, context: Context) -> Any:
         wait = Wait(self)
         result = self._poke_until_done(context, wait)
-        if self.deferrable and wait.looks:
-            return self.execute_complete(context, event=self._event())
-        return result
+        if not (self.deferrable and wait.looks):
+            return result
+        return (
+            None if self.end_from_trigger else self.execute_complete(context, event=self._event())
+        )
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
         """For a subclass to override: it runs when a deferrable sensor has had to wait."""
@@ -199,6 +202,7 @@ class PythonSensor(BaseSensorOperator):
         self.templates_dict = templates_dict
 
     def poke(self, context: Context) -> Any:
+        context = {} if context is None else context
         context["templates_dict"] = self.templates_dict
         return call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)
 

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 from typing import Any
 
 from orchestrator.authoring import timezone
+from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.host import Context
 from orchestrator.operators.sensors import BuiltInSensor
 from orchestrator.operators.waiting import Wait, has_users_code
@@ -34,6 +35,11 @@ class _MomentSensor(BuiltInSensor):
             return super()._poke_until_done(context, wait)
         finally:  # a subclass may wait again, for another moment
             self._reached, self._moment = self._moment, None
+
+    def _start(self, context: Context) -> datetime:
+        """Of the wait. In reschedule mode that was in an earlier process."""
+        started = self.reschedule and context and context["ti"].start_date
+        return started or timezone.utcnow()
 
     def _restore_from_0_1(self, carried: str) -> None:
         self._moment = timezone.plain_utc(carried)
@@ -69,9 +75,13 @@ class TimeSensor(_MomentSensor):
             raise TypeError(f"target_time must be a datetime.time, not {target_time!r}.")
         self.target_time = target_time
 
+    @derived
+    def target_datetime(self) -> datetime:
+        return timezone.convert_to_utc(self._moment or self._find_moment({}))
+
     def _find_moment(self, context: Context) -> datetime:
-        zone = self.dag.timezone
-        today = timezone.make_naive(context["ti"].start_date or timezone.utcnow(), zone).date()
+        zone = self._dag.timezone if self._dag else None
+        today = timezone.make_naive(self._start(context), zone).date()
         return timezone.coerce_datetime(datetime.combine(today, self.target_time, None), zone)
 
 
@@ -105,8 +115,7 @@ class WaitSensor(_MomentSensor):
             self.timeout = math.inf
 
     def _find_moment(self, context: Context) -> datetime:
-        start = context["ti"].start_date or timezone.utcnow()
-        return timezone.plain_utc(start) + _span(self.time_to_wait)
+        return timezone.plain_utc(self._start(context)) + _span(self.time_to_wait)
 
 
 class _Async(BuiltInSensor):

@@ -12,10 +12,16 @@ _LONGEST_SLEEP = 60.0  # so that it follows a clock that is set
 
 
 class DateTimeTrigger(BaseTrigger):
-    def __init__(self, moment: datetime, *, end_from_trigger: bool = False) -> None:
+    def __init__(
+        self, moment: Any = None, *, end_from_trigger: bool = False, target_time: Any = None
+    ) -> None:
         super().__init__()
-        if not isinstance(moment, datetime) or moment.tzinfo is None:
-            raise ValueError(f"moment must be a datetime with a time zone, not {moment!r}.")
+        if target_time is not None:
+            moment = timezone.plain_utc(target_time)
+        if not isinstance(moment, datetime):
+            raise TypeError(f"moment must be a datetime, not {moment!r}.")
+        if moment.tzinfo is None:
+            raise ValueError(f"moment must have a time zone, and {moment} has none.")
         self.moment = timezone.convert_to_utc(moment)
         self.end_from_trigger = end_from_trigger
 

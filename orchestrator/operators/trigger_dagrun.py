@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from orchestrator.authoring import host, timezone
+from orchestrator.authoring.attributes import INTERNAL, lacking
 from orchestrator.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -26,8 +27,10 @@ from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
 # A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
 _SHORTEST_PAUSE = 0.25
 _PAUSE_SHARE = 0.25
+_AIRFLOWS_TRIGGER = "airflow.providers.standard.triggers.external_task.DagStateTrigger"
 
 
+@lacking("TriggerDagRunOperator", {INTERNAL: "attributes_not_supported_in_airflow_2"})
 class TriggerDagRunOperator(Suspendable):
     template_fields: Sequence[str] = (
         "trigger_dag_id",
@@ -77,25 +80,40 @@ class TriggerDagRunOperator(Suspendable):
         self.skip_when_already_exists = skip_when_already_exists
         self.fail_when_dag_is_paused = fail_when_dag_is_paused
         self.note = note
+        self.run_after = run_after
+        self.openlineage_inject_parent_info = openlineage_inject_parent_info
         self.deferrable = is_deferrable(deferrable)
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
         return _is_true(self.wait_for_completion) and not self._suspends()
 
-    def execute(self, context: Context) -> None:
+    def execute(self, context: Context) -> Any:
         wait = Wait(self)
         run = self._find(*self._awaited) if self._awaited else self._trigger()
         self._awaited = [run.dag_id, run.run_id]
         try:
-            context["ti"].xcom_push("trigger_run_id", run.run_id)
-            context["ti"].xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
+            if ti := context and context.get("ti"):
+                ti.xcom_push("trigger_run_id", run.run_id)
+                ti.xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
             while _is_true(self.wait_for_completion) and not self._has_ended(run):
                 pause = max(_SHORTEST_PAUSE, wait.elapsed * _PAUSE_SHARE)
                 wait.pause(min(self.poke_interval, pause))
                 run = self._find(run.dag_id, run.run_id)
         finally:
             self._awaited = None
+        if not (self.deferrable and _is_true(self.wait_for_completion)):
+            return None
+        found: dict[str, Any] = {
+            "dag_id": run.dag_id,
+            "run_ids": [run.run_id],
+            run.run_id: run.state,
+        }
+        found["execution_dates"] = [timezone.convert_to_utc(run.logical_date)]
+        return self.execute_complete(context, event=(_AIRFLOWS_TRIGGER, found))
+
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        """For a subclass to override: it runs when a deferrable one has waited with success."""
 
     def _restore_from_0_1(self, carried: str) -> None:
         self._awaited = json.loads(carried)

@@ -9,11 +9,10 @@ from urllib.parse import quote, urlsplit
 
 from orchestrator.authoring.connections import Connection
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.authoring.host import Context
 from orchestrator.authoring.variables import Variable
-from orchestrator.operators.branching import BranchMixIn
 from orchestrator.operators.decorated import DecoratedOperator
 from orchestrator.operators.other_python import OtherPythonOperator
+from orchestrator.operators.python import BranchPythonOperator
 from orchestrator.operators.virtualenv_build import Recipe
 
 Texts = str | Iterable[str] | None
@@ -80,6 +79,7 @@ class ExternalPythonOperator(OtherPythonOperator):
         if not python:
             raise ValueError("`python` must be the path of a Python program.")
         self.python = python
+        self.expect_pendulum = expect_pendulum
 
     def execute_callable(self) -> Any:
         python = Path(self.python)
@@ -90,16 +90,11 @@ class ExternalPythonOperator(OtherPythonOperator):
         return self._call_in(python)
 
 
-class _Branching(BranchMixIn, OtherPythonOperator):
-    def execute(self, context: Context) -> Any:
-        return self.do_branch(context, super().execute(context))
-
-
-class BranchPythonVirtualenvOperator(_Branching, PythonVirtualenvOperator):
+class BranchPythonVirtualenvOperator(BranchPythonOperator, PythonVirtualenvOperator):
     pass
 
 
-class BranchExternalPythonOperator(_Branching, ExternalPythonOperator):
+class BranchExternalPythonOperator(BranchPythonOperator, ExternalPythonOperator):
     pass
 
 

@@ -6,6 +6,10 @@ from enum import IntEnum
 from orchestrator.core.errors import did_you_mean
 
 
+class _NoSuchDay(ValueError, AttributeError, TypeError):
+    """Airflow raises the second for a wrong name, and the third for a number."""
+
+
 class WeekDay(IntEnum):
     MONDAY = 1
     TUESDAY = 2
@@ -26,7 +30,7 @@ class WeekDay(IntEnum):
         if isinstance(day, str) and day.upper() in cls.__members__:
             return cls[day.upper()]
         hint = did_you_mean(str(day), [name.title() for name in cls.__members__])
-        raise ValueError(f"{day!r} is not a WeekDay or the name of one.{hint}")
+        raise _NoSuchDay(f"{day!r} is not a WeekDay or the name of one.{hint}")
 
     @classmethod
     def validate_week_day(cls, week_day: "Days") -> set["WeekDay"]:

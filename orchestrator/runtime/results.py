@@ -49,12 +49,8 @@ def _outputs(value: Any) -> dict[str, Any]:
 
 def _mapped_over_by(task: BaseOperator) -> str | None:
     """The results of a mapped task always make a list, so only other tasks are checked."""
-    if task._mapped_by() is None:
-        for task_id in task.downstream_task_ids:
-            node = task.dag.task_dict[task_id]._mapped_by()
-            if node and node._expansion and task.task_id in node._expansion.producers():
-                return node.node_id
-    return None
+    consumer = None if task._mapped_by() else next(task.iter_mapped_dependants(), None)
+    return consumer.node_id if consumer else None
 
 
 def _check_mappable(value: Any, is_mappable: bool, consumer: str) -> None:

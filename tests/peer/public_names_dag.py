@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from types import FunctionType, MethodType
 
 from airflow import DAG
-from airflow.operators.python import PythonOperator
+from airflow.operators.python import PythonOperator, get_current_context
 from airflow.utils.task_group import TaskGroup
 
 NAMES = Path(os.environ["PUBLIC_NAMES"])  # Airflow writes it, and we read it
@@ -85,7 +85,9 @@ def read_all(**context):
         label: {
             name: kind_of(
                 lambda label=label, name=name: (
-                    context[name] if label == "context" else getattr(things[label], name)
+                    get_current_context()[name]
+                    if label == "context"
+                    else getattr(things[label], name)
                 )
             )
             for name in names[label]
