@@ -177,7 +177,7 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
             self._take_other(name, value)
 
         self._defined_in = scope.current_module_file()
-        self.fileloc = scope.files[-1][0] if scope.files else self._defined_in
+        self.fileloc = scope.files[-1][0] if scope.files else scope.calling_file()
         self._line = scope.current_line()
         self._environments: dict[bool, jinja2.Environment] = {}
         self.task_group = TaskGroup(None, dag=self)

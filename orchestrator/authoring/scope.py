@@ -51,3 +51,11 @@ def current_module_file() -> str:
     while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return frame.f_code.co_filename
+
+
+def calling_file() -> str:
+    """The nearest one on the stack that is not ours, such as a user's test."""
+    frame = sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("orchestrator."):
+        frame = frame.f_back
+    return frame.f_code.co_filename

@@ -51,6 +51,10 @@ class TemplateError(AirflowException):
     """A field could not be rendered. The message names it."""
 
 
+class UndefinedError(TemplateError, jinja2.UndefinedError):
+    """Code for Airflow catches Jinja's."""
+
+
 class _Environment(SandboxedEnvironment):
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return not jinja2.sandbox.is_internal_attribute(obj, attr)
@@ -175,7 +179,8 @@ class Renderer:
             try:
                 rendered = self._render_field(holder, value)
             except jinja2.TemplateError as error:
-                raise TemplateError(f"Cannot render {name}: {self._explain(error)}") from None
+                kind = UndefinedError if isinstance(error, jinja2.UndefinedError) else TemplateError
+                raise kind(f"Cannot render {name}: {self._explain(error)}") from None
             if rendered is not value:
                 setattr(holder, name, rendered)
 

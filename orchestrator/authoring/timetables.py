@@ -60,6 +60,9 @@ class Timetable:
     def description(self) -> str:
         return self.summary
 
+    def validate(self) -> None:
+        """A built-in timetable checks its arguments as it is made."""
+
     def infer_manual_data_interval(self, run_after: datetime) -> DataInterval:
         interval = manual_interval(spec.Schedule(self._times), plain_utc(run_after))
         return DataInterval.of(interval.start, interval.end)

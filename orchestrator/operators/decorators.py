@@ -110,7 +110,7 @@ def teardown(function: Any = None, *, on_failure_fail_dagrun: bool = False) -> A
         return partial(teardown, on_failure_fail_dagrun=on_failure_fail_dagrun)
     marked = _as_task(function)
     marked.is_teardown = True
-    marked.on_failure_fail_dagrun = on_failure_fail_dagrun
+    marked.on_failure_fail_dagrun = marked.on_failure_fail_dagrun or on_failure_fail_dagrun
     return marked
 
 

@@ -1,6 +1,6 @@
 """Waiting for a run, a task or a group of another DAG."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -120,6 +120,16 @@ class ExternalTaskSensor(BuiltInSensor):
         if self.skipped_states and self.get_count(dates, None, self.skipped_states):
             raise AirflowSkipException(f"{self.external_dag_id} is in one of skipped_states.")
         return self.get_count(dates, None, self.allowed_states) == len(dates)
+
+    def execute_complete(self, context: Context, event: Any = None) -> Any:
+        """A subclass may defer to a trigger of its own, and resume here."""
+        status = event.get("status") if isinstance(event, Mapping) else None
+        if status == "skipped" or (status != "success" and self.soft_fail):
+            raise AirflowSkipException(f"The wait for {self.external_dag_id} ended with {event}.")
+        if status != "success":
+            missing = exceptions.ExternalTaskNotFoundError
+            kind = exceptions.ExternalDagFailedError if status == "failed" else missing
+            raise kind(f"The wait for {self.external_dag_id} ended with {event}.")
 
     def _event(self) -> Any:
         return {"status": "success"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring.connections import BaseHook
+from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.host import Context
 from orchestrator.operators.sensors import BuiltInSensor
 
@@ -55,6 +56,10 @@ class FileSensor(BuiltInSensor):
         self.log.info("Looking for %s", pattern)
         matches = glob.iglob(pattern, recursive=self.recursive)  # noqa: PTH207 (it is absolute)
         return any(_holds_a_file(match) for match in matches)
+
+    def execute_complete(self, context: Context, event: Any = None) -> None:
+        if not event:
+            raise AirflowException(f"The trigger did not find {self.filepath}.")
 
 
 def _holds_a_file(path: str) -> bool:

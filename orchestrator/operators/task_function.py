@@ -22,7 +22,6 @@ from orchestrator.core.spec import TriggerRule
 class TaskFunction:
     is_setup = False
     is_teardown = False
-    on_failure_fail_dagrun = False
 
     def __init__(
         self,
@@ -34,6 +33,7 @@ class TaskFunction:
         self.function = function
         self.operator_class = operator_class
         self.kwargs = dict(kwargs)
+        self.on_failure_fail_dagrun = self.kwargs.pop("on_failure_fail_dagrun", False)
         self.shared: Mapping[str, Any] = kwargs.get("op_kwargs") or {}
         if parameters_of(function)[0][:1] in (("self",), ["self"]):
             raise TypeError("@task takes a function, not a method. Define it inside the method.")

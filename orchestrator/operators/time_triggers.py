@@ -17,6 +17,8 @@ class DateTimeTrigger(BaseTrigger):
     ) -> None:
         super().__init__()
         if target_time is not None:
+            if moment is not None:
+                raise TypeError("Give either moment or target_time, not both.")
             moment = timezone.plain_utc(target_time)
         if not isinstance(moment, datetime):
             raise TypeError(f"moment must be a datetime, not {moment!r}.")

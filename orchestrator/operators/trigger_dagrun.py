@@ -113,7 +113,11 @@ class TriggerDagRunOperator(Suspendable):
         return self.execute_complete(context, event=(_AIRFLOWS_TRIGGER, found))
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
-        """For a subclass to override: it runs when a deferrable one has waited with success."""
+        """Runs when a deferrable one has waited, or a subclass resumes from a trigger."""
+        found = event[1]
+        for run_id in found["run_ids"]:
+            if found[run_id] not in self.allowed_states:
+                raise AirflowException(f"Run {run_id} of {found['dag_id']} is {found[run_id]}.")
 
     def _restore_from_0_1(self, carried: str) -> None:
         self._awaited = json.loads(carried)

@@ -3,14 +3,17 @@ import json
 import pickle
 from datetime import UTC, datetime
 
+import jinja2
 import pytest
 
 from orchestrator import DAG, BaseOperator, BashOperator, DagRun, EmptyOperator, TaskGroup
 from orchestrator.authoring import host
+from orchestrator.authoring.exceptions import AirflowException, ExternalDagFailedError
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.core.spec import Dialect
 from orchestrator.operators.external_task import ExternalTaskSensor
 from orchestrator.operators.time_sensors import WaitSensor
+from orchestrator.operators.trigger_dagrun import TriggerDagRunOperator
 
 
 @pytest.fixture(params=list(Dialect))
@@ -144,3 +147,19 @@ def test_a_wait_inside_another_task_counts_from_when_it_is_called():
     ti.start_date, called = day(1), datetime.now(UTC)
     WaitSensor(task_id="inner", time_to_wait=0.002).execute({"ti": ti})
     assert (datetime.now(UTC) - called).total_seconds() >= 0.12
+
+
+def test_a_subclass_that_resumes_from_a_trigger_of_its_own_does_not_pass_off_a_failure():
+    with pytest.raises(ExternalDagFailedError):
+        sensor = ExternalTaskSensor(task_id="sensor", external_dag_id="other")
+        sensor.execute_complete({}, {"status": "failed"})
+    with pytest.raises(AirflowException, match="first of other is failed"):
+        event = {"dag_id": "other", "run_ids": ["first"], "first": "failed"}
+        TriggerDagRunOperator(task_id="t", trigger_dag_id="other").execute_complete({}, ("", event))
+
+
+def test_a_dag_made_in_a_test_lies_in_its_file_and_raises_jinjas_error():
+    dag = DAG("here")
+    assert dag.fileloc == __file__
+    with pytest.raises(jinja2.UndefinedError):
+        BashOperator(task_id="b", bash_command="{{ typo }}", dag=dag).render_template_fields({})
