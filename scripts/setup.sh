@@ -40,6 +40,9 @@ install_packages() {
     fi
 } >&2
 
+# Runs a `uv pip` command with pip's indexes and certificates, which uv does not read by itself.
+as_pip_would() { "$venv/bin/python" -I "$root/orchestrator/core/pip_settings.py" "$@"; }
+
 find_python() {
     local name
     for name in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
@@ -58,7 +61,7 @@ make_venv() {
     python=$(find_python)
     uv=$(grep '^uv==' "$root/requirements.lock")
     "$python" -m venv --clear --without-pip "$venv"
-    if has uv && uv pip install --quiet --python "$venv" "$uv"; then
+    if has uv && as_pip_would uv pip install --quiet --python "$venv" "$uv"; then
         return
     elif "$python" -m pip --python "$venv" --version >/dev/null 2>&1; then
         "$python" -m pip --python "$venv" install --quiet "$uv"
@@ -83,8 +86,9 @@ need_uv() {
 
 install_locked() {
     local what=(--requirement "$root/requirements.lock" --editable "$root")
-    "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv" "${what[@]}" && return
-    echo "Trying pip, which may know of a package mirror that uv does not."
+    as_pip_would "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv" \
+        "${what[@]}" && return
+    echo "Trying pip, which may have a way to the index that uv has not."
     if "$venv/bin/python" -m ensurepip >/dev/null 2>&1; then
         "$venv/bin/python" -m pip install --quiet "${what[@]}"
     else

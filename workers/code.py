@@ -25,7 +25,7 @@ class Code:
         self,
         database: Database,
         root_of: Callable[[bundles.Code], Path],
-        python_for: Callable[[Path], str],
+        python_for: Callable[[Path, str | None], str],
     ) -> None:
         self._database = database
         self.root_of, self.python_for = root_of, python_for
@@ -42,7 +42,7 @@ class Code:
         code, source, libraries = patiently(lambda: self._describe(dag_version_id))
         root = self.root_of(code)
         source = Source(str(root), source.file, source.dialect)
-        return source, Image(self.python_for(root), libraries, source)
+        return source, Image(self.python_for(root, code.lock), libraries, source)
 
     def _look_up(self, dag_version_id: int) -> tuple[bundles.Code, Source, tuple[str, ...]]:
         with self._database.connect() as db:

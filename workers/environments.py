@@ -2,65 +2,88 @@
 
 import fcntl
 import hashlib
+import os
 import re
 import shutil
 import site
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.core import providers
-from orchestrator.core.layout import has_companions, read_requirements
-from workers.installer import install, run_uv
+from orchestrator.core import pip_settings, providers
+from orchestrator.core.requirements import Requirements, find, read_text
+from workers import installer, locks
 
-REQUIREMENTS = "requirements.txt"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
-_NAMES_A_FILE = re.compile(
-    r"^\s*(-[rcef]|--(req|con|edit|find)|\.|\S+/|\S+\.whl)|file:", re.MULTILINE
-)
+_LEFT_BY_BUILDS = re.compile(r"build|__pycache__|.*\.egg-info")
+
+
+def requirements_of(root: Path) -> Requirements | None:
+    """None if there is nothing to install."""
+    requirements = Requirements.read(file) if (file := find(root)) else None
+    return requirements if requirements and _asks_for_anything(requirements.wanted) else None
 
 
 class Environments:
     def __init__(self, folder: Path, announce: Callable[[str], None]) -> None:
         self._folder, self._announce = folder, announce
+        self._plan = lru_cache(maxsize=256)(self._make_plan)  # a bundle's files never change
 
-    def python_for(self, root: Path) -> str:
-        """Raises BadInput, with the installer's words, if the requirements cannot be met."""
-        folders = (root, root.parent) if has_companions(root) else (root,)
-        file = next((f / REQUIREMENTS for f in folders if (f / REQUIREMENTS).is_file()), None)
-        text = read_requirements(file) if file else ""
-        if file is None or not _asks_for_anything(text):
+    def python_for(self, root: Path, lock: str | None = None) -> str:
+        """Without a lock, it resolves for itself. Raises what the installer does."""
+        if (plan := self._plan(root, lock)) is None:
             return sys.executable
-        identity = (sys.version, sys.prefix, text, str(file) if _NAMES_A_FILE.search(text) else "")
-        place = self._folder / hashlib.sha256(repr(identity).encode()).hexdigest()[:20]
+        place, requirements = plan
         if not (place / "ready").exists():
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with place.with_suffix(".lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with place.with_suffix(".lock").open("w") as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
                 if not (place / "ready").exists():
-                    self._announce(f"Installing {file}")
-                    _build(place, file)
+                    self._announce(f"Installing {requirements.file.name} into {place}")
+                    _build(place, requirements, lock or "")
         return str(place / "bin" / "python")
 
+    def _make_plan(self, root: Path, lock: str | None) -> tuple[Path, Requirements] | None:
+        if (requirements := requirements_of(root)) is None:
+            return None
+        text, *named = map(read_text, requirements.lists)
+        contents = (digest for path in requirements.packages for digest in _digests(path))
+        more = [*named, *contents, lock or "", *pip_settings.for_uv(os.environ).sources]
+        identity = (sys.version, sys.prefix, text, "\0".join(filter(None, more)))
+        return self._folder / hashlib.sha256(repr(identity).encode()).hexdigest()[:20], requirements
 
-def _asks_for_anything(text: str) -> bool:
-    for line in (line.strip() for line in text.splitlines()):
+
+def _digests(path: Path) -> Iterator[str]:
+    if path.is_file():
+        yield f"{path.name} {hashlib.sha256(path.read_bytes()).hexdigest()}"
+    for child in sorted(path.glob("*")):
+        if not _LEFT_BY_BUILDS.fullmatch(child.name):
+            yield from _digests(child)
+
+
+def _asks_for_anything(lines: list[str]) -> bool:
+    for line in lines:
         name = _NAME.match(line)
         ours = name and providers.canonical(name[0]) in providers.SERVED_BY_US
         only_a_setting = line.startswith("-") and not line.startswith(
             ("-r", "-e", "--req", "--edit")
         )
-        if line and not line.startswith("#") and not ours and not only_a_setting:
+        if not ours and not only_a_setting:
             return True
-    return bool(providers.of_extras(text))
+    return bool(providers.of_extras("\n".join(lines)))
 
 
-def _build(place: Path, requirements: Path) -> None:
+def _build(place: Path, requirements: Requirements, lock: str) -> None:
     shutil.rmtree(place, ignore_errors=True)
-    run_uv(
-        "venv", "--no-project", "--python", sys.executable, str(place), folder=requirements.parent
+    installer.make_environment(place)
+    # Not editable: the environment outlives this copy of the bundle, and serves others.
+    installer.run_pip(
+        ("install", "--compile-bytecode", "--no-editable", "--python", str(place / "bin/python")),
+        requirements,
+        constraints=locks.versions_in(lock),
+        overrides=locks.commits_in(lock, requirements),
     )
-    install(str(place / "bin" / "python"), (), requirements)
     # Last on the path, so that the bundle's versions win over the worker's.
     ours = [
         *site.getsitepackages(),

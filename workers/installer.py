@@ -1,4 +1,8 @@
-"""Installing packages with uv, and never Airflow."""
+"""Resolving and installing packages with uv, and never Airflow.
+
+A fault of the requirements is BadInput, with uv's words. One of this machine or its network is
+Unreachable or OSError, since another worker may do better.
+"""
 
 import re
 import subprocess
@@ -9,14 +13,23 @@ from pathlib import Path
 
 import uv
 
-from orchestrator.core import providers
-from orchestrator.core.errors import BadInput
-from orchestrator.core.layout import read_requirements
+from orchestrator.core import pip_settings, providers
+from orchestrator.core.errors import BadInput, Unreachable
+from orchestrator.core.requirements import Requirements
 from workers.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800
-# A provider or another package built on Airflow, or a file that may name one.
-_USES_AIRFLOW = re.compile(r"(?im)^[^#\n]*(airflow[-_.]|^\s*(-r|--requirement))")
+# A provider or another package built on Airflow, or a file elsewhere that may name one.
+_USES_AIRFLOW = re.compile(r"(?im)airflow[-_.]|^(-r|--requirement)")
+_DISK_FAULT = re.compile(
+    r"No space left|quota exceeded|File too large|Read-only file system|Too many open files"
+    r"|Cannot allocate memory|Input/output error|(Permission denied|Not a directory) \(os error"
+)
+_NETWORK_FAULT = re.compile(
+    r"error sending request|Request failed after|timed out|network timeout|Could not resolve host"
+    r"|HTTP status server error|client error \((401|403|407|429)|could not be queried"
+    r"|network was disabled|error decoding response body|Could not connect"
+)
 
 
 def install_here(packages: Sequence[str], file: Path | None) -> None:
@@ -24,32 +37,49 @@ def install_here(packages: Sequence[str], file: Path | None) -> None:
     from importlib.metadata import requires
 
     ours = [line for line in requires("orchestrator") or () if "extra ==" not in line]
-    install(sys.executable, packages, file, constraints=ours)
+    requirements = Requirements.read(file.absolute()) if file else None
+    command = ("install", "--compile-bytecode", "--python", sys.executable)
+    run_pip(command, requirements, packages, constraints=ours)
 
 
-def install(
-    python: str, packages: Sequence[str], file: Path | None, constraints: Sequence[str] = ()
-) -> None:
-    """Raises BadInput, with the installer's words."""
-    text = read_requirements(file) if file else ""
+def run_pip(
+    command: Sequence[str],
+    requirements: Requirements | None,
+    packages: Sequence[str] = (),
+    **lists: Sequence[str],
+) -> str:
+    """`uv pip COMMAND`. Each of `lists` is the lines of the file that an option of uv takes."""
+    text = "\n".join(requirements.wanted) if requirements else ""
     wanted = [*packages, *providers.of_extras(text)]
     if wanted or _USES_AIRFLOW.search(text):
         wanted += providers.TAKEN_FOR_GRANTED
+    settings = pip_settings.for_uv(scrubbed_environment(), text)
     with tempfile.TemporaryDirectory() as folder:
-        lists = {"excludes": providers.SERVED_BY_US, "constraints": constraints}
-        options = ["--compile-bytecode", "--python", python, *(("-r", file.name) if file else ())]
-        for name, lines in lists.items():
+        options = list(settings.options)
+        for name, lines in {**lists, "excludes": providers.SERVED_BY_US}.items():
             Path(folder, name).write_text("\n".join(lines))
             options += [f"--{name}", str(Path(folder, name))]
-        run_uv("pip", "install", *options, "--", *wanted, folder=file.parent if file else None)
+        (more := Path(folder, "more.txt")).write_text("\n".join(wanted))
+        for file in [*([requirements.file.name] if requirements else ()), str(more)]:
+            options += ["-r", file] if command[0] == "install" else [file]
+        place = requirements.file.parent if requirements else None
+        return _run(["pip", *command, *options], settings.environment, place)
 
 
-def run_uv(*arguments: str, folder: Path | None) -> None:
+def make_environment(place: Path) -> None:
+    arguments = ["venv", "--no-project", "--python", sys.executable, str(place)]
+    try:
+        _run(arguments, scrubbed_environment(), place.parent)
+    except BadInput as error:  # no requirement has had a say yet
+        raise OSError(str(error)) from None
+
+
+def _run(arguments: Sequence[str], environment: dict[str, str], folder: Path | None) -> str:
     try:
         done = subprocess.run(
-            [uv.find_uv_bin(), "--quiet", "--color", "never", *arguments],
+            [uv.find_uv_bin(), "--no-progress", "--color", "never", *arguments],
             cwd=folder,
-            env={"UV_SYSTEM_CERTS": "1", **scrubbed_environment()},
+            env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -58,5 +88,16 @@ def run_uv(*arguments: str, folder: Path | None) -> None:
         )
     except subprocess.TimeoutExpired:
         raise BadInput(f"Installing took more than {_INSTALL_SECONDS // 60} minutes.") from None
-    if done.returncode:
-        raise BadInput(f"The requirements could not be installed: {done.stderr.strip()[-1500:]}")
+    if not done.returncode:
+        return done.stdout
+    said = pip_settings.without_credentials(done.stderr[_start_of_error(done.stderr) :]).strip()
+    said = said or f"uv ended with code {done.returncode}"
+    message, unwrapped = f"The requirements could not be installed: {said[-1500:]}", said.split()
+    if done.returncode < 0 or _DISK_FAULT.search(" ".join(unwrapped)):
+        raise OSError(message)
+    raise (Unreachable if _NETWORK_FAULT.search(" ".join(unwrapped)) else BadInput)(message)
+
+
+def _start_of_error(output: str) -> int:
+    found = re.search(r"(?m)^\s*(error:|\u00d7)", output)
+    return found.start() if found else 0

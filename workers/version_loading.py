@@ -1,14 +1,17 @@
 """Loading a version of a bundle on this worker, unless the worker is too unwell for it."""
 
 from collections.abc import Collection
+from pathlib import Path
 
+from orchestrator.core import requirements
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.spec import LoadError, LoadReport
 from orchestrator.store import bundles, dags
 from orchestrator.store.tables import VersionState
 from workers.ailments import Subject
-from workers.environments import REQUIREMENTS
+from workers.environments import requirements_of
 from workers.loading import Loaded, load
+from workers.locks import lock_for
 from workers.site import Site
 
 
@@ -38,7 +41,20 @@ def _load(site: Site, version: bundles.Version, only: Collection[str] | None) ->
     }
     root = site.code.root_of(version.code)
     try:
-        python = site.code.python_for(root)
+        python = site.code.python_for(
+            root, version.code.lock if again else _lock(site, version, root)
+        )
     except BadInput as error:
-        return Loaded(LoadReport(errors=(LoadError(REQUIREMENTS, None, str(error)),)))
+        return Loaded(LoadReport(errors=(LoadError(requirements.NAME, None, str(error)),)))
     return load(site, root, version.code.target, python, version.code.dialect, earlier, known, only)
+
+
+def _lock(site: Site, version: bundles.Version, root: Path) -> str | None:
+    """Of a submission: its own if it is a rollback, else the current one's, else a new one."""
+    if version.code.lock or (wanted := requirements_of(root)) is None:
+        return version.code.lock
+    with site.database.connect() as db:
+        current = None if version.upgrade else bundles.current_version(db, version.bundle_id)
+    lock = lock_for(wanted, current.code.lock if current else None)
+    with site.database.transaction() as db:
+        return bundles.set_lock(db, version.id, lock)

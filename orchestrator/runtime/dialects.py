@@ -10,7 +10,7 @@ from orchestrator.airflow_compat import absent
 from orchestrator.authoring.context import ONLY_IN_AIRFLOW_2
 from orchestrator.authoring.dag import OLD_ARGUMENTS
 from orchestrator.authoring.states import OLD_TRIGGER_RULES
-from orchestrator.core.layout import read_requirements
+from orchestrator.core.requirements import Requirements
 from orchestrator.core.spec import Dialect, DialectChoice
 
 _NEW_MODULES = re.compile(r"airflow\.(sdk|providers\.standard)\b")
@@ -28,7 +28,7 @@ def pinned(requirements: Path) -> DialectChoice | None:
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
-    for line in read_requirements(requirements).splitlines():
+    for line in Requirements.read(requirements).wanted:
         try:
             requirement = Requirement(re.split(r"\s+(?:#|--|\\)", line.strip())[0])
         except InvalidRequirement:

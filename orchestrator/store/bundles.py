@@ -39,6 +39,7 @@ class Code(NamedTuple):
     root: str
     target: str
     dialect: Dialect | None
+    lock: str | None = None  # the versions of its requirements, once a worker has resolved them
 
 
 class LoadResult(Struct, frozen=True, omit_defaults=True):
@@ -54,6 +55,7 @@ class Version(NamedTuple):
     team: str
     number: int
     code: Code
+    upgrade: bool  # the lock of the version before is not to be kept
     reload_of: int | None
     rollback_to: int | None
     state: VersionState
@@ -72,7 +74,8 @@ def _to_version(row: Any) -> Version:
         row.name,
         row.owner,
         row.number,
-        Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect)),
+        Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect), row.lock),
+        row.upgrade,
         row.reload_of,
         row.rollback_to,
         row.state,
@@ -159,6 +162,18 @@ def submit(
     version_id = add_version(db, bundle_id, code, actor, reload_of)
     jobs.add(db, jobs.LoadVersion(version_id))
     return version_id
+
+
+def ask_for_upgrade(db: sa.Connection, version_id: int) -> None:
+    db.execute(sa.update(versions).where(_V.id == version_id).values(upgrade=True))
+
+
+def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
+    """Returns the one that counts, which is the first."""
+    first = sa.func.coalesce(_V.lock, text)
+    update = sa.update(versions).where(_V.id == version_id).values(lock=first)
+    stored: str = db.execute(update.returning(_V.lock)).scalar_one()
+    return stored
 
 
 def roll_back(db: sa.Connection, earlier: Version, actor: str) -> int:

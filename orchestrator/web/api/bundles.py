@@ -44,6 +44,7 @@ class Submission(TypedDict):
     version: int
     state: VersionState
     digest: str
+    lock: list[str]
     submitted_by: str
     submitted_at: str
     changes: Sequence[dict[str, Any]]
@@ -59,6 +60,7 @@ def _view(version: bundles.Version) -> Submission:
         "version": version.number,
         "state": version.state,
         "digest": version.code.digest,
+        "lock": (version.code.lock or "").splitlines()[1:],
         "submitted_by": version.submitted_by,
         "submitted_at": iso(version.submitted_at),
         "changes": msgspec.to_builtins(version.result.changes),
@@ -80,10 +82,12 @@ async def submit(
     target: str = ".",
     airflow: Dialect | None = None,
     team: str | None = None,
+    upgrade: bool = False,
 ) -> Submission:
     """Takes a zip file. Imports start from its folder `root`, and `target` in there is loaded.
 
-    A worker loads it; ask `/submissions/{id}` until its state is no longer `loading`.
+    A worker loads it; ask `/submissions/{id}` until its state is no longer `loading`. Its
+    requirements keep their versions while they do not change, unless `upgrade` is set.
     """
     owner = check_name("team", team or caller.team)
     require_team(caller, owner)
@@ -100,6 +104,8 @@ async def submit(
         with cluster.change(caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
             bundles.put_archive(db, code.digest, data)
             version_id = bundles.submit(db, bundles.ensure(db, owner, name), code, caller.name)
+            if upgrade:
+                bundles.ask_for_upgrade(db, version_id)
         return _loading(cluster, version_id)
 
     return await run_in_threadpool(accept)

@@ -1,0 +1,65 @@
+"""A package index on loopback, with wheels that are made on the spot."""
+
+import base64
+import ssl
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+USER, PASSWORD = "builder", "index-password"
+
+
+def make_wheel(folder, name, version, requires=(), origin=""):
+    """Its module has `VERSION` and `ORIGIN`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
+    metadata += (f"Requires-Dist: {line}" for line in requires)
+    with zipfile.ZipFile(path := folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}.py", f"VERSION, ORIGIN = {version!r}, {origin!r}")
+        wheel.writestr(f"{info}/METADATA", "\n".join(metadata))
+        wheel.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
+        )
+        wheel.writestr(f"{info}/RECORD", "")
+    return path
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def send_head(self):
+        login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        if self.headers.get("Authorization") != f"Basic {login}":
+            return self.send_error(401)
+        return super().send_head()
+
+    def end_headers(self):
+        self.send_header("Cache-Control", "no-store")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class PackageIndex:
+    """It wants a password, which `url` holds."""
+
+    def __init__(self, folder, certificate=None):
+        self.folder = folder
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder))
+        if certificate:
+            (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        scheme = "https" if certificate else "http"
+        self.url = f"{scheme}://{USER}:{PASSWORD}@127.0.0.1:{self._server.server_port}/"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def publish(self, name, version, requires=()):
+        make_wheel(self.folder / name.replace("_", "-"), name, version, requires, self.folder.name)

@@ -1,0 +1,78 @@
+"""A lock: the versions that a bundle's requirements resolve to, on every platform.
+
+It only pins. What to install, and from where, still comes from the requirements, so it needs no
+index and holds no credentials.
+"""
+
+import hashlib
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.pip_settings import without_credentials
+from orchestrator.core.requirements import Requirements
+from workers.installer import run_pip
+
+_OLDEST_PYTHON = "3.11"
+_METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
+_VERSION = re.compile(r"([\w.-]+)(?:\[[^]]*\])?(===?[^\\]+)")
+_COMMIT = re.compile(r"\S+ @ git\+.*")
+_URL = re.compile(r"git\+\w+://[^/\s]*@[^@\s]+?(?=\.git\b|[@#\s]|$)")
+
+
+def lock_for(requirements: Requirements, kept: str | None) -> str:
+    """`kept` serves again if it was made for the same requirements."""
+    heading = f"# for {_digest(requirements)}\n"
+    if kept and kept.startswith(heading):
+        return kept
+    return heading + "".join(f"{pin}\n" for pin in _pins(_resolve(requirements)))
+
+
+def versions_in(lock: str) -> list[str]:
+    return [line for line in lock.splitlines() if _VERSION.fullmatch(line)]
+
+
+def commits_in(lock: str, requirements: Requirements) -> list[str]:
+    """The requirements from git, each with the credentials that the bundle gives for it."""
+    commits = [line for line in lock.splitlines() if _COMMIT.fullmatch(line)]
+    for url in _URL.findall("\n".join(requirements.wanted)):
+        commits = [line.replace(without_credentials(url), url) for line in commits]
+    return commits
+
+
+def _resolve(requirements: Requirements) -> str:
+    """For as many machines as it can: a pin may need a newer Python, or an index lack a package
+    that only Windows would want.
+    """
+    command = ("compile", "--no-header", "--no-annotate", "--no-strip-extras")
+    command_here = (*command, "--python", sys.executable)
+    for oldest in dict.fromkeys((_OLDEST_PYTHON, sysconfig.get_python_version())):
+        with suppress(BadInput):
+            return run_pip((*command_here, "--universal", "--python-version", oldest), requirements)
+    return run_pip(command_here, requirements)
+
+
+def _pins(resolved: str) -> Iterator[str]:
+    """A package in the bundle or at a URL is what it is, and needs no pin."""
+    for line in resolved.splitlines():
+        if version := _VERSION.match(line):
+            yield f"{version[1]}{version[2]}".strip()
+        elif _COMMIT.fullmatch(line):
+            yield without_credentials(line)
+
+
+def _digest(requirements: Requirements) -> str:
+    """Comments, passwords and the code of the bundle's own packages have no bearing."""
+    lines = [
+        without_credentials(line) for line in (*requirements.wanted, *requirements.constraints)
+    ]
+    packages = [(path.name * path.is_file(), _metadata(path)) for path in requirements.packages]
+    return hashlib.sha256(repr((lines, packages)).encode()).hexdigest()
+
+
+def _metadata(package: Path) -> list[bytes]:
+    return [(package / name).read_bytes() for name in _METADATA if (package / name).is_file()]
