@@ -1,137 +1,119 @@
-"""Which files a submission uploads."""
+"""Which files make up a bundle: those that `submit` sends, and that `check` and `run` see."""
 
-import ast
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
+from orchestrator.archive.git_patterns import Pattern
+from orchestrator.archive.single_file import needed_by
+from orchestrator.archive.walking import Walker, is_clutter, is_never_sent
+from orchestrator.core import requirements
 from orchestrator.core.errors import BadInput
 from orchestrator.core.layout import COMPANIONS, has_companions
 
-_SECRETS = (".git", ".hg", ".svn", ".env", ".env.*", ".envrc")
-_CLUTTER = ("__pycache__", "*.pyc", ".DS_Store", ".mypy_cache", ".pytest_cache", ".ruff_cache")
-_NEVER = GitIgnoreSpec.from_lines(_SECRETS + _CLUTTER)
-_ALWAYS_WITH_A_FILE = ("requirements.txt", ".airflowignore")
 
-Ignores = list[tuple[Path, GitIgnoreSpec]]
+class Reason(StrEnum):
+    IGNORED = "as .gitignore lists it"
+    BESIDE = "as it is beside dags/"
+    UNNAMED = "as the file does not name it, or .gitignore lists it"
+    NEVER = "as secrets and virtual environments always are"
 
 
-def files_to_submit(root: Path, target: Path, *, whole_root: bool) -> list[Path]:
-    """All of the root, or only the file `target` and what it names: its folder may be anyone's.
+@dataclass(frozen=True)
+class Selection:
+    root: Path
+    files: list[Path]
+    whole_root: bool
+    include: Sequence[str]
 
-    `.airflowignore` only hides files from discovery, so what it lists is uploaded: helpers and
-    SQL files are often listed there.
+    @property
+    def base(self) -> Path:
+        """The folder that paths in the archive start from."""
+        return Path(os.path.commonpath([self.root.parent, *self.files]))
+
+    def widened(self) -> "Selection":
+        return select(self.root, self.root, whole_root=True, include=self.include)
+
+    def left_out(self) -> dict[Reason, list[str]]:
+        """Relative to the root. A folder from which nothing goes is named once, with a slash."""
+        scope = self.root.parent if has_companions(self.root) else self.root
+        folders = {self.root, *(folder for file in self.files for folder in file.parents)}
+        taken, found = {*self.files, *folders}, defaultdict(list)
+        for folder in sorted(folder for folder in folders if folder.is_relative_to(scope)):
+            for path in sorted(set(folder.glob("*")) - taken):
+                if reason := self._reason_for(path):
+                    found[reason].append(os.path.relpath(path, self.root) + "/" * path.is_dir())
+        return dict(found)
+
+    def _reason_for(self, path: Path) -> Reason | None:
+        """None for what nobody would miss."""
+        is_empty = path.is_dir() and all(is_clutter(each.name) for each in path.glob("*"))
+        if is_clutter(path.name) or is_empty or path.name == ".gitignore":
+            return None
+        if is_never_sent(path):
+            return Reason.NEVER
+        if not any(path.is_relative_to(top) for top in _tops(self.root)):
+            return None if path.name.startswith(".") else Reason.BESIDE
+        return Reason.IGNORED if self.whole_root else Reason.UNNAMED
+
+
+def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str] = ()) -> Selection:
+    """All of the root, or only the file `target` and what it names.
+
+    `.airflowignore` only hides files from discovery, so what it lists goes too: helpers and SQL
+    files are often listed there.
     """
-    tops = [root]
-    if has_companions(root):
-        tops += [path for name in COMPANIONS if (path := root.parent / name).exists()]
-    walker = _Walker(tops)
+    if not root.name:
+        raise BadInput("The root cannot be the top of the file system.")
+    walker = Walker(_tops(root))
     if whole_root:
-        files = {file for top in tops for file in walker.files(top)}
+        files = {file for top in _tops(root) for file in walker.files(top)}
     else:
-        files = _needed_by(target, root, walker)
-    return sorted(files | ({target} if target.is_file() else set()))
+        files = needed_by(target, root, walker)
+    files |= _of_requirements(root) | ({target} if target.is_file() else set())
+    for pattern in include:
+        files |= _included(root, pattern)
+    return Selection(root, sorted(files), whole_root, include)
 
 
-class _Walker:
-    def __init__(self, tops: list[Path]) -> None:
-        self._inside = [top.resolve() for top in tops]
-
-    def files(self, path: Path) -> Iterator[Path]:
-        """At or under `path`, less what git would ignore."""
-        ignores = _ignores_above(path)
-        # What the user named is wanted, even if git ignores all of it.
-        named = path.resolve() in self._inside
-        if named:
-            ignores = [entry for entry in ignores if not _is_ignored(path, [entry])]
-        return self._walk(path, ignores, (), named)
-
-    def _walk(
-        self, path: Path, ignores: Ignores, trail: tuple[Path, ...], named: bool = False
-    ) -> Iterator[Path]:
-        if not named and (_NEVER.match_file(path.name) or _is_ignored(path, ignores)):
-            return
-        if not named and os.path.exists(path / "pyvenv.cfg"):  # noqa: PTH110
-            return
-        real = path.resolve() if path.is_symlink() or not trail else trail[-1] / path.name
-        if path.is_symlink() and not any(real.is_relative_to(top) for top in self._inside):
-            raise BadInput(
-                f"{path} is a link to {real}, outside the bundle. Copy it in, or ignore it."
-            )
-        if path.is_symlink() and any(map(_NEVER.match_file, real.parts)):
-            return
-        if path.is_file():
-            yield path
-        elif path.is_dir() and real not in trail:
-            inner = ignores + _ignores_in(path)
-            for child in path.iterdir():
-                yield from self._walk(child, inner, (*trail, real))
+def _tops(root: Path) -> list[Path]:
+    beside = (root.parent / name for name in COMPANIONS if has_companions(root))
+    return [root, *filter(Path.exists, beside)]
 
 
-def _ignores_in(folder: Path) -> Ignores:
-    file = folder / ".gitignore"
-    if not file.is_file():
-        return []
-    lines = file.read_text("utf-8-sig", errors="replace").splitlines()
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise BadInput(f"{file}: {error}") from None
+def _of_requirements(root: Path) -> set[Path]:
+    if (file := requirements.find(root)) is None:
+        return set()
+    read = requirements.Requirements.read(file)
+    places = [*read.lists, *read.packages]
+    walker = Walker(sorted(places, reverse=True))  # each before the folders that hold it
+    return {file for place in places for file in walker.files(place)}
 
 
-def _ignores_above(path: Path) -> Ignores:
-    """Up to the top of the git checkout that it is in."""
-    top = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
-    above = [folder for folder in reversed(path.parents) if folder.is_relative_to(top)]
-    return [entry for folder in above for entry in _ignores_in(folder)]
-
-
-def _is_ignored(path: Path, ignores: Ignores) -> bool:
-    for folder, spec in reversed(ignores):
-        name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
-        if (verdict := spec.check_file(name).include) is not None:
-            return verdict
-    return False
-
-
-def _needed_by(target: Path, root: Path, walker: _Walker) -> set[Path]:
-    folders = [root, root / "plugins"]
-    if has_companions(root):
-        folders += [root.parent / name for name in ("plugins", "config")]
-    found = {target}
-    unread = [target]
-    while unread:
-        file = unread.pop()
-        for place in _places_named_in(file, root, folders):
-            with suppress(OSError, ValueError):  # text that is no path
-                new = set(walker.files(place)) - found if place.exists() else set()
-                found |= new
-                unread += (path for path in new if path.suffix == ".py")
-    return found
-
-
-def _places_named_in(file: Path, root: Path, folders: list[Path]) -> Iterator[Path]:
-    """Top-level modules that it imports, and files or folders whose names it holds as text."""
-    outer = [root.parent] if has_companions(root) else []
-    yield from (folder / name for folder in (root, *outer) for name in _ALWAYS_WITH_A_FILE)
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError, RecursionError):
-        return  # loading will say what is wrong with it
-    for node in ast.walk(tree):
-        modules = []
-        if isinstance(node, ast.Import):
-            modules = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            modules = [node.module]
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            parts = Path(node.value.lstrip("/")).parts
-            if parts and ".." not in parts and "\n" not in node.value:
-                yield from (folder.joinpath(*parts) for folder in (file.parent, root))
-        for name in (module.partition(".")[0] for module in modules):
-            yield from (folder / f"{name}{end}" for folder in folders for end in ("", ".py"))
-            if outer and name in (root.name, *COMPANIONS):
-                yield root.parent / name
+def _included(root: Path, text: str) -> set[Path]:
+    """A pattern is as in .gitignore. It leaves the root only by `../`, or by a name beside it."""
+    path = Path(os.path.abspath(text))  # noqa: PTH100
+    if "/" in text.rstrip("/") and path.is_relative_to(root.parent) and path.exists():
+        text = f"../{path.relative_to(root.parent)}"  # as a shell completes it
+    inner = text.removeprefix("./")
+    outer = inner.removeprefix("../").lstrip("/")
+    patterns, first, beside = [Pattern.parse(root, inner)], outer.partition("/")[0], []
+    if inner.startswith("../"):
+        beside = [each for each in root.parent.iterdir() if each.match(first or "*")]
+    elif has_companions(root):
+        patterns.append(Pattern.parse(root.parent, inner))
+        beside = [each for each in root.parent.iterdir() if each.name == first]
+    if beside:
+        patterns.append(Pattern.parse(root.parent, f"/{outer}"))
+    tops = [*_tops(root), *(each for each in beside if not is_never_sent(each))]
+    walker = Walker(tops)
+    files = {file for top in tops for file in walker.matching(top, patterns)}
+    if not files or text.startswith("!"):
+        raise BadInput(
+            f"--include {text!r} names no file that can be sent. A pattern is as in .gitignore, "
+            f"and starts from {root}. .env files and virtual environments are never sent."
+        )
+    return files

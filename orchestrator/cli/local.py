@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -17,6 +18,7 @@ from orchestrator.cli import options, output, settings
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
 
 if TYPE_CHECKING:
+    from orchestrator.archive.selection import Selection
     from orchestrator.cli.local_engine import LocalEngine
     from orchestrator.core.spec import DagSpec, LoadReport
 
@@ -51,20 +53,31 @@ def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
 class _Loading:
     airflow: int | None
     root: Path | None
+    include: tuple[str, ...]
     variables: Path | None
     connections: Path | None
     no_install: bool
 
 
+class _Opened(NamedTuple):
+    engine: "LocalEngine"
+    report: "LoadReport"
+    selection: "Selection"
+    target: str
+
+
 @contextmanager
 def _load(
-    path: Path, how: _Loading, slots: int = 1
-) -> Iterator[tuple["LocalEngine", "LoadReport"]]:
+    path: Path, how: _Loading, slots: int = 1, *, checking: bool = False
+) -> Iterator[_Opened]:
+    """Load a copy of the files that `submit` would send."""
     from workers.sandbox import FOREVER, Image, Sandbox
 
-    root, target = options.root_and_target(path, how.root)
     home = settings.home()
-    with closing(Sandbox(home / "cache" / "bytecode")) as sandbox:
+    with (
+        tempfile.TemporaryDirectory(prefix="orchestrator-", ignore_cleanup_errors=True) as name,
+        closing(Sandbox((folder := Path(name).resolve()) / "bytecode")) as sandbox,
+    ):
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
         threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()
@@ -76,17 +89,40 @@ def _load(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
 
+        from orchestrator.cli import bundle_files
         from orchestrator.cli.local_engine import LocalEngine
         from orchestrator.core.spec import Dialect
 
+        selection, target = bundle_files.choose(path, how.root, how.include)
         dialect = Dialect(how.airflow) if how.airflow else None
-        with closing(
-            LocalEngine(sandbox, home, root, dialect, slots, not how.no_install)
-        ) as engine:
+        engine = LocalEngine(sandbox, home, folder, selection, dialect, slots, not how.no_install)
+        with closing(engine):
             _add_settings(engine, how)
+            fault = engine.install()
             loaded = engine.load(target)
             engine.register(loaded)
-            yield engine, loaded.report
+            report = _with_surroundings(loaded.report, selection.root, fault, checking)
+            if report.errors or (checking and selection.whole_root):
+                bundle_files.say_left_out(selection)
+            yield _Opened(engine, report, selection, target)
+
+
+def _with_surroundings(
+    report: "LoadReport", root: Path, fault: Exception | None, checking: bool
+) -> "LoadReport":
+    """Adds what the copy cannot show, and any `fault` of the installer, as `submit` would."""
+    from msgspec.structs import replace
+
+    from orchestrator.core import airflow_settings, requirements
+    from orchestrator.core.spec import LoadError, LoadWarning
+
+    errors, warnings = report.errors, airflow_settings.ignored(os.environ, str(root))
+    if checking and isinstance(fault, BadInput):
+        errors = (LoadError(requirements.NAME, None, str(fault)), *errors)
+    elif fault:
+        message = f"{fault}\nGoing on with the packages that are installed here."
+        warnings.insert(0, LoadWarning("requirements", message, requirements.NAME))
+    return replace(report, errors=errors, warnings=(*dict.fromkeys((*warnings, *report.warnings)),))
 
 
 def _add_settings(engine: "LocalEngine", how: _Loading) -> None:
@@ -161,8 +197,8 @@ def run(
     **how: Any,
 ) -> None:
     """Run one DAG to its end, with no server and no configuration."""
-    with _load(path, _Loading(**how), slots) as (engine, report):
-        from orchestrator.cli import local_run
+    with _load(path, _Loading(**how), slots) as (engine, report, selection, _):
+        from orchestrator.cli import bundle_files, local_run
 
         _refuse_if_held(spec := _choose(report, dag_id, path))
         started = engine.trigger(spec.dag_id, date, conf)
@@ -170,6 +206,8 @@ def run(
         engine.start()
         local_run.follow_run(engine, started, interruptions, quiet)
         state = local_run.report_run(engine, started.pk, as_json)["state"]
+        if state != "success" and not interruptions.count:
+            bundle_files.say_left_out(selection)
     raise SystemExit(_INTERRUPTED if interruptions.count else state != "success")
 
 
@@ -180,14 +218,13 @@ def run(
 @options.as_json
 def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
     """Load a file or folder, and report what is wrong with it."""
-    with _load(path, _Loading(**how)) as (engine, report):
+    with _load(path, _Loading(**how), checking=True) as (engine, report, _, target):
         from msgspec import to_builtins
 
         from orchestrator.cli.migration import print_summary
         from orchestrator.core.migration import summarise
 
         errors, warnings = _problems(report)
-        _, target = options.root_and_target(path, how["root"])
         migration = summarise(report, engine.survey(target))
     if as_json:
         dags = {spec.dag_id: _describe(spec) for spec in report.dags}
@@ -258,8 +295,8 @@ def test(
         os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
     except (ValueError, OSError) as error:
         raise BadInput(f"--env-vars: {error}.") from None
-    with _load(path, _Loading(**how)) as (engine, report):
-        from orchestrator.cli import local_run
+    with _load(path, _Loading(**how)) as (engine, report, selection, _):
+        from orchestrator.cli import bundle_files, local_run
         from orchestrator.store import reports
 
         tasks = {spec.task_id: spec for spec in _choose(report, dag, path).tasks}
@@ -270,6 +307,8 @@ def test(
         local_run.follow_task(engine, started, task, index, interruptions, as_json)
         with engine.database.connect() as db:
             ((name, result),) = reports.run_report(db, started)["tasks"].items()
+        if result["state"] == "failed":
+            bundle_files.say_left_out(selection)
     if as_json:
         output.print_json(result)
     else:

@@ -1,7 +1,5 @@
 """The whole engine in one process, on SQLite: the same coordinator, statements and supervisor."""
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -10,14 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from orchestrator.archive.selection import Selection
 from orchestrator.cli import output
+from orchestrator.cli.bundle_copy import BundleCopy
 from orchestrator.cli.local_logs import LocalLogs
 from orchestrator.coordinator.service import Coordinator
-from orchestrator.core.errors import BadInput
+from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.inputs import run_id_for
 from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import ConnectionRecord, FileSurvey
-from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport, LoadWarning
+from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport
 from orchestrator.core.states import RunType, TaskState
 from orchestrator.store import (
     activation,
@@ -34,7 +34,7 @@ from orchestrator.store.database import Sqlite
 from workers.agent import Agent, new_identity
 from workers.attempt import Result
 from workers.code import Code
-from workers.environments import REQUIREMENTS, Environments
+from workers.environments import Environments
 from workers.in_process import InProcessTransport
 from workers.loading import Loaded, load, survey
 from workers.sandbox import FOREVER, Image, Sandbox
@@ -46,20 +46,22 @@ class LocalEngine:
         self,
         sandbox: Sandbox,
         home: Path,
-        root: Path,
+        folder: Path,
+        selection: Selection,
         dialect: Dialect | None,
         slots: int,
         install: bool,
     ) -> None:
-        self._root, self._dialect = root, dialect
+        """`folder` is an empty one that it may fill."""
+        self._dialect = dialect
         self._environments = (
             Environments(home / "cache" / "environments", output.say) if install else None
         )
         self._python = Image().python
-        self._folder = Path(tempfile.mkdtemp(prefix="orchestrator-"))
-        self.database = Sqlite(self._folder / "run.db")
-        self.logs = LocalLogs(self.database, home / "runs")
-        code = Code(self.database, lambda code: root, lambda root: self._python)
+        self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection)]
+        self.database = Sqlite(folder / "run.db")
+        self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
+        code = Code(self.database, lambda code: Path(code.root), lambda *_: self._python)
         keys = cipher.Cipher(cipher.new_key())
         self._site = Site(
             self.database,
@@ -86,23 +88,26 @@ class LocalEngine:
             for record in records:
                 connections.put(db, self._site.cipher, record, overwrite=True)
 
-    def load(self, target: Path) -> Loaded:
-        warnings: tuple[LoadWarning, ...] = ()
+    def install(self) -> Exception | None:
+        """The requirements, or else what has kept them from being installed."""
         try:
             if self._environments:
-                self._python = self._environments.python_for(self._root)
-        except BadInput as error:
-            message = f"{error}\nGoing on with the packages that are installed here."
-            warnings = (LoadWarning("requirements", message, REQUIREMENTS),)
-        self._searched_root |= target == self._root
-        relative = target.relative_to(self._root).as_posix()
-        loaded = load(self._site, self._root, relative, self._python, self._dialect, {})
-        loaded.report = replace(loaded.report, warnings=warnings + loaded.report.warnings)
+                self._python = self._environments.python_for(self._copies[0].root)
+        except (BadInput, Unreachable, OSError) as error:
+            return error
+        return None
+
+    def load(self, target: str) -> Loaded:
+        copy = self._copies[-1]
+        copy.note_contents()
+        self._searched_root |= target == "."
+        loaded = load(self._site, copy.root, target, self._python, self._dialect, {})
+        errors = tuple(map(copy.with_hint, loaded.report.errors))
+        loaded.report = replace(loaded.report, errors=errors)
         return loaded
 
-    def survey(self, target: Path) -> dict[str, FileSurvey]:
-        relative = target.relative_to(self._root).as_posix()
-        return survey(self._site, self._root, relative, self._python, self._dialect)
+    def survey(self, target: str) -> dict[str, FileSurvey]:
+        return survey(self._site, self._copies[0].root, target, self._python, self._dialect)
 
     def register(self, loaded: Loaded) -> None:
         new = (spec for spec in loaded.report.dags if spec.dag_id not in self._known)
@@ -110,7 +115,7 @@ class LocalEngine:
         with self.database.transaction() as db:
             bundles.put_archive(db, "in place", b"")
             bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
-            code = bundles.Code("in place", self._root.name, ".", self._dialect)
+            code = bundles.Code("in place", str(self._copies[-1].root), ".", self._dialect)
             version = bundles.add_version(db, bundle, code, "local")
             activation.conclude(db, version, LoadReport(specs), loaded.libraries, {})
             for name, slots in _pools_of(specs).items():
@@ -122,7 +127,15 @@ class LocalEngine:
         """A task has named a DAG, which may be in another file of the root."""
         with self._searching:
             if dag_id not in self._known and not self._searched_root:
-                self.register(self.load(self._root))
+                self._searched_root, first = True, self._copies[0].selection
+                if not first.whole_root:  # on a cluster it would be another bundle
+                    self._copies.append(BundleCopy(self._folder / "root", first.widened()))
+                self.register(self.load("."))
+
+    def _with_own_paths(self, log: bytes) -> bytes:
+        for copy in self._copies:
+            log = copy.with_own_paths(log)
+        return log
 
     def trigger(
         self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
@@ -150,8 +163,9 @@ class LocalEngine:
         self._transport.close()
         self.agent.abort("interrupted")
         self.agent.finish()
+        for copy in self._copies:
+            copy.write_back(self.logs.folder / "files")
         self.logs.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _pools_of(specs: Iterable[DagSpec]) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import codecs
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,8 +18,8 @@ _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class LocalLogs:
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database = database
+    def __init__(self, database: Database, folder: Path, shown: Callable[[bytes], bytes]) -> None:
+        self._database, self.shown = database, shown
         self.folder = folder / f"{datetime.now(UTC):%Y-%m-%dT%H-%M-%S}-{os.getpid()}"
         self._cursor = 0
         self._open_lines: dict[str, tuple[codecs.IncrementalDecoder, str]] = {}
@@ -41,12 +41,13 @@ class LocalLogs:
                 return
             for chunk in chunks:
                 self._cursor, name = chunk.id, instance_name(chunk.task_id, chunk.map_index)
+                data = self.shown(chunk.data)
                 if keep:
                     self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                     with self._file(chunk.dag_id, name).open("ab") as file:
-                        file.write(chunk.data)
+                        file.write(data)
                 decoder, begun = self._open_lines.pop(name, (_Decoder("replace"), ""))
-                *lines, rest = (begun + decoder.decode(chunk.data)).split("\n")
+                *lines, rest = (begun + decoder.decode(data)).split("\n")
                 if len(rest) > _LONGEST_LINE:
                     lines, rest = [*lines, rest], ""
                 if rest or decoder.getstate()[0]:

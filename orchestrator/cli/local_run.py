@@ -86,7 +86,8 @@ def report_run(engine: LocalEngine, pk: int, as_json: bool) -> RunView:
         click.echo(f"It triggered {other.dag_id} {other.run_id}: {other.state}", err=as_json)
     for row, log in tails:
         if log:
-            output.print_tail(instance_name(row.task_id, row.map_index), log, err=as_json)
+            shown = engine.logs.shown(log)
+            output.print_tail(instance_name(row.task_id, row.map_index), shown, err=as_json)
     if failed and engine.logs.folder.exists():
         click.echo(f"\nWhole logs are in {engine.logs.folder}", err=as_json)
     if as_json:

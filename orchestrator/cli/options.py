@@ -137,6 +137,12 @@ loading = combined(
         metavar="DIR",
         help="The folder that imports start from.  [default: PATH, or its folder]",
     ),
+    click.option(
+        "--include",
+        multiple=True,
+        metavar="PATTERN",
+        help="Also take these files, which .gitignore hides or which lie beside dags/.",
+    ),
 )
 date_range = combined(
     click.option(

@@ -11,8 +11,7 @@ import click
 from msgspec.structs import asdict
 
 from orchestrator.archive.pack import pack
-from orchestrator.archive.selection import files_to_submit
-from orchestrator.cli import options, output
+from orchestrator.cli import bundle_files, options, output
 from orchestrator.cli.client import Client, poll
 from orchestrator.cli.client import path as route
 from orchestrator.core import airflow_settings
@@ -26,14 +25,19 @@ _NAMED_TASKS = 8
 @click.argument("path", type=options.EXISTING)
 @click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
 @click.option("--team", help="For admins: submit on behalf of this team.")
+@click.option(
+    "--upgrade", is_flag=True, help="Resolve the requirements afresh, though they have not changed."
+)
 @options.loading
 @options.as_json
 def submit(
     path: Path,
     name: str | None,
     team: str | None,
+    upgrade: bool,
     airflow: int | None,
     root: Path | None,
+    include: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Upload a file or folder, and return once its DAGs can be triggered.
@@ -42,25 +46,24 @@ def submit(
     whole root goes. If anything fails to load, nothing changes.
     """
     client = Client()
-    whole_root = root is not None or path.is_dir()
-    root, target = options.root_and_target(path, root)
-    if not root.name:
-        raise BadInput("The root cannot be the top of the file system.")
-    if not (files := files_to_submit(root, target, whole_root=whole_root)):
+    selection, relative = bundle_files.choose(path, root, include)
+    root, base, target = selection.root, selection.base, selection.root / relative
+    left_out = bundle_files.say_left_out(selection)
+    if not any(file.is_relative_to(root) for file in selection.files):
         raise BadInput(f"{path} holds no files to submit.")
     name = name or re.sub(
         r"[^\w.@+-]+", "_", target.stem if target.is_file() else target.name
     ).lstrip(".@+-")
-    query = {"root": root.name, "target": target.relative_to(root).as_posix()}
+    query = {"root": root.relative_to(base).as_posix(), "target": relative}
     response = client.request(
         "POST",
         route("bundles", name, "versions"),
-        params=query | {"airflow": airflow, "team": team},
-        data=pack(files, root.parent),
+        params=query | {"airflow": airflow, "team": team, "upgrade": upgrade or None},
+        data=pack(selection.files, base),
         headers={"Content-Type": "application/zip"},
     )
     here = [asdict(warning) for warning in airflow_settings.ignored(os.environ, str(root))]
-    follow_submission(client, response.json(), as_json, here)
+    follow_submission(client, response.json(), as_json, here, left_out=left_out)
 
 
 def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
@@ -82,13 +85,14 @@ def follow_submission(
     submission: dict[str, Any],
     as_json: bool,
     warnings: Iterable[dict[str, Any]] = (),
+    **more: object,
 ) -> None:
-    """`warnings` are about this machine, of which the worker that loads it knows nothing."""
+    """`warnings` and `more` are about this machine, of which the loading worker knows nothing."""
     seen = wait_until_loaded(client, submission["id"])
     seen["warnings"] += [each for each in warnings if each not in seen["warnings"]]
     output.print_problems(seen["errors"], seen["warnings"])
     if as_json:
-        output.print_json(seen)
+        output.print_json(seen | more)
     title = f"{seen['team']}/{seen['bundle']}"
     if seen["state"] == "rejected":
         raise BadInput(f"{title} did not load, so nothing has changed.")

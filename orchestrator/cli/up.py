@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from orchestrator.archive.selection import files_to_submit
-from orchestrator.cli import options, settings
+from orchestrator.cli import bundle_files, options, settings
 from orchestrator.cli.client import Client
 from orchestrator.cli.ui import login_link
 from orchestrator.core.errors import OrchestratorError
@@ -29,6 +28,7 @@ _TICK_SECONDS = 0.1
     metavar="DIR",
     help="Submit this folder now, and again whenever a file in it is saved.",
 )
+@click.option("--include", multiple=True, metavar="PATTERN", help="As for `submit`.")
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -40,7 +40,7 @@ _TICK_SECONDS = 0.1
 @click.option(
     "--slots", type=click.IntRange(min=1), metavar="N", help="Tasks at once, as for `worker`."
 )
-def up(dags: Path | None, port: int, slots: int | None) -> None:
+def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None) -> None:
     """Run a whole private cluster until Ctrl-C.
 
     It keeps its data in ORCHESTRATOR_HOME (default ~/.orchestrator), where the client commands
@@ -53,7 +53,9 @@ def up(dags: Path | None, port: int, slots: int | None) -> None:
         running.enter_context(cluster)
         resubmitter = None
         if dags:
-            resubmitter = Resubmitter(dags, partial(_files_in, dags), cluster.client(), _say)
+            resubmitter = Resubmitter(
+                dags, include, partial(_files_in, dags, include), cluster.client(), _say
+            )
             running.enter_context(closing(resubmitter))
         flower = cluster.start_flower()
         (home / flower_link.ADDRESS_FILE).write_text(f"http://{LOOPBACK}:{flower.port}")
@@ -113,9 +115,8 @@ def _login_link(cluster: PrivateCluster) -> str:
         return "with the link that `orchestrator ui` prints"
 
 
-def _files_in(path: Path) -> list[Path]:
-    root, target = options.root_and_target(path, None)
-    return files_to_submit(root, target, whole_root=path.is_dir())
+def _files_in(path: Path, include: tuple[str, ...]) -> list[Path]:
+    return bundle_files.choose(path, None, include)[0].files
 
 
 def _say(line: str) -> None:

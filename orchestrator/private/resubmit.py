@@ -21,9 +21,15 @@ Snapshot = dict[Path, tuple[int, int]] | str
 
 class Resubmitter:
     def __init__(
-        self, folder: Path, files: Callable[[], Iterable[Path]], client: Commands, report: Report
+        self,
+        folder: Path,
+        include: Iterable[str],
+        files: Callable[[], Iterable[Path]],
+        client: Commands,
+        report: Report,
     ) -> None:
         self._folder = folder
+        self._options = [f"--include={pattern}" for pattern in include]
         self._files = files
         self._client = client
         self._report = report
@@ -58,7 +64,7 @@ class Resubmitter:
 
     def _submit(self) -> None:
         self._submitted = self._seen
-        self._submission = self._client.start("submit", "--", str(self._folder))
+        self._submission = self._client.start("submit", *self._options, "--", str(self._folder))
 
     def _collect(self, submission: Child, now: float) -> None:
         if submission.exit_code is None:

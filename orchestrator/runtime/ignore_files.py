@@ -3,69 +3,81 @@
 import os
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from orchestrator.core.spec import Dialect, DialectChoice
 
 NAME = ".airflowignore"
 
-# Given a path, with a slash at the end of a folder's: ignored, taken back, or no opinion.
-Rule = Callable[[str], bool | None]
+# Given a relative path, and whether it is a folder: ignored, taken back, or no opinion.
+Rule = Callable[[Path, bool], bool | None]
 
 
 class IgnoreFiles:
     def __init__(self, root: Path, choice: DialectChoice) -> None:
-        self._guessed = choice.guessed
+        self._choice = choice
         default = "regexp" if choice.version is Dialect.AIRFLOW_2 else "glob"
         self._globs = os.environ.get("AIRFLOW__CORE__DAG_IGNORE_FILE_SYNTAX", default) == "glob"
         self._root = root
-        self._rules: dict[Path, list[Rule]] = {}
+        self._lines_in = cache(_read_lines)
+        self._rule = cache(self._glob if self._globs else self._regex)
 
     def hides(self, path: Path, is_folder: bool = False) -> bool:
         """Whether a rule names it. Those of deeper folders, and later ones, have the last word."""
-        for folder in path.parents:
-            if not folder.is_relative_to(self._root):
-                break
-            for rule in reversed(self._rules_in(folder)):
-                base = folder if self._globs else self._regex_base(folder)
-                text = path.relative_to(base).as_posix() + (
-                    "/" if is_folder and self._globs else ""
-                )
-                if (verdict := rule(text)) is not None:
-                    return verdict
+        folders = [folder for folder in path.parents if folder.is_relative_to(self._root)]
+        lines = [(folder, line) for folder in reversed(folders) for line in self._lines_in(folder)]
+        if self._choice.version is Dialect.AIRFLOW_2:  # there a line that is repeated counts once
+            first: dict[tuple[Path | None, str], tuple[Path, str]] = {}
+            for folder, line in lines:
+                first.setdefault((folder if _is_tied(line) else None, line), (folder, line))
+            lines = list(first.values())
+        for folder, line in reversed(lines):
+            base = folder if self._globs else self._regex_base(folder)
+            if (verdict := self._rule(line)(path.relative_to(base), is_folder)) is not None:
+                return verdict
         return False
 
     def _regex_base(self, folder: Path) -> Path:
         dags = self._root / "dags"
         return dags if folder.is_relative_to(dags) and self._root.name != "dags" else self._root
 
-    def _rules_in(self, folder: Path) -> list[Rule]:
-        if folder not in self._rules:
-            file = folder / NAME
-            self._rules[folder] = self._read(file) if file.is_file() else []
-        return self._rules[folder]
+    def _regex(self, pattern: str) -> Rule:
+        try:
+            search = re.compile(pattern).search
+        except re.error:  # Airflow 2 passes over such a line
+            return self._glob(pattern) if self._choice.guessed else _no_opinion
+        return lambda path, is_folder: True if search(path.as_posix()) else None
 
-    def _read(self, file: Path) -> list[Rule]:
-        rules = []
-        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
-            if pattern := re.sub(r"\s*#.*", "", line).strip():
-                rules.append(_glob(pattern) if self._globs else _regex(pattern, self._guessed))
-        return rules
+    def _glob(self, pattern: str) -> Rule:
+        """Unless a slash ties it to its folder, it sees only a name, and none of its parents."""
+        from pathspec import GitIgnoreSpec
+
+        try:
+            spec = GitIgnoreSpec.from_lines([pattern])
+        except ValueError:
+            return _no_opinion
+        is_tied, only_folders = _is_tied(pattern), pattern[-1] == "/"
+        marks_folders = only_folders or self._choice.version is Dialect.AIRFLOW_3
+
+        def rule(path: Path, is_folder: bool) -> bool | None:
+            if only_folders and not is_folder and self._choice.version is Dialect.AIRFLOW_3:
+                return None
+            text = (path.as_posix() if is_tied else path.name) + "/" * (is_folder and marks_folders)
+            return spec.check_file(text).include
+
+        return rule
 
 
-def _regex(pattern: str, may_be_glob: bool) -> Rule:
-    try:
-        search = re.compile(pattern).search
-    except re.error:  # Airflow 2 passes over such a line
-        return _glob(pattern) if may_be_glob else lambda path: None
-    return lambda path: True if search(path) else None
+def _read_lines(folder: Path) -> list[str]:
+    file = folder / NAME
+    text = file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else ""
+    return [*filter(None, (re.sub(r"\s*#.*", "", line).strip() for line in text.splitlines()))]
 
 
-def _glob(pattern: str) -> Rule:
-    from pathspec import GitIgnoreSpec
+def _is_tied(pattern: str) -> bool:
+    return pattern.startswith("/") or "/" in pattern.rstrip("/")
 
-    try:
-        spec = GitIgnoreSpec.from_lines([pattern])
-    except ValueError:
-        return lambda path: None
-    return lambda path: spec.check_file(path).include
+
+def _no_opinion(path: Path, is_folder: bool) -> None:
+    return None

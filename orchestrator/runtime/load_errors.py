@@ -4,7 +4,6 @@ import builtins
 import pkgutil
 import re
 import sys
-from pathlib import Path
 from traceback import walk_tb
 from types import FrameType
 
@@ -14,7 +13,7 @@ from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import LoadError
-from orchestrator.runtime import libraries
+from orchestrator.runtime import import_effects, libraries, outside_reads
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import (
     is_our_bug,
@@ -31,6 +30,7 @@ _PASTED_CHARACTERS = {
     "00A0": "a non-breaking space. Replace it with a plain one",
     "200B": "a space of no width. Delete it",
 }
+_WATCHERS = (libraries.__file__, outside_reads.__file__, import_effects.__file__)
 _UNKNOWN_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'")
 
 
@@ -40,7 +40,7 @@ class LoadTimeout(BaseException):
 
 def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
     steps = walk_tb(error.__traceback__)
-    frames = [step for step in steps if step[0].f_code.co_filename != libraries.__file__]
+    frames = [step for step in steps if step[0].f_code.co_filename not in _WATCHERS]
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
     own: list[tuple[str, int | None]] = [
         (file, line) for file, line in places if file == path or bundle.holds(file)
@@ -50,14 +50,14 @@ def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
     ):
         own.append((error.filename or path, error.lineno or None))
     file, line = own[-1] if own else (path, getattr(error, "dag_file_line", None))
-    message = _cause(error, frames[-1][0] if frames else None, bundle, path)
+    message = _cause(error, frames[-1][0] if frames else None, bundle)
     if file != path:
         imported_at = next((f", line {at}" for each, at in own if each == path), "")
         message += f" (while loading {bundle.relative(path)}{imported_at})"
     return LoadError(shown(bundle.relative(file)), line, shown(message, limits.REASON_CHARS))
 
 
-def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle, path: str) -> str:
+def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:
     if isinstance(error, SystemExit):
         code = "" if error.code is None else repr(error.code)
         return f"The file calls sys.exit({code}) while it loads. Move that into a task."
@@ -67,7 +67,7 @@ def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle, path: 
         return user_traceback(error)
     if frame and is_ours(frame.f_code.co_filename) and message_of(error):
         return message_of(error) if not isinstance(error, LookupError) else one_line(error)
-    hint = _hint(error, frame, bundle, path)
+    hint = _hint(error, frame, bundle)
     return f"{one_line(error).rstrip('.')}.{hint}" if hint else one_line(error)
 
 
@@ -79,7 +79,7 @@ def _syntax_fault(error: SyntaxError) -> str:
     return fault
 
 
-def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: str) -> str:
+def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:
     name = getattr(error, "name", None)
     if isinstance(error, NameError) and name and frame:
         if name in ("datetime", "timedelta"):
@@ -92,7 +92,7 @@ def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: s
     if isinstance(error, AttributeError) and name:
         return did_you_mean(name, (each for each in dir(error.obj) if not each.startswith("_")))
     if isinstance(error, ModuleNotFoundError) and name:
-        return _missing_module(name, bundle, path)
+        return _missing_module(name, bundle)
     if isinstance(error, ImportError) and (wanted := re.search(r"name '(\w+)'", str(error))):
         offered = table.own_names() if name == "orchestrator" else dir(sys.modules.get(name or ""))
         return did_you_mean(wanted[1], offered)
@@ -105,13 +105,8 @@ def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle, path: s
     return ""
 
 
-def _missing_module(name: str, bundle: Bundle, path: str) -> str:
+def _missing_module(name: str, bundle: Bundle) -> str:
     package, _, module = name.rpartition(".")
-    for folder in () if package else list(Path(path).parents)[:4]:
-        if folder.name == "site-packages":
-            break
-        if (folder / module).is_dir() or (folder / f"{module}.py").is_file():
-            return f" It is in {folder}, but imports start from {bundle.dags_folder}: see --root."
     folders = getattr(sys.modules.get(package), "__path__", ()) if package else bundle.paths
     names = [each.name for each in pkgutil.iter_modules(folders)]
     hint = did_you_mean(module, names if package else [*names, "airflow"])

@@ -184,7 +184,7 @@ def test_an_installed_airflow_loses_and_its_providers_and_libraries_work(new_fol
 def test_a_library_sees_what_the_file_set_before_importing_it(new_folder):
     files = {
         "site/tuned.py": "import os\nMODE = os.environ.get('MODE')",
-        "site/plain.py": "import os\nPID = os.getpid()",
+        "site/plain.py": "import sys\nEARLY = not any('dag_file' in name for name in sys.modules)",
         "dags/order.py": """
             import os
             import plain
@@ -194,7 +194,7 @@ def test_a_library_sees_what_the_file_set_before_importing_it(new_folder):
 
             with DAG("order"):
                 task(task_id="mode")(lambda: tuned.MODE)()
-                task(task_id="preloaded")(lambda: plain.PID != os.getpid())()
+                task(task_id="preloaded")(lambda: plain.EARLY)()
         """,
     }
     folder = new_folder(files)

@@ -1,0 +1,27 @@
+"""Choosing a bundle's files in the same way for `submit`, `check` and `run`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.archive.selection import Reason, Selection, select
+from orchestrator.cli import options, output
+
+_NAMED_FILES = 12
+
+
+def choose(path: Path, root: Path | None, include: Sequence[str] = ()) -> tuple[Selection, str]:
+    """The files, and the target relative to their root."""
+    whole_root = root is not None or path.is_dir()
+    root, target = options.root_and_target(path, root)
+    selection = select(root, target, whole_root=whole_root, include=include)
+    return selection, target.relative_to(root).as_posix()
+
+
+def say_left_out(selection: Selection) -> list[str]:
+    """Returns all of them."""
+    left_out = selection.left_out()
+    for reason, paths in left_out.items():
+        output.say(f"Left out, {reason}: {output.first_of(paths, _NAMED_FILES)}")
+    if left_out.keys() - {Reason.NEVER}:
+        output.say("Add what tasks need with --include PATTERN.")
+    return sorted(path for paths in left_out.values() for path in paths)
