@@ -23,7 +23,7 @@ from workers.ailments import Unwell
 from workers.desk import Desk
 from workers.holdings import Holding
 from workers.lease import Lease
-from workers.secret_values import masked_xcom
+from workers.secret_values import masked_xcom, with_secrets
 from workers.site import Site
 from workers.starting import fall_ill, start_process
 from workers.supervision import NeverStarted, supervise
@@ -150,7 +150,12 @@ class _Claimed:
         elif isinstance(notice, Outcome) and self._outcome is None:
             if self._holding.stop_reason and notice.ending is not Ending.SUCCESS:
                 return  # it failed because we stopped it, and our reason is the better one
-            self._outcome = replace(notice, reason=notice.reason and hide(notice.reason))
+            assets = tuple(
+                with_secrets(self._desk.masker, a, self._run.secrets) for a in notice.assets
+            )
+            self._outcome = replace(
+                notice, reason=notice.reason and hide(notice.reason), assets=assets
+            )
             if notice.callbacks_follow:
                 self._store(self._outcome, died=False, release=False)
                 if not self._counted:

@@ -51,6 +51,8 @@ class Desk:
             case p.Mask(secrets):
                 self.hide(secrets)
                 return None
+            case p.Redact(text):
+                return self.masker.hide(text)
             case p.CountItems(task_id):
                 return len(self._items(task_id).items)
             case p.PullItem(task_id, position):
@@ -98,15 +100,18 @@ class Desk:
                     if dag is None or not dag.present:
                         return None
                     return p.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused)
-                case p.FindAssetEvents(None):
-                    return assets.of_run(db, self._own_run().pk)
-                case p.FindAssetEvents(str(key)):
-                    return assets.with_key(db, key)
+                case p.FindAssetEvents(key):
+                    return self._asset_events(db, key)
         raise BadInput(f"A worker cannot answer {type(question).__name__}.")
 
     def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[p.TaskInfo]:
         found = map(instances.as_tasks_see_it, instances.of_run(db, run.pk, ids))
         return [replace(task, log_url=self._site.log_url(run.info, task)) for task in found]
+
+    def _asset_events(self, db: sa.Connection, key: str | None) -> list[p.AssetEvent]:
+        found = assets.of_run(db, self._own_run().pk) if key is None else assets.with_key(db, key)
+        self.hide(secret for event in found for secret in event.update.secrets)
+        return found
 
     def _variable(self, db: sa.Connection, key: str) -> str | None:
         variable = variables.get(db, self._site.cipher, key)

@@ -1,11 +1,15 @@
 """The copy that people are shown of a value which passes between tasks and holds a secret."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from orchestrator.core import xcom_codec
 from orchestrator.core.embedded_secrets import MASK
+from orchestrator.core.protocol import AssetUpdate
 from orchestrator.store.xcoms import Masked
 from workers.masking import Masker
 
@@ -23,6 +27,12 @@ def masked_conf(masker: Masker, conf: dict[str, Any]) -> Masked | None:
     if not (found := masker.found_in_json(json.dumps(conf))):
         return None
     return Masked(json.dumps(_masked(masker, conf)), _also_decoded(found))
+
+
+def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:
+    """No person is shown an update, but the tasks that read it may print it."""
+    found = [*masker.found_in_json(update.extra), *of_conf]
+    return replace(update, secrets=tuple(_also_decoded(found)))
 
 
 def _also_decoded(secrets: list[str]) -> list[str]:

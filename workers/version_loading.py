@@ -37,7 +37,7 @@ def _load(site: Site, version: bundles.Version, only: Collection[str] | None) ->
         dag.dag_id: (dag.summary.file, dag.dialect)
         for dag in current
         # A guess that waits for a person has run nothing, so new code need not keep to it.
-        if dag.present and (again or not (dag.dialect.guessed and dag.summary.guess_picks_dates))
+        if dag.present and (again or not dag.is_in_doubt)
     }
     root = site.code.root_of(version.code)
     try:

@@ -26,7 +26,7 @@ from typing import Any, Literal, ParamSpec, Protocol, Self, TypedDict, runtime_c
 from yaml import YAMLError, dump, safe_dump, safe_load, safe_load_all
 
 from orchestrator.airflow_compat.helpers import import_string
-from orchestrator.authoring import policies, scope
+from orchestrator.authoring import host, policies, scope
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
@@ -93,14 +93,16 @@ class AirflowJsonEncoder(json.JSONEncoder):
 
 
 def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
-    """By name. Secrets that are known by value are hidden as the log is stored."""
+    """By name, and by value where this process has been given the secret."""
     if value and name and is_sensitive(name):
         return "***"
     if isinstance(value, Mapping):
         return {key: redact(item, str(key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [redact(item) for item in value]
-    return re.sub(r"(?<=://)[^/@\s]+(?=@)", "***", value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return re.sub(r"(?<=://)[^/@\s]+(?=@)", "***", host.redacted(value))
+    return value
 
 
 def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) -> str:

@@ -28,6 +28,8 @@ class NoSupervisor:
     def ask(self, question: Question[T]) -> T:
         if isinstance(question, _FINDS_NOTHING):
             return cast(T, None)
+        if isinstance(question, protocol.Redact):
+            return cast(T, question.text)
         if isinstance(question, _FINDS_NO_ROWS):
             return cast(T, [])
         raise BadInput(f"{type(question).__name__} works only in a task or under dag.test().")
@@ -50,6 +52,11 @@ _now = _Surroundings()
 
 def supervisor() -> Supervisor:
     return _now.supervisor
+
+
+def redacted(text: str) -> str:
+    """Without the secrets that this process has been given, for what leaves it unseen."""
+    return _now.supervisor.ask(protocol.Redact(text))
 
 
 def dialect() -> Dialect:

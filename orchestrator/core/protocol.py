@@ -86,6 +86,7 @@ class AssetUpdate(Struct, frozen=True, omit_defaults=True):
     uri: str
     extra: str = "{}"
     aliases: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # in its extra or its run's conf, which a reader must hide too
 
 
 class AssetEvent(Struct, frozen=True):
@@ -290,6 +291,13 @@ class Mask(Question[None], frozen=True):
     secrets: tuple[str, ...]
 
 
+class Redact(Question[str], frozen=True):
+    """The text, with the secrets hidden that this process has been given."""
+
+    answer = str
+    text: str
+
+
 class GetVariable(Question[str | None], frozen=True):
     answer = str | None
     key: str
@@ -411,6 +419,7 @@ class TriggerNews(Question[TriggerOrders], frozen=True):
 
 AnyQuestion = (
     Mask
+    | Redact
     | GetVariable
     | SetVariable
     | GetConnection

@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.default_settings import SMTP_BACKEND
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.authoring.host import Context
+from orchestrator.authoring.host import Context, redacted
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.operators.smtp import find_server, mail_connection
@@ -85,13 +85,13 @@ def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str
     subject = f"Task alert: {name} is {state} in run {ti.run_id}"
     html = (
         f"<p>Try {ti.try_number} of {ti.max_tries + 1} of <b>{escape(name)}</b> failed in run "
-        f"{escape(ti.run_id)}.</p>\n<pre>{escape(cause)}</pre>\n"
+        f"{escape(ti.run_id)}.</p>\n<pre>{escape(redacted(cause))}</pre>\n"
     )
     if ti.log_url:
         html += f'<p><a href="{escape(ti.log_url)}">Open the log</a></p>\n'
     values = {
         "exception": exception,
-        "exception_html": escape(str(exception)).replace("\n", "<br>"),
+        "exception_html": escape(redacted(str(exception))).replace("\n", "<br>"),
         "try_number": ti.try_number,
         "max_tries": ti.max_tries,
     }
@@ -99,7 +99,9 @@ def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str
     def custom(setting: str) -> str | None:
         path = conf.get("email", setting, fallback=None)
         names = ChainMap(values, context)
-        return str(task.render_template(Path(path).read_text("utf-8-sig"), names)) if path else None
+        return path and redacted(
+            str(task.render_template(Path(path).read_text("utf-8-sig"), names))
+        )
 
     return custom("subject_template") or subject, custom("html_content_template") or html
 

@@ -1,15 +1,14 @@
 """Making a loaded version of a bundle its current one: all of it, or nothing."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 
 import msgspec
 import sqlalchemy as sa
 
 from orchestrator.core.assets import keys_in
 from orchestrator.core.changes import compare
-from orchestrator.core.guesses import guess_picks_dates, how_to_choose
-from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport
 from orchestrator.store import assets, bundles, dags, events, refreshes, tables, variables
 from orchestrator.store.bundles import LoadResult, Version
 from orchestrator.store.columns import upsert
@@ -52,8 +51,7 @@ def conclude(
         gone = [dag_id for dag_id in before if dag_id not in after]
         _activate(db, version, after, gone, deleted)
 
-    warnings = (*report.warnings, *(() if errors else _doubts(db, wanted.values())))
-    result = msgspec.json.encode(LoadResult(changes, errors, warnings)).decode()
+    result = msgspec.json.encode(LoadResult(changes, errors, report.warnings)).decode()
     _update(db, version_id, state=state, result=result, libraries=json.dumps(libraries))
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
         serving = current.id if current and state is VersionState.UNCHANGED else version_id
@@ -68,13 +66,6 @@ def conclude(
         dags.drop_unloaded_choices(db, mine)
         # Nobody is waiting for this result, so it has to show on the DAGs.
         _update_bundle(db, bundle.id, reload_error=f"Loading it again failed: {errors[0].message}")
-
-
-def _doubts(db: sa.Connection, specs: Iterable[DagSpec]) -> Iterator[LoadWarning]:
-    for spec in filter(guess_picks_dates, specs):
-        if (dag := dags.lookup(db, spec.dag_id)) and not dag.paused and dag.awaits_choice(spec):
-            message = how_to_choose(spec.dag_id, spec.file)
-            yield LoadWarning("choose-airflow", message, spec.file, spec.line, spec.dag_id)
 
 
 def _follow_variables(

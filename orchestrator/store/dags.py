@@ -72,6 +72,11 @@ class Dag(NamedTuple):
             return DialectChoice(self.chosen_dialect, "that was chosen when it was switched on")
         return self.summary.dialect
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a guess would pick its dates, and nobody has chosen."""
+        return self.summary.guess_picks_dates and self.chosen_dialect is None
+
     def awaits_choice(self, spec: DagSpec) -> bool:
         """Whether its schedule, which is in `spec`, makes no run until a person picks a version."""
         return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version

@@ -58,6 +58,8 @@ class Memory:
                 self.variables.pop(key, None)
             case protocol.SetVariable(key, str(value)):
                 self.variables[key] = value
+            case protocol.Redact(text):
+                return text
             case protocol.GetConnection(conn_id):
                 return self.connections.get(conn_id)
             case protocol.PushXCom(key, value):

@@ -19,6 +19,6 @@ def test_a_schedule_that_waits_for_its_version_is_settled_in_the_page(cluster, s
         page.get_by_role("button", name="Choose…").click()
         agree = page.get_by_role("button", name="Switch on")
         expect(agree).to_be_disabled(timeout=30_000)
-        page.get_by_label("As Airflow 2, 3 runs start at once").check()
+        page.get_by_label("As Airflow 2: 3 runs start at once").check()
         agree.click()
         wait_for(lambda: len(cluster.runs(stage.dag_id)) == 3, "the runs of Airflow 2")

@@ -75,3 +75,26 @@ def test_run_hides_the_secrets_of_its_environment_from_a_task_that_never_asked(
     done = orchestrator("run", file, "--json", env=env)
     assert done.json["tasks"]["env"]["return_value"] == "*** mysql://a:***@db"
     assert "made-up" not in done.text
+
+
+def test_a_secret_in_an_asset_update_stays_out_of_its_consumers_log(cluster, stage):
+    cluster.api("POST", "/connections", [{"conn_id": stage.dag_id, "password": PASSWORD}])
+    body = """
+        from airflow.sdk import BaseHook
+        table = Asset(ID)
+        with DAG(ID):
+            @task(outlets=[table])
+            def produce(outlet_events=None):
+                outlet_events[table].extra = {"key": BaseHook.get_connection(ID).password}
+            produce()
+        with DAG(ID + "_user", schedule=[table], is_paused_upon_creation=False):
+            @task
+            def consume(triggering_asset_events=None):
+                print("using", key := triggering_asset_events[table][0].extra["key"])
+                note("got", value=key)
+            consume()
+    """
+    stage.start(cluster, body)
+    (got,) = stage.wait_for("got")
+    (run := cluster.run(f"{stage.dag_id}_user", got["run"])).wait()
+    assert got["value"] == PASSWORD and "using ***" in run.log("consume")

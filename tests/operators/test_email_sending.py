@@ -9,7 +9,8 @@ from support.servers import LOOPBACK, SmtpServer
 @pytest.fixture(scope="module")
 def sent(run_file):
     with SmtpServer() as server:
-        tasks, _ = run_file("email_tasks", airflow=2, env=server.settings)
+        env = server.settings | {"AIRFLOW_VAR_API_KEY": "k3y&<more>"}
+        tasks, _ = run_file("email_tasks", airflow=2, env=env)
     return tasks, server.mails
 
 
@@ -45,6 +46,7 @@ def test_each_failed_try_sends_an_alert_in_which_the_error_stays_text(sent):
     alerts = sorted(mail.html for mail in sent[1] if mail.recipients == ["ops@shop.test"])
     assert len(alerts) == 2 and "Try 1 of 2" in alerts[0] and "Try 2 of 2" in alerts[1]
     assert all("&lt;script&gt;" in html and "<script>" not in html for html in alerts)
+    assert all("***" in html and "k3y" not in html for html in alerts)
 
 
 def test_without_a_server_the_operator_fails_and_an_alert_says_so_in_the_log(run_file):

@@ -1,7 +1,7 @@
 """Bundles: submitting, going back, and handing over."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -14,8 +14,9 @@ from typing_extensions import TypedDict
 
 from orchestrator.archive import unpack
 from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import check_name
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec import Dialect, LoadWarning
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.store import activation, bundles, dags, overview, workers
@@ -128,7 +129,19 @@ def show_submission(
     """`workers` counts those that could load it."""
     with cluster.database.connect() as db:
         able = [w for w in workers.list_all(db) if w.status is not workers.Status.DRAINING]
-        return {**_view(bundles.version(db, submission_id)), "workers": len(able)}
+        view = _view(version := bundles.version(db, submission_id))
+        if version.state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
+            view["warnings"] = [*view["warnings"], *_stalled_schedules(db, version.bundle_id)]
+        return {**view, "workers": len(able)}
+
+
+def _stalled_schedules(db: sa.Connection, bundle_id: int) -> Iterator[dict[str, Any]]:
+    for dag in dags.list_all(db, bundle_id):
+        if dag.present and dag.is_in_doubt and not dag.paused:
+            message = how_to_choose(dag.dag_id, file := dag.summary.file)
+            yield msgspec.to_builtins(
+                LoadWarning("choose-airflow", message, file, None, dag.dag_id)
+            )
 
 
 class BundleView(TypedDict):

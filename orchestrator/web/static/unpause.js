@@ -30,5 +30,5 @@ export async function unpause(route) {
 
 function describe({ airflow, more, runs_due: due, first_logical_date: first }) {
   const count = `${more ? "more than " : ""}${due} ${due === 1 ? "run starts" : "runs start"} at once`;
-  return `As Airflow ${airflow}, ${count}.${first ? ` The first is for ${first.slice(0, 16).replace("T", " ")}.` : ""}`;
+  return `As Airflow ${airflow}: ${count}.${first ? ` The first is for ${first.slice(0, 16).replace("T", " ")}.` : ""}`;
 }

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 from airflow import DAG
 from airflow.decorators import task
+from airflow.models import Variable
 from airflow.operators.email import EmailOperator
 
 with DAG("email_tasks", schedule=None):
@@ -21,6 +22,6 @@ with DAG("email_tasks", schedule=None):
 
     @task(email="ops@shop.test", retries=1, retry_delay=timedelta(0))
     def fails():
-        raise ValueError("<script>alert(1)</script>")
+        raise ValueError("<script>alert(1)</script> " + Variable.get("api_key", "none"))
 
     fails()
