@@ -143,6 +143,8 @@ class TaskInstance(Record, metaclass=NotATable):
         ti.try_number = info.tries
         ti.max_tries = info.max_tries
         ti.start_date = info.started_at
+        # Each return from a wait queues it again, after the start of its try.
+        ti.queued_dttm = info.queued_at and min(info.queued_at, info.started_at or info.queued_at)
         ti.end_date = info.ended_at
         ti.hostname = info.worker or ""
         ti.log_url = info.log_url

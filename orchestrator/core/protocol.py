@@ -57,6 +57,7 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
     tries: int  # attempts that started, a running one included
     max_tries: int  # the task is retried while tries <= max_tries, as in Airflow
     worker: str | None = None
+    queued_at: datetime | None = None
     started_at: datetime | None = None  # of the latest try; a reschedule does not move it
     ended_at: datetime | None = None
     log_url: str = ""  # in answers; a job has its own

@@ -47,6 +47,7 @@ class TaskRun:
         ti._context = self.context = Context.of(ti)
         self._shown_fields: dict[str, str] = {}
         self._pid = os.getpid()
+        self._retries = task.retries
         self._stopped = False
         self._deadline: float | None = None  # of execution_timeout
 
@@ -191,6 +192,8 @@ class TaskRun:
         return Outcome(ending, one_line(error))
 
     def _forbids_retry(self, error: BaseException) -> bool:
+        if host.dialect() is Dialect.AIRFLOW_2 and self._retries and not self.task.retries:
+            return True  # the task has given them up
         if isinstance(error, exceptions.AirflowTaskTerminated):
             # Only if the task raised it: one that a signal stopped keeps its retries.
             return host.dialect() is Dialect.AIRFLOW_3 and not self._stopped

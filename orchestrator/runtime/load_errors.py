@@ -13,7 +13,11 @@ from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import LoadError
+<<<<<<< ours
 from orchestrator.runtime import import_effects, libraries, outside_reads
+=======
+from orchestrator.runtime import libraries, outside_reads
+>>>>>>> theirs
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import (
     is_our_bug,
@@ -23,6 +27,7 @@ from orchestrator.runtime.tracebacks import (
     user_traceback,
 )
 
+_WATCHERS = (libraries.__file__, outside_reads.__file__)  # they wrap what the file calls
 _PASTED_CHARACTERS = {
     **dict.fromkeys(("201C", "201D", "201E"), 'a curly quote. Replace it with a straight one: "'),
     **dict.fromkeys(("2018", "2019"), "a curly quote. Replace it with a straight one: '"),

@@ -88,6 +88,7 @@ def to_info(row: Row) -> TaskInfo:
         tries=row.tries,
         max_tries=row.max_tries,
         worker=row.worker,
+        queued_at=row.queued_at,
         started_at=row.started_at,
         ended_at=row.ended_at,
     )

@@ -30,7 +30,7 @@ _HELD = sa.select(
     *(_C.id, _C.instance_id, _C.token, _C.sealed, _C.deadline, NOW.label("now")),
     *(_I.task_id, _I.map_index, _I.state, _I.tries, _I.max_tries, _I.worker, _I.started_at),
     *(_I.ended_at, runs.c.dag_id, runs.c.run_id, runs.c.dag_version_id, dag_versions.c.version_id),
-    _WANTED.label("wanted"),
+    *(_I.queued_at, _WANTED.label("wanted")),
 ).select_from(triggers.join(instances).join(runs).join(dag_versions))
 
 

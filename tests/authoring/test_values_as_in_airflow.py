@@ -64,7 +64,13 @@ SHARED = """
         def empty_key():
             return {"": 1}
 
-        versions(), whole(), sensed(), lines(), as_json(), generator(), empty_key()
+        @task(retries=1, retry_delay=timedelta(0))
+        def gives_up(task=None, ti=None):
+            assert ti.queued_dttm <= ti.start_date
+            task.retries = 0
+            assert ti.try_number == 2
+
+        gives_up(), versions(), whole(), sensed(), lines(), as_json(), generator(), empty_key()
         echo.override(task_id="by_key")(named()[Region.NORTH])
         echo.override(task_id="argument")(Region.NORTH)
         echo.override(task_id="task_type")(dag.get_task("whole").task_type)
@@ -125,7 +131,7 @@ def test_an_item_may_bring_default_args(results):
 
 def test_what_airflow_fails_is_not_passed_off_as_a_success(run, airflow):
     failed = {name for name, state in states(run).items() if state != "success"}
-    assert failed == {"generator", "no_value", *(["empty_key"] if airflow == 3 else [])}
+    assert failed == {"generator", "no_value", {2: "gives_up", 3: "empty_key"}[airflow]}
 
 
 def test_a_setting_can_be_changed_in_partial_kwargs(orchestrator, file):
