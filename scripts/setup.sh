@@ -4,6 +4,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=$root/.venv
+pythons=${XDG_CACHE_HOME:-$HOME/.cache}/orchestrator-pythons
 
 # Trust what the system trusts, such as a company proxy's certificate.
 export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1}
@@ -54,9 +55,46 @@ find_python() {
     fail "Python 3.11 or later is needed. Install it, or set PYTHON to its path."
 }
 
+version_of() { "$1" -c 'import sysconfig; print(sysconfig.get_python_version())' 2>/dev/null; }
+
+# Prints the path of this version of Python, if the machine has it.
+locate_python() {
+    local name pyenv=${PYENV_ROOT:-$HOME/.pyenv}
+    for name in "${PYTHON:-}" "python$1" python3 "$pyenv/versions/$1".*/bin/python \
+        "$pythons/$1/bin/python" "$pythons/cpython-$1".*/bin/python3; do
+        if [ "$(version_of "$name")" = "$1" ]; then
+            "$name" -c 'import sys; print(sys._base_executable)'
+            return
+        fi
+    done
+    return 1
+}
+
+install_python() {
+    echo "Installing Python $1 into $pythons"
+    if has micromamba; then
+        micromamba create --quiet --yes --prefix "$pythons/$1" --channel conda-forge \
+            --override-channels "python=$1" pip && return
+    fi
+    need_uv
+    "$venv/bin/uv" python install --no-bin --install-dir "$pythons" "$1"
+} >&2
+
+# Prints the path of this version of Python, after installing it if need be.
+need_python() {
+    locate_python "$1" || { install_python "$1" && locate_python "$1"; } ||
+        fail "Python $1 is needed. Install it, or set PYTHON to its path."
+}
+
+# Whether the environment can be used. A checkout that was moved or copied has the old path in it.
+is_venv_sound() {
+    [ -x "$venv/bin/python" ] && [ -x "$venv/bin/uv" ] && grep -qF "$venv" "$venv/bin/activate" &&
+        { [ -z "${PYTHON:-}" ] || [ "$(version_of "$venv/bin/python")" = "$(version_of "$PYTHON")" ]; }
+}
+
 # Makes an environment that holds only the locked uv, with whichever installer there is.
 make_venv() {
-    local python uv version
+    local python uv
     local -x PIP_DISABLE_PIP_VERSION_CHECK=1
     python=$(find_python)
     uv=$(grep '^uv==' "$root/requirements.lock")
@@ -69,20 +107,13 @@ make_venv() {
     fi
     if ! "$python" -c 'import ensurepip' 2>/dev/null; then
         # Debian and Ubuntu ship this part of Python apart.
-        version=$("$python" -c 'import sysconfig; print(sysconfig.get_python_version())')
-        install_packages "python$version-venv"
+        install_packages "python$(version_of "$python")-venv"
     fi
     "$venv/bin/python" -m ensurepip >/dev/null
     "$venv/bin/python" -m pip install --quiet "$uv"
 }
 
-need_uv() {
-    # A checkout that was moved or copied has the old path written into its environment.
-    if ! { [ -x "$venv/bin/python" ] && [ -x "$venv/bin/uv" ] &&
-        grep -qF "$venv" "$venv/bin/activate"; }; then
-        make_venv
-    fi
-} >&2
+need_uv() { is_venv_sound || make_venv; } >&2
 
 install_locked() {
     local what=(--requirement "$root/requirements.lock" --editable "$root")
@@ -96,15 +127,25 @@ install_locked() {
     fi
 }
 
+install_lowest() {
+    local tools='^(aiosmtpd|playwright|pytest|pytest-timeout|pytest-xdist|time-machine)=='
+    local install=(as_pip_would "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv")
+    make_venv # afresh, as what is installed already would count as good enough
+    grep -E "$tools" "$root/requirements.lock" | "${install[@]}" --requirement -
+    "${install[@]}" --resolution lowest-direct --upgrade --only-binary :all: \
+        --index-strategy unsafe-best-match --requirement "$root/pyproject.toml" --editable "$root"
+}
+
+# The argument names the function that installs the packages.
 need_venv() {
     local stamp=$venv/installed-from wanted
     # A second terminal waits for the first one's set-up.
     if has flock; then flock 9 || true; fi
     wanted="$root $(cat "$root/requirements.lock" "$root/pyproject.toml" | cksum)"
-    if [ -x "$venv/bin/python" ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
+    if is_venv_sound && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
     echo "Setting up $venv"
     need_uv
-    install_locked
+    "${1:-install_locked}"
     echo "$wanted" >"$stamp"
 } >&2 9<"$root/scripts/setup.sh"
 

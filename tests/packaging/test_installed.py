@@ -21,6 +21,7 @@ SERVICES = (
 DAG = """
 import orchestrator
 from airflow.decorators import dag, task
+from airflow.operators.bash import BashOperator
 
 @dag(schedule=None)
 def installed():
@@ -28,6 +29,7 @@ def installed():
     def where():
         return orchestrator.__file__
     where()
+    BashOperator(task_id="command", bash_command="airflow variables get absent -d fallback")
 
 installed()
 """
@@ -77,6 +79,7 @@ def assert_runs_a_dag_when_installed(requirement, folder):
 
     assert result["state"] == "success"
     assert Path(result["tasks"]["where"]["return_value"]).is_relative_to(venv)
+    assert result["tasks"]["command"]["return_value"] == "fallback"
     # Only this environment lacks what the tests bring in, so an undeclared dependency shows here.
     run(venv / "bin" / "python", "-c", f"import {', '.join(SERVICES)}", cwd=folder)
 
@@ -91,6 +94,8 @@ def test_installed_from_a_git_url_it_runs_a_dag(repository, tmp_path):
 
 def test_the_wheel_holds_every_file_of_our_packages_and_no_airflow(wheel, repository):
     names = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert "orchestrator_task.pth" in names  # Python reads it only at the top
+    names = {f"orchestrator/runtime/{name}" if "/" not in name else name for name in names}
     assert names == set(run("git", "ls-files", *PACKAGES, cwd=repository).splitlines())
     assert {name.partition("/")[0] for name in names} == {"orchestrator", "workers"}
     assert any(name.startswith("orchestrator/store/migrations/versions/") for name in names)
