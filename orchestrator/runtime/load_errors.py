@@ -13,11 +13,7 @@ from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import LoadError
-<<<<<<< ours
 from orchestrator.runtime import import_effects, libraries, outside_reads
-=======
-from orchestrator.runtime import libraries, outside_reads
->>>>>>> theirs
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import (
     is_our_bug,
