@@ -23,7 +23,6 @@ from orchestrator.runtime.tracebacks import (
     user_traceback,
 )
 
-_WATCHERS = (libraries.__file__, outside_reads.__file__)  # they wrap what the file calls
 _PASTED_CHARACTERS = {
     **dict.fromkeys(("201C", "201D", "201E"), 'a curly quote. Replace it with a straight one: "'),
     **dict.fromkeys(("2018", "2019"), "a curly quote. Replace it with a straight one: '"),
@@ -31,6 +30,7 @@ _PASTED_CHARACTERS = {
     "00A0": "a non-breaking space. Replace it with a plain one",
     "200B": "a space of no width. Delete it",
 }
+# They wrap what the file calls.
 _WATCHERS = (libraries.__file__, outside_reads.__file__, import_effects.__file__)
 _UNKNOWN_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'")
 
