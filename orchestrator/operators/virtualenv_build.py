@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.core import pip_settings
 from orchestrator.operators.subprocess_hook import SubprocessHook
 
 _COMPLETE = "complete"
@@ -43,7 +44,8 @@ class Recipe:
     def build_once(self, cache: Path) -> Path:
         cache = cache.absolute()
         cache.mkdir(parents=True, exist_ok=True)
-        digest = hashlib.sha256(repr((self, sys.executable)).encode()).hexdigest()
+        identity = (self, sys.executable, *pip_settings.for_uv(os.environ).sources)
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()
         folder = cache / f"venv-{digest[:16]}"
         with folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -56,11 +58,14 @@ class Recipe:
     def _uv(self, *arguments: str) -> None:
         from uv import find_uv_bin
 
-        env = {"UV_SYSTEM_CERTS": "1", "UV_PYTHON_DOWNLOADS": "never", **os.environ}
+        text = "\n".join((*self.requirements, " ".join(self.install_options)))
+        env, options = pip_settings.for_uv({"UV_PYTHON_DOWNLOADS": "never", **os.environ}, text)
         if self.index_urls:
             # Not as arguments, which other users of the machine can read: they may hold passwords.
             env["UV_DEFAULT_INDEX"] = self.index_urls[0]
             env["UV_INDEX"] = " ".join(self.index_urls[1:])
+        if arguments[0] == "pip":
+            arguments += tuple(option for option in options if option not in arguments)
         code, line = SubprocessHook().run_command([find_uv_bin(), *arguments], env)
         if code:
             raise AirflowException(

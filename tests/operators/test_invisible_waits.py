@@ -1,4 +1,5 @@
 import pytest
+from support.command import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -34,3 +35,24 @@ def test_a_deferrable_sensor_calls_the_execute_complete_of_its_subclass(tasks):
 
 def test_a_task_that_waits_counts_towards_its_limit(tasks, folder):
     assert (folder / "turns.log").read_text().split() == ["in", "out", "in", "out"]
+
+
+def test_other_tasks_see_a_waiting_sensor_as_running(tasks):
+    assert tasks["move"]["return_value"] == ["running"]
+
+
+def test_a_secret_that_a_sensor_carries_is_stored_sealed_and_stays_masked(cluster, stage):
+    key, secret = f"{stage.dag_id}_password", "carried-hunter2"
+    cluster.cli("variables", "set", key, secret)
+    body = """
+        from airflow.providers.standard.sensors.filesystem import FileSensor
+        with DAG(ID):
+            path = FOLDER + "/{{ var.value.get(dag.dag_id ~ '_password') }}"
+            FileSensor(task_id="wait", filepath=path, poke_interval=0.2)
+    """
+    run = stage.start(cluster, body)
+    wait_for(lambda: "Poke 3" in str(run.log("wait")), "a third poke")
+    stored = cluster.sql("SELECT carried, resumption FROM task_instances WHERE carried IS NOT NULL")
+    assert stored and secret not in str(stored)
+    (stage.folder / secret).touch()
+    assert run.wait()["state"] == "success" and secret not in str(run.log("wait"))
