@@ -35,7 +35,7 @@ class Agent:
         self.lease = Lease(me.lease_seconds, site.sandbox.allow_until)
         self.draining = threading.Event()
         self._holdings = Holdings()
-        self._jobs = JobRunner(site, me.id, self.lease)
+        self._jobs = JobRunner(site, lambda: self._heartbeat.me, self.lease)
         self._triggers = TriggerLane(site, lambda: self._heartbeat.me, self.lease)
         self._heartbeat: Heartbeat = Heartbeat(
             heartbeat_database,

@@ -180,7 +180,7 @@ class _Claimed:
         if self._outcome is None:
             self._log.note(last_words)
         self._log.close()
-        self._store(outcome, died=self._outcome is None, release=True)
+        self._store(outcome, died=self._outcome is None or outcome.owes_callbacks, release=True)
         return Result(outcome.ending if self._counted else None, outcome.reason)
 
     def _store(self, outcome: Outcome, *, died: bool, release: bool) -> None:
@@ -189,7 +189,9 @@ class _Claimed:
         handover = outcome.carry and triggers.Handover(
             None, sorted(self._desk.secrets), outcome.carry
         ).seal(self._site.cipher)
-        masked = {key: masked_xcom(self._desk.masker, text) for key, text in outcome.xcoms.items()}
+        masked = {
+            key: masked_xcom(self._desk.masker, key, text) for key, text in outcome.xcoms.items()
+        }
 
         def commit() -> bool:
             nonlocal unsure

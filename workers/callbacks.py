@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from orchestrator.core.protocol import AnyQuestion, Callback, Notice
+from orchestrator.core.protocol import AnyQuestion, Callback, Notice, Outcome
 from orchestrator.store import jobs, logs, runs
 from workers.desk import Desk
 from workers.site import Site
@@ -18,9 +18,10 @@ class Callbacks:
             self._run = runs.lookup(db, owed.run.dag_id, owed.run.run_id)
         self._desk = Desk(site, self._run)
         self._log = TaskLog(self._desk.masker)
+        self._has_loaded = True
 
-    def run(self) -> None:
-        """Raises Unwell if they could not start."""
+    def run(self) -> bool:
+        """False if their file did not load. Raises Unwell if no process could start."""
         site, owed = self._site, self._owed
         if self._run:  # else it has been deleted
             source, child = start_process(site, owed.dag_version_id)
@@ -37,6 +38,7 @@ class Callbacks:
             except NeverStarted as error:
                 raise fall_ill(site, owed.dag_version_id, error) from error
         self._log.close()
+        return self._has_loaded
 
     def keep_output(self, db: sa.Connection) -> None:
         owed, chunks = self._owed, self._log.unstored()
@@ -52,7 +54,7 @@ class Callbacks:
         return self._desk.answer(question)
 
     def notice(self, notice: Notice) -> None:
-        pass
+        self._has_loaded &= not isinstance(notice, Outcome)
 
     def tick(self) -> None:
         pass

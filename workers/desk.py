@@ -126,7 +126,7 @@ class Desk:
             if isinstance(question, p.PushXCom):
                 if self._claim is None or not attempts.is_wanted(db, self._claim):
                     raise Conflict("Only a task that is still running can push an XCom.")
-                masked = masked_xcom(self.masker, question.value)
+                masked = masked_xcom(self.masker, question.key, question.value)
                 xcoms.put(db, self._claim.instance_id, question.key, question.value, masked)
                 return
             self._refuse_if_late(db)
@@ -136,7 +136,8 @@ class Desk:
                 changed = variables.delete(db, [key])
             else:
                 self.hide(variable_secrets(key, value))
-                changed = variables.put(db, self._site.cipher, key, value, question.description)
+                about = question.description and self.masker.hide(question.description)
+                changed = variables.put(db, self._site.cipher, key, value, about)
             if changed and self._run:
                 bundles.reload_readers(db, [key])
 

@@ -23,13 +23,15 @@ log = logging.getLogger(__name__)
 
 _THREADS_PER_KIND = 2
 _MOST_TRIES = 3
+_LONGEST_DELAY = 300.0
+_MOST_POSTPONEMENTS = 300  # about a day
 
 Conclusion = Callable[[sa.Connection], None]
 
 
 class JobRunner:
-    def __init__(self, site: Site, worker_id: str, lease: Lease) -> None:
-        self._site, self._worker_id, self._lease = site, worker_id, lease
+    def __init__(self, site: Site, me: Callable[[], workers.Identity], lease: Lease) -> None:
+        self._site, self._me, self._lease = site, me, lease
         self.holdings = Holdings()
         self._refused: dict[int, Subject] = {}  # by job id
         self._bells: list[threading.Event] = []
@@ -64,7 +66,7 @@ class JobRunner:
 
             def claim() -> jobs.Job | None:
                 with database.connect() as db:
-                    return jobs.claim(db, kind, self._worker_id, holding.claim, self._too_much())
+                    return jobs.claim(db, kind, self._me(), holding.claim, self._too_much())
 
             if (job := patiently(claim)) is None:
                 return False
@@ -107,8 +109,12 @@ class JobRunner:
                     refreshing.load(give_up=self._is_last_resort(job))
                 return refreshing.conclude
             case jobs.RunCallbacks():
-                (callbacks := Callbacks(site, body, job.claim)).run()
-                return callbacks.keep_output
+                callbacks = Callbacks(site, body, job.claim)
+                if callbacks.run() or job.refusals >= _MOST_POSTPONEMENTS:
+                    return callbacks.keep_output
+                # What keeps the file from loading is often the very thing that they would report.
+                delay = min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY)
+                return lambda db: jobs.add_again(db, job, delay)
 
     def _conclude(self, job: jobs.Job, conclusion: Conclusion) -> None:
         with self._site.database.transaction(ring=True) as db:
@@ -127,7 +133,7 @@ class JobRunner:
         """Whether as many workers have refused it as there are others. Somebody waits for it."""
         with self._site.database.connect() as db:
             able = [w for w in workers.list_all(db) if w.status is not workers.Status.DRAINING]
-        return job.refusals + 1 >= len(able)
+        return job.refusals + 1 >= len([w for w in able if job.queue in w.queues] or able)
 
 
 def _activate(version_id: int, loaded: Loaded) -> Conclusion:

@@ -35,6 +35,7 @@ from orchestrator.core.spec import (
 )
 from workers.desk import Desk
 from workers.sandbox import Image
+from workers.secret_values import masked_report
 from workers.site import Site
 from workers.supervision import supervise
 
@@ -143,7 +144,7 @@ def _steadied(
 
     def is_news(file: str, report: LoadReport) -> bool:
         if file not in known:
-            return bool(report.outside_files and report.dags)
+            return any(spec.can_change_any_time for spec in report.dags)
         return any(change.change != "same" for change in compare(known[file], by_id(report.dags)))
 
     def again(files: list[str]) -> dict[str, LoadReport]:
@@ -179,8 +180,7 @@ def survey(
 def _report(file: str, parse: _Listening) -> LoadReport:
     if not isinstance(parse.result, Parsed):
         return LoadReport(errors=(LoadError(file, None, f"Loading stopped: {parse.ending}."),))
-    report, hide = parse.result.report, parse.desk.masker.hide
-    return replace(report, errors=tuple(replace(e, message=hide(e.message)) for e in report.errors))
+    return masked_report(parse.desk.masker, parse.result.report)
 
 
 def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:

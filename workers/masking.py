@@ -22,7 +22,9 @@ class Masker:
             raw = secret.encode(errors="backslashreplace")
             spellings = (
                 repr(secret)[1:-1],
+                repr(raw)[2:-1],
                 json.dumps(secret)[1:-1],
+                json.dumps(json.dumps(secret)[1:-1])[1:-1],
                 quote(raw, ""),
                 quote_plus(raw),
             )

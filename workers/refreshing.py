@@ -24,10 +24,12 @@ class Refreshing:
         self._site, self._job = site, job
         with site.database.connect() as db:
             # First, so that every one of these runs was due before the load began.
-            self._waiting = refreshes.waiting_runs(db, job.bundle_id)
+            waiting = refreshes.waiting_runs(db, job.bundle_id)
             self._version = bundles.current_version(db, job.bundle_id)
-            self._dags = [dag for dag in dags.list_all(db, job.bundle_id) if dag.present]
-            self._is_whole = refreshes.has_new_worker(db, job.bundle_id)
+            self._dags = dags.list_all(db, job.bundle_id)
+            self._with_new_worker = refreshes.with_new_worker(db, job.bundle_id)
+        self._ours = {dag.dag_id: dag for dag in self._dags if dag.summary.queue == job.queue}
+        self._waiting = [run for run in waiting if run.dag_id in self._ours]
         self._files = self._choose_files()
         self._loaded = Loaded(LoadReport())
         self._errors: dict[str, str] = {}  # by file
@@ -38,11 +40,20 @@ class Refreshing:
             return set()
         if (outside := self._version.outside_files) is None:
             return None
-        due = {run.dag_id for run in self._waiting}
-        return {dag.summary.file for dag in self._dags if dag.dag_id in due} | {
+        files = {dag_id: dag.summary.file for dag_id, dag in self._ours.items() if dag.present}
+        due = {self._job.dag_id, *(run.dag_id for run in self._waiting)}
+        chosen = {file for dag_id, file in files.items() if dag_id in due}
+        if not self._job.periodic:
+            return chosen
+        present = [dag for dag in self._dags if dag.present]
+        stale = {file for dag_id, file in files.items() if dag_id in self._with_new_worker}
+        # Files that define no DAG as yet go with the first queue.
+        is_first = self._job.queue == min((d.summary.queue for d in present), key=str, default=None)
+        barren = outside.keys() - {dag.summary.file for dag in present} if is_first else set()
+        return chosen | {
             file
-            for file, reads in outside.items()
-            if (self._job.periodic if reads is Reads.OUTSIDE else self._is_whole)
+            for file in outside.keys() & {*files.values(), *barren}
+            if outside[file] is Reads.OUTSIDE or file in stale or (stale and file in barren)
         }
 
     def load(self, *, give_up: bool) -> None:
@@ -72,7 +83,7 @@ class Refreshing:
             for dag in self._dags
             if dag.summary.file in self._errors
         }
-        refreshes.set_errors(db, [d.dag_id for d in self._dags if d.summary.file in tried], causes)
+        refreshes.note_loads(db, [d.dag_id for d in self._dags if d.summary.file in tried], causes)
         refreshes.pin(db, self._waiting, causes)
 
     def _store(self, db: sa.Connection, version: bundles.Version) -> bool:
@@ -86,7 +97,7 @@ class Refreshing:
             # One that fails may be failing on what it reads, and is tried again.
             outside |= {file: Reads.OUTSIDE} if report.errors and self._files is None else {}
             outside |= report.outside_files
-        refreshes.follow(db, version.id, outside, all_loaded=self._is_whole)
+        refreshes.follow(db, version.id, outside)
         if changed:
             self._add_version(db, version, changed, outside)
         return True

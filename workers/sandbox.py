@@ -170,6 +170,8 @@ class Sandbox:
             **self._variables,
             "PATH": _search_path(image.python),
             "ORCHESTRATOR_TASK_PYTHON": image.python,
+            # Or a file that loops over a set would build another graph on each worker.
+            "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
         ours, theirs = socket.socketpair()
         greeting = b""

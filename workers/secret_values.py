@@ -1,4 +1,4 @@
-"""The copy that people are shown of a value which passes between tasks and holds a secret."""
+"""The copy that people are shown of a value which user code hands over, if it holds a secret."""
 
 import json
 from collections.abc import Iterable
@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from orchestrator.core import xcom_codec
 from orchestrator.core.embedded_secrets import MASK
 from orchestrator.core.protocol import AssetUpdate
+from orchestrator.core.spec import DagSpec, LoadReport, ParamSpec
 from orchestrator.store.xcoms import Masked
 from workers.masking import Masker
 
 
-def masked_xcom(masker: Masker, encoded: str) -> Masked | None:
-    """None if it holds no secret."""
-    if not (found := masker.found_in_json(encoded)):
+def masked_xcom(masker: Masker, key: str, encoded: str) -> Masked | None:
+    """None if neither holds a secret."""
+    if not (found := masker.found_in_json(encoded) + masker.found_in_json(json.dumps(key))):
         return None
     shown = xcom_codec.encode(_masked(masker, xcom_codec.to_plain(encoded)))
     return Masked(shown, _also_decoded(found))
@@ -27,6 +28,29 @@ def masked_conf(masker: Masker, conf: dict[str, Any]) -> Masked | None:
     if not (found := masker.found_in_json(json.dumps(conf))):
         return None
     return Masked(json.dumps(_masked(masker, conf)), _also_decoded(found))
+
+
+def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
+    """Of a file that was given secrets as it loaded."""
+
+    def hide(text: str | None) -> str | None:
+        return text and masker.hide(text)
+
+    def masked_param(param: ParamSpec) -> ParamSpec:
+        is_secret = bool(masker.found_in_json(json.dumps(param.default)))
+        return replace(param, description=hide(param.description), is_secret=is_secret)
+
+    def masked_dag(spec: DagSpec) -> DagSpec:
+        return replace(
+            spec,
+            tasks=tuple(replace(t, doc=hide(t.doc)) if t.doc else t for t in spec.tasks),
+            params={name: masked_param(param) for name, param in spec.params.items()},
+            description=hide(spec.description),
+            doc=hide(spec.doc),
+        )
+
+    errors = tuple(replace(error, message=masker.hide(error.message)) for error in report.errors)
+    return replace(report, dags=tuple(map(masked_dag, report.dags)), errors=errors)
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:

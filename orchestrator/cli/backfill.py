@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from orchestrator.cli import options, output
+from orchestrator.cli import options, output, pausing
 from orchestrator.cli.clearing import request_clear
 from orchestrator.cli.client import Client, path, poll
-from orchestrator.core.errors import Unreachable
+from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.states import OPEN_RUN_STATES, RunState
 from orchestrator.core.views import iso
 
@@ -44,6 +44,7 @@ _OLDER_CODE = (
 @click.option(
     "--wait/--no-wait", default=True, help="Follow the runs to their end.  [default: wait]"
 )
+@pausing.airflow_option
 @options.needless("-y", "--yes", "--continue-on-failures")
 @options.as_json
 def backfill(
@@ -54,10 +55,15 @@ def backfill(
     again: str | None,
     dry_run: bool,
     wait: bool,
+    airflow: int | None,
     as_json: bool,
 ) -> None:
     """Run each date of the schedule in a range, both ends included, unless it has a run."""
     client = Client()
+    if airflow and dry_run:
+        raise BadInput("--airflow settles the version for good, so it does not go with --dry-run.")
+    if airflow:
+        pausing.change(client, dag, airflow)
 
     def in_range() -> list[dict[str, Any]]:
         return client.list(path("dags", dag, "runs"), earliest=iso(first), latest=iso(last))

@@ -11,6 +11,9 @@ from orchestrator.cli.submit import wait_until_loaded
 from orchestrator.core.errors import BadInput
 
 _VERSIONS = click.Choice((2, 3))
+airflow_option = click.option(
+    "--airflow", type=_VERSIONS, help="The version to follow, where it is only a guess."
+)
 _several = options.combined(
     click.argument("dag"),
     click.option(
@@ -46,7 +49,7 @@ def pause(dag: str, regex: bool, yes: bool, as_json: bool) -> None:
 
 @click.command()
 @_several
-@click.option("--airflow", type=_VERSIONS, help="The version to follow, where it is only a guess.")
+@airflow_option
 def unpause(dag: str, regex: bool, yes: bool, as_json: bool, airflow: int | None) -> None:
     """Let a DAG's runs and its schedule go on, and say how many runs will follow."""
     client, changed = Client(), []
@@ -59,7 +62,9 @@ def unpause(dag: str, regex: bool, yes: bool, as_json: bool, airflow: int | None
     for detail, choice in zip(details, choices, strict=True):
         dag_id, readings = detail["dag_id"], detail["on_unpause"]
         reading = next((each for each in readings if each["airflow"] == choice), readings[0])
-        changed.append(_switch_on(client, detail, choice) | {"runs_due": reading["runs_due"]})
+        changed.append(
+            change(client, dag_id, choice, paused=False) | {"runs_due": reading["runs_due"]}
+        )
         click.echo(f"Unpaused {dag_id}. {_what_follows(reading)}", err=as_json)
     if as_json:
         output.print_json(changed if regex else changed[0])
@@ -78,13 +83,13 @@ def _ask(detail: dict[str, Any], yes: bool) -> int | None:
     return version
 
 
-def _switch_on(client: Client, detail: dict[str, Any], airflow: int | None) -> dict[str, Any]:
-    route = path("dags", detail["dag_id"])
-    view: dict[str, Any] = client.call("PATCH", route, {"paused": False, "airflow": airflow})
+def change(client: Client, dag_id: str, airflow: int | None, **more: bool) -> dict[str, Any]:
+    """Returns once the file has been loaded as the version that was chosen."""
+    view: dict[str, Any] = client.call("PATCH", path("dags", dag_id), {"airflow": airflow, **more})
     submission = view["submission"]
     if submission and (errors := wait_until_loaded(client, submission)["errors"]):
         output.print_problems(errors, [])
-        raise BadInput(f"It does not load as Airflow {airflow}, so its schedule still waits.")
+        raise BadInput(f"It does not load as Airflow {airflow}, so the question is still open.")
     return view
 
 

@@ -28,7 +28,7 @@ class ActiveRun:
                 run.info.logical_date,
                 run.info.run_type,
                 stored,
-                paused=run.paused,
+                unheld=run.unheld,
                 cancelled=bool(run.cancelled_by),
             )
             if run.info.state is RunState.RUNNING
@@ -52,8 +52,8 @@ class ActiveRun:
         return self._demands[task_id]
 
     def deadline(self) -> datetime | None:
-        timeout = self.graph.spec.run_timeout
-        if not self._is_timed or self.row.paused or timeout is None or not self.info.started_at:
+        timeout = self.graph.spec.run_timeout if self.row.unheld is None else None
+        if not self._is_timed or timeout is None or not self.info.started_at:
             return None
         return after(self.info.started_at, timeout)
 

@@ -41,7 +41,7 @@ class Board:
         """Read a run, in place of whatever was known of it."""
         self.drop(pk)
         row = runs.by_pk(db, pk)
-        if row.paused:
+        if row.unheld is not None:
             instances.unqueue(db, pk)
         stored = instances.load(db, pk)
         run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
@@ -119,12 +119,14 @@ class Board:
             return
         run.held.discard(instance)
         self.admission.release(run.pk, instance)
-        if run.machine is None or run.row.paused:
+        if run.machine is None:
             return
         if instance in run.dying:
             run.dying.remove(instance)
             while run.postponed and not run.dying:
                 self.place(run, run.postponed.pop())
+        if instance.is_paused(run.row.unheld):
+            return
         if instance.state in SLEEPING_STATES:
             alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)
             heapq.heappush(self._alarms, alarm)

@@ -93,8 +93,8 @@ class Engine:
             if command := commands.pending(db, command_id):
                 change = Intervening(db, self._board, command.run_pk, now, outbox)
                 commands.set_result(db, command_id, change.apply(command.body, command.actor))
-                for run in change.changed_runs:
-                    pauses.exempt(db, command, run)
+                for run, how in change.changed_runs:
+                    pauses.exempt(db, command, run, how)
                     pauses.follow_switch(db, self._board, run.info.dag_id, now)
                     self._lifecycle.room_changed(run.info.dag_id)
                     self._board.stirred.add(run.info.dag_id)

@@ -12,7 +12,7 @@ from orchestrator.core.interventions import Cancel, Intervention
 from orchestrator.core.run_change import RunChange
 from orchestrator.core.transport import Outbox
 from orchestrator.store import attempts, commands, instances, runs, xcoms
-from orchestrator.store.plans import Plan
+from orchestrator.store.plans import Plan, Planned
 
 
 class Intervening:
@@ -23,7 +23,7 @@ class Intervening:
     ) -> None:
         self._db, self._board, self._now, self._outbox = db, board, now, outbox
         self._plan = Plan(db, board.graphs, pk, now, before_reading=self._freeze)
-        self.changed_runs: list[runs.Run] = []
+        self.changed_runs: list[Planned] = []
 
     def apply(self, command: Intervention, actor: str) -> commands.Result:
         try:
@@ -63,7 +63,7 @@ class Intervening:
             if change.state is not None:
                 runs.set_state(db, run.pk, change.state, change.reason)
             self._board.load(db, run.pk)
-            self.changed_runs.append(run)
+            self.changed_runs.append(Planned(run, change))
 
     def _stop_attempts(self, change: RunChange) -> None:
         by_reason = defaultdict(list)

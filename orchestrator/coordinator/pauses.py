@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.coordinator.board import Board
 from orchestrator.core.interventions import Cancel, Clear
+from orchestrator.core.run_change import RunChange
 from orchestrator.store import commands, pauses, runs
 
 
@@ -15,20 +16,25 @@ def follow_switch(db: sa.Connection, board: Board, dag_id: str, now: datetime) -
         return
     held = pauses.held_running(db, dag_id)
     for run in list(board.running[dag_id].values()):
-        if run.row.paused != (run.pk in held):
+        if run.row.unheld != held.get(run.pk):
             board.reload(db, run, now)
 
 
-def exempt(db: sa.Connection, command: commands.Command, before: runs.Run) -> None:
-    """Let what a person has just set going run, though its DAG is paused.
+def exempt(
+    db: sa.Connection, command: commands.Command, before: runs.Run, change: RunChange
+) -> None:
+    """Let what a person has just set going run, though its DAG is paused, and nothing else.
 
     A mark in an open run is often part of the emergency, and so starts nothing.
     """
+    pause = command.ignores_pause
+    if pause is not None and before.pk != command.run_pk:  # a marker led to it, in another DAG
+        pause = db.scalar(sa.select(pauses.current_number(before.pk)))
     if isinstance(command.body, Cancel):
         pauses.let_run_ignore(db, before.pk, pauses.EVERY_PAUSE)
-    elif before.pk != command.run_pk:  # a marker led to it, and its DAG numbers its own pauses
-        if command.ignores_pause is not None:
-            number = db.scalar(sa.select(pauses.current_number(before.pk)))
-            pauses.let_run_ignore(db, before.pk, number)
-    elif isinstance(command.body, Clear) or before.info.ended_at:
-        pauses.let_run_ignore(db, before.pk, command.ignores_pause)
+    elif before.info.ended_at or (isinstance(command.body, Clear) and before.unheld is None):
+        pauses.let_run_ignore(db, before.pk, pause)
+    elif isinstance(command.body, Clear) and before.unheld is not None:
+        pauses.let_run_ignore(db, before.pk, pause, before.unheld | change.set_going())
+    elif before.cancelled_by and not change.cancelled_by:  # a mark has undone the cancel
+        pauses.let_run_ignore(db, before.pk, pause)

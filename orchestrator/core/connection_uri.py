@@ -25,7 +25,7 @@ _SENSITIVE_WORDS = (
     *("access_key", "api_key", "apikey", "auth_header", "authorization", "bearer"),
     *("connection_string", "dsn", "keyfile_dict", "passphrase", "passwd", "password"),
     *("private_key", "proxies", "proxy", "secret", "service_account", "service_key", "token"),
-    "webhook_url",
+    *("credential", "pwd", "webhook_url"),
 )
 # Under other sensitive names a number is a port or a lifetime.
 _PASSWORDS = ("password", "passwd", "passphrase", "secret")

@@ -12,6 +12,7 @@ from orchestrator.core.lint.reach import chosen_by, skipped_joins
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.retries import wakes_at
 from orchestrator.core.run_machine import RunMachine
+from orchestrator.core.spec import GRAPH_CHANGED
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.trigger_rules import RUN
 from orchestrator.core.wording import JOIN_RULE, listed
@@ -30,7 +31,7 @@ class Surroundings(NamedTuple):
     has_leader: bool
     running_runs: int  # of the same DAG
     max_active_runs: int  # in its newest version, which is the one that counts
-    paused: bool = False  # the DAG's pause holds this run
+    unheld: frozenset[str] | None = None  # if a pause holds this run: the tasks that go on
     paused_runs: int = 0  # of the running ones
     refreshing: bool = False  # the run waits for its file to be loaded again
     cancelled: bool = False
@@ -63,7 +64,7 @@ class Explainer:
             run.logical_date,
             run.run_type,
             stored,
-            paused=around.paused,
+            unheld=around.unheld,
             cancelled=around.cancelled,
         )
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
@@ -83,7 +84,7 @@ class Explainer:
 
     def _why_run_waits(self) -> str:
         around = self._around
-        if around.paused:
+        if around.unheld == frozenset():
             return f", but {self._pause()}"
         if not around.has_leader:
             return f", but {_NO_COORDINATOR}"
@@ -109,7 +110,7 @@ class Explainer:
             return _Step(instance, f"{name} waits", self._for_coordinator())
         if instance.state in FINAL_STATES:
             return self._ended(instance)
-        if self._around.paused and instance.state in _ONLY_PAUSE_HOLDS:
+        if instance.is_paused(self._around.unheld) and instance.state in _ONLY_PAUSE_HOLDS:
             return _Step(instance, f"{name} waits", self._pause())
         queue = self._graph.tasks[instance.task_id].queue
         match instance.state:
@@ -145,7 +146,7 @@ class Explainer:
             return _Step(instance, what, decision.reason, decision.cause)
         if source := next((s.spec.task_id for s in node.sources if s.own.unfinished), None):
             return _Step(instance, what, f"it is mapped over the result of {source}", source)
-        if self._around.paused:
+        if instance.is_paused(self._around.unheld):
             return _Step(instance, what, self._pause())
         return _Step(instance, what, instance.reason or self._for_coordinator())
 
@@ -190,6 +191,9 @@ class Explainer:
     def _how_to_clear(self, instance: Instance, lead: str, *flags: str) -> list[str]:
         run, newer = (self._run.dag_id, self._run.run_id), self._around.newer_code
         words = ["tasks", "clear", *run, instance.name, *flags]
+        if GRAPH_CHANGED in (instance.reason or ""):
+            again = shlex.join(["runs", "rerun", *run, "--all", "--latest"])
+            return [f"To run the new graph from its start: orchestrator {again}"]
         if newer is None:
             return [f"{lead}: orchestrator {shlex.join(words)}"]
         if misfits(newer, [instance]):

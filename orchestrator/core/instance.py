@@ -1,5 +1,6 @@
 """One task in one run, at one map index."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -31,6 +32,7 @@ class Instance:
     skips: tuple[str, ...] = ()  # `Outcome.skip`
     reschedules: int = 0
     delay: float = 0  # until the next poke
+    suspended: bool = False  # it gave its slot back unasked, so to its author it is running
     ended_at: datetime | None = None
 
     id: int = 0  # its row, once it has one
@@ -41,6 +43,14 @@ class Instance:
     @property
     def name(self) -> str:
         return instance_name(self.task_id, self.map_index)
+
+    def is_paused(self, unheld: Container[str] | None) -> bool:
+        """`unheld` is None if no pause holds its run, or else the tasks that go on regardless."""
+        return unheld is not None and self.task_id not in unheld and not self.is_waiting_unseen
+
+    @property
+    def is_waiting_unseen(self) -> bool:
+        return self.suspended and self.reschedules > 0
 
     @property
     def history(self) -> str:

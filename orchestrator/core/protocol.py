@@ -180,7 +180,7 @@ class Attempt(_Message, frozen=True, kw_only=True):
 class Callback(_Message, frozen=True):
     """Run a DAG's callbacks, or those that a dead attempt owes. The state says which.
 
-    It has no result: the process just ends.
+    The process just ends, or sends an `Outcome` if the file did not load.
     """
 
     source: Source
@@ -272,6 +272,7 @@ class Outcome(_Message, frozen=True):
     deferral: Deferral | None = None  # DEFERRED
     # The process stays to run callbacks. It waits for an `Answer`, which means "recorded".
     callbacks_follow: bool = False
+    owes_callbacks: bool = False  # it never got as far as its task, so a job has to run them
 
 
 Notice = TimeLimit | Rendered | Discovered | Surveyed | Parsed | Outcome

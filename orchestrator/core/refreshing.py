@@ -1,13 +1,13 @@
 """Telling a real change in what a file builds from what differs at every load, such as `now()`."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.core.spec import DagSpec, Pinned, Reads
+from orchestrator.core.spec import DagSpec, Marks, Pinned, TaskSpec
 
 Specs = Mapping[str, DagSpec]  # those of one file, by DAG id
 
@@ -24,10 +24,16 @@ def shape_of(tasks: Iterable[tuple[str, Iterable[str]]]) -> int:
 
 def pins_of(spec: DagSpec) -> dict[str, Pinned]:
     """What the attempts of each task must find when they load the file again."""
-    if spec.reads in (Reads.VARIABLES, Reads.OUTSIDE) and not spec.ids_vary:
-        shape = _shape(spec)
-        return {task.task_id: Pinned(shape, task.marks) for task in spec.tasks}
-    return {task.task_id: Pinned(None, task.marks) for task in spec.tasks if task.marks}
+    if not spec.can_change_any_time:
+        return {}
+    shape = None if spec.ids_vary else _shape(spec)
+    numbered = {
+        t.task_id: t.marks.numbers for t in spec.tasks if t.marks.numbers and not t.marks.names
+    }
+    return {
+        task.task_id: Pinned(shape, task.marks, numbered if task.task_id in numbered else {})
+        for task in spec.tasks
+    }
 
 
 def same_ids(first: Specs, second: Specs) -> bool:
@@ -46,13 +52,12 @@ def steady(known: Specs, first: Specs, second: Specs) -> list[DagSpec]:
 
 
 def _steady_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSpec:
+    first, second = _with_lasting_marks(first, second), _with_lasting_marks(second, first)
     if _shape(first) != _shape(second):
         lasting = _ids(first) & _ids(second)
         if known and lasting <= _ids(known) and len(known.tasks) == len(second.tasks):
             return known
-        return replace(_unmarked(second), ids_vary=True)
-    if _marks(first) != _marks(second):  # those that agree may do so by chance
-        first, second = _unmarked(first), _unmarked(second)
+        return replace(second, ids_vary=True)
     if known is None:
         return second
     # With `start_date=now()`, a new task would begin after the run that found it, and be skipped.
@@ -89,9 +94,13 @@ def _ids(spec: DagSpec) -> set[str]:
     return {task.task_id for task in spec.tasks}
 
 
-def _marks(spec: DagSpec) -> dict[str, Sequence[int]]:
-    return {task.task_id: task.marks for task in spec.tasks}
+def _with_lasting_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
+    theirs = {task.task_id: task.marks for task in other.tasks}
 
+    def lasting(task: TaskSpec) -> TaskSpec:
+        ours, again = task.marks, theirs.get(task.task_id, Marks())
+        names = tuple(mark for mark in ours.names if mark in again.names)
+        numbers = tuple(mark for mark in ours.numbers if mark in again.numbers)
+        return replace(task, marks=Marks(names, () if names else numbers))
 
-def _unmarked(spec: DagSpec) -> DagSpec:
-    return replace(spec, tasks=tuple(replace(task, marks=()) for task in spec.tasks))
+    return replace(spec, tasks=tuple(map(lasting, spec.tasks)))

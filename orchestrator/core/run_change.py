@@ -61,6 +61,11 @@ class RunChange:
             teardowns=_names(self._teardowns),
         )
 
+    def set_going(self) -> set[str]:
+        """The tasks that it chose, and those below them."""
+        chosen = {instance.task_id for instance in self._chosen} & self.graph.tasks.keys()
+        return chosen | self.graph.descendants(chosen)
+
     def clear(self, selection: Selection, actor: str, newer: Graph | None = None) -> list[Instance]:
         """With `newer`, the run moves to that code. Returns what it cleared."""
         chosen = rules.to_clear(newer or self.graph, self._instances, selection)
@@ -111,7 +116,7 @@ class RunChange:
     def fail_fast(self, culprit: str) -> None:
         reason = f"{culprit} failed, and the DAG has fail_fast"
         for instance in self._interrupt(rules.cut_short(self.graph, self._instances), reason):
-            if instance.state is TaskState.RUNNING:
+            if instance.state is TaskState.RUNNING or instance.is_waiting_unseen:
                 rules.force(instance, TaskState.FAILED, reason, self._now)
             else:
                 rules.abandon(instance, reason, self._now)

@@ -5,7 +5,7 @@ proportion to that task's children. It can be rebuilt from its instances at any 
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 
 from orchestrator.core import limits
@@ -33,14 +33,14 @@ class RunMachine:
         run_type: RunType,
         instances: Iterable[Instance] = (),
         *,
-        paused: bool = False,
+        unheld: Container[str] | None = None,
         cancelled: bool = False,
     ) -> None:
-        """While `paused`, a task that its rule lets run stays undecided.
+        """In a run that a pause holds, a task that could run stays undecided, unless `unheld`.
 
         A run that is `cancelled` has only teardowns left, and fails whatever they do.
         """
-        self.graph, self._paused, self._is_cancelled = graph, paused, cancelled
+        self.graph, self._unheld, self._is_cancelled = graph, unheld, cancelled
         self.nodes = build_nodes(graph, cancelled)
         self._unfinished = 0
         self._changed: dict[Instance, None] = {}
@@ -48,7 +48,7 @@ class RunMachine:
         self._gated: list[Instance] = []
         self._to_review: deque[tuple[TaskNode, int | None]] = deque()
         self._to_overrule: list[tuple[TaskNode, int]] = []
-        self._out_of_dates = _out_of_dates(graph, logical_date, run_type)
+        self.out_of_dates = _out_of_dates(graph, logical_date, run_type)
         for instance in instances:
             if node := self.nodes.get(instance.task_id):
                 self._add(node, instance)
@@ -145,7 +145,7 @@ class RunMachine:
         if ruling := self._ruling(node, instance.map_index):
             self._apply(node, instance, ruling)
         elif (verdict := node.judge(instance.map_index)) is RUN:
-            if self._paused:
+            if instance.is_paused(self._unheld):
                 return
             if node.spec.depends_on_past and not self._is_cancelled:
                 del node.undecided[instance.map_index]
@@ -157,7 +157,7 @@ class RunMachine:
 
     def _ruling(self, node: TaskNode, index: int) -> Decision | None:
         """A skip that comes before the task's trigger rule."""
-        if reason := self._out_of_dates.get(node.spec.task_id):
+        if reason := self.out_of_dates.get(node.spec.task_id):
             return Decision(TaskState.SKIPPED, reason)
         if by := node.ruled_out_by.get(UNMAPPED) or node.ruled_out_by.get(index):
             how = _SKIPPING.get(self.graph.tasks[by.task_id].skips or "", "skipped it")

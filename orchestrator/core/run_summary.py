@@ -22,6 +22,8 @@ def summarise(machine: RunMachine, refresh_error: str | None = None) -> str | No
         parts.append(f"the join {joins[0]} was skipped")
     elif joins:
         parts.append(f"the joins {listed(joins)} were skipped")
+    if cut_off := _skipped_for_anothers_dates(machine):
+        parts.append(f"{listed(cut_off)} did not run, as a task above is outside its own dates")
     if refresh_error:
         cause = refresh_error.rstrip(".")
         parts.append(f"its graph may be out of date, as its file did not load again ({cause})")
@@ -39,6 +41,13 @@ def summarise_cancel(machine: RunMachine, actor: str) -> str:
     return f"cancelled by {actor}" + (
         f", and the teardown {listed(failed)} failed" if failed else ""
     )
+
+
+def _skipped_for_anothers_dates(machine: RunMachine) -> list[str]:
+    """Airflow leaves such a task without a parent's instance, and fails the run."""
+    dated = machine.out_of_dates
+    skipped = (i for i in machine.instances() if i.state is TaskState.SKIPPED) if dated else ()
+    return [i.name for i in skipped if i.cause in dated and i.task_id not in dated]
 
 
 def _is_half_reached(node: TaskNode) -> bool:

@@ -81,16 +81,27 @@ class RetryPolicy(Struct, frozen=True, omit_defaults=True):
 class Reads(StrEnum):
     """How far beyond its bundle a file goes as it loads, the least first."""
 
-    ENVIRONMENT = "environment"
+    ENVIRONMENT = "environment"  # a worker's variables, or the libraries installed there
     VARIABLES = "variables"
     OUTSIDE = "outside"  # a folder, a table, a service, or the date
 
 
+GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
+
+
+class Marks(Struct, frozen=True, omit_defaults=True):
+    """What tells a numbered task from its fellows: see `runtime/pinned_graph.py`."""
+
+    names: tuple[int, ...] = ()
+    numbers: tuple[int, ...] = ()
+
+
 class Pinned(Struct, frozen=True):
-    """What an attempt must find when it has loaded such a file: see `runtime/pinned_graph.py`."""
+    """What an attempt must find when it has loaded a file that reads the outside."""
 
     shape: int | None
-    marks: tuple[int, ...]
+    marks: Marks
+    numbered: dict[str, tuple[int, ...]]  # if it has no names: the numbers of all that have none
 
 
 class ExternalMarker(Struct, frozen=True, omit_defaults=True):
@@ -125,7 +136,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # For a branch, the sets of tasks that its source shows it may choose at once.
     combinations: tuple[tuple[str, ...], ...] = ()
     fingerprint: int | None = None  # of its code, as far as the source shows that
-    marks: tuple[int, ...] = ()  # for `Pinned`
+    marks: Marks = Marks()
     marker: ExternalMarker | None = None
 
     queue: str = DEFAULT_QUEUE
@@ -168,6 +179,7 @@ class ParamSpec(Struct, frozen=True, omit_defaults=True):
     default: Any = None
     schema: dict[str, Any] = {}  # JSON Schema
     description: str | None = None
+    is_secret: bool = False  # its default holds a secret, so no form shows it
 
 
 class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -199,6 +211,10 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     description: str | None = None
     doc: str | None = None
     tags: tuple[str, ...] = ()
+
+    @property
+    def can_change_any_time(self) -> bool:
+        return self.reads in (Reads.VARIABLES, Reads.OUTSIDE)
 
 
 class LoadError(Struct, frozen=True):

@@ -6,7 +6,7 @@ Most files read the clock, for a `start_date` or an argument, and that shapes no
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago", "localtime", "gmtime"})
@@ -17,12 +17,15 @@ _NAMED_FIRST = frozenset({"DAG", "dag", "TaskGroup"})
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-def clock_shapes_graph(file: str) -> bool:
+def clock_shapes_graph(files: Iterable[str]) -> bool:
+    """Of a DAG file with its helper modules, read as if they were one."""
     try:
-        if not _MENTION.search(source := Path(file).read_bytes()):
+        sources = [Path(file).read_bytes() for file in files]
+        if not any(map(_MENTION.search, sources)):
             return False
         with warnings.catch_warnings(action="ignore"):
-            nodes = list(_run_on_loading(ast.parse(source)))
+            body = [statement for source in sources for statement in ast.parse(source).body]
+        nodes = list(_run_on_loading(ast.Module(body, [])))
     except (OSError, SyntaxError, ValueError, RecursionError):
         return False
     dated: set[str] = set()
@@ -52,6 +55,10 @@ def _dated_by(node: ast.AST, dated: set[str]) -> Iterator[str]:
             yield from (n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name))
         case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) if _is_dated(value, dated):
             yield name
+        case ast.AugAssign(ast.Name(name), _, value) if _is_dated(value, dated):
+            yield name
+        case ast.Call(ast.Attribute(ast.Name(name), "append" | "extend" | "add"), [value]):
+            yield from [name] if _is_dated(value, dated) else ()
         case ast.FunctionDef(name):
             returns = (each for each in ast.walk(node) if isinstance(each, ast.Return | ast.Yield))
             if any(_is_dated(each, dated) for each in returns):
@@ -72,8 +79,8 @@ def _shaping_parts(node: ast.AST) -> Iterator[ast.AST]:
 
 def _is_dated(node: ast.AST, dated: set[str]) -> bool:
     match node:
-        case ast.Name(name):
-            return name in dated
+        case ast.Name(name) | ast.Attribute(_, name) if name in dated:
+            return True
         case ast.Call(function) if _name(function) in _CLOCKS:
             return True
         case ast.Call(ast.Attribute(ast.Name("time"), name)) if name in _CLOCKS_OF_TIME:

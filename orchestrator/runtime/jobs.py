@@ -85,11 +85,13 @@ def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     try:
         dag = _load_dag(job.source, job.run.dag_id)
         if job.pinned:
-            require_pinned(dag, job.task.task_id, job.pinned, job.source.file)
+            require_pinned(
+                dag, job.task.task_id, job.pinned, Bundle(job.source.root), job.source.file
+            )
         task = dag.get_task(job.task.task_id)
     except AirflowException as error:
         log_failure(str(error))
-        supervisor.tell(Outcome(Ending.FAILED, str(error)))
+        supervisor.tell(Outcome(Ending.FAILED, str(error), owes_callbacks=True))
         return
     supervisor.tell(TimeLimit(None))
     run = TaskRun(job, task, can_defer=not job.test_mode)
@@ -105,7 +107,8 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
         supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
         run_callbacks(job, dag)
     except AirflowException as error:
-        log_failure(f"The callbacks cannot run. {error}")
+        log_failure(f"The callbacks cannot run yet. {error}")
+        supervisor.tell(Outcome(Ending.FAILED, str(error)))
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:

@@ -30,9 +30,21 @@ _NETWORK_EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.getaddri
 _PROCESS_EVENTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"})
 # What libraries read of the machine itself.
 _SYSTEM = (
-    *("/usr/lib/", "/usr/share/", "/lib/", "/proc/", "/sys/", "/dev/", "/etc/ssl/", "/etc/pki/"),
+    *(
+        "/usr/lib/",
+        "/usr/share/",
+        "/lib/",
+        "/proc/",
+        "/sys/",
+        "/dev/null",
+        "/dev/urandom",
+        "/etc/ssl/",
+        "/etc/pki/",
+    ),
     *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types"),
 )
+_ONLY_PASS_ON = ("os", "posixpath", "collections.abc", "string")
+_NOTHING_TO_READ = os.O_WRONLY | os.O_EXCL | os.O_TRUNC
 _ALWAYS_THE_SAME = frozenset({"AIRFLOW_HOME", "AIRFLOW__CORE__DAGS_FOLDER"})
 # These have native code, which reads neither files nor sockets by itself.
 _ONLY_COMPUTE = frozenset(
@@ -42,6 +54,7 @@ _ONLY_COMPUTE = frozenset(
         *("simplejson", "sqlalchemy", "wrapt", "yaml"),
     }
 )
+_NO_SETTINGS = _ONLY_COMPUTE | {"airflow", "orchestrator", "dateutil", "psycopg2", "requests"}
 
 
 class OutsideWatch:
@@ -61,7 +74,7 @@ class OutsideWatch:
 
     def reads(self) -> Reads | None:
         """The furthest that it went."""
-        if Reads.OUTSIDE not in self._found and any(map(clock_shapes_graph, self._executed)):
+        if Reads.OUTSIDE not in self._found and clock_shapes_graph(self._executed):
             return Reads.OUTSIDE
         return next((kind for kind in reversed(Reads) if kind in self._found), None)
 
@@ -95,27 +108,42 @@ class OutsideWatch:
         if not self._is_on:
             return
         if event in _PATH_EVENTS:
-            only_writes = event == "open" and arguments[2] & os.O_ACCMODE == os.O_WRONLY
-            if not only_writes:
+            if not (event == "open" and arguments[2] & _NOTHING_TO_READ):
                 self._see_path(arguments[0], sys._getframe(1))
         elif event in _NETWORK_EVENTS or (event in _PROCESS_EVENTS and not self._importing):
             self._found.add(Reads.OUTSIDE)
         elif event == "import" and str(arguments[1]).endswith(tuple(EXTENSION_SUFFIXES)):
             self._see_extension(arguments[0], arguments[1])
-        elif event == "exec" and self._bundle.holds(getattr(arguments[0], "co_filename", "")):
-            self._executed.add(arguments[0].co_filename)
-            self._importing = 0  # it is no library's: `_around_import` restores the count
+        elif event == "exec":
+            self._see_module(getattr(arguments[0], "co_filename", ""))
 
     def _see_path(self, path: Any, caller: FrameType | None) -> None:
         if not isinstance(path, str | bytes | os.PathLike | None) or path == ":memory:":
             return
         whole = os.path.abspath(os.fsdecode(path or "."))
         as_folder = os.path.join(whole, "")  # noqa: PTH118
-        if as_folder.startswith(self._inside) or whole in self._search_path:
+        if as_folder.startswith(self._inside):
             return
-        is_import = caller is not None and "importlib" in caller.f_code.co_filename
-        if not (is_import and whole.startswith(tuple(self._search_path))):
+        # Looking for a module reads nothing. Running one does: see `_see_module`.
+        is_search = caller is not None and "importlib" in caller.f_code.co_filename
+        if not (is_search and whole.startswith(tuple(self._search_path))):
             self._found.add(Reads.OUTSIDE)
+
+    def _see_module(self, file: str) -> None:
+        if self._bundle.holds(file):
+            self._executed.add(file)
+            self._importing = 0  # it is no library's: `_around_import` restores the count
+        elif os.path.isabs(file) and not file.startswith(self._inside):  # noqa: PTH117
+            self._found.add(Reads.OUTSIDE)
+
+    def _see_import(self, name: str, importer: Any) -> None:
+        """An installed library may hold other settings on a worker that starts later."""
+        by_user = isinstance(importer, dict) and self._bundle.holds(str(importer.get("__file__")))
+        top = name.partition(".")[0]
+        if by_user and top not in sys.stdlib_module_names and _package(top) not in _NO_SETTINGS:
+            file = getattr(sys.modules.get(name), "__file__", None)
+            if file and not self._bundle.holds(file):
+                self._found.add(Reads.ENVIRONMENT)
 
     def _see_extension(self, module: str, file: str) -> None:
         package = _package(module)
@@ -152,6 +180,7 @@ class OutsideWatch:
             return original(name, *rest, **more)
         finally:
             self._importing = before
+            self._see_import(name, rest[0] if rest else None)
             self._profile()
 
     def _around_stat(self, original: Callable[..., Any], path: Any, *rest: Any, **more: Any) -> Any:
@@ -164,7 +193,7 @@ class OutsideWatch:
 
     def _around_environment(self, original: Callable[..., Any], environment: Any, name: Any) -> Any:
         caller: FrameType | None = sys._getframe(2)
-        while caller and caller.f_globals.get("__name__") in ("os", "collections.abc"):
+        while caller and caller.f_globals.get("__name__") in _ONLY_PASS_ON:
             caller = caller.f_back
         by_user = caller is not None and self._bundle.holds(caller.f_code.co_filename)
         if by_user and name not in _ALWAYS_THE_SAME:

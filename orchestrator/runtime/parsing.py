@@ -14,7 +14,7 @@ from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.to_spec import to_spec
 from orchestrator.authoring.without_effect import warnings_for
 from orchestrator.core.protocol import Source
-from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning, Reads
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport, LoadWarning, Marks, Reads
 from orchestrator.runtime.bash_warnings import airflow_calls
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
@@ -22,7 +22,7 @@ from orchestrator.runtime.libraries import ImportWatch, is_provider
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds
 from orchestrator.runtime.outside_reads import OutsideWatch
-from orchestrator.runtime.pinned_graph import Marks, marks_of
+from orchestrator.runtime.pinned_graph import MarksByTask, marks_of
 
 
 def parse(source: Source) -> LoadReport:
@@ -49,7 +49,8 @@ def inspect_file(
                 loaded = load_file(bundle, source.file, load_seconds())
             defined = _own(loaded, bundle, source)
             reads = outside.reads() if outside else None
-            marks = marks_of(defined) if reads else {}  # now, while they are as attempts find them
+            # Now, while the tasks are as attempts find them.
+            marks = marks_of(defined, bundle) if reads in (Reads.VARIABLES, Reads.OUTSIDE) else {}
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -70,10 +71,10 @@ def inspect_file(
     )
 
 
-def _following(spec: DagSpec, reads: Reads | None, marks: Marks) -> DagSpec:
+def _following(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSpec:
     if reads is None:
         return spec
-    tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), ())) for t in spec.tasks)
+    tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), Marks())) for t in spec.tasks)
     return replace(spec, tasks=tuple(tasks), reads=reads)
 
 

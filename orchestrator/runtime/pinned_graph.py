@@ -1,60 +1,63 @@
 """Checking that a file which reads the outside still builds the graph that its run is pinned to.
 
-Ids and edges are not enough where tasks are numbered: `load_1` may have moved on to another table.
-So each numbered task has *marks*, which are hashes of the words in its arguments that tell it from
-its fellows. What they all share, such as a watermark or the time, may change freely.
+Ids and edges are not enough where a loop numbers its tasks: `load_1` may have moved on to another
+table. So each such task has *marks*: hashes of the words in its arguments that tell it from its
+fellows. It must keep its names. Words with digits may be watermarks or times, which change freely,
+so they count only where there is no name, and only if they have passed from one fellow to another.
 """
 
+import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
+from uuid import UUID
 
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.task_group import TaskGroup
 from orchestrator.core.refreshing import shape_of
-from orchestrator.core.spec import Pinned
+from orchestrator.core.spec import GRAPH_CHANGED, Marks, Pinned
+from orchestrator.runtime.bundle import Bundle
 
-Marks = dict[tuple[str, str], tuple[int, ...]]  # by DAG id and task id
+MarksByTask = dict[tuple[str, str], Marks]  # by DAG id and task id
 
-_MOST_MARKS = 8
+_MOST_MARKS = 16
 _DEPTH = 6
 _DIGITS = re.compile(r"_*\d+")
-_WORD = re.compile(r"[^\W\d]+|\d+")
-_NEVER_TWICE = re.compile(r"\d\d:\d\d:\d\d(\.\d+)?|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+_WORD = re.compile(r"[\w.:+-]+")
+# Within a word with digits, such as orders_20240305; long enough not to be chance or hexadecimal.
+_NAME = re.compile(r"(?=[a-f]*[^\W\d_a-f])[^\W\d_]{4,}", re.IGNORECASE)
 _NO_ARGUMENTS = frozenset({"task_id", "upstream_task_ids", "downstream_task_ids", "_line"})
 _NOT_ITS_OWN = (BaseOperator, DAG, TaskGroup, ModuleType, type)
 
 
-def marks_of(dags: Iterable[DAG]) -> Marks:
-    """For the tasks whose ids differ from another's only in digits."""
+def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
+    """For the tasks that one line makes, with ids that differ only in digits."""
     families = defaultdict(list)
-    for dag in dags:
-        for task in dag.tasks:
-            families[_DIGITS.sub("", f"{dag.dag_id} {task.task_id}")].append((dag, task))
-    marks: Marks = {}
+    for task in (task for dag in dags for task in dag.tasks):
+        families[task._line, _DIGITS.sub("", f"{task.dag_id} {task.task_id}")].append(task)
+    marks: MarksByTask = {}
     for family in (family for family in families.values() if len(family) > 1):
-        words = {(dag.dag_id, task.task_id): _words(task) for dag, task in family}
-        shared = set.intersection(*words.values())
-        marks |= {key: tuple(sorted(own - shared)[:_MOST_MARKS]) for key, own in words.items()}
+        names, numbers = zip(*(_words(task, bundle) for task in family), strict=True)
+        for task, named, numbered in zip(family, _own(names), _own(numbers), strict=True):
+            marks[task.dag_id, task.task_id] = Marks(named, () if named else numbered)
     return marks
 
 
-def require_pinned(dag: DAG, task_id: str, pinned: Pinned, file: str) -> None:
-    if how := _departure(dag, task_id, pinned):
+def require_pinned(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle, file: str) -> None:
+    if how := _departure(dag, task_id, pinned, bundle):
         raise AirflowException(
-            f"{file} no longer builds the graph that this run is pinned to: {how}. What it reads "
-            f"as it loads has changed since the run began. Start a new run, or clear this one with "
-            f"--latest after `orchestrator dags reload {dag.dag_id}`."
+            f"{file} {GRAPH_CHANGED}: {how}. What it reads as it loads has changed since the run "
+            "began. Start a new run, or clear this one with --latest."
         )
 
 
-def _departure(dag: DAG, task_id: str, pinned: Pinned) -> str | None:
+def _departure(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str | None:
     if (task := dag.task_dict.get(task_id)) is None:
         return f"it has no task {task_id!r}"
     # A teardown goes ahead, or what its setup made would be left behind.
@@ -63,25 +66,75 @@ def _departure(dag: DAG, task_id: str, pinned: Pinned) -> str | None:
             each.set_xcomargs_dependencies()
         if shape_of((t.task_id, t.upstream_task_ids) for t in dag.tasks) != pinned.shape:
             return "tasks or edges were added or removed"
-    if pinned.marks and not _words(task).issuperset(pinned.marks):
-        return f"{task_id!r} has other arguments, and may be about to do another task's work"
+    if pinned.marks != Marks() and _has_moved(task, pinned, bundle):
+        return f"{task_id!r} has other arguments, and would do another task's work"
     return None
 
 
-def _words(task: BaseOperator) -> set[int]:
-    arguments = [v for name, v in vars(task).items() if name not in _NO_ARGUMENTS]
-    text = _NEVER_TWICE.sub(" ", " ".join(_texts(arguments, _DEPTH, set())))
-    return {zlib.crc32(word.encode(errors="replace")) for word in set(_WORD.findall(text))}
+def _has_moved(task: BaseOperator, pinned: Pinned, bundle: Bundle) -> bool:
+    names, numbers = _words(task, bundle)
+    if pinned.marks.names:
+        return not names.issuperset(pinned.marks.names)
+    if numbers.issuperset(pinned.marks.numbers):
+        return False
+    fellows = {
+        key: marks for key, marks in pinned.numbered.items() if marks != pinned.marks.numbers
+    }
+    present = filter(None, map(task.dag.task_dict.get, fellows))
+    return any(map(numbers.issuperset, fellows.values())) or any(
+        _words(fellow, bundle)[1].issuperset(pinned.marks.numbers) for fellow in present
+    )
+
+
+def _own(words: Sequence[set[int]]) -> list[tuple[int, ...]]:
+    shared = set.intersection(*words)
+    return [tuple(sorted(each - shared)[:_MOST_MARKS]) for each in words]
+
+
+def _words(task: BaseOperator, bundle: Bundle) -> tuple[set[int], set[int]]:
+    """The names in its arguments, and the words with digits."""
+    arguments = [value for name, value in vars(task).items() if name not in _NO_ARGUMENTS]
+    texts = list(_texts(arguments, _DEPTH, set()))
+    # It may be given only its number, and look its work up by that.
+    own = set(re.findall(r"[0-9]{1,6}", task.task_id))
+    for position in own.intersection(texts):
+        texts += _texts(_looked_up(arguments, int(position), bundle), _DEPTH, set())
+    text = " ".join(each for each in texts if each != task.task_id).replace(bundle.home, " ")
+    words = set(_WORD.findall(text))
+    numbers = {word for word in words if _DIGITS.search(word)}
+    names = (words - numbers).union(*map(_NAME.findall, numbers))
+    return _hashed(names), _hashed(numbers - own)
+
+
+def _hashed(words: Iterable[str]) -> set[int]:
+    return {zlib.crc32(word.encode(errors="replace")) for word in words}
+
+
+def _looked_up(arguments: Iterable[object], position: int, bundle: Bundle) -> list[object]:
+    """That item of each list which the task's function reads from its module."""
+    return [
+        value[position]
+        for function in arguments
+        if isinstance(function, FunctionType) and bundle.holds(function.__code__.co_filename)
+        for value in map(function.__globals__.get, _global_names(function.__code__))
+        if isinstance(value, list | tuple) and position < len(value)
+    ]
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)
 
 
 def _texts(value: object, depth: int, seen: set[int]) -> Iterator[str]:
-    if isinstance(value, date):
-        yield f"{value:%Y%m%d}"
-    elif isinstance(value, str | bytes | int | float) or hasattr(type(value), "__fspath__"):
+    if isinstance(value, str | bytes | int | float | date | UUID | os.PathLike):
         yield str(value)
     elif depth and id(value) not in seen and not isinstance(value, _NOT_ITS_OWN):
+        seen.add(id(value))
         for part in _parts(value):
-            yield from _texts(part, depth - 1, seen | {id(value)})
+            yield from _texts(part, depth - 1, seen)
 
 
 def _parts(value: object) -> Iterable[object]:

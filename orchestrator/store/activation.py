@@ -56,9 +56,9 @@ def conclude(
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
         serving = current.id if current and state is VersionState.UNCHANGED else version_id
         _follow_variables(db, version, serving, variables_read, {})
-        refreshes.follow(db, serving, report.outside_files, all_loaded=whole)
+        refreshes.follow(db, serving, report.outside_files)
         if whole:
-            refreshes.set_errors(db, [dag.dag_id for dag in mine], {})
+            refreshes.note_loads(db, wanted.keys(), {})
             _update_bundle(db, bundle.id, reload_error=None)
     elif errors and current and version.reload_of and current.code == version.code:
         # What it read may be what mends it.

@@ -46,6 +46,7 @@ class Summary(Struct, frozen=True):
     owners: tuple[str, ...]
     dialect: DialectChoice
     guess_picks_dates: bool = False
+    queue: str | None = None  # of its first task that needs a worker
 
 
 class Dag(NamedTuple):
@@ -92,6 +93,7 @@ def summarise(spec: DagSpec) -> str:
         owners,
         spec.dialect,
         guess_picks_dates(spec),
+        next((task.queue for task in spec.tasks if not task.is_empty), None),
     )
     return msgspec.json.encode(summary).decode()
 

@@ -12,6 +12,7 @@ from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.protocol import TaskInfo
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.columns import NOW, Moment
+from orchestrator.store.pauses import SUSPENDED
 from orchestrator.store.tables import instances, runs
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -22,9 +23,10 @@ _READ = sa.select(
     *(_C[name] for name in _MUTABLE),
     *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
+    SUSPENDED.label("suspended"),
 )
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
-_OF_RUN = _READ.add_columns(_C.carried).where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
+_OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
 _INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
 _UPDATE = (
     sa.update(instances)
@@ -54,7 +56,7 @@ def freeze(db: sa.Connection, run_pk: int) -> None:
 
 def unqueue(db: sa.Connection, run_pk: int) -> None:
     """Void the messages that no worker has claimed."""
-    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED)
+    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED, ~SUSPENDED)
     db.execute(sa.update(instances).where(*queued).values(state=TaskState.SCHEDULED))
 
 
@@ -76,6 +78,7 @@ def refresh(instance: Instance, row: Row) -> None:
     instance.reason, instance.cause = row.reason, row.cause
     instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
     instance.reschedules, instance.delay = row.reschedules, row.delay
+    instance.suspended = row.suspended
     instance.ended_at, instance.token = row.ended_at, row.token
     instance.held, instance.claimed_version = row.claim is not None, row.claimed_version
 
@@ -97,7 +100,7 @@ def to_info(row: Row) -> TaskInfo:
 def as_tasks_see_it(row: Row) -> TaskInfo:
     """To user code, a task that has given its slot back unasked is still running."""
     info = to_info(row)
-    if row.reschedules and row.carried is not None and row.state not in FINAL_STATES:
+    if row.suspended and row.state not in FINAL_STATES:
         return replace(info, state=TaskState.RUNNING, ended_at=None)
     return info
 

@@ -1,6 +1,7 @@
 """User code that is no task: loading a bundle, and callbacks. Workers keep capacity for it."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -9,12 +10,16 @@ from msgspec import Struct
 
 from orchestrator.core.protocol import RunInfo, TaskInfo
 from orchestrator.store import triggers
+from orchestrator.store.columns import NOW
 from orchestrator.store.tables import jobs, workers
+from orchestrator.store.workers import Identity
 
 _C = jobs.c
 _ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
 _FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(claim=None)
-_ANY_FREE = sa.select(sa.exists().where(_C.claim.is_(None)) | triggers.ANY_FREE)
+_FREE = _C.claim.is_(None) & (_C.not_before.is_(None) | (_C.not_before <= NOW))
+_SERVED = sa.exists().where(workers.c.queues.contains('"' + _C.queue + '"')).correlate(jobs)
+_ANY_FREE = sa.select(sa.exists().where(_FREE) | triggers.ANY_FREE)
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -22,10 +27,15 @@ class LoadVersion(Struct, frozen=True, tag="load"):
 
 
 class Refresh(Struct, frozen=True, tag="refresh"):
-    """Load again the files whose runs wait for that; if `periodic`, all that read the outside."""
+    """Load again the files whose runs wait for that; if `periodic`, all that read the outside.
+
+    It covers the DAGs of one queue, whose workers may see folders and networks that others do not.
+    """
 
     bundle_id: int
+    queue: str | None
     periodic: bool = False
+    dag_id: str | None = None  # one whose file is to be loaded in any case
 
 
 class RunCallbacks(Struct, frozen=True, tag="callbacks"):
@@ -46,6 +56,7 @@ class Job(NamedTuple):
     claim: str
     tries: int
     refusals: int
+    queue: str | None
     body: str
 
     def decode(self) -> Body:
@@ -55,27 +66,36 @@ class Job(NamedTuple):
 
 def add(db: sa.Connection, body: Body) -> None:
     text = msgspec.json.encode(body).decode()
-    db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text))
+    queue = body.queue if isinstance(body, Refresh) else None
+    db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text, queue=queue))
+
+
+def add_again(db: sa.Connection, job: Job, delay: float) -> None:
+    """For one that has been finished, and is to be tried again later."""
+    not_before = db.execute(sa.select(NOW)).scalar_one() + timedelta(seconds=delay)
+    row = {"body": job.body, "refusals": job.refusals + 1, "not_before": not_before}
+    db.execute(sa.insert(jobs).values(kind=job.decode().__struct_config__.tag, **row))
 
 
 def claim(
-    db: sa.Connection, kind: type[Body], worker_id: str, claim: str, but_not: Collection[int] = ()
+    db: sa.Connection, kind: type[Body], me: Identity, claim: str, but_not: Collection[int] = ()
 ) -> Job | None:
     """The oldest free job of that kind. Safe to repeat with the same `claim`."""
-    columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.body)
+    columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
     if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
         return Job(*row)
     free = (
         sa.select(_C.id)
-        .where(_C.kind == kind.__struct_config__.tag, _C.claim.is_(None), _C.id.not_in(but_not))
+        .where(_C.kind == kind.__struct_config__.tag, _FREE, _C.id.not_in(but_not))
+        .where(_C.queue.is_(None) | _C.queue.in_(me.queues) | ~_SERVED)
         .order_by(_C.id)
         .limit(1)
-        .with_for_update(skip_locked=True)
+        .with_for_update(skip_locked=True, of=jobs)
         .correlate(None)
         .scalar_subquery()
     )
     take = sa.update(jobs).where(_C.id == free)
-    take = take.values(claim=claim, worker_id=worker_id, tries=_C.tries + 1)
+    take = take.values(claim=claim, worker_id=me.id, tries=_C.tries + 1)
     row = db.execute(take.returning(*columns)).first()
     return Job(*row) if row else None
 

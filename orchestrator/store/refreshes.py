@@ -11,6 +11,7 @@ from orchestrator.core.spec import Reads
 from orchestrator.core.states import RunState
 from orchestrator.store import events, jobs, pauses
 from orchestrator.store.columns import NOW
+from orchestrator.store.dags import Dag, get, list_all
 from orchestrator.store.tables import bundles, dags, instances, runs, versions, workers
 
 # How soon a DAG that a table or a folder newly calls for appears.
@@ -19,7 +20,9 @@ PERIOD = timedelta(minutes=2)
 _R = runs.c
 _QUEUED = _R.ended_at.is_(None) & (_R.state == RunState.QUEUED)
 _WAITING = _QUEUED & _R.refreshed.is_(False)
-_HAS_NEW_WORKER = sa.exists().where(workers.c.started_at > bundles.c.loaded_at)
+_WITH_NEW_WORKER = sa.select(dags.c.dag_id).where(
+    sa.exists().where(workers.c.started_at > dags.c.loaded_at)
+)
 _PUT_OFF = (
     sa.update(bundles)
     .where(
@@ -43,7 +46,9 @@ class WaitingRun(NamedTuple):
 def ask_for_due(db: sa.Connection, now: datetime) -> bool:
     due = db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
     for bundle_id in due:
-        _ask(db, jobs.Refresh(bundle_id, periodic=True))
+        queues = {dag.summary.queue for dag in list_all(db, bundle_id) if dag.present}
+        for queue in sorted(queues or {None}, key=str):
+            _ask(db, jobs.Refresh(bundle_id, queue, periodic=True))
     return bool(due)
 
 
@@ -54,8 +59,8 @@ def ask_for_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
     untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
     mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
     is_news = db.execute(mark).rowcount > 0
-    bundle_id = db.execute(sa.select(dags.c.bundle_id).where(dags.c.dag_id == dag_id)).scalar_one()
-    job = jobs.Refresh(bundle_id)
+    dag = get(db, dag_id)
+    job = jobs.Refresh(dag.bundle_id, dag.summary.queue)
     return (is_news or not jobs.exists(db, job)) and _ask(db, job)
 
 
@@ -66,15 +71,19 @@ def _ask(db: sa.Connection, job: jobs.Refresh) -> bool:
     return is_new
 
 
+def ask_for_dag(db: sa.Connection, dag: Dag) -> jobs.Refresh:
+    """It is done when the job no longer exists."""
+    _ask(db, job := jobs.Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id))
+    return job
+
+
 def environment_may_differ(db: sa.Connection, dag_id: str) -> bool:
-    query = sa.select(_HAS_NEW_WORKER).select_from(bundles.join(dags))
-    return bool(db.scalar(query.where(dags.c.dag_id == dag_id)))
+    return bool(db.scalar(_WITH_NEW_WORKER.where(dags.c.dag_id == dag_id)))
 
 
-def has_new_worker(db: sa.Connection, bundle_id: int) -> bool:
-    """Whether one has started, perhaps with another environment, since the files were loaded."""
-    query = sa.select(_HAS_NEW_WORKER).select_from(bundles).where(bundles.c.id == bundle_id)
-    return bool(db.scalar(query))
+def with_new_worker(db: sa.Connection, bundle_id: int) -> set[str]:
+    """The DAGs that were last loaded before some worker started, perhaps in another environment."""
+    return set(db.scalars(_WITH_NEW_WORKER.where(dags.c.bundle_id == bundle_id)))
 
 
 def waiting_runs(db: sa.Connection, bundle_id: int) -> list[WaitingRun]:
@@ -94,23 +103,18 @@ def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, s
         events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
 
 
-def set_errors(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
+def note_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
     """For the DAGs whose files were `tried`."""
-    stored = sa.select(dags.c.dag_id, dags.c.refresh_error).where(dags.c.dag_id.in_(tried))
-    for dag_id, before in db.execute(stored.order_by(dags.c.dag_id)).all():
-        if before != (error := errors.get(dag_id)):
-            db.execute(sa.update(dags).where(dags.c.dag_id == dag_id).values(refresh_error=error))
+    this = sa.update(dags).where(dags.c.dag_id == sa.bindparam("dag")).values(loaded_at=NOW)
+    if rows := [{"dag": dag_id, "refresh_error": errors.get(dag_id)} for dag_id in sorted(tried)]:
+        db.execute(this, rows)
 
 
-def follow(
-    db: sa.Connection, version_id: int, files: Mapping[str, Reads], *, all_loaded: bool
-) -> None:
+def follow(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
     """Keep loading these files of the bundle's current version."""
     stored = sa.update(versions).where(versions.c.id == version_id)
     db.execute(stored.values(outside_files=json.dumps(files)))
     now = db.execute(sa.select(NOW)).scalar_one()
     next_time = sa.func.coalesce(bundles.c.refresh_at, sa.literal(now + PERIOD, NOW.type))
-    change = {"refresh_at": next_time if files else None} | (
-        {"loaded_at": now} if all_loaded else {}
-    )
-    db.execute(sa.update(bundles).where(bundles.c.version_id == version_id).values(change))
+    current = sa.update(bundles).where(bundles.c.version_id == version_id)
+    db.execute(current.values(refresh_at=next_time if files else None))

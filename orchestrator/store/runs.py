@@ -20,7 +20,7 @@ _MOST_ROWS = 2**31 - 1
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
-    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, (_OPEN & pauses.HELD).label("paused")),
+    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("unheld")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
@@ -61,7 +61,7 @@ class Run(NamedTuple):
     dag_version_id: int
     reason: str | None
     revision: int
-    paused: bool  # its DAG's pause holds it
+    unheld: frozenset[str] | None  # if its DAG's pause holds it: the tasks that go on all the same
     cancelled_by: str | None
     refreshed: bool | None  # False while it waits for its file to be loaded again
     refresh_error: str | None
@@ -90,7 +90,9 @@ class Queued(NamedTuple):
 def _to_run(row: Sequence[Any]) -> Run:
     own = len(Run._fields) - 1
     fields = dict(zip(RunInfo.__struct_fields__, row[own:], strict=True))
-    return Run._make((*row[:own], RunInfo(**fields)))
+    run = Run._make((*row[:own], RunInfo(**fields)))
+    stored: Any = run.unheld
+    return run if stored is None else run._replace(unheld=pauses.unheld(stored))
 
 
 def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:

@@ -69,7 +69,6 @@ bundles = sa.Table(
     sa.Column("version_id", Id),  # the current one
     sa.Column("reload_error", Text),  # why its code no longer loads
     sa.Column("refresh_at", Moment, index=True),  # when to load its `outside_files` again
-    sa.Column("loaded_at", Moment),  # when all of them last were
     sa.UniqueConstraint("owner", "name"),
 )
 
@@ -118,6 +117,7 @@ dags = sa.Table(
     _required("paused", sa.Boolean),
     _required("pause_number", sa.Integer, server_default="0"),  # grows with each pause
     sa.Column("chosen_dialect", sa.Integer),  # by a person, where it was only a guess
+    sa.Column("loaded_at", Moment),  # when its file last was
     sa.Column("refresh_error", Text),  # why its file did not load when it was last tried
     sa.Column("next_run_at", Moment, index=True),
     sa.Column("next_logical_date", Moment),
@@ -148,6 +148,7 @@ runs = sa.Table(
     sa.Column("conf_secrets", Text),
     _required("revision", sa.Integer, default=0),  # grows with each clear or mark
     sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
+    sa.Column("unheld_tasks", Text),  # if that was by a clear: those that alone ignore the pause
     sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again
     sa.Column("refresh_error", Text),
     sa.Column("cancelled_by", Text),  # from then on only its teardowns run
@@ -299,6 +300,8 @@ jobs = sa.Table(
     _required("body", Text),
     _required("tries", sa.Integer, default=0),
     _required("refusals", sa.Integer, server_default="0"),  # by workers that could not start it
+    sa.Column("queue", Text),  # whose workers take it, if there are any
+    sa.Column("not_before", Moment),
     sa.Column("claim", Text),
     sa.Column("worker_id", Text),
 )

@@ -75,6 +75,11 @@ def backfill(
         raise BadInput("The backfill's first date is after its last.")
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
+    if dag.awaits_choice(spec) and not dry_run:
+        raise Conflict(
+            f"Nothing in {spec.file} says which Airflow it is for, and 2 and 3 would give these "
+            "runs other dates or intervals. Choose, with --airflow 2 or --airflow 3."
+        )
     if spec.schedule.timetable is None:
         raise BadInput(f"DAG {dag_id!r} has no time schedule, so a range holds no dates.")
     text = conf_text(conf)

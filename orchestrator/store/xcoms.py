@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.core.embedded_secrets import MASK
 from orchestrator.core.protocol import RETURN_KEY, PullXComs, XComValue
 from orchestrator.core.states import TaskState
 from orchestrator.store import direct
@@ -103,5 +104,14 @@ def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
 
 def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
     """As people are shown them."""
-    query = sa.select(xcoms.c.key, _SHOWN).where(xcoms.c.instance_id == instance_id)
-    return dict(db.execute(query.order_by(xcoms.c.key)).all())
+    query = sa.select(xcoms.c.key, _SHOWN, xcoms.c.secrets).where(
+        xcoms.c.instance_id == instance_id
+    )
+    shown = {}
+    for key, value, secrets in db.execute(query.order_by(xcoms.c.key)):
+        for secret in (
+            sorted(_all_of([secrets]), key=len, reverse=True) if key != RETURN_KEY else ()
+        ):
+            key = key.replace(secret, MASK)
+        shown[key] = value
+    return shown

@@ -7,7 +7,8 @@ import pytest
 from support.command import states, wait_for
 
 NUMBERED = """
-    with DAG(ID, start_date=datetime.now()):
+    with DAG(ID, start_date=datetime.now(),
+             default_args={"on_failure_callback": callback("alert")}):
         first = step("first")
         for n, table in enumerate(sorted(os.listdir(FOLDER + "/tables"))):
             first >> step(f"load_{n}", f"{table} at {datetime.now()}")
@@ -66,6 +67,10 @@ def test_a_source_that_changes_in_mid_run_fails_the_tasks(cluster, stage, tables
     task = run.wait()["tasks"]["load_1"]
     assert task["state"] == "failed" and "no longer builds" in task["reason"]
     assert cause in task["reason"] and not stage.journal("start", task="load_1")
+    stage.wait_for("alert", task="load_1")
+    assert "--all --latest" in run.explain("load_1")
+    cluster.cli("runs", "rerun", *run.ids, "--all", "--latest", "--yes")
+    assert sorted(loaded(run).values()) == sorted(path.name for path in tables.iterdir())
 
 
 def test_a_generated_dag_appears_unasked_and_goes_with_its_row(cluster, stage):
@@ -150,3 +155,35 @@ def test_a_graph_follows_the_environment_of_a_restarted_worker(new_cluster, stag
     cluster.retire("w")
     cluster.with_workers("w", REGIONS="north south")
     assert list(states(cluster.trigger(stage.dag_id).wait())) == ["north", "south"]
+
+
+def test_a_file_is_loaded_again_by_a_worker_of_its_queue_and_sets_have_one_order(
+    new_cluster, stage
+):
+    cluster = new_cluster().with_workers("a", "b", TABLES="orders users returns items carts")
+    body = """
+        os.listdir(FOLDER)
+        with DAG(ID):
+            chain(step("start"), *map(step, set(os.getenv("TABLES", "").split())))
+    """
+    stage.submit(cluster, body)
+    cluster.with_workers("blind", queues="gpu")
+    for _ in range(8):
+        assert list(states(cluster.trigger(stage.dag_id).wait()).values()) == ["success"] * 6
+    assert versions(cluster, stage.dag_id) == ["accepted"]
+
+
+def test_alerts_wait_for_a_source_that_is_away(cluster, stage):
+    body = """
+        if os.path.exists(FOLDER + "/down"):
+            raise ConnectionError("the catalogue is away")
+        with DAG(ID, on_failure_callback=callback("run alert")):
+            step("only", on_failure_callback=callback("task alert"))
+    """
+    stage.submit(cluster, body)
+    (stage.folder / "down").touch()
+    assert cluster.trigger(stage.dag_id).wait()["state"] == "failed"
+    postponed = "SELECT 1 FROM jobs WHERE not_before IS NOT NULL AND body LIKE %s"
+    wait_for(lambda: len(cluster.sql(postponed, f"%{stage.dag_id}%")) == 2, "both to be put off")
+    (stage.folder / "down").unlink()
+    stage.wait_for("run alert"), stage.wait_for("task alert")

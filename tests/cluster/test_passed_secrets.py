@@ -98,3 +98,21 @@ def test_a_secret_in_an_asset_update_stays_out_of_its_consumers_log(cluster, sta
     (got,) = stage.wait_for("got")
     (run := cluster.run(f"{stage.dag_id}_user", got["run"])).wait()
     assert got["value"] == PASSWORD and "using ***" in run.log("consume")
+
+
+def test_a_secret_in_a_key_a_default_or_another_spelling_is_not_shown(cluster, stage):
+    cluster.api("POST", "/connections", [{"conn_id": stage.dag_id, "password": PASSWORD}])
+    body = """
+        import json
+        from airflow.sdk import BaseHook
+        password = BaseHook.get_connection(ID).password
+        with DAG(ID, params={"key": password}, description=f"uses {password}"):
+            @task
+            def leak(ti=None):
+                ti.xcom_push(password, 1)
+                print(password.encode(), json.dumps(json.dumps(password)))
+            leak()
+    """
+    run = stage.start(cluster, body)
+    assert run.wait()["state"] == "success" and run.task("leak")["xcom"] == {"***": 1}
+    assert "w0rd" not in run.log("leak") + cluster.page(f"/dags/{stage.dag_id}/trigger").text

@@ -69,6 +69,17 @@ def test_a_script_must_say_which_airflow_before_a_guess_picks_the_day(cluster, s
     assert "submit it with --airflow 2" in again.err
 
 
+def test_a_backfill_waits_for_the_choice_too_and_leaves_the_dag_paused(cluster, stage):
+    stage.file.write_text(DAILY.format(stage.dag_id, ""))
+    cluster.submit(stage.file)
+    backfill = ("dags", "backfill", stage.dag_id, "--from", "2024-03-05", "--to", "2024-03-05")
+    assert "--airflow 2 or --airflow 3" in cluster.cli(*backfill, code=2).err
+    cluster.cli(*backfill, "--airflow", 3)
+    (run,) = cluster.runs(stage.dag_id)
+    assert run["data_interval"] == [run["logical_date"]] * 2
+    assert cluster.api("GET", f"/dags/{stage.dag_id}")["paused"]
+
+
 def test_a_dag_that_starts_unpaused_waits_for_the_choice_which_a_terminal_asks_for(cluster, stage):
     stage.file.write_text(DAILY.format(stage.dag_id, "is_paused_upon_creation=False"))
     assert "--airflow 2|3" in cluster.submit(stage.file).err

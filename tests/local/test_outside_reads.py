@@ -30,10 +30,17 @@ AWAY = HERE.parent / "away"
     ("code", "reads"),
     [
         ("(HERE / 'tables.txt').read_text(); list(HERE.glob('*'))", None),
-        ("import jsonschema, pendulum, psycopg2, requests, yaml; yaml.safe_load('a: 1')", None),
+        ("import pendulum, psycopg2, requests, yaml; yaml.safe_load('a: 1')", None),
         ("open(AWAY / 'log', 'a').close()", None),
         ("START = datetime.now(); DAG('a', start_date=START, doc_md=str(time.time()))", None),
         ("@task\ndef later():\n    if date.today().day: os.listdir(AWAY)", None),
+        ("import tempfile; tempfile.gettempdir()", None),
+        ("import jsonschema", "environment"),
+        ("os.path.expandvars('$STAGE')", "environment"),
+        ("import company_tables", "outside"),
+        ("os.listdir(HERE.parent / 'library')", "outside"),
+        ("import settings\nfor year in range(2020, settings.YEAR): DAG(f'y{year}')", "outside"),
+        ("days = []; days.append(date.today())\nfor day in days: pass", "outside"),
         ("os.getenv('STAGE')", "environment"),
         ("'STAGE' in os.environ", "environment"),
         ("Variable.get('tables', default=[])", "variables"),
@@ -52,6 +59,8 @@ def test_how_far_a_file_goes(tmp_path, code, reads):
     root = tmp_path / "bundle"
     write(tmp_path / "away" / "shared_tables.py", "")
     write(root / "tables.txt", "orders")
+    write(root / "settings.py", "import datetime\nYEAR = datetime.date.today().year")
+    library = write(tmp_path / "library" / "company_tables.py", "").parent
     # Its driver is native code, which Python cannot see into.
     write(
         root / "catalogue.py",
@@ -63,5 +72,5 @@ def test_how_far_a_file_goes(tmp_path, code, reads):
     )
     write(root / "flow.py", HEADER + code)
     command = [sys.executable, "-P", "-c", PARSE, root]
-    printed = subprocess.check_output(command, env=clean_environment())
+    printed = subprocess.check_output(command, env=clean_environment(PYTHONPATH=library))
     assert json.loads(printed) == [[reads] if reads else [], []]

@@ -102,5 +102,5 @@ def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_i
         events.add(desk.db, events.Kind.CAPACITY)
     attempts.end(desk.db, claim, Outcome(Ending.FAILED, "killed"), died=True)
     desk.settle()
-    owed = jobs.claim(desk.db, jobs.RunCallbacks, WORKER.id, "job")
+    owed = jobs.claim(desk.db, jobs.RunCallbacks, WORKER, "job")
     assert owed and owed.decode().instance_id == claim.instance_id

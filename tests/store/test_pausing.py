@@ -103,3 +103,29 @@ def test_a_clear_lets_a_held_run_go_on_and_a_mark_does_not(desk, command, starts
     desk.command(run, command)
     claim = desk.claim()
     assert (claim and claim.task.task_id) == starts
+
+
+def test_a_clear_lets_go_only_the_cleared_task_and_what_lies_below_it(desk):
+    install(desk.db, dag(*CHAIN, task("notify"), task("notified", "notify")))
+    run = desk.trigger(1)
+    claims = [desk.claim(), desk.claim()]
+    switch(desk, paused=True)
+    for claim in claims:
+        desk.end(claim, Ending.FAILED if claim.task.task_id == "notify" else Ending.SUCCESS)
+    desk.command(run, Clear(Selection("notify", downstream=True)))
+    for expected in ("notify", "notified"):
+        claim = desk.claim()
+        assert claim.task.task_id == expected
+        desk.end(claim)
+    assert desk.claim() is None and desk.states(run)["second"] == "pending"
+
+
+@pytest.mark.parametrize(("carry", "goes_on"), [("so far", True), (None, False)])
+def test_a_task_that_gave_its_slot_back_unasked_is_running_and_so_finishes(desk, carry, goes_on):
+    install(desk.db, dag(task("sensor")))
+    desk.trigger(1)
+    poke = desk.claim()
+    switch(desk, paused=True)
+    desk.end(poke, Ending.RESCHEDULE, carry=carry)
+    desk.let_a_day_pass()
+    assert (desk.claim() is not None) == goes_on

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
 from orchestrator.core import timetables
-from orchestrator.core.errors import Conflict
+from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import parse_moment
 from orchestrator.core.schedule_spec import Schedule
@@ -197,7 +197,7 @@ def draw_dag(
 
 
 class PauseSwitch(Body):
-    paused: bool
+    paused: bool | None = None
     airflow: Dialect | None = None
 
 
@@ -215,13 +215,17 @@ def pause_or_unpause(
     is not the version that was guessed, the schedule starts once `submission` has loaded.
     """
     detail = f"as Airflow {body.airflow}" if body.airflow else None
-    with cluster.change(caller, "pause" if body.paused else "unpause", dag_id, detail) as db:
+    if body.paused is None and body.airflow is None:
+        raise BadInput("Give `paused`, `airflow` or both.")
+    action = {True: "pause", False: "unpause", None: "choose version"}[body.paused]
+    with cluster.change(caller, action, dag_id, detail) as db:
         dag = dags.get(db, dag_id)
         submission = _choose(db, dag, body.airflow, caller.name) if body.airflow else None
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
         if not (body.paused or body.airflow or dag.chosen_dialect) and dag.awaits_choice(spec):
             raise Conflict(how_to_choose(dag_id, spec.file))
-        dags.set_paused(db, dag_id, body.paused)
+        if body.paused is not None:
+            dags.set_paused(db, dag_id, body.paused)
         view = dag_view(dags.get(db, dag_id))
     if submission:
         cluster.bell.ring(JOBS)

@@ -16,9 +16,20 @@ from orchestrator.core.inputs import parse_moment
 from orchestrator.core.interventions import Cancel, Clear, Effects, Intervention, Mark, Selection
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.transport import JOBS
 from orchestrator.core.views import RunView
 from orchestrator.core.wording import listed
-from orchestrator.store import audit, bundles, commands, dags, reports, runs, triggering
+from orchestrator.store import (
+    audit,
+    bundles,
+    commands,
+    dags,
+    jobs,
+    refreshes,
+    reports,
+    runs,
+    triggering,
+)
 from orchestrator.store.plans import Plan
 from orchestrator.store.tokens import Token
 from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
@@ -157,10 +168,25 @@ def clear(
 ) -> Effect:
     """Runs a task, a group or the whole run again: on its own code, or with `latest` the newest."""
     flags = body.model_dump(exclude={"task", "dry_run", "preview", "latest"})
-    with cluster.database.connect() as db:
-        newest = dags.get_present(db, dag_id).dag_version_id if body.latest else None
+    newest = _newest_version(cluster, dag_id) if body.latest else None
     command = Clear(Selection(body.task, **flags), newest, preview=body.preview)
     return _intervene(cluster, caller, dag_id, run_id, command, body.dry_run)
+
+
+def _newest_version(cluster: Services, dag_id: str) -> int:
+    """A file that reads the outside is loaded again first, or the tasks would find it changed."""
+    with cluster.database.transaction() as db:
+        dag = dags.get_present(db, dag_id)
+        if not cluster.graphs.get(db, dag.dag_version_id).spec.can_change_any_time:
+            return dag.dag_version_id
+        job = refreshes.ask_for_dag(db, dag)
+    cluster.bell.ring(JOBS)
+    give_up_at = time.monotonic() + _COMMAND_SECONDS
+    while True:
+        with cluster.database.connect() as db:
+            if not jobs.exists(db, job) or time.monotonic() > give_up_at:
+                return dags.get_present(db, dag_id).dag_version_id
+        time.sleep(0.02)
 
 
 @router.post("/{run_id}/mark")

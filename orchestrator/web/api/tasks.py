@@ -196,7 +196,7 @@ def explanation_of(
         has_leader=leadership.current(db) is not None,
         running_runs=overview.count_running(db, run.info.dag_id),
         max_active_runs=newest.spec.max_active_runs,
-        paused=run.paused,
+        unheld=run.unheld,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
         refreshing=run.refreshed is False,
         cancelled=run.cancelled_by is not None,

@@ -23,7 +23,7 @@ class Field(NamedTuple):
 
 
 def fields_for(params: Mapping[str, ParamSpec]) -> list[Field]:
-    return [_field(name, param) for name, param in params.items()]
+    return [_field(name, param) for name, param in params.items() if not param.is_secret]
 
 
 def _field(name: str, param: ParamSpec) -> Field:

@@ -18,6 +18,8 @@ def upgrade() -> None:
     )
     op.add_column("workers", sa.Column("ailments", sa.Text(), nullable=False, server_default="[]"))
     op.add_column("jobs", sa.Column("refusals", sa.Integer(), nullable=False, server_default="0"))
+    op.add_column("jobs", sa.Column("queue", sa.Text()))
+    op.add_column("jobs", sa.Column("not_before", sa.DateTime(timezone=True)))
     op.add_column("runs", sa.Column("cancelled_by", sa.Text()))
     op.add_column("runs", sa.Column("masked_conf", sa.Text()))
     op.add_column("runs", sa.Column("conf_secrets", sa.Text()))
@@ -30,6 +32,7 @@ def _add_pauses() -> None:
         "dags", sa.Column("pause_number", sa.Integer(), nullable=False, server_default="0")
     )
     op.add_column("runs", sa.Column("ignores_pause", sa.Integer()))
+    op.add_column("runs", sa.Column("unheld_tasks", sa.Text()))
     op.add_column("commands", sa.Column("ignores_pause", sa.Integer()))
     # What is under way goes on, as it was promised when it began.
     op.execute("UPDATE runs SET ignores_pause = 0 WHERE ended_at IS NULL")
@@ -49,16 +52,14 @@ def _add_chosen_dialects() -> None:
 
 def _add_refreshes() -> None:
     op.add_column("bundles", sa.Column("refresh_at", sa.DateTime(timezone=True)))
-    op.add_column("bundles", sa.Column("loaded_at", sa.DateTime(timezone=True)))
+    op.add_column("dags", sa.Column("loaded_at", sa.DateTime(timezone=True)))
     op.create_index(op.f("ix_bundles_refresh_at"), "bundles", ["refresh_at"])
     op.add_column("versions", sa.Column("outside_files", sa.Text()))
     op.add_column("dags", sa.Column("refresh_error", sa.Text()))
     op.add_column("runs", sa.Column("refreshed", sa.Boolean()))
     op.add_column("runs", sa.Column("refresh_error", sa.Text()))
     # Nobody has looked yet at what their files read.
-    op.execute(
-        "UPDATE bundles SET refresh_at = now(), loaded_at = now() WHERE version_id IS NOT NULL"
-    )
+    op.execute("UPDATE bundles SET refresh_at = now() WHERE version_id IS NOT NULL")
 
 
 def _add_sessions() -> None:
