@@ -46,7 +46,7 @@ class Summary(Struct, frozen=True):
     owners: tuple[str, ...]
     dialect: DialectChoice
     guess_picks_dates: bool = False
-    queue: str | None = None  # of its first task that needs a worker
+    queue: str | None = None  # of its first task that needs a worker, or else of its first
 
 
 class Dag(NamedTuple):
@@ -93,7 +93,7 @@ def summarise(spec: DagSpec) -> str:
         owners,
         spec.dialect,
         guess_picks_dates(spec),
-        next((task.queue for task in spec.tasks if not task.is_empty), None),
+        next((task.queue for task in sorted(spec.tasks, key=lambda task: task.is_empty)), None),
     )
     return msgspec.json.encode(summary).decode()
 

@@ -1,10 +1,13 @@
 """A worker that cannot start some work gives it back, says why, and takes it up when it is well."""
 
+import os
 import signal
 
 import pytest
-from support.command import wait_for
+from support.command import wait_for, write
 from support.faults import ALL_RAN_ONCE, LEASE, outcomes
+from support.package_index import PackageIndex
+from support.ports import free_port
 
 
 def block_cache(cluster, name):
@@ -47,6 +50,24 @@ def test_beside_a_healthy_worker_no_try_is_spent_and_no_alert_is_lost(cluster, s
     wait_for(lambda: alerts.read_text() == "x" * 6, "every alert")
     obstacle.unlink()
     cluster.wait_until_healthy()
+
+
+def test_a_worker_whose_index_is_away_fails_no_task_no_load_and_no_submission(cluster, stage):
+    alone = {"PIP_CONFIG_FILE": os.devnull, "UV_HTTP_RETRIES": 0, "UV_NO_CACHE": 1}
+    body = """
+        os.listdir(FOLDER)
+        with DAG(ID):
+            steps("each", 10)
+    """
+    write(stage.bundle / "requirements.txt", "ledger")
+    with PackageIndex(stage.folder / "index") as index:
+        index.publish("ledger", "1.0")
+        cluster.with_workers("sick", PIP_INDEX_URL=f"http://127.0.0.1:{free_port()}/", **alone)
+        cluster.with_workers("well", PIP_INDEX_URL=index.url, **alone)
+        for edit in range(4):
+            run = stage.start(cluster, f"{body}# {edit}").wait()
+            assert outcomes(run) == ALL_RAN_ONCE and run["reason"] is None
+    assert "could not be installed" in worker(cluster, "sick")["problem"]
 
 
 def test_work_waits_for_the_only_worker_to_get_well_and_says_so(cluster, stage):
