@@ -65,7 +65,7 @@ def test_a_worker_whose_index_is_away_fails_no_task_no_load_and_no_submission(cl
         cluster.with_workers("sick", PIP_INDEX_URL=f"http://127.0.0.1:{free_port()}/", **alone)
         cluster.with_workers("well", PIP_INDEX_URL=index.url, **alone)
         for edit in range(4):
-            run = stage.start(cluster, f"{body}# {edit}").wait()
+            run = stage.start(cluster, f"{body}    # {edit}").wait()
             assert outcomes(run) == ALL_RAN_ONCE and run["reason"] is None
     assert "could not be installed" in worker(cluster, "sick")["problem"]
 
