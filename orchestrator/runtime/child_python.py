@@ -11,13 +11,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-VARIABLE = "ORCHESTRATOR_TASK"
+VARIABLE = "ORCHESTRATOR_TASK"  # the arguments of `_OnDemand`, as JSON
 _HOST = "orchestrator.authoring.host"
-
-
-def describe_job(root: str, file: str, dialect: int, address: str) -> None:
-    """In the job's own process, for those that it will start."""
-    os.environ[VARIABLE] = json.dumps([root, file, dialect, address])
 
 
 def install() -> None:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import sys
 import threading
 import time
@@ -18,8 +19,23 @@ _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _COMPRESSED = (("gzip", "GzipFile"), ("bz2", "BZ2File"), ("lzma", "LZMAFile"))
 
 
+_ours = (0, 0)
+
+
+def note_our_handlers() -> None:
+    """In the first fork server: a fork that has no others can save the time of calling them."""
+    global _ours
+    _ours = _count_handlers()
+
+
+def _count_handlers() -> tuple[int, int]:
+    return atexit._ncallbacks(), len(logging._handlerList)  # type: ignore[attr-defined]
+
+
 def run_exit_handlers() -> None:
     """Those of `atexit`, which include the flush of logging's handlers."""
+    if _count_handlers() == _ours:
+        return
     message = f"The exit handlers were still running after {limits.EXIT_SECONDS:g} s."
     sys.unraisablehook = _log_unraisable
     with alarm(limits.EXIT_SECONDS, lambda: TimeoutError(message)):

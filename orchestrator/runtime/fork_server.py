@@ -165,9 +165,7 @@ def _run_job(channel: int, log: int) -> int:
     task_logging.send_to_descriptor(log)
     link, pid = Link(socket.socket(fileno=channel)), os.getpid()
     link.follow_forks()
-    job = link.job()
-    jobs.tell_children(job, link.address())
-    jobs.run_job(job, link)
+    job = jobs.run_linked_job(link)
     if os.getpid() == pid:
         jobs.wind_up(job)
     exiting.flush_output()

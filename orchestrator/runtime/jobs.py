@@ -1,5 +1,6 @@
-"""What the fork server calls: `preload` once, then `run_job` in each process that it forks."""
+"""What the fork server calls: `preload` once, then `run_linked_job` and `wind_up` in each fork."""
 
+import os
 import signal
 from contextlib import suppress
 
@@ -22,6 +23,8 @@ from orchestrator.core.protocol import (
     Survey,
     TimeLimit,
 )
+from orchestrator.process.channel import as_json
+from orchestrator.process.link import Link
 from orchestrator.runtime import child_python, exiting, rehearsal, task_logging, warming
 from orchestrator.runtime.attempt import TaskRun
 from orchestrator.runtime.bundle import Bundle
@@ -37,13 +40,22 @@ from orchestrator.runtime.task_logging import log_failure
 def preload() -> None:
     task_logging.configure()
     warming.warm()
-    rehearsal.rehearse(run_job)
+    rehearsal.rehearse(run_linked_job)
+    exiting.note_our_handlers()
 
 
-def tell_children(job: Job, address: str) -> None:
+def run_linked_job(link: Link) -> Job:
+    job = link.job()
+    _tell_children(job, link.address())
+    run_job(job, link)
+    return job
+
+
+def _tell_children(job: Job, address: str) -> None:
     if isinstance(job, Attempt | Callback | Parse):
         source = job.source
-        child_python.describe_job(source.root, source.file, source.dialect.version, address)
+        about = (source.root, source.file, source.dialect.version, address)
+        os.environ[child_python.VARIABLE] = as_json(about).decode()
 
 
 def wind_up(job: Job) -> None:

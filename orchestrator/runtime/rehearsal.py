@@ -16,7 +16,7 @@ import msgspec
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.core.protocol import UNMAPPED, Answer, Attempt, Job, RunInfo, Source, TaskInfo
+from orchestrator.core.protocol import UNMAPPED, Answer, Attempt, RunInfo, Source, TaskInfo
 from orchestrator.core.spec import Dialect, DialectChoice
 from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.operators.decorators import task
@@ -31,7 +31,7 @@ _AN_ITEM = frame(Answer(msgspec.Raw(b'"1"')))
 _SOURCE = Source("", "", DialectChoice(Dialect.AIRFLOW_3, ""))
 
 
-def rehearse(run_job: Callable[[Job, Link], None]) -> None:
+def rehearse(run_job: Callable[[Link], object]) -> None:
     """It leaves no trace that an attempt could see."""
     environment, on_terminate = dict(os.environ), signal.getsignal(signal.SIGTERM)
     now = datetime.now(UTC)
@@ -45,9 +45,8 @@ def rehearse(run_job: Callable[[Job, Link], None]) -> None:
             for task_id in ("classic", "decorated", _MAPPED):
                 ours, theirs = socket.socketpair()
                 with ours, theirs:
-                    ours.sendall(frame(_attempt(task_id, now)) + _AN_ITEM)
-                    link = Link(theirs)
-                    run_job(link.job(), link)
+                    ours.sendall(frame(_attempt(task_id, now)) + frame("nowhere") + _AN_ITEM)
+                    run_job(Link(theirs))
     loading.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
     for name in os.environ.keys() - environment.keys():
