@@ -32,12 +32,18 @@ def _scripts(task: BaseOperator, arguments: Mapping[str, Any]) -> Iterator[str]:
     """The command, the script file that it names, or the text in a `@task.bash` function."""
     code = getattr(arguments.get("python_callable"), "__code__", None)
     doc = arguments["python_callable"].__doc__ if code else None
-    for text in (arguments.get("bash_command"), *(code.co_consts if code else ())):
+    for text in (arguments.get("bash_command"), *(code.co_consts if code else _mapped_over(task))):
         if isinstance(text, str) and text != doc:
             yield text
             if text.endswith((".sh", ".bash")) and "\n" not in text:
                 folders = (task.dag.folder, *(task.dag.template_searchpath or ()))
                 yield from filter(None, (_read(Path(folder, text)) for folder in folders))
+
+
+def _mapped_over(task: BaseOperator) -> Iterator[object]:
+    for source in task._expansion.sources if task._expansion else ():
+        for item in source if isinstance(source, list | tuple) else ():
+            yield item.get("bash_command") if isinstance(item, dict) else item
 
 
 def _read(script: Path) -> str | None:
