@@ -142,7 +142,7 @@ class Lifecycle:
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:
             run.owe_callbacks(db, outbox, reason)
-        most = spec.max_consecutive_failed_runs
+        most = spec.max_consecutive_failed_runs if self._scheduling else 0  # `run` knows no pause
         if failed and most and runs.latest_states(db, spec.dag_id, most) == [state] * most:
             dags.set_paused(
                 db, spec.dag_id, True, f"It was paused after {most} failed runs in a row."

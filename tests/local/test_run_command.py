@@ -162,3 +162,18 @@ def test_a_full_disk_is_an_error_and_no_traceback(orchestrator):
         process = orchestrator.start("version", stdout=full)
     assert process.communicate()[1].startswith("Error: No space left on device.")
     assert process.returncode == 2
+
+
+def test_run_knows_no_pause_even_for_a_dag_that_would_pause_itself(orchestrator, tmp_path):
+    dags = """
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        from airflow.sdk import DAG, chain, task
+
+        with DAG("child", max_consecutive_failed_dag_runs=1, is_paused_upon_creation=True):
+            task(lambda: 1 / 0, task_id="fails")()
+        with DAG("parent"):
+            wait = dict(wait_for_completion=True, allowed_states=["failed"], failed_states=[])
+            chain(*(TriggerDagRunOperator(task_id=n, trigger_dag_id="child", **wait) for n in "ab"))
+    """
+    run = orchestrator.run(write(tmp_path / "family.py", dags), "--dag", "parent")
+    assert run["state"] == "success"
