@@ -1,15 +1,10 @@
 """A cluster that the first release filled carries on with this code."""
 
-import io
-import subprocess
-import tarfile
-
 import pytest
-from support.cluster import Cluster
-from support.command import CHECKOUT, states, wait_for, write
+from support.command import states, wait_for, write
+from support.earlier_code import FIRST_RELEASE, EarlierCluster
 from support.stage import Stage
 
-RELEASE = "d68a849"
 PASSWORD = "made-up-pass-73"
 BODY = """
     from decimal import Decimal
@@ -83,25 +78,6 @@ LISTING = """
 """
 
 
-class Upgradable(Cluster):
-    code = None  # the folder that its programs are imported from, if not this checkout
-
-    def settings(self, name):
-        return super().settings(name) | {"PYTHONPATH": self.code}
-
-    def client(self, token):
-        return super().client(token).given(PYTHONPATH=self.code)
-
-    def upgrade(self):
-        self._stop_services()
-        self.code = None
-        self.admin, self.cli = self.admin.given(PYTHONPATH=None), self.client(self.token)
-        assert "upgraded" in self.admin("db", "migrate").text
-        self.start_server()
-        self.start_coordinator()
-        self.with_workers("w", queues="default,later")
-
-
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
     return Stage(tmp_path_factory.mktemp("upgrade") / "stage")
@@ -109,21 +85,10 @@ def stage(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, stage):
-    upgradable = Upgradable(tmp_path_factory.mktemp("cluster"))
-    upgradable.code = unpack_release(tmp_path_factory.mktemp("release"))
-    with upgradable:
-        fill(upgradable.with_workers("w"), stage)
-        upgradable.upgrade()
-        yield upgradable
-
-
-def unpack_release(folder):
-    command = ["git", "archive", RELEASE, "orchestrator", "workers"]
-    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True)
-    assert not done.returncode, f"This test needs the history: git fetch --unshallow. {done.stderr}"
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+    with EarlierCluster(tmp_path_factory.mktemp("cluster"), FIRST_RELEASE) as cluster:
+        fill(cluster.with_workers("w"), stage)
+        cluster.upgrade()
+        yield cluster.with_workers("w", queues="default,later")
 
 
 def fill(cluster, stage):

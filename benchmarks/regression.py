@@ -1,0 +1,47 @@
+"""This checkout against an earlier commit, on two clusters that take turns.
+
+python benchmarks/regression.py [COMMIT]
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from bench_cluster import RUNS, SLOTS, WORKLOADS, fresh_cluster, print_table, spread, time_runs
+from support.earlier_code import FIRST_RELEASE, EarlierCluster
+
+ALLOWED = 1.1
+WARM_UP_TURNS = 2
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit", nargs="?", default=FIRST_RELEASE)
+    parser.add_argument("--turns", type=int, default=20)
+    options = parser.parse_args()
+    workers = {"worker": SLOTS}
+    rows, ratios = [], []
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-") as folder,
+        EarlierCluster(Path(folder, "cluster"), options.commit, workers=workers) as before,
+        fresh_cluster(workers=workers) as after,
+    ):
+        for cluster in (before, after):
+            cluster.wait_until_healthy()
+            cluster.submit(WORKLOADS)
+        for name, count in RUNS.items():
+            times: dict[object, list[float]] = {before: [], after: []}
+            for turn in range(WARM_UP_TURNS + options.turns):
+                for cluster in (before, after) if turn % 2 else (after, before):
+                    times[cluster].append(1000 * time_runs(cluster, name, count)[0])
+            old, new = (times[cluster][WARM_UP_TURNS:] for cluster in (before, after))
+            ratios.append(median(new) / median(old))
+            rows.append([f"`{name}`", spread(old), spread(new), f"{ratios[-1]:.2f}"])
+    print_table(["Workload", f"{options.commit}, ms", "This checkout, ms", "Ratio"], *rows)
+    sys.exit(max(ratios) > ALLOWED)
+
+
+if __name__ == "__main__":
+    main()
