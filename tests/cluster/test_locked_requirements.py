@@ -47,48 +47,48 @@ class Bundle:
 
 
 def test_a_lock_is_kept_until_the_requirements_change_or_an_upgrade_is_asked(site, index, tmp_path):
-    index.publish("ledger", "1.0", requires=["for_windows ; sys_platform == 'win32'"])
+    index.publish("books4tests", "1.0", requires=["for_windows ; sys_platform == 'win32'"])
     index.publish("for_windows", "0.1")
     write(tmp_path / "requirements.txt", f"--index-url {index.url}\n-r lists/base.txt")
-    write(tmp_path / "lists" / "base.txt", "ledger\n-c pins.txt")
-    write(tmp_path / "lists" / "pins.txt", "ledger<9")
-    bundle = Bundle(site, tmp_path, "ledger")
+    write(tmp_path / "lists" / "base.txt", "books4tests\n-c pins.txt")
+    write(tmp_path / "lists" / "pins.txt", "books4tests<9")
+    bundle = Bundle(site, tmp_path, "books4tests")
 
     lock = bundle.submit()["lock"]
-    assert lock == ["for-windows==0.1 ; sys_platform == 'win32'", "ledger==1.0"]
-    index.publish("ledger", "2.0")
-    index.publish("ledger", "9.0")
+    assert lock == ["books4tests==1.0", "for-windows==0.1 ; sys_platform == 'win32'"]
+    index.publish("books4tests", "2.0")
+    index.publish("books4tests", "9.0")
     assert bundle.versions() == ["1.0", "1.0"]
 
     assert bundle.submit()["state"] == "unchanged"
-    write(tmp_path / "lists" / "base.txt", "ledger  # for the books\n-c pins.txt")
+    write(tmp_path / "lists" / "base.txt", "books4tests  # for the books\n-c pins.txt")
     assert bundle.submit(note="other code")["lock"] == lock
-    assert site.cli("dags", "reload", "ledger", "--json").json["lock"] == lock
+    assert site.cli("dags", "reload", "books4tests", "--json").json["lock"] == lock
 
     assert bundle.submit("--upgrade", note="other code")["state"] == "accepted"
     assert bundle.versions() == ["2.0", "2.0"]
-    site.cli("dags", "rollback", "ledger")
+    site.cli("dags", "rollback", "books4tests")
     assert bundle.versions() == ["1.0", "1.0"]
 
     write(tmp_path / "lists" / "pins.txt", "")
-    assert bundle.submit()["lock"] == ["ledger==9.0"]
+    assert bundle.submit()["lock"] == ["books4tests==9.0"]
     assert not site.sql("SELECT 1 FROM versions WHERE lock LIKE %s", f"%{PASSWORD}%")
 
 
 def test_a_version_without_a_lock_runs_and_reloads(site, index, tmp_path):
-    index.publish("older", "1.0")
-    write(tmp_path / "requirements.txt", "older")
-    bundle = Bundle(site, tmp_path, "older")
+    index.publish("older4tests", "1.0")
+    write(tmp_path / "requirements.txt", "older4tests")
+    bundle = Bundle(site, tmp_path, "older4tests")
     site.sql("UPDATE versions SET lock = NULL WHERE id = %s", bundle.submit()["id"])
     assert bundle.versions() == ["1.0", "1.0"]
-    assert site.cli("dags", "reload", "older", "--json").json["state"] == "unchanged"
+    assert site.cli("dags", "reload", "older4tests", "--json").json["state"] == "unchanged"
 
 
 def test_a_package_that_only_another_platform_wants_may_be_missing(site, index, tmp_path):
-    index.publish("portable", "1.0", requires=["not_mirrored ; sys_platform == 'win32'"])
-    write(tmp_path / "project" / "requirements.txt", "portable\n-c ../shared/pins.txt")
-    write(tmp_path / "shared" / "pins.txt", "portable<2")
-    assert Bundle(site, tmp_path / "project", "portable").submit()["lock"] == ["portable==1.0"]
+    index.publish("port4tests", "1.0", requires=["not_mirrored ; sys_platform == 'win32'"])
+    write(tmp_path / "project" / "requirements.txt", "port4tests\n-c ../shared/pins.txt")
+    write(tmp_path / "shared" / "pins.txt", "port4tests<2")
+    assert Bundle(site, tmp_path / "project", "port4tests").submit()["lock"] == ["port4tests==1.0"]
 
 
 # A build backend that needs no download.

@@ -19,12 +19,12 @@ DAG = """
     from airflow.sdk import DAG, task
 
     def origin():
-        import ledger
-        return ledger.ORIGIN
+        import books4tests
+        return books4tests.ORIGIN
 
     with DAG("origins"):
         task(origin, task_id="bundle")()
-        own = {"requirements": ["ledger"], "system_site_packages": False}
+        own = {"requirements": ["books4tests"], "system_site_packages": False}
         task.virtualenv(origin, task_id="virtualenv", **own)()
 """
 
@@ -33,15 +33,15 @@ DAG = """
 def indexes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("indexes")
     with PackageIndex(folder / "private") as private, PackageIndex(folder / "mirror") as mirror:
-        private.publish("ledger", "1.0")
-        mirror.publish("ledger", "0.5")
-        make_wheel(folder / "wheels", "ledger", "1.0", origin="folder")
+        private.publish("books4tests", "1.0")
+        mirror.publish("books4tests", "0.5")
+        make_wheel(folder / "wheels", "books4tests", "1.0", origin="folder")
         yield {"private": private.url, "mirror": mirror.url, "folder": folder / "wheels"}
 
 
 @pytest.fixture
 def installed(tmp_path, monkeypatch, indexes):
-    def origin(variables, conf="", requirements="ledger"):
+    def origin(variables, conf="", requirements="books4tests"):
         for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
             monkeypatch.delenv(name)
         conf_file = write(tmp_path / "pip.conf", conf.format(**indexes))
@@ -49,7 +49,9 @@ def installed(tmp_path, monkeypatch, indexes):
             monkeypatch.setenv(name, value.format(**indexes))
         write(tmp_path / "code" / "requirements.txt", requirements.format(**indexes))
         python = Environments(tmp_path / "environments", print).python_for(tmp_path / "code")
-        return subprocess.check_output([python, "-c", "import ledger; print(ledger.ORIGIN)"])
+        return subprocess.check_output(
+            [python, "-c", "import books4tests; print(books4tests.ORIGIN)"]
+        )
 
     return lambda *given: origin(*given).decode().strip()
 
@@ -57,27 +59,37 @@ def installed(tmp_path, monkeypatch, indexes):
 @pytest.mark.parametrize(
     ("variables", "conf", "requirements", "origin"),
     [
-        ({}, "[global]\nindex-url = {private}", "ledger", "private"),
-        ({}, "[install]\nindex_url = {private}\n[global]\nindex-url={mirror}", "ledger", "private"),
-        ({"PIP_INDEX_URL": "{mirror}"}, "[global]\nindex-url = {private}", "ledger", "mirror"),
-        ({"PIP_INDEX_URL": "{private}"}, "", "-i {mirror}\nledger", "mirror"),
-        ({"PIP_INDEX_URL": "{private}", "UV_DEFAULT_INDEX": "{mirror}"}, "", "ledger", "mirror"),
+        ({}, "[global]\nindex-url = {private}", "books4tests", "private"),
+        (
+            {},
+            "[install]\nindex_url = {private}\n[global]\nindex-url={mirror}",
+            "books4tests",
+            "private",
+        ),
+        ({"PIP_INDEX_URL": "{mirror}"}, "[global]\nindex-url = {private}", "books4tests", "mirror"),
+        ({"PIP_INDEX_URL": "{private}"}, "", "-i {mirror}\nbooks4tests", "mirror"),
+        (
+            {"PIP_INDEX_URL": "{private}", "UV_DEFAULT_INDEX": "{mirror}"},
+            "",
+            "books4tests",
+            "mirror",
+        ),
         (
             {"PIP_INDEX_URL": "{mirror}", "PIP_EXTRA_INDEX_URL": "{private}"},
             "",
-            "ledger",
+            "books4tests",
             "private",
         ),
         (
             {"PIP_INDEX_URL": "{private}", "PIP_EXTRA_INDEX_URL": "{mirror}"},
             "",
-            "ledger",
+            "books4tests",
             "private",
         ),
         (
             {"PIP_NO_INDEX": "1", "PIP_INDEX_URL": "{mirror}", "PIP_FIND_LINKS": "/gone {folder}"},
             "",
-            "ledger",
+            "books4tests",
             "folder",
         ),
     ],
@@ -103,15 +115,15 @@ def test_a_fault_of_the_machine_is_told_from_one_of_the_requirements(installed, 
         assert PASSWORD not in str(raised.value) and "expired" not in str(raised.value)
     with pytest.raises(OSError, match="pip's settings cannot be read"):
         installed({}, "index-url = {private}")
-    with pytest.raises(BadInput, match="ledger"):
-        installed({"PIP_INDEX_URL": "{private}"}, "", "ledger==7")
+    with pytest.raises(BadInput, match="books4tests"):
+        installed({"PIP_INDEX_URL": "{private}"}, "", "books4tests==7")
 
 
 @pytest.mark.parametrize("setting", ["PIP_CERT", "PIP_TRUSTED_HOST", None])
 def test_an_index_with_a_certificate_of_its_own(installed, tmp_path, setting):
     certificate = write_certificate(tmp_path / "index.pem")
     with PackageIndex(tmp_path / "secure", certificate) as index:
-        index.publish("ledger", "1.0")
+        index.publish("books4tests", "1.0")
         variables = {"PIP_INDEX_URL": index.url, "PIP_RETRIES": "0"}
         if setting is None:
             with pytest.raises(Unreachable, match="certificate"):
@@ -122,7 +134,7 @@ def test_an_index_with_a_certificate_of_its_own(installed, tmp_path, setting):
 
 
 def test_a_bundle_and_a_virtualenv_task_use_the_private_index(orchestrator, tmp_path, indexes):
-    write(tmp_path / "requirements.txt", "ledger")
+    write(tmp_path / "requirements.txt", "books4tests")
     env = {"PIP_INDEX_URL": indexes["private"], "PIP_CONFIG_FILE": os.devnull}
     done = orchestrator("run", write(tmp_path / "origins.py", DAG), "--json", env=env)
     assert [task["return_value"] for task in done.json["tasks"].values()] == ["private"] * 2
@@ -133,5 +145,5 @@ def test_the_scripts_use_the_private_index(tmp_path, indexes):
     script = f'. {CHECKOUT}/scripts/setup.sh; venv={sys.prefix}; as_pip_would "$@"'
     command = [find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", tmp_path]
     env = clean_environment(PIP_INDEX_URL=indexes["private"], PIP_CONFIG_FILE=os.devnull)
-    subprocess.run(["bash", "-c", script, "-", *command, "ledger"], env=env, check=True)
-    assert "'private'" in (tmp_path / "ledger.py").read_text()
+    subprocess.run(["bash", "-c", script, "-", *command, "books4tests"], env=env, check=True)
+    assert "'private'" in (tmp_path / "books4tests.py").read_text()
