@@ -63,7 +63,12 @@ def run_pip(
         for file in [*([requirements.file.name] if requirements else ()), str(more)]:
             options += ["-r", file] if command[0] == "install" else [file]
         place = requirements.file.parent if requirements else None
-        return _run(["pip", *command, *options], settings.environment, place)
+        try:
+            return _run(["pip", *command, *options], settings.environment, place)
+        except BadInput:
+            if settings.second_try is None or command[0] != "install":
+                raise
+            return _run(["pip", *command, *options], settings.second_try, place)
 
 
 def make_environment(place: Path) -> None:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 _OWN_INDEX = re.compile(r"(?<!\S)(?:-i|--index-url|--default-index)[\s=]+(\S+)")
+_STRATEGY, _IN_ORDER, _AS_PIP = "UV_INDEX_STRATEGY", "unsafe-first-match", "unsafe-best-match"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
@@ -23,6 +24,13 @@ _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
 class UvSettings(NamedTuple):
     environment: dict[str, str]  # the whole of it: passwords stay off the command line
     options: list[str]  # for `uv pip install` and `uv pip compile`
+
+    @property
+    def second_try(self) -> dict[str, str] | None:
+        """The environment to go on with if the first index that has a version lacks our wheel."""
+        if self.environment.get(_STRATEGY) != _IN_ORDER:
+            return None
+        return self.environment | {_STRATEGY: _AS_PIP}
 
     @property
     def sources(self) -> list[str]:
@@ -83,10 +91,9 @@ def _indexes(
     in_order = sorted([*filter(None, [main]), *extras], key=_is_pypi)
     is_singled_out = (own or "PIP_INDEX_URL" in environ) and "PIP_EXTRA_INDEX_URL" not in environ
     is_plain = not main or is_singled_out or _is_pypi(in_order[-1])
-    strategy = "unsafe-first-match" if is_plain else "unsafe-best-match"
     return variables | {
         "UV_INDEX": " ".join([*environ.get("UV_INDEX", "").split(), *in_order]),
-        "UV_INDEX_STRATEGY": environ.get("UV_INDEX_STRATEGY", strategy),
+        _STRATEGY: environ.get(_STRATEGY, _IN_ORDER if is_plain else _AS_PIP),
     }
 
 
@@ -132,4 +139,6 @@ def _files(environ: Mapping[str, str]) -> Iterator[Path]:
 
 if __name__ == "__main__":
     settings = for_uv(os.environ)
-    os.execvpe(sys.argv[1], [*sys.argv[1:], *settings.options], settings.environment)
+    # Our own requirements are all public, so no index need come first.
+    environment = settings.second_try or settings.environment
+    os.execvpe(sys.argv[1], [*sys.argv[1:], *settings.options], environment)

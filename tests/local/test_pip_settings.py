@@ -36,7 +36,16 @@ def indexes(tmp_path_factory):
         private.publish("books4tests", "1.0")
         mirror.publish("books4tests", "0.5")
         make_wheel(folder / "wheels", "books4tests", "1.0", origin="folder")
-        yield {"private": private.url, "mirror": mirror.url, "folder": folder / "wheels"}
+        make_wheel(folder / "foreign" / "books4tests", "books4tests", "1.0", tag="cp27-none-win32")
+        (folder / "foreign" / "books4tests" / "index.html").write_text(
+            '<a href="books4tests-1.0-cp27-none-win32.whl">wheel</a>'
+        )
+        yield {
+            "foreign": (folder / "foreign").as_uri(),
+            "private": private.url,
+            "mirror": mirror.url,
+            "folder": folder / "wheels",
+        }
 
 
 @pytest.fixture
@@ -59,6 +68,12 @@ def installed(tmp_path, monkeypatch, indexes):
 @pytest.mark.parametrize(
     ("variables", "conf", "requirements", "origin"),
     [
+        (
+            {"PIP_INDEX_URL": "{foreign}"},
+            "[global]\nextra-index-url={private}",
+            "books4tests==1.0",
+            "private",
+        ),
         ({}, "[global]\nindex-url = {private}", "books4tests", "private"),
         (
             {},

@@ -10,18 +10,16 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 USER, PASSWORD = "builder", "index-password"
 
 
-def make_wheel(folder, name, version, requires=(), origin=""):
+def make_wheel(folder, name, version, requires=(), origin="", tag="py3-none-any"):
     """Its module has `VERSION` and `ORIGIN`."""
     folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
     metadata += (f"Requires-Dist: {line}" for line in requires)
-    with zipfile.ZipFile(path := folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(path := folder / f"{name}-{version}-{tag}.whl", "w") as wheel:
         wheel.writestr(f"{name}.py", f"VERSION, ORIGIN = {version!r}, {origin!r}")
         wheel.writestr(f"{info}/METADATA", "\n".join(metadata))
-        wheel.writestr(
-            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
-        )
+        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}")
         wheel.writestr(f"{info}/RECORD", "")
     return path
 
