@@ -47,19 +47,21 @@ def _log_unraisable(report: "sys.UnraisableHookArgs") -> None:
         log_failure(f"An exit handler failed.\n{user_traceback(report.exc_value)}")
 
 
-def wait_for_threads() -> None:
-    """Briefly: Airflow does not wait at all, so a task may leave one that never ends."""
+def wait_for_threads(seconds: float) -> None:
+    """Not for long: Airflow does not wait at all, so a task may leave one that never ends."""
     if threading.active_count() == 1:
         return
-    deadline = time.monotonic() + limits.THREAD_SECONDS
+    deadline = time.monotonic() + seconds
     for stop_idle_pools in threading._threading_atexits:  # type: ignore[attr-defined]
-        threading.Thread(target=stop_idle_pools, daemon=True).start()
+        threading.Thread(target=stop_idle_pools, name="the shutdown of a pool").start()
     while (threads := _other_threads()) and time.monotonic() < deadline:
         threads[0].join(deadline - time.monotonic())
+    if pools := sys.modules.get("concurrent.futures.thread"):
+        vars(pools)["_shutdown"] = False  # in Airflow an exit handler can use one, as boto3 does
     if left := [thread.name for thread in threads]:
         log_failure(
-            f"Stopping the threads that still run {limits.THREAD_SECONDS:g} s after the task "
-            f"has ended: {', '.join(left)}. Join them in the task."
+            f"Stopping the threads that still run {seconds:g} s after the task has ended: "
+            f"{', '.join(left)}. Join them in the task."
         )
 
 

@@ -61,9 +61,11 @@ def _tell_children(job: Job, address: str) -> None:
 def wind_up(job: Job) -> None:
     """What user code has left for the end of its process."""
     with suppress(AirflowTaskTerminated):
+        # First, or the handler of `multiprocessing` would wait for the processes of idle pools.
+        exiting.wait_for_threads(
+            limits.THREAD_SECONDS if isinstance(job, Attempt | Callback) else 0
+        )
         exiting.run_exit_handlers()
-        if isinstance(job, Attempt | Callback):
-            exiting.wait_for_threads()
         exiting.flush_files()
 
 

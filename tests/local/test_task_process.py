@@ -20,7 +20,7 @@ HELPER = """
 DAGS = """
     import atexit, gzip, io, logging, logging.config, logging.handlers, multiprocessing, os
     import subprocess, sys, threading, time
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
     from pathlib import Path
     from airflow.providers.standard.operators.bash import BashOperator
     from airflow.sdk import DAG, BaseOperator, Variable, task
@@ -75,7 +75,9 @@ DAGS = """
             logging.getLogger("buffered").addHandler(buffer)
             logging.getLogger("buffered").info("kept")
             threading.Timer(0.3, (OUT / "thread").write_text, ["kept"]).start()
-            atexit.register(print, "the handler ran")
+            atexit.register(lambda: ThreadPoolExecutor().submit(print, "the handler ran").result())
+            KEPT.append(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            KEPT[-1].submit(int).result()
             atexit.register(lambda: 1 / 0)
             KEPT.append(pool := ThreadPoolExecutor())
             pool.submit(lambda: time.sleep(0.3) or (OUT / "pool").write_text("kept"))
@@ -170,6 +172,7 @@ def test_files_log_handlers_and_threads_finish_before_the_next_task_starts(done,
     assert gzip.decompress((out / "packed").read_bytes()) == b"kept"
     assert "the handler ran" in done.err and "ZeroDivisionError" in done.err
     assert done.err.count("Stopping the threads") == 1  # which is another task's
+    assert "exit handlers were still running" not in done.err
 
 
 def test_a_thread_that_never_ends_is_stopped_and_named(done):
