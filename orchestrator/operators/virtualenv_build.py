@@ -59,14 +59,18 @@ class Recipe:
         from uv import find_uv_bin
 
         text = "\n".join((*self.requirements, " ".join(self.install_options)))
-        env, options = pip_settings.for_uv({"UV_PYTHON_DOWNLOADS": "never", **os.environ}, text)
+        settings = pip_settings.for_uv({"UV_PYTHON_DOWNLOADS": "never", **os.environ}, text)
+        indexes = {}
         if self.index_urls:
             # Not as arguments, which other users of the machine can read: they may hold passwords.
-            env["UV_DEFAULT_INDEX"] = self.index_urls[0]
-            env["UV_INDEX"] = " ".join(self.index_urls[1:])
-        if arguments[0] == "pip":
-            arguments += tuple(option for option in options if option not in arguments)
-        code, line = SubprocessHook().run_command([find_uv_bin(), *arguments], env)
+            indexes["UV_DEFAULT_INDEX"] = self.index_urls[0]
+            indexes["UV_INDEX"] = " ".join(self.index_urls[1:])
+        if is_install := arguments[0] == "pip":
+            arguments += tuple(option for option in settings.options if option not in arguments)
+        command = [find_uv_bin(), *arguments]
+        code, line = SubprocessHook().run_command(command, settings.environment | indexes)
+        if code and is_install and not indexes and settings.second_try:
+            code, line = SubprocessHook().run_command(command, settings.second_try)
         if code:
             raise AirflowException(
                 f"uv could not make the virtual environment; the log says why. {line or ''}".strip()
