@@ -108,7 +108,8 @@ def load(
     def parse_all(files: list[str]) -> dict[str, LoadReport]:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             parses.update(zip(files, pool.map(parse, files), strict=True))
-        return {file: _linted(root, _report(file, parses[file])) for file in files}
+        linted = {file: _linted(root, _report(file, parses[file])) for file in files}
+        return {f: replace(r, dags=tuple(map(site.adapt, r.dags))) for f, r in linted.items()}
 
     parses: dict[str, _Listening] = {}
     reports = parse_all([file for file in found.files if only is None or file in only])

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from orchestrator.core.connection_uri import environment_secrets
 from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
+from orchestrator.core.spec import DagSpec
 from orchestrator.store import runs
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
@@ -34,6 +35,8 @@ class Site:
     ailments: Ailments | None = None
     # Called before a task asks about a DAG, so that a single run can load it on demand.
     expect_dag: Callable[[str], None] = lambda dag_id: None
+    # Applied to each DAG that is loaded, for what a single run does otherwise.
+    adapt: Callable[[DagSpec], DagSpec] = lambda spec: spec
     # Sees what callbacks print when no task's log is there to take it.
     echo: Callable[[str], None] = lambda text: None
 

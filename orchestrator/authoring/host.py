@@ -45,6 +45,8 @@ class _Surroundings:
     context: Context | None = None
     # Whether to note lines and check calls while a file loads. An attempt saves the time.
     inspecting: bool = True
+    # Whether the file reads the outside, and so may load differently, or not at all, next time.
+    file_may_change: bool = False
 
 
 _now = _Surroundings()
@@ -79,6 +81,10 @@ def inspecting() -> bool:
     return _now.inspecting
 
 
+def file_may_change() -> bool:
+    return _now.file_may_change
+
+
 def get_current_context() -> Context:
     if _now.context is None:
         raise NoContext("There is no context: get_current_context() works only in a task.")
@@ -86,7 +92,7 @@ def get_current_context() -> Context:
 
 
 def settle(**surroundings: Any) -> None:
-    """Set any of `supervisor`, `dialect`, `attempt`, `context` and `inspecting`."""
+    """Set any attribute of `_Surroundings`."""
     vars(_now).update(surroundings)
 
 

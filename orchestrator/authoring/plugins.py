@@ -54,7 +54,17 @@ class Source(NamedTuple):
 
 def folder() -> Path | None:
     name = os.environ.get("AIRFLOW__CORE__PLUGINS_FOLDER")
-    return Path(name) if name else None
+    return Path(name) if name else home_folder()
+
+
+def home_folder() -> Path | None:
+    """Airflow's default, if it holds a plugin: beside DAG files it may be any package."""
+    top = Path(os.environ.get("AIRFLOW_HOME", os.devnull), "plugins")
+    return top if any(map(_defines_plugin, top.rglob("*.py"))) else None
+
+
+def _defines_plugin(file: Path) -> bool:
+    return file.is_file() and b"AirflowPlugin" in file.read_bytes()
 
 
 def sources() -> Iterator[Source]:
@@ -63,7 +73,7 @@ def sources() -> Iterator[Source]:
         if str(top) not in sys.path:
             sys.path.append(str(top))
         files = (file for file in sorted(top.rglob("*.py")) if file.is_file())
-        for file in sorted(files, key=lambda file: b"AirflowPlugin" not in file.read_bytes()):
+        for file in sorted(files, key=lambda file: not _defines_plugin(file)):
             yield Source(str(file), partial(_import_file, top, file))
     for entry in registered("airflow.plugins"):
         yield Source(entry.value, entry.load)

@@ -70,6 +70,7 @@ class LocalEngine:
             code,
             self.logs.url,
             expect_dag=self._expect,
+            adapt=_for_one_run,
             echo=output.say,
         )
         self.agent = Agent(self._site, new_identity("local", (), slots, FOREVER), self.database)
@@ -110,8 +111,7 @@ class LocalEngine:
         return survey(self._site, self._copies[0].root, target, self._python, self._dialect)
 
     def register(self, loaded: Loaded) -> None:
-        new = (spec for spec in loaded.report.dags if spec.dag_id not in self._known)
-        specs = tuple(replace(spec, starts_paused=False) for spec in new)
+        specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)
         with self.database.transaction() as db:
             bundles.put_archive(db, "in place", b"")
             bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
@@ -166,6 +166,12 @@ class LocalEngine:
         for copy in self._copies:
             copy.write_back(self.logs.folder / "files")
         self.logs.close()
+
+
+def _for_one_run(spec: DagSpec) -> DagSpec:
+    """Nothing is paused, and a task that waits leaves the guessed pool to what it waits for."""
+    tasks = (replace(t, pool=DEFAULT_POOL) if t.waits_in_slot else t for t in spec.tasks)
+    return replace(spec, tasks=tuple(tasks), starts_paused=False)
 
 
 def _pools_of(specs: Iterable[DagSpec]) -> dict[str, int]:

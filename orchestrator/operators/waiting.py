@@ -63,6 +63,7 @@ class Suspendable(BaseOperator):
             or self._calls_user_code()
             or self._renders_with_users_code()
             or self._counts_towards_a_limit()
+            or host.file_may_change()
         )
 
     def _calls_user_code(self) -> bool:

@@ -95,7 +95,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 
 
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
-    host.settle(attempt=job)
+    host.settle(attempt=job, file_may_change=job.pinned is not None)
     try:
         dag = _load_dag(job.source, job.run.dag_id)
         if job.pinned:

@@ -49,8 +49,9 @@ def inspect_file(
                 loaded = load_file(bundle, source.file, load_seconds())
             defined = _own(loaded, bundle, source)
             reads = outside.reads() if outside else None
+            may_change = reads in (Reads.VARIABLES, Reads.OUTSIDE)
             # Now, while the tasks are as attempts find them.
-            marks = marks_of(defined, bundle) if reads in (Reads.VARIABLES, Reads.OUTSIDE) else {}
+            marks = marks_of(defined, bundle) if may_change else {}
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -59,9 +60,9 @@ def inspect_file(
     errors: list[LoadError] = []
     for dag in {dag.dag_id: dag for dag in defined}.values():
         try:
-            sound[dag] = _sendable(
-                _following(to_spec(dag, source.file, source.dialect), reads, marks)
-            )
+            with host.using(file_may_change=may_change):
+                spec = to_spec(dag, source.file, source.dialect)
+            sound[dag] = _sendable(_following(spec, reads, marks))
         except Exception as error:
             errors.append(describe(error, bundle, path))
     warnings = tuple(_warnings(defined, source.file))

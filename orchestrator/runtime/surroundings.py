@@ -51,6 +51,9 @@ def report(found: Discovered, root: str) -> None:
     bundle.activate()
     choice = next(iter(found.files.values()), DialectChoice(Dialect.AIRFLOW_2, ""))
     host.settle(dialect=choice.version)
+    if (hidden := plugins.home_folder()) and hidden != (used := plugins.folder()):
+        message = f"These plugins are not loaded, as those in {_shown(bundle, f'{used}/')} are."
+        warnings.append(LoadWarning(_IGNORED, message, str(hidden)))
     for source in _plugin_sources(choice):
         file = _shown(bundle, source.place)
         # In case it hangs or ends the process.
@@ -106,6 +109,11 @@ def _of_policies(bundle: Bundle) -> Iterator[LoadWarning]:
     if policies.LOCAL_SETTINGS not in sys.modules and Path(bundle.dags_folder, file).is_file():
         message = f"{file} is not read from the DAG folder. Move it to `config`, beside `dags`."
         yield LoadWarning(airflow_settings.CODE, message, file)
+    if used := getattr(sys.modules.get(policies.LOCAL_SETTINGS), "__file__", None):
+        for own in (Path(folder, file) for folder in bundle.policy_folders):
+            if own.is_file() and not own.samefile(used):
+                message = f"It is not read, as {_shown(bundle, used)} comes first on the path."
+                yield LoadWarning(airflow_settings.CODE, message, _shown(bundle, str(own)))
     for source in sources:
         for name, instead in _OF_LOCAL_SETTINGS.items():
             if getattr(source, name, None) not in (None, sys.modules["json"]):

@@ -1,4 +1,5 @@
 import pytest
+from support.command import write
 
 DAG = """
     from airflow import DAG
@@ -128,3 +129,25 @@ def test_a_worker_and_a_submission_name_the_settings_of_both_machines(new_cluste
     said = cluster.cli("submit", project.path / "dags", env=here).text
     for name in ("REMOTE_LOGGING", "STATSD_ON", "airflow.cfg", "access_control", "broken.py"):
         assert name in said
+
+
+def test_plugins_and_policies_in_airflows_home_are_used_or_named(orchestrator, tmp_path):
+    dag = """
+        from airflow import DAG
+        from airflow.operators.bash import BashOperator
+
+        with DAG("flat", schedule=None):
+            BashOperator(task_id="macro", bash_command="echo {{ macros.mine.a() }}")
+    """
+    plugin = PLUGIN.format(name="mine", macro="a", unused="listeners")
+    write(tmp_path / "home" / "plugins" / "mine.py", plugin)
+    write(tmp_path / "library" / "airflow_local_settings.py", "")
+    given = orchestrator.given(AIRFLOW_HOME=tmp_path / "home", PYTHONPATH=tmp_path / "library")
+    file = write(tmp_path / "project" / "dags" / "flat.py", dag)
+    assert given.run(file)["tasks"]["macro"]["return_value"] == "a"
+    assert "listeners of the plugin 'mine'" in given("check", file, "--strict", code=2).text
+
+    write(tmp_path / "project" / "plugins" / "other.py", "")
+    write(tmp_path / "project" / "config" / "airflow_local_settings.py", "")
+    said = given("check", file.parent, "--strict", code=2).text
+    assert "These plugins are not loaded" in said and "comes first on the path" in said

@@ -57,3 +57,21 @@ def test_a_green_run_says_that_a_parents_dates_kept_a_task_from_running(orchestr
             old >> task(lambda: 1, task_id="after")()
     """
     assert "after did not run" in orchestrator.run(write(tmp_path / "dated.py", dag))["reason"]
+
+
+def test_a_wait_that_has_begun_outlasts_a_change_in_what_its_file_reads(orchestrator, tmp_path):
+    dags = """
+        import os
+        from airflow.providers.standard.operators import trigger_dagrun
+        from airflow.sdk import DAG, task
+
+        INBOX, Trigger = os.environ["INBOX"], trigger_dagrun.TriggerDagRunOperator
+        with DAG("child"):
+            task(lambda: os.remove(f"{INBOX}/orders"), task_id="archive")()
+        with DAG("parent"):
+            for name in os.listdir(INBOX):
+                Trigger(task_id=name, trigger_dag_id="child", wait_for_completion=True)
+    """
+    inbox = write(tmp_path / "inbox" / "orders", "").parent
+    file = write(tmp_path / "dags" / "inbox.py", dags)
+    assert orchestrator.run(file, "--dag", "parent", env={"INBOX": inbox})["state"] == "success"

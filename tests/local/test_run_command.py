@@ -164,14 +164,14 @@ def test_a_full_disk_is_an_error_and_no_traceback(orchestrator):
     assert process.returncode == 2
 
 
-def test_run_knows_no_pause_even_for_a_dag_that_would_pause_itself(orchestrator, tmp_path):
+def test_under_run_neither_a_pause_nor_a_guessed_pool_holds_a_child_back(orchestrator, tmp_path):
     dags = """
         from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
         from airflow.sdk import DAG, chain, task
 
         with DAG("child", max_consecutive_failed_dag_runs=1, is_paused_upon_creation=True):
-            task(lambda: 1 / 0, task_id="fails")()
-        with DAG("parent"):
+            task(lambda: 1 / 0, task_id="fails", pool="shared")()
+        with DAG("parent", default_args={"pool": "shared"}):
             wait = dict(wait_for_completion=True, allowed_states=["failed"], failed_states=[])
             chain(*(TriggerDagRunOperator(task_id=n, trigger_dag_id="child", **wait) for n in "ab"))
     """

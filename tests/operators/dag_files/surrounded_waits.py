@@ -84,9 +84,9 @@ with DAG("surrounded_waits", schedule=None, user_defined_macros={"note": note}):
 
     make()
 
-    # So would each load.
-    loads = FOLDER / "loads.log"
-    path = FOLDER / ("later" if loads.exists() else "first")
+    # So would each load. It only appends: a file that reads the outside would keep its slots.
+    with (loads := FOLDER / "loads.log").open("a") as earlier:
+        path = FOLDER / ("later" if earlier.tell() else "first")
     if get_parsing_context().task_id == "loaded":
         note("loads")
     FileSensor(task_id="loaded", filepath=path, poke_interval=0.2, timeout=60)
@@ -94,7 +94,7 @@ with DAG("surrounded_waits", schedule=None, user_defined_macros={"note": note}):
     @task
     def move(dag_run=None):
         states = set()
-        while not loads.exists():
+        while not loads.read_text():
             time.sleep(0.05)
         while len(loads.read_text().split()) < 3:
             states.add(str(dag_run.get_task_instance("loaded").state))
