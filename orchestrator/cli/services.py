@@ -130,6 +130,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
         log.error("No DAG file will load here. %s", reason)
     for warning in airflow_settings.ignored(os.environ):
         log.warning("%s", warning.message)
+    for plugin in airflow_settings.installed_plugins():
+        log.warning("Of the plugin %s only macros are used: no listener is called.", plugin)
     name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
     served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
     me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, settings.lease_seconds())

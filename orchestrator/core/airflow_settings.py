@@ -114,6 +114,20 @@ def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWar
     return found
 
 
+def installed_plugins() -> list[str]:
+    """Without importing them, which is for the user's side to do."""
+    from importlib.metadata import entry_points
+
+    return [
+        entry.value for entry in entry_points(group="airflow.plugins") if is_chosen(entry.value)
+    ]
+
+
+def is_chosen(plugin: str) -> bool:
+    """What a provider adds to Airflow's pages comes unasked. Lineage is why one installs this."""
+    return not plugin.startswith("airflow.") or "openlineage" in plugin
+
+
 def _fault(variable: str, value: str) -> str | None:
     if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in (*_READ, *_REFUSED):
         return None

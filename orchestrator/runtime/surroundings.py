@@ -74,8 +74,7 @@ def _plugin_sources(choice: DialectChoice) -> Iterator[plugins.Source]:
             folders = (folder for folder in path.parents if top in folder.parents)
             if not (ignored.hides(path) or any(ignored.hides(each, True) for each in folders)):
                 yield source
-        # What a provider adds to Airflow's pages comes unasked. Lineage is why one installs this.
-        elif not source.place.startswith("airflow.") or "openlineage" in source.place:
+        elif airflow_settings.is_chosen(source.place):
             yield source
 
 

@@ -122,8 +122,12 @@ def test_a_plugin_that_ends_its_process_is_named_and_hides_no_dag(new_folder):
     assert [each["file"] for each in report["warnings"]] == ["plugins/ends.py"]
 
 
-def test_a_worker_and_a_submission_name_the_settings_of_both_machines(new_cluster, project):
-    cluster = new_cluster().with_workers("w", AIRFLOW__LOGGING__REMOTE_LOGGING="True")
+def test_a_worker_and_a_submission_name_the_settings_of_both_machines(
+    new_cluster, project, environment
+):
+    there = {"AIRFLOW__LOGGING__REMOTE_LOGGING": "True", "PYTHONPATH": environment["PYTHONPATH"]}
+    cluster = new_cluster().with_workers("w", **there)
+    assert "company_plugin:Plugin only macros are used" in cluster.services["w"].output()
     assert "AIRFLOW__LOGGING__REMOTE_LOGGING has no effect" in cluster.services["w"].output()
     here = {"AIRFLOW__METRICS__STATSD_ON": "True"}
     said = cluster.cli("submit", project.path / "dags", env=here).text
