@@ -44,6 +44,11 @@ class Environments:
                     _build(place, requirements, lock or "")
         return str(place / "bin" / "python")
 
+    def forget(self, root: Path) -> None:
+        """Its requirements will be resolved and installed afresh."""
+        if plan := self._plan(root, None):
+            (plan[0] / "ready").unlink(missing_ok=True)
+
     def _make_plan(self, root: Path, lock: str | None) -> tuple[Path, Requirements] | None:
         if (requirements := requirements_of(root)) is None:
             return None

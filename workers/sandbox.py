@@ -15,6 +15,7 @@ from typing import NamedTuple
 import orchestrator
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.protocol import Source
+from orchestrator.core.spec import Dialect
 from orchestrator.process import launch
 from orchestrator.process.channel import frame
 from workers.children import Child, ForkServer, Moment
@@ -48,10 +49,13 @@ class Image(NamedTuple):
     libraries: tuple[str, ...] = ()
     source: Source | None = None  # a file to have loaded, if that is safe
     root: str = ""  # of the bundle that the libraries are imported for
+    dialect: Dialect | None = None  # of the file that they are imported for
 
     def plainer(self) -> "Image | None":
         if self.source and self.libraries:
-            return Image(self.python, self.libraries, root=self.source.root)
+            return Image(
+                self.python, self.libraries, None, self.source.root, self.source.dialect.version
+            )
         return Image(self.python) if self.source or self.libraries else None
 
 
@@ -62,8 +66,8 @@ def scrubbed_environment() -> dict[str, str]:
 
 
 class Sandbox:
-    def __init__(self, bytecode_cache: Path) -> None:
-        self._variables = {"ORCHESTRATOR_BYTECODE_CACHE": str(bytecode_cache)}
+    def __init__(self, bytecode_cache: Path, **variables: str) -> None:
+        self._variables = {"ORCHESTRATOR_BYTECODE_CACHE": str(bytecode_cache), **variables}
         self.questions = QuestionServer()
         self._lock = threading.RLock()
         self._servers: dict[Image, ForkServer] = {}
@@ -155,7 +159,9 @@ class Sandbox:
                     return
                 server.read_at = parent.read_at or Moment.now()
             server.process = process
-            process.channel.sendall(frame([image.libraries, image.root, image.source]))
+            process.channel.sendall(
+                frame([image.libraries, image.source, image.root, image.dialect])
+            )
             if process.channel.recv(1) == launch.READY:
                 server.control = process.channel
                 return

@@ -8,7 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.archive.unpack import check_size, check_totals
-from orchestrator.core.errors import BadInput
+from orchestrator.core import limits
+from orchestrator.core.errors import BadInput, TooLarge
+
+
+def check_limits(files: Sequence[Path], base: Path) -> None:
+    """Raises what `pack` would for too many or too large files, without packing a small bundle."""
+    size = sum(file.stat().st_size for file in files)
+    check_totals(len(files), size)
+    if size > limits.BUNDLE_BYTES:
+        pack(files, base)
 
 
 def pack(files: Sequence[Path], base: Path) -> bytes:
@@ -22,6 +31,9 @@ def pack(files: Sequence[Path], base: Path) -> bytes:
                 member.external_attr = (stat.S_IFREG | (0o755 if runnable else 0o644)) << 16
                 archive.writestr(member, file.read_bytes(), zipfile.ZIP_DEFLATED)
                 check_size(buffer.tell())
+    except TooLarge as error:
+        largest = max(files, key=lambda file: file.stat().st_size)
+        raise TooLarge(f"{error} Its largest file is {largest}.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
     except UnicodeEncodeError as error:

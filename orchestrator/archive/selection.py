@@ -53,6 +53,8 @@ class Selection:
         is_empty = path.is_dir() and all(is_clutter(each.name) for each in path.glob("*"))
         if is_clutter(path.name) or is_empty or path.name == ".gitignore":
             return None
+        if not (path.is_file() or path.is_dir()):
+            return None
         if is_never_sent(path):
             return Reason.NEVER
         if not any(path.is_relative_to(top) for top in _tops(self.root)):
@@ -68,14 +70,14 @@ def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str]
     """
     if not root.name:
         raise BadInput("The root cannot be the top of the file system.")
-    walker = Walker(_tops(root))
+    included = {file for pattern in include for file in _included(root, pattern)}
+    beside = {root.parent / file.relative_to(root.parent).parts[0] for file in included}
+    walker = Walker(_tops(root), sorted(beside))
     if whole_root:
         files = {file for top in _tops(root) for file in walker.files(top)}
     else:
         files = needed_by(target, root, walker)
-    files |= _of_requirements(root) | ({target} if target.is_file() else set())
-    for pattern in include:
-        files |= _included(root, pattern)
+    files |= included | _of_requirements(root) | ({target} if target.is_file() else set())
     return Selection(root, sorted(files), whole_root, include)
 
 

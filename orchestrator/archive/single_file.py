@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.archive.walking import Walker
+from orchestrator.core.errors import BadInput
 from orchestrator.core.layout import COMPANIONS, has_companions
 
 # These act on every DAG, though none names them.
@@ -20,7 +21,8 @@ def needed_by(target: Path, root: Path, walker: Walker) -> set[Path]:
         places += (root.parent / name for name in _BESIDE_DAGS)
     while unread:
         for place in (*places, *_places_named_in(unread.pop(), root)):
-            with suppress(OSError, ValueError):  # text that is no path
+            # Text that is no path, or a word that happens to name a link out of the bundle.
+            with suppress(OSError, ValueError, BadInput):
                 new = set(walker.files(place)) - found if place.exists() else set()
                 found |= new
                 unread += (path for path in new if path.suffix == ".py")
@@ -36,7 +38,7 @@ def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
         folders += [root.parent / name for name in ("plugins", "config")]
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(file.read_bytes())
+            tree = ast.parse(source := file.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return  # loading will say what is wrong with it
     for node in ast.walk(tree):
@@ -50,10 +52,25 @@ def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
                 yield from (folder.joinpath(*parts) for folder in (file.parent, root))
                 if parts[0] in beside and parts != (root.name,):
                     yield root.parent.joinpath(*parts)
+        elif isinstance(node, ast.Call) and b"__file__" in source:
+            yield from _globbed(node, file.parent)
         for name in (module.partition(".")[0] for module in modules):
             yield from (folder / f"{name}{end}" for folder in folders for end in ("", ".py"))
             if name in beside:
                 yield root.parent / name
+
+
+def _globbed(call: ast.Call, folder: Path) -> Iterator[Path]:
+    """What the patterns in a call of `glob` or `rglob` match in the file's own folder."""
+    name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+    names_another = any(isinstance(node, ast.Constant) for node in ast.walk(call.func))
+    if name not in ("glob", "iglob", "rglob") or names_another:
+        return
+    for node in (node for argument in call.args for node in ast.walk(argument)):
+        text = getattr(node, "value", None)
+        if isinstance(text, str) and "*" in text and text.strip("*/.") and ".." not in text:
+            with suppress(ValueError):
+                yield from (folder.rglob if name == "rglob" else folder.glob)(text.lstrip("/"))
 
 
 def _paths_in(text: str) -> Iterator[tuple[str, ...]]:

@@ -25,9 +25,9 @@ def is_never_sent(path: Path) -> bool:
 
 
 class Walker:
-    def __init__(self, tops: Sequence[Path]) -> None:
-        """The tops are wanted even if git ignores them, and links may not lead out of them."""
-        self._tops, self._inside = tops, [top.resolve() for top in tops]
+    def __init__(self, tops: Sequence[Path], included: Sequence[Path] = ()) -> None:
+        """The tops count even if git ignores them. Links may lead only there, or to `included`."""
+        self._tops, self._inside = tops, [top.resolve() for top in (*tops, *included)]
 
     def files(self, place: Path) -> Iterator[Path]:
         """At or under `place`, which is one of the tops or lies in one."""
@@ -54,9 +54,13 @@ class Walker:
     ) -> Iterator[Path]:
         """`trail` has the real folders above it. Only the `way` down is taken, if there is one."""
         real = path.resolve() if path.is_symlink() or not trail else trail[-1] / path.name
+        is_stray = path.name.startswith(".#") or "logs" in path.parts[-3:-1]  # Emacs's, Airflow's
+        if is_stray and not path.exists():
+            return
         if path.is_symlink() and not any(real.is_relative_to(top) for top in self._inside):
             raise BadInput(
-                f"{path} is a link to {real}, outside the bundle. Copy it in, or ignore it."
+                f"{path} is a link to {real}, outside the bundle. Copy it in, ignore it, "
+                "or add what it leads to with --include."
             )
         if path.is_symlink() and trail and any(map(is_never_sent, self._below_top(real))):
             return

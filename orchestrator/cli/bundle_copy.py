@@ -1,39 +1,44 @@
 """The copy of a bundle that `check` and `run` work on, so that they see what a worker would."""
 
+import hashlib
+import os
 import re
 import shutil
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.archive.pack import pack
 from orchestrator.archive.selection import Selection
-from orchestrator.archive.unpack import unpack
-from orchestrator.archive.walking import is_clutter
 from orchestrator.cli import output
+from orchestrator.cli.write_back import Outputs, Stamp, carry_back, stamp
+from orchestrator.core.errors import BadInput
 from orchestrator.core.spec import LoadError
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
 _LEVELS_SEARCHED = 4
 
-Stamp = tuple[int, int] | None
-
 
 class BundleCopy:
-    def __init__(self, folder: Path, selection: Selection) -> None:
-        self._folder, self._base, self.selection = folder, selection.base, selection
-        self._originals = {file: _stamp(file) for file in selection.files}
-        unpack(pack(selection.files, self._base), folder)
-        self.root = folder / selection.root.relative_to(self._base)
-        self.root.mkdir(parents=True, exist_ok=True)
+    """`folder` stands for the top of the file system, so every path in it has a real twin."""
+
+    def __init__(self, folder: Path, selection: Selection, home: Path) -> None:
+        self._folder, self.selection = folder, selection
+        name = hashlib.sha256(bytes(selection.root)).hexdigest()[:20]
+        self._outputs = Outputs(home / "cache" / "outputs" / name)
+        self._originals = {f: stamp(f) for f in {*selection.files, *self._outputs.list()}}
+        self.root = self._copy_of(selection.root)
+        self.root.mkdir(parents=True)
+        for file in self._originals:
+            _duplicate(file, self._copy_of(file))
         self._copies: dict[Path, Stamp] | None = None
 
     def with_own_paths(self, log: bytes) -> bytes:
         """Tracebacks name the files that the user edits."""
-        return log.replace(b'File "%b/' % bytes(self._folder), b'File "%b/' % bytes(self._base))
+        return log.replace(b'File "%b/' % bytes(self._folder), b'File "/')
 
     def with_hint(self, error: LoadError) -> LoadError:
         """For a module that is near the file, though not where imports look."""
+        error = replace(error, message=error.message.replace(str(self._folder), ""))
         if not (missing := _MISSING_MODULE.search(error.message)):
             return error
         root, names = self.selection.root, (missing[1], f"{missing[1]}.py")
@@ -50,36 +55,43 @@ class BundleCopy:
         """Just before user code starts."""
         self._copies = self._list()
 
-    def write_back(self, spare_folder: Path) -> None:
-        """Give the user what their code wrote beside itself, but over no file that it never saw."""
-        if self._copies is None:
-            return
-        for copy, stamp in self._list().items():
-            if stamp != self._copies.get(copy):
-                name = copy.relative_to(self._folder)
-                original = self._base / name
-                is_free = _stamp(original) == self._originals.get(original)
-                if not (is_free and _put(copy, original)) and _put(copy, spare_folder / name):
-                    output.say(f"{original} stays as it is. The run's is {spare_folder / name}")
+    def write_back(self) -> bool:
+        """What user code made, changed, moved or deleted. False if the copy must be kept."""
+        if (before := self._copies) is None:
+            return True
+        now, made, is_whole = self._list(), [], True
+        # Deletions come last, and a folder's after those of its files.
+        for copy in (*now, *sorted(before.keys() - now.keys(), reverse=True)):
+            if copy in now and copy in before and now[copy] == before[copy]:
+                continue
+            original = "/" / copy.relative_to(self._folder)
+            try:
+                if is_whole or copy in now:  # after a fault, the old file may be the only one
+                    carry_back(copy, original, self._originals.get(original))
+            except OSError as error:
+                output.say(f"Cannot write {original}: {error.strerror}. The run's is {copy}")
+                is_whole = False
+            if copy not in before and copy.is_file():
+                made.append(original)
+        self._outputs.add(made)
+        return is_whole
+
+    def _copy_of(self, path: Path) -> Path:
+        return self._folder / path.relative_to("/")
 
     def _list(self) -> dict[Path, Stamp]:
-        paths = (p for p in self._folder.rglob("*") if not is_clutter(p.name) and p.is_file())
-        return {path: _stamp(path) for path in paths}
+        """A folder has no stamp."""
+        paths = (path for path in self._folder.rglob("*") if "__pycache__" not in path.parts)
+        return {p: stamp(p) if p.is_file() else None for p in paths if p.is_file() or p.is_dir()}
 
 
-def _stamp(file: Path) -> Stamp:
+def _duplicate(file: Path, copy: Path) -> None:
+    """As a hard link where there can be one, which costs nothing however large the file is."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
     try:
-        status = file.stat()
+        os.link(file.resolve(), copy)
     except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
-
-
-def _put(source: Path, target: Path) -> bool:
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target) if target.exists() else shutil.copy(source, target)
-    except OSError as error:
-        output.say(f"Cannot write {target}: {error.strerror}.")
-        return False
-    return True
+        try:
+            shutil.copy2(file, copy)
+        except PermissionError as error:
+            raise BadInput(f"Cannot read {file}: {error.strerror}.") from None

@@ -1,10 +1,12 @@
 """Choosing a bundle's files in the same way for `submit`, `check` and `run`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.archive.selection import Reason, Selection, select
 from orchestrator.cli import options, output
+from orchestrator.core.errors import BadInput
 
 _NAMED_FILES = 12
 
@@ -25,3 +27,15 @@ def say_left_out(selection: Selection) -> list[str]:
     if left_out.keys() - {Reason.NEVER}:
         output.say("Add what tasks need with --include PATTERN.")
     return sorted(path for paths in left_out.values() for path in paths)
+
+
+def fault_of_relative_reads(record: Path) -> BadInput | None:
+    """Of those that `runtime/relative_reads.py` has noted since the last call."""
+    paths = sorted(set(os.fsdecode(record.read_bytes()).split("\0")[:-1]))
+    record.write_bytes(b"")
+    if not paths:
+        return None
+    return BadInput(
+        f"It reads {output.first_of(paths, _NAMED_FILES)} from the current folder, which a worker "
+        "does not have. Start the path from Path(__file__).parent."
+    )

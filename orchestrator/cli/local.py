@@ -1,6 +1,7 @@
 """`run`, `check` and `tasks test`: commands that need no server."""
 
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -41,6 +42,7 @@ loading_options = options.combined(
     click.option(
         "--no-install", is_flag=True, help="Do not install the folder's requirements.txt."
     ),
+    options.upgrade,
 )
 
 
@@ -57,12 +59,13 @@ class _Loading:
     variables: Path | None
     connections: Path | None
     no_install: bool
+    upgrade: bool
 
 
 class _Opened(NamedTuple):
     engine: "LocalEngine"
     report: "LoadReport"
-    selection: "Selection"
+    selection: "Selection | None"  # if what it leaves out is to be said after a failure
     target: str
 
 
@@ -74,10 +77,10 @@ def _load(
     from workers.sandbox import FOREVER, Image, Sandbox
 
     home = settings.home()
-    with (
-        tempfile.TemporaryDirectory(prefix="orchestrator-", ignore_cleanup_errors=True) as name,
-        closing(Sandbox((folder := Path(name).resolve()) / "bytecode")) as sandbox,
-    ):
+    folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
+    (reads := folder / "reads" / "relative").parent.mkdir()
+    reads.touch()
+    with closing(Sandbox(folder / "bytecode", ORCHESTRATOR_RELATIVE_READS=str(reads))) as sandbox:
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
         threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()
@@ -89,39 +92,57 @@ def _load(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
 
+        from orchestrator.archive.pack import check_limits
         from orchestrator.cli import bundle_files
         from orchestrator.cli.local_engine import LocalEngine
+        from orchestrator.core import requirements
         from orchestrator.core.spec import Dialect
 
-        selection, target = bundle_files.choose(path, how.root, how.include)
-        dialect = Dialect(how.airflow) if how.airflow else None
-        engine = LocalEngine(sandbox, home, folder, selection, dialect, slots, not how.no_install)
+        dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
+        try:
+            selection, target = bundle_files.choose(path, how.root, how.include)
+            if checking:
+                check_limits(selection.files, selection.base)
+            engine = LocalEngine(sandbox, home, folder, selection, dialect, slots, install)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         with closing(engine):
             _add_settings(engine, how)
-            fault = engine.install()
+            faults = {requirements.NAME: engine.install(upgrade=how.upgrade)}
             loaded = engine.load(target)
             engine.register(loaded)
-            report = _with_surroundings(loaded.report, selection.root, fault, checking)
-            if report.errors or (checking and selection.whole_root):
+            faults[target] = bundle_files.fault_of_relative_reads(reads)
+            report = _with_surroundings(loaded.report, selection.root, faults, checking)
+            # A file that looks beside itself may find less than it should, and no error.
+            looks_around = path.is_file() and b"__file__" in path.read_bytes()
+            is_wanted = selection.whole_root and (checking or report.errors or not report.dags)
+            if looks_around or is_wanted:
                 bundle_files.say_left_out(selection)
-            yield _Opened(engine, report, selection, target)
+            is_unsaid = selection.whole_root and not (looks_around or is_wanted)
+            yield _Opened(engine, report, selection if is_unsaid else None, target)
+            if fault := bundle_files.fault_of_relative_reads(reads):
+                output.say(f"Warning: {fault}")
 
 
 def _with_surroundings(
-    report: "LoadReport", root: Path, fault: Exception | None, checking: bool
+    report: "LoadReport", root: Path, faults: dict[str, Exception | None], checking: bool
 ) -> "LoadReport":
-    """Adds what the copy cannot show, and any `fault` of the installer, as `submit` would."""
+    """Adds what the copy cannot show, and `faults`, by file, that only a cluster would stop at."""
     from msgspec.structs import replace
 
     from orchestrator.core import airflow_settings, requirements
     from orchestrator.core.spec import LoadError, LoadWarning
 
     errors, warnings = report.errors, airflow_settings.ignored(os.environ, str(root))
-    if checking and isinstance(fault, BadInput):
-        errors = (LoadError(requirements.NAME, None, str(fault)), *errors)
-    elif fault:
-        message = f"{fault}\nGoing on with the packages that are installed here."
-        warnings.insert(0, LoadWarning("requirements", message, requirements.NAME))
+    for file, fault in faults.items():
+        if checking and isinstance(fault, BadInput):
+            errors = (LoadError(file, None, str(fault)), *errors)
+        elif fault and file == requirements.NAME:
+            message = f"{fault}\nGoing on with the packages that are installed here."
+            warnings.insert(0, LoadWarning("requirements", message, file))
+        elif fault:
+            warnings.append(LoadWarning("relative-path", str(fault), file))
     return replace(report, errors=errors, warnings=(*dict.fromkeys((*warnings, *report.warnings)),))
 
 
@@ -206,7 +227,7 @@ def run(
         engine.start()
         local_run.follow_run(engine, started, interruptions, quiet)
         state = local_run.report_run(engine, started.pk, as_json)["state"]
-        if state != "success" and not interruptions.count:
+        if selection and state != "success" and not interruptions.count:
             bundle_files.say_left_out(selection)
     raise SystemExit(_INTERRUPTED if interruptions.count else state != "success")
 
@@ -307,7 +328,7 @@ def test(
         local_run.follow_task(engine, started, task, index, interruptions, as_json)
         with engine.database.connect() as db:
             ((name, result),) = reports.run_report(db, started)["tasks"].items()
-        if result["state"] == "failed":
+        if selection and result["state"] == "failed":
             bundle_files.say_left_out(selection)
     if as_json:
         output.print_json(result)

@@ -1,5 +1,6 @@
 """The whole engine in one process, on SQLite: the same coordinator, statements and supervisor."""
 
+import shutil
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -52,13 +53,14 @@ class LocalEngine:
         slots: int,
         install: bool,
     ) -> None:
-        """`folder` is an empty one that it may fill."""
+        """`folder` is an empty one that it may fill, and that it deletes as it closes."""
         self._dialect = dialect
         self._environments = (
             Environments(home / "cache" / "environments", output.say) if install else None
         )
         self._python = Image().python
-        self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection)]
+        self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection, home)]
+        self._home = home
         self.database = Sqlite(folder / "run.db")
         self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
         code = Code(self.database, lambda code: Path(code.root), lambda *_: self._python)
@@ -89,10 +91,12 @@ class LocalEngine:
             for record in records:
                 connections.put(db, self._site.cipher, record, overwrite=True)
 
-    def install(self) -> Exception | None:
+    def install(self, *, upgrade: bool) -> Exception | None:
         """The requirements, or else what has kept them from being installed."""
         try:
             if self._environments:
+                if upgrade:
+                    self._environments.forget(self._copies[0].root)
                 self._python = self._environments.python_for(self._copies[0].root)
         except (BadInput, Unreachable, OSError) as error:
             return error
@@ -129,7 +133,9 @@ class LocalEngine:
             if dag_id not in self._known and not self._searched_root:
                 self._searched_root, first = True, self._copies[0].selection
                 if not first.whole_root:  # on a cluster it would be another bundle
-                    self._copies.append(BundleCopy(self._folder / "root", first.widened()))
+                    self._copies.append(
+                        BundleCopy(self._folder / "root", first.widened(), self._home)
+                    )
                 self.register(self.load("."))
 
     def _with_own_paths(self, log: bytes) -> bytes:
@@ -163,8 +169,8 @@ class LocalEngine:
         self._transport.close()
         self.agent.abort("interrupted")
         self.agent.finish()
-        for copy in self._copies:
-            copy.write_back(self.logs.folder / "files")
+        if all([copy.write_back() for copy in self._copies]):  # noqa: C419
+            shutil.rmtree(self._folder, ignore_errors=True)
         self.logs.close()
 
 

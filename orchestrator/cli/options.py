@@ -144,6 +144,9 @@ loading = combined(
         help="Also take these files, which .gitignore hides or which lie beside dags/.",
     ),
 )
+upgrade = click.option(
+    "--upgrade", is_flag=True, help="Resolve the requirements afresh, though they have not changed."
+)
 date_range = combined(
     click.option(
         "--from", "-s", "--start-date", "first", type=DATE, help="The first logical date."

@@ -25,9 +25,7 @@ _NAMED_TASKS = 8
 @click.argument("path", type=options.EXISTING)
 @click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
 @click.option("--team", help="For admins: submit on behalf of this team.")
-@click.option(
-    "--upgrade", is_flag=True, help="Resolve the requirements afresh, though they have not changed."
-)
+@options.upgrade
 @options.loading
 @options.as_json
 def submit(

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 _OWN_INDEX = re.compile(r"(?<!\S)(?:-i|--index-url|--default-index)[\s=]+(\S+)")
+_OWN_EXTRA = re.compile(r"(?<!\S)--extra-index-url[\s=]+(\S+)")
 _STRATEGY, _IN_ORDER, _AS_PIP = "UV_INDEX_STRATEGY", "unsafe-first-match", "unsafe-best-match"
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
@@ -81,15 +82,19 @@ def _indexes(
 
     Where it is plain which index is the private one, that is asked first. Otherwise we do as pip.
     """
-    named = _OWN_INDEX.search(requirements)
+    requirements = re.sub(r"\$\{(\w+)\}", lambda name: environ.get(name[1], name[0]), requirements)
     own = environ.get("UV_DEFAULT_INDEX") or environ.get("UV_INDEX_URL")
-    own = own or (named and re.sub(r"\$\{(\w+)\}", lambda m: environ.get(m[1], m[0]), named[1]))
+    own = own or next(iter(_OWN_INDEX.findall(requirements)), None)
+    own_extras = _OWN_EXTRA.findall(requirements)
     main = own or pip.get("index-url")
     variables = {"UV_INDEX_URL": main} if main and not own else {}
-    if not (extras := list(filter(_exists, pip.get("extra-index-url", "").split()))):
+    if not (
+        extras := list(filter(_exists, [*own_extras, *pip.get("extra-index-url", "").split()]))
+    ):
         return variables
     in_order = sorted([*filter(None, [main]), *extras], key=_is_pypi)
-    is_singled_out = (own or "PIP_INDEX_URL" in environ) and "PIP_EXTRA_INDEX_URL" not in environ
+    has_rivals = own_extras or "PIP_EXTRA_INDEX_URL" in environ
+    is_singled_out = (own or "PIP_INDEX_URL" in environ) and not has_rivals
     is_plain = not main or is_singled_out or _is_pypi(in_order[-1])
     return variables | {
         "UV_INDEX": " ".join([*environ.get("UV_INDEX", "").split(), *in_order]),

@@ -24,14 +24,16 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.protocol import Source
+from orchestrator.core.spec import Dialect
 from orchestrator.process import launch, tree
 from orchestrator.process.channel import Inbox
 from orchestrator.process.link import Link
-from orchestrator.runtime import exiting, jobs, preloading, sharing, task_logging
+from orchestrator.runtime import exiting, jobs, preloading, relative_reads, sharing, task_logging
 from orchestrator.runtime.bundle import Bundle
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _TIDY = 117
+_Wish = tuple[list[str], Source | None, str, Dialect | None]
 
 
 @dataclass
@@ -165,6 +167,7 @@ def _run_job(channel: int, log: int) -> int:
     task_logging.send_to_descriptor(log)
     link, pid = Link(socket.socket(fileno=channel)), os.getpid()
     link.follow_forks()
+    relative_reads.watch()
     job = jobs.run_linked_job(link)
     if os.getpid() == pid:
         jobs.wind_up(job)
@@ -183,12 +186,12 @@ def _share(channel: int, log: int) -> int:
     control.set_inheritable(False)
     tree.follow_parent(signal.SIGKILL)
     wish = Inbox(control).wait()
-    libraries, root, source = msgspec.json.decode(wish, type=tuple[list[str], str, Source | None])
-    if (
-        sharing.load(source, libraries)
-        if source
-        else preloading.import_libraries(Bundle(root), libraries)
-    ):
+    libraries, source, root, dialect = msgspec.json.decode(wish, type=_Wish)
+    if source:
+        is_ready = sharing.load(source, libraries)
+    else:
+        is_ready = preloading.import_libraries(Bundle(root), dialect, libraries)
+    if is_ready:
         _serve(control)
     return 1
 

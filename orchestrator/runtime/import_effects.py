@@ -8,6 +8,7 @@ import os
 import random
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -17,10 +18,26 @@ from typing import Any
 _FUNCTIONS = (
     *((os, name) for name in ("urandom", "getrandom", "getpid", "getppid") if hasattr(os, name)),
     *((random, name) for name in ("_urandom", "seed", "random", "getrandbits")),
+    (uuid, "uuid1"),
+    (os, "stat"),  # for which there is no audit event
 )
 _METHODS = ("random", "getrandbits")
-_READS = frozenset({"open", "os.listdir", "os.scandir"})
-_CHANGES = frozenset({"os.mkdir", "os.remove", "os.rename", "socket.connect", "sqlite3.connect"})
+_READS = frozenset({"open", "os.listdir", "os.scandir", "os.stat"})
+_CHANGES = frozenset(
+    {
+        "os.mkdir",
+        "os.remove",
+        "os.rename",
+        "os.system",
+        "subprocess.Popen",
+        "socket.connect",
+        "sqlite3.connect",
+    }
+)
+# What they ask, and of whom, is the same for every attempt; or it only goes into a log record.
+_HARMLESS_CALLERS = frozenset(
+    {"ctypes.util", "platform", "logging", "linecache", "zoneinfo._tzpath"}
+)
 # What these draw on import only names things inside the process, or goes into a docstring.
 _HARMLESS = sys.stdlib_module_names | {"__main__", "opentelemetry", "rich", "scipy"}
 _SYSTEM = ("/usr/", "/lib", "/proc/", "/sys/", "/etc/ssl/", "/etc/localtime", "/etc/os-release")
@@ -57,12 +74,18 @@ class ImportEffects:
     def watch_files(self) -> None:
         """While draws are watched. It slows the process for good, so it is not for a server."""
         installed = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, *sys.path))
+        # Many only look whether the user has settings for them.
+        own_settings = os.path.expanduser("~/.")  # noqa: PTH111
 
         def is_outside(event: str, path: object, *options: Any) -> bool:
             if not isinstance(path, str | bytes | os.PathLike) or path == os.devnull:
                 return False  # a descriptor's opening has been judged already
             writes = event == "open" and options[1] & (os.O_WRONLY | os.O_RDWR)
-            return writes or not f"{os.fsdecode(path)}/".startswith((*installed, *_SYSTEM))
+            folder = os.path.join(os.fsdecode(path), "")  # noqa: PTH118
+            is_above = any(each.startswith(folder) for each in installed)
+            if event == "os.stat" and (is_above or folder.startswith(own_settings)):
+                return False
+            return writes or not folder.startswith((*installed, *_SYSTEM))
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in _CHANGES or (event in _READS and is_outside(event, *arguments)):
@@ -73,9 +96,10 @@ class ImportEffects:
     def _spy(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def spy(*args: Any, **kwargs: Any) -> Any:
-            caller = sys._getframe(1)
-            if caller.f_globals.get("__name__") != "logging":  # each record notes its process
-                self._blame(caller)
+            if function.__name__ == "stat":
+                sys.audit("os.stat", *args[:1] or [kwargs.get("path")])
+            else:
+                self._blame(sys._getframe(1))
             return function(*args, **kwargs)
 
         return spy
@@ -86,6 +110,8 @@ class ImportEffects:
             return
         while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
             name = frame.f_globals.get("__name__")
+            if name in _HARMLESS_CALLERS:
+                return
             if frame.f_code.co_name == "<module>" and isinstance(name, str):
                 package = name.partition(".")[0]
                 if package not in _HARMLESS:

@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from orchestrator.authoring import host
+from orchestrator.core.spec import Dialect
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.import_effects import ImportEffects
 
@@ -18,9 +20,10 @@ from orchestrator.runtime.import_effects import ImportEffects
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
-def import_libraries(bundle: Bundle, names: Sequence[str]) -> bool:
+def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
     """False if forks would share an id, a seed, a file or a socket, or lack a thread."""
     bundle.activate()  # they must find the environment and the path that an attempt would give
+    host.settle(dialect=dialect or host.dialect())
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
     with _noting_unseeded_generators() as generators, effects.watching_draws():
         for name in names:

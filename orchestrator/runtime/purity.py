@@ -127,6 +127,8 @@ def insisting_on_purity(
 
     _trap_functions(trap)
     _trap_methods(trap)
+    # It is the process's id, noted at the fork.
+    threading.Thread.native_id = property(lambda _: give_up())  # type: ignore[assignment]
     sys.addaudithook(audit)
     sys.setprofile(profile)
     watching = True

@@ -74,6 +74,7 @@ def installed(tmp_path, monkeypatch, indexes):
             "books4tests==1.0",
             "private",
         ),
+        ({"PIP_INDEX_URL": "{private}"}, "", "--extra-index-url {mirror}\nbooks4tests", "private"),
         ({}, "[global]\nindex-url = {private}", "books4tests", "private"),
         (
             {},
@@ -162,3 +163,20 @@ def test_the_scripts_use_the_private_index(tmp_path, indexes):
     env = clean_environment(PIP_INDEX_URL=indexes["private"], PIP_CONFIG_FILE=os.devnull)
     subprocess.run(["bash", "-c", script, "-", *command, "books4tests"], env=env, check=True)
     assert "'private'" in (tmp_path / "books4tests.py").read_text()
+
+
+def test_run_keeps_its_versions_until_it_is_asked_to_upgrade(orchestrator, tmp_path):
+    dag = """
+        import books4tests
+        from airflow.sdk import DAG, task
+        with DAG("versions"):
+            task(lambda: books4tests.VERSION, task_id="look")()
+    """
+    file = write(tmp_path / "code" / "versions.py", dag)
+    write(file.with_name("requirements.txt"), "books4tests")
+    with PackageIndex(tmp_path / "index") as index:
+        env, seen = {"PIP_INDEX_URL": index.url, "PIP_CONFIG_FILE": os.devnull}, []
+        for version, options in (("1.0", ()), ("2.0", ()), ("2.0", ("--upgrade",))):
+            index.publish("books4tests", version)
+            seen.append(orchestrator.run(file, *options, env=env)["tasks"]["look"]["return_value"])
+    assert seen == ["1.0", "1.0", "2.0"]

@@ -101,5 +101,54 @@ def test_the_user_gets_what_a_task_wrote_and_tracebacks_of_their_own_files(orche
     done = orchestrator("run", tmp_path, code=1)
     assert f'File "{file}", line' in done.err and f'File "{file}", line' in done.out
     assert (tmp_path / "report.txt").read_text() == "new" and seen.read_text() == "old new"
-    assert ignored.read_text() == "old " and f"{ignored} stays as it is" in done.err
+    (kept,) = tmp_path.glob("ignored.log.before-*")
+    assert (kept.read_text(), ignored.read_text()) == ("old ", "new") and str(kept) in done.err
     assert "as .gitignore lists it: ignored.log" in done.err
+
+
+CHORES = """
+    import sqlite3
+    from pathlib import Path
+    from airflow.sdk import DAG, task
+
+    HERE = Path(__file__).parent
+
+    with DAG("chores"):
+        @task
+        def work():
+            (done := HERE.parents[1] / "done").mkdir(exist_ok=True)
+            moved = [file.rename(done / file.name).stat().st_mtime for file in HERE.glob("*.csv")]
+            with sqlite3.connect(HERE / f"{'count'}.db") as db:
+                db.execute("CREATE TABLE IF NOT EXISTS runs (n)")
+                db.execute("INSERT INTO runs VALUES (1)")
+                return [moved, db.execute("SELECT count(*) FROM runs").fetchone()[0], "data"]
+
+        work()
+"""
+
+
+def test_moves_and_writes_above_the_bundle_land_and_the_next_run_sees_them(orchestrator, tmp_path):
+    file = write(tmp_path / "airflow" / "dags" / "chores.py", CHORES)
+    os.utime(inbox := write(file.with_name("orders.csv"), "1"), (1000, 1000))
+    file.with_name("data").symlink_to(tmp_path)
+    results = [orchestrator.run(file)["tasks"]["work"]["return_value"] for _ in range(2)]
+    assert results == [[[1000], 1, "data"], [[], 2, "data"]]
+    assert not inbox.exists() and (tmp_path / "done" / "orders.csv").read_text() == "1"
+
+
+def test_a_link_may_lead_to_what_is_included(orchestrator, dags):
+    (dags / "dbt").symlink_to("../dbt")
+    assert "outside the bundle" in orchestrator("check", dags, code=2).err
+    listed = orchestrator.run(dags, "--include", "../dbt")["tasks"]["listing"]["return_value"]
+    assert "dags/dbt/project.yml" in listed
+
+
+def test_reading_from_the_current_folder_is_named(orchestrator, dags):
+    reads = "task(lambda: open('include/map.csv').read(), task_id='read')()"
+    write(dags / "same.py", DAG.replace("listing()\n", f"{reads}\n"))
+    said = orchestrator("run", "dags", "--quiet", cwd=dags.parent).err
+    assert "reads include/map.csv from the current folder" in said
+    write(dags / "same.py", DAG + "    open('dbt/project.yml').close()")
+    assert (
+        "reads dbt/project.yml from" in orchestrator("check", "dags", cwd=dags.parent, code=2).err
+    )

@@ -59,6 +59,7 @@ def test_a_plain_file_is_shared_and_each_attempt_still_has_a_process_and_globals
         "functools.partial(time.clock_gettime_ns, time.CLOCK_REALTIME)()",
         "operator.methodcaller('n' + 'ow')(datetime)",
         "next(map(random.Random.random, [random._inst]))",
+        "__import__('threading').main_thread().native_id",
         "list(map(os.urandom, [8]))",
         "tempfile.mkdtemp(dir=os.path.dirname(__file__))",
     ],
@@ -128,6 +129,8 @@ def test_a_library_behaves_as_if_each_attempt_had_imported_it(orchestrator, tmp_
 DRAWING_LIBRARIES = {
     "its own generator": "import random\nuse = random.Random().random",
     "an id": "import uuid\nID = uuid.uuid4().hex\nuse = lambda: ID",
+    "an id from the clock": "import uuid\nID = uuid.uuid1().hex\nuse = lambda: ID",
+    "a command": "import subprocess\nPID = subprocess.getoutput('echo $$')\nuse = lambda: PID",
     "a number": "from random import random\nN = random()\nuse = lambda: N",
     "its process": "import os\nPID = os.getpid()\nuse = lambda: PID",
     "a scratch folder": "import tempfile\nDIR = tempfile.TemporaryDirectory()\nuse = DIR.__repr__",
@@ -138,3 +141,10 @@ DRAWING_LIBRARIES = {
 def test_a_library_draws_afresh_in_each_attempt(orchestrator, tmp_path, library):
     first, second = results_with(orchestrator, tmp_path, library)
     assert first != second
+
+
+def test_a_preloaded_library_sees_the_version_of_airflow_that_the_file_follows(
+    orchestrator, tmp_path
+):
+    library = "from importlib.metadata import version\nuse = version('apache-airflow').strip"
+    assert {each[0] for each in results_with(orchestrator, tmp_path, library)} == {"3"}
