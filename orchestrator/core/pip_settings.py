@@ -93,7 +93,7 @@ def _indexes(
     ):
         return variables
     in_order = sorted([*filter(None, [main]), *extras], key=_is_pypi)
-    has_rivals = own_extras or "PIP_EXTRA_INDEX_URL" in environ
+    has_rivals = own_extras or environ.get("PIP_EXTRA_INDEX_URL")
     is_singled_out = (own or "PIP_INDEX_URL" in environ) and not has_rivals
     is_plain = not main or is_singled_out or _is_pypi(in_order[-1])
     return variables | {

@@ -35,11 +35,9 @@ _CHANGES = frozenset(
     }
 )
 # What they ask, and of whom, is the same for every attempt; or it only goes into a log record.
-_HARMLESS_CALLERS = frozenset(
-    {"ctypes.util", "platform", "logging", "linecache", "zoneinfo._tzpath"}
-)
-# What these draw on import only names things inside the process, or goes into a docstring.
-_HARMLESS = sys.stdlib_module_names | {"__main__", "opentelemetry", "rich", "scipy"}
+_HARMLESS_CALLERS = ("ctypes.", "google.auth.", "linecache.", "logging.", "platform.", "zoneinfo.")
+# What these draw on import only names things in the process, detects a fork, or is for a docstring.
+_HARMLESS = sys.stdlib_module_names | {"__main__", "filelock", "opentelemetry", "rich", "scipy"}
 _SYSTEM = ("/usr/", "/lib", "/proc/", "/sys/", "/etc/ssl/", "/etc/localtime", "/etc/os-release")
 
 
@@ -110,7 +108,7 @@ class ImportEffects:
             return
         while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
             name = frame.f_globals.get("__name__")
-            if name in _HARMLESS_CALLERS:
+            if f"{name}.".startswith(_HARMLESS_CALLERS):
                 return
             if frame.f_code.co_name == "<module>" and isinstance(name, str):
                 package = name.partition(".")[0]
