@@ -59,17 +59,17 @@ class Recipe:
         from uv import find_uv_bin
 
         text = "\n".join((*self.requirements, " ".join(self.install_options)))
-        settings = pip_settings.for_uv({"UV_PYTHON_DOWNLOADS": "never", **os.environ}, text)
-        indexes = {}
+        given = {"UV_PYTHON_DOWNLOADS": "never", **os.environ}
         if self.index_urls:
             # Not as arguments, which other users of the machine can read: they may hold passwords.
-            indexes["UV_DEFAULT_INDEX"] = self.index_urls[0]
-            indexes["UV_INDEX"] = " ".join(self.index_urls[1:])
+            given["UV_DEFAULT_INDEX"], given["UV_INDEX"] = self.index_urls[0], ""
+            given["PIP_EXTRA_INDEX_URL"] = " ".join(self.index_urls[1:])
+        settings = pip_settings.for_uv(given, text)
         if is_install := arguments[0] == "pip":
             arguments += tuple(option for option in settings.options if option not in arguments)
         command = [find_uv_bin(), *arguments]
-        code, line = SubprocessHook().run_command(command, settings.environment | indexes)
-        if code and is_install and not indexes and settings.second_try:
+        code, line = SubprocessHook().run_command(command, settings.environment)
+        if code and is_install and settings.second_try:
             code, line = SubprocessHook().run_command(command, settings.second_try)
         if code:
             raise AirflowException(
