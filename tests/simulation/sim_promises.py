@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta
+from itertools import chain, product
 
 from sim_brakes import PauseAuditor, TeardownAuditor
 from sim_world import Broken
@@ -92,25 +93,13 @@ class Auditor:
             name for instances in tasks.values() for *_, skips in instances for name in skips
         }
         for task_id, spec in graph.tasks.items():
-            tally = Tally()
-            for state, *_ in (instance for parent in spec.upstream for instance in tasks[parent]):
-                tally.count(state)
-            setups = Tally()
-            for state, *_ in tasks.get("setup", ()) if task_id != "setup" else ():
-                setups.count(state)
-            verdict = decide(
-                spec.trigger_rule, tally, setups if "setup" in spec.upstream else Tally()
-            )
-            is_bound = "setup" not in spec.upstream and spec.trigger_rule != "always"
-            if is_bound and setups != Tally() and not setups.success:
-                verdict = decide_on_setups(setups)
+            histories = (_states_of(graph, tasks, parent, ruled_out) for parent in spec.upstream)
+            verdicts = [_verdict(spec, seen, tasks) for seen in product(*histories)]
             for state, tries, _ in tasks[task_id]:
                 ran = tries > 0 or state is TaskState.SUCCESS
-                excused = task_id in ruled_out or spec.mapped_by
-                if verdict is WAIT or (ran != (verdict is RUN) and (ran or not excused)):
-                    raise Broken(
-                        f"promise 1: {task_id} is {state} under {spec.trigger_rule}, {tally}"
-                    )
+                excused = not ran and (task_id in ruled_out or spec.mapped_by)
+                if not any(v is not WAIT and (excused or ran == (v is RUN)) for v in verdicts):
+                    raise Broken(f"promise 1: {task_id} is {state} under {spec.trigger_rule}")
         failed = any(state in FAILED_STATES for leaf in graph.leaves for state, *_ in tasks[leaf])
         if run_state != ("failed" if failed else "success"):
             raise Broken(f"promise 1: the run is {run_state}, and its leaves say otherwise")
@@ -128,3 +117,25 @@ class Auditor:
             date += period
         if made != wanted:
             raise Broken(f"promise 4: runs for {made}, not {wanted}")
+
+
+def _states_of(graph, tasks, task_id, ruled_out):
+    """Those that a child may have seen. As in Airflow, a branch's skip overwrites a failure."""
+    final = [state for state, *_ in tasks[task_id]]
+    above = (state for parent in graph.ancestors([task_id]) for state, *_ in tasks[parent])
+    if task_id in ruled_out and any(state in FAILED_STATES for state in above):
+        return [final, [TaskState.UPSTREAM_FAILED] * len(final)]
+    return [final]
+
+
+def _verdict(spec, states_of_parents, tasks):
+    upstream, setups = Tally(), Tally()
+    for state in chain(*states_of_parents):
+        upstream.count(state)
+    for state, *_ in tasks.get("setup", ()) if spec.task_id != "setup" else ():
+        setups.count(state)
+    if "setup" in spec.upstream:
+        return decide(spec.trigger_rule, upstream, setups)
+    if spec.trigger_rule != "always" and setups != Tally() and not setups.success:
+        return decide_on_setups(setups)
+    return decide(spec.trigger_rule, upstream)
