@@ -110,7 +110,8 @@ class JobRunner:
                 return refreshing.conclude
             case jobs.RunCallbacks():
                 callbacks = Callbacks(site, body, job.claim)
-                if callbacks.run() or job.refusals >= _MOST_POSTPONEMENTS:
+                can_wait = site.ailments is not None and job.refusals < _MOST_POSTPONEMENTS
+                if callbacks.run() or not can_wait:
                     return callbacks.keep_output
                 # What keeps the file from loading is often the very thing that they would report.
                 delay = min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY)

@@ -7,6 +7,7 @@ import logging
 from collections import defaultdict
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.changes import compare
 from orchestrator.core.refreshing import by_id
@@ -66,6 +67,15 @@ class Refreshing:
         for file, report in self._loaded.by_file.items():
             if errors := report.errors:
                 self._errors[file] = errors[0].message
+            else:
+                self._loaded.by_file[file] = self._with_others_as_they_are(file, report)
+
+    def _with_others_as_they_are(self, file: str, report: LoadReport) -> LoadReport:
+        """The DAGs of other queues are for their own workers to load."""
+        others = {dag.dag_id for dag in self._dags if dag.present} - self._ours.keys()
+        kept = (spec for spec in self._loaded.known.get(file, {}).values() if spec.dag_id in others)
+        ours = (spec for spec in report.dags if spec.dag_id not in others)
+        return replace(report, dags=(*kept, *ours))
 
     def fail(self, cause: str) -> None:
         files = {dag.summary.file for dag in self._dags} if self._files is None else self._files
@@ -83,7 +93,9 @@ class Refreshing:
             for dag in self._dags
             if dag.summary.file in self._errors
         }
-        refreshes.note_loads(db, [d.dag_id for d in self._dags if d.summary.file in tried], causes)
+        refreshes.note_loads(
+            db, [key for key, d in self._ours.items() if d.summary.file in tried], causes
+        )
         refreshes.pin(db, self._waiting, causes)
 
     def _store(self, db: sa.Connection, version: bundles.Version) -> bool:

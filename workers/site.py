@@ -31,7 +31,7 @@ class Site:
     code: Code
     log_url: LogUrl
     items: Items = field(default_factory=Items)
-    # None in a single run, whose tasks have no other worker to go to, and so fail.
+    # None in a single run, whose work has no other worker or later time to wait for, and so fails.
     ailments: Ailments | None = None
     # Called before a task asks about a DAG, so that a single run can load it on demand.
     expect_dag: Callable[[str], None] = lambda dag_id: None

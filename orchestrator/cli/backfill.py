@@ -62,7 +62,10 @@ def backfill(
     client = Client()
     if airflow and dry_run:
         raise BadInput("--airflow settles the version for good, so it does not go with --dry-run.")
+    body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
     if airflow:
+        # So that a backfill which is refused settles nothing.
+        client.call("POST", path("dags", dag, "backfills"), body | {"dry_run": True})
         pausing.change(client, dag, airflow)
 
     def in_range() -> list[dict[str, Any]]:
@@ -70,7 +73,6 @@ def backfill(
 
     ended = [run for run in in_range() if run["state"] in _AGAIN[again]] if again else []
     repeats = {run["logical_date"]: run["run_id"] for run in ended}
-    body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
     dates = client.call("POST", path("dags", dag, "backfills"), body)
     is_behind = False
     for date in dates:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from orchestrator.archive.selection import Selection
 from orchestrator.cli import output
-from orchestrator.cli.write_back import Outputs, Stamp, carry_back, stamp
+from orchestrator.cli.write_back import Outputs, Stamp, put, remove, stamp
 from orchestrator.core.errors import BadInput
 from orchestrator.core.spec import LoadError
 
@@ -25,11 +25,11 @@ class BundleCopy:
         self._folder, self.selection = folder, selection
         name = hashlib.sha256(bytes(selection.root)).hexdigest()[:20]
         self._outputs = Outputs(home / "cache" / "outputs" / name)
-        self._originals = {f: stamp(f) for f in {*selection.files, *self._outputs.list()}}
+        self._originals: dict[Path, Stamp | None] = {}
+        for file in (*selection.files, *self._outputs.list()):
+            self._add(file)
         self.root = self._copy_of(selection.root)
-        self.root.mkdir(parents=True)
-        for file in self._originals:
-            _duplicate(file, self._copy_of(file))
+        self.root.mkdir(parents=True, exist_ok=True)
         self._copies: dict[Path, Stamp] | None = None
 
     def with_own_paths(self, log: bytes) -> bytes:
@@ -59,39 +59,58 @@ class BundleCopy:
         """What user code made, changed, moved or deleted. False if the copy must be kept."""
         if (before := self._copies) is None:
             return True
-        now, made, is_whole = self._list(), [], True
-        # Deletions come last, and a folder's after those of its files.
-        for copy in (*now, *sorted(before.keys() - now.keys(), reverse=True)):
-            if copy in now and copy in before and now[copy] == before[copy]:
-                continue
-            original = "/" / copy.relative_to(self._folder)
-            try:
-                if is_whole or copy in now:  # after a fault, the old file may be the only one
-                    carry_back(copy, original, self._originals.get(original))
-            except OSError as error:
-                output.say(f"Cannot write {original}: {error.strerror}. The run's is {copy}")
-                is_whole = False
-            if copy not in before and copy.is_file():
-                made.append(original)
-        self._outputs.add(made)
-        return is_whole
+        now, made = self._list(), []
+        written = [path for path in now if now[path] != before.get(path)]
+        replaced = {p for p in written if p in before and now[p].is_folder != before[p].is_folder}
+        # A folder goes after its files.
+        gone = sorted((before.keys() - now.keys()) | replaced, reverse=True)
+        in_the_way = [path for path in gone if replaced.intersection((path, *path.parents))]
+        try:
+            for path in in_the_way:
+                remove(path, self._originals.get(path))
+            for path in written:
+                seen = self._originals.get(path)
+                if put(self._copy_of(path), path, seen, self._folder) == path and not seen:
+                    made.append(path)
+            # Last, as after a fault the old file may be the only one.
+            for path in sorted(set(gone).difference(in_the_way), reverse=True):
+                remove(path, self._originals.get(path))
+        except OSError as error:
+            output.say(
+                f"Cannot change {path}: {error.strerror}. The run's files are in {self._folder}"
+            )
+            return False
+        finally:
+            self._outputs.add(filter(Path.is_file, made))
+        return True
 
     def _copy_of(self, path: Path) -> Path:
         return self._folder / path.relative_to("/")
 
+    def _add(self, file: Path) -> None:
+        """With the links that lead to it, as links. A hard link would take in the user's edits."""
+        for step in (*reversed(file.parents), file):
+            if (
+                step.is_symlink()
+                and (link := step.parent.resolve() / step.name) not in self._originals
+            ):
+                self._originals[link] = stamp(link)
+                self._copy_of(link.parent).mkdir(parents=True, exist_ok=True)
+                self._copy_of(link).symlink_to(os.path.relpath(link.resolve(), link.parent))
+        if (real := file.resolve()) not in self._originals:
+            self._originals[real] = stamp(real)
+            self._copy_of(real.parent).mkdir(parents=True, exist_ok=True)
+            try:
+                shutil.copy2(real, self._copy_of(real))
+            except PermissionError as error:
+                raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+
     def _list(self) -> dict[Path, Stamp]:
-        """A folder has no stamp."""
-        paths = (path for path in self._folder.rglob("*") if "__pycache__" not in path.parts)
-        return {p: stamp(p) if p.is_file() else None for p in paths if p.is_file() or p.is_dir()}
-
-
-def _duplicate(file: Path, copy: Path) -> None:
-    """As a hard link where there can be one, which costs nothing however large the file is."""
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        os.link(file.resolve(), copy)
-    except OSError:
-        try:
-            shutil.copy2(file, copy)
-        except PermissionError as error:
-            raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
+        """By the path of each one's twin, a folder before its files."""
+        found = {}
+        for parent, folders, names in os.walk(self._folder):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            for copy in (Path(parent, name) for name in (*folders, *names)):
+                if (copy.is_symlink() or copy.is_file() or copy.is_dir()) and (now := stamp(copy)):
+                    found["/" / copy.relative_to(self._folder)] = now
+        return found

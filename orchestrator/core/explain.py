@@ -34,6 +34,7 @@ class Surroundings(NamedTuple):
     unheld: frozenset[str] | None = None  # if a pause holds this run: the tasks that go on
     paused_runs: int = 0  # of the running ones
     refreshing: bool = False  # the run waits for its file to be loaded again
+    refresh_queue: str | None = None
     cancelled: bool = False
     newer_code: Graph | None = None  # than the run's
     stranded: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
@@ -89,7 +90,8 @@ class Explainer:
         if not around.has_leader:
             return f", but {_NO_COORDINATOR}"
         if around.refreshing:
-            return ": its file reads the outside, so a worker first has to load it again"
+            whose = f" of the queue {around.refresh_queue!r}" if around.refresh_queue else ""
+            return f": its file reads the outside, so a worker{whose} first has to load it again"
         if around.running_runs >= around.max_active_runs:
             held = ", with runs that its pause holds" if around.paused_runs else ""
             return (

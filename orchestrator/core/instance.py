@@ -46,7 +46,9 @@ class Instance:
 
     def is_paused(self, unheld: Container[str] | None) -> bool:
         """`unheld` is None if no pause holds its run, or else the tasks that go on regardless."""
-        return unheld is not None and self.task_id not in unheld and not self.is_waiting_unseen
+        if unheld is None or self.is_waiting_unseen:
+            return False
+        return self.task_id not in unheld and self.name not in unheld
 
     @property
     def is_waiting_unseen(self) -> bool:

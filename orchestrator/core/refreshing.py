@@ -27,12 +27,9 @@ def pins_of(spec: DagSpec) -> dict[str, Pinned]:
     if not spec.can_change_any_time:
         return {}
     shape = None if spec.ids_vary else _shape(spec)
-    numbered = {
-        t.task_id: t.marks.numbers for t in spec.tasks if t.marks.numbers and not t.marks.names
-    }
+    marked = {task.task_id: task.marks for task in spec.tasks if task.marks != Marks()}
     return {
-        task.task_id: Pinned(shape, task.marks, numbered if task.task_id in numbered else {})
-        for task in spec.tasks
+        t.task_id: Pinned(shape, t.marks, marked if t.task_id in marked else {}) for t in spec.tasks
     }
 
 
@@ -100,7 +97,7 @@ def _with_lasting_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
     def lasting(task: TaskSpec) -> TaskSpec:
         ours, again = task.marks, theirs.get(task.task_id, Marks())
         names = tuple(mark for mark in ours.names if mark in again.names)
-        numbers = tuple(mark for mark in ours.numbers if mark in again.numbers)
-        return replace(task, marks=Marks(names, () if names else numbers))
+        words = tuple(mark for mark in ours.words if mark in again.words)
+        return replace(task, marks=Marks(names, words))
 
     return replace(spec, tasks=tuple(map(lasting, spec.tasks)))

@@ -8,7 +8,7 @@ from orchestrator.core import interventions as rules
 from orchestrator.core import teardowns
 from orchestrator.core.errors import Conflict
 from orchestrator.core.graph import Graph
-from orchestrator.core.instance import Instance
+from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.interventions import Effects, Mark, Selection
 from orchestrator.core.protocol import RunInfo
 from orchestrator.core.run_machine import RunMachine
@@ -62,9 +62,17 @@ class RunChange:
         )
 
     def set_going(self) -> set[str]:
-        """The tasks that it chose, and those below them."""
-        chosen = {instance.task_id for instance in self._chosen} & self.graph.tasks.keys()
-        return chosen | self.graph.descendants(chosen)
+        """What it chose, and what lies below: task ids, or names if it chose only some indexes."""
+        tasks = self.graph.tasks
+        chosen = {instance.task_id for instance in self._chosen} & tasks.keys()
+        passed_over = (i for i in self._instances if i.task_id in chosen and i not in self._chosen)
+        in_part = {
+            tasks[i.task_id].mapped_by for i in passed_over if i.state is not TaskState.REMOVED
+        }
+        going = chosen | self.graph.descendants(chosen)
+        indexes = {instance.map_index for instance in self._chosen}
+        narrow = {task_id for task_id in going if tasks[task_id].mapped_by in in_part - {None}}
+        return (going - narrow) | {instance_name(t, index) for t in narrow for index in indexes}
 
     def clear(self, selection: Selection, actor: str, newer: Graph | None = None) -> list[Instance]:
         """With `newer`, the run moves to that code. Returns what it cleared."""

@@ -24,6 +24,8 @@ def summarise(machine: RunMachine, refresh_error: str | None = None) -> str | No
         parts.append(f"the joins {listed(joins)} were skipped")
     if cut_off := _skipped_for_anothers_dates(machine):
         parts.append(f"{listed(cut_off)} did not run, as a task above is outside its own dates")
+    if machine.graph.spec.can_change_any_time and not machine.nodes:
+        parts.append("its file found no task to make")
     if refresh_error:
         cause = refresh_error.rstrip(".")
         parts.append(f"its graph may be out of date, as its file did not load again ({cause})")

@@ -92,8 +92,8 @@ GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
 class Marks(Struct, frozen=True, omit_defaults=True):
     """What tells a numbered task from its fellows: see `runtime/pinned_graph.py`."""
 
-    names: tuple[int, ...] = ()
-    numbers: tuple[int, ...] = ()
+    names: tuple[int, ...] = ()  # that no fellow has
+    words: tuple[int, ...] = ()  # if there is none: all that some fellow lacks
 
 
 class Pinned(Struct, frozen=True):
@@ -101,7 +101,7 @@ class Pinned(Struct, frozen=True):
 
     shape: int | None
     marks: Marks
-    numbered: dict[str, tuple[int, ...]]  # if it has no names: the numbers of all that have none
+    fellows: dict[str, Marks]  # if it has marks: those of all the DAG's tasks that have any
 
 
 class ExternalMarker(Struct, frozen=True, omit_defaults=True):

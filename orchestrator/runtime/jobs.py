@@ -37,6 +37,10 @@ from orchestrator.runtime.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure
 
 
+class _DidNotLoad(AirflowException):
+    """Which may pass, unlike a task or a DAG that is gone."""
+
+
 def preload() -> None:
     task_logging.configure()
     warming.warm()
@@ -121,8 +125,9 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
         supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
         run_callbacks(job, dag)
     except AirflowException as error:
-        log_failure(f"The callbacks cannot run yet. {error}")
-        supervisor.tell(Outcome(Ending.FAILED, str(error)))
+        log_failure(f"The callbacks cannot run. {error}")
+        if isinstance(error, _DidNotLoad):
+            supervisor.tell(Outcome(Ending.FAILED, str(error)))
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:
@@ -133,7 +138,7 @@ def _load_dag(source: Source, dag_id: str) -> DAG:
     except BaseException as error:
         fault = describe(error, Bundle(source.root), f"{source.root}/{source.file}")
         place = f"{fault.file}, line {fault.line}" if fault.line else fault.file
-        raise AirflowException(f"The DAG file did not load ({place}): {fault.message}") from None
+        raise _DidNotLoad(f"The DAG file did not load ({place}): {fault.message}") from None
     for dag in reversed(dags):
         if dag.dag_id == dag_id:
             return dag

@@ -2,14 +2,14 @@
 
 Ids and edges are not enough where a loop numbers its tasks: `load_1` may have moved on to another
 table. So each such task has *marks*: hashes of the words in its arguments that tell it from its
-fellows. It must keep its names. Words with digits may be watermarks or times, which change freely,
-so they count only where there is no name, and only if they have passed from one fellow to another.
+fellows. It has moved if all its own names are gone, or one has passed between it and a fellow.
+Words with digits may be watermarks or times, so they count only where no name singles the task out.
 """
 
 import os
 import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import partial
@@ -43,9 +43,8 @@ def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
         families[task._line, _DIGITS.sub("", f"{task.dag_id} {task.task_id}")].append(task)
     marks: MarksByTask = {}
     for family in (family for family in families.values() if len(family) > 1):
-        names, numbers = zip(*(_words(task, bundle) for task in family), strict=True)
-        for task, named, numbered in zip(family, _own(names), _own(numbers), strict=True):
-            marks[task.dag_id, task.task_id] = Marks(named, () if named else numbered)
+        keys = ((task.dag_id, task.task_id) for task in family)
+        marks.update(zip(keys, _marks([_words(task, bundle) for task in family]), strict=True))
     return marks
 
 
@@ -73,22 +72,30 @@ def _departure(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str | 
 
 def _has_moved(task: BaseOperator, pinned: Pinned, bundle: Bundle) -> bool:
     names, numbers = _words(task, bundle)
-    if pinned.marks.names:
-        return not names.issuperset(pinned.marks.names)
-    if numbers.issuperset(pinned.marks.numbers):
+    own, words = pinned.marks, names | numbers
+    if words.issuperset(own.names or own.words):
         return False
-    fellows = {
-        key: marks for key, marks in pinned.numbered.items() if marks != pinned.marks.numbers
-    }
-    present = filter(None, map(task.dag.task_dict.get, fellows))
-    return any(map(numbers.issuperset, fellows.values())) or any(
-        _words(fellow, bundle)[1].issuperset(pinned.marks.numbers) for fellow in present
-    )
+    if own.names and words.isdisjoint(own.names):
+        return True
+    lost = set(own.names) - words if own.names else set(own.words)
+    for task_id, theirs in pinned.fellows.items():
+        if theirs != own and (fellow := task.dag.task_dict.get(task_id)):
+            now = set.union(*_words(fellow, bundle))
+            has_taken = (
+                words & set(theirs.names) - now if theirs.names else words >= set(theirs.words)
+            )
+            if has_taken or (lost & now if own.names else lost <= now):
+                return True
+    return False
 
 
-def _own(words: Sequence[set[int]]) -> list[tuple[int, ...]]:
-    shared = set.intersection(*words)
-    return [tuple(sorted(each - shared)[:_MOST_MARKS]) for each in words]
+def _marks(family: Sequence[tuple[set[int], set[int]]]) -> Iterator[Marks]:
+    holders = Counter(name for names, _ in family for name in names)
+    shared = set.intersection(*(names | numbers for names, numbers in family))
+    for names, numbers in family:
+        unique = sorted(name for name in names if holders[name] == 1)
+        words = [] if unique else sorted((names | numbers) - shared)
+        yield Marks(tuple(unique[:_MOST_MARKS]), tuple(words[:_MOST_MARKS]))
 
 
 def _words(task: BaseOperator, bundle: Bundle) -> tuple[set[int], set[int]]:

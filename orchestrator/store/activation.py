@@ -137,6 +137,7 @@ def _activate(
     deleted: Set[str],
 ) -> None:
     table = tables.dags
+    queues = {dag.dag_id: dag.summary.queue for dag in dags.list_all(db, version.bundle_id)}
     for dag_id, spec in sorted(specs.items()):
         stored = {"version_id": version.id, "dag_id": dag_id}
         stored["spec"] = msgspec.json.encode(spec).decode()
@@ -147,7 +148,7 @@ def _activate(
             "dag_id": dag_id,
             "bundle_id": version.bundle_id,
             "dag_version_id": stored_id,
-            "summary": dags.summarise(spec),
+            "summary": dags.summarise(spec, queues.get(dag_id)),
             "present": True,
             "problem": None,
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from statistics import mode
 from typing import Any, NamedTuple
 
 import msgspec
@@ -46,7 +47,7 @@ class Summary(Struct, frozen=True):
     owners: tuple[str, ...]
     dialect: DialectChoice
     guess_picks_dates: bool = False
-    queue: str | None = None  # of its first task that needs a worker, or else of its first
+    queue: str | None = None  # of most of its tasks, or of those that it last had
 
 
 class Dag(NamedTuple):
@@ -83,7 +84,12 @@ class Dag(NamedTuple):
         return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version
 
 
-def summarise(spec: DagSpec) -> str:
+def _main_queue(spec: DagSpec) -> str | None:
+    tasks = [task for task in spec.tasks if not task.is_empty] or spec.tasks
+    return mode(task.queue for task in tasks) if tasks else None
+
+
+def summarise(spec: DagSpec, earlier_queue: str | None) -> str:
     owners = tuple(sorted({task.owner for task in spec.tasks}))
     summary = Summary(
         spec.file,
@@ -93,7 +99,7 @@ def summarise(spec: DagSpec) -> str:
         owners,
         spec.dialect,
         guess_picks_dates(spec),
-        next((task.queue for task in sorted(spec.tasks, key=lambda task: task.is_empty)), None),
+        _main_queue(spec) or earlier_queue,
     )
     return msgspec.json.encode(summary).decode()
 

@@ -19,7 +19,7 @@ _ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
 _FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(claim=None)
 _FREE = _C.claim.is_(None) & (_C.not_before.is_(None) | (_C.not_before <= NOW))
 _SERVED = sa.exists().where(workers.c.queues.contains('"' + _C.queue + '"')).correlate(jobs)
-_ANY_FREE = sa.select(sa.exists().where(_FREE) | triggers.ANY_FREE)
+_ANY_FREE = sa.select(sa.exists().where(_FREE, _C.queue.is_(None) | _SERVED) | triggers.ANY_FREE)
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -87,7 +87,7 @@ def claim(
     free = (
         sa.select(_C.id)
         .where(_C.kind == kind.__struct_config__.tag, _FREE, _C.id.not_in(but_not))
-        .where(_C.queue.is_(None) | _C.queue.in_(me.queues) | ~_SERVED)
+        .where(_C.queue.is_(None) | _C.queue.in_(me.queues))
         .order_by(_C.id)
         .limit(1)
         .with_for_update(skip_locked=True, of=jobs)

@@ -300,7 +300,7 @@ jobs = sa.Table(
     _required("body", Text),
     _required("tries", sa.Integer, default=0),
     _required("refusals", sa.Integer, server_default="0"),  # by workers that could not start it
-    sa.Column("queue", Text),  # whose workers take it, if there are any
+    sa.Column("queue", Text),  # if only its workers may take it
     sa.Column("not_before", Moment),
     sa.Column("claim", Text),
     sa.Column("worker_id", Text),

@@ -187,3 +187,23 @@ def test_alerts_wait_for_a_source_that_is_away(cluster, stage):
     wait_for(lambda: len(cluster.sql(postponed, f"%{stage.dag_id}%")) == 2, "both to be put off")
     (stage.folder / "down").unlink()
     stage.wait_for("run alert"), stage.wait_for("task alert")
+
+
+def test_dags_of_two_queues_in_one_file_each_wait_for_a_worker_of_their_own(new_cluster, stage):
+    body = """
+        os.listdir(FOLDER)
+        for queue in ("default", "gpu"):
+            with DAG(ID + queue):
+                step("start", queue=queue)
+                if os.getenv("MOUNTED") == queue:
+                    step("load", queue=queue)
+    """
+    cluster = new_cluster().with_workers("plain", MOUNTED="default")
+    stage.submit(cluster, body)
+    run = cluster.trigger(f"{stage.dag_id}gpu")
+    wait_for(lambda: "a worker of the queue 'gpu' first" in run.explain("start"), "the reason")
+    cluster.with_workers("big", queues="gpu", MOUNTED="gpu")
+    assert states(run.wait()) == {"start": "success", "load": "success"}
+    for _ in range(2):
+        let_the_period_pass(cluster, stage)
+    assert versions(cluster, run.dag_id) == ["accepted"] * 2

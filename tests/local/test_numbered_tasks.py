@@ -37,6 +37,9 @@ A, B, C = (f"{digit * 8}-1111-2222-3333-444444444444" for digit in "123")
         ("f'{row[0]}_{datetime.now():%H%M%S%f}'", "orders\nusers", "accounts\norders", "failed"),
         ("*row", "orders 01-01\nusers 01-02", "orders 01-02\nusers 01-03", "success"),
         ("*row, datetime.now(), uuid.uuid4(), __file__", "a\nb", "a\nb", "success"),
+        ("*row", "sale_24\nsale_25\nuser_25", "sale_23\nsale_24\nuser_25", "failed"),
+        ("*row", "orders full\nusers delta", "accounts full\norders delta", "failed"),
+        ("*row", "orders done\nusers pending", "orders done\nusers done", "success"),
         ("*row", "orders old\nusers old", "orders new\nusers new", "success"),
     ],
 )
@@ -75,3 +78,18 @@ def test_a_wait_that_has_begun_outlasts_a_change_in_what_its_file_reads(orchestr
     inbox = write(tmp_path / "inbox" / "orders", "").parent
     file = write(tmp_path / "dags" / "inbox.py", dags)
     assert orchestrator.run(file, "--dag", "parent", env={"INBOX": inbox})["state"] == "success"
+
+
+def test_run_waits_for_no_callback_of_a_file_that_no_longer_loads(orchestrator, tmp_path):
+    dag = """
+        import os
+        from airflow.sdk import DAG, task
+
+        open(os.environ["SOURCE"]).close()
+        with DAG("spent", on_failure_callback=print):
+            remove = task(lambda: os.remove(os.environ["SOURCE"]), task_id="remove")()
+            remove >> task(lambda: 1, task_id="after")()
+    """
+    source = write(tmp_path / "source", "")
+    run = orchestrator.run(write(tmp_path / "dags" / "spent.py", dag), env={"SOURCE": source})
+    assert "did not load" in run["tasks"]["after"]["reason"]

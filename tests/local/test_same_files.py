@@ -101,8 +101,8 @@ def test_the_user_gets_what_a_task_wrote_and_tracebacks_of_their_own_files(orche
     done = orchestrator("run", tmp_path, code=1)
     assert f'File "{file}", line' in done.err and f'File "{file}", line' in done.out
     assert (tmp_path / "report.txt").read_text() == "new" and seen.read_text() == "old new"
-    (kept,) = tmp_path.glob("ignored.log.before-*")
-    assert (kept.read_text(), ignored.read_text()) == ("old ", "new") and str(kept) in done.err
+    (kept,) = tmp_path.glob("ignored.log.from-run-*")
+    assert (kept.read_text(), ignored.read_text()) == ("new", "old ") and str(kept) in done.err
     assert "as .gitignore lists it: ignored.log" in done.err
 
 

@@ -6,7 +6,7 @@ from support.stored import install
 
 from orchestrator.core.interventions import Clear, Mark, Selection
 from orchestrator.core.protocol import Ending
-from orchestrator.core.spec import RetryPolicy
+from orchestrator.core.spec import Fixed, RetryPolicy
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.store import attempts, dags, triggering
 
@@ -129,3 +129,16 @@ def test_a_task_that_gave_its_slot_back_unasked_is_running_and_so_finishes(desk,
     desk.end(poke, Ending.RESCHEDULE, carry=carry)
     desk.let_a_day_pass()
     assert (desk.claim() is not None) == goes_on
+
+
+def test_clearing_one_index_lets_no_other_go(desk):
+    spec = dag(task("drop", mapped_by="drop"), expansions={"drop": Fixed(3)}, max_active_tasks=1)
+    install(desk.db, spec)
+    run = desk.trigger(1)
+    first = desk.claim()
+    switch(desk, paused=True)
+    desk.end(first, Ending.FAILED)
+    desk.command(run, Clear(Selection("drop", first.task.map_index)))
+    again = desk.claim()
+    desk.end(again)
+    assert again.instance_id == first.instance_id and desk.claim() is None

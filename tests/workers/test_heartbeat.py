@@ -27,7 +27,7 @@ def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
     with closing(Sqlite()) as database:
         me = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
         heartbeat = Heartbeat(
-            database, me, Lease(30, linger), Holdings(), on_drain=list, on_jobs=list
+            database, me, Lease(30, linger), Holdings(), tuple, on_drain=list, on_jobs=list
         )
         heartbeat.start()
         assert roster()

@@ -199,6 +199,7 @@ def explanation_of(
         unheld=run.unheld,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
         refreshing=run.refreshed is False,
+        refresh_queue=dag.summary.queue,
         cancelled=run.cancelled_by is not None,
         newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
         stranded={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
