@@ -6,6 +6,7 @@ import pytest
 from support.command import write
 
 DAG = """
+    import os
     from pathlib import Path
     from airflow.sdk import DAG, task
 
@@ -14,7 +15,8 @@ DAG = """
     with DAG("same_files"):
         @task
         def listing():
-            files = (path for path in HOME.rglob("*") if path.is_file() and path.name != ".used")
+            walk = os.walk(HOME, followlinks=True)
+            files = (Path(at, name) for at, _, names in walk for name in names if name != ".used")
             return sorted(str(path.relative_to(HOME)) for path in files)
 
         listing()
