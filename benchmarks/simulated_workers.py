@@ -29,8 +29,8 @@ from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.spec import Fixed
 from orchestrator.store import attempts, workers
 from orchestrator.store.postgres import Postgres
+from workers.execution.active_attempts import Holdings
 from workers.heartbeat import Heartbeat, beat_interval
-from workers.holdings import Holdings
 from workers.lease import Lease
 
 RUNS, WIDTH = 10, 2000

@@ -17,8 +17,8 @@ from celery.worker.request import Request
 from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
 from orchestrator.broker.pulse import WorkerPulse
 from orchestrator.core.protocol import Ending
-from workers.agent import Agent
 from workers.heartbeat import beat_interval
+from workers.worker import Agent
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.store import attempts, events, jobs, workers
 from orchestrator.store.database import Database
-from workers.holdings import Holdings
+from workers.execution.active_attempts import Holdings
 from workers.lease import Lease
 
 log = logging.getLogger(__name__)

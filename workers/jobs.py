@@ -10,14 +10,14 @@ from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec import LoadError, LoadReport
 from orchestrator.store import activation, bundles, jobs, workers
 from orchestrator.store.database import patiently
-from workers.ailments import Subject, Unwell
-from workers.callbacks import Callbacks
-from workers.holdings import Holdings
+from workers.bundles.file_loading import Loaded
+from workers.bundles.refresh import Refreshing
+from workers.bundles.version_loading import load_version
+from workers.context import Site
+from workers.execution.active_attempts import Holdings
+from workers.execution.callbacks import Callbacks
+from workers.health import Subject, Unwell
 from workers.lease import Lease
-from workers.loading import Loaded
-from workers.refreshing import Refreshing
-from workers.site import Site
-from workers.version_loading import load_version
 
 log = logging.getLogger(__name__)
 

@@ -74,7 +74,7 @@ def _load(
     path: Path, how: _Loading, slots: int = 1, *, checking: bool = False
 ) -> Iterator[_Opened]:
     """Load a copy of the files that `submit` would send."""
-    from workers.sandbox import FOREVER, Image, Sandbox
+    from workers.sandbox.sandbox import FOREVER, Image, Sandbox
 
     home = settings.home()
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()

@@ -32,14 +32,14 @@ from orchestrator.store import (
     variables,
 )
 from orchestrator.store.database import Sqlite
-from workers.agent import Agent, new_identity
-from workers.attempt import Result
-from workers.code import Code
-from workers.environments import Environments
-from workers.in_process import InProcessTransport
-from workers.loading import Loaded, load, survey
-from workers.sandbox import FOREVER, Image, Sandbox
-from workers.site import Site
+from workers.bundles.bundle_cache import Code
+from workers.bundles.environments import Environments
+from workers.bundles.file_loading import Loaded, load, survey
+from workers.context import Site
+from workers.execution.attempt import Result
+from workers.local_transport import InProcessTransport
+from workers.sandbox.sandbox import FOREVER, Image, Sandbox
+from workers.worker import Agent, new_identity
 
 
 class LocalEngine:

@@ -15,7 +15,7 @@ from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import OPEN_RUN_STATES, TaskState
 from orchestrator.core.views import RunView
 from orchestrator.store import commands, instances, jobs, logs, reports, runs
-from workers.attempt import Result
+from workers.execution.attempt import Result
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 0.02

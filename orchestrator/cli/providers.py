@@ -31,7 +31,7 @@ def add(names: tuple[str, ...], file: Path | None) -> None:
 
     A NAME is like amazon, cncf-kubernetes, postgres==5.14.0 or 'amazon[aiobotocore]'.
     """
-    from workers.installer import install_here
+    from workers.bundles.installer import install_here
 
     if not (names or file):
         raise click.UsageError("Name a provider, as in: orchestrator providers add postgres")

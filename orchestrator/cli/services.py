@@ -117,13 +117,13 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     """Run a worker. SIGTERM or Ctrl-C lets its tasks finish; a second Ctrl-C stops them."""
     from orchestrator.cli.database import open_database
     from orchestrator.store.cipher import Cipher
-    from workers.agent import Agent, new_identity
-    from workers.ailments import Ailments
+    from workers.bundles.bundle_cache import BundleCache, Code
+    from workers.bundles.environments import Environments
     from workers.celery_worker import CeleryWorker
-    from workers.code import BundleCache, Code
-    from workers.environments import Environments
-    from workers.sandbox import Sandbox
-    from workers.site import Site, log_url_on
+    from workers.context import Site, log_url_on
+    from workers.health import Ailments
+    from workers.sandbox.sandbox import Sandbox
+    from workers.worker import Agent, new_identity
 
     service_log.configure()
     for reason in airflow_settings.refused(os.environ):

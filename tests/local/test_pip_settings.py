@@ -13,7 +13,7 @@ from uv import find_uv_bin
 
 from orchestrator.core import pip_settings
 from orchestrator.core.errors import BadInput, Unreachable
-from workers.environments import Environments
+from workers.bundles.environments import Environments
 
 DAG = """
     from airflow.sdk import DAG, task

@@ -13,7 +13,7 @@ from support.cluster import Cluster
 from support.command import CHECKOUT, Command, clean_environment, states, wait_for
 from support.servers import LOOPBACK, HttpServer, SmtpServer
 
-from workers.environments import Environments
+from workers.bundles.environments import Environments
 
 HERE = Path(__file__).parent
 NEWEST, OLDER = HERE / "dag_files" / "newest", HERE / "dag_files" / "older"

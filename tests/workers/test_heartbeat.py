@@ -7,8 +7,8 @@ from support.command import wait_for
 
 from orchestrator.store import workers
 from orchestrator.store.database import Sqlite
+from workers.execution.active_attempts import Holdings
 from workers.heartbeat import Heartbeat
-from workers.holdings import Holdings
 from workers.lease import Lease
 
 

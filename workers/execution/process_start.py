@@ -8,10 +8,10 @@ from contextlib import closing
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.protocol import Source
-from workers.ailments import Subject
-from workers.children import Child
-from workers.site import Site
-from workers.supervision import NeverStarted
+from workers.context import Site
+from workers.health import Subject
+from workers.sandbox.processes import Child
+from workers.sandbox.supervisor import NeverStarted
 
 _FORK_SECONDS = 0.5
 

@@ -25,8 +25,8 @@ from orchestrator.core.protocol import (
 )
 from orchestrator.process import launch
 from orchestrator.process.channel import Inbox, as_json, frame
-from workers.children import Child
-from workers.sandbox import Sandbox
+from workers.sandbox.processes import Child
+from workers.sandbox.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ import sqlalchemy as sa
 
 from orchestrator.core.protocol import AnyQuestion, Callback, Notice, Outcome
 from orchestrator.store import jobs, logs, runs
-from workers.desk import Desk
-from workers.site import Site
-from workers.starting import fall_ill, start_process
-from workers.supervision import NeverStarted, supervise
-from workers.task_log import TaskLog
+from workers.context import Site
+from workers.execution.process_start import fall_ill, start_process
+from workers.execution.task_log import TaskLog
+from workers.execution.task_requests import Desk
+from workers.sandbox.supervisor import NeverStarted, supervise
 
 
 class Callbacks:

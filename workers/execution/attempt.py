@@ -19,15 +19,15 @@ from orchestrator.core.protocol import (
 from orchestrator.core.wording import shortened
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
-from workers.ailments import Unwell
-from workers.desk import Desk
-from workers.holdings import Holding
+from workers.context import Site
+from workers.execution.active_attempts import Holding
+from workers.execution.process_start import fall_ill, start_process
+from workers.execution.task_log import TaskLog
+from workers.execution.task_requests import Desk
+from workers.execution.value_masking import masked_xcom, with_secrets
+from workers.health import Unwell
 from workers.lease import Lease
-from workers.secret_values import masked_xcom, with_secrets
-from workers.site import Site
-from workers.starting import fall_ill, start_process
-from workers.supervision import NeverStarted, supervise
-from workers.task_log import TaskLog
+from workers.sandbox.supervisor import NeverStarted, supervise
 
 _PAUSE_AFTER_OUTAGE = 2.0
 

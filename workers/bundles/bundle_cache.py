@@ -15,7 +15,7 @@ from orchestrator.core.refreshing import pins_of
 from orchestrator.core.spec import Pinned
 from orchestrator.store import bundles, dags
 from orchestrator.store.database import Database, patiently
-from workers.sandbox import Image
+from workers.sandbox.sandbox import Image
 
 _KEEP_SECONDS = 30 * 24 * 3600
 

@@ -10,14 +10,14 @@ from orchestrator.core.protocol import Ending
 from orchestrator.core.transport import JOBS
 from orchestrator.store import workers
 from orchestrator.store.database import Database
-from workers.attempt import Result, run_attempt
+from workers.context import Site
+from workers.execution.active_attempts import Holdings
+from workers.execution.attempt import Result, run_attempt
 from workers.heartbeat import Heartbeat
-from workers.holdings import Holdings
 from workers.jobs import JobRunner
 from workers.lease import Lease
-from workers.sandbox import Image
-from workers.site import Site
-from workers.trigger_lane import TriggerLane
+from workers.sandbox.sandbox import Image
+from workers.triggerer.triggerer import TriggerLane
 
 _SIGN_OFF_SECONDS = 3.0
 # A slot that has given a task back rests, or it would snatch every message from healthy workers.

@@ -18,8 +18,8 @@ from orchestrator.core.protocol import Source
 from orchestrator.core.spec import Dialect
 from orchestrator.process import launch
 from orchestrator.process.channel import frame
-from workers.children import Child, ForkServer, Moment
-from workers.question_server import QuestionServer
+from workers.sandbox.processes import Child, ForkServer, Moment
+from workers.sandbox.request_socket import QuestionServer
 
 log = logging.getLogger(__name__)
 
@@ -220,7 +220,7 @@ def _start_guard() -> tuple[subprocess.Popen[bytes], socket.socket]:
     ours, theirs = socket.socketpair()
     with theirs:
         guard = subprocess.Popen(
-            [sys.executable, "-P", "-m", "workers.guard", str(theirs.fileno())],
+            [sys.executable, "-P", "-m", "workers.sandbox.guard", str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             env=scrubbed_environment(),
             stdin=subprocess.DEVNULL,

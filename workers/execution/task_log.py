@@ -2,7 +2,7 @@
 
 from orchestrator.core import limits
 from orchestrator.store.logs import CHUNK_BYTES
-from workers.masking import Masker
+from workers.execution.log_masking import Masker
 
 
 class TaskLog:

@@ -9,9 +9,9 @@ from orchestrator.core import limits
 from orchestrator.core.protocol import Fired, Firing, Resumption
 from orchestrator.store import logs, triggers, workers
 from orchestrator.store.database import patiently
-from workers.masking import Masker, is_in_json
-from workers.site import Site
-from workers.task_log import TaskLog
+from workers.context import Site
+from workers.execution.log_masking import Masker, is_in_json
+from workers.execution.task_log import TaskLog
 
 
 class Why(Enum):

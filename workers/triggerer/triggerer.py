@@ -11,10 +11,10 @@ from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Fired, Firing, Resumption
 from orchestrator.store import triggers, workers
 from orchestrator.store.database import patiently
+from workers.context import Site
 from workers.lease import Lease
-from workers.site import Site
-from workers.trigger_group import Group
-from workers.trigger_watch import Watch, Why
+from workers.triggerer.active_trigger import Watch, Why
+from workers.triggerer.trigger_process import Group
 
 log = logging.getLogger(__name__)
 

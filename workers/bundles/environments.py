@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.core import pip_settings, providers
 from orchestrator.core.requirements import Requirements, find, read_text
-from workers import installer, locks
+from workers.bundles import installer, lock_files
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LEFT_BY_BUILDS = re.compile(r"build|__pycache__|.*\.egg-info")
@@ -86,8 +86,8 @@ def _build(place: Path, requirements: Requirements, lock: str) -> None:
     installer.run_pip(
         ("install", "--compile-bytecode", "--no-editable", "--python", str(place / "bin/python")),
         requirements,
-        constraints=locks.versions_in(lock),
-        overrides=locks.commits_in(lock, requirements),
+        constraints=lock_files.versions_in(lock),
+        overrides=lock_files.commits_in(lock, requirements),
     )
     # Last on the path, so that the bundle's versions win over the worker's.
     ours = [

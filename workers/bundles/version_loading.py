@@ -8,11 +8,11 @@ from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.spec import LoadError, LoadReport
 from orchestrator.store import bundles, dags
 from orchestrator.store.tables import VersionState
-from workers.ailments import Subject
-from workers.environments import requirements_of
-from workers.loading import Loaded, load
-from workers.locks import lock_for
-from workers.site import Site
+from workers.bundles.environments import requirements_of
+from workers.bundles.file_loading import Loaded, load
+from workers.bundles.lock_files import lock_for
+from workers.context import Site
+from workers.health import Subject
 
 
 def load_version(

@@ -16,7 +16,7 @@ import uv
 from orchestrator.core import pip_settings, providers
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.requirements import Requirements
-from workers.sandbox import scrubbed_environment
+from workers.sandbox.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800
 # A provider or another package built on Airflow, or a file elsewhere that may name one.

@@ -4,8 +4,8 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from orchestrator.core.transport import Outbox
-from workers.agent import Agent
-from workers.attempt import Result
+from workers.execution.attempt import Result
+from workers.worker import Agent
 
 log = logging.getLogger(__name__)
 

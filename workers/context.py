@@ -12,10 +12,10 @@ from orchestrator.core.spec import DagSpec
 from orchestrator.store import runs
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
-from workers.ailments import Ailments
-from workers.code import Code
-from workers.items import Items
-from workers.sandbox import Sandbox
+from workers.bundles.bundle_cache import Code
+from workers.cluster_client import Items
+from workers.health import Ailments
+from workers.sandbox.sandbox import Sandbox
 
 _CACHED_RUNS = 64
 _SHORTEST_UNASKED = 10

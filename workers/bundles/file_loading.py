@@ -33,11 +33,11 @@ from orchestrator.core.spec import (
     LoadError,
     LoadReport,
 )
-from workers.desk import Desk
-from workers.sandbox import Image
-from workers.secret_values import masked_report
-from workers.site import Site
-from workers.supervision import supervise
+from workers.context import Site
+from workers.execution.task_requests import Desk
+from workers.execution.value_masking import masked_report
+from workers.sandbox.sandbox import Image
+from workers.sandbox.supervisor import supervise
 
 # More than there are cores, since a file that hangs uses none.
 _AT_ONCE = max(4, min(16, os.cpu_count() or 1))

@@ -12,7 +12,7 @@ from orchestrator.core.embedded_secrets import MASK
 from orchestrator.core.protocol import AssetUpdate
 from orchestrator.core.spec import DagSpec, LoadReport, ParamSpec
 from orchestrator.store.xcoms import Masked
-from workers.masking import Masker
+from workers.execution.log_masking import Masker
 
 
 def masked_xcom(masker: Masker, key: str, encoded: str) -> Masked | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from orchestrator.process import launch
-from workers.children import Child
+from workers.sandbox.processes import Child
 
 
 class Holding:

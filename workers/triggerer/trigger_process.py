@@ -21,14 +21,14 @@ from orchestrator.core.protocol import (
     TriggerStart,
 )
 from orchestrator.store import logs, triggers
-from workers.ailments import Unwell
-from workers.desk import Desk
-from workers.holdings import Holding
+from workers.context import Site
+from workers.execution.active_attempts import Holding
+from workers.execution.process_start import fall_ill, start_process
+from workers.execution.task_requests import Desk
+from workers.health import Unwell
 from workers.lease import Lease
-from workers.site import Site
-from workers.starting import fall_ill, start_process
-from workers.supervision import NeverStarted, supervise
-from workers.trigger_watch import Watch, Why
+from workers.sandbox.supervisor import NeverStarted, supervise
+from workers.triggerer.active_trigger import Watch, Why
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from orchestrator.core.errors import BadInput
 from orchestrator.core.pip_settings import without_credentials
 from orchestrator.core.requirements import Requirements
-from workers.installer import run_pip
+from workers.bundles.installer import run_pip
 
 _OLDEST_PYTHON = "3.11"
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")

@@ -28,10 +28,10 @@ from orchestrator.store import (
     xcoms,
 )
 from orchestrator.store.database import PATIENCE_SECONDS, patiently
-from workers.items import Result
-from workers.masking import Masker, is_in_json
-from workers.secret_values import masked_conf, masked_xcom
-from workers.site import Site
+from workers.cluster_client import Result
+from workers.context import Site
+from workers.execution.log_masking import Masker, is_in_json
+from workers.execution.value_masking import masked_conf, masked_xcom
 
 
 class Desk:

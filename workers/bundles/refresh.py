@@ -13,9 +13,9 @@ from orchestrator.core.changes import compare
 from orchestrator.core.refreshing import by_id
 from orchestrator.core.spec import DagSpec, LoadReport, Reads
 from orchestrator.store import activation, bundles, dags, jobs, refreshes
-from workers.loading import Loaded
-from workers.site import Site
-from workers.version_loading import load_version
+from workers.bundles.file_loading import Loaded
+from workers.bundles.version_loading import load_version
+from workers.context import Site
 
 log = logging.getLogger(__name__)
 
