@@ -70,7 +70,7 @@ def one_by_one(database: Postgres, me: workers.Identity, offers: Offers) -> None
                 db, instance_id, token, claim=token, worker_id=me.id, worker=me.name
             )
         if claim:
-            with database.transaction(ring=True) as db:
+            with database.transaction(notify=True) as db:
                 attempts.report(db, claim, SUCCESS)
 
 
@@ -79,7 +79,7 @@ def together(database: Postgres, me: workers.Identity, offers: Offers) -> None:
     ids, tokens = map(list, zip(*offers, strict=True))
     with database.connect() as db:
         claimed = db.exec_driver_sql(CLAIM_ALL, (me.id, me.name, ids, tokens)).scalars().all()
-    with database.transaction(ring=True) as db:
+    with database.transaction(notify=True) as db:
         db.exec_driver_sql(REPORT_ALL, (list(claimed),))
 
 

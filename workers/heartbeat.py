@@ -72,7 +72,7 @@ class Heartbeat:
                 failing = True
 
     def _leave(self) -> None:
-        with self._database.transaction(ring=True) as db:
+        with self._database.transaction(notify=True) as db:
             workers.remove(db, self.me.id)
             events.add(db, events.Kind.CAPACITY)
 
@@ -92,7 +92,7 @@ class Heartbeat:
                 holding.stop("it was cleared, marked, cancelled or given up")
         forgotten = stored.keys() - self._holdings.snapshot().keys()
         if forgotten or condition != self._announced:
-            with self._database.transaction(ring=True) as db:
+            with self._database.transaction(notify=True) as db:
                 lost = Outcome(Ending.FAILED, f"worker lost: {self.me.name} could not report on it")
                 for key in forgotten:  # most have simply ended since, and this changes nothing
                     attempts.end(db, stored[key][0], lost, died=True)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec import LoadError, LoadReport
 from orchestrator.store import activation, bundles, jobs, workers
-from orchestrator.store.database import patiently
+from orchestrator.store.database import retry_on_outage
 from workers.bundles.file_loading import Loaded
 from workers.bundles.refresh import Refreshing
 from workers.bundles.version_loading import load_version
@@ -68,17 +68,17 @@ class JobRunner:
                 with database.connect() as db:
                     return jobs.claim(db, kind, self._me(), holding.claim, self._too_much())
 
-            if (job := patiently(claim)) is None:
+            if (job := retry_on_outage(claim)) is None:
                 return False
             try:
                 conclusion = self._perform(job)
                 if self._lease.term() == term:  # else our own guard may have cut it short
-                    patiently(lambda: self._conclude(job, conclusion))
+                    retry_on_outage(lambda: self._conclude(job, conclusion))
             except Unwell as unwell:
                 self._refused[job.id] = unwell.subject
-                patiently(lambda: self._refuse(job))
+                retry_on_outage(lambda: self._refuse(job))
             finally:
-                patiently(lambda: self._give_back(job))
+                retry_on_outage(lambda: self._give_back(job))
             return True
 
     def _too_much(self) -> list[int]:
@@ -118,7 +118,7 @@ class JobRunner:
                 return lambda db: jobs.add_again(db, job, delay)
 
     def _conclude(self, job: jobs.Job, conclusion: Conclusion) -> None:
-        with self._site.database.transaction(ring=True) as db:
+        with self._site.database.transaction(notify=True) as db:
             if jobs.finish(db, job):
                 conclusion(db)
 
@@ -133,11 +133,11 @@ class JobRunner:
     def _is_last_resort(self, job: jobs.Job) -> bool:
         """Whether as many workers have refused it as there are others. Somebody waits for it."""
         with self._site.database.connect() as db:
-            able = [w for w in workers.list_all(db) if w.status is not workers.Status.DRAINING]
+            able = workers.list_not_draining(db)
         return job.refusals + 1 >= len([w for w in able if job.queue in w.queues] or able)
 
 
 def _activate(version_id: int, loaded: Loaded) -> Conclusion:
-    return lambda db: activation.conclude(
+    return lambda db: activation.finish_load(
         db, version_id, loaded.report, loaded.libraries, loaded.variables_read
     )

@@ -71,7 +71,7 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
         audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
     deleted = 0
     for at in range(0, len(old), _RUNS_PER_BATCH):  # so that no lock is held for long
-        with database.transaction(ring=True) as connection:
+        with database.transaction(notify=True) as connection:
             deleted += runs.delete_ended(connection, old[at : at + _RUNS_PER_BATCH])
     click.echo(f"Deleted {output.counted(deleted, 'run')}.")
 

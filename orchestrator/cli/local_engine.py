@@ -31,7 +31,7 @@ from orchestrator.store import (
     triggering,
     variables,
 )
-from orchestrator.store.database import Sqlite
+from orchestrator.store.sqlite import Sqlite
 from workers.bundles.bundle_cache import Code
 from workers.bundles.environments import Environments
 from workers.bundles.file_loading import Loaded, load, survey
@@ -121,7 +121,7 @@ class LocalEngine:
             bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
             code = bundles.Code("in place", str(self._copies[-1].root), ".", self._dialect)
             version = bundles.add_version(db, bundle, code, "local")
-            activation.conclude(db, version, LoadReport(specs), loaded.libraries, {})
+            activation.finish_load(db, version, LoadReport(specs), loaded.libraries, {})
             for name, slots in _pools_of(specs).items():
                 pools.put(db, pools.Pool(name, max(slots, pools.sizes(db).get(name, 0)), None))
         self._known.update(spec.dag_id for spec in specs)
@@ -146,7 +146,7 @@ class LocalEngine:
     def trigger(
         self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
     ) -> runs.Run:
-        with self.database.transaction(ring=True) as db:
+        with self.database.transaction(notify=True) as db:
             run_id = run_id_for(RunType.MANUAL, date) if date else None
             return triggering.trigger(db, dag_id, run_id, date, conf)
 

@@ -69,7 +69,7 @@ def follow_run(
 
 
 def _cancel_all(engine: LocalEngine) -> None:
-    with engine.database.transaction(ring=True) as db:
+    with engine.database.transaction(notify=True) as db:
         for run in runs.find(db, FindRuns(states=OPEN_RUN_STATES)):
             commands.add(db, run.pk, Cancel(), "Ctrl-C")
 

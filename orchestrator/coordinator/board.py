@@ -19,14 +19,14 @@ from orchestrator.core.admission import Admission, Demands, demands_of
 from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store import instances, runs
-from orchestrator.store.graphs import Graphs
+from orchestrator.store.graphs import GraphCache
 
 _LIGHTEST = -(2**63)
 
 
 class Board:
     def __init__(self) -> None:
-        self.graphs = Graphs()
+        self.graphs = GraphCache()
         self.admission: Admission[Instance] = Admission()
         self.unclaimed = Unclaimed()
         self.runs: dict[int, ActiveRun] = {}

@@ -45,7 +45,7 @@ class Intervening:
     def _freeze(self, pk: int) -> None:
         if active := self._board.runs.get(pk):
             active.save(self._db, self._now)
-        instances.freeze(self._db, pk)
+        instances.lock_in_use(self._db, pk)
 
     def _store(self) -> None:
         db, plan = self._db, self._plan
@@ -70,6 +70,6 @@ class Intervening:
         for instance_id, reason in change.stopped.items():
             by_reason[reason].append(instance_id)
         for reason, ids in by_reason.items():
-            self._outbox.bells.update(attempts.note_stopped(self._db, ids, reason))
+            self._outbox.bells.update(attempts.record_stopped(self._db, ids, reason))
         for instance_id in change.unqueued:
             self._board.unclaimed.forget(instance_id)

@@ -16,6 +16,7 @@ from orchestrator.core.run_summary import summarise, summarise_cancel
 from orchestrator.core.spec import DagSpec, Reads
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import JOBS, Outbox
+from orchestrator.services.bundles import load_requests
 from orchestrator.store import assets, dags, refreshes, runs
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class Lifecycle:
 
     def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
         if self._scheduling:
-            if refreshes.ask_for_due(db, now):
+            if load_requests.refresh_due_bundles(db, now):
                 outbox.bells.add(JOBS)
             self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
 
@@ -77,7 +78,7 @@ class Lifecycle:
                 spec = self._board.graphs.get(db, queued.current_version).spec
                 room = spec.max_active_runs - len(self._board.running[dag_id])
                 if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
-                    if refreshes.ask_for_runs(db, dag_id, room):
+                    if load_requests.refresh_before_runs(db, dag_id, room):
                         outbox.bells.add(JOBS)
                     return
                 if room > 0:

@@ -114,7 +114,7 @@ class Coordinator:
                 raise _Deposed
             began = self._clock()
             if self._needs_time:
-                leadership.take_time(db)
+                leadership.extend_timeouts(db)
             outbox = engine.step(db, now, began, self._transport.beats())
             if self._clock() - began > UPKEEP_SECONDS:
                 leadership.renew(db, self._epoch)

@@ -24,6 +24,11 @@ def compare(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> tupl
     )
 
 
+def any_changed(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> bool:
+    """Whether any DAG was added, changed or removed."""
+    return any(change.change != "same" for change in compare(before, after))
+
+
 def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> DagChange:
     old, new = _tasks(before), _tasks(after)
     added = tuple(task_id for task_id in new if task_id not in old)

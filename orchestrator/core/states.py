@@ -1,4 +1,4 @@
-"""The states of tasks and runs, spelled as Airflow spells them."""
+"""The states of tasks and runs, spelled as Airflow spells them, and those of bundle versions."""
 
 from enum import StrEnum
 
@@ -39,3 +39,13 @@ class RunType(StrEnum):
     SCHEDULED = "scheduled"
     BACKFILL = "backfill"
     ASSET_TRIGGERED = "asset_triggered"
+
+
+class VersionState(StrEnum):
+    """What became of a submitted version of a bundle."""
+
+    LOADING = "loading"
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    UNCHANGED = "unchanged"  # the same code and the same DAGs as the current version
+    SUPERSEDED = "superseded"  # a later one was accepted first

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestrator.core.assets import keys_of
 from orchestrator.core.protocol import AssetEvent, AssetUpdate, TaskInfo
 from orchestrator.store import events, runs
-from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.columns import current_time, upsert
 from orchestrator.store.tables import asset_consumers, asset_deliveries, asset_events, dags
 
 _decode = msgspec.json.Decoder(AssetEvent).decode
@@ -20,13 +20,13 @@ _DELIVERED = (
 )
 
 
-def announce(
+def record_updates(
     db: sa.Connection, instance_id: int, run_pk: int, task: TaskInfo, updates: Sequence[AssetUpdate]
 ) -> None:
     """Store each update, and queue it for every unpaused DAG that waits for that asset."""
     if not updates:
         return
-    source, now = runs.by_pk(db, run_pk).info, db.execute(sa.select(NOW)).scalar_one()
+    source, now = runs.by_pk(db, run_pk).info, current_time(db)
     for update in updates:
         event = msgspec.json.encode(AssetEvent(update, now, source, task.task_id, task.map_index))
         row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}

@@ -201,11 +201,11 @@ def report(
     }
     if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
-    _remember(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
+    _record_try(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
-        assets.announce(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
+        assets.record_updates(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
     events.add(db, events.Kind.TASK_DIED if died else events.Kind.TASK, claim.instance_id)
     return True
 
@@ -227,7 +227,7 @@ def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> boo
     return counted
 
 
-def note_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) -> set[str]:
+def record_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) -> set[str]:
     """Record that the tries in progress are being cut short. Returns the workers that run them."""
     if not instance_ids:
         return set()
@@ -235,13 +235,13 @@ def note_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) ->
     rows = db.execute(query).all()
     for row in rows:
         if row.state is TaskState.RUNNING or row.reschedules:
-            _remember(db, _to_claim(row), STOPPED, reason)
+            _record_try(db, _to_claim(row), STOPPED, reason)
     deferred = [row.id for row in rows if row.state is TaskState.DEFERRED]
     watchers = triggers.holders(db, deferred) if deferred else set()
     return watchers | {row.worker_id for row in rows if row.claim}
 
 
-def _remember(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:
+def _record_try(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:
     statement = upsert(db, attempts, "outcome", "reason", "worker", "ended_at")
     task = claim.task
     key = {"instance_id": claim.instance_id, "number": task.tries}
@@ -276,3 +276,9 @@ def ended_between(db: sa.Connection, after: datetime, until: datetime) -> Sequen
     columns = (attempts.c.outcome, attempts.c.queued_at, attempts.c.started_at)
     within = (attempts.c.ended_at > after, attempts.c.ended_at <= until)
     return db.execute(sa.select(*columns).where(*within)).all()
+
+
+def of_run(db: sa.Connection, run_pk: int) -> Sequence[Row]:
+    """Those that have ended, in order."""
+    query = sa.select(attempts).join(instances).where(instances.c.run_pk == run_pk)
+    return db.execute(query.order_by(attempts.c.number)).all()

@@ -1,7 +1,7 @@
 """Bundles of DAG files, and every version of each."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from msgspec import Struct
 from orchestrator.core.changes import DagChange
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.spec import Dialect, LoadError, LoadWarning, Reads
-from orchestrator.store import jobs
 from orchestrator.store.columns import upsert
 from orchestrator.store.tables import VersionState, archives, bundles, dag_versions, versions
 
@@ -140,14 +139,24 @@ def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
 
 
 def add_version(
-    db: sa.Connection, bundle_id: int, code: Code, actor: str, reload_of: int | None = None
+    db: sa.Connection,
+    bundle_id: int,
+    code: Code,
+    actor: str,
+    reload_of: int | None = None,
+    *,
+    rollback_to: int | None = None,
+    upgrade: bool = False,
 ) -> int:
+    """Add the bundle's next version, in the state `loading`, and return its id."""
     lock(db, bundle_id)
     last = db.scalar(sa.select(sa.func.max(_V.number)).where(_V.bundle_id == bundle_id)) or 0
     row = code._asdict() | {
         "bundle_id": bundle_id,
         "number": last + 1,
         "reload_of": reload_of,
+        "rollback_to": rollback_to,
+        "upgrade": upgrade,
         "state": VersionState.LOADING,
         "submitted_by": actor,
     }
@@ -155,17 +164,31 @@ def add_version(
     return version_id
 
 
-def submit(
-    db: sa.Connection, bundle_id: int, code: Code, actor: str, reload_of: int | None = None
-) -> int:
-    """Add a version, and ask a worker to load it."""
-    version_id = add_version(db, bundle_id, code, actor, reload_of)
-    jobs.add(db, jobs.LoadVersion(version_id))
-    return version_id
+def set_load_result(
+    db: sa.Connection,
+    version_id: int,
+    state: VersionState,
+    result: LoadResult,
+    libraries: Mapping[str, Sequence[str]],
+) -> None:
+    text = msgspec.json.encode(result).decode()
+    _update_version(db, version_id, state=state, result=text, libraries=json.dumps(libraries))
 
 
-def ask_for_upgrade(db: sa.Connection, version_id: int) -> None:
-    db.execute(sa.update(versions).where(_V.id == version_id).values(upgrade=True))
+def set_variables_read(db: sa.Connection, version_id: int, read: Mapping[str, str | None]) -> None:
+    _update_version(db, version_id, variables_read=json.dumps(read))
+
+
+def _update_version(db: sa.Connection, version_id: int, **values: str) -> None:
+    db.execute(sa.update(versions).where(_V.id == version_id).values(values))
+
+
+def set_current_version(db: sa.Connection, bundle_id: int, version_id: int) -> None:
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle_id).values(version_id=version_id))
+
+
+def set_reload_error(db: sa.Connection, bundle_id: int, error: str | None) -> None:
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle_id).values(reload_error=error))
 
 
 def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
@@ -176,37 +199,28 @@ def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
     return stored
 
 
-def roll_back(db: sa.Connection, earlier: Version, actor: str) -> int:
-    version_id = submit(db, earlier.bundle_id, earlier.code, actor)
-    db.execute(sa.update(versions).where(_V.id == version_id).values(rollback_to=earlier.id))
-    return version_id
-
-
-def reload(db: sa.Connection, bundle_id: int, actor: str) -> int:
-    """Ask a worker to load the current version again."""
-    bundle = lock(db, bundle_id)
-    if bundle.version_id is None:
-        raise Conflict(f"The bundle {bundle.name!r} has not been submitted yet.")
-    code = version(db, bundle.version_id).code
-    return submit(db, bundle_id, code, actor, reload_of=bundle.version_id)
-
-
-def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
-    """Load again every bundle whose current version read one of these Variables."""
-    lock_all(db)
+def current_variable_readers(db: sa.Connection) -> list[Version]:
+    """The current versions that read any Variable while they loaded."""
     current = _VERSION.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
-    for row in db.execute(current.order_by(_V.bundle_id)).all():
-        changed = sorted(json.loads(row.variables_read).keys() & keys)
-        if changed and not _will_reload(db, row.bundle_id, row.id):
-            actor = f"a change of the Variable {changed[0]}"
-            submit(db, row.bundle_id, _to_version(row).code, actor, reload_of=row.id)
+    return [_to_version(row) for row in db.execute(current.order_by(_V.bundle_id))]
 
 
-def _will_reload(db: sa.Connection, bundle_id: int, version_id: int) -> bool:
-    """A load that has not begun reads the new value, so a thousand changes need not make more."""
-    of_bundle = sa.select(_V.id, _V.reload_of).where(_V.bundle_id == bundle_id)
+def newest_reload(db: sa.Connection, of: Version) -> int | None:
+    """The id of the bundle's newest version, if that is a reload of this one."""
+    of_bundle = sa.select(_V.id, _V.reload_of).where(_V.bundle_id == of.bundle_id)
     newest = db.execute(of_bundle.order_by(_V.number.desc()).limit(1)).one()
-    return newest.reload_of == version_id and jobs.hold_back(db, jobs.LoadVersion(newest.id))
+    return newest.id if newest.reload_of == of.id else None
+
+
+def has_later_submission(db: sa.Connection, than: Version) -> bool:
+    """Whether code that was submitted after this version has loaded already."""
+    later = sa.exists().where(
+        _V.bundle_id == than.bundle_id,
+        _V.number > than.number,
+        _V.reload_of.is_(None),
+        _V.state.in_((VersionState.ACCEPTED, VersionState.UNCHANGED)),
+    )
+    return bool(db.scalar(sa.select(later)))
 
 
 def version(db: sa.Connection, version_id: int) -> Version:
@@ -232,3 +246,11 @@ def history(db: sa.Connection, bundle_id: int) -> list[Version]:
     """Newest first."""
     query = _VERSION.where(_V.bundle_id == bundle_id).order_by(_V.number.desc())
     return [_to_version(row) for row in db.execute(query)]
+
+
+def refused_versions(db: sa.Connection) -> list[Version]:
+    """Of each bundle the last submission, if it did not load."""
+    decided = _V.state != VersionState.LOADING
+    last = sa.select(sa.func.max(_V.id)).where(decided).group_by(_V.bundle_id)
+    refused = (_V.id.in_(last), _V.state == VersionState.REJECTED)
+    return [version(db, pk) for pk in db.scalars(sa.select(_V.id).where(*refused))]

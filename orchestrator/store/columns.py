@@ -72,3 +72,8 @@ def _upsert(
         else insert.on_conflict_do_nothing()
     )
     return statement.returning(table.c[returning]) if returning else statement
+
+
+def current_time(db: sa.Connection) -> datetime:
+    """Read the database's clock."""
+    return db.execute(sa.select(NOW)).scalar_one()

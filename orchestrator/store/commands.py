@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.interventions import Effects, Intervention
 from orchestrator.store import events, pauses
-from orchestrator.store.tables import commands
+from orchestrator.store.tables import commands, runs
 
 _C = commands.c
 _decode = msgspec.json.Decoder(Intervention).decode
@@ -34,6 +34,11 @@ def add(
     command_id: int = db.execute(insert.returning(_C.id), row).scalar_one()
     events.add(db, events.Kind.COMMAND, command_id)
     return command_id
+
+
+def wait_for_writers(db: sa.Connection, run_pk: int) -> None:
+    """Wait for each transaction that has added a command to this run, and so locks it, to end."""
+    db.execute(sa.select(runs.c.id).where(runs.c.id == run_pk).with_for_update())
 
 
 def exists(db: sa.Connection, command_id: int) -> bool:

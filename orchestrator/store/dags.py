@@ -14,6 +14,7 @@ from orchestrator.core.guesses import guess_picks_dates, how_to_choose
 from orchestrator.core.schedule_spec import Interval, PlannedRun
 from orchestrator.core.spec import DagSpec, Dialect, DialectChoice
 from orchestrator.store import direct, events
+from orchestrator.store.columns import upsert
 from orchestrator.store.tables import bundles, dag_versions, dags, runs, versions
 
 _C = dags.c
@@ -79,6 +80,11 @@ class Dag(NamedTuple):
         """Whether a guess would pick its dates, and nobody has chosen."""
         return self.summary.guess_picks_dates and self.chosen_dialect is None
 
+    @property
+    def is_stalled(self) -> bool:
+        """Whether it is switched on, and yet starts no scheduled run until somebody chooses."""
+        return self.is_in_doubt and not self.paused
+
     def awaits_choice(self, spec: DagSpec) -> bool:
         """Whether its schedule, which is in `spec`, makes no run until a person picks a version."""
         return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version
@@ -89,7 +95,7 @@ def _main_queue(spec: DagSpec) -> str | None:
     return mode(task.queue for task in tasks) if tasks else None
 
 
-def summarise(spec: DagSpec, earlier_queue: str | None) -> str:
+def _summarise(spec: DagSpec, earlier_queue: str | None) -> str:
     owners = tuple(sorted({task.owner for task in spec.tasks}))
     summary = Summary(
         spec.file,
@@ -107,10 +113,8 @@ def summarise(spec: DagSpec, earlier_queue: str | None) -> str:
 def _to_dag(row: Any) -> Dag:
     last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
     summary = msgspec.json.decode(row.summary, type=Summary)
-    is_stalled = summary.guess_picks_dates and not (row.paused or row.chosen_dialect)
-    doubt = how_to_choose(row.dag_id, summary.file) if is_stalled else None
     stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
-    return Dag(
+    dag = Dag(
         row.dag_id,
         row.dag_version_id,
         row.bundle_id,
@@ -123,10 +127,13 @@ def _to_dag(row: Any) -> Dag:
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem or row.reload_error or stale or doubt,
+        row.problem or row.reload_error or stale,
         summary,
         row.chosen_dialect and Dialect(row.chosen_dialect),
     )
+    if dag.is_stalled and not dag.problem:
+        return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
+    return dag
 
 
 def lookup(db: sa.Connection, dag_id: str) -> Dag | None:
@@ -232,3 +239,49 @@ def delete(db: sa.Connection, dag_id: str) -> None:
     if db.scalar(sa.select(sa.exists().where(runs.c.dag_id == dag_id))):
         raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")
     db.execute(sa.delete(dags).where(_C.dag_id == dag_id))
+
+
+def add_version(db: sa.Connection, version_id: int, spec: DagSpec) -> int:
+    """Store a spec as part of a bundle's version, and return the id of this DAG version."""
+    text = msgspec.json.encode(spec).decode()
+    row = {"version_id": version_id, "dag_id": spec.dag_id, "spec": text}
+    insert = sa.insert(dag_versions).returning(dag_versions.c.id)
+    dag_version_id: int = db.execute(insert, row).scalar_one()
+    return dag_version_id
+
+
+def set_current_version(
+    db: sa.Connection, bundle_id: int, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
+) -> None:
+    """Create the DAG, or point it at a new version. One that exists stays paused or unpaused."""
+    row = {
+        "dag_id": spec.dag_id,
+        "bundle_id": bundle_id,
+        "dag_version_id": dag_version_id,
+        "summary": _summarise(spec, earlier_queue),
+        "present": True,
+        "problem": None,
+    }
+    db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": spec.starts_paused})
+    events.add(db, events.Kind.DAG, dag_id=spec.dag_id)
+
+
+def set_absent(db: sa.Connection, dag_ids: Sequence[str]) -> None:
+    """Record that their bundle no longer defines these DAGs. They keep their runs."""
+    if dag_ids:
+        absent = {"present": False, "next_run_at": None, "next_logical_date": None}
+        db.execute(sa.update(dags).where(_C.dag_id.in_(dag_ids)).values(absent))
+
+
+def taken_from(db: sa.Connection, bundle_id: int, version_id: int) -> set[str]:
+    """The DAGs of a bundle's version that someone has deleted or transferred since."""
+    stored = dag_versions.c
+    is_there = sa.exists().where(_C.dag_id == stored.dag_id, _C.bundle_id == bundle_id)
+    query = sa.select(stored.dag_id).where(stored.version_id == version_id, ~is_there)
+    return set(db.scalars(query))
+
+
+def transfer(db: sa.Connection, dag_id: str, bundle_id: int) -> None:
+    """Move a DAG to another bundle. It keeps its runs, and its old code until that is submitted."""
+    db.execute(sa.update(dags).where(_C.dag_id == dag_id).values(bundle_id=bundle_id))
+    events.add(db, events.Kind.DAG, dag_id=dag_id)

@@ -1,30 +1,26 @@
 """Connections and transactions, on Postgres for a cluster and on SQLite for a single run."""
 
 import logging
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.store.tables import metadata
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 600.0
+OUTAGE_RETRY_SECONDS = 600.0
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 
 
 class Listener(Protocol):
     def wait(self, seconds: float) -> None:
-        """Return when a transaction has rung since the last call, or after `seconds`."""
+        """Return when a transaction has notified since the last call, or after `seconds`."""
 
     def close(self) -> None: ...
 
@@ -45,19 +41,19 @@ class Database(ABC):
     def _begin(self, db: sa.Connection) -> None: ...
 
     @abstractmethod
-    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None: ...
+    def _end(self, db: sa.Connection, statement: str, *, notify: bool) -> None: ...
 
     @contextmanager
-    def transaction(self, *, ring: bool = False) -> Iterator[sa.Connection]:
-        """With `ring`, wake the coordinator afterwards. Unreachable does not mean "not written"."""
+    def transaction(self, *, notify: bool = False) -> Iterator[sa.Connection]:
+        """With `notify`, wake the coordinator after it. Unreachable may follow a commit."""
         with self.connect() as db:
             self._begin(db)
             try:
                 yield db
-                self._end(db, "COMMIT", ring=ring)
+                self._end(db, "COMMIT", notify=notify)
             except BaseException:
                 with suppress(sa.exc.SQLAlchemyError):
-                    self._end(db, "ROLLBACK", ring=False)
+                    self._end(db, "ROLLBACK", notify=False)
                 raise
 
     def close(self) -> None:
@@ -73,7 +69,7 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, sa.exc.TimeoutError | Unreachable)
 
 
-def patiently(action: Callable[[], T], seconds: float = PATIENCE_SECONDS) -> T:
+def retry_on_outage(action: Callable[[], T], seconds: float = OUTAGE_RETRY_SECONDS) -> T:
     """Repeat `action`, which must be safe to repeat, through an outage."""
     deadline = time.monotonic() + seconds
     pause = 0.02
@@ -87,53 +83,3 @@ def patiently(action: Callable[[], T], seconds: float = PATIENCE_SECONDS) -> T:
                 log.warning("%s Trying again.", error)
         time.sleep(pause)
         pause = min(2 * pause, 1.0)
-
-
-class _Bell:
-    def __init__(self) -> None:
-        self.rung = threading.Event()
-
-    def wait(self, seconds: float) -> None:
-        self.rung.wait(seconds)
-        self.rung.clear()
-
-    def close(self) -> None:
-        pass
-
-
-class Sqlite(Database):
-    """A throwaway database for one process, whose threads take turns on one connection."""
-
-    def __init__(
-        self, path: Path | None = None, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    ) -> None:
-        self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path or ":memory:")),
-            isolation_level="AUTOCOMMIT",
-            poolclass=sa.StaticPool,
-            connect_args={"check_same_thread": False},
-        )
-        self._turn = threading.RLock()
-        self._bell = _Bell()
-        with self.connect() as db:
-            driver: Any = db.connection.driver_connection
-            driver.create_function("clock_timestamp", 0, lambda: f"{clock():%Y-%m-%d %H:%M:%S.%f}")
-            for pragma in ("foreign_keys=ON", "synchronous=OFF", "journal_mode=MEMORY"):
-                db.exec_driver_sql(f"PRAGMA {pragma}")
-            metadata.create_all(db, checkfirst=False)
-
-    @contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        with self._turn, self.engine.connect() as db:
-            yield db
-
-    def listen(self) -> Listener:
-        return self._bell
-
-    def _begin(self, db: sa.Connection) -> None:
-        db.exec_driver_sql("BEGIN")
-
-    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None:
-        db.exec_driver_sql(statement)
-        if ring:
-            self._bell.rung.set()

@@ -1,35 +1,35 @@
-"""The graphs of the DAG versions that were used last. A stored version never changes."""
+"""A cache of the graphs of the DAG versions that were used last."""
 
 import threading
-from collections import OrderedDict
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 
 from orchestrator.core.graph import Graph
 from orchestrator.store import dags
 
-# Both must be passed before one is dropped: thousands of small DAGs may be due together.
-_MOST_GRAPHS = 256
+# A graph weighs by its tasks, so thousands of small DAGs that are due together all fit.
 _MOST_WEIGHT = 60_000
+# However large they are, there is room for this many.
+_LEAST_GRAPHS = 256
 
 
 def _weight(graph: Graph) -> int:
-    return 20 + len(graph.tasks)
+    return min(20 + len(graph.tasks), _MOST_WEIGHT // _LEAST_GRAPHS)
 
 
-class Graphs:
+class GraphCache:
+    """Graphs by DAG version, for any thread. A stored version never changes, so none goes stale."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._recent: OrderedDict[int, Graph] = OrderedDict()
-        self._weight = 0
+        self._graphs: LRUCache[int, Graph] = LRUCache(_MOST_WEIGHT, _weight)
 
     def get(self, db: sa.Connection, dag_version_id: int) -> Graph:
-        graph = self._recent.get(dag_version_id) or Graph(dags.spec(db, dag_version_id))
         with self._lock:
-            if dag_version_id not in self._recent:
-                self._recent[dag_version_id] = graph
-                self._weight += _weight(graph)
-            self._recent.move_to_end(dag_version_id)
-            while len(self._recent) > _MOST_GRAPHS and self._weight > _MOST_WEIGHT:
-                self._weight -= _weight(self._recent.popitem(last=False)[1])
+            graph = self._graphs.get(dag_version_id)
+        if graph is None:
+            graph = Graph(dags.spec(db, dag_version_id))
+            with self._lock:
+                self._graphs[dag_version_id] = graph
         return graph

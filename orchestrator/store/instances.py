@@ -1,6 +1,7 @@
 """Task instances, as the coordinator reads and writes them."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -16,6 +17,7 @@ from orchestrator.store.pauses import SUSPENDED
 from orchestrator.store.tables import instances, runs
 
 Row = sa.Row[*tuple[Any, ...]]
+StateCounts = dict[str, Counter[str]]  # by task id
 
 _C = instances.c
 _MUTABLE = ("map_index", "state", "reason", "cause", "max_tries", "token", "length", "reschedules")
@@ -48,7 +50,7 @@ def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list
     return [_to_instance(row) for row in of_run(db, run_pk, task_ids)]
 
 
-def freeze(db: sa.Connection, run_pk: int) -> None:
+def lock_in_use(db: sa.Connection, run_pk: int) -> None:
     """Keep workers from claiming or reporting in this run until the transaction ends."""
     in_use = _C.state.not_in(COORDINATORS_STATES) | _C.claim.is_not(None)
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
@@ -97,7 +99,7 @@ def to_info(row: Row) -> TaskInfo:
     )
 
 
-def as_tasks_see_it(row: Row) -> TaskInfo:
+def to_info_for_user_code(row: Row) -> TaskInfo:
     """To user code, a task that has given its slot back unasked is still running."""
     info = to_info(row)
     if row.suspended and row.state not in FINAL_STATES:
@@ -151,9 +153,21 @@ def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | 
     return db.execute(_READ.add_columns(_C.rendered).where(*key)).first()
 
 
-def load_by_task(db: sa.Connection) -> Sequence[Row]:
+def count_slot_users(db: sa.Connection) -> Sequence[Row]:
     """For each task of a running run that wants or has slots: how many, and in which state."""
     key = (runs.c.id, runs.c.dag_version_id, _C.task_id, _C.state)
     query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
     wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])
     return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()
+
+
+def task_states(db: sa.Connection, run_pks: Collection[int]) -> dict[int, StateCounts]:
+    """For each run, how many instances of each task are in each state."""
+    key = (_C.run_pk, _C.task_id, sa.type_coerce(_C.state, sa.Text))
+    query = sa.select(*key, sa.func.count()).where(_C.run_pk.in_(run_pks)).group_by(*key)
+    found: dict[int, StateCounts] = {pk: {} for pk in run_pks}
+    for pk, task_id, state, count in db.execute(query).all() if run_pks else ():
+        if (counts := found[pk].get(task_id)) is None:
+            counts = found[pk][task_id] = Counter()
+        counts[state] = count
+    return found

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from orchestrator.core.protocol import RunInfo, TaskInfo
 from orchestrator.store import triggers
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import NOW, current_time
 from orchestrator.store.tables import jobs, workers
 from orchestrator.store.workers import Identity
 
@@ -72,7 +72,7 @@ def add(db: sa.Connection, body: Body) -> None:
 
 def add_again(db: sa.Connection, job: Job, delay: float) -> None:
     """For one that has been finished, and is to be tried again later."""
-    not_before = db.execute(sa.select(NOW)).scalar_one() + timedelta(seconds=delay)
+    not_before = current_time(db) + timedelta(seconds=delay)
     row = {"body": job.body, "refusals": job.refusals + 1, "not_before": not_before}
     db.execute(sa.insert(jobs).values(kind=job.decode().__struct_config__.tag, **row))
 
@@ -105,7 +105,7 @@ def exists(db: sa.Connection, body: Body) -> bool:
     return bool(db.scalar(sa.select(same)))
 
 
-def hold_back(db: sa.Connection, body: Body) -> bool:
+def lock_if_unclaimed(db: sa.Connection, body: Body) -> bool:
     """Whether this job still waits. If so, nobody begins it until the transaction ends."""
     waiting = (_C.body == msgspec.json.encode(body).decode(), _C.claim.is_(None))
     return db.execute(sa.select(_C.id).where(*waiting).with_for_update()).first() is not None

@@ -50,7 +50,7 @@ def renew(db: sa.Connection, epoch: int) -> datetime | None:
     return next((row.renewed_at for row in direct.rows(db, _RENEW, {"mine": epoch})), None)
 
 
-def take_time(db: sa.Connection) -> None:
+def extend_timeouts(db: sa.Connection) -> None:
     """For this transaction only. Should we freeze in it, a takeover has to wait that long."""
     for setting in ("idle_in_transaction_session_timeout", "statement_timeout"):
         db.execute(sa.select(sa.func.set_config(setting, "120s", True)))

@@ -8,23 +8,31 @@ import sqlalchemy as sa
 from orchestrator.core.admission import Limit, Sizes, cluster_sizes, demands_of
 from orchestrator.core.states import TaskState
 from orchestrator.store import instances, pools, workers
-from orchestrator.store.graphs import Graphs
+from orchestrator.store.graphs import GraphCache
 
 
 @dataclass
-class Load:
+class SlotUsage:
     sizes: Sizes
     used: Counter[Limit] = field(default_factory=Counter)
     waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
 
 
-def measure(db: sa.Connection, graphs: Graphs) -> Load:
-    load = Load(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
-    for run_pk, dag_version_id, task_id, state, count in instances.load_by_task(db):
+def measure(db: sa.Connection, graphs: GraphCache) -> SlotUsage:
+    usage = SlotUsage(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
+    for run_pk, dag_version_id, task_id, state, count in instances.count_slot_users(db):
         graph = graphs.get(db, dag_version_id)
         for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk):
             if state is not TaskState.SCHEDULED:
-                load.used[demand.limit] += demand.amount * count
+                usage.used[demand.limit] += demand.amount * count
             if state is not TaskState.RUNNING:
-                load.waiting[demand.limit] += count
-    return load
+                usage.waiting[demand.limit] += count
+    return usage
+
+
+def running_by_queue(db: sa.Connection, graphs: GraphCache) -> Counter[str]:
+    running: Counter[str] = Counter()
+    for _, dag_version_id, task_id, state, count in instances.count_slot_users(db):
+        if state is TaskState.RUNNING:
+            running[graphs.get(db, dag_version_id).tasks[task_id].queue] += count
+    return running

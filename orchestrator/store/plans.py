@@ -27,7 +27,7 @@ from orchestrator.core.protocol import FindRuns
 from orchestrator.core.run_change import RunChange
 from orchestrator.core.spec import ExternalMarker
 from orchestrator.store import instances, runs
-from orchestrator.store.graphs import Graphs
+from orchestrator.store.graphs import GraphCache
 
 STALE = "The run has changed since the preview, so nothing was done. Look at it again."
 
@@ -43,7 +43,7 @@ class Plan:
     def __init__(
         self,
         db: sa.Connection,
-        graphs: Graphs,
+        graphs: GraphCache,
         pk: int,
         now: datetime,
         before_reading: Callable[[int], None] = lambda pk: None,

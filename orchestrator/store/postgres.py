@@ -115,11 +115,11 @@ class Postgres(Database):
     def _begin(self, db: sa.Connection) -> None:
         round_trips.begin(db)
 
-    def _end(self, db: sa.Connection, statement: str, *, ring: bool) -> None:
+    def _end(self, db: sa.Connection, statement: str, *, notify: bool) -> None:
         if statement == "ROLLBACK":
             round_trips.end(db)
         # After the commit: inside it, NOTIFY would stop commits from sharing a disk flush.
-        round_trips.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if ring else statement)
+        round_trips.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if notify else statement)
         round_trips.end(db)
 
 
@@ -134,7 +134,7 @@ class _Notifications:
         try:
             if self._connection is None:
                 self._open()
-                return  # something may have rung while nobody listened
+                return  # a notification may have come while nobody listened
             if not self._connection.notifies:
                 select.select([self._connection], [], [], seconds)
             self._connection.poll()

@@ -9,9 +9,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.spec import Reads
 from orchestrator.core.states import RunState
-from orchestrator.store import events, jobs, pauses
-from orchestrator.store.columns import NOW
-from orchestrator.store.dags import Dag, get, list_all
+from orchestrator.store import events, pauses
+from orchestrator.store.columns import NOW, current_time
 from orchestrator.store.tables import bundles, dags, instances, runs, versions, workers
 
 # How soon a DAG that a table or a folder newly calls for appears.
@@ -43,38 +42,18 @@ class WaitingRun(NamedTuple):
     dag_id: str
 
 
-def ask_for_due(db: sa.Connection, now: datetime) -> bool:
-    due = db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
-    for bundle_id in due:
-        queues = {dag.summary.queue for dag in list_all(db, bundle_id) if dag.present}
-        for queue in sorted(queues or {None}, key=str):
-            _ask(db, jobs.Refresh(bundle_id, queue, periodic=True))
-    return bool(due)
+def take_due(db: sa.Connection, now: datetime) -> Sequence[int]:
+    """Return the bundles whose periodic refresh is due, and put off the next one of each."""
+    return db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
 
 
-def ask_for_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
-    """Have the DAG's next runs pinned after a load that begins from now on. True if one must."""
-    line = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
-    next_up = line.order_by(_R.logical_date, _R.id).limit(most).correlate(None)
+def make_runs_wait(db: sa.Connection, dag_id: str, most: int) -> bool:
+    """Make the DAG's next queued runs wait for a refresh. True if any did not wait before."""
+    queued = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
+    next_up = queued.order_by(_R.logical_date, _R.id).limit(most).correlate(None)
     untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
     mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
-    is_news = db.execute(mark).rowcount > 0
-    dag = get(db, dag_id)
-    job = jobs.Refresh(dag.bundle_id, dag.summary.queue)
-    return (is_news or not jobs.exists(db, job)) and _ask(db, job)
-
-
-def _ask(db: sa.Connection, job: jobs.Refresh) -> bool:
-    """All who ask before it begins share one load."""
-    if is_new := not jobs.hold_back(db, job):
-        jobs.add(db, job)
-    return is_new
-
-
-def ask_for_dag(db: sa.Connection, dag: Dag) -> jobs.Refresh:
-    """It is done when the job no longer exists."""
-    _ask(db, job := jobs.Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id))
-    return job
+    return db.execute(mark).rowcount > 0
 
 
 def environment_may_differ(db: sa.Connection, dag_id: str) -> bool:
@@ -103,18 +82,18 @@ def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, s
         events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
 
 
-def note_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
+def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
     """For the DAGs whose files were `tried`."""
     this = sa.update(dags).where(dags.c.dag_id == sa.bindparam("dag")).values(loaded_at=NOW)
     if rows := [{"dag": dag_id, "refresh_error": errors.get(dag_id)} for dag_id in sorted(tried)]:
         db.execute(this, rows)
 
 
-def follow(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
+def set_outside_files(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
     """Keep loading these files of the bundle's current version."""
     stored = sa.update(versions).where(versions.c.id == version_id)
     db.execute(stored.values(outside_files=json.dumps(files)))
-    now = db.execute(sa.select(NOW)).scalar_one()
+    now = current_time(db)
     next_time = sa.func.coalesce(bundles.c.refresh_at, sa.literal(now + PERIOD, NOW.type))
     current = sa.update(bundles).where(bundles.c.version_id == version_id)
     db.execute(current.values(refresh_at=next_time if files else None))

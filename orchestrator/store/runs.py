@@ -1,6 +1,7 @@
 """Runs."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -131,6 +132,11 @@ def by_pk(db: sa.Connection, pk: int) -> Run:
     return _to_run(row)
 
 
+def lookup_pk(db: sa.Connection, pk: int) -> Run | None:
+    row = direct.first(db, _BY_PK, {"pk": pk})
+    return _to_run(row) if row else None
+
+
 def exists(db: sa.Connection, pk: int) -> bool:
     return bool(direct.rows(db, _BY_PK, {"pk": pk}))
 
@@ -249,3 +255,41 @@ def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
     for dag_id in sorted(set(dag_ids)):
         events.add(db, events.Kind.RUNS_DELETED, dag_id=dag_id)
     return len(dag_ids)
+
+
+class RecentRun(NamedTuple):
+    run_id: str
+    state: RunState
+    reason: str | None
+    logical_date: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def recent_runs(
+    db: sa.Connection, dag_ids: Collection[str], most: int
+) -> defaultdict[str, list[RecentRun]]:
+    """Of each DAG, oldest first. Only on Postgres."""
+    earlier = runs.alias()
+    latest = (
+        sa.select(earlier.c.id)
+        .where(earlier.c.dag_id == dags.c.dag_id)
+        .order_by(earlier.c.logical_date.desc(), earlier.c.id.desc())
+        .limit(most)
+        .lateral()
+    )
+    query = (
+        sa.select(dags.c.dag_id, *(runs.c[name] for name in RecentRun._fields))
+        .select_from(dags.join(latest, sa.true()).join(runs, runs.c.id == latest.c.id))
+        .where(dags.c.dag_id.in_(dag_ids))
+        .order_by(runs.c.logical_date, runs.c.id)
+    )
+    found = defaultdict(list)
+    for dag_id, *run in db.execute(query):
+        found[dag_id].append(RecentRun(*run))
+    return found
+
+
+def count_running(db: sa.Connection, dag_id: str) -> int:
+    running = (runs.c.ended_at.is_(None), runs.c.state == RunState.RUNNING)
+    return db.scalar(sa.select(sa.func.count()).where(runs.c.dag_id == dag_id, *running)) or 0

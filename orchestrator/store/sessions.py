@@ -6,7 +6,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from orchestrator.store import tokens
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import NOW, current_time
 from orchestrator.store.tables import sessions
 
 LIFETIME = timedelta(days=7)
@@ -20,7 +20,7 @@ _VISITOR = tokens.VALID.join(sessions).where(_LIVE, ~_C.is_link)
 
 def create(db: sa.Connection, token: tokens.Token, *, is_link: bool = False) -> str:
     """Returns the secret, which is no bearer token."""
-    secret, now = secrets.token_urlsafe(32), db.execute(sa.select(NOW)).scalar_one()
+    secret, now = secrets.token_urlsafe(32), current_time(db)
     db.execute(sa.delete(sessions).where(_C.expires_at <= now))
     row = {
         "digest": tokens.digest(secret),

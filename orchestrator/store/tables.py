@@ -1,11 +1,11 @@
 """The schema. Every change to it needs a migration. JSON is kept in text, which alters nothing."""
 
-from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.permissions import Role
+from orchestrator.core.states import RunState, RunType, TaskState, VersionState
 from orchestrator.store.columns import NOW, Id, Moment, Text, one_of
 
 metadata = sa.MetaData(
@@ -17,20 +17,6 @@ metadata = sa.MetaData(
         "pk": "pk_%(table_name)s",
     }
 )
-
-
-class VersionState(StrEnum):
-    LOADING = "loading"
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    UNCHANGED = "unchanged"  # the same code and the same DAGs as the current version
-    SUPERSEDED = "superseded"  # a later one was accepted first
-
-
-class Role(StrEnum):
-    VIEWER = "viewer"
-    OPERATOR = "operator"
-    ADMIN = "admin"
 
 
 def _id() -> sa.Column[int]:

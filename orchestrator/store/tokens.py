@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.inputs import check_name
 from orchestrator.core.views import iso
-from orchestrator.store.columns import NOW, upsert
+from orchestrator.store.columns import NOW, current_time, upsert
 from orchestrator.store.tables import Role, tokens
 
 _C = tokens.c
@@ -61,7 +61,7 @@ def create(
     db: sa.Connection, name: str, role: Role, team: str | None, lifetime: timedelta | None
 ) -> str:
     secret = f"orc_{secrets.token_urlsafe(32)}"
-    now = db.execute(sa.select(NOW)).scalar_one()
+    now = current_time(db)
     db.execute(
         sa.update(tokens)
         .where(_C.name == name, _C.revoked_at.is_(None), _C.expires_at <= now)

@@ -16,7 +16,7 @@ from orchestrator.core.params import check_conf
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunType
 from orchestrator.store import commands, dags, events, runs
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import current_time
 
 
 def trigger(
@@ -46,7 +46,7 @@ def trigger(
         name = run_id or run_id_for(RunType.MANUAL, now)
         return runs.create(db, dag_id, dag.dag_version_id, name, RunType.MANUAL, plan, text, pause)
 
-    now = db.execute(sa.select(NOW)).scalar_one()
+    now = current_time(db)
     while (pk := create(now)) is None:
         if run_id is not None:
             raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
@@ -88,7 +88,7 @@ def backfill(
     plans = list(islice(every, limits.BACKFILL_RUNS + 1))
     if len(plans) > limits.BACKFILL_RUNS:
         raise TooLarge(f"A backfill makes at most {limits.BACKFILL_RUNS:,} runs: split the range.")
-    now = db.execute(sa.select(NOW)).scalar_one()
+    now = current_time(db)
     taken = runs.logical_dates(db, dag_id, first, last)
     made: dict[datetime, str | None] = {}
     # An interval that has not ended has no data yet, and is the schedule's to run.

@@ -99,6 +99,11 @@ def list_all(db: sa.Connection) -> list[Worker]:
     ]
 
 
+def list_not_draining(db: sa.Connection) -> list[Worker]:
+    """The workers that still take jobs, which come from the database and need no broker."""
+    return [worker for worker in list_all(db) if worker.status is not Status.DRAINING]
+
+
 def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
     """By queue and DAG version, why no worker that takes work can start such a task."""
     consuming = (worker for worker in roster if worker.status is Status.CONSUMING)

@@ -4,12 +4,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import timedelta
 from typing import Any
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
 from orchestrator.broker import address
 from orchestrator.store import leadership, workers
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import current_time
 from orchestrator.web.services import AsciiJson, Cluster, Services
 
 router = APIRouter(tags=["monitoring"])
@@ -40,7 +39,7 @@ def _succeeded(probe: Future[Any]) -> bool:
 def _from_database(cluster: Services) -> dict[str, str]:
     with cluster.database.connect() as db:
         leader, roster = leadership.current(db), workers.list_all(db)
-        now = db.execute(sa.select(NOW)).scalar_one()
+        now = current_time(db)
     serving = any(
         worker.status is workers.Status.CONSUMING
         and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Request, Response
 from orchestrator.core.admission import Limit
 from orchestrator.core.spec import DEFAULT_QUEUE
 from orchestrator.store import attempts, dags, leadership, load, runs, workers
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import current_time
 from orchestrator.web.services import Services, Viewer
 
 router = APIRouter(tags=["monitoring"])
@@ -50,14 +50,14 @@ class Metrics:
             registry=self._registry,
         )
         with cluster.database.connect() as db:
-            self._counted_until: datetime = db.execute(sa.select(NOW)).scalar_one()
+            self._counted_until: datetime = current_time(db)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> prometheus.Gauge:
         return prometheus.Gauge(f"orchestrator_{name}", meaning, labels, registry=self._registry)
 
     def scrape(self) -> bytes:
         with self._lock, self._cluster.database.connect() as db:
-            now = db.execute(sa.select(NOW)).scalar_one()
+            now = current_time(db)
             self._read_queues(db)
             self._read_attempts(db, max(self._counted_until, now - _SETTLE))
             self._leader.set(leadership.current(db) is not None)

@@ -16,7 +16,7 @@ from orchestrator.store import audit, tokens
 from orchestrator.store import sessions as stored_sessions
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
-from orchestrator.store.graphs import Graphs
+from orchestrator.store.graphs import GraphCache
 from orchestrator.store.tables import Role
 from orchestrator.web import sessions
 
@@ -32,14 +32,14 @@ class Services:
     cipher: Cipher
     broker_url: str
     bell: Bell
-    graphs: Graphs = field(default_factory=Graphs)
+    graphs: GraphCache = field(default_factory=GraphCache)
 
     @contextmanager
     def change(
         self, caller: tokens.Token, action: str, target: str, detail: str | None = None
     ) -> Iterator[sa.Connection]:
         """A transaction that goes into the audit trail, and wakes the coordinator."""
-        with self.database.transaction(ring=True) as db:
+        with self.database.transaction(notify=True) as db:
             yield db
             audit.record(db, caller.name, action, target, detail)
 

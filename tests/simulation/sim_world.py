@@ -10,7 +10,7 @@ from support.specs import DATE
 
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.transport import Beats
-from orchestrator.store.database import Sqlite
+from orchestrator.store.sqlite import Sqlite
 from orchestrator.store.tables import metadata
 
 
@@ -33,7 +33,7 @@ class ShakyDatabase(Sqlite):
                 db.execute(sa.delete(table))
 
     @contextmanager
-    def transaction(self, *, ring=False):
+    def transaction(self, *, notify=False):
         world = self.world
         if world.time < world.database_back_at:
             raise Unreachable("away")

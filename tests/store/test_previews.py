@@ -12,7 +12,7 @@ from orchestrator.core.protocol import Ending, Rendered
 from orchestrator.core.spec import ExternalMarker, Fixed
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.store import attempts, dags
-from orchestrator.store.graphs import Graphs
+from orchestrator.store.graphs import GraphCache
 from orchestrator.store.plans import STALE, Plan
 
 
@@ -33,7 +33,7 @@ def finish(desk, failing=()):
 def preview(desk, run, command):
     """Its effects, and the command that agrees to them."""
     desk.settle()
-    plan = Plan(desk.db, Graphs(), run.pk, DATE)
+    plan = Plan(desk.db, GraphCache(), run.pk, DATE)
     return plan.work_out(command, "someone"), replace(command, preview=plan.digest)
 
 

@@ -16,6 +16,7 @@ from orchestrator.core.protocol import AssetUpdate, Ending, FindRuns, Outcome
 from orchestrator.core.schedule_spec import AllOf, AssetUpdated, CronIntervals, Schedule
 from orchestrator.core.spec import LoadReport
 from orchestrator.core.states import RunState, TaskState
+from orchestrator.services.bundles import load_requests
 from orchestrator.store import (
     activation,
     assets,
@@ -179,7 +180,7 @@ def test_a_submission_that_finishes_loading_late_does_not_replace_a_later_one(db
     code = bundles.Code("digest", "dags", ".", None)
     slow = bundles.add_version(db, bundles.ensure(db, "team", "bundle"), code, "team")
     install(db, dag(task("newest")), digest="newest")
-    activation.conclude(db, slow, LoadReport((dag(task("older")),)), {}, {})
+    activation.finish_load(db, slow, LoadReport((dag(task("older")),)), {}, {})
     assert bundles.version(db, slow).state == "superseded"
     assert dags.spec(db, dags.get(db, "test").dag_version_id).tasks[0].task_id == "newest"
 
@@ -207,10 +208,10 @@ def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
     (bundle,) = bundles.list_all(db)
     db.execute(sa.update(tables.versions).values(variables_read='{"cursor": null}'))
     for _ in range(3):
-        bundles.reload_readers(db, ["cursor"])
+        load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 1
     jobs.claim(db, jobs.LoadVersion, WORKER, "a")
-    bundles.reload_readers(db, ["cursor"])
+    load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
 
 

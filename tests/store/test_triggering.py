@@ -6,7 +6,7 @@ from support.stored import install
 
 from orchestrator.core.errors import Conflict
 from orchestrator.store import triggering
-from orchestrator.store.database import Sqlite
+from orchestrator.store.sqlite import Sqlite
 
 
 @pytest.mark.parametrize("by_task", [False, True])

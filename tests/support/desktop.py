@@ -8,7 +8,7 @@ from support.specs import DATE
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.store import attempts, commands, instances, runs, triggering, workers
-from orchestrator.store.database import Sqlite
+from orchestrator.store.sqlite import Sqlite
 from orchestrator.store.tables import leader
 
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)

@@ -8,5 +8,5 @@ def install(db, *specs, team="team", name="bundle", digest="digest"):
     bundles.put_archive(db, digest, b"")
     code = bundles.Code(digest, "dags", ".", None)
     version_id = bundles.add_version(db, bundles.ensure(db, team, name), code, team)
-    activation.conclude(db, version_id, LoadReport(specs), {}, {})
+    activation.finish_load(db, version_id, LoadReport(specs), {}, {})
     return bundles.version(db, version_id)

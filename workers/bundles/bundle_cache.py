@@ -14,7 +14,7 @@ from orchestrator.core.protocol import Source
 from orchestrator.core.refreshing import pins_of
 from orchestrator.core.spec import Pinned
 from orchestrator.store import bundles, dags
-from orchestrator.store.database import Database, patiently
+from orchestrator.store.database import Database, retry_on_outage
 from workers.sandbox.sandbox import Image
 
 _KEEP_SECONDS = 30 * 24 * 3600
@@ -39,7 +39,7 @@ class Code:
         return self._prepared(dag_version_id, int(time.monotonic()))
 
     def _prepare(self, dag_version_id: int, second: int) -> tuple[Source, Image]:
-        code, source, libraries = patiently(lambda: self._describe(dag_version_id))
+        code, source, libraries = retry_on_outage(lambda: self._describe(dag_version_id))
         root = self.root_of(code)
         source = Source(str(root), source.file, source.dialect)
         return source, Image(self.python_for(root, code.lock), libraries, source)
@@ -86,7 +86,7 @@ class BundleCache:
         self._prune()
         draft = Path(tempfile.mkdtemp(dir=self._folder))
         try:
-            unpack(patiently(download), draft)
+            unpack(retry_on_outage(download), draft)
             (draft / ".used").touch()
             with suppress(OSError):  # another worker was quicker
                 draft.rename(place)

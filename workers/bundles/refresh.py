@@ -93,7 +93,7 @@ class Refreshing:
             for dag in self._dags
             if dag.summary.file in self._errors
         }
-        refreshes.note_loads(
+        refreshes.record_loads(
             db, [key for key, d in self._ours.items() if d.summary.file in tried], causes
         )
         refreshes.pin(db, self._waiting, causes)
@@ -109,7 +109,7 @@ class Refreshing:
             # One that fails may be failing on what it reads, and is tried again.
             outside |= {file: Reads.OUTSIDE} if report.errors and self._files is None else {}
             outside |= report.outside_files
-        refreshes.follow(db, version.id, outside)
+        refreshes.set_outside_files(db, version.id, outside)
         if changed:
             self._add_version(db, version, changed, outside)
         return True
@@ -158,4 +158,4 @@ class Refreshing:
         # The older revision of a Variable stays, since other files may still have to follow it.
         read = self._loaded.variables_read | version.variables_read
         libraries = {**version.libraries, **self._loaded.libraries}
-        activation.conclude(db, added, report, libraries, read, whole=False)
+        activation.finish_load(db, added, report, libraries, read, whole=False)

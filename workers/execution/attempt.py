@@ -8,17 +8,10 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.protocol import (
-    AnyQuestion,
-    Attempt,
-    Ending,
-    Notice,
-    Outcome,
-    Rendered,
-)
+from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
 from orchestrator.core.wording import shortened
 from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
-from orchestrator.store.database import PATIENCE_SECONDS, patiently
+from orchestrator.store.database import OUTAGE_RETRY_SECONDS, retry_on_outage
 from workers.context import Site
 from workers.execution.active_attempts import Holding
 from workers.execution.process_start import fall_ill, start_process
@@ -60,9 +53,9 @@ def run_attempt(
                 message_id=holding.message_id,
             )
 
-    if (term := lease.term(wait=PATIENCE_SECONDS)) is None:
+    if (term := lease.term(wait=OUTAGE_RETRY_SECONDS)) is None:
         return Result(None, "the worker has no lease")
-    if (claim := patiently(claim_it)) is None:
+    if (claim := retry_on_outage(claim_it)) is None:
         return Result(None, "a duplicate or stale message")
     holding.claimed = True
     return _Claimed(site, lease, term, holding, claim).run(test_mode)
@@ -74,7 +67,7 @@ class _Claimed:
     ) -> None:
         self._site, self._lease, self._term = site, lease, term
         self._holding, self._claim = holding, claim
-        self._run = patiently(self._begin)
+        self._run = retry_on_outage(self._begin)
         self._desk = Desk(site, self._run, claim)
         self._log = TaskLog(self._desk.masker)
         self._rendered: Rendered | None = None
@@ -94,7 +87,7 @@ class _Claimed:
         site, claim, run = self._site, self._claim, self._run
         try:
             handover = self._open_handover()
-            pins = patiently(lambda: site.code.pins(run.dag_version_id))
+            pins = retry_on_outage(lambda: site.code.pins(run.dag_version_id))
             source, child = start_process(site, run.dag_version_id)
         except (OrchestratorError, OSError) as error:
             return self._not_started(error)
@@ -195,7 +188,7 @@ class _Claimed:
 
         def commit() -> bool:
             nonlocal unsure
-            with self._site.database.transaction(ring=True) as db:
+            with self._site.database.transaction(notify=True) as db:
                 logs.append(db, claim.writer, self._log.unstored())
                 stored = self._counted is None and attempts.report(
                     db,
@@ -215,14 +208,14 @@ class _Claimed:
                 unsure |= stored  # should the commit's reply be lost, the repeat finds it stored
                 return unsure or bool(self._counted)
 
-        self._counted = patiently(commit)
+        self._counted = retry_on_outage(commit)
         self._log.mark_stored()
         self._rendered = None
 
     def _give_back(self) -> Result:
         def commit() -> None:
-            with self._site.database.transaction(ring=True) as db:
+            with self._site.database.transaction(notify=True) as db:
                 attempts.give_back(db, self._claim)
 
-        patiently(commit)
+        retry_on_outage(commit)
         return Result(None, "it was given back before it started")

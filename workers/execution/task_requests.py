@@ -13,11 +13,11 @@ from orchestrator.core.connection_uri import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.states import RunType
+from orchestrator.services.bundles import load_requests
 from orchestrator.store import (
     assets,
     attempts,
     audit,
-    bundles,
     commands,
     connections,
     dags,
@@ -27,7 +27,7 @@ from orchestrator.store import (
     variables,
     xcoms,
 )
-from orchestrator.store.database import PATIENCE_SECONDS, patiently
+from orchestrator.store.database import OUTAGE_RETRY_SECONDS, retry_on_outage
 from workers.cluster_client import Result
 from workers.context import Site
 from workers.execution.log_masking import Masker, is_in_json
@@ -64,10 +64,10 @@ class Desk:
             case p.TriggerRun():
                 return self._trigger(question)
             case p.SetVariable() | p.PushXCom():
-                return patiently(lambda: self._write(question))
+                return retry_on_outage(lambda: self._write(question))
             case p.DescribeDag(dag_id) if self._run:
                 self._site.expect_dag(dag_id)
-        return patiently(lambda: self._read(question))
+        return retry_on_outage(lambda: self._read(question))
 
     def hide(self, secrets: Iterable[str]) -> None:
         if new := set(secrets) - self.secrets:
@@ -105,7 +105,7 @@ class Desk:
         raise BadInput(f"A worker cannot answer {type(question).__name__}.")
 
     def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[p.TaskInfo]:
-        found = map(instances.as_tasks_see_it, instances.of_run(db, run.pk, ids))
+        found = map(instances.to_info_for_user_code, instances.of_run(db, run.pk, ids))
         return [replace(task, log_url=self._site.log_url(run.info, task)) for task in found]
 
     def _asset_events(self, db: sa.Connection, key: str | None) -> list[p.AssetEvent]:
@@ -139,7 +139,7 @@ class Desk:
                 about = question.description and self.masker.hide(question.description)
                 changed = variables.put(db, self._site.cipher, key, value, about)
             if changed and self._run:
-                bundles.reload_readers(db, [key])
+                load_requests.reload_readers(db, [key])
 
     def _refuse_if_late(self, db: sa.Connection) -> None:
         """A write that waited through an outage must not land after those of the next try."""
@@ -153,7 +153,7 @@ class Desk:
 
     def _items(self, task_id: str) -> Result:
         run = self._own_run()
-        return patiently(lambda: self._site.items.of(self._site.database, run, task_id))
+        return retry_on_outage(lambda: self._site.items.of(self._site.database, run, task_id))
 
     def _trigger(self, wish: p.TriggerRun) -> p.RunInfo:
         source = self._own_run().info
@@ -166,7 +166,7 @@ class Desk:
 
         def start() -> tuple[int, int | None]:
             nonlocal written
-            with self._site.database.transaction(ring=True) as db:
+            with self._site.database.transaction(notify=True) as db:
                 self._refuse_if_late(db)  # which also waits for an earlier commit of ours to end
                 if written and _is_stored(db, *written):  # only its reply was lost
                     return written
@@ -180,8 +180,8 @@ class Desk:
                 audit.record(db, actor, "trigger", f"{wish.dag_id}/{run.info.run_id}")
                 return written
 
-        pk, command_id = patiently(start)
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        pk, command_id = retry_on_outage(start)
+        give_up_at = time.monotonic() + OUTAGE_RETRY_SECONDS
         while time.monotonic() < give_up_at:
             with suppress(Unreachable), self._site.database.connect() as db:
                 result = commands.result(db, command_id) if command_id else commands.Result()

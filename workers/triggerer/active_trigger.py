@@ -8,7 +8,7 @@ from enum import Enum, auto
 from orchestrator.core import limits
 from orchestrator.core.protocol import Fired, Firing, Resumption
 from orchestrator.store import logs, triggers, workers
-from orchestrator.store.database import patiently
+from orchestrator.store.database import retry_on_outage
 from workers.context import Site
 from workers.execution.log_masking import Masker, is_in_json
 from workers.execution.task_log import TaskLog
@@ -67,13 +67,13 @@ class Watch:
             self.log.note("the trigger was stopped")
         self.log.close()
         try:
-            patiently(lambda: self._store(fired))
+            retry_on_outage(lambda: self._store(fired))
         finally:
             self.over.set()
 
     def _store(self, fired: Fired | None) -> None:
         trigger, deferral = self.trigger, self.deferral
-        with self._site.database.transaction(ring=fired is not None) as db:
+        with self._site.database.transaction(notify=fired is not None) as db:
             if not triggers.still_held(db, [trigger]):
                 return
             logs.append(db, trigger.writer, self.log.unstored())

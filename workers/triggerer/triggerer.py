@@ -10,7 +10,7 @@ from orchestrator.core.errors import BadInput, OrchestratorError
 from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Fired, Firing, Resumption
 from orchestrator.store import triggers, workers
-from orchestrator.store.database import patiently
+from orchestrator.store.database import retry_on_outage
 from workers.context import Site
 from workers.lease import Lease
 from workers.triggerer.active_trigger import Watch, Why
@@ -95,14 +95,14 @@ class TriggerLane:
             with self._site.database.connect() as db:
                 return triggers.claim(db, self._me().id, self._me().queues, claim, barred)
 
-        return patiently(attempt)
+        return retry_on_outage(attempt)
 
     def _take(self, trigger: triggers.Trigger, term: int) -> None:
         try:
             watch = self._watches[trigger.id] = Watch(self._site, self._me(), trigger)
         except BadInput as error:
             failure = triggers.Handover(Resumption("", "", Fired(Firing.ERROR, str(error))), [])
-            with self._site.database.transaction(ring=True) as db:
+            with self._site.database.transaction(notify=True) as db:
                 triggers.finish(db, trigger, failure.seal(self._site.cipher))
             return
         key = (trigger.version_id, watch.deferral.dialect, term)

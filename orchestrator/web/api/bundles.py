@@ -19,8 +19,9 @@ from orchestrator.core.inputs import check_name
 from orchestrator.core.spec import Dialect, LoadWarning
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
-from orchestrator.store import activation, bundles, dags, overview, workers
-from orchestrator.store.columns import NOW
+from orchestrator.services.bundles import load_requests
+from orchestrator.store import bundles, dags, workers
+from orchestrator.store.columns import current_time
 from orchestrator.store.tables import VersionState
 from orchestrator.web.services import (
     Admin,
@@ -104,9 +105,8 @@ async def submit(
         code = bundles.Code(hashlib.sha256(data).hexdigest(), root, target, airflow)
         with cluster.change(caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
             bundles.put_archive(db, code.digest, data)
-            version_id = bundles.submit(db, bundles.ensure(db, owner, name), code, caller.name)
-            if upgrade:
-                bundles.ask_for_upgrade(db, version_id)
+            bundle_id = bundles.ensure(db, owner, name)
+            version_id = load_requests.submit(db, bundle_id, code, caller.name, upgrade=upgrade)
         return _loading(cluster, version_id)
 
     return await run_in_threadpool(accept)
@@ -128,7 +128,7 @@ def show_submission(
 ) -> SubmissionProgress:
     """`workers` counts those that could load it."""
     with cluster.database.connect() as db:
-        able = [w for w in workers.list_all(db) if w.status is not workers.Status.DRAINING]
+        able = workers.list_not_draining(db)
         view = _view(version := bundles.version(db, submission_id))
         if version.state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
             view["warnings"] = [*view["warnings"], *_stalled_schedules(db, version.bundle_id)]
@@ -137,7 +137,7 @@ def show_submission(
 
 def _stalled_schedules(db: sa.Connection, bundle_id: int) -> Iterator[dict[str, Any]]:
     for dag in dags.list_all(db, bundle_id):
-        if dag.present and dag.is_in_doubt and not dag.paused:
+        if dag.present and dag.is_stalled:
             message = how_to_choose(dag.dag_id, file := dag.summary.file)
             yield msgspec.to_builtins(
                 LoadWarning("choose-airflow", message, file, None, dag.dag_id)
@@ -169,8 +169,8 @@ def list_bundles(cluster: Cluster, _: Viewer, page: Paging) -> list[BundleView]:
 def standing_refusals(db: sa.Connection) -> list[bundles.Version]:
     """A bundle that never loaded may be a slip, such as the wrong folder, that nobody will mend."""
     in_use = {bundle.id for bundle in bundles.list_all(db) if bundle.version_id}
-    lately = db.execute(sa.select(NOW)).scalar_one() - _SLIP_SHOWN_FOR
-    refused = sorted(overview.refused_versions(db), key=lambda version: version.id)
+    lately = current_time(db) - _SLIP_SHOWN_FOR
+    refused = sorted(bundles.refused_versions(db), key=lambda version: version.id)
     return [v for v in refused if v.bundle_id in in_use or v.submitted_at > lately]
 
 
@@ -229,7 +229,9 @@ def rollback(
             )
             hint = "`dags versions` lists them, and --to names one."
             raise NotFound(f"The bundle {dag.bundle!r} has no {wanted}. {hint}")
-        version_id = bundles.roll_back(db, chosen, caller.name)
+        version_id = load_requests.submit(
+            db, dag.bundle_id, chosen.code, caller.name, rollback_to=chosen.id
+        )
     return _loading(cluster, version_id)
 
 
@@ -249,7 +251,7 @@ def reload(cluster: Cluster, caller: Operator, dag_id: str) -> Submission:
     with cluster.change(caller, "reload", dag_id) as db:
         dag = dags.get(db, dag_id)
         require_team(caller, dag.team)
-        version_id = bundles.reload(db, dag.bundle_id, caller.name)
+        version_id = load_requests.reload(db, dag.bundle_id, caller.name)
     return _loading(cluster, version_id)
 
 
@@ -268,7 +270,7 @@ def transfer_dag(cluster: Cluster, caller: Admin, dag_id: str, body: NewBundle) 
     with cluster.change(caller, "transfer", dag_id, f"to {team}/{name}") as db:
         bundles.lock_all(db)
         dags.get(db, dag_id)
-        activation.transfer_dag(db, dag_id, bundles.ensure(db, team, name))
+        dags.transfer(db, dag_id, bundles.ensure(db, team, name))
 
 
 @router.post("/bundles/{team}/{name}/transfer", status_code=204)

@@ -89,7 +89,7 @@ def show_pool(cluster: Cluster, _: Viewer, name: str) -> PoolView:
     return known[name]
 
 
-def pool_views(db: sa.Connection, now: load.Load) -> list[PoolView]:
+def pool_views(db: sa.Connection, now: load.SlotUsage) -> list[PoolView]:
     known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
     known |= {pool.name: pool for pool in pools.list_all(db)}
     return [

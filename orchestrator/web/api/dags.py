@@ -16,8 +16,9 @@ from orchestrator.core.schedule_spec import Schedule
 from orchestrator.core.spec import Dialect
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
+from orchestrator.services.bundles import load_requests
 from orchestrator.store import bundles, dags, runs, triggering
-from orchestrator.store.columns import NOW
+from orchestrator.store.columns import current_time
 from orchestrator.web.drawing import exports
 from orchestrator.web.drawing.folding import fold
 from orchestrator.web.services import Body, Cluster, Operator, Paging, Viewer, require_team
@@ -128,7 +129,7 @@ def show_dag(cluster: Cluster, _: Viewer, dag_id: str) -> DagDetail:
     with cluster.database.connect() as db:
         dag = dags.get(db, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
-        now = db.execute(sa.select(NOW)).scalar_one()
+        now = current_time(db)
 
     def read(schedule: Schedule, dialect: Dialect) -> Reading:
         plan = timetables.next_run(schedule, dag.last_interval, now)
@@ -172,7 +173,7 @@ def upcoming_runs(
     with cluster.database.connect() as db:
         dag = dags.get_present(db, dag_id)
         schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
-        now = db.execute(sa.select(NOW)).scalar_one()
+        now = current_time(db)
     plans = islice(timetables.runs_after(schedule, dag.last_interval, now), count)
     return [{"logical_date": iso(p.logical_date), "run_at": iso(p.run_after)} for p in plans]
 
@@ -244,7 +245,7 @@ def _choose(db: sa.Connection, dag: dags.Dag, dialect: Dialect, actor: str) -> i
     bundles.lock(db, dag.bundle_id)  # before the DAG's row, as activation does
     dags.choose_dialect(db, dag, dialect)
     is_loaded = dialect == dag.summary.dialect.version
-    return None if is_loaded else bundles.reload(db, dag.bundle_id, actor)
+    return None if is_loaded else load_requests.reload(db, dag.bundle_id, actor)
 
 
 class Backfill(Body):

@@ -19,13 +19,13 @@ from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import RunView
 from orchestrator.core.wording import listed
+from orchestrator.services.bundles import load_requests
 from orchestrator.store import (
     audit,
     bundles,
     commands,
     dags,
     jobs,
-    refreshes,
     reports,
     runs,
     triggering,
@@ -67,7 +67,7 @@ def trigger(
     """Starts a run, also of a paused DAG."""
     body = body or Trigger()
     date = parse_moment(body.logical_date) if body.logical_date else None
-    with cluster.database.transaction(ring=True) as db:
+    with cluster.database.transaction(notify=True) as db:
         run = triggering.trigger(db, dag_id, body.run_id, date, body.conf)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
@@ -179,7 +179,7 @@ def _newest_version(cluster: Services, dag_id: str) -> int:
         dag = dags.get_present(db, dag_id)
         if not cluster.graphs.get(db, dag.dag_version_id).spec.can_change_any_time:
             return dag.dag_version_id
-        job = refreshes.ask_for_dag(db, dag)
+        job = load_requests.refresh_dag(db, dag)
     cluster.bell.ring(JOBS)
     give_up_at = time.monotonic() + _COMMAND_SECONDS
     while True:

@@ -13,7 +13,8 @@ from orchestrator.core import embedded_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 from orchestrator.core.transport import JOBS
-from orchestrator.store import bundles, connections, variables
+from orchestrator.services.bundles import load_requests
+from orchestrator.store import connections, variables
 from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging, Services
 
 router = APIRouter(tags=["variables and connections"])
@@ -77,7 +78,7 @@ def set_variables(cluster: Cluster, caller: Admin, body: dict[str, VariableSetti
                 variables.describe(db, key, setting.description)
             elif variables.put(db, cluster.cipher, key, setting.value, setting.description):
                 changed.append(key)
-        bundles.reload_readers(db, changed)
+        load_requests.reload_readers(db, changed)
     cluster.bell.ring(JOBS)
 
 
@@ -87,7 +88,7 @@ def delete_variable(cluster: Cluster, caller: Admin, key: str) -> None:
     with cluster.change(caller, "delete variable", key) as db:
         if not variables.delete(db, [key]):
             raise NotFound(f"There is no Variable {key!r}.")
-        bundles.reload_readers(db, [key])
+        load_requests.reload_readers(db, [key])
     cluster.bell.ring(JOBS)
 
 

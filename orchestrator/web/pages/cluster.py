@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Depends, Response
 
 from orchestrator.core.admission import Limit
-from orchestrator.store import leadership, load, overview, workers
+from orchestrator.store import leadership, load, workers
 from orchestrator.store.tables import Role
 from orchestrator.store.tokens import Token
 from orchestrator.web.api import access, capacity, settings
@@ -40,7 +40,7 @@ def cluster_page(cluster: Cluster, visit: Visit) -> Response:
         roster, leader = workers.list_all(db), leadership.current(db)
         now = load.measure(db, cluster.graphs)
         pools = capacity.pool_views(db, now)
-        running = overview.running_by_queue(db, cluster.graphs)
+        running = load.running_by_queue(db, cluster.graphs)
     names = {limit.name for limit in (*now.sizes, *now.waiting) if limit.kind == "queue"}
     queues = []
     for name in sorted(names):

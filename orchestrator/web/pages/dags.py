@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.core.protocol import FindRuns
-from orchestrator.store import bundles, dags, overview, runs
+from orchestrator.store import bundles, dags, runs
 from orchestrator.web.api.bundles import standing_refusals
 from orchestrator.web.pages.param_form import fields_for
 from orchestrator.web.pages.subject import find_subject, warnings_of
@@ -36,7 +36,7 @@ def dags_page(
             and show in ("", "paused" if dag.paused else "active")
         ]
         shown = page.of(found)
-        recent = overview.recent_runs(db, [dag.dag_id for dag in shown], _RECENT_RUNS)
+        recent = runs.recent_runs(db, [dag.dag_id for dag in shown], _RECENT_RUNS)
         one_of_each = {dag.bundle_id: dag.dag_version_id for dag in shown}
         versions = {key: bundles.version_of_dag(db, pk) for key, pk in one_of_each.items()}
         refused = standing_refusals(db)

@@ -5,7 +5,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from orchestrator.store import overview
+from orchestrator.store import instances
 from orchestrator.web import looks
 from orchestrator.web.drawing.folding import Item
 from orchestrator.web.drawing.layout import lay_out
@@ -31,7 +31,7 @@ def graph_page(
     with cluster.database.connect() as db:
         subject = find_subject(cluster, db, dag_id, run, or_latest=run is None)
         pk = subject.run.pk if subject.run else None
-        states = overview.task_states(db, [pk])[pk] if pk else {}
+        states = instances.task_states(db, [pk])[pk] if pk else {}
     folded = folding.of(subject.graph)
     opened = sorted(folding.open_in(subject.graph))
     shape = hashlib.sha256(repr((subject.version.id, opened)).encode()).hexdigest()[:16]

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
 from orchestrator.core.protocol import FindRuns
-from orchestrator.store import overview, runs
+from orchestrator.store import instances, runs
 from orchestrator.web import looks
 from orchestrator.web.drawing.folding import Item, task_item
 from orchestrator.web.pages.subject import Folding, find_subject
@@ -70,7 +70,7 @@ def _columns(db: sa.Connection, shown: Sequence[runs.Run], rows: Sequence[Item])
     shape = hash(tuple((row.id, *row.members) for row in rows))
     keys = {run.pk: (shape, run.pk, run.revision, run.info.ended_at) for run in shown}
     columns = {pk: known for pk, key in keys.items() if (known := _ended_columns.get(key))}
-    for pk, states in overview.task_states(db, keys.keys() - columns.keys()).items():
+    for pk, states in instances.task_states(db, keys.keys() - columns.keys()).items():
         columns[pk] = "".join(_letter(row, states) for row in rows)
     with _remembering:
         _ended_columns.update((keys[r.pk], columns[r.pk]) for r in shown if r.info.ended_at)
@@ -79,7 +79,7 @@ def _columns(db: sa.Connection, shown: Sequence[runs.Run], rows: Sequence[Item])
     return [columns[run.pk] for run in shown]
 
 
-def _letter(row: Item, states: overview.StateCounts) -> str:
+def _letter(row: Item, states: instances.StateCounts) -> str:
     found = [state for task_id in row.members for state in states.get(task_id, ())]
     has_started = bool(states)
     return _LETTERS[looks.leading_state(found)] if found or not has_started else _ABSENT

@@ -10,7 +10,7 @@ from fastapi import Depends, Query
 from orchestrator.core.graph import Graph
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.spec import LoadWarning
-from orchestrator.store import bundles, dags, overview, runs
+from orchestrator.store import bundles, dags, runs
 from orchestrator.web.drawing.folding import Folded, fold
 from orchestrator.web.looks import path
 from orchestrator.web.services import Services
@@ -25,7 +25,7 @@ class Subject:
     run: runs.Run | None
     graph: Graph  # of the run, if there is one
     version: bundles.Version
-    recent: Sequence[overview.RecentRun]
+    recent: Sequence[runs.RecentRun]
 
     @property
     def url(self) -> str:
@@ -61,7 +61,7 @@ def find_subject(
     if or_latest and run is None:
         run = next(iter(runs.find(db, FindRuns(dag_ids=(dag_id,), limit=1))), None)
     shown = (run or dag).dag_version_id
-    recent = overview.recent_runs(db, [dag_id], _RECENT_RUNS)[dag_id]
+    recent = runs.recent_runs(db, [dag_id], _RECENT_RUNS)[dag_id]
     graph, version = cluster.graphs.get(db, shown), bundles.version_of_dag(db, shown)
     return Subject(dag, run, graph, version, recent)
 

@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.core.timeline import Timeline, Try
-from orchestrator.store import attempts, instances, overview
-from orchestrator.store.columns import NOW
+from orchestrator.store import attempts, instances
+from orchestrator.store.columns import current_time
 from orchestrator.web.pages.subject import find_subject
 from orchestrator.web.pages.visit import Visit
 from orchestrator.web.services import Cluster
@@ -76,8 +76,8 @@ def timeline_page(cluster: Cluster, visit: Visit, dag_id: str, run: str | None =
 
 def _tries(db: sa.Connection, run_pk: int) -> Iterator[Try]:
     rows = {row.id: row for row in instances.of_run(db, run_pk)}
-    past = overview.attempts_of_run(db, run_pk)
-    now = db.execute(sa.select(NOW)).scalar_one()
+    past = attempts.of_run(db, run_pk)
+    now = current_time(db)
     for stored in past:
         row = rows.get(stored.instance_id)
         if row and not (row.state is TaskState.RUNNING and row.tries == stored.number):

@@ -1,0 +1,1 @@
+"""Submitting bundles of DAG files, having them loaded, and making a version the current one."""

@@ -1,0 +1,89 @@
+"""Asking the workers to load a bundle: a new version, the current one again, or some of its files.
+
+A reload loads the whole current version again. A refresh loads only the files that read something
+outside the bundle. Each function adds a job in the caller's transaction; the caller wakes the
+workers after the commit.
+"""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import Conflict
+from orchestrator.store import bundles, dags, jobs, refreshes
+
+
+def submit(
+    db: sa.Connection,
+    bundle_id: int,
+    code: bundles.Code,
+    actor: str,
+    *,
+    reload_of: int | None = None,
+    rollback_to: int | None = None,
+    upgrade: bool = False,
+) -> int:
+    """Add a version with a job to load it, and return the version's id."""
+    version_id = bundles.add_version(
+        db, bundle_id, code, actor, reload_of, rollback_to=rollback_to, upgrade=upgrade
+    )
+    jobs.add(db, jobs.LoadVersion(version_id))
+    return version_id
+
+
+def reload(db: sa.Connection, bundle_id: int, actor: str) -> int:
+    """Have the current version loaded again, and return the id of the version that this adds."""
+    bundle = bundles.lock(db, bundle_id)
+    if bundle.version_id is None:
+        raise Conflict(f"The bundle {bundle.name!r} has not been submitted yet.")
+    code = bundles.version(db, bundle.version_id).code
+    return submit(db, bundle_id, code, actor, reload_of=bundle.version_id)
+
+
+def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
+    """Reload every bundle whose current version read one of these Variables."""
+    bundles.lock_all(db)
+    for version in bundles.current_variable_readers(db):
+        changed = sorted(version.variables_read.keys() & keys)
+        if changed and not _has_waiting_reload(db, version):
+            actor = f"a change of the Variable {changed[0]}"
+            submit(db, version.bundle_id, version.code, actor, reload_of=version.id)
+
+
+def _has_waiting_reload(db: sa.Connection, version: bundles.Version) -> bool:
+    """Whether a reload has yet to begin. It will read the new value, so no other is needed."""
+    newest = bundles.newest_reload(db, version)
+    return newest is not None and jobs.lock_if_unclaimed(db, jobs.LoadVersion(newest))
+
+
+def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
+    """Ask for the periodic refreshes that are due, one for each queue. True if there are any."""
+    due = refreshes.take_due(db, now)
+    for bundle_id in due:
+        queues = {dag.summary.queue for dag in dags.list_all(db, bundle_id) if dag.present}
+        for queue in sorted(queues or {None}, key=str):
+            _add_unless_waiting(db, jobs.Refresh(bundle_id, queue, periodic=True))
+    return bool(due)
+
+
+def refresh_before_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
+    """Make the DAG's next runs wait for a load that begins from now on. True if it added a job."""
+    has_new_runs = refreshes.make_runs_wait(db, dag_id, most)
+    dag = dags.get(db, dag_id)
+    job = jobs.Refresh(dag.bundle_id, dag.summary.queue)
+    return (has_new_runs or not jobs.exists(db, job)) and _add_unless_waiting(db, job)
+
+
+def refresh_dag(db: sa.Connection, dag: dags.Dag) -> jobs.Refresh:
+    """Ask for a refresh of one DAG's file. It is done when the returned job no longer exists."""
+    job = jobs.Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id)
+    _add_unless_waiting(db, job)
+    return job
+
+
+def _add_unless_waiting(db: sa.Connection, job: jobs.Refresh) -> bool:
+    """Add the job unless the same one has yet to begin, so that all who ask share one load."""
+    if is_new := not jobs.lock_if_unclaimed(db, job):
+        jobs.add(db, job)
+    return is_new

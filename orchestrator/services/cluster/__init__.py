@@ -1,0 +1,1 @@
+"""The cluster's workers, pools and health."""

@@ -1,0 +1,1 @@
+"""Starting runs, changing their course, and reading them and their tasks."""

@@ -1,0 +1,91 @@
+"""Handing a command (clear, mark or cancel) to the coordinator, and waiting for its result."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import Conflict, NotFound, Unreachable
+from orchestrator.core.interventions import Effects
+from orchestrator.store import commands, runs
+from orchestrator.store.database import Database, retry_on_outage
+
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.05
+
+
+class Written(NamedTuple):
+    """What a request has stored: a command for a run, or a new run, which needs no command."""
+
+    run_pk: int
+    command_id: int | None = None
+
+
+class Applied(NamedTuple):
+    """A run as it is after a command, and what the command did to it."""
+
+    run: runs.Run
+    effects: Effects
+
+
+class CommandRefused(Conflict):
+    """The coordinator would not apply the command. The message is its reason."""
+
+
+class RunDeleted(NotFound):
+    """The run was deleted before the command's result could be read."""
+
+
+def submit_and_wait(
+    database: Database,
+    write: Callable[[sa.Connection], Written],
+    seconds: float,
+    *,
+    fence: Callable[[sa.Connection], None] = lambda db: None,
+) -> Applied | None:
+    """Commit `write` exactly once, and wait for the coordinator to apply the command that it adds.
+
+    Writing and waiting each last through an outage, for up to `seconds`. None means that the
+    command is stored and has not been seen applied; it still will be, once a coordinator leads.
+
+    `fence` runs first in each transaction, and may refuse by raising. If `write` may create a run,
+    `fence` must lock some row, so that a repeat waits for a commit that is still under way.
+    """
+    written: Written | None = None
+
+    def write_once() -> Written:
+        nonlocal written
+        with database.transaction(notify=True) as db:
+            fence(db)
+            # An earlier try may have committed and lost its reply.
+            if written is None or not _is_stored(db, written):
+                written = write(db)
+            return written
+
+    return _wait(database, retry_on_outage(write_once, seconds), seconds)
+
+
+def _is_stored(db: sa.Connection, written: Written) -> bool:
+    if written.command_id is None:
+        return runs.exists(db, written.run_pk)
+    commands.wait_for_writers(db, written.run_pk)
+    return commands.exists(db, written.command_id)
+
+
+def _wait(database: Database, written: Written, seconds: float) -> Applied | None:
+    run_pk, command_id = written
+    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(Unreachable), database.connect() as db:
+            result = commands.result(db, command_id) if command_id else commands.Result()
+            if result and result.refusal:
+                raise CommandRefused(result.refusal)
+            if (run := runs.lookup_pk(db, run_pk)) is None:
+                raise RunDeleted("The run has been deleted.")
+            if result:
+                return Applied(run, result)
+        time.sleep(pause)
+        pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
+    return None
