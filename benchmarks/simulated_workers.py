@@ -27,8 +27,9 @@ from orchestrator.broker.pulse import BEATS_KEY
 from orchestrator.core.liveness import DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.spec import Fixed
-from orchestrator.store import attempts, workers
-from orchestrator.store.postgres import Postgres
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.runs import attempts
 from workers.execution.active_attempts import Holdings
 from workers.heartbeat import Heartbeat, beat_interval
 from workers.lease import Lease

@@ -8,9 +8,9 @@ from orchestrator.core import limits, xcom_codec
 from orchestrator.core.errors import Conflict
 from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.states import FINAL_STATES
-from orchestrator.store import instances, xcoms
-from orchestrator.store.database import Database
-from orchestrator.store.runs import Run
+from orchestrator.store.db.database import Database
+from orchestrator.store.runs import instances, xcoms
+from orchestrator.store.runs.runs import Run
 
 _MOST_BYTES = 2 * limits.XCOM_BYTES
 _MOST_RESULTS = 64

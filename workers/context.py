@@ -9,9 +9,9 @@ from urllib.parse import quote
 from orchestrator.core.connection_uri import environment_secrets
 from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.core.spec import DagSpec
-from orchestrator.store import runs
-from orchestrator.store.cipher import Cipher
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.runs import runs
+from orchestrator.store.secrets.cipher import Cipher
 from workers.bundles.bundle_cache import Code
 from workers.cluster_client import Items
 from workers.health import Ailments

@@ -10,8 +10,10 @@ from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Ending, Outcome
-from orchestrator.store import attempts, events, jobs, workers
-from orchestrator.store.database import Database
+from orchestrator.store import events
+from orchestrator.store.cluster import jobs, workers
+from orchestrator.store.db.database import Database
+from orchestrator.store.runs import attempts
 from workers.execution.active_attempts import Holdings
 from workers.lease import Lease
 

@@ -8,8 +8,10 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec import LoadError, LoadReport
-from orchestrator.store import activation, bundles, jobs, workers
-from orchestrator.store.database import retry_on_outage
+from orchestrator.services.bundles import activation
+from orchestrator.store.bundles import bundles
+from orchestrator.store.cluster import jobs, workers
+from orchestrator.store.db.database import retry_on_outage
 from workers.bundles.file_loading import Loaded
 from workers.bundles.refresh import Refreshing
 from workers.bundles.version_loading import load_version

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from orchestrator.core import limits
 from orchestrator.core.protocol import Ending
 from orchestrator.core.transport import JOBS
-from orchestrator.store import workers
-from orchestrator.store.database import Database
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.database import Database
 from workers.context import Site
 from workers.execution.active_attempts import Holdings
 from workers.execution.attempt import Result, run_attempt

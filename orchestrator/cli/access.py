@@ -44,7 +44,8 @@ def create(name: str, role: str, team: str | None, expires: str) -> None:
         click.echo(Client().call("POST", "/tokens", body)["token"])
         return
     from orchestrator.cli.database import open_database
-    from orchestrator.store import audit, tables, tokens
+    from orchestrator.store.access import audit, tokens
+    from orchestrator.store.db import tables
 
     with open_database().transaction() as db:
         secret = tokens.create(db, name, tables.Role(role), team, lifetime)
@@ -58,7 +59,7 @@ def list_tokens(as_json: bool) -> None:
     """List tokens."""
     if _has_database():
         from orchestrator.cli.database import open_database
-        from orchestrator.store import tokens
+        from orchestrator.store.access import tokens
 
         with open_database().connect() as db:
             found = [token.view() for token in tokens.list_all(db)]
@@ -73,7 +74,7 @@ def revoke(name: str) -> None:
     """Refuse a token from now on."""
     if _has_database():
         from orchestrator.cli.database import open_database
-        from orchestrator.store import audit, tokens
+        from orchestrator.store.access import audit, tokens
 
         with open_database().transaction() as db:
             tokens.revoke(db, name)

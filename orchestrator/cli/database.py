@@ -7,8 +7,12 @@ import click
 
 from orchestrator.cli import options, output, settings
 from orchestrator.core.views import iso
-from orchestrator.store import audit, cipher, dags, runs, schema
-from orchestrator.store.postgres import Postgres
+from orchestrator.store import schema
+from orchestrator.store.access import audit
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.runs import runs
+from orchestrator.store.secrets import cipher
 
 _RUNS_PER_BATCH = 20
 

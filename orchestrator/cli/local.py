@@ -318,7 +318,7 @@ def test(
         raise BadInput(f"--env-vars: {error}.") from None
     with _load(path, _Loading(**how)) as (engine, report, selection, _):
         from orchestrator.cli import bundle_files, local_run
-        from orchestrator.store import reports
+        from orchestrator.services.runs import reports
 
         tasks = {spec.task_id: spec for spec in _choose(report, dag, path).tasks}
         if task not in tasks:

@@ -20,18 +20,13 @@ from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import ConnectionRecord, FileSurvey
 from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport
 from orchestrator.core.states import RunType, TaskState
-from orchestrator.store import (
-    activation,
-    bundles,
-    cipher,
-    connections,
-    instances,
-    pools,
-    runs,
-    triggering,
-    variables,
-)
-from orchestrator.store.sqlite import Sqlite
+from orchestrator.services.bundles import activation
+from orchestrator.services.runs import triggering
+from orchestrator.store.bundles import bundles
+from orchestrator.store.cluster import pools
+from orchestrator.store.db.sqlite import Sqlite
+from orchestrator.store.runs import instances, runs
+from orchestrator.store.secrets import cipher, connections, variables
 from workers.bundles.bundle_cache import Code
 from workers.bundles.environments import Environments
 from workers.bundles.file_loading import Loaded, load, survey

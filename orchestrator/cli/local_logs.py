@@ -9,8 +9,8 @@ from pathlib import Path
 
 from orchestrator.core.instance import instance_name
 from orchestrator.core.protocol import RunInfo, TaskInfo
-from orchestrator.store import logs
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
+from orchestrator.store.runs import logs
 
 _KEPT_RUNS = 20
 _LONGEST_LINE = 10_000

@@ -14,7 +14,9 @@ from orchestrator.core.interventions import Cancel
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import OPEN_RUN_STATES, TaskState
 from orchestrator.core.views import RunView
-from orchestrator.store import commands, instances, jobs, logs, reports, runs
+from orchestrator.services.runs import reports
+from orchestrator.store.cluster import jobs
+from orchestrator.store.runs import commands, instances, logs, runs
 from workers.execution.attempt import Result
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -116,7 +116,7 @@ def coordinator() -> None:
 def worker(slots: int, queues: str, name: str | None) -> None:
     """Run a worker. SIGTERM or Ctrl-C lets its tasks finish; a second Ctrl-C stops them."""
     from orchestrator.cli.database import open_database
-    from orchestrator.store.cipher import Cipher
+    from orchestrator.store.secrets.cipher import Cipher
     from workers.bundles.bundle_cache import BundleCache, Code
     from workers.bundles.environments import Environments
     from workers.celery_worker import CeleryWorker
@@ -163,7 +163,7 @@ def server(host: str, port: int) -> None:
 
     from orchestrator.broker.pulse import Bell
     from orchestrator.cli.database import open_database
-    from orchestrator.store.cipher import Cipher
+    from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
     from orchestrator.web.services import Services
 

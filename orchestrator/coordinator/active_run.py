@@ -13,7 +13,8 @@ from orchestrator.core.retries import after, wakes_at
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import JOBS, Message, Outbox
-from orchestrator.store import instances, jobs, runs
+from orchestrator.store.cluster import jobs
+from orchestrator.store.runs import instances, runs
 
 
 class ActiveRun:

@@ -18,8 +18,8 @@ from orchestrator.coordinator.unclaimed import Unclaimed
 from orchestrator.core.admission import Admission, Demands, demands_of
 from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
-from orchestrator.store import instances, runs
-from orchestrator.store.graphs import GraphCache
+from orchestrator.store.bundles.graph_cache import GraphCache
+from orchestrator.store.runs import instances, runs
 
 _LIGHTEST = -(2**63)
 

@@ -17,8 +17,10 @@ from orchestrator.core.admission import cluster_sizes
 from orchestrator.core.liveness import Liveness
 from orchestrator.core.states import TaskState
 from orchestrator.core.transport import Beats, Outbox
-from orchestrator.store import commands, events, instances, pools, runs, workers
+from orchestrator.store import events
+from orchestrator.store.cluster import pools, workers
 from orchestrator.store.events import Event, Kind
+from orchestrator.store.runs import commands, instances, runs
 
 UPKEEP_SECONDS = 1.0
 

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.states import RunState
-from orchestrator.store import commands, dags, instances, runs
-from orchestrator.store.database import is_outage
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.database import is_outage
+from orchestrator.store.runs import commands, instances, runs
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.board import Board
 from orchestrator.core import past_runs
 from orchestrator.core.instance import Instance
-from orchestrator.store import instances, runs
+from orchestrator.store.runs import instances, runs
 
 
 def check_gates(db: sa.Connection, board: Board, run: ActiveRun) -> None:

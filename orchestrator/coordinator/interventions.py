@@ -11,8 +11,8 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.interventions import Cancel, Intervention
 from orchestrator.core.run_change import RunChange
 from orchestrator.core.transport import Outbox
-from orchestrator.store import attempts, commands, instances, runs, xcoms
-from orchestrator.store.plans import Plan, Planned
+from orchestrator.services.runs.plans import Plan, Planned
+from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
 
 
 class Intervening:

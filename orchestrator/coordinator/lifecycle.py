@@ -17,7 +17,8 @@ from orchestrator.core.spec import DagSpec, Reads
 from orchestrator.core.states import RunState
 from orchestrator.core.transport import JOBS, Outbox
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import assets, dags, refreshes, runs
+from orchestrator.store.bundles import dags, refreshes
+from orchestrator.store.runs import assets, runs
 
 log = logging.getLogger(__name__)
 

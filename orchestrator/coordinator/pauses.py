@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from orchestrator.coordinator.board import Board
 from orchestrator.core.interventions import Cancel, Clear
 from orchestrator.core.run_change import RunChange
-from orchestrator.store import commands, pauses, runs
+from orchestrator.store.runs import commands, pauses, runs
 
 
 def follow_switch(db: sa.Connection, board: Board, dag_id: str, now: datetime) -> None:

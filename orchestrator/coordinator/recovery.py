@@ -9,7 +9,8 @@ from orchestrator.core.liveness import Liveness, Pulse
 from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.states import TaskState
 from orchestrator.core.transport import JOBS, Beats, Outbox
-from orchestrator.store import attempts, instances, jobs, logs, workers
+from orchestrator.store.cluster import jobs, workers
+from orchestrator.store.runs import attempts, instances, logs
 
 log = logging.getLogger(__name__)
 

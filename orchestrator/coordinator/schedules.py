@@ -10,7 +10,8 @@ from orchestrator.core.inputs import run_id_for
 from orchestrator.core.schedule_spec import Continuous, Interval, PlannedRun, Schedule
 from orchestrator.core.spec import DagSpec
 from orchestrator.core.states import RunType
-from orchestrator.store import assets, dags, runs
+from orchestrator.store.bundles import dags
+from orchestrator.store.runs import assets, runs
 
 _MOST_AT_ONCE = 200
 

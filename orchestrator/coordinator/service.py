@@ -14,8 +14,8 @@ from orchestrator.coordinator.engine import UPKEEP_SECONDS, Engine
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.liveness import Liveness
 from orchestrator.core.transport import Transport
-from orchestrator.store import leadership
-from orchestrator.store.database import Database
+from orchestrator.store.cluster import leadership
+from orchestrator.store.db.database import Database
 
 log = logging.getLogger(__name__)
 

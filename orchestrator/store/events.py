@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.store import direct
-from orchestrator.store.tables import events
+from orchestrator.store.db import direct
+from orchestrator.store.db.tables import events
 
 BATCH = 2_000
 

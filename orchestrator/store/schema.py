@@ -5,7 +5,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput
-from orchestrator.store.database import Database
+from orchestrator.store.db.database import Database
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6F726368

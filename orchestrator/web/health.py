@@ -7,8 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from orchestrator.broker import address
-from orchestrator.store import leadership, workers
-from orchestrator.store.columns import current_time
+from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.db.columns import current_time
 from orchestrator.web.services import AsciiJson, Cluster, Services
 
 router = APIRouter(tags=["monitoring"])

@@ -10,8 +10,11 @@ from fastapi import APIRouter, Request, Response
 
 from orchestrator.core.admission import Limit
 from orchestrator.core.spec import DEFAULT_QUEUE
-from orchestrator.store import attempts, dags, leadership, load, runs, workers
-from orchestrator.store.columns import current_time
+from orchestrator.services.cluster import slot_usage
+from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import attempts, runs
 from orchestrator.web.services import Services, Viewer
 
 router = APIRouter(tags=["monitoring"])
@@ -68,7 +71,7 @@ class Metrics:
             return prometheus.generate_latest(self._registry)
 
     def _read_queues(self, db: sa.Connection) -> None:
-        waiting = load.measure(db, self._cluster.graphs).waiting
+        waiting = slot_usage.measure(db, self._cluster.graphs).waiting
         busy: Counter[str] = Counter()
         free: Counter[str] = Counter()
         roster = workers.list_all(db)

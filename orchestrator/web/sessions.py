@@ -6,7 +6,7 @@ import os
 
 from fastapi import Request, Response
 
-from orchestrator.store.sessions import LIFETIME
+from orchestrator.store.access.sessions import LIFETIME
 
 
 def _cookie_name(request: Request) -> str:

@@ -5,7 +5,7 @@ import pytest
 import requests
 from support.command import write
 
-from orchestrator.store.cipher import new_key
+from orchestrator.store.secrets.cipher import new_key
 from orchestrator.web import app
 
 OPEN = {"/health", "/login"}

@@ -9,7 +9,8 @@ from sim_world import Broken
 from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.protocol import Ending, Outcome
-from orchestrator.store import attempts, workers
+from orchestrator.store.cluster import workers
+from orchestrator.store.runs import attempts
 from workers.lease import Lease
 
 LEASE_SECONDS = 6

@@ -10,8 +10,8 @@ from support.specs import DATE
 
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.transport import Beats
-from orchestrator.store.sqlite import Sqlite
-from orchestrator.store.tables import metadata
+from orchestrator.store.db.sqlite import Sqlite
+from orchestrator.store.db.tables import metadata
 
 
 class Broken(AssertionError):

@@ -26,7 +26,9 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.interventions import Cancel, Clear, Mark, Selection
 from orchestrator.core.schedule_spec import Delta, DeltaIntervals, Schedule
 from orchestrator.core.states import TaskState
-from orchestrator.store import commands, dags, triggering
+from orchestrator.services.runs import triggering
+from orchestrator.store.bundles import dags
+from orchestrator.store.runs import commands
 
 STORM_SECONDS = 30
 CALM_SECONDS = 400

@@ -4,9 +4,10 @@ from simulate import simulate
 
 from orchestrator.coordinator import recovery
 from orchestrator.core import teardowns
-from orchestrator.store import attempts, dags
-from orchestrator.store.columns import NOW
-from orchestrator.store.tables import instances
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.columns import NOW
+from orchestrator.store.db.tables import instances
+from orchestrator.store.runs import attempts
 from workers import lease
 
 SEEDS = range(100)

@@ -5,8 +5,8 @@ from support.desktop import Desktop
 
 from orchestrator.private import PrivatePostgres
 from orchestrator.store import schema
-from orchestrator.store.postgres import Postgres
-from orchestrator.store.sqlite import Sqlite
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.db.sqlite import Sqlite
 
 
 @pytest.fixture(scope="package")

@@ -6,8 +6,10 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.store import events, leadership, logs, schema
-from orchestrator.store.postgres import Postgres
+from orchestrator.store import events, schema
+from orchestrator.store.cluster import leadership
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.runs import logs
 
 END_THE_OTHERS = """
     SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity

@@ -10,15 +10,10 @@ from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.schedule_spec import Continuous, Schedule
 from orchestrator.core.spec import Fixed
 from orchestrator.core.states import RunState
-from orchestrator.store import (
-    attempts,
-    commands,
-    dags,
-    events,
-    jobs,
-    pools,
-    runs,
-)
+from orchestrator.store import events
+from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import jobs, pools
+from orchestrator.store.runs import attempts, commands, runs
 
 
 def test_dags_that_always_have_work_do_not_keep_another_from_starting(desk):

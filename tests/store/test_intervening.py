@@ -13,7 +13,9 @@ from orchestrator.core.interventions import Clear, Mark, Selection
 from orchestrator.core.protocol import Ending
 from orchestrator.core.spec import Fixed, RetryPolicy, TriggerRule
 from orchestrator.core.states import FINAL_STATES, OPEN_RUN_STATES, RunState, TaskState
-from orchestrator.store import dags, instances, pools, runs
+from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import pools
+from orchestrator.store.runs import instances, runs
 
 PATIENT = {"retry": RetryPolicy(1, delay=3600)}
 

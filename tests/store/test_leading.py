@@ -7,7 +7,7 @@ from support.command import wait_for
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.store import events, schema
-from orchestrator.store.postgres import Postgres
+from orchestrator.store.db.postgres import Postgres
 
 IDLE_FOR = """
     SELECT extract(epoch FROM now() - state_change) FROM pg_stat_activity

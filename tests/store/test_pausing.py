@@ -8,7 +8,9 @@ from orchestrator.core.interventions import Clear, Mark, Selection
 from orchestrator.core.protocol import Ending
 from orchestrator.core.spec import Fixed, RetryPolicy
 from orchestrator.core.states import RunState, TaskState
-from orchestrator.store import attempts, dags, triggering
+from orchestrator.services.runs import triggering
+from orchestrator.store.bundles import dags
+from orchestrator.store.runs import attempts
 
 CHAIN = (task("first"), task("second", "first"))
 

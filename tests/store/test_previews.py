@@ -11,9 +11,10 @@ from orchestrator.core.interventions import Cancel, Clear, LinkedRun, Mark, Sele
 from orchestrator.core.protocol import Ending, Rendered
 from orchestrator.core.spec import ExternalMarker, Fixed
 from orchestrator.core.states import RunState, TaskState
-from orchestrator.store import attempts, dags
-from orchestrator.store.graphs import GraphCache
-from orchestrator.store.plans import STALE, Plan
+from orchestrator.services.runs.plans import STALE, Plan
+from orchestrator.store.bundles import dags
+from orchestrator.store.bundles.graph_cache import GraphCache
+from orchestrator.store.runs import attempts
 
 
 def submit(desk, *specs):

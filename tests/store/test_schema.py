@@ -3,9 +3,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from orchestrator.store import schema
-from orchestrator.store.cipher import new_key
-from orchestrator.store.postgres import Postgres
-from orchestrator.store.tables import metadata
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.db.tables import metadata
+from orchestrator.store.secrets.cipher import new_key
 
 SERVICES = ["coordinator", "worker", "server"]
 CONSTRAINTS = """

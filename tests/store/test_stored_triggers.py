@@ -8,16 +8,11 @@ from orchestrator.core.instance import Instance
 from orchestrator.core.protocol import Deferral, Ending, Fired, Firing, Outcome, Resumption
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import TaskState
-from orchestrator.store import (
-    attempts,
-    cipher,
-    events,
-    instances,
-    jobs,
-    triggering,
-    triggers,
-    workers,
-)
+from orchestrator.services.runs import triggering
+from orchestrator.store import events
+from orchestrator.store.cluster import jobs, workers
+from orchestrator.store.runs import attempts, instances, triggers
+from orchestrator.store.secrets import cipher
 
 KEY = cipher.new_key()
 QUEUES = ("default",)

@@ -16,27 +16,15 @@ from orchestrator.core.protocol import AssetUpdate, Ending, FindRuns, Outcome
 from orchestrator.core.schedule_spec import AllOf, AssetUpdated, CronIntervals, Schedule
 from orchestrator.core.spec import LoadReport
 from orchestrator.core.states import RunState, TaskState
-from orchestrator.services.bundles import load_requests
-from orchestrator.store import (
-    activation,
-    assets,
-    attempts,
-    bundles,
-    cipher,
-    dags,
-    events,
-    instances,
-    jobs,
-    leadership,
-    logs,
-    runs,
-    tables,
-    tokens,
-    triggering,
-    variables,
-    workers,
-    xcoms,
-)
+from orchestrator.services.bundles import activation, load_requests
+from orchestrator.services.runs import triggering
+from orchestrator.store import events
+from orchestrator.store.access import tokens
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.cluster import jobs, leadership, workers
+from orchestrator.store.db import tables
+from orchestrator.store.runs import assets, attempts, instances, logs, runs, xcoms
+from orchestrator.store.secrets import cipher, variables
 
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
 SUCCESS = Outcome(Ending.SUCCESS, xcoms={"return_value": "1"})

@@ -5,8 +5,8 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.errors import Conflict
-from orchestrator.store import triggering
-from orchestrator.store.sqlite import Sqlite
+from orchestrator.services.runs import triggering
+from orchestrator.store.db.sqlite import Sqlite
 
 
 @pytest.mark.parametrize("by_task", [False, True])

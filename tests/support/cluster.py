@@ -16,7 +16,7 @@ from support.ports import free_port
 from orchestrator.broker.celery_app import CELERY_PREFIX
 from orchestrator.private import PrivatePostgres, PrivateRedis
 from orchestrator.private.child import Child, Stopping
-from orchestrator.store.cipher import new_key
+from orchestrator.store.secrets.cipher import new_key
 
 DEFAULT_LIST = f"{CELERY_PREFIX}default"  # where the default queue is in Redis
 FLOWER_LOGIN = ("watcher", "flower-password")

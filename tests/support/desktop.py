@@ -7,9 +7,11 @@ from support.specs import DATE
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.protocol import Ending, Outcome
-from orchestrator.store import attempts, commands, instances, runs, triggering, workers
-from orchestrator.store.sqlite import Sqlite
-from orchestrator.store.tables import leader
+from orchestrator.services.runs import triggering
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.sqlite import Sqlite
+from orchestrator.store.db.tables import leader
+from orchestrator.store.runs import attempts, commands, instances, runs
 
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
 

@@ -1,7 +1,8 @@
 """Putting DAGs into a database without a worker to load them."""
 
 from orchestrator.core.spec import LoadReport
-from orchestrator.store import activation, bundles
+from orchestrator.services.bundles import activation
+from orchestrator.store.bundles import bundles
 
 
 def install(db, *specs, team="team", name="bundle", digest="digest"):

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from support.command import wait_for
 
-from orchestrator.store import workers
-from orchestrator.store.sqlite import Sqlite
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.sqlite import Sqlite
 from workers.execution.active_attempts import Holdings
 from workers.heartbeat import Heartbeat
 from workers.lease import Lease

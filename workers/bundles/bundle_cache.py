@@ -13,8 +13,8 @@ from orchestrator.archive.unpack import unpack
 from orchestrator.core.protocol import Source
 from orchestrator.core.refreshing import pins_of
 from orchestrator.core.spec import Pinned
-from orchestrator.store import bundles, dags
-from orchestrator.store.database import Database, retry_on_outage
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.db.database import Database, retry_on_outage
 from workers.sandbox.sandbox import Image
 
 _KEEP_SECONDS = 30 * 24 * 3600

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from orchestrator.core.changes import compare
 from orchestrator.core.refreshing import by_id
 from orchestrator.core.spec import DagSpec, LoadReport, Reads
-from orchestrator.store import activation, bundles, dags, jobs, refreshes
+from orchestrator.services.bundles import activation
+from orchestrator.store.bundles import bundles, dags, refreshes
+from orchestrator.store.cluster import jobs
 from workers.bundles.file_loading import Loaded
 from workers.bundles.version_loading import load_version
 from workers.context import Site

@@ -10,8 +10,9 @@ from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
 from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
 from orchestrator.core.wording import shortened
-from orchestrator.store import attempts, logs, runs, triggers, workers, xcoms
-from orchestrator.store.database import OUTAGE_RETRY_SECONDS, retry_on_outage
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.database import OUTAGE_RETRY_SECONDS, retry_on_outage
+from orchestrator.store.runs import attempts, logs, runs, triggers, xcoms
 from workers.context import Site
 from workers.execution.active_attempts import Holding
 from workers.execution.process_start import fall_ill, start_process

@@ -3,7 +3,8 @@
 import sqlalchemy as sa
 
 from orchestrator.core.protocol import AnyQuestion, Callback, Notice, Outcome
-from orchestrator.store import jobs, logs, runs
+from orchestrator.store.cluster import jobs
+from orchestrator.store.runs import logs, runs
 from workers.context import Site
 from workers.execution.process_start import fall_ill, start_process
 from workers.execution.task_log import TaskLog

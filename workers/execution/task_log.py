@@ -1,7 +1,7 @@
 """An attempt's output on its way to the database: masked, capped, and cut into chunks."""
 
 from orchestrator.core import limits
-from orchestrator.store.logs import CHUNK_BYTES
+from orchestrator.store.runs.logs import CHUNK_BYTES
 from workers.execution.log_masking import Masker
 
 

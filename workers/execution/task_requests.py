@@ -14,20 +14,12 @@ from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.states import RunType
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import (
-    assets,
-    attempts,
-    audit,
-    commands,
-    connections,
-    dags,
-    instances,
-    runs,
-    triggering,
-    variables,
-    xcoms,
-)
-from orchestrator.store.database import OUTAGE_RETRY_SECONDS, retry_on_outage
+from orchestrator.services.runs import triggering
+from orchestrator.store.access import audit
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.database import OUTAGE_RETRY_SECONDS, retry_on_outage
+from orchestrator.store.runs import assets, attempts, commands, instances, runs, xcoms
+from orchestrator.store.secrets import connections, variables
 from workers.cluster_client import Result
 from workers.context import Site
 from workers.execution.log_masking import Masker, is_in_json

@@ -11,7 +11,7 @@ from orchestrator.core import xcom_codec
 from orchestrator.core.embedded_secrets import MASK
 from orchestrator.core.protocol import AssetUpdate
 from orchestrator.core.spec import DagSpec, LoadReport, ParamSpec
-from orchestrator.store.xcoms import Masked
+from orchestrator.store.runs.xcoms import Masked
 from workers.execution.log_masking import Masker
 
 

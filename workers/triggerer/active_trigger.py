@@ -7,8 +7,9 @@ from enum import Enum, auto
 
 from orchestrator.core import limits
 from orchestrator.core.protocol import Fired, Firing, Resumption
-from orchestrator.store import logs, triggers, workers
-from orchestrator.store.database import retry_on_outage
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.database import retry_on_outage
+from orchestrator.store.runs import logs, triggers
 from workers.context import Site
 from workers.execution.log_masking import Masker, is_in_json
 from workers.execution.task_log import TaskLog

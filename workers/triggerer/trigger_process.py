@@ -20,7 +20,7 @@ from orchestrator.core.protocol import (
     TriggerOrders,
     TriggerStart,
 )
-from orchestrator.store import logs, triggers
+from orchestrator.store.runs import logs, triggers
 from workers.context import Site
 from workers.execution.active_attempts import Holding
 from workers.execution.process_start import fall_ill, start_process

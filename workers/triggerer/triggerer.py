@@ -9,8 +9,9 @@ from collections.abc import Callable
 from orchestrator.core.errors import BadInput, OrchestratorError
 from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.core.protocol import Fired, Firing, Resumption
-from orchestrator.store import triggers, workers
-from orchestrator.store.database import retry_on_outage
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.database import retry_on_outage
+from orchestrator.store.runs import triggers
 from workers.context import Site
 from workers.lease import Lease
 from workers.triggerer.active_trigger import Watch, Why

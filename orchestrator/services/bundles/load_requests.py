@@ -11,7 +11,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict
-from orchestrator.store import bundles, dags, jobs, refreshes
+from orchestrator.store.bundles import bundles, dags, refreshes
+from orchestrator.store.cluster import jobs
 
 
 def submit(

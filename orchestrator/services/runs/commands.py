@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict, NotFound, Unreachable
 from orchestrator.core.interventions import Effects
-from orchestrator.store import commands, runs
-from orchestrator.store.database import Database, retry_on_outage
+from orchestrator.store.db.database import Database, retry_on_outage
+from orchestrator.store.runs import commands, runs
 
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.05

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from orchestrator.store.tables import metadata
+from orchestrator.store.db.tables import metadata
 
 context.configure(
     connection=context.config.attributes["connection"],

@@ -20,9 +20,10 @@ from orchestrator.core.spec import Dialect, LoadWarning
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import bundles, dags, workers
-from orchestrator.store.columns import current_time
-from orchestrator.store.tables import VersionState
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.cluster import workers
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.db.tables import VersionState
 from orchestrator.web.services import (
     Admin,
     Body,

@@ -10,7 +10,8 @@ from orchestrator.core.admission import Limit
 from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.spec import DEFAULT_POOL
 from orchestrator.core.views import iso
-from orchestrator.store import load, pools, workers
+from orchestrator.services.cluster import slot_usage
+from orchestrator.store.cluster import pools, workers
 from orchestrator.web.services import Admin, Body, Cluster, Paging, Viewer
 
 router = APIRouter(tags=["capacity"])
@@ -76,20 +77,22 @@ class PoolView(TypedDict):
 def list_pools(cluster: Cluster, _: Viewer, page: Paging) -> list[PoolView]:
     """-1 slots means no limit."""
     with cluster.database.connect() as db:
-        return list(page.of(pool_views(db, load.measure(db, cluster.graphs))))
+        return list(page.of(pool_views(db, slot_usage.measure(db, cluster.graphs))))
 
 
 @router.get("/pools/{name:path}")
 def show_pool(cluster: Cluster, _: Viewer, name: str) -> PoolView:
     """`waiting` counts the tasks that are ready or queued."""
     with cluster.database.connect() as db:
-        known = {pool["name"]: pool for pool in pool_views(db, load.measure(db, cluster.graphs))}
+        known = {
+            pool["name"]: pool for pool in pool_views(db, slot_usage.measure(db, cluster.graphs))
+        }
     if name not in known:
         raise NotFound(f"There is no pool {name!r}.{did_you_mean(name, known)}")
     return known[name]
 
 
-def pool_views(db: sa.Connection, now: load.SlotUsage) -> list[PoolView]:
+def pool_views(db: sa.Connection, now: slot_usage.SlotUsage) -> list[PoolView]:
     known = {DEFAULT_POOL: pools.Pool(DEFAULT_POOL, -1, None)}
     known |= {pool.name: pool for pool in pools.list_all(db)}
     return [

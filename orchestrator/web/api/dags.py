@@ -17,8 +17,10 @@ from orchestrator.core.spec import Dialect
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import bundles, dags, runs, triggering
-from orchestrator.store.columns import current_time
+from orchestrator.services.runs import triggering
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import runs
 from orchestrator.web.drawing import exports
 from orchestrator.web.drawing.folding import fold
 from orchestrator.web.services import Body, Cluster, Operator, Paging, Viewer, require_team

@@ -20,18 +20,13 @@ from orchestrator.core.transport import JOBS
 from orchestrator.core.views import RunView
 from orchestrator.core.wording import listed
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import (
-    audit,
-    bundles,
-    commands,
-    dags,
-    jobs,
-    reports,
-    runs,
-    triggering,
-)
-from orchestrator.store.plans import Plan
-from orchestrator.store.tokens import Token
+from orchestrator.services.runs import reports, triggering
+from orchestrator.services.runs.plans import Plan
+from orchestrator.store.access import audit
+from orchestrator.store.access.tokens import Token
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.cluster import jobs
+from orchestrator.store.runs import commands, runs
 from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
 
 router = APIRouter(prefix="/dags/{dag_id}/runs", tags=["runs"])

@@ -14,7 +14,7 @@ from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.protocol import ConnectionRecord
 from orchestrator.core.transport import JOBS
 from orchestrator.services.bundles import load_requests
-from orchestrator.store import connections, variables
+from orchestrator.store.secrets import connections, variables
 from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging, Services
 
 router = APIRouter(tags=["variables and connections"])

@@ -16,19 +16,11 @@ from orchestrator.core.limits import MAP_LENGTH
 from orchestrator.core.protocol import UNMAPPED
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.core.views import TaskView, iso
-from orchestrator.store import (
-    attempts,
-    dags,
-    instances,
-    leadership,
-    load,
-    logs,
-    pauses,
-    reports,
-    runs,
-    workers,
-    xcoms,
-)
+from orchestrator.services.cluster import slot_usage
+from orchestrator.services.runs import reports
+from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.runs import attempts, instances, logs, pauses, runs, xcoms
 from orchestrator.web.api.runs import find_run
 from orchestrator.web.looks import leading_state
 from orchestrator.web.services import AsciiJson, Cluster, Services, Viewer
@@ -184,7 +176,7 @@ def explanation_of(
     stored = {instance.id: instance for instance in instances.load(db, run.pk)}
     instance = stored[row.id] if row else Instance(task_id)
     state = instance.state
-    now = load.measure(db, cluster.graphs)
+    now = slot_usage.measure(db, cluster.graphs)
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
     stranded = workers.stranded(workers.list_all(db)).items()

@@ -5,9 +5,10 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Depends, Response
 
 from orchestrator.core.admission import Limit
-from orchestrator.store import leadership, load, workers
-from orchestrator.store.tables import Role
-from orchestrator.store.tokens import Token
+from orchestrator.services.cluster import slot_usage
+from orchestrator.store.access.tokens import Token
+from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.db.tables import Role
 from orchestrator.web.api import access, capacity, settings
 from orchestrator.web.flower_link import flower_url
 from orchestrator.web.pages.visit import Visit
@@ -38,9 +39,9 @@ Admin = Annotated[Token, Depends(_admin)]
 def cluster_page(cluster: Cluster, visit: Visit) -> Response:
     with cluster.database.connect() as db:
         roster, leader = workers.list_all(db), leadership.current(db)
-        now = load.measure(db, cluster.graphs)
+        now = slot_usage.measure(db, cluster.graphs)
         pools = capacity.pool_views(db, now)
-        running = load.running_by_queue(db, cluster.graphs)
+        running = slot_usage.running_by_queue(db, cluster.graphs)
     names = {limit.name for limit in (*now.sizes, *now.waiting) if limit.kind == "queue"}
     queues = []
     for name in sorted(names):

@@ -3,7 +3,8 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.core.protocol import FindRuns
-from orchestrator.store import bundles, dags, runs
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.runs import runs
 from orchestrator.web.api.bundles import standing_refusals
 from orchestrator.web.pages.param_form import fields_for
 from orchestrator.web.pages.subject import find_subject, warnings_of

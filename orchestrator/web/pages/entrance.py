@@ -6,8 +6,8 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from orchestrator.store import sessions as stored_sessions
-from orchestrator.store import tokens
+from orchestrator.store.access import sessions as stored_sessions
+from orchestrator.store.access import tokens
 from orchestrator.web import sessions
 from orchestrator.web.pages import assets
 from orchestrator.web.pages.visit import HEADERS, Visit, render_bare

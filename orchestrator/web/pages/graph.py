@@ -5,7 +5,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from orchestrator.store import instances
+from orchestrator.store.runs import instances
 from orchestrator.web import looks
 from orchestrator.web.drawing.folding import Item
 from orchestrator.web.drawing.layout import lay_out

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
 from orchestrator.core.protocol import FindRuns
-from orchestrator.store import instances, runs
+from orchestrator.store.runs import instances, runs
 from orchestrator.web import looks
 from orchestrator.web.drawing.folding import Item, task_item
 from orchestrator.web.pages.subject import Folding, find_subject

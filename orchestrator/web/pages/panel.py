@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 
 from orchestrator.core import xcom_codec
 from orchestrator.core.protocol import UNMAPPED
-from orchestrator.store import attempts, instances, logs, xcoms
+from orchestrator.store.runs import attempts, instances, logs, xcoms
 from orchestrator.web import looks
 from orchestrator.web.api.runs import find_run
 from orchestrator.web.api.tasks import (

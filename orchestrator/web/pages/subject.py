@@ -10,7 +10,8 @@ from fastapi import Depends, Query
 from orchestrator.core.graph import Graph
 from orchestrator.core.protocol import FindRuns
 from orchestrator.core.spec import LoadWarning
-from orchestrator.store import bundles, dags, runs
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.runs import runs
 from orchestrator.web.drawing.folding import Folded, fold
 from orchestrator.web.looks import path
 from orchestrator.web.services import Services

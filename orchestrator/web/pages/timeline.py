@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.core.timeline import Timeline, Try
-from orchestrator.store import attempts, instances
-from orchestrator.store.columns import current_time
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import attempts, instances
 from orchestrator.web.pages.subject import find_subject
 from orchestrator.web.pages.visit import Visit
 from orchestrator.web.services import Cluster

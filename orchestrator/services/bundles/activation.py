@@ -1,0 +1,149 @@
+"""Making a loaded version of a bundle its current one: all of it, or nothing."""
+
+from collections.abc import Mapping, Sequence, Set
+
+import sqlalchemy as sa
+
+from orchestrator.core.assets import keys_in
+from orchestrator.core.changes import any_changed, compare
+from orchestrator.core.spec import DagSpec, LoadError, LoadReport
+from orchestrator.core.states import VersionState
+from orchestrator.services.bundles import load_requests
+from orchestrator.store.bundles import bundles, dags, refreshes
+from orchestrator.store.bundles.bundles import LoadResult, Version
+from orchestrator.store.runs import assets
+from orchestrator.store.secrets import variables
+
+
+def finish_load(
+    db: sa.Connection,
+    version_id: int,
+    report: LoadReport,
+    libraries: Mapping[str, Sequence[str]],
+    variables_read: Mapping[str, str | None],
+    *,
+    whole: bool = True,
+) -> None:
+    """Store what loading a version found, and make it current unless it is refused or not new.
+
+    Unless it is `whole`, most of the report was copied from the version before.
+    """
+    bundles.lock_all(db)
+    version = bundles.version(db, version_id)
+    bundles.lock(db, version.bundle_id)
+    known = dags.list_all(db, version.bundle_id)
+    current = bundles.current_version(db, version.bundle_id)
+    # A reload must not bring back a DAG that someone has deleted or transferred.
+    taken = (
+        dags.taken_from(db, current.bundle_id, current.id)
+        if current and version.reload_of
+        else set()
+    )
+
+    state, result = _judge(db, version, current, report, known, taken)
+    if state is VersionState.ACCEPTED:
+        _activate(db, version, report.dags, known, taken)
+    bundles.set_load_result(db, version_id, state, result, libraries)
+
+    if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
+        serving = current.id if current and state is VersionState.UNCHANGED else version_id
+        _follow_variables(db, version, serving, variables_read, earlier={})
+        refreshes.set_outside_files(db, serving, report.outside_files)
+        if whole:
+            refreshes.record_loads(db, {spec.dag_id for spec in report.dags} - taken, {})
+            bundles.set_reload_error(db, version.bundle_id, None)
+    elif result.errors and current and version.reload_of and current.code == version.code:
+        # What it read may be what mends it.
+        _follow_variables(db, version, current.id, variables_read, earlier=current.variables_read)
+        dags.drop_unloaded_choices(db, (dag for dag in known if dag.present))
+        # Nobody is waiting for this result, so it has to show on the DAGs.
+        error = f"Loading it again failed: {result.errors[0].message}"
+        bundles.set_reload_error(db, version.bundle_id, error)
+
+
+def _judge(
+    db: sa.Connection,
+    version: Version,
+    current: Version | None,
+    report: LoadReport,
+    known: Sequence[dags.Dag],
+    taken: Set[str],
+) -> tuple[VersionState, LoadResult]:
+    """Decide what becomes of a loaded version. It writes nothing."""
+    loaded = {spec.dag_id: spec for spec in report.dags}
+    after = {dag_id: spec for dag_id, spec in loaded.items() if dag_id not in taken}
+    errors = report.errors or ownership_errors(db, version, list(after.values()))
+    if not (errors or loaded or version.reload_of):
+        errors = (LoadError(version.code.target, None, "It defines no DAG."),)
+    if errors:
+        return VersionState.REJECTED, LoadResult((), errors, report.warnings)
+    if _is_superseded(db, version, current):
+        return VersionState.SUPERSEDED, LoadResult((), (), report.warnings)
+
+    before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in known if dag.present}
+    result = LoadResult(compare(before, after), (), report.warnings)
+    is_same_code = current is not None and current.code == version.code
+    if is_same_code and taken <= loaded.keys() and not any_changed(before, after):
+        return VersionState.UNCHANGED, result
+    return VersionState.ACCEPTED, result
+
+
+def _is_superseded(db: sa.Connection, version: Version, current: Version | None) -> bool:
+    if version.reload_of is not None:
+        return current is None or current.code != version.code
+    return bundles.has_later_submission(db, version)
+
+
+def ownership_errors(
+    db: sa.Connection, version: Version, specs: Sequence[DagSpec]
+) -> tuple[LoadError, ...]:
+    errors = []
+    for spec in specs:
+        dag = dags.lookup(db, spec.dag_id)
+        # A team may move a DAG from one of its bundles to another, once the first has let go.
+        if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):
+            message = (
+                f"The DAG id {spec.dag_id!r} belongs to the bundle {dag.bundle!r} of {dag.team!r} "
+                f"({dag.summary.file}). Choose another id, or ask an admin to run `orchestrator "
+                f"dags transfer {spec.dag_id} {version.team}/{version.bundle}`."
+            )
+            errors.append(LoadError(spec.file, spec.line, message))
+    return tuple(errors)
+
+
+def _activate(
+    db: sa.Connection,
+    version: Version,
+    specs: Sequence[DagSpec],
+    known: Sequence[dags.Dag],
+    taken: Set[str],
+) -> None:
+    """Point the bundle and its DAGs at this version."""
+    queues = {dag.dag_id: dag.summary.queue for dag in known}
+    loaded = {spec.dag_id: spec for spec in specs}
+    for dag_id, spec in sorted(loaded.items()):
+        # The spec of a DAG that was taken is stored too, for `taken_from` to find next time.
+        dag_version_id = dags.add_version(db, version.id, spec)
+        if dag_id not in taken:
+            dags.set_current_version(
+                db, version.bundle_id, dag_version_id, spec, queues.get(dag_id)
+            )
+            condition = spec.schedule.assets
+            assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
+    dags.set_absent(db, [dag.dag_id for dag in known if dag.present and dag.dag_id not in loaded])
+    bundles.set_current_version(db, version.bundle_id, version.id)
+
+
+def _follow_variables(
+    db: sa.Connection,
+    loaded: Version,
+    serving: int,
+    read: Mapping[str, str | None],
+    earlier: Mapping[str, str | None],
+) -> None:
+    """Record which Variables the `serving` version depends on, and reload if one has changed."""
+    bundles.set_variables_read(db, serving, {**earlier, **read})
+    revisions = variables.revisions(db, read)
+    if any(revisions.get(key) != seen for key, seen in read.items()):
+        actor = "a Variable that changed during loading"
+        load_requests.submit(db, loaded.bundle_id, loaded.code, actor, reload_of=serving)

@@ -1,0 +1,39 @@
+"""Who has slots and who wants them, cluster-wide, counted as the coordinator counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from orchestrator.core.admission import Limit, Sizes, cluster_sizes, demands_of
+from orchestrator.core.states import TaskState
+from orchestrator.store.bundles.graph_cache import GraphCache
+from orchestrator.store.cluster import pools, workers
+from orchestrator.store.runs import instances
+
+
+@dataclass
+class SlotUsage:
+    sizes: Sizes
+    used: Counter[Limit] = field(default_factory=Counter)
+    waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
+
+
+def measure(db: sa.Connection, graphs: GraphCache) -> SlotUsage:
+    usage = SlotUsage(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
+    for run_pk, dag_version_id, task_id, state, count in instances.count_slot_users(db):
+        graph = graphs.get(db, dag_version_id)
+        for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk):
+            if state is not TaskState.SCHEDULED:
+                usage.used[demand.limit] += demand.amount * count
+            if state is not TaskState.RUNNING:
+                usage.waiting[demand.limit] += count
+    return usage
+
+
+def running_by_queue(db: sa.Connection, graphs: GraphCache) -> Counter[str]:
+    running: Counter[str] = Counter()
+    for _, dag_version_id, task_id, state, count in instances.count_slot_users(db):
+        if state is TaskState.RUNNING:
+            running[graphs.get(db, dag_version_id).tasks[task_id].queue] += count
+    return running

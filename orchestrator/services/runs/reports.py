@@ -1,0 +1,64 @@
+"""Runs as the command line and the API show them."""
+
+import json
+
+import sqlalchemy as sa
+
+from orchestrator.core import xcom_codec
+from orchestrator.core.instance import instance_name
+from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.states import TaskState
+from orchestrator.core.views import RunView, TaskView, iso
+from orchestrator.store.bundles import dags
+from orchestrator.store.runs import instances, runs, xcoms
+
+
+def run_summary(run: runs.Run) -> RunView:
+    info, reason = run.info, run.reason
+    if run.cancelled_by and not info.ended_at:
+        reason = f"cancelled by {run.cancelled_by}; it ends when its teardowns have"
+    return {
+        "dag_id": info.dag_id,
+        "run_id": info.run_id,
+        "run_type": info.run_type,
+        "state": info.state,
+        "reason": reason,
+        "logical_date": iso(info.logical_date),
+        "data_interval": [iso(info.interval_start), iso(info.interval_end)],
+        "conf": json.loads(run.shown_conf),
+        "queued_at": iso(info.queued_at),
+        "started_at": iso(info.started_at),
+        "ended_at": iso(info.ended_at),
+    }
+
+
+def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) -> RunView:
+    rows = instances.of_run(db, run.pk)
+    values = xcoms.return_values(db, run.pk) if return_values else {}
+    first_row: dict[str, int] = {}
+    for row in rows:
+        first_row.setdefault(row.task_id, row.id)
+    tasks = {
+        instance_name(row.task_id, row.map_index): task_view(row, values.get(row.id))
+        for row in sorted(rows, key=lambda row: (first_row[row.task_id], row.map_index))
+        if row.state is not TaskState.REMOVED or row.tries or row.map_index != UNMAPPED
+    }
+    if not rows:  # it has not started
+        for task in dags.spec(db, run.dag_version_id).tasks:
+            tasks[task.task_id] = {"state": TaskState.PENDING, "tries": 0}
+    return {**run_summary(run), "tasks": tasks}
+
+
+def task_view(row: instances.Row, return_value: str | None = None) -> TaskView:
+    view: TaskView = {"state": row.state, "tries": row.tries}
+    if return_value is not None:
+        view["return_value"] = xcom_codec.to_plain(return_value)
+    if row.tries:
+        view["worker"], view["started_at"] = row.worker, iso(row.started_at)
+        if row.ended_at:
+            view["ended_at"] = iso(row.ended_at)
+    if row.reason:
+        view["reason"] = row.reason
+    if row.map_label:
+        view["label"] = row.map_label
+    return view

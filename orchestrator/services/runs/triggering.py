@@ -1,0 +1,115 @@
+"""Runs that a person or a task asks for."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.core import limits, timetables
+from orchestrator.core.errors import BadInput, Conflict, TooLarge
+from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
+from orchestrator.core.interventions import Clear
+from orchestrator.core.params import check_conf
+from orchestrator.core.schedule_spec import PlannedRun
+from orchestrator.core.states import RunType
+from orchestrator.store import events
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import commands, runs
+
+
+def trigger(
+    db: sa.Connection,
+    dag_id: str,
+    run_id: str | None = None,
+    logical_date: datetime | None = None,
+    conf: Mapping[str, Any] | None = None,
+    *,
+    by_task: bool = False,
+) -> runs.Run:
+    dag = dags.get_present(db, dag_id)
+    spec = dags.spec(db, dag.dag_version_id)
+    text = conf_text(conf or {})
+    check_conf(spec.params, json.loads(text))
+    # A task may pass its own run's id on, unless the DAG's schedule could need the same.
+    is_free = by_task and spec.schedule.timetable is None and spec.schedule.assets is None
+    if run_id is not None:
+        check_run_id(run_id, any_prefix=is_free)
+    pause = None if by_task else dag.pause_number
+
+    def create(now: datetime) -> int | None:
+        date = (logical_date or now).astimezone(UTC)
+        plan = PlannedRun(
+            date, timetables.manual_interval(spec.schedule, date), logical_date or now
+        )
+        name = run_id or run_id_for(RunType.MANUAL, now)
+        return runs.create(db, dag_id, dag.dag_version_id, name, RunType.MANUAL, plan, text, pause)
+
+    now = current_time(db)
+    while (pk := create(now)) is None:
+        if run_id is not None:
+            raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
+        now += timedelta(microseconds=1)  # another caller has had the same moment
+    events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+    return runs.by_pk(db, pk)
+
+
+def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
+    """For a task: have it run again, on the newest code. Returns the command's id."""
+    newest = dags.get_present(db, run.info.dag_id).dag_version_id
+    return commands.add(db, run.pk, Clear(dag_version=newest), actor, by_task=True)
+
+
+def backfill(
+    db: sa.Connection,
+    dag_id: str,
+    first: datetime,
+    last: datetime,
+    conf: Mapping[str, Any],
+    *,
+    dry_run: bool,
+) -> dict[datetime, str | None]:
+    """Each logical date in the range, with the id of its new run, or None if it has a run."""
+    if first > last:
+        raise BadInput("The backfill's first date is after its last.")
+    dag = dags.get_present(db, dag_id)
+    spec = dags.spec(db, dag.dag_version_id)
+    if dag.awaits_choice(spec) and not dry_run:
+        raise Conflict(
+            f"Nothing in {spec.file} says which Airflow it is for, and 2 and 3 would give these "
+            "runs other dates or intervals. Choose, with --airflow 2 or --airflow 3."
+        )
+    if spec.schedule.timetable is None:
+        raise BadInput(f"DAG {dag_id!r} has no time schedule, so a range holds no dates.")
+    text = conf_text(conf)
+    check_conf(spec.params, conf)
+    every = timetables.runs_between(spec.schedule, first, last)
+    plans = list(islice(every, limits.BACKFILL_RUNS + 1))
+    if len(plans) > limits.BACKFILL_RUNS:
+        raise TooLarge(f"A backfill makes at most {limits.BACKFILL_RUNS:,} runs: split the range.")
+    now = current_time(db)
+    taken = runs.logical_dates(db, dag_id, first, last)
+    made: dict[datetime, str | None] = {}
+    # An interval that has not ended has no data yet, and is the schedule's to run.
+    for plan in (plan for plan in plans if plan.run_after <= now):
+        run_id = run_id_for(RunType.BACKFILL, plan.logical_date)
+        is_new = plan.logical_date not in taken and (
+            dry_run
+            or runs.create(
+                db,
+                dag_id,
+                dag.dag_version_id,
+                run_id,
+                RunType.BACKFILL,
+                plan,
+                text,
+                dag.pause_number,
+            )
+        )
+        made[plan.logical_date] = run_id if is_new else None
+    if not dry_run:
+        events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+    return made

@@ -1,0 +1,100 @@
+"""Access tokens. Only a hash of each is kept."""
+
+import hashlib
+import secrets
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+from msgspec import Struct
+from typing_extensions import TypedDict
+
+from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.core.inputs import check_name
+from orchestrator.core.views import iso
+from orchestrator.store.db.columns import NOW, current_time, upsert
+from orchestrator.store.db.tables import Role, tokens
+
+_C = tokens.c
+LIFETIME = timedelta(days=365)
+
+
+class TokenView(TypedDict):
+    name: str
+    team: str
+    role: Role
+    created_at: str
+    expires_at: str | None
+    revoked_at: str | None
+
+
+class Token(Struct, frozen=True):
+    id: int
+    name: str
+    team: str
+    role: Role
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+    def view(self) -> TokenView:
+        return {
+            "name": self.name,
+            "team": self.team,
+            "role": self.role,
+            "created_at": iso(self.created_at),
+            "expires_at": iso(self.expires_at),
+            "revoked_at": iso(self.revoked_at),
+        }
+
+
+_SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))
+VALID = _SELECT.where(_C.revoked_at.is_(None), _C.expires_at.is_(None) | (_C.expires_at > NOW))
+_BY_DIGEST = VALID.where(_C.digest == sa.bindparam("presented"))
+
+
+def digest(secret: str) -> str:
+    # 256 random bits need no slow hash.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def create(
+    db: sa.Connection, name: str, role: Role, team: str | None, lifetime: timedelta | None
+) -> str:
+    secret = f"orc_{secrets.token_urlsafe(32)}"
+    now = current_time(db)
+    db.execute(
+        sa.update(tokens)
+        .where(_C.name == name, _C.revoked_at.is_(None), _C.expires_at <= now)
+        .values(revoked_at=_C.expires_at)
+    )
+    row = {
+        "name": check_name("token name", name),
+        "team": check_name("team", team or name),
+        "role": role,
+        "digest": digest(secret),
+        "expires_at": None if lifetime is None else now + lifetime,
+    }
+    if db.scalar(upsert(db, tokens).returning(_C.id), row) is None:
+        raise Conflict(f"There is a token named {name!r} already. Revoke it, or use another name.")
+    return secret
+
+
+def verify(db: sa.Connection, secret: str) -> Token | None:
+    row = db.execute(_BY_DIGEST, {"presented": digest(secret)}).first()
+    return Token(*row) if row else None
+
+
+def by_id(db: sa.Connection, token_id: int) -> Token | None:
+    """None if it has expired or is revoked."""
+    row = db.execute(VALID.where(_C.id == token_id)).first()
+    return Token(*row) if row else None
+
+
+def list_all(db: sa.Connection) -> list[Token]:
+    return [Token(*row) for row in db.execute(_SELECT.order_by(_C.name, _C.id))]
+
+
+def revoke(db: sa.Connection, name: str) -> None:
+    live = sa.update(tokens).where(_C.name == name, _C.revoked_at.is_(None))
+    if not db.execute(live.values(revoked_at=NOW)).rowcount:
+        raise NotFound(f"There is no token {name!r} to revoke.")

@@ -1,0 +1,256 @@
+"""Bundles of DAG files, and every version of each."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.changes import DagChange
+from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.spec import Dialect, LoadError, LoadWarning, Reads
+from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.tables import VersionState, archives, bundles, dag_versions, versions
+
+_ALL_BUNDLES = 0x62756E64
+_V = versions.c
+_VERSION = sa.select(versions, bundles.c.name, bundles.c.owner).join(bundles)
+
+
+class Bundle(NamedTuple):
+    id: int
+    owner: str
+    name: str
+    version_id: int | None
+    reload_error: str | None
+
+
+_BUNDLE = [bundles.c[name] for name in Bundle._fields]
+
+
+class Code(NamedTuple):
+    """Which files, and how to load them."""
+
+    digest: str
+    root: str
+    target: str
+    dialect: Dialect | None
+    lock: str | None = None  # the versions of its requirements, once a worker has resolved them
+
+
+class LoadResult(Struct, frozen=True, omit_defaults=True):
+    changes: tuple[DagChange, ...] = ()
+    errors: tuple[LoadError, ...] = ()
+    warnings: tuple[LoadWarning, ...] = ()
+
+
+class Version(NamedTuple):
+    id: int
+    bundle_id: int
+    bundle: str
+    team: str
+    number: int
+    code: Code
+    upgrade: bool  # the lock of the version before is not to be kept
+    reload_of: int | None
+    rollback_to: int | None
+    state: VersionState
+    result: LoadResult
+    libraries: dict[str, list[str]]
+    variables_read: dict[str, str | None]  # the revision of each
+    outside_files: dict[str, Reads] | None  # None if nobody has looked
+    submitted_by: str
+    submitted_at: datetime
+
+
+def _to_version(row: Any) -> Version:
+    return Version(
+        row.id,
+        row.bundle_id,
+        row.name,
+        row.owner,
+        row.number,
+        Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect), row.lock),
+        row.upgrade,
+        row.reload_of,
+        row.rollback_to,
+        row.state,
+        msgspec.json.decode(row.result, type=LoadResult),
+        json.loads(row.libraries),
+        json.loads(row.variables_read),
+        msgspec.json.decode(row.outside_files or "null", type=dict[str, Reads] | None),
+        row.submitted_by,
+        row.submitted_at,
+    )
+
+
+def put_archive(db: sa.Connection, digest: str, data: bytes) -> None:
+    if not db.scalar(sa.select(sa.exists().where(archives.c.digest == digest))):
+        db.execute(upsert(db, archives), {"digest": digest, "data": data})
+
+
+def archive(db: sa.Connection, digest: str) -> bytes:
+    query = sa.select(archives.c.data).where(archives.c.digest == digest)
+    data: bytes = db.execute(query).scalar_one()
+    return data
+
+
+def ensure(db: sa.Connection, owner: str, name: str) -> int:
+    db.execute(upsert(db, bundles), {"owner": owner, "name": name})
+    query = sa.select(bundles.c.id).where(bundles.c.owner == owner, bundles.c.name == name)
+    bundle_id: int = db.execute(query).scalar_one()
+    return bundle_id
+
+
+def lock_all(db: sa.Connection) -> None:
+    """For what has no row to lock yet: a DAG id that two bundles bring, a Variable being made."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ALL_BUNDLES)))
+
+
+def lock(db: sa.Connection, bundle_id: int) -> Bundle:
+    query = sa.select(*_BUNDLE).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
+    return Bundle(*db.execute(query).one())
+
+
+def list_all(db: sa.Connection) -> list[Bundle]:
+    query = sa.select(*_BUNDLE).order_by(bundles.c.owner, bundles.c.name)
+    return [Bundle(*row) for row in db.execute(query)]
+
+
+def get(db: sa.Connection, owner: str, name: str) -> Bundle:
+    known = {f"{bundle.owner}/{bundle.name}": bundle for bundle in list_all(db)}
+    if (path := f"{owner}/{name}") not in known:
+        raise NotFound(f"There is no bundle {path!r}.{did_you_mean(path, known)}")
+    return known[path]
+
+
+def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
+    for other in list_all(db):
+        if (other.owner, other.name) == (owner, bundle.name) and other.id != bundle.id:
+            if other.version_id is not None:
+                raise Conflict(f"{owner!r} already has a bundle named {bundle.name!r}.")
+            # Only refused submissions, such as the one that showed the need for this transfer.
+            db.execute(sa.delete(bundles).where(bundles.c.id == other.id))
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle.id).values(owner=owner))
+
+
+def add_version(
+    db: sa.Connection,
+    bundle_id: int,
+    code: Code,
+    actor: str,
+    reload_of: int | None = None,
+    *,
+    rollback_to: int | None = None,
+    upgrade: bool = False,
+) -> int:
+    """Add the bundle's next version, in the state `loading`, and return its id."""
+    lock(db, bundle_id)
+    last = db.scalar(sa.select(sa.func.max(_V.number)).where(_V.bundle_id == bundle_id)) or 0
+    row = code._asdict() | {
+        "bundle_id": bundle_id,
+        "number": last + 1,
+        "reload_of": reload_of,
+        "rollback_to": rollback_to,
+        "upgrade": upgrade,
+        "state": VersionState.LOADING,
+        "submitted_by": actor,
+    }
+    version_id: int = db.execute(sa.insert(versions).returning(_V.id), row).scalar_one()
+    return version_id
+
+
+def set_load_result(
+    db: sa.Connection,
+    version_id: int,
+    state: VersionState,
+    result: LoadResult,
+    libraries: Mapping[str, Sequence[str]],
+) -> None:
+    text = msgspec.json.encode(result).decode()
+    _update_version(db, version_id, state=state, result=text, libraries=json.dumps(libraries))
+
+
+def set_variables_read(db: sa.Connection, version_id: int, read: Mapping[str, str | None]) -> None:
+    _update_version(db, version_id, variables_read=json.dumps(read))
+
+
+def _update_version(db: sa.Connection, version_id: int, **values: str) -> None:
+    db.execute(sa.update(versions).where(_V.id == version_id).values(values))
+
+
+def set_current_version(db: sa.Connection, bundle_id: int, version_id: int) -> None:
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle_id).values(version_id=version_id))
+
+
+def set_reload_error(db: sa.Connection, bundle_id: int, error: str | None) -> None:
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle_id).values(reload_error=error))
+
+
+def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
+    """Returns the one that counts, which is the first."""
+    first = sa.func.coalesce(_V.lock, text)
+    update = sa.update(versions).where(_V.id == version_id).values(lock=first)
+    stored: str = db.execute(update.returning(_V.lock)).scalar_one()
+    return stored
+
+
+def current_variable_readers(db: sa.Connection) -> list[Version]:
+    """The current versions that read any Variable while they loaded."""
+    current = _VERSION.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
+    return [_to_version(row) for row in db.execute(current.order_by(_V.bundle_id))]
+
+
+def newest_reload(db: sa.Connection, of: Version) -> int | None:
+    """The id of the bundle's newest version, if that is a reload of this one."""
+    of_bundle = sa.select(_V.id, _V.reload_of).where(_V.bundle_id == of.bundle_id)
+    newest = db.execute(of_bundle.order_by(_V.number.desc()).limit(1)).one()
+    return newest.id if newest.reload_of == of.id else None
+
+
+def has_later_submission(db: sa.Connection, than: Version) -> bool:
+    """Whether code that was submitted after this version has loaded already."""
+    later = sa.exists().where(
+        _V.bundle_id == than.bundle_id,
+        _V.number > than.number,
+        _V.reload_of.is_(None),
+        _V.state.in_((VersionState.ACCEPTED, VersionState.UNCHANGED)),
+    )
+    return bool(db.scalar(sa.select(later)))
+
+
+def version(db: sa.Connection, version_id: int) -> Version:
+    row = db.execute(_VERSION.where(_V.id == version_id)).first()
+    if row is None:
+        raise NotFound(f"There is no submission {version_id}.")
+    return _to_version(row)
+
+
+def current_version(db: sa.Connection, bundle_id: int) -> Version | None:
+    row = db.execute(
+        _VERSION.where(bundles.c.id == bundle_id, bundles.c.version_id == _V.id)
+    ).first()
+    return _to_version(row) if row else None
+
+
+def version_of_dag(db: sa.Connection, dag_version_id: int) -> Version:
+    query = _VERSION.join(dag_versions).where(dag_versions.c.id == dag_version_id)
+    return _to_version(db.execute(query).one())
+
+
+def history(db: sa.Connection, bundle_id: int) -> list[Version]:
+    """Newest first."""
+    query = _VERSION.where(_V.bundle_id == bundle_id).order_by(_V.number.desc())
+    return [_to_version(row) for row in db.execute(query)]
+
+
+def refused_versions(db: sa.Connection) -> list[Version]:
+    """Of each bundle the last submission, if it did not load."""
+    decided = _V.state != VersionState.LOADING
+    last = sa.select(sa.func.max(_V.id)).where(decided).group_by(_V.bundle_id)
+    refused = (_V.id.in_(last), _V.state == VersionState.REJECTED)
+    return [version(db, pk) for pk in db.scalars(sa.select(_V.id).where(*refused))]

@@ -1,0 +1,288 @@
+"""DAGs: their current version, pause switch and place in their schedule."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from statistics import mode
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.guesses import guess_picks_dates, how_to_choose
+from orchestrator.core.schedule_spec import Interval, PlannedRun
+from orchestrator.core.spec import DagSpec, Dialect, DialectChoice
+from orchestrator.store import events
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.tables import bundles, dag_versions, dags, runs, versions
+
+_C = dags.c
+_SCHEDULING = _C.present & ~_C.paused
+_SELECT = sa.select(
+    dags, bundles.c.name, bundles.c.owner, bundles.c.reload_error, versions.c.number
+).select_from(
+    dags.join(bundles).join(dag_versions).join(versions, versions.c.id == dag_versions.c.version_id)
+)
+_THIS = _C.dag_id == sa.bindparam("dag")
+_BY_ID = _SELECT.where(_THIS)
+_HALTED = _C.paused & _C.problem.is_not(None)
+_TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
+_CHANGE = sa.update(dags).where(_THIS)
+_PAUSE = _CHANGE.values(paused=True, pause_number=_C.pause_number + 1)
+_SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
+    dag_versions.c.id == sa.bindparam("pk")
+)
+_DUE = (
+    sa.select(_C.dag_id, _C.next_run_at)
+    .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
+    .order_by(_C.next_run_at)
+)
+
+
+class Summary(Struct, frozen=True):
+    file: str
+    schedule: str
+    description: str | None
+    tags: tuple[str, ...]
+    owners: tuple[str, ...]
+    dialect: DialectChoice
+    guess_picks_dates: bool = False
+    queue: str | None = None  # of most of its tasks, or of those that it last had
+
+
+class Dag(NamedTuple):
+    dag_id: str
+    dag_version_id: int
+    bundle_id: int
+    bundle: str
+    team: str
+    version: int
+    present: bool
+    paused: bool
+    pause_number: int
+    next_run_at: datetime | None
+    next_logical_date: datetime | None
+    last_interval: Interval | None
+    problem: str | None
+    summary: Summary
+    chosen_dialect: Dialect | None
+
+    @property
+    def dialect(self) -> DialectChoice:
+        """What its file follows, or will once it has been loaded again."""
+        if self.chosen_dialect and self.summary.dialect.guessed:
+            return DialectChoice(self.chosen_dialect, "that was chosen when it was switched on")
+        return self.summary.dialect
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a guess would pick its dates, and nobody has chosen."""
+        return self.summary.guess_picks_dates and self.chosen_dialect is None
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether it is switched on, and yet starts no scheduled run until somebody chooses."""
+        return self.is_in_doubt and not self.paused
+
+    def awaits_choice(self, spec: DagSpec) -> bool:
+        """Whether its schedule, which is in `spec`, makes no run until a person picks a version."""
+        return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version
+
+
+def _main_queue(spec: DagSpec) -> str | None:
+    tasks = [task for task in spec.tasks if not task.is_empty] or spec.tasks
+    return mode(task.queue for task in tasks) if tasks else None
+
+
+def _summarise(spec: DagSpec, earlier_queue: str | None) -> str:
+    owners = tuple(sorted({task.owner for task in spec.tasks}))
+    summary = Summary(
+        spec.file,
+        spec.schedule.summary,
+        spec.description,
+        spec.tags,
+        owners,
+        spec.dialect,
+        guess_picks_dates(spec),
+        _main_queue(spec) or earlier_queue,
+    )
+    return msgspec.json.encode(summary).decode()
+
+
+def _to_dag(row: Any) -> Dag:
+    last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
+    summary = msgspec.json.decode(row.summary, type=Summary)
+    stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
+    dag = Dag(
+        row.dag_id,
+        row.dag_version_id,
+        row.bundle_id,
+        row.name,
+        row.owner,
+        row.number,
+        row.present,
+        row.paused,
+        row.pause_number,
+        row.next_run_at,
+        row.next_logical_date,
+        last,
+        row.problem or row.reload_error or stale,
+        summary,
+        row.chosen_dialect and Dialect(row.chosen_dialect),
+    )
+    if dag.is_stalled and not dag.problem:
+        return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
+    return dag
+
+
+def lookup(db: sa.Connection, dag_id: str) -> Dag | None:
+    row = db.execute(_BY_ID, {"dag": dag_id}).first()
+    return _to_dag(row) if row else None
+
+
+def get(db: sa.Connection, dag_id: str) -> Dag:
+    if dag := lookup(db, dag_id):
+        return dag
+    hint = did_you_mean(dag_id, db.scalars(sa.select(_C.dag_id)))
+    raise NotFound(f"There is no DAG {dag_id!r}.{hint}")
+
+
+def get_present(db: sa.Connection, dag_id: str) -> Dag:
+    dag = get(db, dag_id)
+    if not dag.present:
+        raise Conflict(f"DAG {dag_id!r} is no longer in its bundle {dag.bundle!r}.")
+    return dag
+
+
+def list_all(db: sa.Connection, bundle_id: int | None = None) -> list[Dag]:
+    query = _SELECT if bundle_id is None else _SELECT.where(_C.bundle_id == bundle_id)
+    return [_to_dag(row) for row in db.execute(query.order_by(_C.dag_id))]
+
+
+def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
+    return spec_and_version(db, dag_version_id)[0]
+
+
+def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, int]:
+    """With the id of the bundle's version that it came in."""
+    ((text, version_id),) = direct.rows(db, _SPEC, {"pk": dag_version_id})
+    return msgspec.json.decode(text, type=DagSpec), version_id
+
+
+def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, DagSpec]]:
+    """Those of a bundle's version, by file and DAG id."""
+    found: dict[str, dict[str, DagSpec]] = {}
+    query = sa.select(dag_versions.c.spec).where(dag_versions.c.version_id == version_id)
+    for text in db.scalars(query):
+        stored = msgspec.json.decode(text, type=DagSpec)
+        found.setdefault(stored.file, {})[stored.dag_id] = stored
+    return found
+
+
+def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
+    direct.write(db, _CHANGE, {"dag": dag_id, **values})
+
+
+def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
+    """Pausing holds every open run, also those that a person started during an earlier pause."""
+    switch = _PAUSE if paused else _CHANGE.values(paused=False)
+    db.execute(switch.values(problem=problem), {"dag": dag_id})
+    events.add(db, events.Kind.DAG, dag_id=dag_id)
+
+
+def choose_dialect(db: sa.Connection, dag: Dag, dialect: Dialect) -> None:
+    """For every DAG of its file, since a file follows one version."""
+    for other in list_all(db, dag.bundle_id):
+        if other.summary.file == dag.summary.file:
+            _update(db, other.dag_id, chosen_dialect=dialect)
+            events.add(db, events.Kind.DAG, dag_id=other.dag_id)
+
+
+def drop_unloaded_choices(db: sa.Connection, among: Iterable[Dag]) -> None:
+    """Their files did not load as the version that was chosen, so the question is open again."""
+    for dag in among:
+        if dag.dialect.version != dag.summary.dialect.version:
+            _update(db, dag.dag_id, chosen_dialect=None)
+
+
+def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
+    """Not even its next run is worked out again until it is unpaused or submitted."""
+    _update(db, dag_id, paused=True, problem=problem, next_run_at=None, next_logical_date=None)
+
+
+def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
+    row = direct.first(db, _TO_SCHEDULE, {"dag": dag_id})
+    return _to_dag(row) if row else None
+
+
+def set_next_run(
+    db: sa.Connection, dag_id: str, last: Interval | None, plan: PlannedRun | None
+) -> None:
+    _update(
+        db,
+        dag_id,
+        next_run_at=plan and plan.run_after,
+        next_logical_date=plan and plan.logical_date,
+        last_interval_start=last and last.start,
+        last_interval_end=last and last.end,
+    )
+
+
+def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
+    return [(dag_id, at) for dag_id, at in db.execute(_DUE, {"until": until})]
+
+
+def delete(db: sa.Connection, dag_id: str) -> None:
+    """With whatever runs are left. The lock keeps a new run from slipping in."""
+    db.execute(sa.select(_C.dag_id).where(_C.dag_id == dag_id).with_for_update())
+    if db.scalar(sa.select(sa.exists().where(runs.c.dag_id == dag_id))):
+        raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")
+    db.execute(sa.delete(dags).where(_C.dag_id == dag_id))
+
+
+def add_version(db: sa.Connection, version_id: int, spec: DagSpec) -> int:
+    """Store a spec as part of a bundle's version, and return the id of this DAG version."""
+    text = msgspec.json.encode(spec).decode()
+    row = {"version_id": version_id, "dag_id": spec.dag_id, "spec": text}
+    insert = sa.insert(dag_versions).returning(dag_versions.c.id)
+    dag_version_id: int = db.execute(insert, row).scalar_one()
+    return dag_version_id
+
+
+def set_current_version(
+    db: sa.Connection, bundle_id: int, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
+) -> None:
+    """Create the DAG, or point it at a new version. One that exists stays paused or unpaused."""
+    row = {
+        "dag_id": spec.dag_id,
+        "bundle_id": bundle_id,
+        "dag_version_id": dag_version_id,
+        "summary": _summarise(spec, earlier_queue),
+        "present": True,
+        "problem": None,
+    }
+    db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": spec.starts_paused})
+    events.add(db, events.Kind.DAG, dag_id=spec.dag_id)
+
+
+def set_absent(db: sa.Connection, dag_ids: Sequence[str]) -> None:
+    """Record that their bundle no longer defines these DAGs. They keep their runs."""
+    if dag_ids:
+        absent = {"present": False, "next_run_at": None, "next_logical_date": None}
+        db.execute(sa.update(dags).where(_C.dag_id.in_(dag_ids)).values(absent))
+
+
+def taken_from(db: sa.Connection, bundle_id: int, version_id: int) -> set[str]:
+    """The DAGs of a bundle's version that someone has deleted or transferred since."""
+    stored = dag_versions.c
+    is_there = sa.exists().where(_C.dag_id == stored.dag_id, _C.bundle_id == bundle_id)
+    query = sa.select(stored.dag_id).where(stored.version_id == version_id, ~is_there)
+    return set(db.scalars(query))
+
+
+def transfer(db: sa.Connection, dag_id: str, bundle_id: int) -> None:
+    """Move a DAG to another bundle. It keeps its runs, and its old code until that is submitted."""
+    db.execute(sa.update(dags).where(_C.dag_id == dag_id).values(bundle_id=bundle_id))
+    events.add(db, events.Kind.DAG, dag_id=dag_id)

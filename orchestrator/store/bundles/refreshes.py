@@ -1,0 +1,100 @@
+"""Loading again the files that read the outside: before each of their runs, and now and then."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.spec import Reads
+from orchestrator.core.states import RunState
+from orchestrator.store import events
+from orchestrator.store.db.columns import NOW, current_time
+from orchestrator.store.db.tables import bundles, dags, instances, runs, versions, workers
+from orchestrator.store.runs import pauses
+
+# How soon a DAG that a table or a folder newly calls for appears.
+PERIOD = timedelta(minutes=2)
+
+_R = runs.c
+_QUEUED = _R.ended_at.is_(None) & (_R.state == RunState.QUEUED)
+_WAITING = _QUEUED & _R.refreshed.is_(False)
+_WITH_NEW_WORKER = sa.select(dags.c.dag_id).where(
+    sa.exists().where(workers.c.started_at > dags.c.loaded_at)
+)
+_PUT_OFF = (
+    sa.update(bundles)
+    .where(
+        bundles.c.id.in_(
+            sa.select(bundles.c.id)
+            .where(bundles.c.refresh_at <= sa.bindparam("now"))
+            .with_for_update(skip_locked=True, key_share=True)
+            .correlate(None)
+        )
+    )
+    .values(refresh_at=sa.bindparam("next"))
+    .returning(bundles.c.id)
+)
+
+
+class WaitingRun(NamedTuple):
+    pk: int
+    dag_id: str
+
+
+def take_due(db: sa.Connection, now: datetime) -> Sequence[int]:
+    """Return the bundles whose periodic refresh is due, and put off the next one of each."""
+    return db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
+
+
+def make_runs_wait(db: sa.Connection, dag_id: str, most: int) -> bool:
+    """Make the DAG's next queued runs wait for a refresh. True if any did not wait before."""
+    queued = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
+    next_up = queued.order_by(_R.logical_date, _R.id).limit(most).correlate(None)
+    untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
+    mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
+    return db.execute(mark).rowcount > 0
+
+
+def environment_may_differ(db: sa.Connection, dag_id: str) -> bool:
+    return bool(db.scalar(_WITH_NEW_WORKER.where(dags.c.dag_id == dag_id)))
+
+
+def with_new_worker(db: sa.Connection, bundle_id: int) -> set[str]:
+    """The DAGs that were last loaded before some worker started, perhaps in another environment."""
+    return set(db.scalars(_WITH_NEW_WORKER.where(dags.c.bundle_id == bundle_id)))
+
+
+def waiting_runs(db: sa.Connection, bundle_id: int) -> list[WaitingRun]:
+    query = sa.select(_R.id, _R.dag_id).join(dags).where(dags.c.bundle_id == bundle_id, _WAITING)
+    return [WaitingRun(*row) for row in db.execute(query)]
+
+
+def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, str]) -> None:
+    """Let them start, on the current version. `errors` has the DAGs whose file did not load."""
+    newest = sa.select(dags.c.dag_version_id).where(dags.c.dag_id == _R.dag_id).scalar_subquery()
+    # A person who has marked or cleared one has given it the tasks of its old version.
+    version = sa.case((_R.revision == 0, newest), else_=_R.dag_version_id)
+    for pk, dag_id in sorted(waiting):
+        change = {"refreshed": True, "dag_version_id": version, "refresh_error": errors.get(dag_id)}
+        db.execute(sa.update(runs).where(_R.id == pk, _WAITING).values(change))
+    for dag_id in sorted({run.dag_id for run in waiting}):
+        events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+
+
+def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
+    """For the DAGs whose files were `tried`."""
+    this = sa.update(dags).where(dags.c.dag_id == sa.bindparam("dag")).values(loaded_at=NOW)
+    if rows := [{"dag": dag_id, "refresh_error": errors.get(dag_id)} for dag_id in sorted(tried)]:
+        db.execute(this, rows)
+
+
+def set_outside_files(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
+    """Keep loading these files of the bundle's current version."""
+    stored = sa.update(versions).where(versions.c.id == version_id)
+    db.execute(stored.values(outside_files=json.dumps(files)))
+    now = current_time(db)
+    next_time = sa.func.coalesce(bundles.c.refresh_at, sa.literal(now + PERIOD, NOW.type))
+    current = sa.update(bundles).where(bundles.c.version_id == version_id)
+    db.execute(current.values(refresh_at=next_time if files else None))

@@ -1,0 +1,121 @@
+"""The workers, as their heartbeats describe them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core import ailments as health
+from orchestrator.core.admission import WorkerSlots
+from orchestrator.core.ailments import Ailment
+from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.tables import instances, workers
+
+
+class Status(StrEnum):
+    CONSUMING = "consuming"
+    DISCONNECTED = "disconnected"  # from the broker
+    DRAINING = "draining"
+
+
+class Identity(NamedTuple):
+    id: str
+    name: str
+    host: str
+    queues: tuple[str, ...]
+    slots: int
+    lease_seconds: float
+
+
+class Worker(Struct, frozen=True):
+    id: str
+    name: str
+    host: str
+    queues: tuple[str, ...]
+    slots: int
+    lease_seconds: float
+    status: Status
+    busy: int
+    beats: int
+    started_at: datetime
+    seen_at: datetime
+    ailments: tuple[Ailment, ...]
+
+    @property
+    def problem(self) -> str | None:
+        return "; ".join(dict.fromkeys(ailment.cause for ailment in self.ailments)) or None
+
+    @property
+    def condition(self) -> str:
+        return "unwell" if self.ailments and self.status is Status.CONSUMING else self.status
+
+    @property
+    def capacity(self) -> WorkerSlots:
+        if self.status is Status.CONSUMING:
+            return WorkerSlots(self.queues, self.slots)
+        return WorkerSlots(self.queues, 0, self.busy)
+
+
+_BUSY = (
+    sa.select(sa.func.count())
+    .where(instances.c.worker_id == workers.c.id, instances.c.claim.is_not(None))
+    .scalar_subquery()
+)
+_ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.c.started_at)
+
+
+def beat(
+    db: sa.Connection, me: Identity, status: Status, beats: int, ailments: Sequence[Ailment] = ()
+) -> bool:
+    """Also signs the worker on, at first or after it was given up. True if asked to drain."""
+    row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
+    row["ailments"] = msgspec.json.encode(ailments).decode()
+    changing = ("queues", "status", "beats", "seen_at", "ailments")
+    return bool(db.scalar(upsert(db, workers, *changing, returning="drain_requested"), row))
+
+
+def list_all(db: sa.Connection) -> list[Worker]:
+    return [
+        Worker(
+            row.id,
+            row.name,
+            row.host,
+            tuple(json.loads(row.queues)),
+            row.slots,
+            row.lease_seconds,
+            Status(row.status),
+            row.busy,
+            row.beats,
+            row.started_at,
+            row.seen_at,
+            msgspec.json.decode(row.ailments, type=tuple[Ailment, ...]),
+        )
+        for row in db.execute(_ALL)
+    ]
+
+
+def list_not_draining(db: sa.Connection) -> list[Worker]:
+    """The workers that still take jobs, which come from the database and need no broker."""
+    return [worker for worker in list_all(db) if worker.status is not Status.DRAINING]
+
+
+def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
+    """By queue and DAG version, why no worker that takes work can start such a task."""
+    consuming = (worker for worker in roster if worker.status is Status.CONSUMING)
+    return health.stranded(health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming)
+
+
+def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = None) -> None:
+    """Whatever it still holds counts as lost from here on."""
+    gone = sa.delete(workers).where(workers.c.id == worker_id)
+    db.execute(gone if unless_beyond is None else gone.where(workers.c.beats <= unless_beyond))
+
+
+def request_drain(db: sa.Connection, name: str) -> list[str]:
+    ask = sa.update(workers).where(workers.c.name == name).values(drain_requested=True)
+    return list(db.scalars(ask.returning(workers.c.id)))

@@ -1,0 +1,86 @@
+"""Updates of assets, and their way to the runs that they trigger."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from orchestrator.core.assets import keys_of
+from orchestrator.core.protocol import AssetEvent, AssetUpdate, TaskInfo
+from orchestrator.store import events
+from orchestrator.store.db.columns import current_time, upsert
+from orchestrator.store.db.tables import asset_consumers, asset_deliveries, asset_events, dags
+from orchestrator.store.runs import runs
+
+_decode = msgspec.json.Decoder(AssetEvent).decode
+_WAITING = asset_deliveries.c.run_pk.is_(None)
+_DELIVERED = (
+    sa.select(asset_events.c.id, asset_events.c.event)
+    .join(asset_deliveries)
+    .order_by(asset_events.c.id)
+)
+
+
+def record_updates(
+    db: sa.Connection, instance_id: int, run_pk: int, task: TaskInfo, updates: Sequence[AssetUpdate]
+) -> None:
+    """Store each update, and queue it for every unpaused DAG that waits for that asset."""
+    if not updates:
+        return
+    source, now = runs.by_pk(db, run_pk).info, current_time(db)
+    for update in updates:
+        event = msgspec.json.encode(AssetEvent(update, now, source, task.task_id, task.map_index))
+        row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}
+        insert = sa.insert(asset_events).values(row | {"event": event.decode()})
+        event_id = db.scalar(insert.returning(asset_events.c.id))
+        consumers = (
+            sa.select(dags.c.dag_id)
+            .join(asset_consumers)
+            .where(asset_consumers.c.key.in_(keys_of(update)), dags.c.present, ~dags.c.paused)
+            .with_for_update(read=True, key_share=True, of=dags)  # or it may be deleted meanwhile
+        )
+        for dag_id in set(db.scalars(consumers)):
+            db.execute(sa.insert(asset_deliveries).values(dag_id=dag_id, event_id=event_id))
+            events.add(db, events.Kind.ASSET, dag_id=dag_id)
+
+
+def set_consumer(db: sa.Connection, dag_id: str, keys: Iterable[str]) -> None:
+    db.execute(sa.delete(asset_consumers).where(asset_consumers.c.dag_id == dag_id))
+    for key in keys:
+        db.execute(upsert(db, asset_consumers), {"dag_id": dag_id, "key": key})
+
+
+def dags_with_waiting(db: sa.Connection) -> set[str]:
+    return set(db.scalars(sa.select(asset_deliveries.c.dag_id).where(_WAITING).distinct()))
+
+
+def may_wait(db: sa.Connection, dag_id: str, key: str) -> bool:
+    """False if no waiting update has this key, which is found out without reading them."""
+    query = _DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING, _may_have(key))
+    return bool(db.scalar(sa.select(query.order_by(None).exists())))
+
+
+def _may_have(key: str) -> sa.ColumnElement[bool]:
+    """Aliases have no column: only the event itself can tell."""
+    kind, _, value = key.partition(":")
+    return asset_events.c[kind] == value if kind in ("name", "uri") else sa.true()
+
+
+def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
+    rows = db.execute(_DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING))
+    return {event_id: _decode(event) for event_id, event in rows}
+
+
+def attach(db: sa.Connection, dag_id: str, event_ids: Collection[int], run_pk: int) -> None:
+    chosen = (asset_deliveries.c.dag_id == dag_id, asset_deliveries.c.event_id.in_(event_ids))
+    db.execute(sa.update(asset_deliveries).where(*chosen).values(run_pk=run_pk))
+
+
+def of_run(db: sa.Connection, run_pk: int) -> list[AssetEvent]:
+    rows = db.execute(_DELIVERED.where(asset_deliveries.c.run_pk == run_pk))
+    return [_decode(event) for _, event in rows]
+
+
+def with_key(db: sa.Connection, key: str) -> list[AssetEvent]:
+    query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(asset_events.c.id)
+    return [e for e in map(_decode, db.scalars(query)) if key in keys_of(e.update)]

@@ -1,0 +1,286 @@
+"""An attempt's life: claimed, reported, released. Every step is fenced, and safe to repeat."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core import limits
+from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
+from orchestrator.core.retries import state_after
+from orchestrator.core.states import TaskState
+from orchestrator.core.wording import shortened
+from orchestrator.store import events
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.tables import attempts, instances, workers
+from orchestrator.store.runs import assets, logs, pauses, triggers, xcoms
+from orchestrator.store.runs.instances import Row, to_info
+
+STOPPED = "stopped"
+_PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED)
+
+
+class Claim(NamedTuple):
+    instance_id: int
+    claim: str
+    run_pk: int
+    task: TaskInfo
+    reschedules: int
+    carried: str | None
+    message_id: str | None
+    queued_at: datetime
+    now: datetime
+    run_revision: int
+    handover: str | None = None  # sealed
+
+    @property
+    def starts_over(self) -> bool:
+        """Whether an earlier process may have left XComs that no longer count."""
+        return self.handover is None and (self.task.tries > 1 or self.reschedules > 0)
+
+    @property
+    def writer(self) -> logs.Writer:
+        return logs.Writer(self.instance_id, self.task.tries, self.claim)
+
+
+class PastAttempt(Struct, frozen=True):
+    number: int
+    outcome: str
+    reason: str | None
+    worker: str
+    started_at: datetime
+    ended_at: datetime | None
+
+
+_C = instances.c
+_CLAIM_COLUMNS = (
+    *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
+    *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
+    *(_C.queued_at, _C.resumption),
+    NOW.label("now"),
+    sa.literal_column("(SELECT revision FROM runs WHERE runs.id = run_pk)", sa.Integer).label(
+        "revision"
+    ),
+)
+_NEW_TRY = _C.reschedules == 0
+_CLAIM = (
+    sa.update(instances)
+    .where(
+        _C.id == sa.bindparam("row_id"),
+        _C.token == sa.bindparam("offered"),
+        _C.state == TaskState.QUEUED,
+        # Nobody would reap the claim of a worker that was already given up.
+        sa.exists().where(workers.c.id == sa.bindparam("claimant")),
+        ~pauses.INSTANCE_IS_HELD,
+    )
+    .values(
+        state=TaskState.RUNNING,
+        claimed_version=sa.null(),
+        tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
+        started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
+    )
+    .returning(*_CLAIM_COLUMNS)
+)
+_OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
+_CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
+_REPORT = (
+    sa.update(instances)
+    .where(_OURS, _C.state == TaskState.RUNNING)
+    .values(ended_at=NOW)
+    .returning(_C.id)
+)
+_AMEND = sa.update(instances).where(_OURS)
+_HELD = sa.select(*_CLAIM_COLUMNS, _C.token).where(_C.claim.is_not(None))
+_HELD_BY = _HELD.where(_C.worker_id == sa.bindparam("holder"))
+_ORPHANS = _HELD.where(~sa.exists().where(workers.c.id == _C.worker_id))
+
+
+def _to_claim(row: Row) -> Claim:
+    return Claim(
+        row.id,
+        row.claim,
+        row.run_pk,
+        to_info(row),
+        row.reschedules,
+        row.carried if row.reschedules else None,
+        row.message_id,
+        row.queued_at,
+        row.now,
+        row.revision,
+        row.resumption if row.reschedules else None,
+    )
+
+
+def _fence(claim: Claim) -> dict[str, object]:
+    return {"row_id": claim.instance_id, "held": claim.claim}
+
+
+def claim(
+    db: sa.Connection,
+    instance_id: int,
+    token: str,
+    *,
+    claim: str,
+    worker_id: str,
+    worker: str,
+    message_id: str | None = None,
+) -> Claim | None:
+    """None if the message is stale or a duplicate, or a pause holds the run.
+
+    `claim` is unique to this delivery.
+    """
+    where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
+    values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
+    row = direct.first(db, _CLAIM, where | values)
+    # An earlier call may have committed and lost its reply.
+    row = row or db.execute(_CLAIMED, {"row_id": instance_id, "held": claim}).first()
+    if row and row.state is not TaskState.RUNNING:  # and it has been cleared or cancelled since
+        release(db, _to_claim(row))
+        return None
+    return _to_claim(row) if row else None
+
+
+def give_back(db: sa.Connection, claim: Claim) -> None:
+    """Undo a claim whose process never started, at no cost in tries."""
+    undo = {"state": TaskState.SCHEDULED, "tries": claim.task.tries - (not claim.reschedules)}
+    db.execute(_AMEND.where(_C.state == TaskState.RUNNING), _fence(claim) | undo)
+    release(db, claim)
+
+
+def is_held(db: sa.Connection, claim: Claim) -> bool:
+    """If so, no later attempt can start until the transaction ends."""
+    return db.execute(_CLAIMED.with_for_update(), _fence(claim)).first() is not None
+
+
+def is_wanted(db: sa.Connection, claim: Claim) -> bool:
+    """If so, it stays so until the transaction ends."""
+    query = _CLAIMED.where(_C.token.is_not(None)).with_for_update()
+    return db.execute(query, _fence(claim)).first() is not None
+
+
+def _rendered_values(rendered: Rendered | None) -> dict[str, object]:
+    if rendered is None:
+        return {}
+    return {"rendered": json.dumps(rendered.fields), "map_label": rendered.map_label}
+
+
+def set_rendered(db: sa.Connection, claim: Claim, rendered: Rendered) -> None:
+    db.execute(_AMEND, _fence(claim) | _rendered_values(rendered))
+
+
+def report(
+    db: sa.Connection,
+    claim: Claim,
+    outcome: Outcome,
+    *,
+    died: bool = False,
+    release: bool = True,
+    rendered: Rendered | None = None,
+    handover: str | None = None,
+    masked: Mapping[str, xcoms.Masked | None] = {},  # by XCom key
+) -> bool:
+    """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
+
+    False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
+    """
+    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
+    reason = outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
+    values = {
+        "state": state,
+        "reason": reason,
+        "claim": None if release else claim.claim,
+        "length": outcome.length,
+        "skips": json.dumps(outcome.skip) if outcome.skip else None,
+        "reschedules": claim.reschedules + 1 if outcome.ending in _PAUSES else 0,
+        "delay": outcome.delay,
+        # What it carries may hold secrets, so only a mark of it is stored beside the sealed copy.
+        "carried": "" if handover else outcome.carry,
+        "resumption": handover,
+    }
+    if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
+        return False
+    _record_try(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
+    for key, value in outcome.xcoms.items():
+        xcoms.put(db, claim.instance_id, key, value, masked.get(key))
+    if state is TaskState.SUCCESS:
+        assets.record_updates(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
+    events.add(db, events.Kind.TASK_DIED if died else events.Kind.TASK, claim.instance_id)
+    return True
+
+
+def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:
+    """Its processes are gone, so its slot is free and a successor may start."""
+    free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.token)
+    if row := db.execute(free, _fence(claim)).first():
+        # An attempt whose outcome stands keeps its claim only to run its callbacks.
+        kind = events.Kind.CALLBACKS_LOST if cut_short and row.token else events.Kind.TASK
+        events.add(db, kind, claim.instance_id)
+
+
+def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> bool:
+    """Report and release, for an attempt whose processes are gone."""
+    counted = report(db, claim, outcome, died=died)
+    if not counted:
+        release(db, claim, cut_short=died)
+    return counted
+
+
+def record_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) -> set[str]:
+    """Record that the tries in progress are being cut short. Returns the workers that run them."""
+    if not instance_ids:
+        return set()
+    query = sa.select(*_CLAIM_COLUMNS, _C.worker_id).where(_C.id.in_(instance_ids))
+    rows = db.execute(query).all()
+    for row in rows:
+        if row.state is TaskState.RUNNING or row.reschedules:
+            _record_try(db, _to_claim(row), STOPPED, reason)
+    deferred = [row.id for row in rows if row.state is TaskState.DEFERRED]
+    watchers = triggers.holders(db, deferred) if deferred else set()
+    return watchers | {row.worker_id for row in rows if row.claim}
+
+
+def _record_try(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:
+    statement = upsert(db, attempts, "outcome", "reason", "worker", "ended_at")
+    task = claim.task
+    key = {"instance_id": claim.instance_id, "number": task.tries}
+    facts = {"worker": task.worker, "queued_at": claim.queued_at, "started_at": task.started_at}
+    direct.write(db, statement, key | facts | {"outcome": outcome, "reason": reason})
+
+
+def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
+    """The worker's claims, each with whether the attempt is still wanted."""
+    rows = db.execute(_HELD_BY, {"holder": worker_id})
+    return {row.claim: (_to_claim(row), row.token is not None) for row in rows}
+
+
+def orphans(db: sa.Connection) -> list[Claim]:
+    """The claims of workers that were given up."""
+    return [_to_claim(row) for row in db.execute(_ORPHANS)]
+
+
+def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
+    """Every try, the one in progress included."""
+    columns = (attempts.c[name] for name in PastAttempt.__struct_fields__)
+    query = sa.select(*columns).where(attempts.c.instance_id == instance.id)
+    past = {row.number: PastAttempt(*row) for row in db.execute(query.order_by("number"))}
+    if instance.state is TaskState.RUNNING:
+        past[instance.tries] = PastAttempt(
+            instance.tries, instance.state, None, instance.worker, instance.started_at, None
+        )
+    return list(past.values())
+
+
+def ended_between(db: sa.Connection, after: datetime, until: datetime) -> Sequence[Row]:
+    columns = (attempts.c.outcome, attempts.c.queued_at, attempts.c.started_at)
+    within = (attempts.c.ended_at > after, attempts.c.ended_at <= until)
+    return db.execute(sa.select(*columns).where(*within)).all()
+
+
+def of_run(db: sa.Connection, run_pk: int) -> Sequence[Row]:
+    """Those that have ended, in order."""
+    query = sa.select(attempts).join(instances).where(instances.c.run_pk == run_pk)
+    return db.execute(query.order_by(attempts.c.number)).all()

@@ -1,0 +1,67 @@
+"""Clear, mark and cancel wait here for the coordinator, which alone changes a run's course."""
+
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from orchestrator.core.interventions import Effects, Intervention
+from orchestrator.store import events
+from orchestrator.store.db.tables import commands, runs
+from orchestrator.store.runs import pauses
+
+_C = commands.c
+_decode = msgspec.json.Decoder(Intervention).decode
+
+
+class Command(NamedTuple):
+    run_pk: int
+    body: Intervention
+    actor: str
+    ignores_pause: int | None
+
+
+class Result(Effects, frozen=True):
+    refusal: str | None = None
+
+
+def add(
+    db: sa.Connection, run_pk: int, body: Intervention, actor: str, *, by_task: bool = False
+) -> int:
+    row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
+    insert = sa.insert(commands).values(
+        ignores_pause=None if by_task else pauses.current_number(run_pk)
+    )
+    command_id: int = db.execute(insert.returning(_C.id), row).scalar_one()
+    events.add(db, events.Kind.COMMAND, command_id)
+    return command_id
+
+
+def wait_for_writers(db: sa.Connection, run_pk: int) -> None:
+    """Wait for each transaction that has added a command to this run, and so locks it, to end."""
+    db.execute(sa.select(runs.c.id).where(runs.c.id == run_pk).with_for_update())
+
+
+def exists(db: sa.Connection, command_id: int) -> bool:
+    return bool(db.scalar(sa.select(sa.exists().where(_C.id == command_id))))
+
+
+def pending(db: sa.Connection, command_id: int) -> Command | None:
+    row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
+    return Command(row.run_pk, _decode(row.body), row.actor, row.ignores_pause) if row else None
+
+
+def set_result(db: sa.Connection, command_id: int, result: Result) -> None:
+    text = msgspec.json.encode(result).decode()
+    db.execute(sa.update(commands).where(_C.id == command_id).values(result=text))
+
+
+def refuse_pending(db: sa.Connection, run_pk: int, reason: str) -> None:
+    text = msgspec.json.encode(Result(refusal=reason)).decode()
+    waiting = (_C.run_pk == run_pk, _C.result.is_(None))
+    db.execute(sa.update(commands).where(*waiting).values(result=text))
+
+
+def result(db: sa.Connection, command_id: int) -> Result | None:
+    text = db.scalar(sa.select(_C.result).where(_C.id == command_id))
+    return None if text is None else msgspec.json.decode(text, type=Result)

@@ -1,0 +1,173 @@
+"""Task instances, as the coordinator reads and writes them."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from orchestrator.core.instance import COORDINATORS_STATES, Instance
+from orchestrator.core.protocol import TaskInfo
+from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.store.db.columns import NOW, Moment
+from orchestrator.store.db.tables import instances, runs
+from orchestrator.store.runs.pauses import SUSPENDED
+
+Row = sa.Row[*tuple[Any, ...]]
+StateCounts = dict[str, Counter[str]]  # by task id
+
+_C = instances.c
+_MUTABLE = ("map_index", "state", "reason", "cause", "max_tries", "token", "length", "reschedules")
+_READ = sa.select(
+    *(_C[name] for name in _MUTABLE),
+    *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
+    *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
+    SUSPENDED.label("suspended"),
+)
+_BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
+_OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
+_INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
+_UPDATE = (
+    sa.update(instances)
+    .where(_C.id == sa.bindparam("row_id"))
+    .values(queued_at=sa.func.coalesce(sa.bindparam("queued_now", type_=Moment), _C.queued_at))
+)
+
+
+def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
+    return db.execute(_BY_IDS, {"ids": list(ids)}).all() if ids else ()
+
+
+def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Sequence[Row]:
+    query = _OF_RUN.where(_C.task_id.in_(task_ids)) if task_ids else _OF_RUN
+    return db.execute(query, {"run": run_pk}).all()
+
+
+def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list[Instance]:
+    return [_to_instance(row) for row in of_run(db, run_pk, task_ids)]
+
+
+def lock_in_use(db: sa.Connection, run_pk: int) -> None:
+    """Keep workers from claiming or reporting in this run until the transaction ends."""
+    in_use = _C.state.not_in(COORDINATORS_STATES) | _C.claim.is_not(None)
+    db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
+
+
+def unqueue(db: sa.Connection, run_pk: int) -> None:
+    """Void the messages that no worker has claimed."""
+    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED, ~SUSPENDED)
+    db.execute(sa.update(instances).where(*queued).values(state=TaskState.SCHEDULED))
+
+
+def leave_version(db: sa.Connection, run_pk: int, dag_version_id: int) -> None:
+    """What is alive keeps the slots that this version gave it."""
+    alive = (_C.run_pk == run_pk, _C.claim.is_not(None), _C.claimed_version.is_(None))
+    db.execute(sa.update(instances).where(*alive).values(claimed_version=dag_version_id))
+
+
+def _to_instance(row: Row) -> Instance:
+    instance = Instance(row.task_id, row.map_index, row.state, id=row.id)
+    refresh(instance, row)
+    return instance
+
+
+def refresh(instance: Instance, row: Row) -> None:
+    """Copy all but the state, which a run's machine has to be told of."""
+    instance.tries, instance.max_tries = row.tries, row.max_tries
+    instance.reason, instance.cause = row.reason, row.cause
+    instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
+    instance.reschedules, instance.delay = row.reschedules, row.delay
+    instance.suspended = row.suspended
+    instance.ended_at, instance.token = row.ended_at, row.token
+    instance.held, instance.claimed_version = row.claim is not None, row.claimed_version
+
+
+def to_info(row: Row) -> TaskInfo:
+    return TaskInfo(
+        task_id=row.task_id,
+        map_index=row.map_index,
+        state=row.state,
+        tries=row.tries,
+        max_tries=row.max_tries,
+        worker=row.worker,
+        queued_at=row.queued_at,
+        started_at=row.started_at,
+        ended_at=row.ended_at,
+    )
+
+
+def to_info_for_user_code(row: Row) -> TaskInfo:
+    """To user code, a task that has given its slot back unasked is still running."""
+    info = to_info(row)
+    if row.suspended and row.state not in FINAL_STATES:
+        return replace(info, state=TaskState.RUNNING, ended_at=None)
+    return info
+
+
+def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datetime) -> None:
+    """Gives new instances their ids. Never touches a claim or the count of tries."""
+    new: dict[tuple[str, int], Instance] = {}
+    inserts, updates = [], []
+    for instance in changed:
+        instance.ended_at = (instance.ended_at or now) if instance.state in FINAL_STATES else None
+        queued_at = now if instance.state is TaskState.QUEUED else None
+        values = {name: getattr(instance, name) for name in _MUTABLE}
+        values["ended_at"] = instance.ended_at
+        values["skips"] = json.dumps(instance.skips) if instance.skips else None
+        if instance.id:
+            updates.append(values | {"row_id": instance.id, "queued_now": queued_at})
+        else:
+            new[instance.task_id, instance.map_index] = instance
+            key = {"run_pk": run_pk, "task_id": instance.task_id}
+            inserts.append(values | key | {"queued_at": queued_at})
+    if updates:
+        db.execute(_UPDATE, updates)
+    if inserts:
+        for task_id, map_index, row_id in db.execute(_INSERT, inserts):
+            new[task_id, map_index].id = row_id
+
+
+def fail_unfinished(db: sa.Connection, run_pk: int, reason: str) -> None:
+    """For a run that cannot be loaded, so nothing here may depend on reading it."""
+    db.execute(
+        sa.update(instances)
+        .where(_C.run_pk == run_pk, _C.state.not_in(FINAL_STATES))
+        .values(state=TaskState.FAILED, reason=reason, token=None, ended_at=NOW)
+    )
+
+
+def runs_with_claims(db: sa.Connection) -> set[int]:
+    return set(db.scalars(sa.select(_C.run_pk).where(_C.claim.is_not(None))))
+
+
+def count_states(db: sa.Connection, run_pk: int) -> dict[TaskState, int]:
+    query = sa.select(_C.state, sa.func.count()).where(_C.run_pk == run_pk).group_by(_C.state)
+    return dict(db.execute(query).all())
+
+
+def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | None:
+    key = (_C.run_pk == run_pk, _C.task_id == task_id, _C.map_index == map_index)
+    return db.execute(_READ.add_columns(_C.rendered).where(*key)).first()
+
+
+def count_slot_users(db: sa.Connection) -> Sequence[Row]:
+    """For each task of a running run that wants or has slots: how many, and in which state."""
+    key = (runs.c.id, runs.c.dag_version_id, _C.task_id, _C.state)
+    query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
+    wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])
+    return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()
+
+
+def task_states(db: sa.Connection, run_pks: Collection[int]) -> dict[int, StateCounts]:
+    """For each run, how many instances of each task are in each state."""
+    key = (_C.run_pk, _C.task_id, sa.type_coerce(_C.state, sa.Text))
+    query = sa.select(*key, sa.func.count()).where(_C.run_pk.in_(run_pks)).group_by(*key)
+    found: dict[int, StateCounts] = {pk: {} for pk in run_pks}
+    for pk, task_id, state, count in db.execute(query).all() if run_pks else ():
+        if (counts := found[pk].get(task_id)) is None:
+            counts = found[pk][task_id] = Counter()
+        counts[state] = count
+    return found

@@ -1,0 +1,65 @@
+"""What attempts print, in chunks of bytes."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.tables import instances, log_chunks, runs
+from orchestrator.store.runs.instances import Row
+
+CHUNK_BYTES = 256 * 1024
+LAST_POSITION = 2**31 - 1  # for a note from outside, which must not collide with the attempt's own
+_CHUNKS_PER_PAGE = 16
+_C = log_chunks.c
+
+
+class Page(NamedTuple):
+    data: bytes
+    cursor: int  # pass it as `after` to read on
+    full: bool
+
+
+class Writer(NamedTuple):
+    instance_id: int
+    attempt: int
+    claim: str
+
+
+def append(db: sa.Connection, writer: Writer, chunks: Mapping[int, bytes]) -> None:
+    """`chunks` are keyed by their position among all that this writer has written."""
+    for position, data in chunks.items():
+        chunk = writer._asdict() | {"position": position, "data": data}
+        direct.write(db, upsert(db, log_chunks), chunk)
+
+
+def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> Page:
+    query = sa.select(_C.id, _C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
+    rows = db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()
+    data = b"".join(row.data for row in rows)
+    return Page(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
+
+
+def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Page:
+    """The last `most` bytes, however many chunks hold them. It is `full` if some are left out."""
+    size = sa.func.length(_C.data)
+    following = (sa.func.sum(size).over(order_by=_C.id.desc()) - size).label("following")
+    own = (_C.instance_id == instance_id, _C.attempt == attempt)
+    chunks = sa.select(_C.id, following).where(*own).subquery()
+    wanted = sa.select(chunks.c.id).where(chunks.c.following <= most)
+    rows = db.execute(sa.select(_C.id, _C.data).where(_C.id.in_(wanted)).order_by(_C.id)).all()
+    data = b"".join(row.data for row in rows)
+    return Page(data[-most:], rows[-1].id if rows else 0, len(data) > most)
+
+
+def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
+    return read_end(db, instance_id, attempt, CHUNK_BYTES).data
+
+
+def read_all(db: sa.Connection, after: int) -> Sequence[Row]:
+    """The next chunks of every task, with their owners. Only for a database with one writer."""
+    owner = (runs.c.dag_id, instances.c.task_id, instances.c.map_index, _C.attempt)
+    query = sa.select(_C.id, _C.data, *owner).select_from(log_chunks.join(instances).join(runs))
+    return db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()

@@ -1,0 +1,297 @@
+"""Runs."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import NotFound
+from orchestrator.core.protocol import FindRuns, RunInfo
+from orchestrator.core.schedule_spec import PlannedRun
+from orchestrator.core.states import RunState, RunType
+from orchestrator.store import events
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.tables import dags, instances, runs
+from orchestrator.store.runs import pauses
+from orchestrator.store.runs.xcoms import Masked
+
+_MOST_ROWS = 2**31 - 1
+_C = runs.c
+_OPEN = _C.ended_at.is_(None)
+_SELECT = sa.select(
+    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("unheld")),
+    *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
+    *(_C[field] for field in RunInfo.__struct_fields__),
+).join_from(runs, dags)
+_BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
+_NEWEST_FIRST = (_C.logical_date.desc(), _C.id.desc())
+_OF_DAG = _C.dag_id == sa.bindparam("dag")
+_BY_ID = _SELECT.where(_OF_DAG, _C.run_id == sa.bindparam("run"))
+_DATES = sa.select(_C.logical_date).where(
+    _OF_DAG, _C.logical_date.between(sa.bindparam("first"), sa.bindparam("last"))
+)
+_FIRST_QUEUED = (
+    sa.select(
+        _C.id,
+        _C.logical_date,
+        dags.c.dag_version_id,
+        (_C.refreshed.is_(True) | sa.exists().where(instances.c.run_pk == _C.id)).label("pinned"),
+    )
+    .join(dags)
+    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD)
+    .order_by(_C.logical_date, _C.id)
+    .limit(1)
+)
+_COUNT_OPEN = sa.select(sa.func.count()).where(_OPEN)
+_COUNT_OPEN_OF_DAG = _COUNT_OPEN.where(_OF_DAG)
+_COUNT_SOME_OPEN = sa.select(sa.func.count()).select_from(
+    sa.select(_C.id).where(_OPEN, _OF_DAG).limit(sa.bindparam("most")).subquery()
+)
+_CHANGE = sa.update(runs).where(_C.id == sa.bindparam("pk"))
+_END = _CHANGE.values(ended_at=NOW)
+_OPEN_AS = {
+    RunState.QUEUED: _CHANGE.values(started_at=None, ended_at=None),
+    RunState.RUNNING: _CHANGE.values(started_at=NOW, ended_at=None),
+}
+
+
+class Run(NamedTuple):
+    pk: int
+    dag_version_id: int
+    reason: str | None
+    revision: int
+    unheld: frozenset[str] | None  # if its DAG's pause holds it: the tasks that go on all the same
+    cancelled_by: str | None
+    refreshed: bool | None  # False while it waits for its file to be loaded again
+    refresh_error: str | None
+    masked_conf: str | None
+    conf_secrets: str | None
+    info: RunInfo
+
+    @property
+    def shown_conf(self) -> str:
+        """For people. Tasks get the true one."""
+        return self.masked_conf or self.info.conf
+
+    @property
+    def secrets(self) -> list[str]:
+        """In its conf."""
+        return json.loads(self.conf_secrets) if self.conf_secrets else []
+
+
+class Queued(NamedTuple):
+    pk: int
+    logical_date: datetime
+    current_version: int  # of its DAG
+    is_pinned: bool  # for good: its file has been loaded for it, or it has tasks already
+
+
+def _to_run(row: Sequence[Any]) -> Run:
+    own = len(Run._fields) - 1
+    fields = dict(zip(RunInfo.__struct_fields__, row[own:], strict=True))
+    run = Run._make((*row[:own], RunInfo(**fields)))
+    stored: Any = run.unheld
+    return run if stored is None else run._replace(unheld=pauses.unheld(stored))
+
+
+def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:
+    return [_to_run(row) for row in db.execute(query)]
+
+
+def create(
+    db: sa.Connection,
+    dag_id: str,
+    dag_version_id: int,
+    run_id: str,
+    run_type: RunType,
+    plan: PlannedRun,
+    conf: str = "{}",
+    ignores_pause: int | None = None,
+) -> int | None:
+    """None if the run id is taken, or the date by a scheduled or backfilled run and this is one."""
+    row = {
+        "dag_id": dag_id,
+        "run_id": run_id,
+        "dag_version_id": dag_version_id,
+        "run_type": run_type,
+        "logical_date": plan.logical_date,
+        "interval_start": plan.interval.start,
+        "interval_end": plan.interval.end,
+        "run_after": plan.run_after,
+        "conf": conf,
+        "ignores_pause": ignores_pause,
+    }
+    pk: int | None = db.scalar(upsert(db, runs, returning="id"), row)
+    return pk
+
+
+def by_pk(db: sa.Connection, pk: int) -> Run:
+    (row,) = direct.rows(db, _BY_PK, {"pk": pk})
+    return _to_run(row)
+
+
+def lookup_pk(db: sa.Connection, pk: int) -> Run | None:
+    row = direct.first(db, _BY_PK, {"pk": pk})
+    return _to_run(row) if row else None
+
+
+def exists(db: sa.Connection, pk: int) -> bool:
+    return bool(direct.rows(db, _BY_PK, {"pk": pk}))
+
+
+def lookup(db: sa.Connection, dag_id: str, run_id: str) -> Run | None:
+    row = db.execute(_BY_ID, {"dag": dag_id, "run": run_id}).first()
+    return _to_run(row) if row else None
+
+
+def get(db: sa.Connection, dag_id: str, run_id: str) -> Run:
+    if run := lookup(db, dag_id, run_id):
+        return run
+    raise NotFound(f"DAG {dag_id!r} has no run {run_id!r}.")
+
+
+def find(db: sa.Connection, wanted: FindRuns, offset: int = 0) -> list[Run]:
+    query = _SELECT.order_by(*_NEWEST_FIRST).limit(wanted.limit).offset(offset)
+    for column, allowed in (
+        (_C.dag_id, wanted.dag_ids),
+        (_C.run_id, wanted.run_ids),
+        (_C.state, wanted.states),
+        (_C.run_type, wanted.run_types),
+        (_C.logical_date, wanted.logical_dates),
+    ):
+        if allowed:
+            query = query.where(column.in_(allowed))
+    if wanted.earliest:
+        query = query.where(_C.logical_date >= wanted.earliest)
+    if wanted.latest:
+        query = query.where(_C.logical_date <= wanted.latest)
+    return _all(db, query)
+
+
+def logical_dates(db: sa.Connection, dag_id: str, first: datetime, last: datetime) -> set[datetime]:
+    return set(db.scalars(_DATES, {"dag": dag_id, "first": first, "last": last}))
+
+
+def previous(db: sa.Connection, run: RunInfo, *, scheduled_only: bool) -> Run | None:
+    query = _SELECT.where(_C.dag_id == run.dag_id, _C.logical_date < run.logical_date)
+    if scheduled_only:
+        query = query.where(_C.run_type != RunType.MANUAL)
+    return next(iter(_all(db, query.order_by(*_NEWEST_FIRST).limit(1))), None)
+
+
+def running_pks(db: sa.Connection) -> set[int]:
+    return set(db.scalars(sa.select(_C.id).where(_OPEN, _C.state == RunState.RUNNING)))
+
+
+def dags_with_queued(db: sa.Connection) -> set[str]:
+    query = sa.select(_C.dag_id).where(_OPEN, _C.state == RunState.QUEUED).distinct()
+    return set(db.scalars(query))
+
+
+def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
+    """Of those that no pause holds, the one with the oldest date, which others may depend on."""
+    row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
+    return Queued(*row) if row else None
+
+
+def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:
+    query = sa.select(_C.state).where(_C.dag_id == dag_id, ~_OPEN)
+    return list(db.scalars(query.order_by(*_NEWEST_FIRST).limit(most)))
+
+
+def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
+    return db.scalar(_COUNT_OPEN_OF_DAG if dag_id else _COUNT_OPEN, {"dag": dag_id}) or 0
+
+
+def room_for(db: sa.Connection, dag_id: str, most: int) -> int:
+    """How many more may be open. It counts no further, as a backfill may have queued thousands."""
+    wanted = {"dag": dag_id, "most": max(0, min(most, _MOST_ROWS))}
+    return most - (db.scalar(_COUNT_SOME_OPEN, wanted) or 0)
+
+
+def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
+    direct.write(db, _OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
+
+
+def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
+    """Results that were final are no longer so, and the run may have new code."""
+    change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
+    change["refresh_error"] = sa.case((_C.dag_version_id == dag_version_id, _C.refresh_error))
+    db.execute(sa.update(runs).where(_C.id == pk).values(change))
+
+
+def mask_conf(db: sa.Connection, pk: int, masked: Masked) -> None:
+    values = {"masked_conf": masked.shown, "conf_secrets": json.dumps(masked.secrets)}
+    db.execute(sa.update(runs).where(_C.id == pk).values(values))
+
+
+def set_cancelled_by(db: sa.Connection, pk: int, actor: str | None) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(cancelled_by=actor))
+
+
+def sla_checked_until(db: sa.Connection, pk: int) -> datetime | None:
+    until: datetime | None = db.scalar(sa.select(_C.sla_checked_until).where(_C.id == pk))
+    return until
+
+
+def set_sla_checked(db: sa.Connection, pk: int, until: datetime) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(sla_checked_until=until))
+
+
+def ended_before(
+    db: sa.Connection, moment: datetime | None, dag_id: str | None = None
+) -> Sequence[int]:
+    query = sa.select(_C.id).where(_C.ended_at < moment if moment else ~_OPEN).order_by(_C.id)
+    return db.scalars(query if dag_id is None else query.where(_C.dag_id == dag_id)).all()
+
+
+def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
+    """With all their tasks, logs and XComs. One that was opened again meanwhile stays."""
+    in_use = sa.exists().where(instances.c.run_pk == _C.id, instances.c.claim.is_not(None))
+    gone = sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use).returning(_C.dag_id)
+    dag_ids = db.scalars(gone).all()
+    for dag_id in sorted(set(dag_ids)):
+        events.add(db, events.Kind.RUNS_DELETED, dag_id=dag_id)
+    return len(dag_ids)
+
+
+class RecentRun(NamedTuple):
+    run_id: str
+    state: RunState
+    reason: str | None
+    logical_date: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+def recent_runs(
+    db: sa.Connection, dag_ids: Collection[str], most: int
+) -> defaultdict[str, list[RecentRun]]:
+    """Of each DAG, oldest first. Only on Postgres."""
+    earlier = runs.alias()
+    latest = (
+        sa.select(earlier.c.id)
+        .where(earlier.c.dag_id == dags.c.dag_id)
+        .order_by(earlier.c.logical_date.desc(), earlier.c.id.desc())
+        .limit(most)
+        .lateral()
+    )
+    query = (
+        sa.select(dags.c.dag_id, *(runs.c[name] for name in RecentRun._fields))
+        .select_from(dags.join(latest, sa.true()).join(runs, runs.c.id == latest.c.id))
+        .where(dags.c.dag_id.in_(dag_ids))
+        .order_by(runs.c.logical_date, runs.c.id)
+    )
+    found = defaultdict(list)
+    for dag_id, *run in db.execute(query):
+        found[dag_id].append(RecentRun(*run))
+    return found
+
+
+def count_running(db: sa.Connection, dag_id: str) -> int:
+    running = (runs.c.ended_at.is_(None), runs.c.state == RunState.RUNNING)
+    return db.scalar(sa.select(sa.func.count()).where(runs.c.dag_id == dag_id, *running)) or 0

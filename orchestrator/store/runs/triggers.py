@@ -1,0 +1,174 @@
+"""What deferred tasks wait for. One worker at a time holds each trigger, and runs it.
+
+A trigger counts only while its task instance is deferred and keeps the token that it had then.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import Struct
+
+from orchestrator.core.protocol import Deferral, Resumption, TaskInfo
+from orchestrator.core.retries import after
+from orchestrator.core.states import TaskState
+from orchestrator.store import events
+from orchestrator.store.db.columns import NOW
+from orchestrator.store.db.tables import dag_versions, instances, runs, triggers, workers
+from orchestrator.store.runs import logs
+from orchestrator.store.runs.instances import to_info
+from orchestrator.store.secrets.cipher import Cipher
+
+BATCH = 500
+_C, _I = triggers.c, instances.c
+ANY_FREE = sa.exists().where(_C.claim.is_(None))
+_ALONE = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
+_FREE_ORPHANS = sa.update(triggers).where(*_ALONE).values(claim=None, worker_id=None)
+_WANTED = (_I.state == TaskState.DEFERRED) & _I.token.is_not_distinct_from(_C.token)
+_HELD = sa.select(
+    *(_C.id, _C.instance_id, _C.token, _C.sealed, _C.deadline, NOW.label("now")),
+    *(_I.task_id, _I.map_index, _I.state, _I.tries, _I.max_tries, _I.worker, _I.started_at),
+    *(_I.ended_at, runs.c.dag_id, runs.c.run_id, runs.c.dag_version_id, dag_versions.c.version_id),
+    *(_I.queued_at, _WANTED.label("wanted")),
+).select_from(triggers.join(instances).join(runs).join(dag_versions))
+
+
+class Contents(Struct, frozen=True):
+    deferral: Deferral
+    secrets: list[str]  # what the attempt's log hid, and the trigger's must hide too
+
+
+class Handover(Struct, frozen=True):
+    """What a trigger leaves for its task to resume with, or a suspended task for itself."""
+
+    resumption: Resumption | None
+    secrets: list[str]
+    carried: str | None = None
+
+    def seal(self, cipher: Cipher) -> str:
+        return cipher.seal(msgspec.json.encode(self).decode())
+
+    @classmethod
+    def open(cls, cipher: Cipher, sealed: str) -> "Handover":
+        return msgspec.json.decode(cipher.open(sealed, "Its trigger's event"), type=cls)
+
+
+class Trigger(NamedTuple):
+    id: int
+    claim: str
+    instance_id: int
+    token: str
+    sealed: str
+    seconds_left: float | None  # when it was claimed
+    wanted: bool
+    dag_id: str
+    run_id: str
+    task: TaskInfo
+    dag_version_id: int
+    version_id: int
+
+    @property
+    def writer(self) -> logs.Writer:
+        return logs.Writer(self.instance_id, self.task.tries, f"{self.claim}.{self.id}")
+
+    def open(self, cipher: Cipher) -> Contents:
+        return msgspec.json.decode(cipher.open(self.sealed, "The trigger"), type=Contents)
+
+
+def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: Contents) -> None:
+    """In the transaction that has stored the instance as deferred."""
+    stored = db.execute(sa.select(_I.token, _I.ended_at).where(_I.id == instance_id)).one()
+    seconds = contents.deferral.seconds
+    deadline: datetime | None = None if seconds is None else after(stored.ended_at, seconds)
+    row = {
+        "instance_id": instance_id,
+        "token": stored.token,
+        "queue": contents.deferral.queue,
+        "sealed": cipher.seal(msgspec.json.encode(contents).decode()),
+        "deadline": deadline,
+    }
+    db.execute(sa.insert(triggers), row)
+
+
+def claim(
+    db: sa.Connection,
+    worker_id: str,
+    queues: Collection[str],
+    claim: str,
+    but_not_of: Collection[int] = (),
+) -> list[Trigger]:
+    """The oldest free ones, up to a batch, apart from those of some DAG versions.
+
+    Safe to repeat with the same `claim`.
+    """
+    free = sa.select(_C.id).where(_C.claim.is_(None), _C.queue.in_(queues)).order_by(_C.id)
+    if but_not_of:
+        barred = sa.select(_I.id).join(runs).where(runs.c.dag_version_id.in_(but_not_of))
+        free = free.where(_C.instance_id.not_in(barred.where(_I.state == TaskState.DEFERRED)))
+    batch = free.limit(BATCH).with_for_update(skip_locked=True).correlate(None)
+    signed_on = sa.exists().where(workers.c.id == worker_id)
+    take = sa.update(triggers).where(_C.id.in_(batch), signed_on)
+    db.execute(take.values(claim=claim, worker_id=worker_id))
+    return [
+        Trigger(
+            row.id,
+            claim,
+            row.instance_id,
+            row.token,
+            row.sealed,
+            row.deadline and (row.deadline - row.now).total_seconds(),
+            row.wanted,
+            row.dag_id,
+            row.run_id,
+            to_info(row),
+            row.dag_version_id,
+            row.version_id,
+        )
+        for row in db.execute(_HELD.where(_C.claim == claim).order_by(_C.id))
+    ]
+
+
+def held_by(db: sa.Connection, worker_id: str) -> dict[int, bool]:
+    """The worker's triggers, each with whether its task still waits for it."""
+    query = sa.select(_C.id, _WANTED).select_from(triggers.join(instances))
+    return dict(db.execute(query.where(_C.worker_id == worker_id)).all())
+
+
+def holders(db: sa.Connection, instance_ids: Collection[int]) -> set[str]:
+    held = (_C.instance_id.in_(instance_ids), _C.worker_id.is_not(None))
+    return set(db.scalars(sa.select(_C.worker_id).where(*held).distinct()))
+
+
+def still_held(db: sa.Connection, held: Iterable[Trigger]) -> set[int]:
+    claims = {trigger.id: trigger.claim for trigger in held}
+    rows = db.execute(sa.select(_C.id, _C.claim).where(_C.id.in_(claims)))
+    return {row.id for row in rows if row.claim == claims[row.id]}
+
+
+def finish(db: sa.Connection, trigger: Trigger, handover: str | None) -> bool:
+    """Drop it, and wake its task with a sealed `Handover`. False if it is not the caller's."""
+    ours = (_C.id == trigger.id, _C.claim == trigger.claim)
+    if not db.execute(sa.delete(triggers).where(*ours)).rowcount:
+        return False
+    if handover:
+        waiting = (_I.token == trigger.token, _I.state == TaskState.DEFERRED)
+        wake = sa.update(instances).where(_I.id == trigger.instance_id, *waiting)
+        values = {
+            "state": TaskState.UP_FOR_RESCHEDULE,
+            "reason": "its trigger has ended",
+            "resumption": handover,
+        }
+        if db.execute(wake.values(values)).rowcount:
+            events.add(db, events.Kind.TASK, trigger.instance_id)
+    return True
+
+
+def give_back(db: sa.Connection, worker_id: str, ids: Collection[int]) -> None:
+    ours = (_C.id.in_(ids), _C.worker_id == worker_id)
+    db.execute(sa.update(triggers).where(*ours).values(claim=None, worker_id=None))
+
+
+def free_orphans(db: sa.Connection) -> bool:
+    return db.execute(_FREE_ORPHANS).rowcount > 0

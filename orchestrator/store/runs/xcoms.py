@@ -1,0 +1,117 @@
+"""Values that tasks pass on, as the text that `xcom_codec` makes."""
+
+import json
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.embedded_secrets import MASK
+from orchestrator.core.protocol import RETURN_KEY, PullXComs, XComValue
+from orchestrator.core.states import TaskState
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.tables import instances, runs, xcoms
+
+_JOINED = xcoms.join(instances)
+_SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
+
+
+class Masked(NamedTuple):
+    """Goes with a value that holds secrets."""
+
+    shown: str
+    secrets: list[str]
+
+
+def put(db: sa.Connection, instance_id: int, key: str, value: str, masked: Masked | None) -> None:
+    row = {
+        "instance_id": instance_id,
+        "key": key,
+        "value": value,
+        "masked": masked and masked.shown,
+        "secrets": masked and json.dumps(masked.secrets),
+    }
+    direct.write(db, upsert(db, xcoms, "value", "masked", "secrets", "pushed_at"), row)
+
+
+def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:
+    if instance_ids:
+        gone = sa.delete(xcoms).where(xcoms.c.instance_id == sa.bindparam("owner"))
+        db.execute(gone, [{"owner": instance_id} for instance_id in instance_ids])
+
+
+def pull(
+    db: sa.Connection, wanted: PullXComs, fallback_date: datetime
+) -> tuple[list[XComValue], set[str]]:
+    """The true values, and the secrets in them.
+
+    `fallback_date` bounds prior dates when the named run belongs to another DAG.
+    """
+    query = (
+        sa.select(runs.c.run_id, instances.c.task_id, instances.c.map_index, xcoms.c.value)
+        .add_columns(xcoms.c.secrets)
+        .select_from(_JOINED.join(runs))
+        .where(runs.c.dag_id == wanted.dag_id)
+    )
+    if wanted.key is not None:
+        query = query.where(xcoms.c.key == wanted.key)
+    if wanted.task_ids is not None:
+        query = query.where(instances.c.task_id.in_(wanted.task_ids))
+    if wanted.map_indexes is not None:
+        query = query.where(instances.c.map_index.in_(wanted.map_indexes))
+    if wanted.include_prior_dates:
+        named = (runs.c.dag_id == wanted.dag_id, runs.c.run_id == wanted.run_id)
+        date = db.scalar(sa.select(runs.c.logical_date).where(*named)) or fallback_date
+        query = query.where(runs.c.logical_date <= date)
+        query = query.order_by(runs.c.logical_date.desc(), runs.c.id.desc())
+    else:
+        query = query.where(runs.c.run_id == wanted.run_id)
+    if wanted.task_ids is None:
+        query = query.order_by(xcoms.c.pushed_at.desc())
+    query = query.order_by(instances.c.task_id, instances.c.map_index)
+    rows = db.execute(query).all()
+    return [XComValue(*row[:-1]) for row in rows], _all_of(row.secrets for row in rows)
+
+
+def _all_of(secrets: Iterable[str | None]) -> set[str]:
+    return {secret for stored in secrets if stored for secret in json.loads(stored)}
+
+
+def _results(run_pk: int, task_id: str) -> sa.ColumnElement[bool]:
+    return sa.and_(
+        instances.c.run_pk == run_pk,
+        instances.c.task_id == task_id,
+        instances.c.state == TaskState.SUCCESS,
+        xcoms.c.key == RETURN_KEY,
+    )
+
+
+def results(db: sa.Connection, run_pk: int, task_id: str) -> tuple[list[tuple[int, str]], set[str]]:
+    """A task's true return values, each with its map index, in that order; and their secrets."""
+    query = sa.select(instances.c.map_index, xcoms.c.value, xcoms.c.secrets).select_from(_JOINED)
+    rows = db.execute(query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)).all()
+    return [(row.map_index, row.value) for row in rows], _all_of(row.secrets for row in rows)
+
+
+def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
+    """As people are shown them, by instance id."""
+    query = sa.select(instances.c.id, _SHOWN).select_from(_JOINED)
+    query = query.where(instances.c.run_pk == run_pk, xcoms.c.key == RETURN_KEY)
+    return dict(db.execute(query).all())
+
+
+def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
+    """As people are shown them."""
+    query = sa.select(xcoms.c.key, _SHOWN, xcoms.c.secrets).where(
+        xcoms.c.instance_id == instance_id
+    )
+    shown = {}
+    for key, value, secrets in db.execute(query.order_by(xcoms.c.key)):
+        for secret in (
+            sorted(_all_of([secrets]), key=len, reverse=True) if key != RETURN_KEY else ()
+        ):
+            key = key.replace(secret, MASK)
+        shown[key] = value
+    return shown

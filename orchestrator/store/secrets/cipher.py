@@ -1,0 +1,58 @@
+"""Encryption of Variables, connections, and what passes to and from triggers."""
+
+import sqlalchemy as sa
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+
+from orchestrator.core.errors import BadInput
+from orchestrator.store.db.tables import connections, instances, triggers, variables
+
+
+def new_key() -> str:
+    return Fernet.generate_key().decode()
+
+
+class Cipher:
+    """Seals with the first of its comma-separated keys, and opens with any."""
+
+    def __init__(self, keys: str) -> None:
+        try:
+            self._fernet = MultiFernet([Fernet(key.strip()) for key in keys.split(",")])
+        except ValueError:
+            raise BadInput(
+                "ORCHESTRATOR_SECRET_KEY is not a key. Make one with `orchestrator keygen`."
+            ) from None
+
+    def seal(self, text: str) -> str:
+        return self._fernet.encrypt(text.encode(errors="surrogatepass")).decode()
+
+    def open(self, sealed: str, what: str) -> str:
+        try:
+            return self._fernet.decrypt(sealed).decode(errors="surrogatepass")
+        except InvalidToken:
+            raise BadInput(
+                f"{what} was stored under another ORCHESTRATOR_SECRET_KEY than this service has."
+            ) from None
+
+    def holds(self, sealed: str, text: str) -> bool:
+        try:
+            return self.open(sealed, "It") == text
+        except BadInput:
+            return False
+
+
+def reseal(db: sa.Connection, cipher: Cipher) -> int:
+    """Seal every secret with the newest key, so that the others can be dropped."""
+    count = 0
+    places = {
+        "Variable": (variables.c.key, variables.c.sealed),
+        "connection": (connections.c.conn_id, connections.c.sealed),
+        "trigger": (triggers.c.id, triggers.c.sealed),
+        "event for task instance": (instances.c.id, instances.c.resumption),
+    }
+    for kind, (key, column) in places.items():
+        stored = sa.select(key, column).where(column.is_not(None)).with_for_update()
+        for name, sealed in db.execute(stored).all():
+            fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name!r}"))
+            db.execute(sa.update(key.table).where(key == name).values({column: fresh}))
+            count += 1
+    return count
