@@ -9,6 +9,7 @@ import click
 from orchestrator.cli import options, output
 from orchestrator.cli.client import Client, path
 from orchestrator.core.errors import BadInput
+from orchestrator.core.permissions import Role
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -45,10 +46,9 @@ def create(name: str, role: str, team: str | None, expires: str) -> None:
         return
     from orchestrator.cli.database import open_database
     from orchestrator.store.access import audit, tokens
-    from orchestrator.store.db import tables
 
     with open_database().transaction() as db:
-        secret = tokens.create(db, name, tables.Role(role), team, lifetime)
+        secret = tokens.create(db, name, Role(role), team, lifetime)
         audit.record(db, audit.DIRECT, "create token", name, role)
     click.echo(secret)
 

@@ -24,6 +24,10 @@ class TooLarge(BadInput):
     """The input is past a stated limit."""
 
 
+class Forbidden(OrchestratorError):
+    """Whoever asks is known, and has no right to do this."""
+
+
 class Unreachable(OrchestratorError):
     """A service did not answer. The request may or may not have taken effect."""
 

@@ -12,11 +12,11 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
 from orchestrator.broker.pulse import Bell
+from orchestrator.core.permissions import Role
 from orchestrator.store.access import audit, tokens
 from orchestrator.store.access import sessions as stored_sessions
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.db.database import Database
-from orchestrator.store.db.tables import Role
 from orchestrator.store.secrets.cipher import Cipher
 from orchestrator.web import sessions
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from orchestrator.core import requirements
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.spec import LoadError, LoadReport
+from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles, dags
-from orchestrator.store.db.tables import VersionState
 from workers.bundles.environments import requirements_of
 from workers.bundles.file_loading import Loaded, load
 from workers.bundles.lock_files import lock_for

@@ -1,0 +1,1 @@
+"""Submitted code: bundles, their versions, and the DAGs that they define."""

@@ -12,8 +12,9 @@ from msgspec import Struct
 from orchestrator.core.changes import DagChange
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.spec import Dialect, LoadError, LoadWarning, Reads
+from orchestrator.core.states import VersionState
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import VersionState, archives, bundles, dag_versions, versions
+from orchestrator.store.db.tables import archives, bundles, dag_versions, versions
 
 _ALL_BUNDLES = 0x62756E64
 _V = versions.c

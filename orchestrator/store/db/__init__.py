@@ -1,0 +1,1 @@
+"""The tables, and connections and transactions on Postgres and SQLite."""

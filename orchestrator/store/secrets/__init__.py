@@ -1,0 +1,1 @@
+"""Variables and connections, and the cipher that encrypts them."""

@@ -7,9 +7,9 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from orchestrator.core.permissions import Role
 from orchestrator.core.views import iso
 from orchestrator.store.access import audit, sessions, tokens
-from orchestrator.store.db.tables import Role
 from orchestrator.web.services import Admin, Bearer, Body, Cluster, Paging, Viewer
 
 router = APIRouter(tags=["access"])

@@ -17,13 +17,13 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import check_name
 from orchestrator.core.spec import Dialect, LoadWarning
+from orchestrator.core.states import VersionState
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.db.tables import VersionState
 from orchestrator.web.services import (
     Admin,
     Body,

@@ -5,10 +5,10 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Depends, Response
 
 from orchestrator.core.admission import Limit
+from orchestrator.core.permissions import Role
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.access.tokens import Token
 from orchestrator.store.cluster import leadership, workers
-from orchestrator.store.db.tables import Role
 from orchestrator.web.api import access, capacity, settings
 from orchestrator.web.flower_link import flower_url
 from orchestrator.web.pages.visit import Visit

@@ -15,8 +15,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from orchestrator.core.errors import NotFound
+from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles
-from orchestrator.store.db.tables import VersionState
 from orchestrator.web.pages.subject import find_subject
 from orchestrator.web.pages.visit import Visit
 from orchestrator.web.services import Cluster

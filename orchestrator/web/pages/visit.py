@@ -7,8 +7,8 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Depends, HTTPException, Request, Response
 
+from orchestrator.core.permissions import Role
 from orchestrator.store.access.tokens import Token
-from orchestrator.store.db.tables import Role
 from orchestrator.web import sessions
 from orchestrator.web.pages import assets
 from orchestrator.web.services import Bearer, Cluster, has_role, identify
