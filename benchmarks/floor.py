@@ -10,7 +10,7 @@ from pathlib import Path
 import redis
 from celery import Celery
 
-from orchestrator.private import PrivateRedis
+from orchestrator.private.redis import PrivateRedis
 
 app = Celery("floor", broker=os.environ.get("FLOOR_BROKER"))
 app.conf.update(task_ignore_result=True, worker_prefetch_multiplier=0)

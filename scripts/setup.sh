@@ -42,7 +42,7 @@ install_packages() {
 } >&2
 
 # Runs a `uv pip` command with pip's indexes and certificates, which uv does not read by itself.
-as_pip_would() { "$venv/bin/python" -I "$root/orchestrator/core/pip_settings.py" "$@"; }
+as_pip_would() { "$venv/bin/python" -I "$root/orchestrator/config/pip_settings.py" "$@"; }
 
 find_python() {
     local name
@@ -152,7 +152,7 @@ need_venv() {
 need_servers() {
     local missing
     missing=$("$venv/bin/python" -P -c \
-        'from orchestrator.private import programs; print(*programs.missing_packages())')
+        'from orchestrator.standalone.servers import programs; print(*programs.missing_packages())')
     # shellcheck disable=SC2086
     if [ -n "$missing" ]; then install_packages $missing; fi
 }

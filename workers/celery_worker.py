@@ -16,7 +16,8 @@ from celery.worker.request import Request
 
 from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
 from orchestrator.broker.pulse import WorkerPulse
-from orchestrator.core.protocol import Ending
+from orchestrator.broker.wakeups import WakeupListener
+from orchestrator.core.states import Ending
 from workers.heartbeat import beat_interval
 from workers.worker import Agent
 
@@ -41,8 +42,8 @@ class CeleryWorker:
             beat_interval(agent.me.lease_seconds),
             should_beat=agent.lease.is_worth_keeping,
             on_beat=lambda sent_at: agent.lease.renew(sent_at, by_database=False),
-            on_bell=agent.hear,
         )
+        self._wakeups = WakeupListener(broker_url, agent.hear)
         self._consumer: Any = None
         self._exit_code = 0
         self._register_task(self._app)
@@ -63,6 +64,7 @@ class CeleryWorker:
         )
         agent.start()
         self._pulse.start()
+        self._wakeups.start()
         closer = threading.Thread(target=self._close_when_drained, args=(pulse,), daemon=True)
         closer.start()
         try:

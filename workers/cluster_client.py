@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.core import limits, xcom_codec
 from orchestrator.core.errors import Conflict
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.states import FINAL_STATES
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import instances, xcoms

@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from orchestrator.core.connection_uri import environment_secrets
-from orchestrator.core.protocol import UNMAPPED, RunInfo, TaskInfo
+from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.core.spec import DagSpec
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import runs

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from orchestrator.core import limits
-from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.worker_health import Ailment
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.liveness import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
-from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.core.states import Ending
+from orchestrator.core.worker_health import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS, Ailment
+from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.db.database import Database

@@ -19,7 +19,7 @@ class InProcessTransport:
         for message in outbox.messages:
             attempt = self._slots.submit(self._agent.run, message.instance_id, message.token)
             attempt.add_done_callback(_log_failure)
-        for bell in outbox.bells:
+        for bell in outbox.wakeups:
             self._agent.hear(bell)
 
     def beats(self) -> None:

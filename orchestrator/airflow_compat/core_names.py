@@ -84,7 +84,7 @@ NAMES: dict[str, str] = {
     "sdk utils.state": "authoring.states:DagRunState,TaskInstanceState",
     "utils.types": "authoring.states:DagRunType",
     f"utils.types {_DEFINITIONS}._internal.types": "authoring.sentinel:NOTSET,ArgNotSet,is_arg_set",
-    "models.xcom utils.xcom": "core.protocol:XCOM_RETURN_KEY=RETURN_KEY",
+    "models.xcom utils.xcom": "core.records:XCOM_RETURN_KEY=RETURN_KEY",
     f"sdk {_DEFINITIONS}.template utils.template": "authoring.templates:literal",
     "utils.log.logging_mixin": "authoring.logs:LoggingMixin",
     "utils.log.secrets_masker sdk.log sdk.execution_time.secrets_masker": (

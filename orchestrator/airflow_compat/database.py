@@ -18,7 +18,8 @@ from orchestrator.authoring.exceptions import NO_TABLES, NotATable, Unsupported,
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.core.airflow_settings import NO_XCOM_BACKENDS
-from orchestrator.core.protocol import RETURN_KEY, DescribeDag, TriggerRun
+from orchestrator.core.records import RETURN_KEY
+from orchestrator.protocol.questions import DescribeDag, TriggerRun
 
 NEW_SESSION: Any = None
 

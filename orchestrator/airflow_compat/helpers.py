@@ -10,7 +10,7 @@ from orchestrator.authoring import host, scope
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import default_timezone
-from orchestrator.core.protocol import Mask
+from orchestrator.protocol.questions import Mask
 
 T = TypeVar("T")
 Callback = Callable[[host.Context], None]

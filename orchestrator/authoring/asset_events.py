@@ -18,8 +18,9 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.timezone import convert_to_utc
 from orchestrator.core import limits
 from orchestrator.core.assets import keys_of
-from orchestrator.core.protocol import AssetEvent, AssetUpdate, FindAssetEvents, RunInfo
+from orchestrator.core.records import AssetEvent, AssetUpdate, RunInfo
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.questions import FindAssetEvents
 
 
 class OutletEvent:

@@ -7,9 +7,9 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import Unsupported
-from orchestrator.core.protocol import FindAssetEvents
 from orchestrator.core.schedule_spec import AllOf, AnyOf, AssetCondition, AssetUpdated
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.questions import FindAssetEvents
 
 _LONGEST_NAME = 1500
 # Every asset that this process has made, by key, for references to find.

@@ -13,7 +13,7 @@ from orchestrator.authoring import host
 from orchestrator.authoring.default_settings import MOVED, default_of, options_of
 from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.core.connection_uri import is_sensitive
-from orchestrator.core.protocol import Mask
+from orchestrator.protocol.questions import Mask
 
 _REQUIRED: Any = object()
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}

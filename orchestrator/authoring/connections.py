@@ -12,7 +12,8 @@ from orchestrator.authoring import host as surroundings
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
 from orchestrator.core import connection_uri, providers
-from orchestrator.core.protocol import ConnectionRecord, GetConnection, Mask
+from orchestrator.core.records import ConnectionRecord
+from orchestrator.protocol.questions import GetConnection, Mask
 
 _BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": "/"}')}
 # By name, as these lie in a layer above.

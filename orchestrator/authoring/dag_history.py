@@ -8,7 +8,7 @@ from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import days_ago
-from orchestrator.core.protocol import DescribeDag
+from orchestrator.protocol.questions import DescribeDag
 
 
 class PastRuns:

@@ -16,9 +16,10 @@ from orchestrator.authoring.record import Record
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import plain_utc
-from orchestrator.core.protocol import UNMAPPED, FindAssetEvents, FindRuns, FindTasks, RunInfo
+from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState, RunType
+from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG

@@ -5,20 +5,27 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from orchestrator.authoring.exceptions import NoContext
-from orchestrator.core import protocol
 from orchestrator.core.errors import BadInput
-from orchestrator.core.protocol import Attempt, Notice, Question, Supervisor
+from orchestrator.core.protocol import Attempt
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol import questions
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import Question, Supervisor
 
 T = TypeVar("T")
 Context = MutableMapping[str, Any]
 
-_FINDS_NOTHING = (protocol.GetVariable, protocol.GetConnection, protocol.DescribeDag, protocol.Mask)
+_FINDS_NOTHING = (
+    questions.GetVariable,
+    questions.GetConnection,
+    questions.DescribeDag,
+    questions.Mask,
+)
 _FINDS_NO_ROWS = (
-    protocol.PullXComs,
-    protocol.FindRuns,
-    protocol.FindTasks,
-    protocol.FindAssetEvents,
+    questions.PullXComs,
+    questions.FindRuns,
+    questions.FindTasks,
+    questions.FindAssetEvents,
 )
 
 
@@ -28,7 +35,7 @@ class NoSupervisor:
     def ask(self, question: Question[T]) -> T:
         if isinstance(question, _FINDS_NOTHING):
             return cast(T, None)
-        if isinstance(question, protocol.Redact):
+        if isinstance(question, questions.Redact):
             return cast(T, question.text)
         if isinstance(question, _FINDS_NO_ROWS):
             return cast(T, [])
@@ -58,7 +65,7 @@ def supervisor() -> Supervisor:
 
 def redacted(text: str) -> str:
     """Without the secrets that this process has been given, for what leaves it unseen."""
-    return _now.supervisor.ask(protocol.Redact(text))
+    return _now.supervisor.ask(questions.Redact(text))
 
 
 def dialect() -> Dialect:

@@ -28,7 +28,7 @@ from orchestrator.authoring.task_queries import TaskQueries
 from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.protocol import RETURN_KEY
+from orchestrator.core.records import RETURN_KEY
 from orchestrator.core.spec import Dialect, ExternalMarker, WeightRule
 
 if TYPE_CHECKING:

@@ -25,15 +25,10 @@ from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.states import task_state
 from orchestrator.core import xcom_codec
 from orchestrator.core.graph import Graph
-from orchestrator.core.protocol import (
-    RETURN_KEY,
-    UNMAPPED,
-    Attempt,
-    DescribeDag,
-    PushXCom,
-    TaskInfo,
-)
+from orchestrator.core.protocol import Attempt
+from orchestrator.core.records import RETURN_KEY, UNMAPPED, TaskInfo
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.questions import DescribeDag, PushXCom
 
 if TYPE_CHECKING:
     from uuid import UUID

@@ -8,7 +8,7 @@ from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import refusal
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connection_uri import variable_secrets
-from orchestrator.core.protocol import GetVariable, Mask, SetVariable
+from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
 
 _REQUIRED: Any = object()
 

@@ -12,8 +12,9 @@ from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.setup_teardown import TaskReference
 from orchestrator.authoring.templates import PLAIN_TYPES, Resolvable, template_fields_of
 from orchestrator.core import xcom_codec
-from orchestrator.core.protocol import RETURN_KEY, CountItems, PullItem, PullXComs
+from orchestrator.core.records import RETURN_KEY
 from orchestrator.core.spec import Combined, Dialect, Length, ResultOf
+from orchestrator.protocol.questions import CountItems, PullItem, PullXComs
 
 if TYPE_CHECKING:
     from orchestrator.authoring.operator import BaseOperator

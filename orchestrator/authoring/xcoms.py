@@ -6,9 +6,10 @@ from typing import Any
 
 from orchestrator.authoring import host
 from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.core.protocol import UNMAPPED, PullXComs, Supervisor, XComValue
+from orchestrator.core.records import UNMAPPED, XComValue
 from orchestrator.core.spec import Dialect
 from orchestrator.core.xcom_codec import decode
+from orchestrator.protocol.questions import PullXComs, Supervisor
 
 
 def pull(

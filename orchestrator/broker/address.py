@@ -77,8 +77,3 @@ def require(url: str) -> None:
             client.ping()
     except redis.RedisError as error:
         raise Unreachable(f"Cannot reach Redis at {describe(url)}: {error}") from None
-
-
-def channel(client: redis.Redis) -> str:
-    """Channels span a server's databases, and two clusters may share a server."""
-    return f"{PREFIX}{client.get_connection_kwargs().get('db', 0)}:bell"

@@ -12,8 +12,9 @@ from kombu.exceptions import OperationalError
 
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
-from orchestrator.broker.pulse import BEATS_KEY, Bell
-from orchestrator.core.transport import Beats, Message, Outbox
+from orchestrator.broker.pulse import BEATS_KEY
+from orchestrator.broker.wakeups import WakeupSender
+from orchestrator.core.transport import Beats, Outbox, TaskMessage
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Publisher:
         self._name = address.describe(url)
         self._app = publisher_app(url)
         self._client = address.connect(url)
-        self._bell = Bell(url)
+        self._wakeups = WakeupSender(url)
         self._outboxes: queue.SimpleQueue[Outbox] = queue.SimpleQueue()
         self._beats: Beats | None = None
         self._producer: Any = None
@@ -78,7 +79,7 @@ class Publisher:
             for message in outbox.messages:
                 self._publish_one(message)
         outbox.messages.clear()
-        self._bell.ring(*outbox.bells)
+        self._wakeups.notify(*outbox.wakeups)
         if outbox.gone_workers:
             self._client.hdel(BEATS_KEY, *outbox.gone_workers)
         if outbox.lost:
@@ -87,7 +88,7 @@ class Publisher:
                 for message_id, reason in outbox.lost.items():
                     events.send("task-failed", uuid=message_id, exception=reason)
 
-    def _publish_one(self, message: Message) -> None:
+    def _publish_one(self, message: TaskMessage) -> None:
         """What `send_task` does, less the routing and the result, which take most of its time."""
         headers, properties, body, _ = self._app.amqp.as_task_v2(
             str(uuid4()),  # new each time, or Flower would take a duplicate for the original

@@ -1,4 +1,4 @@
-"""A worker's second heartbeat, and the bell that spares it from polling."""
+"""A worker's heartbeat through Redis, which keeps its lease while Postgres is away."""
 
 import threading
 import time
@@ -22,16 +22,14 @@ class WorkerPulse:
         *,
         should_beat: Callable[[], bool],
         on_beat: Callable[[float], None],
-        on_bell: Callable[[str], None],
     ) -> None:
         self._client = address.connect(url)
         self._worker_id, self._interval = worker_id, interval
-        self._should_beat, self._on_beat, self._on_bell = should_beat, on_beat, on_bell
+        self._should_beat, self._on_beat = should_beat, on_beat
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        for work in (self._beat, self._listen):
-            threading.Thread(target=work, name="pulse", daemon=True).start()
+        threading.Thread(target=self._beat, name="redis-heartbeat", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -47,27 +45,3 @@ class WorkerPulse:
                 break
         with suppress(redis.RedisError):
             self._client.hdel(BEATS_KEY, self._worker_id)
-
-    def _listen(self) -> None:
-        """A bell that is missed costs only time: each beat to the database asks the same."""
-        while True:
-            with suppress(redis.RedisError), self._client.pubsub() as bells:
-                bells.subscribe(address.channel(self._client))
-                while True:
-                    if (bell := bells.get_message(timeout=30)) is None:
-                        bells.ping()
-                    elif bell["type"] == "message":
-                        self._on_bell(bell["data"])
-            time.sleep(1)
-
-
-class Bell:
-    """Rings workers, at no cost if it cannot."""
-
-    def __init__(self, url: str) -> None:
-        self._client = address.connect(url)
-
-    def ring(self, *names: str) -> None:
-        with suppress(redis.RedisError):
-            for name in names:
-                self._client.publish(address.channel(self._client), name)

@@ -12,7 +12,7 @@ from orchestrator.archive.selection import Selection
 from orchestrator.cli import output
 from orchestrator.cli.write_back import Outputs, Stamp, put, remove, stamp
 from orchestrator.core.errors import BadInput
-from orchestrator.core.spec import LoadError
+from orchestrator.core.load_report import LoadError
 
 _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
 _LEVELS_SEARCHED = 4

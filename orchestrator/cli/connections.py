@@ -14,7 +14,7 @@ from orchestrator.cli import options, output
 from orchestrator.cli.client import Client, path
 from orchestrator.core import connection_uri
 from orchestrator.core.errors import BadInput
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 
 _overwrite = click.option(
     "--overwrite", is_flag=True, help="Replace all of what has the same id. See also `edit`."

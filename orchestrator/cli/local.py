@@ -21,7 +21,8 @@ from orchestrator.core.errors import BadInput, NotFound, did_you_mean
 if TYPE_CHECKING:
     from orchestrator.archive.selection import Selection
     from orchestrator.cli.local_engine import LocalEngine
-    from orchestrator.core.spec import DagSpec, LoadReport
+    from orchestrator.core.load_report import LoadReport
+    from orchestrator.core.spec import DagSpec
 
 _INTERRUPTED = 130
 
@@ -132,7 +133,7 @@ def _with_surroundings(
     from msgspec.structs import replace
 
     from orchestrator.core import airflow_settings, requirements
-    from orchestrator.core.spec import LoadError, LoadWarning
+    from orchestrator.core.load_report import LoadError, LoadWarning
 
     errors, warnings = report.errors, airflow_settings.ignored(os.environ, str(root))
     for file, fault in faults.items():

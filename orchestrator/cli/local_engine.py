@@ -17,8 +17,9 @@ from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.inputs import run_id_for
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import ConnectionRecord, FileSurvey
-from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect, LoadReport
+from orchestrator.core.load_report import FileSurvey, LoadReport
+from orchestrator.core.records import ConnectionRecord
+from orchestrator.core.spec import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.states import RunType, TaskState
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering

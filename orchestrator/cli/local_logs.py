@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from orchestrator.core.instance import instance_name
-from orchestrator.core.protocol import RunInfo, TaskInfo
+from orchestrator.core.records import RunInfo, TaskInfo
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import logs
 

@@ -11,9 +11,9 @@ from orchestrator.cli import output, progress
 from orchestrator.cli.local_engine import LocalEngine
 from orchestrator.core.instance import instance_name
 from orchestrator.core.interventions import Cancel
-from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import OPEN_RUN_STATES, TaskState
 from orchestrator.core.views import RunView
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import reports
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import commands, instances, logs, runs

@@ -23,50 +23,50 @@ _SECTIONS = {
         "runs": ("runs:runs", "List, show, cancel, rerun."),
         "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test one without servers."),
         "bundles": ("submit:bundles", "List and transfer bundles."),
-        "variables": ("variables:variables", "Set, list, import, export."),
-        "connections": ("connections:connections", "Add, list, import, export."),
-        "pools": ("capacity:pools", "Set, list, import, export."),
-        "workers": ("capacity:workers", "List and drain workers."),
-        "tokens": ("access:tokens", "Create, list, revoke."),
-        "ui": ("ui:ui", "Print a link that logs in to the pages."),
-        "audit": ("access:audit", "Who did what."),
+        "variables": ("admin.variables:variables", "Set, list, import, export."),
+        "connections": ("admin.connections:connections", "Add, list, import, export."),
+        "pools": ("admin.capacity:pools", "Set, list, import, export."),
+        "workers": ("admin.capacity:workers", "List and drain workers."),
+        "tokens": ("admin.access:tokens", "Create, list, revoke."),
+        "ui": ("admin.ui:ui", "Print a link that logs in to the pages."),
+        "audit": ("admin.access:audit", "Who did what."),
     },
     "Services": {
-        "up": ("up:up", "Run a whole private cluster."),
-        "coordinator": ("services:coordinator", "Run a coordinator; a second one stands by."),
-        "worker": ("services:worker", "Run a worker."),
-        "server": ("services:server", "Serve the REST API and the pages."),
-        "flower": ("services:flower", "Run Flower for this cluster."),
-        "health": ("services:health", "Check this machine's coordinator or worker."),
-        "db": ("database:db", "Migrate, clean, rotate the key."),
-        "keygen": ("database:keygen", "Print a new ORCHESTRATOR_SECRET_KEY."),
+        "up": ("admin.up:up", "Run a whole private cluster."),
+        "coordinator": ("admin.services:coordinator", "Run a coordinator; a second one stands by."),
+        "worker": ("admin.services:worker", "Run a worker."),
+        "server": ("admin.services:server", "Serve the REST API and the pages."),
+        "flower": ("admin.services:flower", "Run Flower for this cluster."),
+        "health": ("admin.services:health", "Check this machine's coordinator or worker."),
+        "db": ("admin.database:db", "Migrate, clean, rotate the key."),
+        "keygen": ("admin.database:keygen", "Print a new ORCHESTRATOR_SECRET_KEY."),
     },
 }
 _COMMANDS = {name: where for rows in _SECTIONS.values() for name, (where, _) in rows.items()}
 
 # What Airflow calls things. Help leaves these out.
 _AIRFLOW_COMMANDS = {
-    "api-server": "services:server",
+    "api-server": "admin.services:server",
     "backfill create": "backfill:backfill",
-    "celery flower": "services:flower",
-    "celery worker": "services:worker",
+    "celery flower": "admin.services:flower",
+    "celery worker": "admin.services:worker",
     "dags details": "dags:show",
     "dags list-import-errors": "dags:errors",
     "dags list-runs": "runs:list_runs",
     "dags next-execution": "dags:upcoming",
-    "dags state": "airflow_spellings:run_state",
-    "dags test": "airflow_spellings:test_dag",
-    "db init": "database:migrate",
-    "db upgrade": "database:migrate",
-    "rotate-fernet-key": "database:rotate_key",
-    "scheduler": "services:coordinator",
-    "standalone": "up:up",
-    "tasks failed-deps": "airflow_spellings:failed_deps",
-    "tasks render": "airflow_spellings:render",
-    "tasks state": "airflow_spellings:task_state",
+    "dags state": "airflow_aliases:run_state",
+    "dags test": "airflow_aliases:test_dag",
+    "db init": "admin.database:migrate",
+    "db upgrade": "admin.database:migrate",
+    "rotate-fernet-key": "admin.database:rotate_key",
+    "scheduler": "admin.services:coordinator",
+    "standalone": "admin.up:up",
+    "tasks failed-deps": "airflow_aliases:failed_deps",
+    "tasks render": "airflow_aliases:render",
+    "tasks state": "airflow_aliases:task_state",
     "tasks states-for-dag-run": "runs:show",
-    "version": "airflow_spellings:version",
-    "webserver": "services:server",
+    "version": "airflow_aliases:version",
+    "webserver": "admin.services:server",
 }
 _NEEDLESS = {
     "dag-processor": "Workers load the files that `orchestrator submit` uploads.",
@@ -81,7 +81,7 @@ _FAULTS_OF_A_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 def _load(where: str) -> click.Command:
     module, _, name = where.partition(":")
-    command: click.Command = getattr(import_module(f"orchestrator.cli.{module}"), name)
+    command: click.Command = getattr(import_module(f"orchestrator.cli.commands.{module}"), name)
     return command
 
 

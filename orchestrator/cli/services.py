@@ -161,7 +161,7 @@ def server(host: str, port: int) -> None:
     """Serve the REST API and the pages."""
     import uvicorn
 
-    from orchestrator.broker.pulse import Bell
+    from orchestrator.broker.wakeups import WakeupSender
     from orchestrator.cli.database import open_database
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
@@ -170,7 +170,7 @@ def server(host: str, port: int) -> None:
     service_log.configure()
     database, broker_url = open_database(_SERVER_CONNECTIONS, ping=True), settings.broker_url()
     app = create_app(
-        Services(database, Cipher(settings.secret_key()), broker_url, Bell(broker_url))
+        Services(database, Cipher(settings.secret_key()), broker_url, WakeupSender(broker_url))
     )
     listener = _bind(host, port)
     log.info("Serving on http://%s:%d", host, port)

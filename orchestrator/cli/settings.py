@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from orchestrator.core.errors import BadInput
-from orchestrator.core.liveness import DEFAULT_LEASE_SECONDS
+from orchestrator.core.worker_health import DEFAULT_LEASE_SECONDS
 
 _EXAMPLES = {
     "ORCHESTRATOR_DATABASE_URL": "such as postgresql://USER:PASSWORD@HOST/NAME",

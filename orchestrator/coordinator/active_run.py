@@ -12,7 +12,7 @@ from orchestrator.core.instance import Instance
 from orchestrator.core.retries import after, wakes_at
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.states import RunState
-from orchestrator.core.transport import JOBS, Message, Outbox
+from orchestrator.core.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs
 
@@ -61,8 +61,8 @@ class ActiveRun:
     def wakes_at(self, instance: Instance) -> datetime:
         return wakes_at(self.info, self.graph.tasks[instance.task_id], instance)
 
-    def message(self, instance: Instance) -> Message:
-        return Message(
+    def message(self, instance: Instance) -> TaskMessage:
+        return TaskMessage(
             instance.id,
             instance.token or "",
             self.graph.tasks[instance.task_id].queue,
@@ -77,7 +77,7 @@ class ActiveRun:
         info = runs.by_pk(db, self.pk).info
         owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **particulars)
         jobs.add(db, owed)
-        outbox.bells.add(JOBS)
+        outbox.wakeups.add(JOBS)
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
         changed = self.machine.take_changed() if self.machine else []

@@ -14,9 +14,9 @@ from orchestrator.coordinator.gates import check_gates
 from orchestrator.coordinator.interventions import Intervening
 from orchestrator.coordinator.lifecycle import Lifecycle
 from orchestrator.core.admission import cluster_sizes
-from orchestrator.core.liveness import Liveness
 from orchestrator.core.states import TaskState
 from orchestrator.core.transport import Beats, Outbox
+from orchestrator.core.worker_health import Liveness
 from orchestrator.store import events
 from orchestrator.store.cluster import pools, workers
 from orchestrator.store.events import Event, Kind

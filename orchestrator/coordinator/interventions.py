@@ -70,6 +70,6 @@ class Intervening:
         for instance_id, reason in change.stopped.items():
             by_reason[reason].append(instance_id)
         for reason, ids in by_reason.items():
-            self._outbox.bells.update(attempts.record_stopped(self._db, ids, reason))
+            self._outbox.wakeups.update(attempts.record_stopped(self._db, ids, reason))
         for instance_id in change.unqueued:
             self._board.unclaimed.forget(instance_id)

@@ -1,6 +1,8 @@
 """The beginning and the end of runs."""
 
 import logging
+from collections import OrderedDict
+from collections.abc import Iterable
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -10,7 +12,6 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.board import Board
 from orchestrator.coordinator.faults import blame
 from orchestrator.coordinator.interventions import Intervening
-from orchestrator.coordinator.line import Line
 from orchestrator.core import slas
 from orchestrator.core.run_summary import summarise, summarise_cancel
 from orchestrator.core.spec import DagSpec, Reads
@@ -23,12 +24,41 @@ from orchestrator.store.runs import assets, runs
 log = logging.getLogger(__name__)
 
 
+# Keeps a step short when many DAGs are due at once, so that hand-offs go on in between.
+_DAGS_PER_STEP = 50
+
+
+class DagQueue:
+    """Each is in it once, and first come is first served: busy DAGs cannot keep another out."""
+
+    def __init__(self) -> None:
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, dag_id: str) -> None:
+        self._waiting[dag_id] = None
+
+    def update(self, dag_ids: Iterable[str]) -> None:
+        for dag_id in dag_ids:
+            self.add(dag_id)
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    def take_some(self) -> list[str]:
+        count = min(len(self._waiting), _DAGS_PER_STEP)
+        # Sorted, so that their rows are always locked in one order.
+        return sorted(self._waiting.popitem(last=False)[0] for _ in range(count))
+
+
 class Lifecycle:
     def __init__(self, board: Board, scheduling: bool) -> None:
         self._board = board
         self._scheduling = scheduling
-        self.to_plan = Line()  # DAGs that may be due a new run
-        self.to_start = Line()  # DAGs that may have a queued run and room for it
+        self.to_plan = DagQueue()  # DAGs that may be due a new run
+        self.to_start = DagQueue()  # DAGs that may have a queued run and room for it
         self._due: dict[str, datetime] = {}
         self._full: set[str] = set()  # due, but at max_active_runs
 
@@ -50,7 +80,7 @@ class Lifecycle:
     def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
         if self._scheduling:
             if load_requests.refresh_due_bundles(db, now):
-                outbox.bells.add(JOBS)
+                outbox.wakeups.add(JOBS)
             self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
 
     def begin_runs(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
@@ -80,7 +110,7 @@ class Lifecycle:
                 room = spec.max_active_runs - len(self._board.running[dag_id])
                 if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
                     if load_requests.refresh_before_runs(db, dag_id, room):
-                        outbox.bells.add(JOBS)
+                        outbox.wakeups.add(JOBS)
                     return
                 if room > 0:
                     runs.set_state(db, queued.pk, RunState.RUNNING)

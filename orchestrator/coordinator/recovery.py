@@ -5,10 +5,10 @@ import logging
 import sqlalchemy as sa
 
 from orchestrator.coordinator.unclaimed import Unclaimed
-from orchestrator.core.liveness import Liveness, Pulse
-from orchestrator.core.protocol import Ending, Outcome
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.transport import JOBS, Beats, Outbox
+from orchestrator.core.worker_health import Liveness, Pulse
+from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.runs import attempts, instances, logs
 
@@ -40,7 +40,7 @@ def reap_orphans(db: sa.Connection, outbox: Outbox) -> bool:
             if claim.message_id:
                 outbox.lost[claim.message_id] = reason
     if jobs.free_orphans(db):
-        outbox.bells.add(JOBS)
+        outbox.wakeups.add(JOBS)
     return bool(orphans)
 
 

@@ -12,8 +12,8 @@ from contextlib import closing, suppress
 from orchestrator.coordinator import faults
 from orchestrator.coordinator.engine import UPKEEP_SECONDS, Engine
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.liveness import Liveness
 from orchestrator.core.transport import Transport
+from orchestrator.core.worker_health import Liveness
 from orchestrator.store.cluster import leadership
 from orchestrator.store.db.database import Database
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import count
 
-from orchestrator.core.transport import Message
+from orchestrator.core.transport import TaskMessage
 
 _FIRST_WAIT = 2.0
 _LONGEST_WAIT = 8.0
@@ -12,7 +12,7 @@ _LONGEST_WAIT = 8.0
 
 @dataclass(slots=True)
 class _Sent:
-    message: Message
+    message: TaskMessage
     position: int
     due: float | None = None
     wait: float = _FIRST_WAIT
@@ -26,7 +26,7 @@ class Unclaimed:
         self._furthest_claimed: dict[str, int] = {}  # by queue
         self._positions = count(1)
 
-    def add(self, message: Message) -> None:
+    def add(self, message: TaskMessage) -> None:
         self._sent[message.instance_id] = _Sent(message, next(self._positions))
 
     def claimed(self, instance_id: int) -> None:
@@ -42,7 +42,9 @@ class Unclaimed:
             sent.due = sent.due or now + sent.wait
         return [key for key, sent in self._sent.items() if sent.due and sent.due <= now]
 
-    def resend(self, ids: Iterable[int], idle_queues: Collection[str], now: float) -> list[Message]:
+    def resend(
+        self, ids: Iterable[int], idle_queues: Collection[str], now: float
+    ) -> list[TaskMessage]:
         """Of those still queued, the ones that a free slot did not take or a later one overtook."""
         again = []
         for sent in (self._sent[instance_id] for instance_id in ids):

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.layout import has_companions
-from orchestrator.core.spec import LoadWarning
+from orchestrator.core.load_report import LoadWarning
 
 CODE = "ignored-setting"
 NO_SECRETS_BACKENDS = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Set
 
-from orchestrator.core.protocol import AssetUpdate
+from orchestrator.core.records import AssetUpdate
 from orchestrator.core.schedule_spec import AllOf, AssetCondition, AssetUpdated
 
 

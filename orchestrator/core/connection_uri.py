@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator.core import embedded_secrets
 from orchestrator.core.errors import BadInput, did_you_mean
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 
 _WHOLE_EXTRA = "__extra__"
 _TYPE = re.compile(r"[\w+.-]*")

@@ -9,7 +9,7 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.interventions import misfits
 from orchestrator.core.lint.reach import chosen_by, skipped_joins
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.retries import wakes_at
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.spec import GRAPH_CHANGED

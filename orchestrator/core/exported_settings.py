@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.core import connection_uri
 from orchestrator.core.errors import BadInput
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 
 
 def parse_connections(data: bytes, file_name: str) -> list[ConnectionRecord]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec import TaskSpec
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.wording import listed

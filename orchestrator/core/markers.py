@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.inputs import parse_moment
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.spec import ExternalMarker
 
 _TEMPLATE = re.compile(r"\{[{%#]")

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from orchestrator.core import providers
-from orchestrator.core.protocol import FileSurvey, Finding
-from orchestrator.core.spec import LoadError, LoadReport
+from orchestrator.core.load_report import FileSurvey, Finding, LoadError, LoadReport
 
 _IN_A_HELPER = re.compile(r" \(while loading (.+?)(?:, line \d+)?\)$")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.spec import TaskSpec
 from orchestrator.core.states import FINAL_STATES, RunState, TaskState
 

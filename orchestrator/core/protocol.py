@@ -11,15 +11,8 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 
-from orchestrator.core.spec import (
-    DagSpec,
-    Dialect,
-    DialectChoice,
-    LoadError,
-    LoadReport,
-    LoadWarning,
-    Pinned,
-)
+from orchestrator.core.load_report import LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, Pinned
 from orchestrator.core.states import RunState, RunType, TaskState
 
 RETURN_KEY = "return_value"

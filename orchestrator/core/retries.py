@@ -5,9 +5,9 @@ import zlib
 from datetime import datetime, timedelta
 
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import Ending, RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.spec import RetryPolicy, TaskSpec
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import Ending, TaskState
 
 _LONGEST_BACKOFF = 24 * 3600.0
 _A_CENTURY = 36_500 * 24 * 3600.0

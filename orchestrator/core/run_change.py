@@ -10,7 +10,7 @@ from orchestrator.core.errors import Conflict
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.interventions import Effects, Mark, Selection
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.states import (
     FINAL_STATES,

@@ -12,7 +12,7 @@ from orchestrator.core import limits
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.mapping import measure
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec import TaskSpec
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, RunType, TaskState
 from orchestrator.core.task_node import Decision, TaskNode, build_nodes

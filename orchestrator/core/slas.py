@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.retries import after
 from orchestrator.core.spec import DagSpec
 from orchestrator.core.states import RunType, TaskState

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from orchestrator.core.schedule_spec import Schedule
+from orchestrator.core.schedule_spec import Continuous, Once, Schedule
 
 DEFAULT_QUEUE = "default"
 DEFAULT_POOL = "default_pool"
@@ -217,27 +217,16 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return self.reads in (Reads.VARIABLES, Reads.OUTSIDE)
 
 
-class LoadError(Struct, frozen=True):
-    file: str  # relative to the root; a helper module, if the fault is there
-    line: int | None
-    message: str
+def guess_picks_dates(spec: DagSpec) -> bool:
+    ours, theirs = spec.schedule, spec.other_schedule
+    if theirs is None:
+        return False
+    repeats = not isinstance(ours.timetable, Once | Continuous | None)
+    return ours.timetable != theirs.timetable or (repeats and ours.catchup != theirs.catchup)
 
 
-class LoadWarning(Struct, frozen=True):
-    code: str
-    message: str
-    file: str
-    line: int | None = None
-    dag_id: str | None = None
-    task_id: str | None = None
-
-
-class LoadReport(Struct, frozen=True):
-    """What loading one file, or a whole bundle, found."""
-
-    dags: tuple[DagSpec, ...] = ()
-    errors: tuple[LoadError, ...] = ()
-    warnings: tuple[LoadWarning, ...] = ()
-    # Modules from outside the bundle that are safe to import once, before attempts are forked.
-    libraries: tuple[str, ...] = ()
-    outside_files: dict[str, Reads] = {}  # also those that define no DAG as yet
+def how_to_choose(dag_id: str, file: str) -> str:
+    return (
+        f"Nothing in {file} says which Airflow it is for, and 2 and 3 would run other dates. "
+        f"Its schedule waits until you choose: orchestrator dags unpause {dag_id} --airflow 2|3"
+    )

@@ -49,3 +49,12 @@ class VersionState(StrEnum):
     REJECTED = "rejected"
     UNCHANGED = "unchanged"  # the same code and the same DAGs as the current version
     SUPERSEDED = "superseded"  # a later one was accepted first
+
+
+class Ending(StrEnum):
+    SUCCESS = "success"
+    SKIPPED = "skipped"
+    FAILED = "failed"  # retried if tries are left
+    FAILED_FOR_GOOD = "failed_for_good"
+    RESCHEDULE = "reschedule"
+    DEFERRED = "deferred"

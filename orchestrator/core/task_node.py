@@ -7,7 +7,7 @@ from orchestrator.core import trigger_rules
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.mapping import sources_of
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec import Dialect, TaskSpec, TriggerRule
 from orchestrator.core.states import TaskState
 from orchestrator.core.trigger_rules import RUN, WAIT, Tally, Verdict

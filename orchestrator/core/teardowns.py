@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.states import FINAL_STATES, TaskState
 
 

@@ -1,13 +1,14 @@
 """How the coordinator reaches workers. Anything sent this way may be lost, late or doubled."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-JOBS = "jobs"  # a bell that every worker hears; each also hears its own id
+from orchestrator.core.worker_health import Beats
+
+JOBS = "jobs"  # a wake-up that every worker hears; each also hears its own id
 
 
-class Message(NamedTuple):
+class TaskMessage(NamedTuple):
     instance_id: int
     token: str
     queue: str
@@ -19,18 +20,13 @@ class Message(NamedTuple):
 class Outbox:
     """What a transaction wants sent once it has committed."""
 
-    messages: list[Message] = field(default_factory=list)
-    bells: set[str] = field(default_factory=set)
+    messages: list[TaskMessage] = field(default_factory=list)
+    wakeups: set[str] = field(default_factory=set)
     lost: dict[str, str] = field(default_factory=dict)  # why, by message id
     gone_workers: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.messages or self.bells or self.lost or self.gone_workers)
-
-
-class Beats(NamedTuple):
-    read_at: float  # monotonic
-    counts: Mapping[str, int]  # by worker id
+        return bool(self.messages or self.wakeups or self.lost or self.gone_workers)
 
 
 class Transport(Protocol):

@@ -8,7 +8,7 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec import Dialect
 
 

@@ -11,12 +11,13 @@ from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.protocol import UNMAPPED, DescribeDag, FindRuns, FindTasks
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec import DagSpec, ExternalMarker
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors import BuiltInSensor
 from orchestrator.operators.waiting import has_users_code
+from orchestrator.protocol.questions import DescribeDag, FindRuns, FindTasks
 
 # A file may list these. No task of ours is ever in one.
 _OTHER_TASK_STATES = ("restarting", "awaiting_input")

@@ -18,11 +18,12 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.authoring.host import Context
 from orchestrator.core.errors import Conflict, NotFound
-from orchestrator.core.protocol import DescribeDag, FindRuns, RunInfo, TriggerRun
+from orchestrator.core.records import RunInfo
 from orchestrator.core.spec import Dialect
 from orchestrator.core.states import RunState
 from orchestrator.operators.sensors import seconds
 from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
+from orchestrator.protocol.questions import DescribeDag, FindRuns, TriggerRun
 
 # A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
 _SHORTEST_PAUSE = 0.25

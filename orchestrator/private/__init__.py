@@ -1,6 +1,1 @@
-"""A cluster of one user's own: Postgres, Redis and our services as child processes."""
-
-from orchestrator.private.postgres import PrivatePostgres
-from orchestrator.private.redis import PrivateRedis
-
-__all__ = ["PrivatePostgres", "PrivateRedis"]
+"""The private cluster of `orchestrator up`: Postgres, Redis and our services as child processes."""

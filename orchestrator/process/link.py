@@ -13,9 +13,11 @@ from typing import IO, TypeVar
 import msgspec
 
 from orchestrator.core import errors
-from orchestrator.core.protocol import Answer, Job, Notice, Outcome, Question, Refusal
+from orchestrator.core.protocol import Job
 from orchestrator.process import launch
 from orchestrator.process.channel import GOODBYE, Inbox, frame
+from orchestrator.protocol.notices import Notice, Outcome
+from orchestrator.protocol.questions import Answer, Question, Refusal
 
 T = TypeVar("T")
 
@@ -25,7 +27,7 @@ _INTERRUPTIONS = {signal.SIGALRM, signal.SIGTERM, signal.SIGINT}
 
 
 class Link:
-    """A `protocol.Supervisor` that users' threads, forks and signal handlers can share."""
+    """A `Supervisor` that users' threads, forks and signal handlers can share."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -101,7 +103,7 @@ class Link:
 
 
 class Caller:
-    """A `protocol.Supervisor` for a program that a supervised process has started."""
+    """A `Supervisor` for a program that a supervised process has started."""
 
     def __init__(self, address: str) -> None:
         self._key, self._name = address[: launch.KEY_LENGTH], address[launch.KEY_LENGTH :]

@@ -14,7 +14,7 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.variables import Variable, VariableNotFound
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.inputs import parse_conf, parse_moment
-from orchestrator.core.protocol import TriggerRun
+from orchestrator.protocol.questions import TriggerRun
 
 _verbose = click.option("-v", "--verbose", is_flag=True, expose_value=False)
 _as_json = click.option("-j", "--json", "as_json", is_flag=True)

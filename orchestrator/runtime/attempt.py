@@ -23,10 +23,13 @@ from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.task_settings import as_list
 from orchestrator.authoring.templates import Renderer
 from orchestrator.core import limits
-from orchestrator.core.protocol import Attempt, Ending, Outcome, PushXCom, Rendered, TimeLimit
+from orchestrator.core.protocol import Attempt
 from orchestrator.core.retries import state_after
 from orchestrator.core.spec import Dialect
+from orchestrator.core.states import Ending
 from orchestrator.operators.branching import ends_by_skipping
+from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
+from orchestrator.protocol.questions import PushXCom
 from orchestrator.runtime import callbacks, deferring
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.results import Result, result_of

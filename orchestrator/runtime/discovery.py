@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
-from orchestrator.core.protocol import Discover, Discovered
-from orchestrator.core.spec import Dialect, DialectChoice, LoadError
+from orchestrator.core.load_report import LoadError
+from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.protocol.jobs import Discover
+from orchestrator.protocol.notices import Discovered
 from orchestrator.runtime import dialects
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.ignore_files import IgnoreFiles

@@ -8,23 +8,13 @@ from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.core import limits
-from orchestrator.core.protocol import (
-    Attempt,
-    Callback,
-    Discover,
-    Ending,
-    Job,
-    Outcome,
-    Parse,
-    Parsed,
-    RunTriggers,
-    Source,
-    Supervisor,
-    Survey,
-    TimeLimit,
-)
+from orchestrator.core.protocol import Attempt, Callback, Job, Source
+from orchestrator.core.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.link import Link
+from orchestrator.protocol.jobs import Discover, Parse, RunTriggers, Survey
+from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
+from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import child_python, exiting, rehearsal, task_logging, warming
 from orchestrator.runtime.attempt import TaskRun
 from orchestrator.runtime.bundle import Bundle

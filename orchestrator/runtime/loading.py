@@ -11,7 +11,7 @@ from orchestrator.authoring import host, policies, scope
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core import airflow_settings, limits
-from orchestrator.core.protocol import TimeLimit
+from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.bytecode import CachingLoader

@@ -18,8 +18,9 @@ from typing import Any, TypeVar
 
 import orchestrator
 from orchestrator.authoring import host
-from orchestrator.core import protocol
 from orchestrator.core.spec import Reads
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVariable
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.clock_use import clock_shapes_graph
 
@@ -94,14 +95,14 @@ class OutsideWatch:
                 self._is_on = False
                 sys.setprofile(None)
 
-    def ask(self, question: protocol.Question[T]) -> T:
-        if isinstance(question, protocol.GetVariable):
+    def ask(self, question: Question[T]) -> T:
+        if isinstance(question, GetVariable):
             self._found.add(Reads.VARIABLES)
-        elif not isinstance(question, protocol.Mask | protocol.SetVariable):
+        elif not isinstance(question, Mask | SetVariable):
             self._found.add(Reads.OUTSIDE)
         return self._supervisor.ask(question)
 
-    def tell(self, notice: protocol.Notice) -> None:
+    def tell(self, notice: Notice) -> None:
         self._supervisor.tell(notice)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

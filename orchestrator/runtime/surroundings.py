@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host, plugins, policies
 from orchestrator.core import airflow_settings, limits
-from orchestrator.core.protocol import Discovered, TimeLimit
-from orchestrator.core.spec import Dialect, DialectChoice, LoadWarning
+from orchestrator.core.load_report import LoadWarning
+from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.protocol.notices import Discovered, TimeLimit
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.ignore_files import IgnoreFiles
 from orchestrator.runtime.load_errors import describe

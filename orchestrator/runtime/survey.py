@@ -14,8 +14,10 @@ from pathlib import Path
 
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host
-from orchestrator.core.protocol import FileSurvey, Finding, Survey, Surveyed
+from orchestrator.core.load_report import FileSurvey, Finding
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.jobs import Survey
+from orchestrator.protocol.notices import Surveyed
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import discover
 from orchestrator.runtime.tracebacks import message_of, one_line

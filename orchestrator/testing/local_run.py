@@ -27,22 +27,15 @@ from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
 from orchestrator.core.interventions import cut_short
 from orchestrator.core.params import check_conf
-from orchestrator.core.protocol import (
-    AssetEvent,
-    Attempt,
-    Callback,
-    FindRuns,
-    FindTasks,
-    Outcome,
-    RunInfo,
-    Source,
-    TaskInfo,
-)
+from orchestrator.core.protocol import Attempt, Callback, Source
+from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
 from orchestrator.core.retries import state_after
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.spec import DialectChoice
 from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
 from orchestrator.core.timetables import manual_interval
+from orchestrator.protocol.notices import Outcome
+from orchestrator.protocol.questions import FindRuns, FindTasks
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.attempt import TaskRun
 from orchestrator.runtime.callbacks import run_callbacks

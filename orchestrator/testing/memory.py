@@ -4,23 +4,23 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
-from orchestrator.core import protocol, xcom_codec
+from orchestrator.core import xcom_codec
 from orchestrator.core.assets import keys_of
 from orchestrator.core.errors import BadInput, Conflict
-from orchestrator.core.protocol import (
+from orchestrator.core.records import (
     RETURN_KEY,
     UNMAPPED,
     AssetEvent,
     ConnectionRecord,
-    Notice,
-    Outcome,
-    Question,
     RunInfo,
     TaskInfo,
     XComValue,
 )
 from orchestrator.core.spec import DagSpec
 from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.protocol import questions
+from orchestrator.protocol.notices import Notice, Outcome
+from orchestrator.protocol.questions import Question
 
 T = TypeVar("T")
 Place = tuple[str, int]  # a task's id and map index
@@ -52,36 +52,36 @@ class Memory:
 
     def _answer(self, question: object) -> object:
         match question:
-            case protocol.GetVariable(key):
+            case questions.GetVariable(key):
                 return self.variables.get(key)
-            case protocol.SetVariable(key, None):
+            case questions.SetVariable(key, None):
                 self.variables.pop(key, None)
-            case protocol.SetVariable(key, str(value)):
+            case questions.SetVariable(key, str(value)):
                 self.variables[key] = value
-            case protocol.Redact(text):
+            case questions.Redact(text):
                 return text
-            case protocol.GetConnection(conn_id):
+            case questions.GetConnection(conn_id):
                 return self.connections.get(conn_id)
-            case protocol.PushXCom(key, value):
+            case questions.PushXCom(key, value):
                 run, place = self._current()
                 run.xcoms.setdefault(place, {})[key] = value
-            case protocol.PullXComs():
+            case questions.PullXComs():
                 return self._pull(question)
-            case protocol.CountItems(task_id):
+            case questions.CountItems(task_id):
                 return len(self._items(task_id))
-            case protocol.PullItem(task_id, position):
+            case questions.PullItem(task_id, position):
                 return self._items(task_id)[position]
-            case protocol.FindRuns():
+            case questions.FindRuns():
                 return self._find_runs(question)
-            case protocol.FindTasks(dag_id, run_id, task_ids):
+            case questions.FindTasks(dag_id, run_id, task_ids):
                 found = self.runs.get((dag_id, run_id))
                 tasks = found.tasks.values() if found else ()
                 return [task for task in tasks if _passes(task.task_id, task_ids)]
-            case protocol.DescribeDag(dag_id) if dag_id in self.dags:
-                return protocol.DagStatus(self.dags[dag_id], paused=False)
-            case protocol.TriggerRun():
+            case questions.DescribeDag(dag_id) if dag_id in self.dags:
+                return questions.DagStatus(self.dags[dag_id], paused=False)
+            case questions.TriggerRun():
                 return self._trigger(question)
-            case protocol.FindAssetEvents(key):
+            case questions.FindAssetEvents(key):
                 return [event for event in self.events if key in keys_of(event.update)]
         return None
 
@@ -90,12 +90,12 @@ class Memory:
             raise BadInput("This works only in a task that dag.test() runs.")
         return self.running
 
-    def _pull(self, asked: protocol.PullXComs) -> list[XComValue]:
+    def _pull(self, asked: questions.PullXComs) -> list[XComValue]:
         if (own := self.runs.get((asked.dag_id, asked.run_id))) is None:
             return []
         infos = [own.info]
         if asked.include_prior_dates:
-            earlier = protocol.FindRuns(dag_ids=(asked.dag_id,), latest=own.info.logical_date)
+            earlier = questions.FindRuns(dag_ids=(asked.dag_id,), latest=own.info.logical_date)
             infos = self._find_runs(earlier)
         rows = []
         for info in infos:
@@ -120,7 +120,7 @@ class Memory:
             if run.tasks[place].state is TaskState.SUCCESS
         ]
 
-    def _find_runs(self, asked: protocol.FindRuns) -> list[RunInfo]:
+    def _find_runs(self, asked: questions.FindRuns) -> list[RunInfo]:
         found = [
             info
             for info in (run.info for run in self.runs.values())
@@ -134,7 +134,7 @@ class Memory:
         ]
         return sorted(found, key=lambda info: info.logical_date, reverse=True)[: asked.limit]
 
-    def _trigger(self, asked: protocol.TriggerRun) -> RunInfo:
+    def _trigger(self, asked: questions.TriggerRun) -> RunInfo:
         """The run is recorded, and nobody starts it."""
         date = asked.logical_date or datetime.now(UTC)
         run_id = asked.run_id or f"manual__{date.isoformat()}"

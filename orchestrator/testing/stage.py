@@ -6,8 +6,8 @@ from types import ModuleType
 
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host, scope
-from orchestrator.core.protocol import Discover
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.bytecode import CachingLoader
 from orchestrator.runtime.dag_bag import DagBag, dags_folder

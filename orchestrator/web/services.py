@@ -11,7 +11,7 @@ from fastapi import Depends, HTTPException, Query, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict
 
-from orchestrator.broker.pulse import Bell
+from orchestrator.broker.wakeups import WakeupSender
 from orchestrator.core.permissions import Role
 from orchestrator.store.access import audit, tokens
 from orchestrator.store.access import sessions as stored_sessions
@@ -31,7 +31,7 @@ class Services:
     database: Database
     cipher: Cipher
     broker_url: str
-    bell: Bell
+    wakeups: WakeupSender
     graphs: GraphCache = field(default_factory=GraphCache)
 
     @contextmanager

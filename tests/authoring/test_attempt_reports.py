@@ -9,29 +9,35 @@ SUPERVISE = """
 import json, os, sys
 from datetime import UTC, datetime
 import msgspec
-from orchestrator.core import protocol as p
+from orchestrator.core.records import TaskInfo
+from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.jobs import Callback
+from orchestrator.protocol.questions import PullItem
+from orchestrator.core.records import RunInfo
+from orchestrator.protocol.jobs import Source
+from orchestrator.core.states import TaskState
 from orchestrator.core.spec import Dialect, DialectChoice
 from orchestrator.runtime import jobs
 
 class Recorder:
     def ask(self, question):
         self.tell(question)
-        return '"item"' if isinstance(question, p.PullItem) else []
+        return '"item"' if isinstance(question, PullItem) else []
 
     def tell(self, notice):
         print(msgspec.json.encode(notice).decode(), file=sys.stderr)
 
 jobs.preload()
 modules, now = set(sys.modules), datetime.now(UTC)
-source = p.Source(os.getcwd(), "work.py", DialectChoice(Dialect.AIRFLOW_3, ""))
+source = Source(os.getcwd(), "work.py", DialectChoice(Dialect.AIRFLOW_3, ""))
 dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after"), now)
-run = p.RunInfo(dag_id="work", run_id="r", run_type="manual", state="running", **dates)
-task_id, index, state = sys.argv[1], int(sys.argv[2]), p.TaskState(sys.argv[3])
-task = p.TaskInfo(task_id=task_id, map_index=index, state=state, tries=1, max_tries=0)
+run = RunInfo(dag_id="work", run_id="r", run_type="manual", state="running", **dates)
+task_id, index, state = sys.argv[1], int(sys.argv[2]), TaskState(sys.argv[3])
+task = TaskInfo(task_id=task_id, map_index=index, state=state, tries=1, max_tries=0)
 if state == "running":
-    jobs.run_job(p.Attempt(source=source, run=run, task=task, now=now), Recorder())
+    jobs.run_job(Attempt(source=source, run=run, task=task, now=now), Recorder())
 else:
-    jobs.run_job(p.Callback(source, run, task, "its worker was lost"), Recorder())
+    jobs.run_job(Callback(source, run, task, "its worker was lost"), Recorder())
 print(json.dumps({"type": "Imported", "names": list(set(sys.modules) - modules)}), file=sys.stderr)
 """
 

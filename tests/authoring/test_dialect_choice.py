@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.core.protocol import Discover
 from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.dialects import pinned
 from orchestrator.runtime.discovery import discover
 

@@ -13,7 +13,7 @@ from orchestrator.core.connection_uri import (
 )
 from orchestrator.core.errors import BadInput
 from orchestrator.core.exported_settings import parse_connections, parse_variables
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 
 WAREHOUSE = ConnectionRecord(
     "dw", "postgres", "db.test", 5432, "sales", "ann", "p@ss#1", '{"sslmode": "require"}'

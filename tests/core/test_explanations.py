@@ -5,7 +5,7 @@ from orchestrator.core.admission import Limit, WorkerSlots, cluster_sizes
 from orchestrator.core.explain import Explainer, Surroundings
 from orchestrator.core.graph import Graph
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.run_machine import RunMachine
 from orchestrator.core.spec import Fixed, RetryPolicy
 from orchestrator.core.states import RunState, RunType, TaskState

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core import embedded_secrets
 from orchestrator.core.connection_uri import environment_secrets, secrets_of, variable_secrets
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 
 TEXTS = [
     ("https://ann:s3cret@shop.test/api", "s3cret"),

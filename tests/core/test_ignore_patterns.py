@@ -8,8 +8,8 @@ import pytest
 from support.command import write
 
 from orchestrator.archive.selection import select
-from orchestrator.core.protocol import Discover
 from orchestrator.core.spec import Dialect
+from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.discovery import discover
 
 FOLDERS = ("a", "b", "ab", "a.py", "x y")

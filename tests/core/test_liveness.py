@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.core.liveness import Liveness, Pulse
 from orchestrator.core.transport import Beats
+from orchestrator.core.worker_health import Liveness, Pulse
 
 
 def first_lost(in_database, in_broker, *, looks=range(200)):

@@ -18,8 +18,9 @@ from dotenv import dotenv_values
 from support.command import CHECKOUT, wait_for
 from support.ports import free_port
 
-from orchestrator.private import PrivatePostgres, programs
+from orchestrator.private import programs
 from orchestrator.private.child import Child, Stopping
+from orchestrator.private.postgres import PrivatePostgres
 
 COMPOSE = (CHECKOUT / "docker-compose.yml").read_text()
 VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")

@@ -15,15 +15,19 @@ from support.command import wait_for
 from support.faults import signal_all
 
 from orchestrator.core.errors import Conflict, OrchestratorError
-from orchestrator.private import PrivatePostgres, PrivateRedis, programs
+from orchestrator.private import programs
+from orchestrator.private.postgres import PrivatePostgres
+from orchestrator.private.redis import PrivateRedis
 
 both_servers = pytest.mark.parametrize("kind", [PrivatePostgres, PrivateRedis])
 
 REFUSALS = (psycopg2.OperationalError, redis.AuthenticationError)
 
 STARTER = """
-import sys, time, pathlib, orchestrator.private as private
-server = getattr(private, sys.argv[1])(pathlib.Path(sys.argv[2]))
+import sys, time, pathlib
+from orchestrator.standalone.servers.postgres import PrivatePostgres
+from orchestrator.standalone.servers.redis import PrivateRedis
+server = globals()[sys.argv[1]](pathlib.Path(sys.argv[2]))
 server.start()
 print(server.pid, flush=True)
 time.sleep(300)

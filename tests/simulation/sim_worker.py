@@ -6,9 +6,10 @@ from itertools import count
 
 from sim_world import Broken
 
-from orchestrator.core.ailments import Ailment
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.protocol import Ending, Outcome
+from orchestrator.core.states import Ending
+from orchestrator.core.worker_health import Ailment
+from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.runs import attempts
 from workers.lease import Lease

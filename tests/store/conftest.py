@@ -3,7 +3,7 @@ import secrets
 import pytest
 from support.desktop import Desktop
 
-from orchestrator.private import PrivatePostgres
+from orchestrator.private.postgres import PrivatePostgres
 from orchestrator.store import schema
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.db.sqlite import Sqlite

@@ -5,9 +5,8 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.core.interventions import Cancel, Clear, Mark, Selection
-from orchestrator.core.protocol import Ending
 from orchestrator.core.spec import Fixed
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.store.runs import runs
 
 TEARDOWN = {"rule": "all_done_setup_success", "is_teardown": True}

@@ -6,10 +6,10 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.core.interventions import Cancel
-from orchestrator.core.protocol import Ending, Outcome
 from orchestrator.core.schedule_spec import Continuous, Schedule
 from orchestrator.core.spec import Fixed
-from orchestrator.core.states import RunState
+from orchestrator.core.states import Ending, RunState
+from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import jobs, pools

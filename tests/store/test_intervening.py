@@ -10,9 +10,8 @@ from support.stored import install
 from orchestrator.coordinator.lifecycle import Lifecycle
 from orchestrator.core.graph import Graph
 from orchestrator.core.interventions import Clear, Mark, Selection
-from orchestrator.core.protocol import Ending
 from orchestrator.core.spec import Fixed, RetryPolicy, TriggerRule
-from orchestrator.core.states import FINAL_STATES, OPEN_RUN_STATES, RunState, TaskState
+from orchestrator.core.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.runs import instances, runs

@@ -5,9 +5,8 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.core.interventions import Clear, Mark, Selection
-from orchestrator.core.protocol import Ending
 from orchestrator.core.spec import Fixed, RetryPolicy
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import attempts

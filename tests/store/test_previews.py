@@ -8,9 +8,9 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.interventions import Cancel, Clear, LinkedRun, Mark, Selection
-from orchestrator.core.protocol import Ending, Rendered
 from orchestrator.core.spec import ExternalMarker, Fixed
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.protocol.notices import Rendered
 from orchestrator.services.runs.plans import STALE, Plan
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.graph_cache import GraphCache

@@ -5,9 +5,10 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import Deferral, Ending, Fired, Firing, Outcome, Resumption
 from orchestrator.core.spec import Dialect
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import Ending, TaskState
+from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
+from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers

@@ -12,10 +12,12 @@ from support.stored import install
 from orchestrator.coordinator.schedules import make_due_runs
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.instance import Instance
-from orchestrator.core.protocol import AssetUpdate, Ending, FindRuns, Outcome
+from orchestrator.core.load_report import LoadReport
+from orchestrator.core.records import AssetUpdate
 from orchestrator.core.schedule_spec import AllOf, AssetUpdated, CronIntervals, Schedule
-from orchestrator.core.spec import LoadReport
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.protocol.notices import Outcome
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.bundles import activation, load_requests
 from orchestrator.services.runs import triggering
 from orchestrator.store import events

@@ -14,8 +14,9 @@ from support.command import PROGRAM, Command, clean_environment, wait_for
 from support.ports import free_port
 
 from orchestrator.broker.celery_app import CELERY_PREFIX
-from orchestrator.private import PrivatePostgres, PrivateRedis
 from orchestrator.private.child import Child, Stopping
+from orchestrator.private.postgres import PrivatePostgres
+from orchestrator.private.redis import PrivateRedis
 from orchestrator.store.secrets.cipher import new_key
 
 DEFAULT_LIST = f"{CELERY_PREFIX}default"  # where the default queue is in Redis

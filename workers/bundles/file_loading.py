@@ -12,27 +12,13 @@ from msgspec.structs import replace
 
 from orchestrator.core.changes import compare
 from orchestrator.core.lint.checks import lint
-from orchestrator.core.protocol import (
-    AnyQuestion,
-    Discover,
-    Discovered,
-    FileSurvey,
-    Job,
-    Notice,
-    Parse,
-    Parsed,
-    Source,
-    Survey,
-    Surveyed,
-)
+from orchestrator.core.load_report import FileSurvey, LoadError, LoadReport
+from orchestrator.core.protocol import Job, Source
 from orchestrator.core.refreshing import Specs, by_id, same_ids, steady
-from orchestrator.core.spec import (
-    DagSpec,
-    Dialect,
-    DialectChoice,
-    LoadError,
-    LoadReport,
-)
+from orchestrator.core.spec import DagSpec, Dialect, DialectChoice
+from orchestrator.protocol.jobs import Discover, Parse, Survey
+from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
+from orchestrator.protocol.questions import AnyQuestion
 from workers.context import Site
 from workers.execution.task_requests import Desk
 from workers.execution.value_masking import masked_report

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core.changes import compare
+from orchestrator.core.load_report import LoadReport
 from orchestrator.core.refreshing import by_id
-from orchestrator.core.spec import DagSpec, LoadReport, Reads
+from orchestrator.core.spec import DagSpec, Reads
 from orchestrator.services.bundles import activation
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.cluster import jobs

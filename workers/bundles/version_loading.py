@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.core import requirements
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.spec import LoadError, LoadReport
+from orchestrator.core.load_report import LoadError, LoadReport
 from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles, dags
 from workers.bundles.environments import requirements_of

@@ -8,8 +8,11 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.protocol import AnyQuestion, Attempt, Ending, Notice, Outcome, Rendered
+from orchestrator.core.protocol import Attempt
+from orchestrator.core.states import Ending
 from orchestrator.core.wording import shortened
+from orchestrator.protocol.notices import Notice, Outcome, Rendered
+from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import OUTAGE_RETRY_SECONDS, retry_on_outage
 from orchestrator.store.runs import attempts, logs, runs, triggers, xcoms

@@ -2,7 +2,9 @@
 
 import sqlalchemy as sa
 
-from orchestrator.core.protocol import AnyQuestion, Callback, Notice, Outcome
+from orchestrator.core.protocol import Callback
+from orchestrator.protocol.notices import Notice, Outcome
+from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import logs, runs
 from workers.context import Site

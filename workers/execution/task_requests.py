@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core import protocol as p
 from orchestrator.core.connection_uri import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
+from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
 from orchestrator.core.states import RunType
+from orchestrator.protocol import questions
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import triggering
 from orchestrator.store.access import audit
@@ -38,26 +39,26 @@ class Desk:
         self.variables_written: set[str] = set()
         self.hide([*site.inherited_secrets, *(run.secrets if run else ())])
 
-    def answer(self, question: p.AnyQuestion) -> object:
+    def answer(self, question: questions.AnyQuestion) -> object:
         match question:
-            case p.Mask(secrets):
+            case questions.Mask(secrets):
                 self.hide(secrets)
                 return None
-            case p.Redact(text):
+            case questions.Redact(text):
                 return self.masker.hide(text)
-            case p.CountItems(task_id):
+            case questions.CountItems(task_id):
                 return len(self._items(task_id).items)
-            case p.PullItem(task_id, position):
+            case questions.PullItem(task_id, position):
                 items, inside = self._items(task_id)
                 if position >= len(items):
                     raise NotFound(f"The result of {task_id!r} has no item {position}.")
                 self.hide(secret for secret in inside if is_in_json(secret, items[position]))
                 return items[position]
-            case p.TriggerRun():
+            case questions.TriggerRun():
                 return self._trigger(question)
-            case p.SetVariable() | p.PushXCom():
+            case questions.SetVariable() | questions.PushXCom():
                 return retry_on_outage(lambda: self._write(question))
-            case p.DescribeDag(dag_id) if self._run:
+            case questions.DescribeDag(dag_id) if self._run:
                 self._site.expect_dag(dag_id)
         return retry_on_outage(lambda: self._read(question))
 
@@ -66,41 +67,41 @@ class Desk:
             self.secrets |= new
             self.masker.add(new)
 
-    def _read(self, question: p.AnyQuestion) -> object:
+    def _read(self, question: questions.AnyQuestion) -> object:
         with self._site.database.connect() as db:
             match question:
-                case p.GetVariable(key):
+                case questions.GetVariable(key):
                     return self._variable(db, key)
-                case p.GetConnection(conn_id):
+                case questions.GetConnection(conn_id):
                     if record := connections.get(db, self._site.cipher, conn_id):
                         self.hide(secrets_of(record))
                     return record
-                case p.PullXComs():
+                case questions.PullXComs():
                     date = self._run.info.logical_date if self._run else datetime.now(UTC)
                     values, secrets = xcoms.pull(db, question, date)
                     self.hide(secrets)
                     return values
-                case p.FindRuns():
+                case questions.FindRuns():
                     found = runs.find(db, question)
                     self.hide(secret for run in found for secret in run.secrets)
                     return [run.info for run in found]
-                case p.FindTasks(dag_id, run_id, task_ids):
+                case questions.FindTasks(dag_id, run_id, task_ids):
                     run = runs.lookup(db, dag_id, run_id)
                     return self._tasks(db, run, task_ids) if run else []
-                case p.DescribeDag(dag_id):
+                case questions.DescribeDag(dag_id):
                     dag = dags.lookup(db, dag_id)
                     if dag is None or not dag.present:
                         return None
-                    return p.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused)
-                case p.FindAssetEvents(key):
+                    return questions.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused)
+                case questions.FindAssetEvents(key):
                     return self._asset_events(db, key)
         raise BadInput(f"A worker cannot answer {type(question).__name__}.")
 
-    def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[p.TaskInfo]:
+    def _tasks(self, db: sa.Connection, run: runs.Run, ids: tuple[str, ...]) -> list[TaskInfo]:
         found = map(instances.to_info_for_user_code, instances.of_run(db, run.pk, ids))
         return [replace(task, log_url=self._site.log_url(run.info, task)) for task in found]
 
-    def _asset_events(self, db: sa.Connection, key: str | None) -> list[p.AssetEvent]:
+    def _asset_events(self, db: sa.Connection, key: str | None) -> list[AssetEvent]:
         found = assets.of_run(db, self._own_run().pk) if key is None else assets.with_key(db, key)
         self.hide(secret for event in found for secret in event.update.secrets)
         return found
@@ -113,9 +114,9 @@ class Desk:
         self.hide(variable_secrets(key, variable.value))
         return variable.value
 
-    def _write(self, question: p.SetVariable | p.PushXCom) -> None:
+    def _write(self, question: questions.SetVariable | questions.PushXCom) -> None:
         with self._site.database.transaction() as db:
-            if isinstance(question, p.PushXCom):
+            if isinstance(question, questions.PushXCom):
                 if self._claim is None or not attempts.is_wanted(db, self._claim):
                     raise Conflict("Only a task that is still running can push an XCom.")
                 masked = masked_xcom(self.masker, question.key, question.value)
@@ -147,7 +148,7 @@ class Desk:
         run = self._own_run()
         return retry_on_outage(lambda: self._site.items.of(self._site.database, run, task_id))
 
-    def _trigger(self, wish: p.TriggerRun) -> p.RunInfo:
+    def _trigger(self, wish: questions.TriggerRun) -> RunInfo:
         source = self._own_run().info
         self._site.expect_dag(wish.dag_id)
         conf = parse_conf(wish.conf)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from orchestrator.core import xcom_codec
 from orchestrator.core.embedded_secrets import MASK
-from orchestrator.core.protocol import AssetUpdate
-from orchestrator.core.spec import DagSpec, LoadReport, ParamSpec
+from orchestrator.core.load_report import LoadReport
+from orchestrator.core.records import AssetUpdate
+from orchestrator.core.spec import DagSpec, ParamSpec
 from orchestrator.store.runs.xcoms import Masked
 from workers.execution.log_masking import Masker
 

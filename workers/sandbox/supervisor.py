@@ -13,18 +13,11 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, Unreachable
-from orchestrator.core.protocol import (
-    Answer,
-    AnyQuestion,
-    Job,
-    Notice,
-    Outcome,
-    Question,
-    Refusal,
-    TimeLimit,
-)
+from orchestrator.core.protocol import Job
 from orchestrator.process import launch
 from orchestrator.process.channel import Inbox, as_json, frame
+from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
+from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
 from workers.sandbox.processes import Child
 from workers.sandbox.sandbox import Sandbox
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from orchestrator.core import limits
-from orchestrator.core.protocol import Fired, Firing, Resumption
+from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import retry_on_outage
 from orchestrator.store.runs import logs, triggers

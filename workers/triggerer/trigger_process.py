@@ -10,16 +10,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.protocol import (
-    AnyQuestion,
-    Fired,
-    Firing,
-    Notice,
-    RunTriggers,
-    TriggerNews,
-    TriggerOrders,
-    TriggerStart,
-)
+from orchestrator.protocol.deferral import Fired, Firing, TriggerOrders, TriggerStart
+from orchestrator.protocol.jobs import RunTriggers
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import AnyQuestion, TriggerNews
 from orchestrator.store.runs import logs, triggers
 from workers.context import Site
 from workers.execution.active_attempts import Holding

@@ -15,7 +15,8 @@ from orchestrator.core.lint.masking import masked_failures
 from orchestrator.core.lint.names import Reader, lines_of
 from orchestrator.core.lint.reach import Reach
 from orchestrator.core.lint.source import SourceFile
-from orchestrator.core.spec import DagSpec, LoadWarning, TaskSpec, TriggerRule
+from orchestrator.core.load_report import LoadWarning
+from orchestrator.core.spec import DagSpec, TaskSpec, TriggerRule
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _MANY_RUNS = 100

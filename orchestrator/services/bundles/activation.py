@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.assets import keys_in
 from orchestrator.core.changes import any_changed, compare
-from orchestrator.core.spec import DagSpec, LoadError, LoadReport
+from orchestrator.core.load_report import LoadError, LoadReport
+from orchestrator.core.spec import DagSpec
 from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes

@@ -23,9 +23,9 @@ from orchestrator.core.interventions import (
     Mark,
     Selection,
 )
-from orchestrator.core.protocol import FindRuns
 from orchestrator.core.run_change import RunChange
 from orchestrator.core.spec import ExternalMarker
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
 

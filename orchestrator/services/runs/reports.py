@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.core import xcom_codec
 from orchestrator.core.instance import instance_name
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.states import TaskState
 from orchestrator.core.views import RunView, TaskView, iso
 from orchestrator.store.bundles import dags

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from orchestrator.core.changes import DagChange
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
-from orchestrator.core.spec import Dialect, LoadError, LoadWarning, Reads
+from orchestrator.core.load_report import LoadError, LoadWarning
+from orchestrator.core.spec import Dialect, Reads
 from orchestrator.core.states import VersionState
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import archives, bundles, dag_versions, versions

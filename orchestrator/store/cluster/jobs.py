@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core.protocol import RunInfo, TaskInfo
+from orchestrator.core.records import RunInfo, TaskInfo
 from orchestrator.store.cluster.workers import Identity
 from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables import jobs, workers

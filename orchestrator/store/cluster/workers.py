@@ -10,9 +10,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core import ailments as health
+from orchestrator.core import worker_health
 from orchestrator.core.admission import WorkerSlots
-from orchestrator.core.ailments import Ailment
+from orchestrator.core.worker_health import Ailment
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import instances, workers
 
@@ -107,7 +107,9 @@ def list_not_draining(db: sa.Connection) -> list[Worker]:
 def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
     """By queue and DAG version, why no worker that takes work can start such a task."""
     consuming = (worker for worker in roster if worker.status is Status.CONSUMING)
-    return health.stranded(health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming)
+    return worker_health.unstartable_tasks(
+        worker_health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming
+    )
 
 
 def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = None) -> None:

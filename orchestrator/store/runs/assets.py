@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from orchestrator.core.assets import keys_of
-from orchestrator.core.protocol import AssetEvent, AssetUpdate, TaskInfo
+from orchestrator.core.records import AssetEvent, AssetUpdate, TaskInfo
 from orchestrator.store import events
 from orchestrator.store.db.columns import current_time, upsert
 from orchestrator.store.db.tables import asset_consumers, asset_deliveries, asset_events, dags

@@ -9,10 +9,11 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core import limits
-from orchestrator.core.protocol import Ending, Outcome, Rendered, TaskInfo
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.retries import state_after
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
+from orchestrator.protocol.notices import Outcome, Rendered
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert

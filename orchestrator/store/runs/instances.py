@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core.instance import COORDINATORS_STATES, Instance
-from orchestrator.core.protocol import TaskInfo
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.db.columns import NOW, Moment
 from orchestrator.store.db.tables import instances, runs

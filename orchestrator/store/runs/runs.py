@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound
-from orchestrator.core.protocol import FindRuns, RunInfo
+from orchestrator.core.records import RunInfo
 from orchestrator.core.schedule_spec import PlannedRun
 from orchestrator.core.states import RunState, RunType
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert

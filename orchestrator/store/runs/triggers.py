@@ -11,9 +11,10 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core.protocol import Deferral, Resumption, TaskInfo
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.retries import after
 from orchestrator.core.states import TaskState
+from orchestrator.protocol.deferral import Deferral, Resumption
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables import dag_versions, instances, runs, triggers, workers

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.embedded_secrets import MASK
-from orchestrator.core.protocol import RETURN_KEY, PullXComs, XComValue
+from orchestrator.core.records import RETURN_KEY, XComValue
 from orchestrator.core.states import TaskState
+from orchestrator.protocol.questions import PullXComs
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import instances, runs, xcoms

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from orchestrator.core.inputs import check_key
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import connections
 from orchestrator.store.secrets.cipher import Cipher

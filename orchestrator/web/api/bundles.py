@@ -14,9 +14,9 @@ from typing_extensions import TypedDict
 
 from orchestrator.archive import unpack
 from orchestrator.core.errors import BadInput, NotFound
-from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import check_name
-from orchestrator.core.spec import Dialect, LoadWarning
+from orchestrator.core.load_report import LoadWarning
+from orchestrator.core.spec import Dialect, how_to_choose
 from orchestrator.core.states import VersionState
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
@@ -114,7 +114,7 @@ async def submit(
 
 
 def _loading(cluster: Services, version_id: int) -> Submission:
-    cluster.bell.ring(JOBS)
+    cluster.wakeups.notify(JOBS)
     with cluster.database.connect() as db:
         return _view(bundles.version(db, version_id))
 

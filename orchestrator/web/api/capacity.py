@@ -62,7 +62,7 @@ def drain(cluster: Cluster, caller: Admin, name: str) -> None:
         if not (ids := workers.request_drain(db, name)):
             hint = did_you_mean(name, (worker.name for worker in workers.list_all(db)))
             raise NotFound(f"There is no worker {name!r}.{hint}")
-    cluster.bell.ring(*ids)
+    cluster.wakeups.notify(*ids)
 
 
 class PoolView(TypedDict):

@@ -10,10 +10,9 @@ from typing_extensions import TypedDict
 
 from orchestrator.core import timetables
 from orchestrator.core.errors import BadInput, Conflict
-from orchestrator.core.guesses import how_to_choose
 from orchestrator.core.inputs import parse_moment
 from orchestrator.core.schedule_spec import Schedule
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec import Dialect, how_to_choose
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import iso
 from orchestrator.services.bundles import load_requests
@@ -231,7 +230,7 @@ def pause_or_unpause(
             dags.set_paused(db, dag_id, body.paused)
         view = dag_view(dags.get(db, dag_id))
     if submission:
-        cluster.bell.ring(JOBS)
+        cluster.wakeups.notify(JOBS)
     return {**view, "submission": submission}
 
 

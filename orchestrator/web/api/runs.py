@@ -14,11 +14,11 @@ from orchestrator.core import interventions
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.inputs import parse_moment
 from orchestrator.core.interventions import Cancel, Clear, Effects, Intervention, Mark, Selection
-from orchestrator.core.protocol import FindRuns
 from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.transport import JOBS
 from orchestrator.core.views import RunView
 from orchestrator.core.wording import listed
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import reports, triggering
 from orchestrator.services.runs.plans import Plan
@@ -175,7 +175,7 @@ def _newest_version(cluster: Services, dag_id: str) -> int:
         if not cluster.graphs.get(db, dag.dag_version_id).spec.can_change_any_time:
             return dag.dag_version_id
         job = load_requests.refresh_dag(db, dag)
-    cluster.bell.ring(JOBS)
+    cluster.wakeups.notify(JOBS)
     give_up_at = time.monotonic() + _COMMAND_SECONDS
     while True:
         with cluster.database.connect() as db:

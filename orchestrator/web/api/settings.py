@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from orchestrator.core import embedded_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
-from orchestrator.core.protocol import ConnectionRecord
+from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.secrets import connections, variables
@@ -79,7 +79,7 @@ def set_variables(cluster: Cluster, caller: Admin, body: dict[str, VariableSetti
             elif variables.put(db, cluster.cipher, key, setting.value, setting.description):
                 changed.append(key)
         load_requests.reload_readers(db, changed)
-    cluster.bell.ring(JOBS)
+    cluster.wakeups.notify(JOBS)
 
 
 @router.delete("/variables/{key:path}", status_code=204)
@@ -89,7 +89,7 @@ def delete_variable(cluster: Cluster, caller: Admin, key: str) -> None:
         if not variables.delete(db, [key]):
             raise NotFound(f"There is no Variable {key!r}.")
         load_requests.reload_readers(db, [key])
-    cluster.bell.ring(JOBS)
+    cluster.wakeups.notify(JOBS)
 
 
 class ConnectionView(Body):

@@ -13,7 +13,7 @@ from orchestrator.core.errors import BadInput, NotFound, did_you_mean
 from orchestrator.core.explain import Explainer, Surroundings
 from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.limits import MAP_LENGTH
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.core.views import TaskView, iso
 from orchestrator.services.cluster import slot_usage

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from orchestrator.core.protocol import FindRuns
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.runs import runs
 from orchestrator.web.api.bundles import standing_refusals

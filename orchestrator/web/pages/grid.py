@@ -8,7 +8,7 @@ from itertools import groupby
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
-from orchestrator.core.protocol import FindRuns
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.runs import instances, runs
 from orchestrator.web import looks
 from orchestrator.web.drawing.folding import Item, task_item

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from orchestrator.core import xcom_codec
-from orchestrator.core.protocol import UNMAPPED
+from orchestrator.core.records import UNMAPPED
 from orchestrator.store.runs import attempts, instances, logs, xcoms
 from orchestrator.web import looks
 from orchestrator.web.api.runs import find_run

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fastapi import Depends, Query
 
 from orchestrator.core.graph import Graph
-from orchestrator.core.protocol import FindRuns
-from orchestrator.core.spec import LoadWarning
+from orchestrator.core.load_report import LoadWarning
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.runs import runs
 from orchestrator.web.drawing.folding import Folded, fold

@@ -1,0 +1,73 @@
+"""Plain records of runs, tasks, XComs, connections and asset events, for every layer."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from orchestrator.core.states import RunState, RunType, TaskState
+
+RETURN_KEY = "return_value"
+UNMAPPED = -1
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    dag_id: str
+    run_id: str
+    run_type: RunType
+    state: RunState
+    logical_date: datetime
+    interval_start: datetime
+    interval_end: datetime
+    run_after: datetime
+    conf: str = "{}"
+    queued_at: datetime | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+
+
+class TaskInfo(Struct, frozen=True, kw_only=True):
+    task_id: str
+    map_index: int = UNMAPPED
+    state: TaskState
+    tries: int  # attempts that started, a running one included
+    max_tries: int  # the task is retried while tries <= max_tries, as in Airflow
+    worker: str | None = None
+    queued_at: datetime | None = None
+    started_at: datetime | None = None  # of the latest try; a reschedule does not move it
+    ended_at: datetime | None = None
+    log_url: str = ""  # in answers; a job has its own
+
+
+class XComValue(Struct, frozen=True):
+    run_id: str
+    task_id: str
+    map_index: int
+    value: str
+
+
+class ConnectionRecord(Struct, frozen=True, omit_defaults=True):
+    conn_id: str
+    conn_type: str | None = None
+    host: str | None = None
+    port: int | None = None
+    schema: str | None = None
+    login: str | None = None
+    password: str | None = None
+    extra: str | None = None  # JSON text
+    description: str | None = None
+
+
+class AssetUpdate(Struct, frozen=True, omit_defaults=True):
+    name: str
+    uri: str
+    extra: str = "{}"
+    aliases: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()  # in its extra or its run's conf, which a reader must hide too
+
+
+class AssetEvent(Struct, frozen=True):
+    update: AssetUpdate
+    at: datetime
+    source: RunInfo
+    task_id: str
+    map_index: int

@@ -1,0 +1,57 @@
+"""The records of a deferred task: the trigger that it waits for, and how that fired."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from orchestrator.core.records import TaskInfo
+from orchestrator.core.spec import (
+    Dialect,
+)
+
+
+class Deferral(Struct, frozen=True, kw_only=True):
+    """What `self.defer()` was given. Both sets of arguments are encoded as XCom values are."""
+
+    name: str  # of the trigger, for people
+    class_path: str
+    arguments: str
+    method: str
+    kwargs: str
+    seconds: float | None  # until it times out
+    queue: str
+    dialect: Dialect
+    dag_file: str | None = None  # to be loaded first, since it defines the trigger
+
+
+class Firing(StrEnum):
+    EVENT = "event"  # with the encoded payload
+    ERROR = "error"  # with a message, as has the next
+    TIMEOUT = "timeout"
+    SUCCESS = "success"  # these three end the task, and come with an encoded dict of XComs
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Fired(Struct, frozen=True):
+    kind: Firing
+    value: str
+
+
+class Resumption(Struct, frozen=True):
+    method: str
+    kwargs: str
+    fired: Fired
+
+
+class TriggerStart(Struct, frozen=True):
+    id: int
+    deferral: Deferral
+    dag_id: str
+    run_id: str
+    task: TaskInfo
+
+
+class TriggerOrders(Struct, frozen=True):
+    start: list[TriggerStart]
+    stop: dict[int, bool]  # each with whether to call its `on_kill`; repeated until it has ended

@@ -1,0 +1,85 @@
+"""The jobs that a supervisor gives a process of user code. Each process gets one."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from orchestrator.core.records import (
+    RunInfo,
+    TaskInfo,
+)
+from orchestrator.core.spec import (
+    Dialect,
+    DialectChoice,
+    Pinned,
+)
+from orchestrator.protocol.deferral import Resumption
+
+
+class _Job(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Source(Struct, frozen=True):
+    root: str  # absolute, on the worker's disk
+    file: str  # relative to the root
+    dialect: DialectChoice
+
+
+class Discover(_Job, frozen=True):
+    """Find the DAG files at or under `target`, and the dialect of each. Ends with `Discovered`."""
+
+    root: str
+    target: str  # relative to the root; "." for all of it
+    dialect: Dialect | None = None  # from --airflow
+    earlier: dict[str, DialectChoice] = {}  # by file: what it followed when last submitted
+
+
+class Survey(_Job, frozen=True):
+    """Read the files that a search finds, for what they lack. Ends with `Surveyed`."""
+
+    search: Discover
+
+
+class Parse(_Job, frozen=True):
+    """Load one file. Ends with `Parsed`."""
+
+    source: Source
+
+
+class Attempt(_Job, frozen=True, kw_only=True):
+    """Run one task instance. Ends with `Outcome`."""
+
+    source: Source
+    run: RunInfo
+    task: TaskInfo
+    now: datetime  # by the database's clock, to compare with `task.started_at`
+    reschedules: int = 0  # how often this try has given its slot back
+    carried: str | None = None  # from the `Outcome` that last gave it back
+    resumption: Resumption | None = None  # if it had deferred
+    pinned: Pinned | None = None
+    log_url: str = ""
+    test_mode: bool = False  # `tasks test`: there is nobody to reschedule it, so wait in place
+
+
+class Callback(_Job, frozen=True):
+    """Run a DAG's callbacks, or those that a dead attempt owes. The state says which.
+
+    The process just ends, or sends an `Outcome` if the file did not load.
+    """
+
+    source: Source
+    run: RunInfo
+    task: TaskInfo | None
+    reason: str
+    log_url: str = ""
+    missed_sla: tuple[str, ...] = ()  # if any, it is these tasks that are to be reported
+
+
+class RunTriggers(_Job, frozen=True):
+    """Run a bundle's triggers, as the answers to `TriggerNews` say, until killed."""
+
+    root: str
+
+
+Job = Discover | Survey | Parse | Attempt | Callback | RunTriggers

@@ -1,0 +1,63 @@
+"""What a process of user code tells its supervisor with no answer expected, such as its result."""
+
+from msgspec import Struct
+
+from orchestrator.core.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
+from orchestrator.core.records import AssetUpdate
+from orchestrator.core.spec import (
+    DialectChoice,
+)
+from orchestrator.core.states import Ending
+from orchestrator.protocol.deferral import Deferral
+
+
+class _Notice(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class TimeLimit(_Notice, frozen=True):
+    """Kill me if I am still here a grace period after `seconds`. Replaces the limit before.
+
+    A process starts with the limit for loading a file.
+    """
+
+    seconds: float | None
+    reason: str = ""
+
+
+class Rendered(_Notice, frozen=True):
+    fields: dict[str, str]
+    map_label: str | None = None
+
+
+class Discovered(_Notice, frozen=True):
+    files: dict[str, DialectChoice]
+    errors: tuple[LoadError, ...] = ()
+    warnings: tuple[LoadWarning, ...] = ()
+
+
+class Surveyed(_Notice, frozen=True):
+    files: dict[str, FileSurvey]
+
+
+class Parsed(_Notice, frozen=True):
+    report: LoadReport
+
+
+class Outcome(_Notice, frozen=True):
+    ending: Ending
+    reason: str | None = None  # one line for people, unless it succeeded
+    xcoms: dict[str, str] = {}  # committed with the state
+    # Set if a return value is pushed: its length if tasks can be mapped over it, else 1.
+    length: int | None = None
+    skip: tuple[str, ...] = ()  # the tasks that a branch or short circuit rules out
+    assets: tuple[AssetUpdate, ...] = ()
+    delay: float = 0  # RESCHEDULE: seconds until the next poke
+    carry: str | None = None  # RESCHEDULE: text to get back as `Attempt.carried`
+    deferral: Deferral | None = None  # DEFERRED
+    # The process stays to run callbacks. It waits for an `Answer`, which means "recorded".
+    callbacks_follow: bool = False
+    owes_callbacks: bool = False  # it never got as far as its task, so a job has to run them
+
+
+Notice = TimeLimit | Rendered | Discovered | Surveyed | Parsed | Outcome

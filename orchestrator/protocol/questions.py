@@ -1,0 +1,189 @@
+"""What a process of user code asks its supervisor for (XComs, Variables, runs), and the replies."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+
+from msgspec import Raw, Struct
+
+from orchestrator.core.records import (
+    AssetEvent,
+    ConnectionRecord,
+    RunInfo,
+    TaskInfo,
+    XComValue,
+)
+from orchestrator.core.spec import (
+    DagSpec,
+)
+from orchestrator.core.states import RunState, RunType
+from orchestrator.protocol.deferral import Fired, TriggerOrders
+from orchestrator.protocol.notices import Notice
+
+T = TypeVar("T")
+
+
+class _Message(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Question(_Message, Generic[T], frozen=True):
+    """`answer` repeats T, for the decoder."""
+
+    answer: ClassVar[Any] = None
+
+
+class Mask(Question[None], frozen=True):
+    """Hide these in all later output. What the supervisor hands out itself is hidden already."""
+
+    secrets: tuple[str, ...]
+
+
+class Redact(Question[str], frozen=True):
+    """The text, with the secrets hidden that this process has been given."""
+
+    answer = str
+    text: str
+
+
+class GetVariable(Question[str | None], frozen=True):
+    answer = str | None
+    key: str
+
+
+class SetVariable(Question[None], frozen=True):
+    key: str
+    value: str | None  # None deletes it
+    description: str | None = None
+
+
+class GetConnection(Question[ConnectionRecord | None], frozen=True):
+    answer = ConnectionRecord | None
+    conn_id: str
+
+
+class PushXCom(Question[None], frozen=True):
+    key: str
+    value: str
+
+
+class PullXComs(Question[list[XComValue]], frozen=True):
+    """Newest run first; within a run by task id and map index, or newest first for any task."""
+
+    answer = list[XComValue]
+    dag_id: str
+    run_id: str
+    key: str | None  # None: any key
+    task_ids: tuple[str, ...] | None = None  # None: any task
+    map_indexes: tuple[int, ...] | None = None  # None: all
+    include_prior_dates: bool = False
+
+
+class CountItems(Question[int], frozen=True):
+    """The length of `ResultOf(task_id)` in this run."""
+
+    answer = int
+    task_id: str
+
+
+class PullItem(Question[str], frozen=True):
+    """One item of a task's result in this run, so that n mapped tasks do not read n items each.
+
+    An item of a dict is a (key, value) pair; an item of a mapped task is one return value.
+    """
+
+    answer = str
+    task_id: str
+    position: int
+
+
+class FindRuns(Question[list[RunInfo]], frozen=True, kw_only=True):
+    """Latest logical date first. An empty filter lets all through."""
+
+    answer = list[RunInfo]
+    dag_ids: tuple[str, ...] = ()
+    run_ids: tuple[str, ...] = ()
+    states: tuple[RunState, ...] = ()
+    run_types: tuple[RunType, ...] = ()
+    logical_dates: tuple[datetime, ...] = ()
+    earliest: datetime | None = None  # logical dates, both included
+    latest: datetime | None = None
+    limit: int | None = None
+
+
+class FindTasks(Question[list[TaskInfo]], frozen=True):
+    answer = list[TaskInfo]
+    dag_id: str
+    run_id: str
+    task_ids: tuple[str, ...] = ()
+
+
+class DagStatus(Struct, frozen=True):
+    spec: DagSpec
+    paused: bool
+
+
+class DescribeDag(Question[DagStatus | None], frozen=True):
+    answer = DagStatus | None
+    dag_id: str
+
+
+class TriggerRun(Question[RunInfo], frozen=True):
+    """Raises NotFound for an unknown DAG, Conflict for a taken run id, BadInput for bad conf."""
+
+    answer = RunInfo
+    dag_id: str
+    run_id: str | None = None
+    logical_date: datetime | None = None
+    conf: str = "{}"
+    reset: bool = False  # if the run exists, clear it; it is open again when the answer comes
+
+
+class FindAssetEvents(Question[list[AssetEvent]], frozen=True):
+    """Oldest first: every event with this key, or with None those that triggered this run."""
+
+    answer = list[AssetEvent]
+    key: str | None = None
+
+
+class TriggerNews(Question[TriggerOrders], frozen=True):
+    answer = TriggerOrders
+    output: dict[int, str]
+    ended: dict[int, Fired | None]  # None if it was stopped
+
+
+AnyQuestion = (
+    Mask
+    | Redact
+    | GetVariable
+    | SetVariable
+    | GetConnection
+    | PushXCom
+    | PullXComs
+    | CountItems
+    | PullItem
+    | FindRuns
+    | FindTasks
+    | DescribeDag
+    | TriggerRun
+    | FindAssetEvents
+    | TriggerNews
+)
+
+
+class Answer(_Message, frozen=True):
+    value: Raw = Raw(b"null")
+
+
+class Refusal(_Message, frozen=True):
+    error: Literal["BadInput", "NotFound", "Conflict", "TooLarge", "Unreachable"]
+    message: str
+
+
+class Supervisor(Protocol):
+    """The outside world, as user code's process sees it."""
+
+    def ask(self, question: Question[T]) -> T:
+        """Raises the error from `core.errors` that a `Refusal` names."""
+
+    def tell(self, notice: Notice) -> None:
+        """After an `Outcome` that callbacks follow, returns only once it is recorded."""
