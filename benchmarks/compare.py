@@ -27,7 +27,7 @@ from bench_cluster import (
 )
 from chart import write_chart
 
-from orchestrator.private import programs
+from orchestrator.standalone.servers import programs
 
 Figures = dict[str, list[float]]
 

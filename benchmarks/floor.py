@@ -10,7 +10,7 @@ from pathlib import Path
 import redis
 from celery import Celery
 
-from orchestrator.private.redis import PrivateRedis
+from orchestrator.standalone.servers.redis import StandaloneRedis
 
 app = Celery("floor", broker=os.environ.get("FLOOR_BROKER"))
 app.conf.update(task_ignore_result=True, worker_prefetch_multiplier=0)
@@ -28,7 +28,7 @@ def hop(left: int) -> None:
 
 def measure(slots: int, repeats: int) -> dict[str, list[float]]:
     """Seconds for 40 tasks in a row, and for 202 side by side."""
-    with tempfile.TemporaryDirectory() as folder, PrivateRedis(Path(folder) / "redis") as server:
+    with tempfile.TemporaryDirectory() as folder, StandaloneRedis(Path(folder) / "redis") as server:
         app.conf.broker_url = server.url
         options = [
             "--pool=threads",

@@ -23,10 +23,10 @@ from support.stored import install
 
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import CELERY_PREFIX
-from orchestrator.broker.pulse import BEATS_KEY
-from orchestrator.core.spec import Fixed
-from orchestrator.core.states import Ending
-from orchestrator.core.worker_health import DEFAULT_LEASE_SECONDS
+from orchestrator.broker.heartbeat import BEATS_KEY
+from orchestrator.core.runs.states import Ending
+from orchestrator.core.scheduling.worker_health import DEFAULT_LEASE_SECONDS
+from orchestrator.core.spec.dag import Fixed
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres

@@ -15,9 +15,9 @@ from celery.worker import state
 from celery.worker.request import Request
 
 from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
-from orchestrator.broker.pulse import WorkerPulse
+from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
-from orchestrator.core.states import Ending
+from orchestrator.core.runs.states import Ending
 from workers.heartbeat import beat_interval
 from workers.worker import Agent
 
@@ -36,7 +36,7 @@ class CeleryWorker:
     def __init__(self, agent: Agent, broker_url: str) -> None:
         self._agent = agent
         self._app = worker_app(broker_url)
-        self._pulse = WorkerPulse(
+        self._pulse = RedisHeartbeat(
             broker_url,
             agent.me.id,
             beat_interval(agent.me.lease_seconds),

@@ -4,10 +4,11 @@ import threading
 from collections import OrderedDict
 from typing import NamedTuple
 
-from orchestrator.core import limits, xcom_codec
+from orchestrator.core import limits
 from orchestrator.core.errors import Conflict
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.states import FINAL_STATES
+from orchestrator.core.runs.states import FINAL_STATES
+from orchestrator.protocol import xcom_codec
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import instances, xcoms
 from orchestrator.store.runs.runs import Run

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote
 
-from orchestrator.core.connection_uri import environment_secrets
+from orchestrator.core.connections.connection_uri import environment_secrets
 from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
-from orchestrator.core.spec import DagSpec
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import runs
 from orchestrator.store.secrets.cipher import Cipher

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError
-from orchestrator.core.worker_health import Ailment
+from orchestrator.core.scheduling.worker_health import WorkerProblem
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +67,10 @@ class Ailments:
         self.on_change()
         return Unwell(subject, cause)
 
-    def report(self) -> tuple[Ailment, ...]:
+    def report(self) -> tuple[WorkerProblem, ...]:
         with self._lock:
             return tuple(
-                Ailment(case.cause, subject.id if subject.kind == "dag version" else None)
+                WorkerProblem(case.cause, subject.id if subject.kind == "dag version" else None)
                 for subject, case in self._cases.items()
             )
 

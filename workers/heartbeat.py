@@ -7,8 +7,12 @@ from collections.abc import Callable
 from itertools import count
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.states import Ending
-from orchestrator.core.worker_health import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS, Ailment
+from orchestrator.core.runs.states import Ending
+from orchestrator.core.scheduling.worker_health import (
+    BEATS_PER_LEASE,
+    DEFAULT_LEASE_SECONDS,
+    WorkerProblem,
+)
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers
@@ -31,7 +35,7 @@ class Heartbeat:
         me: workers.Identity,
         lease: Lease,
         holdings: Holdings,
-        ailments: Callable[[], tuple[Ailment, ...]],
+        ailments: Callable[[], tuple[WorkerProblem, ...]],
         *,
         on_drain: Callable[[], None],
         on_jobs: Callable[[], None],

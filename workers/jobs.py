@@ -7,7 +7,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from orchestrator.core.errors import OrchestratorError
-from orchestrator.core.load_report import LoadError, LoadReport
+from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.services.bundles import activation
 from orchestrator.store.bundles import bundles
 from orchestrator.store.cluster import jobs, workers

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from orchestrator.core.worker_health import LEASES_WITHOUT_DATABASE, SELF_FENCE
+from orchestrator.core.scheduling.worker_health import LEASES_WITHOUT_DATABASE, SELF_FENCE
 
 
 class Lease:

@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from orchestrator.core.transport import Outbox
+from orchestrator.protocol.transport import Outbox
 from workers.execution.attempt import Result
 from workers.worker import Agent
 

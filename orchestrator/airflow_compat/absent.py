@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.authoring.exceptions import NO_TABLES
-from orchestrator.core.airflow_settings import NO_SECRETS_BACKENDS
+from orchestrator.config.airflow_settings import NO_SECRETS_BACKENDS
 
 _OWN_STORE = "Keep the value in a Variable or in your own storage."
 _NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."

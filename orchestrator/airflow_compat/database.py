@@ -17,7 +17,7 @@ from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.exceptions import NO_TABLES, NotATable, Unsupported, refusal
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import plain_utc
-from orchestrator.core.airflow_settings import NO_XCOM_BACKENDS
+from orchestrator.config.airflow_settings import NO_XCOM_BACKENDS
 from orchestrator.core.records import RETURN_KEY
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 

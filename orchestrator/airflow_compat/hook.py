@@ -18,7 +18,7 @@ from orchestrator.authoring import host
 from orchestrator.authoring.task_settings import removed_in_3
 from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 _PROVIDERS = "airflow.providers."
 

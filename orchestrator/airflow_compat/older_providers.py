@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.airflow_compat.helpers import import_string
 from orchestrator.authoring import host
 from orchestrator.authoring.default_args import with_defaults
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 _PROVIDERS = "airflow.providers"
 _OURS = "orchestrator.airflow_compat.revived"

@@ -31,7 +31,7 @@ from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core import limits
-from orchestrator.core.connection_uri import is_sensitive
+from orchestrator.core.connections.connection_uri import is_sensitive
 
 # Passed on as they are.
 __all__ = [

@@ -16,7 +16,7 @@ from orchestrator.airflow_compat import absent, core_names, operator_names, prov
 from orchestrator.authoring import host
 from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 Place = tuple[str, str]  # our module, and the name in it
 

@@ -5,7 +5,7 @@ from types import FrameType
 from typing import Any
 
 from orchestrator.authoring import host
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 OF_TASK_SDK = "1.3.2"
 _VERSIONS = {Dialect.AIRFLOW_2: "2.11.2", Dialect.AIRFLOW_3: "3.3.2"}

@@ -17,9 +17,9 @@ from orchestrator.authoring.assets import (
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.timezone import convert_to_utc
 from orchestrator.core import limits
-from orchestrator.core.assets import keys_of
 from orchestrator.core.records import AssetEvent, AssetUpdate, RunInfo
-from orchestrator.core.spec import Dialect
+from orchestrator.core.scheduling.asset_conditions import keys_of
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.questions import FindAssetEvents
 
 

@@ -7,8 +7,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import Unsupported
-from orchestrator.core.schedule_spec import AllOf, AnyOf, AssetCondition, AssetUpdated
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.schedule import AllOf, AnyOf, AssetCondition, AssetUpdated
 from orchestrator.protocol.questions import FindAssetEvents
 
 _LONGEST_NAME = 1500

@@ -11,7 +11,8 @@ from msgspec.structs import asdict
 from orchestrator.authoring import host as surroundings
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
-from orchestrator.core import connection_uri, providers
+from orchestrator.core import providers
+from orchestrator.core.connections import connection_uri
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.protocol.questions import GetConnection, Mask
 

@@ -19,8 +19,8 @@ from orchestrator.authoring.dag_params import params_for
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timezone import convert_to_utc
 from orchestrator.authoring.variables import Variable
-from orchestrator.core.spec import Dialect
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
     from orchestrator.authoring.task_instance import TaskInstance

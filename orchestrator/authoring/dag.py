@@ -37,7 +37,7 @@ from orchestrator.authoring.task_group import TaskGroup
 from orchestrator.authoring.task_settings import removed_in_3, time_limit
 from orchestrator.authoring.timezone import utcnow
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 # Airflow 2's spellings, each with the attribute that it sets, if it matters here.
 OLD_ARGUMENTS = {

@@ -12,7 +12,7 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates import Resolvable
-from orchestrator.core.params import with_whole_numbers
+from orchestrator.core.spec.params import with_whole_numbers
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG

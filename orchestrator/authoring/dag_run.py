@@ -17,8 +17,8 @@ from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.core.records import UNMAPPED, RunInfo
-from orchestrator.core.spec import Dialect
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
 
 if TYPE_CHECKING:

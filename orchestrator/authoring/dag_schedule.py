@@ -13,8 +13,10 @@ from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import date_given, moment
 from orchestrator.authoring.timetables import DagRunInfo, DataInterval
-from orchestrator.core.cron import PRESETS
-from orchestrator.core.schedule_spec import (
+from orchestrator.core.scheduling.cron import PRESETS
+from orchestrator.core.scheduling.timetables import manual_interval, next_run, runs_between
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.schedule import (
     CronIntervals,
     CronTicks,
     DeltaIntervals,
@@ -22,8 +24,6 @@ from orchestrator.core.schedule_spec import (
     Interval,
     Schedule,
 )
-from orchestrator.core.spec import Dialect
-from orchestrator.core.timetables import manual_interval, next_run, runs_between
 
 _INSTANT = timedelta(microseconds=1)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from orchestrator.authoring.ids import Numbering
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG

@@ -4,7 +4,7 @@ import os
 
 from orchestrator.authoring import host
 from orchestrator.core import limits
-from orchestrator.core.spec import DEFAULT_QUEUE, Dialect
+from orchestrator.core.spec.dag import DEFAULT_QUEUE, Dialect
 
 SMTP_BACKEND = "airflow.utils.email.send_email_smtp"
 

@@ -7,7 +7,7 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.templates import Resolvable
 from orchestrator.authoring.xcom_arg import XComArg, items_of
 from orchestrator.core import limits
-from orchestrator.core.spec import Combined, Fixed, Length
+from orchestrator.core.spec.dag import Combined, Fixed, Length
 
 
 class Argument(NamedTuple):

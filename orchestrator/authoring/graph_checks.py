@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from orchestrator.authoring.exceptions import AirflowDagCycleException, InvalidGraph
-from orchestrator.core.spec import TriggerRule
+from orchestrator.core.spec.dag import TriggerRule
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG

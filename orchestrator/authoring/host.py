@@ -6,9 +6,9 @@ from typing import Any, TypeVar, cast
 
 from orchestrator.authoring.exceptions import NoContext
 from orchestrator.core.errors import BadInput
-from orchestrator.core.protocol import Attempt
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol import questions
+from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import Question, Supervisor
 

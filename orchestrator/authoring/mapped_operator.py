@@ -15,7 +15,7 @@ from orchestrator.authoring.params import Param, merged_params
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import SETTINGS, STORED_AS
 from orchestrator.authoring.xcom_arg import XComArg
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 _PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
 # The cluster reads settings before any task exists. These only the task itself reads.

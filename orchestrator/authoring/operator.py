@@ -29,7 +29,7 @@ from orchestrator.authoring.task_settings import CHECKS, SETTINGS, STORED_AS, Ta
 from orchestrator.authoring.xcom_arg import PlainXComArg, XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import RETURN_KEY
-from orchestrator.core.spec import Dialect, ExternalMarker, WeightRule
+from orchestrator.core.spec.dag import Dialect, ExternalMarker, WeightRule
 
 if TYPE_CHECKING:
     import jinja2

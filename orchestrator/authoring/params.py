@@ -8,8 +8,8 @@ from typing import Any
 
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import ParamValidationError
-from orchestrator.core.params import find_fault
-from orchestrator.core.spec import Dialect, ParamSpec
+from orchestrator.core.spec.dag import Dialect, ParamSpec
+from orchestrator.core.spec.params import find_fault
 
 
 class _NoValue(Enum):

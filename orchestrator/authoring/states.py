@@ -3,11 +3,12 @@
 from enum import StrEnum
 from typing import Any
 
-from orchestrator.core import spec, states
+from orchestrator.core.runs import states
+from orchestrator.core.spec import dag
 
 OLD_TRIGGER_RULES = {
-    "dummy": spec.TriggerRule.ALWAYS,
-    "none_failed_or_skipped": spec.TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
+    "dummy": dag.TriggerRule.ALWAYS,
+    "none_failed_or_skipped": dag.TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
 }
 
 
@@ -26,8 +27,8 @@ def _choices(name: str, *values: str) -> Any:
     return _Choices(name, members, module=__name__)  # type: ignore[call-arg]
 
 
-TriggerRule = _choices("TriggerRule", *spec.TriggerRule, *OLD_TRIGGER_RULES)
-WeightRule = _choices("WeightRule", *spec.WeightRule)
+TriggerRule = _choices("TriggerRule", *dag.TriggerRule, *OLD_TRIGGER_RULES)
+WeightRule = _choices("WeightRule", *dag.WeightRule)
 DagRunState = _choices("DagRunState", *states.RunState)
 DagRunType = _choices(
     "DagRunType",

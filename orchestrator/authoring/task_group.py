@@ -13,7 +13,7 @@ from orchestrator.authoring.exceptions import AirflowException, NodeNotFound, Un
 from orchestrator.authoring.ids import check_id
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.relatives import Relatives
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -23,11 +23,11 @@ from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.record import Record
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.states import task_state
-from orchestrator.core import xcom_codec
-from orchestrator.core.graph import Graph
-from orchestrator.core.protocol import Attempt
 from orchestrator.core.records import RETURN_KEY, UNMAPPED, TaskInfo
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.graph import Graph
+from orchestrator.protocol import xcom_codec
+from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.questions import DescribeDag, PushXCom
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from orchestrator.authoring import host, timezone
 from orchestrator.authoring.attributes import derived
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.states import OLD_TRIGGER_RULES, TriggerRule, WeightRule
-from orchestrator.core import spec
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec import dag
+from orchestrator.core.spec.dag import Dialect
 
 _LARGEST = 2**31 - 1
 
@@ -60,8 +60,8 @@ class TaskSettings:
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
 
-    queue: str = spec.DEFAULT_QUEUE
-    pool: str = spec.DEFAULT_POOL
+    queue: str = dag.DEFAULT_QUEUE
+    pool: str = dag.DEFAULT_POOL
     pool_slots: int = 1
     priority_weight: int = 1
     weight_rule: Any = WeightRule.DOWNSTREAM
@@ -193,7 +193,7 @@ def _trigger_rule(name: str, value: Any) -> Any:
     try:
         return TriggerRule(value)
     except ValueError:
-        rules = [rule.value for rule in spec.TriggerRule]
+        rules = [rule.value for rule in dag.TriggerRule]
         hint = did_you_mean(str(value), rules) or f" The rules are {', '.join(rules)}."
         raise ValueError(f"There is no trigger rule {value!r}.{hint}") from None
 

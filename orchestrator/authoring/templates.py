@@ -17,7 +17,7 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.macros import FILTERS
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
     from orchestrator.authoring.dag import DAG

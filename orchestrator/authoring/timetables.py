@@ -11,12 +11,12 @@ from orchestrator.authoring.assets import AssetAll, BaseAsset
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowTimetableInvalid, Unsupported
 from orchestrator.authoring.timezone import convert_to_utc, plain_utc
-from orchestrator.core import schedule_spec as spec
-from orchestrator.core.cron import PRESETS, Cron, NoTick
 from orchestrator.core.errors import BadInput, did_you_mean
-from orchestrator.core.spec import Dialect
-from orchestrator.core.timetables import manual_interval
-from orchestrator.core.zones import zone_name
+from orchestrator.core.scheduling.cron import PRESETS, Cron, NoTick
+from orchestrator.core.scheduling.time_zones import zone_name
+from orchestrator.core.scheduling.timetables import manual_interval
+from orchestrator.core.spec import schedule as spec
+from orchestrator.core.spec.dag import Dialect
 
 Period = timedelta | relativedelta
 

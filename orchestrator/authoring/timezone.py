@@ -7,7 +7,7 @@ import pendulum
 from pendulum.tz.local_timezone import get_local_timezone
 
 from orchestrator.authoring.configuration import conf
-from orchestrator.core.cron import PRESETS
+from orchestrator.core.scheduling.cron import PRESETS
 
 utc = pendulum.UTC
 cron_presets = PRESETS

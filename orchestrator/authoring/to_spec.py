@@ -16,11 +16,11 @@ from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.task_settings import CHECKS, flag, time_limit, whole_number
 from orchestrator.authoring.timezone import plain_utc
-from orchestrator.core import spec
 from orchestrator.core.errors import BadInput
-from orchestrator.core.params import check_conf
-from orchestrator.core.schedule_spec import Continuous, Schedule
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, TaskSpec
+from orchestrator.core.spec import dag as spec
+from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice, TaskSpec
+from orchestrator.core.spec.params import check_conf
+from orchestrator.core.spec.schedule import Continuous, Schedule
 
 _FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as_native_obj")
 

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import refusal
 from orchestrator.authoring.logs import task_log
-from orchestrator.core.connection_uri import variable_secrets
+from orchestrator.core.connections.connection_uri import variable_secrets
 from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
 
 _REQUIRED: Any = object()

@@ -5,8 +5,8 @@ from typing import Any
 
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.operator import BaseOperator
-from orchestrator.core.load_report import LoadWarning
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.wording import listed
 
 CODE = "ignored-argument"

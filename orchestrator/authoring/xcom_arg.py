@@ -11,9 +11,9 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.setup_teardown import TaskReference
 from orchestrator.authoring.templates import PLAIN_TYPES, Resolvable, template_fields_of
-from orchestrator.core import xcom_codec
 from orchestrator.core.records import RETURN_KEY
-from orchestrator.core.spec import Combined, Dialect, Length, ResultOf
+from orchestrator.core.spec.dag import Combined, Dialect, Length, ResultOf
+from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.questions import CountItems, PullItem, PullXComs
 
 if TYPE_CHECKING:

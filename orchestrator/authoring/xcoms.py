@@ -7,9 +7,9 @@ from typing import Any
 from orchestrator.authoring import host
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.core.records import UNMAPPED, XComValue
-from orchestrator.core.spec import Dialect
-from orchestrator.core.xcom_codec import decode
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.questions import PullXComs, Supervisor
+from orchestrator.protocol.xcom_codec import decode
 
 
 def pull(

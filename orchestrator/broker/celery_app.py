@@ -6,7 +6,7 @@ from typing import Any
 from celery import Celery
 
 from orchestrator.broker.address import PREFIX, TIMEOUT_SECONDS, split_tls
-from orchestrator.core.spec import DEFAULT_QUEUE
+from orchestrator.core.spec.dag import DEFAULT_QUEUE
 
 ATTEMPT_TASK = "orchestrator.attempt"
 # Of queues, bindings, control messages and events. No queue's name can then be a key of our own.

@@ -12,9 +12,9 @@ from kombu.exceptions import OperationalError
 
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
-from orchestrator.broker.pulse import BEATS_KEY
+from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.broker.wakeups import WakeupSender
-from orchestrator.core.transport import Beats, Outbox, TaskMessage
+from orchestrator.protocol.transport import BrokerHeartbeats, Outbox, TaskMessage
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Publisher:
         self._client = address.connect(url)
         self._wakeups = WakeupSender(url)
         self._outboxes: queue.SimpleQueue[Outbox] = queue.SimpleQueue()
-        self._beats: Beats | None = None
+        self._beats: BrokerHeartbeats | None = None
         self._producer: Any = None
         for work in (self._publish_all, self._read_beats):
             threading.Thread(target=work, name="publisher", daemon=True).start()
@@ -37,7 +37,7 @@ class Publisher:
     def send(self, outbox: Outbox) -> None:
         self._outboxes.put(outbox)
 
-    def beats(self) -> Beats | None:
+    def beats(self) -> BrokerHeartbeats | None:
         return self._beats
 
     def _read_beats(self) -> None:
@@ -45,7 +45,7 @@ class Publisher:
             asked_at = time.monotonic()
             try:
                 counts: Any = self._client.hgetall(BEATS_KEY)
-                self._beats = Beats(asked_at, counts)
+                self._beats = BrokerHeartbeats(asked_at, counts)
             except redis.RedisError:
                 self._beats = None
             time.sleep(_READ_SECONDS)

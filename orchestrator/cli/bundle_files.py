@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.archive.selection import Reason, Selection, select
-from orchestrator.cli import options, output
+from orchestrator.bundle.selection import Reason, Selection, select
+from orchestrator.cli import options
+from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput
 
 _NAMED_FILES = 12
@@ -23,9 +24,9 @@ def say_left_out(selection: Selection) -> list[str]:
     """Returns all of them."""
     left_out = selection.left_out()
     for reason, paths in left_out.items():
-        output.say(f"Left out, {reason}: {output.first_of(paths, _NAMED_FILES)}")
+        console.say(f"Left out, {reason}: {console.first_of(paths, _NAMED_FILES)}")
     if left_out.keys() - {Reason.NEVER}:
-        output.say("Add what tasks need with --include PATTERN.")
+        console.say("Add what tasks need with --include PATTERN.")
     return sorted(path for paths in left_out.values() for path in paths)
 
 
@@ -36,6 +37,6 @@ def fault_of_relative_reads(record: Path) -> BadInput | None:
     if not paths:
         return None
     return BadInput(
-        f"It reads {output.first_of(paths, _NAMED_FILES)} from the current folder, which a worker "
+        f"It reads {console.first_of(paths, _NAMED_FILES)} from the current folder, which a worker "
         "does not have. Start the path from Path(__file__).parent."
     )

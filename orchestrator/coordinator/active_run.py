@@ -5,14 +5,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.core import slas
-from orchestrator.core.admission import Demands, demands_of
-from orchestrator.core.graph import Graph
-from orchestrator.core.instance import Instance
-from orchestrator.core.retries import after, wakes_at
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.states import RunState
-from orchestrator.core.transport import JOBS, Outbox, TaskMessage
+from orchestrator.core.runs import slas
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.retries import after, wakes_at
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import RunState
+from orchestrator.core.scheduling.admission import Demands, demands_of
+from orchestrator.core.spec.graph import Graph
+from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs
 
@@ -29,7 +29,7 @@ class ActiveRun:
                 run.info.logical_date,
                 run.info.run_type,
                 stored,
-                unheld=run.unheld,
+                pause_exemptions=run.pause_exemptions,
                 cancelled=bool(run.cancelled_by),
             )
             if run.info.state is RunState.RUNNING
@@ -53,7 +53,7 @@ class ActiveRun:
         return self._demands[task_id]
 
     def deadline(self) -> datetime | None:
-        timeout = self.graph.spec.run_timeout if self.row.unheld is None else None
+        timeout = self.graph.spec.run_timeout if self.row.pause_exemptions is None else None
         if not self._is_timed or timeout is None or not self.info.started_at:
             return None
         return after(self.info.started_at, timeout)

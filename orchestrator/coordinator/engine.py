@@ -8,15 +8,15 @@ import sqlalchemy as sa
 
 from orchestrator.coordinator import pauses, recovery
 from orchestrator.coordinator.active_run import ActiveRun
-from orchestrator.coordinator.board import Board
-from orchestrator.coordinator.faults import Fault, blame
-from orchestrator.coordinator.gates import check_gates
-from orchestrator.coordinator.interventions import Intervening
-from orchestrator.coordinator.lifecycle import Lifecycle
-from orchestrator.core.admission import cluster_sizes
-from orchestrator.core.states import TaskState
-from orchestrator.core.transport import Beats, Outbox
-from orchestrator.core.worker_health import Liveness
+from orchestrator.coordinator.active_runs import ActiveRuns
+from orchestrator.coordinator.error_isolation import Fault, blame
+from orchestrator.coordinator.past_dependencies import check_past_dependencies
+from orchestrator.coordinator.run_commands import RunCommandApplier
+from orchestrator.coordinator.run_lifecycle import RunLifecycle
+from orchestrator.core.runs.states import TaskState
+from orchestrator.core.scheduling.admission import cluster_sizes
+from orchestrator.core.scheduling.worker_health import Liveness
+from orchestrator.protocol.transport import BrokerHeartbeats, Outbox
 from orchestrator.store import events
 from orchestrator.store.cluster import pools, workers
 from orchestrator.store.events import Event, Kind
@@ -30,13 +30,15 @@ class Engine:
 
     def __init__(self, liveness: Liveness, *, scheduling: bool = True) -> None:
         self._liveness = liveness
-        self._board = Board()
-        self._lifecycle = Lifecycle(self._board, scheduling)
+        self._board = ActiveRuns()
+        self._lifecycle = RunLifecycle(self._board, scheduling)
         self._loaded = False
         self._more = False
         self._next_upkeep = 0.0
 
-    def step(self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None) -> Outbox:
+    def step(
+        self, db: sa.Connection, now: datetime, clock: float, beats: BrokerHeartbeats | None
+    ) -> Outbox:
         """`now` is the database's time, and `clock` this process's monotonic one."""
         outbox = Outbox()
         if not self._loaded:
@@ -93,7 +95,7 @@ class Engine:
     def _obey(self, db: sa.Connection, command_id: int, now: datetime, outbox: Outbox) -> None:
         with blame(command_id=command_id):
             if command := commands.pending(db, command_id):
-                change = Intervening(db, self._board, command.run_pk, now, outbox)
+                change = RunCommandApplier(db, self._board, command.run_pk, now, outbox)
                 commands.set_result(db, command_id, change.apply(command.body, command.actor))
                 for run, how in change.changed_runs:
                     pauses.exempt(db, command, run, how)
@@ -125,7 +127,7 @@ class Engine:
                     self._mourn(db, run, row, unmourned[row.id], outbox)
         for pk, culprit in failing.items():
             with blame(run_pk=pk):
-                Intervening(db, self._board, pk, now, outbox).fail_fast(culprit)
+                RunCommandApplier(db, self._board, pk, now, outbox).fail_fast(culprit)
 
     def _mourn(
         self, db: sa.Connection, run: ActiveRun, row: instances.Row, kind: str, outbox: Outbox
@@ -156,7 +158,12 @@ class Engine:
         return roster
 
     def _upkeep(
-        self, db: sa.Connection, now: datetime, clock: float, beats: Beats | None, outbox: Outbox
+        self,
+        db: sa.Connection,
+        now: datetime,
+        clock: float,
+        beats: BrokerHeartbeats | None,
+        outbox: Outbox,
     ) -> None:
         roster = self._count_slots(db, now)
         recovery.give_up_silent_workers(db, self._liveness, roster, beats, clock, outbox)
@@ -188,10 +195,10 @@ class Engine:
     def _offer_ready(self, db: sa.Connection, run: ActiveRun, *, recheck: bool) -> None:
         if run.machine is None:
             return
-        while (gated := run.machine.take_gated()) or recheck:
+        while (gated := run.machine.take_waiting_on_past()) or recheck:
             for instance in gated:
                 run.gated.setdefault(instance.task_id, []).append(instance)
-            check_gates(db, self._board, run)
+            check_past_dependencies(db, self._board, run)
             recheck = False
         for instance in run.machine.take_ready():
             self._board.place(run, instance)

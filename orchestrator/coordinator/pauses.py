@@ -4,19 +4,19 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from orchestrator.coordinator.board import Board
-from orchestrator.core.interventions import Cancel, Clear
-from orchestrator.core.run_change import RunChange
+from orchestrator.coordinator.active_runs import ActiveRuns
+from orchestrator.core.run_commands.rules import Cancel, Clear
+from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.store.runs import commands, pauses, runs
 
 
-def follow_switch(db: sa.Connection, board: Board, dag_id: str, now: datetime) -> None:
+def follow_switch(db: sa.Connection, board: ActiveRuns, dag_id: str, now: datetime) -> None:
     """Read again each running run that the DAG's pause switch has just caught or let go."""
     if not board.running[dag_id]:
         return
     held = pauses.held_running(db, dag_id)
     for run in list(board.running[dag_id].values()):
-        if run.row.unheld != held.get(run.pk):
+        if run.row.pause_exemptions != held.get(run.pk):
             board.reload(db, run, now)
 
 
@@ -32,9 +32,11 @@ def exempt(
         pause = db.scalar(sa.select(pauses.current_number(before.pk)))
     if isinstance(command.body, Cancel):
         pauses.let_run_ignore(db, before.pk, pauses.EVERY_PAUSE)
-    elif before.info.ended_at or (isinstance(command.body, Clear) and before.unheld is None):
+    elif before.info.ended_at or (
+        isinstance(command.body, Clear) and before.pause_exemptions is None
+    ):
         pauses.let_run_ignore(db, before.pk, pause)
-    elif isinstance(command.body, Clear) and before.unheld is not None:
-        pauses.let_run_ignore(db, before.pk, pause, before.unheld | change.set_going())
+    elif isinstance(command.body, Clear) and before.pause_exemptions is not None:
+        pauses.let_run_ignore(db, before.pk, pause, before.pause_exemptions | change.set_going())
     elif before.cancelled_by and not change.cancelled_by:  # a mark has undone the cancel
         pauses.let_run_ignore(db, before.pk, pause)

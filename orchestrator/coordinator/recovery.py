@@ -4,11 +4,11 @@ import logging
 
 import sqlalchemy as sa
 
-from orchestrator.coordinator.unclaimed import Unclaimed
-from orchestrator.core.states import Ending, TaskState
-from orchestrator.core.transport import JOBS, Beats, Outbox
-from orchestrator.core.worker_health import Liveness, Pulse
+from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
+from orchestrator.core.runs.states import Ending, TaskState
+from orchestrator.core.scheduling.worker_health import Liveness, StoredHeartbeat
 from orchestrator.protocol.notices import Outcome
+from orchestrator.protocol.transport import JOBS, BrokerHeartbeats, Outbox
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.runs import attempts, instances, logs
 
@@ -19,11 +19,11 @@ def give_up_silent_workers(
     db: sa.Connection,
     liveness: Liveness,
     roster: list[workers.Worker],
-    beats: Beats | None,
+    beats: BrokerHeartbeats | None,
     now: float,
     outbox: Outbox,
 ) -> None:
-    pulses = [Pulse(worker.id, worker.beats, worker.lease_seconds) for worker in roster]
+    pulses = [StoredHeartbeat(worker.id, worker.beats, worker.lease_seconds) for worker in roster]
     for pulse in liveness.lost(now, pulses, beats):
         log.warning("Worker %s was silent for %g s.", pulse.worker_id, pulse.lease_seconds)
         workers.remove(db, pulse.worker_id, unless_beyond=pulse.beats)
@@ -46,7 +46,7 @@ def reap_orphans(db: sa.Connection, outbox: Outbox) -> bool:
 
 def republish(
     db: sa.Connection,
-    unclaimed: Unclaimed,
+    unclaimed: UnclaimedMessages,
     roster: list[workers.Worker],
     now: float,
     outbox: Outbox,

@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from orchestrator.coordinator import faults
+from orchestrator.coordinator import error_isolation
 from orchestrator.coordinator.engine import UPKEEP_SECONDS, Engine
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.transport import Transport
-from orchestrator.core.worker_health import Liveness
+from orchestrator.core.scheduling.worker_health import Liveness
+from orchestrator.protocol.transport import Transport
 from orchestrator.store.cluster import leadership
 from orchestrator.store.db.database import Database
 
@@ -44,7 +44,7 @@ class Coordinator:
         self._epoch: int | None = None
         self._liveness = Liveness()
         self._engine: Engine | None = None
-        self._fault: faults.Fault | None = None
+        self._fault: error_isolation.Fault | None = None
         self._complaint = ""
         self._needs_time = False
 
@@ -73,7 +73,7 @@ class Coordinator:
                 return _RETRY_SECONDS
             engine = engine or Engine(self._liveness, scheduling=self._scheduling)
             rest = self._step(engine)
-        except faults.Fault as fault:
+        except error_isolation.Fault as fault:
             self._fault = fault
             return 0
         except _Deposed:
@@ -107,7 +107,7 @@ class Coordinator:
             with self._database.transaction() as db:
                 if leadership.renew(db, self._epoch) is None:
                     raise _Deposed
-                faults.contain(db, self._fault)
+                error_isolation.contain(db, self._fault)
             self._fault = None
         with self._database.transaction() as db:
             if (now := leadership.renew(db, self._epoch)) is None:

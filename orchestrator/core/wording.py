@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from orchestrator.core.spec import TriggerRule
+from orchestrator.core.spec.dag import TriggerRule
 
 JOIN_RULE = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
 _NAMED = 5

@@ -19,7 +19,7 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.decorated import DecoratedOperator
 from orchestrator.operators.sensors import BuiltInSensor
 from orchestrator.operators.subprocess_hook import (

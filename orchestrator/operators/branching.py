@@ -9,7 +9,7 @@ from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 
 class SkipMixin:

@@ -7,9 +7,9 @@ from typing import Any
 from orchestrator.authoring import host, timezone
 from orchestrator.authoring.host import Context
 from orchestrator.core.records import RunInfo
-from orchestrator.core.schedule_spec import Interval, Schedule
-from orchestrator.core.states import RunType
-from orchestrator.core.timetables import next_run
+from orchestrator.core.runs.states import RunType
+from orchestrator.core.scheduling.timetables import next_run
+from orchestrator.core.spec.schedule import Interval, Schedule
 from orchestrator.operators.branching import BaseBranchOperator
 from orchestrator.operators.weekday import Days, WeekDay
 from orchestrator.protocol.questions import DescribeDag

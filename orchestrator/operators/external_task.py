@@ -12,8 +12,8 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.spec import DagSpec, ExternalMarker
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.runs.states import RunState, TaskState
+from orchestrator.core.spec.dag import DagSpec, ExternalMarker
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors import BuiltInSensor
 from orchestrator.operators.waiting import has_users_code

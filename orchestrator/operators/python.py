@@ -15,7 +15,7 @@ from orchestrator.authoring.callables import (
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.shown import shown
 from orchestrator.authoring.task_settings import removed_in_3
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.branching import BaseBranchOperator, SkipMixin, result_of_skipping
 
 

@@ -8,7 +8,7 @@ from orchestrator.authoring import host
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.connections import Connection
 from orchestrator.authoring.exceptions import AirflowException, Unsupported
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
     import smtplib

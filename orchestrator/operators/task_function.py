@@ -16,7 +16,7 @@ from orchestrator.authoring.expansion import CrossProduct, Expansion, ListOfKwar
 from orchestrator.authoring.mapped_operator import MappedOperator, OperatorPartial, refuse_repeats
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.xcom_arg import PlainXComArg
-from orchestrator.core.spec import TriggerRule
+from orchestrator.core.spec.dag import TriggerRule
 
 
 class TaskFunction:

@@ -19,8 +19,8 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.authoring.host import Context
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.spec import Dialect
-from orchestrator.core.states import RunState
+from orchestrator.core.runs.states import RunState
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.sensors import seconds
 from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
 from orchestrator.protocol.questions import DescribeDag, FindRuns, TriggerRun

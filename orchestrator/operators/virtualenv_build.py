@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.core import pip_settings
+from orchestrator.config import pip_settings
 from orchestrator.operators.subprocess_hook import SubprocessHook
 
 _COMPLETE = "complete"

@@ -13,10 +13,10 @@ from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import AirflowRescheduleException, AirflowTaskTimeout
 from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
-from orchestrator.core import xcom_codec
 from orchestrator.core.errors import BadInput
-from orchestrator.core.protocol import Attempt
-from orchestrator.core.spec import DEFAULT_POOL
+from orchestrator.core.spec.dag import DEFAULT_POOL
+from orchestrator.protocol import xcom_codec
+from orchestrator.protocol.jobs import Attempt
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep  # noqa: PTH120
 _USUAL_TASKS_AT_ONCE = 16

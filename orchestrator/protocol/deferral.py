@@ -5,9 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from orchestrator.core.records import TaskInfo
-from orchestrator.core.spec import (
-    Dialect,
-)
+from orchestrator.core.spec.dag import Dialect
 
 
 class Deferral(Struct, frozen=True, kw_only=True):

@@ -8,11 +8,7 @@ from orchestrator.core.records import (
     RunInfo,
     TaskInfo,
 )
-from orchestrator.core.spec import (
-    Dialect,
-    DialectChoice,
-    Pinned,
-)
+from orchestrator.core.spec.dag import Dialect, DialectChoice, Pinned
 from orchestrator.protocol.deferral import Resumption
 
 

@@ -12,10 +12,8 @@ from orchestrator.core.records import (
     TaskInfo,
     XComValue,
 )
-from orchestrator.core.spec import (
-    DagSpec,
-)
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.protocol.deferral import Fired, TriggerOrders
 from orchestrator.protocol.notices import Notice
 

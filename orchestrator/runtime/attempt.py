@@ -23,11 +23,11 @@ from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.task_settings import as_list
 from orchestrator.authoring.templates import Renderer
 from orchestrator.core import limits
-from orchestrator.core.protocol import Attempt
-from orchestrator.core.retries import state_after
-from orchestrator.core.spec import Dialect
-from orchestrator.core.states import Ending
+from orchestrator.core.runs.retries import state_after
+from orchestrator.core.runs.states import Ending
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.branching import ends_by_skipping
+from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
 from orchestrator.protocol.questions import PushXCom
 from orchestrator.runtime import callbacks, deferring

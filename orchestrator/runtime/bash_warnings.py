@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.operator import BaseOperator
-from orchestrator.core.load_report import LoadWarning
+from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.operators.bash import BashOperator, BashSensor
 
 _CALL = re.compile(

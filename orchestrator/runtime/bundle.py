@@ -18,7 +18,7 @@ from importlib.machinery import (
 )
 from types import ModuleType
 
-from orchestrator.core.layout import COMPANIONS, has_companions
+from orchestrator.bundle.layout import COMPANIONS, has_companions
 from orchestrator.runtime.bytecode import CachingLoader
 
 # What our own installation may put on `sys.path`, before the user's folders.

@@ -12,8 +12,8 @@ from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTermi
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.authoring.task_settings import as_list
-from orchestrator.core.protocol import Callback
-from orchestrator.core.states import RunState, TaskState
+from orchestrator.core.runs.states import RunState, TaskState
+from orchestrator.protocol.jobs import Callback
 from orchestrator.runtime import sla_misses
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import user_traceback

@@ -62,8 +62,8 @@ class _Connecting(SourceFileLoader):
         self._dialect, self._address = dialect, address
 
     def exec_module(self, module: ModuleType) -> None:
-        from orchestrator.core.spec import Dialect
-        from orchestrator.process.link import Caller
+        from orchestrator.core.spec.dag import Dialect
+        from orchestrator.process.supervisor_client import Caller
 
         super().exec_module(module)
         dialect = Dialect(self._dialect)

@@ -10,10 +10,9 @@ from orchestrator.authoring import host, scope
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowDagDuplicatedIdException
 from orchestrator.authoring.logs import LoggingMixin
-from orchestrator.core.load_report import LoadError
-from orchestrator.core.protocol import Source
-from orchestrator.core.spec import Dialect
-from orchestrator.protocol.jobs import Discover
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.load_report import LoadError
+from orchestrator.protocol.jobs import Discover, Source
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import discover
 from orchestrator.runtime.parsing import inspect_file

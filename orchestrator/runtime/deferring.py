@@ -17,8 +17,8 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import BadInput
-from orchestrator.core.xcom_codec import decode, encode
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
+from orchestrator.protocol.xcom_codec import decode, encode
 from orchestrator.runtime.loading import module_name
 
 

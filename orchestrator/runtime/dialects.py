@@ -10,8 +10,8 @@ from orchestrator.airflow_compat import absent
 from orchestrator.authoring.context import ONLY_IN_AIRFLOW_2
 from orchestrator.authoring.dag import OLD_ARGUMENTS
 from orchestrator.authoring.states import OLD_TRIGGER_RULES
-from orchestrator.core.requirements import Requirements
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.bundle.requirements import Requirements
+from orchestrator.core.spec.dag import Dialect, DialectChoice
 
 _NEW_MODULES = re.compile(r"airflow\.(sdk|providers\.standard)\b")
 _OLD_KEYWORDS = frozenset({"provide_context", "task_concurrency"})

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
-from orchestrator.core.load_report import LoadError
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.core.spec.load_report import LoadError
 from orchestrator.protocol.jobs import Discover
 from orchestrator.protocol.notices import Discovered
 from orchestrator.runtime import dialects

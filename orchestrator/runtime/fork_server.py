@@ -23,11 +23,11 @@ from typing import NoReturn
 import msgspec
 
 from orchestrator.core import limits
-from orchestrator.core.protocol import Source
-from orchestrator.core.spec import Dialect
-from orchestrator.process import launch, tree
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.process import control_bytes, tree
 from orchestrator.process.channel import Inbox
-from orchestrator.process.link import Link
+from orchestrator.process.supervisor_client import Link
+from orchestrator.protocol.jobs import Source
 from orchestrator.runtime import exiting, jobs, preloading, relative_reads, sharing, task_logging
 from orchestrator.runtime.bundle import Bundle
 
@@ -89,7 +89,7 @@ class ForkServer:
         except OSError as error:
             with suppress(BrokenPipeError):
                 os.write(log, f"Cannot fork: {error}\n".encode())
-            _report(status, launch.NOT_STARTED)
+            _report(status, control_bytes.NOT_STARTED)
         else:
             if pid == 0:
                 self._become(order, channel, log, status)
@@ -100,10 +100,10 @@ class ForkServer:
 
     def _become(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
         """In the fork. An error of ours goes to the job's log, or else to the worker's."""
-        code, errors = 1, 2 if order == launch.SHARE else log
+        code, errors = 1, 2 if order == control_bytes.SHARE else log
         try:
             self._leave(status)
-            code = _share(channel, log) if order == launch.SHARE else _run_job(channel, log)
+            code = _share(channel, log) if order == control_bytes.SHARE else _run_job(channel, log)
         except BaseException:
             exiting.flush_output()
             os.write(errors, traceback.format_exc().encode(errors="backslashreplace"))
@@ -125,13 +125,13 @@ class ForkServer:
             order = forked.status.recv(1)
         except ConnectionError:
             order = b""
-        if order == launch.TERMINATE:
+        if order == control_bytes.TERMINATE:
             os.kill(forked.pid, signal.SIGTERM)
             forked.kill_at = forked.kill_at or time.monotonic() + limits.KILL_GRACE_SECONDS
             return
-        if order != launch.KILL:
+        if order != control_bytes.KILL:
             self._poll.unregister(forked.status)
-        if order != launch.LET_GO:
+        if order != control_bytes.LET_GO:
             tree.kill_tree(forked.pid)
 
     def _reap(self) -> None:
@@ -153,7 +153,7 @@ class ForkServer:
 
 def _report(status: socket.socket, code: int) -> None:
     with status, suppress(OSError):
-        status.send(launch.EXIT_CODE.pack(code))
+        status.send(control_bytes.EXIT_CODE.pack(code))
 
 
 def _run_job(channel: int, log: int) -> int:
@@ -205,7 +205,7 @@ def _serve(control: socket.socket) -> NoReturn:
     gc.enable()
     server = ForkServer(control) if threading.active_count() == 1 else None
     with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
-        control.sendall(launch.READY if server else launch.UNFIT)
+        control.sendall(control_bytes.READY if server else control_bytes.UNFIT)
     if server:
         server.serve()
     tree.kill_children()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.core.spec.dag import Dialect, DialectChoice
 
 NAME = ".airflowignore"
 

@@ -8,11 +8,19 @@ from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.core import limits
-from orchestrator.core.protocol import Attempt, Callback, Job, Source
-from orchestrator.core.states import Ending
+from orchestrator.core.runs.states import Ending
 from orchestrator.process.channel import as_json
-from orchestrator.process.link import Link
-from orchestrator.protocol.jobs import Discover, Parse, RunTriggers, Survey
+from orchestrator.process.supervisor_client import Link
+from orchestrator.protocol.jobs import (
+    Attempt,
+    Callback,
+    Discover,
+    Job,
+    Parse,
+    RunTriggers,
+    Source,
+    Survey,
+)
 from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import child_python, exiting, rehearsal, task_logging, warming

@@ -12,7 +12,7 @@ from orchestrator.authoring.callables import parameters_of
 from orchestrator.authoring.shown import shown
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
-from orchestrator.core.load_report import LoadError
+from orchestrator.core.spec.load_report import LoadError
 from orchestrator.runtime import import_effects, libraries, outside_reads
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import (

@@ -10,7 +10,8 @@ from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host, policies, scope
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import Unsupported
-from orchestrator.core import airflow_settings, limits
+from orchestrator.config import airflow_settings
+from orchestrator.core import limits
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.alarm import alarm
 from orchestrator.runtime.bundle import Bundle

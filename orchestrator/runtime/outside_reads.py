@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import orchestrator
 from orchestrator.authoring import host
-from orchestrator.core.spec import Reads
+from orchestrator.core.spec.dag import Reads
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVariable
 from orchestrator.runtime.bundle import Bundle

@@ -13,9 +13,9 @@ from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.graph_checks import blaming
 from orchestrator.authoring.to_spec import to_spec
 from orchestrator.authoring.without_effect import warnings_for
-from orchestrator.core.load_report import LoadError, LoadReport, LoadWarning
-from orchestrator.core.protocol import Source
-from orchestrator.core.spec import DagSpec, Marks, Reads
+from orchestrator.core.spec.dag import DagSpec, Marks, Reads
+from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
+from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bash_warnings import airflow_calls
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable

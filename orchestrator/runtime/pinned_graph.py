@@ -20,8 +20,8 @@ from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.task_group import TaskGroup
-from orchestrator.core.refreshing import shape_of
-from orchestrator.core.spec import GRAPH_CHANGED, Marks, Pinned
+from orchestrator.core.spec.dag import GRAPH_CHANGED, Marks, Pinned
+from orchestrator.core.spec.reloads import shape_of
 from orchestrator.runtime.bundle import Bundle
 
 MarksByTask = dict[tuple[str, str], Marks]  # by DAG id and task id

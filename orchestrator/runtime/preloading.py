@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from orchestrator.authoring import host
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.import_effects import ImportEffects
 

@@ -16,14 +16,14 @@ import msgspec
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.core.protocol import Attempt, Source
 from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
-from orchestrator.core.spec import Dialect, DialectChoice
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.runs.states import RunState, RunType, TaskState
+from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.operators.decorators import task
 from orchestrator.operators.python import PythonOperator
 from orchestrator.process.channel import frame
-from orchestrator.process.link import Link
+from orchestrator.process.supervisor_client import Link
+from orchestrator.protocol.jobs import Attempt, Source
 from orchestrator.protocol.questions import Answer
 from orchestrator.runtime import loading
 

@@ -15,7 +15,7 @@ from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.task_instance import check_key
 from orchestrator.core import limits
 from orchestrator.core.records import RETURN_KEY
-from orchestrator.core.xcom_codec import encode
+from orchestrator.protocol.xcom_codec import encode
 
 # Asked first: a type's first check against an abstract class copies sixty pages in a fork.
 _SCALARS = (NoneType, str, bytes, int, float)

@@ -9,8 +9,8 @@ from typing import NoReturn
 from orchestrator.authoring import host
 from orchestrator.authoring.dag import DAG
 from orchestrator.core import limits
-from orchestrator.core.protocol import Source
 from orchestrator.process import tree
+from orchestrator.protocol.jobs import Source
 from orchestrator.runtime import loading, purity
 from orchestrator.runtime.bundle import Bundle
 

@@ -11,7 +11,7 @@ from orchestrator.authoring import timezone
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.dag_run import DagRun
 from orchestrator.authoring.task_settings import as_list
-from orchestrator.core.states import TaskState
+from orchestrator.core.runs.states import TaskState
 
 
 @dataclass

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host, plugins, policies
-from orchestrator.core import airflow_settings, limits
-from orchestrator.core.load_report import LoadWarning
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.config import airflow_settings
+from orchestrator.core import limits
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.protocol.notices import Discovered, TimeLimit
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.ignore_files import IgnoreFiles

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host
-from orchestrator.core.load_report import FileSurvey, Finding
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.load_report import FileSurvey, Finding
 from orchestrator.protocol.jobs import Survey
 from orchestrator.protocol.notices import Surveyed
 from orchestrator.runtime.bundle import Bundle

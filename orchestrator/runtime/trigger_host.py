@@ -24,11 +24,11 @@ from orchestrator.authoring.extensions import BaseTrigger
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.core import limits
-from orchestrator.core.xcom_codec import decode
 from orchestrator.protocol.deferral import Fired, TriggerStart
 from orchestrator.protocol.jobs import RunTriggers
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.protocol.questions import Supervisor, TriggerNews
+from orchestrator.protocol.xcom_codec import decode
 from orchestrator.runtime import loading, task_logging, triggers
 from orchestrator.runtime.bundle import Bundle
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 from orchestrator.authoring.extensions import BaseTaskEndEvent, BaseTrigger, TriggerEvent
-from orchestrator.core.xcom_codec import encode
 from orchestrator.protocol.deferral import Fired, Firing
+from orchestrator.protocol.xcom_codec import encode
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import one_line, user_traceback
 

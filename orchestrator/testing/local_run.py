@@ -20,20 +20,20 @@ from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.timezone import plain_utc
 from orchestrator.authoring.to_spec import to_spec
-from orchestrator.core import past_runs
+from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
 from orchestrator.core.errors import BadInput
-from orchestrator.core.exported_settings import parse_connections, parse_variables
-from orchestrator.core.graph import Graph
-from orchestrator.core.instance import Instance
-from orchestrator.core.interventions import cut_short
-from orchestrator.core.params import check_conf
-from orchestrator.core.protocol import Attempt, Callback, Source
 from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
-from orchestrator.core.retries import state_after
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.spec import DialectChoice
-from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
-from orchestrator.core.timetables import manual_interval
+from orchestrator.core.run_commands.rules import cut_short
+from orchestrator.core.runs import past_runs
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.retries import state_after
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import FINAL_STATES, RunState, RunType, TaskState
+from orchestrator.core.scheduling.timetables import manual_interval
+from orchestrator.core.spec.dag import DialectChoice
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.params import check_conf
+from orchestrator.protocol.jobs import Attempt, Callback, Source
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns, FindTasks
 from orchestrator.runtime import task_logging
@@ -132,13 +132,13 @@ class LocalRun:
         return info
 
     def _next(self) -> Instance | None:
-        while gated := self.machine.take_gated():
+        while gated := self.machine.take_waiting_on_past():
             for instance in gated:
                 if obstacle := self._obstacle(instance):
                     task_log.warning("%s does not run: %s.", instance.name, obstacle)
-                    self.machine.keep_gated(instance, obstacle)
+                    self.machine.keep_waiting_on_past(instance, obstacle)
                 else:
-                    self.machine.open_gate(instance)
+                    self.machine.release_from_past(instance)
         for instance in self.machine.take_changed():
             self._store(instance)
         self.ready += self.machine.take_ready()

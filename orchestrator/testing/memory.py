@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, TypeVar, cast
 
-from orchestrator.core import xcom_codec
-from orchestrator.core.assets import keys_of
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.records import (
     RETURN_KEY,
@@ -16,9 +14,10 @@ from orchestrator.core.records import (
     TaskInfo,
     XComValue,
 )
-from orchestrator.core.spec import DagSpec
-from orchestrator.core.states import RunState, RunType, TaskState
-from orchestrator.protocol import questions
+from orchestrator.core.runs.states import RunState, RunType, TaskState
+from orchestrator.core.scheduling.asset_conditions import keys_of
+from orchestrator.core.spec.dag import DagSpec
+from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import Question
 

@@ -6,7 +6,7 @@ from types import ModuleType
 
 from orchestrator.airflow_compat import hook
 from orchestrator.authoring import host, scope
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.bytecode import CachingLoader

@@ -8,8 +8,8 @@ import prometheus_client as prometheus
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
-from orchestrator.core.admission import Limit
-from orchestrator.core.spec import DEFAULT_QUEUE
+from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.spec.dag import DEFAULT_QUEUE
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, workers

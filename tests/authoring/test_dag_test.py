@@ -29,7 +29,7 @@ from orchestrator import (
 )
 from orchestrator.authoring import host
 from orchestrator.authoring.extensions import BaseTrigger, TriggerEvent
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.testing.memory import Memory
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.dialects import pinned
 from orchestrator.runtime.discovery import discover

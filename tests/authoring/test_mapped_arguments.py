@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator import DAG, BaseOperator, Param, literal, task, task_group
 from orchestrator.authoring import host
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.to_spec import to_spec
-from orchestrator.core.spec import Dialect, DialectChoice, ExternalMarker
+from orchestrator.core.spec.dag import Dialect, DialectChoice, ExternalMarker
 from orchestrator.operators.external_task import ExternalTaskMarker
 
 

@@ -10,7 +10,7 @@ from orchestrator import DAG, BaseOperator, BashOperator, DagRun, EmptyOperator,
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import AirflowException, ExternalDagFailedError
 from orchestrator.authoring.task_instance import TaskInstance
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.external_task import ExternalTaskSensor
 from orchestrator.operators.time_sensors import WaitSensor
 from orchestrator.operators.trigger_dagrun import TriggerDagRunOperator

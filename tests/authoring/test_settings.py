@@ -8,7 +8,7 @@ from orchestrator import DAG, AirflowConfigException, EmptyOperator, conf, task
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.to_spec import to_spec
-from orchestrator.core.spec import Dialect, DialectChoice
+from orchestrator.core.spec.dag import Dialect, DialectChoice
 
 
 def spec_of_a_task(**options):

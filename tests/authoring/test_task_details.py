@@ -8,7 +8,7 @@ import pytest
 from orchestrator import DAG, BashOperator, BranchPythonOperator, task
 from orchestrator.authoring import host
 from orchestrator.authoring.exceptions import AirflowTaskTerminated
-from orchestrator.core.spec import Dialect
+from orchestrator.core.spec.dag import Dialect
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
 OLD, NEW = Dialect.AIRFLOW_2, Dialect.AIRFLOW_3

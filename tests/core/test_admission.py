@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from support.specs import dag, task
 
-from orchestrator.core.admission import (
+from orchestrator.core.scheduling.admission import (
     Admission,
     WorkerSlots,
     cluster_sizes,

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.core.airflow_settings import ignored
+from orchestrator.config.airflow_settings import ignored
 
 
 @pytest.mark.parametrize(

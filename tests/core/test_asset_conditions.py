@@ -3,8 +3,8 @@ import pytest
 from orchestrator.authoring.asset_events import OutletEvents
 from orchestrator.authoring.assets import Asset, AssetAlias, Dataset, Metadata
 from orchestrator.authoring.exceptions import Unsupported
-from orchestrator.core.assets import is_met, keys_in, keys_of
 from orchestrator.core.records import AssetUpdate
+from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of
 
 ORDERS, REFUNDS, RATES = Asset("orders", "s3://lake/orders"), Dataset("refunds"), Asset("rates")
 

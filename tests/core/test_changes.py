@@ -3,8 +3,8 @@
 import pytest
 from support.specs import DATE, dag, task
 
-from orchestrator.core.changes import compare
 from orchestrator.core.lint.checks import lint
+from orchestrator.core.spec.changes import compare
 
 FILES = {
     "pipeline.py": """\

@@ -3,7 +3,7 @@ import pytest
 from orchestrator.authoring.exceptions import ParamValidationError
 from orchestrator.authoring.params import Param, ParamsDict
 from orchestrator.core.errors import BadInput
-from orchestrator.core.params import check_conf
+from orchestrator.core.spec.params import check_conf
 
 PARAMS = {
     "rows": Param(10, type="integer", minimum=1),

@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from orchestrator.core.connection_uri import (
+from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
+from orchestrator.core.connections.connection_uri import (
     from_json,
     from_text,
     from_uri,
@@ -12,7 +13,6 @@ from orchestrator.core.connection_uri import (
     variable_secrets,
 )
 from orchestrator.core.errors import BadInput
-from orchestrator.core.exported_settings import parse_connections, parse_variables
 from orchestrator.core.records import ConnectionRecord
 
 WAREHOUSE = ConnectionRecord(

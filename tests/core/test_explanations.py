@@ -1,17 +1,17 @@
 import pytest
 from support.specs import DATE, dag, task
 
-from orchestrator.core.admission import Limit, WorkerSlots, cluster_sizes
-from orchestrator.core.explain import Explainer, Surroundings
-from orchestrator.core.graph import Graph
-from orchestrator.core.instance import Instance
 from orchestrator.core.records import RunInfo
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.spec import Fixed, RetryPolicy
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import RunState, RunType, TaskState
+from orchestrator.core.scheduling.admission import Limit, WorkerSlots, cluster_sizes
+from orchestrator.core.spec.dag import Fixed, RetryPolicy
+from orchestrator.core.spec.graph import Graph
 
 SIZES = cluster_sizes([WorkerSlots(("default",), 4)], {"small": 1})
-HEALTHY = Surroundings(1, SIZES, {}, has_leader=True, running_runs=1, max_active_runs=1)
+HEALTHY = ClusterSnapshot(1, SIZES, {}, has_leader=True, running_runs=1, max_active_runs=1)
 ROUTES = (
     task("choose", skips="branch"),
     task("full", "choose"),

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
-from orchestrator.core import embedded_secrets
-from orchestrator.core.connection_uri import environment_secrets, secrets_of, variable_secrets
+from orchestrator.core.connections import embedded_secrets
+from orchestrator.core.connections.connection_uri import (
+    environment_secrets,
+    secrets_of,
+    variable_secrets,
+)
 from orchestrator.core.records import ConnectionRecord
 
 TEXTS = [

@@ -4,8 +4,8 @@ from itertools import combinations
 import pytest
 from support.specs import dag, task
 
-from orchestrator.core.graph import Graph
-from orchestrator.core.spec import GroupSpec
+from orchestrator.core.spec.dag import GroupSpec
+from orchestrator.core.spec.graph import Graph
 from orchestrator.web.drawing import quick_layout, routed_layout
 from orchestrator.web.drawing.folding import fold
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from support.command import write
 
-from orchestrator.archive.selection import select
-from orchestrator.core.spec import Dialect
+from orchestrator.bundle.selection import select
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.discovery import discover
 

@@ -4,8 +4,8 @@ import pytest
 
 from orchestrator.core.errors import BadInput, TooLarge
 from orchestrator.core.inputs import check_key, check_run_id, conf_text, parse_conf, parse_moment
-from orchestrator.core.retries import retry_delay
-from orchestrator.core.spec import RetryPolicy
+from orchestrator.core.runs.retries import retry_delay
+from orchestrator.core.spec.dag import RetryPolicy
 
 
 @pytest.mark.parametrize(

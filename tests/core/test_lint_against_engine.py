@@ -4,12 +4,12 @@ from itertools import product
 import pytest
 from support.specs import DATE, dag, task
 
-from orchestrator.core.graph import Graph
 from orchestrator.core.lint.checks import lint
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.run_summary import summarise
-from orchestrator.core.spec import TriggerRule
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.reporting.run_summary import summarise
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import RunState, RunType, TaskState
+from orchestrator.core.spec.dag import TriggerRule
+from orchestrator.core.spec.graph import Graph
 
 WAITS_FOR_TROUBLE = {"all_failed", "one_failed", "all_skipped"}
 STARTS_EARLY = {"always", "one_success", "one_done"}

@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.core.transport import Beats
-from orchestrator.core.worker_health import Liveness, Pulse
+from orchestrator.core.scheduling.worker_health import Liveness, StoredHeartbeat
+from orchestrator.protocol.transport import BrokerHeartbeats
 
 
 def first_lost(in_database, in_broker, *, looks=range(200)):
@@ -9,8 +9,8 @@ def first_lost(in_database, in_broker, *, looks=range(200)):
     liveness = Liveness()
     for second in looks:
         count = in_broker(second)
-        beats = None if count is None else Beats(second, {"w": count})
-        if liveness.lost(second, [Pulse("w", in_database(second), 30)], beats):
+        beats = None if count is None else BrokerHeartbeats(second, {"w": count})
+        if liveness.lost(second, [StoredHeartbeat("w", in_database(second), 30)], beats):
             return second
     return None
 

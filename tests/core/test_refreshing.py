@@ -7,11 +7,11 @@ import pytest
 from msgspec.structs import replace
 from support.specs import DATE, dag, random_dag, task
 
-from orchestrator.core.graph import Graph
-from orchestrator.core.refreshing import by_id, steady
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.schedule_spec import Schedule
-from orchestrator.core.states import RunType, TaskState
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import RunType, TaskState
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.reloads import by_id, steady
+from orchestrator.core.spec.schedule import Schedule
 
 
 def loaded_at(spec, seconds):

@@ -5,12 +5,14 @@ from datetime import timedelta
 import pytest
 from support.specs import DATE, dag, random_dag, task
 
-from orchestrator.core import interventions, limits, trigger_rules
-from orchestrator.core.graph import Graph
-from orchestrator.core.interventions import Selection
-from orchestrator.core.run_machine import RunMachine
-from orchestrator.core.spec import Combined, Fixed, ResultOf, WeightRule
-from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
+from orchestrator.core import limits
+from orchestrator.core.run_commands import rules
+from orchestrator.core.run_commands.rules import Selection
+from orchestrator.core.runs import trigger_rules
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import FINAL_STATES, RunState, RunType, TaskState
+from orchestrator.core.spec.dag import Combined, Fixed, ResultOf, WeightRule
+from orchestrator.core.spec.graph import Graph
 
 SUCCESS, FAILED, SKIPPED = TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED
 
@@ -95,10 +97,8 @@ def test_a_cleared_mapping_takes_the_length_of_its_new_input(length, wanted):
     for name in ("a", "b[0]", "b[1]"):
         finish(machine, name, length=2)
     instances = list(machine.instances())
-    for instance in interventions.to_clear(
-        machine.graph, instances, Selection("a", downstream=True)
-    ):
-        interventions.reset(instance, machine.graph)
+    for instance in rules.to_clear(machine.graph, instances, Selection("a", downstream=True)):
+        rules.reset(instance, machine.graph)
     machine = start(spec, instances=instances)
     finish(machine, "a", length=length)
     assert list(states(machine).values())[1:] == wanted

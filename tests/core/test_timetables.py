@@ -13,9 +13,14 @@ from dateutil.relativedelta import MO, relativedelta
 
 from orchestrator.authoring import timetables as kinds
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.core.schedule_spec import Interval, Schedule
-from orchestrator.core.spec import Dialect
-from orchestrator.core.timetables import count_due, manual_interval, next_run, runs_between
+from orchestrator.core.scheduling.timetables import (
+    count_due,
+    manual_interval,
+    next_run,
+    runs_between,
+)
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.schedule import Interval, Schedule
 
 RECORDED = json.loads((Path(__file__).parents[1] / "cases" / "schedules.json").read_text())
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)

@@ -16,8 +16,8 @@ import pytest
 
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, TooLarge
-from orchestrator.core.spec import Dialect
-from orchestrator.core.xcom_codec import decode, encode, split, to_plain
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.protocol.xcom_codec import decode, encode, split, to_plain
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from dotenv import dotenv_values
 from support.command import CHECKOUT, wait_for
 from support.ports import free_port
 
-from orchestrator.private import programs
-from orchestrator.private.child import Child, Stopping
-from orchestrator.private.postgres import PrivatePostgres
+from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.servers import programs
+from orchestrator.standalone.servers.postgres import StandalonePostgres
 
 COMPOSE = (CHECKOUT / "docker-compose.yml").read_text()
 VARIABLE = re.compile(r"\$\{(\w+):([-?])([^}]*)\}")
@@ -65,7 +65,7 @@ class Processes:
         assert make_secrets(folder).returncode == 0
         self.secrets = dotenv_values(folder / ".env")
         self._folder, self._running = folder, running
-        self._postgres = running.enter_context(PrivatePostgres(folder / "postgres"))
+        self._postgres = running.enter_context(StandalonePostgres(folder / "postgres"))
         self.ports = {port: free_port() for port in ("6379", "8080", "5555")}
         self.ports["5432"] = self._postgres.port
         self.services = load_services(self.secrets, self.ports)

@@ -11,7 +11,7 @@ from support.package_index import PASSWORD, PackageIndex, make_wheel
 from support.ports import free_port
 from uv import find_uv_bin
 
-from orchestrator.core import pip_settings
+from orchestrator.config import pip_settings
 from orchestrator.core.errors import BadInput, Unreachable
 from workers.bundles.environments import Environments
 

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 PACKAGES = ("orchestrator", "workers")
 
 SERVICES = (
-    "orchestrator.cli.up",
+    "orchestrator.cli.commands.admin.up",
     "orchestrator.coordinator.service",
     "orchestrator.web.app",
     "workers.celery_worker",

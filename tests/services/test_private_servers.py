@@ -15,18 +15,18 @@ from support.command import wait_for
 from support.faults import signal_all
 
 from orchestrator.core.errors import Conflict, OrchestratorError
-from orchestrator.private import programs
-from orchestrator.private.postgres import PrivatePostgres
-from orchestrator.private.redis import PrivateRedis
+from orchestrator.standalone.servers import programs
+from orchestrator.standalone.servers.postgres import StandalonePostgres
+from orchestrator.standalone.servers.redis import StandaloneRedis
 
-both_servers = pytest.mark.parametrize("kind", [PrivatePostgres, PrivateRedis])
+both_servers = pytest.mark.parametrize("kind", [StandalonePostgres, StandaloneRedis])
 
 REFUSALS = (psycopg2.OperationalError, redis.AuthenticationError)
 
 STARTER = """
 import sys, time, pathlib
-from orchestrator.standalone.servers.postgres import PrivatePostgres
-from orchestrator.standalone.servers.redis import PrivateRedis
+from orchestrator.standalone.servers.postgres import StandalonePostgres
+from orchestrator.standalone.servers.redis import StandaloneRedis
 server = globals()[sys.argv[1]](pathlib.Path(sys.argv[2]))
 server.start()
 print(server.pid, flush=True)
@@ -82,10 +82,10 @@ def test_postgres_keeps_its_data_and_address_in_a_closed_home_with_an_awkward_pa
     home = tmp_path / "home"
     home.mkdir(mode=0o700)
     folder = home / ("it's a lông path " * 12) / "postgres"
-    with PrivatePostgres(folder) as first:
+    with StandalonePostgres(folder) as first:
         sql(first.url, "create table kept as select 'grüß 世界' as word")
         url = first.url
-    with PrivatePostgres(folder) as second:
+    with StandalonePostgres(folder) as second:
         assert second.url == url
         assert sql(url, "select word, length(word) from kept") == [("grüß 世界", 7)]
     assert stat.S_IMODE(home.stat().st_mode) == 0o700
@@ -103,12 +103,12 @@ def test_postgres_is_durable_and_utf8_whatever_the_environment_and_takes_setting
         "server_encoding": "UTF8",
         "max_connections": "37",
     }
-    with PrivatePostgres(tmp_path, {"max_connections": 37}) as server:
+    with StandalonePostgres(tmp_path, {"max_connections": 37}) as server:
         assert {name: sql(server.url, f"show {name}")[0][0] for name in expected} == expected
 
 
 def test_redis_keeps_its_address_but_no_data(tmp_path):
-    with PrivateRedis(tmp_path) as server, redis.from_url(server.url) as client:
+    with StandaloneRedis(tmp_path) as server, redis.from_url(server.url) as client:
         client.set("key", "value")
         url = server.url
     with server, redis.from_url(url) as client:
@@ -130,7 +130,7 @@ def test_another_local_user_has_no_way_in(kind, tmp_path):
 
 
 def test_the_servers_listen_on_loopback_only_and_on_no_unix_socket(tmp_path):
-    with PrivatePostgres(tmp_path / "p") as postgres, PrivateRedis(tmp_path / "r") as broker:
+    with StandalonePostgres(tmp_path / "p") as postgres, StandaloneRedis(tmp_path / "r") as broker:
         assert sql(postgres.url, "show listen_addresses") == [("127.0.0.1",)]
         assert sql(postgres.url, "show unix_socket_directories") == [("",)]
         methods = sql(postgres.url, "select distinct auth_method from pg_hba_file_rules")
@@ -194,7 +194,7 @@ def test_a_server_left_by_a_killed_starter_and_watchdog_is_replaced(
 
 
 def test_a_server_outlives_the_thread_that_started_it(tmp_path):
-    server = PrivateRedis(tmp_path)
+    server = StandaloneRedis(tmp_path)
     with ThreadPoolExecutor() as pool:
         pool.submit(server.start).result()
     first = server.pid
@@ -203,17 +203,17 @@ def test_a_server_outlives_the_thread_that_started_it(tmp_path):
 
 
 def test_postgres_recovers_from_a_first_start_that_was_cut_off(tmp_path):
-    command = [sys.executable, "-c", STARTER, "PrivatePostgres", tmp_path]
+    command = [sys.executable, "-c", STARTER, "StandalonePostgres", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as starter:
         wait_for(lambda: any(tmp_path.glob("*/data/global")) or (tmp_path / "data").exists())
         starter.send_signal(signal.SIGKILL)
-    with PrivatePostgres(tmp_path) as server:
+    with StandalonePostgres(tmp_path) as server:
         assert answers(server.url)
 
 
 def test_a_bad_setting_is_reported_with_what_postgres_said(tmp_path):
     with pytest.raises(OrchestratorError, match=r"(?s)could not start.*no_such_setting"):
-        PrivatePostgres(tmp_path, {"no_such_setting": 1}).start()
+        StandalonePostgres(tmp_path, {"no_such_setting": 1}).start()
 
 
 @pytest.mark.parametrize(
@@ -230,7 +230,7 @@ def test_a_missing_program_comes_with_this_systems_install_command(
     (tmp_path / manager).touch(mode=0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(OrchestratorError, match=f"Redis is not installed.*{command}$"):
-        PrivateRedis(tmp_path / "redis").start()
+        StandaloneRedis(tmp_path / "redis").start()
     assert command.split()[-1] in programs.missing_packages()
 
 
@@ -238,5 +238,5 @@ def test_data_from_a_postgres_that_is_not_installed_is_left_untouched(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "PG_VERSION").write_text("10\n")
     with pytest.raises(OrchestratorError, match=r"made by Postgres 10.* install .*10"):
-        PrivatePostgres(tmp_path).start()
+        StandalonePostgres(tmp_path).start()
     assert [path.name for path in (tmp_path / "data").iterdir()] == ["PG_VERSION"]

@@ -4,8 +4,8 @@ import pytest
 from support.command import wait_for
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.private.child import Child, Stopping
-from orchestrator.private.service import Service
+from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.restarts import Service
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from itertools import count
 from sim_world import Broken
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.states import Ending
-from orchestrator.core.worker_health import Ailment
+from orchestrator.core.runs.states import Ending
+from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.runs import attempts
@@ -70,7 +70,9 @@ class Worker:
             self.lease.renew(world.time, by_database=False)
         if world.time >= self.unwell_until:
             self._ailments.clear()
-        ailments = [Ailment("its disk is full", version) for version in sorted(self._ailments)]
+        ailments = [
+            WorkerProblem("its disk is full", version) for version in sorted(self._ailments)
+        ]
         with suppress(Unreachable):
             with self._transaction() as db:
                 workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers), ailments)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from support.specs import DATE
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.transport import Beats
+from orchestrator.protocol.transport import BrokerHeartbeats
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.db.tables import metadata
 
@@ -80,7 +80,7 @@ class World:
                     self.messages.append((self.time + delay, message))
 
     def beats(self):
-        return Beats(self.time, dict(self.broker_beats)) if self.broker_is_up else None
+        return BrokerHeartbeats(self.time, dict(self.broker_beats)) if self.broker_is_up else None
 
     def receive(self):
         due = [entry for entry in self.messages if entry[0] <= self.time]

@@ -3,7 +3,7 @@ from sim_world import Broken, ShakyDatabase
 from simulate import simulate
 
 from orchestrator.coordinator import recovery
-from orchestrator.core import teardowns
+from orchestrator.core.run_commands import teardowns
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables import instances

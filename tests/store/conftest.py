@@ -3,7 +3,7 @@ import secrets
 import pytest
 from support.desktop import Desktop
 
-from orchestrator.private.postgres import PrivatePostgres
+from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.store import schema
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.db.sqlite import Sqlite
@@ -11,7 +11,7 @@ from orchestrator.store.db.sqlite import Sqlite
 
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
-    with PrivatePostgres(tmp_path_factory.mktemp("postgres")) as running:
+    with StandalonePostgres(tmp_path_factory.mktemp("postgres")) as running:
         yield running
 
 

@@ -4,9 +4,9 @@ import pytest
 from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.core.interventions import Cancel, Clear, Mark, Selection
-from orchestrator.core.spec import Fixed
-from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.core.run_commands.rules import Cancel, Clear, Mark, Selection
+from orchestrator.core.runs.states import Ending, RunState, TaskState
+from orchestrator.core.spec.dag import Fixed
 from orchestrator.store.runs import runs
 
 TEARDOWN = {"rule": "all_done_setup_success", "is_teardown": True}

@@ -5,10 +5,10 @@ from support.desktop import WORKER
 from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.core.interventions import Cancel
-from orchestrator.core.schedule_spec import Continuous, Schedule
-from orchestrator.core.spec import Fixed
-from orchestrator.core.states import Ending, RunState
+from orchestrator.core.run_commands.rules import Cancel
+from orchestrator.core.runs.states import Ending, RunState
+from orchestrator.core.spec.dag import Fixed
+from orchestrator.core.spec.schedule import Continuous, Schedule
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.bundles import dags

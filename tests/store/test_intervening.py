@@ -7,11 +7,11 @@ import pytest
 from support.specs import dag, random_dag, task
 from support.stored import install
 
-from orchestrator.coordinator.lifecycle import Lifecycle
-from orchestrator.core.graph import Graph
-from orchestrator.core.interventions import Clear, Mark, Selection
-from orchestrator.core.spec import Fixed, RetryPolicy, TriggerRule
-from orchestrator.core.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
+from orchestrator.coordinator.run_lifecycle import RunLifecycle
+from orchestrator.core.run_commands.rules import Clear, Mark, Selection
+from orchestrator.core.runs.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
+from orchestrator.core.spec.dag import Fixed, RetryPolicy, TriggerRule
+from orchestrator.core.spec.graph import Graph
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.runs import instances, runs
@@ -148,13 +148,13 @@ def test_a_fault_that_follows_a_command_fails_its_run_and_holds_up_no_other(desk
     submit(desk, dag(task("t")))
     broken = desk.trigger(1)
     finish(desk)
-    end_if_done = Lifecycle.end_if_done
+    end_if_done = RunLifecycle.end_if_done
 
     def stumble(self, db, run, outbox):
         assert run.pk != broken.pk or run.machine is None, "a fault of ours"
         end_if_done(self, db, run, outbox)
 
-    monkeypatch.setattr(Lifecycle, "end_if_done", stumble)
+    monkeypatch.setattr(RunLifecycle, "end_if_done", stumble)
     sound = desk.trigger(2)
     assert "a fault of ours" in desk.command(broken, Clear()).refusal
     finish(desk)

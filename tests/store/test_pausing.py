@@ -4,9 +4,9 @@ import pytest
 from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.core.interventions import Clear, Mark, Selection
-from orchestrator.core.spec import Fixed, RetryPolicy
-from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.core.run_commands.rules import Clear, Mark, Selection
+from orchestrator.core.runs.states import Ending, RunState, TaskState
+from orchestrator.core.spec.dag import Fixed, RetryPolicy
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import attempts

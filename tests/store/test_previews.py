@@ -7,9 +7,9 @@ from msgspec.structs import asdict, replace
 from support.specs import DATE, dag, task
 from support.stored import install
 
-from orchestrator.core.interventions import Cancel, Clear, LinkedRun, Mark, Selection
-from orchestrator.core.spec import ExternalMarker, Fixed
-from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.core.run_commands.rules import Cancel, Clear, LinkedRun, Mark, Selection
+from orchestrator.core.runs.states import Ending, RunState, TaskState
+from orchestrator.core.spec.dag import ExternalMarker, Fixed
 from orchestrator.protocol.notices import Rendered
 from orchestrator.services.runs.plans import STALE, Plan
 from orchestrator.store.bundles import dags

@@ -14,9 +14,9 @@ from support.command import PROGRAM, Command, clean_environment, wait_for
 from support.ports import free_port
 
 from orchestrator.broker.celery_app import CELERY_PREFIX
-from orchestrator.private.child import Child, Stopping
-from orchestrator.private.postgres import PrivatePostgres
-from orchestrator.private.redis import PrivateRedis
+from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.servers.postgres import StandalonePostgres
+from orchestrator.standalone.servers.redis import StandaloneRedis
 from orchestrator.store.secrets.cipher import new_key
 
 DEFAULT_LIST = f"{CELERY_PREFIX}default"  # where the default queue is in Redis
@@ -29,8 +29,8 @@ class Cluster:
 
     def __init__(self, folder, *, lease=None, postgres=None, workers=None, **variables):
         self.folder = folder
-        self.postgres = PrivatePostgres(folder / "postgres", postgres or {})
-        self.redis = PrivateRedis(folder / "redis")
+        self.postgres = StandalonePostgres(folder / "postgres", postgres or {})
+        self.redis = StandaloneRedis(folder / "redis")
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.key = new_key()

@@ -4,7 +4,7 @@ import os
 import random
 from itertools import cycle
 
-from orchestrator.private.ports import bind_error
+from orchestrator.standalone.ports import bind_error
 
 # A block for each test process, below the ports that private servers pick, so none comes up twice.
 _FIRST = 10_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10 * 500

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from orchestrator.core.spec import (
+from orchestrator.core.spec.dag import (
     DagSpec,
     Dialect,
     DialectChoice,

@@ -1,6 +1,6 @@
 """Putting DAGs into a database without a worker to load them."""
 
-from orchestrator.core.load_report import LoadReport
+from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.services.bundles import activation
 from orchestrator.store.bundles import bundles
 

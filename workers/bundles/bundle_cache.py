@@ -9,10 +9,10 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.archive.unpack import unpack
-from orchestrator.core.protocol import Source
-from orchestrator.core.refreshing import pins_of
-from orchestrator.core.spec import Pinned
+from orchestrator.bundle.unpack import unpack
+from orchestrator.core.spec.dag import Pinned
+from orchestrator.core.spec.reloads import pins_of
+from orchestrator.protocol.jobs import Source
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.db.database import Database, retry_on_outage
 from workers.sandbox.sandbox import Image

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from orchestrator.core import pip_settings, providers
-from orchestrator.core.requirements import Requirements, find, read_text
+from orchestrator.bundle.requirements import Requirements, find, read_text
+from orchestrator.config import pip_settings
+from orchestrator.core import providers
 from workers.bundles import installer, lock_files
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")

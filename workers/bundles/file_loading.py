@@ -10,13 +10,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.core.changes import compare
 from orchestrator.core.lint.checks import lint
-from orchestrator.core.load_report import FileSurvey, LoadError, LoadReport
-from orchestrator.core.protocol import Job, Source
-from orchestrator.core.refreshing import Specs, by_id, same_ids, steady
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice
-from orchestrator.protocol.jobs import Discover, Parse, Survey
+from orchestrator.core.spec.changes import compare
+from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
+from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
+from orchestrator.core.spec.reloads import Specs, by_id, same_ids, steady
+from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
 from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
 from orchestrator.protocol.questions import AnyQuestion
 from workers.context import Site

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import uv
 
-from orchestrator.core import pip_settings, providers
+from orchestrator.bundle.requirements import Requirements
+from orchestrator.config import pip_settings
+from orchestrator.core import providers
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.requirements import Requirements
 from workers.sandbox.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.bundle.requirements import Requirements
+from orchestrator.config.pip_settings import without_credentials
 from orchestrator.core.errors import BadInput
-from orchestrator.core.pip_settings import without_credentials
-from orchestrator.core.requirements import Requirements
 from workers.bundles.installer import run_pip
 
 _OLDEST_PYTHON = "3.11"

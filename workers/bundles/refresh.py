@@ -9,10 +9,10 @@ from collections import defaultdict
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core.changes import compare
-from orchestrator.core.load_report import LoadReport
-from orchestrator.core.refreshing import by_id
-from orchestrator.core.spec import DagSpec, Reads
+from orchestrator.core.spec.changes import compare
+from orchestrator.core.spec.dag import DagSpec, Reads
+from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.reloads import by_id
 from orchestrator.services.bundles import activation
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.cluster import jobs

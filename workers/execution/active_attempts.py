@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.process import launch
+from orchestrator.process import control_bytes
 from workers.sandbox.processes import Child
 
 
@@ -24,13 +24,13 @@ class Holding:
 
     def kill(self) -> None:
         if self._child:
-            self._child.order(launch.KILL)
+            self._child.order(control_bytes.KILL)
 
     def stop(self, reason: str) -> None:
         if self.stop_reason is None:
             self.stop_reason = reason
             if self._child:
-                self._child.order(launch.TERMINATE)
+                self._child.order(control_bytes.TERMINATE)
 
 
 class Holdings:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.protocol import Attempt
-from orchestrator.core.states import Ending
+from orchestrator.core.runs.states import Ending
 from orchestrator.core.wording import shortened
+from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Notice, Outcome, Rendered
 from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import workers

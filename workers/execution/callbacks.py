@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from orchestrator.core.protocol import Callback
+from orchestrator.protocol.jobs import Callback
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import jobs

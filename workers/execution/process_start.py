@@ -7,7 +7,7 @@ from contextlib import closing
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError
-from orchestrator.core.protocol import Source
+from orchestrator.protocol.jobs import Source
 from workers.context import Site
 from workers.health import Subject
 from workers.sandbox.processes import Child

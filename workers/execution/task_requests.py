@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core.connection_uri import secrets_of, variable_secrets
+from orchestrator.core.connections.connection_uri import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
-from orchestrator.core.states import RunType
+from orchestrator.core.runs.states import RunType
 from orchestrator.protocol import questions
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import triggering

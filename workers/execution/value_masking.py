@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from orchestrator.core import xcom_codec
-from orchestrator.core.embedded_secrets import MASK
-from orchestrator.core.load_report import LoadReport
+from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.records import AssetUpdate
-from orchestrator.core.spec import DagSpec, ParamSpec
+from orchestrator.core.spec.dag import DagSpec, ParamSpec
+from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.protocol import xcom_codec
 from orchestrator.store.runs.xcoms import Masked
 from workers.execution.log_masking import Masker
 

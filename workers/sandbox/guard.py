@@ -12,7 +12,7 @@ import time
 import traceback
 from contextlib import suppress
 
-from orchestrator.process import launch, tree
+from orchestrator.process import control_bytes, tree
 
 _LONGEST_POLL = 3600.0
 
@@ -43,17 +43,17 @@ class Guard:
                 return
 
     def _obey(self) -> bool:
-        size = launch.GUARD_ORDER.size
+        size = control_bytes.GUARD_ORDER.size
         data, descriptors, _, _ = socket.recv_fds(self._worker, size, 1)
         if len(data) < size:
             return False
-        order, deadline = launch.GUARD_ORDER.unpack(data)
+        order, deadline = control_bytes.GUARD_ORDER.unpack(data)
         if deadline > time.monotonic():
             self._deadline = deadline
         for descriptor in descriptors:
             with socket.socket(fileno=descriptor) as control:
                 self._reap()
-                if order == launch.START and self._deadline is not None:
+                if order == control_bytes.START and self._deadline is not None:
                     self._start_server(control)
         return True
 

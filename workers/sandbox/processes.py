@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from orchestrator.process import launch
+from orchestrator.process import control_bytes
 
 _SEND_SECONDS = 60.0
 # Under a minute, with time left for the attempt to start.
@@ -118,8 +118,8 @@ class ForkServer:
         if child and child.has_ended():
             child.close()
             child = None
-        child = child or self.fork(launch.FORK)
-        self._spare = self.fork(launch.FORK)
+        child = child or self.fork(control_bytes.FORK)
+        self._spare = self.fork(control_bytes.FORK)
         if child and not self._spare:
             child.close()
             return None
@@ -130,7 +130,7 @@ class ForkServer:
         if self._spare:
             self._spare.close()
         if self.process:
-            self.process.order(launch.LET_GO)
+            self.process.order(control_bytes.LET_GO)
             self.process.close()
         if self.control:
             self.control.close()

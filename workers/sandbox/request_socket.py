@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.errors import TooLarge
-from orchestrator.process import launch
+from orchestrator.process import control_bytes
 from orchestrator.process.channel import Inbox
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ class QuestionServer:
         self._name = f"@{name}" if sys.platform == "linux" else f"{tempfile.gettempdir()}/{name}"
         self._repliers: dict[bytes, Replier] = {}
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(launch.socket_address(self._name))
+        self._listener.bind(control_bytes.socket_address(self._name))
         self._listener.listen()
         self._closed = threading.Event()
         threading.Thread(target=self._accept, name="questions", daemon=True).start()
@@ -40,7 +40,7 @@ class QuestionServer:
     @contextmanager
     def answering(self, replier: Replier) -> Iterator[str]:
         """Gives the address that `link.Caller` takes."""
-        key = os.urandom(launch.KEY_LENGTH // 2).hex()
+        key = os.urandom(control_bytes.KEY_LENGTH // 2).hex()
         self._repliers[key.encode()] = replier
         try:
             yield key + self._name
@@ -66,5 +66,5 @@ class QuestionServer:
     def _answer(self, caller: socket.socket) -> None:
         with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
             caller.settimeout(_PATIENCE_SECONDS)
-            if replier := self._repliers.get(caller.recv(launch.KEY_LENGTH)):
+            if replier := self._repliers.get(caller.recv(control_bytes.KEY_LENGTH)):
                 caller.sendall(replier(Inbox(caller).wait()))

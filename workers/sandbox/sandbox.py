@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import orchestrator
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.protocol import Source
-from orchestrator.core.spec import Dialect
-from orchestrator.process import launch
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.process import control_bytes
 from orchestrator.process.channel import frame
+from orchestrator.protocol.jobs import Source
 from workers.sandbox.processes import Child, ForkServer, Moment
 from workers.sandbox.request_socket import QuestionServer
 
@@ -79,7 +79,7 @@ class Sandbox:
         """After this monotonic time the guard kills everything."""
         with self._lock, suppress(Unreachable):
             self._deadline = deadline
-            self._tell_guard(launch.EXTEND)
+            self._tell_guard(control_bytes.EXTEND)
             self._retire_idle()
 
     def warm(self, image: Image) -> None:
@@ -106,7 +106,7 @@ class Sandbox:
         ours, theirs = socket.socketpair()
         with ours, suppress(OSError, Unreachable):
             with theirs:
-                self._tell_guard(launch.SWEEP, theirs)
+                self._tell_guard(control_bytes.SWEEP, theirs)
             ours.recv(1)
 
     def close(self) -> None:
@@ -154,7 +154,7 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(plainer)).lock:
                 self._start(parent, plainer)
-                if (process := parent.fork(launch.SHARE)) is None:
+                if (process := parent.fork(control_bytes.SHARE)) is None:
                     server.unfit = parent.unfit
                     return
                 server.read_at = parent.read_at or Moment.now()
@@ -162,13 +162,13 @@ class Sandbox:
             process.channel.sendall(
                 frame([image.libraries, image.source, image.root, image.dialect])
             )
-            if process.channel.recv(1) == launch.READY:
+            if process.channel.recv(1) == control_bytes.READY:
                 server.control = process.channel
                 return
         # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
         server.unfit = time.monotonic() < self._deadline
         if server.process:
-            server.process.order(launch.KILL)
+            server.process.order(control_bytes.KILL)
         server.close()
 
     def _launch(self, server: ForkServer, image: Image) -> None:
@@ -183,7 +183,7 @@ class Sandbox:
         greeting = b""
         try:
             with theirs:
-                self._tell_guard(launch.START, theirs)
+                self._tell_guard(control_bytes.START, theirs)
             ours.sendall(json.dumps([image.python, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
@@ -191,7 +191,7 @@ class Sandbox:
             pass  # the guard has no lease, or it or the server has printed why
         except OSError as error:
             log.error("The fork server of %s did not start: %s", image.python, error)
-        if greeting == launch.READY:
+        if greeting == control_bytes.READY:
             server.control = ours
         else:
             ours.close()
@@ -202,7 +202,7 @@ class Sandbox:
                 raise Unreachable("The worker is stopping.")
             if self._guard is None or self._guard[0].poll() is not None:
                 self._guard = _start_guard()
-            data = launch.GUARD_ORDER.pack(order, self._deadline)
+            data = control_bytes.GUARD_ORDER.pack(order, self._deadline)
             with suppress(OSError):
                 socket.send_fds(self._guard[1], [data], [connection.fileno()] if connection else [])
 

@@ -13,9 +13,9 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, Unreachable
-from orchestrator.core.protocol import Job
-from orchestrator.process import launch
+from orchestrator.process import control_bytes
 from orchestrator.process.channel import Inbox, as_json, frame
+from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
 from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
 from workers.sandbox.processes import Child
@@ -100,7 +100,7 @@ class _Supervision:
             return self._conclude()
         self._take(ready)
         if self._said_goodbye:
-            child.order(launch.LET_GO)
+            child.order(control_bytes.LET_GO)
             self._drain()
             return _describe(0)
         if (now := time.monotonic()) >= self._next_tick:
@@ -187,7 +187,7 @@ class _Supervision:
 
     def _kill(self, reason: str) -> None:
         self._killed_for, self._deadline = self._killed_for or reason, None
-        self._child.order(launch.KILL)
+        self._child.order(control_bytes.KILL)
 
     def _drain(self) -> None:
         self._poll.unregister(self._child.status)
@@ -198,7 +198,7 @@ class _Supervision:
 
     def _conclude(self) -> str:
         try:
-            report = self._child.status.recv(launch.EXIT_CODE.size)
+            report = self._child.status.recv(control_bytes.EXIT_CODE.size)
         except ConnectionError:
             report = b""
         if not report:
@@ -206,7 +206,7 @@ class _Supervision:
         self._drain()
         if self._killed_for:
             return f"{self._killed_for}, so it was killed"
-        return _describe(launch.EXIT_CODE.unpack(report)[0] if report else None)
+        return _describe(control_bytes.EXIT_CODE.unpack(report)[0] if report else None)
 
 
 def _refusal(error: OrchestratorError) -> bytes:
@@ -216,7 +216,7 @@ def _refusal(error: OrchestratorError) -> bytes:
 def _describe(code: int | None) -> str:
     if code is None:
         return "its process was killed along with the one that started it"
-    if code == launch.NOT_STARTED:
+    if code == control_bytes.NOT_STARTED:
         raise NeverStarted
     if code >= 0:
         return f"its process exited with code {code} before it had finished"

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from orchestrator.core.errors import BadInput, OrchestratorError
-from orchestrator.core.worker_health import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
+from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import retry_on_outage

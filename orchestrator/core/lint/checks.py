@@ -9,14 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from orchestrator.core.errors import NotFound, did_you_mean
-from orchestrator.core.graph import Graph
-from orchestrator.core.lint.choices import Choice, Unnamed
-from orchestrator.core.lint.masking import masked_failures
+from orchestrator.core.lint.branch_choices import Choice, Unnamed
+from orchestrator.core.lint.masked_failures import masked_failures
 from orchestrator.core.lint.names import Reader, lines_of
-from orchestrator.core.lint.reach import Reach
+from orchestrator.core.lint.reachability import Reach
 from orchestrator.core.lint.source import SourceFile
-from orchestrator.core.load_report import LoadWarning
-from orchestrator.core.spec import DagSpec, TaskSpec, TriggerRule
+from orchestrator.core.spec.dag import DagSpec, TaskSpec, TriggerRule
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _MANY_RUNS = 100
@@ -164,7 +164,7 @@ def _catch_up(spec: DagSpec, now: datetime) -> Iterator[LoadWarning]:
     schedule = spec.schedule
     if not (schedule.catchup and schedule.timetable and schedule.start_date):
         return
-    from orchestrator.core.timetables import runs_between  # the cron library is slow to import
+    from orchestrator.core.scheduling.timetables import runs_between
 
     end = min(now, schedule.end_date or now)
     first = list(islice(runs_between(schedule, schedule.start_date, end), _MANY_RUNS + 1))

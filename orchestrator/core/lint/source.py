@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from orchestrator.core.lint.choices import Choice, Choices, Unnamed
+from orchestrator.core.lint.branch_choices import Choice, Choices, Unnamed
 from orchestrator.core.lint.fingerprints import Fingerprints
 from orchestrator.core.lint.names import (
     Function,
@@ -17,7 +17,7 @@ from orchestrator.core.lint.names import (
     own_nodes,
     text_of,
 )
-from orchestrator.core.spec import TaskSpec
+from orchestrator.core.spec.dag import TaskSpec
 
 _CLOCKS = {"now", "utcnow", "today", "yesterday", "tomorrow", "days_ago"}
 _TIME_ZONES = {"tz", "tzinfo", "timezone", "timezone_name"}

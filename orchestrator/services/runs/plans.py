@@ -11,20 +11,20 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core import markers
 from orchestrator.core.errors import BadInput, Conflict
-from orchestrator.core.instance import Instance
-from orchestrator.core.interventions import (
+from orchestrator.core.run_commands import external_task_markers
+from orchestrator.core.run_commands.rules import (
     Cancel,
     Clear,
     Effects,
-    Intervention,
     LinkedRun,
     Mark,
+    RunCommand,
     Selection,
 )
-from orchestrator.core.run_change import RunChange
-from orchestrator.core.spec import ExternalMarker
+from orchestrator.core.run_commands.run_change import RunChange
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.spec.dag import ExternalMarker
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
@@ -59,7 +59,7 @@ class Plan:
         """Its own run, and then those that markers lead to."""
         return (p for p in self._planned.values() if p is self.own or p.change.is_revised)
 
-    def work_out(self, command: Intervention, actor: str) -> Effects:
+    def work_out(self, command: RunCommand, actor: str) -> Effects:
         """Refuses a command that would do other than its preview said."""
         match command:
             case Clear():
@@ -131,7 +131,9 @@ class Plan:
         name = f"The marker {instance.name} of {source.run.info.dag_id}"
         try:
             rendered = json.loads(row.rendered) if row and row.rendered else {}
-            dag_id, task_id, date = markers.target_of(marker, source.run.info, rendered)
+            dag_id, task_id, date = external_task_markers.target_of(
+                marker, source.run.info, rendered
+            )
         except BadInput as unknown:
             self._unfollowed.append(f"{name} is not followed: {str(unknown).rstrip('.')}.")
             return

@@ -8,13 +8,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.core import limits, timetables
+from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, Conflict, TooLarge
 from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
-from orchestrator.core.interventions import Clear
-from orchestrator.core.params import check_conf
-from orchestrator.core.schedule_spec import PlannedRun
-from orchestrator.core.states import RunType
+from orchestrator.core.run_commands.rules import Clear
+from orchestrator.core.runs.states import RunType
+from orchestrator.core.scheduling import timetables
+from orchestrator.core.spec.params import check_conf
+from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.store import events
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import current_time

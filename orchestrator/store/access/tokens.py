@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Role
-from orchestrator.core.views import iso
+from orchestrator.core.reporting.json_views import iso
 from orchestrator.store.db.columns import NOW, current_time, upsert
 from orchestrator.store.db.tables import tokens
 

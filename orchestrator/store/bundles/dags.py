@@ -10,8 +10,14 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
-from orchestrator.core.schedule_spec import Interval, PlannedRun
-from orchestrator.core.spec import DagSpec, Dialect, DialectChoice, guess_picks_dates, how_to_choose
+from orchestrator.core.spec.dag import (
+    DagSpec,
+    Dialect,
+    DialectChoice,
+    guess_picks_dates,
+    how_to_choose,
+)
+from orchestrator.core.spec.schedule import Interval, PlannedRun
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert

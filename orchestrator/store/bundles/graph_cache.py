@@ -5,7 +5,7 @@ import threading
 import sqlalchemy as sa
 from cachetools import LRUCache
 
-from orchestrator.core.graph import Graph
+from orchestrator.core.spec.graph import Graph
 from orchestrator.store.bundles import dags
 
 # A graph weighs by its tasks, so thousands of small DAGs that are due together all fit.

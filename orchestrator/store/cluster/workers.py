@@ -10,9 +10,9 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core import worker_health
-from orchestrator.core.admission import WorkerSlots
-from orchestrator.core.worker_health import Ailment
+from orchestrator.core.scheduling import worker_health
+from orchestrator.core.scheduling.admission import WorkerSlots
+from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import instances, workers
 
@@ -44,7 +44,7 @@ class Worker(Struct, frozen=True):
     beats: int
     started_at: datetime
     seen_at: datetime
-    ailments: tuple[Ailment, ...]
+    ailments: tuple[WorkerProblem, ...]
 
     @property
     def problem(self) -> str | None:
@@ -70,7 +70,11 @@ _ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.
 
 
 def beat(
-    db: sa.Connection, me: Identity, status: Status, beats: int, ailments: Sequence[Ailment] = ()
+    db: sa.Connection,
+    me: Identity,
+    status: Status,
+    beats: int,
+    ailments: Sequence[WorkerProblem] = (),
 ) -> bool:
     """Also signs the worker on, at first or after it was given up. True if asked to drain."""
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
@@ -93,7 +97,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.beats,
             row.started_at,
             row.seen_at,
-            msgspec.json.decode(row.ailments, type=tuple[Ailment, ...]),
+            msgspec.json.decode(row.ailments, type=tuple[WorkerProblem, ...]),
         )
         for row in db.execute(_ALL)
     ]

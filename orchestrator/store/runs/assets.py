@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.assets import keys_of
 from orchestrator.core.records import AssetEvent, AssetUpdate, TaskInfo
+from orchestrator.core.scheduling.asset_conditions import keys_of
 from orchestrator.store import events
 from orchestrator.store.db.columns import current_time, upsert
 from orchestrator.store.db.tables import asset_consumers, asset_deliveries, asset_events, dags

@@ -5,18 +5,18 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.interventions import Effects, Intervention
+from orchestrator.core.run_commands.rules import Effects, RunCommand
 from orchestrator.store import events
 from orchestrator.store.db.tables import commands, runs
 from orchestrator.store.runs import pauses
 
 _C = commands.c
-_decode = msgspec.json.Decoder(Intervention).decode
+_decode = msgspec.json.Decoder(RunCommand).decode
 
 
 class Command(NamedTuple):
     run_pk: int
-    body: Intervention
+    body: RunCommand
     actor: str
     ignores_pause: int | None
 
@@ -26,7 +26,7 @@ class Result(Effects, frozen=True):
 
 
 def add(
-    db: sa.Connection, run_pk: int, body: Intervention, actor: str, *, by_task: bool = False
+    db: sa.Connection, run_pk: int, body: RunCommand, actor: str, *, by_task: bool = False
 ) -> int:
     row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
     insert = sa.insert(commands).values(

@@ -9,9 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core.instance import COORDINATORS_STATES, Instance
 from orchestrator.core.records import TaskInfo
-from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
+from orchestrator.core.runs.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.db.columns import NOW, Moment
 from orchestrator.store.db.tables import instances, runs
 from orchestrator.store.runs.pauses import SUSPENDED
@@ -52,7 +52,7 @@ def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list
 
 def lock_in_use(db: sa.Connection, run_pk: int) -> None:
     """Keep workers from claiming or reporting in this run until the transaction ends."""
-    in_use = _C.state.not_in(COORDINATORS_STATES) | _C.claim.is_not(None)
+    in_use = _C.state.not_in(COORDINATOR_OWNED_STATES) | _C.claim.is_not(None)
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 

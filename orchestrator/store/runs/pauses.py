@@ -35,10 +35,10 @@ _HELD_RUNNING = (
 
 def held_running(db: sa.Connection, dag_id: str) -> dict[int, frozenset[str] | None]:
     """Each running run that the pause holds, with the tasks that it lets through."""
-    return {pk: unheld(text) for pk, text in db.execute(_HELD_RUNNING, {"dag": dag_id})}
+    return {pk: pause_exemptions(text) for pk, text in db.execute(_HELD_RUNNING, {"dag": dag_id})}
 
 
-def unheld(stored: str | None) -> frozenset[str] | None:
+def pause_exemptions(stored: str | None) -> frozenset[str] | None:
     return None if stored is None else frozenset(json.loads(stored))
 
 

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.schedule_spec import PlannedRun
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct
@@ -24,7 +24,7 @@ _MOST_ROWS = 2**31 - 1
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
-    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("unheld")),
+    *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
@@ -65,7 +65,9 @@ class Run(NamedTuple):
     dag_version_id: int
     reason: str | None
     revision: int
-    unheld: frozenset[str] | None  # if its DAG's pause holds it: the tasks that go on all the same
+    pause_exemptions: (
+        frozenset[str] | None
+    )  # if its DAG's pause holds it: the tasks that go on all the same
     cancelled_by: str | None
     refreshed: bool | None  # False while it waits for its file to be loaded again
     refresh_error: str | None
@@ -95,8 +97,8 @@ def _to_run(row: Sequence[Any]) -> Run:
     own = len(Run._fields) - 1
     fields = dict(zip(RunInfo.__struct_fields__, row[own:], strict=True))
     run = Run._make((*row[:own], RunInfo(**fields)))
-    stored: Any = run.unheld
-    return run if stored is None else run._replace(unheld=pauses.unheld(stored))
+    stored: Any = run.pause_exemptions
+    return run if stored is None else run._replace(pause_exemptions=pauses.pause_exemptions(stored))
 
 
 def _all(db: sa.Connection, query: sa.Select[*tuple[Any, ...]]) -> list[Run]:

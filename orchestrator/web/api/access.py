@@ -8,7 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core.permissions import Role
-from orchestrator.core.views import iso
+from orchestrator.core.reporting.json_views import iso
 from orchestrator.store.access import audit, sessions, tokens
 from orchestrator.web.services import Admin, Bearer, Body, Cluster, Paging, Viewer
 

@@ -12,14 +12,14 @@ from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
-from orchestrator.archive import unpack
+from orchestrator.bundle import unpack
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.inputs import check_name
-from orchestrator.core.load_report import LoadWarning
-from orchestrator.core.spec import Dialect, how_to_choose
-from orchestrator.core.states import VersionState
-from orchestrator.core.transport import JOBS
-from orchestrator.core.views import iso
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.runs.states import VersionState
+from orchestrator.core.spec.dag import Dialect, how_to_choose
+from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.protocol.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import workers

@@ -6,10 +6,10 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from typing_extensions import TypedDict
 
-from orchestrator.core.admission import Limit
 from orchestrator.core.errors import NotFound, did_you_mean
-from orchestrator.core.spec import DEFAULT_POOL
-from orchestrator.core.views import iso
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.cluster import pools, workers
 from orchestrator.web.services import Admin, Body, Cluster, Paging, Viewer

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
-from orchestrator.core import timetables
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.inputs import parse_moment
-from orchestrator.core.schedule_spec import Schedule
-from orchestrator.core.spec import Dialect, how_to_choose
-from orchestrator.core.transport import JOBS
-from orchestrator.core.views import iso
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.scheduling import timetables
+from orchestrator.core.spec.dag import Dialect, how_to_choose
+from orchestrator.core.spec.schedule import Schedule
+from orchestrator.protocol.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import bundles, dags

@@ -10,15 +10,15 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from orchestrator.core import interventions
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.inputs import parse_moment
-from orchestrator.core.interventions import Cancel, Clear, Effects, Intervention, Mark, Selection
-from orchestrator.core.states import RunState, RunType, TaskState
-from orchestrator.core.transport import JOBS
-from orchestrator.core.views import RunView
+from orchestrator.core.reporting.json_views import RunView
+from orchestrator.core.run_commands import rules
+from orchestrator.core.run_commands.rules import Cancel, Clear, Effects, Mark, RunCommand, Selection
+from orchestrator.core.runs.states import RunState, RunType, TaskState
 from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
+from orchestrator.protocol.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import reports, triggering
 from orchestrator.services.runs.plans import Plan
@@ -202,7 +202,7 @@ def cancel(
 
 
 def _intervene(
-    cluster: Services, caller: Token, dag_id: str, run_id: str, command: Intervention, dry_run: bool
+    cluster: Services, caller: Token, dag_id: str, run_id: str, command: RunCommand, dry_run: bool
 ) -> Effect:
     """`applied` is false after a dry run, and while the command waits for a coordinator."""
     with cluster.database.connect() as db:
@@ -217,7 +217,7 @@ def _intervene(
         }
     if dry_run:
         return effect
-    action, detail = type(command).__name__.lower(), interventions.describe(command)
+    action, detail = type(command).__name__.lower(), rules.describe(command)
     with cluster.change(caller, action, f"{dag_id}/{run.info.run_id}", detail) as db:
         command_id = commands.add(db, run.pk, command, caller.name)
     give_up_at = time.monotonic() + _COMMAND_SECONDS

@@ -9,10 +9,10 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from orchestrator.core import embedded_secrets
+from orchestrator.core.connections import embedded_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.records import ConnectionRecord
-from orchestrator.core.transport import JOBS
+from orchestrator.protocol.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.secrets import connections, variables
 from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging, Services

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
-from orchestrator.core import xcom_codec
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
-from orchestrator.core.explain import Explainer, Surroundings
-from orchestrator.core.instance import Instance, instance_name
 from orchestrator.core.limits import MAP_LENGTH
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.states import FINAL_STATES, TaskState
-from orchestrator.core.views import TaskView, iso
+from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
+from orchestrator.core.reporting.json_views import TaskView, iso
+from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.runs.states import FINAL_STATES, TaskState
+from orchestrator.protocol import xcom_codec
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.runs import reports
 from orchestrator.store.bundles import dags
@@ -180,14 +180,14 @@ def explanation_of(
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
     stranded = workers.stranded(workers.list_all(db)).items()
-    around = Surroundings(
+    around = ClusterSnapshot(
         run.pk,
         now.sizes,
         now.used,
         has_leader=leadership.current(db) is not None,
         running_runs=runs.count_running(db, run.info.dag_id),
         max_active_runs=newest.spec.max_active_runs,
-        unheld=run.unheld,
+        pause_exemptions=run.pause_exemptions,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
         refreshing=run.refreshed is False,
         refresh_queue=dag.summary.queue,

@@ -7,8 +7,8 @@ from functools import lru_cache
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from orchestrator.core.graph import Graph
-from orchestrator.core.spec import TaskSpec, TriggerRule
+from orchestrator.core.spec.dag import TaskSpec, TriggerRule
+from orchestrator.core.spec.graph import Graph
 
 _LONGEST_LABEL = 36
 

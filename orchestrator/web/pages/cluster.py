@@ -4,8 +4,8 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Response
 
-from orchestrator.core.admission import Limit
 from orchestrator.core.permissions import Role
+from orchestrator.core.scheduling.admission import Limit
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.access.tokens import Token
 from orchestrator.store.cluster import leadership, workers

@@ -15,7 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from orchestrator.core.errors import NotFound
-from orchestrator.core.states import VersionState
+from orchestrator.core.runs.states import VersionState
 from orchestrator.store.bundles import bundles
 from orchestrator.web.pages.subject import find_subject
 from orchestrator.web.pages.visit import Visit

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
-from orchestrator.core import xcom_codec
 from orchestrator.core.records import UNMAPPED
+from orchestrator.protocol import xcom_codec
 from orchestrator.store.runs import attempts, instances, logs, xcoms
 from orchestrator.web import looks
 from orchestrator.web.api.runs import find_run

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.core.spec import ParamSpec
+from orchestrator.core.spec.dag import ParamSpec
 
 Kind = Literal["choice", "boolean", "integer", "number", "string", "text", "json"]
 

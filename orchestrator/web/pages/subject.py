@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import sqlalchemy as sa
 from fastapi import Depends, Query
 
-from orchestrator.core.graph import Graph
-from orchestrator.core.load_report import LoadWarning
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.runs import runs

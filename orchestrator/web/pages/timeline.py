@@ -9,8 +9,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from fastapi import APIRouter, Response
 
-from orchestrator.core.states import FINAL_STATES, TaskState
-from orchestrator.core.timeline import Timeline, Try
+from orchestrator.core.reporting.timeline import Timeline, Try
+from orchestrator.core.runs.states import FINAL_STATES, TaskState
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import attempts, instances
 from orchestrator.web.pages.subject import find_subject

@@ -1,0 +1,92 @@
+"""`db` and `keygen`: commands that work on the database itself."""
+
+import os
+from datetime import datetime
+
+import click
+
+from orchestrator.cli import options
+from orchestrator.cli.output import console
+from orchestrator.config import settings
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.store import schema
+from orchestrator.store.access import audit
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.runs import runs
+from orchestrator.store.secrets import cipher
+
+_RUNS_PER_BATCH = 20
+
+
+def open_database(pool_size: int = 1, **options: bool) -> Postgres:
+    """Refuses a schema that is older or newer than this program."""
+    database = Postgres(settings.database_url(), pool_size=pool_size, **options)
+    schema.require_current(database)
+    return database
+
+
+@click.command()
+def keygen() -> None:
+    """Print a new value for ORCHESTRATOR_SECRET_KEY."""
+    click.echo(cipher.new_key())
+
+
+@click.group()
+def db() -> None:
+    """The database that ORCHESTRATOR_DATABASE_URL names."""
+
+
+@db.command()
+def migrate() -> None:
+    """Create or upgrade the schema."""
+    before, after = schema.migrate(Postgres(settings.database_url(), timeouts=False))
+    change = "is up to date" if before == after else "was upgraded" if before else "was created"
+    click.echo(f"The schema {change} (revision {after}).")
+
+
+@db.command()
+def check() -> None:
+    """Exit 0 if the database answers, and 3 if not."""
+    with Postgres(settings.database_url()).connect():
+        click.echo("The database answers.")
+
+
+@db.command()
+@click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
+@click.option("--dag", help="Only this DAG's runs.")
+@click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
+@options.needless("--skip-archive")
+@options.yes
+def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
+    """Delete runs that ended before a date, with their tasks, logs and XComs."""
+    if private := settings.private_cluster().get("database_url"):
+        os.environ.setdefault("ORCHESTRATOR_DATABASE_URL", private)
+    database = open_database(timeouts=False)
+    with database.connect() as connection:
+        if dag is not None:
+            dags.get(connection, dag)
+        old = runs.ended_before(connection, before, dag)
+    if dry_run or not old:
+        click.echo(
+            f"{console.counted(len(old), 'run')} ended before {console.short_time(iso(before))} UTC."
+        )
+        return
+    console.confirm(f"Delete {console.counted(len(old), 'run')}, with tasks, logs and XComs?", yes)
+    with database.connect() as connection:
+        audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
+    deleted = 0
+    for at in range(0, len(old), _RUNS_PER_BATCH):  # so that no lock is held for long
+        with database.transaction(notify=True) as connection:
+            deleted += runs.delete_ended(connection, old[at : at + _RUNS_PER_BATCH])
+    click.echo(f"Deleted {console.counted(deleted, 'run')}.")
+
+
+@db.command("rotate-key")
+def rotate_key() -> None:
+    """Encrypt every secret with the first key of ORCHESTRATOR_SECRET_KEY=NEW,OLD."""
+    keys = cipher.Cipher(settings.secret_key())
+    with open_database(timeouts=False).transaction() as connection:
+        count = cipher.reseal(connection, keys)
+        audit.record(connection, audit.DIRECT, "rotate key", "secrets")
+    click.echo(f"Encrypted {count} secrets with the first key. The others can be dropped.")

@@ -1,0 +1,112 @@
+"""`variables`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from orchestrator.cli import options
+from orchestrator.cli.api_client import Client, path
+from orchestrator.cli.output import console
+from orchestrator.core.errors import BadInput, NotFound
+
+
+@click.group()
+def variables() -> None:
+    """Variables, which are stored encrypted."""
+
+
+@variables.command("set", cls=options.FreeText)
+@click.argument("key")
+@click.argument("value", required=False)
+@click.option("--description")
+@click.option(
+    "-j",
+    "--json",
+    "--serialize-json",
+    "serialize_json",
+    is_flag=True,
+    help="Store the value as a JSON string.",
+)
+def set_variable(
+    key: str, value: str | None, description: str | None, serialize_json: bool
+) -> None:
+    """Set a Variable's value, its description, or both."""
+    if value is None and description is None:
+        raise click.UsageError("Missing argument 'VALUE'.")
+    text = json.dumps(value) if serialize_json and value is not None else value
+    Client().call("PATCH", "/variables", {key: {"value": text, "description": description}})
+    console.print_result({"key": key}, serialize_json, f"Set {key}.")
+
+
+@variables.command()
+@click.argument("key")
+@click.option("-d", "--default", help="What to print if there is no such Variable.")
+@click.option("-j", "--json", "is_json", is_flag=True, help="Refuse a value that is not JSON.")
+def get(key: str, default: str | None, is_json: bool) -> None:
+    """Print a Variable's value."""
+    try:
+        value = Client().get(path("variables", key))["value"]
+    except NotFound:
+        if default is None:
+            raise
+        value = default
+    if is_json:
+        try:
+            json.loads(value)
+        except (ValueError, RecursionError):
+            raise BadInput(f"The value of {key!r} is not JSON.") from None
+    click.echo(value, color=True)  # or a pipe would get it without its escape codes
+
+
+@variables.command("list")
+@options.as_json
+def list_variables(as_json: bool) -> None:
+    """List Variables, without their values."""
+    console.print_records(Client().list("/variables"), as_json, "key", "description")
+
+
+@variables.command()
+@click.argument("key")
+def delete(key: str) -> None:
+    """Delete a Variable."""
+    Client().call("DELETE", path("variables", key))
+    click.echo(f"Deleted {key}.")
+
+
+@variables.command("import")
+@click.argument("file", type=options.EXISTING_FILE)
+@click.option(
+    "-a",
+    "--action-on-existing-key",
+    "on_existing",
+    type=click.Choice(["overwrite", "fail", "skip"]),
+    default="overwrite",
+    show_default=True,
+)
+def import_variables(file: Path, on_existing: str) -> None:
+    """Set the Variables in a file that `export`, or Airflow's, wrote."""
+    from orchestrator.core.connections.airflow_exports import parse_variables
+
+    client, found = Client(), parse_variables(file.read_bytes(), file.name)
+    if on_existing != "overwrite":
+        taken = [known["key"] for known in client.list("/variables") if known["key"] in found]
+        if taken and on_existing == "fail":
+            raise BadInput(f"These exist, so nothing was imported: {console.first_of(taken, 20)}.")
+        found = {key: found[key] for key in found.keys() - taken}
+    body = {key: {"value": value, "description": about} for key, (value, about) in found.items()}
+    client.call("PATCH", "/variables", body)
+    click.echo(f"Variables imported: {len(found)}.")
+
+
+@variables.command()
+@click.argument("file", default="-")
+def export(file: str) -> None:
+    """Write all Variables, with their values, as Airflow imports them."""
+    document = {
+        v["key"]: {"value": v["value"], "description": v["description"]}
+        if v["description"]
+        else v["value"]
+        for v in Client().get("/exports/variables")
+    }
+    console.write_export(file, json.dumps(document, indent=2))

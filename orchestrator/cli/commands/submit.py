@@ -1,0 +1,143 @@
+"""`submit`, and `bundles`."""
+
+import os
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import asdict
+
+from orchestrator.bundle.pack import pack
+from orchestrator.cli import bundle_files, options
+from orchestrator.cli.api_client import Client, poll
+from orchestrator.cli.api_client import path as route
+from orchestrator.cli.output import console
+from orchestrator.config import airflow_settings
+from orchestrator.core.errors import BadInput, Unreachable
+
+_NO_WORKER_SECONDS = 30
+_NAMED_TASKS = 8
+
+
+@click.command()
+@click.argument("path", type=options.EXISTING)
+@click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
+@click.option("--team", help="For admins: submit on behalf of this team.")
+@options.upgrade
+@options.loading
+@options.as_json
+def submit(
+    path: Path,
+    name: str | None,
+    team: str | None,
+    upgrade: bool,
+    airflow: int | None,
+    root: Path | None,
+    include: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Upload a file or folder, and return once its DAGs can be triggered.
+
+    A single file takes along the modules it imports and the files it names; with --root, the
+    whole root goes. If anything fails to load, nothing changes.
+    """
+    client = Client()
+    selection, relative = bundle_files.choose(path, root, include)
+    root, base, target = selection.root, selection.base, selection.root / relative
+    left_out = bundle_files.say_left_out(selection)
+    if not any(file.is_relative_to(root) for file in selection.files):
+        raise BadInput(f"{path} holds no files to submit.")
+    name = name or re.sub(
+        r"[^\w.@+-]+", "_", target.stem if target.is_file() else target.name
+    ).lstrip(".@+-")
+    query = {"root": root.relative_to(base).as_posix(), "target": relative}
+    response = client.request(
+        "POST",
+        route("bundles", name, "versions"),
+        params=query | {"airflow": airflow, "team": team, "upgrade": upgrade or None},
+        data=pack(selection.files, base),
+        headers={"Content-Type": "application/zip"},
+    )
+    here = [asdict(warning) for warning in airflow_settings.ignored(os.environ, str(root))]
+    follow_submission(client, response.json(), as_json, here, left_out=left_out)
+
+
+def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
+    attended_at = time.monotonic()
+    seen: dict[str, Any]
+    for seen in poll(lambda: client.get(route("submissions", str(submission_id)))):
+        if seen["state"] != "loading":
+            break
+        attended_at = time.monotonic() if seen["workers"] else attended_at
+        if time.monotonic() - attended_at > _NO_WORKER_SECONDS:
+            raise Unreachable(
+                "No worker is running. The first one to start will load the submission."
+            )
+    return seen
+
+
+def follow_submission(
+    client: Client,
+    submission: dict[str, Any],
+    as_json: bool,
+    warnings: Iterable[dict[str, Any]] = (),
+    **more: object,
+) -> None:
+    """`warnings` and `more` are about this machine, of which the loading worker knows nothing."""
+    seen = wait_until_loaded(client, submission["id"])
+    seen["warnings"] += [each for each in warnings if each not in seen["warnings"]]
+    console.print_problems(seen["errors"], seen["warnings"])
+    if as_json:
+        console.print_json(seen | more)
+    title = f"{seen['team']}/{seen['bundle']}"
+    if seen["state"] == "rejected":
+        raise BadInput(f"{title} did not load, so nothing has changed.")
+    if seen["state"] == "superseded":
+        raise BadInput(f"A later submission of {title} was accepted first, and stays.")
+    if as_json:
+        return
+    if seen["state"] == "unchanged":
+        click.echo(f"{title} is unchanged.")
+        return
+    click.echo(f"{title} is now at version {seen['version']}.")
+    rows = (
+        (c["dag_id"], _CHANGES.get(c["change"], c["change"]), _tasks(c)) for c in seen["changes"]
+    )
+    console.print_table(("dag", "change", "tasks"), rows)
+
+
+_CHANGES = {"same": "same graph"}
+
+
+def _tasks(change: dict[str, Any]) -> str:
+    parts = []
+    for how in ("added", "changed", "removed"):
+        if names := change[f"tasks_{how}"]:
+            label = "" if how == change["change"] != "changed" else f"{how} "
+            parts.append(label + console.first_of(names, _NAMED_TASKS))
+    return "; ".join(parts)
+
+
+@click.group()
+def bundles() -> None:
+    """What `submit` has uploaded. A bundle belongs to a team, and a DAG id to one bundle."""
+
+
+@bundles.command("list")
+@options.as_json
+def list_bundles(as_json: bool) -> None:
+    """List bundles, with their DAGs."""
+    console.print_records(Client().list("/bundles"), as_json, "team", "name", "version", "dags")
+
+
+@bundles.command()
+@click.argument("bundle", metavar="TEAM/BUNDLE")
+@click.argument("new_team")
+def transfer(bundle: str, new_team: str) -> None:
+    """Give a bundle to another team."""
+    where = route("bundles", *options.split_bundle(bundle), "transfer")
+    Client().call("POST", where, {"team": new_team})
+    click.echo(f"{bundle} belongs to {new_team} now.")

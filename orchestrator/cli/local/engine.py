@@ -1,0 +1,184 @@
+"""The whole engine in one process, on SQLite: the same coordinator, statements and supervisor."""
+
+import shutil
+import threading
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.bundle.selection import Selection
+from orchestrator.cli.local.bundle_copy import BundleCopy
+from orchestrator.cli.local.logs import LocalLogs
+from orchestrator.cli.output import console
+from orchestrator.coordinator.service import Coordinator
+from orchestrator.core.errors import BadInput, Unreachable
+from orchestrator.core.inputs import run_id_for
+from orchestrator.core.records import ConnectionRecord
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.states import RunType, TaskState
+from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
+from orchestrator.core.spec.load_report import FileSurvey, LoadReport
+from orchestrator.services.bundles import activation
+from orchestrator.services.runs import triggering
+from orchestrator.store.bundles import bundles
+from orchestrator.store.cluster import pools
+from orchestrator.store.db.sqlite import Sqlite
+from orchestrator.store.runs import instances, runs
+from orchestrator.store.secrets import cipher, connections, variables
+from workers.bundles.bundle_cache import Code
+from workers.bundles.environments import Environments
+from workers.bundles.file_loading import Loaded, load, survey
+from workers.context import Site
+from workers.execution.attempt import Result
+from workers.local_transport import InProcessTransport
+from workers.sandbox.sandbox import FOREVER, Image, Sandbox
+from workers.worker import Agent, new_identity
+
+
+class LocalEngine:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        home: Path,
+        folder: Path,
+        selection: Selection,
+        dialect: Dialect | None,
+        slots: int,
+        install: bool,
+    ) -> None:
+        """`folder` is an empty one that it may fill, and that it deletes as it closes."""
+        self._dialect = dialect
+        self._environments = (
+            Environments(home / "cache" / "environments", console.say) if install else None
+        )
+        self._python = Image().python
+        self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection, home)]
+        self._home = home
+        self.database = Sqlite(folder / "run.db")
+        self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
+        code = Code(self.database, lambda code: Path(code.root), lambda *_: self._python)
+        keys = cipher.Cipher(cipher.new_key())
+        self._site = Site(
+            self.database,
+            keys,
+            sandbox,
+            code,
+            self.logs.url,
+            expect_dag=self._expect,
+            adapt=_for_one_run,
+            echo=console.say,
+        )
+        self.agent = Agent(self._site, new_identity("local", (), slots, FOREVER), self.database)
+        self._known: set[str] = set()
+        self._searching = threading.Lock()
+        self._searched_root = False
+        self._stop = threading.Event()
+        self._transport = InProcessTransport(self.agent)
+
+    def add_settings(
+        self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
+    ) -> None:
+        with self.database.transaction() as db:
+            for key, (value, description) in values.items():
+                variables.put(db, self._site.cipher, key, value, description)
+            for record in records:
+                connections.put(db, self._site.cipher, record, overwrite=True)
+
+    def install(self, *, upgrade: bool) -> Exception | None:
+        """The requirements, or else what has kept them from being installed."""
+        try:
+            if self._environments:
+                if upgrade:
+                    self._environments.forget(self._copies[0].root)
+                self._python = self._environments.python_for(self._copies[0].root)
+        except (BadInput, Unreachable, OSError) as error:
+            return error
+        return None
+
+    def load(self, target: str) -> Loaded:
+        copy = self._copies[-1]
+        copy.note_contents()
+        self._searched_root |= target == "."
+        loaded = load(self._site, copy.root, target, self._python, self._dialect, {})
+        errors = tuple(map(copy.with_hint, loaded.report.errors))
+        loaded.report = replace(loaded.report, errors=errors)
+        return loaded
+
+    def survey(self, target: str) -> dict[str, FileSurvey]:
+        return survey(self._site, self._copies[0].root, target, self._python, self._dialect)
+
+    def register(self, loaded: Loaded) -> None:
+        specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)
+        with self.database.transaction() as db:
+            bundles.put_archive(db, "in place", b"")
+            bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
+            code = bundles.Code("in place", str(self._copies[-1].root), ".", self._dialect)
+            version = bundles.add_version(db, bundle, code, "local")
+            activation.finish_load(db, version, LoadReport(specs), loaded.libraries, {})
+            for name, slots in _pools_of(specs).items():
+                pools.put(db, pools.Pool(name, max(slots, pools.sizes(db).get(name, 0)), None))
+        self._known.update(spec.dag_id for spec in specs)
+        self.agent.serve_also(task.queue for spec in specs for task in spec.tasks)
+
+    def _expect(self, dag_id: str) -> None:
+        """A task has named a DAG, which may be in another file of the root."""
+        with self._searching:
+            if dag_id not in self._known and not self._searched_root:
+                self._searched_root, first = True, self._copies[0].selection
+                if not first.whole_root:  # on a cluster it would be another bundle
+                    self._copies.append(
+                        BundleCopy(self._folder / "root", first.widened(), self._home)
+                    )
+                self.register(self.load("."))
+
+    def _with_own_paths(self, log: bytes) -> bytes:
+        for copy in self._copies:
+            log = copy.with_own_paths(log)
+        return log
+
+    def trigger(
+        self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
+    ) -> runs.Run:
+        with self.database.transaction(notify=True) as db:
+            run_id = run_id_for(RunType.MANUAL, date) if date else None
+            return triggering.trigger(db, dag_id, run_id, date, conf)
+
+    def start(self) -> None:
+        self.agent.set_consuming(True)
+        self.agent.start()
+        coordinator = Coordinator(self.database, self._transport, scheduling=False)
+        threading.Thread(target=coordinator.serve, args=(self._stop,), daemon=True).start()
+
+    def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> Result:
+        """One try of one task, with no coordinator."""
+        instance = Instance(task_id, map_index, TaskState.QUEUED, token="test")
+        with self.database.transaction() as db:
+            instances.save(db, run.pk, [instance], run.info.run_after)
+        self.agent.start()
+        return self.agent.run(instance.id, "test", test_mode=True)
+
+    def close(self) -> None:
+        self._stop.set()
+        self._transport.close()
+        self.agent.abort("interrupted")
+        self.agent.finish()
+        if all([copy.write_back() for copy in self._copies]):  # noqa: C419
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self.logs.close()
+
+
+def _for_one_run(spec: DagSpec) -> DagSpec:
+    """Nothing is paused, and a task that waits leaves the guessed pool to what it waits for."""
+    tasks = (replace(t, pool=DEFAULT_POOL) if t.waits_in_slot else t for t in spec.tasks)
+    return replace(spec, tasks=tuple(tasks), starts_paused=False)
+
+
+def _pools_of(specs: Iterable[DagSpec]) -> dict[str, int]:
+    """Their real sizes are unknown here, so each gets the smallest that works."""
+    sizes: dict[str, int] = {}
+    for task in (task for spec in specs for task in spec.tasks if task.pool != DEFAULT_POOL):
+        sizes[task.pool] = max(task.pool_slots, sizes.get(task.pool, 1))
+    return sizes

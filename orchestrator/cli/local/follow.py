@@ -1,0 +1,123 @@
+"""Following a run, or one task, in a local engine until it ends or is interrupted."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+
+import click
+
+from orchestrator.cli.local.engine import LocalEngine
+from orchestrator.cli.output import console, progress
+from orchestrator.core.reporting.json_views import RunView
+from orchestrator.core.run_commands.rules import Cancel
+from orchestrator.core.runs.instance import instance_name
+from orchestrator.core.runs.states import OPEN_RUN_STATES, TaskState
+from orchestrator.protocol.questions import FindRuns
+from orchestrator.services.runs import reports
+from orchestrator.store.cluster import jobs
+from orchestrator.store.runs import commands, instances, logs, runs
+from workers.execution.attempt import Result
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_LOOK_SECONDS = 0.02
+_DRAW_SECONDS = 0.1
+_MOST_TAILS = 20
+
+
+class Interruptions:
+    """Counts signals. Raising from a handler could tear a transaction in two."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) is not signal.SIG_IGN:
+                signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self.count += 1
+
+
+def follow_run(
+    engine: LocalEngine, run: runs.Run, interruptions: Interruptions, quiet: bool
+) -> None:
+    """Also waits for the runs that it triggered, and for callbacks."""
+    heeded, draw_at = 0, 0.0
+    with closing(progress.for_this_terminal()) as display:
+        while True:
+            with engine.database.connect() as db:
+                done = not (runs.count_open(db) or instances.runs_with_claims(db))
+                done = done and bool(heeded or not jobs.count(db))
+            if interruptions.count > heeded:
+                heeded += 1
+                _cancel_all(engine)  # the second time, it stops the teardowns
+                if heeded == 1:
+                    console.say("Stopping the tasks. Teardowns still run. Ctrl-C again kills all.")
+                else:
+                    engine.agent.site.sandbox.close()
+            if done or (began := time.monotonic()) >= draw_at:
+                began = time.monotonic()
+                with engine.database.connect() as db:
+                    tasks = reports.run_report(db, run, return_values=False)["tasks"]
+                lines = list(engine.logs.new_lines(keep=True))
+                if not quiet:
+                    display.show_log([*lines, *(engine.logs.last_lines() if done else ())])
+                display.show_tasks(tasks)
+                # A wide run must not spend its time on being looked at.
+                draw_at = time.monotonic() + max(_DRAW_SECONDS, 20 * (time.monotonic() - began))
+            if done:
+                return
+            time.sleep(_LOOK_SECONDS)
+
+
+def _cancel_all(engine: LocalEngine) -> None:
+    with engine.database.transaction(notify=True) as db:
+        for run in runs.find(db, FindRuns(states=OPEN_RUN_STATES)):
+            commands.add(db, run.pk, Cancel(), "Ctrl-C")
+
+
+def report_run(engine: LocalEngine, pk: int, as_json: bool) -> RunView:
+    with engine.database.connect() as db:
+        report = reports.run_report(db, runs.by_pk(db, pk), return_values=as_json)
+        others = [run.info for run in runs.find(db, FindRuns()) if run.pk != pk]
+        failed = [r for r in instances.of_run(db, pk) if r.state is TaskState.FAILED and r.tries]
+        tails = [(row, logs.tail(db, row.id, row.tries)) for row in failed[:_MOST_TAILS]]
+    console.say("")
+    console.print_run(report, err=as_json)
+    for other in others:
+        click.echo(f"It triggered {other.dag_id} {other.run_id}: {other.state}", err=as_json)
+    for row, log in tails:
+        if log:
+            shown = engine.logs.shown(log)
+            console.print_tail(instance_name(row.task_id, row.map_index), shown, err=as_json)
+    if failed and engine.logs.folder.exists():
+        click.echo(f"\nWhole logs are in {engine.logs.folder}", err=as_json)
+    if as_json:
+        console.print_json(report)
+    return report
+
+
+def follow_task(
+    engine: LocalEngine,
+    run: runs.Run,
+    task_id: str,
+    map_index: int,
+    interruptions: Interruptions,
+    err: bool,
+) -> Result:
+    with ThreadPoolExecutor(1) as thread:
+        attempt = thread.submit(engine.run_alone, run, task_id, map_index)
+        try:
+            while True:
+                done = wait([attempt], _DRAW_SECONDS).done
+                for _, line in engine.logs.new_lines(keep=False):
+                    click.echo(line, err=err)
+                if done:
+                    break
+                if interruptions.count:
+                    engine.agent.abort("interrupted")
+        finally:
+            engine.agent.abort("interrupted")
+    for _, line in engine.logs.last_lines():
+        click.echo(line, err=err)
+    return attempt.result()

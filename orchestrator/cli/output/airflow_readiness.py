@@ -1,0 +1,37 @@
+"""The summary with which `check` ends."""
+
+from collections.abc import Sequence
+
+import click
+
+from orchestrator.cli.output import console
+from orchestrator.core.reporting.airflow_readiness import Migration
+
+_MOST_PLACES = 3
+_MOST_PATHS = 10
+
+
+def print_summary(migration: Migration) -> None:
+    click.echo(f"\nReady to run: {migration.ready} of {_dags(migration.dags)}.")
+    if migration.providers:
+        click.echo(f"Add providers: orchestrator providers add {' '.join(migration.providers)}")
+    if migration.blockers:
+        click.echo("What blocks the rest:")
+    for blocker in migration.blockers:
+        click.echo(f"  {_dags(blocker.dags):>8}  {console.one_line(blocker.message)}")
+        click.echo(f"{'':12}{console.one_line(_some(blocker.places))}")
+    if migration.paths:
+        click.echo("If tasks share files at these paths, all workers need the same disk there:")
+    for path in migration.paths[:_MOST_PATHS]:
+        click.echo(f"  {console.one_line(path.place)}  {console.one_line(path.text)}")
+    if (more := len(migration.paths) - _MOST_PATHS) > 0:
+        click.echo(f"  and {more} more, which --json lists")
+
+
+def _dags(count: int) -> str:
+    return f"{count} DAG{'s' * (count != 1)}"
+
+
+def _some(places: Sequence[str]) -> str:
+    more = len(places) - _MOST_PLACES
+    return ", ".join(places[:_MOST_PLACES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,192 @@
+"""Printing for people, and for scripts."""
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from unicodedata import combining, east_asian_width
+
+import click
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.reporting.json_views import RunView
+
+COLOURS = {
+    "success": "green",
+    "failed": "red",
+    "upstream_failed": "yellow",
+    "skipped": "magenta",
+    "running": "cyan",
+    "up_for_retry": "yellow",
+    "deferred": "blue",
+}
+_CONTROL = dict.fromkeys((*range(32), *range(127, 160)), " ")
+_TAIL_LINES = 20
+
+
+def say(text: str) -> None:
+    """Progress and remarks, which never mix with a result."""
+    click.echo(text, err=True)
+
+
+def print_json(document: Any) -> None:
+    text = json.dumps(document, indent=2)
+    if click.get_current_context().meta.get("output") == "yaml":
+        import yaml
+
+        text = yaml.safe_dump(json.loads(text), sort_keys=False, allow_unicode=True).rstrip()
+    click.echo(text)
+
+
+def print_result(document: Any, as_json: bool, sentence: str) -> None:
+    print_json(document) if as_json else click.echo(sentence)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_of(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def one_line(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(one_line, value))
+    return "" if value is None else str(value).translate(_CONTROL)
+
+
+def width_of(text: str) -> int:
+    """In a terminal, where 数 takes two columns and an accent on its own none."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
+
+
+def short_time(moment: str | None) -> str:
+    return moment[:19].replace("T", " ") if moment else ""
+
+
+def duration(started_at: str | None, ended_at: str | None) -> str:
+    if not (started_at and ended_at):
+        return ""
+    seconds = (
+        datetime.fromisoformat(ended_at) - datetime.fromisoformat(started_at)
+    ).total_seconds()
+    return f"{seconds:.2f} s" if seconds < 100 else f"{seconds / 60:.1f} min"
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], err: bool = False) -> None:
+    cells = [[heading.upper() for heading in headings], *([*map(one_line, row)] for row in rows)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        padded = (
+            click.style(cell, fg=COLOURS.get(cell)) + " " * (width - width_of(cell))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        lines.append("  ".join(padded).rstrip())
+    click.echo("\n".join(lines), err=err)
+
+
+def print_records(records: Sequence[Mapping[str, Any]], as_json: bool, *keys: str) -> None:
+    if as_json:
+        print_json(records)
+        return
+    is_time = [key.endswith(("_at", "_date", "_run")) or key == "at" for key in keys]
+    rows = (
+        [
+            short_time(record[k]) if time else record[k]
+            for k, time in zip(keys, is_time, strict=True)
+        ]
+        for record in records
+    )
+    print_table([key.replace("_", " ") for key in keys], rows)
+
+
+def count_states(states: Iterable[str]) -> str:
+    return ", ".join(f"{count} {state}" for state, count in Counter(states).most_common())
+
+
+def flagged_reason(run: Mapping[str, Any]) -> str:
+    hides = run["state"] == "success" and run["reason"]
+    return f"green, but {run['reason']}" if hides else one_line(run["reason"])
+
+
+def print_run(run: RunView, err: bool = False) -> None:
+    tasks = run.get("tasks", {})
+    rows = (
+        (
+            f"{name} {task.get('label', '')}".rstrip(),
+            task["state"],
+            task["tries"],
+            duration(task.get("started_at"), task.get("ended_at")),
+            task.get("reason"),
+        )
+        for name, task in tasks.items()
+    )
+    print_table(("task", "state", "tries", "time", "why"), rows, err)
+    state = click.style(run["state"], fg=COLOURS.get(run["state"]), bold=True)
+    took = duration(run["started_at"], run["ended_at"])
+    counts = count_states(task["state"] for task in tasks.values()) or "no tasks"
+    line = f"\n{run['dag_id']} {run['run_id']}: {state}{' in ' * bool(took)}{took} ({counts})"
+    click.echo(line, err=err)
+    if run["reason"]:
+        lead = "The run is " * (run["state"] == "success")
+        click.secho(f"{lead}{flagged_reason(run)}.", fg="yellow", err=err)
+
+
+def print_tail(name: str, log: bytes, err: bool = False) -> None:
+    click.secho(f"\nThe end of the log of {name}:", bold=True, err=err)
+    for line in log.decode(errors="replace").splitlines()[-_TAIL_LINES:]:
+        click.echo(f"  {line[:2000]}", err=err)
+
+
+def print_problems(
+    errors: Iterable[Mapping[str, Any]], warnings: Iterable[Mapping[str, Any]]
+) -> None:
+    for kind, colour, problems in (("warning", "yellow", warnings), ("error", "red", errors)):
+        for problem in problems:
+            place = ":".join(str(part) for part in (problem["file"], problem["line"]) if part)
+            code = f" [{problem['code']}]" if "code" in problem else ""
+            say(f"{place}: {click.style(kind, fg=colour, bold=True)}{code}: {problem['message']}")
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    try:
+        agreed = click.confirm(question, err=True)
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise KeyboardInterrupt from None
+        raise BadInput("Nobody answered, so nothing was changed. Pass --yes.") from None
+    if not agreed:
+        raise BadInput("Nothing was changed.")
+
+
+def write_export(target: str, text: str) -> None:
+    """To a file that only its owner can read, or with "-" to standard output."""
+    if target == "-":
+        click.echo(text)
+        return
+    try:
+        with open(target, "w", encoding="utf-8", opener=_owner_only) as file:
+            file.write(text + "\n")
+    except OSError as error:
+        raise BadInput(f"Cannot write {target}: {error.strerror}.") from None
+    say(f"Wrote {Path(target)}.")
+
+
+def _owner_only(path: str, flags: int) -> int:
+    descriptor = os.open(path, flags, 0o600)
+    if Path(path).is_file():
+        os.fchmod(descriptor, 0o600)
+    return descriptor

@@ -1,0 +1,38 @@
+"""The log of a service: lines for people, or JSON with ORCHESTRATOR_LOG_FORMAT=json."""
+
+import json
+import logging
+import os
+from datetime import UTC, datetime
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.reporting.json_views import iso
+
+# They would write a line for every task or request.
+_TALKATIVE = ("celery.app.trace", "celery.worker.strategy", "uvicorn.access", "tornado.access")
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": iso(datetime.fromtimestamp(record.created, UTC)),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
+
+
+def configure() -> None:
+    style = (os.environ.get("ORCHESTRATOR_LOG_FORMAT") or "text").lower()
+    if style not in ("text", "json"):
+        raise BadInput(f"ORCHESTRATOR_LOG_FORMAT is text or json, not {style!r}.")
+    handler = logging.StreamHandler()
+    text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler.setFormatter(_Json() if style == "json" else text)
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    for name in _TALKATIVE:
+        logging.getLogger(name).setLevel(logging.WARNING)

@@ -1,0 +1,141 @@
+"""Which of Airflow's settings have no effect here, so that nobody counts on them unawares."""
+
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+
+from orchestrator.bundle.layout import has_companions
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec.load_report import LoadWarning
+
+CODE = "ignored-setting"
+NO_SECRETS_BACKENDS = (
+    "Secrets backends are not supported. Import the values with `orchestrator connections import` "
+    "and `orchestrator variables import`, or set AIRFLOW_CONN_* and AIRFLOW_VAR_*."
+)
+NO_XCOM_BACKENDS = "XCom backends are not supported. Store large values yourself and pass the path."
+_NO_CONFIG_FILE = (
+    "airflow.cfg is not read. Give the workers what your DAGs need of it as AIRFLOW__SECTION__KEY."
+)
+# A task would read other values than under Airflow, so no file loads while one of these is set.
+_REFUSED = {
+    "AIRFLOW__SECRETS__BACKEND": NO_SECRETS_BACKENDS,
+    "AIRFLOW__WORKERS__SECRETS_BACKEND": NO_SECRETS_BACKENDS,
+    "AIRFLOW__CORE__XCOM_BACKEND": NO_XCOM_BACKENDS,
+}
+
+_HONOURED = {
+    "core": "check_slas dag_discovery_safe_mode dag_ignore_file_syntax dagbag_import_timeout "
+    "dag_run_conf_overrides_params dags_are_paused_at_creation dags_folder default_impersonation "
+    "default_task_execution_timeout default_task_retries default_task_retry_delay "
+    "default_task_weight_rule default_timezone max_active_runs_per_dag max_active_tasks_per_dag "
+    "max_consecutive_failed_dag_runs_per_dag plugins_folder",
+    "email": "default_email_on_failure default_email_on_retry email_backend email_conn_id "
+    "from_email html_content_template ssl_context subject_template",
+    "kerberos": "ccache keytab kinit_path principal",
+    "logging": "logging_level",
+    "operators": "allow_illegal_arguments default_deferrable default_owner default_queue",
+    "scheduler": "catchup_by_default create_cron_data_intervals create_delta_data_intervals "
+    "ignore_first_depends_on_past_by_default",
+    "sensors": "default_timeout",
+    "smtp": "smtp_host smtp_mail_from smtp_password smtp_password_cmd smtp_port smtp_retry_limit "
+    "smtp_ssl smtp_starttls smtp_timeout smtp_user",
+}
+_READ = [
+    f"AIRFLOW__{section}__{key}".upper()
+    for section in _HONOURED
+    for key in _HONOURED[section].split()
+]
+# Only Airflow reads these. Any other section is a provider's or the user's, and `conf` serves it.
+_SECTIONS = (
+    *_HONOURED,
+    *("api", "api_auth", "callbacks", "celery", "celery_broker_transport_options", "cli"),
+    *("celery_kubernetes_executor", "celery_result_backend_transport_options", "common_io"),
+    *("aws_batch_executor", "aws_ecs_executor", "aws_lambda_executor", "azure_remote_logging"),
+    *("connection_test", "dag_processor", "dask", "database", "datasets", "debug", "edge"),
+    *("elasticsearch", "elasticsearch_configs", "execution_api", "fab", "kubernetes"),
+    *("kubernetes_executor", "lineage", "local_kubernetes_executor", "metrics", "openlineage"),
+    *("opensearch", "opensearch_configs", "profiling", "sdk", "secrets", "sentry", "state_store"),
+    *("traces", "triggerer", "usage_data_collection", "webserver", "workers"),
+)
+_OFF, _ON = ("false", "f", "0"), ("true", "t", "1")
+# With these values they ask for what happens anyway.
+_AS_IT_IS = {
+    "core__enable_xcom_pickling": _OFF,
+    "core__executor": ("celeryexecutor", "localexecutor"),
+    "core__hide_sensitive_var_conn_fields": _ON,
+    "core__load_examples": _OFF,
+    "core__max_task_retry_delay": ("86400",),
+    "core__unit_test_mode": _OFF,
+    "logging__remote_logging": _OFF,
+    "metrics__otel_on": _OFF,
+    "metrics__statsd_on": _OFF,
+    "openlineage__disabled": _ON,
+    "sentry__sentry_on": _OFF,
+    "traces__otel_on": _OFF,
+}
+# By the start of a setting's name.
+_INSTEAD = {
+    ("metrics__", "traces__", "scheduler__statsd"): (
+        "Nothing is sent to StatsD or OpenTelemetry. Scrape the server's /metrics."
+    ),
+    ("logging__remote", "core__remote", "elasticsearch", "opensearch", "azure_remote_logging"): (
+        "Task logs are kept in Postgres, and sent nowhere else."
+    ),
+    ("secrets__", "workers__secrets"): NO_SECRETS_BACKENDS,
+    ("core__sensitive_var",): "Hide other values with mask_secret().",
+    ("core__parallelism", "celery__worker_concurrency"): "Use `orchestrator worker --slots`.",
+    ("core__default_pool",): "Use `orchestrator pools set default_pool`.",
+    ("core__max_task_retry_delay",): "Give tasks a max_retry_delay.",
+    ("core__executor", "kubernetes"): "Every task runs on a worker. Choose among them with queue=.",
+    ("core__fernet_key",): "Secrets are sealed with ORCHESTRATOR_SECRET_KEY.",
+    ("database__", "core__sql_alchemy"): "Use ORCHESTRATOR_DATABASE_URL.",
+    ("celery__broker_url",): "Use ORCHESTRATOR_BROKER_URL.",
+    ("webserver__base_url", "api__base_url"): "Use ORCHESTRATOR_PUBLIC_URL.",
+}
+
+
+def refused(environ: Mapping[str, str]) -> Iterator[str]:
+    """Why no file may load, if there is a reason."""
+    for variable, instead in _REFUSED.items():
+        if environ.get(variable, "").rpartition(".")[2] not in ("", "BaseXCom"):
+            yield f"{variable} is set. {instead}"
+
+
+def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWarning]:
+    """`root` is a bundle's, which may have an airflow.cfg. No message shows a setting's value."""
+    faults = (_fault(name, value) for name, value in sorted(environ.items()))
+    found = [LoadWarning(CODE, fault, "environment") for fault in faults if fault]
+    home = os.path.dirname(root) if root and has_companions(root) else root  # noqa: PTH120
+    folders = filter(None, (home, environ.get("AIRFLOW_HOME")))
+    files = [f"{folder}/{inner}airflow.cfg" for folder in folders for inner in ("", "config/")]
+    if any(map(os.path.isfile, [environ.get("AIRFLOW_CONFIG", ""), *files])):
+        found.append(LoadWarning(CODE, _NO_CONFIG_FILE, "airflow.cfg"))
+    return found
+
+
+def installed_plugins() -> list[str]:
+    """Without importing them, which is for the user's side to do."""
+    from importlib.metadata import entry_points
+
+    return [
+        entry.value for entry in entry_points(group="airflow.plugins") if is_chosen(entry.value)
+    ]
+
+
+def is_chosen(plugin: str) -> bool:
+    """What a provider adds to Airflow's pages comes unasked. Lineage is why one installs this."""
+    return not plugin.startswith("airflow.") or "openlineage" in plugin
+
+
+def _fault(variable: str, value: str) -> str | None:
+    if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in (*_READ, *_REFUSED):
+        return None
+    name = variable.removeprefix("AIRFLOW__").lower()
+    if value.strip().lower() in _AS_IT_IS.get(name, ()):
+        return None
+    meant = get_close_matches(variable, _READ, n=1, cutoff=0.93)
+    if not meant and name.partition("__")[0] not in _SECTIONS:
+        return None
+    instead = (f" {text}" for starts, text in _INSTEAD.items() if name.startswith(starts))
+    return f"{variable} has no effect.{next(instead, did_you_mean(variable, meant))}"

@@ -1,0 +1,176 @@
+"""The active runs, and where each of their tasks waits: for a slot, a time or a worker.
+
+All of it mirrors the database. After a transaction that failed, or may have, it is thrown away.
+"""
+
+import heapq
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import count
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.error_isolation import blame
+from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
+from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
+from orchestrator.core.runs.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
+from orchestrator.core.scheduling.admission import Admission, Demands, demands_of
+from orchestrator.store.bundles.graph_cache import GraphCache
+from orchestrator.store.runs import instances, runs
+
+_LIGHTEST = -(2**63)
+
+
+class ActiveRuns:
+    def __init__(self) -> None:
+        self.graphs = GraphCache()
+        self.admission: Admission[Instance] = Admission()
+        self.unclaimed = UnclaimedMessages()
+        self.runs: dict[int, ActiveRun] = {}
+        self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
+        self.touched: dict[ActiveRun, None] = {}
+        self.stirred: set[str] = set()  # DAGs in which a gate may have opened
+        self._stranded: set[tuple[str, int]] = set()  # by queue and DAG version
+        self._alarms: list[tuple[datetime, int, int, Instance]] = []
+        self._order = count()
+
+    def load(self, db: sa.Connection, pk: int) -> ActiveRun:
+        """Read a run, in place of whatever was known of it."""
+        self.drop(pk)
+        row = runs.by_pk(db, pk)
+        if row.pause_exemptions is not None:
+            instances.unqueue(db, pk)
+        stored = instances.load(db, pk)
+        run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
+        for version in filter(None, {i.claimed_version for i in stored if i.held}):
+            run.older_graphs[version] = self.graphs.get(db, version)
+        if row.info.state is RunState.RUNNING:
+            self.running[row.info.dag_id][pk] = run
+        for instance in stored:
+            self.place(run, instance)
+            if instance.state is TaskState.QUEUED:
+                self.unclaimed.add(run.message(instance))
+        self.touched[run] = None
+        return run
+
+    def drop(self, pk: int) -> None:
+        if run := self.runs.pop(pk, None):
+            self.admission.forget(pk)
+            self.touched.pop(run, None)
+            self.running[run.info.dag_id].pop(pk, None)
+
+    def forget_deleted(self, db: sa.Connection, dag_ids: set[str]) -> None:
+        """A deleted run has no row left to free its slots with, and holds back no later run."""
+        for run in [run for run in self.runs.values() if run.machine is None]:
+            if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
+                self.drop(run.pk)
+        self.stirred |= dag_ids
+
+    def set_stranded(
+        self, db: sa.Connection, stranded: set[tuple[str, int]], now: datetime
+    ) -> None:
+        """Tasks that no worker can start are not queued, where they would keep others waiting."""
+        versions = {version for _, version in stranded ^ self._stranded}
+        self._stranded = stranded
+        if versions:
+            for run in [run for run in self.runs.values() if run.machine]:
+                if run.row.dag_version_id in versions:
+                    self.reload(db, run, now)
+
+    def reload(self, db: sa.Connection, run: ActiveRun, now: datetime) -> None:
+        """Place its tasks anew."""
+        with blame(run_pk=run.pk):
+            run.save(db, now)
+            self.load(db, run.pk)
+
+    def gated_in(self, dag_id: str) -> list[ActiveRun]:
+        return [run for run in self.running[dag_id].values() if run.gated]
+
+    def stir(self, dag_id: str) -> None:
+        """One of its runs has changed, and a later one may be waiting for that."""
+        if self.gated_in(dag_id):
+            self.stirred.add(dag_id)
+
+    def sync(self, run: ActiveRun, row: instances.Row) -> None:
+        """Take in what a worker stored."""
+        instance = run.by_id[row.id]
+        if instance.state in COORDINATOR_OWNED_STATES:
+            # Memory may be ahead of the row, in which a worker can only have released its claim.
+            instance.held = row.claim is not None
+        elif run.machine and instance.task_id in run.graph.tasks:
+            instances.refresh(instance, row)
+            run.machine.observe(instance, row.state)
+        else:
+            instances.refresh(instance, row)
+            instance.state = row.state
+        if row.state is not TaskState.QUEUED:
+            self.unclaimed.claimed(row.id)
+        self.place(run, instance)
+        self.touched[run] = None
+
+    def place(self, run: ActiveRun, instance: Instance) -> None:
+        """Put an instance where its state says. Safe to repeat."""
+        if instance.held or instance.state in IN_FLIGHT_STATES:
+            run.held.add(instance)
+            self.admission.occupy(run.pk, instance, self._taken_by(run, instance))
+            return
+        run.held.discard(instance)
+        self.admission.release(run.pk, instance)
+        if run.machine is None:
+            return
+        if instance in run.dying:
+            run.dying.remove(instance)
+            while run.postponed and not run.dying:
+                self.place(run, run.postponed.pop())
+        if instance.is_paused(run.row.pause_exemptions):
+            return
+        if instance.state in SLEEPING_STATES:
+            alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)
+            heapq.heappush(self._alarms, alarm)
+        elif instance.state is TaskState.SCHEDULED and instance not in run.offered:
+            task = run.graph.tasks[instance.task_id]
+            if task.is_teardown and run.dying:
+                run.postponed.append(instance)
+                return
+            if (task.queue, run.row.dag_version_id) in self._stranded:
+                return
+            run.offered.add(instance)
+            demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
+            priority = task.priority_weight
+            if instance.reschedules:  # or urgent sensors would starve what they wait for
+                weight, priority = _LIGHTEST, min(priority, 1)
+            self.admission.offer(run.pk, instance, demands, weight, priority)
+
+    def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
+        if instance.held and (older := run.older_graphs.get(instance.claimed_version)):
+            return demands_of(older.spec, older.tasks[instance.task_id], run.pk)
+        return run.demands(instance.task_id)
+
+    def next_alarm(self) -> datetime | None:
+        return self._alarms[0][0] if self._alarms else None
+
+    def wake_sleepers(self, now: datetime) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            _, _, pk, instance = heapq.heappop(self._alarms)
+            run = self.runs.get(pk)
+            if not (run and run.machine and run.by_id.get(instance.id) is instance):
+                continue
+            with blame(run_pk=pk):
+                if instance.state in SLEEPING_STATES and run.wakes_at(instance) <= now:
+                    run.machine.wake(instance)
+                    self.touched[run] = None
+
+    def admit(self) -> Iterator[tuple[ActiveRun, Instance]]:
+        """Queue whatever fits."""
+        for pk, instance in self.admission.admit():
+            run = self.runs[pk]
+            assert run.machine is not None
+            run.offered.discard(instance)
+            run.held.add(instance)
+            instance.token = secrets.token_hex(8)
+            run.machine.put(instance, TaskState.QUEUED)
+            self.touched[run] = None
+            yield run, instance

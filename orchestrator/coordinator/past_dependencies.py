@@ -1,0 +1,41 @@
+"""Letting through the tasks that waited for the previous run."""
+
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.active_runs import ActiveRuns
+from orchestrator.core.runs import past_runs
+from orchestrator.core.runs.instance import Instance
+from orchestrator.store.runs import instances, runs
+
+
+def check_past_dependencies(db: sa.Connection, board: ActiveRuns, run: ActiveRun) -> None:
+    if run.machine is None or not run.gated:
+        return
+    previous = runs.previous(db, run.info, scheduled_only=run.graph.spec.schedule.catchup)
+    for task_id, waiting in list(run.gated.items()):
+        task, obstacle = run.graph.tasks[task_id], None
+        if previous:
+            found = _instances(db, board, previous.pk, past_runs.tasks_to_look_at(run.graph, task))
+            obstacle = past_runs.obstacle(task, previous.info, found)
+        if obstacle is None:
+            for instance in run.gated.pop(task_id):
+                run.machine.release_from_past(instance)
+            continue
+        for instance in reversed(waiting):
+            if instance.reason == obstacle:  # as have all that came before it
+                break
+            run.machine.keep_waiting_on_past(instance, obstacle)
+
+
+def _instances(
+    db: sa.Connection, board: ActiveRuns, pk: int, task_ids: list[str]
+) -> Iterable[Instance]:
+    """From memory if the run is active: one that started in this step has no rows yet."""
+    if (active := board.runs.get(pk)) and active.machine:
+        nodes = (active.machine.nodes[t] for t in task_ids if t in active.machine.nodes)
+        # The last index tends to end last, so the search for an obstacle stops at once.
+        return (instance for node in nodes for instance in reversed(node.instances.values()))
+    return instances.load(db, pk, task_ids)

@@ -1,0 +1,75 @@
+"""Storing a change to a run's course: clear, mark, cancel, a timeout, fail_fast."""
+
+from collections import defaultdict
+from datetime import datetime
+
+import sqlalchemy as sa
+from msgspec.structs import asdict
+
+from orchestrator.coordinator.active_runs import ActiveRuns
+from orchestrator.core.errors import BadInput
+from orchestrator.core.run_commands.rules import Cancel, RunCommand
+from orchestrator.core.run_commands.run_change import RunChange
+from orchestrator.protocol.transport import Outbox
+from orchestrator.services.runs.plans import Plan, Planned
+from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
+
+
+class RunCommandApplier:
+    """No worker can change a run that it has read, until the transaction ends."""
+
+    def __init__(
+        self, db: sa.Connection, board: ActiveRuns, pk: int, now: datetime, outbox: Outbox
+    ) -> None:
+        self._db, self._board, self._now, self._outbox = db, board, now, outbox
+        self._plan = Plan(db, board.graphs, pk, now, before_reading=self._freeze)
+        self.changed_runs: list[Planned] = []
+
+    def apply(self, command: RunCommand, actor: str) -> commands.Result:
+        try:
+            effects = self._plan.work_out(command, actor)
+        except BadInput as refusal:
+            return commands.Result(refusal=str(refusal))
+        if isinstance(command, Cancel) or self._plan.own.change.is_revised:
+            self._store()
+        return commands.Result(**asdict(effects))
+
+    def time_out(self, reason: str) -> None:
+        self._plan.own.change.time_out(reason)
+        self._store()
+
+    def fail_fast(self, culprit: str) -> None:
+        self._plan.own.change.fail_fast(culprit)
+        self._store()
+
+    def _freeze(self, pk: int) -> None:
+        if active := self._board.runs.get(pk):
+            active.save(self._db, self._now)
+        instances.lock_in_use(self._db, pk)
+
+    def _store(self) -> None:
+        db, plan = self._db, self._plan
+        for run, change in plan:
+            version = plan.dag_version_id if run is plan.own.run else run.dag_version_id
+            self._stop_attempts(change)
+            xcoms.clear(db, change.stale_xcoms)
+            if version != run.dag_version_id:
+                instances.leave_version(db, run.pk, run.dag_version_id)
+            instances.save(db, run.pk, change.changed, self._now)
+            if change.is_revised:
+                runs.revise(db, run.pk, version)
+            if change.cancelled_by != run.cancelled_by:
+                runs.set_cancelled_by(db, run.pk, change.cancelled_by)
+            if change.state is not None:
+                runs.set_state(db, run.pk, change.state, change.reason)
+            self._board.load(db, run.pk)
+            self.changed_runs.append(Planned(run, change))
+
+    def _stop_attempts(self, change: RunChange) -> None:
+        by_reason = defaultdict(list)
+        for instance_id, reason in change.stopped.items():
+            by_reason[reason].append(instance_id)
+        for reason, ids in by_reason.items():
+            self._outbox.wakeups.update(attempts.record_stopped(self._db, ids, reason))
+        for instance_id in change.unqueued:
+            self._board.unclaimed.forget(instance_id)

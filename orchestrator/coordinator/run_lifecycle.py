@@ -1,0 +1,194 @@
+"""The beginning and the end of runs."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from orchestrator.coordinator import scheduled_runs
+from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.active_runs import ActiveRuns
+from orchestrator.coordinator.error_isolation import blame
+from orchestrator.coordinator.run_commands import RunCommandApplier
+from orchestrator.core.reporting.run_summary import summarise, summarise_cancel
+from orchestrator.core.runs import slas
+from orchestrator.core.runs.states import RunState
+from orchestrator.core.spec.dag import DagSpec, Reads
+from orchestrator.protocol.transport import JOBS, Outbox
+from orchestrator.services.bundles import load_requests
+from orchestrator.store.bundles import dags, refreshes
+from orchestrator.store.runs import assets, runs
+
+log = logging.getLogger(__name__)
+
+
+# Keeps a step short when many DAGs are due at once, so that hand-offs go on in between.
+_DAGS_PER_STEP = 50
+
+
+class DagQueue:
+    """Each is in it once, and first come is first served: busy DAGs cannot keep another out."""
+
+    def __init__(self) -> None:
+        self._waiting: OrderedDict[str, None] = OrderedDict()
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, dag_id: str) -> None:
+        self._waiting[dag_id] = None
+
+    def update(self, dag_ids: Iterable[str]) -> None:
+        for dag_id in dag_ids:
+            self.add(dag_id)
+
+    def clear(self) -> None:
+        self._waiting.clear()
+
+    def take_some(self) -> list[str]:
+        count = min(len(self._waiting), _DAGS_PER_STEP)
+        # Sorted, so that their rows are always locked in one order.
+        return sorted(self._waiting.popitem(last=False)[0] for _ in range(count))
+
+
+class RunLifecycle:
+    def __init__(self, board: ActiveRuns, scheduling: bool) -> None:
+        self._board = board
+        self._scheduling = scheduling
+        self.to_plan = DagQueue()  # DAGs that may be due a new run
+        self.to_start = DagQueue()  # DAGs that may have a queued run and room for it
+        self._due: dict[str, datetime] = {}
+        self._full: set[str] = set()  # due, but at max_active_runs
+
+    def recover(self, db: sa.Connection) -> None:
+        self.to_start.update(sorted(runs.dags_with_queued(db)))
+        self.to_plan.update(sorted(assets.dags_with_waiting(db)))
+
+    def room_changed(self, dag_id: str) -> None:
+        self.to_start.add(dag_id)
+        if dag_id in self._full:
+            self.to_plan.add(dag_id)
+
+    def has_work(self) -> bool:
+        return bool(self.to_plan or self.to_start)
+
+    def next_alarm(self) -> datetime | None:
+        return min(self._due.values(), default=None)
+
+    def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
+        if self._scheduling:
+            if load_requests.refresh_due_bundles(db, now):
+                outbox.wakeups.add(JOBS)
+            self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
+
+    def begin_runs(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        for dag_id in [dag_id for dag_id, at in self._due.items() if at <= now]:
+            del self._due[dag_id]
+            self.to_plan.add(dag_id)
+        if not self._scheduling:
+            self.to_plan.clear()
+        for dag_id in self.to_plan.take_some():
+            self._plan(db, dag_id, now)
+        for dag_id in self.to_start.take_some():
+            self._start(db, dag_id, now, outbox)
+
+    def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
+        self._full.discard(dag_id)
+        with blame(dag_id=dag_id):
+            if dag := dags.to_schedule(db, dag_id):
+                spec = self._board.graphs.get(db, dag.dag_version_id).spec
+                if scheduled_runs.make_due_runs(db, dag, spec, now):
+                    self._full.add(dag_id)
+                self.to_start.add(dag_id)
+
+    def _start(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
+        while queued := runs.first_queued(db, dag_id):
+            with blame(run_pk=queued.pk):
+                spec = self._board.graphs.get(db, queued.current_version).spec
+                room = spec.max_active_runs - len(self._board.running[dag_id])
+                if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
+                    if load_requests.refresh_before_runs(db, dag_id, room):
+                        outbox.wakeups.add(JOBS)
+                    return
+                if room > 0:
+                    runs.set_state(db, queued.pk, RunState.RUNNING)
+                    self._board.load(db, queued.pk)
+                elif not self._make_room(db, dag_id, queued.logical_date, now):
+                    return
+
+    def _may_be_stale(self, db: sa.Connection, spec: DagSpec) -> bool:
+        """Whether its file may build another graph by now."""
+        if spec.reads is Reads.ENVIRONMENT:
+            return self._scheduling and refreshes.environment_may_differ(db, spec.dag_id)
+        return spec.reads is not None
+
+    def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
+        """A later run that only waits for the past gives its place to that past."""
+        waiting = [run for run in self._board.gated_in(dag_id) if not run.held]
+        last = max(waiting, key=lambda run: run.info.logical_date, default=None)
+        if last is None or last.info.logical_date <= date:
+            return False
+        last.save(db, now)
+        runs.set_state(db, last.pk, RunState.QUEUED)
+        self._board.drop(last.pk)
+        return True
+
+    def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        for run in list(self._board.runs.values()):
+            with blame(run_pk=run.pk):
+                _check_slas(db, run, now, outbox)
+                if (deadline := run.deadline()) and deadline <= now:
+                    reason = (
+                        f"the run passed its dagrun_timeout of {run.graph.spec.run_timeout:g} s"
+                    )
+                    RunCommandApplier(db, self._board, run.pk, now, outbox).time_out(reason)
+                    self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
+
+    def end_if_done(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
+        if run.held:
+            return
+        if run.machine is None:
+            self._board.drop(run.pk)
+        elif state := run.machine.result():
+            actor, stale = run.row.cancelled_by, run.row.refresh_error
+            summary = (
+                summarise_cancel(run.machine, actor) if actor else summarise(run.machine, stale)
+            )
+            runs.set_state(db, run.pk, state, summary)
+            self._board.drop(run.pk)
+            reason = "task_failure" if state is RunState.FAILED else "success"
+            self._after_end(db, run, state, reason, outbox)
+
+    def _after_end(
+        self, db: sa.Connection, run: ActiveRun, state: RunState, reason: str, outbox: Outbox
+    ) -> None:
+        spec = run.graph.spec
+        log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
+        self.room_changed(spec.dag_id)
+        self._board.stir(spec.dag_id)
+        if run.row.cancelled_by:  # which calls nothing back, with teardowns or without
+            return
+        _check_slas(db, run, None, outbox)
+        failed = state is RunState.FAILED
+        if spec.has_failure_callback if failed else spec.has_success_callback:
+            run.owe_callbacks(db, outbox, reason)
+        most = spec.max_consecutive_failed_runs if self._scheduling else 0  # `run` knows no pause
+        if failed and most and runs.latest_states(db, spec.dag_id, most) == [state] * most:
+            dags.set_paused(
+                db, spec.dag_id, True, f"It was paused after {most} failed runs in a row."
+            )
+
+
+def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox: Outbox) -> None:
+    """With None, all that are left: what is not done when a run ends will not be done in time."""
+    due = {task: at for task, at in run.sla_deadlines.items() if now is None or at <= now}
+    if not due:
+        return
+    run.sla_deadlines = {t: at for t, at in run.sla_deadlines.items() if t not in due}
+    unreported = slas.deadlines(run.graph.spec, run.info, runs.sla_checked_until(db, run.pk))
+    if fresh := [task for task in due if task in unreported]:
+        runs.set_sla_checked(db, run.pk, max(due.values()))
+    if missed := slas.missed(fresh, run.by_id.values()):
+        run.owe_callbacks(db, outbox, "sla_miss", missed_sla=missed)

@@ -1,0 +1,56 @@
+"""Messages that no worker is known to have claimed, and when to publish them again."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import count
+
+from orchestrator.protocol.transport import TaskMessage
+
+_FIRST_WAIT = 2.0
+_LONGEST_WAIT = 8.0
+
+
+@dataclass(slots=True)
+class _Sent:
+    message: TaskMessage
+    position: int
+    due: float | None = None
+    wait: float = _FIRST_WAIT
+
+
+class UnclaimedMessages:
+    """A message that merely waits for a slot is left alone, so a queue never floods."""
+
+    def __init__(self) -> None:
+        self._sent: dict[int, _Sent] = {}
+        self._furthest_claimed: dict[str, int] = {}  # by queue
+        self._positions = count(1)
+
+    def add(self, message: TaskMessage) -> None:
+        self._sent[message.instance_id] = _Sent(message, next(self._positions))
+
+    def claimed(self, instance_id: int) -> None:
+        if sent := self._sent.pop(instance_id, None):
+            queue = sent.message.queue
+            self._furthest_claimed[queue] = max(sent.position, self._furthest_claimed.get(queue, 0))
+
+    def forget(self, instance_id: int) -> None:
+        self._sent.pop(instance_id, None)
+
+    def overdue(self, now: float) -> list[int]:
+        for sent in self._sent.values():
+            sent.due = sent.due or now + sent.wait
+        return [key for key, sent in self._sent.items() if sent.due and sent.due <= now]
+
+    def resend(
+        self, ids: Iterable[int], idle_queues: Collection[str], now: float
+    ) -> list[TaskMessage]:
+        """Of those still queued, the ones that a free slot did not take or a later one overtook."""
+        again = []
+        for sent in (self._sent[instance_id] for instance_id in ids):
+            queue = sent.message.queue
+            if queue in idle_queues or sent.position < self._furthest_claimed.get(queue, 0):
+                sent.position, sent.wait = next(self._positions), min(2 * sent.wait, _LONGEST_WAIT)
+                sent.due = now + sent.wait
+                again.append(sent.message)
+        return again

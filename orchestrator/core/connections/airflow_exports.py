@@ -1,0 +1,86 @@
+"""Reading the files that `airflow connections export` and `airflow variables export` write."""
+
+import io
+import json
+from pathlib import PurePath
+from typing import Any
+
+from orchestrator.core.connections import connection_uri
+from orchestrator.core.errors import BadInput
+from orchestrator.core.records import ConnectionRecord
+
+
+def parse_connections(data: bytes, file_name: str) -> list[ConnectionRecord]:
+    records = []
+    for conn_id, entry in _entries(data, file_name).items():
+        if isinstance(entry, str):
+            records.append(connection_uri.from_text(conn_id, entry))
+        elif isinstance(entry, dict):
+            records.append(connection_uri.from_json(conn_id, entry))
+        else:
+            raise BadInput(f"{file_name}: the connection {conn_id!r} is not a URI or an object.")
+    return records
+
+
+def parse_variables(data: bytes, file_name: str) -> dict[str, tuple[str, str | None]]:
+    """Each variable's value and description."""
+    return {key: _variable(entry) for key, entry in _entries(data, file_name).items()}
+
+
+def _variable(entry: Any) -> tuple[str, str | None]:
+    description = None
+    # Airflow 3 wraps a value in exactly these keys. Any other object is the value itself.
+    is_wrapped = isinstance(entry, dict) and entry.keys() == {"value", "description"}
+    if is_wrapped and isinstance(entry["description"], str | None):
+        entry, description = entry["value"], entry["description"]
+    value = entry if isinstance(entry, str) else json.dumps(entry, indent=2, default=str)
+    return value, description
+
+
+def _entries(data: bytes, file_name: str) -> dict[str, Any]:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{file_name} is not UTF-8 text.") from None
+    extension = PurePath(file_name).name.rpartition(".")[2].lower()
+    read = {"yaml": _read_yaml, "yml": _read_yaml, "env": _read_env}.get(extension, _read_json)
+    try:
+        entries = read(text, file_name)
+    except RecursionError:
+        raise BadInput(f"{file_name} is nested too deeply.") from None
+    if not isinstance(entries, dict):
+        raise BadInput(f"{file_name} must hold one object, with an entry for each id or key.")
+    return {str(key): entry for key, entry in entries.items()}
+
+
+def _read_json(text: str, file_name: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise BadInput(
+            f"{file_name} is not valid JSON: {error}. Other formats need .yaml or .env in the name."
+        ) from None
+
+
+def _read_yaml(text: str, file_name: str) -> object:
+    import yaml
+
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError) as error:
+        # The error's own text quotes the file, secrets and all.
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise BadInput(f"{file_name} is not valid YAML{where}.") from None
+
+
+def _read_env(text: str, file_name: str) -> object:
+    """Airflow writes values bare, so quotes and # in them are data, unlike in a shell's file."""
+    entries = {}
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            key, separator, value = line.removesuffix("\n").partition("=")
+            if not (separator and key.strip()):
+                raise BadInput(f"{file_name}, line {number}: expected NAME=VALUE.")
+            entries[key.strip()] = value
+    return entries

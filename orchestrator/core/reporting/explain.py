@@ -1,0 +1,242 @@
+"""Why a task is in its state, traced to the root cause, from the code that made each decision."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from orchestrator.core.lint.reachability import chosen_by, skipped_joins
+from orchestrator.core.records import RunInfo
+from orchestrator.core.run_commands.rules import misfits
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.retries import wakes_at
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
+from orchestrator.core.runs.trigger_rules import RUN
+from orchestrator.core.scheduling.admission import Limit, Sizes, demands_of, unmet, why_waiting
+from orchestrator.core.spec.dag import GRAPH_CHANGED
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.wording import JOIN_RULE, listed
+
+_LONGEST_TRAIL = 5
+_ONLY_PAUSE_HOLDS = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
+_NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
+
+
+class ClusterSnapshot(NamedTuple):
+    """The rest of the cluster, as far as it can hold a run up."""
+
+    run_pk: int
+    sizes: Sizes
+    used: Mapping[Limit, int]
+    has_leader: bool
+    running_runs: int  # of the same DAG
+    max_active_runs: int  # in its newest version, which is the one that counts
+    pause_exemptions: frozenset[str] | None = (
+        None  # if a pause holds this run: the tasks that go on
+    )
+    paused_runs: int = 0  # of the running ones
+    refreshing: bool = False  # the run waits for its file to be loaded again
+    refresh_queue: str | None = None
+    cancelled: bool = False
+    newer_code: Graph | None = None  # than the run's
+    stranded: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
+
+
+class _Step(NamedTuple):
+    instance: Instance
+    what: str
+    why: str | None = None
+    cause: str | None = None
+    link: str = ": "
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.what}{self.link}{self.why}" if self.why else self.what
+
+
+class Explainer:
+    def __init__(
+        self, graph: Graph, run: RunInfo, instances: Iterable[Instance], around: ClusterSnapshot
+    ) -> None:
+        self._graph, self._run, self._around = graph, run, around
+        stored = list(instances)
+        # Taken first, since the machine goes on to decide what the coordinator has not yet.
+        self._undecided = {i for i in stored if i.state is TaskState.PENDING and not i.reason}
+        self._machine = RunMachine(
+            graph,
+            run.logical_date,
+            run.run_type,
+            stored,
+            pause_exemptions=around.pause_exemptions,
+            cancelled=around.cancelled,
+        )
+        self._by_name = {instance.name: instance for instance in self._machine.instances()}
+
+    def explain(self, instance: Instance) -> list[str]:
+        """Sentences that lead back to the cause, and then the way out, if there is one."""
+        has_ended = instance.state in FINAL_STATES and instance not in self._undecided
+        if self._run.state is RunState.QUEUED and not has_ended:
+            return [f"{instance.name} waits for its run to start{self._why_run_waits()}."]
+        trail: dict[Instance, _Step] = {}
+        following: Instance | None = instance
+        while following is not None and following not in trail:
+            trail[following] = step = self._step(following)
+            following = self._by_name.get(step.cause or "")
+        steps = list(trail.values())
+        return [f"{text.rstrip('.')}." for text in _tell(steps)] + self._way_out(steps)
+
+    def _why_run_waits(self) -> str:
+        around = self._around
+        if around.pause_exemptions == frozenset():
+            return f", but {self._pause()}"
+        if not around.has_leader:
+            return f", but {_NO_COORDINATOR}"
+        if around.refreshing:
+            whose = f" of the queue {around.refresh_queue!r}" if around.refresh_queue else ""
+            return f": its file reads the outside, so a worker{whose} first has to load it again"
+        if around.running_runs >= around.max_active_runs:
+            held = ", with runs that its pause holds" if around.paused_runs else ""
+            return (
+                f": the DAG is at its max_active_runs of {around.max_active_runs}{held}. "
+                "It starts when another run ends or is cancelled"
+            )
+        return ", which it is about to"
+
+    def _pause(self) -> str:
+        unpause = shlex.join(["orchestrator", "dags", "unpause", self._run.dag_id])
+        return f"the DAG is paused: go on with `{unpause}`"
+
+    def _step(self, instance: Instance) -> _Step:
+        name = instance.name
+        if instance.task_id not in self._graph.tasks:
+            return _Step(instance, f"{name} is not in the code that this run now uses")
+        if instance in self._undecided and instance.state is not TaskState.PENDING:
+            return _Step(instance, f"{name} waits", self._for_coordinator())
+        if instance.state in FINAL_STATES:
+            return self._ended(instance)
+        if (
+            instance.is_paused(self._around.pause_exemptions)
+            and instance.state in _ONLY_PAUSE_HOLDS
+        ):
+            return _Step(instance, f"{name} waits", self._pause())
+        queue = self._graph.tasks[instance.task_id].queue
+        match instance.state:
+            case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._around.stranded:
+                what = f"{name} is ready, but every worker of the queue {queue!r} is unwell"
+                return _Step(instance, what, self._around.stranded[queue], link=", such as ")
+            case TaskState.PENDING:
+                return self._pending(instance)
+            case TaskState.SCHEDULED:
+                return _Step(instance, f"{name} is ready, but {self._why_no_slot(instance)}")
+            case TaskState.QUEUED:
+                return _Step(instance, f"{name} is queued, {self._why_unclaimed(instance)}")
+            case TaskState.RUNNING:
+                return _Step(instance, f"{name} is running, on try {instance.tries}")
+        return self._asleep(instance)
+
+    def _ended(self, instance: Instance) -> _Step:
+        by = self._by_name.get(instance.cause or "")
+        if by and instance.task_id in by.skips:
+            is_branch = self._graph.tasks[by.task_id].skips == "branch"
+            chosen = listed(chosen_by(self._graph, by)) or "no task"
+            why = f"{by.name} chose {chosen}" if is_branch else instance.reason
+            return _Step(instance, instance.history, why, link=" because ")
+        what = instance.history
+        if instance.state is TaskState.FAILED and instance.tries > 1:
+            what += f" on try {instance.tries}"
+        return _Step(instance, what, instance.reason, instance.cause)
+
+    def _pending(self, instance: Instance) -> _Step:
+        node, what = self._machine.nodes[instance.task_id], f"{instance.name} waits"
+        if (verdict := node.judge(instance.map_index)) is not RUN:
+            decision = node.account_for(verdict, instance.map_index)
+            return _Step(instance, what, decision.reason, decision.cause)
+        if source := next((s.spec.task_id for s in node.sources if s.own.unfinished), None):
+            return _Step(instance, what, f"it is mapped over the result of {source}", source)
+        if instance.is_paused(self._around.pause_exemptions):
+            return _Step(instance, what, self._pause())
+        return _Step(instance, what, instance.reason or self._for_coordinator())
+
+    def _for_coordinator(self) -> str:
+        return "the coordinator is about to look" if self._around.has_leader else _NO_COORDINATOR
+
+    def _why_no_slot(self, instance: Instance) -> str:
+        around = self._around
+        if instance.held:
+            return "its previous try has not died yet"
+        task = self._graph.tasks[instance.task_id]
+        dying = [i.name for i in self._by_name.values() if i.held and not i.token]
+        if task.is_teardown and dying:
+            return f"the processes of {listed(dying)} have not died yet"
+        demands = demands_of(self._graph.spec, task, around.run_pk)
+        if not around.has_leader and not unmet(demands, around.sizes, around.used):
+            return _NO_COORDINATOR
+        return why_waiting(demands, around.sizes, around.used)
+
+    def _why_unclaimed(self, instance: Instance) -> str:
+        task, sizes = self._graph.tasks[instance.task_id], self._around.sizes
+        demands = demands_of(self._graph.spec, task, self._around.run_pk)
+        on_queue = tuple(demand for demand in demands if demand.limit.kind == "queue")
+        if unmet(on_queue, sizes, {}):
+            return f"but {why_waiting(on_queue, sizes, {})}"
+        return f"and starts when a worker of the queue {task.queue!r} has a free slot"
+
+    def _asleep(self, instance: Instance) -> _Step:
+        name, task = instance.name, self._graph.tasks[instance.task_id]
+        when = f"{wakes_at(self._run, task, instance):%Y-%m-%d %H:%M:%S} UTC"
+        if not self._around.has_leader:
+            when += f", but {_NO_COORDINATOR}"
+        if instance.state is TaskState.UP_FOR_RETRY:
+            tries = f"try {instance.tries + 1} of {instance.max_tries + 1}"
+            what = f"{name} waits out its retry delay, and starts {tries} at {when}"
+            return _Step(instance, f"{what}. Try {instance.tries} failed", instance.reason)
+        if instance.state is TaskState.UP_FOR_RESCHEDULE:
+            return _Step(instance, f"{name} gave its slot back, and pokes again at {when}")
+        what = f"{name} is deferred, and holds no slot"
+        return _Step(instance, what, instance.reason)
+
+    def _how_to_clear(self, instance: Instance, lead: str, *flags: str) -> list[str]:
+        run, newer = (self._run.dag_id, self._run.run_id), self._around.newer_code
+        words = ["tasks", "clear", *run, instance.name, *flags]
+        if GRAPH_CHANGED in (instance.reason or ""):
+            again = shlex.join(["runs", "rerun", *run, "--all", "--latest"])
+            return [f"To run the new graph from its start: orchestrator {again}"]
+        if newer is None:
+            return [f"{lead}: orchestrator {shlex.join(words)}"]
+        if misfits(newer, [instance]):
+            words = ["runs", "rerun", *run]
+        return [
+            "There is newer code than this run uses, and --latest moves the run to it.",
+            f"{lead}: orchestrator {shlex.join(words)} --latest",
+        ]
+
+    def _way_out(self, steps: list[_Step]) -> list[str]:
+        asked, root = steps[0].instance, steps[-1].instance
+        if root.task_id not in self._graph.tasks:
+            return []
+        if root.state is TaskState.FAILED:
+            return self._how_to_clear(root, "Once it is mended", "--downstream")
+        if root.state is TaskState.UP_FOR_RETRY:
+            return self._how_to_clear(root, "To try again now")
+        if root.state is TaskState.PENDING and root.reason:
+            return ["It goes on once that has succeeded there, or is marked so."]
+        by = self._by_name.get(root.cause or "")
+        if by is None or self._graph.tasks[by.task_id].skips != "branch":
+            return []
+        joins = skipped_joins(self._graph, self._by_name.values())
+        for join in (step.instance for step in reversed(steps) if step.instance.task_id in joins):
+            if join is asked:
+                return [f"To run after either path, use {JOIN_RULE}."]
+            return [f"To run {join.task_id} after either path, give it the rule {JOIN_RULE}."]
+        return []
+
+
+def _tell(steps: list[_Step]) -> list[str]:
+    """The root cause joins the sentence before it, if that ends by naming it."""
+    sentences = [step.sentence for step in steps]
+    if len(steps) > 1 and sentences[-2].endswith(steps[-1].what):
+        root = sentences.pop()
+        sentences[-1] += root.removeprefix(steps[-1].what)
+    if len(sentences) > _LONGEST_TRAIL:
+        sentences[2:-2] = [f"This goes on through {len(sentences) - 4} more tasks"]
+    return sentences

@@ -1,0 +1,51 @@
+"""What an ExternalTaskMarker points at, worked out without running any of the user's code."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from orchestrator.core.errors import BadInput
+from orchestrator.core.inputs import parse_moment
+from orchestrator.core.records import RunInfo
+from orchestrator.core.spec.dag import ExternalMarker
+
+_TEMPLATE = re.compile(r"\{[{%#]")
+_ONE_VALUE = re.compile(r"\{\{\s*(\w+)(?:\.isoformat\(\))?\s*\}\}")
+
+
+class Target(NamedTuple):
+    dag_id: str
+    task_id: str
+    logical_date: datetime
+
+
+def target_of(marker: ExternalMarker, run: RunInfo, rendered: Mapping[str, str]) -> Target:
+    """`rendered` holds the marker's fields as its last try rendered them, if it has had one."""
+
+    def known(text: str, field: str) -> str:
+        if not _TEMPLATE.search(text):
+            return text
+        if not rendered:
+            raise BadInput(f"it has not run yet, so {text} has no value")
+        return rendered.get(field, "")
+
+    date = marker.logical_date and (
+        _plain_date(marker.logical_date, run) or known(marker.logical_date, "logical_date")
+    )
+    return Target(
+        known(marker.dag_id, "external_dag_id"),
+        known(marker.task_id, "external_task_id"),
+        parse_moment(date) if date else run.logical_date,
+    )
+
+
+def _plain_date(template: str, run: RunInfo) -> str | None:
+    dates = {
+        **dict.fromkeys(("logical_date", "execution_date", "ts"), run.logical_date.isoformat()),
+        "ds": run.logical_date.date().isoformat(),
+        "data_interval_start": run.interval_start.isoformat(),
+        "data_interval_end": run.interval_end.isoformat(),
+    }
+    whole = _ONE_VALUE.fullmatch(template)
+    return dates.get(whole[1]) if whole else None

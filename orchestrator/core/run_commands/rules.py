@@ -1,0 +1,237 @@
+"""Clear, mark and cancel, and the rules by which they choose and change a run's instances."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.runs.states import FAILED_STATES, FINAL_STATES, TaskState
+from orchestrator.core.spec.dag import TaskSpec
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.wording import listed
+
+# The `cause` of a task that was skipped because its whole run was stopped.
+RUN_STOPPED = "(run)"
+_ABOUT_TO_START = (TaskState.SCHEDULED, TaskState.QUEUED)
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    name: str | tuple[str, ...] | None = None  # tasks or groups; None for the whole run
+    map_index: int | None = None
+    downstream: bool = False
+    only_failed: bool = False
+    upstream: bool = False
+    only_running: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if isinstance(self.name, str) else self.name or ()
+
+
+class _Command(Struct, frozen=True, tag=True, kw_only=True):
+    preview: str | None = None  # the digest of the preview that it must match
+
+
+class Clear(_Command, frozen=True):
+    selection: Selection = Selection()
+    dag_version: int | None = None  # move the run to this version of the code
+
+
+class Mark(_Command, frozen=True):
+    selection: Selection
+    state: TaskState
+
+
+class Cancel(_Command, frozen=True):
+    pass
+
+
+RunCommand = Clear | Mark | Cancel
+
+
+class LinkedRun(Struct, frozen=True):
+    dag_id: str
+    run_id: str
+    tasks: tuple[str, ...]
+
+
+class Effects(Struct, frozen=True):
+    """What a command does, by the names of the tasks."""
+
+    tasks: tuple[str, ...] = ()  # cleared, marked or failed
+    added: tuple[str, ...] = ()  # those of `tasks` that newer code brings
+    removed: tuple[str, ...] = ()  # newer code has no place for them
+    released: tuple[str, ...] = ()  # they go on after a mark
+    teardowns: tuple[str, ...] = ()  # they still run after a cancel
+    linked: tuple[LinkedRun, ...] = ()  # cleared through ExternalTaskMarkers
+    unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
+
+
+def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
+    instances = _in_place(graph, instances)
+    if selection.name is None and selection.map_index is not None:
+        raise BadInput("A map index needs the task that it belongs to.")
+    if selection.name is not None:
+        named = {task_id for name in selection.names for task_id in graph.members(name)}
+        index = selection.map_index
+        if index is not None and not any(
+            i.task_id in named and i.map_index == index for i in instances
+        ):
+            raise NotFound(f"{listed(selection.names)} has no map index {index} in this run.")
+        scopes = {graph.tasks[task_id].mapped_by for task_id in named} - {None}
+        tasks = named | graph.descendants(named) if selection.downstream else named
+        tasks = tasks | graph.ancestors(named) if selection.upstream else tasks
+
+        def is_chosen(instance: Instance) -> bool:
+            if instance.task_id not in tasks:
+                return False
+            in_scope = graph.tasks[instance.task_id].mapped_by in scopes
+            return index is None or not in_scope or instance.map_index in (index, UNMAPPED)
+
+        instances = list(filter(is_chosen, instances))
+    if selection.only_failed:
+        instances = [i for i in instances if i.state in FAILED_STATES or i.cause == RUN_STOPPED]
+    if selection.only_running:
+        instances = [i for i in instances if i.state is TaskState.RUNNING]
+    return instances
+
+
+def _in_place(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """`graph` may be newer than the code that the run has used so far."""
+    return [i for i in instances if i.state is not TaskState.REMOVED and _fits(graph, i)]
+
+
+def _fits(graph: Graph, instance: Instance) -> bool:
+    task = graph.tasks.get(instance.task_id)
+    return task is not None and (task.mapped_by is not None or instance.map_index == UNMAPPED)
+
+
+def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
+    """The selection, with the setups that it needs again and the teardowns that follow those."""
+    chosen = select(graph, instances, selection)
+    tasks = {instance.task_id for instance in chosen}
+    setups = {setup for task_id in tasks for setup in graph.setups_above.get(task_id, ())}
+    setups |= {task_id for task_id in tasks if graph.tasks[task_id].is_setup}
+    teardowns = {teardown for setup in setups for teardown in graph.teardowns_of(setup)}
+    extra = (setups | teardowns) - tasks
+    scopes = {graph.tasks[task_id].mapped_by for task_id in tasks}
+    indexes = {instance.map_index for instance in chosen}
+
+    def is_needed(instance: Instance) -> bool:
+        """A selection within one mapped group needs only those of its own indexes."""
+        is_paired = scopes == {graph.tasks[instance.task_id].mapped_by} and UNMAPPED not in indexes
+        return not is_paired or instance.map_index in indexes or instance.map_index == UNMAPPED
+
+    return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra and is_needed(i)]
+
+
+def describe(command: RunCommand) -> str | None:
+    if isinstance(command, Cancel):
+        return None
+    chosen = command.selection
+    index = UNMAPPED if chosen.map_index is None else chosen.map_index
+    parts = {
+        instance_name(listed(chosen.names) or "all tasks", index): True,
+        "with upstream": chosen.upstream,
+        "with downstream": chosen.downstream,
+        "only failed": chosen.only_failed,
+        "only running": chosen.only_running,
+        "on the newest code": isinstance(command, Clear) and command.dag_version,
+    }
+    words = [part for part, applies in parts.items() if applies]
+    return ", ".join([*words, f"as {command.state}"] if isinstance(command, Mark) else words)
+
+
+def to_reconsider(
+    graph: Graph, instances: list[Instance], marked: list[Instance]
+) -> list[Instance]:
+    """What never ran because of the state that a mark replaces."""
+    below = graph.descendants({instance.task_id for instance in marked})
+    chosen = set(marked)
+    return [
+        instance
+        for instance in instances
+        if instance.task_id in below and instance.cause is not None and instance not in chosen
+    ]
+
+
+def reset(instance: Instance, graph: Graph) -> None:
+    """Back to undecided, with a fresh allowance of retries."""
+    _revoke(instance, TaskState.PENDING, None, None)
+    instance.length, instance.skips = None, ()
+    instance.max_tries = instance.tries + graph.tasks[instance.task_id].retry.retries
+
+
+def force(instance: Instance, state: TaskState, reason: str, now: datetime) -> None:
+    _revoke(instance, state, reason, instance.ended_at or now)
+
+
+def abandon(instance: Instance, reason: str, now: datetime) -> None:
+    force(instance, TaskState.SKIPPED, reason, now)
+    instance.cause = RUN_STOPPED
+
+
+def unfinished(instances: Iterable[Instance]) -> list[Instance]:
+    return [instance for instance in instances if instance.state not in FINAL_STATES]
+
+
+def cut_short(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """By fail_fast. As in Airflow, what lies below the failure is skipped like all the rest."""
+    return [
+        instance
+        for instance in instances
+        if instance.state not in FINAL_STATES or instance.state is TaskState.UPSTREAM_FAILED
+        if not graph.tasks[instance.task_id].is_teardown
+    ]
+
+
+def misfits(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """The instances that a new version of the DAG has no place for."""
+    return [instance for instance in instances if not _fits(graph, instance)]
+
+
+def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+    """Removed tasks that a new version of the DAG has a place for again."""
+    by_task: dict[str, list[Instance]] = {}
+    for instance in instances:
+        by_task.setdefault(instance.task_id, []).append(instance)
+    return [
+        first
+        for group in by_task.values()
+        if all(instance.state is TaskState.REMOVED for instance in group)
+        and _fits(graph, first := min(group, key=lambda instance: instance.map_index))
+    ]
+
+
+def withdraw(
+    graph: Graph, instances: Iterable[Instance], changed: Iterable[Instance], *, new_code: bool
+) -> list[Instance]:
+    """Tasks that were ready on the strength of what has changed are undecided again.
+
+    One that sleeps keeps its delay, and is judged when it wakes.
+    """
+    sources = {instance.task_id for instance in changed}
+    below = graph.tasks.keys() if new_code else graph.descendants(sources)
+    withdrawn = [i for i in instances if i.task_id in below and i.state in _ABOUT_TO_START]
+    for instance in withdrawn:
+        instance.state = TaskState.PENDING
+    return withdrawn
+
+
+def missing(graph: Graph, instances: Iterable[Instance]) -> list[TaskSpec]:
+    """The tasks of a new version of the DAG that no instance can stand for."""
+    present = {instance.task_id for instance in instances if _fits(graph, instance)}
+    return [task for task in graph.spec.tasks if task.task_id not in present]
+
+
+def placeholders(tasks: Iterable[TaskSpec]) -> list[Instance]:
+    """The instances of tasks that nothing has been decided about."""
+    return [Instance(task.task_id, max_tries=task.retry.retries) for task in tasks]
+
+
+def _revoke(instance: Instance, state: TaskState, why: str | None, end: datetime | None) -> None:
+    instance.state, instance.reason, instance.cause, instance.ended_at = state, why, None, end
+    instance.token, instance.reschedules = None, 0

@@ -1,0 +1,193 @@
+"""One change to a run's course, made in memory. A preview reads it; the coordinator stores it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from orchestrator.core.errors import Conflict
+from orchestrator.core.records import RunInfo
+from orchestrator.core.run_commands import rules, teardowns
+from orchestrator.core.run_commands.rules import Effects, Mark, Selection
+from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.runs.state_machine import RunMachine
+from orchestrator.core.runs.states import (
+    FINAL_STATES,
+    IN_FLIGHT_STATES,
+    OPEN_RUN_STATES,
+    RunState,
+    TaskState,
+)
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.wording import listed
+
+_NOT_STARTED = (TaskState.PENDING, TaskState.SCHEDULED, TaskState.QUEUED)
+
+
+class RunChange:
+    def __init__(
+        self,
+        run: RunInfo,
+        graph: Graph,
+        stored: list[Instance],
+        cancelled_by: str | None,
+        now: datetime,
+    ) -> None:
+        self.run, self.graph, self._now = run, graph, now
+        self._instances = stored or rules.placeholders(graph.spec.tasks)  # if it has not started
+        self._is_moved = False
+        # What to store
+        self.changed = dict.fromkeys(i for i in self._instances if not i.id)
+        self.stopped: dict[int, str] = {}  # the tries in progress, each with the reason
+        self.unqueued: list[int] = []  # whose messages no longer count
+        self.stale_xcoms: list[int] = []
+        self.is_revised = False  # results that were final are no longer so
+        self.state: RunState | None = None
+        self.reason: str | None = None
+        self.cancelled_by = cancelled_by
+        # What to tell
+        self._chosen: dict[Instance, None] = {}
+        self._added: list[Instance] = []
+        self._removed: list[Instance] = []
+        self._released: list[Instance] = []
+        self._teardowns: list[Instance] = []
+
+    def effects(self) -> Effects:
+        return Effects(
+            tasks=_names(self._chosen),
+            added=_names(self._added),
+            removed=_names(self._removed),
+            released=_names(self._released),
+            teardowns=_names(self._teardowns),
+        )
+
+    def set_going(self) -> set[str]:
+        """What it chose, and what lies below: task ids, or names if it chose only some indexes."""
+        tasks = self.graph.tasks
+        chosen = {instance.task_id for instance in self._chosen} & tasks.keys()
+        passed_over = (i for i in self._instances if i.task_id in chosen and i not in self._chosen)
+        in_part = {
+            tasks[i.task_id].mapped_by for i in passed_over if i.state is not TaskState.REMOVED
+        }
+        going = chosen | self.graph.descendants(chosen)
+        indexes = {instance.map_index for instance in self._chosen}
+        narrow = {task_id for task_id in going if tasks[task_id].mapped_by in in_part - {None}}
+        return (going - narrow) | {instance_name(t, index) for t in narrow for index in indexes}
+
+    def clear(self, selection: Selection, actor: str, newer: Graph | None = None) -> list[Instance]:
+        """With `newer`, the run moves to that code. Returns what it cleared."""
+        chosen = rules.to_clear(newer or self.graph, self._instances, selection)
+        if newer:
+            chosen += self._move_to(newer, actor)
+        if chosen or newer:
+            self._reset(chosen, f"cleared by {actor}")
+            self._revise(chosen)
+        return chosen
+
+    def mark(self, mark: Mark, actor: str) -> None:
+        reason = f"marked {mark.state} by {actor}"
+        chosen = rules.select(self.graph, self._instances, mark.selection)
+        if mark.selection.name is None:
+            spared = teardowns.with_their_setups(self.graph, self._instances)
+            chosen = [instance for instance in chosen if instance not in spared]
+        if not (chosen := [instance for instance in chosen if instance.state is not mark.state]):
+            return
+        self._reset(rules.to_reconsider(self.graph, self._instances, chosen), reason)
+        for instance in self._interrupt(chosen, reason):
+            rules.force(instance, mark.state, reason, self._now)
+        self._revise(chosen)
+        self._released = self._going_on_below(chosen)
+
+    def cancel(self, actor: str) -> None:
+        """The run stays open for its teardowns, unless it has been cancelled before."""
+        if self.run.state not in OPEN_RUN_STATES:
+            raise Conflict(f"The run has already ended: {self.run.state}.")
+        reason = f"cancelled by {actor}"
+        if self.cancelled_by is None:
+            self._teardowns = teardowns.owed(self.graph, self._instances)
+        spared = set(self._teardowns)
+        chosen = [i for i in rules.unfinished(self._instances) if i not in spared]
+        for instance in self._interrupt(chosen, reason):
+            rules.force(instance, TaskState.FAILED, reason, self._now)
+        self._chosen, self.cancelled_by = dict.fromkeys(chosen), actor
+        if not spared:
+            self.state, self.reason = RunState.FAILED, reason
+
+    def time_out(self, reason: str) -> None:
+        """As in Airflow it spares no teardown, so the run says which were still owed."""
+        left = _names(teardowns.owed(self.graph, self._instances))
+        for instance in self._interrupt(rules.unfinished(self._instances), reason):
+            rules.abandon(instance, reason, self._now)
+        self.state = RunState.FAILED
+        self.reason = f"{reason}, before the teardown {listed(left)} ended" if left else reason
+
+    def fail_fast(self, culprit: str) -> None:
+        reason = f"{culprit} failed, and the DAG has fail_fast"
+        for instance in self._interrupt(rules.cut_short(self.graph, self._instances), reason):
+            if instance.state is TaskState.RUNNING or instance.is_waiting_unseen:
+                rules.force(instance, TaskState.FAILED, reason, self._now)
+            else:
+                rules.abandon(instance, reason, self._now)
+
+    def _move_to(self, newer: Graph, actor: str) -> list[Instance]:
+        """Returns the tasks that the run gains."""
+        self.graph, self._is_moved = newer, True
+        misfits = rules.misfits(newer, self._instances)
+        self._removed = [i for i in misfits if i.state is not TaskState.REMOVED]
+        for instance in self._interrupt(misfits, f"{actor} moved the run to newer code"):
+            rules.force(instance, TaskState.REMOVED, "the newer code has no such task", self._now)
+        # Or a task that is no longer mapped would still be read as a list.
+        self.stale_xcoms += [i.id for i in misfits if i.task_id in newer.tasks]
+        new = rules.placeholders(rules.missing(newer, self._instances))
+        self._added = rules.revived(newer, self._instances) + new
+        self._instances += new
+        return self._added
+
+    def _reset(self, chosen: list[Instance], reason: str) -> None:
+        self.stale_xcoms += [instance.id for instance in chosen if instance.tries]
+        for instance in self._interrupt(chosen, reason):
+            rules.reset(instance, self.graph)
+
+    def _interrupt(self, chosen: list[Instance], reason: str) -> list[Instance]:
+        """Call it before changing them. Workers kill what has lost its token."""
+        for instance in chosen:
+            self.changed[instance] = None
+            if instance.held or instance.reschedules:
+                self.stopped[instance.id] = reason
+            if instance.state in IN_FLIGHT_STATES:
+                self.unqueued.append(instance.id)
+        return chosen
+
+    def _revise(self, chosen: list[Instance]) -> None:
+        self._chosen |= dict.fromkeys(chosen)
+        self.is_revised = True
+        for instance in rules.withdraw(
+            self.graph, self._instances, chosen, new_code=self._is_moved
+        ):
+            self.changed[instance] = None
+            self.unqueued.append(instance.id)
+        is_open = self.run.state in OPEN_RUN_STATES
+        if not is_open:
+            self.state = RunState.QUEUED
+        # A cancel stands while only teardowns are left to do.
+        at_issue = rules.unfinished(self._instances) + ([] if is_open else chosen)
+        if not all(self.graph.tasks[instance.task_id].is_teardown for instance in at_issue):
+            self.cancelled_by = None
+
+    def _going_on_below(self, marked: list[Instance]) -> list[Instance]:
+        """What has yet to start, and is not ruled out by the marks."""
+        below = self.graph.descendants({instance.task_id for instance in marked})
+        copies = {instance: replace(instance) for instance in self._instances}
+        run, is_cancelled = self.run, self.cancelled_by is not None
+        RunMachine(
+            self.graph, run.logical_date, run.run_type, copies.values(), cancelled=is_cancelled
+        )
+        return [
+            instance
+            for instance, judged in copies.items()
+            if instance.task_id in below and instance.state in _NOT_STARTED
+            if judged.state not in FINAL_STATES or judged.state is TaskState.SUCCESS
+        ]
+
+
+def _names(instances: Iterable[Instance]) -> tuple[str, ...]:
+    return tuple(instance.name for instance in instances)

@@ -1,0 +1,64 @@
+"""One task in one run, at one map index."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from datetime import datetime
+
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.states import FINAL_STATES, SLEEPING_STATES, TaskState
+
+# No worker moves an instance out of these.
+COORDINATOR_OWNED_STATES = FINAL_STATES | SLEEPING_STATES | {TaskState.PENDING, TaskState.SCHEDULED}
+
+_PAST_TENSE = {
+    TaskState.SUCCESS: "succeeded",
+    TaskState.FAILED: "failed",
+    TaskState.SKIPPED: "was skipped",
+    TaskState.UPSTREAM_FAILED: "could not run after a failure",
+    TaskState.REMOVED: "was removed",
+}
+
+
+@dataclass(slots=True, eq=False)
+class Instance:
+    task_id: str
+    map_index: int = UNMAPPED
+    state: TaskState = TaskState.PENDING
+    tries: int = 0
+    max_tries: int = 0
+    reason: str | None = None  # why it is in this state
+    cause: str | None = None  # the task to ask next, if the reason lies with another
+    length: int | None = None  # `Outcome.length`
+    skips: tuple[str, ...] = ()  # `Outcome.skip`
+    reschedules: int = 0
+    delay: float = 0  # until the next poke
+    suspended: bool = False  # it gave its slot back unasked, so to its author it is running
+    ended_at: datetime | None = None
+
+    id: int = 0  # its row, once it has one
+    token: str | None = None  # what a message needs to claim it, and an attempt to report
+    held: bool = False  # a process of it may be alive, so no other may start
+    claimed_version: int | None = None  # the code of that process, if the run has moved on
+
+    @property
+    def name(self) -> str:
+        return instance_name(self.task_id, self.map_index)
+
+    def is_paused(self, pause_exemptions: Container[str] | None) -> bool:
+        """`pause_exemptions` is None if no pause holds its run, or else the tasks that go on regardless."""
+        if pause_exemptions is None or self.is_waiting_unseen:
+            return False
+        return self.task_id not in pause_exemptions and self.name not in pause_exemptions
+
+    @property
+    def is_waiting_unseen(self) -> bool:
+        return self.suspended and self.reschedules > 0
+
+    @property
+    def history(self) -> str:
+        """For a sentence: "load[2] failed"."""
+        return f"{self.name} {_PAST_TENSE.get(self.state, 'has not ended')}"
+
+
+def instance_name(task_id: str, map_index: int) -> str:
+    return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"

@@ -1,0 +1,80 @@
+"""Judges workers: which are lost, and which tasks no worker is able to start."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+DEFAULT_LEASE_SECONDS = 30.0
+BEATS_PER_LEASE = 12
+# A worker kills its attempts this far into a lease, counted from when its last beat was sent.
+SELF_FENCE = 0.75
+
+
+LEASES_WITHOUT_DATABASE = 20
+_LONGEST_GAP_SECONDS = 4.0
+
+
+class StoredHeartbeat(NamedTuple):
+    worker_id: str
+    beats: int  # as the database has it
+    lease_seconds: float
+
+
+class BrokerHeartbeats(NamedTuple):
+    read_at: float  # monotonic
+    counts: Mapping[str, int]  # by worker id
+
+
+class Liveness:
+    """Lost means: both stores could be read for a whole lease, and neither showed a new beat."""
+
+    def __init__(self) -> None:
+        self._heard: dict[str, tuple[int, float]] = {}
+        self._last_look: float | None = None
+
+    def lost(
+        self, now: float, heartbeats: Iterable[StoredHeartbeat], broker: BrokerHeartbeats | None
+    ) -> list[StoredHeartbeat]:
+        watched = self._last_look is not None and now - self._last_look < _LONGEST_GAP_SECONDS
+        before, self._heard = self._heard if watched else {}, {}
+        if broker is None or now - broker.read_at > _LONGEST_GAP_SECONDS:
+            self._last_look = None
+            return []
+        self._last_look = now
+        lost = []
+        for heartbeat in heartbeats:
+            # Two threads count the beats, so a change in either is news.
+            count = hash((heartbeat.beats, broker.counts.get(heartbeat.worker_id)))
+            known, since = before.get(heartbeat.worker_id, (None, now))
+            self._heard[heartbeat.worker_id] = (count, since if count == known else now)
+            if count == known and broker.read_at - since > heartbeat.lease_seconds:
+                lost.append(heartbeat)
+        return lost
+
+
+class WorkerProblem(Struct, frozen=True, omit_defaults=True):
+    cause: str
+    dag_version_id: int | None = None  # None if it concerns a submission that is loading
+
+
+class WorkerHealth(NamedTuple):
+    name: str
+    queues: Sequence[str]
+    problems: Sequence[WorkerProblem]
+
+
+def unstartable_tasks(workers: Iterable[WorkerHealth]) -> dict[tuple[str, int], str]:
+    """By queue and DAG version, the tasks that none of these workers can start, with a cause."""
+    causes: dict[tuple[str, int], str] = {}
+    unwell = []
+    for worker in workers:
+        versions = {a.dag_version_id: a.cause for a in worker.problems if a.dag_version_id}
+        unwell.append((worker.queues, versions))
+        for version, cause in versions.items():
+            causes.update(((queue, version), f"{worker.name}: {cause}") for queue in worker.queues)
+    return {
+        (queue, version): cause
+        for (queue, version), cause in causes.items()
+        if all(version in versions for queues, versions in unwell if queue in queues)
+    }

@@ -1,0 +1,48 @@
+"""What a new version of a bundle adds, changes and removes."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from orchestrator.core.spec.dag import DagSpec, TaskSpec
+
+
+class DagChange(Struct, frozen=True):
+    dag_id: str
+    change: Literal["added", "changed", "removed", "same"]
+    tasks_added: tuple[str, ...] = ()
+    tasks_changed: tuple[str, ...] = ()
+    tasks_removed: tuple[str, ...] = ()
+
+
+def compare(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> tuple[DagChange, ...]:
+    return tuple(
+        _compare_dag(dag_id, before.get(dag_id), after.get(dag_id))
+        for dag_id in sorted(before.keys() | after.keys())
+    )
+
+
+def any_changed(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> bool:
+    """Whether any DAG was added, changed or removed."""
+    return any(change.change != "same" for change in compare(before, after))
+
+
+def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> DagChange:
+    old, new = _tasks(before), _tasks(after)
+    added = tuple(task_id for task_id in new if task_id not in old)
+    removed = tuple(task_id for task_id in old if task_id not in new)
+    changed = tuple(task_id for task_id in new if old.get(task_id, new[task_id]) != new[task_id])
+    if before is None or after is None:
+        return DagChange(dag_id, "removed" if after is None else "added", added, (), removed)
+    same = old == new and _settings(before) == _settings(after)
+    return DagChange(dag_id, "same" if same else "changed", added, changed, removed)
+
+
+def _tasks(spec: DagSpec | None) -> dict[str, TaskSpec]:
+    return {task.task_id: replace(task, line=None) for task in spec.tasks} if spec else {}
+
+
+def _settings(spec: DagSpec) -> DagSpec:
+    return replace(spec, tasks=(), line=None, dialect=replace(spec.dialect, reason=""))

@@ -1,0 +1,232 @@
+"""A loaded DAG as plain data: all that the cluster knows of user code. Stored as JSON."""
+
+from datetime import datetime
+from enum import IntEnum, StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from orchestrator.core.spec.schedule import Continuous, Once, Schedule
+
+DEFAULT_QUEUE = "default"
+DEFAULT_POOL = "default_pool"
+
+
+class Dialect(IntEnum):
+    """The Airflow version whose behaviour a DAG gets."""
+
+    AIRFLOW_2 = 2
+    AIRFLOW_3 = 3
+
+
+class DialectChoice(Struct, frozen=True):
+    version: Dialect
+    reason: str  # completes "follows Airflow N because …"
+    guessed: bool = False
+
+
+class TriggerRule(StrEnum):
+    ALL_SUCCESS = "all_success"
+    ALL_FAILED = "all_failed"
+    ALL_DONE = "all_done"
+    ALL_DONE_MIN_ONE_SUCCESS = "all_done_min_one_success"
+    ALL_DONE_SETUP_SUCCESS = "all_done_setup_success"
+    ALL_SKIPPED = "all_skipped"
+    ONE_SUCCESS = "one_success"
+    ONE_FAILED = "one_failed"
+    ONE_DONE = "one_done"
+    NONE_FAILED = "none_failed"
+    NONE_FAILED_MIN_ONE_SUCCESS = "none_failed_min_one_success"
+    NONE_SKIPPED = "none_skipped"
+    ALWAYS = "always"
+
+
+class WeightRule(StrEnum):
+    DOWNSTREAM = "downstream"
+    UPSTREAM = "upstream"
+    ABSOLUTE = "absolute"
+
+
+class _Length(Struct, frozen=True, tag=True):
+    pass
+
+
+class Fixed(_Length, frozen=True):
+    count: int
+
+
+class ResultOf(_Length, frozen=True):
+    """The length of a task's return value; for a mapped task, how many values it returned."""
+
+    task_id: str
+
+
+class Combined(_Length, frozen=True):
+    """product: several expanded arguments; min, max: zip without and with a fill; sum: concat."""
+
+    how: Literal["product", "min", "max", "sum"]
+    parts: tuple["Length", ...]
+
+
+Length = Fixed | ResultOf | Combined
+
+
+class RetryPolicy(Struct, frozen=True, omit_defaults=True):
+    retries: int = 0
+    delay: float = 300.0
+    backoff: float = 0  # the factor by which the delay grows with each try; 0 for none
+    max_delay: float | None = None
+
+
+class Reads(StrEnum):
+    """How far beyond its bundle a file goes as it loads, the least first."""
+
+    ENVIRONMENT = "environment"  # a worker's variables, or the libraries installed there
+    VARIABLES = "variables"
+    OUTSIDE = "outside"  # a folder, a table, a service, or the date
+
+
+GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
+
+
+class Marks(Struct, frozen=True, omit_defaults=True):
+    """What tells a numbered task from its fellows: see `runtime/pinned_graph.py`."""
+
+    names: tuple[int, ...] = ()  # that no fellow has
+    words: tuple[int, ...] = ()  # if there is none: all that some fellow lacks
+
+
+class Pinned(Struct, frozen=True):
+    """What an attempt must find when it has loaded a file that reads the outside."""
+
+    shape: int | None
+    marks: Marks
+    fellows: dict[str, Marks]  # if it has marks: those of all the DAG's tasks that have any
+
+
+class ExternalMarker(Struct, frozen=True, omit_defaults=True):
+    """The task of another DAG that is cleared along with this one. Each text may be a template."""
+
+    dag_id: str
+    task_id: str
+    logical_date: str | None = None  # None for that of the marker's own run
+    recursion_depth: int = 10
+
+
+class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    task_id: str
+    operator: str
+    upstream: tuple[str, ...] = ()
+    trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
+    retry: RetryPolicy = RetryPolicy()
+
+    group: str | None = None  # the id of the innermost group
+    # The key in `DagSpec.expansions`: the task's own id, or that of the mapped group around it.
+    mapped_by: str | None = None
+    is_setup: bool = False
+    is_teardown: bool = False
+    on_failure_fail_dagrun: bool = False
+    # It has nothing to execute, call back or announce, so it succeeds without a worker.
+    is_empty: bool = False
+    # It keeps its slot while it waits for something else, as a sensor in poke mode does.
+    waits_in_slot: bool = False
+    # It has a failure or retry callback or email, which a lost attempt still owes.
+    reports_failure: bool = False
+    skips: Literal["branch", "children", "descendants"] | None = None
+    # For a branch, the sets of tasks that its source shows it may choose at once.
+    combinations: tuple[tuple[str, ...], ...] = ()
+    fingerprint: int | None = None  # of its code, as far as the source shows that
+    marks: Marks = Marks()
+    marker: ExternalMarker | None = None
+
+    queue: str = DEFAULT_QUEUE
+    pool: str = DEFAULT_POOL
+    pool_slots: int = 1
+    priority_weight: int = 1
+    weight_rule: WeightRule = WeightRule.DOWNSTREAM
+    max_active_per_dag: int | None = None
+    max_active_per_run: int | None = None
+
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    ignore_first_depends_on_past: bool = True
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    sla: float | None = None  # seconds after the end of a scheduled run's interval
+
+    line: int | None = None  # in the DAG's file
+    owner: str = "airflow"
+    display_name: str | None = None
+    doc: str | None = None
+    outlets: tuple[str, ...] = ()  # asset URIs
+
+
+class GroupSpec(Struct, frozen=True, omit_defaults=True):
+    group_id: str
+    label: str
+    parent: str | None = None
+    tooltip: str = ""
+
+
+class EdgeLabel(Struct, frozen=True):
+    upstream: str
+    downstream: str
+    text: str
+
+
+class ParamSpec(Struct, frozen=True, omit_defaults=True):
+    has_default: bool
+    default: Any = None
+    schema: dict[str, Any] = {}  # JSON Schema
+    description: str | None = None
+    is_secret: bool = False  # its default holds a secret, so no form shows it
+
+
+class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    dag_id: str
+    file: str  # relative to the bundle's root, with forward slashes
+    dialect: DialectChoice
+    tasks: tuple[TaskSpec, ...]
+    groups: tuple[GroupSpec, ...] = ()
+    expansions: dict[str, Length] = {}
+    edge_labels: tuple[EdgeLabel, ...] = ()
+    params: dict[str, ParamSpec] = {}
+    reads: Reads | None = None
+    ids_vary: bool = False  # at every load, so no attempt could find the same graph
+
+    schedule: Schedule = Schedule()
+    # Set if the dialect was guessed: what the same file would mean to the other version.
+    other_schedule: Schedule | None = None
+    starts_paused: bool = True
+    max_active_runs: int = 16
+    max_active_tasks: int = 16
+    max_consecutive_failed_runs: int = 0  # pause after so many; 0 for never
+    run_timeout: float | None = None
+    fail_fast: bool = False
+    has_success_callback: bool = False
+    has_failure_callback: bool = False
+
+    line: int | None = None
+    display_name: str | None = None
+    description: str | None = None
+    doc: str | None = None
+    tags: tuple[str, ...] = ()
+
+    @property
+    def can_change_any_time(self) -> bool:
+        return self.reads in (Reads.VARIABLES, Reads.OUTSIDE)
+
+
+def guess_picks_dates(spec: DagSpec) -> bool:
+    ours, theirs = spec.schedule, spec.other_schedule
+    if theirs is None:
+        return False
+    repeats = not isinstance(ours.timetable, Once | Continuous | None)
+    return ours.timetable != theirs.timetable or (repeats and ours.catchup != theirs.catchup)
+
+
+def how_to_choose(dag_id: str, file: str) -> str:
+    return (
+        f"Nothing in {file} says which Airflow it is for, and 2 and 3 would run other dates. "
+        f"Its schedule waits until you choose: orchestrator dags unpause {dag_id} --airflow 2|3"
+    )

@@ -1,0 +1,49 @@
+"""What loading or surveying DAG files found: DAGs, errors, warnings and missing imports."""
+
+from msgspec import Struct
+
+from orchestrator.core.spec.dag import DagSpec, Reads
+
+
+class LoadError(Struct, frozen=True):
+    file: str  # relative to the root; a helper module, if the fault is there
+    line: int | None
+    message: str
+
+
+class LoadWarning(Struct, frozen=True):
+    code: str
+    message: str
+    file: str
+    line: int | None = None
+    dag_id: str | None = None
+    task_id: str | None = None
+
+
+class LoadReport(Struct, frozen=True):
+    """What loading one file, or a whole bundle, found."""
+
+    dags: tuple[DagSpec, ...] = ()
+    errors: tuple[LoadError, ...] = ()
+    warnings: tuple[LoadWarning, ...] = ()
+    # Modules from outside the bundle that are safe to import once, before attempts are forked.
+    libraries: tuple[str, ...] = ()
+    outside_files: dict[str, Reads] = {}  # also those that define no DAG as yet
+
+
+class Finding(Struct, frozen=True):
+    file: str
+    line: int | None
+    text: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class FileSurvey(Struct, frozen=True):
+    """Of a DAG file, with the helper modules that it imports."""
+
+    dags: int  # as far as its text shows
+    lacks: list[Finding]  # imports that fail
+    paths: list[Finding]  # on a machine's own disk

@@ -1,0 +1,124 @@
+"""The supervised process's end of the channel."""
+
+import fcntl
+import os
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, TypeVar
+
+import msgspec
+
+from orchestrator.core import errors
+from orchestrator.process import control_bytes
+from orchestrator.process.channel import GOODBYE, Inbox, frame
+from orchestrator.protocol.jobs import Job
+from orchestrator.protocol.notices import Notice, Outcome
+from orchestrator.protocol.questions import Answer, Question, Refusal
+
+T = TypeVar("T")
+
+_decode_job = msgspec.json.Decoder(Job).decode
+_decode_reply = msgspec.json.Decoder(Answer | Refusal).decode
+_INTERRUPTIONS = {signal.SIGALRM, signal.SIGTERM, signal.SIGINT}
+
+
+class Link:
+    """A `Supervisor` that users' threads, forks and signal handlers can share."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._inbox = Inbox(connection)
+        self._threads = threading.RLock()
+        self._forks: IO[bytes] | None = None
+        self._unread = 0
+
+    def follow_forks(self) -> None:
+        """For good: Python cannot take it back."""
+        os.register_at_fork(before=self._expect_forks, after_in_child=self._forget_threads)
+
+    def job(self) -> Job:
+        job: Job = _decode_job(self._inbox.wait())
+        return job
+
+    def address(self) -> str:
+        """It follows the job, and is what a `Caller` needs."""
+        return msgspec.json.decode(self._inbox.wait(), type=str)
+
+    def say_goodbye(self) -> None:
+        self._connection.sendall(GOODBYE)
+
+    def ask(self, question: Question[T]) -> T:
+        reply = self._exchange(question)
+        if isinstance(reply, Refusal):
+            raise getattr(errors, reply.error)(reply.message)
+        answer: T = msgspec.json.decode(reply.value, type=question.answer)
+        return answer
+
+    def tell(self, notice: Notice) -> None:
+        if isinstance(notice, Outcome) and notice.callbacks_follow:
+            self._exchange(notice)
+            return
+        data = frame(notice)
+        with self._turn():
+            self._connection.sendall(data)
+
+    def _exchange(self, message: object) -> Answer | Refusal:
+        data = frame(message)
+        with self._turn():
+            self._connection.sendall(data)
+            # An exchange that a signal cut short has left its reply behind.
+            self._unread += 1
+            while self._unread:
+                body = self._inbox.wait()
+                self._unread -= 1
+        reply: Answer | Refusal = _decode_reply(body)
+        return reply
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
+        try:
+            with self._threads:
+                if forks := self._forks:
+                    fcntl.lockf(forks, fcntl.LOCK_EX)
+                try:
+                    yield
+                finally:
+                    if forks:
+                        fcntl.lockf(forks, fcntl.LOCK_UN)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def _expect_forks(self) -> None:
+        with self._threads:
+            self._forks = self._forks or tempfile.TemporaryFile()  # noqa: SIM115
+
+    def _forget_threads(self) -> None:
+        self._threads, self._unread = threading.RLock(), 0
+        self._inbox = Inbox(self._connection)
+
+
+class Caller:
+    """A `Supervisor` for a program that a supervised process has started."""
+
+    def __init__(self, address: str) -> None:
+        self._key, self._name = (
+            address[: control_bytes.KEY_LENGTH],
+            address[control_bytes.KEY_LENGTH :],
+        )
+
+    def ask(self, question: Question[T]) -> T:
+        try:
+            with socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(control_bytes.socket_address(self._name))
+                connection.sendall(self._key.encode())
+                return Link(connection).ask(question)
+        except (OSError, EOFError):
+            raise errors.Unreachable("The task that started this program has ended.") from None
+
+    def tell(self, notice: Notice) -> None:
+        """Only the job's own process has results and time limits."""

@@ -1,0 +1,38 @@
+"""How the coordinator reaches workers. Anything sent this way may be lost, late or doubled."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from orchestrator.core.scheduling.worker_health import BrokerHeartbeats
+
+JOBS = "jobs"  # a wake-up that every worker hears; each also hears its own id
+
+
+class TaskMessage(NamedTuple):
+    instance_id: int
+    token: str
+    queue: str
+    title: str  # "dag.task", for monitoring
+    detail: str
+
+
+@dataclass
+class Outbox:
+    """What a transaction wants sent once it has committed."""
+
+    messages: list[TaskMessage] = field(default_factory=list)
+    wakeups: set[str] = field(default_factory=set)
+    lost: dict[str, str] = field(default_factory=dict)  # why, by message id
+    gone_workers: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.messages or self.wakeups or self.lost or self.gone_workers)
+
+
+class Transport(Protocol):
+    """Neither method may block."""
+
+    def send(self, outbox: Outbox) -> None: ...
+
+    def beats(self) -> BrokerHeartbeats | None:
+        """The latest heartbeats that came this way, or None if it cannot be read."""

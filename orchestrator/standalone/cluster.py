@@ -1,0 +1,184 @@
+"""Starts, tends and stops the whole private cluster in one home folder."""
+
+import json
+import os
+import secrets
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Self
+
+from orchestrator.core.errors import Conflict, Unreachable
+from orchestrator.standalone.child_process import Child, Stopping, end_leftover
+from orchestrator.standalone.files import kept_secret, lock, write_private
+from orchestrator.standalone.ports import LOOPBACK, bind_error
+from orchestrator.standalone.restarts import Report, Service
+from orchestrator.standalone.servers.base import StandaloneServer
+from orchestrator.standalone.servers.flower import StandaloneFlower
+from orchestrator.standalone.servers.postgres import StandalonePostgres
+from orchestrator.standalone.servers.redis import StandaloneRedis
+from orchestrator.standalone.subcommands import Commands
+
+_DRAIN_BRIEFLY = Stopping(ask=signal.SIGTERM, seconds=3, insist=signal.SIGQUIT)
+# After a crash, the last coordinator's lease has to run out first.
+_READY_SECONDS = 120
+_READY_POLL_SECONDS = 0.05
+
+
+class StandaloneCluster:
+    """A context manager that is entered once the cluster can take work."""
+
+    def __init__(self, home: Path, port: int, slots: int | None, report: Report) -> None:
+        self.url = f"http://{LOOPBACK}:{port}"
+        self.logs = home / "logs"
+        self.token_file = home / "admin-token"
+        self.postgres = StandalonePostgres(home / "postgres", logs=self.logs)
+        self.redis = StandaloneRedis(home / "redis", logs=self.logs)
+        self._home = home
+        self._port = port
+        self._slots = slots
+        self._report = report
+        self._commands = Commands(self.logs, {"ORCHESTRATOR_HOME": str(home)})
+        self._services: list[Service] = []
+        self._stopping = ExitStack()
+        self._hurried = False
+
+    def __enter__(self) -> Self:
+        try:
+            self._claim_home()
+            self._start_stores()
+            self._start_services()
+        except BaseException:
+            self._stopping.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.close()
+
+    def start_flower(self) -> StandaloneFlower:
+        """A step of its own, so that no work has to wait for it."""
+        flower = StandaloneFlower(self._home / "flower", self._commands)
+        self._keep_server(flower)
+        return flower
+
+    def client(self) -> Commands:
+        return self._commands.given(ORCHESTRATOR_URL=self.url, ORCHESTRATOR_TOKEN=self._token())
+
+    def tend(self) -> None:
+        for service in self._services:
+            service.tend(time.monotonic())
+
+    def hurry(self) -> None:
+        """Gives running tasks no more time while the cluster stops."""
+        self._hurried = True
+
+    def _claim_home(self) -> None:
+        refusal = (
+            f"`orchestrator up` is already running in {self._home}. "
+            "For a second cluster, set ORCHESTRATOR_HOME to another folder."
+        )
+        self._stopping.enter_context(lock(self._home / "up.lock", refusal))
+        self.logs.mkdir(mode=0o700, exist_ok=True)
+        if os.geteuid() == 0 and self.logs.stat().st_uid != 0:
+            # Root would leave files behind that their owner could no longer use.
+            raise Conflict(f"The cluster in {self._home} is another user's. Run `up` as that user.")
+        self._address_file.unlink(missing_ok=True)
+        for name in ("worker", "coordinator", "server", "flower"):
+            end_leftover(name, self.logs)
+        if error := bind_error(self._port):
+            raise Conflict(
+                f"Cannot listen on port {self._port}: {error.strerror}. Choose another with --port."
+            )
+
+    def _start_stores(self) -> None:
+        self._keep_server(self.postgres)
+        self._keep_server(self.redis)
+        key = kept_secret(self._home / "secret-key", partial(self._commands.secret_from, "keygen"))
+        self._commands = self._commands.given(
+            ORCHESTRATOR_DATABASE_URL=self.postgres.url,
+            ORCHESTRATOR_BROKER_URL=self.redis.url,
+            ORCHESTRATOR_SECRET_KEY=key,
+            ORCHESTRATOR_PUBLIC_URL=self.url,
+        )
+        self._commands.start("db", "migrate").finish()
+
+    def _start_services(self) -> None:
+        start = self._commands.start
+        slots = ("--slots", str(self._slots)) if self._slots else ()
+        self._keep(partial(start, "coordinator"))
+        server = self._keep(partial(start, "server", "--host", LOOPBACK, "--port", str(self._port)))
+        self._keep(partial(start, "worker", *slots, stopping=_DRAIN_BRIEFLY))
+        token = self._token()
+        self._wait_until_well(server.child)
+        if self._is_refused(token):
+            self.token_file.unlink()
+        self._stopping.callback(self._address_file.unlink, missing_ok=True)
+        address = {"url": self.url, "token": self._token(), "database_url": self.postgres.url}
+        write_private(self._address_file, json.dumps(address))
+
+    @property
+    def _address_file(self) -> Path:
+        return self._home / "cluster.json"
+
+    def _token(self) -> str:
+        # A lost token still holds its name. The team stays, because it owns the bundles.
+        name = f"local-{secrets.token_hex(3)}"
+        create = ("tokens", "create", name, "--role=admin", "--team=local", "--expires=never")
+        return kept_secret(self.token_file, partial(self._commands.secret_from, *create))
+
+    def _keep(self, launch: Callable[[], Child]) -> Service:
+        """Services stop in the reverse of the order in which they start."""
+        service = Service(launch, self._report)
+        self._services.append(service)
+        self._stopping.callback(lambda: service.child.stop(hurry=lambda: self._hurried))
+        return service
+
+    def _keep_server(self, server: StandaloneServer) -> None:
+        self._stopping.enter_context(server)
+        self._services.append(Service(partial(_revive, server, server.port), self._report))
+
+    def _wait_until_well(self, server: Child) -> None:
+        deadline = time.monotonic() + _READY_SECONDS
+        health = "the server does not answer"
+        while time.monotonic() < deadline:
+            for service in self._services:
+                if service.child.exit_code is not None:
+                    raise service.child.failure("could not start")
+            if server.listens_on(self._port):
+                status, health = self._get("/health", {})
+                if status == HTTPStatus.OK and _can_take_work(json.loads(health)):
+                    return
+            time.sleep(_READY_POLL_SECONDS)
+        raise Unreachable(f"The cluster did not get ready: {health}. Its logs are in {self.logs}")
+
+    def _is_refused(self, token: str) -> bool:
+        status, _ = self._get("/api/v1/dags", {"Authorization": f"Bearer {token}"})
+        return status == HTTPStatus.UNAUTHORIZED
+
+    def _get(self, path: str, headers: Mapping[str, str]) -> tuple[int | None, str]:
+        try:
+            with closing(HTTPConnection(LOOPBACK, self._port, timeout=10)) as connection:
+                connection.request("GET", path, headers=headers)
+                response = connection.getresponse()
+                return response.status, response.read().decode()
+        except (OSError, HTTPException) as error:
+            return None, str(error)
+
+
+def _can_take_work(health: Mapping[str, str]) -> bool:
+    """A worker that is unwell for one bundle must not keep the cluster from starting."""
+    return all(state == "ok" or state.endswith("unwell") for state in health.values())
+
+
+def _revive(server: StandaloneServer, port: int) -> Child:
+    server.start()
+    if server.port != port:
+        raise Unreachable(f"Another program took {server.name}'s port, {port}. Run `up` again.")
+    assert server.child
+    return server.child

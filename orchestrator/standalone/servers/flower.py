@@ -1,0 +1,35 @@
+"""Flower for a private cluster, with a password and a port of its own."""
+
+from pathlib import Path
+
+from orchestrator.standalone.child_process import Child
+from orchestrator.standalone.ports import LOOPBACK
+from orchestrator.standalone.servers.base import StandaloneServer
+from orchestrator.standalone.subcommands import Commands
+
+_USUAL_PORT = 5555
+
+
+class StandaloneFlower(StandaloneServer):
+    name = "flower"
+    user = "admin"
+
+    def __init__(self, folder: Path, commands: Commands) -> None:
+        super().__init__(folder, logs=commands.logs)
+        self._commands = commands
+        self._last_port = _USUAL_PORT
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.user}:{self._password}@{LOOPBACK}:{self.port}"
+
+    def _preferred_port(self) -> int:
+        return self._last_port
+
+    def _launch(self, port: int) -> Child:
+        self._last_port = port
+        commands = self._commands.given(ORCHESTRATOR_FLOWER_AUTH=f"{self.user}:{self._password}")
+        return commands.start("flower", "--host", LOOPBACK, "--port", str(port))
+
+    def _is_ready(self, child: Child, port: int) -> bool:
+        return child.listens_on(port)

@@ -1,0 +1,105 @@
+"""A private Postgres from the system's programs."""
+
+import shutil
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from orchestrator.standalone.accounts import Entrance, entrance, unprivileged
+from orchestrator.standalone.child_process import Child, Stopping, end_leftover, kill
+from orchestrator.standalone.files import write_private
+from orchestrator.standalone.ports import LOOPBACK
+from orchestrator.standalone.servers import programs
+from orchestrator.standalone.servers.base import SERVER_ENVIRONMENT, StandaloneServer
+
+_USER = "orchestrator"
+_FAST_SHUTDOWN = Stopping(ask=signal.SIGINT, seconds=20, insist=signal.SIGQUIT)
+_INITDB_OPTIONS = (f"--username={_USER}", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
+
+
+class StandalonePostgres(StandaloneServer):
+    """Keeps its data in `folder`. `settings` are those of postgresql.conf."""
+
+    name = "postgres"
+
+    def __init__(
+        self,
+        folder: Path,
+        settings: Mapping[str, object] | None = None,
+        *,
+        logs: Path | None = None,
+    ) -> None:
+        super().__init__(folder, logs=logs)
+        self._settings = settings or {}
+        self._data = self.folder / "data"
+        self._pid_file = self._data / "postmaster.pid"
+        self._account = unprivileged("postgres", "_postgres")
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://{_USER}:{self._password}@{LOOPBACK}:{self.port}/postgres"
+
+    def _prepare(self) -> None:
+        version = self._data / "PG_VERSION"
+        major = version.read_text().strip() if version.exists() else None
+        self._programs = programs.postgres_folder(major)
+        if not self._data.exists():
+            self._make_data()
+        elif self._pid_file.exists():
+            self._clear_crash()
+
+    def _make_data(self) -> None:
+        """Works in a draft folder, so that `data` is either whole or absent."""
+        draft = self.folder / "draft"
+        end_leftover("initdb", self._logs)
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(mode=0o700)
+        write_private(draft / "password", self._password)
+        with entrance(draft, self._account) as way_in:
+            places = [f"--pgdata={way_in.path}/data", f"--pwfile={way_in.path}/password"]
+            self._run("initdb", [*places, *_INITDB_OPTIONS], way_in, Stopping()).finish()
+        (draft / "data").rename(self._data)
+        shutil.rmtree(draft)
+
+    def _clear_crash(self) -> None:
+        """Backends can outlive a killed server, and its pid can pass to another program."""
+        kill([process for process in psutil.process_iter() if self._is_backend(process)])
+        self._pid_file.unlink(missing_ok=True)
+
+    def _is_backend(self, process: psutil.Process) -> bool:
+        try:
+            return process.name() == "postgres" and process.cwd() == str(self._data)
+        except psutil.Error:
+            return False
+
+    def _launch(self, port: int) -> Child:
+        settings = {
+            "listen_addresses": LOOPBACK,
+            "port": port,
+            "unix_socket_directories": "",
+            # Some systems' default writes the log into the data folder instead.
+            "logging_collector": "off",
+            **self._settings,
+        }
+        options = [f"--{name}={value}" for name, value in settings.items()]
+        with entrance(self._data, self._account) as way_in:
+            return self._run("postgres", ["-D", str(way_in.path), *options], way_in, _FAST_SHUTDOWN)
+
+    def _run(self, program: str, options: list[str], way_in: Entrance, stopping: Stopping) -> Child:
+        return Child(
+            program,
+            [self._programs / program, *options],
+            logs=self._logs,
+            environment=SERVER_ENVIRONMENT,
+            stopping=stopping,
+            account=self._account,
+            descriptors=way_in.descriptors,
+        )
+
+    def _is_ready(self, child: Child, port: int) -> bool:
+        try:
+            return self._pid_file.read_bytes().rstrip().endswith(b"\nready")
+        except FileNotFoundError:
+            return False

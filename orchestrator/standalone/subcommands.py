@@ -1,0 +1,46 @@
+"""Runs this program's own commands as child processes."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.core.errors import Unreachable
+from orchestrator.standalone.child_process import Child, Stopping
+
+# -P: a `workers.py` in the current folder must not stand in for ours.
+_PROGRAM = (sys.executable, "-P", "-m", "orchestrator")
+_TERMINATE = Stopping()
+
+
+@dataclass(frozen=True)
+class Commands:
+    logs: Path
+    variables: Mapping[str, str]
+
+    def given(self, **variables: str) -> "Commands":
+        return Commands(self.logs, {**self.variables, **variables})
+
+    def start(self, *arguments: str, stopping: Stopping = _TERMINATE) -> Child:
+        return Child(
+            arguments[0],
+            [*_PROGRAM, *arguments],
+            logs=self.logs,
+            environment={**os.environ, **self.variables},
+            stopping=stopping,
+        )
+
+    def secret_from(self, *arguments: str) -> str:
+        """What a short command prints, kept out of the logs."""
+        done = subprocess.run(
+            [*_PROGRAM, *arguments],
+            env={**os.environ, **self.variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode != 0:
+            raise Unreachable(f"`orchestrator {' '.join(arguments)}` failed: {done.stderr.strip()}")
+        return done.stdout.strip()
