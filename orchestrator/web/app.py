@@ -8,18 +8,18 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from orchestrator.core import errors
-from orchestrator.web import health, metrics
-from orchestrator.web.api import access, bundles, capacity, dags, runs, settings, tasks
-from orchestrator.web.limits import SizeLimit
-from orchestrator.web.pages import cluster, code, entrance, graph, grid, panel, timeline
-from orchestrator.web.pages import dags as dag_pages
-from orchestrator.web.pages.visit import render_bare, wants_page
-from orchestrator.web.services import AsciiJson, Services
+from orchestrator.web.api.routes import bundles, connections, dags, pools, runs, tasks, tokens
+from orchestrator.web.dependencies import AsciiJson, Services
+from orchestrator.web.monitoring import health, metrics
+from orchestrator.web.pages.page_request import render_bare, wants_page
+from orchestrator.web.pages.routes import cluster, code, graph, grid, login, task_panel, timeline
+from orchestrator.web.pages.routes import dags as dag_pages
+from orchestrator.web.size_limit import SizeLimit
 from orchestrator.web.templating import templates
 
-_PAGES = (entrance, dag_pages, graph, grid, timeline, code, panel, cluster)
+_PAGES = (login, dag_pages, graph, grid, timeline, code, task_panel, cluster)
 ROUTERS = {
-    "/api/v1": [m.router for m in (dags, runs, tasks, bundles, capacity, settings, access)],
+    "/api/v1": [m.router for m in (dags, runs, tasks, bundles, pools, connections, tokens)],
     "": [module.router for module in (health, metrics, *_PAGES)],
 }
 _STATUS = {

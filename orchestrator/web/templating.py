@@ -2,7 +2,7 @@
 
 import jinja2
 
-from orchestrator.web import looks
+from orchestrator.web import formatting
 
 templates = jinja2.Environment(
     loader=jinja2.PackageLoader("orchestrator.web"),
@@ -13,12 +13,15 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.filters.update(
-    moment=looks.moment,
-    span=looks.span,
-    words=looks.in_words,
-    counted=looks.counts_in_words,
-    with_code=looks.with_code,
+    moment=formatting.moment,
+    span=formatting.span,
+    words=formatting.in_words,
+    counted=formatting.counts_in_words,
+    with_code=formatting.with_code,
 )
 templates.globals.update(
-    SIGNS=looks.SIGNS, path=looks.path, between=looks.seconds_between, leading=looks.leading_state
+    SIGNS=formatting.SIGNS,
+    path=formatting.path,
+    between=formatting.seconds_between,
+    leading=formatting.leading_state,
 )

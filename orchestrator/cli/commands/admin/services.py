@@ -166,7 +166,7 @@ def server(host: str, port: int) -> None:
     from orchestrator.cli.commands.admin.database import open_database
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
-    from orchestrator.web.services import Services
+    from orchestrator.web.dependencies import Services
 
     service_log.configure()
     database, broker_url = open_database(_SERVER_CONNECTIONS, ping=True), settings.broker_url()

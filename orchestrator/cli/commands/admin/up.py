@@ -17,7 +17,7 @@ from orchestrator.standalone.cluster import StandaloneCluster
 from orchestrator.standalone.dag_watcher import DagWatcher
 from orchestrator.standalone.ports import LOOPBACK
 from orchestrator.standalone.servers.flower import StandaloneFlower
-from orchestrator.web import flower_link
+from orchestrator.web.pages import flower_link
 
 _TICK_SECONDS = 0.1
 

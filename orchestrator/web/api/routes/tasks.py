@@ -21,9 +21,9 @@ from orchestrator.services.runs import reports
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, workers
 from orchestrator.store.runs import attempts, instances, logs, pauses, runs, xcoms
-from orchestrator.web.api.runs import find_run
-from orchestrator.web.looks import leading_state
-from orchestrator.web.services import AsciiJson, Cluster, Services, Viewer
+from orchestrator.web.api.routes.runs import find_run
+from orchestrator.web.dependencies import AsciiJson, Cluster, Services, Viewer
+from orchestrator.web.formatting import leading_state
 
 router = APIRouter(prefix="/dags/{dag_id}/runs/{run_id}/tasks/{task_id}", tags=["tasks"])
 

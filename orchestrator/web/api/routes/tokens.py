@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from orchestrator.core.permissions import Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.store.access import audit, sessions, tokens
-from orchestrator.web.services import Admin, Bearer, Body, Cluster, Paging, Viewer
+from orchestrator.web.dependencies import Admin, Bearer, Body, Cluster, Paging, Viewer
 
 router = APIRouter(tags=["access"])
 

@@ -6,12 +6,12 @@ from collections import Counter
 from fastapi import APIRouter, Response
 
 from orchestrator.store.runs import instances
-from orchestrator.web import looks
+from orchestrator.web import formatting
+from orchestrator.web.dependencies import Cluster
 from orchestrator.web.drawing.folding import Item
 from orchestrator.web.drawing.layout import lay_out
-from orchestrator.web.pages.subject import Folding, find_subject
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster
+from orchestrator.web.pages.dag_page import Folding, find_subject
+from orchestrator.web.pages.page_request import Visit
 
 router = APIRouter(include_in_schema=False)
 
@@ -42,16 +42,16 @@ def graph_page(
         folded=folded,
         shape=shape,
         layout=None if shape == visit.shape_held else lay_out(folded),
-        states={box.id: _look(box, looks.count_within(box.members, states)) for box in boxes},
-        counts=looks.count_within(states, states),
+        states={box.id: _look(box, formatting.count_within(box.members, states)) for box in boxes},
+        counts=formatting.count_within(states, states),
     )
 
 
 def _look(box: Item, counts: Counter[str]) -> tuple[str, str]:
     """Its state, and its caption."""
-    state = looks.leading_state(counts)
+    state = formatting.leading_state(counts)
     if not counts or (box.task and box.task.mapped_by is None):
         return state, ""
-    if len(counts) > _COUNTS_IN_A_BOX or len(caption := looks.counts_in_words(counts)) > 24:
-        caption = f"{counts[state]} of {counts.total()} {looks.in_words(state)}"
+    if len(counts) > _COUNTS_IN_A_BOX or len(caption := formatting.counts_in_words(counts)) > 24:
+        caption = f"{counts[state]} of {counts.total()} {formatting.in_words(state)}"
     return state, caption

@@ -9,14 +9,14 @@ from fastapi import Depends, HTTPException, Request, Response
 
 from orchestrator.core.permissions import Role
 from orchestrator.store.access.tokens import Token
-from orchestrator.web import sessions
-from orchestrator.web.pages import assets
-from orchestrator.web.services import Bearer, Cluster, has_role, identify
+from orchestrator.web.auth import session_cookie
+from orchestrator.web.dependencies import Bearer, Cluster, has_role, identify
+from orchestrator.web.pages import static_files
 from orchestrator.web.templating import templates
 
 HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; style-src 'self' 'sha256-{assets.BARE_STYLE_HASH}'; "
+        f"default-src 'none'; style-src 'self' 'sha256-{static_files.BARE_STYLE_HASH}'; "
         "script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; "
         "frame-ancestors 'none'; base-uri 'none'"
     ),
@@ -43,7 +43,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
 
 def render_bare(request: Request, template: str, status: int, **values: Any) -> Response:
     """For someone who may not be logged in."""
-    return render(request, template, status, style=assets.BARE_STYLE, **values)
+    return render(request, template, status, style=static_files.BARE_STYLE, **values)
 
 
 @dataclass
@@ -63,9 +63,9 @@ class _Visit:
             visitor=self.token,
             may_operate=has_role(self.token, Role.OPERATOR),
             is_admin=has_role(self.token, Role.ADMIN),
-            csrf=sessions.csrf_token(self.request),
-            static=f"/static/{assets.EDITION}",
-            scripts=assets.SCRIPTS,
+            csrf=session_cookie.csrf_token(self.request),
+            static=f"/static/{static_files.EDITION}",
+            scripts=static_files.SCRIPTS,
             **values,
         )
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Response
 from orchestrator.broker import address
 from orchestrator.store.cluster import leadership, workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.web.services import AsciiJson, Cluster, Services
+from orchestrator.web.dependencies import AsciiJson, Cluster, Services
 
 router = APIRouter(tags=["monitoring"])
 

@@ -12,9 +12,9 @@ from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.runs import runs
+from orchestrator.web.dependencies import Services
 from orchestrator.web.drawing.folding import Folded, fold
-from orchestrator.web.looks import path
-from orchestrator.web.services import Services
+from orchestrator.web.formatting import path
 
 _RECENT_RUNS = 12
 _MOST_TASKS_SHOWN_OPEN = 40

@@ -13,9 +13,9 @@ from orchestrator.core.reporting.timeline import Timeline, Try
 from orchestrator.core.runs.states import FINAL_STATES, TaskState
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import attempts, instances
-from orchestrator.web.pages.subject import find_subject
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster
+from orchestrator.web.dependencies import Cluster
+from orchestrator.web.pages.dag_page import find_subject
+from orchestrator.web.pages.page_request import Visit
 
 router = APIRouter(include_in_schema=False)
 

@@ -17,9 +17,9 @@ from pygments.lexers import get_lexer_by_name
 from orchestrator.core.errors import NotFound
 from orchestrator.core.runs.states import VersionState
 from orchestrator.store.bundles import bundles
-from orchestrator.web.pages.subject import find_subject
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster
+from orchestrator.web.dependencies import Cluster
+from orchestrator.web.pages.dag_page import find_subject
+from orchestrator.web.pages.page_request import Visit
 
 router = APIRouter(include_in_schema=False)
 

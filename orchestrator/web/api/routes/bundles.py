@@ -24,7 +24,7 @@ from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.web.services import (
+from orchestrator.web.dependencies import (
     Admin,
     Body,
     Cluster,

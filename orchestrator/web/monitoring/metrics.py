@@ -15,7 +15,7 @@ from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, workers
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import attempts, runs
-from orchestrator.web.services import Services, Viewer
+from orchestrator.web.dependencies import Services, Viewer
 
 router = APIRouter(tags=["monitoring"])
 

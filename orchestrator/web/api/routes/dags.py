@@ -20,9 +20,9 @@ from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import runs
+from orchestrator.web.dependencies import Body, Cluster, Operator, Paging, Viewer, require_team
 from orchestrator.web.drawing import exports
 from orchestrator.web.drawing.folding import fold
-from orchestrator.web.services import Body, Cluster, Operator, Paging, Viewer, require_team
 
 router = APIRouter(prefix="/dags", tags=["DAGs"])
 

@@ -10,18 +10,18 @@ from fastapi import APIRouter, Response
 
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.runs import instances, runs
-from orchestrator.web import looks
+from orchestrator.web import formatting
+from orchestrator.web.dependencies import Cluster, Paging
 from orchestrator.web.drawing.folding import Item, task_item
-from orchestrator.web.pages.subject import Folding, find_subject
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster, Paging
+from orchestrator.web.pages.dag_page import Folding, find_subject
+from orchestrator.web.pages.page_request import Visit
 
 router = APIRouter(include_in_schema=False)
 
 _CELL = 22
 _ABSENT = " "
 # A column is a string, with a letter for the state in each row.
-_LETTERS = {state: chr(ord("a") + number) for number, state in enumerate(looks.SIGNS)}
+_LETTERS = {state: chr(ord("a") + number) for number, state in enumerate(formatting.SIGNS)}
 _STATES = {letter: state for state, letter in _LETTERS.items()}
 _MOST_REMEMBERED = 5000
 _ended_columns: OrderedDict[Hashable, str] = OrderedDict()
@@ -44,7 +44,7 @@ def grid_page(
         }
         rows = [*folding.of(subject.graph).items(), *map(task_item, retired.values())]
         columns = _columns(db, shown, rows)
-    seconds = [looks.seconds_between(r.info.started_at, r.info.ended_at) or 0 for r in shown]
+    seconds = [formatting.seconds_between(r.info.started_at, r.info.ended_at) or 0 for r in shown]
     return visit.page(
         "grid.html",
         subject=subject,
@@ -82,7 +82,7 @@ def _columns(db: sa.Connection, shown: Sequence[runs.Run], rows: Sequence[Item])
 def _letter(row: Item, states: instances.StateCounts) -> str:
     found = [state for task_id in row.members for state in states.get(task_id, ())]
     has_started = bool(states)
-    return _LETTERS[looks.leading_state(found)] if found or not has_started else _ABSENT
+    return _LETTERS[formatting.leading_state(found)] if found or not has_started else _ABSENT
 
 
 def _squares(columns: Sequence[str]) -> dict[str, str]:

@@ -15,7 +15,15 @@ from orchestrator.core.records import ConnectionRecord
 from orchestrator.protocol.transport import JOBS
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.secrets import connections, variables
-from orchestrator.web.services import Admin, AsciiJson, Body, Cluster, Operator, Paging, Services
+from orchestrator.web.dependencies import (
+    Admin,
+    AsciiJson,
+    Body,
+    Cluster,
+    Operator,
+    Paging,
+    Services,
+)
 
 router = APIRouter(tags=["variables and connections"])
 

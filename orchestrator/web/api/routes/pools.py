@@ -12,7 +12,7 @@ from orchestrator.core.scheduling.admission import Limit
 from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.cluster import pools, workers
-from orchestrator.web.services import Admin, Body, Cluster, Paging, Viewer
+from orchestrator.web.dependencies import Admin, Body, Cluster, Paging, Viewer
 
 router = APIRouter(tags=["capacity"])
 

@@ -9,10 +9,11 @@ from orchestrator.core.scheduling.admission import Limit
 from orchestrator.services.cluster import slot_usage
 from orchestrator.store.access.tokens import Token
 from orchestrator.store.cluster import leadership, workers
-from orchestrator.web.api import access, capacity, settings
-from orchestrator.web.flower_link import flower_url
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster, Paging, require_role
+from orchestrator.web.api.routes import connections, tokens
+from orchestrator.web.api.routes import pools as capacity
+from orchestrator.web.dependencies import Cluster, Paging, require_role
+from orchestrator.web.pages.flower_link import flower_url
+from orchestrator.web.pages.page_request import Visit
 
 router = APIRouter(prefix="/cluster", include_in_schema=False)
 
@@ -61,24 +62,24 @@ def cluster_page(cluster: Cluster, visit: Visit) -> Response:
 
 @router.get("/connections")
 def connections_page(cluster: Cluster, visit: Visit, admin: Admin, page: Paging) -> Response:
-    found = settings.list_connections(cluster, admin, page)
+    found = connections.list_connections(cluster, admin, page)
     return visit.page("connections.html", page=page, records=found)
 
 
 @router.get("/variables")
 def variables_page(cluster: Cluster, visit: Visit, admin: Admin, page: Paging) -> Response:
-    found = settings.list_variables(cluster, admin, page)
+    found = connections.list_variables(cluster, admin, page)
     return visit.page("variables.html", page=page, records=found)
 
 
 @router.get("/tokens")
 def tokens_page(cluster: Cluster, visit: Visit, admin: Admin, page: Paging) -> Response:
-    return visit.page("tokens.html", page=page, records=access.list_tokens(cluster, admin, page))
+    return visit.page("tokens.html", page=page, records=tokens.list_tokens(cluster, admin, page))
 
 
 @router.get("/audit")
 def audit_page(
     cluster: Cluster, visit: Visit, admin: Admin, page: Paging, actor: str = "", target: str = ""
 ) -> Response:
-    found = access.audit_trail(cluster, admin, page, actor, target)
+    found = tokens.audit_trail(cluster, admin, page, actor, target)
     return visit.page("audit.html", page=page, records=found)

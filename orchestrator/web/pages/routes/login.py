@@ -8,10 +8,10 @@ from fastapi.responses import RedirectResponse
 
 from orchestrator.store.access import sessions as stored_sessions
 from orchestrator.store.access import tokens
-from orchestrator.web import sessions
-from orchestrator.web.pages import assets
-from orchestrator.web.pages.visit import HEADERS, Visit, render_bare
-from orchestrator.web.services import NOT_OWN_PAGE, AsciiJson, Cluster, Services, identify
+from orchestrator.web.auth import session_cookie
+from orchestrator.web.dependencies import NOT_OWN_PAGE, AsciiJson, Cluster, Services, identify
+from orchestrator.web.pages import static_files
+from orchestrator.web.pages.page_request import HEADERS, Visit, render_bare
 
 router = APIRouter(include_in_schema=False)
 
@@ -49,10 +49,12 @@ def _admit(
     if token is None:
         return render_bare(request, "login.html", 401, next=target, refusal=refusal)
     with cluster.database.connect() as db:
-        stored_sessions.end(db, sessions.secret_of(request))  # nobody could log out of it any more
+        stored_sessions.end(
+            db, session_cookie.secret_of(request)
+        )  # nobody could log out of it any more
         secret = stored_sessions.create(db, token)
     response = _go_to(target)
-    sessions.set_cookie(request, response, secret)
+    session_cookie.set_cookie(request, response, secret)
     return response
 
 
@@ -63,18 +65,18 @@ def _go_to(target: str) -> Response:
 
 @router.post("/logout")
 def logout(cluster: Cluster, visit: Visit) -> Response:
-    if not sessions.is_from_any_page(visit.request):
+    if not session_cookie.is_from_any_page(visit.request):
         raise HTTPException(403, NOT_OWN_PAGE)
     with cluster.database.connect() as db:
-        stored_sessions.end(db, sessions.secret_of(visit.request))
+        stored_sessions.end(db, session_cookie.secret_of(visit.request))
     response = Response(None, 204)
-    sessions.delete_cookie(visit.request, response)
+    session_cookie.delete_cookie(visit.request, response)
     return response
 
 
 @router.get("/static/{edition}/{name}")
 def static_file(_: Visit, edition: str, name: str) -> Response:
-    return assets.serve(name)
+    return static_files.serve(name)
 
 
 @router.get("/api/v1/openapi.json")

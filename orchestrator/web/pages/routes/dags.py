@@ -5,11 +5,11 @@ from fastapi import APIRouter, Response
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.runs import runs
-from orchestrator.web.api.bundles import standing_refusals
+from orchestrator.web.api.routes.bundles import standing_refusals
+from orchestrator.web.dependencies import Cluster, Paging
+from orchestrator.web.pages.dag_page import find_subject, warnings_of
+from orchestrator.web.pages.page_request import Visit
 from orchestrator.web.pages.param_form import fields_for
-from orchestrator.web.pages.subject import find_subject, warnings_of
-from orchestrator.web.pages.visit import Visit
-from orchestrator.web.services import Cluster, Paging
 
 router = APIRouter(include_in_schema=False)
 

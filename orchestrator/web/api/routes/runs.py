@@ -27,7 +27,15 @@ from orchestrator.store.access.tokens import Token
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import commands, runs
-from orchestrator.web.services import AsciiJson, Body, Cluster, Operator, Paging, Services, Viewer
+from orchestrator.web.dependencies import (
+    AsciiJson,
+    Body,
+    Cluster,
+    Operator,
+    Paging,
+    Services,
+    Viewer,
+)
 
 router = APIRouter(prefix="/dags/{dag_id}/runs", tags=["runs"])
 

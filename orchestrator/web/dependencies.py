@@ -18,7 +18,7 @@ from orchestrator.store.access import sessions as stored_sessions
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.db.database import Database
 from orchestrator.store.secrets.cipher import Cipher
-from orchestrator.web import sessions
+from orchestrator.web.auth import session_cookie
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_
 
 def identify(cluster: Services, request: Request, bearer: Bearer) -> tokens.Token | None:
     """By the bearer token if there is one, and else by the session's cookie."""
-    if not (secret := bearer.credentials if bearer else sessions.secret_of(request)):
+    if not (secret := bearer.credentials if bearer else session_cookie.secret_of(request)):
         return None
     with cluster.database.connect() as db:
         return tokens.verify(db, secret) if bearer else stored_sessions.verify(db, secret)
@@ -83,7 +83,7 @@ class Needs:
                 "The token is unknown, expired or revoked." if bearer else "A token is needed."
             )
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
-        if not (bearer or sessions.is_from_own_page(request)):
+        if not (bearer or session_cookie.is_from_own_page(request)):
             raise HTTPException(403, NOT_OWN_PAGE)
         require_role(caller, self.role)
         return caller

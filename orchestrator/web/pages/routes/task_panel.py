@@ -13,18 +13,18 @@ from fastapi.responses import StreamingResponse
 from orchestrator.core.records import UNMAPPED
 from orchestrator.protocol import xcom_codec
 from orchestrator.store.runs import attempts, instances, logs, xcoms
-from orchestrator.web import looks
-from orchestrator.web.api.runs import find_run
-from orchestrator.web.api.tasks import (
+from orchestrator.web import formatting
+from orchestrator.web.api.routes.runs import find_run
+from orchestrator.web.api.routes.tasks import (
     Attempt,
     MapIndex,
     explanation_of,
     find_instance,
     most_telling,
 )
-from orchestrator.web.pages.subject import find_subject
-from orchestrator.web.pages.visit import HEADERS, Visit
-from orchestrator.web.services import Cluster
+from orchestrator.web.dependencies import Cluster
+from orchestrator.web.pages.dag_page import find_subject
+from orchestrator.web.pages.page_request import HEADERS, Visit
 
 router = APIRouter(include_in_schema=False)
 
@@ -51,7 +51,7 @@ def panel(
         rows = instances.of_run(db, subject.run.pk, members) if subject.run and members else ()
         rows = [row for row in rows if index in (UNMAPPED, row.map_index)]
         counts = Counter(row.state for row in rows)
-        state = looks.leading_state(counts)
+        state = formatting.leading_state(counts)
         own = None
         if subject.run and task in subject.graph.tasks:
             own = instances.find(db, subject.run.pk, task, index)
