@@ -13,7 +13,7 @@ from orchestrator.authoring.default_args import with_defaults
 from orchestrator.core.spec.dag import Dialect
 
 _PROVIDERS = "airflow.providers"
-_OURS = "orchestrator.airflow_compat.revived"
+_OURS = "orchestrator.airflow_compat.removed_operators"
 _DATABASES = {
     "postgres": "PostgresOperator",
     "mysql": "MySqlOperator",

@@ -1,23 +1,23 @@
 """Airflow's import paths that provider packages use, and DAG files hardly do."""
 
-_SUPPORT = "airflow_compat.provider_support"
+_SUPPORT = "airflow_compat.shims.provider_utils"
 _PYTHON = "operators.python providers.standard.operators.python"
 
 NAMES: dict[str, str] = {
-    "providers_manager": "authoring.installed:ProvidersManager",
+    "providers_manager": "authoring.config.installed_providers:ProvidersManager",
     "sdk.providers_manager_runtime": (
-        "authoring.installed:ProvidersManagerTaskRuntime=ProvidersManager"
+        "authoring.config.installed_providers:ProvidersManagerTaskRuntime=ProvidersManager"
     ),
     "lineage.hook sdk.lineage": f"{_SUPPORT}:get_hook_lineage_collector",
     "sdk.observability.stats": f"{_SUPPORT}:Stats",
     "sdk.log utils.log.secrets_masker sdk.execution_time.secrets_masker": f"{_SUPPORT}:redact",
     "sdk.definitions._internal.types": "authoring.sentinel:SET_DURING_EXECUTION",
-    "sdk.execution_time.timeout utils.timeout": "runtime.alarm:timeout",
+    "sdk.execution_time.timeout utils.timeout": "runtime.timeouts:timeout",
     "sdk.bases.operator": f"{_SUPPORT}:BaseAsyncOperator",
     "decorators.base sdk.bases.decorator": (
-        f"{_SUPPORT}:get_unique_task_id authoring.callables:is_async_callable"
+        f"{_SUPPORT}:get_unique_task_id authoring.context.callables:is_async_callable"
     ),
-    "sdk.definitions.context": "authoring.context:context_merge",
+    "sdk.definitions.context": "authoring.context.task_context:context_merge",
     "models.xcom": f"{_SUPPORT}:MAX_XCOM_SIZE",
     "settings": f"{_SUPPORT}:pod_mutation_hook",
     "security.kerberos": f"{_SUPPORT}:renew_from_kt,get_kerberos_principal",
@@ -34,7 +34,7 @@ NAMES: dict[str, str] = {
     "utils.strings": f"{_SUPPORT}:get_random_string,to_boolean",
     "utils.yaml": f"{_SUPPORT}:YAMLError,dump,safe_dump,safe_load,safe_load_all",
     "utils.python_virtualenv providers.standard.utils.python_virtualenv": (
-        "airflow_compat.container_script:write_python_script"
+        "airflow_compat.shims.docker_script:write_python_script"
     ),
-    _PYTHON: "airflow_compat.container_script:_SERIALIZERS=SERIALIZERS",
+    _PYTHON: "airflow_compat.shims.docker_script:_SERIALIZERS=SERIALIZERS",
 }

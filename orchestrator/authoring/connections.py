@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from msgspec.structs import asdict
 
-from orchestrator.authoring import host as surroundings
+from orchestrator.authoring import host as current
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
 from orchestrator.core import providers
@@ -53,7 +53,7 @@ class Connection:
             vars(self).update(asdict(connection_uri.from_uri(self.conn_id, uri)))
         self.description = description
         if secrets := connection_uri.secrets_of(self._record()):
-            surroundings.supervisor().ask(Mask(tuple(secrets)))
+            current.supervisor().ask(Mask(tuple(secrets)))
 
     @classmethod
     def get(cls, conn_id: str) -> Self:
@@ -70,7 +70,7 @@ class Connection:
     def find(cls, conn_id: str) -> Self | None:
         if text := os.environ.get(_environment_name(conn_id)):
             return cls(**asdict(connection_uri.from_text(conn_id, text)))
-        record = surroundings.supervisor().ask(GetConnection(conn_id)) or _BUILT_IN.get(conn_id)
+        record = current.supervisor().ask(GetConnection(conn_id)) or _BUILT_IN.get(conn_id)
         return cls(**asdict(record)) if record else None
 
     @classmethod

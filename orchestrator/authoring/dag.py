@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property, partial, wraps
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
@@ -19,6 +19,7 @@ import jinja2
 from orchestrator.authoring import dag_subset, host, scope, templates
 from orchestrator.authoring.attributes import INTERNAL, derived, lacking
 from orchestrator.authoring.configuration import conf
+from orchestrator.authoring.dag import DAG
 from orchestrator.authoring.dag_history import PastRuns
 from orchestrator.authoring.dag_params import DagParam
 from orchestrator.authoring.dag_run import DagRun
@@ -251,7 +252,7 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
     def relative_fileloc(self) -> Path | str:
         return Path(self.filepath) if self.dialect is Dialect.AIRFLOW_2 else self.filepath
 
-    @functools.cached_property
+    @cached_property
     def last_loaded(self) -> datetime:
         """A task's process has only just loaded the file."""
         return utcnow()
@@ -326,7 +327,7 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
 
     @property
     def task(self) -> Any:
-        return functools.partial(import_module("orchestrator.operators.decorators").task, dag=self)
+        return partial(import_module("orchestrator.operators.decorators").task, dag=self)
 
     def validate(self) -> None:
         validate(self)
@@ -361,3 +362,33 @@ def _paths(given: Any) -> list[str] | None:
 
 def _tags(given: Collection[str] | None) -> Collection[str]:
     return [given] if isinstance(given, str) else given or ()
+
+
+def dag(dag_id: Any = "", *dag_args: Any, **dag_kwargs: Any) -> Any:
+    if callable(dag_id):
+        return dag()(dag_id)
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., DAG]:
+        @wraps(function)
+        def build(*args: Any, **kwargs: Any) -> DAG:
+            call = inspect.signature(function).bind(*args, **kwargs)
+            call.apply_defaults()
+            with DAG(dag_id or function.__name__, *dag_args, **dag_kwargs) as built:
+                built.doc_md = built.doc_md or function.__doc__
+                function(**{name: built.param(name, value) for name, value in _named(call).items()})
+            return built
+
+        return build
+
+    return decorate
+
+
+def _named(call: inspect.BoundArguments) -> dict[str, Any]:
+    """Without the * and ** parameters that got nothing."""
+    parameters = call.signature.parameters
+    gathering = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return {
+        name: value
+        for name, value in call.arguments.items()
+        if value or parameters[name].kind not in gathering
+    }

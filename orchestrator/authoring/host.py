@@ -98,17 +98,17 @@ def get_current_context() -> Context:
     return _now.context
 
 
-def settle(**surroundings: Any) -> None:
+def update(**surroundings: Any) -> None:
     """Set any attribute of `_Surroundings`."""
     vars(_now).update(surroundings)
 
 
 @contextmanager
 def using(**surroundings: Any) -> Iterator[None]:
-    """Like `settle`, until the block ends."""
+    """Like `update`, until the block ends."""
     before = {name: getattr(_now, name) for name in surroundings}
-    settle(**surroundings)
+    update(**surroundings)
     try:
         yield
     finally:
-        settle(**before)
+        update(**before)

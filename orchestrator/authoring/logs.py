@@ -1,8 +1,11 @@
 """`self.log`, for operators, hooks and whatever else wants one."""
 
 import logging
+import reprlib
 from collections.abc import Callable, Coroutine
 from typing import Any
+
+from orchestrator.core import limits
 
 _Method = Callable[..., None]
 _OPTIONS = ("exc_info", "stack_info", "extra")
@@ -123,3 +126,15 @@ class LoggingMixin:
 
 
 task_log = get_logger("airflow.task")
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = limits.RENDERED_FIELD_CHARS
+_SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 100
+
+
+def shown(value: object, most: int = limits.RENDERED_FIELD_CHARS) -> str:
+    text = value if isinstance(value, str) else _SHORT.repr(value)
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return text.encode(errors="backslashreplace").decode()

@@ -358,3 +358,9 @@ BaseOperator.__init__ = defaulting.with_defaults(BaseOperator.__init__, SETTINGS
 def _drops_unknown_arguments() -> bool:
     is_old = host.dialect() is Dialect.AIRFLOW_2
     return is_old and conf.getboolean("operators", "allow_illegal_arguments")
+
+
+class BaseOperatorLink:
+    """Operators may declare links. The UI does not show them."""
+
+    operators: Sequence[type] = ()

@@ -31,7 +31,7 @@ class DecoratedOperator(BaseOperator):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith(f"{__package__}."):
+        if cls.__module__.startswith("orchestrator.operators."):
             cls.__name__ = _TASK_TYPES[vars(cls)["custom_operator_name"]]
         cls.template_fields = tuple(dict.fromkeys((*cls.template_fields, "op_args", "op_kwargs")))
         bases = cls.__mro__[cls.__mro__.index(DecoratedOperator) + 1 :]

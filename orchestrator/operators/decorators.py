@@ -13,16 +13,16 @@ from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.task_function import TaskFunction
 
 VARIANTS = {
-    "python": "decorated:PythonTask",
-    "branch": "decorated:BranchTask",
-    "branch_python": "decorated:BranchTask",
-    "short_circuit": "decorated:ShortCircuitTask",
+    "python": "python.decorated:PythonTask",
+    "branch": "python.decorated:BranchTask",
+    "branch_python": "python.decorated:BranchTask",
+    "short_circuit": "python.decorated:ShortCircuitTask",
     "bash": "bash:BashTask",
-    "sensor": "sensors:SensorTask",
-    "virtualenv": "virtualenv:VirtualenvTask",
-    "external_python": "virtualenv:ExternalPythonTask",
-    "branch_virtualenv": "virtualenv:BranchVirtualenvTask",
-    "branch_external_python": "virtualenv:BranchExternalPythonTask",
+    "sensor": "sensors.python:SensorTask",
+    "virtualenv": "python.virtualenv:VirtualenvTask",
+    "external_python": "python.virtualenv:ExternalPythonTask",
+    "branch_virtualenv": "python.virtualenv:BranchVirtualenvTask",
+    "branch_external_python": "python.virtualenv:BranchExternalPythonTask",
 }
 _OF_PROVIDERS = {
     "docker": "docker",

@@ -2,11 +2,10 @@
 
 import math
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from orchestrator.authoring.callables import call_with_context
 from orchestrator.authoring.configuration import conf
 from orchestrator.authoring.exceptions import (
     AirflowException,
@@ -21,7 +20,6 @@ from orchestrator.authoring.host import Context
 from orchestrator.authoring.operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.branching import SkipMixin
-from orchestrator.operators.decorated import DecoratedOperator
 from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
 
 _MOST_DOUBLINGS = 64
@@ -179,38 +177,6 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
     def _event(self) -> Any:
         """What Airflow's trigger for this sensor sends."""
         return True
-
-
-class PythonSensor(BaseSensorOperator):
-    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
-
-    def __init__(
-        self,
-        *,
-        python_callable: Callable[..., Any],
-        op_args: Collection[Any] | None = None,
-        op_kwargs: Mapping[str, Any] | None = None,
-        templates_dict: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(**kwargs)
-        if not callable(python_callable):
-            raise TypeError(f"python_callable must be a function, not {python_callable!r}.")
-        self.python_callable = python_callable
-        self.op_args = () if op_args is None else op_args
-        self.op_kwargs = {} if op_kwargs is None else op_kwargs
-        self.templates_dict = templates_dict
-
-    def poke(self, context: Context) -> Any:
-        context = {} if context is None else context
-        context["templates_dict"] = self.templates_dict
-        return call_with_context(self.python_callable, self.op_args, self.op_kwargs, context)
-
-
-class SensorTask(DecoratedOperator, PythonSensor):
-    custom_operator_name = "@task.sensor"
-    _has_one_output = True
-    template_fields: Sequence[str] = PythonSensor.template_fields
 
 
 Sensor = TypeVar("Sensor", bound=type[BaseSensorOperator])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring import host
@@ -18,7 +19,7 @@ from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.jobs import Attempt
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep  # noqa: PTH120
+_PACKAGE = f"{Path(__file__).parents[2]}/"
 _USUAL_TASKS_AT_ONCE = 16
 # Code in these is on the stack during the wait, or has set up what comes after it.
 _AROUND_THE_WAIT = ("execute", "poke", "pre_execute", "_pre_execute_hook")
@@ -57,7 +58,7 @@ class Suspendable(BaseOperator):
         if has_users_code(self, _AROUND_THE_WAIT):
             return False
         return bool(self.deferrable) or not (
-            not type(self).__module__.startswith(f"{__package__}.")
+            not type(self).__module__.startswith("orchestrator.operators.")
             or has_users_code(self, _BESIDE_THE_WAIT)
             or self.on_execute_callback
             or self._calls_user_code()

@@ -2,9 +2,11 @@
 
 # ruff: noqa: PTH112, PTH118, PTH120
 
+import marshal
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.abc import MetaPathFinder
 from importlib.machinery import (
     BYTECODE_SUFFIXES,
@@ -14,9 +16,11 @@ from importlib.machinery import (
     FileFinder,
     ModuleSpec,
     PathFinder,
+    SourceFileLoader,
     SourcelessFileLoader,
 )
-from types import ModuleType
+from importlib.util import source_hash
+from types import CodeType, ModuleType
 
 from orchestrator.bundle.layout import COMPANIONS, has_companions
 from orchestrator.runtime.bytecode import CachingLoader
@@ -91,3 +95,22 @@ class Bundle(MetaPathFinder):
 
 
 _active: set[str] = set()
+
+
+# Read once: a task's own environment may not have it.
+_FOLDER = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE")
+
+
+class CachingLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.get_data(self.path)
+        if _FOLDER is None:
+            return self.source_to_code(source, self.path)
+        # The code holds its path, and `source_hash` differs between versions of Python.
+        entry = f"{_FOLDER}/{source_hash(os.fsencode(self.path)).hex()}{source_hash(source).hex()}"
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            cached: CodeType = marshal.loads(self.get_data(entry))
+            return cached
+        code = self.source_to_code(source, self.path)
+        self.set_data(entry, marshal.dumps(code))  # atomic, and silent if it cannot write
+        return code

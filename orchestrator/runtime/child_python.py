@@ -67,4 +67,4 @@ class _Connecting(SourceFileLoader):
 
         super().exec_module(module)
         dialect = Dialect(self._dialect)
-        module.settle(supervisor=Caller(self._address), dialect=dialect, inspecting=False)
+        module.update(supervisor=Caller(self._address), dialect=dialect, inspecting=False)

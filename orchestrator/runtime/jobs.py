@@ -72,7 +72,7 @@ def wind_up(job: Job) -> None:
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:
-    host.settle(supervisor=supervisor)
+    host.update(supervisor=supervisor)
     task_logging.configure()
     match job:
         case Attempt():
@@ -97,7 +97,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 
 
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
-    host.settle(attempt=job, file_may_change=job.pinned is not None)
+    host.update(attempt=job, file_may_change=job.pinned is not None)
     try:
         dag = _load_dag(job.source, job.run.dag_id)
         if job.pinned:
@@ -129,7 +129,7 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:
-    host.settle(dialect=source.dialect.version, inspecting=False)
+    host.update(dialect=source.dialect.version, inspecting=False)
     try:
         dags = shared.get((source.root, source.file))
         dags = dags or load_file(Bundle(source.root), source.file, load_seconds())

@@ -4,16 +4,18 @@ import builtins
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from orchestrator.airflow_compat import table
+from orchestrator.authoring.connections import Connection
+from orchestrator.authoring.dag import DAG
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.import_effects import ImportEffects
 
 _OURS = "orchestrator"
-_REVIVED = "orchestrator.airflow_compat.revived"  # these import providers
+_REVIVED = "orchestrator.airflow_compat.removed_operators"  # these import providers
 _ENGINE = frozenset({"airflow", _OURS})
 
 
@@ -105,3 +107,23 @@ def _package(module: str) -> str:
 
 def _process_state() -> object:
     return dict(os.environ), list(sys.path), os.getcwd()  # noqa: PTH109
+
+
+def import_hooks(dags: Iterable[DAG]) -> None:
+    """The SQL operators find their hook, and its driver, by the type of their connection."""
+    from orchestrator.authoring import installed
+
+    arguments = (
+        getattr(task, "partial_kwargs", None) or vars(task) for dag in dags for task in dag.tasks
+    )
+    ids = {
+        value
+        for named in arguments
+        for name, value in named.items()
+        if name.endswith("conn_id") and isinstance(value, str)
+    }
+    for conn_id in sorted(ids):
+        with suppress(Exception):  # the task will meet the same fault, and say so
+            connection = Connection.find(conn_id)
+            if connection and (hook := installed.HOOKS.get(connection.conn_type or "")):
+                __import__(hook.hook_class_name.rpartition(".")[0], globals())

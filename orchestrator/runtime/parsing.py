@@ -19,7 +19,7 @@ from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bash_warnings import airflow_calls
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.discovery import is_discoverable
-from orchestrator.runtime.libraries import ImportWatch, is_provider
+from orchestrator.runtime.libraries import ImportWatch, import_hooks, is_provider
 from orchestrator.runtime.load_errors import describe
 from orchestrator.runtime.loading import load_file, load_seconds
 from orchestrator.runtime.outside_reads import OutsideWatch
@@ -33,8 +33,6 @@ def parse(source: Source) -> LoadReport:
     with watch.watching():
         dags, report = inspect_file(bundle, source, OutsideWatch(bundle))
         if dags and any(map(is_provider, list(sys.modules))):
-            from orchestrator.runtime.provider_libraries import import_hooks
-
             import_hooks(dags)
     return replace(report, libraries=watch.libraries() if dags else ())
 

@@ -1,20 +1,27 @@
 """Importing a file's libraries once for all its attempts, if they survive a fork."""
 
-import os
-import random
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import contextmanager
+from contextlib import suppress
+from datetime import UTC
+from datetime import datetime
 from importlib import import_module
-from pathlib import Path
-from typing import Any
-
-import psutil
-
+from orchestrator.airflow_compat import absent
+from orchestrator.airflow_compat import hook
+from orchestrator.airflow_compat import table
 from orchestrator.authoring import host
+from orchestrator.authoring import macros
+from orchestrator.authoring import timezone
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.import_effects import ImportEffects
+from pathlib import Path
+from typing import Any
+import os
+import psutil
+import random
+import sys
 
 # Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
@@ -23,7 +30,7 @@ _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
     """False if forks would share an id, a seed, a file or a socket, or lack a thread."""
     bundle.activate()  # they must find the environment and the path that an attempt would give
-    host.settle(dialect=dialect or host.dialect())
+    host.update(dialect=dialect or host.dialect())
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
     with _noting_unseeded_generators() as generators, effects.watching_draws():
         for name in names:
@@ -68,3 +75,23 @@ def _has_native_threads() -> bool:
     os.waitpid(pid, 0)
     names = [file.read_text().strip() for file in Path("/proc/self/task").glob("*/comm")]
     return psutil.Process().num_threads() - sum(name in _HARMLESS_THREADS for name in names) > 1
+
+
+# Our operators that cost little to import. The others are among a file's libraries.
+_COMMON = ("empty", "bash", "python.operators", "sensors.python", "decorators.task")
+# What the standard library imports only when it is first needed.
+_LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
+
+
+def warm() -> None:
+    hook.install()
+    for name in (*(f"orchestrator.operators.{each}" for each in _COMMON), *_LATE_IMPORTS):
+        import_module(name)
+    for path, names in table.modules().items():
+        module = import_module(path)
+        for name, (ours, our_name) in names.items():
+            is_loaded = ours in sys.modules and our_name in vars(sys.modules[ours])
+            if is_loaded and not absent.instead_of_removed(path, name):
+                getattr(module, name)
+    moment = timezone.convert_to_utc(datetime.now(UTC))
+    macros.ds_add(moment.format("YYYY-MM-DD"), 1)

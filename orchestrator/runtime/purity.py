@@ -78,7 +78,8 @@ _CODE = (".py", ".pyc")
 # These read only code and time zones, which are the same for every attempt.
 _MACHINERY = (
     "<frozen importlib",
-    *(str(Path(file).parent) for file in (__file__, zoneinfo.__file__, pendulum.tz.__file__)),
+    str(Path(__file__).parents[1]),
+    *(str(Path(file).parent) for file in (zoneinfo.__file__, pendulum.tz.__file__)),
 )
 
 

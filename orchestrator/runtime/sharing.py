@@ -27,7 +27,7 @@ class _NobodyToAsk:
 
 def load(source: Source, libraries: Sequence[str]) -> bool:
     """Whether it can be shared. If so, loading it in a fork of this process now costs nothing."""
-    host.settle(supervisor=_NobodyToAsk(), dialect=source.dialect.version, inspecting=False)
+    host.update(supervisor=_NobodyToAsk(), dialect=source.dialect.version, inspecting=False)
     # Watching a load spoils the process. A pure one is the same the second time.
     if (pid := os.fork()) == 0:
         _try_out(source, libraries)

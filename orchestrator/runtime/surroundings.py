@@ -52,7 +52,7 @@ def report(found: Discovered, root: str) -> None:
     hook.install()
     bundle.activate()
     choice = next(iter(found.files.values()), DialectChoice(Dialect.AIRFLOW_2, ""))
-    host.settle(dialect=choice.version)
+    host.update(dialect=choice.version)
     if (hidden := plugins.home_folder()) and hidden != (used := plugins.folder()):
         message = f"These plugins are not loaded, as those in {_shown(bundle, f'{used}/')} are."
         warnings.append(LoadWarning(_IGNORED, message, str(hidden)))

@@ -188,7 +188,7 @@ class _Host:
             self._ended.append((running, await running.run(self._bundle)))
             self._stir.set()
 
-        host.settle(dialect=running.start.deferral.dialect)
+        host.update(dialect=running.start.deferral.dialect)
         before = _current.set(running)
         running.future = asyncio.run_coroutine_threadsafe(run(), running.loop.events)
         _current.reset(before)
@@ -219,7 +219,7 @@ class _Host:
 
 
 def run_triggers(job: RunTriggers, supervisor: Supervisor) -> NoReturn:
-    host.settle(inspecting=False)
+    host.update(inspecting=False)
     hook.install()
     bundle = Bundle(job.root)
     bundle.activate()

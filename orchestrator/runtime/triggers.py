@@ -24,8 +24,8 @@ async def first_event(trigger: BaseTrigger, is_stopped: Callable[[], bool]) -> F
     except BaseException as error:
         if is_stopped():
             return None
-        current = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and current and current.cancelling():
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
             raise
         if not isinstance(error, Exception | SystemExit | asyncio.CancelledError):
             raise

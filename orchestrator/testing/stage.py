@@ -38,5 +38,5 @@ def set_up(root: Path, version: int | None) -> Choices:
     hook.install()
     bundle.loader = DialectLoader
     bundle.activate()
-    host.settle(supervisor=Memory(), dialect=choices.of_bundle.version)
+    host.update(supervisor=Memory(), dialect=choices.of_bundle.version)
     return choices
