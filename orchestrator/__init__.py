@@ -14,5 +14,7 @@ def __getattr__(name: str) -> Any:
     # `from orchestrator import core` asks here before it looks for a module.
     if name.startswith("_") or find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = import_module("orchestrator.airflow_compat.table").own_name(name)
+    value = globals()[name] = import_module("orchestrator.airflow_compat.names.lookup").own_name(
+        name
+    )
     return value

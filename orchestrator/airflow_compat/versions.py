@@ -4,7 +4,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.core.spec.dag import Dialect
 
 OF_TASK_SDK = "1.3.2"
@@ -18,7 +18,7 @@ def for_caller() -> str:
     while frame and _module_of(frame).startswith(_PASSING_ON):
         frame = frame.f_back
     is_provider = frame and _module_of(frame).startswith("airflow.providers.")
-    return _VERSIONS[Dialect.AIRFLOW_3 if is_provider else host.dialect()]
+    return _VERSIONS[Dialect.AIRFLOW_3 if is_provider else current.dialect()]
 
 
 def _module_of(frame: FrameType) -> str:

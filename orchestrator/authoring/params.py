@@ -1,32 +1,25 @@
 """Params: a DAG's inputs, each with a default and a JSON Schema."""
 
 from __future__ import annotations
-from collections.abc import ItemsView
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import MutableMapping
-from collections.abc import ValuesView
-from enum import Enum
-from orchestrator.authoring import configuration
-from orchestrator.authoring import host
-from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.authoring.exceptions import ParamValidationError
-from orchestrator.authoring.host import Context
-from orchestrator.authoring.params import ParamsDict
-from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.authoring.templates import Resolvable
-from orchestrator.core.params import with_whole_numbers
-from orchestrator.core.spec.dag import Dialect
-from orchestrator.core.spec.dag import ParamSpec
-from orchestrator.core.spec.params import find_fault
-from typing import Any
-from typing import TYPE_CHECKING
+
 import copy
 import json
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
+from enum import Enum
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.authoring import current
+from orchestrator.authoring.config import airflow_conf
+from orchestrator.authoring.current import Context
+from orchestrator.authoring.exceptions import AirflowException, ParamValidationError
+from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.templates.rendering import Resolvable
+from orchestrator.core.spec.dag import Dialect, ParamSpec
+from orchestrator.core.spec.params import find_fault, with_whole_numbers
 
 if TYPE_CHECKING:
-    from orchestrator.authoring.dag import DAG
-    from orchestrator.authoring.operator import BaseOperator
+    from orchestrator.authoring.dag.dag import DAG
+    from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 
 class _NoValue(Enum):
@@ -114,7 +107,7 @@ class ParamsDict(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return repr(self.dump())
 
-    def __copy__(self) -> "ParamsDict":
+    def __copy__(self) -> ParamsDict:
         return ParamsDict(self, self.suppress_exception)
 
     def items(self) -> ItemsView[str, Any]:
@@ -161,7 +154,7 @@ def _own_param(value: Any) -> Param:
 
 
 def _require_json(value: Any) -> None:
-    if host.dialect() is Dialect.AIRFLOW_3 and value is not _NO_VALUE:
+    if current.dialect() is Dialect.AIRFLOW_3 and value is not _NO_VALUE:
         try:
             json.dumps(value)
         except (TypeError, ValueError) as error:
@@ -193,7 +186,7 @@ class DagParam(Resolvable):
 
 def params_for(task: BaseOperator, conf: Mapping[str, Any]) -> dict[str, Any]:
     """The DAG's params were checked when the run began, so only the task's own are here."""
-    if conf and not configuration.conf.getboolean("core", "dag_run_conf_overrides_params"):
+    if conf and not airflow_conf.conf.getboolean("core", "dag_run_conf_overrides_params"):
         conf = {}
     declared = ParamsDict(task.params)
     values = {}

@@ -31,7 +31,7 @@ def say_left_out(selection: Selection) -> list[str]:
 
 
 def fault_of_relative_reads(record: Path) -> BadInput | None:
-    """Of those that `runtime/relative_reads.py` has noted since the last call."""
+    """Of those that `runtime/tracing/relative_reads.py` has noted since the last call."""
     paths = sorted(set(os.fsdecode(record.read_bytes()).split("\0")[:-1]))
     record.write_bytes(b"")
     if not paths:

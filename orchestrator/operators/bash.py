@@ -9,19 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
     AirflowSkipException,
 )
-from orchestrator.authoring.host import Context
-from orchestrator.authoring.operator import BaseOperator
 from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
+from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.operators.decorated import DecoratedOperator
-from orchestrator.operators.sensors import BuiltInSensor
+from orchestrator.operators.python.decorated import DecoratedOperator
+from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.subprocess_hook import (
     LONGEST_LAST_LINE,
     SubprocessHook,
@@ -88,7 +88,7 @@ class BashOperator(BaseOperator):
             self.output_encoding,
             self.cwd,
             # Scripts tell the two apart by $0 and BASH_SOURCE.
-            as_file=is_script and host.dialect() is Dialect.AIRFLOW_2,
+            as_file=is_script and current.dialect() is Dialect.AIRFLOW_2,
         )
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The Bash command {describe_exit(code)}, which skips.")

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.logs import task_log
-from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec.dag import Dialect
@@ -17,7 +17,7 @@ class SkipMixin:
         """Airflow 2 passes (dag_run, execution_date, tasks), and Airflow 3 (ti, tasks)."""
         if tasks is None:
             tasks = args[2] if len(args) > 2 else args[1]
-        ti = named.get("ti") or host.get_current_context()["ti"]
+        ti = named.get("ti") or current.get_current_context()["ti"]
         _rule_out(ti, [task.task_id for task in tasks or ()])
 
     def skip_all_except(self, ti: Any, branch_task_ids: str | Iterable[str] | None) -> None:
@@ -50,7 +50,9 @@ class BaseBranchOperator(BranchMixIn, BaseOperator):
 
 def ends_by_skipping(ti: Any) -> bool:
     """In Airflow 3 an unmapped task that skips others has no result and no `post_execute`."""
-    return host.dialect() is Dialect.AIRFLOW_3 and bool(ti.ruled_out) and ti.map_index == UNMAPPED
+    return (
+        current.dialect() is Dialect.AIRFLOW_3 and bool(ti.ruled_out) and ti.map_index == UNMAPPED
+    )
 
 
 def result_of_skipping(ti: Any, result: Any) -> Any:

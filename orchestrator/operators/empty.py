@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from orchestrator.authoring.operator import BaseOperator
+from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 
 class EmptyOperator(BaseOperator):

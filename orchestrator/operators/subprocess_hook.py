@@ -10,7 +10,7 @@ from collections.abc import Container, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
-from orchestrator.authoring.connections import BaseHook
+from orchestrator.authoring.config.connections import BaseHook
 from orchestrator.core import limits
 
 # JSON writes a character in at most 12 bytes, and nearly all in at most 6.

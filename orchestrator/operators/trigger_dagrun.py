@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from orchestrator.authoring import host, timezone
+from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.config import timezone
+from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -16,13 +18,12 @@ from orchestrator.authoring.exceptions import (
     DagRunNotFound,
     Unsupported,
 )
-from orchestrator.authoring.host import Context
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.runs.states import RunState
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.operators.sensors import seconds
-from orchestrator.operators.waiting import Suspendable, Wait, is_deferrable
+from orchestrator.operators.sensors.base import seconds
+from orchestrator.operators.sensors.waiting import Suspendable, Wait, is_deferrable
 from orchestrator.protocol.questions import DescribeDag, FindRuns, TriggerRun
 
 # A short run is noticed soon: the pause is a share of the time waited, up to `poke_interval`.
@@ -125,17 +126,17 @@ class TriggerDagRunOperator(Suspendable):
 
     def _trigger(self) -> RunInfo:
         if self.fail_when_dag_is_paused:
-            status = host.supervisor().ask(DescribeDag(self.trigger_dag_id))
+            status = current.supervisor().ask(DescribeDag(self.trigger_dag_id))
             if status and status.paused:
                 raise AirflowException(f"The DAG {self.trigger_dag_id!r} is paused.")
         try:
-            run = host.supervisor().ask(self._request())
+            run = current.supervisor().ask(self._request())
         except NotFound as error:
             raise DagNotFound(str(error)) from None
         except Conflict as error:
             if _is_true(self.skip_when_already_exists):
                 raise AirflowSkipException(str(error)) from None
-            is_final = host.dialect() is Dialect.AIRFLOW_3
+            is_final = current.dialect() is Dialect.AIRFLOW_3
             failure = AirflowFailException if is_final else DagRunAlreadyExists
             raise failure(f"{error} Set reset_dag_run=True to run it again.") from None
         if self.conf and json.loads(run.conf) != json.loads(self._conf_text()):
@@ -151,7 +152,7 @@ class TriggerDagRunOperator(Suspendable):
         if date:
             # One date is one run, whichever type of run has it, and under whichever id.
             taken = FindRuns(dag_ids=(self.trigger_dag_id,), logical_dates=(date,), limit=1)
-            existing = host.supervisor().ask(taken)
+            existing = current.supervisor().ask(taken)
             run_id = existing[0].run_id if existing else run_id or f"manual__{date.isoformat()}"
         return TriggerRun(self.trigger_dag_id, run_id, date, self._conf_text(), self.reset_dag_run)
 
@@ -163,7 +164,7 @@ class TriggerDagRunOperator(Suspendable):
             raise AirflowException(f"conf must be a JSON object: {error}.") from None
 
     def _find(self, dag_id: str, run_id: str) -> RunInfo:
-        runs = host.supervisor().ask(FindRuns(dag_ids=(dag_id,), run_ids=(run_id,)))
+        runs = current.supervisor().ask(FindRuns(dag_ids=(dag_id,), run_ids=(run_id,)))
         if not runs:
             raise DagRunNotFound(f"Run {run_id} of {dag_id} was deleted while this task waited.")
         return runs[0]

@@ -9,9 +9,9 @@ from typing import Any
 import click
 import yaml
 
-from orchestrator.authoring import host
+from orchestrator.authoring import current
+from orchestrator.authoring.config.variables import Variable, VariableNotFound
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.authoring.variables import Variable, VariableNotFound
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.inputs import parse_conf, parse_moment
 from orchestrator.protocol.questions import TriggerRun
@@ -49,7 +49,7 @@ def trigger(
     moment = parse_moment(date) if date else None
     if moment and not exact:
         moment = moment.replace(microsecond=0)
-    run = host.supervisor().ask(TriggerRun(dag_id, run_id, moment, json.dumps(parse_conf(conf))))
+    run = current.supervisor().ask(TriggerRun(dag_id, run_id, moment, json.dumps(parse_conf(conf))))
     row = {
         "conf": json.loads(run.conf),
         "dag_id": run.dag_id,

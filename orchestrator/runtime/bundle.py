@@ -23,10 +23,31 @@ from importlib.util import source_hash
 from types import CodeType, ModuleType
 
 from orchestrator.bundle.layout import COMPANIONS, has_companions
-from orchestrator.runtime.bytecode import CachingLoader
 
 # What our own installation may put on `sys.path`, before the user's folders.
 _OUR_NAMES = frozenset({"workers", "dags", "tests", "docs", "deploy", "benchmarks"})
+
+
+# Read once: a task's own environment may not have it.
+_BYTECODE_FOLDER = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE")
+
+
+class CachingLoader(SourceFileLoader):
+    """Loads user code, with its bytecode cached by content and away from the user's folder."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        source = self.get_data(self.path)
+        if _BYTECODE_FOLDER is None:
+            return self.source_to_code(source, self.path)
+        # The code holds its path, and `source_hash` differs between versions of Python.
+        name = source_hash(os.fsencode(self.path)).hex() + source_hash(source).hex()
+        entry = f"{_BYTECODE_FOLDER}/{name}"
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            cached: CodeType = marshal.loads(self.get_data(entry))
+            return cached
+        code = self.source_to_code(source, self.path)
+        self.set_data(entry, marshal.dumps(code))  # atomic, and silent if it cannot write
+        return code
 
 
 class Bundle(MetaPathFinder):
@@ -95,22 +116,3 @@ class Bundle(MetaPathFinder):
 
 
 _active: set[str] = set()
-
-
-# Read once: a task's own environment may not have it.
-_FOLDER = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE")
-
-
-class CachingLoader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        source = self.get_data(self.path)
-        if _FOLDER is None:
-            return self.source_to_code(source, self.path)
-        # The code holds its path, and `source_hash` differs between versions of Python.
-        entry = f"{_FOLDER}/{source_hash(os.fsencode(self.path)).hex()}{source_hash(source).hex()}"
-        with suppress(OSError, EOFError, ValueError, TypeError):
-            cached: CodeType = marshal.loads(self.get_data(entry))
-            return cached
-        code = self.source_to_code(source, self.path)
-        self.set_data(entry, marshal.dumps(code))  # atomic, and silent if it cannot write
-        return code

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 VARIABLE = "ORCHESTRATOR_TASK"  # the arguments of `_OnDemand`, as JSON
-_HOST = "orchestrator.authoring.host"
+_HOST = "orchestrator.authoring.current"
 
 
 def install() -> None:
@@ -35,11 +35,11 @@ class _OnDemand:
         return self._dag_file(name) if name.startswith("dag_file_") else None
 
     def _serve_airflow(self) -> ModuleSpec | None:
-        from orchestrator.airflow_compat import hook
+        from orchestrator.airflow_compat import import_hook
         from orchestrator.runtime.bundle import Bundle
 
         Bundle(self._root).activate()
-        hook.install()
+        import_hook.install()
         finders = (finder for finder in sys.meta_path if finder is not self)
         return next(filter(None, (finder.find_spec("airflow", None) for finder in finders)), None)
 
@@ -47,8 +47,8 @@ class _OnDemand:
         """A pool's process looks for the DAG file's functions under the name that we gave it."""
         from importlib.util import spec_from_file_location
 
-        from orchestrator.runtime.bytecode import CachingLoader
-        from orchestrator.runtime.loading import module_name
+        from orchestrator.runtime.bundle import CachingLoader
+        from orchestrator.runtime.loading.dag_file import module_name
 
         if name != module_name(self._file):
             return None

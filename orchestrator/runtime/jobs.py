@@ -4,8 +4,8 @@ import os
 import signal
 from contextlib import suppress
 
-from orchestrator.authoring import host
-from orchestrator.authoring.dag import DAG
+from orchestrator.authoring import current
+from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.core import limits
 from orchestrator.core.runs.states import Ending
@@ -23,15 +23,16 @@ from orchestrator.protocol.jobs import (
 )
 from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
-from orchestrator.runtime import child_python, exiting, rehearsal, task_logging, warming
-from orchestrator.runtime.attempt import TaskRun
+from orchestrator.runtime import child_python, rehearsal, task_logging
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.callbacks import run_callbacks
-from orchestrator.runtime.discovery import discover
-from orchestrator.runtime.load_errors import describe
-from orchestrator.runtime.loading import load_file, load_seconds, shared
-from orchestrator.runtime.parsing import parse
-from orchestrator.runtime.pinned_graph import require_pinned
+from orchestrator.runtime.execution.attempt import TaskRun
+from orchestrator.runtime.execution.callbacks import run_callbacks
+from orchestrator.runtime.forkserver import exit_cleanup, preloading
+from orchestrator.runtime.loading.dag_file import load_file, load_seconds, shared
+from orchestrator.runtime.loading.discovery import discover
+from orchestrator.runtime.loading.load_errors import describe
+from orchestrator.runtime.loading.parsing import parse
+from orchestrator.runtime.loading.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure
 
 
@@ -41,9 +42,9 @@ class _DidNotLoad(AirflowException):
 
 def preload() -> None:
     task_logging.configure()
-    warming.warm()
+    preloading.warm()
     rehearsal.rehearse(run_linked_job)
-    exiting.note_our_handlers()
+    exit_cleanup.note_our_handlers()
 
 
 def run_linked_job(link: Link) -> Job:
@@ -64,15 +65,15 @@ def wind_up(job: Job) -> None:
     """What user code has left for the end of its process."""
     with suppress(AirflowTaskTerminated):
         # First, or the handler of `multiprocessing` would wait for the processes of idle pools.
-        exiting.wait_for_threads(
+        exit_cleanup.wait_for_threads(
             limits.THREAD_SECONDS if isinstance(job, Attempt | Callback) else 0
         )
-        exiting.run_exit_handlers()
-        exiting.flush_files()
+        exit_cleanup.run_exit_handlers()
+        exit_cleanup.flush_files()
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:
-    host.update(supervisor=supervisor)
+    current.update(supervisor=supervisor)
     task_logging.configure()
     match job:
         case Attempt():
@@ -80,24 +81,24 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
         case Parse():
             supervisor.tell(Parsed(parse(job.source)))
         case Discover():
-            from orchestrator.runtime import surroundings
+            from orchestrator.runtime.loading import plugin_warnings
 
-            surroundings.report(discover(job), job.root)
+            plugin_warnings.report(discover(job), job.root)
         case Callback():
             _callback(job, supervisor)
         case Survey():
-            from orchestrator.runtime.survey import survey
+            from orchestrator.runtime.loading.migration_survey import survey
 
             supervisor.tell(TimeLimit(limits.SURVEY_SECONDS, "its imports took too long"))
             supervisor.tell(survey(job))
         case RunTriggers():
-            from orchestrator.runtime.trigger_host import run_triggers
+            from orchestrator.runtime.triggerer.event_loop import run_triggers
 
             run_triggers(job, supervisor)
 
 
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
-    host.update(attempt=job, file_may_change=job.pinned is not None)
+    current.update(attempt=job, file_may_change=job.pinned is not None)
     try:
         dag = _load_dag(job.source, job.run.dag_id)
         if job.pinned:
@@ -129,7 +130,7 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:
-    host.update(dialect=source.dialect.version, inspecting=False)
+    current.update(dialect=source.dialect.version, inspecting=False)
     try:
         dags = shared.get((source.root, source.file))
         dags = dags or load_file(Bundle(source.root), source.file, load_seconds())

@@ -13,19 +13,19 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from orchestrator.authoring import host
-from orchestrator.authoring.dag import DAG
+from orchestrator.authoring import current
+from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.core.runs.states import RunState, RunType, TaskState
 from orchestrator.core.spec.dag import Dialect, DialectChoice
-from orchestrator.operators.decorators import task
-from orchestrator.operators.python import PythonOperator
+from orchestrator.operators.decorators.task import task
+from orchestrator.operators.python.operators import PythonOperator
 from orchestrator.process.channel import frame
 from orchestrator.process.supervisor_client import Link
 from orchestrator.protocol.jobs import Attempt, Source
 from orchestrator.protocol.questions import Answer
-from orchestrator.runtime import loading
+from orchestrator.runtime.loading import dag_file
 
 _ROUNDS = 6
 _MAPPED = "mapped"
@@ -39,17 +39,17 @@ def rehearse(run_job: Callable[[Link], object]) -> None:
     now = datetime.now(UTC)
     with (
         suppress(AirflowException),  # a bad setting, which the file that needs it will report
-        host.using(supervisor=None, dialect=host.dialect(), attempt=None, inspecting=False),
+        current.using(supervisor=None, dialect=current.dialect(), attempt=None, inspecting=False),
         redirect_stdout(io.StringIO()),
     ):
         for _ in range(_ROUNDS):
-            loading.shared[_SOURCE.root, _SOURCE.file] = [_build(now)]
+            dag_file.shared[_SOURCE.root, _SOURCE.file] = [_build(now)]
             for task_id in ("classic", "decorated", _MAPPED):
                 ours, theirs = socket.socketpair()
                 with ours, theirs:
                     ours.sendall(frame(_attempt(task_id, now)) + frame("nowhere") + _AN_ITEM)
                     run_job(Link(theirs))
-    loading.shared.clear()
+    dag_file.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
     for name in os.environ.keys() - environment.keys():
         del os.environ[name]

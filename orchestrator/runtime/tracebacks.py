@@ -7,7 +7,7 @@ from traceback import TracebackException, format_exception
 import jinja2
 
 import orchestrator
-from orchestrator.authoring.shown import shown
+from orchestrator.authoring.logs import shown
 from orchestrator.core import limits
 
 _OUR_FOLDER = os.path.join(orchestrator.__path__[0], "")  # noqa: PTH118

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.runtime.tracebacks import user_traceback
 from orchestrator.testing.stage import set_up
 
@@ -22,7 +22,7 @@ def main(airflow: int | None, root: str | None, file: str, arguments: tuple[str,
     if not sys.flags.safe_path:
         del sys.path[0]  # the working directory, which `python FILE` would not put there
     choices = set_up(Path(root).absolute() if root else path.parent, airflow)
-    host.update(dialect=choices.of(path).version)
+    current.update(dialect=choices.of(path).version)
     sys.argv = [file, *arguments]
     try:
         runpy.run_path(str(path), run_name="__main__")

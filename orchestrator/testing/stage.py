@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from types import ModuleType
 
-from orchestrator.airflow_compat import hook
-from orchestrator.authoring import host, scope
+from orchestrator.airflow_compat import import_hook
+from orchestrator.authoring import current
+from orchestrator.authoring.graph import scope
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
-from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.bytecode import CachingLoader
-from orchestrator.runtime.dag_bag import DagBag, dags_folder
-from orchestrator.runtime.discovery import Choices
+from orchestrator.runtime.bundle import Bundle, CachingLoader
+from orchestrator.runtime.loading.dag_bag import DagBag, dags_folder
+from orchestrator.runtime.loading.discovery import Choices
 from orchestrator.testing.memory import Memory
 
 
@@ -31,12 +31,12 @@ def set_up(root: Path, version: int | None) -> Choices:
         """A DAG file that a test imports by name follows its own dialect."""
 
         def exec_module(self, module: ModuleType) -> None:
-            chosen = host.dialect() if scope.files else choices.of(Path(self.path)).version
-            with host.using(dialect=chosen):
+            chosen = current.dialect() if scope.files else choices.of(Path(self.path)).version
+            with current.using(dialect=chosen):
                 super().exec_module(module)
 
-    hook.install()
+    import_hook.install()
     bundle.loader = DialectLoader
     bundle.activate()
-    host.update(supervisor=Memory(), dialect=choices.of_bundle.version)
+    current.update(supervisor=Memory(), dialect=choices.of_bundle.version)
     return choices

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator.airflow_compat import provider_names, table
+from orchestrator.airflow_compat.names import lookup, provider_names
 
 PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 ROWS = [
@@ -18,8 +18,8 @@ ROWS = [
 
 TRY_IMPORTS = """
 import sys
-from orchestrator.airflow_compat import hook
-hook.install()
+from orchestrator.airflow_compat import import_hook
+import_hook.install()
 for statement in sys.argv[1:]:
     try:
         exec(statement, {})
@@ -44,12 +44,12 @@ def test_each_row_imports_or_is_refused_with_advice():
 
 
 def test_the_page_leaves_out_no_name_but_exceptions_and_those_for_providers():
-    served = {name for names in table.modules().values() for name in names}
-    exceptions = table.modules()["airflow.sdk.exceptions"]
+    served = {name for names in lookup.modules().values() for name in names}
+    exceptions = lookup.modules()["airflow.sdk.exceptions"]
     for_providers = re.findall(r"[:,](\w+)", " ".join(provider_names.NAMES.values()))
     assert served - {*exceptions, *for_providers} - {name for _, name, _ in ROWS} == set()
 
 
 def test_every_path_in_the_import_table_leads_somewhere():
-    statements = [f"from {module} import *" for module in table.modules()]
+    statements = [f"from {module} import *" for module in lookup.modules()]
     assert set(outcomes_of(statements)) == {"imported"}

@@ -27,8 +27,8 @@ from orchestrator import (
     task,
     task_group,
 )
-from orchestrator.authoring import host
-from orchestrator.authoring.extensions import BaseTrigger, TriggerEvent
+from orchestrator.authoring import current
+from orchestrator.authoring.extensions.triggers import BaseTrigger, TriggerEvent
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.testing.memory import Memory
 
@@ -65,7 +65,7 @@ class Today:
     ("dialect", "first"), [(Dialect.AIRFLOW_2, "Today"), (Dialect.AIRFLOW_3, "str")]
 )
 def test_only_airflow_3_lets_an_argument_resolve_itself(dialect, first):
-    with host.using(dialect=dialect), new_dag() as dag:
+    with current.using(dialect=dialect), new_dag() as dag:
         task(lambda given: [type(x).__name__ for x in given], task_id="kinds")([Today(), Path()])
     assert result(dag.test(DAY), "kinds") == [first, "PosixPath"]
 
@@ -304,7 +304,7 @@ def test_a_task_can_ask_about_its_run_and_its_neighbours():
 def test_a_task_that_depends_on_the_past_looks_at_the_last_test(catchup, second_day):
     with new_dag(catchup=catchup, params={"divisor": 1}) as dag:
         task(task_id="divide", depends_on_past=True)(lambda params: 1 / params["divisor"])()
-    with host.using(supervisor=Memory()):
+    with current.using(supervisor=Memory()):
         assert dag.test(DAY, {"divisor": 0}).state == "failed"
         assert states(dag.test(DAY + timedelta(days=1))) == {"divide": second_day}
         assert dag.test(DAY).state == "success"
@@ -365,7 +365,7 @@ def test_a_dag_plans_its_runs_as_the_scheduler_would():
 def test_a_dag_tells_of_its_runs():
     with new_dag(schedule="@daily", start_date=DAY) as dag:
         echo(1)
-    with host.using(supervisor=Memory()):
+    with current.using(supervisor=Memory()):
         assert not dag.has_dag_runs()
         run = dag.test(DAY)
         assert (dag.has_dag_runs(), dag.latest_execution_date, dag.is_paused) == (True, DAY, False)
@@ -414,7 +414,7 @@ def test_a_sensor_of_another_dag_raises_airflows_exceptions():
 
 @pytest.mark.parametrize(("version", "expected"), [(2, False), (3, "mine")])
 def test_only_airflow_2_has_test_mode_in_the_context(version, expected):
-    with host.using(dialect=Dialect(version)), new_dag() as dag:
+    with current.using(dialect=Dialect(version)), new_dag() as dag:
         PythonOperator(task_id="read", python_callable=lambda test_mode="mine": test_mode)
     assert result(dag.test(), "read") == expected
 

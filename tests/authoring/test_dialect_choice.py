@@ -4,8 +4,8 @@ import pytest
 
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.protocol.jobs import Discover
-from orchestrator.runtime.dialects import pinned
-from orchestrator.runtime.discovery import discover
+from orchestrator.runtime.loading.dialects import pinned
+from orchestrator.runtime.loading.discovery import discover
 
 NEUTRAL = "from airflow import DAG\n"
 NEW = "from airflow.sdk import DAG\n"

@@ -20,7 +20,7 @@ from orchestrator import (
     task_group,
     teardown,
 )
-from orchestrator.airflow_compat import table
+from orchestrator.airflow_compat.names import lookup as table
 
 
 def node(task_id, **options):

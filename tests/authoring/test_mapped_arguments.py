@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator import DAG, BaseOperator, Param, literal, task, task_group
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.core.spec.dag import Dialect
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
@@ -44,7 +44,7 @@ def shown(dag, task_id="show"):
 @pytest.fixture(params=list(Dialect))
 def dag(request, tmp_path):
     options = {"template_searchpath": tmp_path, "params": {"limit": Param(1, type="integer")}}
-    with host.using(dialect=request.param), DAG("tested", schedule=None, **options) as dag:
+    with current.using(dialect=request.param), DAG("tested", schedule=None, **options) as dag:
         yield dag
 
 
@@ -98,7 +98,7 @@ def test_mapped_params_must_fit_the_schemas_that_airflow_checks(dag):
     own = {"size": Param(1, type="integer")}
     partial = Show.partial(task_id="show", value="{{ params.size }}", params=own)
     partial.expand(params=[{"limit": "x"}, "x", {"size": "x"}, {"size": 2}])
-    against_own = "x" if host.dialect() is Dialect.AIRFLOW_2 else "failed"
+    against_own = "x" if current.dialect() is Dialect.AIRFLOW_2 else "failed"
     assert shown(dag) == ["failed", "failed", against_own, "2"]
 
 
@@ -132,6 +132,6 @@ def test_a_setting_in_an_item_passes_where_airflow_lets_it(dag):
     Show.partial(task_id="show", value="ran").expand_kwargs(
         [{"email_on_retry": False}, {"pool": "default_pool"}]
     )
-    is_old = host.dialect() is Dialect.AIRFLOW_2
+    is_old = current.dialect() is Dialect.AIRFLOW_2
     assert shown(dag, "lax") == ["ran"]
     assert shown(dag) == (["ran", "failed"] if is_old else ["failed", "ran"])

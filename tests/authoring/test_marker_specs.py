@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
-from orchestrator.authoring.dag import DAG
-from orchestrator.authoring.to_spec import to_spec
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.core.spec.dag import Dialect, DialectChoice, ExternalMarker
-from orchestrator.operators.external_task import ExternalTaskMarker
+from orchestrator.operators.sensors.external_task import ExternalTaskMarker
 
 
 def test_a_marker_names_its_task_and_needs_a_worker_only_for_templates():

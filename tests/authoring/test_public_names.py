@@ -7,18 +7,18 @@ import jinja2
 import pytest
 
 from orchestrator import DAG, BaseOperator, BashOperator, DagRun, EmptyOperator, TaskGroup
-from orchestrator.authoring import host
+from orchestrator.authoring import current
+from orchestrator.authoring.context.task_instance import TaskInstance
 from orchestrator.authoring.exceptions import AirflowException, ExternalDagFailedError
-from orchestrator.authoring.task_instance import TaskInstance
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.operators.external_task import ExternalTaskSensor
-from orchestrator.operators.time_sensors import WaitSensor
+from orchestrator.operators.sensors.date_time import WaitSensor
+from orchestrator.operators.sensors.external_task import ExternalTaskSensor
 from orchestrator.operators.trigger_dagrun import TriggerDagRunOperator
 
 
 @pytest.fixture(params=list(Dialect))
 def dialect(request):
-    with host.using(dialect=request.param):
+    with current.using(dialect=request.param):
         yield request.param
 
 
@@ -74,7 +74,7 @@ def test_the_work_of_an_inner_block_comes_before_the_outer_teardown():
 
 def test_appending_a_callback_to_one_task_leaves_the_others_alone():
     with (
-        host.using(dialect=Dialect.AIRFLOW_3),
+        current.using(dialect=Dialect.AIRFLOW_3),
         DAG("lists", default_args={"on_failure_callback": [repr]}) as dag,
     ):
         one, other = steps("one", "other")
@@ -88,7 +88,7 @@ def test_appending_a_callback_to_one_task_leaves_the_others_alone():
 
 
 def test_airflow_2s_older_ways_to_ask_for_dates_give_its_answers():
-    with host.using(dialect=Dialect.AIRFLOW_2):
+    with current.using(dialect=Dialect.AIRFLOW_2):
         dag = DAG("daily", schedule="@daily", start_date=day(1))
         assert dag.get_run_dates(day(1), day(3)) == [day(1), day(2), day(3)]
         assert dag.date_range(day(3), num=-2) == [day(2), day(3)]

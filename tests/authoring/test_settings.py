@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator import DAG, AirflowConfigException, EmptyOperator, conf, task
-from orchestrator.authoring import host
+from orchestrator.authoring import current
+from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.exceptions import Unsupported
-from orchestrator.authoring.to_spec import to_spec
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 
 
@@ -31,7 +31,7 @@ def test_an_option_that_moved_is_found_in_its_old_section(monkeypatch):
 
 @pytest.mark.parametrize(("version", "expected"), [(2, True), (3, False)])
 def test_a_default_follows_the_dialect(version, expected):
-    with host.using(dialect=Dialect(version)):
+    with current.using(dialect=Dialect(version)):
         assert conf.getboolean("scheduler", "catchup_by_default") is expected
 
 
@@ -69,7 +69,7 @@ def test_a_conf_can_be_kept_out_of_the_params(monkeypatch):
 def test_only_airflow_2_can_allow_unknown_arguments(monkeypatch):
     monkeypatch.setenv("AIRFLOW__OPERATORS__ALLOW_ILLEGAL_ARGUMENTS", "True")
     assert spec_of_a_task(colour="red", retries=2).retry.retries == 2
-    with host.using(dialect=Dialect.AIRFLOW_3), pytest.raises(TypeError, match="colour"):
+    with current.using(dialect=Dialect.AIRFLOW_3), pytest.raises(TypeError, match="colour"):
         spec_of_a_task(colour="red")
 
 

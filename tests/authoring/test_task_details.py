@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator import DAG, BashOperator, BranchPythonOperator, task
-from orchestrator.authoring import host
+from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import AirflowTaskTerminated
 from orchestrator.core.spec.dag import Dialect
 
@@ -38,7 +38,7 @@ def outcomes(dag, day=DAY):
     ],
 )
 def test_a_template_gives_what_airflow_gives(dialect, template, expected):
-    with host.using(dialect=dialect), DAG("tested", schedule=None) as dag:
+    with current.using(dialect=dialect), DAG("tested", schedule=None) as dag:
         echo(template)
     assert outcomes(dag) == {"echo": expected}
 
@@ -58,7 +58,7 @@ def test_airflow_2_takes_a_number_as_a_key_and_an_empty_key_as_any(dialect, expe
         ti.xcom_push(key=1, value="a")
         return [ti.xcom_pull("keys", key=1), ti.xcom_pull("keys", key="")]
 
-    with host.using(dialect=dialect), DAG("tested", schedule=None) as dag:
+    with current.using(dialect=dialect), DAG("tested", schedule=None) as dag:
         keys()
     assert outcomes(dag) == {"keys": expected}
 
@@ -88,7 +88,7 @@ def test_a_task_that_raises_terminated_is_retried_only_in_airflow_2(dialect, tri
     def quits():
         raise AirflowTaskTerminated
 
-    with host.using(dialect=dialect), DAG("tested", schedule=None) as dag:
+    with current.using(dialect=dialect), DAG("tested", schedule=None) as dag:
         quits()
     (ti,) = dag.test().get_task_instances()
     assert (ti.state, ti.try_number) == ("failed", tries)
@@ -99,7 +99,7 @@ def test_a_task_that_raises_terminated_is_retried_only_in_airflow_2(dialect, tri
 )
 def test_a_branch_that_skips_calls_no_post_execute_in_airflow_3(dialect, chosen, calls):
     results = []
-    with host.using(dialect=dialect), DAG("tested", schedule=None) as dag:
+    with current.using(dialect=dialect), DAG("tested", schedule=None) as dag:
         BranchPythonOperator(
             task_id="branch",
             python_callable=lambda: chosen,

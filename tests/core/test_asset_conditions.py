@@ -1,7 +1,7 @@
 import pytest
 
-from orchestrator.authoring.asset_events import OutletEvents
-from orchestrator.authoring.assets import Asset, AssetAlias, Dataset, Metadata
+from orchestrator.authoring.assets.definitions import Asset, AssetAlias, Dataset, Metadata
+from orchestrator.authoring.assets.events import OutletEvents
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of

@@ -10,7 +10,7 @@ from support.command import write
 from orchestrator.bundle.selection import select
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
-from orchestrator.runtime.discovery import discover
+from orchestrator.runtime.loading.discovery import discover
 
 FOLDERS = ("a", "b", "ab", "a.py", "x y")
 FILES = ("keep.py", "c", "c.csv", "b1", "#c", "!c", "c ", "[c]", "C-")

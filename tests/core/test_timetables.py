@@ -11,7 +11,7 @@ import pytest
 from dateutil import tz
 from dateutil.relativedelta import MO, relativedelta
 
-from orchestrator.authoring import timetables as kinds
+from orchestrator.authoring.dag import timetables as kinds
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.core.scheduling.timetables import (
     count_due,

@@ -24,7 +24,7 @@ PROVIDERS = [
 # Transfer modules import these.
 ALSO = ["ftp", "http", "imap", "postgres", "sftp", "slack", "smtp", "sqlite", "ssh"]
 KINDS = {"operators", "sensors", "hooks", "transfers"}
-OURS = "from orchestrator.airflow_compat import hook; hook.install()"
+OURS = "from orchestrator.airflow_compat import import_hook; import_hook.install()"
 PROBE = """
 import importlib, json, sys, warnings
 warnings.simplefilter("ignore")

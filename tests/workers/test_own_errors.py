@@ -20,7 +20,7 @@ def sabotage():
     if module := sys.modules.get("orchestrator.runtime.{module}"):
         vars(module).pop("{name}", None)
 
-if "orchestrator.runtime.fork_server" in sys.orig_argv:
+if "orchestrator.runtime.forkserver.server" in sys.orig_argv:
     os.register_at_fork(after_in_child=sabotage)
 """
 
@@ -29,10 +29,10 @@ if "orchestrator.runtime.fork_server" in sys.orig_argv:
     ("module", "name", "code"),
     [
         ("jobs", "discover", 2),
-        ("parsing", "to_spec", 2),
-        ("preloading", "import_libraries", 0),
-        ("attempt", "result_of", 1),
-        ("attempt", "state_after", 1),
+        ("loading.parsing", "to_spec", 2),
+        ("forkserver.preloading", "import_libraries", 0),
+        ("execution.attempt", "result_of", 1),
+        ("execution.attempt", "state_after", 1),
     ],
 )
 def test_a_bug_of_ours_is_shown_with_its_place(orchestrator, tmp_path, module, name, code):

@@ -62,7 +62,7 @@ class Guard:
             with control.makefile("rb") as lines:
                 python, variables = json.loads(lines.readline())
             control.set_inheritable(True)
-            module = ("-P", "-m", "orchestrator.runtime.fork_server")
+            module = ("-P", "-m", "orchestrator.runtime.forkserver.server")
             arguments = [python, *module, str(control.fileno())]
             self._servers.add(os.posix_spawn(python, arguments, {**os.environ, **variables}))
         except (OSError, ValueError):

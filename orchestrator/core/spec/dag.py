@@ -90,7 +90,7 @@ GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
 
 
 class Marks(Struct, frozen=True, omit_defaults=True):
-    """What tells a numbered task from its fellows: see `runtime/pinned_graph.py`."""
+    """What tells a numbered task from its fellows: see `runtime/loading/pinned_graph.py`."""
 
     names: tuple[int, ...] = ()  # that no fellow has
     words: tuple[int, ...] = ()  # if there is none: all that some fellow lacks

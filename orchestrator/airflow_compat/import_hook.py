@@ -1,0 +1,186 @@
+"""The import hook that serves `airflow.*` from the table.
+
+Provider packages are left to Python's own finder, and a few of their modules are then amended.
+Nothing else of an installed Airflow is used.
+"""
+
+import dis
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from types import FrameType, ModuleType
+from typing import Any
+
+from orchestrator.airflow_compat import provider_patches, unsupported, versions
+from orchestrator.airflow_compat.names import lookup
+from orchestrator.authoring import current
+from orchestrator.authoring.tasks.arguments import removed_in_3
+from orchestrator.core import providers
+from orchestrator.core.errors import did_you_mean
+from orchestrator.core.spec.dag import Dialect
+
+_PROVIDERS = "airflow.providers."
+
+
+class AirflowModule(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        module, names = self.__name__, lookup.modules()[self.__name__]
+        path = f"{module}.{name}"
+        if name == "__all__":
+            return [each for each in names if each[0] != "_" and not _removed(module, each)]
+        if path == "airflow.__version__":
+            return versions.for_caller()
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if (place := lookup.place_of(module, name)) and not _removed(module, name):
+            value = lookup.fetch(place)
+            if _is_constant(module, name):
+                setattr(self, name, value)
+            return value
+        if path in lookup.modules() or path in lookup.ALIASES or lookup.installed_folders(path):
+            return import_module(lookup.ALIASES.get(path, path))
+        if moved := unsupported.MOVED.get(module.removeprefix("airflow.")):
+            return getattr(import_module(_PROVIDERS + moved), name)
+        # Python would replace the message of an AttributeError in `from … import …`.
+        kind = ImportError if _is_importing(sys._getframe(1)) else AttributeError
+        raise kind(_no_such_name(module, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the module `decorators.task_group` must not hide the decorator.
+        if not (isinstance(value, AirflowModule) and name in lookup.modules()[self.__name__]):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *lookup.modules()[self.__name__]]
+
+
+def _is_constant(module: str, name: str) -> bool:
+    """The others depend on which file asks."""
+    return module not in (
+        "airflow.settings",
+        "airflow.configuration",
+        "airflow.version",
+    ) and not unsupported.instead_of_removed(module, name)
+
+
+def _removed(module: str, name: str) -> str | None:
+    if current.dialect() is Dialect.AIRFLOW_2:
+        return None
+    return unsupported.instead_of_removed(module, name)
+
+
+def _is_importing(frame: FrameType) -> bool:
+    return frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_FROM"]
+
+
+def _no_such_name(module: str, name: str) -> str:
+    path, home = f"{module}.{name}", lookup.home_of(name)
+    if lookup.place_of(module, name) and (instead := _removed(module, name)):
+        newer = home and home != module and instead.endswith("path")
+        return removed_in_3(path, f"import it from {home}" if newer else instead)
+    if refusal := unsupported.refusal_of(path):
+        return refusal
+    if home:
+        return f"{module} has no {name!r}. Import it from {home}."
+    if hint := did_you_mean(name, [*lookup.modules()[module], *lookup.children(module)]):
+        return f"{module} has no {name!r}.{hint}"
+    return _missing_provider(path) or _unlisted(path)
+
+
+def _no_such_module(path: str) -> str:
+    if refusal := unsupported.refusal_of(path):
+        return refusal
+    parent, _, name = path.rpartition(".")
+    hint = did_you_mean(name, lookup.children(parent)).replace(" '", f" '{parent}.")
+    if provider := _missing_provider(path):
+        return provider + hint
+    return f"There is no module {path}.{hint}" if hint else _unlisted(path)
+
+
+def _missing_provider(path: str) -> str | None:
+    if not path.startswith(_PROVIDERS) or path.startswith(lookup.STANDARD):
+        return None
+    provider = providers.of_module(path)
+    if _is_installed(provider):
+        return f"The installed {providers.PREFIX}{provider} has no {path}."
+    if provider not in providers.KNOWN and (hint := did_you_mean(provider, providers.KNOWN)):
+        return f"There is no provider {provider!r}.{hint}"
+    return providers.not_installed(path, provider)
+
+
+def _is_installed(provider: str) -> bool:
+    return bool(lookup.installed_folders(_PROVIDERS + provider.replace("-", ".")))
+
+
+def _unlisted(path: str) -> str:
+    return f"{path} is not supported. docs/compatibility.md lists what is, and what to use instead."
+
+
+class _Amending(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        provider_patches.amend(module)
+
+
+class _Reviving(Loader):
+    def exec_module(self, module: ModuleType) -> None:
+        provider_patches.amend(module)
+
+
+def _amended_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | None:
+    if spec := PathFinder.find_spec(fullname, path):
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Amending(fullname, spec.loader.path)
+        return spec
+    if fullname in provider_patches.REVIVED and _is_installed(providers.of_module(fullname)):
+        return ModuleSpec(fullname, _Reviving(), is_package=True)
+    return None
+
+
+class _Served(MetaPathFinder, Loader):
+    """First in line, so that an installed Airflow does not win."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if not fullname.startswith("airflow"):
+            return None
+        if fullname not in lookup.modules():
+            return _amended_spec(fullname, path) if fullname in provider_patches.AMENDED else None
+        spec = ModuleSpec(fullname, self, is_package=True)
+        spec.submodule_search_locations = lookup.installed_folders(fullname)
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return AirflowModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ == "airflow.sdk":
+            vars(module)["__version__"] = versions.OF_TASK_SDK
+
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        return versions.distributions(getattr(context, "name", None))
+
+
+class _Explained(MetaPathFinder):
+    """Last in line, to say why a module is missing."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        # `importlib.util.find_spec` only asks, and expects None.
+        if fullname.startswith("airflow.") and sys._getframe(2).f_code.co_name != "find_spec":
+            raise ModuleNotFoundError(_no_such_module(fullname), name=fullname)
+
+
+_SERVED, _EXPLAINED = _Served(), _Explained()
+
+
+def install() -> None:
+    if _SERVED in sys.meta_path:
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:
+        del sys.modules[name]
+    sys.meta_path[:] = [_SERVED, *sys.meta_path, _EXPLAINED]

@@ -1,0 +1,94 @@
+"""The operators that each database had, before `SQLExecuteQueryOperator` replaced them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.airflow_compat.shims.utils import import_string
+
+_Query: Any = import_string("airflow.providers.common.sql.operators.sql.SQLExecuteQueryOperator")
+
+
+def _with(kwargs: dict[str, Any], conn_id: str, **hook_params: Any) -> dict[str, Any]:
+    given = {name: value for name, value in hook_params.items() if value}
+    merged = {"hook_params": {**given, **(kwargs.get("hook_params") or {})}} if given else {}
+    return {"conn_id": conn_id, **kwargs, **merged}
+
+
+class _Revived(_Query):  # type: ignore[misc]
+    pass
+
+
+class PostgresOperator(_Revived):
+    def __init__(
+        self,
+        *,
+        postgres_conn_id: str = "postgres_default",
+        database: str | None = None,
+        runtime_parameters: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        settings = (f"{name}={value}" for name, value in (runtime_parameters or {}).items())
+        escaped = (text.replace("\\", "\\\\").replace(" ", "\\ ") for text in settings)
+        options = " ".join(f"-c {text}" for text in escaped)
+        super().__init__(**_with(kwargs, postgres_conn_id, database=database, options=options))
+
+
+class MySqlOperator(_Revived):
+    def __init__(
+        self, *, mysql_conn_id: str = "mysql_default", database: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**_with(kwargs, mysql_conn_id, schema=database))
+
+
+class MsSqlOperator(_Revived):
+    def __init__(
+        self, *, mssql_conn_id: str = "mssql_default", database: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**_with(kwargs, mssql_conn_id, schema=database))
+
+
+class SqliteOperator(_Revived):
+    def __init__(self, *, sqlite_conn_id: str = "sqlite_default", **kwargs: Any) -> None:
+        super().__init__(**_with(kwargs, sqlite_conn_id))
+
+
+class OracleOperator(_Revived):
+    def __init__(self, *, oracle_conn_id: str = "oracle_default", **kwargs: Any) -> None:
+        super().__init__(**_with(kwargs, oracle_conn_id))
+
+
+class JdbcOperator(_Revived):
+    def __init__(self, *, jdbc_conn_id: str = "jdbc_default", **kwargs: Any) -> None:
+        super().__init__(**_with(kwargs, jdbc_conn_id))
+
+
+class SnowflakeOperator(_Revived):
+    def __init__(
+        self,
+        *,
+        snowflake_conn_id: str = "snowflake_default",
+        warehouse: str | None = None,
+        database: str | None = None,
+        role: str | None = None,
+        schema: str | None = None,
+        authenticator: str | None = None,
+        session_parameters: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        place = {"warehouse": warehouse, "database": database, "schema": schema}
+        session = {"authenticator": authenticator, "session_parameters": session_parameters}
+        super().__init__(**_with(kwargs, snowflake_conn_id, role=role, **place, **session))
+
+    def _process_output(self, results: list[Any], descriptions: list[Any]) -> list[Any]:
+        """Its rows were dicts."""
+        return [
+            [
+                row if isinstance(row, dict) else dict(zip(_names(columns), row, strict=True))
+                for row in rows or ()
+            ]
+            for rows, columns in zip(results, descriptions, strict=True)
+        ]
+
+
+def _names(columns: list[Any]) -> list[str]:
+    return [column[0] for column in columns]

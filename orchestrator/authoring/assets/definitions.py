@@ -1,0 +1,213 @@
+"""Assets, which Airflow 2 calls datasets, and the conditions that `&` and `|` make of them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from orchestrator.authoring import current
+from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.schedule import AllOf, AnyOf, AssetCondition, AssetUpdated
+from orchestrator.protocol.questions import FindAssetEvents
+
+_LONGEST_NAME = 1500
+# Every asset that this process has made, by key, for references to find.
+_DECLARED: dict[str, "Asset"] = {}
+
+
+class BaseAsset:
+    def __and__(self, other: "BaseAsset") -> "AssetAll":
+        return AssetAll(self, other)
+
+    def __or__(self, other: "BaseAsset") -> "AssetAny":
+        return AssetAny(self, other)
+
+    def condition(self) -> AssetCondition:
+        raise NotImplementedError
+
+
+class NamedAsset(BaseAsset):
+    """What a task can update or read: an asset, an alias or a reference."""
+
+    @property
+    def key(self) -> str:
+        raise NotImplementedError
+
+    def condition(self) -> AssetCondition:
+        return AssetUpdated(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NamedAsset) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+@dataclass(init=False, eq=False)
+class Asset(NamedAsset):
+    name: str
+    uri: str
+    group: str
+    extra: dict[str, Any]
+
+    asset_type = "asset"
+
+    def __init__(
+        self,
+        name: str | None = None,
+        uri: Any = None,
+        *,
+        group: str | None = None,
+        extra: dict[str, Any] | None = None,
+        watchers: Iterable[object] | None = None,
+        access_control: object = None,
+    ) -> None:
+        if name is None and uri is None:
+            raise TypeError("An asset needs a name or a uri.")
+        if isinstance(uri, dict) or not isinstance(extra, Mapping | None):
+            raise TypeError("An asset's uri must be text, and its extra a dict. Pass them by name.")
+        if access_control:
+            raise Unsupported("Assets have no access control: leave it out.")
+        if watchers:
+            raise Unsupported(
+                "Asset watchers are not supported. Use a sensor whose `outlets` name the asset."
+            )
+        self.uri = normal_uri(
+            _checked(name if uri is None else uri if isinstance(uri, str) else str(uri))
+        )
+        self.name = self.uri if name is None or uri is None else _checked(name)
+        self.group = self.asset_type if group is None else group
+        self.extra = extra or {}
+        for key in (self.key, f"name:{self.name}"):
+            _DECLARED.setdefault(key, self)
+
+    @property
+    def key(self) -> str:
+        return f"uri:{self.uri}"
+
+    @staticmethod
+    def ref(*, name: str = "", uri: str = "") -> "AssetRef":
+        if bool(name) == bool(uri):
+            raise TypeError("Asset.ref() takes either a name or a uri.")
+        return AssetRef(name, normal_uri(uri))
+
+    def __fspath__(self) -> str:
+        return self.uri
+
+
+class Dataset(Asset):
+    asset_type = "dataset"
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        """By position, Airflow 2 takes a URI and an extra, and Airflow 3 a name and a URI."""
+        order = ("uri", "extra") if current.dialect() is Dialect.AIRFLOW_2 else ("name", "uri")
+        if len(args) > len(order):
+            raise TypeError(f"Dataset takes only {' and '.join(order)} by position.")
+        super().__init__(**dict(zip(order, args, strict=False)), **named)
+
+
+class Model(Asset):
+    asset_type = "model"
+
+
+@dataclass(eq=False)
+class AssetRef(NamedAsset):
+    name: str = ""
+    uri: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"name:{self.name}" if self.name else f"uri:{self.uri}"
+
+    def resolve(self) -> Asset:
+        """The asset as this file declares it, or else as it was last updated."""
+        if self.key in _DECLARED:
+            return _DECLARED[self.key]
+        if events := current.supervisor().ask(FindAssetEvents(self.key)):
+            return Asset(events[-1].update.name, events[-1].update.uri)
+        return Asset(self.name or self.uri)
+
+
+@dataclass(eq=False)
+class AssetAlias(NamedAsset):
+    name: str
+    group: str = field(default="asset", kw_only=True)
+
+    def __post_init__(self) -> None:
+        _checked(self.name)
+
+    @property
+    def key(self) -> str:
+        return f"alias:{self.name}"
+
+
+class _Combination(BaseAsset):
+    def __init__(self, *objects: BaseAsset) -> None:
+        for part in objects:
+            if not isinstance(part, BaseAsset):
+                raise TypeError(f"{part!r} is not an asset or a dataset.")
+        self.objects = objects
+
+
+class AssetAll(_Combination):
+    def __and__(self, other: BaseAsset) -> "AssetAll":
+        return AssetAll(*self.objects, other)
+
+    def condition(self) -> AssetCondition:
+        return AllOf(tuple(part.condition() for part in self.objects))
+
+
+class AssetAny(_Combination):
+    def __or__(self, other: BaseAsset) -> "AssetAny":
+        return AssetAny(*self.objects, other)
+
+    def condition(self) -> AssetCondition:
+        return AnyOf(tuple(part.condition() for part in self.objects))
+
+
+class Metadata:
+    """Yielded by a task, to attach `extra` to its update of an asset."""
+
+    def __init__(
+        self,
+        asset: NamedAsset | str | None = None,
+        extra: dict[str, Any] | None = None,
+        alias: AssetAlias | str | None = None,
+        *,
+        target: NamedAsset | str | None = None,
+    ) -> None:
+        asset = asset or target
+        if asset is None:
+            raise TypeError("Metadata needs the asset that it describes.")
+        self.asset = Dataset(uri=asset) if isinstance(asset, str) else asset
+        self.extra = extra or {}
+        self.alias = AssetAlias(alias) if isinstance(alias, str) else alias
+
+
+def normal_uri(uri: str) -> str:
+    """One spelling for each location, without a password."""
+    parts = urlsplit(uri)
+    if not parts.scheme or parts.scheme.startswith("x-"):
+        return uri
+    if parts.scheme == "airflow":
+        raise ValueError(f"The scheme of {uri!r} is reserved. Choose another.")
+    return parts._replace(
+        netloc=parts.netloc.rpartition("@")[2] if parts.password else parts.netloc,
+        path=parts.path.rstrip("/") or "/",
+        query=urlencode(sorted(parse_qsl(parts.query))),
+        fragment="",
+    ).geturl()
+
+
+def _checked(name: object) -> str:
+    if not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ValueError(f"An asset's name or uri must be printable text, not {name!r}.")
+    if len(name) > _LONGEST_NAME:
+        raise ValueError(f"An asset's name or uri may have at most {_LONGEST_NAME} characters.")
+    return str.__str__(name)  # plain text, even of an enum's member
+
+
+def outlet_uris(outlets: Iterable[object]) -> tuple[str, ...]:
+    """Other kinds of outlet, such as lineage entities, trigger nothing."""
+    return tuple(outlet.uri for outlet in outlets if isinstance(outlet, Asset))

@@ -1,0 +1,178 @@
+"""Connections: from AIRFLOW_CONN_<ID> in the environment, else from the supervisor."""
+
+import json
+import os
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, Self
+
+from msgspec.structs import asdict
+
+from orchestrator.authoring import current
+from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
+from orchestrator.authoring.logs import LoggingMixin, task_log
+from orchestrator.core import providers
+from orchestrator.core.connections import connection_uri
+from orchestrator.core.records import ConnectionRecord
+from orchestrator.protocol.questions import GetConnection, Mask
+
+_BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": "/"}')}
+# By name, as these lie in a layer above.
+_OUR_HOOKS = {
+    "fs": "orchestrator.operators.sensors.filesystem.FSHook",
+    "http": "orchestrator.operators.http.hook.HttpHook",
+    "https": "orchestrator.operators.http.hook.HttpHook",
+}
+
+
+class Connection:
+    def __init__(
+        self,
+        conn_id: str | None = None,
+        conn_type: str | None = None,
+        description: str | None = None,
+        host: str | None = None,
+        login: str | None = None,
+        password: str | None = None,
+        schema: str | None = None,
+        port: int | None = None,
+        extra: str | dict[str, Any] | None = None,
+        uri: str | None = None,
+    ) -> None:
+        self.conn_id = conn_id or ""
+        self.conn_type = conn_type
+        self.host = host
+        self.login = login
+        self.password = password
+        self.schema = schema
+        self.port = port
+        self.extra = extra if isinstance(extra, str | None) else json.dumps(extra)
+        if uri:
+            if any((conn_type, host, login, password, schema, port, extra)):
+                raise AirflowException("Give a Connection either a uri or its parts, not both.")
+            vars(self).update(asdict(connection_uri.from_uri(self.conn_id, uri)))
+        self.description = description
+        if secrets := connection_uri.secrets_of(self._record()):
+            current.supervisor().ask(Mask(tuple(secrets)))
+
+    @classmethod
+    def get(cls, conn_id: str) -> Self:
+        if connection := cls.find(conn_id):
+            return connection
+        raise AirflowNotFoundException(
+            f"The connection {conn_id!r} isn't defined. Add it with `orchestrator connections "
+            f"add`, or set {_environment_name(conn_id)}."
+        )
+
+    get_connection_from_secrets = get
+
+    @classmethod
+    def find(cls, conn_id: str) -> Self | None:
+        if text := os.environ.get(_environment_name(conn_id)):
+            return cls(**asdict(connection_uri.from_text(conn_id, text)))
+        record = current.supervisor().ask(GetConnection(conn_id)) or _BUILT_IN.get(conn_id)
+        return cls(**asdict(record)) if record else None
+
+    @classmethod
+    def from_json(cls, value: str, conn_id: str | None = None) -> Self:
+        return cls(**asdict(connection_uri.from_json(conn_id or "", value)))
+
+    @classmethod
+    def from_uri(cls, uri: str, conn_id: str) -> Self:
+        return cls(conn_id, uri=uri)
+
+    def get_uri(self) -> str:
+        return connection_uri.to_uri(self._record())
+
+    def get_password(self) -> str | None:
+        return self.password
+
+    def set_password(self, value: str | None) -> None:
+        self.password = value
+
+    def get_extra(self) -> str | None:
+        return self.extra
+
+    def set_extra(self, value: str | None) -> None:
+        self.extra = value
+
+    @property
+    def extra_dejson(self) -> dict[str, Any]:
+        return self.get_extra_dejson()
+
+    def get_extra_dejson(self, nested: bool = False) -> dict[str, Any]:
+        try:
+            extra: dict[str, Any] = json.loads(self.extra or "{}")
+        except ValueError:
+            task_log.warning("The extra of %r is not JSON.", self.conn_id)
+            return {}
+        for key in extra if nested else ():
+            with suppress(TypeError, ValueError):
+                extra[key] = json.loads(extra[key])
+        return extra
+
+    def to_dict(self, *, prune_empty: bool = False) -> dict[str, Any]:
+        fields = {**asdict(self._record()), "extra": self.extra_dejson}
+        if prune_empty:
+            return {name: value for name, value in fields.items() if value not in (None, {})}
+        return fields
+
+    def as_json(self) -> str:
+        fields = self.to_dict(prune_empty=True)
+        del fields["conn_id"]
+        return json.dumps(fields)
+
+    def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
+        module, _, name = self._hook_path().rpartition(".")
+        hook = getattr(import_module(module), name)
+        return hook(**{hook.conn_name_attr: self.conn_id}, **(hook_params or {}))
+
+    def __repr__(self) -> str:
+        return self.conn_id
+
+    def _hook_path(self) -> str:
+        from orchestrator.authoring.config.installed_providers import HOOKS
+
+        if self.conn_type in HOOKS:
+            return HOOKS[self.conn_type].hook_class_name
+        if self.conn_type in _OUR_HOOKS:
+            return _OUR_HOOKS[self.conn_type]
+        if provider := providers.named(self.conn_type or ""):
+            raise AirflowException(
+                providers.not_installed(f"The hook for the connection {self.conn_id!r}", provider)
+            )
+        raise AirflowException(
+            f"No installed provider has a hook for the type {self.conn_type!r} of the connection "
+            f"{self.conn_id!r}."
+        )
+
+    def _record(self) -> ConnectionRecord:
+        return ConnectionRecord(*(getattr(self, n) for n in ConnectionRecord.__struct_fields__))
+
+
+class BaseHook(LoggingMixin):
+    def __init__(self, logger_name: str | None = None) -> None:
+        self.logger_name = logger_name or self.logger_name
+
+    @classmethod
+    def get_connection(cls, conn_id: str) -> Connection:
+        return Connection.get(conn_id)
+
+    @classmethod
+    async def aget_connection(cls, conn_id: str) -> Connection:
+        return cls.get_connection(conn_id)
+
+    @classmethod
+    def get_connections(cls, conn_id: str) -> list[Connection]:
+        return [cls.get_connection(conn_id)]
+
+    @classmethod
+    def get_hook(cls, conn_id: str, hook_params: dict[str, Any] | None = None) -> Any:
+        return cls.get_connection(conn_id).get_hook(hook_params=hook_params)
+
+    def get_conn(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} does not define get_conn().")
+
+
+def _environment_name(conn_id: str) -> str:
+    return f"AIRFLOW_CONN_{conn_id.upper()}"

@@ -1,0 +1,100 @@
+"""Variables: from AIRFLOW_VAR_<KEY> in the environment, else from the supervisor."""
+
+import json
+import os
+from typing import Any
+
+from orchestrator.authoring import current
+from orchestrator.authoring.exceptions import refusal
+from orchestrator.authoring.logs import task_log
+from orchestrator.core.connections.connection_uri import variable_secrets
+from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
+
+_REQUIRED: Any = object()
+
+
+class AirflowRuntimeError(Exception):
+    """What Airflow 3's code catches when a variable is missing."""
+
+
+class VariableNotFound(KeyError, AirflowRuntimeError):
+    def __str__(self) -> str:
+        key = self.args[0]
+        return (
+            f"The variable {key!r} does not exist. Add it with `orchestrator variables set`, "
+            f"or set {_environment_name(key)}."
+        )
+
+
+class Variable:
+    def __init__(
+        self, key: str, value: Any = None, description: str | None = None, *, val: Any = None
+    ) -> None:
+        self.key = key
+        self.value = self.val = val if value is None else value
+        self.description = description
+
+    @classmethod
+    def get(
+        cls,
+        key: str,
+        default_var: Any = _REQUIRED,
+        deserialize_json: bool = False,
+        *,
+        default: Any = _REQUIRED,
+    ) -> Any:
+        text = cls.get_variable_from_secrets(key)
+        if text is None:
+            fallback = default_var if default is _REQUIRED else default
+            if fallback is _REQUIRED:
+                raise VariableNotFound(key)
+            return fallback
+        try:
+            return json.loads(text) if deserialize_json else text
+        except json.JSONDecodeError as error:
+            message = f"The variable {key!r} is not valid JSON: {error.msg}"
+            raise json.JSONDecodeError(message, error.doc, error.pos) from None
+
+    @staticmethod
+    def get_variable_from_secrets(key: str) -> str | None:
+        text = os.environ.get(_environment_name(key))
+        if text is None:
+            return current.supervisor().ask(GetVariable(key))
+        if secrets := variable_secrets(key, text):
+            current.supervisor().ask(Mask(tuple(secrets)))
+        return text
+
+    @staticmethod
+    def set(
+        key: str, value: Any, description: str | None = None, serialize_json: bool = False
+    ) -> None:
+        if (name := _environment_name(key)) in os.environ:
+            task_log.warning("%s hides the value now stored as %r.", name, key)
+        text = json.dumps(value, indent=2) if serialize_json else str(value)
+        current.supervisor().ask(SetVariable(key, text, description))
+
+    @classmethod
+    def setdefault(
+        cls, key: str, default: Any, description: str | None = None, deserialize_json: bool = False
+    ) -> Any:
+        if cls.get_variable_from_secrets(key) is not None:
+            return cls.get(key, deserialize_json=deserialize_json)
+        if default is None:
+            raise ValueError(f"The variable {key!r} does not exist, and None cannot be stored.")
+        cls.set(key, default, description, deserialize_json)
+        return default
+
+    @classmethod
+    def update(cls, key: str, value: Any, serialize_json: bool = False) -> None:
+        cls.get(key)
+        cls.set(key, value, serialize_json=serialize_json)
+
+    @staticmethod
+    def delete(key: str) -> None:
+        current.supervisor().ask(SetVariable(key, None))
+
+    keys = refusal("Variable.keys()", "Keep the names in one Variable, or use the REST API.")
+
+
+def _environment_name(key: str) -> str:
+    return f"AIRFLOW_VAR_{key.upper()}"

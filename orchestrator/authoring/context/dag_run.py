@@ -1,0 +1,267 @@
+"""DagRun: a run as user code sees it, and questions about other runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.authoring import current
+from orchestrator.authoring.assets.events import Event
+from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.config.timezone import plain_utc
+from orchestrator.authoring.context.model_methods import Record
+from orchestrator.authoring.context.task_instance import TaskInstance
+from orchestrator.authoring.exceptions import AirflowException, NotATable, Unsupported, refusal
+from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.authoring.states import DagRunState, DagRunType
+from orchestrator.core.records import UNMAPPED, RunInfo
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
+
+if TYPE_CHECKING:
+    from orchestrator.authoring.dag.dag import DAG
+
+
+@lacking(
+    "dag_run",
+    {
+        "Use get_previous_dagrun(), or DagRun.find().": (
+            "active_runs_of_dags find_duplicate get_latest_runs get_previous_scheduled_dagrun "
+            "get_run"
+        ),
+        INTERNAL: (
+            "DEFAULT_DAGRUNS_TO_EXAMINE creating_job_id dag_hash get_db_log_template "
+            "get_log_filename_template get_log_template last_scheduling_decision log_template_id "
+            "metadata next_dagruns_to_examine notify_dagrun_state_changed registry schedule_tis "
+            "task_instance_scheduling_decisions update_state updated_at validate_run_id "
+            "verify_integrity"
+        ),
+    },
+)
+class DagRun(Record, LoggingMixin, metaclass=NotATable):
+    _fields = (
+        *("dag_id", "run_id", "logical_date", "data_interval_start", "data_interval_end"),
+        *("run_after", "start_date", "end_date", "clear_number", "run_type", "state", "conf"),
+        *("triggering_user_name", "consumed_asset_events", "partition_key", "partition_date"),
+        *("note", "team_name"),
+    )
+    _live = ("dag", "_supervisor")
+    clear_number = 0
+    note = None
+    partition_key = partition_date = team_name = None
+    triggering_user_name = None
+
+    def __init__(
+        self,
+        dag_id: str = "",
+        run_id: str = "",
+        *,
+        logical_date: datetime | None = None,
+        execution_date: datetime | None = None,
+        data_interval: tuple[datetime, datetime] | None = None,
+        run_after: datetime | None = None,
+        run_type: Any = DagRunType.MANUAL,
+        state: Any = DagRunState.QUEUED,
+        conf: dict[str, Any] | None = None,
+        queued_at: datetime | None = None,
+        start_date: datetime | None = None,
+        external_trigger: bool | None = None,
+    ) -> None:
+        self.dag_id = dag_id
+        self.run_id = run_id
+        self.logical_date = self.execution_date = logical_date or execution_date
+        self.data_interval_start = data_interval[0] if data_interval else None
+        self.data_interval_end = data_interval[1] if data_interval else None
+        self.run_after = run_after
+        self.run_type = run_type
+        self.state = state
+        self.conf = conf or {}
+        self.queued_at = queued_at
+        self.start_date = start_date
+        self.end_date: datetime | None = None
+        self.external_trigger = external_trigger or run_type == RunType.MANUAL
+        self.dag: DAG | None = None
+        # Who answers questions about it. After dag.test(), that is no longer the host.
+        self._supervisor = current.supervisor()
+
+    @classmethod
+    def from_info(cls, info: RunInfo, dag: DAG | None = None) -> DagRun:
+        by_dataset = (
+            info.run_type is RunType.ASSET_TRIGGERED and current.dialect() is Dialect.AIRFLOW_2
+        )
+        run = cls(
+            info.dag_id,
+            info.run_id,
+            logical_date=info.logical_date,
+            data_interval=(info.interval_start, info.interval_end),
+            run_after=info.run_after,
+            run_type=DagRunType.DATASET_TRIGGERED if by_dataset else DagRunType(info.run_type),
+            state=DagRunState(info.state),
+            conf=None if info.conf == "{}" else json.loads(info.conf),
+            queued_at=info.queued_at,
+            start_date=info.started_at,
+        )
+        run.end_date = info.ended_at
+        run.dag = dag
+        return run
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} @ {self.logical_date}: {self.run_id}, state:{self.state}>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, dag=None, _supervisor=current.supervisor())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DagRun):
+            return NotImplemented
+        return (self.dag_id, self.run_id) == (other.dag_id, other.run_id)
+
+    def __hash__(self) -> int:
+        return hash((self.dag_id, self.run_id))
+
+    @classmethod
+    def find(
+        cls,
+        dag_id: str | Iterable[str] | None = None,
+        run_id: str | Iterable[str] | None = None,
+        execution_date: datetime | Iterable[datetime] | None = None,
+        state: Any = None,
+        external_trigger: bool | None = None,
+        no_backfills: bool = False,
+        run_type: Any = None,
+        session: Any = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        logical_date: datetime | Iterable[datetime] | None = None,
+        logical_start_date: datetime | None = None,
+        logical_end_date: datetime | None = None,
+    ) -> list[DagRun]:
+        """Earliest first."""
+        if any(ids is not None and not _several(ids) for ids in (run_id, execution_date)):
+            return []
+        earliest = execution_start_date or logical_start_date
+        latest = execution_end_date or logical_end_date
+        runs = cls._ask(
+            dag_ids=_several(dag_id),
+            run_ids=_several(run_id),
+            states=tuple(map(RunState, _several(state))),
+            run_types=tuple(map(_run_type, _several(run_type))),
+            logical_dates=tuple(map(plain_utc, _several(execution_date or logical_date))),
+            earliest=earliest and plain_utc(earliest),
+            latest=latest and plain_utc(latest),
+        )
+        return [
+            run
+            for run in reversed(runs)
+            if external_trigger in (None, run.external_trigger)
+            and not (no_backfills and run.is_backfill)
+        ]
+
+    @classmethod
+    def latest(cls, dag_id: str, manual_too: bool = True) -> DagRun | None:
+        types = () if manual_too else tuple(set(RunType) - {RunType.MANUAL})
+        return next(iter(cls._ask(dag_ids=(dag_id,), run_types=types, limit=1)), None)
+
+    @classmethod
+    def _ask(cls, **filters: Any) -> list[DagRun]:
+        return [cls.from_info(info) for info in current.supervisor().ask(FindRuns(**filters))]
+
+    @staticmethod
+    def generate_run_id(run_type: Any, execution_date: datetime) -> str:
+        return f"{run_type}__{execution_date.isoformat()}"
+
+    @property
+    def id(self) -> int:
+        """The same for every task of the run. It has 52 bits, so that JSON keeps it whole."""
+        from hashlib import sha256
+
+        return int(sha256(f"{self.dag_id}/{self.run_id}".encode()).hexdigest()[:13], 16)
+
+    @property
+    def is_backfill(self) -> bool:
+        return bool(self.run_type == RunType.BACKFILL)
+
+    def get_state(self) -> Any:
+        return self.state
+
+    def get_dag(self) -> DAG:
+        if self.dag is None:
+            raise AirflowException(f"The DAG {self.dag_id!r} of this run is not loaded here.")
+        return self.dag
+
+    def refresh_from_db(self, session: Any = None) -> None:
+        for info in self._supervisor.ask(FindRuns(dag_ids=(self.dag_id,), run_ids=(self.run_id,))):
+            self.state, self.end_date = DagRunState(info.state), info.ended_at
+
+    def get_previous_dagrun(self, state: Any = None, session: Any = None) -> DagRun | None:
+        if self.logical_date is None:
+            return None
+        earlier = self._ask(
+            dag_ids=(self.dag_id,),
+            states=tuple(map(RunState, _several(state))),
+            latest=plain_utc(self.logical_date) - timedelta(microseconds=1),
+            limit=1,
+        )
+        return next(iter(earlier), None)
+
+    @property
+    def consumed_asset_events(self) -> list[Event]:
+        """Those that triggered it. Only the run of the asking task can tell."""
+        if self.run_type not in (DagRunType.ASSET_TRIGGERED, DagRunType.DATASET_TRIGGERED):
+            return []
+        job = current.attempt()
+        if not (job and job.run.dag_id == self.dag_id and job.run.run_id == self.run_id):
+            raise Unsupported("A task can read the events of its own run only. Use inlet_events.")
+        return [Event(event) for event in self._supervisor.ask(FindAssetEvents())]
+
+    consumed_dataset_events = consumed_asset_events
+
+    def get_task_instances(self, state: Any = None, session: Any = None) -> list[TaskInstance]:
+        wanted = _several(state)
+        return [ti for ti in self._instances() if not wanted or ti.state in wanted]
+
+    @property
+    def task_instances(self) -> list[TaskInstance]:
+        return self._instances()
+
+    def get_task_instance(
+        self, task_id: str, session: Any = None, *, map_index: int = UNMAPPED
+    ) -> TaskInstance | None:
+        return next((ti for ti in self._instances(task_id) if ti.map_index == map_index), None)
+
+    @classmethod
+    def fetch_task_instances(
+        cls, dag_id: str, run_id: str, task_ids: Any = None, state: Any = None, session: Any = None
+    ) -> list[TaskInstance]:
+        found = (ti for run in cls.find(dag_id, run_id) for ti in run.get_task_instances(state))
+        return [ti for ti in found if task_ids is None or ti.task_id in task_ids]
+
+    @classmethod
+    def fetch_task_instance(
+        cls, dag_id: str, dag_run_id: str, task_id: str, session: Any = None, map_index: int = -1
+    ) -> TaskInstance | None:
+        runs = cls.find(dag_id, dag_run_id)
+        return runs[0].get_task_instance(task_id, map_index=map_index) if runs else None
+
+    @property
+    def stats_tags(self) -> dict[str, str]:
+        return {"dag_id": self.dag_id, "run_type": self.run_type}
+
+    def _instances(self, *task_ids: str) -> list[TaskInstance]:
+        found = self._supervisor.ask(FindTasks(self.dag_id, self.run_id, task_ids))
+        return [TaskInstance.from_info(info, self) for info in found]
+
+    set_state = refusal("dag_run.set_state()", "Raise AirflowFailException, or cancel the run.")
+
+
+def _several(value: Any) -> tuple[Any, ...]:
+    if value is None:
+        return ()
+    return (value,) if isinstance(value, str | datetime) else tuple(value)
+
+
+def _run_type(name: str) -> RunType:
+    return RunType.ASSET_TRIGGERED if name == DagRunType.DATASET_TRIGGERED else RunType(name)

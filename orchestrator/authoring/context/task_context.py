@@ -1,0 +1,315 @@
+"""The context of a task. Each value is worked out when it is first read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from orchestrator.authoring import current
+from orchestrator.authoring.assets.events import (
+    InletEvents,
+    OutletEvents,
+    TriggeringEvents,
+    triggering_events,
+)
+from orchestrator.authoring.config.airflow_conf import conf
+from orchestrator.authoring.config.connections import BaseHook, Connection
+from orchestrator.authoring.config.timezone import convert_to_utc
+from orchestrator.authoring.config.variables import Variable
+from orchestrator.authoring.extensions import plugins, policies
+from orchestrator.authoring.params import params_for
+from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.templates import macros
+from orchestrator.core.runs.states import RunState, RunType
+from orchestrator.core.spec.dag import Dialect
+
+if TYPE_CHECKING:
+    from orchestrator.authoring.context.task_instance import TaskInstance
+
+Recipe = Callable[["Facts"], Any]
+
+_UNSERVED = dict.fromkeys(
+    ("task_state_store", "asset_state_store"),
+    "Keep the value in a Variable or in your own storage.",
+)
+
+
+class Context(MutableMapping[str, Any]):
+    def __init__(self, context: Mapping[str, Any] | None = None, **values: Any) -> None:
+        self._values = {**(context or {}), **values}
+        self._facts: Facts | None = None
+        self._unread: dict[str, Recipe] = {}
+
+    @classmethod
+    def of(cls, ti: TaskInstance) -> Context:
+        context = Context() if current.dialect() is Dialect.AIRFLOW_2 else _DictContext()
+        context._facts = Facts(ti)
+        context._unread = dict(_RECIPES[current.dialect()])
+        return context
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values and name in self._unread and self._facts is not None:
+            return self._facts[name]
+        if name not in self._values and name in _UNSERVED:
+            raise KeyError(f"{name} is not supported. {_UNSERVED[name]}")
+        return self._values[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._values[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        if name not in self:
+            raise KeyError(name)
+        self._values.pop(name, None)
+        self._unread.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or name in self._unread
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._unread, **self._values})
+
+    def __len__(self) -> int:
+        return len(self._unread.keys() | self._values.keys())
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def copy(self) -> Context:
+        twin = type(self)(self._values)
+        twin._facts, twin._unread = self._facts, dict(self._unread)
+        return twin
+
+    __copy__ = copy
+
+    def fact(self, name: str) -> Any:
+        """Its value, whatever the task has since stored under that name."""
+        return self[name] if self._facts is None else self._facts[name]
+
+
+class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
+    """In Airflow 3 the context is a dict. `Context` answers for it, so values stay lazy."""
+
+    def __init__(self, context: Mapping[str, Any] | None = None) -> None:
+        super().__init__(context)
+        dict.__setitem__(self, "ti", None)  # `json` asks an empty dict for no items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:  # type: ignore[override]
+        return {**other, **self}
+
+    def __ior__(self, other: Mapping[str, Any]) -> Self:  # type: ignore[override]
+        self.update(other)
+        return self
+
+
+class Facts(dict[str, Any]):
+    """The true values, which op_kwargs of the same name do not replace."""
+
+    def __init__(self, ti: TaskInstance) -> None:
+        self.ti = ti
+        self.run: Any = ti.dag_run
+
+    def __missing__(self, name: str) -> Any:
+        if name == "task":  # a mapped task is replaced by its operator
+            return self.ti.task
+        value = self[name] = _ALL_RECIPES[name](self)
+        return value
+
+
+class _Variables:
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def __getattr__(self, key: str) -> Any:
+        if key.startswith("__") or key in ("_as_json", "template_fields"):
+            raise AttributeError(key)
+        return Variable.get(key, deserialize_json=self._as_json)
+
+    def get(self, key: str, default: Any = NOTSET) -> Any:
+        # Airflow 3 hands back even the default that stands for none.
+        must_exist = default is NOTSET and current.dialect() is Dialect.AIRFLOW_2
+        fallback = {} if must_exist else {"default": default}
+        return Variable.get(key, deserialize_json=self._as_json, **fallback)
+
+
+class _Connections:
+    def __getattr__(self, conn_id: str) -> Any:
+        if conn_id.startswith("__") or conn_id == "template_fields":
+            raise AttributeError(conn_id)
+        return BaseHook.get_connection(conn_id)
+
+    def get(self, conn_id: str, default_conn: Any = None) -> Any:
+        return Connection.find(conn_id) or default_conn
+
+
+class _Macros:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "template_fields" or hasattr(macros, name):
+            return getattr(macros, name)
+        return plugins.macros_of(name)
+
+
+def _formatted(style: str, name: str) -> Recipe:
+    return lambda facts: macros.FILTERS[style](facts[name])
+
+
+def _day(prefix: str, name: str) -> dict[str, Recipe]:
+    return {prefix + style: _formatted(style, name) for style in ("ds", "ds_nodash")}
+
+
+def _of_last_success(attribute: str) -> Recipe:
+    return lambda facts: convert_to_utc(getattr(facts["_last_success"], attribute, None))
+
+
+def _expanded_count(facts: Facts) -> int | None:
+    mapped_by = facts.ti.task._mapped_by()
+    return mapped_by._expansion.count() if mapped_by and facts.ti.map_index >= 0 else None
+
+
+def _triggering_events(facts: Facts) -> TriggeringEvents:
+    by_time_or_hand = facts.run.run_type in (RunType.MANUAL, RunType.SCHEDULED, RunType.BACKFILL)
+    return TriggeringEvents([]) if by_time_or_hand else triggering_events()
+
+
+def _reschedule_count(facts: Facts) -> int:
+    """A slot that was given up unasked does not count."""
+    job = current.attempt()
+    return job.reschedules if job and job.carried is None else 0
+
+
+def _neighbour(method: str) -> Recipe:
+    """The tick before or after the logical date. A manual run is its own neighbour."""
+
+    def find(facts: Facts) -> Any:
+        date = facts["logical_date"]
+        return date if facts.run.external_trigger else date and getattr(facts["dag"], method)(date)
+
+    return find
+
+
+_SHARED: dict[str, Recipe] = {
+    "ti": lambda facts: facts.ti,
+    "task_instance": lambda facts: facts.ti,
+    "task": lambda facts: facts.ti.task,
+    "dag": lambda facts: facts.ti.task.get_dag(),
+    "dag_run": lambda facts: facts.run,
+    "run_id": lambda facts: facts.run.run_id,
+    "params": lambda facts: params_for(facts.ti.task, facts.run.conf),
+    "logical_date": lambda facts: convert_to_utc(facts.run.logical_date),
+    "data_interval_start": lambda facts: convert_to_utc(facts.run.data_interval_start),
+    "data_interval_end": lambda facts: convert_to_utc(facts.run.data_interval_end),
+    **{style: _formatted(style, "logical_date") for style in macros.FILTERS},
+    "task_instance_key_str": lambda facts: (
+        f"{facts.ti.dag_id}__{facts.ti.task_id}__{facts['ds_nodash']}"
+    ),
+    "prev_data_interval_start_success": _of_last_success("data_interval_start"),
+    "prev_data_interval_end_success": _of_last_success("data_interval_end"),
+    "prev_start_date_success": _of_last_success("start_date"),
+    "prev_end_date_success": _of_last_success("end_date"),
+    "macros": lambda facts: _Macros(),
+    "var": lambda facts: {"value": _Variables(as_json=False), "json": _Variables(as_json=True)},
+    "conn": lambda facts: _Connections(),
+    "inlets": lambda facts: facts.ti.task.inlets,
+    "outlets": lambda facts: facts.ti.task.outlets,
+    "inlet_events": lambda facts: InletEvents(facts.ti.task.inlets),
+    "outlet_events": lambda facts: OutletEvents(),
+    "map_index_template": lambda facts: facts.ti.task.map_index_template,
+}
+ONLY_IN_AIRFLOW_2: dict[str, Recipe] = {
+    "execution_date": lambda facts: facts["logical_date"],
+    "next_execution_date": _neighbour("following_schedule"),
+    "prev_execution_date": _neighbour("previous_schedule"),
+    "prev_execution_date_success": _of_last_success("logical_date"),
+    **_day("next_", "next_execution_date"),
+    **_day("prev_", "prev_execution_date"),
+    **_day("yesterday_", "_yesterday"),
+    **_day("tomorrow_", "_tomorrow"),
+    "triggering_dataset_events": _triggering_events,
+}
+_RECIPES: dict[Dialect, dict[str, Recipe]] = {
+    Dialect.AIRFLOW_2: {
+        **_SHARED,
+        **ONLY_IN_AIRFLOW_2,
+        "conf": lambda facts: conf,
+        "expanded_ti_count": _expanded_count,
+        "test_mode": lambda facts: facts.ti.test_mode,
+    },
+    Dialect.AIRFLOW_3: {
+        **_SHARED,
+        "triggering_asset_events": _triggering_events,
+        "task_reschedule_count": _reschedule_count,
+        "partition_key": lambda facts: None,
+        "partition_date": lambda facts: None,
+    },
+}
+_ALL_RECIPES: dict[str, Recipe] = {
+    **_RECIPES[Dialect.AIRFLOW_2],
+    **_RECIPES[Dialect.AIRFLOW_3],
+    "_last_success": lambda facts: facts.run.get_previous_dagrun(RunState.SUCCESS),
+    "_yesterday": lambda facts: facts["logical_date"] and facts["logical_date"] - timedelta(days=1),
+    "_tomorrow": lambda facts: facts["logical_date"] and facts["logical_date"] + timedelta(days=1),
+}
+
+
+def context_names(dialect: Dialect) -> set[str]:
+    """With those that only functions or callbacks get, or that Airflow only reserves."""
+    reserved = ("templates_dict", "exception", "reason", "try_number", "test_mode")
+    return {*_RECIPES[dialect], *reserved}
+
+
+def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) -> None:
+    context.update(*args, **kwargs)
+
+
+def context_to_airflow_vars(
+    context: Mapping[str, Any], in_env_var_format: bool = False
+) -> dict[str, str]:
+    """The AIRFLOW_CTX_* variables that tell a program which task started it."""
+    ti, task = context.get("ti"), context.get("task")
+    date = getattr(ti, "logical_date", None)
+    date_name = "execution_date" if current.dialect() is Dialect.AIRFLOW_2 else "logical_date"
+    values = {
+        **_context_vars_of_policies(),
+        "dag_email": getattr(task, "email", None),
+        "dag_owner": getattr(task, "owner", None),
+        "dag_id": getattr(ti, "dag_id", None),
+        "task_id": getattr(ti, "task_id", None),
+        date_name: date and date.isoformat(),
+        "try_number": getattr(ti, "try_number", None),
+        "dag_run_id": getattr(ti, "run_id", None),
+    }
+    return {
+        f"AIRFLOW_CTX_{name.upper()}" if in_env_var_format else f"airflow.ctx.{name}": (
+            ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        )
+        for name, value in values.items()
+        if value
+    }
+
+
+def _context_vars_of_policies() -> dict[str, Any]:
+    for policy in policies.named("get_airflow_context_vars") if current.task_instance() else ():
+        if (values := policy(current.get_current_context())) is not None:
+            return {name.removeprefix("airflow.ctx."): value for name, value in values.items()}
+    return {}
+
+
+class ParsingContext(NamedTuple):
+    dag_id: str | None
+    task_id: str | None
+
+
+def get_parsing_context() -> ParsingContext:
+    """The task that the file is being loaded for, so that it need not build its other DAGs."""
+    job = current.attempt()
+    return ParsingContext(job.run.dag_id, job.task.task_id) if job else ParsingContext(None, None)

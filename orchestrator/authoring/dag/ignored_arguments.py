@@ -1,0 +1,71 @@
+"""The arguments that a DAG may be given, and that do nothing here. `check` names each."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.wording import listed
+
+CODE = "ignored-argument"
+_NO_SLAS = "Airflow 3, which this file follows, has no SLAs. Use dagrun_timeout."
+_ONE_LAYOUT = "The pages have one layout."
+_OF_DAGS = {
+    "access_control": "Every token of the DAG's team has its role on it. Use a team of its own.",
+    "owner_links": "The pages do not show them. Put the links in doc_md.",
+    "default_view": _ONE_LAYOUT,
+    "orientation": _ONE_LAYOUT,
+    "sla_miss_callback": _NO_SLAS,
+}
+_OF_TASKS = {
+    "executor_config": "Every task runs on a worker. Choose among workers with queue=.",
+    "resources": "Share out a worker with a pool and pool_slots.",
+    "operator_extra_links": "The pages do not show them. Write the address to the log.",
+    "allow_nested_operators": "An operator can always be executed inside another.",
+    "sla": _NO_SLAS,
+}
+
+
+def _own_links(task: BaseOperator) -> bool:
+    """Those that come with a provider's operator are not something that the author has set."""
+    links: Any = vars(task).get("operator_extra_links", task.operator_class.operator_extra_links)
+    if isinstance(links, property):  # it may need an operator that is built, or a connection
+        return not links.fget.__module__.startswith("airflow.")
+    links = links if isinstance(links, Collection) else ()
+    return any(not type(link).__module__.startswith("airflow.") for link in links)
+
+
+def _in_airflow_3(name: str) -> Callable[[Any], bool]:
+    return lambda it: getattr(it, "dag", it).dialect is Dialect.AIRFLOW_3 and getattr(it, name)
+
+
+_IS_SET: dict[str, Callable[[Any], bool]] = {
+    "access_control": lambda dag: dag.access_control is not None,
+    "default_view": lambda dag: "default_view" in vars(dag),
+    "orientation": lambda dag: "orientation" in vars(dag),
+    "sla_miss_callback": _in_airflow_3("sla_miss_callback"),
+    "sla": _in_airflow_3("sla"),
+    "operator_extra_links": _own_links,
+    "allow_nested_operators": lambda task: not task.allow_nested_operators,
+}
+
+
+def _is_set(holder: Any, name: str) -> bool:
+    expansion = getattr(holder, "_expansion", None)
+    if name in getattr(expansion, "names", ()):
+        return True
+    return bool(_IS_SET[name](holder) if name in _IS_SET else getattr(holder, name))
+
+
+def warnings_for(dag: DAG, file: str) -> Iterator[LoadWarning]:
+    for name, instead in _OF_DAGS.items():
+        if _is_set(dag, name):
+            message = f"{name} of {dag.dag_id!r} has no effect. {instead}"
+            yield LoadWarning(CODE, message, file, dag._line, dag.dag_id)
+    for name, instead in _OF_TASKS.items():
+        if tasks := [task for task in dag.tasks if _is_set(task, name)]:
+            ids = listed([repr(task.task_id) for task in tasks])
+            message = f"{name} of {ids} has no effect. {instead}"
+            yield LoadWarning(CODE, message, file, tasks[0]._line, dag.dag_id, tasks[0].task_id)

@@ -1,0 +1,224 @@
+"""A DAG as the plain data that the cluster works from."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from inspect import cleandoc
+from typing import Any
+
+from orchestrator.authoring import current
+from orchestrator.authoring.assets.definitions import outlet_uris
+from orchestrator.authoring.config.airflow_conf import conf
+from orchestrator.authoring.config.timezone import plain_utc
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.graph.task_graph import blaming
+from orchestrator.authoring.params import ParamsDict
+from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.tasks.arguments import CHECKS, flag, time_limit, whole_number
+from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.mapped_operator import MappedOperator
+from orchestrator.core.errors import BadInput
+from orchestrator.core.spec import dag as spec
+from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice, TaskSpec
+from orchestrator.core.spec.params import check_conf
+from orchestrator.core.spec.schedule import Continuous, Schedule
+
+_FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as_native_obj")
+
+
+def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
+    with current.using(dialect=dag.dialect), blaming(dag._line):
+        dag.start_date, dag.end_date  # noqa: B018  (a fault in these is the DAG's, not a task's)
+        for name in _FLAGS:
+            flag(name, getattr(dag, name))
+        for task in dag.tasks:
+            with blaming(task._line):
+                _check_again(task)
+        dag.validate()
+        tasks = tuple(map(_task_spec, dag.tasks))
+        schedule = _schedule(dag, dag.dialect, tasks)
+        _check_schedule(dag, schedule)
+        timeout = time_limit("dagrun_timeout", dag.dagrun_timeout)
+        return DagSpec(
+            dag_id=str(dag.dag_id),
+            file=file,
+            dialect=choice,
+            tasks=tasks,
+            groups=tuple(_group_specs(dag)),
+            expansions={
+                node.node_id or "": node._expansion.length()
+                for node in dict.fromkeys(task._mapped_by() for task in dag.tasks)
+                if node and node._expansion
+            },
+            edge_labels=tuple(
+                spec.EdgeLabel(*edge, str(text)) for edge, text in dag._edge_labels.items()
+            ),
+            params=dag.params.to_specs(),
+            schedule=schedule,
+            other_schedule=_other_schedule(dag, tasks) if choice.guessed else None,
+            starts_paused=_starts_paused(dag),
+            max_active_runs=whole_number("max_active_runs", dag.max_active_runs, least=0),
+            max_active_tasks=whole_number("max_active_tasks", dag.max_active_tasks, least=0),
+            max_consecutive_failed_runs=whole_number(
+                "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs, least=0
+            ),
+            run_timeout=timeout.total_seconds() if timeout else None,
+            fail_fast=bool(dag.fail_fast),
+            has_success_callback=dag.has_on_success_callback,
+            has_failure_callback=dag.has_on_failure_callback,
+            line=dag._line,
+            display_name=_text(dag.dag_display_name != dag.dag_id and dag.dag_display_name),
+            description=_text(dag.description),
+            doc=_document(dag.doc_md, dag),
+            tags=tuple(sorted({str(tag) for tag in dag.tags or ()})),
+        )
+
+
+def _check_again(task: BaseOperator) -> None:
+    """A file may set attributes after it has made the operator."""
+    if isinstance(task, MappedOperator):
+        task.take_up_changes()
+    for name in CHECKS.keys() & vars(task).keys():
+        setattr(task, name, CHECKS[name](name, getattr(task, name)))
+    task.set_xcomargs_dependencies()
+    if task._params:
+        ParamsDict(task._params).dump()  # if they have schemas, the validator becomes a library
+
+
+def _sla(task: BaseOperator) -> float | None:
+    if (
+        task.sla
+        and current.dialect() is Dialect.AIRFLOW_2
+        and conf.getboolean("core", "check_slas")
+    ):
+        return (time_limit("sla", task.sla) or timedelta()).total_seconds()
+    return None
+
+
+def _task_spec(task: BaseOperator) -> TaskSpec:
+    mapped_by = task._mapped_by()
+    ignores_first = task.ignore_first_depends_on_past
+    with blaming(task._line):
+        return TaskSpec(
+            task_id=str(task.task_id),
+            operator=task.operator_name,
+            upstream=tuple(sorted(map(str, task.upstream_task_ids))),
+            trigger_rule=spec.TriggerRule(task.trigger_rule),
+            retry=_retry_policy(task),
+            group=task.task_group.group_id if task.task_group else None,
+            mapped_by=mapped_by.node_id if mapped_by else None,
+            is_setup=bool(task.is_setup),
+            is_teardown=bool(task.is_teardown),
+            on_failure_fail_dagrun=bool(task.on_failure_fail_dagrun),
+            is_empty=_is_empty(task),
+            waits_in_slot=bool(task.waits_in_slot),
+            reports_failure=bool(
+                task.on_failure_callback
+                or task.on_retry_callback
+                or (task.email and (task.email_on_failure or task.email_on_retry))
+            ),
+            skips=task.skips,
+            marker=task._marker,
+            queue=task.queue,
+            pool=task.pool,
+            pool_slots=task.pool_slots,
+            priority_weight=task.priority_weight,
+            weight_rule=spec.WeightRule(task.weight_rule),
+            max_active_per_dag=task.max_active_tis_per_dag,
+            max_active_per_run=task.max_active_tis_per_dagrun,
+            depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
+            wait_for_downstream=bool(task.wait_for_downstream),
+            ignore_first_depends_on_past=(
+                current.dialect() is Dialect.AIRFLOW_2
+                if ignores_first is None
+                else bool(ignores_first)
+            ),
+            start_date=_plain(task.start_date),
+            end_date=_plain(task.end_date),
+            sla=_sla(task),
+            line=task._line,
+            owner=str(task.owner),
+            display_name=_text(task._display_name),
+            doc=_document(
+                task.doc_md or task.doc or task.doc_rst or task.doc_yaml or task.doc_json, task.dag
+            ),
+            outlets=outlet_uris(task.outlets),
+        )
+
+
+def _retry_policy(task: BaseOperator) -> spec.RetryPolicy:
+    backoff = task.retry_exponential_backoff
+    doubles = backoff is True or (backoff and current.dialect() is Dialect.AIRFLOW_2)
+    return spec.RetryPolicy(
+        task.retries,
+        max(0.0, task.retry_delay.total_seconds()),
+        2.0 if doubles else float(backoff or 0),
+        task.max_retry_delay.total_seconds() if task.max_retry_delay else None,
+    )
+
+
+def _is_empty(task: BaseOperator) -> bool:
+    return bool(task.inherits_from_empty_operator) and not (
+        task.on_execute_callback or task.on_success_callback or task.outlets or task.inlets
+    )
+
+
+def _group_specs(dag: DAG) -> Iterator[spec.GroupSpec]:
+    for group_id, group in dag.task_group_dict.items():
+        parent = group.parent_group.group_id if group.parent_group else None
+        yield spec.GroupSpec(group_id, str(group.label), parent, _text(group.tooltip) or "")
+
+
+def _schedule(dag: DAG, dialect: Dialect, tasks: tuple[TaskSpec, ...]) -> Schedule:
+    """It lasts from the first start date to the last end date of the DAG and its tasks."""
+    starts = filter(None, (dag.start_date, *(task.start_date for task in tasks)))
+    ends = [task.end_date for task in tasks if task.end_date]
+    end = dag.end_date or (max(ends) if ends and len(ends) == len(tasks) else None)
+    return dag._as_schedule(dialect, min(starts, default=None), end)
+
+
+def _other_schedule(dag: DAG, tasks: tuple[TaskSpec, ...]) -> Schedule:
+    (other,) = set(Dialect) - {dag.dialect}
+    return _schedule(dag, other, tasks)
+
+
+def _check_schedule(dag: DAG, schedule: Schedule) -> None:
+    if dag._schedule is NOTSET:
+        return
+    if schedule.timetable or schedule.assets:
+        _check_defaults(dag)
+    if schedule.timetable is None:
+        return
+    has_start = dag.start_date or dag.default_args.get("start_date")
+    if not has_start and (schedule.catchup or dag.dialect is Dialect.AIRFLOW_2):
+        raise ValueError(f"DAG {dag.dag_id!r} has a schedule, so it needs a start_date.")
+    if isinstance(schedule.timetable, Continuous) and int(dag.max_active_runs) > 1:
+        raise ValueError(f"DAG {dag.dag_id!r} runs continuously, so it needs max_active_runs=1.")
+
+
+def _check_defaults(dag: DAG) -> None:
+    try:
+        check_conf(dag.params.to_specs(), {})
+    except BadInput as error:
+        raise ValueError(
+            f"DAG {dag.dag_id!r} has a schedule, so each param needs a valid default. {error}"
+        ) from None
+
+
+def _starts_paused(dag: DAG) -> bool:
+    if dag.is_paused_upon_creation is None:
+        return bool(conf.getboolean("core", "dags_are_paused_at_creation"))
+    return bool(dag.is_paused_upon_creation)
+
+
+def _document(text: Any, dag: DAG) -> str | None:
+    if isinstance(text, str) and (content := dag.get_doc_md(text)) != text:
+        return content
+    return _text(text and cleandoc(str(text)))
+
+
+def _text(value: Any) -> str | None:
+    return str(value) if value else None
+
+
+def _plain(moment: datetime | None) -> datetime | None:
+    return moment and plain_utc(moment)

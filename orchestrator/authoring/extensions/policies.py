@@ -1,0 +1,59 @@
+"""Cluster policies: the functions of `airflow_local_settings`, and of installed packages."""
+
+# ruff: noqa: PTH113
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.machinery import PathFinder
+from typing import Any
+
+from orchestrator.authoring.exceptions import AirflowClusterPolicySkipDag, Unsupported
+from orchestrator.authoring.extensions.entry_points import registered
+
+LOCAL_SETTINGS = "airflow_local_settings"
+
+# Looked for once, as Airflow does when it starts, so that an attempt pays nothing.
+_INSTALLED = registered("airflow.policy")
+_CONFIG = [f"{home}/config"] if (home := os.environ.get("AIRFLOW_HOME")) else []
+_LOCAL = PathFinder.find_spec(LOCAL_SETTINGS, [*sys.path, *_CONFIG])
+
+_sources: list[Any] = []
+
+
+def load(folders: Iterable[str]) -> list[Any]:
+    """The modules that have policies. `folders` are a bundle's, and are on `sys.path`."""
+    _sources.clear()
+    if _LOCAL or any(_holds_settings(folder) for folder in folders):
+        if _LOCAL:
+            sys.path += [f for f in _CONFIG if f not in sys.path and _holds_settings(f)]
+        _sources.append(import_module(LOCAL_SETTINGS))
+    _sources.extend(entry.load() for entry in reversed(_INSTALLED))
+    if named("task_instance_mutation_hook"):
+        raise Unsupported("task_instance_mutation_hook is not supported. Use task_policy.")
+    return _sources
+
+
+def _holds_settings(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/{LOCAL_SETTINGS}.py") or os.path.isfile(
+        f"{folder}/{LOCAL_SETTINGS}/__init__.py"
+    )
+
+
+def named(hook: str) -> list[Callable[..., Any]]:
+    """In Airflow's order: the local settings first."""
+    return [function for source in _sources if (function := getattr(source, hook, None))]
+
+
+def admits(dag: Any) -> bool:
+    """Apply the policies. False if one of them leaves the DAG out."""
+    try:
+        for policy in named("dag_policy"):
+            policy(dag)
+        for policy in named("task_policy"):
+            for task in dag.tasks:
+                policy(task)
+    except AirflowClusterPolicySkipDag:
+        return False
+    return True

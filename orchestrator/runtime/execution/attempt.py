@@ -1,0 +1,245 @@
+"""Running one attempt of a task: from its templates to its outcome and callbacks."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.authoring import current, exceptions
+from orchestrator.authoring.context.callables import determine_kwargs, finish_call, parameters_of
+from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.context.task_context import Context, context_to_airflow_vars
+from orchestrator.authoring.context.task_instance import TaskInstance
+from orchestrator.authoring.logs import shown, task_log
+from orchestrator.authoring.states import task_state
+from orchestrator.authoring.tasks.arguments import as_list
+from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.mapped_operator import MappedOperator
+from orchestrator.authoring.templates.rendering import Renderer
+from orchestrator.core import limits
+from orchestrator.core.runs.retries import state_after
+from orchestrator.core.runs.states import Ending
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.operators.branching import ends_by_skipping
+from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
+from orchestrator.protocol.questions import PushXCom
+from orchestrator.runtime.execution import callbacks, deferral
+from orchestrator.runtime.execution.return_value import Result, result_of
+from orchestrator.runtime.task_logging import log_failure
+from orchestrator.runtime.timeouts import alarm
+from orchestrator.runtime.tracebacks import message_of, one_line, user_traceback
+
+_NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
+
+
+class TaskRun:
+    def __init__(self, job: Attempt, task: BaseOperator, *, can_defer: bool = False) -> None:
+        """Unless it can defer, it waits for its triggers in place."""
+        self.job, self._can_defer = job, can_defer
+        self.supervisor = current.supervisor()
+        self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
+        ti.task = self.task = task.prepare_for_execution()
+        ti.log_url, ti.test_mode = job.log_url, job.test_mode
+        ti._context = self.context = Context.of(ti)
+        self._shown_fields: dict[str, str] = {}
+        self._pid = os.getpid()
+        self._retries = task.retries
+        self._stopped = False
+        self._deadline: float | None = None  # of execution_timeout
+
+    def run(self) -> None:
+        with current.using(attempt=self.job, context=self.context):
+            try:
+                outcome = self._perform()
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:
+                self._end_if_forked(error)
+                # While it is being handled, so that a callback finds it in `sys.exc_info()`.
+                self._report(self._outcome_of(error))
+            else:
+                self._end_if_forked(None)
+                self._report(outcome)
+
+    def stop(self, signal_number: int, frame: object) -> None:
+        """The handler of SIGTERM."""
+        if os.getpid() != self._pid:  # a process that the task forked
+            signal.signal(signal_number, signal.SIG_DFL)
+            signal.raise_signal(signal_number)
+        if not self._stopped:
+            self._stopped = True
+            if self.ti.end_date is None:
+                self._kill()
+            raise exceptions.AirflowTaskTerminated("The task was told to stop.")
+
+    def _perform(self) -> Outcome:
+        self._render()
+        task, context = self.task, self.context
+        os.environ.update(context_to_airflow_vars({"ti": self.ti, "task": task}, True))
+        if self.job.carried is None:  # otherwise it only goes on waiting
+            if task._pre_execute_hook:
+                finish_call(task._pre_execute_hook(context), context)
+            if _has_own(task, "pre_execute"):
+                _call_step(task.pre_execute, context=context)
+            callbacks.call_each(as_list(task.on_execute_callback), context)
+        try:
+            value = self._execute()
+        except exceptions.TaskDeferred as deferred:
+            return self._defer(deferred)
+        pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
+        result = result_of(task, pushed)
+        self._post_execute(value, result)
+        assets = context.fact("outlet_events").updates(task.outlets) if task.outlets else ()
+        return Outcome(Ending.SUCCESS, None, *result, skip=self.ti.ruled_out, assets=assets)
+
+    def _render(self) -> None:
+        if isinstance(self.task, MappedOperator):
+            self.ti.task = self.task = self.task.unmap(self.context)
+        task = self.task
+        if task._params or task.dag.params or self.ti.dag_run.conf:
+            task.params = self.context.fact("params")
+        if type(task).prepare_template is not BaseOperator.prepare_template:
+            task.resolve_template_files()
+            task.prepare_template()
+        task.render_template_fields(self.context)
+        values = ((name, getattr(task, name, None)) for name in task.template_fields)
+        self._shown_fields = {name: shown(value) for name, value in values if _has_content(value)}
+        if self._shown_fields:
+            self.supervisor.tell(Rendered(self._shown_fields))
+
+    def _execute(self) -> Any:
+        try:
+            with self._time_limit():
+                return deferral.execute(
+                    self.task, self.context, self.job.resumption, in_place=not self._can_defer
+                )
+        except SystemExit as error:
+            self._end_if_forked(error)
+            if error.code in (None, 0) and current.dialect() is Dialect.AIRFLOW_2:
+                return None
+            raise
+
+    def _defer(self, deferred: exceptions.TaskDeferred) -> Outcome:
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        request = deferral.describe(deferred, self.task, self.job.source.file, left)
+        task_log.info("Deferred, to wait for %s.", request.name)
+        return Outcome(Ending.DEFERRED, f"it waits for {request.name}", deferral=request)
+
+    @contextmanager
+    def _time_limit(self) -> Iterator[None]:
+        if not (timeout := self.task.execution_timeout):
+            yield
+            return
+        seconds = timeout.total_seconds()
+        message = f"The task ran past its execution_timeout of {seconds:g} s."
+        if (self.job.carried is not None or self.job.resumption) and self.job.task.started_at:
+            seconds = max(0, seconds - (self.job.now - self.job.task.started_at).total_seconds())
+        self._deadline = time.monotonic() + seconds
+        self.supervisor.tell(TimeLimit(seconds, message))
+        try:
+            if not seconds:
+                raise exceptions.AirflowTaskTimeout(message)
+            with alarm(seconds, lambda: exceptions.AirflowTaskTimeout(message)):
+                yield
+        except exceptions.AirflowTaskTimeout:
+            self._kill()
+            raise
+        finally:
+            self.supervisor.tell(TimeLimit(None))
+
+    def _post_execute(self, value: Any, result: Result) -> None:
+        task, context = self.task, self.context
+        if not task._post_execute_hook and not _has_own(task, "post_execute"):
+            return
+        if ends_by_skipping(self.ti):
+            return
+        if current.dialect() is Dialect.AIRFLOW_2:  # there the result stays, though this may raise
+            for key, text in result.xcoms.items():
+                self.supervisor.ask(PushXCom(key, text))
+        if task._post_execute_hook:
+            finish_call(task._post_execute_hook(context, value), context)
+        _call_step(task.post_execute, context=context, result=value)
+
+    def _kill(self) -> None:
+        try:
+            self.task.on_kill()
+        except Exception as error:
+            log_failure(f"on_kill() failed.\n{user_traceback(error)}")
+
+    def _end_if_forked(self, error: BaseException | None) -> None:
+        """A process that the task forked must not report in its place."""
+        if os.getpid() != self._pid:
+            code = error.code if isinstance(error, SystemExit) else error
+            os._exit(code if isinstance(code, int) else int(code is not None))
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        if isinstance(error, exceptions.AirflowRescheduleException):
+            delay = (error.reschedule_date.timestamp()) - datetime.now(UTC).timestamp()
+            return Outcome(Ending.RESCHEDULE, delay=max(0.0, delay), carry=error.carry)
+        if isinstance(error, exceptions.AirflowSkipException):
+            reason = one_line(error) if message_of(error) else "it raised AirflowSkipException"
+            task_log.info("Skipped: %s", reason)
+            return Outcome(Ending.SKIPPED, reason)
+        self.context["exception"] = error
+        log_failure(f"The task failed.\n{user_traceback(error)}")
+        ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
+        if isinstance(error, SystemExit):
+            return Outcome(ending, shown(f"The task called sys.exit({error.code!r}).", 200))
+        return Outcome(ending, one_line(error))
+
+    def _forbids_retry(self, error: BaseException) -> bool:
+        if current.dialect() is Dialect.AIRFLOW_2 and self._retries and not self.task.retries:
+            return True  # the task has given them up
+        if isinstance(error, exceptions.AirflowTaskTerminated):
+            # Only if the task raised it: one that a signal stopped keeps its retries.
+            return current.dialect() is Dialect.AIRFLOW_3 and not self._stopped
+        return isinstance(error, _NOT_RETRIED)
+
+    def _report(self, outcome: Outcome) -> None:
+        if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
+            outcome = Outcome(Ending.FAILED, "The task was told to stop.")
+        self._label()
+        state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)
+        self.ti.finish(task_state(state))
+        if owed := [] if self._stopped else callbacks.owed(self.task, state):
+            reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
+            self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
+            outcome = replace(outcome, callbacks_follow=True)
+        self.supervisor.tell(outcome)
+        callbacks.call_each(owed, self.context)
+
+    def _label(self) -> None:
+        """The template may use what the task has put in its context, so it is rendered last."""
+        if self.job.task.map_index >= 0 and (template := self.context.get("map_index_template")):
+            try:
+                label = Renderer(self.task, self.context, template_ext=()).render(template)
+            except Exception as error:
+                task_log.warning("Cannot render map_index_template: %s", one_line(error))
+            else:
+                self.ti.rendered_map_index = shown(str(label), limits.ID_LENGTH)
+                self.supervisor.tell(Rendered(self._shown_fields, self.ti.rendered_map_index))
+
+
+def _has_own(task: BaseOperator, method: str) -> bool:
+    """From its class, or set on it alone."""
+    return getattr(getattr(task, method), "__func__", None) is not getattr(BaseOperator, method)
+
+
+def _call_step(step: Callable[..., Any], **given: Any) -> None:
+    """Airflow 2 passes these by name and Airflow 3 by position, so either may be expected."""
+    positional, by_keyword, takes_any = parameters_of(step)
+    if "context" in by_keyword or (set(positional) <= given.keys() and (positional or takes_any)):
+        result = step(**determine_kwargs(step, (), given))
+    else:
+        result = step(*list(given.values())[: len(positional) or None])
+    finish_call(result, given["context"])
+
+
+def _has_content(value: Any) -> bool:
+    return bool(value) if isinstance(value, str | list | tuple | dict) else value is not None

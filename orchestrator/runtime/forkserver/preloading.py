@@ -1,0 +1,95 @@
+"""Importing a file's libraries once for all its attempts, if they survive a fork."""
+
+import os
+import random
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from orchestrator.airflow_compat import import_hook, unsupported
+from orchestrator.airflow_compat.names import lookup
+from orchestrator.authoring import current
+from orchestrator.authoring.config import timezone
+from orchestrator.authoring.templates import macros
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.tracing.import_effects import ImportEffects
+
+# Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
+_HARMLESS_THREADS = {"jemalloc_bg_thd"}
+
+
+def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
+    """False if forks would share an id, a seed, a file or a socket, or lack a thread."""
+    bundle.activate()  # they must find the environment and the path that an attempt would give
+    current.update(dialect=dialect or current.dialect())
+    descriptors, effects = psutil.Process().num_fds(), ImportEffects()
+    with _noting_unseeded_generators() as generators, effects.watching_draws():
+        for name in names:
+            # One that fails now fails again in the file that wants it, which can say where.
+            with suppress(Exception, SystemExit):
+                import_module(name)
+    if numpy_random := sys.modules.get("numpy.random"):
+        generators.append(numpy_random)
+    if effects.packages or (numpy_random and _is_seeded(numpy_random)):
+        return False
+    for generator in generators:
+        os.register_at_fork(after_in_child=generator.seed)
+    return psutil.Process().num_fds() <= descriptors and not _has_native_threads()
+
+
+def _is_seeded(numpy_random: Any) -> bool:
+    """`numpy.random.seed()` drops the sequence that the generator began with."""
+    return numpy_random.mtrand._rand._bit_generator._seed_seq is None
+
+
+@contextmanager
+def _noting_unseeded_generators() -> Iterator[list[Any]]:
+    seed, generators = random.Random.seed, list[Any]()
+
+    def noting(self: random.Random, a: Any = None, version: int = 2) -> None:
+        generators[:] = [each for each in generators if each is not self] + [self] * (a is None)
+        seed(self, a, version)
+
+    random.Random.seed = noting  # type: ignore[method-assign]
+    try:
+        yield generators
+    finally:
+        random.Random.seed = seed  # type: ignore[method-assign]
+
+
+def _has_native_threads() -> bool:
+    if psutil.Process().num_threads() == 1:
+        return False
+    # A library that is ready for forks, as OpenBLAS is, stops its threads at the first.
+    if (pid := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    names = [file.read_text().strip() for file in Path("/proc/self/task").glob("*/comm")]
+    return psutil.Process().num_threads() - sum(name in _HARMLESS_THREADS for name in names) > 1
+
+
+# Our operators that cost little to import. The others are among a file's libraries.
+_COMMON = ("empty", "bash", "python.operators", "sensors.python", "decorators.task")
+# What the standard library imports only when it is first needed.
+_LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
+
+
+def warm() -> None:
+    import_hook.install()
+    for name in (*(f"orchestrator.operators.{each}" for each in _COMMON), *_LATE_IMPORTS):
+        import_module(name)
+    for path, names in lookup.modules().items():
+        module = import_module(path)
+        for name, (ours, our_name) in names.items():
+            is_loaded = ours in sys.modules and our_name in vars(sys.modules[ours])
+            if is_loaded and not unsupported.instead_of_removed(path, name):
+                getattr(module, name)
+    moment = timezone.convert_to_utc(datetime.now(UTC))
+    macros.ds_add(moment.format("YYYY-MM-DD"), 1)

@@ -1,0 +1,231 @@
+"""Imports the slow things once, then forks a fresh process for each job, and sees it dead.
+
+A server can fork another, which adds a file's libraries, or the loaded file itself.
+
+Each forked process adopts its own orphans. So any child of the server that it did not fork was
+left by a job that has ended, and is killed before that job's end is reported.
+"""
+
+import gc
+import io
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NoReturn
+
+import msgspec
+
+from orchestrator.core import limits
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.process import control_bytes, tree
+from orchestrator.process.channel import Inbox
+from orchestrator.process.supervisor_client import Link
+from orchestrator.protocol.jobs import Source
+from orchestrator.runtime import jobs, task_logging
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.forkserver import exit_cleanup, preloading, shared_dag_files
+from orchestrator.runtime.tracing import relative_reads
+
+# The exit code of a process that left nothing behind, which saves a search of the process table.
+_TIDY = 117
+_Wish = tuple[list[str], Source | None, str, Dialect | None]
+
+
+@dataclass
+class _Forked:
+    pid: int
+    status: socket.socket
+    kill_at: float | None = None
+
+
+class ForkServer:
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._signals, self._wakeup = tree.wake_on(signal.SIGCHLD, signal.SIGTERM)
+        self._forked: dict[int, _Forked] = {}  # by the status socket's descriptor
+        self._poll = select.poll()
+        self._poll.register(control, select.POLLIN)
+        self._poll.register(self._signals, select.POLLIN)
+        self._open = True
+
+    def serve(self) -> None:
+        """Until the worker has no more use for it and its last job has ended."""
+        while self._open or self._forked:
+            due = [forked.kill_at for forked in self._forked.values() if forked.kill_at]
+            timeout = max(0, min(due) - time.monotonic()) * 1000 if due else None
+            # One at a time: handling an event may close a descriptor that another names.
+            for descriptor, _ in self._poll.poll(timeout)[:1]:
+                if descriptor == self._signals:
+                    if signal.SIGTERM in os.read(descriptor, 512):
+                        return
+                    self._reap()
+                elif descriptor == self._control.fileno():
+                    self._accept()
+                else:
+                    self._obey(self._forked[descriptor])
+            for forked in self._forked.values():
+                if forked.kill_at and forked.kill_at <= time.monotonic():
+                    forked.kill_at = None
+                    tree.kill_tree(forked.pid)
+
+    def _accept(self) -> None:
+        try:
+            order, descriptors, _, _ = socket.recv_fds(self._control, 1, 3)
+        except ConnectionError:
+            order = b""
+        if not order:
+            self._poll.unregister(self._control)
+            self._open = False
+            return
+        channel, log, status_descriptor = descriptors
+        status = socket.socket(fileno=status_descriptor)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            with suppress(BrokenPipeError):
+                os.write(log, f"Cannot fork: {error}\n".encode())
+            _report(status, control_bytes.NOT_STARTED)
+        else:
+            if pid == 0:
+                self._become(order, channel, log, status)
+            self._forked[status_descriptor] = _Forked(pid, status)
+            self._poll.register(status, select.POLLIN)
+        os.close(channel)
+        os.close(log)
+
+    def _become(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
+        """In the fork. An error of ours goes to the job's log, or else to the worker's."""
+        code, errors = 1, 2 if order == control_bytes.SHARE else log
+        try:
+            self._leave(status)
+            code = _share(channel, log) if order == control_bytes.SHARE else _run_job(channel, log)
+        except BaseException:
+            exit_cleanup.flush_output()
+            os.write(errors, traceback.format_exc().encode(errors="backslashreplace"))
+        finally:
+            os._exit(code)
+
+    def _leave(self, status: socket.socket) -> None:
+        """In the fork: let go of everything that is the server's."""
+        signal.set_wakeup_fd(-1)  # asyncio, once imported, has done so already
+        os.close(self._wakeup)
+        os.close(self._signals)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        for connection in (self._control, status, *(f.status for f in self._forked.values())):
+            connection.close()
+
+    def _obey(self, forked: _Forked) -> None:
+        try:
+            order = forked.status.recv(1)
+        except ConnectionError:
+            order = b""
+        if order == control_bytes.TERMINATE:
+            os.kill(forked.pid, signal.SIGTERM)
+            forked.kill_at = forked.kill_at or time.monotonic() + limits.KILL_GRACE_SECONDS
+            return
+        if order != control_bytes.KILL:
+            self._poll.unregister(forked.status)
+        if order != control_bytes.LET_GO:
+            tree.kill_tree(forked.pid)
+
+    def _reap(self) -> None:
+        ended: dict[int, int] = {}
+        with suppress(ChildProcessError):
+            while (waited := os.waitpid(-1, os.WNOHANG))[0]:
+                ended[waited[0]] = os.waitstatus_to_exitcode(waited[1])
+        gone = [self._forked.pop(fd) for fd, f in list(self._forked.items()) if f.pid in ended]
+        for forked in gone:
+            with suppress(OSError):  # where orphans cannot be adopted, this is all there is
+                os.killpg(forked.pid, signal.SIGKILL)
+        if any(code != _TIDY for code in ended.values()):
+            tree.kill_children(sparing={forked.pid for forked in self._forked.values()})
+        for forked in gone:
+            with suppress(KeyError):
+                self._poll.unregister(forked.status)
+            _report(forked.status, 0 if ended[forked.pid] == _TIDY else ended[forked.pid])
+
+
+def _report(status: socket.socket, code: int) -> None:
+    with status, suppress(OSError):
+        status.send(control_bytes.EXIT_CODE.pack(code))
+
+
+def _run_job(channel: int, log: int) -> int:
+    os.setpgid(0, 0)
+    tree.adopt_orphans()
+    tree.follow_parent(signal.SIGKILL)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.set_inheritable(log, False)
+    os.set_inheritable(channel, False)
+    task_logging.send_to_descriptor(log)
+    link, pid = Link(socket.socket(fileno=channel)), os.getpid()
+    link.follow_forks()
+    relative_reads.watch()
+    job = jobs.run_linked_job(link)
+    if os.getpid() == pid:
+        jobs.wind_up(job)
+    exit_cleanup.flush_output()
+    if tree.has_children():
+        return 0
+    if threading.active_count() == 1 and os.getpid() == pid:
+        link.say_goodbye()  # which spares the hand-off the time that an exit takes
+    return _TIDY
+
+
+def _share(channel: int, log: int) -> int:
+    """Returns only if what it was asked to have ready cannot be shared."""
+    os.close(log)
+    control = socket.socket(fileno=channel)
+    control.set_inheritable(False)
+    tree.follow_parent(signal.SIGKILL)
+    wish = Inbox(control).wait()
+    libraries, source, root, dialect = msgspec.json.decode(wish, type=_Wish)
+    if source:
+        is_ready = shared_dag_files.load(source, libraries)
+    else:
+        is_ready = preloading.import_libraries(Bundle(root), dialect, libraries)
+    if is_ready:
+        _serve(control)
+    return 1
+
+
+def _serve(control: socket.socket) -> NoReturn:
+    tree.adopt_orphans()
+    tree.follow_parent(signal.SIGTERM)
+    exit_cleanup.flush_output()
+    # The collector would otherwise touch, and so copy, every page in every fork.
+    gc.freeze()
+    gc.enable()
+    server = ForkServer(control) if threading.active_count() == 1 else None
+    with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
+        control.sendall(control_bytes.READY if server else control_bytes.UNFIT)
+    if server:
+        server.serve()
+    tree.kill_children()
+    os._exit(0)
+
+
+def main() -> None:
+    control = socket.socket(fileno=int(sys.argv[1]))
+    control.set_inheritable(False)
+    del sys.argv[1:]
+    tree.follow_parent(signal.SIGTERM)
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    gc.disable()
+    jobs.preload()
+    _serve(control)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Loading a file once for many attempts, if nobody could tell the difference."""
+
+import os
+import signal
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+from orchestrator.authoring import current
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.core import limits
+from orchestrator.process import tree
+from orchestrator.protocol.jobs import Source
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.loading import dag_file
+from orchestrator.runtime.tracing import purity
+
+
+def _give_up(*_: object) -> NoReturn:
+    os._exit(1)
+
+
+class _NobodyToAsk:
+    """An answer could be another next time."""
+
+    ask = tell = _give_up
+
+
+def load(source: Source, libraries: Sequence[str]) -> bool:
+    """Whether it can be shared. If so, loading it in a fork of this process now costs nothing."""
+    current.update(supervisor=_NobodyToAsk(), dialect=source.dialect.version, inspecting=False)
+    # Watching a load spoils the process. A pure one is the same the second time.
+    if (pid := os.fork()) == 0:
+        _try_out(source, libraries)
+    if os.waitpid(pid, 0)[1]:
+        return False
+    dag_file.shared[source.root, source.file] = _load(source)
+    return True
+
+
+def _load(source: Source) -> list[DAG]:
+    return dag_file.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
+
+
+def _try_out(source: Source, libraries: Sequence[str]) -> NoReturn:
+    try:
+        tree.follow_parent(signal.SIGKILL)
+        with purity.insisting_on_purity(Bundle(source.root), libraries, _give_up):
+            try:
+                _load(source)
+            except BaseException:  # each attempt will meet it too, and say so
+                _give_up()
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        _give_up()

@@ -1,0 +1,169 @@
+"""The `Discover` job: which files define DAGs, and which dialect each follows."""
+
+import os
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator.authoring.config.airflow_conf import conf
+from orchestrator.authoring.logs import shown
+from orchestrator.core import limits
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.core.spec.load_report import LoadError
+from orchestrator.protocol.jobs import Discover
+from orchestrator.protocol.notices import Discovered
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.loading import dialects
+from orchestrator.runtime.loading.airflowignore import IgnoreFiles
+
+_NOT_CODE = frozenset({"__pycache__", "node_modules", "site-packages"})
+# In a project folder, these stand beside `dags`, where Airflow would not look.
+_BESIDE_DAGS = frozenset({"plugins", "include", "config", "tests", "logs"})
+# The root of a single file may be any folder, however large.
+_MOST_FOLDERS_CONSULTED = 500
+
+
+def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
+    bundle = Bundle(job.root)
+    choices = Choices(bundle, job)
+    target = Path(job.root, job.target)
+    if not target.is_dir():
+        return Discovered({bundle.relative(str(target)): choices.of(target)})
+    if safe_mode is None:
+        safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
+    files, errors = {}, []
+    for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle)):
+        file = bundle.relative(str(path))
+        try:
+            file.encode()
+            if path.suffix == ".zip":
+                if _holds_dags(path):
+                    errors.append(LoadError(file, None, "Zipped DAGs are not loaded. Unpack it."))
+            elif not safe_mode or _mentions_dags(path.read_bytes()):
+                files[file] = choices.of(path)
+        except UnicodeError:
+            errors.append(LoadError(shown(file), None, "The file's name is not UTF-8. Rename it."))
+        except OSError as error:
+            errors.append(LoadError(file, None, f"The file cannot be read: {error.strerror}."))
+    return Discovered(files, tuple(errors))
+
+
+def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:
+    path, root = Path(file), Path(bundle.root)
+    if not (path.is_relative_to(bundle.dags_folder) and path.is_file()):
+        return False
+    ignored = IgnoreFiles(root, dialect)
+    folders = (folder for folder in path.parents if root in folder.parents)
+    hidden = ignored.hides(path) or any(ignored.hides(folder, True) for folder in folders)
+    return not hidden and _mentions_dags(path.read_bytes())
+
+
+def _holds_dags(archive: Path) -> bool:
+    with suppress(zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(archive) as files:
+        for name in files.namelist():
+            if name.endswith(".py") and "/" not in name:
+                with files.open(name) as file:
+                    if _mentions_dags(file.read(limits.MB)):
+                        return True
+    return False
+
+
+def _mentions_dags(source: bytes) -> bool:
+    text = source.lower()
+    return _mentions_engine(text) and (b"dag" in text or b"asset" in text)
+
+
+def _mentions_engine(text: bytes) -> bool:
+    return b"airflow" in text or b"orchestrator" in text
+
+
+def _walk(
+    bundle: Bundle, top: Path, ignored: IgnoreFiles | None, most_folders: int | None = None
+) -> Iterator[Path]:
+    visited: set[Path] = set()  # links can form a loop
+
+    def enters(folder: Path) -> bool:
+        beside = (
+            bundle.is_project and folder.name in _BESIDE_DAGS and str(folder.parent) == bundle.root
+        )
+        if beside or folder.name in _NOT_CODE or folder.name.startswith("."):
+            return False
+        if os.path.exists(folder / "pyvenv.cfg") or (ignored and ignored.hides(folder, True)):  # noqa: PTH110
+            return False
+        is_new = (real := folder.resolve()) not in visited
+        visited.add(real)
+        return is_new
+
+    visited.add(top.resolve())
+    for parent, folders, names in islice(os.walk(top, followlinks=True), most_folders):
+        folders[:] = [name for name in sorted(folders) if enters(Path(parent, name))]
+        for path in (
+            Path(parent, name) for name in sorted(names) if name.endswith((".py", ".zip"))
+        ):
+            if path.is_file() and not (ignored and ignored.hides(path)):
+                yield path
+
+
+class Choices:
+    """Of the flag, a pin, the last submission, the file and its neighbours, the first decides."""
+
+    def __init__(self, bundle: Bundle, job: Discover) -> None:
+        self._bundle = bundle
+        self._job = job
+        self._shown: dict[Path, DialectChoice | None] = {}
+
+    def of(self, path: Path) -> DialectChoice:
+        return self._stated or self._earlier(path) or self._shown_by(path) or self._of_neighbours
+
+    @property
+    def of_bundle(self) -> DialectChoice:
+        return self._stated or self._of_neighbours
+
+    @cached_property
+    def _stated(self) -> DialectChoice | None:
+        if self._job.dialect:
+            return DialectChoice(self._job.dialect, f"--airflow {self._job.dialect} was given")
+        folders = (self._bundle.root, self._bundle.home)
+        pins = (dialects.pinned(Path(folder, "requirements.txt")) for folder in folders)
+        return next(filter(None, pins), None)
+
+    def _earlier(self, path: Path) -> DialectChoice | None:
+        earlier = self._job.earlier.get(self._bundle.relative(str(path)))
+        shown = self._shown_by(path) if earlier and earlier.guessed else None
+        if earlier and shown and shown.version == earlier.version:
+            return shown  # it is no longer a guess
+        return earlier and replace(earlier, reason="it did when it was last submitted")
+
+    def _shown_by(self, path: Path) -> DialectChoice | None:
+        if path not in self._shown:
+            try:
+                source = path.read_bytes()
+            except OSError:  # loading it will say so
+                source = b""
+            self._shown[path] = dialects.shown_by(source) if _mentions_engine(source) else None
+        return self._shown[path]
+
+    @cached_property
+    def _of_neighbours(self) -> DialectChoice:
+        # Ignored files are often those left behind by a move, so they count only if none else do.
+        root, unsure = Path(self._bundle.root), DialectChoice(Dialect.AIRFLOW_2, "", guessed=True)
+        versions = self._versions(IgnoreFiles(root, unsure)) or self._versions(None)
+        if len(versions) == 1:
+            return DialectChoice(versions.pop(), "the other files in its folder do", guessed=True)
+        if versions:
+            return replace(unsure, reason="nothing in it tells, and the other files disagree")
+        return replace(unsure, reason="nothing says otherwise")
+
+    def _versions(self, ignored: IgnoreFiles | None) -> set[Dialect]:
+        versions = set()
+        for path in _walk(self._bundle, Path(self._bundle.root), ignored, _MOST_FOLDERS_CONSULTED):
+            if path.suffix == ".py" and (choice := self._shown_by(path)):
+                versions.add(choice.version)
+            if len(versions) > 1:
+                break
+        return versions

@@ -1,0 +1,223 @@
+"""Noticing that a DAG file, as it loads, reads something beyond its bundle.
+
+Such a file may build another graph next time, so it is loaded again before each run. A false alarm
+costs only that load, so what cannot be seen into counts: a child process, a library's native code.
+"""
+
+# ruff: noqa: PTH100, PTH120
+
+import builtins
+import os
+import site
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import EXTENSION_SUFFIXES
+from types import FrameType
+from typing import Any, TypeVar
+
+import orchestrator
+from orchestrator.authoring import current
+from orchestrator.core.spec.dag import Reads
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVariable
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.tracing.clock_use import clock_shapes_graph
+
+T = TypeVar("T")
+
+_PATH_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect"})
+_NETWORK_EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.getaddrinfo"})
+_PROCESS_EVENTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"})
+# What libraries read of the machine itself.
+_SYSTEM = (
+    *(
+        "/usr/lib/",
+        "/usr/share/",
+        "/lib/",
+        "/proc/",
+        "/sys/",
+        "/dev/null",
+        "/dev/urandom",
+        "/etc/ssl/",
+        "/etc/pki/",
+    ),
+    *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types"),
+)
+_ONLY_PASS_ON = ("os", "posixpath", "collections.abc", "string")
+_NOTHING_TO_READ = os.O_WRONLY | os.O_EXCL | os.O_TRUNC
+_ALWAYS_THE_SAME = frozenset({"AIRFLOW_HOME", "AIRFLOW__CORE__DAGS_FOLDER"})
+# These have native code, which reads neither files nor sockets by itself.
+_ONLY_COMPUTE = frozenset(
+    {
+        *("cffi", "charset", "cryptography", "greenlet", "markupsafe", "msgspec"),
+        *("numpy", "orjson", "pendulum", "pydantic", "regex", "rpds", "ruamel"),
+        *("simplejson", "sqlalchemy", "wrapt", "yaml"),
+    }
+)
+_NO_SETTINGS = _ONLY_COMPUTE | {"airflow", "orchestrator", "dateutil", "psycopg2", "requests"}
+
+
+class OutsideWatch:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle, self._supervisor = bundle, current.supervisor()
+        self._found: set[Reads] = set()
+        self._is_on = False
+        self._importing = 0  # how many imports of libraries are under way
+        self._native: set[str] = set()
+        self._executed: set[str] = set()  # the bundle's files
+        self._search_path = {os.path.abspath(entry) for entry in sys.path}
+        installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), *orchestrator.__path__)
+        own = (bundle.home, os.environ.get("ORCHESTRATOR_BYTECODE_CACHE"))
+        # /usr and /usr/local hold more than Python.
+        folders = {*own, *installed} - {None, "", "/", "/usr", "/usr/local"}
+        self._inside = (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
+
+    def reads(self) -> Reads | None:
+        """The furthest that it went."""
+        if Reads.OUTSIDE not in self._found and clock_shapes_graph(self._executed):
+            return Reads.OUTSIDE
+        return next((kind for kind in reversed(Reads) if kind in self._found), None)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        sys.addaudithook(self._audit)
+        with ExitStack() as stack:
+            stack.enter_context(current.using(supervisor=self))
+            stack.enter_context(_wrapped(builtins, "__import__", self._around_import))
+            stack.enter_context(_wrapped(type(os.environ), "__getitem__", self._around_environment))
+            for name in ("stat", "access"):  # Python has no audit event for these
+                stack.enter_context(_wrapped(os, name, self._around_stat))
+            self._is_on = True
+            try:
+                yield
+            finally:
+                self._is_on = False
+                sys.setprofile(None)
+
+    def ask(self, question: Question[T]) -> T:
+        if isinstance(question, GetVariable):
+            self._found.add(Reads.VARIABLES)
+        elif not isinstance(question, Mask | SetVariable):
+            self._found.add(Reads.OUTSIDE)
+        return self._supervisor.ask(question)
+
+    def tell(self, notice: Notice) -> None:
+        self._supervisor.tell(notice)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self._is_on:
+            return
+        if event in _PATH_EVENTS:
+            if not (event == "open" and arguments[2] & _NOTHING_TO_READ):
+                self._see_path(arguments[0], sys._getframe(1))
+        elif event in _NETWORK_EVENTS or (event in _PROCESS_EVENTS and not self._importing):
+            self._found.add(Reads.OUTSIDE)
+        elif event == "import" and str(arguments[1]).endswith(tuple(EXTENSION_SUFFIXES)):
+            self._see_extension(arguments[0], arguments[1])
+        elif event == "exec":
+            self._see_module(getattr(arguments[0], "co_filename", ""))
+
+    def _see_path(self, path: Any, caller: FrameType | None) -> None:
+        if not isinstance(path, str | bytes | os.PathLike | None) or path == ":memory:":
+            return
+        whole = os.path.abspath(os.fsdecode(path or "."))
+        as_folder = os.path.join(whole, "")  # noqa: PTH118
+        if as_folder.startswith(self._inside):
+            return
+        # Looking for a module reads nothing. Running one does: see `_see_module`.
+        is_search = caller is not None and "importlib" in caller.f_code.co_filename
+        if not (is_search and whole.startswith(tuple(self._search_path))):
+            self._found.add(Reads.OUTSIDE)
+
+    def _see_module(self, file: str) -> None:
+        if self._bundle.holds(file):
+            self._executed.add(file)
+            self._importing = 0  # it is no library's: `_around_import` restores the count
+        elif os.path.isabs(file) and not file.startswith(self._inside):  # noqa: PTH117
+            self._found.add(Reads.OUTSIDE)
+
+    def _see_import(self, name: str, importer: Any) -> None:
+        """An installed library may hold other settings on a worker that starts later."""
+        by_user = isinstance(importer, dict) and self._bundle.holds(str(importer.get("__file__")))
+        top = name.partition(".")[0]
+        if by_user and top not in sys.stdlib_module_names and _package(top) not in _NO_SETTINGS:
+            file = getattr(sys.modules.get(name), "__file__", None)
+            if file and not self._bundle.holds(file):
+                self._found.add(Reads.ENVIRONMENT)
+
+    def _see_extension(self, module: str, file: str) -> None:
+        package = _package(module)
+        is_standard = package in sys.stdlib_module_names or "/lib-dynload/" in file
+        if not is_standard and package not in _ONLY_COMPUTE:
+            self._native.add(package)
+
+    def _see_call(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "call":
+            module = frame.f_globals.get("__name__")
+        elif event == "c_call":
+            module = function.__module__ or type(function.__self__).__module__
+        else:
+            return
+        if not self._importing and _package(str(module)) in self._native:
+            self._found.add(Reads.OUTSIDE)
+            self._profile()
+
+    def _profile(self) -> None:
+        """It slows everything down, so it is on only while it can still tell something."""
+        wanted = self._native and not self._importing and Reads.OUTSIDE not in self._found
+        hook = self._see_call if wanted else None
+        if sys.getprofile() != hook:
+            sys.setprofile(hook)
+
+    def _around_import(
+        self, original: Callable[..., Any], name: str, *rest: Any, **more: Any
+    ) -> Any:
+        before = self._importing
+        self._importing += 1
+        if name not in sys.modules:
+            self._profile()
+        try:
+            return original(name, *rest, **more)
+        finally:
+            self._importing = before
+            self._see_import(name, rest[0] if rest else None)
+            self._profile()
+
+    def _around_stat(self, original: Callable[..., Any], path: Any, *rest: Any, **more: Any) -> Any:
+        is_above = isinstance(path, str | os.PathLike) and self._bundle.home.startswith(
+            os.path.join(path, "")  # noqa: PTH118
+        )
+        if self._is_on and not self._importing and not is_above:
+            self._see_path(path, None)
+        return original(path, *rest, **more)
+
+    def _around_environment(self, original: Callable[..., Any], environment: Any, name: Any) -> Any:
+        caller: FrameType | None = sys._getframe(2)
+        while caller and caller.f_globals.get("__name__") in _ONLY_PASS_ON:
+            caller = caller.f_back
+        by_user = caller is not None and self._bundle.holds(caller.f_code.co_filename)
+        if by_user and name not in _ALWAYS_THE_SAME:
+            self._found.add(Reads.ENVIRONMENT)
+        if str(name).startswith(("AIRFLOW_VAR_", "AIRFLOW_CONN_")):
+            self._found.add(Reads.ENVIRONMENT)
+        return original(environment, name)
+
+
+@contextmanager
+def _wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *given, **named: around(original, *given, **named))
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+def _package(module: str) -> str:
+    """Native code often lies beside its package, as `_duckdb` and `psycopg_binary` do."""
+    return module.partition(".")[0].strip("_").partition("_")[0]
+
+
+def _stdlib() -> str:
+    return f"{os.path.dirname(os.__file__)}/"

@@ -1,0 +1,230 @@
+"""The `RunTriggers` job: many triggers on one event loop, for as long as the worker has any.
+
+The loop has a thread of its own, so that the main one can go on talking to the worker. A trigger
+that blocks the loop is left alone on it, and the others start again on a new one.
+"""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, NoReturn, TextIO
+from weakref import WeakKeyDictionary
+
+from orchestrator.airflow_compat import import_hook
+from orchestrator.airflow_compat.shims.utils import import_string
+from orchestrator.authoring import current
+from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.context.task_instance import TaskInstance
+from orchestrator.authoring.extensions.triggers import BaseTrigger
+from orchestrator.authoring.logs import task_log
+from orchestrator.core import limits
+from orchestrator.protocol.deferral import Fired, TriggerStart
+from orchestrator.protocol.jobs import RunTriggers
+from orchestrator.protocol.notices import TimeLimit
+from orchestrator.protocol.questions import Supervisor, TriggerNews
+from orchestrator.protocol.xcom_codec import decode
+from orchestrator.runtime import task_logging
+from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.loading import dag_file
+from orchestrator.runtime.triggerer import run_trigger
+
+_NEWS_SECONDS = 0.2
+_MOST_ENDINGS = 4  # in one message, since each may be as large as an XCom
+_SILENCE = TimeLimit(limits.TRIGGER_SILENCE_SECONDS, "its process stopped answering")
+
+_current: ContextVar["_Running | None"] = ContextVar("trigger", default=None)
+_loading = threading.Lock()
+
+
+class _Running:
+    """A trigger on one loop."""
+
+    def __init__(self, start: TriggerStart, loop: "_Loop") -> None:
+        self.start, self.loop = start, loop
+        self.output: deque[str] = deque()
+        self.future: object = None  # a loop holds its tasks only weakly
+        self._stopped = self._kill = False
+        self._waiting: asyncio.Task[Fired | None] | None = None
+
+    def stop(self, *, kill: bool) -> None:
+        """From any thread."""
+        if not self._stopped:
+            self._kill, self._stopped = kill, True
+            self.loop.events.call_soon_threadsafe(lambda: self._waiting and self._waiting.cancel())
+
+    def moved_to(self, loop: "_Loop") -> "_Running":
+        twin = _Running(self.start, loop)
+        twin.output, twin._stopped, twin._kill = self.output, self._stopped, self._kill
+        self._kill = False
+        self.stop(kill=False)
+        return twin
+
+    def take_output(self, all_of_it: bool) -> str:
+        """Whole lines, so that no secret is cut in two before it is hidden."""
+        text = "".join(self.output.popleft() for _ in range(len(self.output)))
+        end = len(text) if all_of_it else text.rfind("\n") + 1
+        if text[end:]:
+            self.output.appendleft(text[end:])
+        return text[:end][-limits.LOG_HEAD_BYTES :]
+
+    async def run(self, bundle: Bundle) -> Fired | None:
+        try:
+            trigger = _build(self.start, bundle)
+        except BaseException as error:
+            return run_trigger.failure(self.start.deferral.name, error)
+        try:
+            if self._stopped:
+                return None
+            self._waiting = asyncio.create_task(
+                run_trigger.first_event(trigger, lambda: self._stopped)
+            )
+            return await self._waiting
+        except BaseException as error:
+            return None if self._stopped else run_trigger.failure(self.start.deferral.name, error)
+        finally:
+            await run_trigger.tidy(trigger, kill=self._kill)
+
+
+@cache
+def _load_once(bundle: Bundle, file: str) -> None:
+    dag_file.load_file(bundle, file, None)
+
+
+def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:
+    deferral = start.deferral
+    if deferral.dag_file:
+        with _loading:
+            _load_once(bundle, deferral.dag_file)
+    trigger: BaseTrigger = import_string(deferral.class_path)(**decode(deferral.arguments))
+    trigger.trigger_id = start.id
+    trigger.task_instance = TaskInstance.from_info(start.task, DagRun(start.dag_id, start.run_id))
+    return trigger
+
+
+class _Loop:
+    def __init__(self) -> None:
+        self.events = asyncio.new_event_loop()
+        self.events.set_task_factory(self._new_task)
+        self._owners: WeakKeyDictionary[asyncio.Future[Any], _Running | None] = WeakKeyDictionary()
+        self._turned = threading.Event()
+        self._turned.set()
+        self._suspect: object = None
+        self._suspect_since = time.monotonic()
+        threading.Thread(target=self._turn, daemon=True).start()
+
+    def _turn(self) -> None:
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # a task passes these on to its loop
+                self.events.run_forever()
+
+    def _new_task(self, loop: asyncio.AbstractEventLoop, code: Any, **options: Any) -> Any:
+        task = asyncio.Task(code, loop=loop, **options)
+        self._owners[task] = _current.get()
+        return task
+
+    def blocker(self) -> _Running | None:
+        """The trigger that has kept the loop to itself for too long. Ask often."""
+        task, now = asyncio.current_task(self.events), time.monotonic()
+        if self._turned.is_set() or task is not self._suspect:
+            self._suspect, self._suspect_since = task, now
+        if self._turned.is_set():
+            self._turned.clear()
+            self.events.call_soon_threadsafe(self._turned.set)
+        if now - self._suspect_since < limits.TRIGGER_BLOCKING_SECONDS:
+            return None
+        if owner := task and self._owners.get(task):
+            return owner
+        if now - self._suspect_since > limits.TRIGGER_SILENCE_SECONDS:
+            os._exit(1)  # nobody can be blamed, so the worker must find the culprit
+        return None
+
+
+class _Output:
+    """Standard output or error. What a trigger writes goes to its own task's log."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        if running := _current.get():
+            running.output.append(text)
+            return len(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class _Host:
+    def __init__(self, bundle: Bundle, supervisor: Supervisor) -> None:
+        self._bundle, self._supervisor = bundle, supervisor
+        self._loop = _Loop()
+        self._running: dict[int, _Running] = {}
+        self._ended: deque[tuple[_Running, Fired | None]] = deque()
+        self._stir = threading.Event()
+
+    def serve(self) -> NoReturn:
+        """Until the worker kills the process."""
+        while True:
+            self._supervisor.tell(_SILENCE)
+            orders = self._supervisor.ask(self._news())
+            new = [_Running(start, self._loop) for start in orders.start]
+            self._running.update((running.start.id, running) for running in new)
+            for key, kill in orders.stop.items():
+                self._running[key].stop(kill=kill)
+            for running in new:
+                self._start(running)
+            if blocker := self._loop.blocker():
+                self._leave_alone(blocker)
+            self._stir.wait(0 if self._ended else _NEWS_SECONDS)
+            self._stir.clear()
+
+    def _start(self, running: _Running) -> None:
+        async def run() -> None:
+            self._ended.append((running, await running.run(self._bundle)))
+            self._stir.set()
+
+        current.update(dialect=running.start.deferral.dialect)
+        before = _current.set(running)
+        running.future = asyncio.run_coroutine_threadsafe(run(), running.loop.events)
+        _current.reset(before)
+
+    def _news(self) -> TriggerNews:
+        ended: dict[int, Fired | None] = {}
+        while self._ended and len(ended) < _MOST_ENDINGS:
+            running, fired = self._ended.popleft()
+            if self._running.get(running.start.id) is running:
+                ended[running.start.id] = fired
+        talkative = ((key, each) for key, each in self._running.items() if each.output)
+        output = {key: each.take_output(key in ended) for key, each in talkative}
+        for key in ended:
+            del self._running[key]
+        return TriggerNews({key: text for key, text in output.items() if text}, ended)
+
+    def _leave_alone(self, blocker: _Running) -> None:
+        others = [r for r in self._running.values() if r.loop is self._loop and r is not blocker]
+        if not others:
+            return
+        before = _current.set(blocker)
+        task_log.warning("The trigger blocks its event loop. Use await, or asyncio.to_thread().")
+        _current.reset(before)
+        self._loop = _Loop()
+        for old in others:
+            new = self._running[old.start.id] = old.moved_to(self._loop)
+            self._start(new)
+
+
+def run_triggers(job: RunTriggers, supervisor: Supervisor) -> NoReturn:
+    current.update(inspecting=False)
+    import_hook.install()
+    bundle = Bundle(job.root)
+    bundle.activate()
+    sys.stdout, sys.stderr = _Output(sys.stdout), _Output(sys.stderr)
+    task_logging.send_to(sys.stdout.write)
+    _Host(bundle, supervisor).serve()
