@@ -13,7 +13,7 @@ from bench_cluster import fresh_cluster, print_table
 from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import frozen, stopped
-from support.stage import Stage
+from support.stage import ProbeBundle
 
 OUTAGE_SECONDS = 20
 
@@ -46,7 +46,7 @@ def leadership(cluster: Cluster) -> Iterator[list[str]]:
     ]
 
 
-def broker(cluster: Cluster, stage: Stage) -> Iterator[list[str]]:
+def broker(cluster: Cluster, probe: ProbeBundle) -> Iterator[list[str]]:
     @contextmanager
     def flushed() -> Iterator[None]:
         with frozen(cluster.services["w1"].pid):  # so that there is a message to lose
@@ -60,16 +60,16 @@ def broker(cluster: Cluster, stage: Stage) -> Iterator[list[str]]:
     }
     for name, (fault, seconds) in faults.items():
         with fault():
-            runs = [cluster.trigger(stage.dag_id) for _ in range(3)]
+            runs = [cluster.trigger(probe.dag_id) for _ in range(3)]
             time.sleep(seconds)
         took = seconds_until(lambda runs=runs: all(run.show()["ended_at"] for run in runs))
         yield [f"Redis was {name}, until waiting runs end", took, "15 s"]
 
 
-def worker(cluster: Cluster, stage: Stage) -> Iterator[list[str]]:
-    stage.hold("only")
-    run = cluster.trigger(stage.dag_id)
-    stage.wait_for("start", run=run.run_id)
+def worker(cluster: Cluster, probe: ProbeBundle) -> Iterator[list[str]]:
+    probe.hold("only")
+    run = cluster.trigger(probe.dag_id)
+    probe.wait_for("start", run=run.run_id)
     os.kill(cluster.services["w1"].pid, signal.SIGKILL)
     took = seconds_until(lambda: run.show()["ended_at"])
     yield ["A worker is killed, until its attempt has failed", took, "40 s"]
@@ -78,7 +78,7 @@ def worker(cluster: Cluster, stage: Stage) -> Iterator[list[str]]:
 if __name__ == "__main__":
     with fresh_cluster(workers={"w1": 8}) as running:
         running.wait_until_healthy()
-        probe = Stage(running.folder / "stage")
+        probe = ProbeBundle(running.folder / "probe")
         probe.start(running, 'with DAG(ID):\n    step("only")').wait()
         rows = [*leadership(running), *broker(running, probe), *worker(running, probe)]
     print_table(["", "Measured", "Target"], *rows)

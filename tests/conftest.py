@@ -4,7 +4,8 @@ from contextlib import ExitStack
 import pytest
 from support.cluster import Cluster
 from support.command import Command
-from support.stage import Stage
+from support.project_folder import ProjectFolder
+from support.stage import ProbeBundle
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -36,9 +37,14 @@ def new_cluster(tmp_path):
 
 
 @pytest.fixture
-def stage(tmp_path):
+def probe(tmp_path):
     """Whatever happens in a test, no two tries of one task may be alive at once."""
-    made = Stage(tmp_path / "stage")
+    made = ProbeBundle(tmp_path / "probe")
     yield made
     made.release()
     assert not made.journal("overlap")
+
+
+@pytest.fixture(scope="session")
+def new_folder(tmp_path_factory, orchestrator):
+    return lambda files: ProjectFolder(tmp_path_factory.mktemp("project"), files, orchestrator)

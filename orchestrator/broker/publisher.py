@@ -14,7 +14,8 @@ from orchestrator.broker import address
 from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
 from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.broker.wakeups import WakeupSender
-from orchestrator.protocol.transport import BrokerHeartbeats, Outbox, TaskMessage
+from orchestrator.core.scheduling.worker_health import BrokerHeartbeats
+from orchestrator.protocol.transport import Outbox, TaskMessage
 
 log = logging.getLogger(__name__)
 

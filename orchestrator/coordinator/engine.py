@@ -15,8 +15,8 @@ from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
 from orchestrator.core.runs.states import TaskState
 from orchestrator.core.scheduling.admission import cluster_sizes
-from orchestrator.core.scheduling.worker_health import Liveness
-from orchestrator.protocol.transport import BrokerHeartbeats, Outbox
+from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness
+from orchestrator.protocol.transport import Outbox
 from orchestrator.store import events
 from orchestrator.store.cluster import pools, workers
 from orchestrator.store.events import Event, Kind

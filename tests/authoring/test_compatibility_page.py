@@ -3,11 +3,12 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
+
+from support.command import CHECKOUT
 
 from orchestrator.airflow_compat.names import lookup, provider_names
 
-PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
+PAGE = CHECKOUT / "docs" / "compatibility.md"
 ROWS = [
     (f"airflow.{module}", name, support)
     for module, names, support in re.findall(

@@ -12,7 +12,7 @@ def browser():
 
 
 @pytest.fixture
-def stranger(browser, cluster):
+def anonymous_page(browser, cluster):
     """A page that must raise no error, break no policy and ask no other server."""
     faults = []
     with browser.new_context(base_url=cluster.url) as context:
@@ -25,5 +25,5 @@ def stranger(browser, cluster):
 
 
 @pytest.fixture
-def page(stranger, cluster):
-    return log_in(stranger, cluster)
+def page(anonymous_page, cluster):
+    return log_in(anonymous_page, cluster)

@@ -27,18 +27,20 @@ def box(page, name):
     return page.locator(f'.box[data-id="{name}"]')
 
 
-def test_a_token_logs_in_and_leads_to_the_page_that_was_asked_for(stranger, cluster):
-    stranger.goto("/cluster")
+def test_a_token_logs_in_and_leads_to_the_page_that_was_asked_for(anonymous_page, cluster):
+    anonymous_page.goto("/cluster")
     for token in ("wrong", cluster.token):
-        stranger.get_by_label("Token").fill(token)
-        press(stranger, "Log in")
+        anonymous_page.get_by_label("Token").fill(token)
+        press(anonymous_page, "Log in")
         if token == "wrong":
-            expect(stranger.get_by_role("alert")).to_contain_text("unknown, expired or revoked")
-    expect(stranger.get_by_role("cell", name="w1", exact=True)).to_be_visible()
-    assert stranger.evaluate("document.cookie") == ""
-    press(stranger, "Log out")
-    expect(stranger.get_by_label("Token")).to_be_visible()
-    assert "/login" in stranger.goto("/cluster").url
+            expect(anonymous_page.get_by_role("alert")).to_contain_text(
+                "unknown, expired or revoked"
+            )
+    expect(anonymous_page.get_by_role("cell", name="w1", exact=True)).to_be_visible()
+    assert anonymous_page.evaluate("document.cookie") == ""
+    press(anonymous_page, "Log out")
+    expect(anonymous_page.get_by_label("Token")).to_be_visible()
+    assert "/login" in anonymous_page.goto("/cluster").url
 
 
 def test_no_control_shows_before_it_works(page):
@@ -63,7 +65,7 @@ def test_without_scripts_a_page_can_be_read_and_keeps_secrets_out_of_the_address
 
 
 def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_reload(
-    page, cluster, stage
+    page, cluster, probe
 ):
     body = """
         params = {
@@ -77,11 +79,11 @@ def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_relo
         with DAG(ID, params=params):
             step("first") >> step("second")
     """
-    stage.hold("first")
-    stage.submit(cluster, body)
-    page.get_by_label("Search").fill(stage.dag_id)
+    probe.hold("first")
+    probe.submit(cluster, body)
+    page.get_by_label("Search").fill(probe.dag_id)
     expect(page.locator("#dags tbody tr")).to_have_count(1)
-    page.get_by_label(f"Trigger {stage.dag_id}").click()
+    page.get_by_label(f"Trigger {probe.dag_id}").click()
     page.get_by_label("rows").fill("7")
     page.get_by_label("mode").select_option("slow")
     page.get_by_label("dry").check()
@@ -94,16 +96,16 @@ def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_relo
     expect(box(page, "first")).to_have_attribute("data-state", "running")
     expect(box(page, "second")).to_have_attribute("data-state", "pending")
     page.evaluate("window.sameDocument = true")
-    stage.release()
+    probe.release()
     expect(box(page, "second")).to_have_attribute("data-state", "success")
     expect(page.locator("#run .badge")).to_have_text("success")
     assert page.evaluate("window.sameDocument")
     conf = {"rows": 7, "mode": "slow", "note": None, "code": "007", "dry": True, "big": [2**70]}
-    assert cluster.runs(stage.dag_id)[0]["conf"] == conf
+    assert cluster.runs(probe.dag_id)[0]["conf"] == conf
 
 
-def test_groups_fold_paths_light_up_and_the_address_keeps_the_view(page, cluster, stage):
-    (run := stage.start(cluster, BRANCHING)).wait()
+def test_groups_fold_paths_light_up_and_the_address_keeps_the_view(page, cluster, probe):
+    (run := probe.start(cluster, BRANCHING)).wait()
     page.goto(run.route)
     expect(box(page, "check")).to_contain_text("3 success")
     expect(page.locator(".edge-label")).to_have_text("rebuild")
@@ -136,10 +138,10 @@ def test_groups_fold_paths_light_up_and_the_address_keeps_the_view(page, cluster
 
 
 def test_a_skipped_join_is_flagged_everywhere_and_explained_in_the_graph_and_the_grid(
-    page, cluster, stage
+    page, cluster, probe
 ):
-    (run := stage.start(cluster, BRANCHING)).wait()
-    for path in (f"/?search={stage.dag_id}", f"/dags/{stage.dag_id}/runs", run.route):
+    (run := probe.start(cluster, BRANCHING)).wait()
+    for path in (f"/?search={probe.dag_id}", f"/dags/{probe.dag_id}/runs", run.route):
         page.goto(path)
         expect(page.get_by_text("but the join publish was skipped")).to_be_visible()
     box(page, "publish").click()
@@ -163,14 +165,14 @@ def test_a_skipped_join_is_flagged_everywhere_and_explained_in_the_graph_and_the
     expect(page.locator("#panel h2")).to_have_text(re.compile("full_reload|incremental"))
 
 
-def test_a_log_grows_as_it_is_written_and_markup_stays_text(page, cluster, stage):
+def test_a_log_grows_as_it_is_written_and_markup_stays_text(page, cluster, probe):
     body = f"""
         from airflow.sdk import Label
 
         @task(doc_md={MARKUP!r}, task_display_name={MARKUP[-25:]!r})
         def talk():
             print({MARKUP!r}, flush=True)
-            linger()
+            wait_while_held()
             print("the last line")
             return {MARKUP!r}
 
@@ -182,27 +184,27 @@ def test_a_log_grows_as_it_is_written_and_markup_stays_text(page, cluster, stage
         expect(place).to_contain_text(MARKUP)
         assert page.locator("#injected").count() == 0 and not page.evaluate("window.hacked")
 
-    stage.hold("talk")
-    run = stage.start(cluster, body)
+    probe.hold("talk")
+    run = probe.start(cluster, body)
     page.goto(run.route)
     box(page, "talk").click()
     shows_as_text(page.locator("#panel .prose"))
     press(page, "Log")
     shows_as_text(page.get_by_label("Log", exact=True))
-    stage.release()
+    probe.release()
     expect(page.get_by_label("Log", exact=True)).to_contain_text("the last line")
     press(page, "XCom")
     shows_as_text(page.locator("#panel .value"))
-    for path in (f"{run.route}/tasks/talk/log", f"{run.route}/code", f"/?search={stage.dag_id}"):
+    for path in (f"{run.route}/tasks/talk/log", f"{run.route}/code", f"/?search={probe.dag_id}"):
         page.goto(path)
         shows_as_text(page.locator("main"))
 
 
-def test_clear_and_mark_show_what_they_touch_before_they_do_it(page, cluster, stage):
-    stage.fail("second")
+def test_clear_and_mark_show_what_they_touch_before_they_do_it(page, cluster, probe):
+    probe.fail("second")
     body = 'with DAG(ID):\n    step("first") >> step("second") >> step("third")'
-    (run := stage.start(cluster, body)).wait()
-    stage.mend()
+    (run := probe.start(cluster, body)).wait()
+    probe.stop_failing()
     page.goto(f"{run.route}?task=second")
     dialog = page.get_by_role("dialog")
     press(page, "Clear…")
@@ -223,28 +225,28 @@ def test_clear_and_mark_show_what_they_touch_before_they_do_it(page, cluster, st
     expect(page.locator(".why")).to_contain_text("marked failed by admin")
 
 
-def test_a_viewer_may_look_and_is_refused_the_rest(stranger, cluster, stage):
-    (run := stage.start(cluster, 'with DAG(ID):\n    step("only")')).wait()
-    page = log_in(stranger, cluster, cluster.new_token(stage.dag_id, "viewer"))
+def test_a_viewer_may_look_and_is_refused_the_rest(anonymous_page, cluster, probe):
+    (run := probe.start(cluster, 'with DAG(ID):\n    step("only")')).wait()
+    page = log_in(anonymous_page, cluster, cluster.new_token(probe.dag_id, "viewer"))
     page.goto(f"{run.route}?task=only")
     expect(page.get_by_role("button", name="Clear…")).to_be_disabled()
-    page.goto(f"/dags/{stage.dag_id}/trigger")
+    page.goto(f"/dags/{probe.dag_id}/trigger")
     expect(page.get_by_role("button", name="Trigger")).to_be_disabled()
     page.locator("form[data-route]").evaluate("form => form.requestSubmit()")
     expect(page.locator("output")).to_contain_text("That needs the role operator")
-    assert len(cluster.runs(stage.dag_id)) == 1
+    assert len(cluster.runs(probe.dag_id)) == 1
     assert page.goto("/cluster/tokens").status == 403
     expect(page.get_by_role("alert")).to_contain_text("needs the role admin")
 
 
-def test_the_switch_asks_before_a_catch_up(page, cluster, stage):
+def test_the_switch_asks_before_a_catch_up(page, cluster, probe):
     body = """
         dates = {"start_date": datetime(2024, 1, 1), "end_date": datetime(2024, 1, 3)}
         with DAG(ID, schedule="@daily", catchup=True, **dates):
             step("only")
     """
-    stage.submit(cluster, body)
-    page.goto(f"/dags/{stage.dag_id}/grid")
+    probe.submit(cluster, body)
+    page.goto(f"/dags/{probe.dag_id}/grid")
     page.get_by_role("switch").click()
     expect(page.get_by_role("dialog")).to_contain_text("3 runs start at once")
     press(page, "Switch on")
@@ -253,8 +255,8 @@ def test_the_switch_asks_before_a_catch_up(page, cluster, stage):
     expect(page.get_by_role("switch")).not_to_be_checked()
 
 
-def test_an_admin_keeps_variables_connections_pools_and_tokens(page, cluster, stage):
-    name, dialog = stage.dag_id, page.get_by_role("dialog")
+def test_an_admin_keeps_variables_connections_pools_and_tokens(page, cluster, probe):
+    name, dialog = probe.dag_id, page.get_by_role("dialog")
     row = page.get_by_role("row").filter(has_text=name)
 
     def send(path, button, **fields):

@@ -21,9 +21,9 @@ def test_log_out_works_in_a_tab_from_an_earlier_login(page, cluster):
     assert "/login" in page.goto("/cluster").url
 
 
-def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(page, cluster, stage):
-    stage.submit(cluster, FORM)
-    page.goto(f"/dags/{stage.dag_id}/trigger")
+def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(page, cluster, probe):
+    probe.submit(cluster, FORM)
+    page.goto(f"/dags/{probe.dag_id}/trigger")
     for name, text in (("dataset", "[]"), ("reset", "0")):
         page.get_by_label(name).fill("")
         press(page, "Trigger")
@@ -36,24 +36,24 @@ def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(pag
     with page.expect_request(f"{cluster.url}/dags/*/runs/*"):
         page.get_by_role("button", name="Trigger").dblclick()
     expect(page.get_by_role("button", name="Trigger")).to_be_disabled()
-    (run,) = cluster.runs(stage.dag_id)
+    (run,) = cluster.runs(probe.dag_id)
     assert run["conf"] == {"dataset": [], "reset": 0, "note": ""}
 
 
-def test_the_log_page_has_every_chunk_and_says_when_it_cuts(page, cluster, stage):
+def test_the_log_page_has_every_chunk_and_says_when_it_cuts(page, cluster, probe):
     body = """
         @task
         def talk():
             print("first words", flush=True)
-            linger()
+            wait_while_held()
             print("last words")
 
         with DAG(ID):
             talk()
             task(lambda: print("x" * 99 + "\\n" * 1_100_000), task_id="flood")()
     """
-    stage.hold("talk")
-    run = stage.start(cluster, body)
+    probe.hold("talk")
+    run = probe.start(cluster, body)
     page.goto(f"{run.route}/tasks/talk/log")
     log = page.locator("#log")
     expect(log).to_contain_text("first words")
@@ -63,9 +63,9 @@ def test_the_log_page_has_every_chunk_and_says_when_it_cuts(page, cluster, stage
         SELECT i.id, 1, 'slow', n, convert_to('line ' || n || E'\\n', 'UTF8')
         FROM task_instances i JOIN runs r ON r.id = run_pk, generate_series(1, 40) n
         WHERE dag_id = %s AND task_id = 'talk' ORDER BY n""",
-        stage.dag_id,
+        probe.dag_id,
     )
-    stage.release()
+    probe.release()
     expect(log).to_contain_text("last words")
     run.wait()
     lines = "".join(f"line {number}\n" for number in range(1, 41))
@@ -76,8 +76,8 @@ def test_the_log_page_has_every_chunk_and_says_when_it_cuts(page, cluster, stage
     assert "the start is cut" in cluster.page(f"{run.route}/tasks/flood/log").text
 
 
-def test_edits_keep_the_fields_that_they_do_not_touch(page, cluster, stage):
-    name = stage.dag_id
+def test_edits_keep_the_fields_that_they_do_not_touch(page, cluster, probe):
+    name = probe.dag_id
     stored = {"conn_type": "ftp", "host": "a", "login": "ann", "password": "pw", "extra": "{}"}
     cluster.api("POST", "/connections", [{"conn_id": name, **stored}])
     cluster.api("PATCH", "/variables", {name: {"value": "42", "description": "old"}})
@@ -115,19 +115,19 @@ def dialog(page):
 
 
 def test_a_task_that_fails_behind_the_dialog_is_shown_before_it_is_cleared(
-    page, dialog, cluster, stage
+    page, dialog, cluster, probe
 ):
-    stage.fail("all")
-    stage.hold("late")
-    run = stage.start(cluster, 'with DAG(ID):\n    step("early"), step("late")')
+    probe.fail("all")
+    probe.hold("late")
+    run = probe.start(cluster, 'with DAG(ID):\n    step("early"), step("late")')
     run.wait_for("early", state="failed")
     page.goto(run.route)
     press(page, "Clear run…")
     dialog.get_by_label("Only what failed").check()
     expect(dialog.locator("pre")).to_have_text("early")
-    stage.release()
+    probe.release()
     run.wait()
-    stage.mend()
+    probe.stop_failing()
     press(dialog, "Clear")
     expect(dialog).to_contain_text("has changed since the preview")
     expect(dialog.locator("pre")).to_have_text("early\nlate")
@@ -136,11 +136,11 @@ def test_a_task_that_fails_behind_the_dialog_is_shown_before_it_is_cleared(
     expect(page.locator("#run .badge")).to_have_text("success")
 
 
-def test_dialogs_lead_to_newer_code_and_list_what_they_set_going(page, dialog, cluster, stage):
-    stage.fail("load")
-    (run := stage.start(cluster, 'with DAG(ID):\n    step("load") >> step("old")')).wait()
-    stage.mend()
-    stage.submit(cluster, 'with DAG(ID):\n    step("load") >> step("renamed")')
+def test_dialogs_lead_to_newer_code_and_list_what_they_set_going(page, dialog, cluster, probe):
+    probe.fail("load")
+    (run := probe.start(cluster, 'with DAG(ID):\n    step("load") >> step("old")')).wait()
+    probe.stop_failing()
+    probe.submit(cluster, 'with DAG(ID):\n    step("load") >> step("renamed")')
     page.goto(f"{run.route}?task=load")
     expect(page.locator(".why")).to_contain_text("--downstream --latest")
     press(page, "Mark success…")
@@ -155,20 +155,20 @@ def test_dialogs_lead_to_newer_code_and_list_what_they_set_going(page, dialog, c
 
 
 def test_cancel_names_the_teardowns_that_still_run_and_can_then_stop_them(
-    page, dialog, cluster, stage
+    page, dialog, cluster, probe
 ):
     body = """
         with DAG(ID):
             (up := step("up")) >> step("work") >> step("down").as_teardown(setups=up)
     """
-    stage.hold("work", "down")
-    run = stage.start(cluster, body)
-    stage.wait_for("start", task="work")
+    probe.hold("work", "down")
+    run = probe.start(cluster, body)
+    probe.wait_for("start", task="work")
     page.goto(run.route)
     press(page, "Cancel run")
     expect(dialog.locator("pre")).to_have_text(["work", "down"])
     press(dialog, "Cancel run")
-    stage.wait_for("start", task="down")
+    probe.wait_for("start", task="down")
     expect(page.locator(".band")).to_contain_text("It ends when its teardowns have")
     press(page, "Stop teardowns")
     press(dialog, "Stop teardowns")

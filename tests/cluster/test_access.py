@@ -54,9 +54,9 @@ def test_a_revoked_token_is_refused_at_once(cluster):
     assert "revoked" in cluster.client(token)("dags", "list", code=2).err
 
 
-def test_secrets_are_sealed_in_the_database_and_masked_wherever_they_are_shown(cluster, stage):
-    cluster.cli("connections", "add", stage.dag_id, "--conn-uri", "postgres://me:pa55-of-db@db/x")
-    cluster.cli("variables", "set", f"{stage.dag_id}_api_key", "k3y-of-api")
+def test_secrets_are_sealed_in_the_database_and_masked_wherever_they_are_shown(cluster, probe):
+    cluster.cli("connections", "add", probe.dag_id, "--conn-uri", "postgres://me:pa55-of-db@db/x")
+    cluster.cli("variables", "set", f"{probe.dag_id}_api_key", "k3y-of-api")
     body = """
         from airflow.providers.standard.operators.bash import BashOperator
         from airflow.sdk import BaseHook
@@ -74,7 +74,7 @@ def test_secrets_are_sealed_in_the_database_and_masked_wherever_they_are_shown(c
             command = "echo {{ var.value.%s_api_key }}; env; echo" % ID
             BashOperator(task_id="shell", bash_command=command)
     """
-    run = stage.start(cluster, body)
+    run = probe.start(cluster, body)
     shown = json.dumps([run.wait(), run.task("leak"), run.task("shell")])
     shown += run.log("leak") + run.log("shell") + cluster.cli("connections", "list", "--json").out
     shown += str(cluster.sql("SELECT * FROM connections") + cluster.sql("SELECT * FROM variables"))

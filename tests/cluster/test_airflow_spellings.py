@@ -34,10 +34,10 @@ def test_every_spelling_leads_to_a_command():
         assert f"orchestrator {words} [OPTIONS]" in done.stdout
 
 
-def test_runs_and_tasks_are_read_by_logical_date(cluster, stage, typed):
-    stage.fail("load_a")
-    stage.start(cluster, DAILY, run_id="first", logical_date="2024-03-01").wait()
-    dag = stage.dag_id
+def test_runs_and_tasks_are_read_by_logical_date(cluster, probe, typed):
+    probe.fail("load_a")
+    probe.start(cluster, DAILY, run_id="first", logical_date="2024-03-01").wait()
+    dag = probe.dag_id
     assert typed(f"tasks list {dag}").split() == ["extract", "load_a", "load_b"]
     assert typed(f"dags state {dag} 2024-03-01") == "failed"
     assert typed(f"tasks state {dag} load_b 2024-03-01") == "upstream_failed"
@@ -52,17 +52,17 @@ def test_runs_and_tasks_are_read_by_logical_date(cluster, stage, typed):
     assert "second or first" in typed(f"dags state {dag} 2024-03-01", code=2)
 
 
-def test_clear_and_backfill_go_over_a_range_of_dates(cluster, stage, typed):
-    stage.submit(cluster, DAILY)
-    dag = stage.dag_id
+def test_clear_and_backfill_go_over_a_range_of_dates(cluster, probe, typed):
+    probe.submit(cluster, DAILY)
+    dag = probe.dag_id
 
     def tries():
         runs = (cluster.run(dag, run["run_id"]).wait() for run in reversed(cluster.runs(dag)))
         return ["".join(str(task["tries"]) for task in run["tasks"].values()) for run in runs]
 
-    stage.fail("load_b")
+    probe.fail("load_b")
     typed(f"backfill create --dag-id {dag} --from-date 2024-03-01 --to-date 2024-03-02", code=1)
-    stage.mend()
+    probe.stop_failing()
     typed(f"dags backfill {dag} -s 2024-03-01 -e 2024-03-02 --reset-dagruns --dry-run")
     assert "--yes" in typed(f"tasks clear {dag} -t load", code=2)
     assert tries() == ["111", "111"]
@@ -76,34 +76,34 @@ def test_clear_and_backfill_go_over_a_range_of_dates(cluster, stage, typed):
     assert tries() == ["333", "123"]
 
 
-def test_dags_are_paused_by_a_pattern_and_load_errors_are_listed(cluster, stage, typed):
-    stage.submit(cluster, 'first, second, other = DAG(ID + "_1"), DAG(ID + "_2"), DAG(ID + "_x")')
-    typed(rf"dags unpause {stage.dag_id}_\d --treat-dag-id-as-regex -y")
-    found = cluster.api("GET", "/dags", search=stage.dag_id)
+def test_dags_are_paused_by_a_pattern_and_load_errors_are_listed(cluster, probe, typed):
+    probe.submit(cluster, 'first, second, other = DAG(ID + "_1"), DAG(ID + "_2"), DAG(ID + "_x")')
+    typed(rf"dags unpause {probe.dag_id}_\d --treat-dag-id-as-regex -y")
+    found = cluster.api("GET", "/dags", search=probe.dag_id)
     assert [dag["paused"] for dag in found] == [False, False, True]
-    stage.write(f"missing_{stage.dag_id}")
-    cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2)
-    assert f"'missing_{stage.dag_id}' is not defined" in typed("dags list-import-errors")
+    probe.write(f"missing_{probe.dag_id}")
+    cluster.cli("submit", probe.bundle, "--name", probe.dag_id, code=2)
+    assert f"'missing_{probe.dag_id}' is not defined" in typed("dags list-import-errors")
 
 
-def test_settings_are_read_one_at_a_time(stage, typed, tmp_path):
-    name = f"{stage.dag_id}/ü ?"
+def test_settings_are_read_one_at_a_time(probe, typed, tmp_path):
+    name = f"{probe.dag_id}/ü ?"
     typed("connections add --conn-uri postgres://me:p%40ss@db/sales", name)
     assert json.loads(typed("connections get -o json", name))["password"] == "p@ss"
     typed("pools set", name, -1, "-odd")
     assert json.loads(typed("pools get -o json", name))["description"] == "-odd"
     assert typed("variables get --default 5", name) == "5"
     assert json.loads(typed("variables set --json", name, "old")) == {"key": name}
-    file = write(tmp_path / "variables.json", json.dumps({name: "new", stage.dag_id: "new"}))
+    file = write(tmp_path / "variables.json", json.dumps({name: "new", probe.dag_id: "new"}))
     assert "nothing was imported" in typed("variables import -a fail", file, code=2)
     typed("variables import -a skip", file)
-    assert [typed("variables get", key) for key in (name, stage.dag_id)] == ['"old"', "new"]
+    assert [typed("variables get", key) for key in (name, probe.dag_id)] == ['"old"', "new"]
 
 
 @pytest.mark.parametrize("value", ["-5h", "-just text", "-----BEGIN KEY-----", "\x1b[1mbold"])
-def test_a_value_comes_back_as_it_was_typed(stage, typed, value):
-    typed("variables set", stage.dag_id, value, "--description", "-d")
-    assert typed("variables get", stage.dag_id) == value
+def test_a_value_comes_back_as_it_was_typed(probe, typed, value):
+    typed("variables set", probe.dag_id, value, "--description", "-d")
+    assert typed("variables get", probe.dag_id) == value
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ SCOPE = """
 def work():
     signal.signal(signal.SIGTERM, lambda *_: note("asked to stop"))
     begin()
-    linger()
+    wait_while_held()
 
 with DAG(ID):
     up = step("make_cluster")
@@ -16,21 +16,21 @@ with DAG(ID):
 """
 
 
-def test_the_teardown_runs_after_the_work_is_dead_under_another_coordinator(cluster, stage):
-    stage.hold("work", "remove_cluster")
-    run = stage.start(cluster, SCOPE)
-    (work,) = stage.wait_for("start", task="work")
+def test_the_teardown_runs_after_the_work_is_dead_under_another_coordinator(cluster, probe):
+    probe.hold("work", "remove_cluster")
+    run = probe.start(cluster, SCOPE)
+    (work,) = probe.wait_for("start", task="work")
     assert (
         "still run, unless you cancel again: remove_cluster"
         in cluster.cli("runs", "cancel", *run.ids).out
     )
     cluster.retire("coordinator")
     cluster.start_coordinator()
-    stage.wait_for("start", task="remove_cluster")
+    probe.wait_for("start", task="remove_cluster")
     assert not is_alive(work["pid"])
     assert run.show()["reason"].startswith("cancelled by admin; it ends when")
-    assert cluster.request("DELETE", f"/dags/{stage.dag_id}").status_code == 409
-    stage.release()
+    assert cluster.request("DELETE", f"/dags/{probe.dag_id}").status_code == 409
+    probe.release()
     ended = run.wait()
     assert (ended["state"], ended["reason"]) == ("failed", "cancelled by admin")
     assert states(ended) == {

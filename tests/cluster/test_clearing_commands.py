@@ -16,12 +16,12 @@ MARKED = """
 """
 
 
-def test_the_question_names_newer_code_and_what_a_marker_leads_to(cluster, stage):
-    stage.submit(cluster, MARKED.format(middle="old"))
-    child = cluster.trigger(f"{stage.dag_id}_child", logical_date="2024-01-02", run_id="c1")
-    run = cluster.trigger(stage.dag_id, logical_date="2024-01-01")
+def test_the_question_names_newer_code_and_what_a_marker_leads_to(cluster, probe):
+    probe.submit(cluster, MARKED.format(middle="old"))
+    child = cluster.trigger(f"{probe.dag_id}_child", logical_date="2024-01-02", run_id="c1")
+    run = cluster.trigger(probe.dag_id, logical_date="2024-01-01")
     child.wait(), run.wait()
-    stage.submit(cluster, MARKED.format(middle="renamed"))
+    probe.submit(cluster, MARKED.format(middle="renamed"))
     clear = ("tasks", "clear", *run.ids, "load", "--downstream")
     assert "The newest is 2: --latest" in cluster.cli(*clear, stdin="n\n", code=2).err
 
@@ -32,14 +32,14 @@ def test_the_question_names_newer_code_and_what_a_marker_leads_to(cluster, stage
     assert tries == {"before": 1, "wait": 2, "report": 2}
 
 
-def test_a_task_that_fails_while_the_question_waits_is_not_cleared_unseen(cluster, stage):
-    stage.fail("all")
-    stage.hold("late")
-    run = stage.start(cluster, 'with DAG(ID):\n    step("early"), step("late")')
+def test_a_task_that_fails_while_the_question_waits_is_not_cleared_unseen(cluster, probe):
+    probe.fail("all")
+    probe.hold("late")
+    run = probe.start(cluster, 'with DAG(ID):\n    step("early"), step("late")')
     run.wait_for("early", state="failed")
     with cluster.cli.start("runs", "rerun", *run.ids, stdin=subprocess.PIPE) as rerun:
         assert rerun.stderr.read(len("Clear early?")) == "Clear early?"
-        stage.release()
+        probe.release()
         run.wait()
         rerun.stdin.write("y\n")
         rerun.stdin.close()

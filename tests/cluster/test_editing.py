@@ -17,8 +17,8 @@ WHOLE = {
 
 
 @pytest.fixture
-def name(stage):
-    return stage.dag_id
+def name(probe):
+    return probe.dag_id
 
 
 @pytest.fixture

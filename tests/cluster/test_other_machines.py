@@ -13,12 +13,12 @@ ISOLATE = ("unshare", "--net", *(() if os.geteuid() == 0 else ("--map-root-user"
 OTHER_MACHINE = relay.__file__.replace("relay.py", "other_machine.py")
 
 
-def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_cluster, stage):
+def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_cluster, probe):
     cluster = new_cluster()
     body = """
         @task
         def look(item):
-            begin(), linger()
+            begin(), wait_while_held()
             return [os.readlink("/proc/self/ns/net"), os.path.dirname(__file__)]
         with DAG(ID):
             task(lambda seen: list(seen), task_id="gather")(look.expand(item=[1, 2]))
@@ -31,10 +31,10 @@ def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_clus
         cluster.with_workers(
             "a", "b", slots=1, prefix=(*ISOLATE, sys.executable, OTHER_MACHINE, doors)
         )
-        stage.hold("look")
-        run = stage.start(cluster, body)
-        stage.wait_for("start", 2)
-        stage.release()
+        probe.hold("look")
+        run = probe.start(cluster, body)
+        probe.wait_for("start", 2)
+        probe.release()
         networks, folders = zip(*run.wait()["tasks"]["gather"]["return_value"], strict=True)
     assert len({*networks, str(Path("/proc/self/ns/net").readlink())}) == 3
     assert {folder.partition("/homes/")[2][0] for folder in folders} == {"a", "b"}
@@ -45,7 +45,7 @@ def clock_off_by(days):
     return {"PYTHONPATH": os.pathsep.join(filter(None, folders)), "CLOCK_ERROR_DAYS": days}
 
 
-def test_clocks_that_differ_by_days_change_neither_leases_nor_order(new_cluster, stage):
+def test_clocks_that_differ_by_days_change_neither_leases_nor_order(new_cluster, probe):
     cluster = new_cluster(lease=6)
     cluster.start("coordinator", "coordinator", **clock_off_by(9))
     cluster.with_workers("early", queues="early", **clock_off_by(-3))
@@ -59,7 +59,7 @@ def test_clocks_that_differ_by_days_change_neither_leases_nor_order(new_cluster,
         with DAG(ID):
             chain(*(clock.override(task_id=q, queue=q)() for q in ("late", "early")))
     """
-    tasks = stage.start(cluster, body).wait()["tasks"]
+    tasks = probe.start(cluster, body).wait()["tasks"]
     assert tasks["late"]["return_value"] - tasks["early"]["return_value"] > 5 * 86400
     times = [task[key] for task in tasks.values() for key in ("started_at", "ended_at")]
     assert times == sorted(times) and [task["tries"] for task in tasks.values()] == [2, 2]

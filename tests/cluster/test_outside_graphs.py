@@ -16,8 +16,8 @@ NUMBERED = """
 
 
 @pytest.fixture
-def tables(stage):
-    (folder := stage.folder / "tables").mkdir()
+def tables(probe):
+    (folder := probe.folder / "tables").mkdir()
     for name in ("orders", "users"):
         (folder / name).touch()
     return folder
@@ -32,50 +32,50 @@ def versions(cluster, dag_id):
     return [v["state"] for v in cluster.api("GET", f"/dags/{dag_id}/versions")]
 
 
-def let_the_period_pass(cluster, stage):
+def let_the_period_pass(cluster, probe):
     """Returns when the load that was then due has ended."""
-    cluster.sql("UPDATE bundles SET refresh_at = now() WHERE name = %s", stage.dag_id)
+    cluster.sql("UPDATE bundles SET refresh_at = now() WHERE name = %s", probe.dag_id)
     busy = """
         SELECT 1 FROM bundles WHERE name = %s AND (refresh_at <= now()
         OR EXISTS (SELECT FROM jobs WHERE body LIKE '%%"bundle_id":' || bundles.id || ',%%'))
     """
-    wait_for(lambda: not cluster.sql(busy, stage.dag_id), "the load")
+    wait_for(lambda: not cluster.sql(busy, probe.dag_id), "the load")
 
 
-def test_the_next_run_has_the_new_task_and_the_time_makes_no_version(cluster, stage, tables):
-    assert loaded(stage.start(cluster, NUMBERED)) == {"load_0": "orders", "load_1": "users"}
-    let_the_period_pass(cluster, stage)
-    cluster.cli("dags", "reload", stage.dag_id)
-    assert versions(cluster, stage.dag_id) == ["unchanged", "accepted"]
+def test_the_next_run_has_the_new_task_and_the_time_makes_no_version(cluster, probe, tables):
+    assert loaded(probe.start(cluster, NUMBERED)) == {"load_0": "orders", "load_1": "users"}
+    let_the_period_pass(cluster, probe)
+    cluster.cli("dags", "reload", probe.dag_id)
+    assert versions(cluster, probe.dag_id) == ["unchanged", "accepted"]
 
     (tables / "returns").touch()
     wanted = {"load_0": "orders", "load_1": "returns", "load_2": "users"}
-    assert loaded(cluster.trigger(stage.dag_id)) == wanted
-    assert versions(cluster, stage.dag_id).count("accepted") == 2
-    assert "no earlier version" in cluster.cli("dags", "rollback", stage.dag_id, code=2).err
+    assert loaded(cluster.trigger(probe.dag_id)) == wanted
+    assert versions(cluster, probe.dag_id).count("accepted") == 2
+    assert "no earlier version" in cluster.cli("dags", "rollback", probe.dag_id, code=2).err
 
 
 @pytest.mark.parametrize(("gone", "cause"), [([], "added or removed"), (["users"], "another task")])
-def test_a_source_that_changes_in_mid_run_fails_the_tasks(cluster, stage, tables, gone, cause):
-    stage.hold("first")
-    run = stage.start(cluster, NUMBERED)
-    stage.wait_for("start", task="first")
+def test_a_source_that_changes_in_mid_run_fails_the_tasks(cluster, probe, tables, gone, cause):
+    probe.hold("first")
+    run = probe.start(cluster, NUMBERED)
+    probe.wait_for("start", task="first")
     (tables / "accounts").touch()
     for name in gone:
         (tables / name).unlink()
-    stage.release()
+    probe.release()
     task = run.wait()["tasks"]["load_1"]
     assert task["state"] == "failed" and "no longer builds" in task["reason"]
-    assert cause in task["reason"] and not stage.journal("start", task="load_1")
-    stage.wait_for("alert", task="load_1")
+    assert cause in task["reason"] and not probe.journal("start", task="load_1")
+    probe.wait_for("alert", task="load_1")
     assert "--all --latest" in run.explain("load_1")
     cluster.cli("runs", "rerun", *run.ids, "--all", "--latest", "--yes")
     assert sorted(loaded(run).values()) == sorted(path.name for path in tables.iterdir())
 
 
-def test_a_generated_dag_appears_unasked_and_goes_with_its_row(cluster, stage):
+def test_a_generated_dag_appears_unasked_and_goes_with_its_row(cluster, probe):
     def change(statement):
-        with closing(sqlite3.connect(stage.folder / "teams.db")) as db, db:
+        with closing(sqlite3.connect(probe.folder / "teams.db")) as db, db:
             db.executescript(statement)
 
     change("CREATE TABLE teams (name); INSERT INTO teams VALUES ('')")
@@ -85,16 +85,16 @@ def test_a_generated_dag_appears_unasked_and_goes_with_its_row(cluster, stage):
             with DAG(ID + team):
                 step("report")
     """
-    stage.submit(cluster, body)
-    ((wait,),) = cluster.sql("SELECT refresh_at - now() FROM bundles WHERE name = %s", stage.dag_id)
+    probe.submit(cluster, body)
+    ((wait,),) = cluster.sql("SELECT refresh_at - now() FROM bundles WHERE name = %s", probe.dag_id)
     assert wait.total_seconds() < 240
     change("UPDATE teams SET name = '_sales'")
-    let_the_period_pass(cluster, stage)
-    listed = cluster.api("GET", "/dags", search=stage.dag_id)
-    assert [dag["dag_id"] for dag in listed] == [f"{stage.dag_id}_sales"]
+    let_the_period_pass(cluster, probe)
+    listed = cluster.api("GET", "/dags", search=probe.dag_id)
+    assert [dag["dag_id"] for dag in listed] == [f"{probe.dag_id}_sales"]
 
 
-def test_a_run_whose_file_does_not_load_again_is_flagged(cluster, stage, tables):
+def test_a_run_whose_file_does_not_load_again_is_flagged(cluster, probe, tables):
     body = """
         if os.path.exists(FOLDER + "/down"):
             os.remove(FOLDER + "/down")
@@ -102,13 +102,13 @@ def test_a_run_whose_file_does_not_load_again_is_flagged(cluster, stage, tables)
         with DAG(ID):
             step("only")
     """
-    stage.submit(cluster, body)
-    (stage.folder / "down").touch()
-    run = cluster.trigger(stage.dag_id).wait()
+    probe.submit(cluster, body)
+    (probe.folder / "down").touch()
+    run = cluster.trigger(probe.dag_id).wait()
     assert run["state"] == "success" and "the catalogue is away" in run["reason"]
-    assert "the catalogue is away" in cluster.api("GET", f"/dags/{stage.dag_id}")["problem"]
-    assert cluster.trigger(stage.dag_id).wait()["reason"] is None
-    assert cluster.api("GET", f"/dags/{stage.dag_id}")["problem"] is None
+    assert "the catalogue is away" in cluster.api("GET", f"/dags/{probe.dag_id}")["problem"]
+    assert cluster.trigger(probe.dag_id).wait()["reason"] is None
+    assert cluster.api("GET", f"/dags/{probe.dag_id}")["problem"] is None
 
 
 COUNTED = """
@@ -129,36 +129,36 @@ COUNTED = """
         ("import uuid; os.listdir(FOLDER)", "f'at_{uuid.uuid4().hex}'", 3),
     ],
 )
-def test_runs_that_are_due_together_share_one_load(cluster, stage, reading, task_id, loads):
-    stage.submit(cluster, COUNTED.format(reading, task_id))
-    (stage.folder / "loads").write_text("")
-    cluster.cli("dags", "backfill", stage.dag_id, "--from", "2024-01-01", "--to", "2024-01-09")
-    assert len((stage.folder / "loads").read_text()) == loads
-    assert versions(cluster, stage.dag_id) == ["accepted"]
+def test_runs_that_are_due_together_share_one_load(cluster, probe, reading, task_id, loads):
+    probe.submit(cluster, COUNTED.format(reading, task_id))
+    (probe.folder / "loads").write_text("")
+    cluster.cli("dags", "backfill", probe.dag_id, "--from", "2024-01-01", "--to", "2024-01-09")
+    assert len((probe.folder / "loads").read_text()) == loads
+    assert versions(cluster, probe.dag_id) == ["accepted"]
 
 
-def test_a_run_just_after_a_variable_is_set_has_the_tasks_that_it_calls_for(cluster, stage):
+def test_a_run_just_after_a_variable_is_set_has_the_tasks_that_it_calls_for(cluster, probe):
     body = """
         with DAG(ID):
             for name in Variable.get(ID, default="one").split():
                 step(name)
     """
-    stage.submit(cluster, body)
-    cluster.cli("variables", "set", stage.dag_id, "one two")
-    assert states(cluster.trigger(stage.dag_id).wait()) == {"one": "success", "two": "success"}
+    probe.submit(cluster, body)
+    cluster.cli("variables", "set", probe.dag_id, "one two")
+    assert states(cluster.trigger(probe.dag_id).wait()) == {"one": "success", "two": "success"}
 
 
-def test_a_graph_follows_the_environment_of_a_restarted_worker(new_cluster, stage):
+def test_a_graph_follows_the_environment_of_a_restarted_worker(new_cluster, probe):
     cluster = new_cluster().with_workers("w", REGIONS="north")
     body = "with DAG(ID):\n    [step(name) for name in os.environ['REGIONS'].split()]"
-    stage.submit(cluster, body)
+    probe.submit(cluster, body)
     cluster.retire("w")
     cluster.with_workers("w", REGIONS="north south")
-    assert list(states(cluster.trigger(stage.dag_id).wait())) == ["north", "south"]
+    assert list(states(cluster.trigger(probe.dag_id).wait())) == ["north", "south"]
 
 
 def test_a_file_is_loaded_again_by_a_worker_of_its_queue_and_sets_have_one_order(
-    new_cluster, stage
+    new_cluster, probe
 ):
     cluster = new_cluster().with_workers("a", "b", TABLES="orders users returns items carts")
     body = """
@@ -166,30 +166,30 @@ def test_a_file_is_loaded_again_by_a_worker_of_its_queue_and_sets_have_one_order
         with DAG(ID):
             chain(step("start"), *map(step, set(os.getenv("TABLES", "").split())))
     """
-    stage.submit(cluster, body)
+    probe.submit(cluster, body)
     cluster.with_workers("blind", queues="gpu")
     for _ in range(8):
-        assert list(states(cluster.trigger(stage.dag_id).wait()).values()) == ["success"] * 6
-    assert versions(cluster, stage.dag_id) == ["accepted"]
+        assert list(states(cluster.trigger(probe.dag_id).wait()).values()) == ["success"] * 6
+    assert versions(cluster, probe.dag_id) == ["accepted"]
 
 
-def test_alerts_wait_for_a_source_that_is_away(cluster, stage):
+def test_alerts_wait_for_a_source_that_is_away(cluster, probe):
     body = """
         if os.path.exists(FOLDER + "/down"):
             raise ConnectionError("the catalogue is away")
         with DAG(ID, on_failure_callback=callback("run alert")):
             step("only", on_failure_callback=callback("task alert"))
     """
-    stage.submit(cluster, body)
-    (stage.folder / "down").touch()
-    assert cluster.trigger(stage.dag_id).wait()["state"] == "failed"
+    probe.submit(cluster, body)
+    (probe.folder / "down").touch()
+    assert cluster.trigger(probe.dag_id).wait()["state"] == "failed"
     postponed = "SELECT 1 FROM jobs WHERE not_before IS NOT NULL AND body LIKE %s"
-    wait_for(lambda: len(cluster.sql(postponed, f"%{stage.dag_id}%")) == 2, "both to be put off")
-    (stage.folder / "down").unlink()
-    stage.wait_for("run alert"), stage.wait_for("task alert")
+    wait_for(lambda: len(cluster.sql(postponed, f"%{probe.dag_id}%")) == 2, "both to be put off")
+    (probe.folder / "down").unlink()
+    probe.wait_for("run alert"), probe.wait_for("task alert")
 
 
-def test_dags_of_two_queues_in_one_file_each_wait_for_a_worker_of_their_own(new_cluster, stage):
+def test_dags_of_two_queues_in_one_file_each_wait_for_a_worker_of_their_own(new_cluster, probe):
     body = """
         os.listdir(FOLDER)
         for queue in ("default", "gpu"):
@@ -199,11 +199,11 @@ def test_dags_of_two_queues_in_one_file_each_wait_for_a_worker_of_their_own(new_
                     step("load", queue=queue)
     """
     cluster = new_cluster().with_workers("plain", MOUNTED="default")
-    stage.submit(cluster, body)
-    run = cluster.trigger(f"{stage.dag_id}gpu")
+    probe.submit(cluster, body)
+    run = cluster.trigger(f"{probe.dag_id}gpu")
     wait_for(lambda: "a worker of the queue 'gpu' first" in run.explain("start"), "the reason")
     cluster.with_workers("big", queues="gpu", MOUNTED="gpu")
     assert states(run.wait()) == {"start": "success", "load": "success"}
     for _ in range(2):
-        let_the_period_pass(cluster, stage)
+        let_the_period_pass(cluster, probe)
     assert versions(cluster, run.dag_id) == ["accepted"] * 2

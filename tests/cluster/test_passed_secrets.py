@@ -33,12 +33,12 @@ PASSING = """
 """
 
 
-def test_xcoms_and_conf_are_true_for_tasks_and_masked_for_a_viewer(cluster, stage):
-    cluster.api("POST", "/connections", [{"conn_id": stage.dag_id, "password": PASSWORD}])
-    run, child = stage.start(cluster, PASSING), cluster.run(f"{stage.dag_id}_child", "child")
+def test_xcoms_and_conf_are_true_for_tasks_and_masked_for_a_viewer(cluster, probe):
+    cluster.api("POST", "/connections", [{"conn_id": probe.dag_id, "password": PASSWORD}])
+    run, child = probe.start(cluster, PASSING), cluster.run(f"{probe.dag_id}_child", "child")
     ended = run.wait()
     assert set(states(ended).values()) == {"success"} and child.wait()["conf"] == {"key": "***"}
-    assert sorted(got["value"] for got in stage.journal("got")) == ["plain", *[PASSWORD] * 3]
+    assert sorted(got["value"] for got in probe.journal("got")) == ["plain", *[PASSWORD] * 3]
     assert ended["tasks"]["shell"]["return_value"] == "***"
     assert ended["tasks"]["use"]["return_value"] == {"nested": [["***", "2024-01-01T00:00:00"]]}
     assert run.task("push")["xcom"] == {"early": "key=***", "return_value": ["***", "plain"]}
@@ -77,8 +77,8 @@ def test_run_hides_the_secrets_of_its_environment_from_a_task_that_never_asked(
     assert "made-up" not in done.text
 
 
-def test_a_secret_in_an_asset_update_stays_out_of_its_consumers_log(cluster, stage):
-    cluster.api("POST", "/connections", [{"conn_id": stage.dag_id, "password": PASSWORD}])
+def test_a_secret_in_an_asset_update_stays_out_of_its_consumers_log(cluster, probe):
+    cluster.api("POST", "/connections", [{"conn_id": probe.dag_id, "password": PASSWORD}])
     body = """
         from airflow.sdk import BaseHook
         table = Asset(ID)
@@ -94,14 +94,14 @@ def test_a_secret_in_an_asset_update_stays_out_of_its_consumers_log(cluster, sta
                 note("got", value=key)
             consume()
     """
-    stage.start(cluster, body)
-    (got,) = stage.wait_for("got")
-    (run := cluster.run(f"{stage.dag_id}_user", got["run"])).wait()
+    probe.start(cluster, body)
+    (got,) = probe.wait_for("got")
+    (run := cluster.run(f"{probe.dag_id}_user", got["run"])).wait()
     assert got["value"] == PASSWORD and "using ***" in run.log("consume")
 
 
-def test_a_secret_in_a_key_a_default_or_another_spelling_is_not_shown(cluster, stage):
-    cluster.api("POST", "/connections", [{"conn_id": stage.dag_id, "password": PASSWORD}])
+def test_a_secret_in_a_key_a_default_or_another_spelling_is_not_shown(cluster, probe):
+    cluster.api("POST", "/connections", [{"conn_id": probe.dag_id, "password": PASSWORD}])
     body = """
         import json
         from airflow.sdk import BaseHook
@@ -113,6 +113,6 @@ def test_a_secret_in_a_key_a_default_or_another_spelling_is_not_shown(cluster, s
                 print(password.encode(), json.dumps(json.dumps(password)))
             leak()
     """
-    run = stage.start(cluster, body)
+    run = probe.start(cluster, body)
     assert run.wait()["state"] == "success" and run.task("leak")["xcom"] == {"***": 1}
-    assert "w0rd" not in run.log("leak") + cluster.page(f"/dags/{stage.dag_id}/trigger").text
+    assert "w0rd" not in run.log("leak") + cluster.page(f"/dags/{probe.dag_id}/trigger").text

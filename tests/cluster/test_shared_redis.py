@@ -80,7 +80,7 @@ def test_an_option_that_would_do_nothing_is_refused(url, complaint):
         address.connect(url)
 
 
-def test_a_cluster_works_over_tls_and_touches_only_its_own_keys(secured, stage, monkeypatch):
+def test_a_cluster_works_over_tls_and_touches_only_its_own_keys(secured, probe, monkeypatch):
     broker = secured.broker()
     for name in THEIR_LISTS:
         broker.lpush(name, "a message of Airflow's")
@@ -92,7 +92,7 @@ def test_a_cluster_works_over_tls_and_touches_only_its_own_keys(secured, stage, 
     with secured.broker().monitor() as monitor:
         secured.start_coordinator()
         secured.start_flower()
-        run = stage.start(secured.with_workers("w1"), "with DAG(ID):\n    step('a') >> step('b')")
+        run = probe.start(secured.with_workers("w1"), "with DAG(ID):\n    step('a') >> step('b')")
         assert run.wait()["state"] == "success"
         wait_for(lambda: secured.flower("/api/workers?refresh=1").json(), "a reply to Flower")
         queues = secured.flower("/api/queues/length").json()["active_queues"]

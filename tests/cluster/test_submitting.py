@@ -10,50 +10,50 @@ from orchestrator.core import limits
 ONE_STEP = 'with DAG(ID):\n    step("only", {})'
 
 
-def result(cluster, stage, task="only"):
-    return cluster.trigger(stage.dag_id).wait()["tasks"][task]["return_value"]
+def result(cluster, probe, task="only"):
+    return cluster.trigger(probe.dag_id).wait()["tasks"][task]["return_value"]
 
 
-def test_it_says_which_dags_and_tasks_were_added_changed_and_removed(cluster, stage):
-    first = stage.submit(cluster, 'with DAG(ID):\n    step("kept"), step("tuned"), step("dropped")')
-    assert f"{stage.dag_id}  added   kept, tuned, dropped" in first.out
+def test_it_says_which_dags_and_tasks_were_added_changed_and_removed(cluster, probe):
+    first = probe.submit(cluster, 'with DAG(ID):\n    step("kept"), step("tuned"), step("dropped")')
+    assert f"{probe.dag_id}  added   kept, tuned, dropped" in first.out
     body = 'with DAG(ID):\n    step("kept"), step("tuned", retries=2), step("fresh")'
-    assert "added fresh; changed tuned; removed dropped" in stage.submit(cluster, body).out
-    assert "unchanged" in stage.submit(cluster, body).out
-    assert f"{stage.dag_id}    removed" in stage.submit(cluster, 'dag = DAG(ID + "_2")').out
-    assert "no longer in its bundle" in cluster.cli("dags", "trigger", stage.dag_id, code=2).err
+    assert "added fresh; changed tuned; removed dropped" in probe.submit(cluster, body).out
+    assert "unchanged" in probe.submit(cluster, body).out
+    assert f"{probe.dag_id}    removed" in probe.submit(cluster, 'dag = DAG(ID + "_2")').out
+    assert "no longer in its bundle" in cluster.cli("dags", "trigger", probe.dag_id, code=2).err
 
 
-def test_a_submission_with_a_load_error_changes_nothing(cluster, stage):
-    stage.submit(cluster, ONE_STEP.format(1))
-    stage.write(ONE_STEP.format(2))
-    write(stage.bundle / "broken.py", "from airflow import DAG\n\nDAG(“quoted”)")
-    assert "broken.py:3" in cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2).err
-    assert result(cluster, stage) == 1
+def test_a_submission_with_a_load_error_changes_nothing(cluster, probe):
+    probe.submit(cluster, ONE_STEP.format(1))
+    probe.write(ONE_STEP.format(2))
+    write(probe.bundle / "broken.py", "from airflow import DAG\n\nDAG(“quoted”)")
+    assert "broken.py:3" in cluster.cli("submit", probe.bundle, "--name", probe.dag_id, code=2).err
+    assert result(cluster, probe) == 1
 
 
-def test_a_run_finishes_on_the_code_that_it_started_with(cluster, stage):
-    stage.hold("first")
-    run = stage.start(cluster, 'with DAG(ID):\n    step("first") >> step("second", "old")')
-    stage.wait_for("start")
-    stage.submit(cluster, 'with DAG(ID):\n    step("second", "new")')
-    stage.release()
+def test_a_run_finishes_on_the_code_that_it_started_with(cluster, probe):
+    probe.hold("first")
+    run = probe.start(cluster, 'with DAG(ID):\n    step("first") >> step("second", "old")')
+    probe.wait_for("start")
+    probe.submit(cluster, 'with DAG(ID):\n    step("second", "new")')
+    probe.release()
     assert run.wait()["tasks"]["second"]["return_value"] == "old"
-    assert result(cluster, stage, "second") == "new"
+    assert result(cluster, probe, "second") == "new"
 
 
-def test_each_rollback_goes_one_version_further_back(cluster, stage):
+def test_each_rollback_goes_one_version_further_back(cluster, probe):
     for number in (1, 2, 3):
-        stage.submit(cluster, ONE_STEP.format(number))
+        probe.submit(cluster, ONE_STEP.format(number))
     for wanted in (2, 1):
-        cluster.cli("dags", "rollback", stage.dag_id)
-        assert result(cluster, stage) == wanted
-    assert "no earlier version" in cluster.cli("dags", "rollback", stage.dag_id, code=2).err
-    cluster.cli("dags", "rollback", stage.dag_id, "--to", "3")
-    assert result(cluster, stage) == 3
-    stage.submit(cluster, ONE_STEP.format(2))
-    cluster.cli("dags", "rollback", stage.dag_id)
-    assert result(cluster, stage) == 3
+        cluster.cli("dags", "rollback", probe.dag_id)
+        assert result(cluster, probe) == wanted
+    assert "no earlier version" in cluster.cli("dags", "rollback", probe.dag_id, code=2).err
+    cluster.cli("dags", "rollback", probe.dag_id, "--to", "3")
+    assert result(cluster, probe) == 3
+    probe.submit(cluster, ONE_STEP.format(2))
+    cluster.cli("dags", "rollback", probe.dag_id)
+    assert result(cluster, probe) == 3
 
 
 def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp_path):
@@ -79,64 +79,64 @@ def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp
     assert cluster.api("GET", "/dags/north_dag")["team"] == "west"
 
 
-def test_a_graph_follows_a_variable_that_it_read_and_a_reload(cluster, stage):
+def test_a_graph_follows_a_variable_that_it_read_and_a_reload(cluster, probe):
     def tasks():
-        return list(cluster.api("GET", f"/dags/{stage.dag_id}")["tasks"])
+        return list(cluster.api("GET", f"/dags/{probe.dag_id}")["tasks"])
 
-    write(stage.folder / "name", "before")
+    write(probe.folder / "name", "before")
     body = """
         with DAG(ID):
             step(Variable.get(ID, default="unset")), step(open(FOLDER + "/name").read())
     """
-    stage.submit(cluster, body)
+    probe.submit(cluster, body)
     assert tasks() == ["unset", "before"]
-    cluster.cli("variables", "set", stage.dag_id, "set")
+    cluster.cli("variables", "set", probe.dag_id, "set")
     wait_for(lambda: tasks() == ["set", "before"], "the new graph")
-    write(stage.folder / "name", "after")
-    cluster.cli("dags", "reload", stage.dag_id)
+    write(probe.folder / "name", "after")
+    cluster.cli("dags", "reload", probe.dag_id)
     assert tasks() == ["set", "after"]
 
-    cluster.cli("variables", "set", stage.dag_id, "not a task id")
-    wait_for(lambda: cluster.api("GET", f"/dags/{stage.dag_id}")["problem"], "the problem to show")
+    cluster.cli("variables", "set", probe.dag_id, "not a task id")
+    wait_for(lambda: cluster.api("GET", f"/dags/{probe.dag_id}")["problem"], "the problem to show")
     assert tasks() == ["set", "after"]
-    cluster.cli("dags", "unpause", stage.dag_id)
-    assert "Loading it again failed" in cluster.api("GET", f"/dags/{stage.dag_id}")["problem"]
-    cluster.cli("variables", "set", stage.dag_id, "set")
-    wait_for(lambda: not cluster.api("GET", f"/dags/{stage.dag_id}")["problem"], "it to be mended")
+    cluster.cli("dags", "unpause", probe.dag_id)
+    assert "Loading it again failed" in cluster.api("GET", f"/dags/{probe.dag_id}")["problem"]
+    cluster.cli("variables", "set", probe.dag_id, "set")
+    wait_for(lambda: not cluster.api("GET", f"/dags/{probe.dag_id}")["problem"], "it to be mended")
 
 
-def test_a_deleted_dag_returns_with_a_submission_and_not_with_a_reload(cluster, stage):
+def test_a_deleted_dag_returns_with_a_submission_and_not_with_a_reload(cluster, probe):
     body = """
         with DAG(ID):
             step(Variable.get(ID, default="unset"))
         unwanted = DAG(ID + "_unwanted")
     """
-    stage.submit(cluster, body)
-    cluster.cli("dags", "delete", f"{stage.dag_id}_unwanted", "--yes")
+    probe.submit(cluster, body)
+    cluster.cli("dags", "delete", f"{probe.dag_id}_unwanted", "--yes")
     for name in ("once", "twice"):
-        cluster.cli("variables", "set", stage.dag_id, name)
-        wait_for(lambda name=name: name in cluster.api("GET", f"/dags/{stage.dag_id}")["tasks"])
-        assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 1
-    stage.submit(cluster, body)
-    assert len(cluster.api("GET", "/dags", search=stage.dag_id)) == 2
+        cluster.cli("variables", "set", probe.dag_id, name)
+        wait_for(lambda name=name: name in cluster.api("GET", f"/dags/{probe.dag_id}")["tasks"])
+        assert len(cluster.api("GET", "/dags", search=probe.dag_id)) == 1
+    probe.submit(cluster, body)
+    assert len(cluster.api("GET", "/dags", search=probe.dag_id)) == 2
 
-    cluster.cli("dags", "delete", f"{stage.dag_id}_unwanted", "--yes")
-    cluster.submit(stage.write('moved = DAG(ID + "_unwanted")'))
-    cluster.cli("dags", "reload", stage.dag_id)
+    cluster.cli("dags", "delete", f"{probe.dag_id}_unwanted", "--yes")
+    cluster.submit(probe.write('moved = DAG(ID + "_unwanted")'))
+    cluster.cli("dags", "reload", probe.dag_id)
 
 
-def test_a_reload_that_misses_a_variable_is_mended_by_setting_it(cluster, stage):
+def test_a_reload_that_misses_a_variable_is_mended_by_setting_it(cluster, probe):
     def shown():
-        return cluster.api("GET", f"/dags/{stage.dag_id}")
+        return cluster.api("GET", f"/dags/{probe.dag_id}")
 
     body = """
         with DAG(ID):
             step(Variable.get(ID + "_name") if Variable.get(ID, default=None) else "plain")
     """
-    stage.submit(cluster, body)
-    cluster.cli("variables", "set", stage.dag_id, "on")
-    assert f"{stage.dag_id}_name" in wait_for(lambda: shown()["problem"], "the problem")
-    cluster.cli("variables", "set", f"{stage.dag_id}_name", "named")
+    probe.submit(cluster, body)
+    cluster.cli("variables", "set", probe.dag_id, "on")
+    assert f"{probe.dag_id}_name" in wait_for(lambda: shown()["problem"], "the problem")
+    cluster.cli("variables", "set", f"{probe.dag_id}_name", "named")
     wait_for(lambda: "named" in shown()["tasks"], "the new graph")
 
 
@@ -151,7 +151,7 @@ LISTING = """
 """
 
 
-def test_secrets_and_what_git_ignores_stay_at_home(cluster, stage):
+def test_secrets_and_what_git_ignores_stay_at_home(cluster, probe):
     for name in (
         ".env",
         ".env.prod",
@@ -161,29 +161,29 @@ def test_secrets_and_what_git_ignores_stay_at_home(cluster, stage):
         "sql/keep.csv",
         "old/x.py",
     ):
-        write(stage.bundle / name, "import airflow; a DAG that does not load")
-    write(stage.bundle / ".gitignore", "\ufeff*.csv\r\n")
-    write(stage.bundle / "sql/.gitignore", "!keep.csv")
-    write(stage.bundle / ".airflowignore", "old")
-    stage.submit(cluster, LISTING)
-    uploaded = {name for name in result(cluster, stage) if not name.endswith("ignore")}
-    assert uploaded == {"pipeline.py", "probe.py", "stage.txt", "sql/keep.csv", "old/x.py"}
+        write(probe.bundle / name, "import airflow; a DAG that does not load")
+    write(probe.bundle / ".gitignore", "\ufeff*.csv\r\n")
+    write(probe.bundle / "sql/.gitignore", "!keep.csv")
+    write(probe.bundle / ".airflowignore", "old")
+    probe.submit(cluster, LISTING)
+    uploaded = {name for name in result(cluster, probe) if not name.endswith("ignore")}
+    assert uploaded == {"pipeline.py", "probe.py", "probe.txt", "sql/keep.csv", "old/x.py"}
 
 
-def test_a_single_file_takes_only_what_it_names(cluster, stage):
-    write(stage.bundle / "diary.txt", "private")
-    write(stage.bundle / "other.py", "import airflow; a DAG that does not load")
-    cluster.submit(stage.write(LISTING))
-    assert result(cluster, stage) == ["pipeline.py", "probe.py", "stage.txt"]
+def test_a_single_file_takes_only_what_it_names(cluster, probe):
+    write(probe.bundle / "diary.txt", "private")
+    write(probe.bundle / "other.py", "import airflow; a DAG that does not load")
+    cluster.submit(probe.write(LISTING))
+    assert result(cluster, probe) == ["pipeline.py", "probe.py", "probe.txt"]
 
 
-def test_a_link_is_followed_inside_the_folder_and_refused_if_it_leaves(cluster, stage):
-    (stage.bundle / "alias.txt").symlink_to("stage.txt")
-    (stage.bundle / "loop").symlink_to(".")
-    stage.submit(cluster, LISTING)
-    assert "alias.txt" in result(cluster, stage)
-    (stage.bundle / "out").symlink_to(stage.folder / "journal")
-    assert "outside the bundle" in cluster.cli("submit", stage.bundle, code=2).err
+def test_a_link_is_followed_inside_the_folder_and_refused_if_it_leaves(cluster, probe):
+    (probe.bundle / "alias.txt").symlink_to("probe.txt")
+    (probe.bundle / "loop").symlink_to(".")
+    probe.submit(cluster, LISTING)
+    assert "alias.txt" in result(cluster, probe)
+    (probe.bundle / "out").symlink_to(probe.folder / "journal")
+    assert "outside the bundle" in cluster.cli("submit", probe.bundle, code=2).err
 
 
 def archive(*members):
@@ -242,7 +242,7 @@ def add_library(bundle, version):
 
 
 def test_two_teams_with_clashing_requirements_resubmit_fail_mend_clear_and_finish(
-    cluster, stage, tmp_path
+    cluster, probe, tmp_path
 ):
     body = """
         import shared_library
@@ -251,18 +251,18 @@ def test_two_teams_with_clashing_requirements_resubmit_fail_mend_clear_and_finis
             step("read", shared_library.VERSION) >> divide >> step("end")
     """
     one, two = (cluster.client(cluster.new_token(t, "operator")) for t in ("one", "two"))
-    other = type(stage)(tmp_path / "other")
-    for client, its_stage, version in ((one, stage, "1.0"), (two, other, "2.0")):
-        add_library(its_stage.bundle, version)
-        its_stage.write(body.format("1 / 0" if client is one else "1"))
-        client("submit", its_stage.bundle)
+    other = type(probe)(tmp_path / "other")
+    for client, its_probe, version in ((one, probe, "1.0"), (two, other, "2.0")):
+        add_library(its_probe.bundle, version)
+        its_probe.write(body.format("1 / 0" if client is one else "1"))
+        client("submit", its_probe.bundle)
 
-    stage.hold("read")
-    ids = (stage.dag_id, one("dags", "trigger", stage.dag_id).out.strip())
-    stage.wait_for("start")
-    stage.write(body.format("1 / 2"))
-    one("submit", stage.bundle)
-    stage.release()
+    probe.hold("read")
+    ids = (probe.dag_id, one("dags", "trigger", probe.dag_id).out.strip())
+    probe.wait_for("start")
+    probe.write(body.format("1 / 2"))
+    one("submit", probe.bundle)
+    probe.release()
     failed = one("runs", "show", *ids, "--wait", "--json", code=1).json
     assert states(failed) == {"read": "success", "divide": "failed", "end": "upstream_failed"}
     assert "ZeroDivisionError" in one("tasks", "logs", *ids, "divide").out
@@ -276,12 +276,12 @@ def test_two_teams_with_clashing_requirements_resubmit_fail_mend_clear_and_finis
     assert theirs["tasks"]["read"]["return_value"] == "2.0"
 
 
-def test_requirements_that_cannot_be_installed_are_a_submit_error(cluster, stage):
-    stage.write(ONE_STEP.format(1))
-    write(stage.bundle / "requirements.txt", "--no-index\nno-such-library==1")
-    error = cluster.cli("submit", stage.bundle, "--name", stage.dag_id, code=2).err
+def test_requirements_that_cannot_be_installed_are_a_submit_error(cluster, probe):
+    probe.write(ONE_STEP.format(1))
+    write(probe.bundle / "requirements.txt", "--no-index\nno-such-library==1")
+    error = cluster.cli("submit", probe.bundle, "--name", probe.dag_id, code=2).err
     assert "requirements.txt" in error and "no-such-library" in error
-    assert cluster.request("GET", f"/dags/{stage.dag_id}").status_code == 404
+    assert cluster.request("GET", f"/dags/{probe.dag_id}").status_code == 404
 
 
 def test_a_script_stays_runnable_and_companion_folders_come_along(cluster, tmp_path):

@@ -4,53 +4,53 @@ from support.command import states, wait_for
 from orchestrator.broker.celery_app import publisher_app
 
 
-def flower_tasks(cluster, stage):
+def flower_tasks(cluster, probe):
     found = cluster.flower("/api/tasks").json().values()
-    return [task for task in found if (task["name"] or "").startswith(stage.dag_id)]
+    return [task for task in found if (task["name"] or "").startswith(probe.dag_id)]
 
 
-def test_both_workers_take_a_run_that_survives_a_kill_and_a_flush(new_cluster, stage):
+def test_both_workers_take_a_run_that_survives_a_kill_and_a_flush(new_cluster, probe):
     cluster = new_cluster(lease=4)
     cluster.start_flower()
     cluster.with_workers("w1", "w2", slots=2)
-    stage.hold("part")
+    probe.hold("part")
     body = """
         with DAG(ID, default_args=AGAIN):
             step("split") >> steps("part", 12) >> step("join")
     """
-    run = stage.start(cluster, body)
-    stage.wait_for("start", 4, task="part")
+    run = probe.start(cluster, body)
+    probe.wait_for("start", 4, task="part")
     running = [task for task in run.show()["tasks"].values() if task["state"] == "running"]
     assert sorted(task["worker"] for task in running) == ["w1", "w1", "w2", "w2"]
     wait_for(lambda: len(cluster.flower("/api/workers?refresh=1").json()) == 2, "Flower's workers")
 
     cluster.kill("w1")
     cluster.broker().flushall()
-    stage.release()
+    probe.release()
 
     ended = run.wait()
     assert set(states(ended).values()) == {"success"}
     retried = [task for task in ended["tasks"].values() if task["tries"] == 2]
     assert [task["worker"] for task in retried] == ["w2", "w2"]
-    assert len(stage.journal("start")) == 14 + 2
+    assert len(probe.journal("start")) == 14 + 2
 
     def lost():
-        return [task for task in flower_tasks(cluster, stage) if task["state"] == "FAILURE"]
+        return [task for task in flower_tasks(cluster, probe) if task["state"] == "FAILURE"]
 
     wait_for(lambda: len(lost()) == 2, "Flower to learn of the lost attempts")
     assert all("worker lost" in task["exception"] for task in lost())
 
 
-def test_flower_shows_true_outcomes_has_a_password_and_can_end_an_attempt(new_cluster, stage):
+def test_flower_shows_true_outcomes_has_a_password_and_can_end_an_attempt(new_cluster, probe):
     cluster = new_cluster()
     cluster.start_flower()
     cluster.with_workers("w1")
-    stage.hold("endless")
-    stage.fail("bad")
-    run = stage.start(cluster, 'with DAG(ID):\n    step("good"), step("bad"), step("endless")')
+    probe.hold("endless")
+    probe.fail("bad")
+    run = probe.start(cluster, 'with DAG(ID):\n    step("good"), step("bad"), step("endless")')
 
     def shown():
-        return {t["name"].partition(".")[2]: t["state"] for t in flower_tasks(cluster, stage)}
+        return {t["name"].partition(".")[2]: t["state"] for t in flower_tasks(cluster, probe)}
 
     wanted = {"good": "SUCCESS", "bad": "FAILURE", "endless": "STARTED"}
     wait_for(lambda: shown() == wanted, "the outcomes in Flower")
@@ -58,8 +58,8 @@ def test_flower_shows_true_outcomes_has_a_password_and_can_end_an_attempt(new_cl
         assert requests.get(cluster.flower_url + route).status_code == 401
     assert cluster.flower("/metrics").ok
 
-    stage.wait_for("start", task="endless")
-    (endless,) = (task for task in flower_tasks(cluster, stage) if task["state"] == "STARTED")
+    probe.wait_for("start", task="endless")
+    (endless,) = (task for task in flower_tasks(cluster, probe) if task["state"] == "STARTED")
     assert cluster.flower(f"/api/task/revoke/{endless['uuid']}?terminate=true", "POST").ok
     assert "Flower" in run.wait_for("endless", state="failed")["reason"]
     wait_for(lambda: shown()["endless"] == "REVOKED", "the revoked row")

@@ -1,7 +1,6 @@
 import pytest
 
-from orchestrator.core.scheduling.worker_health import Liveness, StoredHeartbeat
-from orchestrator.protocol.transport import BrokerHeartbeats
+from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness, StoredHeartbeat
 
 
 def first_lost(in_database, in_broker, *, looks=range(200)):

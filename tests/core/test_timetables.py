@@ -2,7 +2,6 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -10,6 +9,7 @@ import pendulum
 import pytest
 from dateutil import tz
 from dateutil.relativedelta import MO, relativedelta
+from support.command import CASES
 
 from orchestrator.authoring.dag import timetables as kinds
 from orchestrator.authoring.exceptions import AirflowException
@@ -22,7 +22,7 @@ from orchestrator.core.scheduling.timetables import (
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import Interval, Schedule
 
-RECORDED = json.loads((Path(__file__).parents[1] / "cases" / "schedules.json").read_text())
+RECORDED = json.loads((CASES / "schedules.json").read_text())
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 
 

@@ -21,7 +21,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 import psutil
 import psycopg2
@@ -30,7 +30,7 @@ from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import frozen, stopped
 from support.relay import Relay
-from support.stage import Stage
+from support.stage import ProbeBundle
 
 RETRIES = 4
 WIDTH = 22
@@ -69,8 +69,8 @@ LONG_LIVED = ("server", "coordinator", "w0")
 
 
 class Chaos:
-    def __init__(self, cluster, stage, relays, seconds, lease, seed):
-        self.cluster, self.stage, self.relays = cluster, stage, relays
+    def __init__(self, cluster, probe, relays, seconds, lease, seed):
+        self.cluster, self.probe, self.relays = cluster, probe, relays
         self.seconds, self.lease, self.rng = seconds, lease, random.Random(seed)
         self.over = threading.Event()
         self.faults = Counter()
@@ -81,7 +81,7 @@ class Chaos:
     def run(self, tasks_per_second, faults_per_minute):
         end = self.start + timedelta(seconds=self.seconds)
         numbers = {"retries": RETRIES, "width": WIDTH, "tick": TICK_SECONDS}
-        self.stage.submit(self.cluster, LOAD.format(start=self.start, end=end, **numbers))
+        self.probe.submit(self.cluster, LOAD.format(start=self.start, end=end, **numbers))
         with ThreadPoolExecutor(16) as pool:
             jobs = [pool.submit(self._load, tasks_per_second), pool.submit(self._sample)]
             try:
@@ -103,7 +103,7 @@ class Chaos:
         return not self.cluster.sql(waiting)
 
     def _load(self, tasks_per_second):
-        route, open_runs = f"/dags/{self.stage.dag_id}/runs", []
+        route, open_runs = f"/dags/{self.probe.dag_id}/runs", []
         while not self.over.wait((WIDTH + 3) / tasks_per_second):
             with suppress(requests.RequestException):
                 if (answer := self.cluster.request("POST", route)).ok:
@@ -111,7 +111,7 @@ class Chaos:
                     open_runs.append(self.accepted[-1])
                 for run_id in open_runs[:4]:
                     answer = self.cluster.request(
-                        "GET", self.cluster.run(self.stage.dag_id, run_id).route
+                        "GET", self.cluster.run(self.probe.dag_id, run_id).route
                     )
                     if answer.ok and answer.json()["ended_at"]:
                         self.first_seen[run_id] = answer.json()
@@ -203,10 +203,10 @@ class Chaos:
 
     def check(self):
         """Returns how many tasks ran."""
-        cluster, dag_id = self.cluster, self.stage.dag_id
-        assert not self.stage.journal("overlap"), "promise 3: two attempts at once"
+        cluster, dag_id = self.cluster, self.probe.dag_id
+        assert not self.probe.journal("overlap"), "promise 3: two attempts at once"
         starts, ends = defaultdict(list), defaultdict(list)
-        for entry in self.stage.journal():
+        for entry in self.probe.journal():
             name = entry["task"] + (f"[{entry['index']}]" if entry["index"] >= 0 else "")
             (starts if entry["event"] == "start" else ends)[entry["run"], name].append(entry["try"])
         for key, tries in starts.items():
@@ -237,12 +237,12 @@ class Chaos:
 def _check_states(run):
     tasks = run["tasks"]
     failed_above = False
-    for stage in (["first"], [f"part[{n}]" for n in range(WIDTH)], ["join"]):
-        for task in (tasks[name] for name in stage):
+    for level in (["first"], [f"part[{n}]" for n in range(WIDTH)], ["join"]):
+        for task in (tasks[name] for name in level):
             allowed = ("upstream_failed",) if failed_above else ("success", "failed")
             assert task["state"] in allowed, f"promise 1: {run}"
             assert task["state"] != "failed" or task["tries"] == RETRIES + 1, f"promise 1: {run}"
-        failed_above |= any(tasks[name]["state"] == "failed" for name in stage)
+        failed_above |= any(tasks[name]["state"] == "failed" for name in level)
     assert run["state"] == tasks["last"]["state"], f"promise 1: {run}"
 
 
@@ -259,7 +259,9 @@ def run_chaos(folder, seconds, lease, seed, tasks_per_second, faults_per_minute)
             ORCHESTRATOR_BROKER_URL=broker.in_place_of(cluster.redis.url),
         )
         cluster.with_workers("w1", "w2")
-        chaos = Chaos(cluster, Stage(folder / "stage"), (database, broker), seconds, lease, seed)
+        chaos = Chaos(
+            cluster, ProbeBundle(folder / "probe"), (database, broker), seconds, lease, seed
+        )
         chaos.run(tasks_per_second, faults_per_minute)
         return chaos, chaos.check()
 

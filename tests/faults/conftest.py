@@ -5,21 +5,29 @@ from support.faults import LEASE, leader_pid
 
 
 @pytest.fixture(scope="module")
-def _sturdy(tmp_path_factory):
+def _shared_fault_cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("faults"), lease=LEASE) as cluster:
         yield cluster
 
 
 @pytest.fixture
-def sturdy(_sturdy):
+def fault_cluster(_shared_fault_cluster):
     """A cluster whose one worker, w1, has two slots. A test may break what it then mends."""
-    for name, service in _sturdy.services.items():
+    for name, service in _shared_fault_cluster.services.items():
         if name not in ("server", "coordinator", "w1") and service.exit_code is None:
-            _sturdy.retire(name)
-    if _sturdy.services["coordinator"].exit_code is not None:
-        _sturdy.start_coordinator()
-    if "w1" not in _sturdy.services or _sturdy.services["w1"].exit_code is not None:
-        _sturdy.with_workers("w1", slots=2)
-    wait_for(lambda: leader_pid(_sturdy) == _sturdy.services["coordinator"].pid, "it to lead")
-    _sturdy.wait_until_healthy()
-    return _sturdy
+            _shared_fault_cluster.retire(name)
+    if _shared_fault_cluster.services["coordinator"].exit_code is not None:
+        _shared_fault_cluster.start_coordinator()
+    if (
+        "w1" not in _shared_fault_cluster.services
+        or _shared_fault_cluster.services["w1"].exit_code is not None
+    ):
+        _shared_fault_cluster.with_workers("w1", slots=2)
+    wait_for(
+        lambda: (
+            leader_pid(_shared_fault_cluster) == _shared_fault_cluster.services["coordinator"].pid
+        ),
+        "it to lead",
+    )
+    _shared_fault_cluster.wait_until_healthy()
+    return _shared_fault_cluster

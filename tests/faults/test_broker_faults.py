@@ -12,10 +12,10 @@ from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
 TWENTY = 'with DAG(ID):\n    steps("each", 20)'
 
 
-def fill_the_slots(cluster, stage):
-    stage.hold("all")
-    run = stage.start(cluster, TWENTY)
-    stage.wait_for("start", 2)
+def fill_the_slots(cluster, probe):
+    probe.hold("all")
+    run = probe.start(cluster, TWENTY)
+    probe.wait_for("start", 2)
     wait_for(lambda: cluster.broker().llen(DEFAULT_LIST), "a message that waits")
     return run
 
@@ -60,66 +60,75 @@ def run_out_of_memory(cluster):
         run_out_of_memory,
     ],
 )
-def test_every_task_runs_once_and_no_service_restarts_whatever_redis_does(sturdy, stage, fault):
-    run = fill_the_slots(sturdy, stage)
-    fault(sturdy)
-    stage.release()
-    assert outcomes(run.wait()) == ALL_RAN_ONCE and len(stage.journal("start")) == 20
-    assert all(sturdy.services[name].exit_code is None for name in ("w1", "coordinator"))
+def test_every_task_runs_once_and_no_service_restarts_whatever_redis_does(
+    fault_cluster, probe, fault
+):
+    run = fill_the_slots(fault_cluster, probe)
+    fault(fault_cluster)
+    probe.release()
+    assert outcomes(run.wait()) == ALL_RAN_ONCE and len(probe.journal("start")) == 20
+    assert all(fault_cluster.services[name].exit_code is None for name in ("w1", "coordinator"))
 
 
-def test_the_leader_keeps_its_lease_and_records_outcomes_while_redis_is_frozen(sturdy, stage):
-    stage.hold("first")
-    run = stage.start(sturdy, 'with DAG(ID):\n    step("first") >> step("second")')
-    stage.wait_for("start")
-    epoch = sturdy.sql("SELECT epoch FROM leader")
-    with frozen(sturdy.redis.pid):
-        stage.release()
+def test_the_leader_keeps_its_lease_and_records_outcomes_while_redis_is_frozen(
+    fault_cluster, probe
+):
+    probe.hold("first")
+    run = probe.start(fault_cluster, 'with DAG(ID):\n    step("first") >> step("second")')
+    probe.wait_for("start")
+    epoch = fault_cluster.sql("SELECT epoch FROM leader")
+    with frozen(fault_cluster.redis.pid):
+        probe.release()
         wait_for(lambda: run.show()["tasks"]["second"]["state"] != "pending", "the hand-off")
         let_it_last(2)
-        assert sturdy.health()["coordinator"] == "ok"
-    assert outcomes(run.wait()) == ALL_RAN_ONCE and sturdy.sql("SELECT epoch FROM leader") == epoch
+        assert fault_cluster.health()["coordinator"] == "ok"
+    assert (
+        outcomes(run.wait()) == ALL_RAN_ONCE
+        and fault_cluster.sql("SELECT epoch FROM leader") == epoch
+    )
 
 
-def test_a_worker_whose_connections_go_silent_resumes_unaided(sturdy, stage):
-    with Relay(sturdy.redis.port) as relay:
-        url = relay.in_place_of(sturdy.redis.url)
-        sturdy.with_workers("far", queues="far", ORCHESTRATOR_BROKER_URL=url)
-        stage.submit(sturdy, 'with DAG(ID):\n    steps("each", 3, queue="far")')
+def test_a_worker_whose_connections_go_silent_resumes_unaided(fault_cluster, probe):
+    with Relay(fault_cluster.redis.port) as relay:
+        url = relay.in_place_of(fault_cluster.redis.url)
+        fault_cluster.with_workers("far", queues="far", ORCHESTRATOR_BROKER_URL=url)
+        probe.submit(fault_cluster, 'with DAG(ID):\n    steps("each", 3, queue="far")')
         relay.silence()
-        assert outcomes(sturdy.trigger(stage.dag_id).wait()) == ALL_RAN_ONCE
-        sturdy.retire("far")
+        assert outcomes(fault_cluster.trigger(probe.dag_id).wait()) == ALL_RAN_ONCE
+        fault_cluster.retire("far")
 
 
-def test_a_duplicate_or_stale_message_runs_nothing_and_leaves_the_log_alone(sturdy, stage):
-    stage.hold("only")
-    run = stage.start(sturdy, 'with DAG(ID):\n    step("only")')
-    stage.wait_for("start")
-    ((row, token),) = sturdy.sql("SELECT id, token FROM task_instances WHERE state = 'running'")
+def test_a_duplicate_or_stale_message_runs_nothing_and_leaves_the_log_alone(fault_cluster, probe):
+    probe.hold("only")
+    run = probe.start(fault_cluster, 'with DAG(ID):\n    step("only")')
+    probe.wait_for("start")
+    ((row, token),) = fault_cluster.sql(
+        "SELECT id, token FROM task_instances WHERE state = 'running'"
+    )
 
     def deliver(*messages):
-        with publisher_app(sturdy.redis.url) as app:
+        with publisher_app(fault_cluster.redis.url) as app:
             for message in messages:
                 app.send_task(ATTEMPT_TASK, message)
-        wait_for(lambda: not sturdy.broker().llen(DEFAULT_LIST), "the worker to take them")
+        wait_for(lambda: not fault_cluster.broker().llen(DEFAULT_LIST), "the worker to take them")
 
     deliver((row, token), (row, "stale"), (10**9, token))
-    stage.release()
+    probe.release()
     run.wait()
     deliver((row, token))
-    sturdy.trigger(stage.dag_id).wait()
-    assert outcomes(run.show()) == ALL_RAN_ONCE and len(stage.journal("start", run=run.run_id)) == 1
+    fault_cluster.trigger(probe.dag_id).wait()
+    assert outcomes(run.show()) == ALL_RAN_ONCE and len(probe.journal("start", run=run.run_id)) == 1
     assert run.log("only").count("began") == 1
 
 
-def test_waiting_for_a_slot_neither_floods_the_queue_nor_fails_a_task(sturdy, stage):
-    run = fill_the_slots(sturdy, stage)
+def test_waiting_for_a_slot_neither_floods_the_queue_nor_fails_a_task(fault_cluster, probe):
+    run = fill_the_slots(fault_cluster, probe)
     let_it_last(2)
-    assert sturdy.broker().llen(DEFAULT_LIST) <= 2
-    stage.release()
+    assert fault_cluster.broker().llen(DEFAULT_LIST) <= 2
+    probe.release()
     assert outcomes(run.wait()) == ALL_RAN_ONCE
 
 
-def test_an_entry_in_the_queue_that_is_no_message_stops_no_work(sturdy, stage):
-    sturdy.broker().lpush(DEFAULT_LIST, "not JSON", '{"json": "but no message"}')
-    assert outcomes(stage.start(sturdy, TWENTY).wait()) == ALL_RAN_ONCE
+def test_an_entry_in_the_queue_that_is_no_message_stops_no_work(fault_cluster, probe):
+    fault_cluster.broker().lpush(DEFAULT_LIST, "not JSON", '{"json": "but no message"}')
+    assert outcomes(probe.start(fault_cluster, TWENTY).wait()) == ALL_RAN_ONCE

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.command import wait_for
 from support.faults import peak_megabytes
-from support.stage import BREEDER, Stage, is_alive
+from support.stage import SPAWNER, ProbeBundle, is_alive
 
 UNRULY = """
 import ctypes, math, random, threading, uuid
@@ -57,8 +57,8 @@ with DAG(ID, max_active_tasks=30):
     do(lambda: os.killpg(0, signal.SIGKILL), "kills_its_group")()
     do(close_everything)()
     do(lambda: sys.stdin.read(), "reads_stdin")()
-    do(breed, "daemon")()
-    do(breed, "daemon_times_out", execution_timeout=timedelta(seconds=10))()
+    do(spawn, "daemon")()
+    do(spawn, "daemon_times_out", execution_timeout=timedelta(seconds=10))()
     for function in (swallow, block_in_c, hang_in_finally):
         do(function, **BRIEF)()
     do(lambda: os.write(1, b"bad \\xff\\0 bytes\\n"), "bad_bytes")()
@@ -72,10 +72,10 @@ with DAG(ID, max_active_tasks=30):
 
 @pytest.fixture(scope="module")
 def unruly(cluster, tmp_path_factory):
-    stage = Stage(tmp_path_factory.mktemp("unruly") / "stage")
-    stage.hold("daemon_times_out")
-    run = stage.start(cluster, BREEDER + UNRULY)
-    return stage, run, run.wait()["tasks"]
+    probe = ProbeBundle(tmp_path_factory.mktemp("unruly") / "probe")
+    probe.hold("daemon_times_out")
+    run = probe.start(cluster, SPAWNER + UNRULY)
+    return probe, run, run.wait()["tasks"]
 
 
 @pytest.mark.parametrize(
@@ -105,14 +105,14 @@ def test_the_others_succeed_on_their_first_try(unruly):
 
 
 def test_no_process_outlives_its_task(unruly):
-    stage, *_ = unruly
-    pids = [pid for entry in stage.journal("bred") for pid in entry["pids"]]
+    probe, *_ = unruly
+    pids = [pid for entry in probe.journal("spawned") for pid in entry["pids"]]
     assert len(pids) == 6 and not any(map(is_alive, pids))
 
 
 def test_a_task_that_dies_gets_its_failure_callback_once_and_only_after_its_last_try(unruly):
-    stage, *_ = unruly
-    (failure,), (retry,) = stage.wait_for("failure"), stage.wait_for("retry")
+    probe, *_ = unruly
+    (failure,), (retry,) = probe.wait_for("failure"), probe.wait_for("retry")
     assert (retry["try"], failure["try"]) == (1, 2) and "SIGKILL" in failure["error"]
 
 
@@ -129,7 +129,7 @@ def test_tasks_share_nothing_that_their_file_made_on_import(unruly):
     assert line_a == line_b != "" and set(drawn_a).isdisjoint(drawn_b)
 
 
-def test_a_gigabyte_of_output_and_a_huge_result_leave_the_services_small(sturdy, stage):
+def test_a_gigabyte_of_output_and_a_huge_result_leave_the_services_small(fault_cluster, probe):
     body = """
         @task
         def flood(block):
@@ -143,43 +143,43 @@ def test_a_gigabyte_of_output_and_a_huge_result_leave_the_services_small(sturdy,
             task(lambda text: len(text), task_id="measure")(big)
             task(lambda: "x" * 300 * 2**20, task_id="huge")()
     """
-    before = {name: peak_megabytes(sturdy.services[name].pid) for name in ("w1", "server")}
-    run = stage.start(sturdy, body)
+    before = {name: peak_megabytes(fault_cluster.services[name].pid) for name in ("w1", "server")}
+    run = probe.start(fault_cluster, body)
     tasks = run.wait()["tasks"]
     assert tasks["measure"]["return_value"] == 2**20
     assert tasks["huge"]["state"] == "failed" and "48 MB" in tasks["huge"]["reason"]
     for name in ("lines", "line"):
-        log = sturdy.cli("tasks", "logs", *run.ids, name).out
+        log = fault_cluster.cli("tasks", "logs", *run.ids, name).out
         assert (
             "the last words" in log[-500:]
             and "bytes were left out" in log
             and len(log) < 18 * 2**20
         )
     for name, peak in before.items():
-        assert peak_megabytes(sturdy.services[name].pid) - peak < 100, name
+        assert peak_megabytes(fault_cluster.services[name].pid) - peak < 100, name
 
 
 def test_clearing_a_task_that_ignores_sigterm_waits_for_its_death_and_calls_nothing_back(
-    cluster, stage
+    cluster, probe
 ):
-    stage.hold("stubborn#1", "polite#1")
+    probe.hold("stubborn#1", "polite#1")
     body = """
         from airflow.sdk import BaseOperator
         class Polite(BaseOperator):
             def execute(self, context):
                 self.ti = context["ti"]
-                begin(), linger()
+                begin(), wait_while_held()
             def on_kill(self):
                 note("on_kill", self.ti)
         def stubborn():
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-            begin(), linger()
+            begin(), wait_while_held()
         with DAG(ID, default_args={"on_failure_callback": callback("failure")}):
             task(stubborn)(), Polite(task_id="polite")
     """
-    run = stage.start(cluster, body)
-    stage.wait_for("start", 2)
+    run = probe.start(cluster, body)
+    probe.wait_for("start", 2)
     run.command("clear")
     assert {task["tries"] for task in run.wait()["tasks"].values()} == {2}
     wait_for(lambda: cluster.sql("SELECT count(*) FROM jobs") == [(0,)])
-    assert stage.journal("on_kill") and not stage.journal("failure")
+    assert probe.journal("on_kill") and not probe.journal("failure")

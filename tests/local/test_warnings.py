@@ -120,12 +120,12 @@ FILES = {
             chosen >> group
     """,
     "one_function_for_two_branches": """
-        def route(stage):
-            return "a" if stage == 1 else "b"
+        def route(probe):
+            return "a" if probe == 1 else "b"
         with DAG(ID):
-            for stage, name in enumerate("ab"):
+            for probe, name in enumerate("ab"):
                 BranchPythonOperator(
-                    task_id=f"to_{name}", python_callable=route, op_args=[stage]
+                    task_id=f"to_{name}", python_callable=route, op_args=[probe]
                 ) >> step(name)
     """,
     "moving_default": """

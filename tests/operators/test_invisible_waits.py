@@ -41,8 +41,8 @@ def test_other_tasks_see_a_waiting_sensor_as_running(tasks):
     assert tasks["move"]["return_value"] == ["running"]
 
 
-def test_a_secret_that_a_sensor_carries_is_stored_sealed_and_stays_masked(cluster, stage):
-    key, secret = f"{stage.dag_id}_password", "carried-hunter2"
+def test_a_secret_that_a_sensor_carries_is_stored_sealed_and_stays_masked(cluster, probe):
+    key, secret = f"{probe.dag_id}_password", "carried-hunter2"
     cluster.cli("variables", "set", key, secret)
     body = """
         from airflow.providers.standard.sensors.filesystem import FileSensor
@@ -50,9 +50,9 @@ def test_a_secret_that_a_sensor_carries_is_stored_sealed_and_stays_masked(cluste
             path = FOLDER + "/{{ var.value.get(dag.dag_id ~ '_password') }}"
             FileSensor(task_id="wait", filepath=path, poke_interval=0.2)
     """
-    run = stage.start(cluster, body)
+    run = probe.start(cluster, body)
     wait_for(lambda: "Poke 3" in str(run.log("wait")), "a third poke")
     stored = cluster.sql("SELECT carried, resumption FROM task_instances WHERE carried IS NOT NULL")
     assert stored and secret not in str(stored)
-    (stage.folder / secret).touch()
+    (probe.folder / secret).touch()
     assert run.wait()["state"] == "success" and secret not in str(run.log("wait"))

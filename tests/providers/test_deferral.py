@@ -13,9 +13,9 @@ HEADER = "from waiting import Waiter, WaitingSensor\n"
 
 
 @pytest.fixture
-def stage(stage):
-    shutil.copy(Path(__file__).parent / "dag_files" / "waiting.py", stage.bundle)
-    return stage
+def probe(probe):
+    shutil.copy(Path(__file__).parent / "dag_files" / "waiting.py", probe.bundle)
+    return probe
 
 
 def dag(*tasks):
@@ -26,9 +26,9 @@ def result(name):
     return [{"opened": name}, 2, "kept"]
 
 
-def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
-    stage.hold("late", "late_sensor", "soft", "overtime", "catch")
-    file = stage.write(
+def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, probe):
+    probe.hold("late", "late_sensor", "soft", "overtime", "catch")
+    file = probe.write(
         dag(
             'Waiter(task_id="fires")',
             *(f'Waiter(task_id="{h}", how="{h}")' for h in ("nothing", "succeed", "skip", "group")),
@@ -61,12 +61,12 @@ def test_each_way_that_a_trigger_ends_reaches_its_task(orchestrator, stage):
     assert "did not fire in time" in tasks["catch"]["reason"]
     assert "ExceptionGroup" in tasks["group"]["reason"]
     assert "execution_timeout" in tasks["overtime"]["reason"]
-    assert [entry["name"] for entry in stage.journal("task_killed")] == ["overtime"]
-    assert stage.journal("cleanup", name="overtime") and not stage.journal("on_kill")
+    assert [entry["name"] for entry in probe.journal("task_killed")] == ["overtime"]
+    assert probe.journal("cleanup", name="overtime") and not probe.journal("on_kill")
 
 
-def test_a_trigger_from_the_dag_file_itself_and_a_built_in_one_work(orchestrator, stage):
-    file = stage.write("""
+def test_a_trigger_from_the_dag_file_itself_and_a_built_in_one_work(orchestrator, probe):
+    file = probe.write("""
         from airflow.sdk import BaseOperator
         from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
         from airflow.triggers.base import BaseTrigger, TriggerEvent
@@ -92,85 +92,85 @@ def test_a_trigger_from_the_dag_file_itself_and_a_built_in_one_work(orchestrator
             Twice(task_id="twice")
     """)
     assert orchestrator.run(file)["tasks"]["twice"]["return_value"] == ["local", True]
-    alone = orchestrator("tasks", "test", stage.dag_id, "twice", "--dags", file, "--json")
+    alone = orchestrator("tasks", "test", probe.dag_id, "twice", "--dags", file, "--json")
     assert alone.json["return_value"] == ["local", True]
 
 
-def test_a_trigger_reads_secrets_that_neither_log_nor_database_shows(cluster, stage):
+def test_a_trigger_reads_secrets_that_neither_log_nor_database_shows(cluster, probe):
     cluster.cli("connections", "add", "vault", "--conn-uri", "x://u:stored-word@h")
     cluster.cli("connections", "add", "passed", "--conn-uri", "x://u:passed-word@h")
     cluster.cli("variables", "set", "at", "the east gate")
-    stage.hold("wait")
-    run = stage.start(cluster, dag('Waiter(task_id="wait", conn_id="passed")'))
+    probe.hold("wait")
+    run = probe.start(cluster, dag('Waiter(task_id="wait", conn_id="passed")'))
     wait_for(lambda: "Using *** and *** at the east gate" in run.log("wait"))
     assert run.wait_for("wait", state="deferred")["reason"] == "it waits for Gate"
     assert "passed-word" not in str(cluster.sql("SELECT * FROM triggers"))
-    stage.release()
+    probe.release()
     assert run.wait()["tasks"]["wait"]["return_value"] == result("wait")
     assert "Back with ***" in run.log("wait")
 
 
-def test_clearing_or_cancelling_stops_the_trigger_with_on_kill(cluster, stage):
-    stage.hold("wait")
-    run = stage.start(cluster, dag('Waiter(task_id="wait")'))
-    stage.wait_for("watching")
+def test_clearing_or_cancelling_stops_the_trigger_with_on_kill(cluster, probe):
+    probe.hold("wait")
+    run = probe.start(cluster, dag('Waiter(task_id="wait")'))
+    probe.wait_for("watching")
     cluster.cli("tasks", "clear", *run.ids, "wait", "--yes")
-    stage.wait_for("watching", 2)
+    probe.wait_for("watching", 2)
     assert run.wait_for("wait", state="deferred")["tries"] == 2
     run.command("cancel")
-    stage.wait_for("cleanup", 2)
-    assert len(stage.journal("on_kill")) == 2
+    probe.wait_for("cleanup", 2)
+    assert len(probe.journal("on_kill")) == 2
     assert states(run.wait()) == {"wait": "failed"}
 
 
-def test_a_trigger_that_blocks_or_crashes_harms_no_other(orchestrator, stage):
+def test_a_trigger_that_blocks_or_crashes_harms_no_other(orchestrator, probe):
     hows = {"block": "block", "calm": "wait", "crash": "crash", "steady": "wait"}
-    stage.hold(*hows)
-    file = stage.write(dag(*(f'Waiter(task_id="{n}", how="{how}")' for n, how in hows.items())))
+    probe.hold(*hows)
+    file = probe.write(dag(*(f'Waiter(task_id="{n}", how="{how}")' for n, how in hows.items())))
     running = orchestrator.start("run", file, "--json", "--quiet")
-    stage.wait_for("watching", name="block")
-    stage.release("calm")
-    stage.wait_for("resumed", name="calm")
-    first = stage.wait_for("watching", name="steady")[0]["pid"]
-    stage.release("crash")
+    probe.wait_for("watching", name="block")
+    probe.release("calm")
+    probe.wait_for("resumed", name="calm")
+    first = probe.wait_for("watching", name="steady")[0]["pid"]
+    probe.release("crash")
     wait_until_dead(first)
-    stage.release()
+    probe.release()
     tasks = json.loads(running.communicate()[0])["tasks"]
     assert "exited with code 7" in tasks.pop("crash")["reason"]
     assert {(task["state"], task["tries"]) for task in tasks.values()} == {("success", 1)}
 
 
-def test_a_trigger_that_never_yields_still_times_out(orchestrator, stage):
-    stage.hold("stuck")
-    run = orchestrator.run(stage.write(dag('Waiter(task_id="stuck", how="block", seconds=1)')))
+def test_a_trigger_that_never_yields_still_times_out(orchestrator, probe):
+    probe.hold("stuck")
+    run = orchestrator.run(probe.write(dag('Waiter(task_id="stuck", how="block", seconds=1)')))
     assert "did not fire in time" in run["tasks"]["stuck"]["reason"]
 
 
-def test_a_trigger_moves_on_when_its_worker_dies_or_drains(new_cluster, stage):
+def test_a_trigger_moves_on_when_its_worker_dies_or_drains(new_cluster, probe):
     cluster = new_cluster(lease=3).with_workers("first")
-    stage.hold("wait")
-    run = stage.start(cluster, dag('Waiter(task_id="wait", how="catch")'))
-    (watching,) = stage.wait_for("watching")
+    probe.hold("wait")
+    run = probe.start(cluster, dag('Waiter(task_id="wait", how="catch")'))
+    (watching,) = probe.wait_for("watching")
     cluster.with_workers("second").kill("first")
     wait_until_dead(watching["pid"])
-    stage.wait_for("watching", 2)
+    probe.wait_for("watching", 2)
     cluster.with_workers("third").signal("second", signal.SIGTERM)
-    stage.wait_for("watching", 3)
+    probe.wait_for("watching", 3)
     wait_for(lambda: cluster.services["second"].exit_code == 0)
-    stage.release()
+    probe.release()
     task = run.wait()["tasks"]["wait"]
     assert (task["return_value"], task["tries"], task["worker"]) == (result("wait"), 1, "third")
-    assert not stage.journal("on_kill")
+    assert not probe.journal("on_kill")
 
 
-def test_a_thousand_deferred_tasks_take_no_slots(cluster, stage):
-    stage.hold("many")
+def test_a_thousand_deferred_tasks_take_no_slots(cluster, probe):
+    probe.hold("many")
     many = 'Waiter.partial(task_id="many", how="many").expand(number=list(range(1000)))'
-    run = stage.start(cluster, dag(many))
+    run = probe.start(cluster, dag(many))
     count = (
         "SELECT count(*), count(claim) FROM task_instances WHERE task_id = 'many' AND state = %s"
     )
     wait_for(lambda: cluster.sql(count, "deferred") == [(1000, 0)], "all to be deferred", 120)
-    stage.release()
+    probe.release()
     assert run.wait(120)["state"] == "success"
     assert cluster.sql("SELECT max(tries) FROM task_instances WHERE task_id = 'many'") == [(1,)]

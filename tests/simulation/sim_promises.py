@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from datetime import datetime, timedelta
 from itertools import chain, product
 
-from sim_brakes import PauseAuditor, TeardownAuditor
+from sim_pause_and_cancel import PauseAuditor, TeardownAuditor
 from sim_world import Broken
 
 from orchestrator.core.runs.retries import state_after

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from support.specs import DATE
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.protocol.transport import BrokerHeartbeats
+from orchestrator.core.scheduling.worker_health import BrokerHeartbeats
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.db.tables import metadata
 
@@ -18,7 +18,7 @@ class Broken(AssertionError):
     """A promise does not hold."""
 
 
-class ShakyDatabase(Sqlite):
+class FlakyDatabase(Sqlite):
     """A transaction may fail before its commit, or commit and lose its reply."""
 
     def __init__(self):

@@ -11,12 +11,12 @@ from datetime import timedelta
 from itertools import count
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from msgspec.structs import replace
 from sim_promises import Auditor
 from sim_worker import Worker
-from sim_world import Broken, ShakyDatabase, World
+from sim_world import Broken, FlakyDatabase, World
 from support.specs import DATE, dag, random_dag, task
 from support.stored import install
 
@@ -179,7 +179,7 @@ class _Strict(logging.Handler):
 
 def simulate(seeds, database=None):
     """Returns what each seed did. Raises Broken, naming the seed."""
-    database, traces = database or ShakyDatabase(), []
+    database, traces = database or FlakyDatabase(), []
     log, strict = logging.getLogger("orchestrator.coordinator"), _Strict(logging.ERROR)
     log.addHandler(strict)
     try:

@@ -1,5 +1,5 @@
 import sqlalchemy as sa
-from sim_world import Broken, ShakyDatabase
+from sim_world import Broken, FlakyDatabase
 from simulate import simulate
 
 from orchestrator.coordinator import recovery
@@ -23,7 +23,7 @@ def test_a_seed_always_does_the_same():
 
 def breaks(promise):
     """Whether any seed shows it. With a part missing, some seeds break other promises first."""
-    database = ShakyDatabase()
+    database = FlakyDatabase()
     for seed in range(1000):
         try:
             simulate([seed], database)

@@ -1,7 +1,7 @@
 import secrets
 
 import pytest
-from support.desktop import Desktop
+from support.desktop import SteppedCoordinator
 
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.store import schema
@@ -16,8 +16,8 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def desk():
-    with Desktop().opened() as opened:
+def stepped():
+    with SteppedCoordinator().opened() as opened:
         yield opened
 
 

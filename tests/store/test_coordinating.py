@@ -16,86 +16,86 @@ from orchestrator.store.cluster import jobs, pools
 from orchestrator.store.runs import attempts, commands, runs
 
 
-def test_dags_that_always_have_work_do_not_keep_another_from_starting(desk):
+def test_dags_that_always_have_work_do_not_keep_another_from_starting(stepped):
     endless = Schedule(Continuous())
     busy = [dag(task("t", is_empty=True), dag_id=f"a{n}", schedule=endless) for n in range(50)]
-    install(desk.db, *busy, dag(task("t", is_empty=True)))
+    install(stepped.db, *busy, dag(task("t", is_empty=True)))
     for spec in busy:
-        dags.set_paused(desk.db, spec.dag_id, False)
-    desk.turn()
-    run = desk.trigger(1)
+        dags.set_paused(stepped.db, spec.dag_id, False)
+    stepped.turn()
+    run = stepped.trigger(1)
     for _ in range(4):
-        desk.turn()
-    assert desk.state(run) is RunState.SUCCESS
+        stepped.turn()
+    assert stepped.state(run) is RunState.SUCCESS
 
 
-def test_deleting_the_failed_run_that_another_waits_for_lets_that_one_go_on(desk):
-    install(desk.db, dag(task("t", depends_on_past=True)))
-    first, second = desk.trigger(1), desk.trigger(2)
-    desk.end(desk.claim(), Ending.FAILED)
-    desk.settle()
-    assert not desk.messages
-    assert runs.delete_ended(desk.db, [first.pk]) == 1
-    desk.settle()
-    assert len(desk.messages) == 1 and desk.claim().run_pk == second.pk
+def test_deleting_the_failed_run_that_another_waits_for_lets_that_one_go_on(stepped):
+    install(stepped.db, dag(task("t", depends_on_past=True)))
+    first, second = stepped.trigger(1), stepped.trigger(2)
+    stepped.end(stepped.claim(), Ending.FAILED)
+    stepped.settle()
+    assert not stepped.messages
+    assert runs.delete_ended(stepped.db, [first.pk]) == 1
+    stepped.settle()
+    assert len(stepped.messages) == 1 and stepped.claim().run_pk == second.pk
 
 
-def test_a_run_that_is_deleted_as_its_last_process_ends_gives_back_its_slot(desk):
-    install(desk.db, dag(task("t", pool="one")))
-    pools.put(desk.db, pools.Pool("one", 1, None))
-    first, second = desk.trigger(1), desk.trigger(2)
-    claim = desk.claim()
-    commands.add(desk.db, first.pk, Cancel(), "someone")
-    desk.settle()
-    desk.end(claim)
-    assert runs.delete_ended(desk.db, [first.pk]) == 1
-    desk.settle()
-    assert len(desk.messages) == 1 and desk.claim().run_pk == second.pk
+def test_a_run_that_is_deleted_as_its_last_process_ends_gives_back_its_slot(stepped):
+    install(stepped.db, dag(task("t", pool="one")))
+    pools.put(stepped.db, pools.Pool("one", 1, None))
+    first, second = stepped.trigger(1), stepped.trigger(2)
+    claim = stepped.claim()
+    commands.add(stepped.db, first.pk, Cancel(), "someone")
+    stepped.settle()
+    stepped.end(claim)
+    assert runs.delete_ended(stepped.db, [first.pk]) == 1
+    stepped.settle()
+    assert len(stepped.messages) == 1 and stepped.claim().run_pk == second.pk
 
 
-def test_mapped_tasks_that_wait_for_the_past_are_not_rewritten_as_it_goes_on(desk):
+def test_mapped_tasks_that_wait_for_the_past_are_not_rewritten_as_it_goes_on(stepped):
     mapped = task("t", mapped_by="t", depends_on_past=True)
-    install(desk.db, dag(mapped, expansions={"t": Fixed(40)}))
-    first, second = desk.trigger(1), desk.trigger(2)
+    install(stepped.db, dag(mapped, expansions={"t": Fixed(40)}))
+    first, second = stepped.trigger(1), stepped.trigger(2)
     writes = []
 
-    @sa.event.listens_for(desk.db.engine, "before_cursor_execute")
+    @sa.event.listens_for(stepped.db.engine, "before_cursor_execute")
     def note(connection, cursor, statement, parameters, context, many):
         if statement.startswith("UPDATE task_instances"):
             writes.extend(parameters if many else [parameters])
 
     for _ in range(80):
-        desk.end(desk.claim())
-    desk.settle()
-    assert desk.state(first) is desk.state(second) is RunState.SUCCESS
+        stepped.end(stepped.claim())
+    stepped.settle()
+    assert stepped.state(first) is stepped.state(second) is RunState.SUCCESS
     assert len(writes) < 5 * 80
 
 
-def test_a_run_costs_the_same_however_many_are_queued_behind_it(desk):
-    install(desk.db, dag(task("t"), schedule=Schedule(Continuous()), max_active_runs=1))
+def test_a_run_costs_the_same_however_many_are_queued_behind_it(stepped):
+    install(stepped.db, dag(task("t"), schedule=Schedule(Continuous()), max_active_runs=1))
 
     def work_with(days):
         for day in days:
-            desk.trigger(day)
-        dags.set_paused(desk.db, "test", False)
-        claim, steps = desk.claim(), []
-        desk.db.connection.set_progress_handler(lambda: steps.append(1), 1)
-        desk.end(claim)
-        desk.settle()
-        desk.db.connection.set_progress_handler(None, 1)
+            stepped.trigger(day)
+        dags.set_paused(stepped.db, "test", False)
+        claim, steps = stepped.claim(), []
+        stepped.db.connection.set_progress_handler(lambda: steps.append(1), 1)
+        stepped.end(claim)
+        stepped.settle()
+        stepped.db.connection.set_progress_handler(None, 1)
         return len(steps)
 
     few = work_with(range(5))
     assert work_with(range(5, 300)) < 1.2 * few
 
 
-def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_is_read(desk):
-    install(desk.db, dag(task("t", reports_failure=True)))
-    run, claim = desk.trigger(1), desk.claim()
-    commands.add(desk.db, run.pk, Cancel(), "someone")
+def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_is_read(stepped):
+    install(stepped.db, dag(task("t", reports_failure=True)))
+    run, claim = stepped.trigger(1), stepped.claim()
+    commands.add(stepped.db, run.pk, Cancel(), "someone")
     for _ in range(events.BATCH):
-        events.add(desk.db, events.Kind.CAPACITY)
-    attempts.end(desk.db, claim, Outcome(Ending.FAILED, "killed"), died=True)
-    desk.settle()
-    owed = jobs.claim(desk.db, jobs.RunCallbacks, WORKER, "job")
+        events.add(stepped.db, events.Kind.CAPACITY)
+    attempts.end(stepped.db, claim, Outcome(Ending.FAILED, "killed"), died=True)
+    stepped.settle()
+    owed = jobs.claim(stepped.db, jobs.RunCallbacks, WORKER, "job")
     assert owed and owed.decode().instance_id == claim.instance_id

@@ -17,7 +17,7 @@ from orchestrator.store.runs import attempts, commands, instances, runs
 WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
 
 
-class Desktop:
+class SteppedCoordinator:
     def __init__(self):
         self.messages, self._days, self._ticks = [], 1000, 0
 

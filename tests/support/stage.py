@@ -13,20 +13,20 @@ _HEADER = """\
 import os, signal, subprocess, sys, time
 from datetime import datetime, timedelta, timezone
 from airflow.sdk import DAG, Asset, Param, TaskGroup, Variable, chain, task
-from probe import FOLDER, begin, callback, linger, note, step, steps
+from probe import FOLDER, begin, callback, wait_while_held, note, step, steps
 ID = {dag_id!r}
 AGAIN = {{"retries": 1, "retry_delay": timedelta(0)}}
 """
 
 
-class Stage:
+class ProbeBundle:
     def __init__(self, folder):
         self.folder, self.bundle = folder, folder / "bundle"
         self.dag_id = f"dag_{secrets.token_hex(4)}"
         self.file = self.bundle / "pipeline.py"
         (folder / "locks").mkdir(parents=True)
         (folder / "journal").touch()
-        write(self.bundle / "stage.txt", str(folder))
+        write(self.bundle / "probe.txt", str(folder))
         shutil.copy(Path(__file__).parent / "dag_files" / "probe.py", self.bundle)
 
     def write(self, body):
@@ -54,7 +54,7 @@ class Stage:
         for order in self.folder.glob(f"hold-{name}"):
             order.unlink()
 
-    def mend(self):
+    def stop_failing(self):
         for order in self.folder.glob("fail-*"):
             order.unlink()
 
@@ -89,13 +89,13 @@ def wait_until_dead(*pids, seconds=30):
 
 
 # For a DAG's body: a task that leaves processes of every kind behind, and notes their ids.
-BREEDER = """
-def breed():
+SPAWNER = """
+def spawn():
     lock = begin()
     pids = [os.getpid()]
     for script in ("sleep 600", "setsid sleep 600"):
         command = ["bash", "-c", f"{script} >/dev/null 2>&1 & echo $!"]
         pids.append(int(subprocess.run(command, stdout=subprocess.PIPE, pass_fds=[lock]).stdout))
-    note("bred", pids=pids)
-    linger()
+    note("spawned", pids=pids)
+    wait_while_held()
 """

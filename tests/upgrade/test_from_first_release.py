@@ -3,7 +3,7 @@
 import pytest
 from support.command import states, wait_for, write
 from support.earlier_code import FIRST_RELEASE, EarlierCluster
-from support.stage import Stage
+from support.stage import ProbeBundle
 
 PASSWORD = "made-up-pass-73"
 BODY = """
@@ -79,32 +79,32 @@ LISTING = """
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    return Stage(tmp_path_factory.mktemp("upgrade") / "stage")
+def probe(tmp_path_factory):
+    return ProbeBundle(tmp_path_factory.mktemp("upgrade") / "probe")
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, stage):
+def cluster(tmp_path_factory, probe):
     with EarlierCluster(tmp_path_factory.mktemp("cluster"), FIRST_RELEASE) as cluster:
-        fill(cluster.with_workers("w"), stage)
+        fill(cluster.with_workers("w"), probe)
         cluster.upgrade()
         yield cluster.with_workers("w", queues="default,later")
 
 
-def fill(cluster, stage):
+def fill(cluster, probe):
     assert cluster.sql("SELECT version_num FROM orchestrator_schema") == [("0001",)]
     cluster.viewer = cluster.new_token("viewer", "viewer")
     cluster.cli("variables", "set", "region", "north")
     cluster.cli("connections", "add", "shop", "--conn-uri", f"postgres://app:{PASSWORD}@db/shop")
-    write(stage.bundle / "guessed.py", GUESSED)
-    write(stage.bundle / "listing.py", LISTING)
-    write(stage.folder / "tables" / "orders", "")
-    stage.submit(cluster, BODY.replace('step("publish")', 'step("announce")'))
-    stage.submit(cluster, BODY)
+    write(probe.bundle / "guessed.py", GUESSED)
+    write(probe.bundle / "listing.py", LISTING)
+    write(probe.folder / "tables" / "orders", "")
+    probe.submit(cluster, BODY.replace('step("publish")', 'step("announce")'))
+    probe.submit(cluster, BODY)
 
-    stage.fail("publish")
+    probe.fail("publish")
     cluster.history = cluster.trigger("history", run_id="old").wait()
-    stage.mend()
+    probe.stop_failing()
     cluster.trigger("makes_left").wait()
     wait_for(lambda: cluster.runs("guessed"), "a scheduled run")
     cluster.trigger("parent", run_id="old").wait_for("wait", state="up_for_reschedule")
@@ -139,18 +139,18 @@ def test_tokens_keep_their_rights_and_secrets_their_values(cluster):
     assert PASSWORD in cluster.cli("connections", "export").out
 
 
-def test_tasks_that_slept_or_were_queued_go_on_though_their_dags_are_paused(cluster, stage):
-    (stage.folder / "arrived").touch()
+def test_tasks_that_slept_or_were_queued_go_on_though_their_dags_are_paused(cluster, probe):
+    (probe.folder / "arrived").touch()
     for dag_id in ("sleeping", "parent", "queued", "deferring"):
         assert cluster.api("GET", f"/dags/{dag_id}")["paused"]
         tasks = cluster.run(dag_id, "old").wait()["tasks"].values()
         assert {(task["state"], task["tries"]) for task in tasks} == {("success", 1)}
 
 
-def test_a_half_met_asset_condition_is_met_by_its_other_half(cluster, stage):
+def test_a_half_met_asset_condition_is_met_by_its_other_half(cluster, probe):
     assert cluster.runs("needs_both") == []
     cluster.trigger("makes_right")
-    stage.wait_for("end", task="consume")
+    probe.wait_for("end", task="consume")
 
 
 def test_a_schedule_that_ran_on_a_guess_goes_on(cluster):
@@ -158,9 +158,9 @@ def test_a_schedule_that_ran_on_a_guess_goes_on(cluster):
     wait_for(lambda: len(cluster.runs("guessed")) > before, "another scheduled run")
 
 
-def test_a_graph_that_was_frozen_follows_its_folder_and_old_code_can_be_had_back(cluster, stage):
+def test_a_graph_that_was_frozen_follows_its_folder_and_old_code_can_be_had_back(cluster, probe):
     wait_for(lambda: len(cluster.api("GET", "/dags/listing/versions")) > 2, "the first refresh")
-    write(stage.folder / "tables" / "users", "")
+    write(probe.folder / "tables" / "users", "")
     assert states(cluster.trigger("listing").wait()) == {"orders": "success", "users": "success"}
     cluster.cli("dags", "rollback", "history")
     assert "announce" in cluster.api("GET", "/dags/history")["tasks"]

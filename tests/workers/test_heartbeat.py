@@ -15,7 +15,7 @@ from workers.lease import Lease
 def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
     started, beating, stopped = (threading.Event() for _ in range(3))
 
-    def linger(deadline):
+    def wait_while_held(deadline):
         if started.is_set():
             beating.set()
             stopped.wait()
@@ -27,7 +27,7 @@ def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
     with closing(Sqlite()) as database:
         me = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
         heartbeat = Heartbeat(
-            database, me, Lease(30, linger), Holdings(), tuple, on_drain=list, on_jobs=list
+            database, me, Lease(30, wait_while_held), Holdings(), tuple, on_drain=list, on_jobs=list
         )
         heartbeat.start()
         assert roster()

@@ -1,4 +1,4 @@
-"""A trigger that a test steers through the stage, and a task that defers to it."""
+"""A trigger that a test steers through the probe, and a task that defers to it."""
 
 import asyncio
 import os
@@ -7,9 +7,9 @@ from pathlib import Path
 
 from airflow.sdk import BaseHook, BaseOperator, BaseSensorOperator, Variable
 from airflow.triggers.base import BaseTrigger, TaskSkippedEvent, TaskSuccessEvent, TriggerEvent
-from probe import FOLDER as STAGE
+from probe import FOLDER as PROBE_FOLDER
 
-FOLDER = Path(STAGE)
+FOLDER = Path(PROBE_FOLDER)
 
 
 class Gate(BaseTrigger):

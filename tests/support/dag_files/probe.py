@@ -8,7 +8,7 @@ from pathlib import Path
 
 from airflow.sdk import get_current_context, task
 
-FOLDER = Path(__file__).with_name("stage.txt").read_text()
+FOLDER = Path(__file__).with_name("probe.txt").read_text()
 
 
 def note(event, ti=None, **more):
@@ -40,7 +40,7 @@ def is_told(order):
     return any(Path(FOLDER, f"{order}-{name}").exists() for name in names)
 
 
-def linger():
+def wait_while_held():
     while is_told("hold"):
         time.sleep(0.02)
 
@@ -48,7 +48,7 @@ def linger():
 def work(item=None, seconds=0):
     begin()
     time.sleep(seconds)
-    linger()
+    wait_while_held()
     note("end")
     if is_told("fail"):
         raise RuntimeError("told to fail")

@@ -1,4 +1,4 @@
-"""With this folder on PYTHONPATH, the part that TEST_DAWDLE names pauses at random.
+"""With this folder on PYTHONPATH, the part that TEST_RANDOM_DELAYS names pauses at random.
 
 That widens the gaps between its steps, so that a test with a race in it fails often.
 """
@@ -11,12 +11,12 @@ import sys
 import threading
 import time
 
-_dice = random.SystemRandom()
+_random = random.SystemRandom()
 
 
 def pause(longest):
-    if _dice.random() < 0.5:
-        time.sleep(_dice.uniform(0, longest))
+    if _random.random() < 0.5:
+        time.sleep(_random.uniform(0, longest))
 
 
 def pause_before(owner, name, longest):
@@ -30,7 +30,7 @@ def pause_before(owner, name, longest):
     setattr(owner, name, late)
 
 
-part = os.environ["TEST_DAWDLE"]
+part = os.environ["TEST_RANDOM_DELAYS"]
 if part == "test":
     if "PYTEST_CURRENT_TEST" not in os.environ:  # which all that a test starts inherits
         pause_before(socket.socket, "sendall", 1.0)

@@ -1,11 +1,12 @@
+"""A user's project folder, in which a test runs commands."""
+
 import subprocess
 import sys
 
-import pytest
 from support.command import clean_environment, write
 
 
-class Folder:
+class ProjectFolder:
     """A user's folder, and the programs that they run inside it."""
 
     def __init__(self, path, files, orchestrator):
@@ -25,8 +26,3 @@ class Folder:
         arguments = ("run", self.path / root, "--date", "2024-03-05", "--json")
         tasks = self.orchestrator(*arguments, env=environment).json["tasks"]
         return {name: task.get("return_value") for name, task in tasks.items()}
-
-
-@pytest.fixture(scope="session")
-def new_folder(tmp_path_factory, orchestrator):
-    return lambda files: Folder(tmp_path_factory.mktemp("project"), files, orchestrator)
