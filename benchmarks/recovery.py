@@ -13,7 +13,7 @@ from bench_cluster import fresh_cluster, print_table
 from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import frozen, stopped
-from support.stage import ProbeBundle
+from support.probe_bundle import ProbeBundle
 
 OUTAGE_SECONDS = 20
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 import pytest
 from support.cluster import Cluster
 from support.command import Command
+from support.probe_bundle import ProbeBundle
 from support.project_folder import ProjectFolder
-from support.stage import ProbeBundle
 
 
 @pytest.fixture(scope="session", autouse=True)

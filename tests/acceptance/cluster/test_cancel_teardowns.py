@@ -1,7 +1,7 @@
 """Cancel, with real processes: what a setup made is taken down."""
 
 from support.command import states
-from support.stage import is_alive
+from support.probe_bundle import is_alive
 
 SCOPE = """
 @task

@@ -5,7 +5,7 @@ import json
 import pytest
 from support.command import wait_for
 from support.faults import peak_megabytes
-from support.stage import SPAWNER, ProbeBundle, is_alive
+from support.probe_bundle import SPAWNER, ProbeBundle, is_alive
 
 UNRULY = """
 import ctypes, math, random, threading, uuid

@@ -5,8 +5,8 @@ import pytest
 from support.cluster import DEFAULT_LIST
 from support.command import states, wait_for
 from support.faults import ALL_RAN_ONCE, frozen, let_it_last, outcomes, stopped
+from support.probe_bundle import is_alive
 from support.relay import Relay
-from support.stage import is_alive
 
 TWO_LINES = """
     with DAG(ID):

@@ -1,8 +1,8 @@
 """The real coordinator, a step at a time, with the test in the place of its workers."""
 
 import sqlalchemy as sa
-from support.desktop import WORKER
 from support.specs import dag, task
+from support.stepped_coordinator import WORKER
 from support.stored import install
 
 from orchestrator.core.run_commands.rules import Cancel

@@ -7,8 +7,8 @@ import psutil
 import pytest
 from support.command import wait_for
 from support.faults import ALL_RAN_ONCE, frozen, let_it_last, outcomes
+from support.probe_bundle import SPAWNER, is_alive, wait_until_dead
 from support.relay import Relay
-from support.stage import SPAWNER, is_alive, wait_until_dead
 
 BREEDS = (
     SPAWNER

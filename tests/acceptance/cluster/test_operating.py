@@ -1,6 +1,6 @@
 import pytest
 from support.command import states, wait_for
-from support.stage import SPAWNER, wait_until_dead
+from support.probe_bundle import SPAWNER, wait_until_dead
 
 LINE = 'with DAG(ID):\n    step("first") >> step("second") >> step("third")'
 

@@ -1,6 +1,6 @@
 """Random faults under steady load, on real processes.
 
-python tests/faults/chaos.py --minutes 20
+python tests/acceptance/faults/chaos.py --minutes 20
 
 Tasks note their own starts and ends in a file, and hold a lock while they live, so the check does
 not rest on the database.
@@ -29,8 +29,8 @@ import requests
 from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import frozen, stopped
+from support.probe_bundle import ProbeBundle
 from support.relay import Relay
-from support.stage import ProbeBundle
 
 RETRIES = 4
 WIDTH = 22

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from support.command import states, write
-from support.stage import SPAWNER, is_alive, wait_until_dead
+from support.probe_bundle import SPAWNER, is_alive, wait_until_dead
 
 TWO_STEPS = 'with DAG(ID):\n    step("first") >> step("second")'
 

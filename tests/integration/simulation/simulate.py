@@ -1,6 +1,6 @@
 """A deterministic simulation of the coordinator under faults.
 
-python tests/simulation/simulate.py --seeds 10000
+python tests/integration/simulation/simulate.py --seeds 10000
 """
 
 import argparse

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.command import states, wait_for
-from support.stage import wait_until_dead
+from support.probe_bundle import wait_until_dead
 
 HEADER = "from waiting import Waiter, WaitingSensor\n"
 

@@ -1,7 +1,7 @@
 import secrets
 
 import pytest
-from support.desktop import SteppedCoordinator
+from support.stepped_coordinator import SteppedCoordinator
 
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.store import schema

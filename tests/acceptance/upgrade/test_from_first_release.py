@@ -3,7 +3,7 @@
 import pytest
 from support.command import states, wait_for, write
 from support.earlier_code import FIRST_RELEASE, EarlierCluster
-from support.stage import ProbeBundle
+from support.probe_bundle import ProbeBundle
 
 PASSWORD = "made-up-pass-73"
 BODY = """
