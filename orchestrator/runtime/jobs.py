@@ -23,7 +23,7 @@ from orchestrator.protocol.jobs import (
 )
 from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
-from orchestrator.runtime import child_python, rehearsal, task_logging
+from orchestrator.runtime import child_python, task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
@@ -43,7 +43,6 @@ class _DidNotLoad(AirflowException):
 def preload() -> None:
     task_logging.configure()
     preloading.warm()
-    rehearsal.rehearse(run_linked_job)
     exit_cleanup.note_our_handlers()
 
 

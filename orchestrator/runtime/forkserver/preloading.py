@@ -17,6 +17,7 @@ from orchestrator.airflow_compat.names import lookup
 from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.templates import macros
+from orchestrator.authoring.templates.rendering import build_environment
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracing.import_effects import ImportEffects
@@ -93,3 +94,5 @@ def warm() -> None:
                 getattr(module, name)
     moment = timezone.convert_to_utc(datetime.now(UTC))
     macros.ds_add(moment.format("YYYY-MM-DD"), 1)
+    # Jinja imports its extensions and compiles its lexer for the first template.
+    build_environment(None, native=False).from_string("{{ ds }}").render(ds="")
