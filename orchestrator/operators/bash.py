@@ -80,7 +80,8 @@ class BashOperator(BaseOperator):
     def execute(self, context: Context) -> Any:
         if self.cwd is not None and not Path(self.cwd).is_dir():
             raise AirflowException(f"The cwd {str(self.cwd)!r} is not a folder on this worker.")
-        is_script = isinstance(name := self._as_written, str) and name.endswith((".sh", ".bash"))
+        name = self._as_written
+        is_script = isinstance(name, str) and name.endswith(tuple(BashOperator.template_ext))
         code, line = _run_bash(
             self.subprocess_hook,
             self.bash_command,

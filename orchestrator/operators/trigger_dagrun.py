@@ -130,7 +130,8 @@ class TriggerDagRunOperator(Suspendable):
             if status and status.paused:
                 raise AirflowException(f"The DAG {self.trigger_dag_id!r} is paused.")
         try:
-            run = current.supervisor().ask(self._request())
+            request = self._request()
+            run = current.supervisor().ask(request)
         except NotFound as error:
             raise DagNotFound(str(error)) from None
         except Conflict as error:
@@ -139,7 +140,7 @@ class TriggerDagRunOperator(Suspendable):
             is_final = current.dialect() is Dialect.AIRFLOW_3
             failure = AirflowFailException if is_final else DagRunAlreadyExists
             raise failure(f"{error} Set reset_dag_run=True to run it again.") from None
-        if self.conf and json.loads(run.conf) != json.loads(self._conf_text()):
+        if self.conf and json.loads(run.conf) != json.loads(request.conf):
             self.log.warning("A run that is reset keeps the conf that it had.")
         self.log.info("Started run %s of %s. %s", run.run_id, run.dag_id, self.note or "")
         return run

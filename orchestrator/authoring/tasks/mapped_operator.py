@@ -61,7 +61,9 @@ class OperatorPartial:
         self._check_names(mapped)
         _refuse_unmappable(self.operator_class, mapped)
         refuse_repeats(self.kwargs, mapped.keys() - {"params"})
-        return MappedOperator.build(self.operator_class, self.kwargs, CrossProduct(mapped))
+        return MappedOperator.build(
+            self.operator_class, self.kwargs, CrossProduct(mapped), strict=False
+        )
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> "MappedOperator":
         return MappedOperator.build(
@@ -186,7 +188,8 @@ class MappedOperator(BaseOperator):
 
     def _for_function(self, mapped: dict[str, Any]) -> dict[str, Any]:
         shared = self.partial_kwargs["op_kwargs"]
-        check_parameters(self.partial_kwargs["python_callable"], mapped)
+        if isinstance(self._expansion, ListOfKwargs):  # `expand` has checked its names already
+            check_parameters(self.partial_kwargs["python_callable"], mapped)
         if self._strict:
             refuse_repeats(shared, mapped)
         return {"op_kwargs": {**shared, **mapped}}

@@ -35,7 +35,7 @@ def _scripts(task: BaseOperator, arguments: Mapping[str, Any]) -> Iterator[str]:
     for text in (arguments.get("bash_command"), *(code.co_consts if code else _mapped_over(task))):
         if isinstance(text, str) and text != doc:
             yield text
-            if text.endswith((".sh", ".bash")) and "\n" not in text:
+            if text.endswith(tuple(BashOperator.template_ext)) and "\n" not in text:
                 folders = (task.dag.folder, *(task.dag.template_searchpath or ()))
                 yield from filter(None, (_read(Path(folder, text)) for folder in folders))
 

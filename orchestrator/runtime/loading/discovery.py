@@ -4,7 +4,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -109,13 +109,21 @@ def _walk(
                 yield path
 
 
+def _dialect_shown_by(path: Path) -> DialectChoice | None:
+    try:
+        source = path.read_bytes()
+    except OSError:  # loading it will say so
+        return None
+    return dialects.shown_by(source) if _mentions_engine(source) else None
+
+
 class Choices:
     """Of the flag, a pin, the last submission, the file and its neighbours, the first decides."""
 
     def __init__(self, bundle: Bundle, job: Discover) -> None:
         self._bundle = bundle
         self._job = job
-        self._shown: dict[Path, DialectChoice | None] = {}
+        self._shown_by = cache(_dialect_shown_by)
 
     def of(self, path: Path) -> DialectChoice:
         return self._stated or self._earlier(path) or self._shown_by(path) or self._of_neighbours
@@ -138,15 +146,6 @@ class Choices:
         if earlier and shown and shown.version == earlier.version:
             return shown  # it is no longer a guess
         return earlier and replace(earlier, reason="it did when it was last submitted")
-
-    def _shown_by(self, path: Path) -> DialectChoice | None:
-        if path not in self._shown:
-            try:
-                source = path.read_bytes()
-            except OSError:  # loading it will say so
-                source = b""
-            self._shown[path] = dialects.shown_by(source) if _mentions_engine(source) else None
-        return self._shown[path]
 
     @cached_property
     def _of_neighbours(self) -> DialectChoice:
