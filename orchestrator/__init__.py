@@ -1,11 +1,12 @@
 """A distributed workflow engine that runs Airflow DAG files unchanged.
 
-The names that DAG files use can be imported from here. They are loaded on first use, so that the
-command line does not pay for them.
+The names that DAG files use can be imported from here. This module also fills in `registry`.
+Everything is imported on first use, so that the command line does not pay for it.
 """
 
-from importlib import import_module
 from typing import Any
+
+from orchestrator import registry
 
 
 def __getattr__(name: str) -> Any:
@@ -14,7 +15,36 @@ def __getattr__(name: str) -> Any:
     # `from orchestrator import core` asks here before it looks for a module.
     if name.startswith("_") or find_spec(f"{__name__}.{name}"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = import_module("orchestrator.airflow_compat.names.lookup").own_name(
-        name
-    )
+    from orchestrator.airflow_compat.names.lookup import own_name
+
+    value = globals()[name] = own_name(name)
     return value
+
+
+def _run_dag_test(*args: Any, **options: Any) -> Any:
+    from orchestrator.testing.dag_test import run
+
+    return run(*args, **options)
+
+
+def _get_task_decorator() -> Any:
+    from orchestrator.operators.decorators.task import task
+
+    return task
+
+
+def _find_built_in_hook(conn_type: str | None) -> Any:
+    if conn_type == "fs":
+        from orchestrator.operators.sensors.filesystem import FSHook
+
+        return FSHook
+    if conn_type in ("http", "https"):
+        from orchestrator.operators.http.hook import HttpHook
+
+        return HttpHook
+    return None
+
+
+registry.run_dag_test = _run_dag_test
+registry.get_task_decorator = _get_task_decorator
+registry.find_built_in_hook = _find_built_in_hook

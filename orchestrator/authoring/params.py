@@ -6,7 +6,7 @@ import copy
 import json
 from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config import airflow_conf
@@ -16,10 +16,6 @@ from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates.rendering import Resolvable
 from orchestrator.core.spec.dag import Dialect, ParamSpec
 from orchestrator.core.spec.params import find_fault, with_whole_numbers
-
-if TYPE_CHECKING:
-    from orchestrator.authoring.dag.dag import DAG
-    from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 
 class _NoValue(Enum):
@@ -166,10 +162,20 @@ def _as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str, skipkeys=True), parse_constant=str)
 
 
+class HasParams(Protocol):
+    """A DAG or a task. A task's `_params` are its own, and its `params` include the DAG's."""
+
+    @property
+    def params(self) -> Any: ...
+
+    @property
+    def _params(self) -> Mapping[str, Any] | None: ...
+
+
 class DagParam(Resolvable):
     """A param as an argument of a task, such as an argument of a `@dag` function."""
 
-    def __init__(self, current_dag: DAG, name: str, default: Any = NOTSET) -> None:
+    def __init__(self, current_dag: HasParams, name: str, default: Any = NOTSET) -> None:
         if default is not NOTSET:
             current_dag.params[name] = default
         self.name = name
@@ -184,7 +190,7 @@ class DagParam(Resolvable):
         return f"DagParam({self.name!r})"
 
 
-def params_for(task: BaseOperator, conf: Mapping[str, Any]) -> dict[str, Any]:
+def params_for(task: HasParams, conf: Mapping[str, Any]) -> dict[str, Any]:
     """The DAG's params were checked when the run began, so only the task's own are here."""
     if conf and not airflow_conf.conf.getboolean("core", "dag_run_conf_overrides_params"):
         conf = {}

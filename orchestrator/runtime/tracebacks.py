@@ -1,22 +1,21 @@
 """Errors as their author should see them: with their frames, and ours only for a bug of ours."""
 
 import dis
-import os
+from pathlib import Path
 from traceback import TracebackException, format_exception
 
 import jinja2
 
-import orchestrator
 from orchestrator.authoring.logs import shown
 from orchestrator.core import limits
 
-_OUR_FOLDER = os.path.join(orchestrator.__path__[0], "")  # noqa: PTH118
-_HIDDEN = (_OUR_FOLDER, jinja2.__path__[0], "<frozen ", "<template>")
+OUR_FOLDER = f"{Path(__file__).parents[1]}/"
+_HIDDEN = (OUR_FOLDER, jinja2.__path__[0], "<frozen ", "<template>")
 _SLIPS = (ArithmeticError, AttributeError, LookupError, NameError)
 
 
 def is_ours(file: str) -> bool:
-    return file.startswith(_OUR_FOLDER)
+    return file.startswith(OUR_FOLDER)
 
 
 def is_our_bug(error: BaseException) -> bool:

@@ -43,7 +43,7 @@ NAMES: dict[str, str] = {
     f"decorators sdk {_DEFINITIONS}.decorators": "operators.decorators.task:task,setup,teardown",
     "operators.python": "operators.decorators.task:task",
     f"decorators decorators.task_group sdk {_DEFINITIONS}.decorators "
-    f"{_DEFINITIONS}.decorators.task_group": "authoring.graph.task_group_decorator:task_group",
+    f"{_DEFINITIONS}.decorators.task_group": "authoring.tasks.task_group_decorator:task_group",
     "decorators.base sdk.bases.decorator": (
         "operators.python.decorated:DecoratedOperator "
         "operators.decorators.task:task_decorator_factory "

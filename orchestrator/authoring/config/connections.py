@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from msgspec.structs import asdict
 
+from orchestrator import registry
 from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
@@ -17,12 +18,6 @@ from orchestrator.core.records import ConnectionRecord
 from orchestrator.protocol.questions import GetConnection, Mask
 
 _BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": "/"}')}
-# By name, as these lie in a layer above.
-_OUR_HOOKS = {
-    "fs": "orchestrator.operators.sensors.filesystem.FSHook",
-    "http": "orchestrator.operators.http.hook.HttpHook",
-    "https": "orchestrator.operators.http.hook.HttpHook",
-}
 
 
 class Connection:
@@ -123,20 +118,21 @@ class Connection:
         return json.dumps(fields)
 
     def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
-        module, _, name = self._hook_path().rpartition(".")
-        hook = getattr(import_module(module), name)
+        hook = self._hook_class()
         return hook(**{hook.conn_name_attr: self.conn_id}, **(hook_params or {}))
 
     def __repr__(self) -> str:
         return self.conn_id
 
-    def _hook_path(self) -> str:
+    def _hook_class(self) -> Any:
+        """The hook for this type of connection: an installed provider's, or else our own."""
         from orchestrator.authoring.config.installed_providers import HOOKS
 
         if self.conn_type in HOOKS:
-            return HOOKS[self.conn_type].hook_class_name
-        if self.conn_type in _OUR_HOOKS:
-            return _OUR_HOOKS[self.conn_type]
+            module, _, name = HOOKS[self.conn_type].hook_class_name.rpartition(".")
+            return getattr(import_module(module), name)
+        if hook := registry.find_built_in_hook(self.conn_type):
+            return hook
         if provider := providers.named(self.conn_type or ""):
             raise AirflowException(
                 providers.not_installed(f"The hook for the connection {self.conn_id!r}", provider)

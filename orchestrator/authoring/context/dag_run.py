@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from orchestrator.authoring import current
 from orchestrator.authoring.assets.events import Event
@@ -21,8 +21,11 @@ from orchestrator.core.runs.states import RunState, RunType
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
 
-if TYPE_CHECKING:
-    from orchestrator.authoring.dag.dag import DAG
+
+class LoadedDag(Protocol):
+    """What a run needs of its DAG, if this process has loaded that."""
+
+    task_dict: dict[str, Any]
 
 
 @lacking(
@@ -83,12 +86,12 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
         self.start_date = start_date
         self.end_date: datetime | None = None
         self.external_trigger = external_trigger or run_type == RunType.MANUAL
-        self.dag: DAG | None = None
+        self.dag: LoadedDag | None = None
         # Who answers questions about it. After dag.test(), that is no longer the host.
         self._supervisor = current.supervisor()
 
     @classmethod
-    def from_info(cls, info: RunInfo, dag: DAG | None = None) -> DagRun:
+    def from_info(cls, info: RunInfo, dag: LoadedDag | None = None) -> DagRun:
         by_dataset = (
             info.run_type is RunType.ASSET_TRIGGERED and current.dialect() is Dialect.AIRFLOW_2
         )
@@ -187,7 +190,7 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
     def get_state(self) -> Any:
         return self.state
 
-    def get_dag(self) -> DAG:
+    def get_dag(self) -> LoadedDag:
         if self.dag is None:
             raise AirflowException(f"The DAG {self.dag_id!r} of this run is not loaded here.")
         return self.dag

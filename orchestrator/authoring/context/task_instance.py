@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from uuid import UUID
 
     from orchestrator.authoring.context.dag_run import DagRun
-    from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 _LONGEST_KEY = 512
 _OF_THE_TASK = frozenset(
@@ -106,7 +105,7 @@ class TaskInstance(Record, metaclass=NotATable):
 
     def __init__(
         self,
-        task: BaseOperator,
+        task: Any,
         execution_date: datetime | None = None,
         run_id: str | None = None,
         state: Any = None,

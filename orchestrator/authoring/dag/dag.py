@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property, partial, wraps
-from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +15,7 @@ from urllib.parse import urlsplit
 
 import jinja2
 
+from orchestrator import registry
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, derived, lacking
 from orchestrator.authoring.config.airflow_conf import conf
@@ -316,8 +316,8 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
             task.resolve_template_files()
 
     def test(self, *args: Any, **options: Any) -> DagRun:
-        """Run it to its end in this process. `testing.local_run` has the options."""
-        run: DagRun = import_module("orchestrator.testing.dag_test").run(self, *args, **options)
+        """Run the DAG to its end in this process. `testing/dag_test.py` has the options."""
+        run: DagRun = registry.run_dag_test(self, *args, **options)
         return run
 
     cli = refusal("dag.cli()", "Use dag.test(), or `orchestrator run`.")
@@ -327,7 +327,7 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
 
     @property
     def task(self) -> Any:
-        return partial(import_module("orchestrator.operators.decorators.task").task, dag=self)
+        return partial(registry.get_task_decorator(), dag=self)
 
     def validate(self) -> None:
         validate(self)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+
+import jinja2
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config.airflow_conf import conf
@@ -34,8 +37,6 @@ from orchestrator.core.records import RETURN_KEY
 from orchestrator.core.spec.dag import Dialect, ExternalMarker, WeightRule
 
 if TYPE_CHECKING:
-    import jinja2
-
     from orchestrator.authoring.dag.dag import DAG
     from orchestrator.authoring.graph.task_group import TaskGroup
     from orchestrator.authoring.tasks.expansion import Expansion
@@ -214,10 +215,25 @@ class BaseOperator(
         return context["ti"].xcom_pull(task_ids, dag_id, key, include_prior_dates)
 
     def get_template_env(self, dag: DAG | None = None) -> jinja2.Environment:
-        return rendering.environment_for(self)
+        native = rendering.renders_native_objects(self)
+        if self._dag:
+            return self._dag._environment(native)
+        return rendering.build_environment(None, native)
 
     def resolve_template_files(self) -> None:
-        rendering.read_template_files(self)
+        """Replace the names of template files by their text, where the files exist already."""
+
+        def read(value: Any) -> Any:
+            if isinstance(value, str) and value.endswith(tuple(self.template_ext)):
+                environment = self.get_template_env()
+                with suppress(jinja2.TemplateNotFound):
+                    if environment.loader:
+                        return environment.loader.get_source(environment, value)[0]
+            return value
+
+        for name in self.template_fields if self.template_ext else ():
+            value = getattr(self, name, None)
+            setattr(self, name, list(map(read, value)) if isinstance(value, list) else read(value))
 
     def prepare_for_execution(self) -> Self:
         twin = copy.copy(self)

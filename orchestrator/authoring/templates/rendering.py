@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol
 
 import jinja2
 from jinja2.nativetypes import NativeEnvironment, NativeTemplate, native_concat
@@ -18,10 +17,6 @@ from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.templates.macros import FILTERS
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import Dialect
-
-if TYPE_CHECKING:
-    from orchestrator.authoring.dag.dag import DAG
-    from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 PLAIN_TYPES = frozenset({type(None), bool, int, float, bytes})
 
@@ -64,7 +59,20 @@ class _NativeEnvironment(_Environment, NativeEnvironment):
     template_class = NativeTemplate
 
 
-def build_environment(dag: DAG | None, native: bool) -> jinja2.Environment:
+class TemplateOptions(Protocol):
+    """The arguments of a DAG that set up Jinja."""
+
+    template_searchpath: list[str] | None
+    template_undefined: type[jinja2.Undefined]
+    jinja_environment_kwargs: Mapping[str, Any] | None
+    user_defined_macros: Mapping[str, Any] | None
+    user_defined_filters: Mapping[str, Any] | None
+
+    @property
+    def folder(self) -> str: ...
+
+
+def build_environment(dag: TemplateOptions | None, native: bool) -> jinja2.Environment:
     options: dict[str, Any] = {"undefined": jinja2.StrictUndefined, "extensions": ["jinja2.ext.do"]}
     if dag:
         folders = [dag.folder, *(dag.template_searchpath or ())]
@@ -80,31 +88,11 @@ def build_environment(dag: DAG | None, native: bool) -> jinja2.Environment:
     return environment
 
 
-def environment_for(task: BaseOperator) -> jinja2.Environment:
-    native = _is_native(task)
-    return task._dag._environment(native) if task._dag else build_environment(None, native)
-
-
-def _is_native(task: BaseOperator) -> bool:
+def renders_native_objects(task: Any) -> bool:
+    """Whether the templates of an operator or a notifier give Python objects instead of text."""
     if task.render_template_as_native_obj is not None:
-        return task.render_template_as_native_obj
+        return bool(task.render_template_as_native_obj)
     return bool(task._dag and task._dag.render_template_as_native_obj)
-
-
-def read_template_files(task: BaseOperator) -> None:
-    """Replace the names of template files by their text, where the files exist already."""
-
-    def read(value: Any) -> Any:
-        if isinstance(value, str) and value.endswith(tuple(task.template_ext)):
-            environment = task.get_template_env()
-            with suppress(jinja2.TemplateNotFound):
-                if environment.loader:
-                    return environment.loader.get_source(environment, value)[0]
-        return value
-
-    for name in task.template_fields if task.template_ext else ():
-        value = getattr(task, name, None)
-        setattr(task, name, list(map(read, value)) if isinstance(value, list) else read(value))
 
 
 def _is_set(value: object) -> bool:
@@ -230,7 +218,11 @@ class Renderer:
         is_file = text.endswith(self._extensions)
         if not is_file and "{" not in text and "\r" not in text and self._has_usual_syntax():
             plain = text.removesuffix("\n")  # all that Jinja would do
-            return native_concat(filter(None, [plain])) if _is_native(self._task) else plain
+            return (
+                native_concat(filter(None, [plain]))
+                if renders_native_objects(self._task)
+                else plain
+            )
         environment = self._environment or self._task.get_template_env()
         if is_file and environment.loader:
             try:

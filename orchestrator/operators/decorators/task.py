@@ -6,8 +6,8 @@ from importlib import import_module
 from typing import Any
 
 from orchestrator.authoring.exceptions import AirflowSkipException
-from orchestrator.authoring.graph.task_group_decorator import GroupFunction
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.task_group_decorator import GroupFunction
 from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.decorators.task_function import TaskFunction

@@ -16,12 +16,12 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType
 from typing import Any, TypeVar
 
-import orchestrator
 from orchestrator.authoring import current
 from orchestrator.core.spec.dag import Reads
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVariable
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.tracebacks import OUR_FOLDER
 from orchestrator.runtime.tracing.clock_use import clock_shapes_graph
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class OutsideWatch:
         self._native: set[str] = set()
         self._executed: set[str] = set()  # the bundle's files
         self._search_path = {os.path.abspath(entry) for entry in sys.path}
-        installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), *orchestrator.__path__)
+        installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
         own = (bundle.home, os.environ.get("ORCHESTRATOR_BYTECODE_CACHE"))
         # /usr and /usr/local hold more than Python.
         folders = {*own, *installed} - {None, "", "/", "/usr", "/usr/local"}

@@ -34,8 +34,8 @@ from typing import Any, NoReturn
 
 import pendulum.tz
 
-import orchestrator
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.tracebacks import OUR_FOLDER
 
 # Compiled code in other libraries can read a clock or a file without the profiler seeing it.
 _TRANSPARENT = sys.stdlib_module_names | {
@@ -187,7 +187,7 @@ def _trapped(member: Any, trap: Callable[[Any], Any]) -> object:
 def _is_code(path: str, bundle: Bundle) -> bool:
     """Whether it is the same for every attempt."""
     cache = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE") or os.devnull
-    installed = (sys.prefix, sys.base_prefix, cache, *orchestrator.__path__)
+    installed = (sys.prefix, sys.base_prefix, cache, OUR_FOLDER)
     return path.startswith(installed) or (bundle.holds(path) and path.endswith(_CODE))
 
 
