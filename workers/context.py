@@ -12,8 +12,8 @@ from orchestrator.core.spec.dag import DagSpec
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import runs
 from orchestrator.store.secrets.cipher import Cipher
+from orchestrator.supervision.cluster_client import Items
 from workers.bundles.bundle_cache import Code
-from workers.cluster_client import Items
 from workers.health import Ailments
 from workers.sandbox.sandbox import Sandbox
 

@@ -13,8 +13,8 @@ from orchestrator.store.db.database import Database
 from workers.context import Site
 from workers.execution.active_attempts import Holdings
 from workers.execution.attempt import Result, run_attempt
+from workers.execution.background_jobs import JobRunner
 from workers.heartbeat import Heartbeat
-from workers.jobs import JobRunner
 from workers.lease import Lease
 from workers.sandbox.sandbox import Image
 from workers.triggerer.triggerer import TriggerLane

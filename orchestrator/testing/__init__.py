@@ -13,5 +13,5 @@ def pytest_addoption(parser: Any) -> None:
 def pytest_load_initial_conftests(early_config: Any) -> None:
     """Before any `conftest.py`, which may import `airflow`."""
     options = early_config.known_args_namespace
-    stage = import_module("orchestrator.testing.stage")
+    stage = import_module("orchestrator.testing.bootstrap")
     stage.set_up(stage.find_root(options.dags_folder, early_config.rootpath), options.airflow)

@@ -8,7 +8,7 @@ import click
 
 from orchestrator.authoring import current
 from orchestrator.runtime.tracebacks import user_traceback
-from orchestrator.testing.stage import set_up
+from orchestrator.testing.bootstrap import set_up
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

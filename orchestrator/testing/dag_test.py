@@ -39,7 +39,7 @@ from orchestrator.protocol.questions import FindRuns, FindTasks
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
-from orchestrator.testing.memory import Memory, StoredRun
+from orchestrator.testing.in_memory_cluster import Memory, StoredRun
 
 
 def run(

@@ -18,9 +18,9 @@ from orchestrator.core.spec.reloads import Specs, by_id, same_ids, steady
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
 from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
 from orchestrator.protocol.questions import AnyQuestion
+from orchestrator.supervision.task_requests import Desk
+from orchestrator.supervision.value_masking import masked_report
 from workers.context import Site
-from workers.execution.task_requests import Desk
-from workers.execution.value_masking import masked_report
 from workers.sandbox.sandbox import Image
 from workers.sandbox.supervisor import supervise
 

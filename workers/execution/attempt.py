@@ -16,12 +16,12 @@ from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import OUTAGE_RETRY_SECONDS, retry_on_outage
 from orchestrator.store.runs import attempts, logs, runs, triggers, xcoms
+from orchestrator.supervision.task_log import TaskLog
+from orchestrator.supervision.task_requests import Desk
+from orchestrator.supervision.value_masking import masked_xcom, with_secrets
 from workers.context import Site
 from workers.execution.active_attempts import Holding
 from workers.execution.process_start import fall_ill, start_process
-from workers.execution.task_log import TaskLog
-from workers.execution.task_requests import Desk
-from workers.execution.value_masking import masked_xcom, with_secrets
 from workers.health import Unwell
 from workers.lease import Lease
 from workers.sandbox.supervisor import NeverStarted, supervise

@@ -7,10 +7,10 @@ from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import logs, runs
+from orchestrator.supervision.task_log import TaskLog
+from orchestrator.supervision.task_requests import Desk
 from workers.context import Site
 from workers.execution.process_start import fall_ill, start_process
-from workers.execution.task_log import TaskLog
-from workers.execution.task_requests import Desk
 from workers.sandbox.supervisor import NeverStarted, supervise
 
 

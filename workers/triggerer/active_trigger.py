@@ -10,9 +10,9 @@ from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import retry_on_outage
 from orchestrator.store.runs import logs, triggers
+from orchestrator.supervision.log_masking import Masker, is_in_json
+from orchestrator.supervision.task_log import TaskLog
 from workers.context import Site
-from workers.execution.log_masking import Masker, is_in_json
-from workers.execution.task_log import TaskLog
 
 
 class Why(Enum):

@@ -15,10 +15,10 @@ from orchestrator.protocol.jobs import RunTriggers
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import AnyQuestion, TriggerNews
 from orchestrator.store.runs import logs, triggers
+from orchestrator.supervision.task_requests import Desk
 from workers.context import Site
 from workers.execution.active_attempts import Holding
 from workers.execution.process_start import fall_ill, start_process
-from workers.execution.task_requests import Desk
 from workers.health import Unwell
 from workers.lease import Lease
 from workers.sandbox.supervisor import NeverStarted, supervise

@@ -30,7 +30,7 @@ from orchestrator import (
 from orchestrator.authoring import current
 from orchestrator.authoring.extensions.triggers import BaseTrigger, TriggerEvent
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.testing.memory import Memory
+from orchestrator.testing.in_memory_cluster import Memory
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
 

@@ -2,8 +2,8 @@ import random
 from itertools import pairwise
 
 from orchestrator.core import limits
-from workers.execution.log_masking import Masker
-from workers.execution.task_log import TaskLog
+from orchestrator.supervision.log_masking import Masker
+from orchestrator.supervision.task_log import TaskLog
 
 
 def test_secrets_are_hidden_however_the_output_is_split():

@@ -2,7 +2,7 @@
 
 from orchestrator.core import limits
 from orchestrator.store.runs.logs import CHUNK_BYTES
-from workers.execution.log_masking import Masker
+from orchestrator.supervision.log_masking import Masker
 
 
 class TaskLog:

@@ -13,7 +13,7 @@ from orchestrator.core.spec.dag import DagSpec, ParamSpec
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.protocol import xcom_codec
 from orchestrator.store.runs.xcoms import Masked
-from workers.execution.log_masking import Masker
+from orchestrator.supervision.log_masking import Masker
 
 
 def masked_xcom(masker: Masker, key: str, encoded: str) -> Masked | None:

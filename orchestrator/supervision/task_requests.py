@@ -21,10 +21,10 @@ from orchestrator.store.bundles import dags
 from orchestrator.store.db.database import OUTAGE_RETRY_SECONDS, retry_on_outage
 from orchestrator.store.runs import assets, attempts, commands, instances, runs, xcoms
 from orchestrator.store.secrets import connections, variables
-from workers.cluster_client import Result
+from orchestrator.supervision.cluster_client import Result
+from orchestrator.supervision.log_masking import Masker, is_in_json
+from orchestrator.supervision.value_masking import masked_conf, masked_xcom
 from workers.context import Site
-from workers.execution.log_masking import Masker, is_in_json
-from workers.execution.value_masking import masked_conf, masked_xcom
 
 
 class Desk:

@@ -12,7 +12,7 @@ from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle, CachingLoader
 from orchestrator.runtime.loading.dag_bag import DagBag, dags_folder
 from orchestrator.runtime.loading.discovery import Choices
-from orchestrator.testing.memory import Memory
+from orchestrator.testing.in_memory_cluster import Memory
 
 
 def find_root(given: str | None, project: Path) -> Path:
