@@ -24,8 +24,8 @@ from support.stored import install
 from orchestrator.broker import address
 from orchestrator.broker.celery_app import CELERY_PREFIX
 from orchestrator.broker.heartbeat import BEATS_KEY
+from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.runs.states import Ending
-from orchestrator.core.scheduling.worker_health import DEFAULT_LEASE_SECONDS
 from orchestrator.core.spec.dag import Fixed
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from orchestrator.cli.output import console
-from orchestrator.config import settings
+from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import BadInput, NotFound, Unreachable
 
 T = TypeVar("T")
@@ -32,19 +32,19 @@ def path(*parts: str) -> str:
 
 
 def _find_cluster() -> tuple[str, str]:
-    url, token = (os.environ.get(f"ORCHESTRATOR_{name}", "").strip() for name in ("URL", "TOKEN"))
+    url, token = settings.URL.get().strip(), settings.TOKEN.get().strip()
     if url:
         if not token:
             raise BadInput(
-                "Set ORCHESTRATOR_TOKEN. An admin makes one with `orchestrator tokens create`."
+                f"Set {settings.TOKEN}. An admin makes one with `orchestrator tokens create`."
             )
         return url, token
-    if not (private := settings.private_cluster()):
+    if not (standalone := home_folder.standalone_cluster()):
         raise Unreachable(
             "There is no cluster to talk to. Start one with `orchestrator up`, "
-            "or set ORCHESTRATOR_URL and ORCHESTRATOR_TOKEN."
+            f"or set {settings.URL} and {settings.TOKEN}."
         )
-    return private["url"], token or private["token"]
+    return standalone["url"], token or standalone["token"]
 
 
 class Client:
@@ -56,9 +56,9 @@ class Client:
         except ValueError:
             usable = False
         if not usable:
-            raise BadInput("ORCHESTRATOR_URL must look like https://HOST or http://HOST:PORT.")
+            raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
         if not (token.isascii() and token.isprintable()):
-            raise BadInput("ORCHESTRATOR_TOKEN is not a token.")
+            raise BadInput(f"{settings.TOKEN} is not a token.")
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
         self.url = self.url.removesuffix("/api/v1")
         self._session = requests.Session()

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from orchestrator.config import settings
 from orchestrator.core.errors import OrchestratorError, Unreachable, did_you_mean
 
 # Help is here, not in the modules, so that --help imports none of them.
@@ -39,7 +40,7 @@ _SECTIONS = {
         "flower": ("admin.services:flower", "Run Flower for this cluster."),
         "health": ("admin.services:health", "Check this machine's coordinator or worker."),
         "db": ("admin.database:db", "Migrate, clean, rotate the key."),
-        "keygen": ("admin.database:keygen", "Print a new ORCHESTRATOR_SECRET_KEY."),
+        "keygen": ("admin.database:keygen", f"Print a new {settings.SECRET_KEY}."),
     },
 }
 _COMMANDS = {name: where for rows in _SECTIONS.values() for name, (where, _) in rows.items()}

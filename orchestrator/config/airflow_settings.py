@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 
 from orchestrator.bundle.layout import has_companions
+from orchestrator.config import settings
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadWarning
 
@@ -88,10 +89,10 @@ _INSTEAD = {
     ("core__default_pool",): "Use `orchestrator pools set default_pool`.",
     ("core__max_task_retry_delay",): "Give tasks a max_retry_delay.",
     ("core__executor", "kubernetes"): "Every task runs on a worker. Choose among them with queue=.",
-    ("core__fernet_key",): "Secrets are sealed with ORCHESTRATOR_SECRET_KEY.",
-    ("database__", "core__sql_alchemy"): "Use ORCHESTRATOR_DATABASE_URL.",
-    ("celery__broker_url",): "Use ORCHESTRATOR_BROKER_URL.",
-    ("webserver__base_url", "api__base_url"): "Use ORCHESTRATOR_PUBLIC_URL.",
+    ("core__fernet_key",): f"Secrets are sealed with {settings.SECRET_KEY}.",
+    ("database__", "core__sql_alchemy"): f"Use {settings.DATABASE_URL}.",
+    ("celery__broker_url",): f"Use {settings.BROKER_URL}.",
+    ("webserver__base_url", "api__base_url"): f"Use {settings.PUBLIC_URL}.",
 }
 
 

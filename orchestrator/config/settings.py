@@ -1,69 +1,146 @@
-"""What the environment says."""
+"""Every environment variable of ours, declared once: its name, default, help and secrecy.
 
-import json
+Messages and help texts name a variable through its `Setting`, `up` builds the environments of its
+services from them, and a worker keeps the secret ones from tasks. docs/settings.md lists them.
+
+Each Python that a task starts imports this module, so it must import next to nothing.
+"""
+
 import os
-from pathlib import Path
 
 from orchestrator.core.errors import BadInput
-from orchestrator.core.scheduling.worker_health import DEFAULT_LEASE_SECONDS
-
-_EXAMPLES = {
-    "ORCHESTRATOR_DATABASE_URL": "such as postgresql://USER:PASSWORD@HOST/NAME",
-    "ORCHESTRATOR_BROKER_URL": "such as redis://:PASSWORD@HOST:6379/0",
-    "ORCHESTRATOR_SECRET_KEY": "to the cluster's key, which `orchestrator keygen` makes",
-}
 
 
-def home_path() -> Path:
-    return Path(os.environ.get("ORCHESTRATOR_HOME") or "~/.orchestrator").expanduser().absolute()
+class Setting:
+    """One environment variable. In a formatted string it stands for its name."""
+
+    def __init__(
+        self, name: str, help: str, *, default: str = "", secret: bool = False, hint: str = ""
+    ) -> None:
+        """`hint` completes "Set NAME, …" for someone who has left out a value that is required."""
+        self.name, self.help, self.default, self.secret = name, help, default, secret
+        self._hint = hint
+
+    def __str__(self) -> str:
+        return self.name
+
+    def is_set(self) -> bool:
+        return bool(os.environ.get(self.name))
+
+    def get(self) -> str:
+        """Return the value, or the default if the variable is missing or empty."""
+        return os.environ.get(self.name) or self.default
+
+    def require(self) -> str:
+        """Return the value without surrounding white space, or raise BadInput if there is none."""
+        if value := self.get().strip():
+            return value
+        raise BadInput(f"Set {self}, {self._hint}.")
 
 
-def home() -> Path:
-    path = home_path()
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise BadInput(f"Cannot make {path}: {error.strerror}. Set ORCHESTRATOR_HOME.") from None
-    return path
+DEFAULT_LEASE_SECONDS = 30.0
+
+# What people set.
+
+DATABASE_URL = Setting(
+    "ORCHESTRATOR_DATABASE_URL",
+    "The cluster's Postgres database: `postgresql://user:password@host/database`",
+    secret=True,
+    hint="such as postgresql://USER:PASSWORD@HOST/NAME",
+)
+BROKER_URL = Setting(
+    "ORCHESTRATOR_BROKER_URL",
+    "The cluster's Redis: `redis://:password@host/0`, or `rediss://…` for TLS",
+    secret=True,
+    hint="such as redis://:PASSWORD@HOST:6379/0",
+)
+SECRET_KEY = Setting(
+    "ORCHESTRATOR_SECRET_KEY",
+    "The key that encrypts stored secrets: the output of `orchestrator keygen`, "
+    "the same for every service",
+    secret=True,
+    hint="to the cluster's key, which `orchestrator keygen` makes",
+)
+PUBLIC_URL = Setting(
+    "ORCHESTRATOR_PUBLIC_URL",
+    "The server's address as users see it, for links in emails. "
+    "With `https://`, the login cookie is `Secure`",
+    default="http://127.0.0.1:8080",
+)
+URL = Setting(
+    "ORCHESTRATOR_URL",
+    "The server that client commands talk to. Without it they use the cluster of `up`. "
+    "A worker that has no public URL uses this one in links",
+)
+TOKEN = Setting("ORCHESTRATOR_TOKEN", "The token that client commands send", secret=True)
+HOME = Setting(
+    "ORCHESTRATOR_HOME",
+    "A writable folder. A worker caches bundles and their environments there, "
+    "and `up` keeps its data there",
+    default="~/.orchestrator",
+)
+LEASE_SECONDS = Setting(
+    "ORCHESTRATOR_LEASE_SECONDS",
+    "How long a worker that has gone silent keeps its tasks, from 3 to 3600",
+    default=f"{DEFAULT_LEASE_SECONDS:g}",
+)
+LOG_FORMAT = Setting(
+    "ORCHESTRATOR_LOG_FORMAT",
+    "The format of a service's log: `text`, or `json` for one JSON object a line",
+    default="text",
+)
+FLOWER_AUTH = Setting(
+    "ORCHESTRATOR_FLOWER_AUTH",
+    "The login to Flower, as `user:password`. With none, Flower logs a made-up password",
+    secret=True,
+)
+FLOWER_BASIC_AUTH = Setting(
+    "FLOWER_BASIC_AUTH",
+    f"Flower's own name for its login, which is used if `{FLOWER_AUTH}` is not set",
+    secret=True,
+)
+FLOWER_URL = Setting(
+    "ORCHESTRATOR_FLOWER_URL",
+    "For the server: where the UI links to Flower, if not port 5555 of the same host",
+)
+
+# What we set for the processes that run user code.
+
+# Secret, as a worker that a task has started must not pass that task's key on to its own tasks.
+TASK = Setting(
+    "ORCHESTRATOR_TASK",
+    "Lets a program that a task starts import `airflow`, and ask the worker as that task",
+    secret=True,
+)
+TASK_PYTHON = Setting(
+    "ORCHESTRATOR_TASK_PYTHON", "The Python that runs a task's calls of the `airflow` command"
+)
+BYTECODE_CACHE = Setting(
+    "ORCHESTRATOR_BYTECODE_CACHE", "The folder in which compiled DAG files are kept"
+)
+RELATIVE_READS = Setting(
+    "ORCHESTRATOR_RELATIVE_READS",
+    "Under `check` and `run`: a file that collects the paths read from the current folder",
+)
+
+ALL = tuple(value for value in list(globals().values()) if isinstance(value, Setting))
 
 
-def _required(name: str) -> str:
-    if value := os.environ.get(name, "").strip():
-        return value
-    raise BadInput(f"Set {name}, {_EXAMPLES[name]}.")
-
-
-def private_cluster() -> dict[str, str]:
-    """The address of the cluster that `up` runs in this home, or nothing."""
-    try:
-        address: dict[str, str] = json.loads((home_path() / "cluster.json").read_text())
-    except (OSError, ValueError):
-        return {}
-    return address
-
-
-def database_url() -> str:
-    return _required("ORCHESTRATOR_DATABASE_URL")
-
-
-def broker_url() -> str:
-    return _required("ORCHESTRATOR_BROKER_URL")
-
-
-def secret_key() -> str:
-    return _required("ORCHESTRATOR_SECRET_KEY")
+def secret_values() -> set[str]:
+    """Return the values that the secret settings have in this process."""
+    return {setting.get() for setting in ALL if setting.secret and setting.is_set()}
 
 
 def public_url() -> str:
-    names = ("ORCHESTRATOR_PUBLIC_URL", "ORCHESTRATOR_URL")
-    return next(filter(None, map(os.environ.get, names)), "http://127.0.0.1:8080")
+    """Return the address that links to the pages start with."""
+    return (URL if URL.is_set() and not PUBLIC_URL.is_set() else PUBLIC_URL).get()
 
 
 def lease_seconds() -> float:
-    text = os.environ.get("ORCHESTRATOR_LEASE_SECONDS") or str(DEFAULT_LEASE_SECONDS)
+    text = LEASE_SECONDS.get()
     try:
         if 3 <= float(text) <= 3600:
             return float(text)
     except ValueError:
         pass
-    raise BadInput(f"ORCHESTRATOR_LEASE_SECONDS must be a number from 3 to 3600, not {text!r}.")
+    raise BadInput(f"{LEASE_SECONDS} must be a number from 3 to 3600, not {text!r}.")

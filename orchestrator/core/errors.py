@@ -1,7 +1,6 @@
 """Errors that a person should read as a sentence, never as a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class OrchestratorError(Exception):
@@ -34,6 +33,8 @@ class Unreachable(OrchestratorError):
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing if no candidate is near."""
+    from difflib import get_close_matches  # here, as every process imports this module
+
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}
     near = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     return f" Did you mean {by_lower_case[near[0]]!r}?" if near else ""

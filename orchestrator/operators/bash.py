@@ -19,6 +19,7 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.config import settings
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.operators.python.decorated import DecoratedOperator
 from orchestrator.operators.sensors.base import BuiltInSensor
@@ -32,7 +33,7 @@ from orchestrator.operators.subprocess_hook import (
 )
 
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
-_ALWAYS_PASSED_ON = ("AIRFLOW_CTX_", "ORCHESTRATOR_TASK")
+_ALWAYS_PASSED_ON = ("AIRFLOW_CTX_", settings.TASK.name)
 
 
 def _unchanged(line: str) -> str:

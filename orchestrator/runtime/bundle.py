@@ -23,13 +23,14 @@ from importlib.util import source_hash
 from types import CodeType, ModuleType
 
 from orchestrator.bundle.layout import COMPANIONS, has_companions
+from orchestrator.config import settings
 
 # What our own installation may put on `sys.path`, before the user's folders.
 _OUR_NAMES = frozenset({"workers", "dags", "tests", "docs", "deploy", "benchmarks"})
 
 
 # Read once: a task's own environment may not have it.
-_BYTECODE_FOLDER = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE")
+_BYTECODE_FOLDER = settings.BYTECODE_CACHE.get()
 
 
 class CachingLoader(SourceFileLoader):

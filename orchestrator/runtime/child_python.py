@@ -5,19 +5,20 @@ until `airflow` is wanted.
 """
 
 import json
-import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-VARIABLE = "ORCHESTRATOR_TASK"  # the arguments of `_OnDemand`, as JSON
+from orchestrator.config import settings
+
 _HOST = "orchestrator.authoring.current"
 
 
 def install() -> None:
     if not any(isinstance(finder, _OnDemand) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _OnDemand(*json.loads(os.environ[VARIABLE])))
+        # The variable holds the arguments of `_OnDemand`, as JSON.
+        sys.meta_path.insert(0, _OnDemand(*json.loads(settings.TASK.get())))
 
 
 class _OnDemand:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
+from orchestrator.config import settings
 from orchestrator.core import limits
 from orchestrator.core.runs.states import Ending
 from orchestrator.process.channel import as_json
@@ -23,7 +24,7 @@ from orchestrator.protocol.jobs import (
 )
 from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
-from orchestrator.runtime import child_python, task_logging
+from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
@@ -57,7 +58,7 @@ def _tell_children(job: Job, address: str) -> None:
     if isinstance(job, Attempt | Callback | Parse):
         source = job.source
         about = (source.root, source.file, source.dialect.version, address)
-        os.environ[child_python.VARIABLE] = as_json(about).decode()
+        os.environ[settings.TASK.name] = as_json(about).decode()
 
 
 def wind_up(job: Job) -> None:

@@ -13,6 +13,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Self
 
+from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import Conflict, Unreachable
 from orchestrator.standalone.child_process import Child, Stopping, end_leftover
 from orchestrator.standalone.files import kept_secret, lock, write_private
@@ -43,7 +44,7 @@ class StandaloneCluster:
         self._port = port
         self._slots = slots
         self._report = report
-        self._commands = Commands(self.logs, {"ORCHESTRATOR_HOME": str(home)})
+        self._commands = Commands(self.logs, {settings.HOME: str(home)})
         self._services: list[Service] = []
         self._stopping = ExitStack()
         self._hurried = False
@@ -68,7 +69,7 @@ class StandaloneCluster:
         return flower
 
     def client(self) -> Commands:
-        return self._commands.given(ORCHESTRATOR_URL=self.url, ORCHESTRATOR_TOKEN=self._token())
+        return self._commands.given({settings.URL: self.url, settings.TOKEN: self._token()})
 
     def tend(self) -> None:
         for service in self._services:
@@ -81,7 +82,7 @@ class StandaloneCluster:
     def _claim_home(self) -> None:
         refusal = (
             f"`orchestrator up` is already running in {self._home}. "
-            "For a second cluster, set ORCHESTRATOR_HOME to another folder."
+            f"For a second cluster, set {settings.HOME} to another folder."
         )
         self._stopping.enter_context(lock(self._home / "up.lock", refusal))
         self.logs.mkdir(mode=0o700, exist_ok=True)
@@ -101,10 +102,12 @@ class StandaloneCluster:
         self._keep_server(self.redis)
         key = kept_secret(self._home / "secret-key", partial(self._commands.secret_from, "keygen"))
         self._commands = self._commands.given(
-            ORCHESTRATOR_DATABASE_URL=self.postgres.url,
-            ORCHESTRATOR_BROKER_URL=self.redis.url,
-            ORCHESTRATOR_SECRET_KEY=key,
-            ORCHESTRATOR_PUBLIC_URL=self.url,
+            {
+                settings.DATABASE_URL: self.postgres.url,
+                settings.BROKER_URL: self.redis.url,
+                settings.SECRET_KEY: key,
+                settings.PUBLIC_URL: self.url,
+            }
         )
         self._commands.start("db", "migrate").finish()
 
@@ -124,7 +127,7 @@ class StandaloneCluster:
 
     @property
     def _address_file(self) -> Path:
-        return self._home / "cluster.json"
+        return self._home / home_folder.CLUSTER_FILE
 
     def _token(self) -> str:
         # A lost token still holds its name. The team stays, because it owns the bundles.

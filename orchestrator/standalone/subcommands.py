@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.config.settings import Setting
 from orchestrator.core.errors import Unreachable
 from orchestrator.standalone.child_process import Child, Stopping
 
@@ -18,17 +19,18 @@ _TERMINATE = Stopping()
 @dataclass(frozen=True)
 class Commands:
     logs: Path
-    variables: Mapping[str, str]
+    values: Mapping[Setting, str]
 
-    def given(self, **variables: str) -> "Commands":
-        return Commands(self.logs, {**self.variables, **variables})
+    def given(self, values: Mapping[Setting, str]) -> "Commands":
+        """Return a copy whose commands also get these settings."""
+        return Commands(self.logs, {**self.values, **values})
 
     def start(self, *arguments: str, stopping: Stopping = _TERMINATE) -> Child:
         return Child(
             arguments[0],
             [*_PROGRAM, *arguments],
             logs=self.logs,
-            environment={**os.environ, **self.variables},
+            environment=self._environment(),
             stopping=stopping,
         )
 
@@ -36,7 +38,7 @@ class Commands:
         """What a short command prints, kept out of the logs."""
         done = subprocess.run(
             [*_PROGRAM, *arguments],
-            env={**os.environ, **self.variables},
+            env=self._environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -44,3 +46,6 @@ class Commands:
         if done.returncode != 0:
             raise Unreachable(f"`orchestrator {' '.join(arguments)}` failed: {done.stderr.strip()}")
         return done.stdout.strip()
+
+    def _environment(self) -> dict[str, str]:
+        return {**os.environ, **{setting.name: value for setting, value in self.values.items()}}

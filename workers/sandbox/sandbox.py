@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import orchestrator
+from orchestrator.config import settings
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import control_bytes
@@ -31,15 +32,6 @@ _MOST_REMEMBERED = 200
 _USES_BEFORE_SHARING = 8
 _IDLE_SECONDS = 900.0
 _COMMANDS = Path(orchestrator.__file__).parent / "runtime" / "bin"
-_CREDENTIALS = (
-    "ORCHESTRATOR_DATABASE_URL",
-    "ORCHESTRATOR_BROKER_URL",
-    "ORCHESTRATOR_SECRET_KEY",
-    "ORCHESTRATOR_TOKEN",
-    "ORCHESTRATOR_FLOWER_AUTH",
-    "ORCHESTRATOR_TASK",  # of the task that has started this program, if one has
-    "FLOWER_BASIC_AUTH",
-)
 
 
 class Image(NamedTuple):
@@ -61,13 +53,13 @@ class Image(NamedTuple):
 
 def scrubbed_environment() -> dict[str, str]:
     """Ours, less the cluster's credentials, under their own names or any other."""
-    credentials = {os.environ[name] for name in _CREDENTIALS if os.environ.get(name)}
+    credentials = settings.secret_values()
     return {name: value for name, value in os.environ.items() if value not in credentials}
 
 
 class Sandbox:
     def __init__(self, bytecode_cache: Path, **variables: str) -> None:
-        self._variables = {"ORCHESTRATOR_BYTECODE_CACHE": str(bytecode_cache), **variables}
+        self._variables = {settings.BYTECODE_CACHE.name: str(bytecode_cache), **variables}
         self.questions = QuestionServer()
         self._lock = threading.RLock()
         self._servers: dict[Image, ForkServer] = {}
@@ -175,7 +167,7 @@ class Sandbox:
         variables = {
             **self._variables,
             "PATH": _search_path(image.python),
-            "ORCHESTRATOR_TASK_PYTHON": image.python,
+            settings.TASK_PYTHON.name: image.python,
             # Or a file that loops over a set would build another graph on each worker.
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }

@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Callable
 
+from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.errors import BadInput, OrchestratorError
-from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE, DEFAULT_LEASE_SECONDS
+from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import retry_on_outage

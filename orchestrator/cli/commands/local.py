@@ -17,7 +17,7 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.output import console
-from orchestrator.config import settings
+from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
 
 if TYPE_CHECKING:
@@ -79,11 +79,12 @@ def _load(
     """Load a copy of the files that `submit` would send."""
     from workers.sandbox.sandbox import FOREVER, Image, Sandbox
 
-    home = settings.home()
+    home = home_folder.ensure()
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
     (reads := folder / "reads" / "relative").parent.mkdir()
     reads.touch()
-    with closing(Sandbox(folder / "bytecode", ORCHESTRATOR_RELATIVE_READS=str(reads))) as sandbox:
+    variables = {settings.RELATIVE_READS.name: str(reads)}
+    with closing(Sandbox(folder / "bytecode", **variables)) as sandbox:
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
         threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()

@@ -1,10 +1,10 @@
-"""The log of a service: lines for people, or JSON with ORCHESTRATOR_LOG_FORMAT=json."""
+"""The log of a service: lines for people, or JSON if `settings.LOG_FORMAT` says so."""
 
 import json
 import logging
-import os
 from datetime import UTC, datetime
 
+from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import iso
 
@@ -26,9 +26,9 @@ class _Json(logging.Formatter):
 
 
 def configure() -> None:
-    style = (os.environ.get("ORCHESTRATOR_LOG_FORMAT") or "text").lower()
+    style = settings.LOG_FORMAT.get().lower()
     if style not in ("text", "json"):
-        raise BadInput(f"ORCHESTRATOR_LOG_FORMAT is text or json, not {style!r}.")
+        raise BadInput(f"{settings.LOG_FORMAT} is text or json, not {style!r}.")
     handler = logging.StreamHandler()
     text = logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(_Json() if style == "json" else text)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-DEFAULT_LEASE_SECONDS = 30.0
 BEATS_PER_LEASE = 12
 # A worker kills its attempts this far into a lease, counted from when its last beat was sent.
 SELF_FENCE = 0.75

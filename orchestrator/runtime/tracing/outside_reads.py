@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from orchestrator.authoring import current
+from orchestrator.config import settings
 from orchestrator.core.spec.dag import Reads
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVariable
@@ -68,7 +69,7 @@ class OutsideWatch:
         self._executed: set[str] = set()  # the bundle's files
         self._search_path = {os.path.abspath(entry) for entry in sys.path}
         installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
-        own = (bundle.home, os.environ.get("ORCHESTRATOR_BYTECODE_CACHE"))
+        own = (bundle.home, settings.BYTECODE_CACHE.get())
         # /usr and /usr/local hold more than Python.
         folders = {*own, *installed} - {None, "", "/", "/usr", "/usr/local"}
         self._inside = (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())

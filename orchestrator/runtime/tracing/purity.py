@@ -34,6 +34,7 @@ from typing import Any, NoReturn
 
 import pendulum.tz
 
+from orchestrator.config import settings
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import OUR_FOLDER
 
@@ -186,7 +187,7 @@ def _trapped(member: Any, trap: Callable[[Any], Any]) -> object:
 
 def _is_code(path: str, bundle: Bundle) -> bool:
     """Whether it is the same for every attempt."""
-    cache = os.environ.get("ORCHESTRATOR_BYTECODE_CACHE") or os.devnull
+    cache = settings.BYTECODE_CACHE.get() or os.devnull
     installed = (sys.prefix, sys.base_prefix, cache, OUR_FOLDER)
     return path.startswith(installed) or (bundle.holds(path) and path.endswith(_CODE))
 

@@ -6,8 +6,10 @@ import os
 import sys
 from typing import Any
 
+from orchestrator.config import settings
+
 # Set only by `check` and `run`: an empty file, made as they start, for the paths.
-_RECORD = os.environ.get("ORCHESTRATOR_RELATIVE_READS")
+_RECORD = settings.RELATIVE_READS.get()
 
 
 def watch() -> None:

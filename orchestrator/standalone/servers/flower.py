@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from orchestrator.config import settings
 from orchestrator.standalone.child_process import Child
 from orchestrator.standalone.ports import LOOPBACK
 from orchestrator.standalone.servers.base import StandaloneServer
@@ -28,7 +29,7 @@ class StandaloneFlower(StandaloneServer):
 
     def _launch(self, port: int) -> Child:
         self._last_port = port
-        commands = self._commands.given(ORCHESTRATOR_FLOWER_AUTH=f"{self.user}:{self._password}")
+        commands = self._commands.given({settings.FLOWER_AUTH: f"{self.user}:{self._password}"})
         return commands.start("flower", "--host", LOOPBACK, "--port", str(port))
 
     def _is_ready(self, child: Child, port: int) -> bool:

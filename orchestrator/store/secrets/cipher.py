@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
+from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
 from orchestrator.store.db.tables import connections, instances, triggers, variables
 
@@ -19,7 +20,7 @@ class Cipher:
             self._fernet = MultiFernet([Fernet(key.strip()) for key in keys.split(",")])
         except ValueError:
             raise BadInput(
-                "ORCHESTRATOR_SECRET_KEY is not a key. Make one with `orchestrator keygen`."
+                f"{settings.SECRET_KEY} is not a key. Make one with `orchestrator keygen`."
             ) from None
 
     def seal(self, text: str) -> str:
@@ -30,7 +31,7 @@ class Cipher:
             return self._fernet.decrypt(sealed).decode(errors="surrogatepass")
         except InvalidToken:
             raise BadInput(
-                f"{what} was stored under another ORCHESTRATOR_SECRET_KEY than this service has."
+                f"{what} was stored under another {settings.SECRET_KEY} than this service has."
             ) from None
 
     def holds(self, sealed: str, text: str) -> bool:

@@ -2,10 +2,10 @@
 
 import hashlib
 import hmac
-import os
 
 from fastapi import Request, Response
 
+from orchestrator.config import settings
 from orchestrator.store.access.sessions import LIFETIME
 
 
@@ -28,7 +28,7 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
 def _came_over_tls(request: Request) -> bool:
     """Any proxy is believed: whoever lies here only keeps their own cookie off plain HTTP."""
     headers = request.headers
-    origin, public_url = headers.get("origin", ""), os.environ.get("ORCHESTRATOR_PUBLIC_URL", "")
+    origin, public_url = headers.get("origin", ""), settings.PUBLIC_URL.get()
     return (
         request.url.scheme == "https"
         or "https" in headers.get("x-forwarded-proto", "").lower()

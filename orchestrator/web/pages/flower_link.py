@@ -1,15 +1,14 @@
 """Where Flower is, for the link to it."""
 
-import os
 from pathlib import Path
+
+from orchestrator.config import settings
 
 ADDRESS_FILE = "flower-url"  # in the home folder: `up` knows the port only after the server starts
 
 
 def flower_url() -> str | None:
-    if configured := os.environ.get("ORCHESTRATOR_FLOWER_URL"):
+    if configured := settings.FLOWER_URL.get():
         return configured
-    home = os.environ.get("ORCHESTRATOR_HOME")
-    return (
-        Path(home, ADDRESS_FILE).read_text() if home and Path(home, ADDRESS_FILE).exists() else None
-    )
+    file = Path(settings.HOME.get(), ADDRESS_FILE)
+    return file.read_text() if settings.HOME.is_set() and file.exists() else None

@@ -1,6 +1,5 @@
 """`tokens` and `audit`. With a database URL, tokens need no server: that makes the first one."""
 
-import os
 import re
 from datetime import timedelta
 
@@ -9,6 +8,7 @@ import click
 from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.output import console
+from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
 from orchestrator.core.permissions import Role
 
@@ -16,7 +16,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 def _has_database() -> bool:
-    return bool(os.environ.get("ORCHESTRATOR_DATABASE_URL"))
+    return settings.DATABASE_URL.is_set()
 
 
 def _lifetime(text: str) -> timedelta | None:

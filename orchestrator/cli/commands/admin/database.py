@@ -7,7 +7,7 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.output import console
-from orchestrator.config import settings
+from orchestrator.config import home_folder, settings
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.store import schema
 from orchestrator.store.access import audit
@@ -21,26 +21,25 @@ _RUNS_PER_BATCH = 20
 
 def open_database(pool_size: int = 1, **options: bool) -> Postgres:
     """Refuses a schema that is older or newer than this program."""
-    database = Postgres(settings.database_url(), pool_size=pool_size, **options)
+    database = Postgres(settings.DATABASE_URL.require(), pool_size=pool_size, **options)
     schema.require_current(database)
     return database
 
 
-@click.command()
+@click.command(help=f"Print a new value for {settings.SECRET_KEY}.")
 def keygen() -> None:
-    """Print a new value for ORCHESTRATOR_SECRET_KEY."""
     click.echo(cipher.new_key())
 
 
-@click.group()
+@click.group(help=f"The database that {settings.DATABASE_URL} names.")
 def db() -> None:
-    """The database that ORCHESTRATOR_DATABASE_URL names."""
+    pass
 
 
 @db.command()
 def migrate() -> None:
     """Create or upgrade the schema."""
-    before, after = schema.migrate(Postgres(settings.database_url(), timeouts=False))
+    before, after = schema.migrate(Postgres(settings.DATABASE_URL.require(), timeouts=False))
     change = "is up to date" if before == after else "was upgraded" if before else "was created"
     click.echo(f"The schema {change} (revision {after}).")
 
@@ -48,7 +47,7 @@ def migrate() -> None:
 @db.command()
 def check() -> None:
     """Exit 0 if the database answers, and 3 if not."""
-    with Postgres(settings.database_url()).connect():
+    with Postgres(settings.DATABASE_URL.require()).connect():
         click.echo("The database answers.")
 
 
@@ -60,8 +59,8 @@ def check() -> None:
 @options.yes
 def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     """Delete runs that ended before a date, with their tasks, logs and XComs."""
-    if private := settings.private_cluster().get("database_url"):
-        os.environ.setdefault("ORCHESTRATOR_DATABASE_URL", private)
+    if standalone_url := home_folder.standalone_cluster().get("database_url"):
+        os.environ.setdefault(settings.DATABASE_URL.name, standalone_url)
     database = open_database(timeouts=False)
     with database.connect() as connection:
         if dag is not None:
@@ -82,10 +81,11 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     click.echo(f"Deleted {console.counted(deleted, 'run')}.")
 
 
-@db.command("rotate-key")
+@db.command(
+    "rotate-key", help=f"Encrypt every secret with the first key of {settings.SECRET_KEY}=NEW,OLD."
+)
 def rotate_key() -> None:
-    """Encrypt every secret with the first key of ORCHESTRATOR_SECRET_KEY=NEW,OLD."""
-    keys = cipher.Cipher(settings.secret_key())
+    keys = cipher.Cipher(settings.SECRET_KEY.require())
     with open_database(timeouts=False).transaction() as connection:
         count = cipher.reseal(connection, keys)
         audit.record(connection, audit.DIRECT, "rotate key", "secrets")

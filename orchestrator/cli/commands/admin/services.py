@@ -15,14 +15,14 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.output import service_log
-from orchestrator.config import airflow_settings, settings
+from orchestrator.config import airflow_settings, home_folder, settings
 from orchestrator.core.errors import BadInput
 from orchestrator.core.inputs import check_name
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
 
 log = logging.getLogger(__name__)
 
-_WELL_FOR_SECONDS = 60
+_HEALTHY_SECONDS = 60
 _WORKER_CONNECTIONS = 4
 _SERVER_CONNECTIONS = 8
 
@@ -50,22 +50,22 @@ def _bind(host: str, port: int) -> socket.socket:
 def _require_broker() -> str:
     from orchestrator.broker import address
 
-    address.require(url := settings.broker_url())
+    address.require(url := settings.BROKER_URL.require())
     return url
 
 
-def _pulse_of(service: str) -> Callable[[], None]:
+def _health_file_toucher(service: str) -> Callable[[], None]:
     """Touches a file, at most once a second, for `health` to look at."""
-    file, last = settings.home() / f"{service}.alive", 0.0
+    file, last = home_folder.ensure() / f"{service}.alive", 0.0
 
-    def pulse() -> None:
+    def touch() -> None:
         nonlocal last
         if time.monotonic() - last > 1:
             last = time.monotonic()
             with suppress(OSError):
                 file.touch()
 
-    return pulse
+    return touch
 
 
 @click.command()
@@ -77,11 +77,11 @@ def health(service: str) -> None:
     """
     with suppress(OSError):
         if (
-            time.time() - (settings.home_path() / f"{service}.alive").stat().st_mtime
-            < _WELL_FOR_SECONDS
+            time.time() - (home_folder.path() / f"{service}.alive").stat().st_mtime
+            < _HEALTHY_SECONDS
         ):
             return
-    click.echo(f"The {service} has shown no sign of life for {_WELL_FOR_SECONDS} s.", err=True)
+    click.echo(f"The {service} has shown no sign of life for {_HEALTHY_SECONDS} s.", err=True)
     raise SystemExit(1)
 
 
@@ -97,7 +97,7 @@ def coordinator() -> None:
     service = Coordinator(database, Publisher(_require_broker()))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    service.serve(stop, _pulse_of("coordinator"))
+    service.serve(stop, _health_file_toucher("coordinator"))
 
 
 @click.command()
@@ -139,8 +139,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     database = open_database(min(slots + 1, _WORKER_CONNECTIONS), prepare=True)
     broker_url, cipher, cache = (
         _require_broker(),
-        Cipher(settings.secret_key()),
-        settings.home() / "cache",
+        Cipher(settings.SECRET_KEY.require()),
+        home_folder.ensure() / "cache",
     )
     bundles = BundleCache(database, cache / "bundles")
     code = Code(
@@ -151,7 +151,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     site = Site(database, cipher, sandbox, code, links, ailments=Ailments(), echo=log.info)
     sys.exit(
         CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(
-            _pulse_of("worker")
+            _health_file_toucher("worker")
         )
     )
 
@@ -169,9 +169,14 @@ def server(host: str, port: int) -> None:
     from orchestrator.web.dependencies import Services
 
     service_log.configure()
-    database, broker_url = open_database(_SERVER_CONNECTIONS, ping=True), settings.broker_url()
+    database, broker_url = (
+        open_database(_SERVER_CONNECTIONS, ping=True),
+        settings.BROKER_URL.require(),
+    )
     app = create_app(
-        Services(database, Cipher(settings.secret_key()), broker_url, WakeupSender(broker_url))
+        Services(
+            database, Cipher(settings.SECRET_KEY.require()), broker_url, WakeupSender(broker_url)
+        )
     )
     listener = _bind(host, port)
     log.info("Serving on http://%s:%d", host, port)
@@ -182,20 +187,21 @@ def server(host: str, port: int) -> None:
     uvicorn.Server(config).run([listener])
 
 
-@click.command()
+@click.command(
+    help=f"Run Flower. {settings.FLOWER_AUTH} is its USER:PASSWORD; without it one is made up."
+)
 @_listening(5555)
 def flower(host: str, port: int) -> None:
-    """Run Flower. ORCHESTRATOR_FLOWER_AUTH is its USER:PASSWORD; without it one is made up."""
     from orchestrator.broker.flower import serve
 
     service_log.configure()
     broker_url = _require_broker()
     _bind(host, port).close()
-    login = os.environ.get("ORCHESTRATOR_FLOWER_AUTH") or os.environ.get("FLOWER_BASIC_AUTH")
+    login = settings.FLOWER_AUTH.get() or settings.FLOWER_BASIC_AUTH.get()
     if not login:
         login = f"admin:{secrets.token_urlsafe(18)}"
-        log.info("ORCHESTRATOR_FLOWER_AUTH is not set. Until it stops, the login is %s", login)
+        log.info("%s is not set. Until it stops, the login is %s", settings.FLOWER_AUTH, login)
     if not all(login.partition(":")):
-        raise BadInput("ORCHESTRATOR_FLOWER_AUTH must look like USER:PASSWORD.")
+        raise BadInput(f"{settings.FLOWER_AUTH} must look like USER:PASSWORD.")
     log.info("Flower is on http://%s:%d", host, port)
     serve(broker_url, host, port, login)

@@ -11,7 +11,7 @@ import click
 from orchestrator.cli import bundle_files, options
 from orchestrator.cli.api_client import Client
 from orchestrator.cli.commands.admin.ui import login_link
-from orchestrator.config import settings
+from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.standalone.cluster import StandaloneCluster
 from orchestrator.standalone.dag_watcher import DagWatcher
@@ -22,7 +22,11 @@ from orchestrator.web.pages import flower_link
 _TICK_SECONDS = 0.1
 
 
-@click.command()
+@click.command(
+    help="Run a whole private cluster until Ctrl-C.\n\n"
+    f"It keeps its data in {settings.HOME} (default {settings.HOME.default}), "
+    "where the client commands find it."
+)
 @click.option(
     "--dags",
     type=options.EXISTING,
@@ -42,12 +46,7 @@ _TICK_SECONDS = 0.1
     "--slots", type=click.IntRange(min=1), metavar="N", help="Tasks at once, as for `worker`."
 )
 def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None) -> None:
-    """Run a whole private cluster until Ctrl-C.
-
-    It keeps its data in ORCHESTRATOR_HOME (default ~/.orchestrator), where the client commands
-    find it.
-    """
-    home = settings.home().resolve()
+    home = home_folder.ensure().resolve()
     cluster = StandaloneCluster(home, port, slots, _say)
     with suppress(KeyboardInterrupt), ExitStack() as running:
         signals = _StopSignals(cluster)
