@@ -28,7 +28,6 @@ from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
-from orchestrator.runtime.forkserver import exit_cleanup, preloading
 from orchestrator.runtime.loading.dag_file import load_file, load_seconds, shared
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import describe
@@ -39,12 +38,6 @@ from orchestrator.runtime.task_logging import log_failure
 
 class _DidNotLoad(AirflowException):
     """Which may pass, unlike a task or a DAG that is gone."""
-
-
-def preload() -> None:
-    task_logging.configure()
-    preloading.warm()
-    exit_cleanup.note_our_handlers()
 
 
 def run_linked_job(link: Link) -> Job:
@@ -59,17 +52,6 @@ def _tell_children(job: Job, address: str) -> None:
         source = job.source
         about = (source.root, source.file, source.dialect.version, address)
         os.environ[settings.TASK.name] = as_json(about).decode()
-
-
-def wind_up(job: Job) -> None:
-    """What user code has left for the end of its process."""
-    with suppress(AirflowTaskTerminated):
-        # First, or the handler of `multiprocessing` would wait for the processes of idle pools.
-        exit_cleanup.wait_for_threads(
-            limits.THREAD_SECONDS if isinstance(job, Attempt | Callback) else 0
-        )
-        exit_cleanup.run_exit_handlers()
-        exit_cleanup.flush_files()
 
 
 def run_job(job: Job, supervisor: Supervisor) -> None:

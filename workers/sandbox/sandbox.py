@@ -9,10 +9,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-import orchestrator
 from orchestrator.config import settings
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.spec.dag import Dialect
@@ -31,7 +31,7 @@ _MOST_REMEMBERED = 200
 # Sharing costs a slow load and some memory, so it waits until a file is seen to be busy.
 _USES_BEFORE_SHARING = 8
 _IDLE_SECONDS = 900.0
-_COMMANDS = Path(orchestrator.__file__).parent / "runtime" / "bin"
+_COMMANDS = Path(str(files("orchestrator")), "runtime", "bin")
 
 
 class Image(NamedTuple):

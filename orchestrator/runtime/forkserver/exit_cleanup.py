@@ -9,7 +9,9 @@ import threading
 import time
 from contextlib import suppress
 
+from orchestrator.authoring.exceptions import AirflowTaskTerminated
 from orchestrator.core import limits
+from orchestrator.protocol.jobs import Attempt, Callback, Job
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
 from orchestrator.runtime.tracebacks import user_traceback
@@ -94,3 +96,12 @@ def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
         with suppress(Exception):  # user code may have closed or replaced it
             stream.flush()  # type: ignore[union-attr]
+
+
+def clean_up_after(job: Job) -> None:
+    """Finish what user code has left for the end of its process: threads, handlers and files."""
+    with suppress(AirflowTaskTerminated):
+        # First, or the handler of `multiprocessing` would wait for the processes of idle pools.
+        wait_for_threads(limits.THREAD_SECONDS if isinstance(job, Attempt | Callback) else 0)
+        run_exit_handlers()
+        flush_files()

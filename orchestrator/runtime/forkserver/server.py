@@ -172,7 +172,7 @@ def _run_job(channel: int, log: int) -> int:
     relative_reads.watch()
     job = jobs.run_linked_job(link)
     if os.getpid() == pid:
-        jobs.wind_up(job)
+        exit_cleanup.clean_up_after(job)
     exit_cleanup.flush_output()
     if tree.has_children():
         return 0
@@ -223,7 +223,9 @@ def main() -> None:
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
     gc.disable()
-    jobs.preload()
+    task_logging.configure()
+    preloading.warm()
+    exit_cleanup.note_our_handlers()
     _serve(control)
 
 
