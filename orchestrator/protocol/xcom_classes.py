@@ -2,16 +2,42 @@
 
 import dataclasses
 import sys
+from collections.abc import Callable
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from orchestrator.core.errors import BadInput
 
+C = TypeVar("C", bound=type)
+
+_OUR_PACKAGE = "orchestrator"
+_our_classes: dict[str, type] = {}
+_our_names: dict[type, str] = {}
+
 
 class Parts(NamedTuple):
-    class_path: str  # module:qualified.name
+    class_path: str  # module:qualified.name, or for one of ours orchestrator:StoredName
     version: object
     data: Any
+
+
+def stored_as(name: str) -> Callable[[C], C]:
+    """Give a class of ours the name that XComs hold, so that they still open after it has moved.
+
+    Never change the name. Version 0.1 wrote the class's module before it, and that is ignored.
+    """
+
+    def register(cls: C) -> C:
+        _our_classes[name], _our_names[cls] = cls, name
+        return cls
+
+    return register
+
+
+def class_path_of(cls: type) -> str:
+    if cls in _our_names:
+        return f"{_OUR_PACKAGE}:{_our_names[cls]}"
+    return f"{cls.__module__}:{cls.__qualname__}"
 
 
 def take_apart(value: Any) -> Parts | None:
@@ -26,7 +52,7 @@ def take_apart(value: Any) -> Parts | None:
     else:
         return None
     version = getattr(cls, "__version__", 0)
-    return Parts(f"{cls.__module__}:{cls.__qualname__}", version, data)
+    return Parts(class_path_of(cls), version, data)
 
 
 def put_together(parts: Parts) -> object:
@@ -66,6 +92,8 @@ def _fields(cls: type) -> dict[str, str] | None:
 
 def _find_class(path: str) -> Any:
     module, _, name = path.partition(":")
+    if module.partition(".")[0] == _OUR_PACKAGE and name in _our_classes:
+        return _our_classes[name]
     # Importing a package's `__main__` would run its program.
     if module not in sys.modules and "__main__" in module.split("."):
         raise BadInput(f"An XCom value names {path}, which is part of a program, not a module.")

@@ -10,6 +10,7 @@ from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import AllOf, AnyOf, AssetCondition, AssetUpdated
 from orchestrator.protocol.questions import FindAssetEvents
+from orchestrator.protocol.xcom_classes import stored_as
 
 _LONGEST_NAME = 1500
 # Every asset that this process has made, by key, for references to find.
@@ -44,6 +45,7 @@ class NamedAsset(BaseAsset):
         return hash(self.key)
 
 
+@stored_as("Asset")
 @dataclass(init=False, eq=False)
 class Asset(NamedAsset):
     name: str
@@ -96,6 +98,7 @@ class Asset(NamedAsset):
         return self.uri
 
 
+@stored_as("Dataset")
 class Dataset(Asset):
     asset_type = "dataset"
 
@@ -107,10 +110,12 @@ class Dataset(Asset):
         super().__init__(**dict(zip(order, args, strict=False)), **named)
 
 
+@stored_as("Model")
 class Model(Asset):
     asset_type = "model"
 
 
+@stored_as("AssetRef")
 @dataclass(eq=False)
 class AssetRef(NamedAsset):
     name: str = ""
@@ -129,6 +134,7 @@ class AssetRef(NamedAsset):
         return Asset(self.name or self.uri)
 
 
+@stored_as("AssetAlias")
 @dataclass(eq=False)
 class AssetAlias(NamedAsset):
     name: str

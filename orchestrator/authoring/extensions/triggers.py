@@ -6,16 +6,19 @@ from datetime import timedelta
 from typing import Any
 
 from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.protocol.xcom_classes import stored_as
 
 # The `next_method` of a task whose trigger has failed or timed out.
 FAILED_TRIGGER = "__fail__"
 
 
+@stored_as("TriggerEvent")
 @dataclass
 class TriggerEvent:
     payload: Any
 
 
+@stored_as("BaseTaskEndEvent")
 class BaseTaskEndEvent(TriggerEvent):
     """Ends the task in a state, where another event would call its method."""
 
@@ -26,18 +29,22 @@ class BaseTaskEndEvent(TriggerEvent):
         self.xcoms = xcoms
 
 
+@stored_as("TaskSuccessEvent")
 class TaskSuccessEvent(BaseTaskEndEvent):
     task_instance_state = "success"
 
 
+@stored_as("TaskFailedEvent")
 class TaskFailedEvent(BaseTaskEndEvent):
     task_instance_state = "failed"
 
 
+@stored_as("TaskSkippedEvent")
 class TaskSkippedEvent(BaseTaskEndEvent):
     task_instance_state = "skipped"
 
 
+@stored_as("StartTriggerArgs")
 @dataclass
 class StartTriggerArgs:
     trigger_cls: str

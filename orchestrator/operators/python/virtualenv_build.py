@@ -19,6 +19,8 @@ _COMPLETE = "complete"
 
 @dataclass(frozen=True)
 class Recipe:
+    """What a virtual environment is built from. Its `repr` is part of a cached one's name."""
+
     requirements: tuple[str, ...]  # lines of a requirements file
     python_version: str | None
     system_site_packages: bool

@@ -38,7 +38,9 @@ class Suspendable(BaseOperator):
 
     # What `_suspends` reads is set in the class too, as a mapped task is not built yet.
     deferrable = False
-    _remembered: Sequence[str] = ()  # besides the template fields
+    # The attributes that it carries over, besides the template fields. They are stored by name
+    # while a task waits, so renaming one would break the waits that span an upgrade.
+    _remembered: Sequence[str] = ()
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         attempt = _own_attempt(self)

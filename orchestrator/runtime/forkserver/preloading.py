@@ -21,6 +21,7 @@ from orchestrator.authoring.templates.rendering import build_environment
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracing.import_effects import ImportEffects
+from orchestrator.runtime.tracing.stored_modules import MODULE_BY_STORED_NAME
 
 # Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
@@ -35,7 +36,7 @@ def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[st
         for name in names:
             # One that fails now fails again in the file that wants it, which can say where.
             with suppress(Exception, SystemExit):
-                import_module(name)
+                import_module(MODULE_BY_STORED_NAME.get(name, name))
     if numpy_random := sys.modules.get("numpy.random"):
         generators.append(numpy_random)
     if effects.packages or (numpy_random and _is_seeded(numpy_random)):

@@ -13,9 +13,10 @@ from orchestrator.authoring.config.connections import Connection
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracing.import_effects import ImportEffects
+from orchestrator.runtime.tracing.stored_modules import STORED_NAME_BY_MODULE
 
 _OURS = "orchestrator"
-_REVIVED = "orchestrator.airflow_compat.removed_operators"  # these import providers
+_REMOVED_OPERATORS = "orchestrator.airflow_compat.removed_operators"  # these import providers
 _ENGINE = frozenset({"airflow", _OURS})
 
 
@@ -69,18 +70,32 @@ class ImportWatch:
         return module
 
     def libraries(self) -> tuple[str, ...]:
-        """Those that behave the same when imported before the file."""
+        """The modules that can be imported ahead of the file, under the names that are stored."""
+        return tuple(STORED_NAME_BY_MODULE.get(name, name) for name in self._preloadable())
+
+    def _preloadable(self) -> tuple[str, ...]:
+        """The modules that behave the same when they are imported before the file."""
         of_user = {_package(name) for name in list(sys.modules) if self._is_users(name)}
         tainted = self._with_importers((self._unsafe - sys.stdlib_module_names) | of_user)
         barred = self._with_importers(set(_ENGINE)) | tainted | self._unsafe
         asked = [name for name in self._asked if name in sys.modules]
         safe = [name for name in asked if _package(name) not in barred]
         new = [name for name in sys.modules if name not in self._known]
-        ours = [name for name in new if _package(name) == _OURS and not name.startswith(_REVIVED)]
+        # Our packages come with their modules, and their paths may be stored names of modules.
+        new = [name for name in new if not _is_our_package(name)]
+        ours = [
+            name
+            for name in new
+            if _package(name) == _OURS and not name.startswith(_REMOVED_OPERATORS)
+        ]
         if "airflow" in tainted:
             return (*safe, *ours)
         # Providers import `airflow`, as users' libraries may, but do the same in either dialect.
-        theirs = [name for name in (*asked, *new) if is_provider(name) or name.startswith(_REVIVED)]
+        theirs = [
+            name
+            for name in (*asked, *new)
+            if is_provider(name) or name.startswith(_REMOVED_OPERATORS)
+        ]
         return (*safe, *dict.fromkeys(theirs), *ours)
 
     def _is_users(self, name: str) -> bool:
@@ -99,6 +114,10 @@ class ImportWatch:
 
 def is_provider(module: str) -> bool:
     return module.startswith("airflow.providers.") and module not in lookup.modules()
+
+
+def _is_our_package(module: str) -> bool:
+    return _package(module) == _OURS and hasattr(sys.modules[module], "__path__")
 
 
 def _package(module: str) -> str:

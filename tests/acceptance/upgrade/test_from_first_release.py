@@ -76,6 +76,34 @@ LISTING = """
         for name in os.listdir(FOLDER + "/tables"):
             step(name)
 """
+# The release stores the paths of our classes and modules for this file, and those have moved.
+OUR_CLASSES = """
+    from datetime import datetime, timedelta, timezone
+    from airflow.providers.standard.sensors.date_time import DateTimeSensor
+    from airflow.sdk import DAG, Asset, BaseOperator, task
+
+    class Wait(BaseOperator):
+        def execute(self, context):
+            from airflow.providers.standard.triggers.temporal import DateTimeTrigger
+
+            trigger = DateTimeTrigger(datetime.now(timezone.utc) + timedelta(seconds=15))
+            self.defer(trigger=trigger, method_name="wake", kwargs={"held": Asset("held")})
+
+        def wake(self, context, event, held):
+            return held.name
+
+    with DAG("our_classes"):
+        @task
+        def make():
+            return Asset("made")
+
+        @task
+        def use(made, held):
+            return [isinstance(made, Asset), made.name, held]
+
+        past = DateTimeSensor(task_id="past", target_time="2024-03-05T00:00:00+00:00")
+        use(make(), Wait(task_id="wait").output) >> past
+"""
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +129,8 @@ def fill(cluster, probe):
     write(probe.folder / "tables" / "orders", "")
     probe.submit(cluster, BODY.replace('step("publish")', 'step("announce")'))
     probe.submit(cluster, BODY)
+    cluster.our_classes = write(probe.folder / "ours" / "our_classes.py", OUR_CLASSES).parent
+    cluster.submit(cluster.our_classes, "--name", "ours")
 
     probe.fail("publish")
     cluster.history = cluster.trigger("history", run_id="old").wait()
@@ -116,9 +146,12 @@ def fill(cluster, probe):
     cluster.trigger("queued", run_id="old").wait_for("each[2]", state="queued")
     wait_for(lambda: cluster.broker().llen("later") >= 3, "the messages")
 
+    cluster.trigger("our_classes", run_id="old").wait_for("wait", state="deferred")
+    cluster.run("our_classes", "old").wait_for("make", state="success")
     cluster.trigger("deferring", run_id="old").wait_for("wait", state="deferred")
     cluster.retire("w")
     assert states(cluster.run("deferring", "old").show())["wait"] == "deferred"
+    assert states(cluster.run("our_classes", "old").show())["wait"] == "deferred"
 
 
 def test_history_is_whole_and_can_be_run_again_on_its_xcoms_and_secrets(cluster):
@@ -145,6 +178,16 @@ def test_tasks_that_slept_or_were_queued_go_on_though_their_dags_are_paused(clus
         assert cluster.api("GET", f"/dags/{dag_id}")["paused"]
         tasks = cluster.run(dag_id, "old").wait()["tasks"].values()
         assert {(task["state"], task["tries"]) for task in tasks} == {("success", 1)}
+
+
+def test_a_trigger_and_an_xcom_that_name_classes_which_have_moved_still_open(cluster):
+    run = cluster.run("our_classes", "old").wait()
+    assert run["state"] == "success"
+    assert run["tasks"]["use"]["return_value"] == [True, "made", "held"]
+
+
+def test_the_same_files_are_unchanged_though_our_modules_have_moved(cluster):
+    assert "is unchanged" in cluster.submit(cluster.our_classes, "--name", "ours").out
 
 
 def test_a_half_met_asset_condition_is_met_by_its_other_half(cluster, probe):
