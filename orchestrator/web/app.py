@@ -8,18 +8,30 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from orchestrator.core import errors
-from orchestrator.web.api.routes import bundles, connections, dags, pools, runs, tasks, tokens
-from orchestrator.web.dependencies import AsciiJson, Services
+from orchestrator.services.context import Cluster
+from orchestrator.web.api import router as api
+from orchestrator.web.json_bodies import AsciiJson
 from orchestrator.web.monitoring import health, metrics
 from orchestrator.web.pages.page_request import render_bare, wants_page
-from orchestrator.web.pages.routes import cluster, code, graph, grid, login, task_panel, timeline
-from orchestrator.web.pages.routes import dags as dag_pages
+from orchestrator.web.pages.routes import (
+    api_docs,
+    code,
+    dags,
+    graph,
+    grid,
+    login,
+    task_log,
+    task_panel,
+    timeline,
+)
+from orchestrator.web.pages.routes import cluster as cluster_pages
 from orchestrator.web.size_limit import SizeLimit
 from orchestrator.web.templating import templates
 
-_PAGES = (login, dag_pages, graph, grid, timeline, code, task_panel, cluster)
+_PAGES = (login, api_docs, dags, graph, grid, timeline, code, task_panel, task_log, cluster_pages)
+# Every route of the server, by the prefix of its path.
 ROUTERS = {
-    "/api/v1": [m.router for m in (dags, runs, tasks, bundles, pools, connections, tokens)],
+    api.PREFIX: api.ROUTERS,
     "": [module.router for module in (health, metrics, *_PAGES)],
 }
 _STATUS = {
@@ -27,15 +39,16 @@ _STATUS = {
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.BadInput: 400,
+    errors.Forbidden: 403,
     errors.Unreachable: 503,
 }
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(cluster: Cluster) -> FastAPI:
     # FastAPI's own documentation pages fetch scripts from the internet, and need no token.
     app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
-    app.state.services = services
-    app.state.metrics = metrics.Metrics(services)
+    app.state.cluster = cluster
+    app.state.metrics = metrics.Metrics(cluster)
     for prefix, routers in ROUTERS.items():
         for router in routers:
             app.include_router(router, prefix=prefix)

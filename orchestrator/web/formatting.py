@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
+from orchestrator.core.runs.states import URGENCY
+
 # A sign for each state, drawn in a square of 16, so that colour is never the only difference.
-# Where several tasks share a box, the first of their states in this order stands for them all.
 SIGNS = {
     "failed": "M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4",
     "upstream_failed": "M8 11.5v-7M5 7.3l3-3 3 3",
@@ -24,11 +25,6 @@ SIGNS = {
     "skipped": "M5.5 10.5l5-5",
     "removed": "M5 8h6",
 }
-_URGENCY = {state: rank for rank, state in enumerate(SIGNS)}
-
-
-def leading_state(states: Iterable[str]) -> str:
-    return min(states, key=_URGENCY.__getitem__, default="pending")
 
 
 def count_within(members: Iterable[str], states: Mapping[str, Counter[str]]) -> Counter[str]:
@@ -43,7 +39,7 @@ def in_words(state: str) -> str:
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
-    ordered = sorted(counts, key=_URGENCY.__getitem__)
+    ordered = sorted(counts, key=URGENCY.__getitem__)
     return ", ".join(f"{counts[state]} {in_words(state)}" for state in ordered)
 
 

@@ -2,6 +2,7 @@
 
 import jinja2
 
+from orchestrator.core.runs.states import most_urgent
 from orchestrator.web import formatting
 
 templates = jinja2.Environment(
@@ -23,5 +24,5 @@ templates.globals.update(
     SIGNS=formatting.SIGNS,
     path=formatting.path,
     between=formatting.seconds_between,
-    leading=formatting.leading_state,
+    leading=most_urgent,
 )

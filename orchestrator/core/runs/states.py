@@ -1,5 +1,6 @@
 """The states of tasks and runs, spelled as Airflow spells them, and those of bundle versions."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -24,6 +25,19 @@ IN_FLIGHT_STATES = frozenset({TaskState.QUEUED, TaskState.RUNNING})
 SLEEPING_STATES = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE})
 
 
+# Those that a person should see first come first.
+STATES_BY_URGENCY = (
+    *("failed", "upstream_failed", "up_for_retry", "running", "deferred", "up_for_reschedule"),
+    *("queued", "scheduled", "pending", "success", "skipped", "removed"),
+)
+URGENCY = {state: rank for rank, state in enumerate(STATES_BY_URGENCY)}
+
+
+def most_urgent(states: Iterable[str]) -> str:
+    """The state that stands for several task instances, such as a group or a mapped task."""
+    return min(states, key=URGENCY.__getitem__, default="pending")
+
+
 class RunState(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
@@ -42,8 +56,7 @@ class RunType(StrEnum):
 
 
 class VersionState(StrEnum):
-    """What became of a submitted version of a bundle."""
-
+    # What became of a submitted version of a bundle.
     LOADING = "loading"
     ACCEPTED = "accepted"
     REJECTED = "rejected"

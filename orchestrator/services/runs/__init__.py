@@ -1,1 +1,1 @@
-"""Starting runs, changing their course, and reading them and their tasks."""
+"""Starting runs, reading them, and changing their course."""

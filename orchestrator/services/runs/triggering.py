@@ -11,15 +11,59 @@ import sqlalchemy as sa
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, Conflict, TooLarge
 from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.reporting.json_views import RunView, iso
 from orchestrator.core.run_commands.rules import Clear
 from orchestrator.core.runs.states import RunType
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.schedule import PlannedRun
+from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs import reports
 from orchestrator.store import events
+from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import commands, runs
+
+
+def trigger_run(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    run_id: str | None,
+    logical_date: datetime | None,
+    conf: Mapping[str, Any] | None,
+) -> RunView:
+    """Start a run for a person, also of a paused DAG."""
+    caller.require(Role.OPERATOR)
+    with cluster.database.transaction(notify=True) as db:
+        run = trigger(db, dag_id, run_id, logical_date, conf)
+        audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
+    with cluster.database.connect() as db:
+        return reports.run_report(db, run, return_values=False)
+
+
+def backfill_dag(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    first: datetime,
+    last: datetime,
+    conf: Mapping[str, Any],
+    *,
+    dry_run: bool,
+) -> dict[datetime, str | None]:
+    """Start a run for each date of the schedule in a range. It returns what `backfill` does."""
+    caller.require(Role.OPERATOR)
+    database, detail = cluster.database, f"{iso(first)} to {iso(last)}"
+    with (
+        database.connect()
+        if dry_run
+        else audited(database, caller, "backfill", dag_id, detail) as db
+    ):
+        return backfill(db, dag_id, first, last, conf, dry_run=dry_run)
 
 
 def trigger(

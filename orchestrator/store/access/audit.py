@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from orchestrator.store.db.tables import audit
 
-DIRECT = "(database access)"  # the actor of a command that needs no token
 _C = audit.c
 
 

@@ -9,24 +9,20 @@ from orchestrator.store.access import tokens
 from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables import sessions
 
-LIFETIME = timedelta(days=7)
-# A link stays behind in terminals and in the browser's history, so it must soon be worthless.
-LINK_LIFETIME = timedelta(minutes=15)
-
 _C = sessions.c
 _LIVE = (_C.digest == sa.bindparam("presented")) & (_C.expires_at > NOW)
-_VISITOR = tokens.VALID.join(sessions).where(_LIVE, ~_C.is_link)
+_TOKEN_OF_SESSION = tokens.VALID.join(sessions).where(_LIVE, ~_C.is_link)
 
 
-def create(db: sa.Connection, token: tokens.Token, *, is_link: bool = False) -> str:
+def create(db: sa.Connection, token_id: int, lifetime: timedelta, *, is_link: bool = False) -> str:
     """Returns the secret, which is no bearer token."""
     secret, now = secrets.token_urlsafe(32), current_time(db)
     db.execute(sa.delete(sessions).where(_C.expires_at <= now))
     row = {
         "digest": tokens.digest(secret),
-        "token_id": token.id,
+        "token_id": token_id,
         "is_link": is_link,
-        "expires_at": now + (LINK_LIFETIME if is_link else LIFETIME),
+        "expires_at": now + lifetime,
     }
     db.execute(sa.insert(sessions), row)
     return secret
@@ -34,7 +30,7 @@ def create(db: sa.Connection, token: tokens.Token, *, is_link: bool = False) -> 
 
 def verify(db: sa.Connection, secret: str) -> tokens.Token | None:
     """The token that logged in, while both it and the session last."""
-    row = db.execute(_VISITOR, {"presented": tokens.digest(secret)}).first()
+    row = db.execute(_TOKEN_OF_SESSION, {"presented": tokens.digest(secret)}).first()
     return tokens.Token(*row) if row else None
 
 

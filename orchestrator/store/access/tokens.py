@@ -6,26 +6,14 @@ from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from msgspec import Struct
-from typing_extensions import TypedDict
 
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Role
-from orchestrator.core.reporting.json_views import iso
 from orchestrator.store.db.columns import NOW, current_time, upsert
 from orchestrator.store.db.tables import tokens
 
 _C = tokens.c
-LIFETIME = timedelta(days=365)
-
-
-class TokenView(TypedDict):
-    name: str
-    team: str
-    role: Role
-    created_at: str
-    expires_at: str | None
-    revoked_at: str | None
 
 
 class Token(Struct, frozen=True):
@@ -36,16 +24,6 @@ class Token(Struct, frozen=True):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
-
-    def view(self) -> TokenView:
-        return {
-            "name": self.name,
-            "team": self.team,
-            "role": self.role,
-            "created_at": iso(self.created_at),
-            "expires_at": iso(self.expires_at),
-            "revoked_at": iso(self.revoked_at),
-        }
 
 
 _SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))

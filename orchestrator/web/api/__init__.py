@@ -1,1 +1,1 @@
-"""The REST API, one module for each kind of thing."""
+"""The REST API, `/api/v1`. Its routes are in `routes/`, and `router` lists their modules."""

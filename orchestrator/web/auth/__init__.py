@@ -1,0 +1,1 @@
+"""Finding out who sent a request: by a bearer token, or by a browser's session cookie."""

@@ -1,0 +1,1 @@
+"""The routes for load balancers and Prometheus: `/health` and `/metrics`."""

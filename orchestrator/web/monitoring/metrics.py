@@ -2,36 +2,33 @@
 
 import threading
 from collections import Counter
-from datetime import datetime, timedelta
 
 import prometheus_client as prometheus
-import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
-from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.permissions import Principal
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
-from orchestrator.services.cluster import slot_usage
-from orchestrator.store.bundles import dags
-from orchestrator.store.cluster import leadership, workers
-from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import attempts, runs
-from orchestrator.web.dependencies import Services, Viewer
+from orchestrator.services.cluster import monitoring
+from orchestrator.services.context import Cluster
+from orchestrator.web.auth.callers import Viewer
 
 router = APIRouter(tags=["monitoring"])
 
-# An attempt's end is stamped a moment before it commits, so the newest are left for next time.
-_SETTLE = timedelta(seconds=2)
 _HAND_OFF_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(request: Request, _: Viewer) -> Response:
+def metrics(request: Request, caller: Viewer) -> Response:
     """In Prometheus's text format."""
-    return Response(request.app.state.metrics.scrape(), media_type=prometheus.CONTENT_TYPE_LATEST)
+    return Response(
+        request.app.state.metrics.scrape(caller), media_type=prometheus.CONTENT_TYPE_LATEST
+    )
 
 
 class Metrics:
-    def __init__(self, cluster: Services) -> None:
+    """One server's registry. Its counters cover the attempts that ended since it started."""
+
+    def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._lock = threading.Lock()
         self._registry = prometheus.CollectorRegistry()
@@ -52,44 +49,34 @@ class Metrics:
             buckets=_HAND_OFF_BUCKETS,
             registry=self._registry,
         )
-        with cluster.database.connect() as db:
-            self._counted_until: datetime = current_time(db)
+        self._counted_until = monitoring.database_time(cluster)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> prometheus.Gauge:
         return prometheus.Gauge(f"orchestrator_{name}", meaning, labels, registry=self._registry)
 
-    def scrape(self) -> bytes:
-        with self._lock, self._cluster.database.connect() as db:
-            now = current_time(db)
-            self._read_queues(db)
-            self._read_attempts(db, max(self._counted_until, now - _SETTLE))
-            self._leader.set(leadership.current(db) is not None)
-            self._open_runs.set(runs.count_open(db))
-            self._lag.set(
-                max(((now - at).total_seconds() for _, at in dags.due(db, now)), default=0)
-            )
+    def scrape(self, caller: Principal) -> bytes:
+        with self._lock:
+            sample = monitoring.take_sample(self._cluster, caller, self._counted_until)
+            self._set_queues(sample)
+            self._unwell.set(sum(worker.problem is not None for worker in sample.workers))
+            self._leader.set(sample.has_leader)
+            self._open_runs.set(sample.open_runs)
+            self._lag.set(sample.schedule_lag_seconds)
+            for attempt in sample.ended:
+                self._outcomes.labels(attempt.outcome).inc()
+                self._hand_off.observe(attempt.hand_off_seconds)
+            self._counted_until = sample.ended_until
             return prometheus.generate_latest(self._registry)
 
-    def _read_queues(self, db: sa.Connection) -> None:
-        waiting = slot_usage.measure(db, self._cluster.graphs).waiting
+    def _set_queues(self, sample: monitoring.Sample) -> None:
         busy: Counter[str] = Counter()
         free: Counter[str] = Counter()
-        roster = workers.list_all(db)
-        self._unwell.set(sum(bool(worker.ailments) for worker in roster))
-        for worker in roster:
+        for worker in sample.workers:
             busy.update(dict.fromkeys(worker.queues, worker.busy))
             free.update(dict.fromkeys(worker.queues, max(0, worker.capacity.slots - worker.busy)))
         self._depth.clear()
         self._slots.clear()
-        for queue in {DEFAULT_QUEUE, *busy, *(w.name for w in waiting if w.kind == "queue")}:
-            self._depth.labels(queue).set(waiting[Limit("queue", queue)])
+        for queue in {DEFAULT_QUEUE, *busy, *sample.waiting}:
+            self._depth.labels(queue).set(sample.waiting.get(queue, 0))
             self._slots.labels(queue, "busy").set(busy[queue])
             self._slots.labels(queue, "free").set(free[queue])
-
-    def _read_attempts(self, db: sa.Connection, until: datetime) -> None:
-        for outcome, queued_at, started_at in attempts.ended_between(
-            db, self._counted_until, until
-        ):
-            self._outcomes.labels(outcome).inc()
-            self._hand_off.observe(max(0, (started_at - queued_at).total_seconds()))
-        self._counted_until = until

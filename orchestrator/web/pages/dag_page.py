@@ -1,18 +1,15 @@
-"""The DAG, and perhaps the run, that a page is about."""
+"""What the pages of one DAG share: the DAG and run that they show, and which groups are open."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import sqlalchemy as sa
 from fastapi import Depends, Query
 
+from orchestrator.core.permissions import Principal
 from orchestrator.core.spec.graph import Graph
-from orchestrator.core.spec.load_report import LoadWarning
-from orchestrator.protocol.questions import FindRuns
-from orchestrator.store.bundles import bundles, dags
-from orchestrator.store.runs import runs
-from orchestrator.web.dependencies import Services
+from orchestrator.services.context import Cluster
+from orchestrator.services.dags import dag_queries
+from orchestrator.services.dags.dag_queries import DagOverview
 from orchestrator.web.drawing.folding import Folded, fold
 from orchestrator.web.formatting import path
 
@@ -20,13 +17,8 @@ _RECENT_RUNS = 12
 _MOST_TASKS_SHOWN_OPEN = 40
 
 
-@dataclass
-class Subject:
-    dag: dags.Dag
-    run: runs.Run | None
-    graph: Graph  # of the run, if there is one
-    version: bundles.Version
-    recent: Sequence[runs.RecentRun]
+class Subject(DagOverview):
+    """The DAG, and perhaps the run, that a page is about, with the addresses of their pages."""
 
     @property
     def url(self) -> str:
@@ -36,39 +28,23 @@ class Subject:
     def run_url(self) -> str:
         return self.url + (path("runs", self.run.info.run_id) if self.run else "")
 
-    @property
-    def warnings(self) -> list[LoadWarning]:
-        return warnings_of(self.dag, self.version)
-
-
-def warnings_of(dag: dags.Dag, version: bundles.Version) -> list[LoadWarning]:
-    return [
-        warning
-        for warning in version.result.warnings
-        if warning.dag_id == dag.dag_id or (not warning.dag_id and warning.file == dag.summary.file)
-    ]
-
 
 def find_subject(
-    cluster: Services,
-    db: sa.Connection,
+    cluster: Cluster,
+    caller: Principal,
     dag_id: str,
     run_id: str | None = None,
     *,
     or_latest: bool = False,
 ) -> Subject:
-    dag = dags.get(db, dag_id)
-    run = runs.get(db, dag_id, run_id) if run_id else None
-    if or_latest and run is None:
-        run = next(iter(runs.find(db, FindRuns(dag_ids=(dag_id,), limit=1))), None)
-    shown = (run or dag).dag_version_id
-    recent = runs.recent_runs(db, [dag_id], _RECENT_RUNS)[dag_id]
-    graph, version = cluster.graphs.get(db, shown), bundles.version_of_dag(db, shown)
-    return Subject(dag, run, graph, version, recent)
+    overview = dag_queries.get_overview(
+        cluster, caller, dag_id, run_id, or_latest=or_latest, recent_runs=_RECENT_RUNS
+    )
+    return Subject(*overview)
 
 
 @dataclass
-class _Folding:
+class Folding:
     """Which groups are open: all or none, but for those in `flip`."""
 
     groups: Literal["open", "closed"] | None = None
@@ -84,4 +60,4 @@ class _Folding:
         return fold(graph, self.open_in(graph))
 
 
-Folding = Annotated[_Folding, Depends()]
+FoldingDep = Annotated[Folding, Depends()]

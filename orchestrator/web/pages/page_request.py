@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Depends, HTTPException, Request, Response
 
-from orchestrator.core.permissions import Role
-from orchestrator.store.access.tokens import Token
+from orchestrator.core.permissions import Principal, Role
 from orchestrator.web.auth import session_cookie
-from orchestrator.web.dependencies import Bearer, Cluster, has_role, identify
+from orchestrator.web.auth.callers import BearerDep, identify
+from orchestrator.web.dependencies import ClusterDep
 from orchestrator.web.pages import static_files
 from orchestrator.web.templating import templates
 
@@ -47,36 +47,36 @@ def render_bare(request: Request, template: str, status: int, **values: Any) -> 
 
 
 @dataclass
-class _Visit:
-    request: Request
-    token: Token
+class PageRequest:
+    http: Request
+    caller: Principal
 
     @property
     def shape_held(self) -> str | None:
         """When a page refreshes itself: which form of its costly part it has, and so needs not."""
-        return self.request.headers.get("x-shape")
+        return self.http.headers.get("x-shape")
 
-    def page(self, template: str, **values: Any) -> Response:
+    def render(self, template: str, **values: Any) -> Response:
         return render(
-            self.request,
+            self.http,
             template,
-            visitor=self.token,
-            may_operate=has_role(self.token, Role.OPERATOR),
-            is_admin=has_role(self.token, Role.ADMIN),
-            csrf=session_cookie.csrf_token(self.request),
+            caller=self.caller,
+            may_operate=self.caller.has_role(Role.OPERATOR),
+            is_admin=self.caller.has_role(Role.ADMIN),
+            csrf=session_cookie.csrf_token(self.http),
             static=f"/static/{static_files.EDITION}",
             scripts=static_files.SCRIPTS,
             **values,
         )
 
 
-def _visit(request: Request, cluster: Cluster, bearer: Bearer) -> _Visit:
-    if token := identify(cluster, request, bearer):
-        return _Visit(request, token)
+def _page_request(request: Request, cluster: ClusterDep, bearer: BearerDep) -> PageRequest:
+    if caller := identify(cluster, request, bearer):
+        return PageRequest(request, caller)
     if not wants_page(request):
         raise HTTPException(401, "A token is needed.", {"WWW-Authenticate": "Bearer"})
     here = f"{quote(request.url.path)}?{request.url.query}".rstrip("?")
     raise HTTPException(303, headers={"Location": f"/login?{urlencode({'next': here})}"})
 
 
-Visit = Annotated[_Visit, Depends(_visit)]
+PageRequestDep = Annotated[PageRequest, Depends(_page_request)]

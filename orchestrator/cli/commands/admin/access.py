@@ -10,7 +10,7 @@ from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.output import console
 from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
-from orchestrator.core.permissions import Role
+from orchestrator.core.permissions import DATABASE_ACCESS, Role
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -46,12 +46,9 @@ def create(name: str, role: str, team: str | None, expires: str) -> None:
         click.echo(Client().call("POST", "/tokens", body)["token"])
         return
     from orchestrator.cli.commands.admin.database import open_database
-    from orchestrator.store.access import audit, tokens
+    from orchestrator.services.access import tokens
 
-    with open_database().transaction() as db:
-        secret = tokens.create(db, name, Role(role), team, lifetime)
-        audit.record(db, audit.DIRECT, "create token", name, role)
-    click.echo(secret)
+    click.echo(tokens.create(open_database(), DATABASE_ACCESS, name, Role(role), team, lifetime))
 
 
 @tokens.command("list")
@@ -60,10 +57,9 @@ def list_tokens(as_json: bool) -> None:
     """List tokens."""
     if _has_database():
         from orchestrator.cli.commands.admin.database import open_database
-        from orchestrator.store.access import tokens
+        from orchestrator.services.access import tokens
 
-        with open_database().connect() as db:
-            found = [token.view() for token in tokens.list_all(db)]
+        found = tokens.list_all(open_database(), DATABASE_ACCESS)
     else:
         found = Client().list("/tokens")
     console.print_records(found, as_json, "name", "team", "role", "expires_at", "revoked_at")
@@ -75,11 +71,9 @@ def revoke(name: str) -> None:
     """Refuse a token from now on."""
     if _has_database():
         from orchestrator.cli.commands.admin.database import open_database
-        from orchestrator.store.access import audit, tokens
+        from orchestrator.services.access import tokens
 
-        with open_database().transaction() as db:
-            tokens.revoke(db, name)
-            audit.record(db, audit.DIRECT, "revoke token", name)
+        tokens.revoke(open_database(), DATABASE_ACCESS, name)
     else:
         Client().call("DELETE", path("tokens", name))
     click.echo(f"Revoked {name}.")

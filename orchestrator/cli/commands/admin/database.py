@@ -8,15 +8,13 @@ import click
 from orchestrator.cli import options
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
+from orchestrator.core.permissions import DATABASE_ACCESS
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.services.dags import deleting
+from orchestrator.services.secrets import key_rotation
 from orchestrator.store import schema
-from orchestrator.store.access import audit
-from orchestrator.store.bundles import dags
 from orchestrator.store.db.postgres import Postgres
-from orchestrator.store.runs import runs
 from orchestrator.store.secrets import cipher
-
-_RUNS_PER_BATCH = 20
 
 
 def open_database(pool_size: int = 1, **options: bool) -> Postgres:
@@ -62,22 +60,13 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     if standalone_url := home_folder.standalone_cluster().get("database_url"):
         os.environ.setdefault(settings.DATABASE_URL.name, standalone_url)
     database = open_database(timeouts=False)
-    with database.connect() as connection:
-        if dag is not None:
-            dags.get(connection, dag)
-        old = runs.ended_before(connection, before, dag)
-    if dry_run or not old:
-        click.echo(
-            f"{console.counted(len(old), 'run')} ended before {console.short_time(iso(before))} UTC."
-        )
+    old = deleting.find_old_runs(database, DATABASE_ACCESS, before, dag)
+    runs = console.counted(len(old.pks), "run")
+    if dry_run or not old.pks:
+        click.echo(f"{runs} ended before {console.short_time(iso(before))} UTC.")
         return
-    console.confirm(f"Delete {console.counted(len(old), 'run')}, with tasks, logs and XComs?", yes)
-    with database.connect() as connection:
-        audit.record(connection, audit.DIRECT, "clean", dag or "all DAGs", f"before {iso(before)}")
-    deleted = 0
-    for at in range(0, len(old), _RUNS_PER_BATCH):  # so that no lock is held for long
-        with database.transaction(notify=True) as connection:
-            deleted += runs.delete_ended(connection, old[at : at + _RUNS_PER_BATCH])
+    console.confirm(f"Delete {runs}, with tasks, logs and XComs?", yes)
+    deleted = deleting.delete_old_runs(database, DATABASE_ACCESS, old)
     click.echo(f"Deleted {console.counted(deleted, 'run')}.")
 
 
@@ -86,7 +75,5 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
 )
 def rotate_key() -> None:
     keys = cipher.Cipher(settings.SECRET_KEY.require())
-    with open_database(timeouts=False).transaction() as connection:
-        count = cipher.reseal(connection, keys)
-        audit.record(connection, audit.DIRECT, "rotate key", "secrets")
+    count = key_rotation.rotate(open_database(timeouts=False), DATABASE_ACCESS, keys)
     click.echo(f"Encrypted {count} secrets with the first key. The others can be dropped.")

@@ -164,9 +164,9 @@ def server(host: str, port: int) -> None:
 
     from orchestrator.broker.wakeups import WakeupSender
     from orchestrator.cli.commands.admin.database import open_database
+    from orchestrator.services.context import Cluster
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
-    from orchestrator.web.dependencies import Services
 
     service_log.configure()
     database, broker_url = (
@@ -174,8 +174,11 @@ def server(host: str, port: int) -> None:
         settings.BROKER_URL.require(),
     )
     app = create_app(
-        Services(
-            database, Cipher(settings.SECRET_KEY.require()), broker_url, WakeupSender(broker_url)
+        Cluster(
+            database,
+            Cipher(settings.SECRET_KEY.require()),
+            broker_url,
+            WakeupSender(broker_url).notify,
         )
     )
     listener = _bind(host, port)

@@ -5,13 +5,14 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from orchestrator.store.runs import instances
+from orchestrator.core.runs.states import most_urgent
+from orchestrator.services.runs import run_queries
 from orchestrator.web import formatting
-from orchestrator.web.dependencies import Cluster
+from orchestrator.web.dependencies import ClusterDep
 from orchestrator.web.drawing.folding import Item
 from orchestrator.web.drawing.layout import lay_out
-from orchestrator.web.pages.dag_page import Folding, find_subject
-from orchestrator.web.pages.page_request import Visit
+from orchestrator.web.pages.dag_page import FoldingDep, find_subject
+from orchestrator.web.pages.page_request import PageRequestDep
 
 router = APIRouter(include_in_schema=False)
 
@@ -21,35 +22,36 @@ _COUNTS_IN_A_BOX = 2
 @router.get("/dags/{dag_id}")
 @router.get("/dags/{dag_id}/runs/{run}")
 def graph_page(
-    cluster: Cluster,
-    visit: Visit,
-    folding: Folding,
+    cluster: ClusterDep,
+    request: PageRequestDep,
+    folding: FoldingDep,
     dag_id: str,
     run: str | None = None,
 ) -> Response:
     """Without a run it follows the latest. With an empty one it shows the newest code."""
-    with cluster.database.connect() as db:
-        subject = find_subject(cluster, db, dag_id, run, or_latest=run is None)
-        pk = subject.run.pk if subject.run else None
-        states = instances.task_states(db, [pk])[pk] if pk else {}
+    subject = find_subject(cluster, request.caller, dag_id, run, or_latest=run is None)
+    pk = subject.run.pk if subject.run else None
+    states = run_queries.count_task_states(cluster, request.caller, [pk])[pk] if pk else {}
     folded = folding.of(subject.graph)
     opened = sorted(folding.open_in(subject.graph))
     shape = hashlib.sha256(repr((subject.version.id, opened)).encode()).hexdigest()[:16]
     boxes = folded.boxes() if subject.run else []
-    return visit.page(
+    return request.render(
         "graph.html",
         subject=subject,
         folded=folded,
         shape=shape,
-        layout=None if shape == visit.shape_held else lay_out(folded),
-        states={box.id: _look(box, formatting.count_within(box.members, states)) for box in boxes},
+        layout=None if shape == request.shape_held else lay_out(folded),
+        states={
+            box.id: _state_and_caption(box, formatting.count_within(box.members, states))
+            for box in boxes
+        },
         counts=formatting.count_within(states, states),
     )
 
 
-def _look(box: Item, counts: Counter[str]) -> tuple[str, str]:
-    """Its state, and its caption."""
-    state = formatting.leading_state(counts)
+def _state_and_caption(box: Item, counts: Counter[str]) -> tuple[str, str]:
+    state = most_urgent(counts)
     if not counts or (box.task and box.task.mapped_by is None):
         return state, ""
     if len(counts) > _COUNTS_IN_A_BOX or len(caption := formatting.counts_in_words(counts)) > 24:

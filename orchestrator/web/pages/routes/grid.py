@@ -1,20 +1,22 @@
 """The Grid page. All squares of one state are one path, so twenty thousand cost little."""
 
 import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import groupby
 
-import sqlalchemy as sa
+from cachetools import LRUCache
 from fastapi import APIRouter, Response
 
-from orchestrator.protocol.questions import FindRuns
-from orchestrator.store.runs import instances, runs
+from orchestrator.core.permissions import Principal
+from orchestrator.core.runs.states import most_urgent
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs import run_queries
 from orchestrator.web import formatting
-from orchestrator.web.dependencies import Cluster, Paging
+from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.drawing.folding import Item, task_item
-from orchestrator.web.pages.dag_page import Folding, find_subject
-from orchestrator.web.pages.page_request import Visit
+from orchestrator.web.pages.dag_page import FoldingDep, find_subject
+from orchestrator.web.pages.page_request import PageRequestDep
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,33 +25,35 @@ _ABSENT = " "
 # A column is a string, with a letter for the state in each row.
 _LETTERS = {state: chr(ord("a") + number) for number, state in enumerate(formatting.SIGNS)}
 _STATES = {letter: state for state, letter in _LETTERS.items()}
-_MOST_REMEMBERED = 5000
-_ended_columns: OrderedDict[Hashable, str] = OrderedDict()
-_remembering = threading.Lock()
+_ended_columns: LRUCache[Hashable, str] = LRUCache(5000)
+_cache_lock = threading.Lock()
 
 
 @router.get("/dags/{dag_id}/grid")
 def grid_page(
-    cluster: Cluster, visit: Visit, folding: Folding, page: Paging, dag_id: str
+    cluster: ClusterDep,
+    request: PageRequestDep,
+    folding: FoldingDep,
+    paging: PagingDep,
+    dag_id: str,
 ) -> Response:
-    with cluster.database.connect() as db:
-        subject = find_subject(cluster, db, dag_id)
-        found = runs.find(db, FindRuns(dag_ids=(dag_id,), limit=page.limit + 1), page.offset)
-        shown = found[: page.limit][::-1]
-        retired = {
-            task_id: task
-            for version in sorted({run.dag_version_id for run in shown})
-            for task_id, task in cluster.graphs.get(db, version).tasks.items()
-            if task_id not in subject.graph.tasks
-        }
-        rows = [*folding.of(subject.graph).items(), *map(task_item, retired.values())]
-        columns = _columns(db, shown, rows)
+    caller = request.caller
+    subject = find_subject(cluster, caller, dag_id)
+    history = run_queries.get_history(
+        cluster, caller, dag_id, limit=paging.limit, offset=paging.offset
+    )
+    ever = run_queries.tasks_ever_in(cluster, caller, history)
+    retired = (task for task_id, task in ever.items() if task_id not in subject.graph.tasks)
+    rows = [*folding.of(subject.graph).items(), *map(task_item, retired)]
+    by_run = _columns(cluster, caller, history, rows)
+    shown = history.runs[::-1]
+    columns = [by_run[run.pk] for run in shown]
     seconds = [formatting.seconds_between(r.info.started_at, r.info.ended_at) or 0 for r in shown]
-    return visit.page(
+    return request.render(
         "grid.html",
         subject=subject,
-        page=page,
-        more=len(found) > page.limit,
+        page=paging,
+        more=history.has_more,
         runs=shown,
         rows=rows,
         cell=_CELL,
@@ -65,24 +69,26 @@ def grid_page(
     )
 
 
-def _columns(db: sa.Connection, shown: Sequence[runs.Run], rows: Sequence[Item]) -> list[str]:
-    """A run that has ended changes only with its revision, so its column is read once."""
+def _columns(
+    cluster: Cluster, caller: Principal, history: run_queries.RunHistory, rows: Sequence[Item]
+) -> dict[int, str]:
+    """The column of each run. One that has ended changes only with its revision, so it is kept."""
     shape = hash(tuple((row.id, *row.members) for row in rows))
-    keys = {run.pk: (shape, run.pk, run.revision, run.info.ended_at) for run in shown}
-    columns = {pk: known for pk, key in keys.items() if (known := _ended_columns.get(key))}
-    for pk, states in instances.task_states(db, keys.keys() - columns.keys()).items():
+    keys = {run.pk: (shape, run.pk, run.revision, run.info.ended_at) for run in history.runs}
+    with _cache_lock:
+        columns = {pk: known for pk, key in keys.items() if (known := _ended_columns.get(key))}
+    unread = keys.keys() - columns.keys()
+    for pk, states in run_queries.count_task_states(cluster, caller, unread).items():
         columns[pk] = "".join(_letter(row, states) for row in rows)
-    with _remembering:
-        _ended_columns.update((keys[r.pk], columns[r.pk]) for r in shown if r.info.ended_at)
-        while len(_ended_columns) > _MOST_REMEMBERED:
-            _ended_columns.popitem(last=False)
-    return [columns[run.pk] for run in shown]
+    with _cache_lock:
+        _ended_columns.update((keys[r.pk], columns[r.pk]) for r in history.runs if r.info.ended_at)
+    return columns
 
 
-def _letter(row: Item, states: instances.StateCounts) -> str:
+def _letter(row: Item, states: Mapping[str, Counter[str]]) -> str:
     found = [state for task_id in row.members for state in states.get(task_id, ())]
     has_started = bool(states)
-    return _LETTERS[formatting.leading_state(found)] if found or not has_started else _ABSENT
+    return _LETTERS[most_urgent(found)] if found or not has_started else _ABSENT
 
 
 def _squares(columns: Sequence[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Logging in and out, and what every page needs besides."""
+"""Logging in and out, and the style sheets and scripts that a login gives access to."""
 
 from urllib.parse import parse_qsl
 
@@ -6,84 +6,72 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from orchestrator.store.access import sessions as stored_sessions
-from orchestrator.store.access import tokens
+from orchestrator.core.permissions import Principal
+from orchestrator.services.access import logins
+from orchestrator.services.context import Cluster
 from orchestrator.web.auth import session_cookie
-from orchestrator.web.dependencies import NOT_OWN_PAGE, AsciiJson, Cluster, Services, identify
+from orchestrator.web.auth.callers import NOT_OWN_PAGE, identify
+from orchestrator.web.dependencies import ClusterDep
 from orchestrator.web.pages import static_files
-from orchestrator.web.pages.page_request import HEADERS, Visit, render_bare
+from orchestrator.web.pages.page_request import HEADERS, PageRequestDep, render_bare
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/login")
-def login_form(request: Request, cluster: Cluster, next: str = "/", ticket: str = "") -> Response:
+def login_form(
+    request: Request, cluster: ClusterDep, next: str = "/", ticket: str = ""
+) -> Response:
     if not ticket:
         return render_bare(request, "login.html", 200, next=next, refusal=None)
-    with cluster.database.connect() as db:
-        token = stored_sessions.use_link(db, ticket)
-    if token is None and identify(cluster, request, None):  # its own browser has opened it again
-        return _go_to(next)
+    caller = logins.identify_by_link(cluster.database, ticket)
+    if caller is None and identify(cluster, request, None):  # its own browser has opened it again
+        return _redirect(next)
     refusal = "That link has expired, or has been used. `orchestrator ui` prints a new one."
-    return _admit(request, cluster, token, next, refusal)
+    return _log_in(request, cluster, caller, next, refusal)
 
 
 @router.post("/login")
-async def login(request: Request, cluster: Cluster) -> Response:
+async def login(request: Request, cluster: ClusterDep) -> Response:
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "Log in on this server's own page.")
     form = dict(parse_qsl((await request.body()).decode("latin-1")))
 
-    def admit() -> Response:
-        with cluster.database.connect() as db:
-            token = tokens.verify(db, form.get("token", "").strip())
+    def check_token() -> Response:
+        caller = logins.identify_by_token(cluster.database, form.get("token", "").strip())
         refusal = "That token is unknown, expired or revoked."
-        return _admit(request, cluster, token, form.get("next", "/"), refusal)
+        return _log_in(request, cluster, caller, form.get("next", "/"), refusal)
 
-    return await run_in_threadpool(admit)
+    return await run_in_threadpool(check_token)
 
 
-def _admit(
-    request: Request, cluster: Services, token: tokens.Token | None, target: str, refusal: str
+def _log_in(
+    request: Request, cluster: Cluster, caller: Principal | None, target: str, refusal: str
 ) -> Response:
-    if token is None:
+    """Start a session and go on to `target`, or without a caller show the form with `refusal`."""
+    if caller is None:
         return render_bare(request, "login.html", 401, next=target, refusal=refusal)
-    with cluster.database.connect() as db:
-        stored_sessions.end(
-            db, session_cookie.secret_of(request)
-        )  # nobody could log out of it any more
-        secret = stored_sessions.create(db, token)
-    response = _go_to(target)
+    secret = logins.start_session(cluster.database, caller, session_cookie.secret_of(request))
+    response = _redirect(target)
     session_cookie.set_cookie(request, response, secret)
     return response
 
 
-def _go_to(target: str) -> Response:
+def _redirect(target: str) -> Response:
     # One leading slash and no more keeps it on this server.
     return RedirectResponse("/" + target.lstrip("/\\"), 303, HEADERS)
 
 
 @router.post("/logout")
-def logout(cluster: Cluster, visit: Visit) -> Response:
-    if not session_cookie.is_from_any_page(visit.request):
+def logout(cluster: ClusterDep, request: PageRequestDep) -> Response:
+    if not session_cookie.is_from_any_page(request.http):
         raise HTTPException(403, NOT_OWN_PAGE)
-    with cluster.database.connect() as db:
-        stored_sessions.end(db, session_cookie.secret_of(visit.request))
+    logins.end_session(cluster.database, session_cookie.secret_of(request.http))
     response = Response(None, 204)
-    session_cookie.delete_cookie(visit.request, response)
+    session_cookie.delete_cookie(request.http, response)
     return response
 
 
 @router.get("/static/{edition}/{name}")
-def static_file(_: Visit, edition: str, name: str) -> Response:
+def static_file(_: PageRequestDep, edition: str, name: str) -> Response:
     return static_files.serve(name)
-
-
-@router.get("/api/v1/openapi.json")
-def openapi(visit: Visit) -> Response:
-    return AsciiJson(visit.request.app.openapi())
-
-
-@router.get("/api/v1/docs")
-def api_page(visit: Visit) -> Response:
-    return visit.page("api.html", api=visit.request.app.openapi())

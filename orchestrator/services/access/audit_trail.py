@@ -1,0 +1,42 @@
+"""Writing and reading the record of who did what."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.store.access import audit
+from orchestrator.store.db.database import Database
+
+_LONGEST_LIST = 500
+
+
+@contextmanager
+def audited(
+    database: Database, caller: Principal, action: str, target: str, detail: str | None = None
+) -> Iterator[sa.Connection]:
+    """Open a transaction that commits with its audit entry, and then wakes the coordinator."""
+    with database.transaction(notify=True) as db:
+        yield db
+        audit.record(db, caller.name, action, target, detail)
+
+
+def joined(names: Iterable[str]) -> str:
+    """Many names as one target or detail of an entry."""
+    return ", ".join(names)[:_LONGEST_LIST]
+
+
+def list_entries(
+    database: Database,
+    caller: Principal,
+    *,
+    actor: str | None,
+    target: str | None,
+    limit: int,
+    offset: int,
+) -> list[audit.Entry]:
+    """List entries, newest first. A DAG's id as `target` also finds what was done to its runs."""
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        return audit.find(db, actor=actor, target=target, limit=limit, offset=offset)

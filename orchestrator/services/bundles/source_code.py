@@ -1,0 +1,68 @@
+"""Reading the code of a bundle's version, for people to look at."""
+
+import io
+import zipfile
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.runs.states import VersionState
+from orchestrator.services.context import Cluster
+from orchestrator.store.bundles import bundles
+
+# Only code: a bundle's other files may hold data or settings that a viewer should not read.
+_SUFFIXES = (".py", ".sql")
+_LARGEST_FILE = 500_000
+
+
+class SourceFiles:
+    """The Python and SQL files of one version, by their path from its root."""
+
+    def __init__(self, db: sa.Connection, code: bundles.Code) -> None:
+        self._archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, code.digest)))
+        self._members = {
+            member.filename.removeprefix(f"{code.root}/"): member
+            for member in self._archive.infolist()
+            if PurePosixPath(member.filename).suffix in _SUFFIXES
+        }
+        self.checksums = {name: member.CRC for name, member in sorted(self._members.items())}
+
+    def text(self, name: str) -> str:
+        """The file's text, which is empty if this version has no such file."""
+        if (member := self._members.get(name)) is None:
+            return ""
+        if member.file_size > _LARGEST_FILE:
+            return f"# This file is too large to show: {member.file_size:,} bytes."
+        return self._archive.read(member).decode("utf-8-sig", errors="replace")
+
+
+class Source(NamedTuple):
+    """A version's code, and what it can be compared with."""
+
+    files: SourceFiles
+    previous: bundles.Version | None
+    previous_files: SourceFiles | None  # only if they were asked for
+
+
+def read(
+    cluster: Cluster, caller: Principal, version: bundles.Version, *, with_previous: bool
+) -> Source:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        previous = _version_before(db, version)
+        earlier = SourceFiles(db, previous.code) if previous and with_previous else None
+        return Source(SourceFiles(db, version.code), previous, earlier)
+
+
+def _version_before(db: sa.Connection, version: bundles.Version) -> bundles.Version | None:
+    """The last accepted version before this one that has other files."""
+    earlier = (
+        other
+        for other in bundles.history(db, version.bundle_id)
+        if other.number < version.number
+        and other.state is VersionState.ACCEPTED
+        and other.code.digest != version.code.digest
+    )
+    return next(earlier, None)

@@ -1,0 +1,136 @@
+"""Changing a bundle: submitting code, rolling it back, reloading it, and handing it over.
+
+Submitting, rolling back and reloading each add a version, and return it while it is still
+`loading`. A worker then loads it, and `activation` decides what becomes of it.
+"""
+
+import hashlib
+from pathlib import PurePosixPath
+
+import sqlalchemy as sa
+
+from orchestrator.bundle import unpack
+from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.inputs import check_name
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.runs.states import VersionState
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.bundles import load_requests
+from orchestrator.services.context import Cluster
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.bundles import Code
+
+
+def check_submitter(caller: Principal, team: str | None, name: str) -> str:
+    """Refuse a submission that needs no look at its upload. Returns the team that it is for."""
+    caller.require(Role.OPERATOR)
+    owner = check_name("team", team or caller.team)
+    caller.require_team(owner)
+    check_name("bundle name", name)
+    return owner
+
+
+def submit(
+    cluster: Cluster,
+    caller: Principal,
+    name: str,
+    archive: bytes,
+    *,
+    root: str,
+    target: str,
+    dialect: Dialect | None,
+    team: str | None,
+    upgrade: bool,
+) -> bundles.Version:
+    """Store a zip file as the bundle's next version.
+
+    Imports start from its folder `root`, and `target` in there is loaded. With `upgrade`, its
+    requirements are resolved afresh.
+    """
+    owner = check_submitter(caller, team, name)
+    wanted = unpack.check_path(root) / (
+        PurePosixPath() if target == "." else unpack.check_path(target)
+    )
+    if wanted not in unpack.inspect(archive):
+        raise BadInput(f"The bundle holds no {str(wanted)!r}.")
+    code = Code(hashlib.sha256(archive).hexdigest(), root, target, dialect)
+    with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
+        bundles.put_archive(db, code.digest, archive)
+        bundle_id = bundles.ensure(db, owner, name)
+        version_id = load_requests.submit(db, bundle_id, code, caller.name, upgrade=upgrade)
+    return _announce(cluster, version_id)
+
+
+def roll_back(
+    cluster: Cluster, caller: Principal, dag_id: str, number: int | None
+) -> bundles.Version:
+    """Submit an earlier version of the DAG's whole bundle again: by default the one before."""
+    caller.require(Role.OPERATOR)
+    detail = f"to {number or 'the version before'}"
+    with audited(cluster.database, caller, "rollback", dag_id, detail) as db:
+        dag = dags.get(db, dag_id)
+        caller.require_team(dag.team)
+        chosen = _rollback_target(db, dag, number)
+        version_id = load_requests.submit(
+            db, dag.bundle_id, chosen.code, caller.name, rollback_to=chosen.id
+        )
+    return _announce(cluster, version_id)
+
+
+def _rollback_target(db: sa.Connection, dag: dags.Dag, number: int | None) -> bundles.Version:
+    accepted = [v for v in bundles.history(db, dag.bundle_id) if v.state is VersionState.ACCEPTED]
+    if number is None:
+        chosen = _version_before(accepted)
+    else:
+        chosen = next((v for v in accepted if v.number == number), None)
+    if chosen is None:
+        wanted = "earlier version" if number is None else f"accepted version {number}"
+        hint = "`dags versions` lists them, and --to names one."
+        raise NotFound(f"The bundle {dag.bundle!r} has no {wanted}. {hint}")
+    return chosen
+
+
+def _version_before(accepted: list[bundles.Version]) -> bundles.Version | None:
+    """The one from before the current code was submitted, so two rollbacks go two steps back."""
+    if not accepted:
+        return None
+    by_id, origin = {version.id: version for version in accepted}, accepted[0]
+    while earlier := by_id.get(origin.rollback_to or origin.reload_of or 0):
+        origin = earlier
+    return next((v for v in accepted if v.number < origin.number and v.code != origin.code), None)
+
+
+def reload(cluster: Cluster, caller: Principal, dag_id: str) -> bundles.Version:
+    """Load the DAG's bundle again, for files whose graph depends on something outside them."""
+    caller.require(Role.OPERATOR)
+    with audited(cluster.database, caller, "reload", dag_id) as db:
+        dag = dags.get(db, dag_id)
+        caller.require_team(dag.team)
+        version_id = load_requests.reload(db, dag.bundle_id, caller.name)
+    return _announce(cluster, version_id)
+
+
+def _announce(cluster: Cluster, version_id: int) -> bundles.Version:
+    """Tell the workers that there is a version to load, and return it."""
+    cluster.announce_jobs()
+    with cluster.database.connect() as db:
+        return bundles.version(db, version_id)
+
+
+def transfer_dag(cluster: Cluster, caller: Principal, dag_id: str, team: str, bundle: str) -> None:
+    """Give a DAG id, with its runs, to another bundle."""
+    caller.require(Role.ADMIN)
+    team, bundle = check_name("team", team), check_name("bundle name", bundle)
+    with audited(cluster.database, caller, "transfer", dag_id, f"to {team}/{bundle}") as db:
+        bundles.lock_all(db)
+        dags.get(db, dag_id)
+        dags.transfer(db, dag_id, bundles.ensure(db, team, bundle))
+
+
+def transfer_bundle(cluster: Cluster, caller: Principal, team: str, name: str, to: str) -> None:
+    """Give a bundle to another team."""
+    caller.require(Role.ADMIN)
+    with audited(cluster.database, caller, "transfer", f"{team}/{name}", f"to {to}") as db:
+        bundles.lock_all(db)
+        bundles.transfer(db, bundles.get(db, team, name), check_name("team", to))

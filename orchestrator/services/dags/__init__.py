@@ -1,0 +1,1 @@
+"""Reading, pausing and deleting DAGs."""

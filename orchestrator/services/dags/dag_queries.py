@@ -1,0 +1,158 @@
+"""Reading DAGs: the list, one DAG's definition, and the runs that its schedule will start."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.scheduling import timetables
+from orchestrator.core.spec.dag import DagSpec, Dialect
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.spec.schedule import PlannedRun, Schedule
+from orchestrator.protocol.questions import FindRuns
+from orchestrator.services.context import Cluster
+from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import runs
+
+_MOST_COUNTED = 10_000
+
+
+class Forecast(NamedTuple):
+    """What unpausing a DAG would start at once, as one version of Airflow reads its file."""
+
+    dialect: Dialect
+    runs_due: int
+    more: bool  # counting stopped at `runs_due`
+    first: PlannedRun | None
+
+
+class DagDefinition(NamedTuple):
+    """A DAG with its newest spec."""
+
+    dag: dags.Dag
+    spec: DagSpec
+    on_unpause: list[Forecast]  # two, if a person must choose the version of Airflow
+
+
+class DagOverview(NamedTuple):
+    """A DAG, and perhaps one of its runs, with the code that belongs to that."""
+
+    dag: dags.Dag
+    run: runs.Run | None
+    graph: Graph  # of the run, if there is one
+    version: bundles.Version  # likewise
+    recent: Sequence[runs.RecentRun]
+    warnings: list[LoadWarning]
+
+
+class DagActivity(NamedTuple):
+    """What a list of DAGs shows beside each, by DAG id."""
+
+    recent: Mapping[str, list[runs.RecentRun]]
+    warnings: Mapping[str, list[LoadWarning]]
+
+
+def list_dags(
+    cluster: Cluster,
+    caller: Principal,
+    *,
+    search: str = "",
+    tag: str | None = None,
+    bundle: str | None = None,
+    team: str | None = None,
+    paused: bool | None = None,
+    removed: bool = False,
+) -> list[dags.Dag]:
+    """List DAGs by id. With `removed`, also those that their bundle no longer holds."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return [
+            dag
+            for dag in dags.list_all(db)
+            if search.lower() in dag.dag_id.lower()
+            and (dag.present or removed)
+            and tag in (None, *dag.summary.tags)
+            and bundle in (None, dag.bundle)
+            and team in (None, dag.team)
+            and paused in (None, dag.paused)
+        ]
+
+
+def get_activity(
+    cluster: Cluster, caller: Principal, listed: Sequence[dags.Dag], *, recent_runs: int
+) -> DagActivity:
+    """Read the latest runs and the load warnings of many DAGs at once."""
+    caller.require(Role.VIEWER)
+    one_of_each = {dag.bundle_id: dag.dag_version_id for dag in listed}
+    with cluster.database.connect() as db:
+        recent = runs.recent_runs(db, [dag.dag_id for dag in listed], recent_runs)
+        versions = {key: bundles.version_of_dag(db, pk) for key, pk in one_of_each.items()}
+    return DagActivity(recent, {d.dag_id: _warnings_of(d, versions[d.bundle_id]) for d in listed})
+
+
+def get_overview(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    run_id: str | None,
+    *,
+    or_latest: bool,
+    recent_runs: int,
+) -> DagOverview:
+    """Read a DAG with the named run. If none is named, `or_latest` picks its latest."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        dag = dags.get(db, dag_id)
+        run = runs.get(db, dag_id, run_id) if run_id else None
+        if or_latest and run is None:
+            run = next(iter(runs.find(db, FindRuns(dag_ids=(dag_id,), limit=1))), None)
+        shown = (run or dag).dag_version_id
+        recent = runs.recent_runs(db, [dag_id], recent_runs)[dag_id]
+        graph, version = cluster.graphs.get(db, shown), bundles.version_of_dag(db, shown)
+    return DagOverview(dag, run, graph, version, recent, _warnings_of(dag, version))
+
+
+def _warnings_of(dag: dags.Dag, version: bundles.Version) -> list[LoadWarning]:
+    return [
+        warning
+        for warning in version.result.warnings
+        if warning.dag_id == dag.dag_id or (not warning.dag_id and warning.file == dag.summary.file)
+    ]
+
+
+def get_definition(cluster: Cluster, caller: Principal, dag_id: str) -> DagDefinition:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        dag = dags.get(db, dag_id)
+        spec = cluster.graphs.get(db, dag.dag_version_id).spec
+        now = current_time(db)
+
+    def forecast(schedule: Schedule, dialect: Dialect) -> Forecast:
+        first = timetables.next_run(schedule, dag.last_interval, now)
+        due = timetables.count_due(schedule, dag.last_interval, now, _MOST_COUNTED + 1)
+        return Forecast(dialect, min(due, _MOST_COUNTED), due > _MOST_COUNTED, first)
+
+    forecasts = [forecast(spec.schedule, spec.dialect.version)]
+    if spec.other_schedule is not None and dag.awaits_choice(spec):
+        (other,) = set(Dialect) - {spec.dialect.version}
+        forecasts.append(forecast(spec.other_schedule, other))
+    return DagDefinition(dag, spec, forecasts)
+
+
+def get_graph(cluster: Cluster, caller: Principal, dag_id: str) -> Graph:
+    """Read the graph of the DAG's newest version."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return cluster.graphs.get(db, dags.get(db, dag_id).dag_version_id)
+
+
+def list_upcoming(cluster: Cluster, caller: Principal, dag_id: str, count: int) -> list[PlannedRun]:
+    """List what the DAG's time schedule will start next, if it is not paused."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        dag = dags.get_present(db, dag_id)
+        schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
+        now = current_time(db)
+    return list(islice(timetables.runs_after(schedule, dag.last_interval, now), count))

@@ -1,0 +1,71 @@
+"""Deleting history: a whole DAG, or the runs that ended before some date."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from orchestrator.core.errors import Conflict
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.services.access.audit_trail import audited
+from orchestrator.store.access import audit
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.database import Database
+from orchestrator.store.runs import runs
+
+_RUNS_PER_BATCH = 20  # so that no lock is held for long
+
+
+def delete_dag(database: Database, caller: Principal, dag_id: str) -> None:
+    """Delete a DAG with all its runs and logs. It is refused while a run is open."""
+    caller.require(Role.OPERATOR)
+    with database.connect() as db:
+        caller.require_team(dags.get(db, dag_id).team)
+        if runs.count_open(db, dag_id):
+            way_out = "Cancel them first, and let their teardowns end."
+            raise Conflict(f"DAG {dag_id!r} has runs that have not ended. {way_out}")
+    with audited(database, caller, "pause", dag_id, "to delete it") as db:
+        dags.set_paused(db, dag_id, True)
+    with database.connect() as db:
+        ended = runs.ended_before(db, None, dag_id)
+    _delete_in_batches(database, ended)
+    with audited(database, caller, "delete", dag_id) as db:
+        dags.delete(db, dag_id)
+
+
+class OldRuns(NamedTuple):
+    """The runs that ended before a moment, of one DAG or of all."""
+
+    before: datetime
+    dag_id: str | None
+    pks: Sequence[int]
+
+
+def find_old_runs(
+    database: Database, caller: Principal, before: datetime, dag_id: str | None
+) -> OldRuns:
+    """Find what `delete_old_runs` would delete, so that a person can agree to it first."""
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        if dag_id is not None:
+            dags.get(db, dag_id)
+        return OldRuns(before, dag_id, runs.ended_before(db, before, dag_id))
+
+
+def delete_old_runs(database: Database, caller: Principal, old: OldRuns) -> int:
+    """Delete them with their tasks, logs and XComs, and return how many were deleted."""
+    caller.require(Role.ADMIN)
+    # First, so that a deletion that is cut short is on record too.
+    with database.connect() as db:
+        audit.record(
+            db, caller.name, "clean", old.dag_id or "all DAGs", f"before {iso(old.before)}"
+        )
+    return _delete_in_batches(database, old.pks)
+
+
+def _delete_in_batches(database: Database, run_pks: Sequence[int]) -> int:
+    deleted = 0
+    for start in range(0, len(run_pks), _RUNS_PER_BATCH):
+        with database.transaction(notify=True) as db:
+            deleted += runs.delete_ended(db, run_pks[start : start + _RUNS_PER_BATCH])
+    return deleted

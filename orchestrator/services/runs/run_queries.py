@@ -1,0 +1,96 @@
+"""Reading runs: one by its name, a DAG's list of them, and the states of their tasks."""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import BadInput, Conflict
+from orchestrator.core.inputs import parse_moment
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.reporting.json_views import RunView
+from orchestrator.core.spec.dag import TaskSpec
+from orchestrator.core.wording import listed
+from orchestrator.protocol.questions import FindRuns
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs import reports
+from orchestrator.store.bundles import dags
+from orchestrator.store.runs import instances, runs
+
+
+class RunHistory(NamedTuple):
+    """A page of a DAG's runs, latest first."""
+
+    runs: list[runs.Run]
+    has_more: bool
+
+
+def find_run(db: sa.Connection, dag_id: str, run_id: str) -> runs.Run:
+    """Find a run by its id, or else by its logical date."""
+    if run := runs.lookup(db, dag_id, run_id):
+        return run
+    dags.get(db, dag_id)  # the better complaint, if it is the DAG that is unknown
+    try:
+        wanted = FindRuns(dag_ids=(dag_id,), logical_dates=(parse_moment(run_id),))
+    except BadInput:
+        return runs.get(db, dag_id, run_id)
+    if len(found := runs.find(db, wanted)) > 1:
+        ids = listed([run.info.run_id for run in found], "or")
+        raise Conflict(f"Several runs have that logical date. Name one: {ids}.")
+    return found[0] if found else runs.get(db, dag_id, run_id)
+
+
+def get_run(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    run_id: str,
+    detail: Literal["run", "tasks", "values"],
+) -> RunView:
+    """Report on a run: alone, with its tasks, or with their return values too."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        run = find_run(db, dag_id, run_id)
+        if detail == "run":
+            return reports.run_summary(run)
+        return reports.run_report(db, run, return_values=detail == "values")
+
+
+def list_runs(cluster: Cluster, caller: Principal, wanted: FindRuns, offset: int) -> list[RunView]:
+    """List runs without their tasks, latest logical date first. Each DAG named must exist."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        for dag_id in wanted.dag_ids:
+            dags.get(db, dag_id)
+        return [reports.run_summary(run) for run in runs.find(db, wanted, offset)]
+
+
+def get_history(
+    cluster: Cluster, caller: Principal, dag_id: str, *, limit: int, offset: int
+) -> RunHistory:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        found = runs.find(db, FindRuns(dag_ids=(dag_id,), limit=limit + 1), offset)
+    return RunHistory(found[:limit], len(found) > limit)
+
+
+def tasks_ever_in(cluster: Cluster, caller: Principal, history: RunHistory) -> dict[str, TaskSpec]:
+    """Every task that the code of any of these runs has, as the newest such code defines it."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return {
+            task_id: task
+            for dag_version_id in sorted({run.dag_version_id for run in history.runs})
+            for task_id, task in cluster.graphs.get(db, dag_version_id).tasks.items()
+        }
+
+
+def count_task_states(
+    cluster: Cluster, caller: Principal, run_pks: Collection[int]
+) -> dict[int, instances.StateCounts]:
+    """For each run and each of its tasks, count the instances in each state."""
+    caller.require(Role.VIEWER)
+    if not run_pks:
+        return {}
+    with cluster.database.connect() as db:
+        return instances.task_states(db, run_pks)

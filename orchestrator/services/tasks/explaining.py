@@ -1,0 +1,86 @@
+"""Gathering what `core`'s explainer needs in order to say why a task is in its state."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
+from orchestrator.core.runs.instance import Instance
+from orchestrator.core.runs.states import TaskState, most_urgent
+from orchestrator.services.cluster import slot_usage
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs.run_queries import find_run
+from orchestrator.services.tasks.task_queries import find_instance
+from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.runs import instances, pauses, runs
+
+
+class Explanation(NamedTuple):
+    """Sentences that lead from a task instance back to the root cause, and then the way out."""
+
+    task: str
+    state: TaskState
+    sentences: list[str]
+
+
+def explain(
+    cluster: Cluster, caller: Principal, dag_id: str, run_id: str, name: str, map_index: int
+) -> Explanation:
+    """Explain a task. For a group or a whole mapped task, pick what most needs attention."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        run = find_run(db, dag_id, run_id)
+        graph = cluster.graphs.get(db, run.dag_version_id)
+        is_group = any(group.group_id == name for group in graph.spec.groups)
+        members = graph.members(name) if is_group else [name]
+        rows = instances.of_run(db, run.pk, members) if members and map_index == UNMAPPED else ()
+        row = _most_urgent_row(rows) or find_instance(cluster, db, run, name, map_index)
+        return _explain(cluster, db, run, name, row)
+
+
+def explain_rows(
+    cluster: Cluster, caller: Principal, run: runs.Run, task_id: str, rows: Sequence[instances.Row]
+) -> Explanation:
+    """Explain the most urgent of instances that were read already, or `task_id` if none exists."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return _explain(cluster, db, run, task_id, _most_urgent_row(rows))
+
+
+def _most_urgent_row(rows: Sequence[instances.Row]) -> instances.Row | None:
+    state = most_urgent(row.state for row in rows)
+    return next((row for row in rows if row.state == state), None)
+
+
+def _explain(
+    cluster: Cluster, db: sa.Connection, run: runs.Run, task_id: str, row: instances.Row | None
+) -> Explanation:
+    stored = {instance.id: instance for instance in instances.load(db, run.pk)}
+    instance = stored[row.id] if row else Instance(task_id)
+    state = instance.state
+    usage = slot_usage.measure(db, cluster.graphs)
+    dag = dags.get(db, run.info.dag_id)
+    newest = cluster.graphs.get(db, dag.dag_version_id)
+    stranded = workers.stranded(workers.list_all(db)).items()
+    around = ClusterSnapshot(
+        run.pk,
+        usage.sizes,
+        usage.used,
+        has_leader=leadership.current(db) is not None,
+        running_runs=runs.count_running(db, run.info.dag_id),
+        max_active_runs=newest.spec.max_active_runs,
+        pause_exemptions=run.pause_exemptions,
+        paused_runs=len(pauses.held_running(db, run.info.dag_id)),
+        refreshing=run.refreshed is False,
+        refresh_queue=dag.summary.queue,
+        cancelled=run.cancelled_by is not None,
+        newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
+        stranded={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
+    )
+    graph = cluster.graphs.get(db, run.dag_version_id)
+    sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)
+    return Explanation(instance.name, state, sentences)

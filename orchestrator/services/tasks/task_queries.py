@@ -1,0 +1,91 @@
+"""Reading task instances: their tries, their rendered fields and their XComs."""
+
+import json
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.instance import instance_name
+from orchestrator.protocol import xcom_codec
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs.run_queries import find_run
+from orchestrator.store.runs import attempts, instances, runs, xcoms
+
+
+class InstanceDetails(NamedTuple):
+    """All that is stored about one task instance. Secrets in its XComs are masked."""
+
+    row: instances.Row | None  # None while the run has not started
+    attempts: list[attempts.PastAttempt]
+    rendered: dict[str, str]
+    xcom: dict[str, Any]
+
+
+class GroupDetails(NamedTuple):
+    """The instances that the name of a task or of a group stands for in one run."""
+
+    rows: list[instances.Row]
+    single: InstanceDetails  # its row is None unless the name and index are those of one instance
+
+
+NO_INSTANCE = InstanceDetails(None, [], {}, {})
+
+
+def find_instance(
+    cluster: Cluster, db: sa.Connection, run: runs.Run, task_id: str, map_index: int
+) -> instances.Row | None:
+    """Find a task instance, or say what is wrong with its name. None until the run has started."""
+    if row := instances.find(db, run.pk, task_id, map_index):
+        return row
+    known = cluster.graphs.get(db, run.dag_version_id).tasks
+    if task_id not in known:
+        raise NotFound(f"The run has no task {task_id!r}.{did_you_mean(task_id, known)}")
+    indexes = [row.map_index for row in instances.of_run(db, run.pk, [task_id])]
+    if not indexes:
+        return None
+    if map_index == UNMAPPED:
+        raise BadInput(f"{task_id!r} is mapped. Name an index, from 0 to {max(indexes)}.")
+    raise NotFound(f"The run has no task {instance_name(task_id, map_index)}.")
+
+
+def get_instance(
+    cluster: Cluster, caller: Principal, dag_id: str, run_id: str, task_id: str, map_index: int
+) -> InstanceDetails:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        row = find_instance(cluster, db, find_run(db, dag_id, run_id), task_id, map_index)
+        return _details(db, row, with_xcom=True)
+
+
+def get_group(
+    cluster: Cluster,
+    caller: Principal,
+    run: runs.Run,
+    name: str,
+    map_index: int,
+    *,
+    with_xcom: bool,
+) -> GroupDetails:
+    """Read the instances of a task or a group: all, or those with one map index."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        graph = cluster.graphs.get(db, run.dag_version_id)
+        members = graph.members(name)
+        rows = instances.of_run(db, run.pk, members) if members else ()
+        single = instances.find(db, run.pk, name, map_index) if name in graph.tasks else None
+        return GroupDetails(
+            [row for row in rows if map_index in (UNMAPPED, row.map_index)],
+            _details(db, single, with_xcom=with_xcom),
+        )
+
+
+def _details(db: sa.Connection, row: instances.Row | None, *, with_xcom: bool) -> InstanceDetails:
+    if row is None:
+        return NO_INSTANCE
+    history = attempts.history(db, row)
+    pushed = xcoms.of_instance(db, row.id) if with_xcom else {}
+    plain = {key: xcom_codec.to_plain(value) for key, value in pushed.items()}
+    return InstanceDetails(row, history, json.loads(row.rendered or "{}"), plain)

@@ -1,0 +1,18 @@
+"""The API's route modules, in the order in which the OpenAPI document lists them."""
+
+from orchestrator.web.api.routes import (
+    audit,
+    bundles,
+    connections,
+    dags,
+    pools,
+    runs,
+    tasks,
+    tokens,
+    variables,
+    workers,
+)
+
+PREFIX = "/api/v1"
+_MODULES = (dags, runs, tasks, bundles, workers, pools, variables, connections, tokens, audit)
+ROUTERS = [module.router for module in _MODULES]

@@ -1,0 +1,55 @@
+"""Workers."""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from orchestrator.core.reporting.json_views import iso
+from orchestrator.services.cluster import workers
+from orchestrator.web.auth.callers import Admin, Viewer
+from orchestrator.web.dependencies import ClusterDep, PagingDep
+
+router = APIRouter(tags=["capacity"])
+
+
+class WorkerView(TypedDict):
+    name: str
+    host: str
+    status: str
+    problem: str | None
+    queues: Sequence[str]
+    slots: int
+    running: int
+    started_at: str
+    seen_at: str
+
+
+@router.get("/workers")
+def list_workers(
+    cluster: ClusterDep, caller: Viewer, paging: PagingDep, queue: str | None = None
+) -> list[WorkerView]:
+    """`status` is consuming, unwell, disconnected or draining.
+
+    One that has died is listed until its lease is over.
+    """
+    return [
+        {
+            "name": worker.name,
+            "host": worker.host,
+            "status": worker.condition,
+            "problem": worker.problem,
+            "queues": worker.queues,
+            "slots": worker.slots,
+            "running": worker.busy,
+            "started_at": iso(worker.started_at),
+            "seen_at": iso(worker.seen_at),
+        }
+        for worker in paging.of(workers.list_workers(cluster, caller, queue))
+    ]
+
+
+@router.post("/workers/{name}/drain", status_code=204)
+def drain(cluster: ClusterDep, caller: Admin, name: str) -> None:
+    """The worker takes nothing new, finishes what it runs, and exits."""
+    workers.drain(cluster, caller, name)

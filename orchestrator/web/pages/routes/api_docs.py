@@ -1,0 +1,18 @@
+"""The OpenAPI document, and the page that shows it."""
+
+from fastapi import APIRouter, Response
+
+from orchestrator.web.json_bodies import AsciiJson
+from orchestrator.web.pages.page_request import PageRequestDep
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/api/v1/openapi.json")
+def openapi(request: PageRequestDep) -> Response:
+    return AsciiJson(request.http.app.openapi())
+
+
+@router.get("/api/v1/docs")
+def api_page(request: PageRequestDep) -> Response:
+    return request.render("api.html", api=request.http.app.openapi())
