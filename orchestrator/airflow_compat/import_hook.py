@@ -34,8 +34,8 @@ class AirflowModule(ModuleType):
             return versions.for_caller()
         if name.startswith("__"):
             raise AttributeError(name)
-        if (place := lookup.place_of(module, name)) and not _removed(module, name):
-            value = lookup.fetch(place)
+        if (location := lookup.location_of(module, name)) and not _removed(module, name):
+            value = lookup.fetch(location)
             if _is_constant(module, name):
                 setattr(self, name, value)
             return value
@@ -76,8 +76,8 @@ def _is_importing(frame: FrameType) -> bool:
 
 
 def _no_such_name(module: str, name: str) -> str:
-    path, home = f"{module}.{name}", lookup.home_of(name)
-    if lookup.place_of(module, name) and (instead := _removed(module, name)):
+    path, home = f"{module}.{name}", lookup.import_path_of(name)
+    if lookup.location_of(module, name) and (instead := _removed(module, name)):
         newer = home and home != module and instead.endswith("path")
         return removed_in_3(path, f"import it from {home}" if newer else instead)
     if refusal := unsupported.refusal_of(path):
@@ -118,28 +118,28 @@ def _unlisted(path: str) -> str:
     return f"{path} is not supported. docs/compatibility.md lists what is, and what to use instead."
 
 
-class _Amending(SourceFileLoader):
+class _PatchingLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        provider_patches.amend(module)
+        provider_patches.patch(module)
 
 
-class _Reviving(Loader):
+class _RemovedModuleLoader(Loader):
     def exec_module(self, module: ModuleType) -> None:
-        provider_patches.amend(module)
+        provider_patches.patch(module)
 
 
-def _amended_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | None:
+def _patched_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | None:
     if spec := PathFinder.find_spec(fullname, path):
         if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Amending(fullname, spec.loader.path)
+            spec.loader = _PatchingLoader(fullname, spec.loader.path)
         return spec
-    if fullname in provider_patches.REVIVED and _is_installed(providers.of_module(fullname)):
-        return ModuleSpec(fullname, _Reviving(), is_package=True)
+    if fullname in provider_patches.RESTORED and _is_installed(providers.of_module(fullname)):
+        return ModuleSpec(fullname, _RemovedModuleLoader(), is_package=True)
     return None
 
 
-class _Served(MetaPathFinder, Loader):
+class _AirflowFinder(MetaPathFinder, Loader):
     """First in line, so that an installed Airflow does not win."""
 
     def find_spec(
@@ -148,7 +148,7 @@ class _Served(MetaPathFinder, Loader):
         if not fullname.startswith("airflow"):
             return None
         if fullname not in lookup.modules():
-            return _amended_spec(fullname, path) if fullname in provider_patches.AMENDED else None
+            return _patched_spec(fullname, path) if fullname in provider_patches.PATCHED else None
         spec = ModuleSpec(fullname, self, is_package=True)
         spec.submodule_search_locations = lookup.installed_folders(fullname)
         return spec
@@ -164,7 +164,7 @@ class _Served(MetaPathFinder, Loader):
         return versions.distributions(getattr(context, "name", None))
 
 
-class _Explained(MetaPathFinder):
+class _MissingModuleExplainer(MetaPathFinder):
     """Last in line, to say why a module is missing."""
 
     def find_spec(
@@ -175,12 +175,12 @@ class _Explained(MetaPathFinder):
             raise ModuleNotFoundError(_no_such_module(fullname), name=fullname)
 
 
-_SERVED, _EXPLAINED = _Served(), _Explained()
+_FINDER, _EXPLAINER = _AirflowFinder(), _MissingModuleExplainer()
 
 
 def install() -> None:
-    if _SERVED in sys.meta_path:
+    if _FINDER in sys.meta_path:
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:
         del sys.modules[name]
-    sys.meta_path[:] = [_SERVED, *sys.meta_path, _EXPLAINED]
+    sys.meta_path[:] = [_FINDER, *sys.meta_path, _EXPLAINER]

@@ -73,23 +73,23 @@ def _take_boolean_auto_remove(operators: ModuleType) -> None:
     operators.DockerOperator.__init__ = with_defaults(initialise)
 
 
-_ADJUSTMENTS: dict[str, Callable[[ModuleType], None]] = {
+_PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "postgres.hooks.postgres": _give_airflow_2_psycopg2,
     "docker.operators.docker": _take_boolean_auto_remove,
 }
 
 # The modules that may be gone, with the packages that held them, and those that need amending.
-REVIVED = frozenset(
+RESTORED = frozenset(
     f"{_PROVIDERS}.{path}" for module in _REMOVED for path in (module, module.rpartition(".")[0])
 )
-AMENDED = REVIVED | {f"{_PROVIDERS}.{module}" for module in _ADJUSTMENTS}
+PATCHED = RESTORED | {f"{_PROVIDERS}.{module}" for module in _PATCHES}
 
 
-def amend(module: ModuleType) -> None:
+def patch(module: ModuleType) -> None:
     """After it has run. What it defines itself always wins."""
     short = module.__name__.removeprefix(f"{_PROVIDERS}.")
-    if short in _ADJUSTMENTS:
-        _ADJUSTMENTS[short](module)
+    if short in _PATCHES:
+        _PATCHES[short](module)
     if short in _REMOVED:
         own = vars(module).get("__getattr__")
         vars(module)["__getattr__"] = partial(_removed_name, module.__name__, _REMOVED[short], own)

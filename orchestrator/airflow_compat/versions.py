@@ -9,13 +9,13 @@ from orchestrator.core.spec.dag import Dialect
 
 OF_TASK_SDK = "1.3.2"
 _VERSIONS = {Dialect.AIRFLOW_2: "2.11.2", Dialect.AIRFLOW_3: "3.3.2"}
-_PASSING_ON = ("orchestrator.airflow_compat.", "importlib")
+_INTERMEDIARIES = ("orchestrator.airflow_compat.", "importlib")
 
 
 def for_caller() -> str:
     """Providers choose their imports by it, and are imported once for files of both dialects."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and _module_of(frame).startswith(_PASSING_ON):
+    while frame and _module_of(frame).startswith(_INTERMEDIARIES):
         frame = frame.f_back
     is_provider = frame and _module_of(frame).startswith("airflow.providers.")
     return _VERSIONS[Dialect.AIRFLOW_3 if is_provider else current.dialect()]

@@ -10,7 +10,7 @@ C = TypeVar("C", bound=type)
 INTERNAL = "It is part of Airflow's own scheduler and database."
 
 
-class derived(Generic[T]):
+class overridable_property(Generic[T]):
     """A property that an assignment hides, where a plain one would refuse it."""
 
     def __init__(self, function: Callable[[Any], T]) -> None:
@@ -21,7 +21,7 @@ class derived(Generic[T]):
         return self if instance is None else self._function(instance)  # type: ignore[return-value]
 
 
-class Unserved:
+class UnsupportedAttribute:
     """One of Airflow's that we lack. Reading it says so, and `hasattr` is false."""
 
     def __init__(self, name: str, message: str) -> None:
@@ -30,18 +30,22 @@ class Unserved:
     def __get__(self, instance: object, owner: type) -> Any:
         classes = dropwhile(lambda each: vars(each).get(self.name) is not self, owner.__mro__)
         for later in classes:  # a user's mixin may have something of that name
-            if not isinstance(found := vars(later).get(self.name, self), Unserved):
+            if not isinstance(found := vars(later).get(self.name, self), UnsupportedAttribute):
                 return found.__get__(instance, owner) if hasattr(found, "__get__") else found
         raise AttributeError(self.message)
 
 
-def lacking(holder: str, names_by_advice: dict[str, str]) -> Callable[[C], C]:
+def unsupported_attributes(holder: str, names_by_advice: dict[str, str]) -> Callable[[C], C]:
     """Decorates a class. `holder` is what authors call its instances."""
 
     def mark(cls: C) -> C:
         for advice, names in names_by_advice.items():
             for name in names.split():
-                setattr(cls, name, Unserved(name, f"{holder}.{name} is not supported. {advice}"))
+                setattr(
+                    cls,
+                    name,
+                    UnsupportedAttribute(name, f"{holder}.{name} is not supported. {advice}"),
+                )
         return cls
 
     return mark
@@ -50,5 +54,5 @@ def lacking(holder: str, names_by_advice: dict[str, str]) -> Callable[[C], C]:
 def explain_missing(cls: type, name: str) -> None:
     """For a `__getattr__`, which Python calls in place of showing the message."""
     for each in cls.__mro__:
-        if isinstance(found := vars(each).get(name), Unserved):
+        if isinstance(found := vars(each).get(name), UnsupportedAttribute):
             raise AttributeError(found.message)

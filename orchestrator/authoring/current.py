@@ -45,7 +45,7 @@ class NoSupervisor:
         pass
 
 
-class _Surroundings:
+class _State:
     supervisor: Supervisor = NoSupervisor()
     dialect: Dialect = Dialect.AIRFLOW_2
     attempt: Attempt | None = None
@@ -56,58 +56,58 @@ class _Surroundings:
     file_may_change: bool = False
 
 
-_now = _Surroundings()
+_state = _State()
 
 
 def supervisor() -> Supervisor:
-    return _now.supervisor
+    return _state.supervisor
 
 
 def redacted(text: str) -> str:
     """Without the secrets that this process has been given, for what leaves it unseen."""
-    return _now.supervisor.ask(questions.Redact(text))
+    return _state.supervisor.ask(questions.Redact(text))
 
 
 def dialect() -> Dialect:
     """That of the file being loaded or run."""
-    return _now.dialect
+    return _state.dialect
 
 
 def attempt() -> Attempt | None:
     """The job being run, if it is a task: its `now`, `reschedules`, `carried` and `test_mode`."""
-    return _now.attempt
+    return _state.attempt
 
 
 def task_instance() -> Any:
     """That of the running task, whatever the task has since put in its context."""
-    facts = getattr(_now.context, "_facts", None)
-    return None if facts is None else facts.ti
+    lazy = getattr(_state.context, "_lazy_values", None)
+    return None if lazy is None else lazy.ti
 
 
 def inspecting() -> bool:
-    return _now.inspecting
+    return _state.inspecting
 
 
 def file_may_change() -> bool:
-    return _now.file_may_change
+    return _state.file_may_change
 
 
 def get_current_context() -> Context:
-    if _now.context is None:
+    if _state.context is None:
         raise NoContext("There is no context: get_current_context() works only in a task.")
-    return _now.context
+    return _state.context
 
 
-def update(**surroundings: Any) -> None:
-    """Set any attribute of `_Surroundings`."""
-    vars(_now).update(surroundings)
+def update(**values: Any) -> None:
+    """Set any attribute of `_State`."""
+    vars(_state).update(values)
 
 
 @contextmanager
-def using(**surroundings: Any) -> Iterator[None]:
+def using(**values: Any) -> Iterator[None]:
     """Like `update`, until the block ends."""
-    before = {name: getattr(_now, name) for name in surroundings}
-    update(**surroundings)
+    before = {name: getattr(_state, name) for name in values}
+    update(**values)
     try:
         yield
     finally:

@@ -203,7 +203,7 @@ class Unsupported(AirflowException):
     """Airflow offers this and we do not. The message says what to use instead."""
 
 
-def refusal(what: str, instead: str) -> Callable[..., NoReturn]:
+def unsupported_function(what: str, instead: str) -> Callable[..., NoReturn]:
     """A function or method that exists, so that files load, but says why it cannot be called."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:

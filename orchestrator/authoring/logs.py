@@ -133,7 +133,7 @@ _SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = limits.RENDERED_FIELD_CHAR
 _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 100
 
 
-def shown(value: object, most: int = limits.RENDERED_FIELD_CHARS) -> str:
+def display_text(value: object, most: int = limits.RENDERED_FIELD_CHARS) -> str:
     text = value if isinstance(value, str) else _SHORT.repr(value)
     if len(text) > most:
         text = text[: most - 1] + "…"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import (
     AirflowException,
@@ -40,7 +40,7 @@ def _unchanged(line: str) -> str:
     return line
 
 
-@lacking("BashOperator", {INTERNAL: "refresh_bash_command"})
+@unsupported_attributes("BashOperator", {INTERNAL: "refresh_bash_command"})
 class BashOperator(BaseOperator):
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")

@@ -18,14 +18,14 @@ class SkipMixin:
         if tasks is None:
             tasks = args[2] if len(args) > 2 else args[1]
         ti = named.get("ti") or current.get_current_context()["ti"]
-        _rule_out(ti, [task.task_id for task in tasks or ()])
+        _skip_tasks(ti, [task.task_id for task in tasks or ()])
 
     def skip_all_except(self, ti: Any, branch_task_ids: str | Iterable[str] | None) -> None:
         """Skip the direct children that are neither chosen nor after a chosen task."""
         followed = set()
         for task in _chosen_tasks(ti.task, branch_task_ids):
             followed |= {task.task_id} | task.get_flat_relative_ids()
-        _rule_out(ti, ti.task.downstream_task_ids - followed)
+        _skip_tasks(ti, ti.task.downstream_task_ids - followed)
 
 
 class BranchMixIn(SkipMixin):
@@ -51,7 +51,9 @@ class BaseBranchOperator(BranchMixIn, BaseOperator):
 def ends_by_skipping(ti: Any) -> bool:
     """In Airflow 3 an unmapped task that skips others has no result and no `post_execute`."""
     return (
-        current.dialect() is Dialect.AIRFLOW_3 and bool(ti.ruled_out) and ti.map_index == UNMAPPED
+        current.dialect() is Dialect.AIRFLOW_3
+        and bool(ti.tasks_to_skip)
+        and ti.map_index == UNMAPPED
     )
 
 
@@ -59,10 +61,10 @@ def result_of_skipping(ti: Any, result: Any) -> Any:
     return None if ends_by_skipping(ti) else result
 
 
-def _rule_out(ti: Any, task_ids: Iterable[str]) -> None:
+def _skip_tasks(ti: Any, task_ids: Iterable[str]) -> None:
     if ids := sorted(task_ids):
         task_log.info("Skipping %s", ", ".join(ids))
-        ti.rule_out(ids)
+        ti.skip_on_success(ids)
 
 
 def _chosen_tasks(branch: BaseOperator, chosen: Any) -> list[BaseOperator]:

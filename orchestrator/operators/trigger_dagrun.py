@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import (
@@ -32,7 +32,9 @@ _PAUSE_SHARE = 0.25
 _AIRFLOWS_TRIGGER = "airflow.providers.standard.triggers.external_task.DagStateTrigger"
 
 
-@lacking("TriggerDagRunOperator", {INTERNAL: "attributes_not_supported_in_airflow_2"})
+@unsupported_attributes(
+    "TriggerDagRunOperator", {INTERNAL: "attributes_not_supported_in_airflow_2"}
+)
 class TriggerDagRunOperator(Suspendable):
     template_fields: Sequence[str] = (
         "trigger_dag_id",
@@ -42,7 +44,7 @@ class TriggerDagRunOperator(Suspendable):
         "wait_for_completion",
         "skip_when_already_exists",
     )
-    _remembered = ("_awaited",)
+    _carried_attributes = ("_awaited",)
     _awaited: list[str] | None = None  # the ids of the DAG and the run
     wait_for_completion: bool | str = False
 
@@ -88,7 +90,7 @@ class TriggerDagRunOperator(Suspendable):
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
-        return _is_true(self.wait_for_completion) and not self._suspends()
+        return _is_true(self.wait_for_completion) and not self._frees_slot()
 
     def execute(self, context: Context) -> Any:
         wait = Wait(self)

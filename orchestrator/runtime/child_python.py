@@ -12,16 +12,16 @@ from types import ModuleType
 
 from orchestrator.config import settings
 
-_HOST = "orchestrator.authoring.current"
+_CURRENT = "orchestrator.authoring.current"
 
 
 def install() -> None:
-    if not any(isinstance(finder, _OnDemand) for finder in sys.meta_path):
-        # The variable holds the arguments of `_OnDemand`, as JSON.
-        sys.meta_path.insert(0, _OnDemand(*json.loads(settings.TASK.get())))
+    if not any(isinstance(finder, _AirflowOnDemandFinder) for finder in sys.meta_path):
+        # The variable holds the arguments of `_AirflowOnDemandFinder`, as JSON.
+        sys.meta_path.insert(0, _AirflowOnDemandFinder(*json.loads(settings.TASK.get())))
 
 
-class _OnDemand:
+class _AirflowOnDemandFinder:
     def __init__(self, root: str, file: str, dialect: int, address: str) -> None:
         self._root, self._file, self._dialect, self._address = root, file, dialect, address
 
@@ -30,8 +30,8 @@ class _OnDemand:
     ) -> ModuleSpec | None:
         if name == "airflow":
             return self._serve_airflow()
-        if name == _HOST and (spec := PathFinder.find_spec(name, path)) and spec.origin:
-            spec.loader = _Connecting(name, spec.origin, self._dialect, self._address)
+        if name == _CURRENT and (spec := PathFinder.find_spec(name, path)) and spec.origin:
+            spec.loader = _ConnectingLoader(name, spec.origin, self._dialect, self._address)
             return spec
         return self._dag_file(name) if name.startswith("dag_file_") else None
 
@@ -57,7 +57,7 @@ class _OnDemand:
         return spec_from_file_location(name, path, loader=CachingLoader(name, path))
 
 
-class _Connecting(SourceFileLoader):
+class _ConnectingLoader(SourceFileLoader):
     def __init__(self, name: str, path: str, dialect: int, address: str) -> None:
         super().__init__(name, path)
         self._dialect, self._address = dialect, address

@@ -30,7 +30,7 @@ from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
 from orchestrator.runtime.loading.dag_file import load_file, load_seconds, shared
 from orchestrator.runtime.loading.discovery import discover
-from orchestrator.runtime.loading.load_errors import describe
+from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.parsing import parse
 from orchestrator.runtime.loading.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure
@@ -42,12 +42,12 @@ class _DidNotLoad(AirflowException):
 
 def run_linked_job(link: Link) -> Job:
     job = link.job()
-    _tell_children(job, link.address())
+    _export_to_subprocesses(job, link.address())
     run_job(job, link)
     return job
 
 
-def _tell_children(job: Job, address: str) -> None:
+def _export_to_subprocesses(job: Job, address: str) -> None:
     if isinstance(job, Attempt | Callback | Parse):
         source = job.source
         about = (source.root, source.file, source.dialect.version, address)
@@ -65,7 +65,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
         case Discover():
             from orchestrator.runtime.loading import plugin_warnings
 
-            plugin_warnings.report(discover(job), job.root)
+            plugin_warnings.report_discovery(discover(job), job.root)
         case Callback():
             _callback(job, supervisor)
         case Survey():
@@ -117,7 +117,7 @@ def _load_dag(source: Source, dag_id: str) -> DAG:
         dags = shared.get((source.root, source.file))
         dags = dags or load_file(Bundle(source.root), source.file, load_seconds())
     except BaseException as error:
-        fault = describe(error, Bundle(source.root), f"{source.root}/{source.file}")
+        fault = load_error_of(error, Bundle(source.root), f"{source.root}/{source.file}")
         place = f"{fault.file}, line {fault.line}" if fault.line else fault.file
         raise _DidNotLoad(f"The DAG file did not load ({place}): {fault.message}") from None
     for dag in reversed(dags):

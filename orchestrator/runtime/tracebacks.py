@@ -6,12 +6,12 @@ from traceback import TracebackException, format_exception
 
 import jinja2
 
-from orchestrator.authoring.logs import shown
+from orchestrator.authoring.logs import display_text
 from orchestrator.core import limits
 
 OUR_FOLDER = f"{Path(__file__).parents[1]}/"
 _HIDDEN = (OUR_FOLDER, jinja2.__path__[0], "<frozen ", "<template>")
-_SLIPS = (ArithmeticError, AttributeError, LookupError, NameError)
+_BUG_TYPES = (ArithmeticError, AttributeError, LookupError, NameError)
 
 
 def is_ours(file: str) -> bool:
@@ -23,7 +23,7 @@ def is_our_bug(error: BaseException) -> bool:
     step = last = error.__traceback__
     while step and is_ours(step.tb_frame.f_code.co_filename):
         last, step = step, step.tb_next
-    if step or not last or not isinstance(error, _SLIPS):
+    if step or not last or not isinstance(error, _BUG_TYPES):
         return False
     return last.tb_frame.f_code.co_code[last.tb_lasti] != dis.opmap["RAISE_VARARGS"]
 
@@ -56,4 +56,4 @@ def one_line(error: BaseException) -> str:
     """What went wrong. Airflow's own exception classes say nothing that their message does not."""
     name, message = type(error).__name__, " ".join(message_of(error)[:20_000].split())
     line = message if _is_our_class(error) and message else f"{name}: {message}".removesuffix(": ")
-    return shown(line, limits.REASON_CHARS)
+    return display_text(line, limits.REASON_CHARS)

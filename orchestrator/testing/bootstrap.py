@@ -11,7 +11,7 @@ from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle, CachingLoader
 from orchestrator.runtime.loading.dag_bag import DagBag, dags_folder
-from orchestrator.runtime.loading.discovery import Choices
+from orchestrator.runtime.loading.discovery import DialectChooser
 from orchestrator.testing.in_memory_cluster import Memory
 
 
@@ -22,10 +22,10 @@ def find_root(given: str | None, project: Path) -> Path:
     return next((folder for folder in usual if folder.is_dir()), project)
 
 
-def set_up(root: Path, version: int | None) -> Choices:
+def set_up(root: Path, version: int | None) -> DialectChooser:
     DagBag.dialect = Dialect(version) if version else None
     bundle = Bundle(os.path.normpath(root))
-    choices = Choices(bundle, Discover(bundle.root, ".", DagBag.dialect))
+    choices = DialectChooser(bundle, Discover(bundle.root, ".", DagBag.dialect))
 
     class DialectLoader(CachingLoader):
         """A DAG file that a test imports by name follows its own dialect."""

@@ -19,13 +19,13 @@ from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import Dialect
 
-Place = tuple[str, str]  # our module, and the name in it
+Location = tuple[str, str]  # our module, and the name in it
 
 STANDARD = "airflow.providers.standard"
 # The provider that gives other providers one spelling for both versions of Airflow.
 _COMPAT = "airflow.providers.common.compat.sdk"
 # We have the most used parts of these built in, for as long as they are not installed.
-_STOOD_IN_FOR = ("http", "smtp", "common.compat")
+_BUILT_IN_PROVIDERS = ("http", "smtp", "common.compat")
 ALIASES = {"airflow.sdk.macros": "airflow.macros", f"{_COMPAT}.timezone": "airflow.sdk.timezone"}
 # Many of Airflow's modules import these for their own use, and so DAG files find them there.
 _SHARED = frozenset(
@@ -41,7 +41,7 @@ _OFFERED = re.compile(
 )
 
 
-def _places(row: str) -> Iterator[tuple[str, Place]]:
+def _locations(row: str) -> Iterator[tuple[str, Location]]:
     for item in row.split():
         short, _, names = item.partition(":")
         module = f"orchestrator.{short}"
@@ -68,21 +68,23 @@ def installed_folders(package: str) -> list[str]:
 
 
 @cache
-def _built_in() -> dict[str, dict[str, Place]]:
-    served: dict[str, dict[str, Place]] = {}
+def _built_in() -> dict[str, dict[str, Location]]:
+    served: dict[str, dict[str, Location]] = {}
     tables = (core_names.NAMES, operator_names.NAMES, provider_names.NAMES)
     for paths, row in (item for table in tables for item in table.items()):
-        places = dict(_places(row))
+        locations = dict(_locations(row))
         for path in paths.split():
-            served.setdefault("airflow" if path == "." else f"airflow.{path}", {}).update(places)
+            served.setdefault("airflow" if path == "." else f"airflow.{path}", {}).update(locations)
     served[_COMPAT] = {**served["airflow.exceptions"], **served["airflow.sdk"]}
     return served
 
 
 @cache
-def modules() -> dict[str, dict[str, Place]]:
+def modules() -> dict[str, dict[str, Location]]:
     """Every module that we serve, packages included, with its names."""
-    real = tuple(f"{p}." for p in _STOOD_IN_FOR if installed_folders(f"airflow.providers.{p}"))
+    real = tuple(
+        f"{p}." for p in _BUILT_IN_PROVIDERS if installed_folders(f"airflow.providers.{p}")
+    )
     replaced = (
         *(f"airflow.providers.{provider}" for provider in real),
         *(f"airflow.{old}" for old, new in unsupported.MOVED.items() if new.startswith(real)),
@@ -97,17 +99,17 @@ def modules() -> dict[str, dict[str, Place]]:
     return served
 
 
-def place_of(module: str, name: str) -> Place | None:
+def location_of(module: str, name: str) -> Location | None:
     if name in modules()[module]:
         return modules()[module][name]
     is_shared = name in _SHARED or name in modules()["airflow.exceptions"]
-    if is_shared and not children(module) and (home := home_of(name)):
+    if is_shared and not children(module) and (home := import_path_of(name)):
         return modules()[home][name]
     return None
 
 
-def fetch(place: Place) -> Any:
-    return getattr(import_module(place[0]), place[1])
+def fetch(location: Location) -> Any:
+    return getattr(import_module(location[0]), location[1])
 
 
 def children(package: str) -> list[str]:
@@ -115,7 +117,7 @@ def children(package: str) -> list[str]:
     return [name for parent, _, name in split if parent == package]
 
 
-def home_of(name: str) -> str | None:
+def import_path_of(name: str) -> str | None:
     """The shortest path from which a name can be imported without changing the file's dialect."""
     homes = [module for module, names in modules().items() if name in names]
 
@@ -128,13 +130,13 @@ def home_of(name: str) -> str | None:
 
 
 @cache
-def own_names() -> dict[str, Place]:
+def own_names() -> dict[str, Location]:
     """What can be imported from `orchestrator`."""
     return {
-        name: place
+        name: location
         for module, names in _built_in().items()
         if _OFFERED.fullmatch(module)
-        for name, place in names.items()
+        for name, location in names.items()
     }
 
 

@@ -19,7 +19,7 @@ _FORMAT_OPTIONS = {
 }
 
 
-def _keep(operator: Any, arguments: dict[str, Any]) -> None:
+def _keep_arguments(operator: Any, arguments: dict[str, Any]) -> None:
     """Make attributes of the arguments of an `__init__`, given as its `locals()`."""
     left_out = ("self", "kwargs", "__class__")
     vars(operator).update({k: v for k, v in arguments.items() if k not in left_out})
@@ -66,7 +66,7 @@ class BigQueryExecuteQueryOperator(_InsertJob):  # type: ignore[misc]
         encryption_configuration: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        _keep(self, locals())
+        _keep_arguments(self, locals())
         super().__init__(configuration={}, deferrable=False, **kwargs)
 
     def execute(self, context: Any) -> Any:
@@ -120,7 +120,7 @@ class BigQueryCreateEmptyTableOperator(_CreateTable):  # type: ignore[misc]
         exists_ok: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        _keep(self, locals())
+        _keep_arguments(self, locals())
         if exists_ok:
             kwargs["if_exists"] = "ignore"
         if schema_fields:
@@ -172,7 +172,7 @@ class BigQueryCreateExternalTableOperator(_CreateTable):  # type: ignore[misc]
         encryption_configuration: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        _keep(self, locals())
+        _keep_arguments(self, locals())
         if bool(table_resource) == bool(destination_project_dataset_table) or not (
             table_resource or (bucket and source_objects)
         ):

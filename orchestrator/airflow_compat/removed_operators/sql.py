@@ -8,17 +8,17 @@ from orchestrator.airflow_compat.shims.utils import import_string
 _Query: Any = import_string("airflow.providers.common.sql.operators.sql.SQLExecuteQueryOperator")
 
 
-def _with(kwargs: dict[str, Any], conn_id: str, **hook_params: Any) -> dict[str, Any]:
+def _query_arguments(kwargs: dict[str, Any], conn_id: str, **hook_params: Any) -> dict[str, Any]:
     given = {name: value for name, value in hook_params.items() if value}
     merged = {"hook_params": {**given, **(kwargs.get("hook_params") or {})}} if given else {}
     return {"conn_id": conn_id, **kwargs, **merged}
 
 
-class _Revived(_Query):  # type: ignore[misc]
+class _RemovedSqlOperator(_Query):  # type: ignore[misc]
     pass
 
 
-class PostgresOperator(_Revived):
+class PostgresOperator(_RemovedSqlOperator):
     def __init__(
         self,
         *,
@@ -30,39 +30,41 @@ class PostgresOperator(_Revived):
         settings = (f"{name}={value}" for name, value in (runtime_parameters or {}).items())
         escaped = (text.replace("\\", "\\\\").replace(" ", "\\ ") for text in settings)
         options = " ".join(f"-c {text}" for text in escaped)
-        super().__init__(**_with(kwargs, postgres_conn_id, database=database, options=options))
+        super().__init__(
+            **_query_arguments(kwargs, postgres_conn_id, database=database, options=options)
+        )
 
 
-class MySqlOperator(_Revived):
+class MySqlOperator(_RemovedSqlOperator):
     def __init__(
         self, *, mysql_conn_id: str = "mysql_default", database: str | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(**_with(kwargs, mysql_conn_id, schema=database))
+        super().__init__(**_query_arguments(kwargs, mysql_conn_id, schema=database))
 
 
-class MsSqlOperator(_Revived):
+class MsSqlOperator(_RemovedSqlOperator):
     def __init__(
         self, *, mssql_conn_id: str = "mssql_default", database: str | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(**_with(kwargs, mssql_conn_id, schema=database))
+        super().__init__(**_query_arguments(kwargs, mssql_conn_id, schema=database))
 
 
-class SqliteOperator(_Revived):
+class SqliteOperator(_RemovedSqlOperator):
     def __init__(self, *, sqlite_conn_id: str = "sqlite_default", **kwargs: Any) -> None:
-        super().__init__(**_with(kwargs, sqlite_conn_id))
+        super().__init__(**_query_arguments(kwargs, sqlite_conn_id))
 
 
-class OracleOperator(_Revived):
+class OracleOperator(_RemovedSqlOperator):
     def __init__(self, *, oracle_conn_id: str = "oracle_default", **kwargs: Any) -> None:
-        super().__init__(**_with(kwargs, oracle_conn_id))
+        super().__init__(**_query_arguments(kwargs, oracle_conn_id))
 
 
-class JdbcOperator(_Revived):
+class JdbcOperator(_RemovedSqlOperator):
     def __init__(self, *, jdbc_conn_id: str = "jdbc_default", **kwargs: Any) -> None:
-        super().__init__(**_with(kwargs, jdbc_conn_id))
+        super().__init__(**_query_arguments(kwargs, jdbc_conn_id))
 
 
-class SnowflakeOperator(_Revived):
+class SnowflakeOperator(_RemovedSqlOperator):
     def __init__(
         self,
         *,
@@ -75,9 +77,11 @@ class SnowflakeOperator(_Revived):
         session_parameters: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        place = {"warehouse": warehouse, "database": database, "schema": schema}
+        target = {"warehouse": warehouse, "database": database, "schema": schema}
         session = {"authenticator": authenticator, "session_parameters": session_parameters}
-        super().__init__(**_with(kwargs, snowflake_conn_id, role=role, **place, **session))
+        super().__init__(
+            **_query_arguments(kwargs, snowflake_conn_id, role=role, **target, **session)
+        )
 
     def _process_output(self, results: list[Any], descriptions: list[Any]) -> list[Any]:
         """Its rows were dicts."""

@@ -16,7 +16,12 @@ from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.context import xcom_pull
 from orchestrator.authoring.context.callables import parameters_of
 from orchestrator.authoring.context.dag_run import DagRun
-from orchestrator.authoring.exceptions import NO_TABLES, NotATable, Unsupported, refusal
+from orchestrator.authoring.exceptions import (
+    NO_TABLES,
+    NotATable,
+    Unsupported,
+    unsupported_function,
+)
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.config.airflow_settings import NO_XCOM_BACKENDS
 from orchestrator.core.records import RETURN_KEY
@@ -148,7 +153,9 @@ SlaMiss = _TableType("SlaMiss", (), {})
 TaskFail = _TableType("TaskFail", (), {})
 TaskReschedule = _TableType("TaskReschedule", (), {})
 
-clear_task_instances = refusal("clear_task_instances()", "Use `orchestrator tasks clear`.")
+clear_task_instances = unsupported_function(
+    "clear_task_instances()", "Use `orchestrator tasks clear`."
+)
 
 
 def get_last_dagrun(

@@ -116,7 +116,7 @@ def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) ->
 
 
 def pod_mutation_hook(pod: Any) -> None:
-    for mutate in policies.named("pod_mutation_hook"):
+    for mutate in policies.functions_named("pod_mutation_hook"):
         mutate(pod)
 
 

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.exceptions import refusal
+from orchestrator.authoring.exceptions import unsupported_function
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connections.connection_uri import variable_secrets
 from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
@@ -93,7 +93,9 @@ class Variable:
     def delete(key: str) -> None:
         current.supervisor().ask(SetVariable(key, None))
 
-    keys = refusal("Variable.keys()", "Keep the names in one Variable, or use the REST API.")
+    keys = unsupported_function(
+        "Variable.keys()", "Keep the names in one Variable, or use the REST API."
+    )
 
 
 def _environment_name(key: str) -> str:

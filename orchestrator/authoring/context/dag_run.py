@@ -9,11 +9,16 @@ from typing import Any, Protocol
 
 from orchestrator.authoring import current
 from orchestrator.authoring.assets.events import Event
-from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
 from orchestrator.authoring.config.timezone import plain_utc
-from orchestrator.authoring.context.model_methods import Record
+from orchestrator.authoring.context.model_methods import ModelMethods
 from orchestrator.authoring.context.task_instance import TaskInstance
-from orchestrator.authoring.exceptions import AirflowException, NotATable, Unsupported, refusal
+from orchestrator.authoring.exceptions import (
+    AirflowException,
+    NotATable,
+    Unsupported,
+    unsupported_function,
+)
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.core.records import UNMAPPED, RunInfo
@@ -28,7 +33,7 @@ class LoadedDag(Protocol):
     task_dict: dict[str, Any]
 
 
-@lacking(
+@unsupported_attributes(
     "dag_run",
     {
         "Use get_previous_dagrun(), or DagRun.find().": (
@@ -44,14 +49,14 @@ class LoadedDag(Protocol):
         ),
     },
 )
-class DagRun(Record, LoggingMixin, metaclass=NotATable):
+class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
     _fields = (
         *("dag_id", "run_id", "logical_date", "data_interval_start", "data_interval_end"),
         *("run_after", "start_date", "end_date", "clear_number", "run_type", "state", "conf"),
         *("triggering_user_name", "consumed_asset_events", "partition_key", "partition_date"),
         *("note", "team_name"),
     )
-    _live = ("dag", "_supervisor")
+    _process_bound = ("dag", "_supervisor")
     clear_number = 0
     note = None
     partition_key = partition_date = team_name = None
@@ -143,16 +148,16 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
         logical_end_date: datetime | None = None,
     ) -> list[DagRun]:
         """Earliest first."""
-        if any(ids is not None and not _several(ids) for ids in (run_id, execution_date)):
+        if any(ids is not None and not _as_tuple(ids) for ids in (run_id, execution_date)):
             return []
         earliest = execution_start_date or logical_start_date
         latest = execution_end_date or logical_end_date
         runs = cls._ask(
-            dag_ids=_several(dag_id),
-            run_ids=_several(run_id),
-            states=tuple(map(RunState, _several(state))),
-            run_types=tuple(map(_run_type, _several(run_type))),
-            logical_dates=tuple(map(plain_utc, _several(execution_date or logical_date))),
+            dag_ids=_as_tuple(dag_id),
+            run_ids=_as_tuple(run_id),
+            states=tuple(map(RunState, _as_tuple(state))),
+            run_types=tuple(map(_run_type, _as_tuple(run_type))),
+            logical_dates=tuple(map(plain_utc, _as_tuple(execution_date or logical_date))),
             earliest=earliest and plain_utc(earliest),
             latest=latest and plain_utc(latest),
         )
@@ -204,7 +209,7 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
             return None
         earlier = self._ask(
             dag_ids=(self.dag_id,),
-            states=tuple(map(RunState, _several(state))),
+            states=tuple(map(RunState, _as_tuple(state))),
             latest=plain_utc(self.logical_date) - timedelta(microseconds=1),
             limit=1,
         )
@@ -223,7 +228,7 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
     consumed_dataset_events = consumed_asset_events
 
     def get_task_instances(self, state: Any = None, session: Any = None) -> list[TaskInstance]:
-        wanted = _several(state)
+        wanted = _as_tuple(state)
         return [ti for ti in self._instances() if not wanted or ti.state in wanted]
 
     @property
@@ -257,10 +262,12 @@ class DagRun(Record, LoggingMixin, metaclass=NotATable):
         found = self._supervisor.ask(FindTasks(self.dag_id, self.run_id, task_ids))
         return [TaskInstance.from_info(info, self) for info in found]
 
-    set_state = refusal("dag_run.set_state()", "Raise AirflowFailException, or cancel the run.")
+    set_state = unsupported_function(
+        "dag_run.set_state()", "Raise AirflowFailException, or cancel the run."
+    )
 
 
-def _several(value: Any) -> tuple[Any, ...]:
+def _as_tuple(value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     return (value,) if isinstance(value, str | datetime) else tuple(value)

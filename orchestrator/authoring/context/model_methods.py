@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
-from orchestrator.authoring.attributes import derived, lacking
+from orchestrator.authoring.attributes import overridable_property, unsupported_attributes
 
 _OF_PYDANTIC = (
     "construct from_orm model_computed_fields model_config model_construct model_extra "
@@ -15,10 +15,14 @@ _OF_PYDANTIC = (
 )
 
 
-@lacking("pydantic's model", {"Use model_dump(), model_dump_json() or model_copy().": _OF_PYDANTIC})
-class Record:
+@unsupported_attributes(
+    "pydantic's model", {"Use model_dump(), model_dump_json() or model_copy().": _OF_PYDANTIC}
+)
+class ModelMethods:
     _fields: Sequence[str] = ()
-    _live: Collection[str] = ()  # of this process: a copy shares these, and a pickle lacks them
+    _process_bound: Collection[
+        str
+    ] = ()  # of this process: a copy shares these, and a pickle lacks them
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -31,9 +35,11 @@ class Record:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in self._live}
+        return {
+            name: value for name, value in vars(self).items() if name not in self._process_bound
+        }
 
-    @derived
+    @overridable_property
     def model_fields_set(self) -> set[str]:
         return set(self._fields)
 
@@ -71,4 +77,4 @@ class Record:
 
 # pydantic 1's names. In the class they would hide the type and the modules.
 for _old, _new in {"dict": "model_dump", "json": "model_dump_json", "copy": "model_copy"}.items():
-    setattr(Record, _old, getattr(Record, _new))
+    setattr(ModelMethods, _old, getattr(ModelMethods, _new))

@@ -27,9 +27,9 @@ from orchestrator.core.spec.dag import Dialect
 if TYPE_CHECKING:
     from orchestrator.authoring.context.task_instance import TaskInstance
 
-Recipe = Callable[["Facts"], Any]
+Getter = Callable[["LazyValues"], Any]
 
-_UNSERVED = dict.fromkeys(
+_UNSUPPORTED_KEYS = dict.fromkeys(
     ("task_state_store", "asset_state_store"),
     "Keep the value in a Variable or in your own storage.",
 )
@@ -38,21 +38,21 @@ _UNSERVED = dict.fromkeys(
 class Context(MutableMapping[str, Any]):
     def __init__(self, context: Mapping[str, Any] | None = None, **values: Any) -> None:
         self._values = {**(context or {}), **values}
-        self._facts: Facts | None = None
-        self._unread: dict[str, Recipe] = {}
+        self._lazy_values: LazyValues | None = None
+        self._unread: dict[str, Getter] = {}
 
     @classmethod
     def of(cls, ti: TaskInstance) -> Context:
         context = Context() if current.dialect() is Dialect.AIRFLOW_2 else _DictContext()
-        context._facts = Facts(ti)
-        context._unread = dict(_RECIPES[current.dialect()])
+        context._lazy_values = LazyValues(ti)
+        context._unread = dict(_GETTERS[current.dialect()])
         return context
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._values and name in self._unread and self._facts is not None:
-            return self._facts[name]
-        if name not in self._values and name in _UNSERVED:
-            raise KeyError(f"{name} is not supported. {_UNSERVED[name]}")
+        if name not in self._values and name in self._unread and self._lazy_values is not None:
+            return self._lazy_values[name]
+        if name not in self._values and name in _UNSUPPORTED_KEYS:
+            raise KeyError(f"{name} is not supported. {_UNSUPPORTED_KEYS[name]}")
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -81,14 +81,14 @@ class Context(MutableMapping[str, Any]):
 
     def copy(self) -> Context:
         twin = type(self)(self._values)
-        twin._facts, twin._unread = self._facts, dict(self._unread)
+        twin._lazy_values, twin._unread = self._lazy_values, dict(self._unread)
         return twin
 
     __copy__ = copy
 
-    def fact(self, name: str) -> Any:
+    def original_value(self, name: str) -> Any:
         """Its value, whatever the task has since stored under that name."""
-        return self[name] if self._facts is None else self._facts[name]
+        return self[name] if self._lazy_values is None else self._lazy_values[name]
 
 
 class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
@@ -112,7 +112,7 @@ class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
         return self
 
 
-class Facts(dict[str, Any]):
+class LazyValues(dict[str, Any]):
     """The true values, which op_kwargs of the same name do not replace."""
 
     def __init__(self, ti: TaskInstance) -> None:
@@ -122,7 +122,7 @@ class Facts(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name == "task":  # a mapped task is replaced by its operator
             return self.ti.task
-        value = self[name] = _ALL_RECIPES[name](self)
+        value = self[name] = _ALL_GETTERS[name](self)
         return value
 
 
@@ -159,76 +159,76 @@ class _Macros:
         return plugins.macros_of(name)
 
 
-def _formatted(style: str, name: str) -> Recipe:
-    return lambda facts: macros.FILTERS[style](facts[name])
+def _formatted(style: str, name: str) -> Getter:
+    return lambda lazy: macros.FILTERS[style](lazy[name])
 
 
-def _day(prefix: str, name: str) -> dict[str, Recipe]:
+def _day(prefix: str, name: str) -> dict[str, Getter]:
     return {prefix + style: _formatted(style, name) for style in ("ds", "ds_nodash")}
 
 
-def _of_last_success(attribute: str) -> Recipe:
-    return lambda facts: convert_to_utc(getattr(facts["_last_success"], attribute, None))
+def _of_last_success(attribute: str) -> Getter:
+    return lambda lazy: convert_to_utc(getattr(lazy["_last_success"], attribute, None))
 
 
-def _expanded_count(facts: Facts) -> int | None:
-    mapped_by = facts.ti.task._mapped_by()
-    return mapped_by._expansion.count() if mapped_by and facts.ti.map_index >= 0 else None
+def _expanded_count(lazy: LazyValues) -> int | None:
+    mapped_by = lazy.ti.task._mapped_by()
+    return mapped_by._expansion.count() if mapped_by and lazy.ti.map_index >= 0 else None
 
 
-def _triggering_events(facts: Facts) -> TriggeringEvents:
-    by_time_or_hand = facts.run.run_type in (RunType.MANUAL, RunType.SCHEDULED, RunType.BACKFILL)
+def _triggering_events(lazy: LazyValues) -> TriggeringEvents:
+    by_time_or_hand = lazy.run.run_type in (RunType.MANUAL, RunType.SCHEDULED, RunType.BACKFILL)
     return TriggeringEvents([]) if by_time_or_hand else triggering_events()
 
 
-def _reschedule_count(facts: Facts) -> int:
+def _reschedule_count(lazy: LazyValues) -> int:
     """A slot that was given up unasked does not count."""
     job = current.attempt()
     return job.reschedules if job and job.carried is None else 0
 
 
-def _neighbour(method: str) -> Recipe:
+def _adjacent_tick(method: str) -> Getter:
     """The tick before or after the logical date. A manual run is its own neighbour."""
 
-    def find(facts: Facts) -> Any:
-        date = facts["logical_date"]
-        return date if facts.run.external_trigger else date and getattr(facts["dag"], method)(date)
+    def find(lazy: LazyValues) -> Any:
+        date = lazy["logical_date"]
+        return date if lazy.run.external_trigger else date and getattr(lazy["dag"], method)(date)
 
     return find
 
 
-_SHARED: dict[str, Recipe] = {
-    "ti": lambda facts: facts.ti,
-    "task_instance": lambda facts: facts.ti,
-    "task": lambda facts: facts.ti.task,
-    "dag": lambda facts: facts.ti.task.get_dag(),
-    "dag_run": lambda facts: facts.run,
-    "run_id": lambda facts: facts.run.run_id,
-    "params": lambda facts: params_for(facts.ti.task, facts.run.conf),
-    "logical_date": lambda facts: convert_to_utc(facts.run.logical_date),
-    "data_interval_start": lambda facts: convert_to_utc(facts.run.data_interval_start),
-    "data_interval_end": lambda facts: convert_to_utc(facts.run.data_interval_end),
+_SHARED: dict[str, Getter] = {
+    "ti": lambda lazy: lazy.ti,
+    "task_instance": lambda lazy: lazy.ti,
+    "task": lambda lazy: lazy.ti.task,
+    "dag": lambda lazy: lazy.ti.task.get_dag(),
+    "dag_run": lambda lazy: lazy.run,
+    "run_id": lambda lazy: lazy.run.run_id,
+    "params": lambda lazy: params_for(lazy.ti.task, lazy.run.conf),
+    "logical_date": lambda lazy: convert_to_utc(lazy.run.logical_date),
+    "data_interval_start": lambda lazy: convert_to_utc(lazy.run.data_interval_start),
+    "data_interval_end": lambda lazy: convert_to_utc(lazy.run.data_interval_end),
     **{style: _formatted(style, "logical_date") for style in macros.FILTERS},
-    "task_instance_key_str": lambda facts: (
-        f"{facts.ti.dag_id}__{facts.ti.task_id}__{facts['ds_nodash']}"
+    "task_instance_key_str": lambda lazy: (
+        f"{lazy.ti.dag_id}__{lazy.ti.task_id}__{lazy['ds_nodash']}"
     ),
     "prev_data_interval_start_success": _of_last_success("data_interval_start"),
     "prev_data_interval_end_success": _of_last_success("data_interval_end"),
     "prev_start_date_success": _of_last_success("start_date"),
     "prev_end_date_success": _of_last_success("end_date"),
-    "macros": lambda facts: _Macros(),
-    "var": lambda facts: {"value": _Variables(as_json=False), "json": _Variables(as_json=True)},
-    "conn": lambda facts: _Connections(),
-    "inlets": lambda facts: facts.ti.task.inlets,
-    "outlets": lambda facts: facts.ti.task.outlets,
-    "inlet_events": lambda facts: InletEvents(facts.ti.task.inlets),
-    "outlet_events": lambda facts: OutletEvents(),
-    "map_index_template": lambda facts: facts.ti.task.map_index_template,
+    "macros": lambda lazy: _Macros(),
+    "var": lambda lazy: {"value": _Variables(as_json=False), "json": _Variables(as_json=True)},
+    "conn": lambda lazy: _Connections(),
+    "inlets": lambda lazy: lazy.ti.task.inlets,
+    "outlets": lambda lazy: lazy.ti.task.outlets,
+    "inlet_events": lambda lazy: InletEvents(lazy.ti.task.inlets),
+    "outlet_events": lambda lazy: OutletEvents(),
+    "map_index_template": lambda lazy: lazy.ti.task.map_index_template,
 }
-ONLY_IN_AIRFLOW_2: dict[str, Recipe] = {
-    "execution_date": lambda facts: facts["logical_date"],
-    "next_execution_date": _neighbour("following_schedule"),
-    "prev_execution_date": _neighbour("previous_schedule"),
+ONLY_IN_AIRFLOW_2: dict[str, Getter] = {
+    "execution_date": lambda lazy: lazy["logical_date"],
+    "next_execution_date": _adjacent_tick("following_schedule"),
+    "prev_execution_date": _adjacent_tick("previous_schedule"),
     "prev_execution_date_success": _of_last_success("logical_date"),
     **_day("next_", "next_execution_date"),
     **_day("prev_", "prev_execution_date"),
@@ -236,35 +236,35 @@ ONLY_IN_AIRFLOW_2: dict[str, Recipe] = {
     **_day("tomorrow_", "_tomorrow"),
     "triggering_dataset_events": _triggering_events,
 }
-_RECIPES: dict[Dialect, dict[str, Recipe]] = {
+_GETTERS: dict[Dialect, dict[str, Getter]] = {
     Dialect.AIRFLOW_2: {
         **_SHARED,
         **ONLY_IN_AIRFLOW_2,
-        "conf": lambda facts: conf,
+        "conf": lambda lazy: conf,
         "expanded_ti_count": _expanded_count,
-        "test_mode": lambda facts: facts.ti.test_mode,
+        "test_mode": lambda lazy: lazy.ti.test_mode,
     },
     Dialect.AIRFLOW_3: {
         **_SHARED,
         "triggering_asset_events": _triggering_events,
         "task_reschedule_count": _reschedule_count,
-        "partition_key": lambda facts: None,
-        "partition_date": lambda facts: None,
+        "partition_key": lambda lazy: None,
+        "partition_date": lambda lazy: None,
     },
 }
-_ALL_RECIPES: dict[str, Recipe] = {
-    **_RECIPES[Dialect.AIRFLOW_2],
-    **_RECIPES[Dialect.AIRFLOW_3],
-    "_last_success": lambda facts: facts.run.get_previous_dagrun(RunState.SUCCESS),
-    "_yesterday": lambda facts: facts["logical_date"] and facts["logical_date"] - timedelta(days=1),
-    "_tomorrow": lambda facts: facts["logical_date"] and facts["logical_date"] + timedelta(days=1),
+_ALL_GETTERS: dict[str, Getter] = {
+    **_GETTERS[Dialect.AIRFLOW_2],
+    **_GETTERS[Dialect.AIRFLOW_3],
+    "_last_success": lambda lazy: lazy.run.get_previous_dagrun(RunState.SUCCESS),
+    "_yesterday": lambda lazy: lazy["logical_date"] and lazy["logical_date"] - timedelta(days=1),
+    "_tomorrow": lambda lazy: lazy["logical_date"] and lazy["logical_date"] + timedelta(days=1),
 }
 
 
 def context_names(dialect: Dialect) -> set[str]:
     """With those that only functions or callbacks get, or that Airflow only reserves."""
     reserved = ("templates_dict", "exception", "reason", "try_number", "test_mode")
-    return {*_RECIPES[dialect], *reserved}
+    return {*_GETTERS[dialect], *reserved}
 
 
 def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) -> None:
@@ -298,7 +298,9 @@ def context_to_airflow_vars(
 
 
 def _context_vars_of_policies() -> dict[str, Any]:
-    for policy in policies.named("get_airflow_context_vars") if current.task_instance() else ():
+    for policy in (
+        policies.functions_named("get_airflow_context_vars") if current.task_instance() else ()
+    ):
         if (values := policy(current.get_current_context())) is not None:
             return {name.removeprefix("airflow.ctx."): value for name, value in values.items()}
     return {}

@@ -11,15 +11,15 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import INTERNAL, explain_missing, lacking
+from orchestrator.authoring.attributes import INTERNAL, explain_missing, unsupported_attributes
 from orchestrator.authoring.context import xcom_pull
-from orchestrator.authoring.context.model_methods import Record
+from orchestrator.authoring.context.model_methods import ModelMethods
 from orchestrator.authoring.exceptions import (
     AirflowException,
     DagNotFound,
     DagRunNotFound,
     NotATable,
-    refusal,
+    unsupported_function,
 )
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.sentinel import NOTSET
@@ -51,7 +51,7 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = UNMAPPED
 
 
-@lacking(
+@unsupported_attributes(
     "ti",
     {
         "Use ti.render_templates(), or read ti.task.": "get_rendered_template_fields dry_run",
@@ -73,12 +73,12 @@ class TaskInstanceKey(NamedTuple):
         ),
     },
 )
-class TaskInstance(Record, metaclass=NotATable):
+class TaskInstance(ModelMethods, metaclass=NotATable):
     _fields = (
         *("id", "task_id", "dag_id", "run_id", "try_number", "map_index", "hostname", "queue"),
         *("max_tries", "start_date", "end_date", "state", "is_mapped", "rendered_map_index"),
     )
-    _live = ("task", "_context", "pushed_return")
+    _process_bound = ("task", "_context", "pushed_return")
     dag_run: DagRun
     dag_id: str
     task_id: str
@@ -99,7 +99,7 @@ class TaskInstance(Record, metaclass=NotATable):
     raw = is_trigger_log_context = False
     sentry_integration = ""
     # Only a running task's: what its outcome will carry, and its context.
-    ruled_out: tuple[str, ...] = ()
+    tasks_to_skip: tuple[str, ...] = ()
     pushed_return: Any = None
     _context: current.Context | None = None
 
@@ -116,12 +116,12 @@ class TaskInstance(Record, metaclass=NotATable):
 
         found = DagRun.find(task.dag_id, run_id, execution_date) if run_id or execution_date else []
         run = found[0] if found else DagRun(task.dag_id, run_id or "", logical_date=execution_date)
-        self._place(run, task.task_id, map_index)
+        self._set_identity(run, task.task_id, map_index)
         self.task = task
         self.state = state
         self.max_tries = task.retries
 
-    def _place(self, run: DagRun, task_id: str, map_index: int) -> None:
+    def _set_identity(self, run: DagRun, task_id: str, map_index: int) -> None:
         self.dag_run = run
         self.dag_id = run.dag_id
         self.run_id = run.run_id
@@ -132,7 +132,7 @@ class TaskInstance(Record, metaclass=NotATable):
     @classmethod
     def from_info(cls, info: TaskInfo, run: DagRun) -> TaskInstance:
         ti = cls.__new__(cls)
-        ti._place(run, info.task_id, info.map_index)
+        ti._set_identity(run, info.task_id, info.map_index)
         ti.task = run.dag.task_dict.get(info.task_id) if run.dag else None
         ti.state = task_state(info.state)
         ti.try_number = info.tries
@@ -283,9 +283,9 @@ class TaskInstance(Record, metaclass=NotATable):
     async def axcom_pull(self, *args: Any, **options: Any) -> Any:
         return self.xcom_pull(*args, **options)
 
-    def rule_out(self, task_ids: Iterable[str]) -> None:
+    def skip_on_success(self, task_ids: Iterable[str]) -> None:
         """Skip these tasks, if this one succeeds."""
-        self.ruled_out = tuple(sorted({*self.ruled_out, *task_ids}))
+        self.tasks_to_skip = tuple(sorted({*self.tasks_to_skip, *task_ids}))
 
     def finish(self, state: Any) -> None:
         self.state = state
@@ -325,21 +325,21 @@ class TaskInstance(Record, metaclass=NotATable):
         return states <= {"success", "skipped"}
 
     def refresh_from_db(self, session: Any = None) -> None:
-        if stored := self._in(self.dag_run):
+        if stored := self._instance_in(self.dag_run):
             for name in ("state", "try_number", "max_tries", "start_date", "end_date", "hostname"):
                 setattr(self, name, getattr(stored, name))
 
     def current_state(self, session: Any = None) -> Any:
-        return getattr(self._in(self.dag_run), "state", None)
+        return getattr(self._instance_in(self.dag_run), "state", None)
 
-    def _in(self, run: DagRun | None) -> TaskInstance | None:
+    def _instance_in(self, run: DagRun | None) -> TaskInstance | None:
         return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
 
     def get_previous_dagrun(self, state: Any = None, session: Any = None) -> DagRun | None:
         return self.dag_run.get_previous_dagrun(state)
 
     def get_previous_ti(self, state: Any = None, session: Any = None) -> TaskInstance | None:
-        return self._in(self.get_previous_dagrun(state))
+        return self._instance_in(self.get_previous_dagrun(state))
 
     def get_previous_execution_date(self, state: Any = None, session: Any = None) -> Any:
         return getattr(self.get_previous_dagrun(state), "logical_date", None)
@@ -397,13 +397,15 @@ class TaskInstance(Record, metaclass=NotATable):
         runs = self.get_task_states(dag_id, **filters).values()
         return sum(not states or state in states for tasks in runs for state in tasks.values())
 
-    run = refusal("ti.run()", "Use dag.test(), or call the operator's execute().")
-    set_state = refusal(
+    run = unsupported_function("ti.run()", "Use dag.test(), or call the operator's execute().")
+    set_state = unsupported_function(
         "ti.set_state()",
         "Raise AirflowSkipException or AirflowFailException, or use `orchestrator tasks mark`.",
     )
-    error = refusal("ti.error()", "Raise AirflowFailException.")
-    clear_xcom_data = refusal("ti.clear_xcom_data()", "A retry starts without XComs anyway.")
+    error = unsupported_function("ti.error()", "Raise AirflowFailException.")
+    clear_xcom_data = unsupported_function(
+        "ti.clear_xcom_data()", "A retry starts without XComs anyway."
+    )
 
 
 def _members_of(dag_id: str, group_id: str | None) -> list[str]:

@@ -17,16 +17,16 @@ import jinja2
 
 from orchestrator import registry
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import INTERNAL, derived, lacking
+from orchestrator.authoring.attributes import INTERNAL, overridable_property, unsupported_attributes
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import utcnow
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.dag import subset
-from orchestrator.authoring.dag.run_queries import PastRuns
-from orchestrator.authoring.dag.scheduling import Scheduled
+from orchestrator.authoring.dag.run_queries import RunQueries
+from orchestrator.authoring.dag.scheduling import DagScheduling
 from orchestrator.authoring.exceptions import (
     Unsupported,
-    refusal,
+    unsupported_function,
 )
 from orchestrator.authoring.graph import scope
 from orchestrator.authoring.graph.ids import check_id
@@ -81,7 +81,7 @@ def _old_name_of(name: str) -> property:
     return property(attrgetter(name), lambda dag, value: setattr(dag, name, value))
 
 
-@lacking(
+@unsupported_attributes(
     "dag",
     {
         "Use `orchestrator tasks mark`, `orchestrator tasks clear`, or the REST API.": (
@@ -95,7 +95,7 @@ def _old_name_of(name: str) -> property:
         ),
     },
 )
-class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
+class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
     concurrency = _old_name_of("max_active_tasks")
     fail_stop = _old_name_of("fail_fast")
     full_filepath = _old_name_of("fileloc")
@@ -257,7 +257,7 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
         """A task's process has only just loaded the file."""
         return utcnow()
 
-    @derived
+    @overridable_property
     def subdags(self) -> list[DAG]:
         return []
 
@@ -320,10 +320,12 @@ class DAG(TaskGraph, Scheduled, PastRuns, LoggingMixin):
         run: DagRun = registry.run_dag_test(self, *args, **options)
         return run
 
-    cli = refusal("dag.cli()", "Use dag.test(), or `orchestrator run`.")
-    run = refusal("dag.run()", "Use dag.test(), or `orchestrator dags backfill`.")
-    clear = refusal("dag.clear()", "Use `orchestrator tasks clear`.")
-    create_dagrun = refusal("dag.create_dagrun()", "Use TriggerDagRunOperator, or dag.test().")
+    cli = unsupported_function("dag.cli()", "Use dag.test(), or `orchestrator run`.")
+    run = unsupported_function("dag.run()", "Use dag.test(), or `orchestrator dags backfill`.")
+    clear = unsupported_function("dag.clear()", "Use `orchestrator tasks clear`.")
+    create_dagrun = unsupported_function(
+        "dag.create_dagrun()", "Use TriggerDagRunOperator, or dag.test()."
+    )
 
     @property
     def task(self) -> Any:

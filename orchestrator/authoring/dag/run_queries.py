@@ -4,14 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config.timezone import days_ago
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.context.task_instance import TaskInstance
 from orchestrator.protocol.questions import DescribeDag
 
 
-class PastRuns:
+class RunQueries:
     dag_id: str
     max_active_tasks: int
 
@@ -94,4 +94,4 @@ class PastRuns:
         runs = DagRun.find(self.dag_id, state="running")
         return sum(len(run.get_task_instances("running")) for run in runs) >= self.max_active_tasks
 
-    concurrency_reached = derived(get_concurrency_reached)
+    concurrency_reached = overridable_property(get_concurrency_reached)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.context.dag_run import DagRun
@@ -30,7 +30,7 @@ from orchestrator.core.spec.schedule import (
 _INSTANT = timedelta(microseconds=1)
 
 
-class Scheduled:
+class DagScheduling:
     dag_id: str
     dialect: Dialect
     _schedule: Any
@@ -200,7 +200,7 @@ class Scheduled:
         expression = self.normalized_schedule_interval
         return not isinstance(expression, str) or all(map(str.isdigit, expression.split()[:2]))
 
-    @derived
+    @overridable_property
     def normalized_schedule_interval(self) -> Any:
         if not isinstance(self.schedule, str):
             return self.schedule

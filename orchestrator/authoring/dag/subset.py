@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from orchestrator.authoring.graph.ids import Numbering
+from orchestrator.authoring.graph.ids import IdNumbering
 from orchestrator.core.spec.dag import Dialect
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def copy_with(dag: DAG, ids: set[str]) -> DAG:
         group.upstream_group_ids = group.upstream_group_ids.intersection(groups)
         group.downstream_group_ids = group.downstream_group_ids.intersection(groups)
     part._id_lines = {id: line for id, line in dag._id_lines.items() if id in ids or id in groups}
-    part._numbering = Numbering(part._id_lines)
+    part._numbering = IdNumbering(part._id_lines)
     part._edge_lines = dict(dag._edge_lines)
     part._edge_labels = {e: text for e, text in dag._edge_labels.items() if ids.issuperset(e)}
     part.partial = len(ids) < len(dag.task_dict)

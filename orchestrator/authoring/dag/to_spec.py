@@ -10,7 +10,7 @@ from orchestrator.authoring.assets.definitions import outlet_uris
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.dag.dag import DAG
-from orchestrator.authoring.graph.task_graph import blaming
+from orchestrator.authoring.graph.task_graph import errors_at_line
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.tasks.arguments import CHECKS, flag, time_limit, whole_number
@@ -26,12 +26,12 @@ _FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as
 
 
 def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
-    with current.using(dialect=dag.dialect), blaming(dag._line):
+    with current.using(dialect=dag.dialect), errors_at_line(dag._line):
         dag.start_date, dag.end_date  # noqa: B018  (a fault in these is the DAG's, not a task's)
         for name in _FLAGS:
             flag(name, getattr(dag, name))
         for task in dag.tasks:
-            with blaming(task._line):
+            with errors_at_line(task._line):
                 _check_again(task)
         dag.validate()
         tasks = tuple(map(_task_spec, dag.tasks))
@@ -76,7 +76,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
 def _check_again(task: BaseOperator) -> None:
     """A file may set attributes after it has made the operator."""
     if isinstance(task, MappedOperator):
-        task.take_up_changes()
+        task.apply_partial_kwargs()
     for name in CHECKS.keys() & vars(task).keys():
         setattr(task, name, CHECKS[name](name, getattr(task, name)))
     task.set_xcomargs_dependencies()
@@ -97,7 +97,7 @@ def _sla(task: BaseOperator) -> float | None:
 def _task_spec(task: BaseOperator) -> TaskSpec:
     mapped_by = task._mapped_by()
     ignores_first = task.ignore_first_depends_on_past
-    with blaming(task._line):
+    with errors_at_line(task._line):
         return TaskSpec(
             task_id=str(task.task_id),
             operator=task.operator_name,

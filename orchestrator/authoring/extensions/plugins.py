@@ -37,13 +37,13 @@ class AirflowPlugin:
         pass
 
 
-class Source(NamedTuple):
+class PluginSource(NamedTuple):
     """A file of the plugins folder, or an installed package's entry point."""
 
     place: str
     load: Callable[[], object]
 
-    def fault(self) -> BaseException | None:
+    def try_load(self) -> BaseException | None:
         """Load it. One that cannot be loaded is no obstacle to the others."""
         try:
             self.load()
@@ -67,23 +67,23 @@ def _defines_plugin(file: Path) -> bool:
     return file.is_file() and b"AirflowPlugin" in file.read_bytes()
 
 
-def sources() -> Iterator[Source]:
+def sources() -> Iterator[PluginSource]:
     """The likeliest first."""
     if top := folder():
         if str(top) not in sys.path:
             sys.path.append(str(top))
         files = (file for file in sorted(top.rglob("*.py")) if file.is_file())
         for file in sorted(files, key=lambda file: not _defines_plugin(file)):
-            yield Source(str(file), partial(_import_file, top, file))
+            yield PluginSource(str(file), partial(_import_file, top, file))
     for entry in registered("airflow.plugins"):
-        yield Source(entry.value, entry.load)
+        yield PluginSource(entry.value, entry.load)
 
 
 def macros_of(name: str) -> Any:
     """Only a template that needs a plugin's macros pays for loading it."""
     faults = []
     for source in sources():
-        if fault := source.fault():
+        if fault := source.try_load():
             faults.append(f" {Path(source.place).name} cannot be imported: {fault!r}.")
         if hasattr(macros, name):
             return getattr(macros, name)

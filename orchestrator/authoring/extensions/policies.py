@@ -30,7 +30,7 @@ def load(folders: Iterable[str]) -> list[Any]:
             sys.path += [f for f in _CONFIG if f not in sys.path and _holds_settings(f)]
         _sources.append(import_module(LOCAL_SETTINGS))
     _sources.extend(entry.load() for entry in reversed(_INSTALLED))
-    if named("task_instance_mutation_hook"):
+    if functions_named("task_instance_mutation_hook"):
         raise Unsupported("task_instance_mutation_hook is not supported. Use task_policy.")
     return _sources
 
@@ -41,17 +41,17 @@ def _holds_settings(folder: str) -> bool:
     )
 
 
-def named(hook: str) -> list[Callable[..., Any]]:
+def functions_named(hook: str) -> list[Callable[..., Any]]:
     """In Airflow's order: the local settings first."""
     return [function for source in _sources if (function := getattr(source, hook, None))]
 
 
-def admits(dag: Any) -> bool:
+def apply_to(dag: Any) -> bool:
     """Apply the policies. False if one of them leaves the DAG out."""
     try:
-        for policy in named("dag_policy"):
+        for policy in functions_named("dag_policy"):
             policy(dag)
-        for policy in named("task_policy"):
+        for policy in functions_named("task_policy"):
             for task in dag.tasks:
                 policy(task)
     except AirflowClusterPolicySkipDag:

@@ -21,7 +21,7 @@ def check_id(name: str, value: object) -> str:
     return str.__str__(value)  # plain text, even of an enum's member
 
 
-class Numbering:
+class IdNumbering:
     """Gives a repeated id the next free number: `load`, `load__1`, `load__2`."""
 
     def __init__(self, taken: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import TYPE_CHECKING, cast
 
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.exceptions import (
     AirflowDagCycleException,
     AirflowException,
@@ -18,7 +18,7 @@ from orchestrator.authoring.exceptions import (
     TaskNotFound,
 )
 from orchestrator.authoring.graph import scope
-from orchestrator.authoring.graph.ids import Numbering
+from orchestrator.authoring.graph.ids import IdNumbering
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import TriggerRule
@@ -37,7 +37,7 @@ class TaskGraph:
         self._id_lines: dict[str, int | None] = {}
         self._edge_lines: dict[tuple[str, str], int] = {}
         self._edge_labels: dict[tuple[str, str], str] = {}
-        self._numbering = Numbering(self._id_lines)
+        self._numbering = IdNumbering(self._id_lines)
 
     @property
     def tasks(self) -> list[BaseOperator]:
@@ -63,7 +63,7 @@ class TaskGraph:
     def teardowns(self) -> list[BaseOperator]:
         return [task for task in self.tasks if task.is_teardown]
 
-    @derived
+    @overridable_property
     def tasks_upstream_of_teardowns(self) -> list[BaseOperator]:
         return [
             task for end in self.teardowns for task in end.upstream_list if not task.is_teardown
@@ -146,7 +146,7 @@ class TaskGraph:
         else:
             self._edge_labels.pop((upstream_task_id, downstream_task_id), None)
 
-    @derived
+    @overridable_property
     def edge_info(self) -> dict[str, dict[str, dict[str, str]]]:
         info: dict[str, dict[str, dict[str, str]]] = {}
         for (source, target), label in self._edge_labels.items():
@@ -176,7 +176,7 @@ _FAIL_FAST_RULES = (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS)
 
 
 @contextmanager
-def blaming(line: int | None) -> Iterator[None]:
+def errors_at_line(line: int | None) -> Iterator[None]:
     """A fault found after the file has run is marked with the line that caused it."""
     try:
         yield
@@ -194,7 +194,7 @@ def in_order(graph: TaskGraph) -> list[str]:
     closed_at = max(graph._edge_lines.get(edge, 0) for edge in pairwise(cycle))
     if len(cycle) > _LONGEST_CYCLE_SHOWN:
         cycle[_LONGEST_CYCLE_SHOWN - 3 : -3] = ["…"]
-    with blaming(closed_at or None):
+    with errors_at_line(closed_at or None):
         raise AirflowDagCycleException(f"DAG {graph.dag_id!r} has a cycle: {' -> '.join(cycle)}.")
 
 
@@ -205,7 +205,7 @@ def check_cycle(dag: TaskGraph) -> None:
 def validate(dag: DAG) -> None:
     for task in dag.tasks:
         if fault := _fault(dag, task):
-            with blaming(task._line):
+            with errors_at_line(task._line):
                 raise InvalidGraph(f"Task {task.task_id!r} {fault}.")
     in_order(dag)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Any, Self
 
-from orchestrator.authoring.attributes import INTERNAL, derived, lacking
+from orchestrator.authoring.attributes import INTERNAL, overridable_property, unsupported_attributes
 from orchestrator.authoring.exceptions import AirflowException, NodeNotFound, Unsupported
 from orchestrator.authoring.graph import scope
 from orchestrator.authoring.graph.dependencies import Linkable, Relatives
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from orchestrator.authoring.tasks.expansion import Expansion
 
 
-@lacking(
+@unsupported_attributes(
     "task_group",
     {
         "Mark the tasks in it.": "as_setup as_teardown",
@@ -170,15 +170,15 @@ class TaskGroup(Linkable, Relatives, LoggingMixin):
     def get_dag(self) -> DAG:
         return self.dag
 
-    @derived
+    @overridable_property
     def upstream_join_id(self) -> str:
         return f"{self.group_id}.upstream_join_id"
 
-    @derived
+    @overridable_property
     def downstream_join_id(self) -> str:
         return f"{self.group_id}.downstream_join_id"
 
-    @derived
+    @overridable_property
     def used_group_ids(self) -> set[str | None]:
         return {None, *self.dag._id_lines}
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.states import OLD_TRIGGER_RULES, TriggerRule, WeightRule
@@ -57,7 +57,9 @@ class TaskSettings:
 
     trigger_rule: Any = TriggerRule.ALL_SUCCESS
     depends_on_past: bool = False
-    ignore_first_depends_on_past: Any = derived(lambda task: _dialect_of(task) is Dialect.AIRFLOW_2)
+    ignore_first_depends_on_past: Any = overridable_property(
+        lambda task: _dialect_of(task) is Dialect.AIRFLOW_2
+    )
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
 

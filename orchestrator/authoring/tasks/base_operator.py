@@ -29,7 +29,7 @@ from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.params import merged_params
 from orchestrator.authoring.tasks import default_args as defaulting
 from orchestrator.authoring.tasks.arguments import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
-from orchestrator.authoring.tasks.operator_queries import TaskQueries
+from orchestrator.authoring.tasks.operator_queries import OperatorQueries
 from orchestrator.authoring.tasks.xcom_arg import PlainXComArg, XComArg
 from orchestrator.authoring.templates import rendering
 from orchestrator.core.errors import did_you_mean
@@ -47,7 +47,7 @@ _CONTAINERS = frozenset({tuple, list, dict})
 
 
 class BaseOperator(
-    TaskSettings, TaskQueries, TaskReference, Relatives, rendering.Templated, LoggingMixin
+    TaskSettings, OperatorQueries, TaskReference, Relatives, rendering.Templated, LoggingMixin
 ):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()

@@ -18,9 +18,9 @@ from orchestrator.authoring.tasks.expansion import CrossProduct, Expansion, List
 from orchestrator.authoring.tasks.xcom_arg import XComArg
 from orchestrator.core.spec.dag import Dialect
 
-_PLACING = frozenset({"task_id", "dag", "task_group", "default_args"})
+_IDENTITY_ARGUMENTS = frozenset({"task_id", "dag", "task_group", "default_args"})
 # The cluster reads settings before any task exists. These only the task itself reads.
-_UNMAPPABLE = (SETTINGS | _PLACING) - {
+_UNMAPPABLE = (SETTINGS | _IDENTITY_ARGUMENTS) - {
     *("pre_execute", "post_execute", "execution_timeout", "do_xcom_push", "multiple_outputs"),
     *("email", "executor_config", "map_index_template", "inlets", "outlets"),
     *("doc", "doc_md", "doc_json", "doc_yaml", "doc_rst"),
@@ -77,7 +77,7 @@ class OperatorPartial:
 
 def _refuse_unmappable(operator_class: type[BaseOperator], mapped: Iterable[str]) -> None:
     for name in sorted(_UNMAPPABLE.intersection(mapped)):
-        if name in _PLACING or name not in named_by_inits(operator_class.__mro__):
+        if name in _IDENTITY_ARGUMENTS or name not in named_by_inits(operator_class.__mro__):
             raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
 
 
@@ -114,7 +114,7 @@ class MappedOperator(BaseOperator):
         task._strict = strict
         task._into_op_kwargs = into_op_kwargs
         task.partial_kwargs = {**kwargs, "default_args": defaults_for(kwargs)}
-        own = SETTINGS | _PLACING | {"params"}
+        own = SETTINGS | _IDENTITY_ARGUMENTS | {"params"}
         BaseOperator.__init__(task, **{name: kwargs[name] for name in kwargs if name in own})
         if group := task.get_closest_mapped_task_group():
             raise Unsupported(
@@ -127,29 +127,29 @@ class MappedOperator(BaseOperator):
         XComArg.apply_upstream_relationship(task, [templated, expansion.sources])
         return task
 
-    def _sketch(self) -> BaseOperator:
+    def _unbuilt_operator(self) -> BaseOperator:
         """Answers the cluster's questions as the operator would, though it cannot be built yet."""
-        sketch = object.__new__(self._operator_class)
+        unbuilt = object.__new__(self._operator_class)
         given = {**self.partial_kwargs["default_args"], **self.partial_kwargs}
-        vars(sketch).update({name: given[name] for name in given.keys() - STORED_AS.keys()})
-        vars(sketch).update(vars(self))
-        return sketch
+        vars(unbuilt).update({name: given[name] for name in given.keys() - STORED_AS.keys()})
+        vars(unbuilt).update(vars(self))
+        return unbuilt
 
     @property
     def skips(self) -> Any:  # type: ignore[override]
-        return getattr(self._sketch(), "skips", None)
+        return getattr(self._unbuilt_operator(), "skips", None)
 
     @property
     def _marker(self) -> Any:  # type: ignore[override]
-        return self._sketch()._marker
+        return self._unbuilt_operator()._marker
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
-        return getattr(self._sketch(), "waits_in_slot", True)
+        return getattr(self._unbuilt_operator(), "waits_in_slot", True)
 
     @property
     def inherits_from_empty_operator(self) -> bool:  # type: ignore[override]
-        return getattr(self._sketch(), "inherits_from_empty_operator", False)
+        return getattr(self._unbuilt_operator(), "inherits_from_empty_operator", False)
 
     @property
     def operator_class(self) -> type[BaseOperator]:
@@ -180,7 +180,7 @@ class MappedOperator(BaseOperator):
             return bool(value != self._as_built.get(name, []))
         return value is not self._as_built.get(name, NOTSET)
 
-    def take_up_changes(self) -> None:
+    def apply_partial_kwargs(self) -> None:
         """Policies for Airflow change a mapped task's settings in its `partial_kwargs`."""
         for name in SETTINGS.intersection(self.partial_kwargs):
             if (value := self.partial_kwargs[name]) is not self._first_kwargs.get(name, NOTSET):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.authoring.attributes import INTERNAL, derived, lacking
+from orchestrator.authoring.attributes import INTERNAL, overridable_property, unsupported_attributes
 from orchestrator.authoring.config.timezone import utcnow
 from orchestrator.authoring.context.dag_run import DagRun
 
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from orchestrator.authoring.context.task_instance import TaskInstance
 
 
-def _has(name: str) -> derived[bool]:
-    return derived(lambda task: bool(getattr(task, name)))
+def _has(name: str) -> overridable_property[bool]:
+    return overridable_property(lambda task: bool(getattr(task, name)))
 
 
-@lacking(
+@unsupported_attributes(
     "task",
     {
         "Use dag.test(), or call its execute().": "run",
@@ -36,7 +36,7 @@ def _has(name: str) -> derived[bool]:
         ),
     },
 )
-class TaskQueries:
+class OperatorQueries:
     subdag = None
     is_async = has_retry_policy = returns_dag_result = supports_lineage = False
     overwrite_rtif_after_execution = False
@@ -46,15 +46,17 @@ class TaskQueries:
     has_on_failure_callback = _has("on_failure_callback")
     has_on_retry_callback = _has("on_retry_callback")
     has_on_skipped_callback = _has("on_skipped_callback")
-    inherits_from_skipmixin = derived(lambda task: hasattr(task, "skip_all_except"))
-    task_concurrency = derived(lambda task: task.max_active_tis_per_dag)
-    default_args = derived(lambda task: dict(task._default_args or {}))
+    inherits_from_skipmixin = overridable_property(lambda task: hasattr(task, "skip_all_except"))
+    task_concurrency = overridable_property(lambda task: task.max_active_tis_per_dag)
+    default_args = overridable_property(lambda task: dict(task._default_args or {}))
 
-    operator_extra_link_dict = derived(
+    operator_extra_link_dict = overridable_property(
         lambda task: {link.name: link for link in task.operator_extra_links}
     )
-    global_operator_extra_link_dict: derived[dict[str, Any]] = derived(lambda task: {})
-    extra_links = derived(lambda task: sorted(task.operator_extra_link_dict))
+    global_operator_extra_link_dict: overridable_property[dict[str, Any]] = overridable_property(
+        lambda task: {}
+    )
+    extra_links = overridable_property(lambda task: sorted(task.operator_extra_link_dict))
 
     def get_inlet_defs(self: Any) -> Any:
         return self.inlets

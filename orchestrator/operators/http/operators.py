@@ -150,9 +150,9 @@ class HttpSensor(_HttpTask, BuiltInSensor):
         check = self.response_check
         return call_with_context(check, [response], {}, context) if check else True
 
-    def _suspends(self) -> bool:
+    def _frees_slot(self) -> bool:
         """As in Airflow, `deferrable` does not hold for a sensor with a check."""
-        return self.response_check is None and super()._suspends()
+        return self.response_check is None and super()._frees_slot()
 
 
 def _text(response: "Response | list[Response]") -> str | list[str]:

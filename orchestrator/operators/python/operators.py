@@ -5,14 +5,14 @@ from types import GeneratorType
 from typing import Any, Literal
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.context.callables import (
     determine_kwargs,
     finish_call,
     is_async_callable,
     yields,
 )
-from orchestrator.authoring.logs import shown
+from orchestrator.authoring.logs import display_text
 from orchestrator.authoring.tasks.arguments import removed_in_3
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.spec.dag import Dialect
@@ -66,7 +66,7 @@ class PythonOperator(BaseOperator):
         self._prepare_call(context)
         result = self.execute_callable()
         if result is not None and self.show_return_value_in_logs:
-            self.log.info("Returned %s", shown(result))
+            self.log.info("Returned %s", display_text(result))
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -78,7 +78,7 @@ class PythonOperator(BaseOperator):
             return result  # running it would drop its items, and XCom says that it cannot take it
         return finish_call(result, self._context)
 
-    @derived
+    @overridable_property
     def is_async(self) -> bool:
         return is_async_callable(self.python_callable)
 

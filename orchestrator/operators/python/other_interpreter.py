@@ -16,7 +16,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.attributes import derived, lacking
+from orchestrator.authoring.attributes import overridable_property, unsupported_attributes
 from orchestrator.authoring.exceptions import AirflowException, AirflowSkipException
 from orchestrator.operators.python import other_interpreter_main as program
 from orchestrator.operators.python.operators import PythonOperator
@@ -40,7 +40,7 @@ _RUN_FIELDS = (
 )
 
 
-@lacking(
+@unsupported_attributes(
     "task",
     {
         "docs/operators.md lists what crosses over.": (
@@ -76,7 +76,7 @@ class OtherPythonOperator(PythonOperator):
         self.inherit_env = inherit_env
         self.expect_airflow = expect_airflow
 
-    @derived
+    @overridable_property
     def pickling_library(self) -> Any:
         return import_module(self._usable_serializer)
 

@@ -91,13 +91,13 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             if left <= 0:
                 ending = AirflowSkipException if self.soft_fail else AirflowSensorTimeout
                 raise ending(f"The sensor gave up after its timeout of {self.timeout:g} s.")
-            pause = min(self._pause(wait.looks), left, _LONGEST_PAUSE)
-            self.log.info("Poke %d: not yet. The next is in %.1f s.", wait.looks + 1, pause)
+            pause = min(self._pause(wait.pokes), left, _LONGEST_PAUSE)
+            self.log.info("Poke %d: not yet. The next is in %.1f s.", wait.pokes + 1, pause)
             if self.reschedule:
                 wait.reschedule(pause)
             else:
                 wait.pause(pause)
-        self.log.info("Poke %d: the condition is met.", wait.looks + 1)
+        self.log.info("Poke %d: the condition is met.", wait.pokes + 1)
         return answer.xcom_value if isinstance(answer, PokeReturnValue) else None
 
     def resume_execution(
@@ -143,7 +143,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 class BuiltInSensor(BaseSensorOperator, Suspendable):
     """The arguments about triggers choose where Airflow waits. Here there is one way to wait."""
 
-    _remembered: Sequence[str] = ("timeout", "poke_interval")
+    _carried_attributes: Sequence[str] = ("timeout", "poke_interval")
 
     def __init__(
         self,
@@ -160,12 +160,12 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
 
     @property
     def waits_in_slot(self) -> bool:  # type: ignore[override]
-        return not (self.reschedule or self._suspends())
+        return not (self.reschedule or self._frees_slot())
 
     def execute(self, context: Context) -> Any:
         wait = Wait(self)
         result = self._poke_until_done(context, wait)
-        if not (self.deferrable and wait.looks):
+        if not (self.deferrable and wait.pokes):
             return result
         return (
             None if self.end_from_trigger else self.execute_complete(context, event=self._event())

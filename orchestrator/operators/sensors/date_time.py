@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from typing import Any
 
-from orchestrator.authoring.attributes import derived
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.current import Context
 from orchestrator.operators.sensors.base import BuiltInSensor
@@ -16,7 +16,7 @@ from orchestrator.operators.weekday import Days, WeekDay
 class _MomentSensor(BuiltInSensor):
     """Sleeps right up to its moment, which it works out once: it may depend on "now"."""
 
-    _remembered = (*BuiltInSensor._remembered, "_moment")
+    _carried_attributes = (*BuiltInSensor._carried_attributes, "_moment")
     _moment: datetime | None = None
 
     def poke(self, context: Context) -> Any:
@@ -75,7 +75,7 @@ class TimeSensor(_MomentSensor):
             raise TypeError(f"target_time must be a datetime.time, not {target_time!r}.")
         self.target_time = target_time
 
-    @derived
+    @overridable_property
     def target_datetime(self) -> datetime:
         return timezone.convert_to_utc(self._moment or self._find_moment({}))
 
@@ -140,7 +140,7 @@ class TimeDeltaSensorAsync(_Async, TimeDeltaSensor):
 class DayOfWeekSensor(BuiltInSensor):
     """Days are those of UTC."""
 
-    _remembered = (*BuiltInSensor._remembered, "_days")
+    _carried_attributes = (*BuiltInSensor._carried_attributes, "_days")
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from orchestrator.authoring import current, exceptions
-from orchestrator.authoring.attributes import INTERNAL, lacking
+from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.context.callables import call_with_context, parameters_of
 from orchestrator.authoring.current import Context
@@ -31,8 +31,8 @@ class ExternalTaskSensor(BuiltInSensor):
         "external_task_ids",
         "external_task_group_id",
     )
-    _remembered = (
-        *BuiltInSensor._remembered,
+    _carried_attributes = (
+        *BuiltInSensor._carried_attributes,
         "execution_delta",
         "_sought",
         "external_dates_filter",
@@ -86,12 +86,14 @@ class ExternalTaskSensor(BuiltInSensor):
 
     def poke(self, context: Context) -> bool:
         task_ids = self._task_ids()
-        if self._sought is None or not self._suspends():  # a deferrable one asks its function once
+        if (
+            self._sought is None or not self._frees_slot()
+        ):  # a deferrable one asks its function once
             self._sought = self._wanted_dates(context)
             self.external_dates_filter = ",".join(date.isoformat() for date in self._sought)
         if has_users_code(self, ["get_count"]):
             return self._poke_by_counting(self._sought)
-        found = {date: self._look(date, task_ids) for date in self._sought}
+        found = {date: self._states_at(date, task_ids) for date in self._sought}
         states = [(name, state) for states in found.values() for name, state in states.items()]
         for name, state in states:
             if state in self.failed_states:
@@ -108,8 +110,10 @@ class ExternalTaskSensor(BuiltInSensor):
     def get_count(self, dttm_filter: Sequence[datetime], session: Any, states: Any) -> float:
         """For how many of the dates the states are reached. Some of several tasks count in part."""
         wanted, task_ids = self._states(states), self._task_ids()
-        looks = [self._look(timezone.plain_utc(date), task_ids) for date in dttm_filter]
-        return sum(sum(state in wanted for state in look.values()) / len(look) for look in looks)
+        by_date = [self._states_at(timezone.plain_utc(date), task_ids) for date in dttm_filter]
+        return sum(
+            sum(state in wanted for state in found.values()) / len(found) for found in by_date
+        )
 
     def get_external_task_group_task_ids(self, session: Any, dttm_filter: Any) -> list[Any]:
         return [(task_id, UNMAPPED) for task_id in self._task_ids()]
@@ -139,8 +143,8 @@ class ExternalTaskSensor(BuiltInSensor):
     def _calls_user_code(self) -> bool:
         return self.execution_date_fn is not None
 
-    def _suspends(self) -> bool:
-        return super()._suspends() and not has_users_code(self, ["get_count"])
+    def _frees_slot(self) -> bool:
+        return super()._frees_slot() and not has_users_code(self, ["get_count"])
 
     @property
     def _watches_tasks(self) -> bool:
@@ -211,7 +215,7 @@ class ExternalTaskSensor(BuiltInSensor):
                 hint = did_you_mean(name, known)
                 raise missing(f"The DAG {dag.dag_id!r} has no {name!r}.{hint}")
 
-    def _look(self, date: datetime, task_ids: tuple[str, ...]) -> dict[str, str]:
+    def _states_at(self, date: datetime, task_ids: tuple[str, ...]) -> dict[str, str]:
         """The state of each thing waited for, by a name for people."""
         dag_id, ask = self.external_dag_id, current.supervisor().ask
         of_run = f"run of {dag_id} for {date.isoformat()}"
@@ -233,7 +237,9 @@ class ExternalTaskSensor(BuiltInSensor):
         return {f"{name} in the {of_run}": state for name, state in states.items()}
 
 
-@lacking("ExternalTaskMarker", {INTERNAL: "external_clear_target get_external_clear_target"})
+@unsupported_attributes(
+    "ExternalTaskMarker", {INTERNAL: "external_clear_target get_external_clear_target"}
+)
 class ExternalTaskMarker(EmptyOperator):
     """Clearing it also clears the task of another DAG that it names."""
 

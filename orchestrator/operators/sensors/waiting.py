@@ -22,8 +22,8 @@ from orchestrator.protocol.jobs import Attempt
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 _USUAL_TASKS_AT_ONCE = 16
 # Code in these is on the stack during the wait, or has set up what comes after it.
-_AROUND_THE_WAIT = ("execute", "poke", "pre_execute", "_pre_execute_hook")
-_BESIDE_THE_WAIT = (
+_METHODS_AROUND_THE_WAIT = ("execute", "poke", "pre_execute", "_pre_execute_hook")
+_OTHER_OVERRIDABLE_METHODS = (
     *("post_execute", "_post_execute_hook", "on_kill"),
     *("prepare_template", "render_template", "render_template_fields"),
 )
@@ -36,11 +36,11 @@ class Suspendable(BaseOperator):
     It gets those of the first process back, and renders no template a second time.
     """
 
-    # What `_suspends` reads is set in the class too, as a mapped task is not built yet.
+    # What `_frees_slot` reads is set in the class too, as a mapped task is not built yet.
     deferrable = False
     # The attributes that it carries over, besides the template fields. They are stored by name
     # while a task waits, so renaming one would break the waits that span an upgrade.
-    _remembered: Sequence[str] = ()
+    _carried_attributes: Sequence[str] = ()
 
     def render_template_fields(self, context: Context, jinja_env: Any = None) -> None:
         attempt = _own_attempt(self)
@@ -55,13 +55,13 @@ class Suspendable(BaseOperator):
     def _restore_from_0_1(self, carried: str) -> None:
         """Take up a wait that began under version 0.1, which remembered one value at most."""
 
-    def _suspends(self) -> bool:
+    def _frees_slot(self) -> bool:
         """Whether it gives its slot back. `deferrable` asks for that, as it does in Airflow."""
-        if has_users_code(self, _AROUND_THE_WAIT):
+        if has_users_code(self, _METHODS_AROUND_THE_WAIT):
             return False
         return bool(self.deferrable) or not (
             not type(self).__module__.startswith("orchestrator.operators.")
-            or has_users_code(self, _BESIDE_THE_WAIT)
+            or has_users_code(self, _OTHER_OVERRIDABLE_METHODS)
             or self.on_execute_callback
             or self._calls_user_code()
             or self._renders_with_users_code()
@@ -87,11 +87,13 @@ class Suspendable(BaseOperator):
             or bool(self._dag and int(self._dag.max_active_tasks) < _USUAL_TASKS_AT_ONCE)
         )
 
-    def _carry(self) -> str | None:
+    def _state_to_carry(self) -> str | None:
         """What it remembers, as text; None if it must stay, or would not get the same back."""
-        if not self._suspends():
+        if not self._frees_slot():
             return None
-        values = {name: getattr(self, name) for name in (*self.template_fields, *self._remembered)}
+        values = {
+            name: getattr(self, name) for name in (*self.template_fields, *self._carried_attributes)
+        }
         values |= {name: os.fspath(v) for name, v in values.items() if isinstance(v, os.PathLike)}
         with suppress(BadInput):
             if xcom_codec.decode(text := xcom_codec.encode(values)) == values:
@@ -123,11 +125,11 @@ class Wait:
         self._task = task
         self._began = time.monotonic()
         self._earlier = 0.0
-        self.looks = 0
+        self.pokes = 0
         attempt = _own_attempt(task)
-        self._can_leave = attempt is not None and not attempt.test_mode
+        self._can_free_slot = attempt is not None and not attempt.test_mode
         if attempt:
-            self.looks = attempt.reschedules
+            self.pokes = attempt.reschedules
             if attempt.reschedules and attempt.task.started_at:
                 self._earlier = (attempt.now - attempt.task.started_at).total_seconds()
             if attempt.carried is not None:
@@ -141,23 +143,27 @@ class Wait:
     def pause(self, seconds: float) -> None:
         """As if it slept, so `execution_timeout` counts on, whether or not it keeps its slot."""
         task = self._task
-        if self._can_leave and isinstance(task, Suspendable) and (carry := task._carry()):
+        if (
+            self._can_free_slot
+            and isinstance(task, Suspendable)
+            and (carry := task._state_to_carry())
+        ):
             raise AirflowRescheduleException(_after(min(seconds, self._time_left())), carry)
-        self._stay(seconds)
+        self._sleep(seconds)
 
     def reschedule(self, seconds: float) -> None:
         """Give the slot back. Each look is then an execution with its own `execution_timeout`."""
-        if self._can_leave:
+        if self._can_free_slot:
             raise AirflowRescheduleException(_after(seconds))
-        self._stay(seconds)
+        self._sleep(seconds)
 
-    def _stay(self, seconds: float) -> None:
+    def _sleep(self, seconds: float) -> None:
         time.sleep(seconds)
-        self.looks += 1
+        self.pokes += 1
 
     def _time_left(self) -> float:
         limit = self._task.execution_timeout
-        if not (limit and self._can_leave):
+        if not (limit and self._can_free_slot):
             return math.inf
         if (left := limit.total_seconds() - self.elapsed) <= 0:
             raise AirflowTaskTimeout(

@@ -15,7 +15,7 @@ from orchestrator.authoring.context.callables import determine_kwargs, finish_ca
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.context.task_context import Context, context_to_airflow_vars
 from orchestrator.authoring.context.task_instance import TaskInstance
-from orchestrator.authoring.logs import shown, task_log
+from orchestrator.authoring.logs import display_text, task_log
 from orchestrator.authoring.states import task_state
 from orchestrator.authoring.tasks.arguments import as_list
 from orchestrator.authoring.tasks.base_operator import BaseOperator
@@ -47,7 +47,7 @@ class TaskRun:
         ti.task = self.task = task.prepare_for_execution()
         ti.log_url, ti.test_mode = job.log_url, job.test_mode
         ti._context = self.context = Context.of(ti)
-        self._shown_fields: dict[str, str] = {}
+        self._rendered_fields: dict[str, str] = {}
         self._pid = os.getpid()
         self._retries = task.retries
         self._stopped = False
@@ -56,7 +56,7 @@ class TaskRun:
     def run(self) -> None:
         with current.using(attempt=self.job, context=self.context):
             try:
-                outcome = self._perform()
+                outcome = self._run_steps()
             except KeyboardInterrupt:
                 raise
             except BaseException as error:
@@ -78,7 +78,7 @@ class TaskRun:
                 self._kill()
             raise exceptions.AirflowTaskTerminated("The task was told to stop.")
 
-    def _perform(self) -> Outcome:
+    def _run_steps(self) -> Outcome:
         self._render()
         task, context = self.task, self.context
         os.environ.update(context_to_airflow_vars({"ti": self.ti, "task": task}, True))
@@ -95,23 +95,27 @@ class TaskRun:
         pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
         result = result_of(task, pushed)
         self._post_execute(value, result)
-        assets = context.fact("outlet_events").updates(task.outlets) if task.outlets else ()
-        return Outcome(Ending.SUCCESS, None, *result, skip=self.ti.ruled_out, assets=assets)
+        assets = (
+            context.original_value("outlet_events").updates(task.outlets) if task.outlets else ()
+        )
+        return Outcome(Ending.SUCCESS, None, *result, skip=self.ti.tasks_to_skip, assets=assets)
 
     def _render(self) -> None:
         if isinstance(self.task, MappedOperator):
             self.ti.task = self.task = self.task.unmap(self.context)
         task = self.task
         if task._params or task.dag.params or self.ti.dag_run.conf:
-            task.params = self.context.fact("params")
+            task.params = self.context.original_value("params")
         if type(task).prepare_template is not BaseOperator.prepare_template:
             task.resolve_template_files()
             task.prepare_template()
         task.render_template_fields(self.context)
         values = ((name, getattr(task, name, None)) for name in task.template_fields)
-        self._shown_fields = {name: shown(value) for name, value in values if _has_content(value)}
-        if self._shown_fields:
-            self.supervisor.tell(Rendered(self._shown_fields))
+        self._rendered_fields = {
+            name: display_text(value) for name, value in values if _has_content(value)
+        }
+        if self._rendered_fields:
+            self.supervisor.tell(Rendered(self._rendered_fields))
 
     def _execute(self) -> Any:
         try:
@@ -127,7 +131,7 @@ class TaskRun:
 
     def _defer(self, deferred: exceptions.TaskDeferred) -> Outcome:
         left = None if self._deadline is None else self._deadline - time.monotonic()
-        request = deferral.describe(deferred, self.task, self.job.source.file, left)
+        request = deferral.deferral_of(deferred, self.task, self.job.source.file, left)
         task_log.info("Deferred, to wait for %s.", request.name)
         return Outcome(Ending.DEFERRED, f"it waits for {request.name}", deferral=request)
 
@@ -190,7 +194,7 @@ class TaskRun:
         log_failure(f"The task failed.\n{user_traceback(error)}")
         ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
-            return Outcome(ending, shown(f"The task called sys.exit({error.code!r}).", 200))
+            return Outcome(ending, display_text(f"The task called sys.exit({error.code!r}).", 200))
         return Outcome(ending, one_line(error))
 
     def _forbids_retry(self, error: BaseException) -> bool:
@@ -204,17 +208,17 @@ class TaskRun:
     def _report(self, outcome: Outcome) -> None:
         if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
             outcome = Outcome(Ending.FAILED, "The task was told to stop.")
-        self._label()
+        self._render_map_index()
         state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)
         self.ti.finish(task_state(state))
-        if owed := [] if self._stopped else callbacks.owed(self.task, state):
+        if due := [] if self._stopped else callbacks.due_in_state(self.task, state):
             reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
             self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
             outcome = replace(outcome, callbacks_follow=True)
         self.supervisor.tell(outcome)
-        callbacks.call_each(owed, self.context)
+        callbacks.call_each(due, self.context)
 
-    def _label(self) -> None:
+    def _render_map_index(self) -> None:
         """The template may use what the task has put in its context, so it is rendered last."""
         if self.job.task.map_index >= 0 and (template := self.context.get("map_index_template")):
             try:
@@ -222,8 +226,8 @@ class TaskRun:
             except Exception as error:
                 task_log.warning("Cannot render map_index_template: %s", one_line(error))
             else:
-                self.ti.rendered_map_index = shown(str(label), limits.ID_LENGTH)
-                self.supervisor.tell(Rendered(self._shown_fields, self.ti.rendered_map_index))
+                self.ti.rendered_map_index = display_text(str(label), limits.ID_LENGTH)
+                self.supervisor.tell(Rendered(self._rendered_fields, self.ti.rendered_map_index))
 
 
 def _has_own(task: BaseOperator, method: str) -> bool:

@@ -29,7 +29,7 @@ _CALLBACKS = {
 _EMAILS = {TaskState.FAILED: "email_on_failure", TaskState.UP_FOR_RETRY: "email_on_retry"}
 
 
-def owed(task: BaseOperator, state: TaskState) -> Callbacks:
+def due_in_state(task: BaseOperator, state: TaskState) -> Callbacks:
     callbacks = as_list(getattr(task, _CALLBACKS[state])) if state in _CALLBACKS else []
     if task.email and state in _EMAILS and getattr(task, _EMAILS[state]):
         callbacks.insert(0, partial(_send_alert, task))
@@ -63,7 +63,7 @@ def run_callbacks(job: Callback, dag: DAG) -> None:
         context = Context.of(ti)
         if job.task.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
             context["exception"] = AirflowException(job.reason)
-        callbacks = owed(ti.task, job.task.state)
+        callbacks = due_in_state(ti.task, job.task.state)
     else:
         succeeded = job.run.state is RunState.SUCCESS
         callbacks = as_list(dag.on_success_callback if succeeded else dag.on_failure_callback)

@@ -43,7 +43,7 @@ def execute(
         step = partial(_resume, task, deferred.method_name, deferred.kwargs or {}, fired)
 
 
-def describe(
+def deferral_of(
     deferred: TaskDeferred, task: BaseOperator, file: str, seconds_left: float | None
 ) -> Deferral:
     """`seconds_left` is what remains of the task's execution_timeout."""

@@ -78,14 +78,14 @@ def _has_native_threads() -> bool:
 
 
 # Our operators that cost little to import. The others are among a file's libraries.
-_COMMON = ("empty", "bash", "python.operators", "sensors.python", "decorators.task")
+_COMMON_OPERATORS = ("empty", "bash", "python.operators", "sensors.python", "decorators.task")
 # What the standard library imports only when it is first needed.
 _LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
 
 
-def warm() -> None:
+def warm_up() -> None:
     import_hook.install()
-    for name in (*(f"orchestrator.operators.{each}" for each in _COMMON), *_LATE_IMPORTS):
+    for name in (*(f"orchestrator.operators.{each}" for each in _COMMON_OPERATORS), *_LATE_IMPORTS):
         import_module(name)
     for path, names in lookup.modules().items():
         module = import_module(path)

@@ -34,12 +34,12 @@ from orchestrator.runtime.forkserver import exit_cleanup, preloading, shared_dag
 from orchestrator.runtime.tracing import relative_reads
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
-_TIDY = 117
-_Wish = tuple[list[str], Source | None, str, Dialect | None]
+_CLEAN_EXIT = 117
+_PreloadRequest = tuple[list[str], Source | None, str, Dialect | None]
 
 
 @dataclass
-class _Forked:
+class _Child:
     pid: int
     status: socket.socket
     kill_at: float | None = None
@@ -49,7 +49,7 @@ class ForkServer:
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._signals, self._wakeup = tree.wake_on(signal.SIGCHLD, signal.SIGTERM)
-        self._forked: dict[int, _Forked] = {}  # by the status socket's descriptor
+        self._forked: dict[int, _Child] = {}  # by the status socket's descriptor
         self._poll = select.poll()
         self._poll.register(control, select.POLLIN)
         self._poll.register(self._signals, select.POLLIN)
@@ -69,7 +69,7 @@ class ForkServer:
                 elif descriptor == self._control.fileno():
                     self._accept()
                 else:
-                    self._obey(self._forked[descriptor])
+                    self._handle_order(self._forked[descriptor])
             for forked in self._forked.values():
                 if forked.kill_at and forked.kill_at <= time.monotonic():
                     forked.kill_at = None
@@ -91,28 +91,32 @@ class ForkServer:
         except OSError as error:
             with suppress(BrokenPipeError):
                 os.write(log, f"Cannot fork: {error}\n".encode())
-            _report(status, control_bytes.NOT_STARTED)
+            _report_exit(status, control_bytes.NOT_STARTED)
         else:
             if pid == 0:
-                self._become(order, channel, log, status)
-            self._forked[status_descriptor] = _Forked(pid, status)
+                self._run_in_fork(order, channel, log, status)
+            self._forked[status_descriptor] = _Child(pid, status)
             self._poll.register(status, select.POLLIN)
         os.close(channel)
         os.close(log)
 
-    def _become(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
+    def _run_in_fork(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
         """In the fork. An error of ours goes to the job's log, or else to the worker's."""
         code, errors = 1, 2 if order == control_bytes.SHARE else log
         try:
-            self._leave(status)
-            code = _share(channel, log) if order == control_bytes.SHARE else _run_job(channel, log)
+            self._close_inherited(status)
+            code = (
+                _run_preloading_server(channel, log)
+                if order == control_bytes.SHARE
+                else _run_job(channel, log)
+            )
         except BaseException:
             exit_cleanup.flush_output()
             os.write(errors, traceback.format_exc().encode(errors="backslashreplace"))
         finally:
             os._exit(code)
 
-    def _leave(self, status: socket.socket) -> None:
+    def _close_inherited(self, status: socket.socket) -> None:
         """In the fork: let go of everything that is the server's."""
         signal.set_wakeup_fd(-1)  # asyncio, once imported, has done so already
         os.close(self._wakeup)
@@ -122,7 +126,7 @@ class ForkServer:
         for connection in (self._control, status, *(f.status for f in self._forked.values())):
             connection.close()
 
-    def _obey(self, forked: _Forked) -> None:
+    def _handle_order(self, forked: _Child) -> None:
         try:
             order = forked.status.recv(1)
         except ConnectionError:
@@ -145,15 +149,17 @@ class ForkServer:
         for forked in gone:
             with suppress(OSError):  # where orphans cannot be adopted, this is all there is
                 os.killpg(forked.pid, signal.SIGKILL)
-        if any(code != _TIDY for code in ended.values()):
+        if any(code != _CLEAN_EXIT for code in ended.values()):
             tree.kill_children(sparing={forked.pid for forked in self._forked.values()})
         for forked in gone:
             with suppress(KeyError):
                 self._poll.unregister(forked.status)
-            _report(forked.status, 0 if ended[forked.pid] == _TIDY else ended[forked.pid])
+            _report_exit(
+                forked.status, 0 if ended[forked.pid] == _CLEAN_EXIT else ended[forked.pid]
+            )
 
 
-def _report(status: socket.socket, code: int) -> None:
+def _report_exit(status: socket.socket, code: int) -> None:
     with status, suppress(OSError):
         status.send(control_bytes.EXIT_CODE.pack(code))
 
@@ -178,17 +184,17 @@ def _run_job(channel: int, log: int) -> int:
         return 0
     if threading.active_count() == 1 and os.getpid() == pid:
         link.say_goodbye()  # which spares the hand-off the time that an exit takes
-    return _TIDY
+    return _CLEAN_EXIT
 
 
-def _share(channel: int, log: int) -> int:
+def _run_preloading_server(channel: int, log: int) -> int:
     """Returns only if what it was asked to have ready cannot be shared."""
     os.close(log)
     control = socket.socket(fileno=channel)
     control.set_inheritable(False)
     tree.follow_parent(signal.SIGKILL)
-    wish = Inbox(control).wait()
-    libraries, source, root, dialect = msgspec.json.decode(wish, type=_Wish)
+    request = Inbox(control).wait()
+    libraries, source, root, dialect = msgspec.json.decode(request, type=_PreloadRequest)
     if source:
         is_ready = shared_dag_files.load(source, libraries)
     else:
@@ -224,7 +230,7 @@ def main() -> None:
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
     gc.disable()
     task_logging.configure()
-    preloading.warm()
+    preloading.warm_up()
     exit_cleanup.note_our_handlers()
     _serve(control)
 

@@ -20,7 +20,7 @@ def _give_up(*_: object) -> NoReturn:
     os._exit(1)
 
 
-class _NobodyToAsk:
+class _RefusingSupervisor:
     """An answer could be another next time."""
 
     ask = tell = _give_up
@@ -28,10 +28,12 @@ class _NobodyToAsk:
 
 def load(source: Source, libraries: Sequence[str]) -> bool:
     """Whether it can be shared. If so, loading it in a fork of this process now costs nothing."""
-    current.update(supervisor=_NobodyToAsk(), dialect=source.dialect.version, inspecting=False)
+    current.update(
+        supervisor=_RefusingSupervisor(), dialect=source.dialect.version, inspecting=False
+    )
     # Watching a load spoils the process. A pure one is the same the second time.
     if (pid := os.fork()) == 0:
-        _try_out(source, libraries)
+        _trial_load(source, libraries)
     if os.waitpid(pid, 0)[1]:
         return False
     dag_file.shared[source.root, source.file] = _load(source)
@@ -42,10 +44,10 @@ def _load(source: Source) -> list[DAG]:
     return dag_file.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
 
 
-def _try_out(source: Source, libraries: Sequence[str]) -> NoReturn:
+def _trial_load(source: Source, libraries: Sequence[str]) -> NoReturn:
     try:
         tree.follow_parent(signal.SIGKILL)
-        with purity.insisting_on_purity(Bundle(source.root), libraries, _give_up):
+        with purity.requiring_purity(Bundle(source.root), libraries, _give_up):
             try:
                 _load(source)
             except BaseException:  # each attempt will meet it too, and say so

@@ -53,7 +53,7 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
             named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
             dags = list(dict.fromkeys(entered + named))
             if has_policies:
-                dags = list(filter(policies.admits, dags))
+                dags = list(filter(policies.apply_to, dags))
     finally:
         scope.files.pop()
     return dags

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.authoring.config.airflow_conf import conf
-from orchestrator.authoring.logs import shown
+from orchestrator.authoring.logs import display_text
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.core.spec.load_report import LoadError
@@ -30,7 +30,7 @@ _MOST_FOLDERS_CONSULTED = 500
 
 def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     bundle = Bundle(job.root)
-    choices = Choices(bundle, job)
+    choices = DialectChooser(bundle, job)
     target = Path(job.root, job.target)
     if not target.is_dir():
         return Discovered({bundle.relative(str(target)): choices.of(target)})
@@ -47,7 +47,9 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
             elif not safe_mode or _mentions_dags(path.read_bytes()):
                 files[file] = choices.of(path)
         except UnicodeError:
-            errors.append(LoadError(shown(file), None, "The file's name is not UTF-8. Rename it."))
+            errors.append(
+                LoadError(display_text(file), None, "The file's name is not UTF-8. Rename it.")
+            )
         except OSError as error:
             errors.append(LoadError(file, None, f"The file cannot be read: {error.strerror}."))
     return Discovered(files, tuple(errors))
@@ -117,7 +119,7 @@ def _dialect_shown_by(path: Path) -> DialectChoice | None:
     return dialects.shown_by(source) if _mentions_engine(source) else None
 
 
-class Choices:
+class DialectChooser:
     """Of the flag, a pin, the last submission, the file and its neighbours, the first decides."""
 
     def __init__(self, bundle: Bundle, job: Discover) -> None:

@@ -9,7 +9,7 @@ from types import FrameType
 
 from orchestrator.airflow_compat.names import lookup
 from orchestrator.authoring.context.callables import parameters_of
-from orchestrator.authoring.logs import shown
+from orchestrator.authoring.logs import display_text
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadError
@@ -31,7 +31,7 @@ _PASTED_CHARACTERS = {
     "200B": "a space of no width. Delete it",
 }
 # They wrap what the file calls.
-_WATCHERS = (imported_libraries.__file__, outside_reads.__file__, import_effects.__file__)
+_TRACERS = (imported_libraries.__file__, outside_reads.__file__, import_effects.__file__)
 _UNKNOWN_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'")
 
 
@@ -39,9 +39,9 @@ class LoadTimeout(BaseException):
     """A file has run for too long. `except Exception` cannot swallow it."""
 
 
-def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
+def load_error_of(error: BaseException, bundle: Bundle, path: str) -> LoadError:
     steps = walk_tb(error.__traceback__)
-    frames = [step for step in steps if step[0].f_code.co_filename not in _WATCHERS]
+    frames = [step for step in steps if step[0].f_code.co_filename not in _TRACERS]
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
     own: list[tuple[str, int | None]] = [
         (file, line) for file, line in places if file == path or bundle.holds(file)
@@ -55,7 +55,9 @@ def describe(error: BaseException, bundle: Bundle, path: str) -> LoadError:
     if file != path:
         imported_at = next((f", line {at}" for each, at in own if each == path), "")
         message += f" (while loading {bundle.relative(path)}{imported_at})"
-    return LoadError(shown(bundle.relative(file)), line, shown(message, limits.REASON_CHARS))
+    return LoadError(
+        display_text(bundle.relative(file)), line, display_text(message, limits.REASON_CHARS)
+    )
 
 
 def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:
@@ -88,7 +90,7 @@ def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:
         if name in sys.stdlib_module_names or name == "pendulum":
             return f" Import it: import {name}"
         if name in lookup.own_names() and name != "dag":
-            return f" Import it: from {lookup.home_of(name)} import {name}"
+            return f" Import it: from {lookup.import_path_of(name)} import {name}"
         return did_you_mean(name, [*frame.f_locals, *frame.f_globals, *vars(builtins)])
     if isinstance(error, AttributeError) and name:
         return did_you_mean(name, (each for each in dir(error.obj) if not each.startswith("_")))

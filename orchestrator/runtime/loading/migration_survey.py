@@ -40,7 +40,9 @@ def survey(job: Survey) -> Surveyed:
         modules = _with_helpers(bundle, path)
         files[file] = FileSurvey(
             dags=_count_dags(path),
-            lacks=[lack for each in modules for lack in _lacks(bundle, each, dialect.version)],
+            lacks=[
+                lack for each in modules for lack in _missing_imports(bundle, each, dialect.version)
+            ],
             paths=[found for each in modules for found in _paths(bundle, each)],
         )
     return Surveyed(files)
@@ -103,7 +105,7 @@ def _helpers(bundle: Bundle, path: Path) -> list[Path]:
 
 
 @cache
-def _lacks(bundle: Bundle, path: Path, dialect: Dialect) -> list[Finding]:
+def _missing_imports(bundle: Bundle, path: Path, dialect: Dialect) -> list[Finding]:
     findings = []
     for statement, in_function in _imports(_tree(path)):
         for name in () if getattr(statement, "level", 0) else _dotted_names(statement):

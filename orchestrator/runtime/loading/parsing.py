@@ -12,7 +12,7 @@ from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.ignored_arguments import warnings_for
 from orchestrator.authoring.dag.to_spec import to_spec
-from orchestrator.authoring.graph.task_graph import blaming
+from orchestrator.authoring.graph.task_graph import errors_at_line
 from orchestrator.core.spec.dag import DagSpec, Marks, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
 from orchestrator.protocol.jobs import Source
@@ -20,25 +20,25 @@ from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading.bash_warnings import airflow_calls
 from orchestrator.runtime.loading.dag_file import load_file, load_seconds
 from orchestrator.runtime.loading.discovery import is_discoverable
-from orchestrator.runtime.loading.load_errors import describe
+from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.pinned_graph import MarksByTask, marks_of
-from orchestrator.runtime.tracing.imported_libraries import ImportWatch, import_hooks, is_provider
-from orchestrator.runtime.tracing.outside_reads import OutsideWatch
+from orchestrator.runtime.tracing.imported_libraries import ImportTracer, import_hooks, is_provider
+from orchestrator.runtime.tracing.outside_reads import OutsideReadTracer
 
 
 def parse(source: Source) -> LoadReport:
     bundle = Bundle(source.root)
     bundle.activate()
-    watch = ImportWatch(bundle)
+    watch = ImportTracer(bundle)
     with watch.watching():
-        dags, report = inspect_file(bundle, source, OutsideWatch(bundle))
+        dags, report = inspect_file(bundle, source, OutsideReadTracer(bundle))
         if dags and any(map(is_provider, list(sys.modules))):
             import_hooks(dags)
     return replace(report, libraries=watch.libraries() if dags else ())
 
 
 def inspect_file(
-    bundle: Bundle, source: Source, outside: OutsideWatch | None = None
+    bundle: Bundle, source: Source, outside: OutsideReadTracer | None = None
 ) -> tuple[list[DAG], LoadReport]:
     """The DAGs that are sound. A fault in one does not hide the others."""
     path = f"{bundle.root}/{source.file}"
@@ -46,7 +46,7 @@ def inspect_file(
         try:
             with outside.watching() if outside else nullcontext():
                 loaded = load_file(bundle, source.file, load_seconds())
-            defined = _own(loaded, bundle, source)
+            defined = _defined_here(loaded, bundle, source)
             reads = outside.reads() if outside else None
             may_change = reads in (Reads.VARIABLES, Reads.OUTSIDE)
             # Now, while the tasks are as attempts find them.
@@ -54,39 +54,39 @@ def inspect_file(
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            return [], LoadReport(errors=(describe(error, bundle, path),))
-    sound: dict[DAG, DagSpec] = {}
+            return [], LoadReport(errors=(load_error_of(error, bundle, path),))
+    valid: dict[DAG, DagSpec] = {}
     errors: list[LoadError] = []
     for dag in {dag.dag_id: dag for dag in defined}.values():
         try:
             with current.using(file_may_change=may_change):
                 spec = to_spec(dag, source.file, source.dialect)
-            sound[dag] = _sendable(_following(spec, reads, marks))
+            valid[dag] = _round_tripped(_with_reads(spec, reads, marks))
         except Exception as error:
-            errors.append(describe(error, bundle, path))
+            errors.append(load_error_of(error, bundle, path))
     warnings = tuple(_warnings(defined, source.file))
     files = {source.file: reads} if reads else {}
-    return list(sound), LoadReport(
-        tuple(sound.values()), tuple(errors), warnings, outside_files=files
+    return list(valid), LoadReport(
+        tuple(valid.values()), tuple(errors), warnings, outside_files=files
     )
 
 
-def _following(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSpec:
+def _with_reads(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSpec:
     if reads is None:
         return spec
     tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), Marks())) for t in spec.tasks)
     return replace(spec, tasks=tuple(tasks), reads=reads)
 
 
-def _own(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:
+def _defined_here(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:
     """Importing a constant from another DAG file does not make its DAGs this file's too."""
     others = {dag._defined_in for dag in dags} - {f"{bundle.root}/{source.file}"}
     theirs = {path for path in others if is_discoverable(bundle, path, source.dialect)}
     return [dag for dag in dags if dag._defined_in not in theirs] or dags
 
 
-def _sendable(spec: DagSpec) -> DagSpec:
-    with blaming(spec.line):
+def _round_tripped(spec: DagSpec) -> DagSpec:
+    with errors_at_line(spec.line):
         try:
             return msgspec.json.decode(msgspec.json.encode(spec), type=DagSpec)
         except (TypeError, ValueError, msgspec.MsgspecError) as error:

@@ -49,14 +49,14 @@ def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
 
 
 def require_pinned(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle, file: str) -> None:
-    if how := _departure(dag, task_id, pinned, bundle):
+    if how := _difference(dag, task_id, pinned, bundle):
         raise AirflowException(
             f"{file} {GRAPH_CHANGED}: {how}. What it reads as it loads has changed since the run "
             "began. Start a new run, or clear this one with --latest."
         )
 
 
-def _departure(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str | None:
+def _difference(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str | None:
     if (task := dag.task_dict.get(task_id)) is None:
         return f"it has no task {task_id!r}"
     # A teardown goes ahead, or what its setup made would be left behind.

@@ -17,7 +17,7 @@ from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.protocol.notices import Discovered, TimeLimit
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading.airflowignore import IgnoreFiles
-from orchestrator.runtime.loading.load_errors import describe
+from orchestrator.runtime.loading.load_errors import load_error_of
 
 _IGNORED, _BROKEN = "ignored-plugin", "broken-plugin"
 _NOT_SHOWN = "The pages cannot be extended."
@@ -46,7 +46,7 @@ _OF_LOCAL_SETTINGS = {
 }
 
 
-def report(found: Discovered, root: str) -> None:
+def report_discovery(found: Discovered, root: str) -> None:
     """Tell the supervisor what was found, with the warnings. The last telling counts."""
     bundle, supervisor = Bundle(root), current.supervisor()
     warnings = airflow_settings.ignored(os.environ, root)
@@ -63,12 +63,12 @@ def report(found: Discovered, root: str) -> None:
         stopped = LoadWarning(_BROKEN, "Importing this plugin did not come to an end.", file)
         supervisor.tell(replace(found, warnings=(*warnings, stopped)))
         supervisor.tell(TimeLimit(limits.LOAD_SECONDS, "a plugin did not load in time"))
-        warnings += _of_plugins(bundle, source, file)
+        warnings += _plugin_warnings(bundle, source, file)
     supervisor.tell(replace(found, warnings=tuple(warnings)))
-    supervisor.tell(replace(found, warnings=(*warnings, *_of_policies(bundle))))
+    supervisor.tell(replace(found, warnings=(*warnings, *_policy_warnings(bundle))))
 
 
-def _plugin_sources(choice: DialectChoice) -> Iterator[plugins.Source]:
+def _plugin_sources(choice: DialectChoice) -> Iterator[plugins.PluginSource]:
     top = plugins.folder()
     ignored = top and IgnoreFiles(top, choice)
     for source in plugins.sources():
@@ -85,10 +85,12 @@ def _shown(bundle: Bundle, place: str) -> str:
     return bundle.relative(place) if bundle.holds(place) else place
 
 
-def _of_plugins(bundle: Bundle, source: plugins.Source, file: str) -> Iterator[LoadWarning]:
+def _plugin_warnings(
+    bundle: Bundle, source: plugins.PluginSource, file: str
+) -> Iterator[LoadWarning]:
     known = len(plugins.defined)
-    if fault := source.fault():
-        error = describe(fault, bundle, source.place)
+    if fault := source.try_load():
+        error = load_error_of(fault, bundle, source.place)
         message = f"This plugin cannot be imported, so it is left out. {error.message}"
         yield LoadWarning(_BROKEN, message, file, error.line if error.file == file else None)
     for plugin in plugins.defined[known:]:
@@ -102,7 +104,7 @@ def _of_plugins(bundle: Bundle, source: plugins.Source, file: str) -> Iterator[L
             yield LoadWarning(_IGNORED, message, file)
 
 
-def _of_policies(bundle: Bundle) -> Iterator[LoadWarning]:
+def _policy_warnings(bundle: Bundle) -> Iterator[LoadWarning]:
     try:
         sources = policies.load(bundle.policy_folders)
     except (Exception, SystemExit):  # loading a DAG file says so

@@ -51,11 +51,13 @@ class ImportEffects:
         known = set(sys.modules)
         originals = {(owner, name): getattr(owner, name) for owner, name in _FUNCTIONS}
         # As a static method it stays unbound in a class, like the function that it stands for.
-        spies = {key: staticmethod(self._spy(function)) for key, function in originals.items()}
-        for (owner, name), spy in spies.items():
-            setattr(owner, name, spy)
+        wrappers = {
+            key: staticmethod(self._traced(function)) for key, function in originals.items()
+        }
+        for (owner, name), traced in wrappers.items():
+            setattr(owner, name, traced)
         for name in _METHODS:
-            setattr(random.Random, name, self._spy(getattr(random.Random, name)))
+            setattr(random.Random, name, self._traced(getattr(random.Random, name)))
         self._thread = threading.get_ident()
         try:
             yield
@@ -64,9 +66,9 @@ class ImportEffects:
             for name in _METHODS:
                 delattr(random.Random, name)
             new = [sys.modules[name] for name in sys.modules.keys() - known]
-            for (owner, name), spy in spies.items():
+            for (owner, name), traced in wrappers.items():
                 for module in (owner, *new):  # those that have imported it by name, too
-                    if (names := getattr(module, "__dict__", {})).get(name) is spy:
+                    if (names := getattr(module, "__dict__", {})).get(name) is traced:
                         names[name] = originals[owner, name]
 
     def watch_files(self) -> None:
@@ -87,22 +89,22 @@ class ImportEffects:
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in _CHANGES or (event in _READS and is_outside(event, *arguments)):
-                self._blame(sys._getframe(1))
+                self._record_effect(sys._getframe(1))
 
         sys.addaudithook(audit)
 
-    def _spy(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _traced(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
-        def spy(*args: Any, **kwargs: Any) -> Any:
+        def traced(*args: Any, **kwargs: Any) -> Any:
             if function.__name__ == "stat":
                 sys.audit("os.stat", *args[:1] or [kwargs.get("path")])
             else:
-                self._blame(sys._getframe(1))
+                self._record_effect(sys._getframe(1))
             return function(*args, **kwargs)
 
-        return spy
+        return traced
 
-    def _blame(self, frame: FrameType | None) -> None:
+    def _record_effect(self, frame: FrameType | None) -> None:
         """The module whose body is running, unless it is only Python's importer at work."""
         if self._thread != threading.get_ident():
             return

@@ -20,7 +20,7 @@ _REMOVED_OPERATORS = "orchestrator.airflow_compat.removed_operators"  # these im
 _ENGINE = frozenset({"airflow", _OURS})
 
 
-class ImportWatch:
+class ImportTracer:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._import = builtins.__import__

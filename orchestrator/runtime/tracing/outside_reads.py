@@ -59,7 +59,7 @@ _ONLY_COMPUTE = frozenset(
 _NO_SETTINGS = _ONLY_COMPUTE | {"airflow", "orchestrator", "dateutil", "psycopg2", "requests"}
 
 
-class OutsideWatch:
+class OutsideReadTracer:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._supervisor = bundle, current.supervisor()
         self._found: set[Reads] = set()

@@ -85,7 +85,7 @@ _MACHINERY = (
 
 
 @contextmanager
-def insisting_on_purity(
+def requiring_purity(
     bundle: Bundle, libraries: Sequence[str], give_up: Callable[[], NoReturn]
 ) -> Iterator[None]:
     """Calls `give_up` just before the first doubtful step, so that step has no effect.
@@ -96,7 +96,7 @@ def insisting_on_purity(
         give_up()
     known, watching = set(sys.modules), False
 
-    def doubt(frame: FrameType | None, *, even_machinery: bool = False) -> None:
+    def on_impure_step(frame: FrameType | None, *, even_machinery: bool = False) -> None:
         if not watching:
             return
         while frame and not bundle.holds(frame.f_code.co_filename):
@@ -107,7 +107,7 @@ def insisting_on_purity(
 
     def profile(frame: FrameType, event: str, function: Any) -> None:
         if event == "c_call" and not _is_harmless(function.__name__, function.__self__):
-            doubt(frame)
+            on_impure_step(frame)
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event.startswith(_OUTSIDE_EVENTS):
@@ -116,13 +116,15 @@ def insisting_on_purity(
                 caller = caller.f_back
             # A loader can be asked for any file, as `pkgutil.get_data` does.
             is_data = event == "open" and caller.f_code.co_name == "get_data"
-            doubt(caller, even_machinery=is_data and not _is_code(str(arguments[0]), bundle))
+            on_impure_step(
+                caller, even_machinery=is_data and not _is_code(str(arguments[0]), bundle)
+            )
 
     def trap(function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
         def trapped(*args: Any, **kwargs: Any) -> Any:
             if not (function.__name__ == "strftime" and len(args) == 2):  # it was given its time
-                doubt(sys._getframe(1))
+                on_impure_step(sys._getframe(1))
             return function(*args, **kwargs)
 
         return trapped

@@ -36,13 +36,13 @@ from orchestrator.runtime.triggerer import run_trigger
 
 _NEWS_SECONDS = 0.2
 _MOST_ENDINGS = 4  # in one message, since each may be as large as an XCom
-_SILENCE = TimeLimit(limits.TRIGGER_SILENCE_SECONDS, "its process stopped answering")
+_RESPONSE_LIMIT = TimeLimit(limits.TRIGGER_SILENCE_SECONDS, "its process stopped answering")
 
-_current: ContextVar["_Running | None"] = ContextVar("trigger", default=None)
+_current: ContextVar["_RunningTrigger | None"] = ContextVar("trigger", default=None)
 _loading = threading.Lock()
 
 
-class _Running:
+class _RunningTrigger:
     """A trigger on one loop."""
 
     def __init__(self, start: TriggerStart, loop: "_Loop") -> None:
@@ -58,8 +58,8 @@ class _Running:
             self._kill, self._stopped = kill, True
             self.loop.events.call_soon_threadsafe(lambda: self._waiting and self._waiting.cancel())
 
-    def moved_to(self, loop: "_Loop") -> "_Running":
-        twin = _Running(self.start, loop)
+    def moved_to(self, loop: "_Loop") -> "_RunningTrigger":
+        twin = _RunningTrigger(self.start, loop)
         twin.output, twin._stopped, twin._kill = self.output, self._stopped, self._kill
         self._kill = False
         self.stop(kill=False)
@@ -88,7 +88,7 @@ class _Running:
         except BaseException as error:
             return None if self._stopped else run_trigger.failure(self.start.deferral.name, error)
         finally:
-            await run_trigger.tidy(trigger, kill=self._kill)
+            await run_trigger.clean_up(trigger, kill=self._kill)
 
 
 @cache
@@ -111,14 +111,16 @@ class _Loop:
     def __init__(self) -> None:
         self.events = asyncio.new_event_loop()
         self.events.set_task_factory(self._new_task)
-        self._owners: WeakKeyDictionary[asyncio.Future[Any], _Running | None] = WeakKeyDictionary()
-        self._turned = threading.Event()
-        self._turned.set()
+        self._owners: WeakKeyDictionary[asyncio.Future[Any], _RunningTrigger | None] = (
+            WeakKeyDictionary()
+        )
+        self._responded = threading.Event()
+        self._responded.set()
         self._suspect: object = None
         self._suspect_since = time.monotonic()
-        threading.Thread(target=self._turn, daemon=True).start()
+        threading.Thread(target=self._run_forever, daemon=True).start()
 
-    def _turn(self) -> None:
+    def _run_forever(self) -> None:
         while True:
             with suppress(SystemExit, KeyboardInterrupt):  # a task passes these on to its loop
                 self.events.run_forever()
@@ -128,14 +130,14 @@ class _Loop:
         self._owners[task] = _current.get()
         return task
 
-    def blocker(self) -> _Running | None:
+    def blocker(self) -> _RunningTrigger | None:
         """The trigger that has kept the loop to itself for too long. Ask often."""
         task, now = asyncio.current_task(self.events), time.monotonic()
-        if self._turned.is_set() or task is not self._suspect:
+        if self._responded.is_set() or task is not self._suspect:
             self._suspect, self._suspect_since = task, now
-        if self._turned.is_set():
-            self._turned.clear()
-            self.events.call_soon_threadsafe(self._turned.set)
+        if self._responded.is_set():
+            self._responded.clear()
+            self.events.call_soon_threadsafe(self._responded.set)
         if now - self._suspect_since < limits.TRIGGER_BLOCKING_SECONDS:
             return None
         if owner := task and self._owners.get(task):
@@ -161,34 +163,34 @@ class _Output:
         return getattr(self._stream, name)
 
 
-class _Host:
+class _Triggerer:
     def __init__(self, bundle: Bundle, supervisor: Supervisor) -> None:
         self._bundle, self._supervisor = bundle, supervisor
         self._loop = _Loop()
-        self._running: dict[int, _Running] = {}
-        self._ended: deque[tuple[_Running, Fired | None]] = deque()
-        self._stir = threading.Event()
+        self._running: dict[int, _RunningTrigger] = {}
+        self._ended: deque[tuple[_RunningTrigger, Fired | None]] = deque()
+        self._wakeup = threading.Event()
 
     def serve(self) -> NoReturn:
         """Until the worker kills the process."""
         while True:
-            self._supervisor.tell(_SILENCE)
+            self._supervisor.tell(_RESPONSE_LIMIT)
             orders = self._supervisor.ask(self._news())
-            new = [_Running(start, self._loop) for start in orders.start]
+            new = [_RunningTrigger(start, self._loop) for start in orders.start]
             self._running.update((running.start.id, running) for running in new)
             for key, kill in orders.stop.items():
                 self._running[key].stop(kill=kill)
             for running in new:
                 self._start(running)
             if blocker := self._loop.blocker():
-                self._leave_alone(blocker)
-            self._stir.wait(0 if self._ended else _NEWS_SECONDS)
-            self._stir.clear()
+                self._isolate(blocker)
+            self._wakeup.wait(0 if self._ended else _NEWS_SECONDS)
+            self._wakeup.clear()
 
-    def _start(self, running: _Running) -> None:
+    def _start(self, running: _RunningTrigger) -> None:
         async def run() -> None:
             self._ended.append((running, await running.run(self._bundle)))
-            self._stir.set()
+            self._wakeup.set()
 
         current.update(dialect=running.start.deferral.dialect)
         before = _current.set(running)
@@ -201,13 +203,13 @@ class _Host:
             running, fired = self._ended.popleft()
             if self._running.get(running.start.id) is running:
                 ended[running.start.id] = fired
-        talkative = ((key, each) for key, each in self._running.items() if each.output)
-        output = {key: each.take_output(key in ended) for key, each in talkative}
+        with_output = ((key, each) for key, each in self._running.items() if each.output)
+        output = {key: each.take_output(key in ended) for key, each in with_output}
         for key in ended:
             del self._running[key]
         return TriggerNews({key: text for key, text in output.items() if text}, ended)
 
-    def _leave_alone(self, blocker: _Running) -> None:
+    def _isolate(self, blocker: _RunningTrigger) -> None:
         others = [r for r in self._running.values() if r.loop is self._loop and r is not blocker]
         if not others:
             return
@@ -227,4 +229,4 @@ def run_triggers(job: RunTriggers, supervisor: Supervisor) -> NoReturn:
     bundle.activate()
     sys.stdout, sys.stderr = _Output(sys.stdout), _Output(sys.stderr)
     task_logging.send_to(sys.stdout.write)
-    _Host(bundle, supervisor).serve()
+    _Triggerer(bundle, supervisor).serve()

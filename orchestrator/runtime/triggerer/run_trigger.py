@@ -46,7 +46,7 @@ def _fired(event: TriggerEvent) -> Fired:
     return Fired(Firing.EVENT, encode(event.payload))
 
 
-async def tidy(trigger: BaseTrigger, *, kill: bool) -> None:
+async def clean_up(trigger: BaseTrigger, *, kill: bool) -> None:
     for name in ("on_kill", "cleanup") if kill else ("cleanup",):
         try:
             await getattr(trigger, name)()
@@ -60,4 +60,4 @@ async def wait_in_place(trigger: BaseTrigger, seconds: float | None) -> Fired:
             fired = await first_event(trigger, limit.expired)
         return fired or Fired(Firing.TIMEOUT, f"{type(trigger).__name__} did not fire in time.")
     finally:
-        await tidy(trigger, kill=False)
+        await clean_up(trigger, kill=False)

@@ -20,7 +20,7 @@ from orchestrator import (
     task_group,
     teardown,
 )
-from orchestrator.airflow_compat.names import lookup as table
+from orchestrator.airflow_compat.names import lookup
 
 
 def node(task_id, **options):
@@ -173,7 +173,7 @@ def test_a_dag_can_be_copied(dag):
 
 def test_helpers_that_libraries_import_from_airflow(monkeypatch):
     def served(module, name):
-        return table.fetch(table.place_of(f"airflow.{module}", name))
+        return lookup.fetch(lookup.location_of(f"airflow.{module}", name))
 
     with DAG("helped", schedule=None) as dag, TaskGroup("inner") as group:
         assert served("models.dag", "DagContext").get_current_dag() is dag
