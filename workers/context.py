@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from urllib.parse import quote
 
-from orchestrator.core.connections.connection_uri import environment_secrets
+from orchestrator.core.connections.sensitive_values import environment_secrets
 from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.store.db.database import Database

@@ -15,7 +15,7 @@ from orchestrator.authoring.exceptions import AirflowException, ParamValidationE
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates.rendering import Resolvable
 from orchestrator.core.spec.dag import Dialect, ParamSpec
-from orchestrator.core.spec.params import find_fault, with_whole_numbers
+from orchestrator.core.spec.params import schema_violation, with_whole_numbers
 
 
 class _NoValue(Enum):
@@ -49,7 +49,7 @@ class Param:
         """The value, once it is known to be valid. One that is given replaces the default."""
         _require_json(value)
         value = self.value if value is _NO_VALUE else value
-        fault = "it has no value" if value is _NO_VALUE else find_fault(value, self.schema)
+        fault = "it has no value" if value is _NO_VALUE else schema_violation(value, self.schema)
         if fault is None:
             self.value = value
             return value

@@ -24,14 +24,14 @@ def is_never_sent(path: Path) -> bool:
     return is_secret or is_clutter(path.name) or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
 
 
-class Walker:
+class FileWalker:
     def __init__(self, tops: Sequence[Path], included: Sequence[Path] = ()) -> None:
         """The tops count even if git ignores them. Links may lead only there, or to `included`."""
-        self._tops, self._inside = tops, [top.resolve() for top in (*tops, *included)]
+        self._top_paths, self._inside = tops, [top.resolve() for top in (*tops, *included)]
 
     def files(self, place: Path) -> Iterator[Path]:
         """At or under `place`, which is one of the tops or lies in one."""
-        top = next(top for top in self._tops if place.is_relative_to(top))
+        top = next(top for top in self._top_paths if place.is_relative_to(top))
         folders = [each for each in _patterns_above(top) if not _hides(top, each)]
         patterns = [pattern for of_folder in folders for pattern in of_folder]
         return self._walk(top, patterns, (), place.relative_to(top).parts)
@@ -40,7 +40,7 @@ class Walker:
         """All that they name at or under `top`, whatever git says."""
         if any(pattern.matches(top) for pattern in patterns):
             yield from self._walk(top, None, (), ())
-        elif top.is_dir() and (top in self._tops or not top.is_symlink()):
+        elif top.is_dir() and (top in self._top_paths or not top.is_symlink()):
             for child in _children(top):
                 if not is_never_sent(child):
                     yield from self.matching(child, patterns)
@@ -54,8 +54,10 @@ class Walker:
     ) -> Iterator[Path]:
         """`trail` has the real folders above it. Only the `way` down is taken, if there is one."""
         real = path.resolve() if path.is_symlink() or not trail else trail[-1] / path.name
-        is_stray = path.name.startswith(".#") or "logs" in path.parts[-3:-1]  # Emacs's, Airflow's
-        if is_stray and not path.exists():
+        is_transient = (
+            path.name.startswith(".#") or "logs" in path.parts[-3:-1]
+        )  # Emacs's, Airflow's
+        if is_transient and not path.exists():
             return
         if path.is_symlink() and not any(real.is_relative_to(top) for top in self._inside):
             raise BadInput(

@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from orchestrator.bundle import requirements
-from orchestrator.bundle.file_walker import Walker, is_clutter, is_never_sent
+from orchestrator.bundle.file_walker import FileWalker, is_clutter, is_never_sent
 from orchestrator.bundle.gitignore import Pattern
 from orchestrator.bundle.layout import COMPANIONS, has_companions
 from orchestrator.bundle.single_file import needed_by
@@ -57,7 +57,7 @@ class Selection:
             return None
         if is_never_sent(path):
             return Reason.NEVER
-        if not any(path.is_relative_to(top) for top in _tops(self.root)):
+        if not any(path.is_relative_to(top) for top in _top_paths(self.root)):
             return None if path.name.startswith(".") else Reason.BESIDE
         return Reason.IGNORED if self.whole_root else Reason.UNNAMED
 
@@ -72,16 +72,16 @@ def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str]
         raise BadInput("The root cannot be the top of the file system.")
     included = {file for pattern in include for file in _included(root, pattern)}
     beside = {root.parent / file.relative_to(root.parent).parts[0] for file in included}
-    walker = Walker(_tops(root), sorted(beside))
+    walker = FileWalker(_top_paths(root), sorted(beside))
     if whole_root:
-        files = {file for top in _tops(root) for file in walker.files(top)}
+        files = {file for top in _top_paths(root) for file in walker.files(top)}
     else:
         files = needed_by(target, root, walker)
     files |= included | _of_requirements(root) | ({target} if target.is_file() else set())
     return Selection(root, sorted(files), whole_root, include)
 
 
-def _tops(root: Path) -> list[Path]:
+def _top_paths(root: Path) -> list[Path]:
     beside = (root.parent / name for name in COMPANIONS if has_companions(root))
     return [root, *filter(Path.exists, beside)]
 
@@ -91,7 +91,7 @@ def _of_requirements(root: Path) -> set[Path]:
         return set()
     read = requirements.Requirements.read(file)
     places = [*read.lists, *read.packages]
-    walker = Walker(sorted(places, reverse=True))  # each before the folders that hold it
+    walker = FileWalker(sorted(places, reverse=True))  # each before the folders that hold it
     return {file for place in places for file in walker.files(place)}
 
 
@@ -110,8 +110,8 @@ def _included(root: Path, text: str) -> set[Path]:
         beside = [each for each in root.parent.iterdir() if each.name == first]
     if beside:
         patterns.append(Pattern.parse(root.parent, f"/{outer}"))
-    tops = [*_tops(root), *(each for each in beside if not is_never_sent(each))]
-    walker = Walker(tops)
+    tops = [*_top_paths(root), *(each for each in beside if not is_never_sent(each))]
+    walker = FileWalker(tops)
     files = {file for top in tops for file in walker.matching(top, patterns)}
     if not files or text.startswith("!"):
         raise BadInput(

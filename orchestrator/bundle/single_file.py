@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.bundle.file_walker import Walker
+from orchestrator.bundle.file_walker import FileWalker
 from orchestrator.bundle.layout import COMPANIONS, has_companions
 from orchestrator.core.errors import BadInput
 
@@ -14,7 +14,7 @@ from orchestrator.core.errors import BadInput
 _BESIDE_DAGS = ("plugins", "config/airflow_local_settings.py")
 
 
-def needed_by(target: Path, root: Path, walker: Walker) -> set[Path]:
+def needed_by(target: Path, root: Path, walker: FileWalker) -> set[Path]:
     found, unread = {target}, [target]
     places = [root / ".airflowignore"]
     if has_companions(root):

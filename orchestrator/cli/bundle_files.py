@@ -30,7 +30,7 @@ def say_left_out(selection: Selection) -> list[str]:
     return sorted(path for paths in left_out.values() for path in paths)
 
 
-def fault_of_relative_reads(record: Path) -> BadInput | None:
+def relative_reads_error(record: Path) -> BadInput | None:
     """Of those that `runtime/tracing/relative_reads.py` has noted since the last call."""
     paths = sorted(set(os.fsdecode(record.read_bytes()).split("\0")[:-1]))
     record.write_bytes(b"")

@@ -26,10 +26,10 @@ _SECTIONS = {
         "bundles": ("submit:bundles", "List and transfer bundles."),
         "variables": ("admin.variables:variables", "Set, list, import, export."),
         "connections": ("admin.connections:connections", "Add, list, import, export."),
-        "pools": ("admin.capacity:pools", "Set, list, import, export."),
-        "workers": ("admin.capacity:workers", "List and drain workers."),
+        "pools": ("admin.pools:pools", "Set, list, import, export."),
+        "workers": ("admin.workers:workers", "List and drain workers."),
         "tokens": ("admin.access:tokens", "Create, list, revoke."),
-        "ui": ("admin.ui:ui", "Print a link that logs in to the pages."),
+        "ui": ("admin.access:ui", "Print a link that logs in to the pages."),
         "audit": ("admin.access:audit", "Who did what."),
     },
     "Services": {
@@ -69,7 +69,7 @@ _AIRFLOW_COMMANDS = {
     "version": "airflow_aliases:version",
     "webserver": "admin.services:server",
 }
-_NEEDLESS = {
+_NOT_NEEDED_HERE = {
     "dag-processor": "Workers load the files that `orchestrator submit` uploads.",
     "dags reserialize": "Use `orchestrator submit`, or `orchestrator dags reload DAG`.",
     "triggerer": "Workers run the triggers.",
@@ -77,7 +77,7 @@ _NEEDLESS = {
 }
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130
-_FAULTS_OF_A_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 
 def _load(where: str) -> click.Command:
@@ -86,7 +86,7 @@ def _load(where: str) -> click.Command:
     return command
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -101,8 +101,8 @@ class _Commands(click.Group):
         for count in (2, 1):
             if (words := " ".join(args[:count])) in _AIRFLOW_COMMANDS:
                 return words, _load(_AIRFLOW_COMMANDS[words]), args[count:]
-            if words in _NEEDLESS:
-                ctx.fail(f"There is no command {words!r}. {_NEEDLESS[words]}")
+            if words in _NOT_NEEDED_HERE:
+                ctx.fail(f"There is no command {words!r}. {_NOT_NEEDED_HERE[words]}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -117,7 +117,7 @@ class _Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             ctx.exit(UNREACHABLE if isinstance(error, Unreachable) else BAD_INPUT)
         except OSError as error:
-            if error.errno not in _FAULTS_OF_A_DISK:
+            if error.errno not in _DISK_ERRORS:
                 raise
             where = f"{error.filename}: " if error.filename else ""
             click.echo(f"Error: {where}{error.strerror}.", err=True)
@@ -127,7 +127,7 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="orchestrator")
 def orchestrator() -> None:
     """Runs Airflow DAG files unchanged, without Airflow.

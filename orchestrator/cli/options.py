@@ -40,7 +40,7 @@ DATE = _Parsed("date", parse_moment)
 CONF = _Parsed("json", parse_conf)
 
 
-class FreeText(click.Command):
+class DashTolerantCommand(click.Command):
     """Its arguments may start with a dash, as -5 does. Only an option's exact name is one."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -70,14 +70,14 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def needless(*flags: str) -> Callable[[F], F]:
+def ignored_flags(*flags: str) -> Callable[[F], F]:
     """Flags that people type for Airflow, and that ask for what happens anyway."""
     return combined(
         *(click.option(flag, is_flag=True, hidden=True, expose_value=False) for flag in flags)
     )
 
 
-def dag_either_way(command: Callable[..., None]) -> Callable[..., None]:
+def dag_argument_or_option(command: Callable[..., None]) -> Callable[..., None]:
     """DAG, which Airflow takes as an option in some commands."""
 
     @click.argument("dag", required=False, metavar="DAG")

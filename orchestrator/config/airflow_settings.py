@@ -105,8 +105,8 @@ def refused(environ: Mapping[str, str]) -> Iterator[str]:
 
 def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWarning]:
     """`root` is a bundle's, which may have an airflow.cfg. No message shows a setting's value."""
-    faults = (_fault(name, value) for name, value in sorted(environ.items()))
-    found = [LoadWarning(CODE, fault, "environment") for fault in faults if fault]
+    warnings = (_warning_about(name, value) for name, value in sorted(environ.items()))
+    found = [LoadWarning(CODE, warning, "environment") for warning in warnings if warning]
     home = os.path.dirname(root) if root and has_companions(root) else root  # noqa: PTH120
     folders = filter(None, (home, environ.get("AIRFLOW_HOME")))
     files = [f"{folder}/{inner}airflow.cfg" for folder in folders for inner in ("", "config/")]
@@ -129,7 +129,7 @@ def is_chosen(plugin: str) -> bool:
     return not plugin.startswith("airflow.") or "openlineage" in plugin
 
 
-def _fault(variable: str, value: str) -> str | None:
+def _warning_about(variable: str, value: str) -> str | None:
     if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in (*_READ, *_REFUSED):
         return None
     name = variable.removeprefix("AIRFLOW__").lower()

@@ -40,7 +40,7 @@ class ActiveRun:
         # A teardown waits until the processes of what a person or a rule stopped are dead.
         self.dying = {instance for instance in stored if instance.held and not instance.token}
         self.postponed: list[Instance] = []
-        self.gated: dict[str, list[Instance]] = {}  # by task id
+        self.waiting_on_past: dict[str, list[Instance]] = {}  # by task id
         self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
         self._is_timed = self.machine is not None and not run.cancelled_by
         self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self._is_timed else {}
@@ -70,12 +70,12 @@ class ActiveRun:
             f"{instance.name} in {self.info.run_id}",
         )
 
-    def owe_callbacks(
-        self, db: sa.Connection, outbox: Outbox, reason: str, **particulars: Any
+    def queue_callbacks(
+        self, db: sa.Connection, outbox: Outbox, reason: str, **details: Any
     ) -> None:
         """`reason` is what they are told, in Airflow's words."""
         info = runs.by_pk(db, self.pk).info
-        owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **particulars)
+        owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **details)
         jobs.add(db, owed)
         outbox.wakeups.add(JOBS)
 

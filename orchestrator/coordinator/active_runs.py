@@ -13,7 +13,7 @@ from itertools import count
 import sqlalchemy as sa
 
 from orchestrator.coordinator.active_run import ActiveRun
-from orchestrator.coordinator.error_isolation import blame
+from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.runs.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
@@ -21,7 +21,7 @@ from orchestrator.core.scheduling.admission import Admission, Demands, demands_o
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
 
-_LIGHTEST = -(2**63)
+_LOWEST_WEIGHT = -(2**63)
 
 
 class ActiveRuns:
@@ -32,9 +32,9 @@ class ActiveRuns:
         self.runs: dict[int, ActiveRun] = {}
         self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}
-        self.stirred: set[str] = set()  # DAGs in which a gate may have opened
-        self._stranded: set[tuple[str, int]] = set()  # by queue and DAG version
-        self._alarms: list[tuple[datetime, int, int, Instance]] = []
+        self.dags_to_recheck: set[str] = set()  # DAGs in which a gate may have opened
+        self._unstartable: set[tuple[str, int]] = set()  # by queue and DAG version
+        self._timers: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
 
     def load(self, db: sa.Connection, pk: int) -> ActiveRun:
@@ -67,14 +67,14 @@ class ActiveRuns:
         for run in [run for run in self.runs.values() if run.machine is None]:
             if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
                 self.drop(run.pk)
-        self.stirred |= dag_ids
+        self.dags_to_recheck |= dag_ids
 
-    def set_stranded(
-        self, db: sa.Connection, stranded: set[tuple[str, int]], now: datetime
+    def set_unstartable(
+        self, db: sa.Connection, unstartable: set[tuple[str, int]], now: datetime
     ) -> None:
         """Tasks that no worker can start are not queued, where they would keep others waiting."""
-        versions = {version for _, version in stranded ^ self._stranded}
-        self._stranded = stranded
+        versions = {version for _, version in unstartable ^ self._unstartable}
+        self._unstartable = unstartable
         if versions:
             for run in [run for run in self.runs.values() if run.machine]:
                 if run.row.dag_version_id in versions:
@@ -82,17 +82,17 @@ class ActiveRuns:
 
     def reload(self, db: sa.Connection, run: ActiveRun, now: datetime) -> None:
         """Place its tasks anew."""
-        with blame(run_pk=run.pk):
+        with isolate_errors(run_pk=run.pk):
             run.save(db, now)
             self.load(db, run.pk)
 
-    def gated_in(self, dag_id: str) -> list[ActiveRun]:
-        return [run for run in self.running[dag_id].values() if run.gated]
+    def runs_waiting_on_past(self, dag_id: str) -> list[ActiveRun]:
+        return [run for run in self.running[dag_id].values() if run.waiting_on_past]
 
-    def stir(self, dag_id: str) -> None:
+    def recheck_past_dependencies(self, dag_id: str) -> None:
         """One of its runs has changed, and a later one may be waiting for that."""
-        if self.gated_in(dag_id):
-            self.stirred.add(dag_id)
+        if self.runs_waiting_on_past(dag_id):
+            self.dags_to_recheck.add(dag_id)
 
     def sync(self, run: ActiveRun, row: instances.Row) -> None:
         """Take in what a worker stored."""
@@ -128,20 +128,20 @@ class ActiveRuns:
         if instance.is_paused(run.row.pause_exemptions):
             return
         if instance.state in SLEEPING_STATES:
-            alarm = (run.wakes_at(instance), next(self._order), run.pk, instance)
-            heapq.heappush(self._alarms, alarm)
+            timer = (run.wakes_at(instance), next(self._order), run.pk, instance)
+            heapq.heappush(self._timers, timer)
         elif instance.state is TaskState.SCHEDULED and instance not in run.offered:
             task = run.graph.tasks[instance.task_id]
             if task.is_teardown and run.dying:
                 run.postponed.append(instance)
                 return
-            if (task.queue, run.row.dag_version_id) in self._stranded:
+            if (task.queue, run.row.dag_version_id) in self._unstartable:
                 return
             run.offered.add(instance)
             demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
             priority = task.priority_weight
             if instance.reschedules:  # or urgent sensors would starve what they wait for
-                weight, priority = _LIGHTEST, min(priority, 1)
+                weight, priority = _LOWEST_WEIGHT, min(priority, 1)
             self.admission.offer(run.pk, instance, demands, weight, priority)
 
     def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
@@ -149,16 +149,16 @@ class ActiveRuns:
             return demands_of(older.spec, older.tasks[instance.task_id], run.pk)
         return run.demands(instance.task_id)
 
-    def next_alarm(self) -> datetime | None:
-        return self._alarms[0][0] if self._alarms else None
+    def next_timer(self) -> datetime | None:
+        return self._timers[0][0] if self._timers else None
 
     def wake_sleepers(self, now: datetime) -> None:
-        while self._alarms and self._alarms[0][0] <= now:
-            _, _, pk, instance = heapq.heappop(self._alarms)
+        while self._timers and self._timers[0][0] <= now:
+            _, _, pk, instance = heapq.heappop(self._timers)
             run = self.runs.get(pk)
             if not (run and run.machine and run.by_id.get(instance.id) is instance):
                 continue
-            with blame(run_pk=pk):
+            with isolate_errors(run_pk=pk):
                 if instance.state in SLEEPING_STATES and run.wakes_at(instance) <= now:
                     run.machine.wake(instance)
                     self.touched[run] = None

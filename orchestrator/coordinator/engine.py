@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.coordinator import pauses, recovery
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.active_runs import ActiveRuns
-from orchestrator.coordinator.error_isolation import Fault, blame
+from orchestrator.coordinator.error_isolation import IsolatedError, isolate_errors
 from orchestrator.coordinator.past_dependencies import check_past_dependencies
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
@@ -22,7 +22,7 @@ from orchestrator.store.cluster import pools, workers
 from orchestrator.store.events import Event, Kind
 from orchestrator.store.runs import commands, instances, runs
 
-UPKEEP_SECONDS = 1.0
+HOUSEKEEPING_SECONDS = 1.0
 
 
 class Engine:
@@ -30,11 +30,11 @@ class Engine:
 
     def __init__(self, liveness: Liveness, *, scheduling: bool = True) -> None:
         self._liveness = liveness
-        self._board = ActiveRuns()
-        self._lifecycle = RunLifecycle(self._board, scheduling)
+        self._active_runs = ActiveRuns()
+        self._lifecycle = RunLifecycle(self._active_runs, scheduling)
         self._loaded = False
-        self._more = False
-        self._next_upkeep = 0.0
+        self._has_more_work = False
+        self._next_housekeeping = 0.0
 
     def step(
         self, db: sa.Connection, now: datetime, clock: float, beats: BrokerHeartbeats | None
@@ -44,64 +44,66 @@ class Engine:
         if not self._loaded:
             self._load(db)
         batch = events.drain(db)
-        self._more = len(batch) == events.BATCH
+        self._has_more_work = len(batch) == events.BATCH
         by_kind: defaultdict[str, list[Event]] = defaultdict(list)
         for event in batch:
             by_kind[event.kind].append(event)
 
         for event in by_kind[Kind.COMMAND]:
-            self._obey(db, event.subject, now, outbox)
+            self._apply_command(db, event.subject, now, outbox)
         died = by_kind[Kind.TASK_DIED] + by_kind[Kind.CALLBACKS_LOST]
         self._take_outcomes(db, by_kind[Kind.TASK], died, now, outbox)
         if deleted := by_kind[Kind.RUNS_DELETED]:
-            self._board.forget_deleted(db, {event.dag_id for event in deleted})
+            self._active_runs.forget_deleted(db, {event.dag_id for event in deleted})
         for dag_id in dict.fromkeys(event.dag_id for event in by_kind[Kind.DAG]):
-            pauses.follow_switch(db, self._board, dag_id, now)
+            pauses.sync_with_pause(db, self._active_runs, dag_id, now)
         self._lifecycle.to_start.update(event.dag_id for event in by_kind[Kind.RUN_QUEUED])
         self._lifecycle.to_plan.update(e.dag_id for e in by_kind[Kind.DAG] + by_kind[Kind.ASSET])
-        if clock >= self._next_upkeep:
-            self._next_upkeep = clock + UPKEEP_SECONDS
-            self._upkeep(db, now, clock, beats, outbox)
+        if clock >= self._next_housekeeping:
+            self._next_housekeeping = clock + HOUSEKEEPING_SECONDS
+            self._housekeeping(db, now, clock, beats, outbox)
         elif by_kind[Kind.CAPACITY]:
             self._count_slots(db, now)
         self._lifecycle.begin_runs(db, now, outbox)
-        self._board.wake_sleepers(now)
+        self._active_runs.wake_sleepers(now)
         self._advance(db, now, outbox)
         return outbox
 
-    def rest(self, now: datetime, clock: float) -> float:
+    def idle_seconds(self, now: datetime, clock: float) -> float:
         """How many seconds the next step can wait, if nothing rings."""
-        if self._more or self._board.stirred or self._lifecycle.has_work():
+        if self._has_more_work or self._active_runs.dags_to_recheck or self._lifecycle.has_work():
             return 0
-        alarms = (self._board.next_alarm(), self._lifecycle.next_alarm())
-        until = [(alarm - now).total_seconds() for alarm in alarms if alarm]
-        return max(0, min([self._next_upkeep - clock, *until]))
+        timers = (self._active_runs.next_timer(), self._lifecycle.next_timer())
+        until = [(timer - now).total_seconds() for timer in timers if timer]
+        return max(0, min([self._next_housekeeping - clock, *until]))
 
     def has_backlog(self) -> bool:
-        return self._board.admission.has_backlog()
+        return self._active_runs.admission.has_backlog()
 
     def _load(self, db: sa.Connection) -> None:
         running = runs.running_pks(db)
         for pk in sorted(running | instances.runs_with_claims(db)):
             try:
-                with blame(run_pk=pk):
-                    self._board.load(db, pk)
-            except Fault:
+                with isolate_errors(run_pk=pk):
+                    self._active_runs.load(db, pk)
+            except IsolatedError:
                 if pk in running:  # else it has been contained, and its attempts are dying
                     raise
         self._lifecycle.recover(db)
         self._loaded = True
 
-    def _obey(self, db: sa.Connection, command_id: int, now: datetime, outbox: Outbox) -> None:
-        with blame(command_id=command_id):
+    def _apply_command(
+        self, db: sa.Connection, command_id: int, now: datetime, outbox: Outbox
+    ) -> None:
+        with isolate_errors(command_id=command_id):
             if command := commands.pending(db, command_id):
-                change = RunCommandApplier(db, self._board, command.run_pk, now, outbox)
+                change = RunCommandApplier(db, self._active_runs, command.run_pk, now, outbox)
                 commands.set_result(db, command_id, change.apply(command.body, command.actor))
                 for run, how in change.changed_runs:
                     pauses.exempt(db, command, run, how)
-                    pauses.follow_switch(db, self._board, run.info.dag_id, now)
-                    self._lifecycle.room_changed(run.info.dag_id)
-                    self._board.stirred.add(run.info.dag_id)
+                    pauses.sync_with_pause(db, self._active_runs, run.info.dag_id, now)
+                    self._lifecycle.capacity_changed(run.info.dag_id)
+                    self._active_runs.dags_to_recheck.add(run.info.dag_id)
 
     def _take_outcomes(
         self,
@@ -111,25 +113,25 @@ class Engine:
         now: datetime,
         outbox: Outbox,
     ) -> None:
-        unmourned = {event.subject: event.kind for event in died}
+        owed_callbacks = {event.subject: event.kind for event in died}
         failing: dict[int, str] = {}
         for row in instances.read(db, {event.subject for event in ended + died}):
-            if (run := self._board.runs.get(row.run_pk)) is None:
-                if row.id in unmourned:
-                    self._mourn_late(db, row, unmourned[row.id], outbox)
+            if (run := self._active_runs.runs.get(row.run_pk)) is None:
+                if row.id in owed_callbacks:
+                    self._queue_callbacks_of_ended_run(db, row, owed_callbacks[row.id], outbox)
                 continue
-            with blame(run_pk=run.pk):
-                self._board.sync(run, row)
-                self._board.stir(run.info.dag_id)
+            with isolate_errors(run_pk=run.pk):
+                self._active_runs.sync(run, row)
+                self._active_runs.recheck_past_dependencies(run.info.dag_id)
                 if row.state is TaskState.FAILED and row.token and run.graph.spec.fail_fast:
                     failing[run.pk] = run.by_id[row.id].name
-                if row.id in unmourned:
-                    self._mourn(db, run, row, unmourned[row.id], outbox)
-        for pk, culprit in failing.items():
-            with blame(run_pk=pk):
-                RunCommandApplier(db, self._board, pk, now, outbox).fail_fast(culprit)
+                if row.id in owed_callbacks:
+                    self._queue_failure_callbacks(db, run, row, owed_callbacks[row.id], outbox)
+        for pk, failed_task in failing.items():
+            with isolate_errors(run_pk=pk):
+                RunCommandApplier(db, self._active_runs, pk, now, outbox).fail_fast(failed_task)
 
-    def _mourn(
+    def _queue_failure_callbacks(
         self, db: sa.Connection, run: ActiveRun, row: instances.Row, kind: str, outbox: Outbox
     ) -> None:
         """Have a worker run the callbacks that a dead attempt could not."""
@@ -141,23 +143,27 @@ class Engine:
             and (kind == Kind.CALLBACKS_LOST or (failed and task.reports_failure))
         ):
             info = instances.to_info(row)
-            run.owe_callbacks(db, outbox, row.reason or row.state, task=info, instance_id=row.id)
+            run.queue_callbacks(db, outbox, row.reason or row.state, task=info, instance_id=row.id)
 
-    def _mourn_late(self, db: sa.Connection, row: instances.Row, kind: str, outbox: Outbox) -> None:
+    def _queue_callbacks_of_ended_run(
+        self, db: sa.Connection, row: instances.Row, kind: str, outbox: Outbox
+    ) -> None:
         """Its run was read whole, and ended, before the event was."""
         # A run that cannot be read has been contained already, and would be again and again.
-        with suppress(Fault), blame(run_pk=row.run_pk):
+        with suppress(IsolatedError), isolate_errors(run_pk=row.run_pk):
             ended = runs.by_pk(db, row.run_pk)
-            graph = self._board.graphs.get(db, ended.dag_version_id)
-            self._mourn(db, ActiveRun(ended, graph, []), row, kind, outbox)
+            graph = self._active_runs.graphs.get(db, ended.dag_version_id)
+            self._queue_failure_callbacks(db, ActiveRun(ended, graph, []), row, kind, outbox)
 
     def _count_slots(self, db: sa.Connection, now: datetime) -> list[workers.Worker]:
-        roster = workers.list_all(db)
-        self._board.admission.sizes = cluster_sizes((w.capacity for w in roster), pools.sizes(db))
-        self._board.set_stranded(db, set(workers.stranded(roster)), now)
-        return roster
+        known_workers = workers.list_all(db)
+        self._active_runs.admission.sizes = cluster_sizes(
+            (w.capacity for w in known_workers), pools.sizes(db)
+        )
+        self._active_runs.set_unstartable(db, set(workers.stranded(known_workers)), now)
+        return known_workers
 
-    def _upkeep(
+    def _housekeeping(
         self,
         db: sa.Connection,
         now: datetime,
@@ -165,40 +171,46 @@ class Engine:
         beats: BrokerHeartbeats | None,
         outbox: Outbox,
     ) -> None:
-        roster = self._count_slots(db, now)
-        recovery.give_up_silent_workers(db, self._liveness, roster, beats, clock, outbox)
-        self._more |= recovery.reap_orphans(db, outbox)
-        recovery.republish(db, self._board.unclaimed, roster, clock, outbox)
-        self._lifecycle.look_ahead(db, now, now + timedelta(seconds=2 * UPKEEP_SECONDS), outbox)
+        known_workers = self._count_slots(db, now)
+        recovery.remove_lost_workers(db, self._liveness, known_workers, beats, clock, outbox)
+        self._has_more_work |= recovery.fail_orphaned_attempts(db, outbox)
+        recovery.republish(db, self._active_runs.unclaimed, known_workers, clock, outbox)
+        self._lifecycle.look_ahead(
+            db, now, now + timedelta(seconds=2 * HOUSEKEEPING_SECONDS), outbox
+        )
         self._lifecycle.enforce_timeouts(db, now, outbox)
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
-        board = self._board
-        stirred, board.stirred = board.stirred, set()
-        recheck = dict.fromkeys(run for dag_id in sorted(stirred) for run in board.gated_in(dag_id))
-        board.touched.update(recheck)
+        active_runs = self._active_runs
+        dags_to_recheck, active_runs.dags_to_recheck = active_runs.dags_to_recheck, set()
+        recheck = dict.fromkeys(
+            run
+            for dag_id in sorted(dags_to_recheck)
+            for run in active_runs.runs_waiting_on_past(dag_id)
+        )
+        active_runs.touched.update(recheck)
         self._lifecycle.to_start.update(run.info.dag_id for run in recheck)  # see `_make_room`
-        for run in list(board.touched):
-            with blame(run_pk=run.pk):
+        for run in list(active_runs.touched):
+            with isolate_errors(run_pk=run.pk):
                 self._offer_ready(db, run, recheck=run in recheck)
-        queued = list(board.admit())
-        touched, board.touched = board.touched, {}
+        queued = list(active_runs.admit())
+        touched, active_runs.touched = active_runs.touched, {}
         for run in touched:
-            with blame(run_pk=run.pk):
+            with isolate_errors(run_pk=run.pk):
                 if run.save(db, now):
-                    board.stir(run.info.dag_id)
+                    active_runs.recheck_past_dependencies(run.info.dag_id)
                 self._lifecycle.end_if_done(db, run, outbox)
         for run, instance in queued:
             outbox.messages.append(message := run.message(instance))
-            board.unclaimed.add(message)
+            active_runs.unclaimed.add(message)
 
     def _offer_ready(self, db: sa.Connection, run: ActiveRun, *, recheck: bool) -> None:
         if run.machine is None:
             return
-        while (gated := run.machine.take_waiting_on_past()) or recheck:
-            for instance in gated:
-                run.gated.setdefault(instance.task_id, []).append(instance)
-            check_past_dependencies(db, self._board, run)
+        while (waiting_on_past := run.machine.take_waiting_on_past()) or recheck:
+            for instance in waiting_on_past:
+                run.waiting_on_past.setdefault(instance.task_id, []).append(instance)
+            check_past_dependencies(db, self._active_runs, run)
             recheck = False
         for instance in run.machine.take_ready():
-            self._board.place(run, instance)
+            self._active_runs.place(run, instance)

@@ -1,4 +1,4 @@
-"""A fault in one run, DAG or command ends there, and everything else goes on."""
+"""A failure in one run, DAG or command ends there, and everything else goes on."""
 
 import logging
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Fault(Exception):
+class IsolatedError(Exception):
     reason: str
     run_pk: int | None = None
     dag_id: str | None = None
@@ -25,31 +25,33 @@ class Fault(Exception):
 
 
 @contextmanager
-def blame(
+def isolate_errors(
     *, run_pk: int | None = None, dag_id: str | None = None, command_id: int | None = None
 ) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_outage(error) or (isinstance(error, Fault) and command_id is None):
+        if is_outage(error) or (isinstance(error, IsolatedError) and command_id is None):
             raise
         cause = getattr(error, "orig", error)
         known = isinstance(cause, OrchestratorError)
         reason = str(cause) if known else f"{type(cause).__name__}: {cause}".strip()
-        reason = error.reason if isinstance(error, Fault) else reason
-        raise Fault(reason, run_pk, dag_id, command_id) from error
+        reason = error.reason if isinstance(error, IsolatedError) else reason
+        raise IsolatedError(reason, run_pk, dag_id, command_id) from error
 
 
-def contain(db: sa.Connection, fault: Fault) -> None:
-    """Put the culprit where the coordinator will not trip over it again."""
-    log.error("Containing %r", fault, exc_info=fault.__cause__)
-    if fault.command_id is not None:
-        commands.set_result(db, fault.command_id, commands.Result(refusal=fault.reason))
-    if fault.run_pk is not None:
-        reason = f"the coordinator could not handle this run: {fault.reason}"
-        instances.fail_unfinished(db, fault.run_pk, reason)
-        runs.set_state(db, fault.run_pk, RunState.FAILED, reason)
-        # One that was rolled back with the fault would open the run, and lead to it again.
-        commands.refuse_pending(db, fault.run_pk, reason)
-    if fault.dag_id is not None:
-        dags.halt(db, fault.dag_id, f"It was paused because its schedule failed: {fault.reason}")
+def quarantine(db: sa.Connection, failure: IsolatedError) -> None:
+    """Put the failed_task where the coordinator will not trip over it again."""
+    log.error("Containing %r", failure, exc_info=failure.__cause__)
+    if failure.command_id is not None:
+        commands.set_result(db, failure.command_id, commands.Result(refusal=failure.reason))
+    if failure.run_pk is not None:
+        reason = f"the coordinator could not handle this run: {failure.reason}"
+        instances.fail_unfinished(db, failure.run_pk, reason)
+        runs.set_state(db, failure.run_pk, RunState.FAILED, reason)
+        # One that was rolled back with the failure would open the run, and lead to it again.
+        commands.refuse_pending(db, failure.run_pk, reason)
+    if failure.dag_id is not None:
+        dags.halt(
+            db, failure.dag_id, f"It was paused because its schedule failed: {failure.reason}"
+        )

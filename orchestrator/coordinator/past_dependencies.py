@@ -11,17 +11,19 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.store.runs import instances, runs
 
 
-def check_past_dependencies(db: sa.Connection, board: ActiveRuns, run: ActiveRun) -> None:
-    if run.machine is None or not run.gated:
+def check_past_dependencies(db: sa.Connection, active_runs: ActiveRuns, run: ActiveRun) -> None:
+    if run.machine is None or not run.waiting_on_past:
         return
     previous = runs.previous(db, run.info, scheduled_only=run.graph.spec.schedule.catchup)
-    for task_id, waiting in list(run.gated.items()):
+    for task_id, waiting in list(run.waiting_on_past.items()):
         task, obstacle = run.graph.tasks[task_id], None
         if previous:
-            found = _instances(db, board, previous.pk, past_runs.tasks_to_look_at(run.graph, task))
+            found = _instances(
+                db, active_runs, previous.pk, past_runs.tasks_to_look_at(run.graph, task)
+            )
             obstacle = past_runs.obstacle(task, previous.info, found)
         if obstacle is None:
-            for instance in run.gated.pop(task_id):
+            for instance in run.waiting_on_past.pop(task_id):
                 run.machine.release_from_past(instance)
             continue
         for instance in reversed(waiting):
@@ -31,10 +33,10 @@ def check_past_dependencies(db: sa.Connection, board: ActiveRuns, run: ActiveRun
 
 
 def _instances(
-    db: sa.Connection, board: ActiveRuns, pk: int, task_ids: list[str]
+    db: sa.Connection, active_runs: ActiveRuns, pk: int, task_ids: list[str]
 ) -> Iterable[Instance]:
     """From memory if the run is active: one that started in this step has no rows yet."""
-    if (active := board.runs.get(pk)) and active.machine:
+    if (active := active_runs.runs.get(pk)) and active.machine:
         nodes = (active.machine.nodes[t] for t in task_ids if t in active.machine.nodes)
         # The last index tends to end last, so the search for an obstacle stops at once.
         return (instance for node in nodes for instance in reversed(node.instances.values()))

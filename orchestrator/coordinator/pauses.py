@@ -5,19 +5,19 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.coordinator.active_runs import ActiveRuns
-from orchestrator.core.run_commands.rules import Cancel, Clear
+from orchestrator.core.run_commands.commands import Cancel, Clear
 from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.store.runs import commands, pauses, runs
 
 
-def follow_switch(db: sa.Connection, board: ActiveRuns, dag_id: str, now: datetime) -> None:
+def sync_with_pause(db: sa.Connection, active_runs: ActiveRuns, dag_id: str, now: datetime) -> None:
     """Read again each running run that the DAG's pause switch has just caught or let go."""
-    if not board.running[dag_id]:
+    if not active_runs.running[dag_id]:
         return
     held = pauses.held_running(db, dag_id)
-    for run in list(board.running[dag_id].values()):
+    for run in list(active_runs.running[dag_id].values()):
         if run.row.pause_exemptions != held.get(run.pk):
-            board.reload(db, run, now)
+            active_runs.reload(db, run, now)
 
 
 def exempt(
@@ -37,6 +37,8 @@ def exempt(
     ):
         pauses.let_run_ignore(db, before.pk, pause)
     elif isinstance(command.body, Clear) and before.pause_exemptions is not None:
-        pauses.let_run_ignore(db, before.pk, pause, before.pause_exemptions | change.set_going())
+        pauses.let_run_ignore(
+            db, before.pk, pause, before.pause_exemptions | change.restarted_tasks()
+        )
     elif before.cancelled_by and not change.cancelled_by:  # a mark has undone the cancel
         pauses.let_run_ignore(db, before.pk, pause)

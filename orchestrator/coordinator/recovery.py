@@ -15,22 +15,24 @@ from orchestrator.store.runs import attempts, instances, logs
 log = logging.getLogger(__name__)
 
 
-def give_up_silent_workers(
+def remove_lost_workers(
     db: sa.Connection,
     liveness: Liveness,
-    roster: list[workers.Worker],
+    known_workers: list[workers.Worker],
     beats: BrokerHeartbeats | None,
     now: float,
     outbox: Outbox,
 ) -> None:
-    pulses = [StoredHeartbeat(worker.id, worker.beats, worker.lease_seconds) for worker in roster]
-    for pulse in liveness.lost(now, pulses, beats):
-        log.warning("Worker %s was silent for %g s.", pulse.worker_id, pulse.lease_seconds)
-        workers.remove(db, pulse.worker_id, unless_beyond=pulse.beats)
-        outbox.gone_workers.append(pulse.worker_id)
+    heartbeats = [
+        StoredHeartbeat(worker.id, worker.beats, worker.lease_seconds) for worker in known_workers
+    ]
+    for heartbeat in liveness.lost(now, heartbeats, beats):
+        log.warning("Worker %s was silent for %g s.", heartbeat.worker_id, heartbeat.lease_seconds)
+        workers.remove(db, heartbeat.worker_id, unless_beyond=heartbeat.beats)
+        outbox.gone_workers.append(heartbeat.worker_id)
 
 
-def reap_orphans(db: sa.Connection, outbox: Outbox) -> bool:
+def fail_orphaned_attempts(db: sa.Connection, outbox: Outbox) -> bool:
     """End what workers that are gone still hold. Their guards have killed it by now."""
     orphans = attempts.orphans(db)
     for claim in orphans:
@@ -47,7 +49,7 @@ def reap_orphans(db: sa.Connection, outbox: Outbox) -> bool:
 def republish(
     db: sa.Connection,
     unclaimed: UnclaimedMessages,
-    roster: list[workers.Worker],
+    known_workers: list[workers.Worker],
     now: float,
     outbox: Outbox,
 ) -> None:
@@ -55,7 +57,9 @@ def republish(
     queued = {row.id for row in instances.read(db, overdue) if row.state is TaskState.QUEUED}
     for instance_id in set(overdue) - queued:
         unclaimed.claimed(instance_id)
-    idle = {q for worker in roster if worker.busy < worker.capacity.slots for q in worker.queues}
+    idle = {
+        q for worker in known_workers if worker.busy < worker.capacity.slots for q in worker.queues
+    }
     if again := unclaimed.resend((key for key in overdue if key in queued), idle, now):
         log.info("Publishing %d unclaimed messages again.", len(again))
         outbox.messages += again

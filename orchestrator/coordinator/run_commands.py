@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.core.errors import BadInput
-from orchestrator.core.run_commands.rules import Cancel, RunCommand
+from orchestrator.core.run_commands.commands import Cancel, RunCommand
 from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.protocol.transport import Outbox
 from orchestrator.services.runs.plans import Plan, Planned
@@ -19,10 +19,10 @@ class RunCommandApplier:
     """No worker can change a run that it has read, until the transaction ends."""
 
     def __init__(
-        self, db: sa.Connection, board: ActiveRuns, pk: int, now: datetime, outbox: Outbox
+        self, db: sa.Connection, active_runs: ActiveRuns, pk: int, now: datetime, outbox: Outbox
     ) -> None:
-        self._db, self._board, self._now, self._outbox = db, board, now, outbox
-        self._plan = Plan(db, board.graphs, pk, now, before_reading=self._freeze)
+        self._db, self._active_runs, self._now, self._outbox = db, active_runs, now, outbox
+        self._plan = Plan(db, active_runs.graphs, pk, now, before_reading=self._lock_run)
         self.changed_runs: list[Planned] = []
 
     def apply(self, command: RunCommand, actor: str) -> commands.Result:
@@ -38,12 +38,12 @@ class RunCommandApplier:
         self._plan.own.change.time_out(reason)
         self._store()
 
-    def fail_fast(self, culprit: str) -> None:
-        self._plan.own.change.fail_fast(culprit)
+    def fail_fast(self, failed_task: str) -> None:
+        self._plan.own.change.fail_fast(failed_task)
         self._store()
 
-    def _freeze(self, pk: int) -> None:
-        if active := self._board.runs.get(pk):
+    def _lock_run(self, pk: int) -> None:
+        if active := self._active_runs.runs.get(pk):
             active.save(self._db, self._now)
         instances.lock_in_use(self._db, pk)
 
@@ -62,7 +62,7 @@ class RunCommandApplier:
                 runs.set_cancelled_by(db, run.pk, change.cancelled_by)
             if change.state is not None:
                 runs.set_state(db, run.pk, change.state, change.reason)
-            self._board.load(db, run.pk)
+            self._active_runs.load(db, run.pk)
             self.changed_runs.append(Planned(run, change))
 
     def _stop_attempts(self, change: RunChange) -> None:
@@ -72,4 +72,4 @@ class RunCommandApplier:
         for reason, ids in by_reason.items():
             self._outbox.wakeups.update(attempts.record_stopped(self._db, ids, reason))
         for instance_id in change.unqueued:
-            self._board.unclaimed.forget(instance_id)
+            self._active_runs.unclaimed.forget(instance_id)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from orchestrator.coordinator import scheduled_runs
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.active_runs import ActiveRuns
-from orchestrator.coordinator.error_isolation import blame
+from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.core.reporting.run_summary import summarise, summarise_cancel
 from orchestrator.core.runs import slas
@@ -54,8 +54,8 @@ class DagQueue:
 
 
 class RunLifecycle:
-    def __init__(self, board: ActiveRuns, scheduling: bool) -> None:
-        self._board = board
+    def __init__(self, active_runs: ActiveRuns, scheduling: bool) -> None:
+        self._active_runs = active_runs
         self._scheduling = scheduling
         self.to_plan = DagQueue()  # DAGs that may be due a new run
         self.to_start = DagQueue()  # DAGs that may have a queued run and room for it
@@ -66,7 +66,7 @@ class RunLifecycle:
         self.to_start.update(sorted(runs.dags_with_queued(db)))
         self.to_plan.update(sorted(assets.dags_with_waiting(db)))
 
-    def room_changed(self, dag_id: str) -> None:
+    def capacity_changed(self, dag_id: str) -> None:
         self.to_start.add(dag_id)
         if dag_id in self._full:
             self.to_plan.add(dag_id)
@@ -74,7 +74,7 @@ class RunLifecycle:
     def has_work(self) -> bool:
         return bool(self.to_plan or self.to_start)
 
-    def next_alarm(self) -> datetime | None:
+    def next_timer(self) -> datetime | None:
         return min(self._due.values(), default=None)
 
     def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
@@ -96,25 +96,25 @@ class RunLifecycle:
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
         self._full.discard(dag_id)
-        with blame(dag_id=dag_id):
+        with isolate_errors(dag_id=dag_id):
             if dag := dags.to_schedule(db, dag_id):
-                spec = self._board.graphs.get(db, dag.dag_version_id).spec
+                spec = self._active_runs.graphs.get(db, dag.dag_version_id).spec
                 if scheduled_runs.make_due_runs(db, dag, spec, now):
                     self._full.add(dag_id)
                 self.to_start.add(dag_id)
 
     def _start(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
         while queued := runs.first_queued(db, dag_id):
-            with blame(run_pk=queued.pk):
-                spec = self._board.graphs.get(db, queued.current_version).spec
-                room = spec.max_active_runs - len(self._board.running[dag_id])
+            with isolate_errors(run_pk=queued.pk):
+                spec = self._active_runs.graphs.get(db, queued.current_version).spec
+                room = spec.max_active_runs - len(self._active_runs.running[dag_id])
                 if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
                     if load_requests.refresh_before_runs(db, dag_id, room):
                         outbox.wakeups.add(JOBS)
                     return
                 if room > 0:
                     runs.set_state(db, queued.pk, RunState.RUNNING)
-                    self._board.load(db, queued.pk)
+                    self._active_runs.load(db, queued.pk)
                 elif not self._make_room(db, dag_id, queued.logical_date, now):
                     return
 
@@ -126,38 +126,38 @@ class RunLifecycle:
 
     def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
         """A later run that only waits for the past gives its place to that past."""
-        waiting = [run for run in self._board.gated_in(dag_id) if not run.held]
+        waiting = [run for run in self._active_runs.runs_waiting_on_past(dag_id) if not run.held]
         last = max(waiting, key=lambda run: run.info.logical_date, default=None)
         if last is None or last.info.logical_date <= date:
             return False
         last.save(db, now)
         runs.set_state(db, last.pk, RunState.QUEUED)
-        self._board.drop(last.pk)
+        self._active_runs.drop(last.pk)
         return True
 
     def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
-        for run in list(self._board.runs.values()):
-            with blame(run_pk=run.pk):
+        for run in list(self._active_runs.runs.values()):
+            with isolate_errors(run_pk=run.pk):
                 _check_slas(db, run, now, outbox)
                 if (deadline := run.deadline()) and deadline <= now:
                     reason = (
                         f"the run passed its dagrun_timeout of {run.graph.spec.run_timeout:g} s"
                     )
-                    RunCommandApplier(db, self._board, run.pk, now, outbox).time_out(reason)
+                    RunCommandApplier(db, self._active_runs, run.pk, now, outbox).time_out(reason)
                     self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
 
     def end_if_done(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
         if run.held:
             return
         if run.machine is None:
-            self._board.drop(run.pk)
+            self._active_runs.drop(run.pk)
         elif state := run.machine.result():
             actor, stale = run.row.cancelled_by, run.row.refresh_error
             summary = (
                 summarise_cancel(run.machine, actor) if actor else summarise(run.machine, stale)
             )
             runs.set_state(db, run.pk, state, summary)
-            self._board.drop(run.pk)
+            self._active_runs.drop(run.pk)
             reason = "task_failure" if state is RunState.FAILED else "success"
             self._after_end(db, run, state, reason, outbox)
 
@@ -166,14 +166,14 @@ class RunLifecycle:
     ) -> None:
         spec = run.graph.spec
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
-        self.room_changed(spec.dag_id)
-        self._board.stir(spec.dag_id)
+        self.capacity_changed(spec.dag_id)
+        self._active_runs.recheck_past_dependencies(spec.dag_id)
         if run.row.cancelled_by:  # which calls nothing back, with teardowns or without
             return
         _check_slas(db, run, None, outbox)
         failed = state is RunState.FAILED
         if spec.has_failure_callback if failed else spec.has_success_callback:
-            run.owe_callbacks(db, outbox, reason)
+            run.queue_callbacks(db, outbox, reason)
         most = spec.max_consecutive_failed_runs if self._scheduling else 0  # `run` knows no pause
         if failed and most and runs.latest_states(db, spec.dag_id, most) == [state] * most:
             dags.set_paused(
@@ -191,4 +191,4 @@ def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox:
     if fresh := [task for task in due if task in unreported]:
         runs.set_sla_checked(db, run.pk, max(due.values()))
     if missed := slas.missed(fresh, run.by_id.values()):
-        run.owe_callbacks(db, outbox, "sla_miss", missed_sla=missed)
+        run.queue_callbacks(db, outbox, "sla_miss", missed_sla=missed)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from orchestrator.coordinator import error_isolation
-from orchestrator.coordinator.engine import UPKEEP_SECONDS, Engine
+from orchestrator.coordinator.engine import HOUSEKEEPING_SECONDS, Engine
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.scheduling.worker_health import Liveness
 from orchestrator.protocol.transport import Transport
@@ -25,7 +25,7 @@ _GATHER_SECONDS = 0.015
 _HEAVY_SECONDS = 0.5
 
 
-class _Deposed(Exception):
+class _LeadershipLost(Exception):
     pass
 
 
@@ -44,26 +44,26 @@ class Coordinator:
         self._epoch: int | None = None
         self._liveness = Liveness()
         self._engine: Engine | None = None
-        self._fault: error_isolation.Fault | None = None
-        self._complaint = ""
+        self._failure: error_isolation.IsolatedError | None = None
+        self._last_logged = ""
         self._needs_time = False
 
-    def serve(self, stop: threading.Event, pulse: Callable[[], None] = lambda: None) -> None:
+    def serve(self, stop: threading.Event, on_step: Callable[[], None] = lambda: None) -> None:
         with closing(self._database.listen()) as listener:
             while not stop.is_set():
-                rest = self.turn()
-                pulse()
+                idle_seconds = self.run_once()
+                on_step()
                 if self._engine is None:
-                    stop.wait(rest)
+                    stop.wait(idle_seconds)
                     continue
-                if rest > _GATHER_SECONDS and self._engine.has_backlog():
+                if idle_seconds > _GATHER_SECONDS and self._engine.has_backlog():
                     time.sleep(_GATHER_SECONDS)
-                listener.wait(rest)
+                listener.wait(idle_seconds)
         if self._epoch is not None:
             with suppress(Unreachable), self._database.connect() as db:
                 leadership.resign(db, self._epoch)
 
-    def turn(self) -> float:
+    def run_once(self) -> float:
         """Do what there is to do. Returns how many seconds the next turn can wait."""
         # Whatever goes wrong, memory may now differ from the database.
         engine, self._engine = self._engine, None
@@ -72,23 +72,23 @@ class Coordinator:
             if self._epoch is None and not self._take_over():
                 return _RETRY_SECONDS
             engine = engine or Engine(self._liveness, scheduling=self._scheduling)
-            rest = self._step(engine)
-        except error_isolation.Fault as fault:
-            self._fault = fault
+            idle_seconds = self._step(engine)
+        except error_isolation.IsolatedError as failure:
+            self._failure = failure
             return 0
-        except _Deposed:
+        except _LeadershipLost:
             log.warning("Another coordinator leads now. Standing by.")
-            self._epoch = self._fault = None
+            self._epoch = self._failure = None
         except Unreachable as error:
             self._liveness = Liveness()
             # Postgres may have taken a huge step on a busy machine for a frozen leader.
             self._needs_time |= time.thread_time() - working_since > _HEAVY_SECONDS
-            self._complain(str(error))
+            self._log_once(str(error))
         except Exception:
             log.exception("A step failed. Starting again from what is stored.")
         else:
-            self._engine, self._complaint, self._needs_time = engine, "", False
-            return rest
+            self._engine, self._last_logged, self._needs_time = engine, "", False
+            return idle_seconds
         return _RETRY_SECONDS
 
     def _take_over(self) -> bool:
@@ -96,33 +96,33 @@ class Coordinator:
             epoch = leadership.acquire(db, self.name)
         self._epoch, self._liveness = epoch, Liveness()
         if epoch is None:
-            self._complain("Another coordinator leads. Standing by.", logging.INFO)
+            self._log_once("Another coordinator leads. Standing by.", logging.INFO)
         else:
             log.info("Leading, as %s.", self.name)
         return epoch is not None
 
     def _step(self, engine: Engine) -> float:
         assert self._epoch is not None
-        if self._fault:
+        if self._failure:
             with self._database.transaction() as db:
                 if leadership.renew(db, self._epoch) is None:
-                    raise _Deposed
-                error_isolation.contain(db, self._fault)
-            self._fault = None
+                    raise _LeadershipLost
+                error_isolation.quarantine(db, self._failure)
+            self._failure = None
         with self._database.transaction() as db:
             if (now := leadership.renew(db, self._epoch)) is None:
-                raise _Deposed
+                raise _LeadershipLost
             began = self._clock()
             if self._needs_time:
                 leadership.extend_timeouts(db)
             outbox = engine.step(db, now, began, self._transport.beats())
-            if self._clock() - began > UPKEEP_SECONDS:
+            if self._clock() - began > HOUSEKEEPING_SECONDS:
                 leadership.renew(db, self._epoch)
         if outbox:
             self._transport.send(outbox)
-        return max(0, engine.rest(now, began) - (self._clock() - began))
+        return max(0, engine.idle_seconds(now, began) - (self._clock() - began))
 
-    def _complain(self, text: str, level: int = logging.WARNING) -> None:
-        if text != self._complaint:
+    def _log_once(self, text: str, level: int = logging.WARNING) -> None:
+        if text != self._last_logged:
             log.log(level, "%s", text)
-        self._complaint = text
+        self._last_logged = text

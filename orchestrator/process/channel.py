@@ -43,7 +43,7 @@ def _check_size(size: int) -> None:
         raise TooLarge(f"{size // limits.MB} MB cannot pass at once; the limit is {limit} MB.")
 
 
-class Inbox:
+class MessageReader:
     """Collects what a socket delivers, and gives it out a whole message at a time."""
 
     def __init__(self, connection: socket.socket) -> None:

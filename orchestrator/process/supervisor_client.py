@@ -14,7 +14,7 @@ import msgspec
 
 from orchestrator.core import errors
 from orchestrator.process import control_bytes
-from orchestrator.process.channel import GOODBYE, Inbox, frame
+from orchestrator.process.channel import GOODBYE, MessageReader, frame
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import Answer, Question, Refusal
@@ -26,12 +26,12 @@ _decode_reply = msgspec.json.Decoder(Answer | Refusal).decode
 _INTERRUPTIONS = {signal.SIGALRM, signal.SIGTERM, signal.SIGINT}
 
 
-class Link:
+class SupervisorClient:
     """A `Supervisor` that users' threads, forks and signal handlers can share."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._inbox = Inbox(connection)
+        self._reader = MessageReader(connection)
         self._threads = threading.RLock()
         self._forks: IO[bytes] | None = None
         self._unread = 0
@@ -41,12 +41,12 @@ class Link:
         os.register_at_fork(before=self._expect_forks, after_in_child=self._forget_threads)
 
     def job(self) -> Job:
-        job: Job = _decode_job(self._inbox.wait())
+        job: Job = _decode_job(self._reader.wait())
         return job
 
     def address(self) -> str:
-        """It follows the job, and is what a `Caller` needs."""
-        return msgspec.json.decode(self._inbox.wait(), type=str)
+        """It follows the job, and is what a `SubprocessClient` needs."""
+        return msgspec.json.decode(self._reader.wait(), type=str)
 
     def say_goodbye(self) -> None:
         self._connection.sendall(GOODBYE)
@@ -63,23 +63,23 @@ class Link:
             self._exchange(notice)
             return
         data = frame(notice)
-        with self._turn():
+        with self._exclusive():
             self._connection.sendall(data)
 
     def _exchange(self, message: object) -> Answer | Refusal:
         data = frame(message)
-        with self._turn():
+        with self._exclusive():
             self._connection.sendall(data)
             # An exchange that a signal cut short has left its reply behind.
             self._unread += 1
             while self._unread:
-                body = self._inbox.wait()
+                body = self._reader.wait()
                 self._unread -= 1
         reply: Answer | Refusal = _decode_reply(body)
         return reply
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._threads:
@@ -99,10 +99,10 @@ class Link:
 
     def _forget_threads(self) -> None:
         self._threads, self._unread = threading.RLock(), 0
-        self._inbox = Inbox(self._connection)
+        self._reader = MessageReader(self._connection)
 
 
-class Caller:
+class SubprocessClient:
     """A `Supervisor` for a program that a supervised process has started."""
 
     def __init__(self, address: str) -> None:
@@ -116,7 +116,7 @@ class Caller:
             with socket.socket(socket.AF_UNIX) as connection:
                 connection.connect(control_bytes.socket_address(self._name))
                 connection.sendall(self._key.encode())
-                return Link(connection).ask(question)
+                return SupervisorClient(connection).ask(question)
         except (OSError, EOFError):
             raise errors.Unreachable("The task that started this program has ended.") from None
 

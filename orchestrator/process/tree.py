@@ -48,14 +48,14 @@ def kill_tree(pid: int) -> bool:
 
 def kill_children(sparing: Container[int] = ()) -> None:
     """Again and again, since each death hands us the orphans that a snapshot missed."""
-    immune: set[int] = set()
-    while doomed := [
+    unkillable: set[int] = set()
+    while targets := [
         child.pid
         for child in psutil.Process().children()
-        if child.pid not in sparing and child.pid not in immune
+        if child.pid not in sparing and child.pid not in unkillable
     ]:
-        immune.update(pid for pid in doomed if not kill_tree(pid))
-        for pid in set(doomed) - immune:
+        unkillable.update(pid for pid in targets if not kill_tree(pid))
+        for pid in set(targets) - unkillable:
             os.waitpid(pid, 0)
 
 

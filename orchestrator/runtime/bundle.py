@@ -38,7 +38,7 @@ class CachingLoader(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         source = self.get_data(self.path)
-        if _BYTECODE_FOLDER is None:
+        if not _BYTECODE_FOLDER:
             return self.source_to_code(source, self.path)
         # The code holds its path, and `source_hash` differs between versions of Python.
         name = source_hash(os.fsencode(self.path)).hex() + source_hash(source).hex()

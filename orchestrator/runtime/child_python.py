@@ -64,8 +64,8 @@ class _ConnectingLoader(SourceFileLoader):
 
     def exec_module(self, module: ModuleType) -> None:
         from orchestrator.core.spec.dag import Dialect
-        from orchestrator.process.supervisor_client import Caller
+        from orchestrator.process.supervisor_client import SubprocessClient
 
         super().exec_module(module)
         dialect = Dialect(self._dialect)
-        module.update(supervisor=Caller(self._address), dialect=dialect, inspecting=False)
+        module.update(supervisor=SubprocessClient(self._address), dialect=dialect, inspecting=False)

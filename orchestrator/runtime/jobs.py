@@ -11,7 +11,7 @@ from orchestrator.config import settings
 from orchestrator.core import limits
 from orchestrator.core.runs.states import Ending
 from orchestrator.process.channel import as_json
-from orchestrator.process.supervisor_client import Link
+from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import (
     Attempt,
     Callback,
@@ -40,7 +40,7 @@ class _DidNotLoad(AirflowException):
     """Which may pass, unlike a task or a DAG that is gone."""
 
 
-def run_linked_job(link: Link) -> Job:
+def run_linked_job(link: SupervisorClient) -> Job:
     job = link.job()
     _export_to_subprocesses(job, link.address())
     run_job(job, link)

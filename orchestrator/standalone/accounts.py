@@ -40,7 +40,7 @@ def anyone_can_run(program: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Entrance:
+class FolderAccess:
     """How a child process reaches a folder: by this path, if it inherits these descriptors."""
 
     path: Path
@@ -48,7 +48,7 @@ class Entrance:
 
 
 @contextmanager
-def entrance(folder: Path, account: Account | None) -> Iterator[Entrance]:
+def folder_access(folder: Path, account: Account | None) -> Iterator[FolderAccess]:
     """Gives the folder to the account, and opens none of the folders above it to anyone.
 
     A path through an inherited descriptor is not checked against those folders' permissions.
@@ -56,10 +56,10 @@ def entrance(folder: Path, account: Account | None) -> Iterator[Entrance]:
     if account:
         account.take_over(folder)
     if not account or not _OWN_DESCRIPTORS.is_dir():
-        yield Entrance(folder)
+        yield FolderAccess(folder)
         return
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield Entrance(_OWN_DESCRIPTORS / str(descriptor), (descriptor,))
+        yield FolderAccess(_OWN_DESCRIPTORS / str(descriptor), (descriptor,))
     finally:
         os.close(descriptor)

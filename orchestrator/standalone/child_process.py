@@ -34,7 +34,7 @@ kill -s KILL -- "-$pid"
 
 
 @dataclass(frozen=True)
-class Stopping:
+class StopPolicy:
     """How to end a program: ask, give it some seconds, then insist."""
 
     ask: signal.Signals = signal.SIGTERM
@@ -42,7 +42,7 @@ class Stopping:
     insist: signal.Signals = signal.SIGKILL
 
 
-class Child:
+class ChildProcess:
     """One run of a program, in a session of its own so that Ctrl-C reaches only us."""
 
     def __init__(
@@ -52,7 +52,7 @@ class Child:
         *,
         logs: Path,
         environment: Mapping[str, str],
-        stopping: Stopping,
+        stopping: StopPolicy,
         account: Account | None = None,
         descriptors: Sequence[int] = (),
         stdin: bytes = b"",
@@ -61,10 +61,10 @@ class Child:
         self.log = logs / f"{name}.log"
         self._stopping = stopping
         self._record = _record_of(name, logs)
-        self._family: list[psutil.Process] = []
+        self._process_tree: list[psutil.Process] = []
         self._asked_at: float | None = None
-        end_leftover(name, logs)
-        _set_aside_if_large(self.log)
+        kill_leftover(name, logs)
+        _rotate_if_large(self.log)
         self._watchdog = _start_watchdog(stopping.insist)
         with open(self.log, "ab", opener=owner_only) as log:
             self._log_start = log.tell()
@@ -139,9 +139,9 @@ class Child:
         if self._asked_at is not None or self.exit_code is not None:
             return
         self._asked_at = time.monotonic()
-        self._note_family()
+        self._remember_tree()
         # A frozen process would never see the request.
-        _send(signal.SIGCONT, self._family)
+        _send(signal.SIGCONT, self._process_tree)
         self._process.send_signal(self._stopping.ask)
 
     def stop(self, hurry: Callable[[], bool] = lambda: False) -> None:
@@ -150,10 +150,10 @@ class Child:
         waited = time.monotonic() - self._asked_at if self._asked_at else 0
         wait_for(lambda: self.exit_code is not None or hurry(), self._stopping.seconds - waited)
         if self.exit_code is None:
-            self._note_family()
+            self._remember_tree()
             self._process.send_signal(self._stopping.insist)
             wait_for(lambda: self.exit_code is not None, _URGENT_SECONDS)
-        kill(self._family)
+        kill(self._process_tree)
         wait_for(lambda: self.exit_code is not None, _URGENT_SECONDS)
 
     def _report_to_watchdog(self) -> None:
@@ -161,17 +161,17 @@ class Child:
         assert self._watchdog.stdin
         os.write(self._watchdog.stdin.fileno(), b"%d\n" % os.getpid())
 
-    def _note_family(self) -> None:
-        self._family += _family_of(self.pid)
+    def _remember_tree(self) -> None:
+        self._process_tree += _tree_of(self.pid)
 
 
-def end_leftover(name: str, logs: Path) -> None:
+def kill_leftover(name: str, logs: Path) -> None:
     """Ends an earlier run whose watchdog died along with its parent."""
     with suppress(FileNotFoundError, ValueError, psutil.Error):
         recorded = _record_of(name, logs).read_text()
         process = psutil.Process(int(recorded.partition(" ")[0]))
         if _identity(process) == recorded:
-            kill(_family_of(process.pid))
+            kill(_tree_of(process.pid))
 
 
 def kill(processes: Sequence[psutil.Process]) -> None:
@@ -188,9 +188,9 @@ def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def _start_watchdog(last_word: signal.Signals) -> subprocess.Popen[bytes]:
+def _start_watchdog(final_signal: signal.Signals) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, "watchdog", last_word.name.removeprefix("SIG")],
+        ["/bin/sh", "-c", _WATCHDOG, "watchdog", final_signal.name.removeprefix("SIG")],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -207,7 +207,7 @@ def _identity(process: psutil.Process) -> str:
     return f"{process.pid} {process.create_time()}"
 
 
-def _family_of(pid: int) -> list[psutil.Process]:
+def _tree_of(pid: int) -> list[psutil.Process]:
     try:
         process = psutil.Process(pid)
         return [process, *process.children(recursive=True)]
@@ -228,6 +228,6 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _set_aside_if_large(log: Path) -> None:
+def _rotate_if_large(log: Path) -> None:
     if log.exists() and log.stat().st_size > _LOG_BYTES_KEPT:
         log.replace(log.with_suffix(".log.1"))

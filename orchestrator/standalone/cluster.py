@@ -15,17 +15,17 @@ from typing import Self
 
 from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import Conflict, Unreachable
-from orchestrator.standalone.child_process import Child, Stopping, end_leftover
-from orchestrator.standalone.files import kept_secret, lock, write_private
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy, kill_leftover
+from orchestrator.standalone.files import lock, read_or_create_secret, write_private
 from orchestrator.standalone.ports import LOOPBACK, bind_error
-from orchestrator.standalone.restarts import Report, Service
+from orchestrator.standalone.restarts import Report, RestartingService
 from orchestrator.standalone.servers.base import StandaloneServer
 from orchestrator.standalone.servers.flower import StandaloneFlower
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.standalone.servers.redis import StandaloneRedis
-from orchestrator.standalone.subcommands import Commands
+from orchestrator.standalone.subcommands import Subcommands
 
-_DRAIN_BRIEFLY = Stopping(ask=signal.SIGTERM, seconds=3, insist=signal.SIGQUIT)
+_DRAIN_BRIEFLY = StopPolicy(ask=signal.SIGTERM, seconds=3, insist=signal.SIGQUIT)
 # After a crash, the last coordinator's lease has to run out first.
 _READY_SECONDS = 120
 _READY_POLL_SECONDS = 0.05
@@ -44,14 +44,14 @@ class StandaloneCluster:
         self._port = port
         self._slots = slots
         self._report = report
-        self._commands = Commands(self.logs, {settings.HOME: str(home)})
-        self._services: list[Service] = []
+        self._commands = Subcommands(self.logs, {settings.HOME: str(home)})
+        self._services: list[RestartingService] = []
         self._stopping = ExitStack()
         self._hurried = False
 
     def __enter__(self) -> Self:
         try:
-            self._claim_home()
+            self._lock_home()
             self._start_stores()
             self._start_services()
         except BaseException:
@@ -65,21 +65,21 @@ class StandaloneCluster:
     def start_flower(self) -> StandaloneFlower:
         """A step of its own, so that no work has to wait for it."""
         flower = StandaloneFlower(self._home / "flower", self._commands)
-        self._keep_server(flower)
+        self._start_server(flower)
         return flower
 
-    def client(self) -> Commands:
+    def client(self) -> Subcommands:
         return self._commands.given({settings.URL: self.url, settings.TOKEN: self._token()})
 
-    def tend(self) -> None:
+    def poll(self) -> None:
         for service in self._services:
-            service.tend(time.monotonic())
+            service.poll(time.monotonic())
 
     def hurry(self) -> None:
         """Gives running tasks no more time while the cluster stops."""
         self._hurried = True
 
-    def _claim_home(self) -> None:
+    def _lock_home(self) -> None:
         refusal = (
             f"`orchestrator up` is already running in {self._home}. "
             f"For a second cluster, set {settings.HOME} to another folder."
@@ -91,16 +91,18 @@ class StandaloneCluster:
             raise Conflict(f"The cluster in {self._home} is another user's. Run `up` as that user.")
         self._address_file.unlink(missing_ok=True)
         for name in ("worker", "coordinator", "server", "flower"):
-            end_leftover(name, self.logs)
+            kill_leftover(name, self.logs)
         if error := bind_error(self._port):
             raise Conflict(
                 f"Cannot listen on port {self._port}: {error.strerror}. Choose another with --port."
             )
 
     def _start_stores(self) -> None:
-        self._keep_server(self.postgres)
-        self._keep_server(self.redis)
-        key = kept_secret(self._home / "secret-key", partial(self._commands.secret_from, "keygen"))
+        self._start_server(self.postgres)
+        self._start_server(self.redis)
+        key = read_or_create_secret(
+            self._home / "secret-key", partial(self._commands.output_of, "keygen")
+        )
         self._commands = self._commands.given(
             {
                 settings.DATABASE_URL: self.postgres.url,
@@ -114,11 +116,13 @@ class StandaloneCluster:
     def _start_services(self) -> None:
         start = self._commands.start
         slots = ("--slots", str(self._slots)) if self._slots else ()
-        self._keep(partial(start, "coordinator"))
-        server = self._keep(partial(start, "server", "--host", LOOPBACK, "--port", str(self._port)))
-        self._keep(partial(start, "worker", *slots, stopping=_DRAIN_BRIEFLY))
+        self._start_service(partial(start, "coordinator"))
+        server = self._start_service(
+            partial(start, "server", "--host", LOOPBACK, "--port", str(self._port))
+        )
+        self._start_service(partial(start, "worker", *slots, stopping=_DRAIN_BRIEFLY))
         token = self._token()
-        self._wait_until_well(server.child)
+        self._wait_until_healthy(server.child)
         if self._is_refused(token):
             self.token_file.unlink()
         self._stopping.callback(self._address_file.unlink, missing_ok=True)
@@ -133,20 +137,22 @@ class StandaloneCluster:
         # A lost token still holds its name. The team stays, because it owns the bundles.
         name = f"local-{secrets.token_hex(3)}"
         create = ("tokens", "create", name, "--role=admin", "--team=local", "--expires=never")
-        return kept_secret(self.token_file, partial(self._commands.secret_from, *create))
+        return read_or_create_secret(self.token_file, partial(self._commands.output_of, *create))
 
-    def _keep(self, launch: Callable[[], Child]) -> Service:
+    def _start_service(self, launch: Callable[[], ChildProcess]) -> RestartingService:
         """Services stop in the reverse of the order in which they start."""
-        service = Service(launch, self._report)
+        service = RestartingService(launch, self._report)
         self._services.append(service)
         self._stopping.callback(lambda: service.child.stop(hurry=lambda: self._hurried))
         return service
 
-    def _keep_server(self, server: StandaloneServer) -> None:
+    def _start_server(self, server: StandaloneServer) -> None:
         self._stopping.enter_context(server)
-        self._services.append(Service(partial(_revive, server, server.port), self._report))
+        self._services.append(
+            RestartingService(partial(_restart, server, server.port), self._report)
+        )
 
-    def _wait_until_well(self, server: Child) -> None:
+    def _wait_until_healthy(self, server: ChildProcess) -> None:
         deadline = time.monotonic() + _READY_SECONDS
         health = "the server does not answer"
         while time.monotonic() < deadline:
@@ -179,7 +185,7 @@ def _can_take_work(health: Mapping[str, str]) -> bool:
     return all(state == "ok" or state.endswith("unwell") for state in health.values())
 
 
-def _revive(server: StandaloneServer, port: int) -> Child:
+def _restart(server: StandaloneServer, port: int) -> ChildProcess:
     server.start()
     if server.port != port:
         raise Unreachable(f"Another program took {server.name}'s port, {port}. Run `up` again.")

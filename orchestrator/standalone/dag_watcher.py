@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from orchestrator.core.errors import BadInput
-from orchestrator.standalone.child_process import Child
+from orchestrator.standalone.child_process import ChildProcess
 from orchestrator.standalone.restarts import Report
-from orchestrator.standalone.subcommands import Commands
+from orchestrator.standalone.subcommands import Subcommands
 
 _EXIT_UNREACHABLE = 3
 _RETRY_SECONDS = 2.0
-_LOOK_SECONDS = 0.25
+_CHECK_SECONDS = 0.25
 # However large the folder, watching it takes no more than this share of a core.
 _CPU_SHARE = 0.01
 
@@ -25,7 +25,7 @@ class DagWatcher:
         folder: Path,
         include: Iterable[str],
         files: Callable[[], Iterable[Path]],
-        client: Commands,
+        client: Subcommands,
         report: Report,
     ) -> None:
         self._folder = folder
@@ -33,9 +33,9 @@ class DagWatcher:
         self._files = files
         self._client = client
         self._report = report
-        self._next_look = 0.0
+        self._next_check = 0.0
         self._submitted: Snapshot | None = None
-        self._submission: Child | None = None
+        self._submission: ChildProcess | None = None
         self._seen = self._snapshot()
         self._submit()
 
@@ -43,22 +43,22 @@ class DagWatcher:
     def is_submitting(self) -> bool:
         return self._submission is not None
 
-    def tend(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         if self._submission:
             self._collect(self._submission, now)
-        elif now >= self._next_look:
-            self._look(now)
+        elif now >= self._next_check:
+            self._check_files(now)
 
     def close(self) -> None:
         if self._submission:
             self._submission.stop()
 
-    def _look(self, now: float) -> None:
+    def _check_files(self, now: float) -> None:
         before, started = self._seen, time.process_time()
         self._seen = self._snapshot()
         if self._seen != before:
             return  # An editor or git may be half way through.
-        self._next_look = now + max(_LOOK_SECONDS, (time.process_time() - started) / _CPU_SHARE)
+        self._next_check = now + max(_CHECK_SECONDS, (time.process_time() - started) / _CPU_SHARE)
         if self._seen != self._submitted:
             self._submit()
 
@@ -66,14 +66,14 @@ class DagWatcher:
         self._submitted = self._seen
         self._submission = self._client.start("submit", *self._options, "--", str(self._folder))
 
-    def _collect(self, submission: Child, now: float) -> None:
+    def _collect(self, submission: ChildProcess, now: float) -> None:
         if submission.exit_code is None:
             return
         self._submission = None
         self._report(submission.output().rstrip())
         if submission.exit_code == _EXIT_UNREACHABLE:
             self._submitted = None
-            self._next_look = now + _RETRY_SECONDS
+            self._next_check = now + _RETRY_SECONDS
         elif submission.exit_code != 0:
             self._report(f"Save a file in {self._folder} to submit it again.")
 

@@ -25,7 +25,7 @@ def write_private(path: Path, text: str) -> None:
     Path(draft).replace(path)
 
 
-def kept_secret(path: Path, make: Callable[[], str]) -> str:
+def read_or_create_secret(path: Path, make: Callable[[], str]) -> str:
     """The secret in this file, made on first use."""
     if not path.exists():
         write_private(path, make() + "\n")

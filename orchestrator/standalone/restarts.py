@@ -4,7 +4,7 @@ import signal
 import time
 from collections.abc import Callable
 
-from orchestrator.standalone.child_process import Child
+from orchestrator.standalone.child_process import ChildProcess
 
 Report = Callable[[str], None]
 
@@ -13,16 +13,16 @@ _PAUSES = (0.0, 1.0, 2.0, 4.0)
 _SETTLED_SECONDS = 30
 
 
-class Service:
+class RestartingService:
     """Restarts its child after ever longer pauses, and gives up if it keeps dying."""
 
-    def __init__(self, launch: Callable[[], Child], report: Report) -> None:
+    def __init__(self, launch: Callable[[], ChildProcess], report: Report) -> None:
         self._launch = launch
         self._report = report
         self._pauses = iter(_PAUSES)
         self._start()
 
-    def tend(self, now: float) -> None:
+    def poll(self, now: float) -> None:
         if self._restart_at is not None:
             if now >= self._restart_at:
                 self._start()

@@ -9,24 +9,24 @@ from pathlib import Path
 
 from orchestrator.config.settings import Setting
 from orchestrator.core.errors import Unreachable
-from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 
 # -P: a `workers.py` in the current folder must not stand in for ours.
 _PROGRAM = (sys.executable, "-P", "-m", "orchestrator")
-_TERMINATE = Stopping()
+_TERMINATE = StopPolicy()
 
 
 @dataclass(frozen=True)
-class Commands:
+class Subcommands:
     logs: Path
     values: Mapping[Setting, str]
 
-    def given(self, values: Mapping[Setting, str]) -> "Commands":
+    def given(self, values: Mapping[Setting, str]) -> "Subcommands":
         """Return a copy whose commands also get these settings."""
-        return Commands(self.logs, {**self.values, **values})
+        return Subcommands(self.logs, {**self.values, **values})
 
-    def start(self, *arguments: str, stopping: Stopping = _TERMINATE) -> Child:
-        return Child(
+    def start(self, *arguments: str, stopping: StopPolicy = _TERMINATE) -> ChildProcess:
+        return ChildProcess(
             arguments[0],
             [*_PROGRAM, *arguments],
             logs=self.logs,
@@ -34,7 +34,7 @@ class Commands:
             stopping=stopping,
         )
 
-    def secret_from(self, *arguments: str) -> str:
+    def output_of(self, *arguments: str) -> str:
         """What a short command prints, kept out of the logs."""
         done = subprocess.run(
             [*_PROGRAM, *arguments],

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core.connections.connection_uri import secrets_of, variable_secrets
+from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo

@@ -14,14 +14,14 @@ from support.command import PROGRAM, Command, clean_environment, wait_for
 from support.ports import free_port
 
 from orchestrator.broker.celery_app import CELERY_PREFIX
-from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.standalone.servers.redis import StandaloneRedis
 from orchestrator.store.secrets.cipher import new_key
 
 DEFAULT_LIST = f"{CELERY_PREFIX}default"  # where the default queue is in Redis
 FLOWER_LOGIN = ("watcher", "flower-password")
-_NOW = Stopping(ask=signal.SIGKILL)
+_NOW = StopPolicy(ask=signal.SIGKILL)
 
 
 class Cluster:
@@ -90,7 +90,7 @@ class Cluster:
     def start(self, name, *arguments, prefix=(), **variables):
         if old := self.services.get(name):
             old.stop()
-        self.services[name] = Child(
+        self.services[name] = ChildProcess(
             name,
             [*prefix, *PROGRAM, *map(str, arguments)],
             logs=self.folder / "logs",

@@ -32,7 +32,9 @@ class SteppedCoordinator:
     def restart(self):
         """A coordinator that remembers nothing takes over."""
         self.db.execute(leader.update().values(holder=None))
-        self.turn = Coordinator(self._database, self, clock=lambda: self._days * 86400.0).turn
+        self.run_once = Coordinator(
+            self._database, self, clock=lambda: self._days * 86400.0
+        ).run_once
 
     def _tick(self):
         self._ticks += 1
@@ -45,7 +47,7 @@ class SteppedCoordinator:
         return None
 
     def settle(self):
-        assert any(self.turn() for _ in range(20)), "it never rests"
+        assert any(self.run_once() for _ in range(20)), "it never rests"
 
     def let_a_day_pass(self):
         self.settle()

@@ -14,7 +14,7 @@ from orchestrator.core.lint.checks import lint
 from orchestrator.core.spec.changes import compare
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
-from orchestrator.core.spec.reloads import Specs, by_id, same_ids, steady
+from orchestrator.core.spec.reloads import Specs, by_id, same_ids, without_volatile_changes
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
 from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
 from orchestrator.protocol.questions import AnyQuestion
@@ -149,7 +149,10 @@ def _steadied(
         first[file], last[file] = by_id(last[file].dags), report
     return {
         file: replace(
-            report, dags=tuple(steady(known.get(file, {}), first[file], by_id(report.dags)))
+            report,
+            dags=tuple(
+                without_volatile_changes(known.get(file, {}), first[file], by_id(report.dags))
+            ),
         )
         for file, report in last.items()
     }

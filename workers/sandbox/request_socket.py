@@ -16,7 +16,7 @@ from pathlib import Path
 
 from orchestrator.core.errors import TooLarge
 from orchestrator.process import control_bytes
-from orchestrator.process.channel import Inbox
+from orchestrator.process.channel import MessageReader
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class QuestionServer:
 
     @contextmanager
     def answering(self, replier: Replier) -> Iterator[str]:
-        """Gives the address that `link.Caller` takes."""
+        """Gives the address that `SubprocessClient` takes."""
         key = os.urandom(control_bytes.KEY_LENGTH // 2).hex()
         self._repliers[key.encode()] = replier
         try:
@@ -67,4 +67,4 @@ class QuestionServer:
         with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
             caller.settimeout(_PATIENCE_SECONDS)
             if replier := self._repliers.get(caller.recv(control_bytes.KEY_LENGTH)):
-                caller.sendall(replier(Inbox(caller).wait()))
+                caller.sendall(replier(MessageReader(caller).wait()))

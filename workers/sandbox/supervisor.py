@@ -14,7 +14,7 @@ import msgspec
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, Unreachable
 from orchestrator.process import control_bytes
-from orchestrator.process.channel import Inbox, as_json, frame
+from orchestrator.process.channel import MessageReader, as_json, frame
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
 from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
@@ -66,7 +66,7 @@ def supervise(sandbox: Sandbox, child: Child, job: Job, attendant: Attendant) ->
 class _Supervision:
     def __init__(self, sandbox: Sandbox, child: Child, attendant: Attendant) -> None:
         self._sandbox, self._child, self._attendant = sandbox, child, attendant
-        self._inbox = Inbox(child.channel)
+        self._inbox = MessageReader(child.channel)
         self._poll = select.poll()
         for source in (child.channel, child.log, child.status):
             self._poll.register(source, select.POLLIN)

@@ -33,7 +33,7 @@ from orchestrator.authoring.extensions import policies
 from orchestrator.authoring.graph import scope
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core import limits
-from orchestrator.core.connections.connection_uri import is_sensitive
+from orchestrator.core.connections.sensitive_values import is_sensitive
 
 # Passed on as they are.
 __all__ = [

@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator.authoring import current
 from orchestrator.authoring.config.airflow_defaults import MOVED, default_of, options_of
 from orchestrator.authoring.exceptions import AirflowConfigException
-from orchestrator.core.connections.connection_uri import is_sensitive
+from orchestrator.core.connections.sensitive_values import is_sensitive
 from orchestrator.protocol.questions import Mask
 
 _REQUIRED: Any = object()

@@ -14,6 +14,7 @@ from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundE
 from orchestrator.authoring.logs import LoggingMixin, task_log
 from orchestrator.core import providers
 from orchestrator.core.connections import connection_uri
+from orchestrator.core.connections.sensitive_values import secrets_of
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.protocol.questions import GetConnection, Mask
 
@@ -47,7 +48,7 @@ class Connection:
                 raise AirflowException("Give a Connection either a uri or its parts, not both.")
             vars(self).update(asdict(connection_uri.from_uri(self.conn_id, uri)))
         self.description = description
-        if secrets := connection_uri.secrets_of(self._record()):
+        if secrets := secrets_of(self._record()):
             current.supervisor().ask(Mask(tuple(secrets)))
 
     @classmethod

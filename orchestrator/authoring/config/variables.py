@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import unsupported_function
 from orchestrator.authoring.logs import task_log
-from orchestrator.core.connections.connection_uri import variable_secrets
+from orchestrator.core.connections.sensitive_values import variable_secrets
 from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
 
 _REQUIRED: Any = object()

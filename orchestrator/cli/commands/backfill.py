@@ -28,7 +28,7 @@ _OLDER_CODE = (
 
 
 @click.command()
-@options.dag_either_way
+@options.dag_argument_or_option
 @click.option(
     "--from", "-s", "--start-date", "--from-date", "first", type=options.DATE, required=True
 )
@@ -47,7 +47,7 @@ _OLDER_CODE = (
     "--wait/--no-wait", default=True, help="Follow the runs to their end.  [default: wait]"
 )
 @pausing.airflow_option
-@options.needless("-y", "--yes", "--continue-on-failures")
+@options.ignored_flags("-y", "--yes", "--continue-on-failures")
 @options.as_json
 def backfill(
     dag: str,

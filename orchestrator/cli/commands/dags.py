@@ -116,7 +116,7 @@ def _export_graph(dag: str, file: Path | None, kind: str | None) -> None:
 @options.date
 @options.conf
 @wait_option
-@options.needless("--no-replace-microseconds")
+@options.ignored_flags("--no-replace-microseconds")
 @options.as_json
 def trigger(
     dag: str, run_id: str | None, date: datetime | None, conf: Any, wait: bool, as_json: bool
@@ -184,7 +184,7 @@ def _resubmit(dag: str, action: str, body: Any, as_json: bool) -> None:
 @dags.command()
 @_dag
 @click.option("--to", "version", type=click.IntRange(1), help="[default: the version before]")
-@options.needless("-y", "--yes")
+@options.ignored_flags("-y", "--yes")
 @options.as_json
 def rollback(dag: str, version: int | None, as_json: bool) -> None:
     """Return a DAG's whole bundle to an earlier version."""

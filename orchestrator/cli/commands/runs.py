@@ -22,7 +22,7 @@ def runs() -> None:
 
 
 @runs.command("list")
-@options.dag_either_way
+@options.dag_argument_or_option
 @click.option("--state", multiple=True, type=click.Choice([state.value for state in RunState]))
 @click.option("--limit", type=click.IntRange(1), help="Only the latest so many.")
 @options.date_range

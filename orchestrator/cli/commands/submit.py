@@ -66,13 +66,13 @@ def submit(
 
 
 def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
-    attended_at = time.monotonic()
+    worker_seen_at = time.monotonic()
     seen: dict[str, Any]
     for seen in poll(lambda: client.get(route("submissions", str(submission_id)))):
         if seen["state"] != "loading":
             break
-        attended_at = time.monotonic() if seen["workers"] else attended_at
-        if time.monotonic() - attended_at > _NO_WORKER_SECONDS:
+        worker_seen_at = time.monotonic() if seen["workers"] else worker_seen_at
+        if time.monotonic() - worker_seen_at > _NO_WORKER_SECONDS:
             raise Unreachable(
                 "No worker is running. The first one to start will load the submission."
             )

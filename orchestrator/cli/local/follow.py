@@ -10,7 +10,7 @@ import click
 from orchestrator.cli.local.engine import LocalEngine
 from orchestrator.cli.output import console, progress
 from orchestrator.core.reporting.json_views import RunView
-from orchestrator.core.run_commands.rules import Cancel
+from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.runs.states import OPEN_RUN_STATES, TaskState
 from orchestrator.protocol.questions import FindRuns
@@ -42,16 +42,16 @@ def follow_run(
     engine: LocalEngine, run: runs.Run, interruptions: Interruptions, quiet: bool
 ) -> None:
     """Also waits for the runs that it triggered, and for callbacks."""
-    heeded, draw_at = 0, 0.0
+    handled, draw_at = 0, 0.0
     with closing(progress.for_this_terminal()) as display:
         while True:
             with engine.database.connect() as db:
                 done = not (runs.count_open(db) or instances.runs_with_claims(db))
-                done = done and bool(heeded or not jobs.count(db))
-            if interruptions.count > heeded:
-                heeded += 1
+                done = done and bool(handled or not jobs.count(db))
+            if interruptions.count > handled:
+                handled += 1
                 _cancel_all(engine)  # the second time, it stops the teardowns
-                if heeded == 1:
+                if handled == 1:
                     console.say("Stopping the tasks. Teardowns still run. Ctrl-C again kills all.")
                 else:
                     engine.agent.site.sandbox.close()

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 import click
 
 from orchestrator.cli.output import console
-from orchestrator.core.reporting.airflow_readiness import Migration
+from orchestrator.core.reporting.airflow_readiness import Readiness
 
 _MOST_PLACES = 3
 _MOST_PATHS = 10
 
 
-def print_summary(migration: Migration) -> None:
-    click.echo(f"\nReady to run: {migration.ready} of {_dags(migration.dags)}.")
-    if migration.providers:
-        click.echo(f"Add providers: orchestrator providers add {' '.join(migration.providers)}")
-    if migration.blockers:
+def print_summary(readiness: Readiness) -> None:
+    click.echo(f"\nReady to run: {readiness.ready} of {_dags(readiness.dags)}.")
+    if readiness.providers:
+        click.echo(f"Add providers: orchestrator providers add {' '.join(readiness.providers)}")
+    if readiness.blockers:
         click.echo("What blocks the rest:")
-    for blocker in migration.blockers:
+    for blocker in readiness.blockers:
         click.echo(f"  {_dags(blocker.dags):>8}  {console.one_line(blocker.message)}")
         click.echo(f"{'':12}{console.one_line(_some(blocker.places))}")
-    if migration.paths:
+    if readiness.paths:
         click.echo("If tasks share files at these paths, all workers need the same disk there:")
-    for path in migration.paths[:_MOST_PATHS]:
+    for path in readiness.paths[:_MOST_PATHS]:
         click.echo(f"  {console.one_line(path.place)}  {console.one_line(path.text)}")
-    if (more := len(migration.paths) - _MOST_PATHS) > 0:
+    if (more := len(readiness.paths) - _MOST_PATHS) > 0:
         click.echo(f"  and {more} more, which --json lists")
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
-_MOST_LANES = 24
+_MOST_COLUMNS = 24
 # By whether a line leaves the cell upwards, downwards, to the left and to the right.
 _JUNCTIONS = {
     (True, True, True, True): "┼",
@@ -20,22 +20,22 @@ def draw(parents: Mapping[str, Sequence[str]]) -> list[tuple[str, str | None]]:
     """Rows of lines, each with its task or None. If it is too wide, the rows have no lines."""
     children_left = Counter(parent for above in parents.values() for parent in above)
     order = _depth_first(parents)
-    lanes: list[str | None] = []
+    columns: list[str | None] = []
     rows: list[tuple[str, str | None]] = []
     for task in order:
-        rows.append((" ".join("│" if owner else " " for owner in lanes), None))
+        rows.append((" ".join("│" if owner else " " for owner in columns), None))
         children_left.subtract(parents[task])
-        joined = [lanes.index(parent) for parent in parents[task]]
-        ending = [lane for lane in joined if not children_left[lanes[lane] or ""]]
-        if not ending and None not in lanes:
-            lanes.append(None)
-        if len(lanes) > _MOST_LANES:
+        joined = [columns.index(parent) for parent in parents[task]]
+        ending = [column for column in joined if not children_left[columns[column] or ""]]
+        if not ending and None not in columns:
+            columns.append(None)
+        if len(columns) > _MOST_COLUMNS:
             return [("", task) for task in order]
-        own = min(ending) if ending else lanes.index(None)
-        rows.append((_row(lanes, own, joined, ending), task))
-        for lane in ending:
-            lanes[lane] = None
-        lanes[own] = task if children_left[task] else None
+        own = min(ending) if ending else columns.index(None)
+        rows.append((_row(columns, own, joined, ending), task))
+        for column in ending:
+            columns[column] = None
+        columns[own] = task if children_left[task] else None
     return rows[1:]
 
 
@@ -53,15 +53,15 @@ def _depth_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
     return order
 
 
-def _row(lanes: list[str | None], own: int, joined: list[int], ending: list[int]) -> str:
+def _row(columns: list[str | None], own: int, joined: list[int], ending: list[int]) -> str:
     left, right = min([own, *joined]), max([own, *joined])
     cells = []
-    for lane, owner in enumerate(lanes):
-        if lane == own:
+    for column, owner in enumerate(columns):
+        if column == own:
             cell = "●"
-        elif lane in joined:
-            cell = _JUNCTIONS[True, lane not in ending, lane > left, lane < right]
+        elif column in joined:
+            cell = _JUNCTIONS[True, column not in ending, column > left, column < right]
         else:
-            cell = "│" if owner else "─" if left < lane < right else " "
-        cells.append(cell + ("─" if left <= lane < right else " "))
+            cell = "│" if owner else "─" if left < column < right else " "
+        cells.append(cell + ("─" if left <= column < right else " "))
     return "".join(cells)

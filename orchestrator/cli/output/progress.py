@@ -8,7 +8,7 @@ from orchestrator.cli.output import console
 from orchestrator.core.reporting.json_views import TaskView, iso
 from orchestrator.core.runs.states import FINAL_STATES, TaskState
 
-_UNREMARKABLE = (
+_UNREPORTED_STATES = (
     TaskState.PENDING,
     TaskState.SCHEDULED,
     TaskState.QUEUED,
@@ -28,7 +28,7 @@ class Progress:
         news = []
         for name, task in tasks.items():
             now = (task["state"], task["tries"])
-            if task["state"] not in _UNREMARKABLE and self._told.get(name) != now:
+            if task["state"] not in _UNREPORTED_STATES and self._told.get(name) != now:
                 self._told[name] = now
                 reason = f": {console.one_line(task['reason'])}" if "reason" in task else ""
                 news.append(f"{name} {task['state']}{reason}")

@@ -9,7 +9,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import iso
 
 # They would write a line for every task or request.
-_TALKATIVE = ("celery.app.trace", "celery.worker.strategy", "uvicorn.access", "tornado.access")
+_NOISY_LOGGERS = ("celery.app.trace", "celery.worker.strategy", "uvicorn.access", "tornado.access")
 
 
 class _Json(logging.Formatter):
@@ -34,5 +34,5 @@ def configure() -> None:
     handler.setFormatter(_Json() if style == "json" else text)
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for name in _TALKATIVE:
+    for name in _NOISY_LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)

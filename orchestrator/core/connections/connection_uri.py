@@ -5,13 +5,12 @@ No error here quotes the text that it was given, as that may hold a password.
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from msgspec.structs import replace
 
-from orchestrator.core.connections import embedded_secrets
 from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.records import ConnectionRecord
 
@@ -21,14 +20,6 @@ _COMMENT = re.compile(r"\s#")
 _TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
 _FIELDS = (*_TEXT_FIELDS, "port", "extra", "extra_dejson", "uri", "conn_id")
 _IGNORED_FIELDS = ("id", "is_encrypted", "is_extra_encrypted", "team_name", "get_uri")
-_SENSITIVE_WORDS = (
-    *("access_key", "api_key", "apikey", "auth_header", "authorization", "bearer"),
-    *("connection_string", "dsn", "keyfile_dict", "passphrase", "passwd", "password"),
-    *("private_key", "proxies", "proxy", "secret", "service_account", "service_key", "token"),
-    *("credential", "pwd", "webhook_url"),
-)
-# Under other sensitive names a number is a port or a lifetime.
-_PASSWORDS = ("password", "passwd", "passphrase", "secret")
 
 
 def from_text(conn_id: str, text: str) -> ConnectionRecord:
@@ -109,53 +100,7 @@ def to_uri(record: ConnectionRecord) -> str:
     return uri
 
 
-def secrets_of(record: ConnectionRecord) -> list[str]:
-    """The password, the extras that have sensitive names, and what a URL in any part holds."""
-    password = record.password or ""
-    found = [password, quote(password), quote(password, safe="")]
-    found += _secrets_in([record.host, record.schema, record.login, record.extra], sensitive=False)
-    return [secret for secret in dict.fromkeys(found) if secret]
-
-
-def variable_secrets(key: str, value: str) -> list[str]:
-    """The value if its key is sensitive, and its sensitive parts at any depth."""
-    return [secret for secret in dict.fromkeys(_secrets_in(value, is_sensitive(key))) if secret]
-
-
-def environment_secrets(environment: Mapping[str, str]) -> Iterator[str]:
-    """Of the Variables and connections that are given as AIRFLOW_VAR_… and AIRFLOW_CONN_…."""
-    for name, text in environment.items():
-        if name.startswith("AIRFLOW_VAR_"):
-            yield from variable_secrets(name, text)
-        elif name.startswith("AIRFLOW_CONN_"):
-            yield from _secrets_in(text, sensitive=False)
-
-
-def is_sensitive(name: str) -> bool:
-    name = name.lower().replace("-", "_")
-    return any(word in name for word in _SENSITIVE_WORDS)
-
-
-def _secrets_in(root: object, sensitive: bool) -> Iterator[str]:
-    pending = [(root, sensitive)]
-    while pending:
-        value, sensitive = pending.pop()
-        if isinstance(value, dict):
-            pending += [(item, sensitive or is_sensitive(key)) for key, item in value.items()]
-            numbers = ((key, item) for key, item in value.items() if type(item) is int)
-            yield from (str(item) for key, item in numbers if key.lower().endswith(_PASSWORDS))
-        elif isinstance(value, list):
-            pending += [(item, sensitive) for item in value]
-        elif isinstance(value, str):
-            if sensitive:
-                yield value
-            if value.lstrip().startswith(("{", "[", '"')) and (inner := _json(value)):
-                pending.append((inner, sensitive))
-            else:
-                yield from embedded_secrets.find(value)
-
-
-def _json(text: str) -> object:
+def json_or_none(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -163,7 +108,7 @@ def _json(text: str) -> object:
 
 
 def _json_object(text: str) -> dict[str, Any] | None:
-    return value if isinstance(value := _json(text), dict) else None
+    return value if isinstance(value := json_or_none(text), dict) else None
 
 
 def _normal_type(conn_type: str | None) -> str | None:

@@ -12,7 +12,7 @@ from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.lint.branch_choices import Choice, Unnamed
 from orchestrator.core.lint.masked_failures import masked_failures
 from orchestrator.core.lint.names import Reader, lines_of
-from orchestrator.core.lint.reachability import Reach
+from orchestrator.core.lint.reachability import Reachability
 from orchestrator.core.lint.source import SourceFile
 from orchestrator.core.spec.dag import DagSpec, TaskSpec, TriggerRule
 from orchestrator.core.spec.graph import Graph
@@ -77,7 +77,7 @@ def _lost_tasks(
         branch: [_chosen(graph, branch, choice) for choice in seen if choice.of is not Unnamed.ONE]
         for branch, seen in choices.items()
     }
-    reach = Reach(graph, combinations)
+    reach = Reachability(graph, combinations)
     for task_id in reach.skipped_joins():
         task = graph.tasks[task_id]
         message = (

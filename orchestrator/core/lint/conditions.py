@@ -7,7 +7,7 @@ NEVER: Condition = 0
 ALWAYS: Condition = 1
 
 
-class TooTangled(Exception):
+class TooComplex(Exception):
     """The allowance of steps is spent."""
 
 
@@ -58,7 +58,7 @@ class Conditions:
         if key not in self._known:
             self._steps -= 1
             if self._steps < 0:
-                raise TooTangled
+                raise TooComplex
             bit = max(self._nodes[part][0] for part in key)
             clear, held = zip(*(self._halves(part, bit) for part in key), strict=True)
             self._known[key] = self._node(bit, self.pick(*clear), self.pick(*held))

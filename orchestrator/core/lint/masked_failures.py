@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from orchestrator.core.lint.reachability import Reach
+from orchestrator.core.lint.reachability import Reachability
 from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.trigger_rules import RUN, Tally, decide
 from orchestrator.core.spec.dag import TaskSpec
@@ -10,7 +10,7 @@ from orchestrator.core.spec.graph import Graph
 
 
 def masked_failures(
-    graph: Graph, reach: Reach, fails_on_purpose: Callable[[TaskSpec], bool]
+    graph: Graph, reach: Reachability, fails_on_purpose: Callable[[TaskSpec], bool]
 ) -> dict[str, list[str]]:
     """For each task that hides failures, the nearest tasks whose failure it hides."""
     if graph.spec.fail_fast:
@@ -28,20 +28,24 @@ def masked_failures(
             return fails_on_purpose(task)
         return verdict.state is TaskState.UPSTREAM_FAILED
 
-    heard = set(graph.leaves)
+    reported = set(graph.leaves)
     for task_id in reversed(graph.order):
-        if any(child in heard and passes_on(task_id, child) for child in graph.children[task_id]):
-            heard.add(task_id)
+        if any(
+            child in reported and passes_on(task_id, child) for child in graph.children[task_id]
+        ):
+            reported.add(task_id)
 
-    unheard: dict[str, str] = {}  # for a task: itself or one above it, whose failure ends there
+    unreported: dict[str, str] = {}  # for a task: itself or one above it, whose failure ends there
     hidden: dict[str, list[str]] = {}
     for task_id in graph.order:
         task = graph.tasks[task_id]
-        for parent in (parent for parent in task.upstream if parent in unheard):
+        for parent in (parent for parent in task.upstream if parent in unreported):
             if passes_on(parent, task_id):
-                unheard.setdefault(task_id, unheard[parent])
+                unreported.setdefault(task_id, unreported[parent])
             elif not task.is_teardown or task.on_failure_fail_dagrun:
-                hidden.setdefault(task_id, []).append(unheard[parent])
-        if not (task_id in heard or task.is_empty or task.is_teardown) and reach.can_run(task_id):
-            unheard[task_id] = task_id
+                hidden.setdefault(task_id, []).append(unreported[parent])
+        if not (task_id in reported or task.is_empty or task.is_teardown) and reach.can_run(
+            task_id
+        ):
+            unreported[task_id] = task_id
     return {task_id: list(dict.fromkeys(names)) for task_id, names in hidden.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from orchestrator.core.lint.conditions import ALWAYS, NEVER, Condition, Conditions, TooTangled
+from orchestrator.core.lint.conditions import ALWAYS, NEVER, Condition, Conditions, TooComplex
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.trigger_rules import RUN, Tally, decide
@@ -17,7 +17,7 @@ _FIRST_STEPS = 20_000
 _STEPS_PER_EDGE = 30
 
 
-class Reach:
+class Reachability:
     def __init__(self, graph: Graph, combinations: Combinations | None = None) -> None:
         self._graph = graph
         self._combinations = combinations or {}
@@ -28,7 +28,7 @@ class Reach:
             self._logic.allow(_STEPS_PER_EDGE * len(graph.parents[task_id]))
             try:
                 self._runs[task_id] = self._condition(task_id)
-            except (TooTangled, RecursionError):
+            except (TooComplex, RecursionError):
                 # Taken as free to run or not, it can hide a skipped join but never invent one.
                 self._runs[task_id] = self._logic.one_of(2)[0]
             if graph.tasks[task_id].skips == "branch":
@@ -47,7 +47,7 @@ class Reach:
                 for other in others
                 if other != task_id
             )
-        except (TooTangled, RecursionError):
+        except (TooComplex, RecursionError):
             return False
 
     def skipped_joins(self) -> list[str]:
@@ -125,4 +125,4 @@ def _skipped_joins(graph: Graph, free: frozenset[str]) -> frozenset[str]:
         for task in graph.spec.tasks
         if task.combinations or task.task_id in free
     }
-    return frozenset(Reach(graph, combinations).skipped_joins())
+    return frozenset(Reachability(graph, combinations).skipped_joins())

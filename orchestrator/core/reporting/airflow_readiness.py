@@ -20,7 +20,7 @@ class Blocker(Struct, frozen=True):
     provider: str | None = None
 
 
-class Migration(Struct, frozen=True):
+class Readiness(Struct, frozen=True):
     dags: int  # a file that does not load counts as the DAGs that its text shows, or as one
     ready: int
     providers: list[str]
@@ -33,7 +33,7 @@ class _Cause(NamedTuple):
     provider: str | None
 
 
-def summarise(report: LoadReport, files: Mapping[str, FileSurvey]) -> Migration:
+def summarise(report: LoadReport, files: Mapping[str, FileSurvey]) -> Readiness:
     loaded = Counter(spec.file for spec in report.dags)
     errors: defaultdict[str, list[LoadError]] = defaultdict(list)
     for error in report.errors:
@@ -49,7 +49,7 @@ def summarise(report: LoadReport, files: Mapping[str, FileSurvey]) -> Migration:
         total += loaded[file] + failed
         ready += 0 if found.lacks else loaded[file]
         counts: dict[_Cause, int] = {}
-        for finding in (*found.lacks, *_other_faults(errors[file], found.lacks)):
+        for finding in (*found.lacks, *_other_errors(errors[file], found.lacks)):
             cause = _cause(finding.text)
             counts[cause] = failed + (loaded[file] if finding in found.lacks else 0)
             places[cause][finding.place] = None
@@ -59,10 +59,10 @@ def summarise(report: LoadReport, files: Mapping[str, FileSurvey]) -> Migration:
     blockers = [Blocker(c.message, blocked[c], list(places[c]), c.provider) for c in ranked]
     paths = {path for found in files.values() for path in found.paths}
     in_order = sorted(paths, key=lambda path: (path.file, path.line or 0, path.text))
-    return Migration(total, ready, [c.provider for c in ranked if c.provider], blockers, in_order)
+    return Readiness(total, ready, [c.provider for c in ranked if c.provider], blockers, in_order)
 
 
-def _other_faults(errors: list[LoadError], lacks: list[Finding]) -> Iterator[Finding]:
+def _other_errors(errors: list[LoadError], lacks: list[Finding]) -> Iterator[Finding]:
     known = {(lack.file, lack.line) for lack in lacks}
     for error in errors:
         if (error.file, error.line) not in known:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.core.lint.reachability import chosen_by, skipped_joins
 from orchestrator.core.records import RunInfo
-from orchestrator.core.run_commands.rules import misfits
+from orchestrator.core.run_commands.rules import obsolete
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
@@ -18,7 +18,7 @@ from orchestrator.core.spec.graph import Graph
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _LONGEST_TRAIL = 5
-_ONLY_PAUSE_HOLDS = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
+_WAITING_STATES = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
 _NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
 
 
@@ -39,7 +39,7 @@ class ClusterSnapshot(NamedTuple):
     refresh_queue: str | None = None
     cancelled: bool = False
     newer_code: Graph | None = None  # than the run's
-    stranded: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
+    unstartable: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
 
 
 class _Step(NamedTuple):
@@ -56,9 +56,9 @@ class _Step(NamedTuple):
 
 class Explainer:
     def __init__(
-        self, graph: Graph, run: RunInfo, instances: Iterable[Instance], around: ClusterSnapshot
+        self, graph: Graph, run: RunInfo, instances: Iterable[Instance], cluster: ClusterSnapshot
     ) -> None:
-        self._graph, self._run, self._around = graph, run, around
+        self._graph, self._run, self._cluster = graph, run, cluster
         stored = list(instances)
         # Taken first, since the machine goes on to decide what the coordinator has not yet.
         self._undecided = {i for i in stored if i.state is TaskState.PENDING and not i.reason}
@@ -67,8 +67,8 @@ class Explainer:
             run.logical_date,
             run.run_type,
             stored,
-            pause_exemptions=around.pause_exemptions,
-            cancelled=around.cancelled,
+            pause_exemptions=cluster.pause_exemptions,
+            cancelled=cluster.cancelled,
         )
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
 
@@ -83,21 +83,21 @@ class Explainer:
             trail[following] = step = self._step(following)
             following = self._by_name.get(step.cause or "")
         steps = list(trail.values())
-        return [f"{text.rstrip('.')}." for text in _tell(steps)] + self._way_out(steps)
+        return [f"{text.rstrip('.')}." for text in _to_sentences(steps)] + self._advice(steps)
 
     def _why_run_waits(self) -> str:
-        around = self._around
-        if around.pause_exemptions == frozenset():
+        cluster = self._cluster
+        if cluster.pause_exemptions == frozenset():
             return f", but {self._pause()}"
-        if not around.has_leader:
+        if not cluster.has_leader:
             return f", but {_NO_COORDINATOR}"
-        if around.refreshing:
-            whose = f" of the queue {around.refresh_queue!r}" if around.refresh_queue else ""
+        if cluster.refreshing:
+            whose = f" of the queue {cluster.refresh_queue!r}" if cluster.refresh_queue else ""
             return f": its file reads the outside, so a worker{whose} first has to load it again"
-        if around.running_runs >= around.max_active_runs:
-            held = ", with runs that its pause holds" if around.paused_runs else ""
+        if cluster.running_runs >= cluster.max_active_runs:
+            held = ", with runs that its pause holds" if cluster.paused_runs else ""
             return (
-                f": the DAG is at its max_active_runs of {around.max_active_runs}{held}. "
+                f": the DAG is at its max_active_runs of {cluster.max_active_runs}{held}. "
                 "It starts when another run ends or is cancelled"
             )
         return ", which it is about to"
@@ -114,16 +114,13 @@ class Explainer:
             return _Step(instance, f"{name} waits", self._for_coordinator())
         if instance.state in FINAL_STATES:
             return self._ended(instance)
-        if (
-            instance.is_paused(self._around.pause_exemptions)
-            and instance.state in _ONLY_PAUSE_HOLDS
-        ):
+        if instance.is_paused(self._cluster.pause_exemptions) and instance.state in _WAITING_STATES:
             return _Step(instance, f"{name} waits", self._pause())
         queue = self._graph.tasks[instance.task_id].queue
         match instance.state:
-            case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._around.stranded:
+            case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._cluster.unstartable:
                 what = f"{name} is ready, but every worker of the queue {queue!r} is unwell"
-                return _Step(instance, what, self._around.stranded[queue], link=", such as ")
+                return _Step(instance, what, self._cluster.unstartable[queue], link=", such as ")
             case TaskState.PENDING:
                 return self._pending(instance)
             case TaskState.SCHEDULED:
@@ -149,33 +146,33 @@ class Explainer:
     def _pending(self, instance: Instance) -> _Step:
         node, what = self._machine.nodes[instance.task_id], f"{instance.name} waits"
         if (verdict := node.judge(instance.map_index)) is not RUN:
-            decision = node.account_for(verdict, instance.map_index)
+            decision = node.explain_verdict(verdict, instance.map_index)
             return _Step(instance, what, decision.reason, decision.cause)
         if source := next((s.spec.task_id for s in node.sources if s.own.unfinished), None):
             return _Step(instance, what, f"it is mapped over the result of {source}", source)
-        if instance.is_paused(self._around.pause_exemptions):
+        if instance.is_paused(self._cluster.pause_exemptions):
             return _Step(instance, what, self._pause())
         return _Step(instance, what, instance.reason or self._for_coordinator())
 
     def _for_coordinator(self) -> str:
-        return "the coordinator is about to look" if self._around.has_leader else _NO_COORDINATOR
+        return "the coordinator is about to look" if self._cluster.has_leader else _NO_COORDINATOR
 
     def _why_no_slot(self, instance: Instance) -> str:
-        around = self._around
+        cluster = self._cluster
         if instance.held:
             return "its previous try has not died yet"
         task = self._graph.tasks[instance.task_id]
         dying = [i.name for i in self._by_name.values() if i.held and not i.token]
         if task.is_teardown and dying:
             return f"the processes of {listed(dying)} have not died yet"
-        demands = demands_of(self._graph.spec, task, around.run_pk)
-        if not around.has_leader and not unmet(demands, around.sizes, around.used):
+        demands = demands_of(self._graph.spec, task, cluster.run_pk)
+        if not cluster.has_leader and not unmet(demands, cluster.sizes, cluster.used):
             return _NO_COORDINATOR
-        return why_waiting(demands, around.sizes, around.used)
+        return why_waiting(demands, cluster.sizes, cluster.used)
 
     def _why_unclaimed(self, instance: Instance) -> str:
-        task, sizes = self._graph.tasks[instance.task_id], self._around.sizes
-        demands = demands_of(self._graph.spec, task, self._around.run_pk)
+        task, sizes = self._graph.tasks[instance.task_id], self._cluster.sizes
+        demands = demands_of(self._graph.spec, task, self._cluster.run_pk)
         on_queue = tuple(demand for demand in demands if demand.limit.kind == "queue")
         if unmet(on_queue, sizes, {}):
             return f"but {why_waiting(on_queue, sizes, {})}"
@@ -184,7 +181,7 @@ class Explainer:
     def _asleep(self, instance: Instance) -> _Step:
         name, task = instance.name, self._graph.tasks[instance.task_id]
         when = f"{wakes_at(self._run, task, instance):%Y-%m-%d %H:%M:%S} UTC"
-        if not self._around.has_leader:
+        if not self._cluster.has_leader:
             when += f", but {_NO_COORDINATOR}"
         if instance.state is TaskState.UP_FOR_RETRY:
             tries = f"try {instance.tries + 1} of {instance.max_tries + 1}"
@@ -196,21 +193,21 @@ class Explainer:
         return _Step(instance, what, instance.reason)
 
     def _how_to_clear(self, instance: Instance, lead: str, *flags: str) -> list[str]:
-        run, newer = (self._run.dag_id, self._run.run_id), self._around.newer_code
+        run, newer = (self._run.dag_id, self._run.run_id), self._cluster.newer_code
         words = ["tasks", "clear", *run, instance.name, *flags]
         if GRAPH_CHANGED in (instance.reason or ""):
             again = shlex.join(["runs", "rerun", *run, "--all", "--latest"])
             return [f"To run the new graph from its start: orchestrator {again}"]
         if newer is None:
             return [f"{lead}: orchestrator {shlex.join(words)}"]
-        if misfits(newer, [instance]):
+        if obsolete(newer, [instance]):
             words = ["runs", "rerun", *run]
         return [
             "There is newer code than this run uses, and --latest moves the run to it.",
             f"{lead}: orchestrator {shlex.join(words)} --latest",
         ]
 
-    def _way_out(self, steps: list[_Step]) -> list[str]:
+    def _advice(self, steps: list[_Step]) -> list[str]:
         asked, root = steps[0].instance, steps[-1].instance
         if root.task_id not in self._graph.tasks:
             return []
@@ -231,7 +228,7 @@ class Explainer:
         return []
 
 
-def _tell(steps: list[_Step]) -> list[str]:
+def _to_sentences(steps: list[_Step]) -> list[str]:
     """The root cause joins the sentence before it, if that ends by naming it."""
     sentences = [step.sentence for step in steps]
     if len(steps) > 1 and sentences[-2].endswith(steps[-1].what):

@@ -47,7 +47,7 @@ def summarise_cancel(machine: RunMachine, actor: str) -> str:
 
 def _skipped_for_anothers_dates(machine: RunMachine) -> list[str]:
     """Airflow leaves such a task without a parent's instance, and fails the run."""
-    dated = machine.out_of_dates
+    dated = machine.outside_dates
     skipped = (i for i in machine.instances() if i.state is TaskState.SKIPPED) if dated else ()
     return [i.name for i in skipped if i.cause in dated and i.task_id not in dated]
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from msgspec import Struct
-
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.run_commands.commands import Selection
+from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
@@ -16,58 +15,6 @@ from orchestrator.core.wording import listed
 # The `cause` of a task that was skipped because its whole run was stopped.
 RUN_STOPPED = "(run)"
 _ABOUT_TO_START = (TaskState.SCHEDULED, TaskState.QUEUED)
-
-
-class Selection(Struct, frozen=True, omit_defaults=True):
-    name: str | tuple[str, ...] | None = None  # tasks or groups; None for the whole run
-    map_index: int | None = None
-    downstream: bool = False
-    only_failed: bool = False
-    upstream: bool = False
-    only_running: bool = False
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return (self.name,) if isinstance(self.name, str) else self.name or ()
-
-
-class _Command(Struct, frozen=True, tag=True, kw_only=True):
-    preview: str | None = None  # the digest of the preview that it must match
-
-
-class Clear(_Command, frozen=True):
-    selection: Selection = Selection()
-    dag_version: int | None = None  # move the run to this version of the code
-
-
-class Mark(_Command, frozen=True):
-    selection: Selection
-    state: TaskState
-
-
-class Cancel(_Command, frozen=True):
-    pass
-
-
-RunCommand = Clear | Mark | Cancel
-
-
-class LinkedRun(Struct, frozen=True):
-    dag_id: str
-    run_id: str
-    tasks: tuple[str, ...]
-
-
-class Effects(Struct, frozen=True):
-    """What a command does, by the names of the tasks."""
-
-    tasks: tuple[str, ...] = ()  # cleared, marked or failed
-    added: tuple[str, ...] = ()  # those of `tasks` that newer code brings
-    removed: tuple[str, ...] = ()  # newer code has no place for them
-    released: tuple[str, ...] = ()  # they go on after a mark
-    teardowns: tuple[str, ...] = ()  # they still run after a cancel
-    linked: tuple[LinkedRun, ...] = ()  # cleared through ExternalTaskMarkers
-    unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
 
 
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
@@ -128,23 +75,6 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
     return chosen + [i for i in _in_place(graph, instances) if i.task_id in extra and is_needed(i)]
 
 
-def describe(command: RunCommand) -> str | None:
-    if isinstance(command, Cancel):
-        return None
-    chosen = command.selection
-    index = UNMAPPED if chosen.map_index is None else chosen.map_index
-    parts = {
-        instance_name(listed(chosen.names) or "all tasks", index): True,
-        "with upstream": chosen.upstream,
-        "with downstream": chosen.downstream,
-        "only failed": chosen.only_failed,
-        "only running": chosen.only_running,
-        "on the newest code": isinstance(command, Clear) and command.dag_version,
-    }
-    words = [part for part, applies in parts.items() if applies]
-    return ", ".join([*words, f"as {command.state}"] if isinstance(command, Mark) else words)
-
-
 def to_reconsider(
     graph: Graph, instances: list[Instance], marked: list[Instance]
 ) -> list[Instance]:
@@ -162,7 +92,7 @@ def reset(instance: Instance, graph: Graph) -> None:
     """Back to undecided, with a fresh allowance of retries."""
     _revoke(instance, TaskState.PENDING, None, None)
     instance.length, instance.skips = None, ()
-    instance.max_tries = instance.tries + graph.tasks[instance.task_id].retry.retries
+    instance.renew_retries(graph.tasks[instance.task_id].retry.retries)
 
 
 def force(instance: Instance, state: TaskState, reason: str, now: datetime) -> None:
@@ -188,7 +118,7 @@ def cut_short(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
     ]
 
 
-def misfits(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
+def obsolete(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
     """The instances that a new version of the DAG has no place for."""
     return [instance for instance in instances if not _fits(graph, instance)]
 

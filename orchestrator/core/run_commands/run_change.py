@@ -7,7 +7,7 @@ from datetime import datetime
 from orchestrator.core.errors import Conflict
 from orchestrator.core.records import RunInfo
 from orchestrator.core.run_commands import rules, teardowns
-from orchestrator.core.run_commands.rules import Effects, Mark, Selection
+from orchestrator.core.run_commands.commands import Effects, Mark, Selection
 from orchestrator.core.runs.instance import Instance, instance_name
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.states import (
@@ -60,7 +60,7 @@ class RunChange:
             teardowns=_names(self._teardowns),
         )
 
-    def set_going(self) -> set[str]:
+    def restarted_tasks(self) -> set[str]:
         """What it chose, and what lies below: task ids, or names if it chose only some indexes."""
         tasks = self.graph.tasks
         chosen = {instance.task_id for instance in self._chosen} & tasks.keys()
@@ -120,10 +120,10 @@ class RunChange:
         self.state = RunState.FAILED
         self.reason = f"{reason}, before the teardown {listed(left)} ended" if left else reason
 
-    def fail_fast(self, culprit: str) -> None:
-        reason = f"{culprit} failed, and the DAG has fail_fast"
+    def fail_fast(self, failed_task: str) -> None:
+        reason = f"{failed_task} failed, and the DAG has fail_fast"
         for instance in self._interrupt(rules.cut_short(self.graph, self._instances), reason):
-            if instance.state is TaskState.RUNNING or instance.is_waiting_unseen:
+            if instance.state is TaskState.RUNNING or instance.is_suspended_between_pokes:
                 rules.force(instance, TaskState.FAILED, reason, self._now)
             else:
                 rules.abandon(instance, reason, self._now)
@@ -131,12 +131,12 @@ class RunChange:
     def _move_to(self, newer: Graph, actor: str) -> list[Instance]:
         """Returns the tasks that the run gains."""
         self.graph, self._is_moved = newer, True
-        misfits = rules.misfits(newer, self._instances)
-        self._removed = [i for i in misfits if i.state is not TaskState.REMOVED]
-        for instance in self._interrupt(misfits, f"{actor} moved the run to newer code"):
+        obsolete = rules.obsolete(newer, self._instances)
+        self._removed = [i for i in obsolete if i.state is not TaskState.REMOVED]
+        for instance in self._interrupt(obsolete, f"{actor} moved the run to newer code"):
             rules.force(instance, TaskState.REMOVED, "the newer code has no such task", self._now)
         # Or a task that is no longer mapped would still be read as a list.
-        self.stale_xcoms += [i.id for i in misfits if i.task_id in newer.tasks]
+        self.stale_xcoms += [i.id for i in obsolete if i.task_id in newer.tasks]
         new = rules.placeholders(rules.missing(newer, self._instances))
         self._added = rules.revived(newer, self._instances) + new
         self._instances += new

@@ -45,14 +45,21 @@ class Instance:
         return instance_name(self.task_id, self.map_index)
 
     def is_paused(self, pause_exemptions: Container[str] | None) -> bool:
-        """`pause_exemptions` is None if no pause holds its run, or else the tasks that go on regardless."""
-        if pause_exemptions is None or self.is_waiting_unseen:
+        """Whether a pause of its DAG keeps it from starting.
+
+        `pause_exemptions` is None if no pause holds its run, or else the tasks that go on anyway.
+        """
+        if pause_exemptions is None or self.is_suspended_between_pokes:
             return False
         return self.task_id not in pause_exemptions and self.name not in pause_exemptions
 
     @property
-    def is_waiting_unseen(self) -> bool:
+    def is_suspended_between_pokes(self) -> bool:
         return self.suspended and self.reschedules > 0
+
+    def renew_retries(self, retries: int) -> None:
+        """Allow that many retries from its next try on, which does not resume an earlier one."""
+        self.max_tries, self.reschedules = self.tries + retries, 0
 
     @property
     def history(self) -> str:

@@ -8,7 +8,7 @@ from orchestrator.core.runs.states import FINAL_STATES, RunState, TaskState
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
 
-_OUT_OF_THE_WAY = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
+_SATISFYING_STATES = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
 
 def tasks_to_look_at(graph: Graph, task: TaskSpec) -> list[str]:
@@ -26,7 +26,7 @@ def obstacle(task: TaskSpec, previous: RunInfo, found: Iterable[Instance]) -> st
     for instance in found:
         own = instance.task_id == task.task_id
         existed |= own
-        if instance.state not in _OUT_OF_THE_WAY:
+        if instance.state not in _SATISFYING_STATES:
             option = "depends_on_past" if own else "wait_for_downstream"
             # No index while it goes on, or all that wait would need a new reason at each step.
             whole = instance if instance.state in FINAL_STATES else Instance(instance.task_id)

@@ -42,19 +42,20 @@ class RunMachine:
         pause_exemptions: Container[str] | None = None,
         cancelled: bool = False,
     ) -> None:
-        """In a run that a pause holds, a task that could run stays undecided, unless `pause_exemptions`.
+        """Rebuild a run from its stored instances, and decide whatever can be decided.
 
+        In a paused run, a task that could run stays undecided unless it is in `pause_exemptions`.
         A run that is `cancelled` has only teardowns left, and fails whatever they do.
         """
-        self.graph, self._unheld, self._is_cancelled = graph, pause_exemptions, cancelled
+        self.graph, self._pause_exemptions, self._is_cancelled = graph, pause_exemptions, cancelled
         self.nodes = build_nodes(graph, cancelled)
         self._unfinished = 0
         self._changed: dict[Instance, None] = {}
         self._ready: list[Instance] = []
-        self._gated: list[Instance] = []
+        self._waiting_on_past: list[Instance] = []
         self._to_review: deque[tuple[TaskNode, int | None]] = deque()
-        self._to_overrule: list[tuple[TaskNode, int]] = []
-        self.out_of_dates = _out_of_dates(graph, logical_date, run_type)
+        self._to_skip: list[tuple[TaskNode, int]] = []
+        self.outside_dates = _outside_dates(graph, logical_date, run_type)
         for instance in instances:
             if node := self.nodes.get(instance.task_id):
                 self._add(node, instance)
@@ -111,8 +112,8 @@ class RunMachine:
 
     def take_waiting_on_past(self) -> list[Instance]:
         """The instances that now wait only for the previous run: see `release_from_past`."""
-        gated, self._gated = self._gated, []
-        return gated
+        waiting, self._waiting_on_past = self._waiting_on_past, []
+        return waiting
 
     def take_changed(self) -> list[Instance]:
         """The instances that it created or changed since the last call."""
@@ -122,12 +123,12 @@ class RunMachine:
     def result(self) -> RunState | None:
         if self._unfinished:
             return None
-        failed = any(self.nodes[leaf].own.broken for leaf in self.graph.leaves)
+        failed = any(self.nodes[leaf].own.failures for leaf in self.graph.leaves)
         return RunState.FAILED if failed or self._is_cancelled else RunState.SUCCESS
 
     def _propagate(self) -> None:
-        while self._to_overrule:
-            self._overrule(*self._to_overrule.pop())
+        while self._to_skip:
+            self._skip_if_ruled_out(*self._to_skip.pop())
         while self._to_review:
             node, index = self._to_review.popleft()
             if not node.undecided:
@@ -140,30 +141,32 @@ class RunMachine:
             elif index in node.undecided:
                 self._decide(node, node.undecided[index])
 
-    def _overrule(self, node: TaskNode, index: int) -> None:
+    def _skip_if_ruled_out(self, node: TaskNode, index: int) -> None:
         """A path that was not taken ends skipped, even if a failure reached it first."""
         chosen = node.instances.values() if index == UNMAPPED else [node.instances.get(index)]
         for instance in filter(None, chosen):
-            if instance.state is TaskState.UPSTREAM_FAILED and (skip := self._ruling(node, index)):
+            if instance.state is TaskState.UPSTREAM_FAILED and (
+                skip := self._forced_skip(node, index)
+            ):
                 self._apply(node, instance, skip)
 
     def _decide(self, node: TaskNode, instance: Instance) -> None:
-        if ruling := self._ruling(node, instance.map_index):
-            self._apply(node, instance, ruling)
+        if skip := self._forced_skip(node, instance.map_index):
+            self._apply(node, instance, skip)
         elif (verdict := node.judge(instance.map_index)) is RUN:
-            if instance.is_paused(self._unheld):
+            if instance.is_paused(self._pause_exemptions):
                 return
             if node.spec.depends_on_past and not self._is_cancelled:
                 del node.undecided[instance.map_index]
-                self._gated.append(instance)
+                self._waiting_on_past.append(instance)
             else:
                 self._begin(node, instance)
         elif verdict is not WAIT:
-            self._apply(node, instance, node.account_for(verdict, instance.map_index))
+            self._apply(node, instance, node.explain_verdict(verdict, instance.map_index))
 
-    def _ruling(self, node: TaskNode, index: int) -> Decision | None:
+    def _forced_skip(self, node: TaskNode, index: int) -> Decision | None:
         """A skip that comes before the task's trigger rule."""
-        if reason := self.out_of_dates.get(node.spec.task_id):
+        if reason := self.outside_dates.get(node.spec.task_id):
             return Decision(TaskState.SKIPPED, reason)
         if by := node.ruled_out_by.get(UNMAPPED) or node.ruled_out_by.get(index):
             how = _SKIPPING.get(self.graph.tasks[by.task_id].skips or "", "skipped it")
@@ -179,7 +182,7 @@ class RunMachine:
 
     def _size(self, node: TaskNode) -> None:
         """Give a mapped task its instances, or settle it if it will never have any."""
-        sizing = self._ruling(node, UNMAPPED) or _measure(node, self.graph)
+        sizing = self._forced_skip(node, UNMAPPED) or _measure(node, self.graph)
         if sizing is None:
             return
         node.sized = True
@@ -192,20 +195,24 @@ class RunMachine:
         self._to_review.extend((c, None) for c in node.children if c.is_sibling(node))
 
     def _resize(self, node: TaskNode, length: int) -> None:
+        """Give a mapped task `length` instances, and remove those beyond.
+
+        A row that is reused has other arguments than in any earlier try, so its retries start anew.
+        """
         if length and (placeholder := node.instances.pop(UNMAPPED, None)):
             if 0 in node.instances:  # from earlier code, in which it was mapped as well
                 self._apply(node, placeholder, Decision(TaskState.REMOVED, "it is mapped again"))
             else:
                 del node.undecided[UNMAPPED]
                 placeholder.map_index = 0
-                _start_afresh(node, placeholder)
+                placeholder.renew_retries(node.spec.retry.retries)
                 node.instances[0] = node.undecided[0] = placeholder
                 self._changed[placeholder] = None
         for index in range(length):
             if (instance := node.instances.get(index)) is None:
                 self._create(node, index)
             elif instance.state is TaskState.REMOVED:
-                _start_afresh(node, instance)
+                instance.renew_retries(node.spec.retry.retries)
                 self._apply(node, instance, Decision(TaskState.PENDING))
         for index, instance in list(node.undecided.items()):
             if not length and index <= 0:
@@ -264,13 +271,8 @@ class RunMachine:
             # One index of a mapped task reaches only its own children.
             if node and (by.map_index == UNMAPPED or by.task_id in node.spec.upstream):
                 node.ruled_out_by[by.map_index] = by
-                self._to_overrule.append((node, by.map_index))
+                self._to_skip.append((node, by.map_index))
                 self._to_review.append((node, None if by.map_index == UNMAPPED else by.map_index))
-
-
-def _start_afresh(node: TaskNode, instance: Instance) -> None:
-    """It has other arguments than in any earlier try, so it does not go on with one."""
-    instance.max_tries, instance.reschedules = instance.tries + node.spec.retry.retries, 0
 
 
 def _measure(node: TaskNode, graph: Graph) -> int | Decision | None:
@@ -278,10 +280,10 @@ def _measure(node: TaskNode, graph: Graph) -> int | Decision | None:
     expansion = graph.spec.expansions[node.spec.mapped_by or ""]
     if not node.sources and 0 < (length := measure(expansion, {})) <= limits.MAP_LENGTH:
         return length
-    endings = [ending for source in node.sources if (ending := _lack_of_input(source))]
+    endings = [ending for source in node.sources if (ending := _decision_without_input(source))]
     verdict = node.judge(UNMAPPED)
     if verdict is not RUN and verdict is not WAIT:
-        endings.insert(0, node.account_for(verdict, UNMAPPED))
+        endings.insert(0, node.explain_verdict(verdict, UNMAPPED))
     if endings:
         return min(endings, key=lambda ending: ending.state is TaskState.SKIPPED)
     if verdict is WAIT or any(source.own.unfinished for source in node.sources):
@@ -300,7 +302,7 @@ def _result_length(source: TaskNode) -> int:
     return sum(instance.length is not None for instance in ended_well)
 
 
-def _lack_of_input(source: TaskNode) -> Decision | None:
+def _decision_without_input(source: TaskNode) -> Decision | None:
     """How a task ends, whatever its rule, if this source has ended with nothing to map over."""
     single = source.instances.get(UNMAPPED)
     if single is None or source.own.unfinished:
@@ -311,7 +313,7 @@ def _lack_of_input(source: TaskNode) -> Decision | None:
     return Decision(state, f"it has no input to map over: {single.history}", single.name)
 
 
-def _out_of_dates(graph: Graph, logical_date: datetime, run_type: RunType) -> dict[str, str]:
+def _outside_dates(graph: Graph, logical_date: datetime, run_type: RunType) -> dict[str, str]:
     """The tasks whose own dates leave this run out, each with the reason."""
 
     # The schedule made this run, so a DAG's start after it has moved since, as `days_ago` does.

@@ -67,7 +67,7 @@ class TaskNode:
             return WAIT
         return verdict
 
-    def account_for(self, verdict: Verdict, index: int) -> Decision:
+    def explain_verdict(self, verdict: Verdict, index: int) -> Decision:
         """A verdict in words, naming an upstream task that led to it."""
         rule = self.spec.trigger_rule
         if verdict == self._by_rule(index):

@@ -38,7 +38,7 @@ class Tally:
         )
 
     @property
-    def broken(self) -> int:
+    def failures(self) -> int:
         return self.failed + self.upstream_failed
 
     def shape(self) -> tuple[bool, ...]:
@@ -71,7 +71,7 @@ def _all_done(upstream: Tally) -> Verdict:
 
 
 def _none_failed(upstream: Tally) -> Verdict:
-    return _FAIL if upstream.broken else _all_done(upstream)
+    return _FAIL if upstream.failures else _all_done(upstream)
 
 
 def _none_skipped(upstream: Tally) -> Verdict:
@@ -79,7 +79,7 @@ def _none_skipped(upstream: Tally) -> Verdict:
 
 
 def _all_success(upstream: Tally) -> Verdict:
-    return _FAIL if upstream.broken else _none_skipped(upstream)
+    return _FAIL if upstream.failures else _none_skipped(upstream)
 
 
 def _all_failed(upstream: Tally) -> Verdict:
@@ -89,7 +89,7 @@ def _all_failed(upstream: Tally) -> Verdict:
 
 
 def _all_skipped(upstream: Tally) -> Verdict:
-    if upstream.success or upstream.broken:
+    if upstream.success or upstream.failures:
         return Verdict(TaskState.SKIPPED, _SUCCEEDED | FAILED_STATES)
     return _all_done(upstream)
 
@@ -99,11 +99,11 @@ def _one_success(upstream: Tally) -> Verdict:
         return RUN
     if upstream.unfinished:
         return WAIT
-    return _FAIL if upstream.broken else _SKIP
+    return _FAIL if upstream.failures else _SKIP
 
 
 def _one_failed(upstream: Tally) -> Verdict:
-    if upstream.broken:
+    if upstream.failures:
         return RUN
     return WAIT if upstream.unfinished else Verdict(TaskState.SKIPPED, _SUCCEEDED | _SKIPPED)
 
@@ -152,15 +152,15 @@ _RULES = {
     TriggerRule.NONE_SKIPPED: _Rule(_none_skipped, "every upstream task to end unskipped"),
     TriggerRule.ALWAYS: _Rule(lambda upstream: RUN, "nothing"),
 }
-_NOBODY = Tally()
+_EMPTY = Tally()
 
 
-def decide(rule: TriggerRule, upstream: Tally, setups: Tally = _NOBODY) -> Verdict:
+def decide(rule: TriggerRule, upstream: Tally, setups: Tally = _EMPTY) -> Verdict:
     """`setups` counts those among `upstream` that are setup tasks."""
-    if upstream == _NOBODY:
+    if upstream == _EMPTY:
         return RUN
     verdict = _RULES[rule].decide(upstream)
-    if rule is TriggerRule.ALL_DONE_SETUP_SUCCESS and verdict is RUN and setups != _NOBODY:
+    if rule is TriggerRule.ALL_DONE_SETUP_SUCCESS and verdict is RUN and setups != _EMPTY:
         return _one_success(setups)
     return verdict
 

@@ -129,15 +129,15 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
 
 
 @dataclass
-class _Share(Generic[T]):
+class _RunQueue(Generic[T]):
     """One run's ready tasks, in a heap for each set of demands: a blocked heap costs one look."""
 
-    lanes: dict[Demands, list[tuple[int, int, int, T]]] = field(default_factory=dict)
+    heaps: dict[Demands, list[tuple[int, int, int, T]]] = field(default_factory=dict)
     holding: dict[T, Demands] = field(default_factory=dict)
     last_served: int = 0
 
-    def rank(self, lane: Demands) -> _Rank:
-        return self.lanes[lane][0][2], len(self.holding), self.last_served
+    def rank(self, heap: Demands) -> _Rank:
+        return self.heaps[heap][0][2], len(self.holding), self.last_served
 
 
 def _common(demands: Demands) -> Demands:
@@ -153,44 +153,46 @@ class Admission(Generic[T]):
     def __init__(self) -> None:
         self.sizes = Sizes()
         self._used: Counter[Limit] = Counter()
-        self._shares: dict[int, _Share[T]] = {}
+        self._queues: dict[int, _RunQueue[T]] = {}
         # So that thousands of waiting runs need not each be looked at for one free slot:
-        self._wanted: dict[Demands, Counter[int]] = {}  # each run's lanes, by common demands
-        self._hopes: dict[int, tuple[_Rank, int]] = {}  # each run's rank, were all its lanes open
-        self._changed: set[int] = set()  # runs whose hope is out of date
+        self._wanted: dict[Demands, Counter[int]] = {}  # each run's heaps, by common demands
+        self._best_ranks: dict[
+            int, tuple[_Rank, int]
+        ] = {}  # each run's rank, if all its tasks fitted
+        self._changed: set[int] = set()  # runs whose best rank is out of date
         self._turns = count(1)
 
     def offer(self, run: int, item: T, demands: Demands, weight: int, priority: int) -> None:
-        share = self._shares.setdefault(run, _Share())
+        queue = self._queues.setdefault(run, _RunQueue())
         self._changed.add(run)
-        if demands not in share.lanes:
+        if demands not in queue.heaps:
             self._wanted.setdefault(_common(demands), Counter())[run] += 1
         entry = (-weight, next(self._turns), -priority, item)
-        heapq.heappush(share.lanes.setdefault(demands, []), entry)
+        heapq.heappush(queue.heaps.setdefault(demands, []), entry)
 
     def occupy(self, run: int, item: T, demands: Demands) -> None:
-        share = self._shares.setdefault(run, _Share())
-        if item not in share.holding:
-            share.holding[item] = demands
+        queue = self._queues.setdefault(run, _RunQueue())
+        if item not in queue.holding:
+            queue.holding[item] = demands
             self._changed.add(run)
             for demand in demands:
                 self._used[demand.limit] += demand.amount
 
     def release(self, run: int, item: T) -> None:
-        if share := self._shares.get(run):
+        if queue := self._queues.get(run):
             self._changed.add(run)
-            for demand in share.holding.pop(item, ()):
+            for demand in queue.holding.pop(item, ()):
                 self._used[demand.limit] -= demand.amount
                 if not self._used[demand.limit]:
                     del self._used[demand.limit]
 
     def forget(self, run: int) -> None:
-        if share := self._shares.get(run):
-            for item in list(share.holding):
+        if queue := self._queues.get(run):
+            for item in list(queue.holding):
                 self.release(run, item)
-            for demands in list(share.lanes):
-                self._close_lane(run, demands)
-            del self._shares[run]
+            for demands in list(queue.heaps):
+                self._remove_heap(run, demands)
+            del self._queues[run]
             self._changed.add(run)
 
     def has_backlog(self) -> bool:
@@ -202,50 +204,50 @@ class Admission(Generic[T]):
 
     def admit(self) -> Iterator[tuple[int, T]]:
         """Each task that fits now. It holds its demands until it is released."""
-        self._renew_hopes()
+        self._update_best_ranks()
         fitting = [demands for demands in self._wanted if self._has_room(demands)]
-        hopeful = {run for demands in fitting for run in self._wanted[demands]}
-        line = [self._hopes[run] for run in hopeful]
-        heapq.heapify(line)
-        while line and fitting:
-            rank, run = heapq.heappop(line)
-            share = self._shares[run]
-            if rank == self._rank(run) and (demands := self._best_lane(share)):
-                item = heapq.heappop(share.lanes[demands])[-1]
-                if not share.lanes[demands]:
-                    self._close_lane(run, demands)
-                share.last_served = next(self._turns)
+        candidates = {run for demands in fitting for run in self._wanted[demands]}
+        ranked = [self._best_ranks[run] for run in candidates]
+        heapq.heapify(ranked)
+        while ranked and fitting:
+            rank, run = heapq.heappop(ranked)
+            queue = self._queues[run]
+            if rank == self._rank(run) and (demands := self._best_heap(queue)):
+                item = heapq.heappop(queue.heaps[demands])[-1]
+                if not queue.heaps[demands]:
+                    self._remove_heap(run, demands)
+                queue.last_served = next(self._turns)
                 self.occupy(run, item, demands)
                 yield run, item
                 while fitting and not self._has_room(fitting[-1]):
                     fitting.pop()
             if next_rank := self._rank(run):
-                heapq.heappush(line, (next_rank, run))
+                heapq.heappush(ranked, (next_rank, run))
 
-    def _renew_hopes(self) -> None:
+    def _update_best_ranks(self) -> None:
         for run in self._changed:
-            if (share := self._shares.get(run)) and share.lanes:
-                self._hopes[run] = min(map(share.rank, share.lanes)), run
+            if (queue := self._queues.get(run)) and queue.heaps:
+                self._best_ranks[run] = min(map(queue.rank, queue.heaps)), run
             else:
-                self._hopes.pop(run, None)
+                self._best_ranks.pop(run, None)
         self._changed.clear()
 
     def _has_room(self, common: Demands) -> bool:
         return common in self._wanted and not unmet(common, self.sizes, self._used)
 
-    def _close_lane(self, run: int, demands: Demands) -> None:
-        del self._shares[run].lanes[demands]
-        lanes = self._wanted[common := _common(demands)]
-        lanes[run] -= 1
-        if not lanes[run]:
-            del lanes[run]
-        if not lanes:
+    def _remove_heap(self, run: int, demands: Demands) -> None:
+        del self._queues[run].heaps[demands]
+        heaps = self._wanted[common := _common(demands)]
+        heaps[run] -= 1
+        if not heaps[run]:
+            del heaps[run]
+        if not heaps:
             del self._wanted[common]
 
-    def _best_lane(self, share: _Share[T]) -> Demands | None:
-        open_lanes = (d for d in share.lanes if not unmet(d, self.sizes, self._used))
-        return min(open_lanes, key=lambda demands: share.lanes[demands][0][:2], default=None)
+    def _best_heap(self, queue: _RunQueue[T]) -> Demands | None:
+        fitting = (d for d in queue.heaps if not unmet(d, self.sizes, self._used))
+        return min(fitting, key=lambda demands: queue.heaps[demands][0][:2], default=None)
 
     def _rank(self, run: int) -> _Rank | None:
-        share = self._shares[run]
-        return share.rank(demands) if (demands := self._best_lane(share)) else None
+        queue = self._queues[run]
+        return queue.rank(demands) if (demands := self._best_heap(queue)) else None

@@ -21,11 +21,11 @@ def check_conf(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None
     for name, param in params.items():
         if name not in conf and not param.has_default:
             raise BadInput(f"The param {name!r} has no default, so the run's conf must give it.")
-        if fault := find_fault(conf.get(name, param.default), param.schema):
-            raise BadInput(f"The param {name!r} is not valid: {fault}")
+        if violation := schema_violation(conf.get(name, param.default), param.schema):
+            raise BadInput(f"The param {name!r} is not valid: {violation}")
 
 
-def find_fault(value: Any, schema: Mapping[str, Any]) -> str | None:
+def schema_violation(value: Any, schema: Mapping[str, Any]) -> str | None:
     """Why the value breaks the JSON Schema, if it does."""
     if not schema:
         return None

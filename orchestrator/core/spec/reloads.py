@@ -39,20 +39,20 @@ def same_ids(first: Specs, second: Specs) -> bool:
     )
 
 
-def steady(known: Specs, first: Specs, second: Specs) -> list[DagSpec]:
+def without_volatile_changes(known: Specs, first: Specs, second: Specs) -> list[DagSpec]:
     """The second of two loads in a row. Whatever differs between them stays as it is `known`."""
-    lasting = [dag_id for dag_id in second if dag_id in first]
-    specs = [_steady_dag(known.get(d), first[d], second[d]) for d in lasting]
-    passing = [spec for dag_id, spec in second.items() if dag_id not in first]
-    earlier = [spec for dag_id, spec in known.items() if dag_id not in lasting]
-    return specs + (earlier if passing and len(earlier) == len(passing) else passing)
+    stable = [dag_id for dag_id in second if dag_id in first]
+    specs = [_stable_dag(known.get(d), first[d], second[d]) for d in stable]
+    one_off = [spec for dag_id, spec in second.items() if dag_id not in first]
+    earlier = [spec for dag_id, spec in known.items() if dag_id not in stable]
+    return specs + (earlier if one_off and len(earlier) == len(one_off) else one_off)
 
 
-def _steady_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSpec:
-    first, second = _with_lasting_marks(first, second), _with_lasting_marks(second, first)
+def _stable_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSpec:
+    first, second = _with_stable_marks(first, second), _with_stable_marks(second, first)
     if _shape(first) != _shape(second):
-        lasting = _ids(first) & _ids(second)
-        if known and lasting <= _ids(known) and len(known.tasks) == len(second.tasks):
+        stable = _ids(first) & _ids(second)
+        if known and stable <= _ids(known) and len(known.tasks) == len(second.tasks):
             return known
         return replace(second, ids_vary=True)
     if known is None:
@@ -61,21 +61,24 @@ def _steady_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSp
     start, end = known.schedule.start_date, known.schedule.end_date
     new = (replace(task, start_date=start, end_date=end) for task in second.tasks)
     known = replace(known, tasks=(*new, *known.tasks))
-    merged: DagSpec = _steady(*map(_with_tasks_by_id, (known, first, second)))
+    merged: DagSpec = _stable_value(*map(_with_tasks_by_id, (known, first, second)))
     tasks: Any = merged.tasks
     return replace(merged, tasks=tuple(tasks.values()))
 
 
-def _steady(known: Any, first: Any, second: Any) -> Any:
+def _stable_value(known: Any, first: Any, second: Any) -> Any:
     if first == second:
         return second
     if isinstance(second, Struct) and type(known) is type(first) is type(second):
         fields = second.__struct_fields__
         return replace(
-            second, **{f: _steady(*(getattr(s, f) for s in (known, first, second))) for f in fields}
+            second,
+            **{f: _stable_value(*(getattr(s, f) for s in (known, first, second))) for f in fields},
         )
     if all(isinstance(each, dict) for each in (known, first, second)):
-        return {key: _steady(known.get(key, it), first.get(key), it) for key, it in second.items()}
+        return {
+            key: _stable_value(known.get(key, it), first.get(key), it) for key, it in second.items()
+        }
     return known
 
 
@@ -91,13 +94,13 @@ def _ids(spec: DagSpec) -> set[str]:
     return {task.task_id for task in spec.tasks}
 
 
-def _with_lasting_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
+def _with_stable_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
     theirs = {task.task_id: task.marks for task in other.tasks}
 
-    def lasting(task: TaskSpec) -> TaskSpec:
+    def stable(task: TaskSpec) -> TaskSpec:
         ours, again = task.marks, theirs.get(task.task_id, Marks())
         names = tuple(mark for mark in ours.names if mark in again.names)
         words = tuple(mark for mark in ours.words if mark in again.words)
         return replace(task, marks=Marks(names, words))
 
-    return replace(spec, tasks=tuple(map(lasting, spec.tasks)))
+    return replace(spec, tasks=tuple(map(stable, spec.tasks)))

@@ -25,8 +25,8 @@ import msgspec
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import control_bytes, tree
-from orchestrator.process.channel import Inbox
-from orchestrator.process.supervisor_client import Link
+from orchestrator.process.channel import MessageReader
+from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime import jobs, task_logging
 from orchestrator.runtime.bundle import Bundle
@@ -173,7 +173,7 @@ def _run_job(channel: int, log: int) -> int:
     os.set_inheritable(log, False)
     os.set_inheritable(channel, False)
     task_logging.send_to_descriptor(log)
-    link, pid = Link(socket.socket(fileno=channel)), os.getpid()
+    link, pid = SupervisorClient(socket.socket(fileno=channel)), os.getpid()
     link.follow_forks()
     relative_reads.watch()
     job = jobs.run_linked_job(link)
@@ -193,7 +193,7 @@ def _run_preloading_server(channel: int, log: int) -> int:
     control = socket.socket(fileno=channel)
     control.set_inheritable(False)
     tree.follow_parent(signal.SIGKILL)
-    request = Inbox(control).wait()
+    request = MessageReader(control).wait()
     libraries, source, root, dialect = msgspec.json.decode(request, type=_PreloadRequest)
     if source:
         is_ready = shared_dag_files.load(source, libraries)

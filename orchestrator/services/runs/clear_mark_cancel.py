@@ -7,8 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.run_commands import rules
-from orchestrator.core.run_commands.rules import Clear, Effects, RunCommand, Selection
+from orchestrator.core.run_commands.commands import Clear, Effects, RunCommand, Selection, describe
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.commands import Written, submit_and_wait
@@ -78,7 +77,7 @@ def apply(
     def write(db: sa.Connection) -> Written:
         command_id = commands.add(db, run.pk, command, caller.name)
         action, target = type(command).__name__.lower(), f"{dag_id}/{run.info.run_id}"
-        audit.record(db, caller.name, action, target, rules.describe(command))
+        audit.record(db, caller.name, action, target, describe(command))
         return Written(run.pk, command_id)
 
     applied = submit_and_wait(cluster.database, write, _WAIT_SECONDS)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict, NotFound, Unreachable
-from orchestrator.core.run_commands.rules import Effects
+from orchestrator.core.run_commands.commands import Effects
 from orchestrator.store.db.database import Database, retry_on_outage
 from orchestrator.store.runs import commands, runs
 

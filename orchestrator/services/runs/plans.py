@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.run_commands import external_task_markers
-from orchestrator.core.run_commands.rules import (
+from orchestrator.core.run_commands.commands import (
     Cancel,
     Clear,
     Effects,

@@ -13,7 +13,7 @@ from orchestrator.core.errors import BadInput, Conflict, TooLarge
 from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import RunView, iso
-from orchestrator.core.run_commands.rules import Clear
+from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.runs.states import RunType
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf

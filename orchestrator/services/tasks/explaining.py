@@ -79,7 +79,7 @@ def _explain(
         refresh_queue=dag.summary.queue,
         cancelled=run.cancelled_by is not None,
         newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
-        stranded={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
+        unstartable={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)

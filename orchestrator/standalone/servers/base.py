@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.standalone.child_process import Child, end_leftover
-from orchestrator.standalone.files import kept_secret, lock, write_private
+from orchestrator.standalone.child_process import ChildProcess, kill_leftover
+from orchestrator.standalone.files import lock, read_or_create_secret, write_private
 from orchestrator.standalone.ports import free_port
 
 # Replaying the write-ahead log after a crash can be slow.
@@ -29,7 +29,7 @@ class StandaloneServer(ABC):
     def __init__(self, folder: Path, *, logs: Path | None = None) -> None:
         self.folder = folder.resolve()
         self.password_file = self.folder / "password"
-        self.child: Child | None = None
+        self.child: ChildProcess | None = None
         self._logs = logs or self.folder
         self._held = ExitStack()
 
@@ -57,7 +57,7 @@ class StandaloneServer(ABC):
         refusal = f"Another {self.name} is using {self.folder}."
         self._held.enter_context(lock(self.folder / "lock", refusal))
         try:
-            end_leftover(self.name, self._logs)
+            kill_leftover(self.name, self._logs)
             self._prepare()
             self._listen()
         except BaseException:
@@ -81,14 +81,14 @@ class StandaloneServer(ABC):
         """Whatever must be found or made before a launch."""
 
     @abstractmethod
-    def _launch(self, port: int) -> Child: ...
+    def _launch(self, port: int) -> ChildProcess: ...
 
     @abstractmethod
-    def _is_ready(self, child: Child, port: int) -> bool: ...
+    def _is_ready(self, child: ChildProcess, port: int) -> bool: ...
 
     @property
     def _password(self) -> str:
-        return kept_secret(self.password_file, lambda: secrets.token_hex(24))
+        return read_or_create_secret(self.password_file, lambda: secrets.token_hex(24))
 
     @property
     def _port_file(self) -> Path:

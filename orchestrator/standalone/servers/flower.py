@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from orchestrator.config import settings
-from orchestrator.standalone.child_process import Child
+from orchestrator.standalone.child_process import ChildProcess
 from orchestrator.standalone.ports import LOOPBACK
 from orchestrator.standalone.servers.base import StandaloneServer
-from orchestrator.standalone.subcommands import Commands
+from orchestrator.standalone.subcommands import Subcommands
 
 _USUAL_PORT = 5555
 
@@ -15,7 +15,7 @@ class StandaloneFlower(StandaloneServer):
     name = "flower"
     user = "admin"
 
-    def __init__(self, folder: Path, commands: Commands) -> None:
+    def __init__(self, folder: Path, commands: Subcommands) -> None:
         super().__init__(folder, logs=commands.logs)
         self._commands = commands
         self._last_port = _USUAL_PORT
@@ -27,10 +27,10 @@ class StandaloneFlower(StandaloneServer):
     def _preferred_port(self) -> int:
         return self._last_port
 
-    def _launch(self, port: int) -> Child:
+    def _launch(self, port: int) -> ChildProcess:
         self._last_port = port
         commands = self._commands.given({settings.FLOWER_AUTH: f"{self.user}:{self._password}"})
         return commands.start("flower", "--host", LOOPBACK, "--port", str(port))
 
-    def _is_ready(self, child: Child, port: int) -> bool:
+    def _is_ready(self, child: ChildProcess, port: int) -> bool:
         return child.listens_on(port)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.standalone.accounts import Entrance, entrance, unprivileged
-from orchestrator.standalone.child_process import Child, Stopping, end_leftover, kill
+from orchestrator.standalone.accounts import FolderAccess, folder_access, unprivileged
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy, kill, kill_leftover
 from orchestrator.standalone.files import write_private
 from orchestrator.standalone.ports import LOOPBACK
 from orchestrator.standalone.servers import programs
 from orchestrator.standalone.servers.base import SERVER_ENVIRONMENT, StandaloneServer
 
 _USER = "orchestrator"
-_FAST_SHUTDOWN = Stopping(ask=signal.SIGINT, seconds=20, insist=signal.SIGQUIT)
+_FAST_SHUTDOWN = StopPolicy(ask=signal.SIGINT, seconds=20, insist=signal.SIGQUIT)
 _INITDB_OPTIONS = (f"--username={_USER}", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C")
 
 
@@ -53,13 +53,13 @@ class StandalonePostgres(StandaloneServer):
     def _make_data(self) -> None:
         """Works in a draft folder, so that `data` is either whole or absent."""
         draft = self.folder / "draft"
-        end_leftover("initdb", self._logs)
+        kill_leftover("initdb", self._logs)
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
         write_private(draft / "password", self._password)
-        with entrance(draft, self._account) as way_in:
-            places = [f"--pgdata={way_in.path}/data", f"--pwfile={way_in.path}/password"]
-            self._run("initdb", [*places, *_INITDB_OPTIONS], way_in, Stopping()).finish()
+        with folder_access(draft, self._account) as access:
+            places = [f"--pgdata={access.path}/data", f"--pwfile={access.path}/password"]
+            self._run("initdb", [*places, *_INITDB_OPTIONS], access, StopPolicy()).finish()
         (draft / "data").rename(self._data)
         shutil.rmtree(draft)
 
@@ -74,7 +74,7 @@ class StandalonePostgres(StandaloneServer):
         except psutil.Error:
             return False
 
-    def _launch(self, port: int) -> Child:
+    def _launch(self, port: int) -> ChildProcess:
         settings = {
             "listen_addresses": LOOPBACK,
             "port": port,
@@ -84,21 +84,23 @@ class StandalonePostgres(StandaloneServer):
             **self._settings,
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
-        with entrance(self._data, self._account) as way_in:
-            return self._run("postgres", ["-D", str(way_in.path), *options], way_in, _FAST_SHUTDOWN)
+        with folder_access(self._data, self._account) as access:
+            return self._run("postgres", ["-D", str(access.path), *options], access, _FAST_SHUTDOWN)
 
-    def _run(self, program: str, options: list[str], way_in: Entrance, stopping: Stopping) -> Child:
-        return Child(
+    def _run(
+        self, program: str, options: list[str], access: FolderAccess, stopping: StopPolicy
+    ) -> ChildProcess:
+        return ChildProcess(
             program,
             [self._programs / program, *options],
             logs=self._logs,
             environment=SERVER_ENVIRONMENT,
             stopping=stopping,
             account=self._account,
-            descriptors=way_in.descriptors,
+            descriptors=access.descriptors,
         )
 
-    def _is_ready(self, child: Child, port: int) -> bool:
+    def _is_ready(self, child: ChildProcess, port: int) -> bool:
         try:
             return self._pid_file.read_bytes().rstrip().endswith(b"\nready")
         except FileNotFoundError:

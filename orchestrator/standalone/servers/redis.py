@@ -1,7 +1,7 @@
 """A private Redis from the system's programs."""
 
 from orchestrator.standalone.accounts import unprivileged
-from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 from orchestrator.standalone.ports import LOOPBACK
 from orchestrator.standalone.servers import programs
 from orchestrator.standalone.servers.base import SERVER_ENVIRONMENT, StandaloneServer
@@ -30,17 +30,17 @@ class StandaloneRedis(StandaloneServer):
     def _prepare(self) -> None:
         self._program = programs.redis_server()
 
-    def _launch(self, port: int) -> Child:
+    def _launch(self, port: int) -> ChildProcess:
         configuration = _CONFIGURATION.format(host=LOOPBACK, port=port, password=self._password)
-        return Child(
+        return ChildProcess(
             self.name,
             [self._program, "-"],
             logs=self._logs,
             environment=SERVER_ENVIRONMENT,
-            stopping=Stopping(),
+            stopping=StopPolicy(),
             account=unprivileged("redis", "valkey"),
             stdin=configuration.encode(),
         )
 
-    def _is_ready(self, child: Child, port: int) -> bool:
+    def _is_ready(self, child: ChildProcess, port: int) -> bool:
         return "Ready to accept connections" in child.output()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.run_commands.rules import Effects, RunCommand
+from orchestrator.core.run_commands.commands import Effects, RunCommand
 from orchestrator.store import events
 from orchestrator.store.db.tables import commands, runs
 from orchestrator.store.runs import pauses

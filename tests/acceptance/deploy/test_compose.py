@@ -18,7 +18,7 @@ from dotenv import dotenv_values
 from support.command import CHECKOUT, wait_for
 from support.ports import free_port
 
-from orchestrator.standalone.child_process import Child, Stopping
+from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 from orchestrator.standalone.servers import programs
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 
@@ -104,8 +104,8 @@ class Processes:
             here = ["--bind", "127.0.0.1", "--port", str(self.ports["6379"]), "--dir", self._folder]
             command = [*command, *here]
         environment = self._environment(name)
-        child = Child(
-            name, command, logs=self._folder, environment=environment, stopping=Stopping()
+        child = ChildProcess(
+            name, command, logs=self._folder, environment=environment, stopping=StopPolicy()
         )
         self._running.callback(child.stop)
         self.children[name] = child

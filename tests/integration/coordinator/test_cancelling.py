@@ -4,7 +4,7 @@ import pytest
 from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.core.run_commands.rules import Cancel, Clear, Mark, Selection
+from orchestrator.core.run_commands.commands import Cancel, Clear, Mark, Selection
 from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.dag import Fixed
 from orchestrator.store.runs import runs

@@ -8,7 +8,7 @@ from support.specs import dag, random_dag, task
 from support.stored import install
 
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
-from orchestrator.core.run_commands.rules import Clear, Mark, Selection
+from orchestrator.core.run_commands.commands import Clear, Mark, Selection
 from orchestrator.core.runs.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
 from orchestrator.core.spec.dag import Fixed, RetryPolicy, TriggerRule
 from orchestrator.core.spec.graph import Graph

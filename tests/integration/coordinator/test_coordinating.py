@@ -5,7 +5,7 @@ from support.specs import dag, task
 from support.stepped_coordinator import WORKER
 from support.stored import install
 
-from orchestrator.core.run_commands.rules import Cancel
+from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.core.runs.states import Ending, RunState
 from orchestrator.core.spec.dag import Fixed
 from orchestrator.core.spec.schedule import Continuous, Schedule
@@ -22,10 +22,10 @@ def test_dags_that_always_have_work_do_not_keep_another_from_starting(stepped):
     install(stepped.db, *busy, dag(task("t", is_empty=True)))
     for spec in busy:
         dags.set_paused(stepped.db, spec.dag_id, False)
-    stepped.turn()
+    stepped.run_once()
     run = stepped.trigger(1)
     for _ in range(4):
-        stepped.turn()
+        stepped.run_once()
     assert stepped.state(run) is RunState.SUCCESS
 
 

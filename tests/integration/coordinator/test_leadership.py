@@ -35,6 +35,6 @@ def test_a_step_too_heavy_for_the_usual_limit_gets_more_time_at_its_next_try(emp
             events.add(db, events.Kind.CAPACITY)
             coordinator, left = Coordinator(own, Burden(db)), []
             for _ in range(2):
-                coordinator.turn()
+                coordinator.run_once()
                 left.append(db.exec_driver_sql("SELECT count(*) FROM events").scalar())
     assert left == [1, 0]

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 from support.specs import DATE, dag, task
 from support.stored import install
 
-from orchestrator.core.run_commands.rules import Cancel, Clear, LinkedRun, Mark, Selection
+from orchestrator.core.run_commands.commands import Cancel, Clear, LinkedRun, Mark, Selection
 from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.dag import ExternalMarker, Fixed
 from orchestrator.protocol.notices import Rendered

@@ -22,7 +22,7 @@ from support.stored import install
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.run_commands.rules import Cancel, Clear, Mark, Selection
+from orchestrator.core.run_commands.commands import Cancel, Clear, Mark, Selection
 from orchestrator.core.runs.states import TaskState
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.schedule import Delta, DeltaIntervals, Schedule
@@ -99,7 +99,7 @@ class Simulation:
         for worker in self.workers:
             worker.guard()
         awake = [worker for worker in self.workers if world.time >= worker.frozen_until]
-        steps = [c.turn for c, until in self.coordinators.items() if world.time >= until]
+        steps = [c.run_once for c, until in self.coordinators.items() if world.time >= until]
         steps += [step for worker in awake for step in (worker.beat, worker.work)]
         self.rng.shuffle(steps)
         for step in steps:

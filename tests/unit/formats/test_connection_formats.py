@@ -4,14 +4,8 @@ import random
 import pytest
 
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
-from orchestrator.core.connections.connection_uri import (
-    from_json,
-    from_text,
-    from_uri,
-    secrets_of,
-    to_uri,
-    variable_secrets,
-)
+from orchestrator.core.connections.connection_uri import from_json, from_text, from_uri, to_uri
+from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput
 from orchestrator.core.records import ConnectionRecord
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator.core.connections import embedded_secrets
-from orchestrator.core.connections.connection_uri import (
+from orchestrator.core.connections.sensitive_values import (
     environment_secrets,
     secrets_of,
     variable_secrets,

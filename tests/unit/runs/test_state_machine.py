@@ -7,7 +7,7 @@ from support.specs import DATE, dag, random_dag, task
 
 from orchestrator.core import limits
 from orchestrator.core.run_commands import rules
-from orchestrator.core.run_commands.rules import Selection
+from orchestrator.core.run_commands.commands import Selection
 from orchestrator.core.runs import trigger_rules
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.states import FINAL_STATES, RunState, RunType, TaskState

@@ -10,7 +10,7 @@ from support.specs import DATE, dag, random_dag, task
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.states import RunType, TaskState
 from orchestrator.core.spec.graph import Graph
-from orchestrator.core.spec.reloads import by_id, steady
+from orchestrator.core.spec.reloads import by_id, without_volatile_changes
 from orchestrator.core.spec.schedule import Schedule
 
 
@@ -25,7 +25,7 @@ def test_the_result_is_the_new_graph_as_if_it_had_been_loaded_with_the_known_one
     rng = random.Random(seed)
     old = random_dag(rng)
     new = rng.choice([old, random_dag(rng)])
-    result = steady(loaded_at(old, 0), loaded_at(new, 60), loaded_at(new, 61))
+    result = without_volatile_changes(loaded_at(old, 0), loaded_at(new, 60), loaded_at(new, 61))
     assert by_id(result) == loaded_at(new, 0)
 
 
@@ -33,10 +33,12 @@ def test_ids_that_never_repeat_stay_as_they_are_until_a_lasting_one_is_added():
     def load(*ids):
         return by_id([dag(*map(task, ids))])
 
-    (known,) = steady({}, load("a", "at_1"), load("a", "at_2"))
+    (known,) = without_volatile_changes({}, load("a", "at_1"), load("a", "at_2"))
     assert known.ids_vary
-    assert steady(by_id([known]), load("a", "at_3"), load("a", "at_4")) == [known]
-    (grown,) = steady(by_id([known]), load("a", "b", "at_5"), load("a", "b", "at_6"))
+    assert without_volatile_changes(by_id([known]), load("a", "at_3"), load("a", "at_4")) == [known]
+    (grown,) = without_volatile_changes(
+        by_id([known]), load("a", "b", "at_5"), load("a", "b", "at_6")
+    )
     assert len(grown.tasks) == 3
 
 

@@ -88,3 +88,13 @@ def audit(actor: str | None, target: str | None, limit: int, as_json: bool) -> N
     """Show who did what, newest first."""
     found = Client().list("/audit", limit, actor=actor, target=target)
     console.print_records(found, as_json, "at", "actor", "action", "target", "detail")
+
+
+@click.command()
+def ui() -> None:
+    """Print a link that logs a browser in with your token. It works once, within 15 minutes."""
+    click.echo(login_link(Client()))
+
+
+def login_link(client: Client) -> str:
+    return f"{client.url}{client.get('/login-link')['path']}"

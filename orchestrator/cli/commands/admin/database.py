@@ -53,7 +53,7 @@ def check() -> None:
 @click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
 @click.option("--dag", help="Only this DAG's runs.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
-@options.needless("--skip-archive")
+@options.ignored_flags("--skip-archive")
 @options.yes
 def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     """Delete runs that ended before a date, with their tasks, logs and XComs."""

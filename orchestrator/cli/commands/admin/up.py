@@ -10,7 +10,7 @@ import click
 
 from orchestrator.cli import bundle_files, options
 from orchestrator.cli.api_client import Client
-from orchestrator.cli.commands.admin.ui import login_link
+from orchestrator.cli.commands.admin.access import login_link
 from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.standalone.cluster import StandaloneCluster
@@ -51,17 +51,17 @@ def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None
     with suppress(KeyboardInterrupt), ExitStack() as running:
         signals = _StopSignals(cluster)
         running.enter_context(cluster)
-        resubmitter = None
+        watcher = None
         if dags:
-            resubmitter = DagWatcher(
+            watcher = DagWatcher(
                 dags, include, partial(_files_in, dags, include), cluster.client(), _say
             )
-            running.enter_context(closing(resubmitter))
+            running.enter_context(closing(watcher))
         flower = cluster.start_flower()
         (home / flower_link.ADDRESS_FILE).write_text(f"http://{LOOPBACK}:{flower.port}")
         running.callback((home / flower_link.ADDRESS_FILE).unlink, missing_ok=True)
         _show_addresses(cluster, flower)
-        _serve(cluster, resubmitter, signals)
+        _serve(cluster, watcher, signals)
     _say("Stopped.")
 
 
@@ -84,16 +84,14 @@ class _StopSignals:
         raise KeyboardInterrupt
 
 
-def _serve(
-    cluster: StandaloneCluster, resubmitter: DagWatcher | None, signals: _StopSignals
-) -> None:
+def _serve(cluster: StandaloneCluster, watcher: DagWatcher | None, signals: _StopSignals) -> None:
     announced = False
     with suppress(KeyboardInterrupt):
         while not signals.received:
-            cluster.tend()
-            if resubmitter:
-                resubmitter.tend(time.monotonic())
-            if not announced and not (resubmitter and resubmitter.is_submitting):
+            cluster.poll()
+            if watcher:
+                watcher.poll(time.monotonic())
+            if not announced and not (watcher and watcher.is_submitting):
                 _say("Ready. Ctrl-C stops the cluster.")
                 announced = True
             time.sleep(_TICK_SECONDS)

@@ -16,7 +16,7 @@ def variables() -> None:
     """Variables, which are stored encrypted."""
 
 
-@variables.command("set", cls=options.FreeText)
+@variables.command("set", cls=options.DashTolerantCommand)
 @click.argument("key")
 @click.argument("value", required=False)
 @click.option("--description")

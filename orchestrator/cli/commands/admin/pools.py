@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.api_client import Client, path, poll
+from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput
 
@@ -18,7 +18,7 @@ def pools() -> None:
     """Pools limit how many tasks use something at once."""
 
 
-@pools.command("set", cls=options.FreeText)
+@pools.command("set", cls=options.DashTolerantCommand)
 @click.argument("name")
 @click.argument("slots", type=int)
 @click.argument("description", required=False)
@@ -92,30 +92,3 @@ def export(file: str) -> None:
         p["name"]: {"slots": p["slots"], "description": p["description"] or ""} for p in found
     }
     console.write_export(file, json.dumps(document, indent=2))
-
-
-@click.group()
-def workers() -> None:
-    """Workers of a cluster."""
-
-
-@workers.command("list")
-@options.as_json
-def list_workers(as_json: bool) -> None:
-    """List workers, with their slots, queues and load."""
-    keys = ("name", "status", "running", "slots", "queues", "host", "seen_at", "problem")
-    console.print_records(Client().list("/workers"), as_json, *keys)
-
-
-@workers.command()
-@click.argument("name")
-@click.option("--wait", is_flag=True, help="Return when it has gone.")
-def drain(name: str, wait: bool) -> None:
-    """Have a worker take nothing new, finish what it runs, and exit."""
-    client = Client()
-    client.call("POST", path("workers", name, "drain"))
-    for roster in poll(lambda: client.list("/workers")):
-        states = {worker["status"] for worker in roster if worker["name"] == name}
-        if not states or (not wait and states == {"draining"}):
-            break
-    click.echo(f"{name} {'is draining' if states else 'has gone'}.")

@@ -1,0 +1,34 @@
+"""`workers`: list and drain the workers of a cluster."""
+
+import click
+
+from orchestrator.cli import options
+from orchestrator.cli.api_client import Client, path, poll
+from orchestrator.cli.output import console
+
+
+@click.group()
+def workers() -> None:
+    """Workers of a cluster."""
+
+
+@workers.command("list")
+@options.as_json
+def list_workers(as_json: bool) -> None:
+    """List workers, with their slots, queues and load."""
+    keys = ("name", "status", "running", "slots", "queues", "host", "seen_at", "problem")
+    console.print_records(Client().list("/workers"), as_json, *keys)
+
+
+@workers.command()
+@click.argument("name")
+@click.option("--wait", is_flag=True, help="Return when it has gone.")
+def drain(name: str, wait: bool) -> None:
+    """Have a worker take nothing new, finish what it runs, and exit."""
+    client = Client()
+    client.call("POST", path("workers", name, "drain"))
+    for listed in poll(lambda: client.list("/workers")):
+        states = {worker["status"] for worker in listed if worker["name"] == name}
+        if not states or (not wait and states == {"draining"}):
+            break
+    click.echo(f"{name} {'is draining' if states else 'has gone'}.")

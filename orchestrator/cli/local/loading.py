@@ -1,0 +1,173 @@
+"""Loads a copy of the user's files into a local engine, for `run`, `check` and `tasks test`.
+
+The heavy imports are inside the functions, so that they overlap with the start of the fork server.
+"""
+
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from orchestrator.cli.output import console
+from orchestrator.config import home_folder, settings
+from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+
+if TYPE_CHECKING:
+    from orchestrator.bundle.selection import Selection
+    from orchestrator.cli.local.engine import LocalEngine
+    from orchestrator.core.spec.dag import DagSpec
+    from orchestrator.core.spec.load_report import LoadReport
+
+
+@dataclass
+class LoadOptions:
+    airflow: int | None
+    root: Path | None
+    include: tuple[str, ...]
+    variables: Path | None
+    connections: Path | None
+    no_install: bool
+    upgrade: bool
+
+
+class LoadedBundle(NamedTuple):
+    engine: "LocalEngine"
+    report: "LoadReport"
+    selection: "Selection | None"  # if what it leaves out is to be said after a failure
+    target: str
+
+
+@contextmanager
+def load_bundle(
+    path: Path, how: LoadOptions, slots: int = 1, *, checking: bool = False
+) -> Iterator[LoadedBundle]:
+    """Load a copy of the files that `submit` would send."""
+    from workers.sandbox.sandbox import FOREVER, Image, Sandbox
+
+    home = home_folder.ensure()
+    folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
+    (reads := folder / "reads" / "relative").parent.mkdir()
+    reads.touch()
+    variables = {settings.RELATIVE_READS.name: str(reads)}
+    with closing(Sandbox(folder / "bytecode", **variables)) as sandbox:
+        # The fork server starts on another core while this one imports the engine.
+        sandbox.allow_until(time.monotonic() + FOREVER)
+        threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()
+
+        def interrupt(*_: object) -> None:
+            sandbox.close()
+            raise KeyboardInterrupt
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt)
+
+        from orchestrator.bundle import requirements
+        from orchestrator.bundle.pack import check_limits
+        from orchestrator.cli import bundle_files
+        from orchestrator.cli.local.engine import LocalEngine
+        from orchestrator.core.spec.dag import Dialect
+
+        dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
+        try:
+            selection, target = bundle_files.choose(path, how.root, how.include)
+            if checking:
+                check_limits(selection.files, selection.base)
+            engine = LocalEngine(sandbox, home, folder, selection, dialect, slots, install)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        with closing(engine):
+            _import_secrets(engine, how)
+            problems = {requirements.NAME: engine.install(upgrade=how.upgrade)}
+            loaded = engine.load(target)
+            engine.register(loaded)
+            problems[target] = bundle_files.relative_reads_error(reads)
+            report = _with_local_problems(loaded.report, selection.root, problems, checking)
+            # A file that looks beside itself may find less than it should, and no error.
+            reads_neighbours = path.is_file() and b"__file__" in path.read_bytes()
+            should_list = selection.whole_root and (checking or report.errors or not report.dags)
+            if reads_neighbours or should_list:
+                bundle_files.say_left_out(selection)
+            list_after_failure = selection.whole_root and not (reads_neighbours or should_list)
+            yield LoadedBundle(engine, report, selection if list_after_failure else None, target)
+            if problem := bundle_files.relative_reads_error(reads):
+                console.say(f"Warning: {problem}")
+
+
+def _with_local_problems(
+    report: "LoadReport", root: Path, problems: dict[str, Exception | None], checking: bool
+) -> "LoadReport":
+    """Add warnings that the copy cannot show, and `problems` that only a cluster would stop at."""
+    from msgspec.structs import replace
+
+    from orchestrator.bundle import requirements
+    from orchestrator.config import airflow_settings
+    from orchestrator.core.spec.load_report import LoadError, LoadWarning
+
+    errors, warnings = report.errors, airflow_settings.ignored(os.environ, str(root))
+    for file, problem in problems.items():
+        if checking and isinstance(problem, BadInput):
+            errors = (LoadError(file, None, str(problem)), *errors)
+        elif problem and file == requirements.NAME:
+            message = f"{problem}\nGoing on with the packages that are installed here."
+            warnings.insert(0, LoadWarning("requirements", message, file))
+        elif problem:
+            warnings.append(LoadWarning("relative-path", str(problem), file))
+    return replace(report, errors=errors, warnings=(*dict.fromkeys((*warnings, *report.warnings)),))
+
+
+def _import_secrets(engine: "LocalEngine", how: LoadOptions) -> None:
+    if how.variables or how.connections:
+        from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
+
+        values, records = how.variables, how.connections
+        engine.add_settings(
+            parse_variables(values.read_bytes(), values.name) if values else {},
+            parse_connections(records.read_bytes(), records.name) if records else (),
+        )
+
+
+def problems_as_dicts(report: "LoadReport") -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    from msgspec.structs import asdict
+
+    return [asdict(error) for error in report.errors], [asdict(w) for w in report.warnings]
+
+
+def refuse_zero_limits(spec: "DagSpec") -> None:
+    """On a cluster a later version may raise the limit. Here it would wait for ever."""
+    limits = [
+        (spec.line, "max_active_runs", spec.max_active_runs),
+        (spec.line, "max_active_tasks", spec.max_active_tasks),
+        *((t.line, "max_active_tis_per_dag", t.max_active_per_dag) for t in spec.tasks),
+        *((t.line, "max_active_tis_per_dagrun", t.max_active_per_run) for t in spec.tasks),
+    ]
+    for line, name, most in limits:
+        if most == 0:
+            raise BadInput(f"{spec.file}:{line or 1}: {name} is 0, so the run would never end.")
+
+
+def choose_dag(report: "LoadReport", dag_id: str | None, path: Path) -> "DagSpec":
+    """A broken file is no obstacle to a DAG that is named and has loaded."""
+    specs = {spec.dag_id: spec for spec in report.dags}
+    errors, warnings = problems_as_dicts(report)
+    about_it = [w for w in warnings if dag_id is None or w["dag_id"] in (None, dag_id)]
+    console.print_problems(errors, about_it)
+    if dag_id in specs:
+        return specs[dag_id]
+    if errors and dag_id is None:
+        raise BadInput(f"{path} does not load.")
+    if not specs and not errors:
+        raise NotFound(f"{path} defines no DAG.")
+    if dag_id is not None:
+        where = f"has loaded from {path}" if errors else f"is in {path}"
+        raise NotFound(f"No DAG {dag_id!r} {where}.{did_you_mean(dag_id, specs)}")
+    if len(specs) > 1:
+        raise BadInput(f"{path} has several DAGs. Choose one with --dag: {', '.join(specs)}.")
+    return report.dags[0]

@@ -1,0 +1,80 @@
+"""The commands that change a run (clear, mark and cancel), and the effects that they report.
+
+Commands are stored as JSON, tagged with the name of their class.
+"""
+
+from msgspec import Struct
+
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.instance import instance_name
+from orchestrator.core.runs.states import TaskState
+from orchestrator.core.wording import listed
+
+
+class Selection(Struct, frozen=True, omit_defaults=True):
+    name: str | tuple[str, ...] | None = None  # tasks or groups; None for the whole run
+    map_index: int | None = None
+    downstream: bool = False
+    only_failed: bool = False
+    upstream: bool = False
+    only_running: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if isinstance(self.name, str) else self.name or ()
+
+
+class _Command(Struct, frozen=True, tag=True, kw_only=True):
+    preview: str | None = None  # the digest of the preview that it must match
+
+
+class Clear(_Command, frozen=True):
+    selection: Selection = Selection()
+    dag_version: int | None = None  # move the run to this version of the code
+
+
+class Mark(_Command, frozen=True):
+    selection: Selection
+    state: TaskState
+
+
+class Cancel(_Command, frozen=True):
+    pass
+
+
+RunCommand = Clear | Mark | Cancel
+
+
+class LinkedRun(Struct, frozen=True):
+    dag_id: str
+    run_id: str
+    tasks: tuple[str, ...]
+
+
+class Effects(Struct, frozen=True):
+    """What a command does, by the names of the tasks."""
+
+    tasks: tuple[str, ...] = ()  # cleared, marked or failed
+    added: tuple[str, ...] = ()  # those of `tasks` that newer code brings
+    removed: tuple[str, ...] = ()  # newer code has no place for them
+    released: tuple[str, ...] = ()  # they go on after a mark
+    teardowns: tuple[str, ...] = ()  # they still run after a cancel
+    linked: tuple[LinkedRun, ...] = ()  # cleared through ExternalTaskMarkers
+    unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
+
+
+def describe(command: RunCommand) -> str | None:
+    if isinstance(command, Cancel):
+        return None
+    chosen = command.selection
+    index = UNMAPPED if chosen.map_index is None else chosen.map_index
+    parts = {
+        instance_name(listed(chosen.names) or "all tasks", index): True,
+        "with upstream": chosen.upstream,
+        "with downstream": chosen.downstream,
+        "only failed": chosen.only_failed,
+        "only running": chosen.only_running,
+        "on the newest code": isinstance(command, Clear) and command.dag_version,
+    }
+    words = [part for part, applies in parts.items() if applies]
+    return ", ".join([*words, f"as {command.state}"] if isinstance(command, Mark) else words)
