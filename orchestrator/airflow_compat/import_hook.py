@@ -1,6 +1,6 @@
-"""The import hook that serves `airflow.*` from the table.
+"""The import hook that serves `airflow.*` from the tables in `names/`.
 
-Provider packages are left to Python's own finder, and a few of their modules are then amended.
+Provider packages are left to Python's own finder, and a few of their modules are then patched.
 Nothing else of an installed Airflow is used.
 """
 
@@ -25,6 +25,8 @@ _PROVIDERS = "airflow.providers."
 
 
 class AirflowModule(ModuleType):
+    """A module such as `airflow.models`, which looks up each of its names on first use."""
+
     def __getattr__(self, name: str) -> Any:
         module, names = self.__name__, lookup.modules()[self.__name__]
         path = f"{module}.{name}"
@@ -57,7 +59,7 @@ class AirflowModule(ModuleType):
 
 
 def _is_constant(module: str, name: str) -> bool:
-    """The others depend on which file asks."""
+    """Whether the name's value may be cached. The others depend on which file asks."""
     return module not in (
         "airflow.settings",
         "airflow.configuration",
@@ -66,16 +68,19 @@ def _is_constant(module: str, name: str) -> bool:
 
 
 def _removed(module: str, name: str) -> str | None:
+    """What to use instead, if the file follows Airflow 3 and that has removed the name."""
     if current.dialect() is Dialect.AIRFLOW_2:
         return None
     return unsupported.instead_of_removed(module, name)
 
 
 def _is_importing(frame: FrameType) -> bool:
+    """Whether the frame is running a `from … import …` statement."""
     return frame.f_code.co_code[frame.f_lasti] == dis.opmap["IMPORT_FROM"]
 
 
 def _no_such_name(module: str, name: str) -> str:
+    """The error message for a name that the module lacks, with the best hint that we have."""
     path, home = f"{module}.{name}", lookup.import_path_of(name)
     if lookup.location_of(module, name) and (instead := _removed(module, name)):
         newer = home and home != module and instead.endswith("path")
@@ -90,6 +95,7 @@ def _no_such_name(module: str, name: str) -> str:
 
 
 def _no_such_module(path: str) -> str:
+    """The error message for a missing module, with the best hint that we have."""
     if refusal := unsupported.refusal_of(path):
         return refusal
     parent, _, name = path.rpartition(".")
@@ -100,6 +106,7 @@ def _no_such_module(path: str) -> str:
 
 
 def _missing_provider(path: str) -> str | None:
+    """The error message for a path that belongs to a provider package, if this one does."""
     if not path.startswith(_PROVIDERS) or path.startswith(lookup.STANDARD):
         return None
     provider = providers.of_module(path)
@@ -119,12 +126,16 @@ def _unlisted(path: str) -> str:
 
 
 class _PatchingLoader(SourceFileLoader):
+    """Loads a provider's module, and then applies our patches to it."""
+
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         provider_patches.patch(module)
 
 
 class _RemovedModuleLoader(Loader):
+    """Makes a stand-in for a module that the installed provider has removed."""
+
     def exec_module(self, module: ModuleType) -> None:
         provider_patches.patch(module)
 
@@ -140,7 +151,7 @@ def _patched_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | Non
 
 
 class _AirflowFinder(MetaPathFinder, Loader):
-    """First in line, so that an installed Airflow does not win."""
+    """Finds the modules that we serve. It is first in line, so an installed Airflow loses."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -165,7 +176,7 @@ class _AirflowFinder(MetaPathFinder, Loader):
 
 
 class _MissingModuleExplainer(MetaPathFinder):
-    """Last in line, to say why a module is missing."""
+    """Says why an `airflow.*` module is missing. It is last in line."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -179,6 +190,7 @@ _FINDER, _EXPLAINER = _AirflowFinder(), _MissingModuleExplainer()
 
 
 def install() -> None:
+    """Make `airflow` importable in this process. A second call does nothing."""
     if _FINDER in sys.meta_path:
         return
     for name in [name for name in sys.modules if name.partition(".")[0] == "airflow"]:

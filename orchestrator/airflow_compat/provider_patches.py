@@ -1,4 +1,4 @@
-"""What DAGs were written against, and the newest provider packages no longer do."""
+"""Patches that let DAGs written for older provider packages run on the newest ones."""
 
 from collections.abc import Callable
 from functools import partial, wraps
@@ -43,7 +43,10 @@ _REMOVED: dict[str, dict[str, str]] = {
 
 
 class _UnlessAirflow2:
-    """A flag that is read at each use, since a fork server imports for files of both dialects."""
+    """A flag that is true unless the current file follows Airflow 2.
+
+    It is read at each use, since a fork server imports for files of both dialects.
+    """
 
     def __bool__(self) -> bool:
         return current.dialect() is not Dialect.AIRFLOW_2
@@ -86,7 +89,7 @@ PATCHED = RESTORED | {f"{_PROVIDERS}.{module}" for module in _PATCHES}
 
 
 def patch(module: ModuleType) -> None:
-    """After it has run. What it defines itself always wins."""
+    """Patch a provider's module that has just been run. What it defines itself always wins."""
     short = module.__name__.removeprefix(f"{_PROVIDERS}.")
     if short in _PATCHES:
         _PATCHES[short](module)
@@ -98,6 +101,7 @@ def patch(module: ModuleType) -> None:
 def _removed_name(
     module: str, removed: dict[str, str], own: Callable[[str], Any] | None, name: str
 ) -> Any:
+    """The `__getattr__` of a patched module, which serves the names that were removed from it."""
     if name in removed:
         return import_string(removed[name])
     if own:

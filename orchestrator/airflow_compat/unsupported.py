@@ -1,4 +1,4 @@
-"""What a file may ask of Airflow and not get, and what to tell its author."""
+"""The imports from Airflow that are refused, moved or removed, and what to use instead."""
 
 import re
 
@@ -138,6 +138,7 @@ def instead_of_removed(module: str, name: str) -> str | None:
 
 
 def refusal_of(path: str) -> str | None:
+    """The error message for an import that we refuse on purpose, if this is one."""
     for pattern, instead in REFUSED.items():
         if re.fullmatch(pattern, path):
             return f"{path} is not supported. {instead}"

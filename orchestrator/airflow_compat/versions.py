@@ -13,7 +13,11 @@ _INTERMEDIARIES = ("orchestrator.airflow_compat.", "importlib")
 
 
 def for_caller() -> str:
-    """Providers choose their imports by it, and are imported once for files of both dialects."""
+    """The version of Airflow to report to the calling code: that of the file's dialect.
+
+    Providers are always told Airflow 3. They choose their imports by it, and are imported once for
+    files of both dialects.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame and _module_of(frame).startswith(_INTERMEDIARIES):
         frame = frame.f_back
@@ -26,7 +30,7 @@ def _module_of(frame: FrameType) -> str:
 
 
 def distributions(name: str | None) -> list[Any]:
-    """For `importlib.metadata`, if it asks for Airflow by name. No listing of packages has it."""
+    """What `importlib.metadata` finds if it asks for Airflow by name. No listing has it."""
     if (name or "").lower().replace("_", "-") != "apache-airflow":
         return []
     from importlib.metadata import Distribution

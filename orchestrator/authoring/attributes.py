@@ -1,4 +1,4 @@
-"""Kinds of attribute that a subclass, or its `__init__`, is free to replace with its own."""
+"""Descriptors for Airflow's attributes: those that can be overridden, and those that we lack."""
 
 from collections.abc import Callable
 from itertools import dropwhile
@@ -11,7 +11,10 @@ INTERNAL = "It is part of Airflow's own scheduler and database."
 
 
 class overridable_property(Generic[T]):
-    """A property that an assignment hides, where a plain one would refuse it."""
+    """A read-only property that an assignment hides, where a plain one would refuse it.
+
+    A user's subclass, or its `__init__`, may have its own attribute of that name.
+    """
 
     def __init__(self, function: Callable[[Any], T]) -> None:
         self._function = function
@@ -22,7 +25,7 @@ class overridable_property(Generic[T]):
 
 
 class UnsupportedAttribute:
-    """One of Airflow's that we lack. Reading it says so, and `hasattr` is false."""
+    """An attribute of Airflow's that we lack. Reading it says so, and `hasattr` is false."""
 
     def __init__(self, name: str, message: str) -> None:
         self.name, self.message = name, message
@@ -36,7 +39,10 @@ class UnsupportedAttribute:
 
 
 def unsupported_attributes(holder: str, names_by_advice: dict[str, str]) -> Callable[[C], C]:
-    """Decorates a class. `holder` is what authors call its instances."""
+    """Decorate a class with the attributes that it lacks, each with advice for its reader.
+
+    `holder` is what authors call the class's instances, such as "dag".
+    """
 
     def mark(cls: C) -> C:
         for advice, names in names_by_advice.items():
@@ -52,7 +58,10 @@ def unsupported_attributes(holder: str, names_by_advice: dict[str, str]) -> Call
 
 
 def explain_missing(cls: type, name: str) -> None:
-    """For a `__getattr__`, which Python calls in place of showing the message."""
+    """Raise the message of an unsupported attribute, if `name` is one.
+
+    A class with a `__getattr__` needs this, as Python calls that in place of showing the message.
+    """
     for each in cls.__mro__:
         if isinstance(found := vars(each).get(name), UnsupportedAttribute):
             raise AttributeError(found.message)

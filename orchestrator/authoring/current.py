@@ -1,4 +1,8 @@
-"""What surrounds user code in this process: a supervisor, a dialect, perhaps a running task."""
+"""What user code in this process is running under: a supervisor, a dialect, perhaps a task.
+
+The supervisor answers its questions, such as for a Variable or an XCom. On a cluster that is the
+worker which started the process. The dialect is the version of Airflow that the file follows.
+"""
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
@@ -30,7 +34,7 @@ _FINDS_NO_ROWS = (
 
 
 class NoSupervisor:
-    """The world outside any job: it is empty, and nothing can be stored in it."""
+    """The supervisor outside any job: it finds nothing, and can store nothing."""
 
     def ask(self, question: Question[T]) -> T:
         if isinstance(question, _FINDS_NOTHING):
@@ -46,6 +50,8 @@ class NoSupervisor:
 
 
 class _State:
+    """The values that the functions below return, with their defaults."""
+
     supervisor: Supervisor = NoSupervisor()
     dialect: Dialect = Dialect.AIRFLOW_2
     attempt: Attempt | None = None
@@ -64,22 +70,22 @@ def supervisor() -> Supervisor:
 
 
 def redacted(text: str) -> str:
-    """Without the secrets that this process has been given, for what leaves it unseen."""
+    """Hide the secrets that this process has been given, in text such as an email's."""
     return _state.supervisor.ask(questions.Redact(text))
 
 
 def dialect() -> Dialect:
-    """That of the file being loaded or run."""
+    """The dialect of the file being loaded or run."""
     return _state.dialect
 
 
 def attempt() -> Attempt | None:
-    """The job being run, if it is a task: its `now`, `reschedules`, `carried` and `test_mode`."""
+    """The job being run, if it is an attempt of a task."""
     return _state.attempt
 
 
 def task_instance() -> Any:
-    """That of the running task, whatever the task has since put in its context."""
+    """The running task's `ti`, whatever the task has since put in its context."""
     lazy = getattr(_state.context, "_lazy_values", None)
     return None if lazy is None else lazy.ti
 
@@ -105,7 +111,7 @@ def update(**values: Any) -> None:
 
 @contextmanager
 def using(**values: Any) -> Iterator[None]:
-    """Like `update`, until the block ends."""
+    """Set attributes of `_State` until the block ends."""
     before = {name: getattr(_state, name) for name in values}
     update(**values)
     try:

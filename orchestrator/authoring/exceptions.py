@@ -72,35 +72,35 @@ class TaskDeferralTimeout(AirflowException):
 
 
 class AirflowBadRequest(AirflowException):
-    pass
+    """A request cannot be carried out as it was made."""
 
 
 class AirflowNotFoundException(AirflowException):
-    pass
+    """Something that was asked for, such as a connection, does not exist."""
 
 
 class AirflowConfigException(AirflowException):
-    pass
+    """An option of `conf` is missing, or has a value of the wrong kind."""
 
 
 class AirflowOptionalProviderFeatureException(AirflowException):
-    pass
+    """A provider's feature needs a package that is not installed."""
 
 
 class AirflowTimetableInvalid(AirflowException):
-    pass
+    """A DAG's schedule makes no sense."""
 
 
 class AirflowDagCycleException(AirflowException):
-    pass
+    """A DAG's tasks wait for each other in a circle."""
 
 
 class AirflowDagDuplicatedIdException(AirflowException):
-    pass
+    """Two files define a DAG with the same id."""
 
 
 class AirflowClusterPolicyViolation(AirflowException):
-    pass
+    """Raised by a policy to reject a DAG or a task."""
 
 
 class AirflowClusterPolicySkipDag(AirflowException):
@@ -108,95 +108,103 @@ class AirflowClusterPolicySkipDag(AirflowException):
 
 
 class TaskInstanceNotFound(AirflowNotFoundException):
-    pass
+    """A run has no such task instance."""
 
 
 class DagNotFound(AirflowNotFoundException):
-    pass
+    """There is no DAG with this id."""
 
 
 class DagRunNotFound(AirflowNotFoundException):
-    pass
+    """A DAG has no such run."""
 
 
 class DagRunAlreadyExists(AirflowBadRequest):
-    pass
+    """A DAG has a run with this id or logical date already."""
 
 
 class TaskNotFound(AirflowNotFoundException):
-    pass
+    """A DAG has no task with this id."""
 
 
 class NodeNotFound(TaskNotFound, KeyError):
+    """A DAG or a group has no task or group with this id."""
+
     __str__ = Exception.__str__  # a KeyError would put the message in quotes
 
 
 class InvalidGraph(AirflowException, ValueError):
-    """Airflow 2 raises the first of these, and Airflow 3 the second."""
+    """Tasks are ordered in a way that cannot run.
+
+    Code for Airflow 2 catches the first base, and code for Airflow 3 the second.
+    """
 
 
 class NoContext(AirflowException, RuntimeError):
-    """Airflow 2 raises the first of these, and Airflow 3 the second."""
+    """The context was asked for outside a task.
+
+    Code for Airflow 2 catches the first base, and code for Airflow 3 the second.
+    """
 
 
 class DuplicateTaskIdFound(AirflowException):
-    pass
+    """Two tasks or groups of a DAG have the same id."""
 
 
 class ParamValidationError(AirflowException, ValueError):
-    pass
+    """A param's value is missing, or does not fit its schema."""
 
 
 class XComNotFound(AirflowException):
-    pass
+    """A task did not push the XCom that a later task takes as an argument."""
 
 
 class UnmappableXComTypePushed(AirflowException):
-    pass
+    """A result that is mapped over is neither a list nor a dict."""
 
 
 class UnmappableXComLengthPushed(AirflowException):
-    pass
+    """A result that is mapped over has too many items."""
 
 
 class XComForMappingNotPushed(AirflowException):
-    pass
+    """A task whose result is mapped over returned nothing."""
 
 
 class AirflowExternalTaskSensorException(AirflowException):
-    pass
+    """The base of `ExternalTaskSensor`'s errors."""
 
 
 class DuplicateStateError(AirflowExternalTaskSensorException, ValueError):
-    pass
+    """A state is listed as more than one of allowed, skipped and failed."""
 
 
 class ExternalDagDeletedError(AirflowExternalTaskSensorException):
-    pass
+    """The file of the awaited DAG is gone."""
 
 
 class ExternalDagFailedError(AirflowExternalTaskSensorException):
-    pass
+    """The awaited run is in one of `failed_states`."""
 
 
 class ExternalTaskFailedError(AirflowExternalTaskSensorException):
-    pass
+    """An awaited task is in one of `failed_states`."""
 
 
 class ExternalTaskGroupFailedError(AirflowExternalTaskSensorException):
-    pass
+    """A task of the awaited group is in one of `failed_states`."""
 
 
 class ExternalDagNotFoundError(AirflowExternalTaskSensorException):
-    pass
+    """The awaited DAG does not exist."""
 
 
 class ExternalTaskNotFoundError(AirflowExternalTaskSensorException):
-    pass
+    """An awaited task does not exist."""
 
 
 class ExternalTaskGroupNotFoundError(AirflowExternalTaskSensorException):
-    pass
+    """The awaited group does not exist."""
 
 
 class Unsupported(AirflowException):
@@ -204,7 +212,7 @@ class Unsupported(AirflowException):
 
 
 def unsupported_function(what: str, instead: str) -> Callable[..., NoReturn]:
-    """A function or method that exists, so that files load, but says why it cannot be called."""
+    """Make a function that exists, so that files load, but says why it cannot be called."""
 
     def refuse(*args: Any, **kwargs: Any) -> NoReturn:
         raise Unsupported(f"{what} is not supported. {instead}")
@@ -221,16 +229,16 @@ class NotATable(type):
 
 
 class AirflowProviderDeprecationWarning(DeprecationWarning):
-    pass
+    """A provider warns of something that it will remove."""
 
 
 class AirflowContextDeprecationWarning(DeprecationWarning):
-    pass
+    """Airflow 2's warning about old keys of the context, which files may filter."""
 
 
 class RemovedInAirflow3Warning(DeprecationWarning):
-    pass
+    """A warning of something that Airflow 3 removes."""
 
 
 class RemovedInAirflow4Warning(DeprecationWarning):
-    pass
+    """A warning of something that Airflow 4 will remove."""

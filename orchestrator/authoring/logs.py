@@ -1,4 +1,4 @@
-"""`self.log`, for operators, hooks and whatever else wants one."""
+"""Logging for user code: `self.log`, and users' values as text that is fit to show."""
 
 import logging
 import reprlib
@@ -12,6 +12,8 @@ _OPTIONS = ("exc_info", "stack_info", "extra")
 
 
 def _at(level: int, **defaults: Any) -> _Method:
+    """Make the method that logs at one level, such as `info`."""
+
     def method(self: "_Structured", /, *args: Any, **keywords: Any) -> None:
         self._write(level, args, defaults | keywords)
 
@@ -80,11 +82,15 @@ class _Structured:
 
 
 class Logger(_Structured, logging.Logger):
+    """A standard logger that also takes structlog's keywords."""
+
     def _parts(self) -> tuple[logging.Logger, dict[str, Any]]:
         return self, {}
 
 
 class BoundLogger(_Structured, logging.LoggerAdapter[logging.Logger]):
+    """What `log.bind()` returns: a logger that adds the same values to every message."""
+
     def _parts(self) -> tuple[logging.Logger, dict[str, Any]]:
         return self.logger, dict(self.extra or {})
 
@@ -106,6 +112,8 @@ def get_logger(name: str) -> logging.Logger:
 
 
 class LoggingMixin:
+    """Gives a class `self.log`, a logger under `airflow.task` that is named after the class."""
+
     logger_name: str | None = None
 
     def __init__(self, context: Any = None) -> None:
@@ -134,6 +142,7 @@ _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 100
 
 
 def display_text(value: object, most: int = limits.RENDERED_FIELD_CHARS) -> str:
+    """A user's value as text for people: bounded in size and time, and safe to send."""
     text = value if isinstance(value, str) else _SHORT.repr(value)
     if len(text) > most:
         text = text[: most - 1] + "…"

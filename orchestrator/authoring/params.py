@@ -1,4 +1,4 @@
-"""Params: a DAG's inputs, each with a default and a JSON Schema."""
+"""Params: a DAG's inputs, each with a default and a JSON Schema, and their values in a task."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from orchestrator.core.spec.params import schema_violation, with_whole_numbers
 
 
 class _NoValue(Enum):
-    """An enum, so that a copy of it is still itself."""
+    """Marks a param without a value. It is an enum, so that a copy of it is still itself."""
 
     NO_VALUE = "no value"
 
@@ -28,6 +28,8 @@ _NO_VALUE: Any = _NoValue.NO_VALUE
 
 
 class Param:
+    """One param: its default, its description, and the schema that its value must fit."""
+
     def __init__(
         self,
         default: Any = _NO_VALUE,
@@ -46,7 +48,7 @@ class Param:
         return self.value is not _NO_VALUE and self.value is not None
 
     def resolve(self, value: Any = _NO_VALUE, suppress_exception: bool = False) -> Any:
-        """The value, once it is known to be valid. One that is given replaces the default."""
+        """Check the value and return it. One that is given replaces the default."""
         _require_json(value)
         value = self.value if value is _NO_VALUE else value
         fault = "it has no value" if value is _NO_VALUE else schema_violation(value, self.schema)
@@ -68,7 +70,10 @@ class Param:
 
 
 class ParamsDict(MutableMapping[str, Any]):
-    """Indexing gives a checked value; `items()` and `values()` give the Params, as in Airflow."""
+    """The params of a DAG or a task, by name.
+
+    Indexing gives a checked value; `items()` and `values()` give the Params, as in Airflow.
+    """
 
     def __init__(
         self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False
@@ -136,6 +141,7 @@ class ParamsDict(MutableMapping[str, Any]):
 
 
 def merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:
+    """Merge dicts of params. The later ones win."""
     merged: dict[str, Any] = {}
     for layer in filter(None, layers):
         if not isinstance(layer, Mapping):
@@ -145,7 +151,7 @@ def merged_params(*layers: Mapping[str, Any] | None) -> ParamsDict:
 
 
 def _own_param(value: Any) -> Param:
-    """A copy, so that setting a value here does not change the Param where it came from."""
+    """Copy a Param or wrap a plain value, so that setting it here leaves the original alone."""
     return copy.copy(value) if isinstance(value, Param) else Param(value)
 
 
@@ -158,7 +164,7 @@ def _require_json(value: Any) -> None:
 
 
 def _as_json(value: Any) -> Any:
-    """Airflow 2 takes any object as a param. The cluster gets to see it as text."""
+    """A value as the cluster sees it. Airflow 2 takes any object as a param, which becomes text."""
     return json.loads(json.dumps(value, default=str, skipkeys=True), parse_constant=str)
 
 
@@ -191,7 +197,10 @@ class DagParam(Resolvable):
 
 
 def params_for(task: HasParams, conf: Mapping[str, Any]) -> dict[str, Any]:
-    """The DAG's params were checked when the run began, so only the task's own are here."""
+    """The params that a task sees: the run's conf, over the task's own, over the DAG's.
+
+    The DAG's params were checked when the run began, so only the task's own are checked here.
+    """
     if conf and not airflow_conf.conf.getboolean("core", "dag_run_conf_overrides_params"):
         conf = {}
     declared = ParamsDict(task.params)

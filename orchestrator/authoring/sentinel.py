@@ -4,6 +4,8 @@ from typing import Any
 
 
 class ArgNotSet:
+    """The type of `NOTSET`."""
+
     def __repr__(self) -> str:
         return "NOTSET"
 

@@ -1,4 +1,4 @@
-"""Airflow's enumerations. Their members equal ours, since both are text."""
+"""Airflow's enumerations of states, run types and rules. Their members equal those in `core`."""
 
 from enum import StrEnum
 from typing import Any
@@ -13,6 +13,8 @@ OLD_TRIGGER_RULES = {
 
 
 class _Choices(StrEnum):
+    """An enumeration of text values, with the helper methods that Airflow's have."""
+
     @classmethod
     def is_valid(cls, value: object) -> bool:
         return value in list(cls)

@@ -1,1 +1,1 @@
-"""Built-in operators, sensors and hooks."""
+"""The built-in operators, sensors and hooks, and the decorators that make tasks of functions."""

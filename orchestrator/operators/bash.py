@@ -42,6 +42,8 @@ def _unchanged(line: str) -> str:
 
 @unsupported_attributes("BashOperator", {INTERNAL: "refresh_bash_command"})
 class BashOperator(BaseOperator):
+    """Runs a Bash command or script. Its last line of output is the task's result."""
+
     template_fields: Sequence[str] = ("bash_command", "env", "cwd")
     template_ext: Sequence[str] = (".sh", ".bash")
 
@@ -109,6 +111,8 @@ class BashOperator(BaseOperator):
 
 
 class BashTask(DecoratedOperator, BashOperator):
+    """The operator behind `@task.bash`: it runs the command that a function returns."""
+
     custom_operator_name = "@task.bash"
     _has_one_output = True
     template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
@@ -128,6 +132,8 @@ class BashTask(DecoratedOperator, BashOperator):
 
 
 class BashSensor(BuiltInSensor):
+    """Waits until a Bash command exits with code 0."""
+
     template_fields: Sequence[str] = ("bash_command", "env")
 
     def __init__(
@@ -152,7 +158,7 @@ class BashSensor(BuiltInSensor):
         return code == 0
 
     def _calls_user_code(self) -> bool:
-        """The command may keep what it has seen on this worker's disk."""
+        """Count the command as user code: it may keep what it has seen on this worker's disk."""
         return True
 
 
@@ -165,6 +171,7 @@ def _run_bash(
     *,
     as_file: bool = False,
 ) -> SubprocessResult:
+    """Run a command with `bash -c`, or from a temporary file if asked to or if it is too long."""
     if not isinstance(command, str):
         raise TypeError(f"bash_command must be text, not {type(command).__name__}.")
     hook.log.info("Running: %s", command)

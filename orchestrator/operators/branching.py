@@ -13,8 +13,10 @@ from orchestrator.core.spec.dag import Dialect
 
 
 class SkipMixin:
+    """Lets an operator skip other tasks. The skips take effect if its own task succeeds."""
+
     def skip(self, *args: Any, tasks: Iterable[Any] | None = None, **named: Any) -> None:
-        """Airflow 2 passes (dag_run, execution_date, tasks), and Airflow 3 (ti, tasks)."""
+        """Skip tasks. Airflow 2 passes (dag_run, execution_date, tasks), and 3 (ti, tasks)."""
         if tasks is None:
             tasks = args[2] if len(args) > 2 else args[1]
         ti = named.get("ti") or current.get_current_context()["ti"]
@@ -29,6 +31,8 @@ class SkipMixin:
 
 
 class BranchMixIn(SkipMixin):
+    """Lets an operator follow some of its children, and skip the others."""
+
     skips: Any = "branch"
 
     def do_branch(self, context: Any, branches_to_execute: str | Iterable[str] | None) -> Any:
@@ -41,6 +45,8 @@ class BranchMixIn(SkipMixin):
 
 
 class BaseBranchOperator(BranchMixIn, BaseOperator):
+    """The base of branches. A subclass returns the ids to follow from `choose_branch`."""
+
     def choose_branch(self, context: Any) -> str | Iterable[str] | None:
         raise NotImplementedError(f"{self.task_type} has no choose_branch() method.")
 
@@ -49,7 +55,10 @@ class BaseBranchOperator(BranchMixIn, BaseOperator):
 
 
 def ends_by_skipping(ti: Any) -> bool:
-    """In Airflow 3 an unmapped task that skips others has no result and no `post_execute`."""
+    """Whether skipping others leaves the task without a result and without `post_execute`.
+
+    That is so for an unmapped task in Airflow 3.
+    """
     return (
         current.dialect() is Dialect.AIRFLOW_3
         and bool(ti.tasks_to_skip)
@@ -68,6 +77,7 @@ def _skip_tasks(ti: Any, task_ids: Iterable[str]) -> None:
 
 
 def _chosen_tasks(branch: BaseOperator, chosen: Any) -> list[BaseOperator]:
+    """The tasks that a branch has named. A group stands for its first tasks."""
     if chosen is None:
         return []
     names = chosen if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]

@@ -19,6 +19,8 @@ TaskIds = str | Iterable[str]
 
 
 class _YesOrNoBranch(BaseBranchOperator):
+    """A branch with two ways, chosen by a test of the clock or of the logical date."""
+
     def __init__(
         self,
         *,
@@ -46,7 +48,10 @@ class _YesOrNoBranch(BaseBranchOperator):
 
 
 class BranchDateTimeOperator(_YesOrNoBranch):
-    """Both bounds are included, and one without a zone is in the DAG's."""
+    """Branches on whether the time lies between two bounds.
+
+    Both bounds are included, and one without a zone is in the DAG's.
+    """
 
     def __init__(
         self,
@@ -77,6 +82,8 @@ class BranchDateTimeOperator(_YesOrNoBranch):
 
 
 class BranchDayOfWeekOperator(_YesOrNoBranch):
+    """Branches on whether it is one of the given days of the week."""
+
     def __init__(
         self, *, week_day: Days, use_task_execution_day: bool = False, **kwargs: Any
     ) -> None:
@@ -101,6 +108,7 @@ class LatestOnlyOperator(BaseBranchOperator):
 
 
 def _is_overtaken(run: RunInfo, now: datetime) -> bool:
+    """Whether the schedule has a run after this one that is already due."""
     if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL):
         return False
     status = current.supervisor().ask(DescribeDag(run.dag_id))

@@ -6,7 +6,7 @@ from orchestrator.authoring.tasks.base_operator import BaseOperator
 
 
 class EmptyOperator(BaseOperator):
-    """It succeeds without a worker, unless it has callbacks or outlets."""
+    """Does nothing. It succeeds without a worker, unless it has callbacks or outlets."""
 
     inherits_from_empty_operator = True
 

@@ -19,11 +19,15 @@ _CHUNK_BYTES = 64 * 1024
 
 
 class SubprocessResult(NamedTuple):
+    """How a program ended."""
+
     exit_code: int
     output: str | None  # the last line; None if it is longer than LONGEST_LAST_LINE
 
 
 class SubprocessHook(BaseHook):
+    """Runs a program in a process group of its own, and can stop that group."""
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.sub_process: subprocess.Popen[bytes] | None = None
@@ -36,7 +40,7 @@ class SubprocessHook(BaseHook):
         output_encoding: str = "utf-8",
         cwd: str | None = None,
     ) -> SubprocessResult:
-        """Without `cwd`, it runs in an empty folder that is removed afterwards."""
+        """Run a program to its end. Without `cwd`, it runs in an empty, temporary folder."""
         output = _Output(output_encoding)
         with ExitStack() as stack:
             folder = cwd or stack.enter_context(
@@ -66,13 +70,13 @@ class SubprocessHook(BaseHook):
         return SubprocessResult(process.returncode, output.last_line())
 
     def send_sigterm(self) -> None:
-        """Once only, so that a script's clean-up is not interrupted."""
+        """Ask the program to stop. Only once, so that a script's clean-up is not interrupted."""
         if self.sub_process and self.sub_process is not self._terminated:
             self._terminated = self.sub_process
             _signal_group(self.sub_process, signal.SIGTERM)
 
     def _stop(self, process: subprocess.Popen[bytes]) -> None:
-        """Ends it within half of our own grace period, leaving the rest for callbacks."""
+        """End the program within half of our own grace period, leaving the rest for callbacks."""
         self.send_sigterm()
         with suppress(subprocess.TimeoutExpired):
             process.wait(limits.KILL_GRACE_SECONDS / 2)
@@ -116,7 +120,7 @@ class _Output:
 
 
 def os_bytes(text: str) -> bytes:
-    """In the worker's encoding, or in UTF-8 if that cannot hold it, as under an ASCII locale."""
+    """Encode text as the worker's system does, or as UTF-8 if that fails, as in an ASCII locale."""
     try:
         return os.fsencode(text)
     except UnicodeEncodeError:
@@ -132,7 +136,7 @@ def exit_codes(codes: int | Container[int] | None) -> Container[int]:
 
 
 def describe_exit(code: int) -> str:
-    """Completes "The command …"."""
+    """Say how a program ended, in words that follow "The command"."""
     if code < 0:
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"
     return f"ended with exit code {code}"

@@ -36,6 +36,8 @@ _AIRFLOWS_TRIGGER = "airflow.providers.standard.triggers.external_task.DagStateT
     "TriggerDagRunOperator", {INTERNAL: "attributes_not_supported_in_airflow_2"}
 )
 class TriggerDagRunOperator(Suspendable):
+    """Starts a run of another DAG, and waits for its end if `wait_for_completion` is set."""
+
     template_fields: Sequence[str] = (
         "trigger_dag_id",
         "trigger_run_id",
@@ -187,5 +189,5 @@ def _run_states(states: Iterable[str]) -> list[RunState]:
 
 
 def _is_true(flag: object) -> bool:
-    """A template turns False into text."""
+    """Read a flag that a template may have turned into text, such as "False"."""
     return str(flag).strip().lower() not in ("", "0", "false", "none")

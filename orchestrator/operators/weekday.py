@@ -7,10 +7,12 @@ from orchestrator.core.errors import did_you_mean
 
 
 class _NoSuchDay(ValueError, AttributeError, TypeError):
-    """Airflow raises the second for a wrong name, and the third for a number."""
+    """A value is no day. Airflow raises the second base for a name, and the third for a number."""
 
 
 class WeekDay(IntEnum):
+    """A day of the week, numbered as by `isoweekday()`."""
+
     MONDAY = 1
     TUESDAY = 2
     WEDNESDAY = 3

@@ -52,7 +52,10 @@ class CachingLoader(SourceFileLoader):
 
 
 class Bundle(MetaPathFinder):
-    """Paths are text here: every attempt builds one, and `pathlib` is slow in a fresh fork."""
+    """A folder of DAG files on this machine: its layout, and the finder for its modules.
+
+    Paths are text here: every attempt builds a bundle, and `pathlib` is slow in a fresh fork.
+    """
 
     loader: type[CachingLoader] = CachingLoader
 
@@ -75,7 +78,7 @@ class Bundle(MetaPathFinder):
             self._folders += tuple(f"{self.home}/{name}/" for name in COMPANIONS)
 
     def holds(self, path: str) -> bool:
-        """Whether it is the user's own code, and no library kept in their folder."""
+        """Whether a file is the user's own code, and no library kept in their folder."""
         return path.startswith(self._folders) and "/site-packages/" not in path
 
     def relative(self, path: str) -> str:

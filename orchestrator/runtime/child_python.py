@@ -1,7 +1,7 @@
 """Making `airflow` work in a fresh Python that user code starts, with that code's own rights.
 
 `orchestrator_task.pth` imports this module as such a Python starts, so it imports next to nothing
-until `airflow` is wanted.
+until `airflow` is wanted. Installed copies of that file name this module, so it cannot move.
 """
 
 import json
@@ -22,6 +22,8 @@ def install() -> None:
 
 
 class _AirflowOnDemandFinder:
+    """Sets this Python up like its task's process, when it first imports `airflow`."""
+
     def __init__(self, root: str, file: str, dialect: int, address: str) -> None:
         self._root, self._file, self._dialect, self._address = root, file, dialect, address
 
@@ -45,7 +47,7 @@ class _AirflowOnDemandFinder:
         return next(filter(None, (finder.find_spec("airflow", None) for finder in finders)), None)
 
     def _dag_file(self, name: str) -> ModuleSpec | None:
-        """A pool's process looks for the DAG file's functions under the name that we gave it."""
+        """Find the DAG file by the module name that we gave it, as a pool's process must."""
         from importlib.util import spec_from_file_location
 
         from orchestrator.runtime.bundle import CachingLoader
@@ -58,6 +60,8 @@ class _AirflowOnDemandFinder:
 
 
 class _ConnectingLoader(SourceFileLoader):
+    """Loads `authoring.current`, and connects it to the supervisor of the task."""
+
     def __init__(self, name: str, path: str, dialect: int, address: str) -> None:
         super().__init__(name, path)
         self._dialect, self._address = dialect, address

@@ -16,6 +16,8 @@ def _write_to_stdout(text: str) -> None:
 
 
 class _ToTaskLog(logging.Handler):
+    """The root logger's handler, which writes each record as a line of the task's log."""
+
     write: Callable[[str], object] = staticmethod(_write_to_stdout)
     last_message = ""
 

@@ -33,5 +33,5 @@ def alarm(seconds: float | None, error: Callable[[], BaseException]) -> Iterator
 
 
 def timeout(seconds: float = 1, error_message: str = "Timeout") -> AbstractContextManager[None]:
-    """Airflow's name for it."""
+    """Airflow's `timeout` block, which raises AirflowTaskTimeout when the time is up."""
     return alarm(seconds, lambda: AirflowTaskTimeout(error_message))

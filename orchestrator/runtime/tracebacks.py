@@ -19,7 +19,7 @@ def is_ours(file: str) -> bool:
 
 
 def is_our_bug(error: BaseException) -> bool:
-    """A slip in our own code: no `raise` of ours meant it, and no code of the user's led to it."""
+    """Whether our own code is at fault: no `raise` of ours meant it, and no user code led to it."""
     step = last = error.__traceback__
     while step and is_ours(step.tb_frame.f_code.co_filename):
         last, step = step, step.tb_next
@@ -29,6 +29,7 @@ def is_our_bug(error: BaseException) -> bool:
 
 
 def user_traceback(error: BaseException) -> str:
+    """Format an error without our frames and Jinja's, unless it is a bug of ours."""
     if is_our_bug(error):
         return "".join(format_exception(error)).rstrip()
     report = TracebackException.from_exception(error)
@@ -53,7 +54,7 @@ def message_of(error: BaseException) -> str:
 
 
 def one_line(error: BaseException) -> str:
-    """What went wrong. Airflow's own exception classes say nothing that their message does not."""
+    """Say in one line what went wrong. The names of Airflow's own exceptions add nothing."""
     name, message = type(error).__name__, " ".join(message_of(error)[:20_000].split())
     line = message if _is_our_class(error) and message else f"{name}: {message}".removesuffix(": ")
     return display_text(line, limits.REASON_CHARS)

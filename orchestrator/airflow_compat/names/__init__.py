@@ -1,0 +1,1 @@
+"""The tables from Airflow's import paths to our classes, and the code that reads them."""

@@ -1,4 +1,4 @@
-"""Airflow's import paths for DAGs, tasks, groups and their context. `table.py` has the format."""
+"""Airflow's import paths for DAGs, tasks, groups and their context. `lookup.py` has the format."""
 
 _PYTHON = "operators.python operators.python_operator providers.standard.operators.python"
 _DEFINITIONS = "sdk.definitions"

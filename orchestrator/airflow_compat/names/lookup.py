@@ -1,7 +1,8 @@
-"""From Airflow's names to ours.
+"""Looks up which of our objects an Airflow name stands for.
 
-In a row, the key lists Airflow's modules, without the leading `airflow.`; `.` is the package
-itself. The value lists `our.module:Name,TheirName=OurName`; `*` is every exception that it defines.
+In a row of the tables, the key lists Airflow's modules, without the leading `airflow.`; `.` is the
+package itself. The value lists `our.module:Name,TheirName=OurName`; `*` is every exception that our
+module defines.
 """
 
 import os
@@ -42,6 +43,7 @@ _OFFERED = re.compile(
 
 
 def _locations(row: str) -> Iterator[tuple[str, Location]]:
+    """Parse the value of a row into Airflow's names, each with our module and name."""
     for item in row.split():
         short, _, names = item.partition(":")
         module = f"orchestrator.{short}"
@@ -60,7 +62,7 @@ def _is_exception_of(value: object, module: str) -> bool:
 
 
 def installed_folders(package: str) -> list[str]:
-    """Where a provider, or a package of providers, lies."""
+    """The folders in which a provider, or a package of providers, is installed."""
     if not f"{package}.".startswith("airflow.providers.") or package.startswith(STANDARD):
         return []
     folders = (os.path.join(entry, *package.split(".")) for entry in sys.path)  # noqa: PTH118
@@ -69,6 +71,7 @@ def installed_folders(package: str) -> list[str]:
 
 @cache
 def _built_in() -> dict[str, dict[str, Location]]:
+    """All three tables as one: by Airflow's module, then by name."""
     served: dict[str, dict[str, Location]] = {}
     tables = (core_names.NAMES, operator_names.NAMES, provider_names.NAMES)
     for paths, row in (item for table in tables for item in table.items()):
@@ -100,6 +103,7 @@ def modules() -> dict[str, dict[str, Location]]:
 
 
 def location_of(module: str, name: str) -> Location | None:
+    """Where we define what `from module import name` should give, if we do."""
     if name in modules()[module]:
         return modules()[module][name]
     is_shared = name in _SHARED or name in modules()["airflow.exceptions"]
@@ -113,6 +117,7 @@ def fetch(location: Location) -> Any:
 
 
 def children(package: str) -> list[str]:
+    """The names of the modules that we serve directly inside a package."""
     split = (module.rpartition(".") for module in modules())
     return [name for parent, _, name in split if parent == package]
 
@@ -131,7 +136,7 @@ def import_path_of(name: str) -> str | None:
 
 @cache
 def own_names() -> dict[str, Location]:
-    """What can be imported from `orchestrator`."""
+    """The names that can be imported from `orchestrator`, and where each is defined."""
     return {
         name: location
         for module, names in _built_in().items()
@@ -141,6 +146,7 @@ def own_names() -> dict[str, Location]:
 
 
 def own_name(name: str) -> Any:
+    """What `from orchestrator import name` gives."""
     if name not in own_names():
         raise AttributeError(f"orchestrator has no {name!r}.{did_you_mean(name, own_names())}")
     return fetch(own_names()[name])

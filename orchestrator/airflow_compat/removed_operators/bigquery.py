@@ -26,6 +26,7 @@ def _keep_arguments(operator: Any, arguments: dict[str, Any]) -> None:
 
 
 def _reference(operator: Any, table: str) -> dict[str, str]:
+    """Turn `[PROJECT.]DATASET.TABLE` into the API's table reference."""
     parts = re.fullmatch(r"(?:(.+)[.:])?([^.:]+)\.([^.:]+)", table)
     if parts is None:
         raise ValueError(f"{table!r} is not a table: write [PROJECT.]DATASET.TABLE.")
@@ -38,6 +39,8 @@ def _clustering(fields: list[str] | None) -> dict[str, Any] | None:
 
 
 class BigQueryExecuteQueryOperator(_InsertJob):  # type: ignore[misc]
+    """Runs one query, or several in turn, as `BigQueryInsertJobOperator` jobs."""
+
     template_fields = (
         *("sql", "destination_dataset_table", "labels", "query_params", "impersonation_chain"),
     )
@@ -104,6 +107,8 @@ class BigQueryExecuteQueryOperator(_InsertJob):  # type: ignore[misc]
 
 
 class BigQueryCreateEmptyTableOperator(_CreateTable):  # type: ignore[misc]
+    """Creates a table or a view with `BigQueryCreateTableOperator`."""
+
     template_fields = (*_CreateTable.template_fields, "labels", "view", "materialized_view")
 
     def __init__(
@@ -143,6 +148,8 @@ class BigQueryCreateEmptyTableOperator(_CreateTable):  # type: ignore[misc]
 
 
 class BigQueryCreateExternalTableOperator(_CreateTable):  # type: ignore[misc]
+    """Creates a table over files in Cloud Storage with `BigQueryCreateTableOperator`."""
+
     template_fields = (
         *("bucket", "source_objects", "schema_object", "gcs_schema_bucket", "labels"),
         *("destination_project_dataset_table", "table_resource", "impersonation_chain"),

@@ -9,16 +9,19 @@ _Query: Any = import_string("airflow.providers.common.sql.operators.sql.SQLExecu
 
 
 def _query_arguments(kwargs: dict[str, Any], conn_id: str, **hook_params: Any) -> dict[str, Any]:
+    """The arguments for `SQLExecuteQueryOperator`, with the old ones moved into `hook_params`."""
     given = {name: value for name, value in hook_params.items() if value}
     merged = {"hook_params": {**given, **(kwargs.get("hook_params") or {})}} if given else {}
     return {"conn_id": conn_id, **kwargs, **merged}
 
 
 class _RemovedSqlOperator(_Query):  # type: ignore[misc]
-    pass
+    """The base of the operators below, which only translate their arguments."""
 
 
 class PostgresOperator(_RemovedSqlOperator):
+    """Runs SQL on Postgres."""
+
     def __init__(
         self,
         *,
@@ -36,6 +39,8 @@ class PostgresOperator(_RemovedSqlOperator):
 
 
 class MySqlOperator(_RemovedSqlOperator):
+    """Runs SQL on MySQL."""
+
     def __init__(
         self, *, mysql_conn_id: str = "mysql_default", database: str | None = None, **kwargs: Any
     ) -> None:
@@ -43,6 +48,8 @@ class MySqlOperator(_RemovedSqlOperator):
 
 
 class MsSqlOperator(_RemovedSqlOperator):
+    """Runs SQL on SQL Server."""
+
     def __init__(
         self, *, mssql_conn_id: str = "mssql_default", database: str | None = None, **kwargs: Any
     ) -> None:
@@ -50,21 +57,29 @@ class MsSqlOperator(_RemovedSqlOperator):
 
 
 class SqliteOperator(_RemovedSqlOperator):
+    """Runs SQL on SQLite."""
+
     def __init__(self, *, sqlite_conn_id: str = "sqlite_default", **kwargs: Any) -> None:
         super().__init__(**_query_arguments(kwargs, sqlite_conn_id))
 
 
 class OracleOperator(_RemovedSqlOperator):
+    """Runs SQL on Oracle."""
+
     def __init__(self, *, oracle_conn_id: str = "oracle_default", **kwargs: Any) -> None:
         super().__init__(**_query_arguments(kwargs, oracle_conn_id))
 
 
 class JdbcOperator(_RemovedSqlOperator):
+    """Runs SQL through JDBC."""
+
     def __init__(self, *, jdbc_conn_id: str = "jdbc_default", **kwargs: Any) -> None:
         super().__init__(**_query_arguments(kwargs, jdbc_conn_id))
 
 
 class SnowflakeOperator(_RemovedSqlOperator):
+    """Runs SQL on Snowflake."""
+
     def __init__(
         self,
         *,
@@ -84,7 +99,7 @@ class SnowflakeOperator(_RemovedSqlOperator):
         )
 
     def _process_output(self, results: list[Any], descriptions: list[Any]) -> list[Any]:
-        """Its rows were dicts."""
+        """Return each row as a dict, as the removed operator did."""
         return [
             [
                 row if isinstance(row, dict) else dict(zip(_names(columns), row, strict=True))

@@ -1,0 +1,1 @@
+"""Stand-ins for Airflow's helpers and tables, which only DAG files and providers use."""

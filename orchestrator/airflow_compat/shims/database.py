@@ -1,7 +1,7 @@
-"""Airflow's tables and sessions.
+"""Stand-ins for Airflow's database tables and sessions.
 
-They can be imported, for type hints and for code that only passes a session along. The questions
-that have an answer here get it; a query gets a refusal.
+They can be imported, for type hints and for code that only passes a session along. Methods that can
+be answered without the tables work; a query raises `Unsupported`.
 """
 
 import json
@@ -35,6 +35,8 @@ def _refuse(what: str) -> NoReturn:
 
 
 class Session:
+    """A database session that can be passed along, and refuses every query."""
+
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -47,7 +49,7 @@ class Session:
         pass
 
     def close(self) -> None:
-        """Nothing can have been written, so there is nothing to end."""
+        """Do nothing, since nothing can have been written."""
 
     commit = rollback = flush = close
 
@@ -56,6 +58,7 @@ create_session = Session
 
 
 def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a function so that it gets a `Session` if the caller gives none."""
     positional = list(parameters_of(function)[0])
 
     @wraps(function)
@@ -68,15 +71,19 @@ def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def initdb(*args: Any, **kwargs: Any) -> None:
-    """Test suites call this first. Here they have no database to prepare."""
+    """Do nothing. Test suites call this first, and here they have no database to prepare."""
 
 
 class _TableType(NotATable):
+    """The type of a table's class, which refuses to make rows."""
+
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
         _refuse(f"{cls.__name__}()")
 
 
 class DagModel(metaclass=_TableType):
+    """Airflow's table of DAGs. Only looking one up by its id works."""
+
     @staticmethod
     def get_dagmodel(dag_id: str, session: Any = None) -> SimpleNamespace | None:
         status = current.supervisor().ask(DescribeDag(dag_id))
@@ -94,6 +101,8 @@ class DagModel(metaclass=_TableType):
 
 
 class XCom(metaclass=_TableType):
+    """Airflow's table of XComs. Only reading one works."""
+
     @staticmethod
     def get_one(
         execution_date: datetime | None = None,
@@ -137,6 +146,8 @@ class XCom(metaclass=_TableType):
 
 
 class BaseXCom:
+    """The base of XCom backends. It can be imported, and refuses to be extended."""
+
     XCOM_RETURN_KEY = RETURN_KEY
 
     def __init_subclass__(cls) -> None:

@@ -34,7 +34,7 @@ _call_task_function({python_callable})
 
 
 class _Serializers(Mapping[str, ModuleType]):
-    """Each is imported when it is chosen."""
+    """The pickling libraries by name. Each is imported when it is chosen."""
 
     _NAMES = ("pickle", "dill", "cloudpickle")
 

@@ -62,7 +62,7 @@ def _unrecorded(*args: Any, **kwargs: Any) -> None:
 
 
 class _NoLineage:
-    """Lineage is not collected, as in an Airflow that has no reader for it."""
+    """A lineage collector that keeps nothing, as in an Airflow that has no reader for it."""
 
     add_input_asset = add_output_asset = create_asset = add_extra = _unrecorded
     add_input_dataset = add_output_dataset = create_dataset = _unrecorded
@@ -74,12 +74,14 @@ get_hook_lineage_collector = _NoLineage
 
 
 class Stats:
-    """Providers' own metrics are not sent, as in an Airflow that has metrics off."""
+    """A metrics client that sends nothing, as in an Airflow that has metrics off."""
 
     incr = decr = gauge = timing = staticmethod(_unrecorded)
 
 
 class BaseAsyncOperator(BaseOperator):
+    """The base of operators whose work is a coroutine, `aexecute`."""
+
     async def aexecute(self, context: Any) -> Any:
         raise NotImplementedError(f"{self.task_type} has no aexecute() method.")
 
@@ -88,6 +90,8 @@ class BaseAsyncOperator(BaseOperator):
 
 
 class AirflowJsonEncoder(json.JSONEncoder):
+    """A JSON encoder that also takes dates and decimals."""
+
     def default(self, o: Any) -> Any:
         if isinstance(o, date):
             return o.isoformat()
@@ -95,7 +99,7 @@ class AirflowJsonEncoder(json.JSONEncoder):
 
 
 def redact(value: Any, name: str | None = None, max_depth: int | None = None) -> Any:
-    """By name, and by value where this process has been given the secret."""
+    """Hide secrets: by their name, and by value where this process has been given them."""
     if value and name and is_sensitive(name):
         return "***"
     if isinstance(value, Mapping):
@@ -126,6 +130,7 @@ def get_kerberos_principal(principal: str | None) -> str:
 
 
 def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True) -> int:
+    """Get a Kerberos ticket from a keytab, and return the exit code of `kinit`."""
     kinit = conf.get("kerberos", "kinit_path", fallback="kinit")
     options = ["-k", "-t", keytab, "-c", conf.get("kerberos", "ccache")]
     code = subprocess.run([kinit, *options, "--", get_kerberos_principal(principal)]).returncode
@@ -143,6 +148,7 @@ def add_deprecated_classes(moved: dict[str, dict[str, str]], package: str, **_: 
 
 
 def _moved_name(module: str, names: dict[str, str], name: str) -> Any:
+    """The `__getattr__` of a deprecated module, which finds each name in its new place."""
     if name in names:
         return import_string(names[name])
     if "*" in names and not name.startswith("__"):

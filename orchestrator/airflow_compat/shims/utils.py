@@ -26,6 +26,7 @@ _OF_CONF = ("get", "getboolean", "getfloat", "getint", "getsection", "has_option
 
 
 def __getattr__(name: str) -> Any:
+    """Work out the names whose values depend on the file or the environment."""
     if name in _FOLDERS:
         return os.environ.get(_FOLDERS[name], "")
     if name == "version":
@@ -38,12 +39,16 @@ def __getattr__(name: str) -> Any:
 
 
 class DagContext:
+    """Tells which `with DAG(...)` block is open."""
+
     @staticmethod
     def get_current_dag() -> Any:
         return scope.current_dag()
 
 
 class TaskGroupContext:
+    """Tells which `with TaskGroup(...)` block is open."""
+
     @staticmethod
     def get_current_task_group(dag: Any = None) -> Any:
         dag = dag or scope.current_dag()
@@ -107,7 +112,7 @@ def merge_dicts(base: dict[Any, Any], changes: dict[Any, Any]) -> dict[Any, Any]
 
 
 def prune_dict(value: Any, mode: str = "strict") -> Any:
-    """Without its None values, or in mode "truthy" its false ones, at any depth."""
+    """Drop the None values at any depth, or in mode "truthy" all the false ones."""
 
     def kept(item: Any) -> bool:
         return item is not None if mode == "strict" else bool(item)

@@ -1,0 +1,1 @@
+"""Assets: declaring them, and the events that tasks send and receive about them."""

@@ -18,6 +18,8 @@ _DECLARED: dict[str, "Asset"] = {}
 
 
 class BaseAsset:
+    """Anything that a DAG can be scheduled on: an asset, or a combination of assets."""
+
     def __and__(self, other: "BaseAsset") -> "AssetAll":
         return AssetAll(self, other)
 
@@ -48,6 +50,8 @@ class NamedAsset(BaseAsset):
 @stored_as("Asset")
 @dataclass(init=False, eq=False)
 class Asset(NamedAsset):
+    """A piece of data that tasks update and DAGs can be scheduled on. Its URI identifies it."""
+
     name: str
     uri: str
     group: str
@@ -100,10 +104,12 @@ class Asset(NamedAsset):
 
 @stored_as("Dataset")
 class Dataset(Asset):
+    """Airflow 2's name for an asset."""
+
     asset_type = "dataset"
 
     def __init__(self, *args: Any, **named: Any) -> None:
-        """By position, Airflow 2 takes a URI and an extra, and Airflow 3 a name and a URI."""
+        """Read positional arguments as a URI and an extra in Airflow 2, a name and a URI in 3."""
         order = ("uri", "extra") if current.dialect() is Dialect.AIRFLOW_2 else ("name", "uri")
         if len(args) > len(order):
             raise TypeError(f"Dataset takes only {' and '.join(order)} by position.")
@@ -112,12 +118,16 @@ class Dataset(Asset):
 
 @stored_as("Model")
 class Model(Asset):
+    """An asset in the group "model"."""
+
     asset_type = "model"
 
 
 @stored_as("AssetRef")
 @dataclass(eq=False)
 class AssetRef(NamedAsset):
+    """A reference, by name or by URI, to an asset that is declared elsewhere."""
+
     name: str = ""
     uri: str = ""
 
@@ -137,6 +147,8 @@ class AssetRef(NamedAsset):
 @stored_as("AssetAlias")
 @dataclass(eq=False)
 class AssetAlias(NamedAsset):
+    """A name under which a task can update assets that it chooses as it runs."""
+
     name: str
     group: str = field(default="asset", kw_only=True)
 
@@ -149,6 +161,8 @@ class AssetAlias(NamedAsset):
 
 
 class _Combination(BaseAsset):
+    """Several assets joined into one condition."""
+
     def __init__(self, *objects: BaseAsset) -> None:
         for part in objects:
             if not isinstance(part, BaseAsset):
@@ -157,6 +171,8 @@ class _Combination(BaseAsset):
 
 
 class AssetAll(_Combination):
+    """`a & b`: met when all its parts have been updated."""
+
     def __and__(self, other: BaseAsset) -> "AssetAll":
         return AssetAll(*self.objects, other)
 
@@ -165,6 +181,8 @@ class AssetAll(_Combination):
 
 
 class AssetAny(_Combination):
+    """`a | b`: met when any of its parts has been updated."""
+
     def __or__(self, other: BaseAsset) -> "AssetAny":
         return AssetAny(*self.objects, other)
 
@@ -192,7 +210,7 @@ class Metadata:
 
 
 def normal_uri(uri: str) -> str:
-    """One spelling for each location, without a password."""
+    """Normalise a URI, so that each location has one spelling, without a password."""
     parts = urlsplit(uri)
     if not parts.scheme or parts.scheme.startswith("x-"):
         return uri
@@ -215,5 +233,8 @@ def _checked(name: object) -> str:
 
 
 def outlet_uris(outlets: Iterable[object]) -> tuple[str, ...]:
-    """Other kinds of outlet, such as lineage entities, trigger nothing."""
+    """The URIs of the assets among a task's outlets.
+
+    Other kinds of outlet, such as lineage entities, trigger nothing.
+    """
     return tuple(outlet.uri for outlet in outlets if isinstance(outlet, Asset))

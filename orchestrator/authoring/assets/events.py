@@ -24,17 +24,19 @@ from orchestrator.protocol.questions import FindAssetEvents
 
 
 class OutletEvent:
+    """What an attempt will say about one of its outlets when it succeeds."""
+
     def __init__(self) -> None:
         self.extra: dict[str, Any] = {}
         self.added: list[tuple[Asset, dict[str, Any]]] = []
 
     def add(self, asset: Asset | AssetRef | str, extra: dict[str, Any] | None = None) -> None:
-        """Of an alias: this attempt updates `asset` under it."""
+        """Record that this attempt updates `asset` under the alias that this event is for."""
         self.added.append((_concrete(asset), extra or {}))
 
 
 class OutletEvents(Mapping[Any, OutletEvent]):
-    """Any asset can be looked up. Those that have been are its keys."""
+    """The context's `outlet_events`. Any asset can be looked up, and then becomes a key."""
 
     def __init__(self) -> None:
         self._outlets: dict[str, NamedAsset | str] = {}
@@ -63,7 +65,7 @@ class OutletEvents(Mapping[Any, OutletEvent]):
             self[metadata.alias].add(_concrete(metadata.asset), metadata.extra)
 
     def updates(self, outlets: Iterable[object]) -> tuple[AssetUpdate, ...]:
-        """One update for each asset and extra, however many aliases it went through."""
+        """The updates to report: one for each asset and extra, through however many aliases."""
         aliases: dict[tuple[Asset, str], list[str]] = {}
         for outlet in outlets:
             if isinstance(outlet, AssetAlias):
@@ -99,7 +101,7 @@ class Event:
 
 
 class InletEvents(Mapping[Any, list[Event]]):
-    """Indexed by an inlet or its position, it gives that asset's events, oldest first."""
+    """The context's `inlet_events`: by an inlet or its position, its events, oldest first."""
 
     def __init__(self, inlets: Iterable[object]) -> None:
         self._inlets = [inlet for inlet in inlets if isinstance(inlet, NamedAsset)]
@@ -122,7 +124,10 @@ class InletEvents(Mapping[Any, list[Event]]):
 
 
 class TriggeringEvents(Mapping[Any, list[Event]]):
-    """Its keys are URIs in Airflow 2 and assets in 3. Any other asset has no events."""
+    """The asset events that started this run, by asset.
+
+    Its keys are URIs in Airflow 2 and assets in 3. Any other asset has no events.
+    """
 
     def __init__(self, events: list[AssetEvent]) -> None:
         self._by_key: dict[str, list[Event]] = {}
@@ -174,6 +179,7 @@ def _named(name: str | None, uri: str | None) -> AssetRef:
 
 
 def _concrete(asset: NamedAsset | str) -> Asset:
+    """The asset that a URI or a reference stands for."""
     if isinstance(asset, str):
         return Asset(asset)
     if isinstance(asset, AssetRef):
@@ -195,6 +201,7 @@ def _extra_text(extra: object) -> str:
 
 
 def _run_view(run: RunInfo) -> SimpleNamespace:
+    """The plain fields of the run that sent an event."""
     return SimpleNamespace(
         dag_id=run.dag_id,
         run_id=run.run_id,

@@ -1,0 +1,1 @@
+"""What user code reads from outside its file: Variables, connections and Airflow's `conf`."""

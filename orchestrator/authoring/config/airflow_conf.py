@@ -20,6 +20,8 @@ _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0"
 
 
 class Configuration:
+    """The class of `conf`. An option comes from the environment, or else from a default."""
+
     def get(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
         return self._convert(section, key, fallback, str, "text")
 
@@ -93,10 +95,12 @@ class Configuration:
 
 
 def _variable(section: str, key: str) -> str:
+    """The name of the environment variable that sets an option."""
     return f"AIRFLOW__{section.replace('.', '_')}__{key}".upper()
 
 
 def _look_up(section: str, key: str) -> str | None:
+    """An option's text, or None. A sensitive value is also masked in the task's log."""
     name = _variable(section, key)
     text = os.environ.get(name)
     if is_sensitive(key):

@@ -1,4 +1,4 @@
-"""Connections: from AIRFLOW_CONN_<ID> in the environment, else from the supervisor."""
+"""Reading connections: from AIRFLOW_CONN_<ID> in the environment, or else from the cluster."""
 
 import json
 import os
@@ -22,6 +22,8 @@ _BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": 
 
 
 class Connection:
+    """The address and credentials of an outside system. Its secrets are masked in the log."""
+
     def __init__(
         self,
         conn_id: str | None = None,
@@ -64,6 +66,7 @@ class Connection:
 
     @classmethod
     def find(cls, conn_id: str) -> Self | None:
+        """The connection with this id, or None if it is defined nowhere."""
         if text := os.environ.get(_environment_name(conn_id)):
             return cls(**asdict(connection_uri.from_text(conn_id, text)))
         record = current.supervisor().ask(GetConnection(conn_id)) or _BUILT_IN.get(conn_id)
@@ -148,6 +151,8 @@ class Connection:
 
 
 class BaseHook(LoggingMixin):
+    """The base of the classes that talk to an outside system through a connection."""
+
     def __init__(self, logger_name: str | None = None) -> None:
         self.logger_name = logger_name or self.logger_name
 

@@ -12,17 +12,23 @@ from orchestrator.core.providers import ENTRY_POINTS
 
 
 class ProviderInfo(NamedTuple):
+    """An installed provider's version, and what its entry point returns."""
+
     version: str
     data: dict[str, Any]
 
 
 class HookInfo(NamedTuple):
+    """The hook that a provider has for one type of connection."""
+
     hook_class_name: str
     package_name: str
     connection_type: str
 
 
 class DialectInfo(NamedTuple):
+    """A provider's class for one dialect of SQL."""
+
     name: str
     dialect_class_name: str
     provider_name: str
@@ -54,7 +60,7 @@ DECORATORS = {entry["name"]: entry["class-name"] for _, entry in _entries("task-
 
 
 def default_setting(section: str, key: str) -> str | None:
-    """Providers add sections to Airflow's configuration, and count on their defaults."""
+    """The default that a provider gives to an option of `conf`, in a section that it adds."""
     for provider in PROVIDERS.values():
         option = provider.data.get("config", {}).get(section, {}).get("options", {}).get(key)
         if option and option.get("default") is not None:
@@ -63,6 +69,8 @@ def default_setting(section: str, key: str) -> str | None:
 
 
 class ProvidersManager:
+    """Airflow's catalogue of providers, in which they look up each other's hooks."""
+
     def __init__(self) -> None:
         self.providers, self.hooks = PROVIDERS, HOOKS
         self.dialects = {

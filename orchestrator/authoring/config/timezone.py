@@ -72,7 +72,7 @@ def coerce_datetime(v: dt.datetime, tz: dt.tzinfo | None = None) -> pendulum.Dat
 @overload
 def coerce_datetime(v: None, tz: dt.tzinfo | None = None) -> None: ...
 def coerce_datetime(v: dt.datetime | None, tz: dt.tzinfo | None = None) -> pendulum.DateTime | None:
-    """A pendulum date, in `tz` if it had no zone. Of a repeated time it takes the second."""
+    """Make a pendulum date, in `tz` if it had no zone. Of a repeated time, take the second."""
     if v is None:
         return None
     if is_localized(v):

@@ -1,4 +1,4 @@
-"""Variables: from AIRFLOW_VAR_<KEY> in the environment, else from the supervisor."""
+"""Reading and writing Variables. AIRFLOW_VAR_<KEY> in the environment hides the cluster's value."""
 
 import json
 import os
@@ -18,6 +18,8 @@ class AirflowRuntimeError(Exception):
 
 
 class VariableNotFound(KeyError, AirflowRuntimeError):
+    """A Variable does not exist. Code for Airflow 2 catches it as a KeyError."""
+
     def __str__(self) -> str:
         key = self.args[0]
         return (
@@ -27,6 +29,8 @@ class VariableNotFound(KeyError, AirflowRuntimeError):
 
 
 class Variable:
+    """A named piece of text that the cluster stores for DAGs to read."""
+
     def __init__(
         self, key: str, value: Any = None, description: str | None = None, *, val: Any = None
     ) -> None:

@@ -15,7 +15,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 def parameters_of(function: Callable[..., Any]) -> tuple[Sequence[str], Sequence[str], bool]:
-    """The names that go by position, those that go only by keyword, and whether it takes any."""
+    """A function's positional names, its keyword-only names, and whether it has `**kwargs`."""
     if type(function) is FunctionType and not vars(function):
         code = function.__code__  # much faster than `inspect.signature`
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -33,6 +33,7 @@ def parameters_of(function: Callable[..., Any]) -> tuple[Sequence[str], Sequence
 
 
 def check_parameters(function: Callable[..., Any], names: Iterable[str]) -> None:
+    """Raise a TypeError, with a hint, if the function does not take one of these names."""
     positional, by_keyword, takes_any = parameters_of(function)
     for name in () if takes_any else names:
         if name not in positional and name not in by_keyword:
@@ -44,7 +45,7 @@ def check_parameters(function: Callable[..., Any], names: Iterable[str]) -> None
 def determine_kwargs(
     func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Those of `kwargs` that the function names, or all if it takes any."""
+    """Pick those of `kwargs` that the function names, or all of them if it has `**kwargs`."""
     positional, by_keyword, takes_any = parameters_of(func)
     for name in positional[: len(args)]:
         if name in kwargs:
@@ -67,11 +68,13 @@ def call_with_context(
     kwargs: Mapping[str, Any],
     context: Mapping[str, Any] | None,
 ) -> Any:
+    """Call a function with these arguments, and whatever else it names from the context."""
     offered: Mapping[str, Any] = ChainMap(kwargs, context or {})  # type: ignore[arg-type]
     return finish_call(function(*args, **determine_kwargs(function, args, offered)), context)
 
 
 def _innermost(function: Any) -> Any:
+    """The plain function inside any decorators, partials and callable objects."""
     function = inspect.unwrap(function)
     if isinstance(function, partial):
         return _innermost(function.func)
@@ -101,6 +104,7 @@ def finish_call(result: Any, context: Mapping[str, Any] | None) -> Any:
 
 
 def _exhaust(generator: Generator[Any, None, Any], context: Mapping[str, Any]) -> Any:
+    """Run a generator to its end, record the `Metadata` that it yields, and return its result."""
     warned = False
     while True:
         try:

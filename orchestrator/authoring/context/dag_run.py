@@ -50,6 +50,8 @@ class LoadedDag(Protocol):
     },
 )
 class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
+    """One run of a DAG, as user code reads it. `find` and its relatives ask the cluster."""
+
     _fields = (
         *("dag_id", "run_id", "logical_date", "data_interval_start", "data_interval_end"),
         *("run_after", "start_date", "end_date", "clear_number", "run_type", "state", "conf"),
@@ -147,7 +149,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
         logical_start_date: datetime | None = None,
         logical_end_date: datetime | None = None,
     ) -> list[DagRun]:
-        """Earliest first."""
+        """The runs that pass all the given filters, earliest first."""
         if any(ids is not None and not _as_tuple(ids) for ids in (run_id, execution_date)):
             return []
         earliest = execution_start_date or logical_start_date
@@ -183,7 +185,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
 
     @property
     def id(self) -> int:
-        """The same for every task of the run. It has 52 bits, so that JSON keeps it whole."""
+        """A number that is the same for every task of the run. JSON keeps its 52 bits whole."""
         from hashlib import sha256
 
         return int(sha256(f"{self.dag_id}/{self.run_id}".encode()).hexdigest()[:13], 16)
@@ -217,7 +219,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
 
     @property
     def consumed_asset_events(self) -> list[Event]:
-        """Those that triggered it. Only the run of the asking task can tell."""
+        """The events that triggered the run. A task can ask this of its own run only."""
         if self.run_type not in (DagRunType.ASSET_TRIGGERED, DagRunType.DATASET_TRIGGERED):
             return []
         job = current.attempt()

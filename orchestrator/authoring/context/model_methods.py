@@ -19,6 +19,8 @@ _OF_PYDANTIC = (
     "pydantic's model", {"Use model_dump(), model_dump_json() or model_copy().": _OF_PYDANTIC}
 )
 class ModelMethods:
+    """The methods that `dag_run` and `ti` have in Airflow 3, where they are pydantic models."""
+
     _fields: Sequence[str] = ()
     _process_bound: Collection[
         str
@@ -58,7 +60,7 @@ class ModelMethods:
         exclude_unset: bool = False,
         by_alias: bool | None = None,
     ) -> dict[str, Any]:
-        """Every field is set, and none has an alias."""
+        """Return the fields as a dict. Every field counts as set, and none has an alias."""
         names = [name for name in self._fields if include is None or name in include]
         values = {name: getattr(self, name) for name in names if name not in (exclude or ())}
         if exclude_none:

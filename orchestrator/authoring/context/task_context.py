@@ -36,6 +36,8 @@ _UNSUPPORTED_KEYS = dict.fromkeys(
 
 
 class Context(MutableMapping[str, Any]):
+    """The mapping that templates, functions and callbacks get: `ds`, `ti`, `params` and so on."""
+
     def __init__(self, context: Mapping[str, Any] | None = None, **values: Any) -> None:
         self._values = {**(context or {}), **values}
         self._lazy_values: LazyValues | None = None
@@ -43,6 +45,7 @@ class Context(MutableMapping[str, Any]):
 
     @classmethod
     def of(cls, ti: TaskInstance) -> Context:
+        """Make the context of a task instance, with the keys of the current dialect."""
         context = Context() if current.dialect() is Dialect.AIRFLOW_2 else _DictContext()
         context._lazy_values = LazyValues(ti)
         context._unread = dict(_GETTERS[current.dialect()])
@@ -87,12 +90,12 @@ class Context(MutableMapping[str, Any]):
     __copy__ = copy
 
     def original_value(self, name: str) -> Any:
-        """Its value, whatever the task has since stored under that name."""
+        """The value that we give this key, whatever the task has since stored under it."""
         return self[name] if self._lazy_values is None else self._lazy_values[name]
 
 
 class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
-    """In Airflow 3 the context is a dict. `Context` answers for it, so values stay lazy."""
+    """A context that is also a dict, as Airflow 3's is. `Context`'s methods keep it lazy."""
 
     def __init__(self, context: Mapping[str, Any] | None = None) -> None:
         super().__init__(context)
@@ -113,7 +116,7 @@ class _DictContext(Context, dict[str, Any]):  # type: ignore[misc]
 
 
 class LazyValues(dict[str, Any]):
-    """The true values, which op_kwargs of the same name do not replace."""
+    """The context's own values, each computed on first use. `op_kwargs` do not replace them."""
 
     def __init__(self, ti: TaskInstance) -> None:
         self.ti = ti
@@ -127,6 +130,8 @@ class LazyValues(dict[str, Any]):
 
 
 class _Variables:
+    """`var.value` and `var.json` in a template."""
+
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
 
@@ -143,6 +148,8 @@ class _Variables:
 
 
 class _Connections:
+    """`conn` in a template."""
+
     def __getattr__(self, conn_id: str) -> Any:
         if conn_id.startswith("__") or conn_id == "template_fields":
             raise AttributeError(conn_id)
@@ -153,6 +160,8 @@ class _Connections:
 
 
 class _Macros:
+    """`macros` in a template, with those of plugins."""
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "template_fields" or hasattr(macros, name):
             return getattr(macros, name)
@@ -182,13 +191,16 @@ def _triggering_events(lazy: LazyValues) -> TriggeringEvents:
 
 
 def _reschedule_count(lazy: LazyValues) -> int:
-    """A slot that was given up unasked does not count."""
+    """How often the task has asked to be rescheduled. Freeing its slot unasked does not count."""
     job = current.attempt()
     return job.reschedules if job and job.carried is None else 0
 
 
 def _adjacent_tick(method: str) -> Getter:
-    """The tick before or after the logical date. A manual run is its own neighbour."""
+    """A getter for the schedule's tick before or after the logical date.
+
+    For a manual run both are the logical date itself.
+    """
 
     def find(lazy: LazyValues) -> Any:
         date = lazy["logical_date"]
@@ -262,7 +274,10 @@ _ALL_GETTERS: dict[str, Getter] = {
 
 
 def context_names(dialect: Dialect) -> set[str]:
-    """With those that only functions or callbacks get, or that Airflow only reserves."""
+    """The names that the context reserves, which a mapped argument may not have.
+
+    They include those that only functions or callbacks get, and those that Airflow only reserves.
+    """
     reserved = ("templates_dict", "exception", "reason", "try_number", "test_mode")
     return {*_GETTERS[dialect], *reserved}
 
@@ -307,6 +322,8 @@ def _context_vars_of_policies() -> dict[str, Any]:
 
 
 class ParsingContext(NamedTuple):
+    """The DAG and the task that a file is being loaded for, if it is for one."""
+
     dag_id: str | None
     task_id: str | None
 

@@ -44,6 +44,8 @@ _OF_THE_TASK = frozenset(
 
 
 class TaskInstanceKey(NamedTuple):
+    """What identifies one try of a task instance."""
+
     dag_id: str
     task_id: str
     run_id: str
@@ -74,6 +76,8 @@ class TaskInstanceKey(NamedTuple):
     },
 )
 class TaskInstance(ModelMethods, metaclass=NotATable):
+    """One task in one run, as user code sees it. Only the running task's can push XComs."""
+
     _fields = (
         *("id", "task_id", "dag_id", "run_id", "try_number", "map_index", "hostname", "queue"),
         *("max_tries", "start_date", "end_date", "state", "is_mapped", "rendered_map_index"),
@@ -163,7 +167,7 @@ class TaskInstance(ModelMethods, metaclass=NotATable):
 
     @property
     def id(self) -> UUID:
-        """One for each try."""
+        """An id that differs for each try."""
         from uuid import NAMESPACE_URL, uuid5
 
         return uuid5(NAMESPACE_URL, f"{self.key}{self.start_date and self.start_date.timestamp()}")
@@ -380,7 +384,7 @@ class TaskInstance(ModelMethods, metaclass=NotATable):
         logical_dates: Any = None,
         run_ids: Any = None,
     ) -> dict[str, dict[str, Any]]:
-        """By run id, then by task id, which has `_INDEX` after it if the task is mapped."""
+        """The states of tasks, by run id and then by task id, or `ID_INDEX` for a mapped task."""
         from orchestrator.authoring.context.dag_run import DagRun
 
         wanted = {*(task_ids or ()), *_members_of(dag_id, task_group_id)}
@@ -409,11 +413,13 @@ class TaskInstance(ModelMethods, metaclass=NotATable):
 
 
 def _members_of(dag_id: str, group_id: str | None) -> list[str]:
+    """The ids of the tasks in a group of any DAG."""
     status = current.supervisor().ask(DescribeDag(dag_id)) if group_id else None
     return Graph(status.spec).members(group_id) if status and group_id else []
 
 
 def check_key(key: object) -> str:
+    """Return an XCom's key as plain text, or raise if it is not a valid one."""
     shortest = 0 if current.dialect() is Dialect.AIRFLOW_2 else 1
     if not (isinstance(key, str) and shortest <= len(key) <= _LONGEST_KEY):
         raise AirflowException(
@@ -423,5 +429,5 @@ def check_key(key: object) -> str:
 
 
 def _plain(key: object) -> str:
-    """Of an enum's member that is text, its value, where `str` would give its name."""
+    """Turn a key into plain text. For an enum's member that is its value, and not its name."""
     return str.__str__(key) if isinstance(key, str) else str(key)

@@ -24,6 +24,7 @@ def pull(
     include_prior_dates: bool,
     default: Any,
 ) -> Any:
+    """Ask for XComs, and return one value or a list, as `xcom_pull` does in this dialect."""
     is_airflow_3 = current.dialect() is Dialect.AIRFLOW_3
     if is_airflow_3:
         task_ids = puller if task_ids is None else task_ids
@@ -51,6 +52,7 @@ def pull(
 
 
 def _listed(value: Any, single: type) -> tuple[tuple[Any, ...] | None, bool]:
+    """An argument as a tuple, or None for "any"; and whether it asked for a single value."""
     if value is None:
         return None, True
     items = (value,) if isinstance(value, single) or not isinstance(value, Iterable) else value
@@ -63,6 +65,7 @@ def _listed(value: Any, single: type) -> tuple[tuple[Any, ...] | None, bool]:
 
 
 def _of_one_task(rows: list[XComValue], any_index: bool, is_airflow_3: bool, default: Any) -> Any:
+    """The result of a pull from one task, which is a list if that task is mapped."""
     if not rows:
         return default
     if not any_index or rows[0].map_index == UNMAPPED:
@@ -73,4 +76,5 @@ def _of_one_task(rows: list[XComValue], any_index: bool, is_airflow_3: bool, def
 
 
 def _newest(rows: list[XComValue]) -> list[XComValue]:
+    """The rows of the latest run among these."""
     return [row for row in rows if row.run_id == rows[0].run_id]

@@ -1,4 +1,4 @@
-"""DAG: tasks, the order among them, and when they run."""
+"""`DAG` and `@dag`: tasks, the order among them, and when they run."""
 
 from __future__ import annotations
 
@@ -96,6 +96,8 @@ def _old_name_of(name: str) -> property:
     },
 )
 class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
+    """A workflow. This class takes the arguments; its bases hold the graph, schedule and runs."""
+
     concurrency = _old_name_of("max_active_tasks")
     fail_stop = _old_name_of("fail_fast")
     full_filepath = _old_name_of("fileloc")
@@ -184,6 +186,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         self.task_group = TaskGroup(None, dag=self)
 
     def _take_other(self, name: str, value: Any) -> None:
+        """Handle an argument that is an old spelling, is refused, or is unknown."""
         if name in _REFUSED_ARGUMENTS:
             if value:
                 raise Unsupported(f"{name} is not supported. {_REFUSED_ARGUMENTS[name]}")
@@ -254,7 +257,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
 
     @cached_property
     def last_loaded(self) -> datetime:
-        """A task's process has only just loaded the file."""
+        """When the file was loaded, which in a task's process is just now."""
         return utcnow()
 
     @overridable_property
@@ -265,7 +268,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         return self.default_view
 
     def get_doc_md(self, doc_md: str | None) -> str | None:
-        """The text of the file that it names, if it names one."""
+        """Return `doc_md`, or the text of the Markdown file that it names."""
         if doc_md and doc_md.endswith(".md"):
             with suppress(OSError, ValueError):
                 return Path(self.folder, doc_md).read_text(encoding="utf-8-sig")
@@ -342,6 +345,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
 
 
 def _with_configured(default_args: Mapping[str, Any]) -> dict[str, Any]:
+    """Put `default_args` over the defaults that the environment gives all tasks."""
     if not isinstance(default_args, Mapping):
         raise TypeError(f"default_args must be a dict, not {type(default_args).__name__}.")
     configured = {
@@ -367,6 +371,7 @@ def _tags(given: Collection[str] | None) -> Collection[str]:
 
 
 def dag(dag_id: Any = "", *dag_args: Any, **dag_kwargs: Any) -> Any:
+    """Decorate a function so that each call builds a DAG. Its arguments become params."""
     if callable(dag_id):
         return dag()(dag_id)
 
@@ -386,7 +391,7 @@ def dag(dag_id: Any = "", *dag_args: Any, **dag_kwargs: Any) -> Any:
 
 
 def _named(call: inspect.BoundArguments) -> dict[str, Any]:
-    """Without the * and ** parameters that got nothing."""
+    """The arguments of a call, without the * and ** parameters that got nothing."""
     parameters = call.signature.parameters
     gathering = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     return {

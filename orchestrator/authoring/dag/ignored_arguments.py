@@ -29,7 +29,7 @@ _OF_TASKS = {
 
 
 def _own_links(task: BaseOperator) -> bool:
-    """Those that come with a provider's operator are not something that the author has set."""
+    """Whether the author has set extra links. Those of a provider's operator do not count."""
     links: Any = vars(task).get("operator_extra_links", task.operator_class.operator_extra_links)
     if isinstance(links, property):  # it may need an operator that is built, or a connection
         return not links.fget.__module__.startswith("airflow.")
@@ -60,6 +60,7 @@ def _is_set(holder: Any, name: str) -> bool:
 
 
 def warnings_for(dag: DAG, file: str) -> Iterator[LoadWarning]:
+    """One warning for each argument of the DAG or its tasks that has no effect."""
     for name, instead in _OF_DAGS.items():
         if _is_set(dag, name):
             message = f"{name} of {dag.dag_id!r} has no effect. {instead}"

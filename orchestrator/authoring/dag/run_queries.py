@@ -1,4 +1,4 @@
-"""What a DAG can tell about its runs."""
+"""The methods of `DAG` that ask the cluster about its runs."""
 
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,8 @@ from orchestrator.protocol.questions import DescribeDag
 
 
 class RunQueries:
+    """The part of `DAG` that finds its runs and their task instances."""
+
     dag_id: str
     max_active_tasks: int
 
@@ -57,7 +59,7 @@ class RunQueries:
         state: Any = None,
         session: Any = None,
     ) -> list[TaskInstance]:
-        """Of the last 30 days, unless `start_date` is given."""
+        """The task instances of the runs since `start_date`, or else of the last 30 days."""
         runs = self.get_dagruns_between(start_date or days_ago(30), end_date)
         return [ti for run in runs for ti in run.get_task_instances(state)]
 

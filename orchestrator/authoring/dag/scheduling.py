@@ -1,4 +1,4 @@
-"""When a DAG runs. Nothing is worked out until asked for."""
+"""The methods of `DAG` about when it runs. Nothing is worked out until it is asked for."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
@@ -31,6 +31,8 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class DagScheduling:
+    """The part of `DAG` that holds its schedule, dates and time zone."""
+
     dag_id: str
     dialect: Dialect
     _schedule: Any
@@ -66,6 +68,7 @@ class DagScheduling:
 
     @timezone.setter
     def timezone(self, zone: tzinfo) -> None:
+        """The DAG's time zone, which is that of its start date unless one is set."""
         self._timezone = zone
 
     @property
@@ -118,7 +121,7 @@ class DagScheduling:
         )
 
     def _as_intervals(self) -> Schedule | None:
-        """Its ticks as the borders of intervals, if it has regular ones."""
+        """The schedule with its ticks as the borders of intervals, if it has regular ticks."""
         schedule = self._as_schedule(self.dialect)
         match schedule.timetable:
             case CronIntervals() | DeltaIntervals():
@@ -174,7 +177,7 @@ class DagScheduling:
     def date_range(
         self, start_date: datetime, num: int | None = None, end_date: datetime | None = None
     ) -> list[Any]:
-        """From `start_date` itself, whether or not it is a tick. A negative `num` goes back."""
+        """List `start_date`, tick or not, and the ticks after it. A negative `num` goes back."""
         step = self.previous_schedule if (num or 0) < 0 else self.following_schedule
         last = timezone.coerce_datetime(end_date or timezone.utcnow())
         dates: list[datetime] = []

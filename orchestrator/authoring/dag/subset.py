@@ -19,7 +19,10 @@ Wanted = str | re.Pattern[str] | Iterable[str]
 
 
 def matching(dag: DAG, wanted: Wanted) -> list[BaseOperator]:
-    """One text is a pattern in Airflow 2, and a part of an id in Airflow 3."""
+    """The tasks with the wanted ids.
+
+    A single string is a pattern in Airflow 2, and a part of an id in Airflow 3.
+    """
     if isinstance(wanted, str) and dag.dialect is Dialect.AIRFLOW_3:
         wanted = re.escape(wanted)
     if isinstance(wanted, str | re.Pattern):
@@ -31,7 +34,10 @@ def matching(dag: DAG, wanted: Wanted) -> list[BaseOperator]:
 def with_relatives(
     tasks: list[BaseOperator], downstream: bool, upstream: bool, depth: int | None
 ) -> set[BaseOperator]:
-    """Work brings its setups and their teardowns along, and a setup its teardowns."""
+    """Add the tasks before or after these.
+
+    A task also brings its setups and their teardowns along, and a setup its teardowns.
+    """
     below = {each for task in tasks if downstream for each in task.get_flat_relatives(False, depth)}
     chosen = {*tasks, *below}
     for task in list(chosen):
@@ -43,6 +49,7 @@ def with_relatives(
 
 
 def copy_with(dag: DAG, ids: set[str]) -> DAG:
+    """Copy a DAG, keeping only these tasks and the groups that hold them."""
     part = copy.copy(dag)
     part.default_args, part.params = dict(dag.default_args), dag.params
     part.task_dict = {id: copy.copy(task) for id, task in dag.task_dict.items() if id in ids}

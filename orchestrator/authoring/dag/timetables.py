@@ -25,6 +25,8 @@ _LONG_AGO = datetime(1971, 1, 1, tzinfo=UTC)
 
 
 class DataInterval(NamedTuple):
+    """The span of time that a run is for."""
+
     start: datetime
     end: datetime
 
@@ -38,6 +40,8 @@ class DataInterval(NamedTuple):
 
 
 class DagRunInfo(NamedTuple):
+    """A run that a schedule plans: when it is due, and its interval."""
+
     run_after: datetime
     data_interval: DataInterval
 
@@ -52,6 +56,8 @@ class DagRunInfo(NamedTuple):
 
 
 class Timetable:
+    """The base of the timetables. Each only describes a schedule, and `core` computes its runs."""
+
     summary = ""
     _times: spec.Timetable | None = None
     _assets: spec.AssetCondition | None = None
@@ -61,7 +67,7 @@ class Timetable:
         return self.summary
 
     def validate(self) -> None:
-        """A built-in timetable checks its arguments as it is made."""
+        """Do nothing: a built-in timetable checks its arguments as it is made."""
 
     def infer_manual_data_interval(self, run_after: datetime) -> DataInterval:
         interval = manual_interval(spec.Schedule(self._times), plain_utc(run_after))
@@ -69,20 +75,26 @@ class Timetable:
 
 
 class NullTimetable(Timetable):
-    pass
+    """Never schedules a run."""
 
 
 class OnceTimetable(Timetable):
+    """Schedules a single run."""
+
     summary = "@once"
     _times = spec.Once()
 
 
 class ContinuousTimetable(Timetable):
+    """Schedules a run as soon as the one before has ended."""
+
     summary = "@continuous"
     _times = spec.Continuous()
 
 
 class CronDataIntervalTimetable(Timetable):
+    """Schedules a run at the end of each interval between two cron ticks."""
+
     def __init__(
         self, cron: str = "", timezone: str | tzinfo = "UTC", *, expression: str = ""
     ) -> None:
@@ -92,12 +104,16 @@ class CronDataIntervalTimetable(Timetable):
 
 
 class DeltaDataIntervalTimetable(Timetable):
+    """Schedules a run at the end of each interval of a fixed length."""
+
     def __init__(self, delta: Period) -> None:
         self._times = spec.DeltaIntervals(_period(delta))
         self.summary = f"every {delta}"
 
 
 class MultipleCronTriggerTimetable(Timetable):
+    """Schedules a run at each tick of any of several cron expressions."""
+
     def __init__(
         self,
         *crons: str,
@@ -115,6 +131,8 @@ class MultipleCronTriggerTimetable(Timetable):
 
 
 class CronTriggerTimetable(MultipleCronTriggerTimetable):
+    """Schedules a run at each tick of a cron expression."""
+
     def __init__(
         self,
         cron: str = "",
@@ -133,12 +151,16 @@ class CronTriggerTimetable(MultipleCronTriggerTimetable):
 
 
 class DeltaTriggerTimetable(Timetable):
+    """Schedules runs a fixed time apart."""
+
     def __init__(self, delta: Period, *, interval: Period = timedelta()) -> None:
         self._times = spec.DeltaTicks(_period(delta), _delta(interval))
         self.summary = f"every {delta}"
 
 
 class EventsTimetable(Timetable):
+    """Schedules a run at each of a list of dates."""
+
     def __init__(
         self,
         event_dates: Iterable[datetime],
@@ -155,6 +177,8 @@ class EventsTimetable(Timetable):
 
 
 class AssetTriggeredTimetable(Timetable):
+    """Schedules a run when assets have been updated."""
+
     def __init__(self, assets: BaseAsset | Collection[BaseAsset]) -> None:
         condition = assets if isinstance(assets, BaseAsset) else AssetAll(*assets)
         self.asset_condition = self.dataset_condition = condition
@@ -163,11 +187,15 @@ class AssetTriggeredTimetable(Timetable):
 
 
 class DatasetTriggeredTimetable(AssetTriggeredTimetable):
+    """Airflow 2's name for `AssetTriggeredTimetable`."""
+
     def __init__(self, datasets: BaseAsset | Collection[BaseAsset]) -> None:
         super().__init__(datasets)
 
 
 class AssetOrTimeSchedule(AssetTriggeredTimetable):
+    """Schedules runs by a timetable, and also when assets have been updated."""
+
     def __init__(self, *, timetable: Timetable, assets: BaseAsset | Collection[BaseAsset]) -> None:
         super().__init__(assets)
         if not isinstance(timetable, Timetable) or timetable._assets:
@@ -181,6 +209,8 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
 
 
 class DatasetOrTimeSchedule(AssetOrTimeSchedule):
+    """Airflow 2's name for `AssetOrTimeSchedule`."""
+
     def __init__(
         self, *, timetable: Timetable, datasets: BaseAsset | Collection[BaseAsset]
     ) -> None:
@@ -196,6 +226,7 @@ def build_schedule(
     end_date: datetime | None,
     catchup: bool,
 ) -> spec.Schedule:
+    """Turn a DAG's `schedule` and dates into the `Schedule` that the cluster stores."""
     timetable = to_timetable(schedule, dialect=dialect, timezone=timezone)
     return spec.Schedule(
         timetable._times,
@@ -208,6 +239,7 @@ def build_schedule(
 
 
 def to_timetable(schedule: Any, *, dialect: Dialect, timezone: str | tzinfo) -> Timetable:
+    """The timetable that a `schedule` argument means in this dialect."""
     if isinstance(schedule, Timetable):
         _refuse_custom(schedule)
         return schedule
@@ -240,7 +272,7 @@ def _covers_intervals(kind: str, dialect: Dialect) -> bool:
 
 
 def _refuse_custom(timetable: Timetable) -> None:
-    """A subclass that only fills in a built-in timetable's arguments is fine."""
+    """Raise for a timetable that picks its own dates. One that only fills in arguments is fine."""
     is_built_in = isinstance(timetable, NullTimetable) or timetable._times or timetable._assets
     decides = any(
         getattr(type(timetable), name, None) is not getattr(Timetable, name, None)
@@ -255,6 +287,7 @@ def _refuse_custom(timetable: Timetable) -> None:
 
 
 def _expression(cron: str, timezone: str | tzinfo) -> str:
+    """Check a cron expression, and return it with any preset spelled out."""
     if not isinstance(cron, str):
         raise AirflowTimetableInvalid(f"{cron!r} is not a cron expression.")
     zone = _zone(timezone)

@@ -1,4 +1,4 @@
-"""A DAG as the plain data that the cluster works from."""
+"""Converts a `DAG` into its `DagSpec`: the plain data that the cluster works from."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -26,6 +26,7 @@ _FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as
 
 
 def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
+    """Check a DAG that a file has finished building, and return its spec."""
     with current.using(dialect=dag.dialect), errors_at_line(dag._line):
         dag.start_date, dag.end_date  # noqa: B018  (a fault in these is the DAG's, not a task's)
         for name in _FLAGS:
@@ -74,7 +75,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
 
 
 def _check_again(task: BaseOperator) -> None:
-    """A file may set attributes after it has made the operator."""
+    """Check a task's arguments again, as a file may set them after it has made the operator."""
     if isinstance(task, MappedOperator):
         task.apply_partial_kwargs()
     for name in CHECKS.keys() & vars(task).keys():
@@ -157,6 +158,7 @@ def _retry_policy(task: BaseOperator) -> spec.RetryPolicy:
 
 
 def _is_empty(task: BaseOperator) -> bool:
+    """Whether the task can succeed without running on a worker."""
     return bool(task.inherits_from_empty_operator) and not (
         task.on_execute_callback or task.on_success_callback or task.outlets or task.inlets
     )
@@ -169,7 +171,7 @@ def _group_specs(dag: DAG) -> Iterator[spec.GroupSpec]:
 
 
 def _schedule(dag: DAG, dialect: Dialect, tasks: tuple[TaskSpec, ...]) -> Schedule:
-    """It lasts from the first start date to the last end date of the DAG and its tasks."""
+    """The DAG's schedule, from the first start date to the last end date of it and its tasks."""
     starts = filter(None, (dag.start_date, *(task.start_date for task in tasks)))
     ends = [task.end_date for task in tasks if task.end_date]
     end = dag.end_date or (max(ends) if ends and len(ends) == len(tasks) else None)
@@ -177,6 +179,7 @@ def _schedule(dag: DAG, dialect: Dialect, tasks: tuple[TaskSpec, ...]) -> Schedu
 
 
 def _other_schedule(dag: DAG, tasks: tuple[TaskSpec, ...]) -> Schedule:
+    """The schedule that the DAG would have in the other dialect, for when ours is a guess."""
     (other,) = set(Dialect) - {dag.dialect}
     return _schedule(dag, other, tasks)
 

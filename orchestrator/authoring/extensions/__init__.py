@@ -1,0 +1,1 @@
+"""The ways to extend Airflow that work here: triggers, notifiers, plugins and policies."""

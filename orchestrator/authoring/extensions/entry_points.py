@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def registered(group: str) -> list[EntryPoint]:
-    """Most installations have none, and are spared the import of `importlib.metadata`."""
+    """The entry points of a group.
+
+    Most installations have none, and are spared the import of `importlib.metadata`.
+    """
     if not any(_mentions(folder, f"[{group}]".encode()) for folder in sys.path):
         return []
     from importlib.metadata import entry_points

@@ -34,7 +34,7 @@ class BaseNotifier(Templated, LoggingMixin):
         super().render_template_fields(context, jinja_env)
 
     def __call__(self, *given: Any) -> None:
-        """With a context, or with the arguments of an `sla_miss_callback`."""
+        """Render the fields and notify, given a context or an `sla_miss_callback`'s arguments."""
         named: Any = dict(zip(_OF_SLA_MISS, given, strict=False))
         # One notifier often serves many tasks, so its templates must survive.
         notifier, context = copy.copy(self), copy.copy(given[0]) if len(given) == 1 else named

@@ -18,6 +18,8 @@ defined: list[type["AirflowPlugin"]] = []
 
 
 class AirflowPlugin:
+    """The base of plugins. Defining a subclass registers it, and its macros."""
+
     name: str | None = None
     macros: Sequence[Callable[..., Any]] = ()
 
@@ -44,7 +46,7 @@ class PluginSource(NamedTuple):
     load: Callable[[], object]
 
     def try_load(self) -> BaseException | None:
-        """Load it. One that cannot be loaded is no obstacle to the others."""
+        """Load it, and return its error if it has one, so that it is no obstacle to the others."""
         try:
             self.load()
         except (Exception, SystemExit) as error:
@@ -53,12 +55,13 @@ class PluginSource(NamedTuple):
 
 
 def folder() -> Path | None:
+    """The plugins folder: the configured one, or else the one in AIRFLOW_HOME."""
     name = os.environ.get("AIRFLOW__CORE__PLUGINS_FOLDER")
     return Path(name) if name else home_folder()
 
 
 def home_folder() -> Path | None:
-    """Airflow's default, if it holds a plugin: beside DAG files it may be any package."""
+    """`plugins` in AIRFLOW_HOME, if it holds a plugin. Beside DAG files it may be any package."""
     top = Path(os.environ.get("AIRFLOW_HOME", os.devnull), "plugins")
     return top if any(map(_defines_plugin, top.rglob("*.py"))) else None
 
@@ -68,7 +71,7 @@ def _defines_plugin(file: Path) -> bool:
 
 
 def sources() -> Iterator[PluginSource]:
-    """The likeliest first."""
+    """Everything that may define a plugin, the likeliest first."""
     if top := folder():
         if str(top) not in sys.path:
             sys.path.append(str(top))
@@ -80,7 +83,10 @@ def sources() -> Iterator[PluginSource]:
 
 
 def macros_of(name: str) -> Any:
-    """Only a template that needs a plugin's macros pays for loading it."""
+    """Load plugins until one has macros under this name, and return those.
+
+    So only a template that needs a plugin's macros pays for loading it.
+    """
     faults = []
     for source in sources():
         if fault := source.try_load():

@@ -23,7 +23,7 @@ _sources: list[Any] = []
 
 
 def load(folders: Iterable[str]) -> list[Any]:
-    """The modules that have policies. `folders` are a bundle's, and are on `sys.path`."""
+    """Import and return the modules that have policies. `folders` are a bundle's, on `sys.path`."""
     _sources.clear()
     if _LOCAL or any(_holds_settings(folder) for folder in folders):
         if _LOCAL:
@@ -42,12 +42,12 @@ def _holds_settings(folder: str) -> bool:
 
 
 def functions_named(hook: str) -> list[Callable[..., Any]]:
-    """In Airflow's order: the local settings first."""
+    """The policy functions with this name, in Airflow's order: the local settings first."""
     return [function for source in _sources if (function := getattr(source, hook, None))]
 
 
 def apply_to(dag: Any) -> bool:
-    """Apply the policies. False if one of them leaves the DAG out."""
+    """Apply the policies to a DAG and its tasks. Return False if one leaves the DAG out."""
     try:
         for policy in functions_named("dag_policy"):
             policy(dag)

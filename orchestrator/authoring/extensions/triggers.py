@@ -1,4 +1,4 @@
-"""Base classes that users and provider packages extend: triggers, notifiers and links."""
+"""`BaseTrigger`, which deferred tasks wait for, and the events that a trigger can yield."""
 
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
@@ -15,12 +15,14 @@ FAILED_TRIGGER = "__fail__"
 @stored_as("TriggerEvent")
 @dataclass
 class TriggerEvent:
+    """What a trigger yields when it fires. The task resumes with the payload."""
+
     payload: Any
 
 
 @stored_as("BaseTaskEndEvent")
 class BaseTaskEndEvent(TriggerEvent):
-    """Ends the task in a state, where another event would call its method."""
+    """An event that ends the task in a state, where another would call its method."""
 
     task_instance_state: str
 
@@ -31,22 +33,30 @@ class BaseTaskEndEvent(TriggerEvent):
 
 @stored_as("TaskSuccessEvent")
 class TaskSuccessEvent(BaseTaskEndEvent):
+    """Ends the deferred task as a success."""
+
     task_instance_state = "success"
 
 
 @stored_as("TaskFailedEvent")
 class TaskFailedEvent(BaseTaskEndEvent):
+    """Ends the deferred task as failed."""
+
     task_instance_state = "failed"
 
 
 @stored_as("TaskSkippedEvent")
 class TaskSkippedEvent(BaseTaskEndEvent):
+    """Ends the deferred task as skipped."""
+
     task_instance_state = "skipped"
 
 
 @stored_as("StartTriggerArgs")
 @dataclass
 class StartTriggerArgs:
+    """The trigger that an operator with `start_from_trigger` defers to at once."""
+
     trigger_cls: str
     next_method: str
     trigger_kwargs: dict[str, Any] | None = None

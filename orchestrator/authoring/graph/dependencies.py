@@ -1,4 +1,4 @@
-"""Ordering tasks: `>>`, `<<`, `Label`, `chain` and its relatives."""
+"""Ordering tasks with `>>`, `<<`, `Label` and `chain`, and finding what is before or after one."""
 
 from __future__ import annotations
 
@@ -62,16 +62,17 @@ class Linkable:
         return self.leaves
 
     def _follows(self, other: Linkable, sources: Sequence[BaseOperator]) -> None:
-        """Told of what was put before this, and of its `_sources`."""
+        """Note what was put before this, with its `_sources`. Only a group keeps that."""
 
     def _precedes(self, other: Linkable) -> None:
-        """Told of what was put after this."""
+        """Note what was put after this. Only a group keeps that."""
 
     def _enclosing_group(self) -> TaskGroup | None:
         return self.roots[0].task_group
 
 
 def linkables(value: Any) -> Sequence[Linkable]:
+    """Check one side of `>>`, and return it as a sequence."""
     if isinstance(value, Linkable):
         return (value,)
     items = value if isinstance(value, Sequence) and not isinstance(value, str) else (value,)
@@ -82,6 +83,7 @@ def linkables(value: Any) -> Sequence[Linkable]:
 
 
 def _not(item: object) -> str:
+    """The end of the error message for something that cannot be ordered."""
     if item is None:
         return "not None. Does a function that builds a task lack its `return`?"
     if callable(item) and (name := getattr(item, "__name__", None)):
@@ -137,7 +139,7 @@ class Label(Linkable):
 
 
 def _widened(held: list[Linkable], added: Sequence[Linkable]) -> list[Linkable]:
-    """As in Airflow, a labelled edge that crosses a group's border joins the whole group."""
+    """Replace a task by its group where a labelled edge crosses that, as Airflow does."""
     if len({node._enclosing_group() for node in (*held, *added)}) < 2:
         return held
     far_ends = [task for node in added for task in node.roots]
@@ -179,11 +181,14 @@ def chain_linear(*elements: Any) -> None:
 
 
 def cross_downstream(from_tasks: Any, to_tasks: Any) -> None:
+    """Run each of `to_tasks` after all of `from_tasks`."""
     for source in linkables(from_tasks):
         source.set_downstream(to_tasks)
 
 
 class Relatives:
+    """The methods that list the tasks before and after a task or a group."""
+
     upstream_task_ids: set[str]
     downstream_task_ids: set[str]
     dag: Any

@@ -10,6 +10,7 @@ _NUMBERED = re.compile(r"(.*)__(\d+)")
 
 
 def check_id(name: str, value: object) -> str:
+    """Return an id as plain text, or raise if it is not valid. `name` is the argument's."""
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, not {type(value).__name__} {value!r:.60}.")
     if len(value) > limits.ID_LENGTH:
@@ -29,6 +30,7 @@ class IdNumbering:
         self._highest: dict[str, int] = {}
 
     def free(self, name: str, prefix: str = "") -> str:
+        """Return `name`, with a number after it if `prefix + name` is taken."""
         if prefix + name not in self._taken:
             return name
         numbered = _NUMBERED.fullmatch(name)

@@ -54,7 +54,7 @@ def current_module_file() -> str:
 
 
 def calling_file() -> str:
-    """The nearest one on the stack that is not ours, such as a user's test."""
+    """The nearest file on the stack that is not ours, such as a user's test."""
     frame = sys._getframe(1)
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("orchestrator."):
         frame = frame.f_back

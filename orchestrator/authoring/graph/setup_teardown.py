@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class SetupBlock:
-    """The tasks made in the block run after the setups and before the teardowns."""
+    """An open `with` block, whose tasks run after its setups and before its teardowns."""
 
     def __init__(self, ends: Iterable[Linkable]) -> None:
         self.ends = [task for end in ends for task in end.roots]
@@ -53,7 +53,7 @@ class SetupBlock:
 
 
 def _outermost(tasks: list[BaseOperator], upstream: bool) -> list[BaseOperator]:
-    """Those with no neighbour on that side; or failing that, with none among these tasks."""
+    """The tasks with no neighbour on that side; or failing that, with none among these tasks."""
     ids = {task.task_id for task in tasks}
     neighbours = {task: task.get_direct_relative_ids(upstream) for task in tasks}
     unattached = [task for task in tasks if not neighbours[task]]

@@ -1,4 +1,4 @@
-"""The tasks of a DAG, and the edges between them."""
+"""The tasks of a DAG, the edges between them, and the checks on the finished graph."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class TaskGraph:
+    """The part of `DAG` that holds its tasks, groups and edges, with the line that made each."""
+
     def __init__(self, dag_id: str) -> None:
         self.dag_id = dag_id
         self.task_dict: dict[str, BaseOperator] = {}
@@ -177,7 +179,7 @@ _FAIL_FAST_RULES = (TriggerRule.ALL_SUCCESS, TriggerRule.ALL_DONE_SETUP_SUCCESS)
 
 @contextmanager
 def errors_at_line(line: int | None) -> Iterator[None]:
-    """A fault found after the file has run is marked with the line that caused it."""
+    """Mark any error in the block with a line of the DAG file, which has finished running."""
     try:
         yield
     except Exception as error:
@@ -186,6 +188,7 @@ def errors_at_line(line: int | None) -> Iterator[None]:
 
 
 def in_order(graph: TaskGraph) -> list[str]:
+    """The tasks' ids, each after those that it waits for. Raises if there is a cycle."""
     upstream = {task.task_id: sorted(task.upstream_task_ids) for task in graph.tasks}
     try:
         return list(TopologicalSorter(upstream).static_order())
@@ -203,6 +206,7 @@ def check_cycle(dag: TaskGraph) -> None:
 
 
 def validate(dag: DAG) -> None:
+    """Raise for a cycle, or for a trigger rule or a teardown option that is out of place."""
     for task in dag.tasks:
         if fault := _fault(dag, task):
             with errors_at_line(task._line):
@@ -211,6 +215,7 @@ def validate(dag: DAG) -> None:
 
 
 def _fault(dag: DAG, task: BaseOperator) -> str | None:
+    """What is wrong with a task, as the end of a sentence, if anything is."""
     rule = task.trigger_rule
     if dag.fail_fast and rule not in _FAIL_FAST_RULES:
         return f"has the trigger rule '{rule}', but a DAG that fails fast allows only all_success"

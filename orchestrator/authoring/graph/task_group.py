@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     },
 )
 class TaskGroup(Linkable, Relatives, LoggingMixin):
-    """The group without an id is a DAG's root, and holds everything else."""
+    """A group of tasks and other groups. The one without an id is a DAG's root."""
 
     _expansion: Expansion | None = None
 

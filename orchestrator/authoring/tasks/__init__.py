@@ -1,0 +1,1 @@
+"""`BaseOperator` and its arguments, tasks' results as arguments, and mapping over them."""

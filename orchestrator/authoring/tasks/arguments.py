@@ -22,7 +22,7 @@ def _dialect_of(task: Any) -> Dialect:
 
 
 class _Callbacks:
-    """Airflow 2 keeps what it was given. In Airflow 3 each task has a list of its own."""
+    """A callback attribute. Airflow 2 keeps what it was given; in 3 each task has its own list."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -41,7 +41,10 @@ class _Callbacks:
 
 
 class TaskSettings:
-    """The defaults are the class's, so an operator pays only for the arguments it is given."""
+    """The arguments of `BaseOperator`, with their defaults.
+
+    The defaults are the class's, so an operator pays only for the arguments that it is given.
+    """
 
     owner: str = "airflow"
     email: Any = None
@@ -109,6 +112,7 @@ SETTINGS = frozenset(
 
 
 def removed_in_3(name: str, instead: str) -> str:
+    """The error message for something that only Airflow 2 has."""
     return f"Airflow 3, which this file follows, has no {name}: {instead}."
 
 
@@ -123,7 +127,10 @@ def whole_number(name: str, value: Any, least: int = -_LARGEST) -> int:
 
 
 def flag(name: str, value: Any) -> Any:
-    """Text is refused, as "False" from a Variable or the environment would count as true."""
+    """Check a boolean argument.
+
+    Text is refused, as "False" from a Variable or the environment would count as true.
+    """
     if isinstance(value, str):
         raise TypeError(f"{name} must be True or False, not the text {value!r}.")
     return value
@@ -136,13 +143,14 @@ def time_limit(name: str, value: Any) -> timedelta | None:
 
 
 def moment(name: str, value: Any, zone: tzinfo | None = None) -> datetime | None:
-    """In UTC. A date without a zone is read in `zone`."""
+    """Check a date argument, and return it in UTC. A date without a zone is read in `zone`."""
     if not value:
         return None
     return timezone.convert_to_utc(timezone.coerce_datetime(date_given(name, value, zone), zone))
 
 
 def date_given(name: str, value: Any, zone: tzinfo | None = None) -> datetime:
+    """Check a date argument, which may be text, and return it in the zone that it has."""
     if isinstance(value, str):
         try:
             value = timezone.parse(value, zone)
@@ -231,6 +239,8 @@ def _executor(name: str, value: Any) -> Any:
 
 
 def _refused(instead: str) -> Callable[[str, Any], Any]:
+    """Make the check for an argument that is not supported."""
+
     def check(name: str, value: Any) -> Any:
         if value:
             raise Unsupported(f"{name} is not supported. {instead}")

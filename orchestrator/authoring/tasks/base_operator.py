@@ -49,6 +49,8 @@ _CONTAINERS = frozenset({tuple, list, dict})
 class BaseOperator(
     TaskSettings, OperatorQueries, TaskReference, Relatives, rendering.Templated, LoggingMixin
 ):
+    """One task of a DAG. A subclass does its work in `execute`."""
+
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     template_fields_renderers: Mapping[str, str] = {}
@@ -138,7 +140,7 @@ class BaseOperator(
 
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
-        """The arguments that all tasks share; `expand` takes those that vary."""
+        """Begin a mapped task with the arguments that all share. `expand` takes those that vary."""
         from orchestrator.authoring.tasks.mapped_operator import OperatorPartial
 
         return OperatorPartial(cls, kwargs)
@@ -147,7 +149,7 @@ class BaseOperator(
         return f"<Task({self.task_type}): {vars(self).get('task_id')}>"
 
     def __eq__(self, other: object) -> bool:
-        """The copy that runs is still the task in `dag.tasks`."""
+        """Compare by identity, but count the copy that runs as the task in `dag.tasks`."""
         if not isinstance(other, BaseOperator):
             return NotImplemented
         return (self._original or self) is (other._original or other)
@@ -359,6 +361,7 @@ class BaseOperator(
         return self.task_group._mapped_group if self.task_group else None
 
     def _mapped_by(self) -> BaseOperator | TaskGroup | None:
+        """The task itself or the group that maps it, or None if it is not mapped."""
         return self if self._expansion else self.get_closest_mapped_task_group()
 
     def set_xcomargs_dependencies(self) -> None:
@@ -379,6 +382,6 @@ def _drops_unknown_arguments() -> bool:
 
 
 class BaseOperatorLink:
-    """Operators may declare links. The UI does not show them."""
+    """The base of operators' extra links. They can be declared, and the UI does not show them."""
 
     operators: Sequence[type] = ()

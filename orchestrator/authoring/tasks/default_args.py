@@ -17,13 +17,18 @@ Init = Callable[..., None]
 
 
 class Arguments(NamedTuple):
+    """The names that an `__init__` takes, those that it needs, and whether it has `**kwargs`."""
+
     names: frozenset[str]
     required: frozenset[str]
     takes_any: bool
 
 
 def arguments_of(init: Init) -> Arguments:
-    """Read from the code object: `inspect.signature` would cost each attempt 50 µs a class."""
+    """Read the arguments of an `__init__` from its code object.
+
+    `inspect.signature` would cost each attempt 50 µs a class.
+    """
     function = unwrap(init)
     code = getattr(function, "__code__", None)
     if code is None:
@@ -38,6 +43,7 @@ def arguments_of(init: Init) -> Arguments:
 
 
 def named_by_inits(classes: Iterable[type]) -> set[str]:
+    """Every argument that the `__init__` of any of these classes names."""
     inits = (vars(each)["__init__"] for each in classes if "__init__" in vars(each))
     return {name for init in inits for name in arguments_of(init).names}
 
@@ -54,6 +60,7 @@ def defaults_for(kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def with_defaults(init: Init, more_names: Iterable[str] = ()) -> Init:
+    """Wrap an operator's `__init__`, so that `default_args` fill in what the call leaves out."""
     names, required, takes_any = arguments_of(init)
     wants_defaults = takes_any or "default_args" in names
     # These two are merged with their defaults, not replaced by them.
@@ -81,6 +88,7 @@ def with_defaults(init: Init, more_names: Iterable[str] = ()) -> Init:
 
 
 def applies_defaults(init: Init) -> bool:
+    """Whether `with_defaults` has wrapped this `__init__` already."""
     # `wraps` copies attributes, so a user's decorator around ours would carry the mark too.
     marked = getattr(init, "applies_defaults", None)
     return marked is not None and marked is getattr(init, "__wrapped__", None)
@@ -95,5 +103,5 @@ def _missing(operator: type, required: frozenset[str], given: Mapping[str, Any])
 
 
 def apply_defaults(init: Init) -> Init:
-    """Airflow 1's decorator. Every `__init__` gets its defaults without it."""
+    """Do nothing. This is Airflow 1's decorator, and every `__init__` gets its defaults anyway."""
     return init

@@ -11,16 +11,19 @@ from orchestrator.core.spec.dag import Combined, Fixed, Length
 
 
 class Argument(NamedTuple):
+    """The value of one mapped argument, for one index."""
+
     value: Any
     is_final: bool  # it is no template, whatever it looks like
 
 
 class Expansion:
-    """`sources` are what is mapped over: results of tasks, or lists in the file."""
+    """What a task or a group is mapped over. `sources` are results of tasks, or literal lists."""
 
     sources: Sequence[Any]
 
     def length(self) -> Length:
+        """The formula by which the coordinator will work out the number of tasks."""
         lengths = tuple(
             source.length() if isinstance(source, XComArg) else Fixed(len(source))
             for source in self.sources
@@ -28,6 +31,7 @@ class Expansion:
         return lengths[0] if len(lengths) == 1 else Combined("product", lengths)
 
     def count(self) -> int:
+        """The number of tasks, as a running task finds it."""
         total = 1
         for source in self.sources:
             total *= _count(source)
@@ -46,7 +50,7 @@ class Expansion:
 
 
 class CrossProduct(Expansion):
-    """One task for each combination. The last argument varies fastest."""
+    """`expand()`: one task for each combination. The last argument varies fastest."""
 
     def __init__(self, by_name: Mapping[str, Any]) -> None:
         if not by_name:
@@ -71,7 +75,7 @@ class CrossProduct(Expansion):
 
 
 class ListOfKwargs(Expansion):
-    """One task for each dict of arguments."""
+    """`expand_kwargs()`: one task for each dict of arguments."""
 
     def __init__(self, dicts: Any) -> None:
         source = _source("expand_kwargs()", dicts)
@@ -91,6 +95,7 @@ class ListOfKwargs(Expansion):
 
 
 def _source(where: str, value: Any) -> Any:
+    """Check something that is to be mapped over, and return it as a list or a task's result."""
     if isinstance(value, XComArg):
         value.length()  # refuses a named XCom
         return value

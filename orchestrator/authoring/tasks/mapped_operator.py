@@ -49,6 +49,8 @@ _INHERITED = (
 
 
 class OperatorPartial:
+    """What `partial()` returns: an operator's class and shared arguments, waiting for `expand`."""
+
     def __init__(self, operator_class: type[BaseOperator], kwargs: dict[str, Any]) -> None:
         self.operator_class = operator_class
         self.kwargs = kwargs
@@ -76,12 +78,14 @@ class OperatorPartial:
 
 
 def _refuse_unmappable(operator_class: type[BaseOperator], mapped: Iterable[str]) -> None:
+    """Raise for an argument that must be the same for all indexes."""
     for name in sorted(_UNMAPPABLE.intersection(mapped)):
         if name in _IDENTITY_ARGUMENTS or name not in named_by_inits(operator_class.__mro__):
             raise TypeError(f"{name} cannot vary among mapped tasks. Give it to partial().")
 
 
 def refuse_repeats(shared: Mapping[str, Any], mapped: Iterable[str]) -> None:
+    """Raise for an argument that is both shared and mapped."""
     for name in sorted(mapped):
         if name in shared:
             raise TypeError(f"{name} is given both to partial() and to expand().")
@@ -108,6 +112,11 @@ class MappedOperator(BaseOperator):
         strict: bool = True,
         into_op_kwargs: bool = False,
     ) -> "MappedOperator":
+        """Add a mapped task to its DAG.
+
+        With `strict`, each attempt checks the names in its item. With `into_op_kwargs`, the item's
+        values are arguments of the task's function, and not of the operator.
+        """
         task = cls.__new__(cls)
         task._operator_class = operator_class
         task._expansion = expansion
@@ -128,7 +137,10 @@ class MappedOperator(BaseOperator):
         return task
 
     def _unbuilt_operator(self) -> BaseOperator:
-        """Answers the cluster's questions as the operator would, though it cannot be built yet."""
+        """An instance of the operator's class whose `__init__` has not run.
+
+        The real one cannot be built yet, but the spec needs its properties, such as `skips`.
+        """
         unbuilt = object.__new__(self._operator_class)
         given = {**self.partial_kwargs["default_args"], **self.partial_kwargs}
         vars(unbuilt).update({name: given[name] for name in given.keys() - STORED_AS.keys()})
@@ -156,6 +168,7 @@ class MappedOperator(BaseOperator):
         return self._operator_class
 
     def unmap(self, context: Context) -> BaseOperator:
+        """Build the operator for the map index that is running."""
         arguments = self._expansion.arguments(context["ti"].map_index, context)
         mapped = {name: argument.value for name, argument in arguments.items()}
         own = self._for_function(mapped) if self._into_op_kwargs else self._for_operator(mapped)
@@ -181,7 +194,7 @@ class MappedOperator(BaseOperator):
         return value is not self._as_built.get(name, NOTSET)
 
     def apply_partial_kwargs(self) -> None:
-        """Policies for Airflow change a mapped task's settings in its `partial_kwargs`."""
+        """Take over the settings that a policy has changed in `partial_kwargs`, as Airflow's do."""
         for name in SETTINGS.intersection(self.partial_kwargs):
             if (value := self.partial_kwargs[name]) is not self._first_kwargs.get(name, NOTSET):
                 setattr(self, STORED_AS.get(name, name), value)

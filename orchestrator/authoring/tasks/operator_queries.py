@@ -37,6 +37,8 @@ def _has(name: str) -> overridable_property[bool]:
     },
 )
 class OperatorQueries:
+    """The part of `BaseOperator` that only users' code and providers ask for."""
+
     subdag = None
     is_async = has_retry_policy = returns_dag_result = supports_lineage = False
     overwrite_rtif_after_execution = False

@@ -18,6 +18,7 @@ from orchestrator.authoring.tasks.xcom_arg import XComArg
 
 
 def task_group(python_callable: Any = None, **options: Any) -> Any:
+    """Decorate a function so that each call builds a group of the tasks that it makes."""
     if callable(python_callable):
         return GroupFunction(python_callable, options, {})
     if python_callable is not None:
@@ -26,6 +27,8 @@ def task_group(python_callable: Any = None, **options: Any) -> Any:
 
 
 class GroupFunction:
+    """What `@task_group` makes of a function. It can be called, or mapped with `expand`."""
+
     def __init__(
         self, function: Callable[..., Any], options: Mapping[str, Any], shared: Mapping[str, Any]
     ) -> None:

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class XComArg(TaskReference, Resolvable):
-    """`length`, `count` and `item` let a mapped task read its own item and no other."""
+    """Stands for a task's result in a DAG file, and is replaced by it when a later task runs.
+
+    `length`, `count` and `item` let a mapped task read its own item and no other.
+    """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> XComArg:
         return super().__new__(PlainXComArg if cls is XComArg else cls)
@@ -72,6 +75,7 @@ class XComArg(TaskReference, Resolvable):
 
 
 def find_results(value: Any, found: list[XComArg], seen: set[int]) -> None:
+    """Add to `found` every task's result that lies anywhere inside `value`."""
     if isinstance(value, XComArg):
         found.append(value)
         return
@@ -91,6 +95,8 @@ def find_results(value: Any, found: list[XComArg], seen: set[int]) -> None:
 
 
 class PlainXComArg(XComArg):
+    """One XCom of one task, which is its return value unless a key is given."""
+
     def __init__(self, operator: BaseOperator, key: str = RETURN_KEY) -> None:
         self.operator = operator
         self.key = str.__str__(key)  # plain text, even of an enum's member
@@ -116,7 +122,7 @@ class PlainXComArg(XComArg):
         return f"XComArg({self.operator!r}{key})"
 
     def __str__(self) -> str:
-        """A template that pulls it, so that it works in an f-string."""
+        """Return a template that pulls the XCom, so that it works in an f-string."""
         task = self.operator
         arguments = f"task_ids={task.task_id!r}, dag_id={task.dag_id!r}, key={self.key!r}"
         return f"{{{{ task_instance.xcom_pull({arguments}) }}}}"
@@ -161,6 +167,8 @@ class PlainXComArg(XComArg):
 
 
 class _Derived(XComArg):
+    """A list that is computed from the results of other tasks."""
+
     def __init__(self, parts: Sequence[XComArg]) -> None:
         for part in parts:
             if not isinstance(part, XComArg):
@@ -180,6 +188,7 @@ class _Derived(XComArg):
 
 
 def items_of(value: Any) -> list[Any]:
+    """The items of a list, or the (key, value) pairs of a dict."""
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, str | bytes) or not isinstance(value, Sequence):
@@ -188,6 +197,8 @@ def items_of(value: Any) -> list[Any]:
 
 
 class MapXComArg(_Derived):
+    """`result.map(f)`: each item, passed through a function."""
+
     def __init__(self, source: XComArg, function: Callable[[Any], Any]) -> None:
         super().__init__([source])
         self.function = function
@@ -206,6 +217,8 @@ class MapXComArg(_Derived):
 
 
 class ZipXComArg(_Derived):
+    """`result.zip(...)`: the items of several results, side by side."""
+
     def __init__(self, parts: Sequence[XComArg], fillvalue: Any) -> None:
         self.fillvalue = fillvalue
         self.fills = fillvalue is not NOTSET
@@ -232,6 +245,8 @@ class ZipXComArg(_Derived):
 
 
 class ConcatXComArg(_Derived):
+    """`result.concat(...)`: the items of several results, one list after another."""
+
     def length(self) -> Length:
         return Combined("sum", self._lengths())
 

@@ -1,0 +1,1 @@
+"""Jinja templates in operators' fields: rendering them, and the macros that they can use."""

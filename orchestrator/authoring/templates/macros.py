@@ -24,7 +24,7 @@ def ds_format(ds: object, input_format: str, output_format: str) -> str:
 
 
 def ds_format_locale(ds: object, input_format: str, output_format: str, locale: Any = None) -> str:
-    """`output_format` is a pattern of Babel's, such as "EEEE", and not of strftime's."""
+    """Reformat a date for a locale. `output_format` is Babel's, such as "EEEE", not strftime's."""
     from babel.dates import format_datetime
 
     moment = datetime.strptime(str(ds), input_format)

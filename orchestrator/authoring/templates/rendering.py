@@ -47,15 +47,19 @@ class TemplateError(AirflowException):
 
 
 class UndefinedError(TemplateError, jinja2.UndefinedError):
-    """Code for Airflow catches Jinja's."""
+    """A template uses an undefined name. It is also Jinja's error, which DAG code may catch."""
 
 
 class _Environment(SandboxedEnvironment):
+    """Jinja's sandbox, relaxed as in Airflow to allow attributes that start with an underscore."""
+
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return not jinja2.sandbox.is_internal_attribute(obj, attr)
 
 
 class _NativeEnvironment(_Environment, NativeEnvironment):
+    """The environment in which templates give Python objects instead of text."""
+
     template_class = NativeTemplate
 
 
@@ -96,12 +100,15 @@ def renders_native_objects(task: Any) -> bool:
 
 
 def _is_set(value: object) -> bool:
-    """Other types, such as a DataFrame, may refuse to be tested for truth."""
+    """Whether a field has a value. Some types, such as a DataFrame, refuse a test for truth."""
     return bool(value) if isinstance(value, str | list | tuple | dict | None) else True
 
 
 def _resolves_itself(value: object) -> bool:
-    """Airflow 3 calls `resolve(context)` on any object. A path's `resolve` is another thing."""
+    """Whether the object has a `resolve(context)`, which Airflow 3 calls on any object.
+
+    A path's `resolve` is another thing.
+    """
     method = getattr(type(value), "resolve", None)
     if current.dialect() is Dialect.AIRFLOW_2 or not inspect.isfunction(method):
         return False
@@ -113,7 +120,7 @@ def template_fields_of(value: object) -> Iterable[str]:
 
 
 class Templated:
-    """What providers' operators and notifiers call, and override, to render more than fields."""
+    """The rendering methods of operators and notifiers, which providers call and override."""
 
     def render_template(
         self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None
@@ -137,10 +144,12 @@ class Templated:
     def _render_nested_template_fields(
         self, content: Any, context: Context, jinja_env: Any, seen_oids: Any
     ) -> None:
-        """Gets each object that has no `template_fields`, in case it has templates all the same."""
+        """Let a subclass render an object that has no `template_fields`, but has templates."""
 
 
 class Renderer:
+    """Renders the fields of one task with one context, down through lists, dicts and objects."""
+
     def __init__(
         self,
         task: Any,
@@ -183,7 +192,7 @@ class Renderer:
         return self.render(value)
 
     def call(self, function: Callable[..., Any]) -> Any:
-        """A whole field may be a function that makes its value, which is then final."""
+        """Call a field that is a function. What it returns is the value, and is not rendered."""
         environment = self._environment or self._task.get_template_env()
         return function(context=self._context, jinja_env=environment)
 

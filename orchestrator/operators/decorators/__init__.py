@@ -1,0 +1,1 @@
+"""The decorators that make tasks of functions: `@task`, `@setup`, `@teardown` and `@asset`."""

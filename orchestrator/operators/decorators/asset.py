@@ -13,7 +13,7 @@ _NOT_INLETS = ("self", "context", "outlet_events")
 
 
 class _AssetDecorator:
-    """Arguments that are not about the asset go to the DAG."""
+    """The class of `asset`. Arguments that are not about the asset go to the DAG."""
 
     def __call__(
         self,

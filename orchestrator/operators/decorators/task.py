@@ -38,6 +38,7 @@ _OF_PROVIDERS = {
 def task_decorator_factory(
     python_callable: Any = None, *, decorated_operator_class: type[BaseOperator], **kwargs: Any
 ) -> Any:
+    """Make a decorator like `@task` for an operator's class. Providers use it too."""
     if python_callable is None:
         return partial(TaskFunction, operator_class=decorated_operator_class, kwargs=kwargs)
     if not callable(python_callable):
@@ -46,6 +47,8 @@ def task_decorator_factory(
 
 
 class TaskDecorators:
+    """The class of `task`. A variant such as `task.bash` is imported when it is first used."""
+
     def __call__(self, python_callable: Any = None, **kwargs: Any) -> Any:
         return self.python(python_callable, **kwargs)
 
@@ -73,6 +76,7 @@ task = TaskDecorators()
 
 
 def _of_a_provider(name: str) -> Callable[..., Any]:
+    """The decorator that an installed provider offers as `@task.NAME`."""
     from orchestrator.authoring.config.installed_providers import DECORATORS
 
     if name in DECORATORS:
@@ -86,6 +90,7 @@ def _of_a_provider(name: str) -> Callable[..., Any]:
 
 
 def _skipping(name: str, skips: Callable[[Any], Any], message: str, function: Any) -> TaskFunction:
+    """Give a task a `pre_execute` that skips it when `skips(context)` is true."""
     if not isinstance(function, TaskFunction):
         raise TypeError(f"@task.{name} goes above @task.")
     earlier = function.kwargs.get("pre_execute")

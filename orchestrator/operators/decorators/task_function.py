@@ -25,6 +25,8 @@ from orchestrator.core.spec.dag import TriggerRule
 
 
 class TaskFunction:
+    """A function under `@task`. Calling it, or its `expand`, adds a task and gives its result."""
+
     is_setup = False
     is_teardown = False
 
@@ -141,7 +143,7 @@ class TaskFunction:
             raise ValueError(f"{method}() cannot give {name!r}: the context has that name.")
 
     def _check_call(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        """The context supplies what the call leaves out, so only the rest must be there."""
+        """Raise if the arguments, with those from the context, do not fit the function."""
         signature, from_context = inspect.signature(self.function), context_names(current.dialect())
         try:
             given = signature.bind_partial(*args, **kwargs).arguments

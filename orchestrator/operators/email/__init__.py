@@ -1,0 +1,1 @@
+"""Sending email: `EmailOperator`, `send_email`, and the alerts of failed tasks."""

@@ -18,7 +18,7 @@ _ADDRESS = re.compile(r"[!#-'*+\--9=?-Z^-~]+")
 
 
 def parse_addresses(addresses: Addresses) -> list[tuple[str, str]]:
-    """Each name and address. Commas or semicolons separate several in one text."""
+    """Parse addresses into (name, address) pairs. Commas or semicolons separate several."""
     found = []
     for text in [addresses] if isinstance(addresses, str) else addresses or ():
         if not (isinstance(text, str) and text.strip().isprintable()):
@@ -41,7 +41,7 @@ def build_message(
     charset: str,
     headers: Mapping[str, object],
 ) -> bytes:
-    """`people` holds the parsed addresses for From, To and Cc."""
+    """Build the bytes of an email. `people` holds the parsed addresses for From, To and Cc."""
     message = MIMEMultipart(_one_line(subtype))
     for name, pairs in people.items():
         if pairs:

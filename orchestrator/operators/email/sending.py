@@ -18,7 +18,7 @@ Addresses = str | Iterable[str] | None
 
 
 def send_email(to: Addresses, subject: str, html_content: str, *args: Any, **options: Any) -> Any:
-    """Takes the arguments of `send_email_smtp`. AIRFLOW__EMAIL__EMAIL_BACKEND may replace that."""
+    """Send an email with `send_email_smtp`, or with AIRFLOW__EMAIL__EMAIL_BACKEND if set."""
     is_smtp = conf.get("email", "email_backend") == SMTP_BACKEND
     backend = send_email_smtp if is_smtp else conf.getimport("email", "email_backend")
     return backend(to, subject, html_content, *args, **options)
@@ -76,6 +76,7 @@ def send_task_alert(task: BaseOperator, context: Context, exception: object) -> 
 
 
 def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str, str]:
+    """The subject and the HTML of the email about a failed try."""
     ti = context["ti"]
     cause = str(exception)
     if isinstance(exception, BaseException):
@@ -107,6 +108,8 @@ def _alert(task: BaseOperator, context: Context, exception: object) -> tuple[str
 
 
 class EmailOperator(BaseOperator):
+    """Sends an email."""
+
     template_fields: Sequence[str] = (
         *("to", "cc", "bcc", "from_email", "subject", "html_content", "files"),
         *("custom_headers", "mime_subtype", "mime_charset", "conn_id"),

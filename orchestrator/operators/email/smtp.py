@@ -18,11 +18,13 @@ _PLAIN_PORTS = (25, 587)
 
 
 class NoMailServer(AirflowException):
-    pass
+    """Neither the environment nor a connection names a mail server."""
 
 
 @dataclass(frozen=True)
 class MailServer:
+    """An SMTP server, and how to log in to it."""
+
     host: str
     port: int
     ssl: bool
@@ -35,7 +37,7 @@ class MailServer:
     password: str | None = field(repr=False)
 
     def send(self, sender: str, recipients: list[str], message: bytes) -> dict[str, Any]:
-        """Returns the recipients that were refused, unless all were."""
+        """Send a message, and return the recipients that were refused. Raises if all were."""
         try:
             with self._connect() as client:
                 if self.starttls and not self.ssl:
@@ -71,7 +73,7 @@ class MailServer:
 
 
 def mail_connection(conn_id: str | None) -> Connection | None:
-    """In Airflow 3's dialect, any but the default one must exist."""
+    """The connection for mail. In Airflow 3's dialect, any but the default one must exist."""
     default = conf.get("email", "email_conn_id")
     if conn_id and conn_id != default and current.dialect() is Dialect.AIRFLOW_3:
         return Connection.get(conn_id)
@@ -79,7 +81,10 @@ def mail_connection(conn_id: str | None) -> Connection | None:
 
 
 def find_server(conn_id: str | None) -> MailServer:
-    """If both name a host, the settings win in Airflow 2's dialect and the connection in 3's."""
+    """Choose the mail server, from the settings or from a connection.
+
+    If both name a host, the settings win in Airflow 2's dialect and the connection in 3's.
+    """
     connection = mail_connection(conn_id)
     configured = conf.get("smtp", "smtp_host", fallback=None)
     if (

@@ -21,6 +21,8 @@ _SHOWN_CHARS = 2_000
 
 
 class HttpHook(BaseHook):
+    """Makes requests with the address, login, headers and options of a connection."""
+
     conn_name_attr = "http_conn_id"
     default_conn_name = "http_default"
     conn_type = "http"
@@ -125,7 +127,7 @@ class HttpHook(BaseHook):
     def run_with_advanced_retry(
         self, _retry_args: Mapping[str, Any], *args: Any, **kwargs: Any
     ) -> Any:
-        """`_retry_args` are for tenacity, which whoever makes them has installed."""
+        """Run with retries. `_retry_args` are tenacity's, so the caller has that installed."""
         return import_module("tenacity").Retrying(**_retry_args)(self.run, *args, **kwargs)
 
     def url_from_endpoint(self, endpoint: str | None) -> str:
@@ -143,7 +145,10 @@ class HttpHook(BaseHook):
         return True, "The server answered."
 
     def _base_url_of(self, connection: Connection) -> str:
-        """`schema` is the scheme if it names one. In a URI it is otherwise the start of a path."""
+        """The URL that endpoints are added to.
+
+        `schema` is the scheme if it names one. In a URI it is otherwise the start of a path.
+        """
         url, schema = connection.host or self.default_host, connection.schema or ""
         is_scheme = schema.lower() in ("http", "https")
         if "://" in url and not connection.port:
@@ -175,7 +180,7 @@ def _apply(session: "Session", options: Mapping[str, Any]) -> None:
 
 
 def _typed(value: object) -> object:
-    """A URI's query gives every option as text."""
+    """Read a boolean or a number, as a URI's query gives every option as text."""
     if not isinstance(value, str):
         return value
     if value.lower() in ("true", "false"):

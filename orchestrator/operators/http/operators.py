@@ -18,6 +18,8 @@ _LONGEST_POKE_TIMEOUT = 3600.0
 
 
 class _HttpTask(BaseOperator):
+    """The arguments that `HttpOperator` and `HttpSensor` share."""
+
     method: str
     auth_type: Any = None
     response_check: Callable[..., Any] | None = None
@@ -63,7 +65,7 @@ class _HttpTask(BaseOperator):
 
 
 class HttpOperator(_HttpTask):
-    """A request is made once and in the task's own process, whatever `deferrable` says."""
+    """Makes a request, or one for each page, in its own process whatever `deferrable` says."""
 
     template_fields: Sequence[str] = ("endpoint", "data", "headers", "http_conn_id")
 
@@ -119,6 +121,8 @@ class HttpOperator(_HttpTask):
 
 
 class HttpSensor(_HttpTask, BuiltInSensor):
+    """Repeats a request until it succeeds and passes `response_check`."""
+
     template_fields: Sequence[str] = ("endpoint", "request_params", "headers", "http_conn_id")
 
     def __init__(
@@ -151,7 +155,7 @@ class HttpSensor(_HttpTask, BuiltInSensor):
         return call_with_context(check, [response], {}, context) if check else True
 
     def _frees_slot(self) -> bool:
-        """As in Airflow, `deferrable` does not hold for a sensor with a check."""
+        """Keep the slot if there is a check: as in Airflow, `deferrable` does not hold then."""
         return self.response_check is None and super()._frees_slot()
 
 

@@ -29,7 +29,7 @@ _TASK_TYPES = {
 
 
 class DecoratedOperator(BaseOperator):
-    """Goes first among the bases of an operator that a decorator builds from a function."""
+    """The base of operators that a decorator builds from a function. List it first."""
 
     _base_takes_function = False
 
@@ -71,12 +71,18 @@ class DecoratedOperator(BaseOperator):
 
 
 class PythonTask(DecoratedOperator, PythonOperator):
+    """The operator behind `@task`."""
+
     custom_operator_name = "@task"
 
 
 class BranchTask(DecoratedOperator, BranchPythonOperator):
+    """The operator behind `@task.branch`."""
+
     custom_operator_name = "@task.branch"
 
 
 class ShortCircuitTask(DecoratedOperator, ShortCircuitOperator):
+    """The operator behind `@task.short_circuit`."""
+
     custom_operator_name = "@task.short_circuit"

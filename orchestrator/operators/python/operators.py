@@ -20,6 +20,8 @@ from orchestrator.operators.branching import BaseBranchOperator, SkipMixin, resu
 
 
 class PythonOperator(BaseOperator):
+    """Calls a function, with the parts of the context that it names."""
+
     template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
     BLUE = ui_color = "#ffefeb"
     _context: Any = None
@@ -83,7 +85,7 @@ class PythonOperator(BaseOperator):
         return is_async_callable(self.python_callable)
 
     async def aexecute(self, context: Any) -> Any:
-        """For a caller that has an event loop running."""
+        """Do what `execute` does, for a caller that has an event loop running."""
         self._prepare_call(context)
         return await self.aexecute_callable()
 
@@ -92,7 +94,7 @@ class PythonOperator(BaseOperator):
 
 
 class BranchPythonOperator(BaseBranchOperator, PythonOperator):
-    """The function returns the id or ids to follow."""
+    """Follows the task or tasks whose ids a function returns."""
 
     def execute(self, context: Any) -> Any:
         if current.dialect() is Dialect.AIRFLOW_2:  # there `choose_branch` may be the user's
@@ -104,7 +106,7 @@ class BranchPythonOperator(BaseBranchOperator, PythonOperator):
 
 
 class ShortCircuitOperator(PythonOperator, SkipMixin):
-    """If the function's result is false, what follows is skipped, apart from teardowns."""
+    """Skips what follows, apart from teardowns, if a function's result is false."""
 
     ignore_downstream_trigger_rules = True
 

@@ -50,7 +50,10 @@ _RUN_FIELDS = (
     },
 )
 class OtherPythonOperator(PythonOperator):
-    """`expect_airflow` only silences a warning in Airflow, so it has nothing to do here."""
+    """The base of operators that call their function in another Python.
+
+    `expect_airflow` only silences a warning in Airflow, so it has nothing to do here.
+    """
 
     def __init__(
         self,
@@ -100,7 +103,10 @@ class OtherPythonOperator(PythonOperator):
 
     @property
     def _usable_serializer(self) -> str:
-        """Airflow comes with dill and we do not. Most values need only pickle."""
+        """The serializer that was asked for if it is installed, or else pickle.
+
+        Airflow comes with dill and we do not. Most values need only pickle.
+        """
         return self.serializer if find_spec(self.serializer) else "pickle"
 
     def _call_in(self, python: Path) -> Any:
@@ -164,7 +170,7 @@ def _check_function(function: object) -> None:
 
 
 def _bare_source(function: Callable[..., Any]) -> str:
-    """Without decorators, and on the lines that it has in its file, for tracebacks."""
+    """A function's source without decorators, on the same lines as in its file, for tracebacks."""
     lines, first = inspect.getsourcelines(function)
     # As in Airflow, strings of several lines lose the function's indentation too.
     lines = [f"{line}\n" for line in textwrap.dedent("".join(lines)).split("\n")]
@@ -177,11 +183,12 @@ def _bare_source(function: Callable[..., Any]) -> str:
 
 
 def _as_lines(arguments: Iterable[object]) -> list[str]:
-    """Airflow passes them as the lines of a file, and strips each."""
+    """Turn `string_args` into stripped lines, as Airflow does by passing them in a file."""
     return [line.strip() for line in io.StringIO("\n".join(map(str, arguments)), newline=None)]
 
 
 def _portable_context(context: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts of the context that are plain data, and so can go to another Python."""
     portable = {key: context[key] for key in _PORTABLE_KEYS if key in context}
     if run := context.get("dag_run"):
         portable["dag_run"] = SimpleNamespace(**{name: getattr(run, name) for name in _RUN_FIELDS})

@@ -39,7 +39,7 @@ def load(path: Path) -> Any:
 
 
 def _portable(value: Any) -> tuple[Any, ...] | None:
-    """Stands in for a value whose class the other side may lack, or have in another version."""
+    """A stand-in for a value whose class the other side may lack, or have in another version."""
     package = str(type(value).__module__).partition(".")[0]
     if package == "pendulum":
         if isinstance(value, datetime):

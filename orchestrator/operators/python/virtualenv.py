@@ -19,6 +19,8 @@ Texts = str | Iterable[str] | None
 
 
 class PythonVirtualenvOperator(OtherPythonOperator):
+    """Calls a function in a virtual environment that it builds, or finds in its cache."""
+
     template_fields: Sequence[str] = (
         *OtherPythonOperator.template_fields,
         *("requirements", "index_urls", "index_urls_from_connection_ids", "venv_cache_path"),
@@ -70,7 +72,10 @@ class PythonVirtualenvOperator(OtherPythonOperator):
 
 
 class ExternalPythonOperator(OtherPythonOperator):
-    """Dates arrive as pendulum's if that Python has it, whatever `expect_pendulum` says."""
+    """Calls a function in a Python that is installed on the worker.
+
+    Dates arrive as pendulum's if that Python has it, whatever `expect_pendulum` says.
+    """
 
     template_fields: Sequence[str] = (*OtherPythonOperator.template_fields, "python")
 
@@ -91,31 +96,39 @@ class ExternalPythonOperator(OtherPythonOperator):
 
 
 class BranchPythonVirtualenvOperator(BranchPythonOperator, PythonVirtualenvOperator):
-    pass
+    """A branch whose function runs in a virtual environment."""
 
 
 class BranchExternalPythonOperator(BranchPythonOperator, ExternalPythonOperator):
-    pass
+    """A branch whose function runs in another installed Python."""
 
 
 class VirtualenvTask(DecoratedOperator, PythonVirtualenvOperator):
+    """The operator behind `@task.virtualenv`."""
+
     custom_operator_name = "@task.virtualenv"
 
 
 class ExternalPythonTask(DecoratedOperator, ExternalPythonOperator):
+    """The operator behind `@task.external_python`."""
+
     custom_operator_name = "@task.external_python"
 
 
 class BranchVirtualenvTask(DecoratedOperator, BranchPythonVirtualenvOperator):
+    """The operator behind `@task.branch_virtualenv`."""
+
     custom_operator_name = "@task.branch_virtualenv"
 
 
 class BranchExternalPythonTask(DecoratedOperator, BranchExternalPythonOperator):
+    """The operator behind `@task.branch_external_python`."""
+
     custom_operator_name = "@task.branch_external_python"
 
 
 def _listed(texts: Any) -> list[Any]:
-    """One text, or one task's output, becomes a list of one."""
+    """An argument as a list. One string, or one task's output, becomes a list of one."""
     if isinstance(texts, Collection | Iterator) and not isinstance(texts, str):
         return list(texts)
     return [] if texts is None else [texts]

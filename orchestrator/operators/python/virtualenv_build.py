@@ -29,7 +29,7 @@ class Recipe:
     cache_key: str = ""
 
     def build(self, folder: Path) -> Path:
-        """Returns the environment's Python."""
+        """Build the environment in a folder, and return its Python."""
         is_our_version = self.python_version in (None, sysconfig.get_python_version())
         base = sys.executable if is_our_version else str(self.python_version)
         shared = ["--system-site-packages"] if self.system_site_packages else []
@@ -44,6 +44,7 @@ class Recipe:
         return _python(folder)
 
     def build_once(self, cache: Path) -> Path:
+        """Return the Python of the cached environment, which is built first if need be."""
         cache = cache.absolute()
         cache.mkdir(parents=True, exist_ok=True)
         identity = (self, sys.executable, *pip_settings.for_uv(os.environ).sources)
@@ -80,7 +81,7 @@ class Recipe:
 
 
 def is_venv_installed() -> bool:
-    """Older DAG files ask. uv is always installed with us."""
+    """Answer yes to older DAG files that ask, as uv is always installed with us."""
     return True
 
 
@@ -89,7 +90,10 @@ def _python(folder: Path) -> Path:
 
 
 def _share_our_packages(folder: Path) -> None:
-    """The worker's packages are usually in an environment too, which uv's flag does not share."""
+    """Make the worker's packages importable in the new environment.
+
+    The worker's packages are usually in an environment too, which uv's flag does not share.
+    """
     packages = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
     lines = (f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages())
     Path(packages, "worker_packages.pth").write_text("".join(lines))

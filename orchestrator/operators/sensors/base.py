@@ -1,4 +1,4 @@
-"""The base of all sensors, and those that poke a Python function."""
+"""The base of all sensors: the loop that pokes until the condition is met or the time is up."""
 
 import math
 import random
@@ -27,6 +27,8 @@ _LONGEST_PAUSE = timedelta(days=365).total_seconds()
 
 
 class PokeReturnValue:
+    """What `poke` returns to give the sensor a result as well as an answer."""
+
     def __init__(self, is_done: bool, xcom_value: Any = None) -> None:
         self.is_done = is_done
         self.xcom_value = xcom_value
@@ -36,6 +38,8 @@ class PokeReturnValue:
 
 
 class BaseSensorOperator(BaseOperator, SkipMixin):
+    """The base of sensors. A subclass says in `poke` whether the wait is over."""
+
     valid_modes: Sequence[str] = ["poke", "reschedule"]
     # What `waits_in_slot` reads is set in the class too, as a mapped task is not built yet.
     mode = "poke"
@@ -141,7 +145,10 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
 
 
 class BuiltInSensor(BaseSensorOperator, Suspendable):
-    """The arguments about triggers choose where Airflow waits. Here there is one way to wait."""
+    """The base of our own sensors, which can free their slot between pokes.
+
+    The arguments about triggers choose where Airflow waits. Here there is one way to wait.
+    """
 
     _carried_attributes: Sequence[str] = ("timeout", "poke_interval")
 
@@ -172,7 +179,7 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
         )
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
-        """For a subclass to override: it runs when a deferrable sensor has had to wait."""
+        """Runs when a deferrable sensor has had to wait. It is for a subclass to override."""
 
     def _event(self) -> Any:
         """What Airflow's trigger for this sensor sends."""
@@ -183,7 +190,7 @@ Sensor = TypeVar("Sensor", bound=type[BaseSensorOperator])
 
 
 def poke_mode_only(cls: Sensor) -> Sensor:
-    """Marks a sensor that remembers things between pokes."""
+    """Mark a sensor that remembers things between pokes, so that it refuses other modes."""
 
     def refuse_other_modes(sensor: BaseSensorOperator, mode: str) -> None:
         if mode != "poke":
@@ -194,6 +201,7 @@ def poke_mode_only(cls: Sensor) -> Sensor:
 
 
 def seconds(name: str, span: object) -> float:
+    """Check an argument that is a timedelta or a number, and return it in seconds."""
     number = span.total_seconds() if isinstance(span, timedelta) else span
     if not (isinstance(number, int | float) and number >= 0):
         raise ValueError(f"{name} must be a timedelta or seconds, from 0 up, not {span!r}.")

@@ -14,7 +14,10 @@ from orchestrator.operators.weekday import Days, WeekDay
 
 
 class _MomentSensor(BuiltInSensor):
-    """Sleeps right up to its moment, which it works out once: it may depend on "now"."""
+    """The base of sensors that sleep until a moment.
+
+    The moment is worked out once, since it may depend on "now".
+    """
 
     _carried_attributes = (*BuiltInSensor._carried_attributes, "_moment")
     _moment: datetime | None = None
@@ -37,7 +40,7 @@ class _MomentSensor(BuiltInSensor):
             self._reached, self._moment = self._moment, None
 
     def _start(self, context: Context) -> datetime:
-        """Of the wait. In reschedule mode that was in an earlier process."""
+        """When the wait began. In reschedule mode that was in an earlier process."""
         started = self.reschedule and context and context["ti"].start_date
         return started or timezone.utcnow()
 
@@ -54,6 +57,8 @@ class _MomentSensor(BuiltInSensor):
 
 
 class DateTimeSensor(_MomentSensor):
+    """Waits until a date and time."""
+
     template_fields: Sequence[str] = ("target_time",)
 
     def __init__(self, *, target_time: datetime | str, **kwargs: Any) -> None:
@@ -119,6 +124,8 @@ class WaitSensor(_MomentSensor):
 
 
 class _Async(BuiltInSensor):
+    """Makes a sensor deferrable, whatever its arguments say."""
+
     deferrable = True
 
     def __init__(self, **kwargs: Any) -> None:
@@ -126,19 +133,19 @@ class _Async(BuiltInSensor):
 
 
 class DateTimeSensorAsync(_Async, DateTimeSensor):
-    pass
+    """A `DateTimeSensor` that is always deferrable."""
 
 
 class TimeSensorAsync(_Async, TimeSensor):
-    pass
+    """A `TimeSensor` that is always deferrable."""
 
 
 class TimeDeltaSensorAsync(_Async, TimeDeltaSensor):
-    pass
+    """A `TimeDeltaSensor` that is always deferrable."""
 
 
 class DayOfWeekSensor(BuiltInSensor):
-    """Days are those of UTC."""
+    """Waits for a day of the week, in UTC."""
 
     _carried_attributes = (*BuiltInSensor._carried_attributes, "_days")
 
@@ -161,5 +168,5 @@ class DayOfWeekSensor(BuiltInSensor):
 
 
 def _span(value: timedelta | float | str) -> timedelta:
-    """A number, or text that a template made of one, means minutes."""
+    """An argument as a timedelta. A number, or text that a template made of one, means minutes."""
     return timedelta(minutes=float(value)) if isinstance(value, int | float | str) else value

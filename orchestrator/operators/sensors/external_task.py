@@ -25,6 +25,8 @@ _OTHER_TASK_STATES = ("restarting", "awaiting_input")
 
 
 class ExternalTaskSensor(BuiltInSensor):
+    """Waits until a run, some tasks or a group of another DAG are in one of the given states."""
+
     template_fields: Sequence[str] = (
         "external_dag_id",
         "external_task_id",
@@ -108,7 +110,7 @@ class ExternalTaskSensor(BuiltInSensor):
         return not pending
 
     def get_count(self, dttm_filter: Sequence[datetime], session: Any, states: Any) -> float:
-        """For how many of the dates the states are reached. Some of several tasks count in part."""
+        """Count the dates for which the states are reached. Some of several tasks count in part."""
         wanted, task_ids = self._states(states), self._task_ids()
         by_date = [self._states_at(timezone.plain_utc(date), task_ids) for date in dttm_filter]
         return sum(
@@ -119,7 +121,7 @@ class ExternalTaskSensor(BuiltInSensor):
         return [(task_id, UNMAPPED) for task_id in self._task_ids()]
 
     def _poke_by_counting(self, dates: list[datetime]) -> bool:
-        """For a subclass that counts in its own way."""
+        """Poke through `get_count`, for a subclass that overrides that."""
         if self.failed_states and self.get_count(dates, None, self.failed_states):
             ending = AirflowSkipException if self.soft_fail else self._failure
             raise ending(f"{self.external_dag_id} is in one of failed_states.")
@@ -128,7 +130,7 @@ class ExternalTaskSensor(BuiltInSensor):
         return self.get_count(dates, None, self.allowed_states) == len(dates)
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
-        """A subclass may defer to a trigger of its own, and resume here."""
+        """End the task as a trigger's event says, for a subclass that defers to one of its own."""
         status = event.get("status") if isinstance(event, Mapping) else None
         if status == "skipped" or (status != "success" and self.soft_fail):
             raise AirflowSkipException(f"The wait for {self.external_dag_id} ended with {event}.")
@@ -174,7 +176,7 @@ class ExternalTaskSensor(BuiltInSensor):
         return [timezone.plain_utc(date) for date in dates]
 
     def _get_dttm_filter(self, context: Context) -> list[Any]:
-        """Subclasses override it under this name."""
+        """The logical dates to wait for. Subclasses override it under this name."""
         date = context["logical_date"]
         if self.execution_date_fn:
             # The date goes by position, and its parameter is often named like a context key.
@@ -241,7 +243,7 @@ class ExternalTaskSensor(BuiltInSensor):
     "ExternalTaskMarker", {INTERNAL: "external_clear_target get_external_clear_target"}
 )
 class ExternalTaskMarker(EmptyOperator):
-    """Clearing it also clears the task of another DAG that it names."""
+    """Names a task of another DAG, which is cleared whenever this one is."""
 
     template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
     logical_date: Any = None
@@ -284,7 +286,7 @@ class ExternalTaskMarker(EmptyOperator):
 
     @property
     def inherits_from_empty_operator(self) -> bool:  # type: ignore[override]
-        """Its templates are rendered by a worker, so that a clear can read what they gave."""
+        """False if it has templates: a worker renders them, so that a clear can read the result."""
         return self._expansion is None and "{" not in repr(self._marker)
 
 

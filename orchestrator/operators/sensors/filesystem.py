@@ -13,6 +13,8 @@ from orchestrator.operators.sensors.base import BuiltInSensor
 
 
 class FSHook(BaseHook):
+    """Gives the folder that a connection's extra names as `path`."""
+
     conn_name_attr = "fs_conn_id"
     default_conn_name = "fs_default"
     conn_type = "fs"
@@ -23,14 +25,14 @@ class FSHook(BaseHook):
         self.basepath: str = self.conn.extra_dejson.get("path", "")
 
     def get_conn(self) -> None:
-        """A folder needs no opening."""
+        """Do nothing, as a folder needs no opening."""
 
     def get_path(self) -> str:
         return self.basepath
 
 
 class FileSensor(BuiltInSensor):
-    """`filepath` is a glob. A folder counts once there is a file anywhere below it."""
+    """Waits for a file that matches the glob `filepath`, or for one below a matching folder."""
 
     template_fields: Sequence[str] = ("filepath", "fs_conn_id")
 

@@ -10,6 +10,8 @@ from orchestrator.operators.sensors.base import BaseSensorOperator
 
 
 class PythonSensor(BaseSensorOperator):
+    """Waits until a function returns a true value."""
+
     template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
 
     def __init__(
@@ -36,6 +38,8 @@ class PythonSensor(BaseSensorOperator):
 
 
 class SensorTask(DecoratedOperator, PythonSensor):
+    """The operator behind `@task.sensor`."""
+
     custom_operator_name = "@task.sensor"
     _has_one_output = True
     template_fields: Sequence[str] = PythonSensor.template_fields

@@ -12,6 +12,8 @@ _LONGEST_SLEEP = 60.0  # so that it follows a clock that is set
 
 
 class DateTimeTrigger(BaseTrigger):
+    """Fires at a moment. It is stored under Airflow's path, which stays when this module moves."""
+
     def __init__(
         self, moment: Any = None, *, end_from_trigger: bool = False, target_time: Any = None
     ) -> None:
@@ -38,5 +40,7 @@ class DateTimeTrigger(BaseTrigger):
 
 
 class TimeDeltaTrigger(DateTimeTrigger):
+    """Fires after a span of time."""
+
     def __init__(self, delta: timedelta, *, end_from_trigger: bool = False) -> None:
         super().__init__(timezone.utcnow() + delta, end_from_trigger=end_from_trigger)

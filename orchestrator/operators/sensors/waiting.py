@@ -1,4 +1,4 @@
-"""Passing the time between two looks at something, without a slot where nobody can tell."""
+"""Waiting between two pokes, and freeing the worker's slot if user code could not tell."""
 
 import math
 import os
@@ -53,7 +53,7 @@ class Suspendable(BaseOperator):
             self._restore_from_0_1(carried)
 
     def _restore_from_0_1(self, carried: str) -> None:
-        """Take up a wait that began under version 0.1, which remembered one value at most."""
+        """Resume a wait that began under version 0.1, which carried one value at most."""
 
     def _frees_slot(self) -> bool:
         """Whether it gives its slot back. `deferrable` asks for that, as it does in Airflow."""
@@ -79,7 +79,7 @@ class Suspendable(BaseOperator):
         return any(callable(value) or any(n in repr(value) for n in names) for value in values)
 
     def _counts_towards_a_limit(self) -> bool:
-        """Its author may count on the wait to hold other tasks back."""
+        """Whether a pool or a limit applies, so that the wait may be meant to hold tasks back."""
         return (
             self.pool != DEFAULT_POOL
             or self.max_active_tis_per_dag is not None
@@ -88,7 +88,10 @@ class Suspendable(BaseOperator):
         )
 
     def _state_to_carry(self) -> str | None:
-        """What it remembers, as text; None if it must stay, or would not get the same back."""
+        """The attributes for the next process, as text.
+
+        None if the task must keep its slot, or would not get the same values back.
+        """
         if not self._frees_slot():
             return None
         values = {
@@ -113,7 +116,10 @@ def has_users_code(task: BaseOperator, methods: Sequence[str]) -> bool:
 
 
 def _own_attempt(task: BaseOperator) -> Attempt | None:
-    """None for an operator that another task, or a callback, calls: that code would start over."""
+    """The running attempt, if this operator is its task.
+
+    It is None for an operator that another task, or a callback, calls: that code would start over.
+    """
     ti = current.task_instance()
     return current.attempt() if ti and ti.task is task and ti.end_date is None else None
 
@@ -137,11 +143,11 @@ class Wait:
 
     @property
     def elapsed(self) -> float:
-        """Seconds since the first look. Between processes the database's clock counts them."""
+        """Seconds since the first poke. Between processes the database's clock counts them."""
         return self._earlier + time.monotonic() - self._began
 
     def pause(self, seconds: float) -> None:
-        """As if it slept, so `execution_timeout` counts on, whether or not it keeps its slot."""
+        """Wait, without the slot if possible. `execution_timeout` counts on as if it slept."""
         task = self._task
         if (
             self._can_free_slot
@@ -152,7 +158,7 @@ class Wait:
         self._sleep(seconds)
 
     def reschedule(self, seconds: float) -> None:
-        """Give the slot back. Each look is then an execution with its own `execution_timeout`."""
+        """Give the slot back. Each poke is then an execution with its own `execution_timeout`."""
         if self._can_free_slot:
             raise AirflowRescheduleException(_after(seconds))
         self._sleep(seconds)

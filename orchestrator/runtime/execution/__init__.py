@@ -1,0 +1,1 @@
+"""Running one attempt of a task, and the callbacks of tasks and DAGs."""

@@ -39,8 +39,10 @@ _NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout
 
 
 class TaskRun:
+    """One attempt of a task in this process: it renders, executes, reports and calls back."""
+
     def __init__(self, job: Attempt, task: BaseOperator, *, can_defer: bool = False) -> None:
-        """Unless it can defer, it waits for its triggers in place."""
+        """Prepare the attempt. Unless it can defer, it will wait for its triggers in place."""
         self.job, self._can_defer = job, can_defer
         self.supervisor = current.supervisor()
         self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
@@ -54,6 +56,7 @@ class TaskRun:
         self._deadline: float | None = None  # of execution_timeout
 
     def run(self) -> None:
+        """Run the attempt, and tell the supervisor its outcome."""
         with current.using(attempt=self.job, context=self.context):
             try:
                 outcome = self._run_steps()
@@ -68,7 +71,7 @@ class TaskRun:
                 self._report(outcome)
 
     def stop(self, signal_number: int, frame: object) -> None:
-        """The handler of SIGTERM."""
+        """Handle SIGTERM: call `on_kill`, and interrupt the task."""
         if os.getpid() != self._pid:  # a process that the task forked
             signal.signal(signal_number, signal.SIG_DFL)
             signal.raise_signal(signal_number)
@@ -177,12 +180,13 @@ class TaskRun:
             log_failure(f"on_kill() failed.\n{user_traceback(error)}")
 
     def _end_if_forked(self, error: BaseException | None) -> None:
-        """A process that the task forked must not report in its place."""
+        """Exit if this is a process that the task forked, which must not report in its place."""
         if os.getpid() != self._pid:
             code = error.code if isinstance(error, SystemExit) else error
             os._exit(code if isinstance(code, int) else int(code is not None))
 
     def _outcome_of(self, error: BaseException) -> Outcome:
+        """Turn what the task raised into an outcome: rescheduled, skipped or failed."""
         if isinstance(error, exceptions.AirflowRescheduleException):
             delay = (error.reschedule_date.timestamp()) - datetime.now(UTC).timestamp()
             return Outcome(Ending.RESCHEDULE, delay=max(0.0, delay), carry=error.carry)
@@ -206,6 +210,7 @@ class TaskRun:
         return isinstance(error, _NOT_RETRIED)
 
     def _report(self, outcome: Outcome) -> None:
+        """Send the outcome to the supervisor, and then run the callbacks that it calls for."""
         if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
             outcome = Outcome(Ending.FAILED, "The task was told to stop.")
         self._render_map_index()
@@ -219,7 +224,7 @@ class TaskRun:
         callbacks.call_each(due, self.context)
 
     def _render_map_index(self) -> None:
-        """The template may use what the task has put in its context, so it is rendered last."""
+        """Render `map_index_template`, last, as it may use what the task put in its context."""
         if self.job.task.map_index >= 0 and (template := self.context.get("map_index_template")):
             try:
                 label = Renderer(self.task, self.context, template_ext=()).render(template)
@@ -231,12 +236,15 @@ class TaskRun:
 
 
 def _has_own(task: BaseOperator, method: str) -> bool:
-    """From its class, or set on it alone."""
+    """Whether the task overrides a method, in its class or as an attribute of its own."""
     return getattr(getattr(task, method), "__func__", None) is not getattr(BaseOperator, method)
 
 
 def _call_step(step: Callable[..., Any], **given: Any) -> None:
-    """Airflow 2 passes these by name and Airflow 3 by position, so either may be expected."""
+    """Call `pre_execute` or `post_execute` with its arguments.
+
+    Airflow 2 passes these by name and Airflow 3 by position, so either may be expected.
+    """
     positional, by_keyword, takes_any = parameters_of(step)
     if "context" in by_keyword or (set(positional) <= given.keys() and (positional or takes_any)):
         result = step(**determine_kwargs(step, (), given))

@@ -30,6 +30,7 @@ _EMAILS = {TaskState.FAILED: "email_on_failure", TaskState.UP_FOR_RETRY: "email_
 
 
 def due_in_state(task: BaseOperator, state: TaskState) -> Callbacks:
+    """The alert email and the callbacks that a task calls for when it reaches a state."""
     callbacks = as_list(getattr(task, _CALLBACKS[state])) if state in _CALLBACKS else []
     if task.email and state in _EMAILS and getattr(task, _EMAILS[state]):
         callbacks.insert(0, partial(_send_alert, task))
@@ -53,6 +54,7 @@ def call_each(callbacks: Callbacks, context: current.Context) -> None:
 
 
 def run_callbacks(job: Callback, dag: DAG) -> None:
+    """Run a `Callback` job: that of a missed SLA, a task that could not run its own, or a run."""
     run = DagRun.from_info(job.run, dag)
     if job.missed_sla:
         callbacks = sla_misses.notifications(dag, run, job.missed_sla)

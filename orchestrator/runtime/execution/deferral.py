@@ -25,7 +25,7 @@ from orchestrator.runtime.loading.dag_file import module_name
 def execute(
     task: BaseOperator, context: Context, resumption: Resumption | None, *, in_place: bool
 ) -> Any:
-    """Raises TaskDeferred, unless it is to wait for triggers in place."""
+    """Start or resume a task. Raises TaskDeferred, unless it is to wait for triggers in place."""
     step: Callable[..., Any] = task.execute
     if resumption:
         kwargs = decode(resumption.kwargs or "{}")
@@ -46,7 +46,10 @@ def execute(
 def deferral_of(
     deferred: TaskDeferred, task: BaseOperator, file: str, seconds_left: float | None
 ) -> Deferral:
-    """`seconds_left` is what remains of the task's execution_timeout."""
+    """Describe a trigger for the cluster to store.
+
+    `seconds_left` is what remains of the task's execution_timeout.
+    """
     name = type(deferred.trigger).__name__
     class_path, arguments = deferred.trigger.serialize()
     try:
@@ -72,6 +75,7 @@ def _seconds(deferred: TaskDeferred) -> float | None:
 
 
 def _defer_at_once(task: BaseOperator, context: Context) -> None:
+    """Defer to the trigger of a task that has `start_from_trigger`."""
     start = task.start_trigger_args
     arguments = dict(start.trigger_kwargs or {})
     arguments.update(
@@ -98,6 +102,7 @@ def _wait(deferred: TaskDeferred, context: Context) -> Fired:
 def _resume(
     task: BaseOperator, method: str, kwargs: dict[str, Any], fired: Fired, context: Context
 ) -> Any:
+    """Go on with a task as its trigger says: call its method, or end it."""
     if fired.kind is Firing.EVENT:
         return task.resume_execution(method, {**kwargs, "event": decode(fired.value)}, context)
     if fired.kind in (Firing.ERROR, Firing.TIMEOUT):

@@ -22,11 +22,14 @@ _SCALARS = (NoneType, str, bytes, int, float)
 
 
 class Result(NamedTuple):
+    """A task's return value as encoded XComs, and the number of items if it is mapped over."""
+
     xcoms: dict[str, str]
     length: int | None
 
 
 def result_of(task: BaseOperator, value: Any) -> Result:
+    """Encode a task's return value, and check it if another task is mapped over it."""
     is_mappable = not isinstance(value, _SCALARS) and isinstance(value, Sequence | Mapping)
     if consumer := _mapped_over_by(task):
         _check_mappable(value, is_mappable, consumer)
@@ -48,7 +51,10 @@ def _outputs(value: Any) -> dict[str, Any]:
 
 
 def _mapped_over_by(task: BaseOperator) -> str | None:
-    """The results of a mapped task always make a list, so only other tasks are checked."""
+    """The id of a task or group that is mapped over this task's result, if any is.
+
+    The results of a mapped task always make a list, so only other tasks are checked.
+    """
     consumer = None if task._mapped_by() else next(task.iter_mapped_dependants(), None)
     return consumer.node_id if consumer else None
 

@@ -16,6 +16,8 @@ from orchestrator.core.runs.states import TaskState
 
 @dataclass
 class SlaMiss:
+    """One task's missed SLA, as `sla_miss_callback` gets it."""
+
     dag_id: str
     task_id: str
     execution_date: datetime | None
@@ -26,7 +28,7 @@ class SlaMiss:
 
 
 def notifications(dag: DAG, run: DagRun, task_ids: Sequence[str]) -> list[Any]:
-    """Each takes a context, like any callback, and ignores it."""
+    """The callbacks and the email for these misses. Each takes a context, and ignores it."""
     date = run.logical_date
     misses = [SlaMiss(dag.dag_id, task_id, date, timezone.utcnow()) for task_id in task_ids]
     blocking = [ti for ti in run.get_task_instances() if ti.state != TaskState.SUCCESS]

@@ -1,0 +1,1 @@
+"""The fork server, which imports the slow things once and forks a process for each job."""

@@ -25,7 +25,7 @@ _ours = (0, 0)
 
 
 def note_our_handlers() -> None:
-    """In the first fork server: a fork that has no others can save the time of calling them."""
+    """Count the exit handlers in the first fork server. A fork with no others can skip them."""
     global _ours
     _ours = _count_handlers()
 
@@ -35,7 +35,7 @@ def _count_handlers() -> tuple[int, int]:
 
 
 def run_exit_handlers() -> None:
-    """Those of `atexit`, which include the flush of logging's handlers."""
+    """Run the handlers of `atexit`, which include the flush of logging's handlers."""
     if _count_handlers() == _ours:
         return
     message = f"The exit handlers were still running after {limits.EXIT_SECONDS:g} s."
@@ -50,7 +50,10 @@ def _log_unraisable(report: "sys.UnraisableHookArgs") -> None:
 
 
 def wait_for_threads(seconds: float) -> None:
-    """Not for long: Airflow does not wait at all, so a task may leave one that never ends."""
+    """Wait for the task's threads, but not for long.
+
+    Airflow does not wait at all, so a task may leave one that never ends.
+    """
     if threading.active_count() == 1:
         return
     deadline = time.monotonic() + seconds
@@ -73,7 +76,7 @@ def _other_threads() -> list[threading.Thread]:
 
 
 def flush_files() -> None:
-    """Those opened since the fork: older objects are frozen, and so not listed."""
+    """Flush the files opened since the fork. Older objects are frozen, and so not listed."""
     compressed = [
         getattr(sys.modules[module], name, None)
         for module, name in _COMPRESSED

@@ -1,4 +1,4 @@
-"""Importing a file's libraries once for all its attempts, if they survive a fork."""
+"""Importing ahead of the forks what attempts need: our own modules, and a file's libraries."""
 
 import os
 import random
@@ -28,7 +28,10 @@ _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
 def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
-    """False if forks would share an id, a seed, a file or a socket, or lack a thread."""
+    """Import a file's libraries, and return whether they are safe to fork.
+
+    They are not if forks would share an id, a seed, a file or a socket, or lack a thread.
+    """
     bundle.activate()  # they must find the environment and the path that an attempt would give
     current.update(dialect=dialect or current.dialect())
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
@@ -47,7 +50,7 @@ def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[st
 
 
 def _is_seeded(numpy_random: Any) -> bool:
-    """`numpy.random.seed()` drops the sequence that the generator began with."""
+    """Whether `numpy.random.seed()` was called, which drops the generator's first sequence."""
     return numpy_random.mtrand._rand._bit_generator._seed_seq is None
 
 
@@ -84,6 +87,7 @@ _LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicoded
 
 
 def warm_up() -> None:
+    """Do once, before any fork, what each attempt would otherwise do for itself."""
     import_hook.install()
     for name in (*(f"orchestrator.operators.{each}" for each in _COMMON_OPERATORS), *_LATE_IMPORTS):
         import_module(name)

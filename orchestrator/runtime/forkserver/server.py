@@ -40,12 +40,16 @@ _PreloadRequest = tuple[list[str], Source | None, str, Dialect | None]
 
 @dataclass
 class _Child:
+    """A forked process, and the socket on which the worker stops it and learns of its end."""
+
     pid: int
     status: socket.socket
     kill_at: float | None = None
 
 
 class ForkServer:
+    """Forks a process for each of the worker's orders, and reports when all of it is dead."""
+
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._signals, self._wakeup = tree.wake_on(signal.SIGCHLD, signal.SIGTERM)
@@ -56,7 +60,7 @@ class ForkServer:
         self._open = True
 
     def serve(self) -> None:
-        """Until the worker has no more use for it and its last job has ended."""
+        """Serve until the worker has no more use for this server and its last job has ended."""
         while self._open or self._forked:
             due = [forked.kill_at for forked in self._forked.values() if forked.kill_at]
             timeout = max(0, min(due) - time.monotonic()) * 1000 if due else None
@@ -101,7 +105,7 @@ class ForkServer:
         os.close(log)
 
     def _run_in_fork(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
-        """In the fork. An error of ours goes to the job's log, or else to the worker's."""
+        """Run a job or another server, and exit. Our errors go to the job's or worker's log."""
         code, errors = 1, 2 if order == control_bytes.SHARE else log
         try:
             self._close_inherited(status)
@@ -117,7 +121,7 @@ class ForkServer:
             os._exit(code)
 
     def _close_inherited(self, status: socket.socket) -> None:
-        """In the fork: let go of everything that is the server's."""
+        """Close, in the fork, the sockets and signal handlers that are the server's."""
         signal.set_wakeup_fd(-1)  # asyncio, once imported, has done so already
         os.close(self._wakeup)
         os.close(self._signals)
@@ -127,6 +131,7 @@ class ForkServer:
             connection.close()
 
     def _handle_order(self, forked: _Child) -> None:
+        """Terminate, kill or stop watching a child, as the worker has asked."""
         try:
             order = forked.status.recv(1)
         except ConnectionError:
@@ -141,6 +146,7 @@ class ForkServer:
             tree.kill_tree(forked.pid)
 
     def _reap(self) -> None:
+        """Collect the children that have ended, kill what they left, and report their ends."""
         ended: dict[int, int] = {}
         with suppress(ChildProcessError):
             while (waited := os.waitpid(-1, os.WNOHANG))[0]:
@@ -165,6 +171,7 @@ def _report_exit(status: socket.socket, code: int) -> None:
 
 
 def _run_job(channel: int, log: int) -> int:
+    """Run one job in a fresh fork, and return the exit code."""
     os.setpgid(0, 0)
     tree.adopt_orphans()
     tree.follow_parent(signal.SIGKILL)
@@ -188,7 +195,10 @@ def _run_job(channel: int, log: int) -> int:
 
 
 def _run_preloading_server(channel: int, log: int) -> int:
-    """Returns only if what it was asked to have ready cannot be shared."""
+    """Become a server with a file's libraries imported, or with the file itself loaded.
+
+    It returns only if those cannot be shared among forks.
+    """
     os.close(log)
     control = socket.socket(fileno=channel)
     control.set_inheritable(False)

@@ -21,13 +21,13 @@ def _give_up(*_: object) -> NoReturn:
 
 
 class _RefusingSupervisor:
-    """An answer could be another next time."""
+    """Ends the process if the file asks anything, as the answer could be another next time."""
 
     ask = tell = _give_up
 
 
 def load(source: Source, libraries: Sequence[str]) -> bool:
-    """Whether it can be shared. If so, loading it in a fork of this process now costs nothing."""
+    """Load a file for the forks of this process, and return whether it can be shared."""
     current.update(
         supervisor=_RefusingSupervisor(), dialect=source.dialect.version, inspecting=False
     )
@@ -45,6 +45,7 @@ def _load(source: Source) -> list[DAG]:
 
 
 def _trial_load(source: Source, libraries: Sequence[str]) -> NoReturn:
+    """Load the file in a throwaway fork, which exits with 0 only if the load was pure."""
     try:
         tree.follow_parent(signal.SIGKILL)
         with purity.requiring_purity(Bundle(source.root), libraries, _give_up):

@@ -1,0 +1,1 @@
+"""Finding and loading DAG files, and reporting their DAGs, errors and warnings."""

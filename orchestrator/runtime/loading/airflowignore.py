@@ -15,6 +15,8 @@ Rule = Callable[[Path, bool], bool | None]
 
 
 class IgnoreFiles:
+    """The `.airflowignore` files of a folder and of those below it."""
+
     def __init__(self, root: Path, choice: DialectChoice) -> None:
         self._choice = choice
         default = "regexp" if choice.version is Dialect.AIRFLOW_2 else "glob"
@@ -24,7 +26,7 @@ class IgnoreFiles:
         self._rule = cache(self._glob if self._globs else self._regex)
 
     def hides(self, path: Path, is_folder: bool = False) -> bool:
-        """Whether a rule names it. Those of deeper folders, and later ones, have the last word."""
+        """Whether a path is ignored. The rules of deeper folders, and later rules, win."""
         folders = [folder for folder in path.parents if folder.is_relative_to(self._root)]
         lines = [(folder, line) for folder in reversed(folders) for line in self._lines_in(folder)]
         if self._choice.version is Dialect.AIRFLOW_2:  # there a line that is repeated counts once
@@ -50,7 +52,7 @@ class IgnoreFiles:
         return lambda path, is_folder: True if search(path.as_posix()) else None
 
     def _glob(self, pattern: str) -> Rule:
-        """Unless a slash ties it to its folder, it sees only a name, and none of its parents."""
+        """Compile a glob. Unless a slash ties it to its folder, it matches only a file's name."""
         from pathspec import GitIgnoreSpec
 
         try:

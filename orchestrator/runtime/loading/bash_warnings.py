@@ -18,6 +18,7 @@ _CALL = re.compile(
 
 
 def airflow_calls(dag: DAG, file: str) -> Iterator[LoadWarning]:
+    """One warning for each call of `airflow` in a Bash task that would not work."""
     for task in dag.tasks:
         if issubclass(task.operator_class, BashOperator | BashSensor):
             arguments = getattr(task, "partial_kwargs", None) or vars(task)
@@ -54,6 +55,7 @@ def _read(script: Path) -> str | None:
 
 
 def _fault(call: re.Match[str], arguments: Mapping[str, Any]) -> str | None:
+    """Why a call of `airflow` would not work, or None if it would."""
     from orchestrator.runtime.airflow_command import refusal_of
 
     if refusal := refusal_of(call["words"].split()):

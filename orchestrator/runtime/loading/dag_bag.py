@@ -20,6 +20,8 @@ from orchestrator.runtime.loading.parsing import inspect_file
 
 
 class FileLoadStat(NamedTuple):
+    """How long one file took to load, and what it defined."""
+
     file: str
     duration: timedelta
     dag_num: int
@@ -28,7 +30,10 @@ class FileLoadStat(NamedTuple):
 
 
 class DagBag(LoggingMixin):
-    """There are no example DAGs and no database, so the options about them change nothing."""
+    """Loads the DAGs of a folder, and keeps the errors of the files that fail.
+
+    There are no example DAGs and no database, so the options about them change nothing.
+    """
 
     dialect: Dialect | None = None  # as with --airflow
 
@@ -135,7 +140,7 @@ class DagBag(LoggingMixin):
 
 
 def dags_folder() -> str:
-    """The one that Airflow would use, or else `dags` in the working directory."""
+    """The DAG folder that Airflow would use, or else `dags` in the working directory."""
     if configured := os.environ.get("AIRFLOW__CORE__DAGS_FOLDER"):
         return configured
     in_home = Path(os.environ.get("AIRFLOW_HOME", "."), "dags").expanduser()

@@ -37,7 +37,7 @@ def load_seconds() -> float | None:
 
 
 def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
-    """Raises whatever the file raises."""
+    """Run a DAG file, apply the policies, and return its DAGs. Raises whatever the file raises."""
     for reason in airflow_settings.refused(os.environ):
         raise Unsupported(reason)
     import_hook.install()
@@ -67,7 +67,10 @@ def _timeout(seconds: float | None) -> LoadTimeout:
 
 
 def module_name(file: str) -> str:
-    """Made up, so that `celery.py` hides nothing, and the same one on every worker."""
+    """The module name that a DAG file runs under.
+
+    It is made up, so that `celery.py` hides nothing, and it is the same on every worker.
+    """
     stem = "".join(c if c.isalnum() else "_" for c in file.rpartition("/")[2].removesuffix(".py"))
     return f"dag_file_{zlib.crc32(os.fsencode(file)):08x}_{stem}"
 

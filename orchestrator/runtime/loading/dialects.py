@@ -78,6 +78,7 @@ def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
 
 
 def _old_spelling(node: ast.AST) -> str | None:
+    """The name of something that Airflow 3 removed, if this node uses one."""
     match node:
         case ast.Call(func=ast.Name(id="DAG" | "dag") | ast.Attribute(attr="DAG" | "dag")):
             return next((each.arg for each in node.keywords if each.arg in OLD_ARGUMENTS), None)

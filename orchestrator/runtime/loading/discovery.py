@@ -29,6 +29,7 @@ _MOST_FOLDERS_CONSULTED = 500
 
 
 def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
+    """Find the DAG files at or below the job's target, each with its dialect."""
     bundle = Bundle(job.root)
     choices = DialectChooser(bundle, job)
     target = Path(job.root, job.target)
@@ -56,6 +57,7 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
 
 
 def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:
+    """Whether `discover` would take this file for a DAG file."""
     path, root = Path(file), Path(bundle.root)
     if not (path.is_relative_to(bundle.dags_folder) and path.is_file()):
         return False
@@ -87,6 +89,7 @@ def _mentions_engine(text: bytes) -> bool:
 def _walk(
     bundle: Bundle, top: Path, ignored: IgnoreFiles | None, most_folders: int | None = None
 ) -> Iterator[Path]:
+    """The Python and zip files below a folder, apart from ignored and hidden ones."""
     visited: set[Path] = set()  # links can form a loop
 
     def enters(folder: Path) -> bool:
@@ -120,7 +123,10 @@ def _dialect_shown_by(path: Path) -> DialectChoice | None:
 
 
 class DialectChooser:
-    """Of the flag, a pin, the last submission, the file and its neighbours, the first decides."""
+    """Chooses each file's dialect.
+
+    The first of these decides: the flag, a pin, the last submission, the file, and its neighbours.
+    """
 
     def __init__(self, bundle: Bundle, job: Discover) -> None:
         self._bundle = bundle

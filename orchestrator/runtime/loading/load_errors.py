@@ -40,6 +40,7 @@ class LoadTimeout(BaseException):
 
 
 def load_error_of(error: BaseException, bundle: Bundle, path: str) -> LoadError:
+    """Describe an error at the last line of the user's own code that led to it."""
     steps = walk_tb(error.__traceback__)
     frames = [step for step in steps if step[0].f_code.co_filename not in _TRACERS]
     places = [(frame.f_code.co_filename, line) for frame, line in frames]
@@ -83,6 +84,7 @@ def _syntax_fault(error: SyntaxError) -> str:
 
 
 def _hint(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:
+    """A suggestion for mending a common mistake, or an empty string."""
     name = getattr(error, "name", None)
     if isinstance(error, NameError) and name and frame:
         if name in ("datetime", "timedelta"):

@@ -31,6 +31,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 def survey(job: Survey) -> Surveyed:
+    """List, for each DAG file, the imports that would fail and the local paths that it names."""
     bundle = Bundle(job.search.root)
     import_hook.install()
     bundle.activate()
@@ -69,7 +70,10 @@ def _count_dags(path: Path) -> int:
 
 
 def _imports(node: ast.AST, in_function: bool = False) -> Iterator[tuple[Import, bool]]:
-    """Those that must succeed: one under `if` or `try` may have a fallback."""
+    """The imports that must succeed, and whether each is in a function.
+
+    One under `if` or `try` may have a fallback, and is left out.
+    """
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import | ast.ImportFrom):
             yield child, in_function
@@ -84,6 +88,7 @@ def _dotted_names(statement: Import) -> list[str]:
 
 
 def _with_helpers(bundle: Bundle, path: Path) -> list[Path]:
+    """A file, and all the bundle's modules that it imports, directly or not."""
     found = [path]
     for each in found:
         found += [helper for helper in _helpers(bundle, each) if helper not in found]
@@ -141,6 +146,7 @@ def _package_fault(package: str) -> str | None:
 
 @cache
 def _paths(bundle: Bundle, path: Path) -> list[Finding]:
+    """The paths on a machine's own disk that a file's strings name."""
     nodes = list(ast.walk(_tree(path)))
     docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
     return [

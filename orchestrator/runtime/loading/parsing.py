@@ -27,6 +27,7 @@ from orchestrator.runtime.tracing.outside_reads import OutsideReadTracer
 
 
 def parse(source: Source) -> LoadReport:
+    """Load a file while tracing it, and report its DAGs, errors and preloadable libraries."""
     bundle = Bundle(source.root)
     bundle.activate()
     watch = ImportTracer(bundle)
@@ -40,7 +41,7 @@ def parse(source: Source) -> LoadReport:
 def inspect_file(
     bundle: Bundle, source: Source, outside: OutsideReadTracer | None = None
 ) -> tuple[list[DAG], LoadReport]:
-    """The DAGs that are sound. A fault in one does not hide the others."""
+    """Load a file, and return its valid DAGs and a report. An error in one hides no other."""
     path = f"{bundle.root}/{source.file}"
     with current.using(dialect=source.dialect.version, inspecting=True):
         try:
@@ -72,6 +73,7 @@ def inspect_file(
 
 
 def _with_reads(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSpec:
+    """Add to a spec what its file read from outside, and its tasks' marks."""
     if reads is None:
         return spec
     tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), Marks())) for t in spec.tasks)
@@ -79,13 +81,17 @@ def _with_reads(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSp
 
 
 def _defined_here(dags: list[DAG], bundle: Bundle, source: Source) -> list[DAG]:
-    """Importing a constant from another DAG file does not make its DAGs this file's too."""
+    """Leave out the DAGs that belong to another DAG file.
+
+    Importing a constant from another DAG file does not make its DAGs this file's too.
+    """
     others = {dag._defined_in for dag in dags} - {f"{bundle.root}/{source.file}"}
     theirs = {path for path in others if is_discoverable(bundle, path, source.dialect)}
     return [dag for dag in dags if dag._defined_in not in theirs] or dags
 
 
 def _round_tripped(spec: DagSpec) -> DagSpec:
+    """Pass a spec through JSON, so that a value which cannot be stored is the file's error."""
     with errors_at_line(spec.line):
         try:
             return msgspec.json.decode(msgspec.json.encode(spec), type=DagSpec)

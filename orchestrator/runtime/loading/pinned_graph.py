@@ -1,9 +1,10 @@
 """Checking that a file which reads the outside still builds the graph that its run is pinned to.
 
-Ids and edges are not enough where a loop numbers its tasks: `load_1` may have moved on to another
-table. So each such task has *marks*: hashes of the words in its arguments that tell it from its
-fellows. It has moved if all its own names are gone, or one has passed between it and a fellow.
-Words with digits may be watermarks or times, so they count only where no name singles the task out.
+Ids and edges are not enough where a loop numbers its tasks: `load_1` may now be for another table.
+So each such task has *marks*: hashes of the words in its arguments that tell it from the loop's
+other tasks, its *fellows*. It has moved to other work if all its own names are gone, or one has
+passed between it and a fellow. Words with digits may be watermarks or times, so they count only
+where no name singles the task out.
 """
 
 import os
@@ -37,7 +38,7 @@ _NOT_ITS_OWN = (BaseOperator, DAG, TaskGroup, ModuleType, type)
 
 
 def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
-    """For the tasks that one line makes, with ids that differ only in digits."""
+    """The marks of the tasks that one line makes, with ids that differ only in digits."""
     families = defaultdict(list)
     for task in (task for dag in dags for task in dag.tasks):
         families[task._line, _DIGITS.sub("", f"{task.dag_id} {task.task_id}")].append(task)
@@ -49,6 +50,7 @@ def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
 
 
 def require_pinned(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle, file: str) -> None:
+    """Raise if the DAG, as it has loaded now, is not the one that the run began with."""
     if how := _difference(dag, task_id, pinned, bundle):
         raise AirflowException(
             f"{file} {GRAPH_CHANGED}: {how}. What it reads as it loads has changed since the run "
@@ -57,6 +59,7 @@ def require_pinned(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle, file:
 
 
 def _difference(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str | None:
+    """How the DAG differs from the pinned one, if that matters to this task."""
     if (task := dag.task_dict.get(task_id)) is None:
         return f"it has no task {task_id!r}"
     # A teardown goes ahead, or what its setup made would be left behind.
@@ -99,7 +102,7 @@ def _marks(family: Sequence[tuple[set[int], set[int]]]) -> Iterator[Marks]:
 
 
 def _words(task: BaseOperator, bundle: Bundle) -> tuple[set[int], set[int]]:
-    """The names in its arguments, and the words with digits."""
+    """Hashes of the words in a task's arguments: the names, and the words with digits."""
     arguments = [value for name, value in vars(task).items() if name not in _NO_ARGUMENTS]
     texts = list(_texts(arguments, _DEPTH, set()))
     # It may be given only its number, and look its work up by that.
@@ -118,7 +121,7 @@ def _hashed(words: Iterable[str]) -> set[int]:
 
 
 def _looked_up(arguments: Iterable[object], position: int, bundle: Bundle) -> list[object]:
-    """That item of each list which the task's function reads from its module."""
+    """The item at `position` of each list which the task's function reads from its module."""
     return [
         value[position]
         for function in arguments

@@ -1,4 +1,4 @@
-"""What is set up around a bundle's DAG files, and has no effect: settings, plugins and hooks."""
+"""Warnings about the plugins, policies and Airflow settings of a bundle that have no effect."""
 
 import os
 import sys
@@ -47,7 +47,7 @@ _OF_LOCAL_SETTINGS = {
 
 
 def report_discovery(found: Discovered, root: str) -> None:
-    """Tell the supervisor what was found, with the warnings. The last telling counts."""
+    """Tell the supervisor which files were found, with these warnings. Its last report counts."""
     bundle, supervisor = Bundle(root), current.supervisor()
     warnings = airflow_settings.ignored(os.environ, root)
     import_hook.install()

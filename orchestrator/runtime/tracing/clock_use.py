@@ -18,7 +18,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def clock_shapes_graph(files: Iterable[str]) -> bool:
-    """Of a DAG file with its helper modules, read as if they were one."""
+    """Whether the date may decide the tasks of a DAG file, read as one with its helper modules."""
     try:
         sources = [Path(file).read_bytes() for file in files]
         if not any(map(_MENTION.search, sources)):
@@ -35,7 +35,7 @@ def clock_shapes_graph(files: Iterable[str]) -> bool:
 
 
 def _run_on_loading(module: ast.Module) -> Iterator[ast.AST]:
-    """All but the bodies of tasks, and of the functions that are only handed to them."""
+    """The nodes that run as the file loads: all but the bodies of tasks and their functions."""
     called = {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
     waiting: list[ast.AST] = [module]
     while waiting:
@@ -66,6 +66,7 @@ def _dated_by(node: ast.AST, dated: set[str]) -> Iterator[str]:
 
 
 def _shaping_parts(node: ast.AST) -> Iterator[ast.AST]:
+    """The parts of a node that decide which tasks there are: conditions, loops and ids."""
     match node:
         case ast.For(iter=part) | ast.comprehension(iter=part) | ast.While(test=part):
             yield part

@@ -42,12 +42,15 @@ _SYSTEM = ("/usr/", "/lib", "/proc/", "/sys/", "/etc/ssl/", "/etc/localtime", "/
 
 
 class ImportEffects:
+    """Collects the packages whose import has an effect that forks must not share."""
+
     def __init__(self) -> None:
         self.packages: set[str] = set()  # the top-level ones that had any
         self._thread: int | None = None
 
     @contextmanager
     def watching_draws(self) -> Iterator[None]:
+        """Note who asks for random numbers or the process's id while the block runs."""
         known = set(sys.modules)
         originals = {(owner, name): getattr(owner, name) for owner, name in _FUNCTIONS}
         # As a static method it stays unbound in a class, like the function that it stands for.
@@ -72,7 +75,10 @@ class ImportEffects:
                         names[name] = originals[owner, name]
 
     def watch_files(self) -> None:
-        """While draws are watched. It slows the process for good, so it is not for a server."""
+        """Also note who uses files or sockets.
+
+        This slows the process for good, so it is not for a server.
+        """
         installed = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, *sys.path))
         # Many only look whether the user has settings for them.
         own_settings = os.path.expanduser("~/.")  # noqa: PTH111
@@ -105,7 +111,7 @@ class ImportEffects:
         return traced
 
     def _record_effect(self, frame: FrameType | None) -> None:
-        """The module whose body is running, unless it is only Python's importer at work."""
+        """Note the package whose import is running, unless only Python's importer is at work."""
         if self._thread != threading.get_ident():
             return
         while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):

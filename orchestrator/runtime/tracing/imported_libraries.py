@@ -21,6 +21,8 @@ _ENGINE = frozenset({"airflow", _OURS})
 
 
 class ImportTracer:
+    """Records what a file imports, and which of that can safely be imported ahead of it."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
         self._import = builtins.__import__
@@ -129,7 +131,10 @@ def _process_state() -> object:
 
 
 def import_hooks(dags: Iterable[DAG]) -> None:
-    """The SQL operators find their hook, and its driver, by the type of their connection."""
+    """Import the providers' hooks that these tasks would import only when they run.
+
+    The SQL operators find their hook, and its driver, by the type of their connection.
+    """
     from orchestrator.authoring.config import installed_providers
 
     arguments = (

@@ -60,6 +60,8 @@ _NO_SETTINGS = _ONLY_COMPUTE | {"airflow", "orchestrator", "dateutil", "psycopg2
 
 
 class OutsideReadTracer:
+    """Records what a loading file reads. It stands in for the supervisor, to see the questions."""
+
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._supervisor = bundle, current.supervisor()
         self._found: set[Reads] = set()
@@ -75,7 +77,7 @@ class OutsideReadTracer:
         self._inside = (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
 
     def reads(self) -> Reads | None:
-        """The furthest that it went."""
+        """The least predictable kind of thing that the file has read, or None."""
         if Reads.OUTSIDE not in self._found and clock_shapes_graph(self._executed):
             return Reads.OUTSIDE
         return next((kind for kind in reversed(Reads) if kind in self._found), None)
@@ -139,7 +141,7 @@ class OutsideReadTracer:
             self._found.add(Reads.OUTSIDE)
 
     def _see_import(self, name: str, importer: Any) -> None:
-        """An installed library may hold other settings on a worker that starts later."""
+        """Note an installed library, which may hold other settings on a later worker."""
         by_user = isinstance(importer, dict) and self._bundle.holds(str(importer.get("__file__")))
         top = name.partition(".")[0]
         if by_user and top not in sys.stdlib_module_names and _package(top) not in _NO_SETTINGS:
@@ -165,7 +167,7 @@ class OutsideReadTracer:
             self._profile()
 
     def _profile(self) -> None:
-        """It slows everything down, so it is on only while it can still tell something."""
+        """Turn the profiler on only while it can still tell something, as it slows everything."""
         wanted = self._native and not self._importing and Reads.OUTSIDE not in self._found
         hook = self._see_call if wanted else None
         if sys.getprofile() != hook:
@@ -216,7 +218,7 @@ def _wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None
 
 
 def _package(module: str) -> str:
-    """Native code often lies beside its package, as `_duckdb` and `psycopg_binary` do."""
+    """The package of a module, also for native code beside it, such as `psycopg_binary`."""
     return module.partition(".")[0].strip("_").partition("_")[0]
 
 

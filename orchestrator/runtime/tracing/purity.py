@@ -88,7 +88,7 @@ _MACHINERY = (
 def requiring_purity(
     bundle: Bundle, libraries: Sequence[str], give_up: Callable[[], NoReturn]
 ) -> Iterator[None]:
-    """Calls `give_up` just before the first doubtful step, so that step has no effect.
+    """Call `give_up` just before the block's first impure step, so that step has no effect.
 
     The process is of no use afterwards.
     """
@@ -151,7 +151,7 @@ def requiring_purity(
 
 
 def _trap_functions(trap: Callable[[Any], Any]) -> None:
-    """In every module, and so also under the names that other modules have for them."""
+    """Replace the doubtful built-in functions by traps, in every module that has them."""
     for module in list(sys.modules.values()):
         names = getattr(module, "__dict__", {})
         for name, value in list(names.items()):
@@ -162,7 +162,10 @@ def _trap_functions(trap: Callable[[Any], Any]) -> None:
 
 
 def _trap_methods(trap: Callable[[Any], Any]) -> None:
-    """In every class. Built-in ones, such as `datetime`, allow that only behind their backs."""
+    """Replace the doubtful built-in methods by traps, in every class.
+
+    Built-in classes, such as `datetime`, allow that only by way of `gc` and `ctypes`.
+    """
     waiting, seen = [object], set[int]()
     while waiting:
         if id(owner := waiting.pop()) in seen:
@@ -188,13 +191,14 @@ def _trapped(member: Any, trap: Callable[[Any], Any]) -> object:
 
 
 def _is_code(path: str, bundle: Bundle) -> bool:
-    """Whether it is the same for every attempt."""
+    """Whether a file is code or part of the installation, and so the same for every attempt."""
     cache = settings.BYTECODE_CACHE.get() or os.devnull
     installed = (sys.prefix, sys.base_prefix, cache, OUR_FOLDER)
     return path.startswith(installed) or (bundle.holds(path) and path.endswith(_CODE))
 
 
 def _is_opaque(module: str) -> bool:
+    """Whether a module may do things that the traps cannot see."""
     return module.partition(".")[0] not in _TRANSPARENT or module.startswith("airflow.providers.")
 
 

@@ -43,7 +43,7 @@ _loading = threading.Lock()
 
 
 class _RunningTrigger:
-    """A trigger on one loop."""
+    """One trigger on one event loop, with the output that it has not yet sent."""
 
     def __init__(self, start: TriggerStart, loop: "_Loop") -> None:
         self.start, self.loop = start, loop
@@ -53,7 +53,7 @@ class _RunningTrigger:
         self._waiting: asyncio.Task[Fired | None] | None = None
 
     def stop(self, *, kill: bool) -> None:
-        """From any thread."""
+        """Cancel the trigger. This can be called from any thread."""
         if not self._stopped:
             self._kill, self._stopped = kill, True
             self.loop.events.call_soon_threadsafe(lambda: self._waiting and self._waiting.cancel())
@@ -66,7 +66,7 @@ class _RunningTrigger:
         return twin
 
     def take_output(self, all_of_it: bool) -> str:
-        """Whole lines, so that no secret is cut in two before it is hidden."""
+        """Take its output in whole lines, so that no secret is cut in two before it is hidden."""
         text = "".join(self.output.popleft() for _ in range(len(self.output)))
         end = len(text) if all_of_it else text.rfind("\n") + 1
         if text[end:]:
@@ -97,6 +97,7 @@ def _load_once(bundle: Bundle, file: str) -> None:
 
 
 def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:
+    """Make a trigger from its stored class path and arguments."""
     deferral = start.deferral
     if deferral.dag_file:
         with _loading:
@@ -108,6 +109,8 @@ def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:
 
 
 class _Loop:
+    """An event loop on a thread of its own, which can tell who is blocking it."""
+
     def __init__(self) -> None:
         self.events = asyncio.new_event_loop()
         self.events.set_task_factory(self._new_task)
@@ -164,6 +167,8 @@ class _Output:
 
 
 class _Triggerer:
+    """Starts and stops triggers as the worker asks, and reports their output and events."""
+
     def __init__(self, bundle: Bundle, supervisor: Supervisor) -> None:
         self._bundle, self._supervisor = bundle, supervisor
         self._loop = _Loop()
@@ -172,7 +177,7 @@ class _Triggerer:
         self._wakeup = threading.Event()
 
     def serve(self) -> NoReturn:
-        """Until the worker kills the process."""
+        """Serve until the worker kills the process."""
         while True:
             self._supervisor.tell(_RESPONSE_LIMIT)
             orders = self._supervisor.ask(self._news())
@@ -210,6 +215,7 @@ class _Triggerer:
         return TriggerNews({key: text for key, text in output.items() if text}, ended)
 
     def _isolate(self, blocker: _RunningTrigger) -> None:
+        """Leave a blocking trigger alone on its loop, and start the others again on a new one."""
         others = [r for r in self._running.values() if r.loop is self._loop and r is not blocker]
         if not others:
             return

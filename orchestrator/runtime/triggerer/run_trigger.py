@@ -12,9 +12,9 @@ from orchestrator.runtime.tracebacks import one_line, user_traceback
 
 
 async def first_event(trigger: BaseTrigger, is_stopped: Callable[[], bool]) -> Fired | None:
-    """Whatever the trigger raises becomes an error that its task will report.
+    """Run a trigger until it fires. Whatever it raises becomes an error for its task to report.
 
-    None once it is stopped, even if it catches the cancellation and ends or yields.
+    The result is None once it is stopped, even if it catches the cancellation and ends or yields.
     """
     name = type(trigger).__name__
     try:
@@ -55,6 +55,7 @@ async def clean_up(trigger: BaseTrigger, *, kill: bool) -> None:
 
 
 async def wait_in_place(trigger: BaseTrigger, seconds: float | None) -> Fired:
+    """Wait for a trigger in the task's own process, as `tasks test` and `dag.test()` do."""
     try:
         async with asyncio.timeout(seconds) as limit:
             fired = await first_event(trigger, limit.expired)
