@@ -1,41 +1,39 @@
 """The entry point of each job that a worker gives to a process: it picks the code that runs it."""
 
+import os
+import signal
 from contextlib import suppress
+
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
-from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.authoring.exceptions import AirflowTaskTerminated
+from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.config import settings
 from orchestrator.core import limits
 from orchestrator.core.runs.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
-from orchestrator.protocol.jobs import Attempt
-from orchestrator.protocol.jobs import Callback
-from orchestrator.protocol.jobs import Discover
-from orchestrator.protocol.jobs import Job
-from orchestrator.protocol.jobs import Parse
-from orchestrator.protocol.jobs import RunTriggers
-from orchestrator.protocol.jobs import Source
-from orchestrator.protocol.jobs import Survey
-from orchestrator.protocol.notices import Outcome
-from orchestrator.protocol.notices import Parsed
-from orchestrator.protocol.notices import TimeLimit
+from orchestrator.protocol.jobs import (
+    Attempt,
+    Callback,
+    Discover,
+    Job,
+    Parse,
+    RunTriggers,
+    Source,
+    Survey,
+)
+from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
-from orchestrator.runtime.loading.dag_file import load_file
-from orchestrator.runtime.loading.dag_file import load_seconds
-from orchestrator.runtime.loading.dag_file import shared
+from orchestrator.runtime.loading.dag_file import load_file, load_seconds, shared
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.parsing import parse
 from orchestrator.runtime.loading.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure
-import os
-import signal
 
 
 class _DidNotLoad(AirflowException):

@@ -9,15 +9,13 @@ SUPERVISE = """
 import json, os, sys
 from datetime import UTC, datetime
 import msgspec
-from orchestrator.core.records import TaskInfo
-from orchestrator.protocol.jobs import Attempt
-from orchestrator.protocol.jobs import Callback
+from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.runs.states import TaskState
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.protocol.jobs import Attempt, Callback, Source
 from orchestrator.protocol.questions import PullItem
-from orchestrator.core.records import RunInfo
-from orchestrator.protocol.jobs import Source
-from orchestrator.core.states import TaskState
-from orchestrator.core.spec import Dialect, DialectChoice
 from orchestrator.runtime import jobs
+from orchestrator.runtime.forkserver import preloading
 
 class Recorder:
     def ask(self, question):
@@ -27,7 +25,7 @@ class Recorder:
     def tell(self, notice):
         print(msgspec.json.encode(notice).decode(), file=sys.stderr)
 
-jobs.preload()
+preloading.warm_up()
 modules, now = set(sys.modules), datetime.now(UTC)
 source = Source(os.getcwd(), "work.py", DialectChoice(Dialect.AIRFLOW_3, ""))
 dates = dict.fromkeys(("logical_date", "interval_start", "interval_end", "run_after"), now)
