@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.services.cluster import workers
+from orchestrator.services.cluster import worker_admin
 from orchestrator.web.auth.callers import Admin, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 
@@ -45,11 +45,11 @@ def list_workers(
             "started_at": iso(worker.started_at),
             "seen_at": iso(worker.seen_at),
         }
-        for worker in paging.of(workers.list_workers(cluster, caller, queue))
+        for worker in paging.of(worker_admin.list_workers(cluster, caller, queue))
     ]
 
 
 @router.post("/workers/{name}/drain", status_code=204)
 def drain(cluster: ClusterDep, caller: Admin, name: str) -> None:
     """The worker takes nothing new, finishes what it runs, and exits."""
-    workers.drain(cluster, caller, name)
+    worker_admin.drain(cluster, caller, name)
