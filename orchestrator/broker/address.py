@@ -1,4 +1,4 @@
-"""Reaching Redis, and naming it without its password."""
+"""Parses the broker's URL, and connects to Redis."""
 
 import ssl
 from typing import Any
@@ -20,6 +20,7 @@ _TLS_OPTIONS = (*_TLS_FILES, "ssl_cert_reqs", "ssl_check_hostname")
 
 
 def describe(url: str) -> str:
+    """Return the URL's host and port, without its password, or raise BadInput."""
     try:
         parts = urlsplit(url)
         if (
@@ -33,7 +34,7 @@ def describe(url: str) -> str:
 
 
 def split_tls(url: str) -> tuple[str, dict[str, Any]]:
-    """The URL without its options, and the TLS settings for every connection to it.
+    """Return the URL without its options, and the TLS settings for every connection to it.
 
     Left to read the URL themselves, kombu checks no certificate, and older redis-py no host name.
     """
@@ -72,6 +73,7 @@ def connect(url: str) -> redis.Redis:
 
 
 def require(url: str) -> None:
+    """Raise Unreachable unless Redis answers."""
     try:
         with connect(url) as client:
             client.ping()

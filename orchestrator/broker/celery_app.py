@@ -42,12 +42,13 @@ def _app(url: str, transport: dict[str, Any], **settings: Any) -> Celery:
 
 
 def publisher_app(url: str) -> Celery:
-    """Fails quickly: the coordinator publishes again whatever stays unclaimed."""
+    """Make the coordinator's app. It fails quickly, as what stays unclaimed is published again."""
     timeouts = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
     return _app(url, transport={"max_retries": 0, **timeouts})
 
 
 def worker_app(url: str) -> Celery:
+    """Make the app of a worker, or of Flower. It prefetches nothing, and always reconnects."""
     return _app(
         url,
         worker_disable_prefetch=True,

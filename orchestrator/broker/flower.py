@@ -1,4 +1,4 @@
-"""Flower, set up for this cluster."""
+"""Runs Flower for this cluster."""
 
 import os
 import signal
@@ -14,7 +14,10 @@ from orchestrator.broker.celery_app import worker_app
 
 
 class _PrivateMetrics(Metrics):  # type: ignore[misc]
-    """Flower serves its metrics to anyone, and they name every DAG and task."""
+    """Puts Flower's metrics behind its login.
+
+    Flower serves its metrics to anyone, and they name every DAG and task.
+    """
 
     get = authenticated(Metrics.get)
 

@@ -14,6 +14,11 @@ BEATS_KEY = f"{address.PREFIX}beats"
 
 
 class RedisHeartbeat:
+    """Counts up in Redis at each interval, on a thread of its own, while `should_beat` says so.
+
+    `on_beat` is told when each beat that arrived was sent.
+    """
+
     def __init__(
         self,
         url: str,

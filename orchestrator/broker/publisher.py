@@ -1,4 +1,4 @@
-"""The coordinator's way to the workers, on threads of its own so that Redis can never stall it."""
+"""Publishes the coordinator's messages through Celery, and reads the workers' heartbeats."""
 
 import logging
 import queue
@@ -24,6 +24,8 @@ _OUTAGES = (redis.RedisError, OperationalError, OSError)
 
 
 class Publisher:
+    """The `Transport` of a cluster. It has threads of its own, so Redis can never stall a step."""
+
     def __init__(self, url: str) -> None:
         self._name = address.describe(url)
         self._app = publisher_app(url)
@@ -90,7 +92,7 @@ class Publisher:
                     events.send("task-failed", uuid=message_id, exception=reason)
 
     def _publish_one(self, message: TaskMessage) -> None:
-        """What `send_task` does, less the routing and the result, which take most of its time."""
+        """Do what `send_task` does, less the routing and the result, which cost the most."""
         headers, properties, body, _ = self._app.amqp.as_task_v2(
             str(uuid4()),  # new each time, or Flower would take a duplicate for the original
             ATTEMPT_TASK,

@@ -1,1 +1,1 @@
-"""A bundle as one zip file: what goes in, and what is safe to take out."""
+"""A bundle, the files that one `submit` sends: choosing them, and packing and unpacking the zip."""

@@ -1,4 +1,4 @@
-"""Listing a folder's files, less what git ignores and what must never leave the machine."""
+"""Lists a folder's files, less what git ignores and what must never leave the machine."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -16,28 +16,32 @@ _CLUTTER = (
 
 
 def is_clutter(name: str) -> bool:
+    """Whether the name is that of a tool's own files, such as `.git` or `__pycache__`."""
     return any(fnmatchcase(name, pattern) for pattern in _CLUTTER)
 
 
 def is_never_sent(path: Path) -> bool:
+    """Whether it is a file of secrets, a virtual environment or clutter."""
     is_secret = any(fnmatchcase(path.name, pattern) for pattern in _SECRETS)
     return is_secret or is_clutter(path.name) or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110
 
 
 class FileWalker:
+    """Lists the files that may be sent, under the given top folders and files."""
+
     def __init__(self, tops: Sequence[Path], included: Sequence[Path] = ()) -> None:
         """The tops count even if git ignores them. Links may lead only there, or to `included`."""
         self._top_paths, self._inside = tops, [top.resolve() for top in (*tops, *included)]
 
     def files(self, place: Path) -> Iterator[Path]:
-        """At or under `place`, which is one of the tops or lies in one."""
+        """Yield the files at or under `place`, which is one of the tops or lies in one."""
         top = next(top for top in self._top_paths if place.is_relative_to(top))
         folders = [each for each in _patterns_above(top) if not _hides(top, each)]
         patterns = [pattern for of_folder in folders for pattern in of_folder]
         return self._walk(top, patterns, (), place.relative_to(top).parts)
 
     def matching(self, top: Path, patterns: Sequence[Pattern]) -> Iterator[Path]:
-        """All that they name at or under `top`, whatever git says."""
+        """Yield all files that the patterns name at or under `top`, whatever git ignores."""
         if any(pattern.matches(top) for pattern in patterns):
             yield from self._walk(top, None, (), ())
         elif top.is_dir() and (top in self._top_paths or not top.is_symlink()):
@@ -52,7 +56,10 @@ class FileWalker:
         trail: tuple[Path, ...],
         way: tuple[str, ...],
     ) -> Iterator[Path]:
-        """`trail` has the real folders above it. Only the `way` down is taken, if there is one."""
+        """Yield the files at or under `path` that the patterns do not ignore.
+
+        `trail` has the real folders above it. Only the `way` down is taken, if there is one.
+        """
         real = path.resolve() if path.is_symlink() or not trail else trail[-1] / path.name
         is_transient = (
             path.name.startswith(".#") or "logs" in path.parts[-3:-1]
@@ -93,7 +100,7 @@ def _children(folder: Path) -> list[Path]:
 
 
 def _patterns_above(path: Path) -> list[list[Pattern]]:
-    """Of each folder up to the top of the git checkout that it is in."""
+    """Return the patterns of each folder above `path`, up to the top of its git checkout."""
     top = next((folder for folder in (path, *path.parents) if (folder / ".git").exists()), path)
     return [patterns_in(folder) for folder in reversed(path.parents) if folder.is_relative_to(top)]
 

@@ -1,4 +1,4 @@
-"""The patterns of .gitignore, each matched against one path and never against its parents.
+"""Matches the patterns of .gitignore, each against one path and never against its parents.
 
 That is how git walks a tree, and what lets `!*/` take back folders but not the files in them.
 `pathspec` also matches a path by its parents, and so gets such allow-lists wrong.
@@ -29,6 +29,8 @@ _NOTHING = "(?!)"
 
 
 class Pattern(NamedTuple):
+    """One line of a .gitignore."""
+
     folder: Path  # that it is relative to
     regex: re.Pattern[str]
     only_folders: bool
@@ -48,6 +50,7 @@ class Pattern(NamedTuple):
 
 
 def patterns_in(folder: Path) -> list[Pattern]:
+    """Return the patterns of the folder's own .gitignore."""
     file = folder / ".gitignore"
     if not file.is_file():
         return []
@@ -57,11 +60,12 @@ def patterns_in(folder: Path) -> list[Pattern]:
 
 
 def is_ignored(path: Path, patterns: Sequence[Pattern]) -> bool:
-    """The last pattern that matches decides."""
+    """Whether the patterns ignore the path. The last one that matches decides."""
     return next((not each.takes_back for each in reversed(patterns) if each.matches(path)), False)
 
 
 def _translate(text: str) -> Iterator[str]:
+    """Yield the pieces of the regular expression for a pattern."""
     tokens = _TOKEN.findall(text)
     after_slash = True
     while tokens:
@@ -81,6 +85,7 @@ def _translate(text: str) -> Iterator[str]:
 
 
 def _bracket(text: str) -> str:
+    """Return the regular expression for what stands between [ and ]."""
     negated, members = text.startswith(("!", "^")), ""
     for name, first, last in _MEMBER.findall(text[negated:]):
         if name and name not in _CLASSES:

@@ -8,4 +8,5 @@ COMPANIONS = ("plugins", "include", "config", "requirements.txt")
 
 
 def has_companions(root: PurePath | str) -> bool:
+    """Whether the root is called `dags`, so that the `COMPANIONS` beside it belong to it."""
     return os.path.normpath(root).rpartition("/")[2] == "dags"

@@ -1,4 +1,4 @@
-"""Packing files so that the same files always give the same bytes."""
+"""Packs a bundle's files into a zip file, so that the same files always give the same bytes."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from orchestrator.core.errors import BadInput, TooLarge
 
 
 def check_limits(files: Sequence[Path], base: Path) -> None:
-    """Raises what `pack` would for too many or too large files, without packing a small bundle."""
+    """Raise what `pack` would for too many or too large files, without packing a small bundle."""
     size = sum(file.stat().st_size for file in files)
     check_totals(len(files), size)
     if size > limits.BUNDLE_BYTES:
@@ -21,6 +21,7 @@ def check_limits(files: Sequence[Path], base: Path) -> None:
 
 
 def pack(files: Sequence[Path], base: Path) -> bytes:
+    """Return the zip file, in which the paths start from `base`."""
     buffer = io.BytesIO()
     try:
         check_totals(len(files), sum(file.stat().st_size for file in files))

@@ -1,4 +1,4 @@
-"""A bundle's requirements.txt, with the files that it names."""
+"""Reads a bundle's requirements.txt, with the files that it names."""
 
 import json
 import os
@@ -18,19 +18,23 @@ _PATH = re.compile(r"(?:[\w.\[\], -]+@\s*)?(?:file:)?([^\s\[;#]+)")
 
 
 def read_text(file: Path) -> str:
-    """pip also takes the UTF-16 that PowerShell's `pip freeze >` writes."""
+    """Read a file as pip does, which also takes the UTF-16 of PowerShell's `pip freeze >`."""
     data = file.read_bytes()
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def find(root: Path) -> Path | None:
+    """Return the requirements.txt in the root, or beside it if it is called `dags`."""
     folders = (root, root.parent) if has_companions(root) else (root,)
     return next((folder / NAME for folder in folders if (folder / NAME).is_file()), None)
 
 
 @dataclass
 class Requirements:
-    """What is named by an absolute path or a URL is left for each worker to find."""
+    """The lines of a requirements file, and the local files that they name.
+
+    What is named by an absolute path or a URL is left for each worker to find.
+    """
 
     file: Path
     wanted: list[str] = field(default_factory=list)  # its lines, with those of `-r` files

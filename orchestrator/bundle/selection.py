@@ -1,4 +1,4 @@
-"""Which files make up a bundle: those that `submit` sends, and that `check` and `run` see."""
+"""Chooses the files of a bundle: those that `submit` sends, and that `check` and `run` see."""
 
 import os
 from collections import defaultdict
@@ -16,6 +16,8 @@ from orchestrator.core.errors import BadInput
 
 
 class Reason(StrEnum):
+    """Why a file is left out, in the words that people are told."""
+
     IGNORED = "as .gitignore lists it"
     BESIDE = "as it is beside dags/"
     UNNAMED = "as the file does not name it, or .gitignore lists it"
@@ -24,6 +26,8 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Selection:
+    """The files that were chosen for a bundle."""
+
     root: Path
     files: list[Path]
     whole_root: bool
@@ -35,10 +39,14 @@ class Selection:
         return Path(os.path.commonpath([self.root.parent, *self.files]))
 
     def widened(self) -> "Selection":
+        """Return the selection of the whole root."""
         return select(self.root, self.root, whole_root=True, include=self.include)
 
     def left_out(self) -> dict[Reason, list[str]]:
-        """Relative to the root. A folder from which nothing goes is named once, with a slash."""
+        """Return the paths that were not chosen, relative to the root, by reason.
+
+        A folder from which nothing goes is named once, with a slash.
+        """
         scope = self.root.parent if has_companions(self.root) else self.root
         folders = {self.root, *(folder for file in self.files for folder in file.parents)}
         taken, found = {*self.files, *folders}, defaultdict(list)
@@ -49,7 +57,7 @@ class Selection:
         return dict(found)
 
     def _reason_for(self, path: Path) -> Reason | None:
-        """None for what nobody would miss."""
+        """Return why a path is left out, or None for what nobody would miss."""
         is_empty = path.is_dir() and all(is_clutter(each.name) for each in path.glob("*"))
         if is_clutter(path.name) or is_empty or path.name == ".gitignore":
             return None
@@ -63,7 +71,7 @@ class Selection:
 
 
 def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str] = ()) -> Selection:
-    """All of the root, or only the file `target` and what it names.
+    """Choose all of the root, or only the file `target` and what it names.
 
     `.airflowignore` only hides files from discovery, so what it lists goes too: helpers and SQL
     files are often listed there.
@@ -82,11 +90,13 @@ def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str]
 
 
 def _top_paths(root: Path) -> list[Path]:
+    """Return the root, and those of its companions that exist."""
     beside = (root.parent / name for name in COMPANIONS if has_companions(root))
     return [root, *filter(Path.exists, beside)]
 
 
 def _of_requirements(root: Path) -> set[Path]:
+    """Return requirements.txt, and the files and packages that it names."""
     if (file := requirements.find(root)) is None:
         return set()
     read = requirements.Requirements.read(file)
@@ -96,7 +106,10 @@ def _of_requirements(root: Path) -> set[Path]:
 
 
 def _included(root: Path, text: str) -> set[Path]:
-    """A pattern is as in .gitignore. It leaves the root only by `../`, or by a name beside it."""
+    """Return the files that one `--include` pattern names.
+
+    A pattern is as in .gitignore. It leaves the root only by `../`, or by a name beside it.
+    """
     path = Path(os.path.abspath(text))  # noqa: PTH100
     if "/" in text.rstrip("/") and path.is_relative_to(root.parent) and path.exists():
         text = f"../{path.relative_to(root.parent)}"  # as a shell completes it

@@ -1,4 +1,4 @@
-"""What a DAG file that is submitted alone takes along: its folder may be anyone's."""
+"""Finds what a DAG file needs when it is submitted alone, from a folder that may be anyone's."""
 
 import ast
 import warnings
@@ -15,6 +15,7 @@ _BESIDE_DAGS = ("plugins", "config/airflow_local_settings.py")
 
 
 def needed_by(target: Path, root: Path, walker: FileWalker) -> set[Path]:
+    """Return the file, and all that it or its helper modules import or name."""
     found, unread = {target}, [target]
     places = [root / ".airflowignore"]
     if has_companions(root):
@@ -31,7 +32,7 @@ def needed_by(target: Path, root: Path, walker: FileWalker) -> set[Path]:
 
 
 def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
-    """Top-level modules that it imports, and files or folders whose names it holds as text."""
+    """Yield the top-level modules that a file imports, and the paths that it holds as text."""
     folders = [root, root / "plugins"]
     beside = (root.name, *COMPANIONS) if has_companions(root) else ()
     if beside:
@@ -61,7 +62,7 @@ def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
 
 
 def _globbed(call: ast.Call, folder: Path) -> Iterator[Path]:
-    """What the patterns in a call of `glob` or `rglob` match in the file's own folder."""
+    """Yield what the patterns in a call of `glob` or `rglob` match in the file's own folder."""
     name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
     names_another = any(isinstance(node, ast.Constant) for node in ast.walk(call.func))
     if name not in ("glob", "iglob", "rglob") or names_another:
@@ -74,7 +75,7 @@ def _globbed(call: ast.Call, folder: Path) -> Iterator[Path]:
 
 
 def _paths_in(text: str) -> Iterator[tuple[str, ...]]:
-    """The text itself, and what follows a folder in a command like f"{folder}/load.sh --all"."""
+    """Yield the text as a path, and what follows a folder as in f"{folder}/load.sh --all"."""
     for path in {text, text.split()[0]} if text.startswith("/") else {text}:
         parts = Path(path.lstrip("/")).parts
         if parts and ".." not in parts and "\n" not in path:

@@ -1,4 +1,4 @@
-"""Checking and unpacking an archive that someone else made."""
+"""Checks and unpacks the zip file of a bundle, which someone else may have made."""
 
 import io
 import shutil
@@ -24,6 +24,7 @@ _UNREADABLE = (
 
 
 def check_path(path: str) -> PurePosixPath:
+    """Return the path, or raise BadInput if it could leave the bundle or is too long."""
     parts = path.split("/")
     if path.startswith("/") or {"..", ".", ""} & set(parts) or "\0" in path:
         raise BadInput(f"The path {path[:200]!r} must be relative, and stay inside the bundle.")
@@ -34,6 +35,7 @@ def check_path(path: str) -> PurePosixPath:
 
 
 def check_totals(files: int, size: int) -> None:
+    """Raise TooLarge for too many files, or too many bytes once unpacked."""
     if files > limits.BUNDLE_FILES:
         raise TooLarge(f"The bundle has more than {limits.BUNDLE_FILES:,} files.")
     if size > limits.BUNDLE_UNPACKED_BYTES:
@@ -42,12 +44,13 @@ def check_totals(files: int, size: int) -> None:
 
 
 def check_size(size: int) -> None:
+    """Raise TooLarge if the zip file itself is too large."""
     if size > limits.BUNDLE_BYTES:
         raise TooLarge(f"The packed bundle is larger than {limits.BUNDLE_BYTES // limits.MB} MB.")
 
 
 def inspect(data: bytes) -> set[PurePosixPath]:
-    """Every file and folder in it. Raises BadInput unless it is whole, safe and within limits."""
+    """Return every file and folder in it. Raise BadInput unless it is whole, safe and in limits."""
     try:
         with _open(data) as archive:
             files = {check_path(member.filename) for member in _members(archive)}
@@ -62,6 +65,7 @@ def inspect(data: bytes) -> set[PurePosixPath]:
 
 
 def unpack(data: bytes, folder: Path) -> None:
+    """Write the bundle's files into the folder, with no links and no path that leaves it."""
     with _open(data) as archive:
         for member in _members(archive):
             path = folder / check_path(member.filename)

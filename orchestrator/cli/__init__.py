@@ -1,1 +1,1 @@
-"""The command line: one module per command group. It wires the parts together."""
+"""The `orchestrator` command, which wires the parts together. `main.py` lists its commands."""

@@ -1,4 +1,4 @@
-"""Talking to the REST API."""
+"""The client of the REST API, for the commands that talk to a cluster."""
 
 import os
 import time
@@ -22,6 +22,7 @@ _OUTAGE_SECONDS = 300.0
 
 
 def path(*parts: str) -> str:
+    """Join names into a route, quoting each, or raise BadInput if one cannot be a name."""
     for part in parts:
         if not part.strip("."):
             raise BadInput(f"{part!r} is not a name.")
@@ -32,6 +33,7 @@ def path(*parts: str) -> str:
 
 
 def _find_cluster() -> tuple[str, str]:
+    """Return the URL and the token: from the settings, or else those of `up`."""
     url, token = settings.URL.get().strip(), settings.TOKEN.get().strip()
     if url:
         if not token:
@@ -48,6 +50,8 @@ def _find_cluster() -> tuple[str, str]:
 
 
 class Client:
+    """Makes requests to /api/v1, and raises our own errors for those that fail."""
+
     def __init__(self, url_and_token: tuple[str, str] | None = None) -> None:
         url, token = url_and_token or _find_cluster()
         try:
@@ -98,6 +102,7 @@ class Client:
         raise NotFound(detail) if response.status_code == 404 else BadInput(detail)
 
     def call(self, method: str, route: str, body: Any = None, **query: Any) -> Any:
+        """Make a request with a JSON body, and return the JSON of its answer."""
         response = self.request(method, route, json=body, params=query)
         try:
             return response.json() if response.content else None
@@ -110,6 +115,7 @@ class Client:
         return self.call("GET", route, **query)
 
     def list(self, route: str, most: int | None = None, **query: Any) -> list[Any]:
+        """Return the items of a list, from all its pages or up to `most`."""
         size = min(most or _PAGE, _PAGE)
 
         def items() -> Iterator[Any]:
@@ -122,7 +128,10 @@ class Client:
 
 
 def poll(look: Callable[[], T], slowest: float = 1.0) -> Iterator[T]:
-    """Look again and again, quickly at first, and through an outage once one look has worked."""
+    """Yield what `look` returns, again and again, quickly at first.
+
+    Once one look has worked, it waits out an outage.
+    """
     yield look()
     started = seen_at = time.monotonic()
     warned = False

@@ -1,4 +1,4 @@
-"""Choosing a bundle's files in the same way for `submit`, `check` and `run`."""
+"""Chooses a bundle's files in the same way for `submit`, `check` and `run`."""
 
 import os
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _NAMED_FILES = 12
 
 
 def choose(path: Path, root: Path | None, include: Sequence[str] = ()) -> tuple[Selection, str]:
-    """The files, and the target relative to their root."""
+    """Return the files for the command's arguments, and the target relative to their root."""
     whole_root = root is not None or path.is_dir()
     root, target = options.root_and_target(path, root)
     selection = select(root, target, whole_root=whole_root, include=include)
@@ -21,7 +21,7 @@ def choose(path: Path, root: Path | None, include: Sequence[str] = ()) -> tuple[
 
 
 def say_left_out(selection: Selection) -> list[str]:
-    """Returns all of them."""
+    """Tell the user which files were left out and why, and return all of them."""
     left_out = selection.left_out()
     for reason, paths in left_out.items():
         console.say(f"Left out, {reason}: {console.first_of(paths, _NAMED_FILES)}")
@@ -31,7 +31,10 @@ def say_left_out(selection: Selection) -> list[str]:
 
 
 def relative_reads_error(record: Path) -> BadInput | None:
-    """Of those that `runtime/tracing/relative_reads.py` has noted since the last call."""
+    """Return an error about the reads from the current folder since the last call, if any.
+
+    The runtime's `relative_reads.py` notes them in the file `record`.
+    """
     paths = sorted(set(os.fsdecode(record.read_bytes()).split("\0")[:-1]))
     record.write_bytes(b"")
     if not paths:

@@ -81,12 +81,15 @@ _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES)
 
 
 def _load(where: str) -> click.Command:
+    """Import the command at `module:name`."""
     module, _, name = where.partition(":")
     command: click.Command = getattr(import_module(f"orchestrator.cli.commands.{module}"), name)
     return command
 
 
 class _LazyGroup(click.Group):
+    """Imports a command only when it is used, and turns our errors into exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -18,6 +18,8 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 class _Parsed(click.ParamType[Any]):
+    """A type of option that one of our own functions parses."""
+
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
 
@@ -41,7 +43,10 @@ CONF = _Parsed("json", parse_conf)
 
 
 class DashTolerantCommand(click.Command):
-    """Its arguments may start with a dash, as -5 does. Only an option's exact name is one."""
+    """A command whose arguments may start with a dash, as -5 does.
+
+    Only an option's exact name counts as an option.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = (param for param in self.get_params(ctx) if isinstance(param, click.Option))
@@ -62,6 +67,8 @@ class DashTolerantCommand(click.Command):
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Make one decorator of several options."""
+
     def apply(function: F) -> F:
         for option in reversed(options):
             function = option(function)
@@ -71,14 +78,14 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def ignored_flags(*flags: str) -> Callable[[F], F]:
-    """Flags that people type for Airflow, and that ask for what happens anyway."""
+    """Accept flags that people type for Airflow, and that ask for what happens anyway."""
     return combined(
         *(click.option(flag, is_flag=True, hidden=True, expose_value=False) for flag in flags)
     )
 
 
 def dag_argument_or_option(command: Callable[..., None]) -> Callable[..., None]:
-    """DAG, which Airflow takes as an option in some commands."""
+    """Take the DAG as an argument, or as the option that some of Airflow's commands have."""
 
     @click.argument("dag", required=False, metavar="DAG")
     @click.option("-d", "--dag-id", hidden=True)
@@ -159,7 +166,7 @@ map_index = click.option(
 
 
 def split_index(task: str, index: int | None) -> tuple[str, int | None]:
-    """A mapped task can also be named as a run shows it: load[2]."""
+    """Return the task id and the map index, which may be given as a run shows it: load[2]."""
     found = re.fullmatch(r"(.+)\[(\d{1,9})\]", task)
     return (found[1], int(found[2])) if found else (task, index)
 
@@ -172,6 +179,7 @@ def split_bundle(text: str) -> tuple[str, str]:
 
 
 def root_and_target(path: Path, root: Path | None) -> tuple[Path, Path]:
+    """Return the folder that imports start from, and the path to load, both absolute."""
     # The last part keeps its name if it is a link, as `dags` often is.
     path = path.resolve() if path.name in ("", "..") else path.parent.resolve() / path.name
     if root is None:

@@ -1,4 +1,4 @@
-"""Which of Airflow's settings have no effect here, so that nobody counts on them unawares."""
+"""Reports which of Airflow's settings have no effect here, so that nobody counts on them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -97,14 +97,17 @@ _INSTEAD = {
 
 
 def refused(environ: Mapping[str, str]) -> Iterator[str]:
-    """Why no file may load, if there is a reason."""
+    """Yield the reasons, if any, why no file may load with these settings."""
     for variable, instead in _REFUSED.items():
         if environ.get(variable, "").rpartition(".")[2] not in ("", "BaseXCom"):
             yield f"{variable} is set. {instead}"
 
 
 def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWarning]:
-    """`root` is a bundle's, which may have an airflow.cfg. No message shows a setting's value."""
+    """Return a warning for each setting that has no effect, and for any airflow.cfg.
+
+    `root` is a bundle's, which may have an airflow.cfg. No message shows a setting's value.
+    """
     warnings = (_warning_about(name, value) for name, value in sorted(environ.items()))
     found = [LoadWarning(CODE, warning, "environment") for warning in warnings if warning]
     home = os.path.dirname(root) if root and has_companions(root) else root  # noqa: PTH120
@@ -116,7 +119,7 @@ def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWar
 
 
 def installed_plugins() -> list[str]:
-    """Without importing them, which is for the user's side to do."""
+    """Return the installed plugins without importing them, which is for the user's side to do."""
     from importlib.metadata import entry_points
 
     return [
@@ -125,7 +128,11 @@ def installed_plugins() -> list[str]:
 
 
 def is_chosen(plugin: str) -> bool:
-    """What a provider adds to Airflow's pages comes unasked. Lineage is why one installs this."""
+    """Whether someone installed the plugin on purpose.
+
+    What a provider adds to Airflow's pages comes unasked, but OpenLineage is installed for its
+    plugin.
+    """
     return not plugin.startswith("airflow.") or "openlineage" in plugin
 
 

@@ -1,5 +1,6 @@
-"""Giving uv the settings of pip, which it does not read: without them it would install a public
-package in place of a private one of the same name.
+"""Translates the settings of pip for uv, which does not read them.
+
+Without them it would install a public package in place of a private one of the same name.
 
 It needs only the standard library, as scripts/setup.sh runs it before anything is installed:
 
@@ -23,6 +24,8 @@ _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
 
 
 class UvSettings(NamedTuple):
+    """The environment and the options with which uv does as pip would."""
+
     environment: dict[str, str]  # the whole of it: passwords stay off the command line
     options: list[str]  # for `uv pip install` and `uv pip compile`
 
@@ -41,12 +44,14 @@ class UvSettings(NamedTuple):
 
 
 def without_credentials(text: str) -> str:
-    """The user of an ssh URL is no secret, and is needed."""
+    """Remove the logins from URLs, except the user of an ssh URL: it is no secret, and needed."""
     return re.sub(r"(?<!ssh)://[^/\s]*@", "://", text)
 
 
 def for_uv(environ: Mapping[str, str], requirements: str = "") -> UvSettings:
-    """uv's own variables win, and so does an index that the requirements name.
+    """Return the settings for uv.
+
+    uv's own variables win, and so does an index that the requirements name.
 
     Raises OSError if a file of pip's cannot be read.
     """
@@ -78,7 +83,9 @@ def for_uv(environ: Mapping[str, str], requirements: str = "") -> UvSettings:
 def _indexes(
     pip: Mapping[str, str], environ: Mapping[str, str], requirements: str
 ) -> dict[str, str]:
-    """pip takes the highest version in any index, and uv the first index that has the name.
+    """Return the variables that tell uv which indexes to ask, and in which order.
+
+    pip takes the highest version in any index, and uv the first index that has the name.
 
     Where it is plain which index is the private one, that is asked first. Otherwise we do as pip.
     """
@@ -107,12 +114,13 @@ def _is_pypi(url: str) -> bool:
 
 
 def _exists(location: str) -> bool:
-    """pip passes over a folder that is not there."""
+    """Whether a location is worth asking. pip passes over a folder that is not there."""
     parts = urlsplit(location)
     return parts.scheme not in ("", "file") or Path(unquote(parts.path)).exists()
 
 
 def _read(environ: Mapping[str, str]) -> dict[str, str]:
+    """Return pip's options, from its files and its variables."""
     parser = configparser.RawConfigParser()
     try:
         parser.read(_files(environ))
@@ -126,7 +134,7 @@ def _read(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _files(environ: Mapping[str, str]) -> Iterator[Path]:
-    """A later one wins."""
+    """Yield the places of pip's files. A later one wins."""
     if (chosen := environ.get("PIP_CONFIG_FILE")) == os.devnull:
         return
     shared = (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)

@@ -18,6 +18,8 @@ from orchestrator.store.runs import instances, runs
 
 
 class ActiveRun:
+    """One run: its state machine, and which of its task instances wait for what."""
+
     def __init__(self, run: runs.Run, graph: Graph, stored: list[Instance]) -> None:
         self.row = run
         self.pk, self.info, self.graph = run.pk, run.info, graph
@@ -47,12 +49,14 @@ class ActiveRun:
         self._demands: dict[str, Demands] = {}
 
     def demands(self, task_id: str) -> Demands:
+        """Return the limits that a task of this run counts against."""
         if task_id not in self._demands:
             task = self.graph.tasks.get(task_id)
             self._demands[task_id] = demands_of(self.graph.spec, task, self.pk) if task else ()
         return self._demands[task_id]
 
     def deadline(self) -> datetime | None:
+        """Return when the run's `dagrun_timeout` passes, if one applies."""
         timeout = self.graph.spec.run_timeout if self.row.pause_exemptions is None else None
         if not self._is_timed or timeout is None or not self.info.started_at:
             return None
@@ -62,6 +66,7 @@ class ActiveRun:
         return wakes_at(self.info, self.graph.tasks[instance.task_id], instance)
 
     def message(self, instance: Instance) -> TaskMessage:
+        """Make the message that offers a queued instance to the workers."""
         return TaskMessage(
             instance.id,
             instance.token or "",
@@ -73,13 +78,14 @@ class ActiveRun:
     def queue_callbacks(
         self, db: sa.Connection, outbox: Outbox, reason: str, **details: Any
     ) -> None:
-        """`reason` is what they are told, in Airflow's words."""
+        """Add a job that runs callbacks. `reason` is what they are told, in Airflow's words."""
         info = runs.by_pk(db, self.pk).info
         owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **details)
         jobs.add(db, owed)
         outbox.wakeups.add(JOBS)
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
+        """Store the instances that have changed, and return whether there were any."""
         changed = self.machine.take_changed() if self.machine else []
         instances.save(db, self.pk, changed, now)
         self.by_id.update((instance.id, instance) for instance in changed)

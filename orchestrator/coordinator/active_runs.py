@@ -25,6 +25,8 @@ _LOWEST_WEIGHT = -(2**63)
 
 
 class ActiveRuns:
+    """All runs in memory, with the queue for slots and the timers of retries and pokes."""
+
     def __init__(self) -> None:
         self.graphs = GraphCache()
         self.admission: Admission[Instance] = Admission()
@@ -57,13 +59,17 @@ class ActiveRuns:
         return run
 
     def drop(self, pk: int) -> None:
+        """Forget a run, and free the slots that it holds."""
         if run := self.runs.pop(pk, None):
             self.admission.forget(pk)
             self.touched.pop(run, None)
             self.running[run.info.dag_id].pop(pk, None)
 
     def forget_deleted(self, db: sa.Connection, dag_ids: set[str]) -> None:
-        """A deleted run has no row left to free its slots with, and holds back no later run."""
+        """Drop the runs of these DAGs that have been deleted.
+
+        A deleted run has no row left to free its slots with, and holds back no later run.
+        """
         for run in [run for run in self.runs.values() if run.machine is None]:
             if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
                 self.drop(run.pk)
@@ -72,7 +78,10 @@ class ActiveRuns:
     def set_unstartable(
         self, db: sa.Connection, unstartable: set[tuple[str, int]], now: datetime
     ) -> None:
-        """Tasks that no worker can start are not queued, where they would keep others waiting."""
+        """Take in which queues and DAG versions no worker can start.
+
+        Tasks that no worker can start are not queued, where they would keep others waiting.
+        """
         versions = {version for _, version in unstartable ^ self._unstartable}
         self._unstartable = unstartable
         if versions:
@@ -81,7 +90,7 @@ class ActiveRuns:
                     self.reload(db, run, now)
 
     def reload(self, db: sa.Connection, run: ActiveRun, now: datetime) -> None:
-        """Place its tasks anew."""
+        """Save a run and read it again, which places its tasks anew."""
         with isolate_errors(run_pk=run.pk):
             run.save(db, now)
             self.load(db, run.pk)
@@ -90,12 +99,12 @@ class ActiveRuns:
         return [run for run in self.running[dag_id].values() if run.waiting_on_past]
 
     def recheck_past_dependencies(self, dag_id: str) -> None:
-        """One of its runs has changed, and a later one may be waiting for that."""
+        """Note that a run of the DAG has changed, in case a later one is waiting for that."""
         if self.runs_waiting_on_past(dag_id):
             self.dags_to_recheck.add(dag_id)
 
     def sync(self, run: ActiveRun, row: instances.Row) -> None:
-        """Take in what a worker stored."""
+        """Take in what a worker has stored about an instance."""
         instance = run.by_id[row.id]
         if instance.state in COORDINATOR_OWNED_STATES:
             # Memory may be ahead of the row, in which a worker can only have released its claim.
@@ -112,7 +121,10 @@ class ActiveRuns:
         self.touched[run] = None
 
     def place(self, run: ActiveRun, instance: Instance) -> None:
-        """Put an instance where its state says. Safe to repeat."""
+        """Put an instance where its state says: in a slot, on a timer, or in the queue for one.
+
+        It is safe to repeat.
+        """
         if instance.held or instance.state in IN_FLIGHT_STATES:
             run.held.add(instance)
             self.admission.occupy(run.pk, instance, self._taken_by(run, instance))
@@ -145,6 +157,7 @@ class ActiveRuns:
             self.admission.offer(run.pk, instance, demands, weight, priority)
 
     def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
+        """Return the limits that an instance holds, by the code that its process runs."""
         if instance.held and (older := run.older_graphs.get(instance.claimed_version)):
             return demands_of(older.spec, older.tasks[instance.task_id], run.pk)
         return run.demands(instance.task_id)
@@ -153,6 +166,7 @@ class ActiveRuns:
         return self._timers[0][0] if self._timers else None
 
     def wake_sleepers(self, now: datetime) -> None:
+        """Wake the instances whose retry or next poke is due."""
         while self._timers and self._timers[0][0] <= now:
             _, _, pk, instance = heapq.heappop(self._timers)
             run = self.runs.get(pk)
@@ -164,7 +178,7 @@ class ActiveRuns:
                     self.touched[run] = None
 
     def admit(self) -> Iterator[tuple[ActiveRun, Instance]]:
-        """Queue whatever fits."""
+        """Queue each ready instance that fits, with a new token, and yield it."""
         for pk, instance in self.admission.admit():
             run = self.runs[pk]
             assert run.machine is not None

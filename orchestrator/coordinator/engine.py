@@ -26,7 +26,10 @@ HOUSEKEEPING_SECONDS = 1.0
 
 
 class Engine:
-    """Its memory is good only while every step commits. Make a new one after one that did not."""
+    """Makes the coordinator's steps, each within a transaction that its caller holds.
+
+    Its memory is good only while every step commits. Make a new one after one that did not.
+    """
 
     def __init__(self, liveness: Liveness, *, scheduling: bool = True) -> None:
         self._liveness = liveness
@@ -39,7 +42,10 @@ class Engine:
     def step(
         self, db: sa.Connection, now: datetime, clock: float, beats: BrokerHeartbeats | None
     ) -> Outbox:
-        """`now` is the database's time, and `clock` this process's monotonic one."""
+        """Handle the stored events, and return what is to be sent after the commit.
+
+        `now` is the database's time, and `clock` this process's monotonic one.
+        """
         outbox = Outbox()
         if not self._loaded:
             self._load(db)
@@ -70,7 +76,7 @@ class Engine:
         return outbox
 
     def idle_seconds(self, now: datetime, clock: float) -> float:
-        """How many seconds the next step can wait, if nothing rings."""
+        """Return how long the next step can wait, if no event comes."""
         if self._has_more_work or self._active_runs.dags_to_recheck or self._lifecycle.has_work():
             return 0
         timers = (self._active_runs.next_timer(), self._lifecycle.next_timer())
@@ -78,9 +84,11 @@ class Engine:
         return max(0, min([self._next_housekeeping - clock, *until]))
 
     def has_backlog(self) -> bool:
+        """Whether enough messages wait for workers to keep them busy a while."""
         return self._active_runs.admission.has_backlog()
 
     def _load(self, db: sa.Connection) -> None:
+        """Read the runs that are running, or that still have processes."""
         running = runs.running_pks(db)
         for pk in sorted(running | instances.runs_with_claims(db)):
             try:
@@ -113,6 +121,7 @@ class Engine:
         now: datetime,
         outbox: Outbox,
     ) -> None:
+        """Take in the attempts that have ended or died, and apply fail_fast."""
         owed_callbacks = {event.subject: event.kind for event in died}
         failing: dict[int, str] = {}
         for row in instances.read(db, {event.subject for event in ended + died}):
@@ -148,7 +157,10 @@ class Engine:
     def _queue_callbacks_of_ended_run(
         self, db: sa.Connection, row: instances.Row, kind: str, outbox: Outbox
     ) -> None:
-        """Its run was read whole, and ended, before the event was."""
+        """Queue the failure callbacks of an attempt whose run has already ended.
+
+        That happens if the run was read whole, and ended, before the attempt's event was read.
+        """
         # A run that cannot be read has been contained already, and would be again and again.
         with suppress(IsolatedError), isolate_errors(run_pk=row.run_pk):
             ended = runs.by_pk(db, row.run_pk)
@@ -156,6 +168,7 @@ class Engine:
             self._queue_failure_callbacks(db, ActiveRun(ended, graph, []), row, kind, outbox)
 
     def _count_slots(self, db: sa.Connection, now: datetime) -> list[workers.Worker]:
+        """Update the sizes of queues and pools, and return the workers."""
         known_workers = workers.list_all(db)
         self._active_runs.admission.sizes = cluster_sizes(
             (w.capacity for w in known_workers), pools.sizes(db)
@@ -171,6 +184,7 @@ class Engine:
         beats: BrokerHeartbeats | None,
         outbox: Outbox,
     ) -> None:
+        """Recover from lost workers and messages, look for due runs, and enforce timeouts."""
         known_workers = self._count_slots(db, now)
         recovery.remove_lost_workers(db, self._liveness, known_workers, beats, clock, outbox)
         self._has_more_work |= recovery.fail_orphaned_attempts(db, outbox)
@@ -181,6 +195,7 @@ class Engine:
         self._lifecycle.enforce_timeouts(db, now, outbox)
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        """Queue what is ready and fits, store all changes, and end the runs that are done."""
         active_runs = self._active_runs
         dags_to_recheck, active_runs.dags_to_recheck = active_runs.dags_to_recheck, set()
         recheck = dict.fromkeys(
@@ -205,6 +220,7 @@ class Engine:
             active_runs.unclaimed.add(message)
 
     def _offer_ready(self, db: sa.Connection, run: ActiveRun, *, recheck: bool) -> None:
+        """Put a run's ready instances in the queue for slots, if the previous run allows."""
         if run.machine is None:
             return
         while (waiting_on_past := run.machine.take_waiting_on_past()) or recheck:

@@ -1,4 +1,4 @@
-"""A failure in one run, DAG or command ends there, and everything else goes on."""
+"""Keeps an error in one run, DAG or command from stopping all the others."""
 
 import logging
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class IsolatedError(Exception):
+    """An error in a step, with the run, DAG or command that caused it."""
+
     reason: str
     run_pk: int | None = None
     dag_id: str | None = None
@@ -28,6 +30,7 @@ class IsolatedError(Exception):
 def isolate_errors(
     *, run_pk: int | None = None, dag_id: str | None = None, command_id: int | None = None
 ) -> Iterator[None]:
+    """Turn any error but an outage into an `IsolatedError` that names its cause."""
     try:
         yield
     except Exception as error:
@@ -41,7 +44,7 @@ def isolate_errors(
 
 
 def quarantine(db: sa.Connection, failure: IsolatedError) -> None:
-    """Put the failed_task where the coordinator will not trip over it again."""
+    """Fail the run, pause the DAG or refuse the command, so that its error does not recur."""
     log.error("Containing %r", failure, exc_info=failure.__cause__)
     if failure.command_id is not None:
         commands.set_result(db, failure.command_id, commands.Result(refusal=failure.reason))

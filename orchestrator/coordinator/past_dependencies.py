@@ -1,4 +1,4 @@
-"""Letting through the tasks that waited for the previous run."""
+"""Starts the tasks that waited for the previous run, once it lets them."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,7 @@ from orchestrator.store.runs import instances, runs
 
 
 def check_past_dependencies(db: sa.Connection, active_runs: ActiveRuns, run: ActiveRun) -> None:
+    """Release each waiting task of the run, or else note why it must go on waiting."""
     if run.machine is None or not run.waiting_on_past:
         return
     previous = runs.previous(db, run.info, scheduled_only=run.graph.spec.schedule.catchup)
@@ -35,7 +36,10 @@ def check_past_dependencies(db: sa.Connection, active_runs: ActiveRuns, run: Act
 def _instances(
     db: sa.Connection, active_runs: ActiveRuns, pk: int, task_ids: list[str]
 ) -> Iterable[Instance]:
-    """From memory if the run is active: one that started in this step has no rows yet."""
+    """Return a run's instances of these tasks.
+
+    They come from memory if the run is active, since one that started in this step has no rows yet.
+    """
     if (active := active_runs.runs.get(pk)) and active.machine:
         nodes = (active.machine.nodes[t] for t in task_ids if t in active.machine.nodes)
         # The last index tends to end last, so the search for an obstacle stops at once.

@@ -1,4 +1,4 @@
-"""Holding the runs of a DAG that is paused, and letting them go on."""
+"""Holds the runs of a DAG that is paused, and lets them go on."""
 
 from datetime import datetime
 
@@ -11,7 +11,7 @@ from orchestrator.store.runs import commands, pauses, runs
 
 
 def sync_with_pause(db: sa.Connection, active_runs: ActiveRuns, dag_id: str, now: datetime) -> None:
-    """Read again each running run that the DAG's pause switch has just caught or let go."""
+    """Read again each running run that a pause of the DAG has just come to hold or let go."""
     if not active_runs.running[dag_id]:
         return
     held = pauses.held_running(db, dag_id)

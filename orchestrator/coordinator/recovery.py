@@ -1,4 +1,4 @@
-"""Finding workers and messages that were lost."""
+"""Recovers from workers and messages that were lost."""
 
 import logging
 
@@ -23,6 +23,7 @@ def remove_lost_workers(
     now: float,
     outbox: Outbox,
 ) -> None:
+    """Remove the workers that have been silent for a whole lease."""
     heartbeats = [
         StoredHeartbeat(worker.id, worker.beats, worker.lease_seconds) for worker in known_workers
     ]
@@ -33,7 +34,10 @@ def remove_lost_workers(
 
 
 def fail_orphaned_attempts(db: sa.Connection, outbox: Outbox) -> bool:
-    """End what workers that are gone still hold. Their guards have killed it by now."""
+    """Fail the attempts, and free the jobs, of workers that are gone.
+
+    Their guards have killed the processes by now. Returns whether there were any attempts.
+    """
     orphans = attempts.orphans(db)
     for claim in orphans:
         reason = f"worker lost: {claim.task.worker} stopped answering"
@@ -53,6 +57,7 @@ def republish(
     now: float,
     outbox: Outbox,
 ) -> None:
+    """Publish the messages again that should have been claimed by now."""
     overdue = unclaimed.overdue(now)
     queued = {row.id for row in instances.read(db, overdue) if row.state is TaskState.QUEUED}
     for instance_id in set(overdue) - queued:

@@ -1,4 +1,4 @@
-"""Storing a change to a run's course: clear, mark, cancel, a timeout, fail_fast."""
+"""Stores the effects on a run of a clear, a mark, a cancel, a timeout or fail_fast."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -16,7 +16,10 @@ from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
 
 
 class RunCommandApplier:
-    """No worker can change a run that it has read, until the transaction ends."""
+    """Works out one change to a run, and stores it.
+
+    No worker can change a run that it has read, until the transaction ends.
+    """
 
     def __init__(
         self, db: sa.Connection, active_runs: ActiveRuns, pk: int, now: datetime, outbox: Outbox
@@ -26,6 +29,7 @@ class RunCommandApplier:
         self.changed_runs: list[Planned] = []
 
     def apply(self, command: RunCommand, actor: str) -> commands.Result:
+        """Apply a person's command, and return its effects or why it is refused."""
         try:
             effects = self._plan.work_out(command, actor)
         except BadInput as refusal:

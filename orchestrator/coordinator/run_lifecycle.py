@@ -1,4 +1,4 @@
-"""The beginning and the end of runs."""
+"""Creates, starts and ends runs, and enforces their timeouts and SLAs."""
 
 import logging
 from collections import OrderedDict
@@ -29,7 +29,10 @@ _DAGS_PER_STEP = 50
 
 
 class DagQueue:
-    """Each is in it once, and first come is first served: busy DAGs cannot keep another out."""
+    """The DAGs that wait for the coordinator's attention.
+
+    Each is in it once, and first come is first served: busy DAGs cannot keep another out.
+    """
 
     def __init__(self) -> None:
         self._waiting: OrderedDict[str, None] = OrderedDict()
@@ -48,12 +51,15 @@ class DagQueue:
         self._waiting.clear()
 
     def take_some(self) -> list[str]:
+        """Remove and return as many as one step should handle."""
         count = min(len(self._waiting), _DAGS_PER_STEP)
         # Sorted, so that their rows are always locked in one order.
         return sorted(self._waiting.popitem(last=False)[0] for _ in range(count))
 
 
 class RunLifecycle:
+    """Keeps track of the DAGs that are due a run or have one queued, and acts on them."""
+
     def __init__(self, active_runs: ActiveRuns, scheduling: bool) -> None:
         self._active_runs = active_runs
         self._scheduling = scheduling
@@ -63,10 +69,12 @@ class RunLifecycle:
         self._full: set[str] = set()  # due, but at max_active_runs
 
     def recover(self, db: sa.Connection) -> None:
+        """Find the DAGs with queued runs or waiting asset events, as a new leader must."""
         self.to_start.update(sorted(runs.dags_with_queued(db)))
         self.to_plan.update(sorted(assets.dags_with_waiting(db)))
 
     def capacity_changed(self, dag_id: str) -> None:
+        """Note that the DAG may have room for another run."""
         self.to_start.add(dag_id)
         if dag_id in self._full:
             self.to_plan.add(dag_id)
@@ -78,12 +86,14 @@ class RunLifecycle:
         return min(self._due.values(), default=None)
 
     def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
+        """Find the DAGs that are due before `until`, and ask for the reloads that are due."""
         if self._scheduling:
             if load_requests.refresh_due_bundles(db, now):
                 outbox.wakeups.add(JOBS)
             self._due = {dag: at for dag, at in dags.due(db, until) if dag not in self._full}
 
     def begin_runs(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        """Create the runs that are due, and start those that have room."""
         for dag_id in [dag_id for dag_id, at in self._due.items() if at <= now]:
             del self._due[dag_id]
             self.to_plan.add(dag_id)
@@ -95,6 +105,7 @@ class RunLifecycle:
             self._start(db, dag_id, now, outbox)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
+        """Create a DAG's due runs."""
         self._full.discard(dag_id)
         with isolate_errors(dag_id=dag_id):
             if dag := dags.to_schedule(db, dag_id):
@@ -104,6 +115,7 @@ class RunLifecycle:
                 self.to_start.add(dag_id)
 
     def _start(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
+        """Start a DAG's queued runs while it has room, after reloading its file if need be."""
         while queued := runs.first_queued(db, dag_id):
             with isolate_errors(run_pk=queued.pk):
                 spec = self._active_runs.graphs.get(db, queued.current_version).spec
@@ -125,7 +137,7 @@ class RunLifecycle:
         return spec.reads is not None
 
     def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
-        """A later run that only waits for the past gives its place to that past."""
+        """Queue a later run again that only waits for the past, so that this past can run."""
         waiting = [run for run in self._active_runs.runs_waiting_on_past(dag_id) if not run.held]
         last = max(waiting, key=lambda run: run.info.logical_date, default=None)
         if last is None or last.info.logical_date <= date:
@@ -147,6 +159,7 @@ class RunLifecycle:
                     self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
 
     def end_if_done(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
+        """End a run once all its instances have, and their processes are gone."""
         if run.held:
             return
         if run.machine is None:
@@ -164,6 +177,7 @@ class RunLifecycle:
     def _after_end(
         self, db: sa.Connection, run: ActiveRun, state: RunState, reason: str, outbox: Outbox
     ) -> None:
+        """Queue an ended run's callbacks, and pause its DAG after too many failures."""
         spec = run.graph.spec
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.capacity_changed(spec.dag_id)
@@ -182,7 +196,10 @@ class RunLifecycle:
 
 
 def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox: Outbox) -> None:
-    """With None, all that are left: what is not done when a run ends will not be done in time."""
+    """Queue the callbacks for the SLAs that were missed by `now`.
+
+    With None, all that are left: what is not done when a run ends will not be done in time.
+    """
     due = {task: at for task, at in run.sla_deadlines.items() if now is None or at <= now}
     if not due:
         return

@@ -1,4 +1,4 @@
-"""Making the runs that a timetable or an asset calls for."""
+"""Creates the runs that a timetable or an asset calls for."""
 
 from datetime import datetime
 
@@ -17,7 +17,7 @@ _MOST_AT_ONCE = 200
 
 
 def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
-    """As many as `max_active_runs` has room for. True if more may be due, and wait for room."""
+    """Create as many due runs as `max_active_runs` allows. True if more may wait for room."""
     if dag.awaits_choice(spec):
         dags.set_next_run(db, dag.dag_id, dag.last_interval, None)
         return False
@@ -44,6 +44,7 @@ def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime
 
 
 def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:
+    """Create a run if the waiting asset events meet the DAG's condition. True if it did."""
     assert schedule.assets
     # Updates of a frequent asset pile up while a rare one is awaited.
     wanted = keys_in(schedule.assets)

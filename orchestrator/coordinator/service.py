@@ -26,10 +26,12 @@ _HEAVY_SECONDS = 0.5
 
 
 class _LeadershipLost(Exception):
-    pass
+    """Another coordinator has taken over."""
 
 
 class Coordinator:
+    """Competes for the leadership, and steps the engine while it leads."""
+
     def __init__(
         self,
         database: Database,
@@ -49,6 +51,7 @@ class Coordinator:
         self._needs_time = False
 
     def serve(self, stop: threading.Event, on_step: Callable[[], None] = lambda: None) -> None:
+        """Run until `stop` is set, calling `on_step` each time round as a sign of life."""
         with closing(self._database.listen()) as listener:
             while not stop.is_set():
                 idle_seconds = self.run_once()
@@ -64,7 +67,7 @@ class Coordinator:
                 leadership.resign(db, self._epoch)
 
     def run_once(self) -> float:
-        """Do what there is to do. Returns how many seconds the next turn can wait."""
+        """Make one step, or try to become the leader. Return the seconds that the next can wait."""
         # Whatever goes wrong, memory may now differ from the database.
         engine, self._engine = self._engine, None
         working_since = time.thread_time()
@@ -102,6 +105,7 @@ class Coordinator:
         return epoch is not None
 
     def _step(self, engine: Engine) -> float:
+        """Make one step in a transaction that checks our leadership, and send its messages."""
         assert self._epoch is not None
         if self._failure:
             with self._database.transaction() as db:

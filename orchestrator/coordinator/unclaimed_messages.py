@@ -1,4 +1,4 @@
-"""Messages that no worker is known to have claimed, and when to publish them again."""
+"""Tracks the messages that no worker is known to have claimed, to publish lost ones again."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -19,7 +19,10 @@ class _Sent:
 
 
 class UnclaimedMessages:
-    """A message that merely waits for a slot is left alone, so a queue never floods."""
+    """The messages that were published, in order, until each is claimed.
+
+    A message that merely waits for a slot is left alone, so a queue never floods.
+    """
 
     def __init__(self) -> None:
         self._sent: dict[int, _Sent] = {}
@@ -30,6 +33,7 @@ class UnclaimedMessages:
         self._sent[message.instance_id] = _Sent(message, next(self._positions))
 
     def claimed(self, instance_id: int) -> None:
+        """Forget a message, and note that those before it in its queue were overtaken."""
         if sent := self._sent.pop(instance_id, None):
             queue = sent.message.queue
             self._furthest_claimed[queue] = max(sent.position, self._furthest_claimed.get(queue, 0))
@@ -38,6 +42,7 @@ class UnclaimedMessages:
         self._sent.pop(instance_id, None)
 
     def overdue(self, now: float) -> list[int]:
+        """Return the ids of the instances whose messages have waited long enough to be checked."""
         for sent in self._sent.values():
             sent.due = sent.due or now + sent.wait
         return [key for key, sent in self._sent.items() if sent.due and sent.due <= now]
@@ -45,7 +50,7 @@ class UnclaimedMessages:
     def resend(
         self, ids: Iterable[int], idle_queues: Collection[str], now: float
     ) -> list[TaskMessage]:
-        """Of those still queued, the ones that a free slot did not take or a later one overtook."""
+        """Return the messages that a free slot did not take, or that a later one overtook."""
         again = []
         for sent in (self._sent[instance_id] for instance_id in ids):
             queue = sent.message.queue

@@ -1,4 +1,4 @@
-"""Errors that a person should read as a sentence, never as a traceback."""
+"""The errors that we expect, and that a person should read as a sentence, not as a traceback."""
 
 from collections.abc import Iterable
 
@@ -32,7 +32,7 @@ class Unreachable(OrchestratorError):
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
-    """A sentence to append to a message, or nothing if no candidate is near."""
+    """Return a sentence that suggests the nearest candidate, or "" if none is near."""
     from difflib import get_close_matches  # here, as every process imports this module
 
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}

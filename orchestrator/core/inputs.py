@@ -1,4 +1,4 @@
-"""Checks on what people type or send: ids, dates and conf."""
+"""Validates what people type or send: ids, names, dates and a run's conf."""
 
 import json
 import re
@@ -16,10 +16,12 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?!\d)")
 
 
 def run_id_for(run_type: RunType, moment: datetime) -> str:
+    """Return the id that a run gets if nobody names it, as Airflow forms it."""
     return f"{run_type}__{moment.astimezone(UTC).isoformat()}"
 
 
 def check_run_id(run_id: str, *, any_prefix: bool = False) -> str:
+    """Return the id, or raise BadInput. Only `any_prefix` allows one like `scheduled__…`."""
     if not _RUN_ID.fullmatch(run_id) or not run_id.strip(".") or len(run_id) > limits.ID_LENGTH:
         raise BadInput(
             f"The run id {run_id[:60]!r} must be 1 to {limits.ID_LENGTH} letters, digits or _.~:+-"
@@ -31,6 +33,7 @@ def check_run_id(run_id: str, *, any_prefix: bool = False) -> str:
 
 
 def check_name(what: str, name: str) -> str:
+    """Return the name of a pool, queue or the like, or raise BadInput about that `what`."""
     if not _NAME.fullmatch(name) or len(name) > limits.ID_LENGTH:
         raise BadInput(
             f"The {what} {name[:60]!r} must be 1 to {limits.ID_LENGTH} letters, digits or _.@+-, "
@@ -40,6 +43,7 @@ def check_name(what: str, name: str) -> str:
 
 
 def check_key(what: str, key: str) -> str:
+    """Return the key of a Variable or the like, which is freer than a name, or raise BadInput."""
     if not key.strip() or not key.isprintable() or len(key) > limits.ID_LENGTH:
         raise BadInput(f"A {what} must be 1 to {limits.ID_LENGTH} printable characters.")
     if {".", ".."} & set(key.split("/")):  # an address that holds one would lose it
@@ -48,7 +52,10 @@ def check_key(what: str, key: str) -> str:
 
 
 def parse_moment(text: str) -> datetime:
-    """ISO 8601, in UTC unless it has an offset. The year comes first, so nothing is ambiguous."""
+    """Parse an ISO 8601 date or time, which is in UTC unless it has an offset.
+
+    The year has to come first, so nothing is ambiguous.
+    """
     spelled = text.strip().upper().removesuffix(" UTC")
     if day := _YEAR_FIRST.match(spelled):
         spelled = "{}-{:0>2}-{:0>2}".format(*day.groups()) + spelled[day.end() :]
@@ -74,6 +81,7 @@ def parse_conf(text: str) -> dict[str, Any]:
 
 
 def conf_text(conf: Mapping[str, Any]) -> str:
+    """Encode a run's conf as JSON, or raise if it is not JSON or is past the limits."""
     level: list[Any] = [conf]
     for _ in range(limits.JSON_DEPTH):
         inner = (v.values() if isinstance(v, Mapping) else v for v in level)

@@ -1,4 +1,4 @@
-"""Stated limits. Each lies above real use; docs/limits.md lists them."""
+"""The limits on sizes and times. Each lies above real use, and docs/limits.md lists them."""
 
 MB = 1024 * 1024
 

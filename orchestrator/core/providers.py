@@ -46,29 +46,31 @@ _FOR_SERVICES = ("celery", "openlineage")
 
 
 def canonical(name: str) -> str:
+    """Normalise a package's name as pip does."""
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def named(name: str) -> str | None:
-    """The provider that a short name, or one of Airflow's extras, stands for."""
+    """Return the provider that a short name, or one of Airflow's extras, stands for."""
     name = canonical(name)
     return name if name in KNOWN else _OTHER_NAMES.get(name)
 
 
 def of_module(path: str) -> str:
-    """The provider that `airflow.providers.…` lies in."""
+    """Return the provider that holds the module `airflow.providers.…`."""
     parts = path.split(".")[2:]
     return canonical("-".join(parts[: 2 if parts[0] in FAMILIES else 1]))
 
 
 def of_extras(requirements: str) -> list[str]:
-    """The packages that a line like `apache-airflow[amazon,postgres]` asks for."""
+    """Return the packages that a line like `apache-airflow[amazon,postgres]` asks for."""
     lists = re.findall(r"(?im)^\s*apache[-_.]airflow\s*\[(.*?)\]", requirements)
     names = {named(extra.strip()) for extras in lists for extra in extras.split(",")}
     return sorted(PREFIX + name for name in names if name and name not in _FOR_SERVICES)
 
 
 def not_installed(what: str, provider: str) -> str:
+    """Return the message which says that `what` needs this provider."""
     return (
         f"{what} comes from the provider package {PREFIX}{provider}, which is not installed. "
         f"Run `orchestrator providers add {provider}`, or add the package to requirements.txt."
@@ -76,6 +78,6 @@ def not_installed(what: str, provider: str) -> str:
 
 
 def missing_in(message: str) -> str | None:
-    """The provider that a message of `not_installed` asks for."""
+    """Return the provider that a message from `not_installed` asks for."""
     found = re.search(r"`orchestrator providers add ([\w-]+)`", message)
     return found[1] if found else None

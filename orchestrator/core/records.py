@@ -11,6 +11,8 @@ UNMAPPED = -1
 
 
 class RunInfo(Struct, frozen=True, kw_only=True):
+    """One run of a DAG: its ids, dates, state and conf."""
+
     dag_id: str
     run_id: str
     run_type: RunType
@@ -26,6 +28,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
+    """One task instance, as a task and its callbacks see it."""
+
     task_id: str
     map_index: int = UNMAPPED
     state: TaskState
@@ -39,6 +43,8 @@ class TaskInfo(Struct, frozen=True, kw_only=True):
 
 
 class XComValue(Struct, frozen=True):
+    """One encoded XCom value, and the task instance that pushed it."""
+
     run_id: str
     task_id: str
     map_index: int
@@ -46,6 +52,8 @@ class XComValue(Struct, frozen=True):
 
 
 class ConnectionRecord(Struct, frozen=True, omit_defaults=True):
+    """A connection, with the fields that it has in Airflow."""
+
     conn_id: str
     conn_type: str | None = None
     host: str | None = None
@@ -58,6 +66,8 @@ class ConnectionRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class AssetUpdate(Struct, frozen=True, omit_defaults=True):
+    """What a task announces about an asset that it has updated."""
+
     name: str
     uri: str
     extra: str = "{}"
@@ -66,6 +76,8 @@ class AssetUpdate(Struct, frozen=True, omit_defaults=True):
 
 
 class AssetEvent(Struct, frozen=True):
+    """An update of an asset, with its time and the task instance that made it."""
+
     update: AssetUpdate
     at: datetime
     source: RunInfo

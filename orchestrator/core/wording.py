@@ -1,4 +1,4 @@
-"""Pieces of sentences that warnings, explanations and summaries share."""
+"""Helpers for the sentences of warnings, explanations and summaries."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ _NAMED = 5
 
 
 def shortened(text: str, most: int) -> str:
-    """A cut always shows."""
+    """Cut the text to `most` characters, ending in an ellipsis if anything was cut."""
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def listed(names: Sequence[str], joiner: str = "and") -> str:
-    """Such as "a, b and c". Of a long list it names the first few."""
+    """Join names as in "a, b and c". Of a long list, name only the first few."""
     if len(names) > _NAMED:
         names = [*names[:_NAMED], f"{len(names) - _NAMED} more"]
     return f"{', '.join(names[:-1])} {joiner} {names[-1]}" if len(names) > 1 else "".join(names)

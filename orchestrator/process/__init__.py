@@ -1,1 +1,1 @@
-"""Process plumbing that both the supervising and the supervised side need."""
+"""Sockets and process trees, for both a worker and the processes of user code under it."""

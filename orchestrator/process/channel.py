@@ -1,4 +1,4 @@
-"""Messages over a stream socket: a length, then JSON."""
+"""Sends messages over a stream socket, each as a length and then JSON."""
 
 import socket
 import struct
@@ -17,6 +17,7 @@ GOODBYE = _HEADER.pack(0)
 
 
 def as_json(message: Any) -> bytes:
+    """Encode a message, escaping any text that is not valid Unicode."""
     try:
         return msgspec.json.encode(message)
     except UnicodeEncodeError:  # a lone surrogate in users' text
@@ -32,6 +33,7 @@ def _well_formed(value: Any) -> Any:
 
 
 def frame(message: Any) -> bytes:
+    """Return the bytes to send for one message."""
     body = as_json(message)
     _check_size(len(body))
     return _HEADER.pack(len(body)) + body
@@ -51,7 +53,7 @@ class MessageReader:
         self._buffer = bytearray()
 
     def fill(self) -> bool:
-        """Read once. False when the other end has closed."""
+        """Read from the socket once. Return False if the other end has closed."""
         try:
             data = self._connection.recv(_CHUNK)
         except ConnectionError:
@@ -60,6 +62,7 @@ class MessageReader:
         return bool(data)
 
     def take(self) -> bytes | None:
+        """Return the next message, or None if it has not all been read."""
         if len(self._buffer) < _HEADER.size:
             return None
         (size,) = _HEADER.unpack_from(self._buffer)
@@ -72,6 +75,7 @@ class MessageReader:
         return body
 
     def wait(self) -> bytes:
+        """Return the next message, reading until it is whole."""
         while (body := self.take()) is None:
             if not self.fill():
                 raise EOFError("The other process has gone.")

@@ -29,5 +29,8 @@ KEY_LENGTH = 32
 
 
 def socket_address(name: str) -> str:
-    """The environment cannot hold the zero that begins an abstract name, so @ stands for it."""
+    """Return the address of the Unix socket with this name.
+
+    The environment cannot hold the zero that begins an abstract name, so @ stands for it.
+    """
     return f"\0{name[1:]}" if name.startswith("@") else name

@@ -1,4 +1,4 @@
-"""The supervised process's end of the channel."""
+"""How a process of user code talks to its supervisor."""
 
 import fcntl
 import os
@@ -37,18 +37,20 @@ class SupervisorClient:
         self._unread = 0
 
     def follow_forks(self) -> None:
-        """For good: Python cannot take it back."""
+        """Make the client safe to share with forks. Python cannot take this back."""
         os.register_at_fork(before=self._expect_forks, after_in_child=self._forget_threads)
 
     def job(self) -> Job:
+        """Wait for the job, which is the first message."""
         job: Job = _decode_job(self._reader.wait())
         return job
 
     def address(self) -> str:
-        """It follows the job, and is what a `SubprocessClient` needs."""
+        """Wait for the address that a `SubprocessClient` needs, which follows the job."""
         return msgspec.json.decode(self._reader.wait(), type=str)
 
     def say_goodbye(self) -> None:
+        """Tell the supervisor that only an exit follows, and that no process is left behind."""
         self._connection.sendall(GOODBYE)
 
     def ask(self, question: Question[T]) -> T:
@@ -80,6 +82,7 @@ class SupervisorClient:
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
+        """Keep other threads, forks and signal handlers off the socket."""
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTIONS)
         try:
             with self._threads:
@@ -121,4 +124,4 @@ class SubprocessClient:
             raise errors.Unreachable("The task that started this program has ended.") from None
 
     def tell(self, notice: Notice) -> None:
-        """Only the job's own process has results and time limits."""
+        """Do nothing: only the job's own process has results and time limits."""

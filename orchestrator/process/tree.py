@@ -1,4 +1,4 @@
-"""Keeping hold of a process's descendants, and killing them all."""
+"""Keeps track of a process's descendants, and kills them all."""
 
 import ctypes
 import os
@@ -15,12 +15,13 @@ _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 def adopt_orphans() -> None:
-    """A descendant whose parent dies becomes our child, so even a daemon stays findable."""
+    """Become the parent of any descendant whose own dies, so that even a daemon stays findable."""
     if _prctl:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def follow_parent(with_signal: signal.Signals) -> None:
+    """Have this process sent the signal when its parent dies. It works only on Linux."""
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, int(with_signal), 0, 0, 0)
 
@@ -34,7 +35,7 @@ def has_children() -> bool:
 
 
 def kill_tree(pid: int) -> bool:
-    """False if we may not, as with a process started by sudo."""
+    """Kill a process and its descendants. Return False if we may not, as after sudo."""
     with suppress(psutil.NoSuchProcess):
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
@@ -47,7 +48,10 @@ def kill_tree(pid: int) -> bool:
 
 
 def kill_children(sparing: Container[int] = ()) -> None:
-    """Again and again, since each death hands us the orphans that a snapshot missed."""
+    """Kill and reap all children but those spared.
+
+    It goes on until none is left, since each death hands us the orphans that a snapshot missed.
+    """
     unkillable: set[int] = set()
     while targets := [
         child.pid
@@ -60,7 +64,7 @@ def kill_children(sparing: Container[int] = ()) -> None:
 
 
 def wake_on(*signals: signal.Signals) -> tuple[int, int]:
-    """A pipe that delivers each of these signals as a byte, for a loop that polls."""
+    """Return a pipe that delivers each of these signals as a byte, for a loop that polls."""
     readable, writable = os.pipe()
     os.set_blocking(writable, False)
     signal.set_wakeup_fd(writable, warn_on_full_buffer=False)

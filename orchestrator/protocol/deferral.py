@@ -23,6 +23,8 @@ class Deferral(Struct, frozen=True, kw_only=True):
 
 
 class Firing(StrEnum):
+    """How a trigger ended."""
+
     EVENT = "event"  # with the encoded payload
     ERROR = "error"  # with a message, as has the next
     TIMEOUT = "timeout"
@@ -32,17 +34,23 @@ class Firing(StrEnum):
 
 
 class Fired(Struct, frozen=True):
+    """How a trigger ended, and with what."""
+
     kind: Firing
     value: str
 
 
 class Resumption(Struct, frozen=True):
+    """What a deferred task needs to go on: the method to call, and what its trigger gave."""
+
     method: str
     kwargs: str
     fired: Fired
 
 
 class TriggerStart(Struct, frozen=True):
+    """A trigger to run, and the task that waits for it."""
+
     id: int
     deferral: Deferral
     dag_id: str
@@ -51,5 +59,7 @@ class TriggerStart(Struct, frozen=True):
 
 
 class TriggerOrders(Struct, frozen=True):
+    """The triggers that a triggerer's process is to start and to stop."""
+
     start: list[TriggerStart]
     stop: dict[int, bool]  # each with whether to call its `on_kill`; repeated until it has ended

@@ -13,10 +13,12 @@ from orchestrator.protocol.deferral import Resumption
 
 
 class _Job(Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of the jobs."""
 
 
 class Source(Struct, frozen=True):
+    """Where a DAG file is, and which version of Airflow it follows."""
+
     root: str  # absolute, on the worker's disk
     file: str  # relative to the root
     dialect: DialectChoice

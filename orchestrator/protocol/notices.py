@@ -10,11 +10,13 @@ from orchestrator.protocol.deferral import Deferral
 
 
 class _Notice(Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of the notices."""
 
 
 class TimeLimit(_Notice, frozen=True):
-    """Kill me if I am still here a grace period after `seconds`. Replaces the limit before.
+    """Has the process killed if it is still there a grace period after `seconds`.
+
+    It replaces the limit before.
 
     A process starts with the limit for loading a file.
     """
@@ -24,25 +26,35 @@ class TimeLimit(_Notice, frozen=True):
 
 
 class Rendered(_Notice, frozen=True):
+    """The task's templated fields, once they are rendered."""
+
     fields: dict[str, str]
     map_label: str | None = None
 
 
 class Discovered(_Notice, frozen=True):
+    """The result of `Discover`: the DAG files, each with its dialect."""
+
     files: dict[str, DialectChoice]
     errors: tuple[LoadError, ...] = ()
     warnings: tuple[LoadWarning, ...] = ()
 
 
 class Surveyed(_Notice, frozen=True):
+    """The result of `Survey`, by file."""
+
     files: dict[str, FileSurvey]
 
 
 class Parsed(_Notice, frozen=True):
+    """The result of `Parse`."""
+
     report: LoadReport
 
 
 class Outcome(_Notice, frozen=True):
+    """The result of an attempt: how it ended, and all that is to be committed with that."""
+
     ending: Ending
     reason: str | None = None  # one line for people, unless it succeeded
     xcoms: dict[str, str] = {}  # committed with the state

@@ -21,11 +21,11 @@ T = TypeVar("T")
 
 
 class _Message(Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of questions and replies."""
 
 
 class Question(_Message, Generic[T], frozen=True):
-    """`answer` repeats T, for the decoder."""
+    """A request that is answered with a T. `answer` repeats T, for the decoder."""
 
     answer: ClassVar[Any] = None
 
@@ -37,35 +37,46 @@ class Mask(Question[None], frozen=True):
 
 
 class Redact(Question[str], frozen=True):
-    """The text, with the secrets hidden that this process has been given."""
+    """Get the text with the secrets hidden that this process has been given."""
 
     answer = str
     text: str
 
 
 class GetVariable(Question[str | None], frozen=True):
+    """Get a Variable's value, or None if there is no such Variable."""
+
     answer = str | None
     key: str
 
 
 class SetVariable(Question[None], frozen=True):
+    """Set or delete a Variable."""
+
     key: str
     value: str | None  # None deletes it
     description: str | None = None
 
 
 class GetConnection(Question[ConnectionRecord | None], frozen=True):
+    """Get a connection, or None if there is no such connection."""
+
     answer = ConnectionRecord | None
     conn_id: str
 
 
 class PushXCom(Question[None], frozen=True):
+    """Store an XCom value of this task instance now, rather than with its outcome."""
+
     key: str
     value: str
 
 
 class PullXComs(Question[list[XComValue]], frozen=True):
-    """Newest run first; within a run by task id and map index, or newest first for any task."""
+    """Get XCom values.
+
+    Newest run first; within a run by task id and map index, or newest first for any task.
+    """
 
     answer = list[XComValue]
     dag_id: str
@@ -77,14 +88,14 @@ class PullXComs(Question[list[XComValue]], frozen=True):
 
 
 class CountItems(Question[int], frozen=True):
-    """The length of `ResultOf(task_id)` in this run."""
+    """Get the length of `ResultOf(task_id)` in this run."""
 
     answer = int
     task_id: str
 
 
 class PullItem(Question[str], frozen=True):
-    """One item of a task's result in this run, so that n mapped tasks do not read n items each.
+    """Get one item of a task's result, so that n mapped tasks do not read n items each.
 
     An item of a dict is a (key, value) pair; an item of a mapped task is one return value.
     """
@@ -95,7 +106,7 @@ class PullItem(Question[str], frozen=True):
 
 
 class FindRuns(Question[list[RunInfo]], frozen=True, kw_only=True):
-    """Latest logical date first. An empty filter lets all through."""
+    """Find runs, the latest logical date first. An empty filter lets all through."""
 
     answer = list[RunInfo]
     dag_ids: tuple[str, ...] = ()
@@ -109,6 +120,8 @@ class FindRuns(Question[list[RunInfo]], frozen=True, kw_only=True):
 
 
 class FindTasks(Question[list[TaskInfo]], frozen=True):
+    """Find the task instances of a run: all of them, unless `task_ids` names some."""
+
     answer = list[TaskInfo]
     dag_id: str
     run_id: str
@@ -116,17 +129,24 @@ class FindTasks(Question[list[TaskInfo]], frozen=True):
 
 
 class DagStatus(Struct, frozen=True):
+    """A DAG's current version, and whether it is paused."""
+
     spec: DagSpec
     paused: bool
 
 
 class DescribeDag(Question[DagStatus | None], frozen=True):
+    """Get a DAG's status, or None if there is no such DAG."""
+
     answer = DagStatus | None
     dag_id: str
 
 
 class TriggerRun(Question[RunInfo], frozen=True):
-    """Raises NotFound for an unknown DAG, Conflict for a taken run id, BadInput for bad conf."""
+    """Start a run of a DAG.
+
+    Raises NotFound for an unknown DAG, Conflict for a taken run id, BadInput for bad conf.
+    """
 
     answer = RunInfo
     dag_id: str
@@ -137,13 +157,15 @@ class TriggerRun(Question[RunInfo], frozen=True):
 
 
 class FindAssetEvents(Question[list[AssetEvent]], frozen=True):
-    """Oldest first: every event with this key, or with None those that triggered this run."""
+    """Find the events with this key, or with None those that triggered this run, oldest first."""
 
     answer = list[AssetEvent]
     key: str | None = None
 
 
 class TriggerNews(Question[TriggerOrders], frozen=True):
+    """Report the output and the ends of triggers, and get the next orders."""
+
     answer = TriggerOrders
     output: dict[int, str]
     ended: dict[int, Fired | None]  # None if it was stopped
@@ -169,10 +191,14 @@ AnyQuestion = (
 
 
 class Answer(_Message, frozen=True):
+    """The reply to a question that could be answered."""
+
     value: Raw = Raw(b"null")
 
 
 class Refusal(_Message, frozen=True):
+    """The reply to a question that failed, naming a class of `core.errors`."""
+
     error: Literal["BadInput", "NotFound", "Conflict", "TooLarge", "Unreachable"]
     message: str
 
@@ -181,7 +207,7 @@ class Supervisor(Protocol):
     """The outside world, as user code's process sees it."""
 
     def ask(self, question: Question[T]) -> T:
-        """Raises the error from `core.errors` that a `Refusal` names."""
+        """Return the answer, or raise the error from `core.errors` that a `Refusal` names."""
 
     def tell(self, notice: Notice) -> None:
-        """After an `Outcome` that callbacks follow, returns only once it is recorded."""
+        """Send a notice. For an `Outcome` that callbacks follow, wait until it is recorded."""

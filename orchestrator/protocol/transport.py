@@ -1,4 +1,4 @@
-"""How the coordinator reaches workers. Anything sent this way may be lost, late or doubled."""
+"""What the coordinator sends to workers. Any of it may be lost, late or doubled."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -9,6 +9,8 @@ JOBS = "jobs"  # a wake-up that every worker hears; each also hears its own id
 
 
 class TaskMessage(NamedTuple):
+    """Tells a worker of the queue that there is a task instance to claim with this token."""
+
     instance_id: int
     token: str
     queue: str
@@ -30,9 +32,9 @@ class Outbox:
 
 
 class Transport(Protocol):
-    """Neither method may block."""
+    """The coordinator's way to the workers. Neither method may block."""
 
     def send(self, outbox: Outbox) -> None: ...
 
     def beats(self) -> BrokerHeartbeats | None:
-        """The latest heartbeats that came this way, or None if it cannot be read."""
+        """Return the latest heartbeats that came this way, or None if they cannot be read."""

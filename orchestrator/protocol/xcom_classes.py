@@ -1,4 +1,4 @@
-"""Instances of users' classes in XCom: dataclasses, attrs, pydantic, and `serialize()`."""
+"""Stores instances of users' classes in XCom: dataclasses, attrs, pydantic, and `serialize()`."""
 
 import dataclasses
 import sys
@@ -16,6 +16,8 @@ _our_names: dict[type, str] = {}
 
 
 class Parts(NamedTuple):
+    """An instance as data: its class, that class's version, and its fields."""
+
     class_path: str  # module:qualified.name, or for one of ours orchestrator:StoredName
     version: object
     data: Any
@@ -56,6 +58,7 @@ def take_apart(value: Any) -> Parts | None:
 
 
 def put_together(parts: Parts) -> object:
+    """Build the instance again, importing its class."""
     cls = _find_class(parts.class_path)
     if _serializes_itself(cls):
         return cls.deserialize(parts.data, parts.version)

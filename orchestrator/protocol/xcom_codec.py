@@ -1,7 +1,7 @@
-"""Values that pass between tasks, as ASCII-only JSON. Nothing is ever pickled.
+"""Encodes the values that pass between tasks as ASCII-only JSON. Nothing is ever pickled.
 
-A value that JSON lacks is written `{"$type": kind, "value": data}`. A user's dict that has the
-key `$type` is itself written that way, as a list of pairs, so it cannot be taken for one.
+A value that JSON lacks is written `{"$type": kind, "value": data}`. A user's dict that has the key
+`$type` is itself written that way, as a list of pairs, so it cannot be taken for one.
 """
 
 import base64
@@ -35,7 +35,7 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 
 
 def encode(value: object, dialect: Dialect = Dialect.AIRFLOW_3) -> str:
-    """In Airflow 2's dialect, lists and dicts keep less of the types inside them."""
+    """Encode a value. In Airflow 2's dialect, lists and dicts keep less of the types in them."""
     packed = _pack(value, 0, lossy=dialect is Dialect.AIRFLOW_2 and isinstance(value, list | dict))
     try:
         text = _dump(packed)
@@ -50,11 +50,12 @@ def encode(value: object, dialect: Dialect = Dialect.AIRFLOW_3) -> str:
 
 
 def decode(text: str) -> Any:
+    """Rebuild a value. This may import users' classes, so it is only for the user's side."""
     return _load(text, _DECODERS)
 
 
 def to_plain(text: str) -> Any:
-    """A view for people, which any JSON writer accepts. It imports no class."""
+    """Decode a value for people, into what any JSON writer accepts. No class is imported."""
     plain = _load(text, _VIEWS)
     if _ESCAPED_SURROGATE.search(text):
         return json.loads(_SURROGATE.sub("\ufffd", json.dumps(plain, ensure_ascii=False)))
@@ -62,7 +63,7 @@ def to_plain(text: str) -> Any:
 
 
 def split(text: str) -> list[str]:
-    """The encoded items of a list or tuple, or the (key, value) tuples of a dict."""
+    """Return the encoded items of a list or tuple, or the (key, value) tuples of a dict."""
     match json.loads(text):
         case [*items] | {"$type": "tuple", "value": items}:
             return [_dump(item) for item in items]
@@ -89,6 +90,7 @@ def _tag(kind: str, data: object) -> dict[str, object]:
 
 
 def _pack(value: Any, depth: int, lossy: bool = False) -> object:
+    """Convert a value into JSON's types, tagging those that JSON lacks."""
     # `json` writes a subclass of these, such as an enum, as its plain value.
     if value is None or isinstance(value, str | int):
         return value
@@ -114,7 +116,10 @@ def _pack(value: Any, depth: int, lossy: bool = False) -> object:
 
 
 def _lossy_entry(key: object, item: object) -> tuple[object, object]:
-    """Airflow 2 leaves keys to `json`, which writes an enum's member as its value."""
+    """Convert an entry of a dict as Airflow 2 does.
+
+    Airflow 2 leaves keys to `json`, which writes an enum's member as its value.
+    """
     if isinstance(key, str):
         key = str.__str__(key)
     elif key is None or isinstance(key, int | float):

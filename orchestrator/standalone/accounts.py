@@ -1,4 +1,4 @@
-"""The account that a server runs as when root starts it."""
+"""Runs a server under an unprivileged account when root starts it."""
 
 import os
 import pwd
@@ -15,17 +15,20 @@ _OWN_DESCRIPTORS = Path("/proc/self/fd")
 
 @dataclass(frozen=True)
 class Account:
+    """A user and a group of the operating system."""
+
     uid: int
     gid: int
 
     def take_over(self, folder: Path) -> None:
+        """Make the account the owner of the folder and all in it."""
         if folder.stat().st_uid != self.uid:
             for path in [*folder.rglob("*"), folder]:
                 os.chown(path, self.uid, self.gid, follow_symlinks=False)
 
 
 def unprivileged(*names: str) -> Account | None:
-    """For root, the first of these accounts that exists. Anyone else stays who they are."""
+    """For root, return the first of these accounts that exists. For anyone else, None."""
     if os.geteuid() != 0:
         return None
     for name in (*names, "nobody"):
@@ -49,7 +52,7 @@ class FolderAccess:
 
 @contextmanager
 def folder_access(folder: Path, account: Account | None) -> Iterator[FolderAccess]:
-    """Gives the folder to the account, and opens none of the folders above it to anyone.
+    """Give the folder to the account, without opening the folders above it to anyone.
 
     A path through an inherited descriptor is not checked against those folders' permissions.
     """

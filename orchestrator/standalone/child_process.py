@@ -94,7 +94,7 @@ class ChildProcess:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs."""
+        """The program's exit code, or None while it runs."""
         if self._process.poll() is not None and self._watchdog.returncode is None:
             # The pid may now be given to a stranger.
             self._watchdog.kill()
@@ -103,7 +103,7 @@ class ChildProcess:
         return self._process.returncode
 
     def listens_on(self, port: int) -> bool:
-        """Unlike an answer from the port, this shows that the listener is ours."""
+        """Whether it listens on the port. An answer from the port could be another program's."""
         try:
             sockets = psutil.Process(self.pid).net_connections("tcp4")
         except psutil.NoSuchProcess:
@@ -111,12 +111,13 @@ class ChildProcess:
         return any(s.status == psutil.CONN_LISTEN and s.laddr[1] == port for s in sockets)
 
     def output(self) -> str:
-        """The end of what this run has written."""
+        """Return the end of what this run has written to its log."""
         with self.log.open("rb") as log:
             log.seek(max(self._log_start, self.log.stat().st_size - _TAIL_BYTES))
             return log.read().decode(errors="replace")
 
     def failure(self, what_happened: str) -> Unreachable:
+        """Make an error that says what happened, with the last lines of the log."""
         tail = "".join(f"\n  {line}" for line in self.output().splitlines()[-_TAIL_LINES:])
         return Unreachable(f"{self.name} {what_happened}. The end of {self.log}:{tail}")
 
@@ -127,7 +128,7 @@ class ChildProcess:
             raise self.failure("could not start")
 
     def finish(self) -> None:
-        """Waits for a program that should end by itself, and well."""
+        """Wait for a program that should end by itself, and raise if it fails."""
         try:
             self._process.wait()
         finally:
@@ -145,7 +146,7 @@ class ChildProcess:
         self._process.send_signal(self._stopping.ask)
 
     def stop(self, hurry: Callable[[], bool] = lambda: False) -> None:
-        """Returns when the program and its descendants are gone."""
+        """Stop the program, and return when it and its descendants are gone."""
         self.ask_to_stop()
         waited = time.monotonic() - self._asked_at if self._asked_at else 0
         wait_for(lambda: self.exit_code is not None or hurry(), self._stopping.seconds - waited)
@@ -157,7 +158,10 @@ class ChildProcess:
         wait_for(lambda: self.exit_code is not None, _URGENT_SECONDS)
 
     def _report_to_watchdog(self) -> None:
-        """Runs in the child before its program does, so that it is never unwatched."""
+        """Tell the watchdog the child's pid.
+
+        Runs in the child before its program does, so that it is never unwatched.
+        """
         assert self._watchdog.stdin
         os.write(self._watchdog.stdin.fileno(), b"%d\n" % os.getpid())
 
@@ -166,7 +170,7 @@ class ChildProcess:
 
 
 def kill_leftover(name: str, logs: Path) -> None:
-    """Ends an earlier run whose watchdog died along with its parent."""
+    """Kill an earlier run whose watchdog died along with its parent."""
     with suppress(FileNotFoundError, ValueError, psutil.Error):
         recorded = _record_of(name, logs).read_text()
         process = psutil.Process(int(recorded.partition(" ")[0]))
@@ -189,6 +193,7 @@ def wait_for(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 def _start_watchdog(final_signal: signal.Signals) -> subprocess.Popen[bytes]:
+    """Start a shell that kills the child if we die."""
     return subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG, "watchdog", final_signal.name.removeprefix("SIG")],
         stdin=subprocess.PIPE,
@@ -204,6 +209,7 @@ def _record_of(name: str, logs: Path) -> Path:
 
 
 def _identity(process: psutil.Process) -> str:
+    """Return text that tells the process from a later one with the same pid."""
     return f"{process.pid} {process.create_time()}"
 
 

@@ -1,4 +1,4 @@
-"""Starts, tends and stops the whole private cluster in one home folder."""
+"""Starts, watches and stops the whole cluster of `up`, in one home folder."""
 
 import json
 import os
@@ -32,7 +32,7 @@ _READY_POLL_SECONDS = 0.05
 
 
 class StandaloneCluster:
-    """A context manager that is entered once the cluster can take work."""
+    """The servers and services of `up`. Entering it returns once they can take work."""
 
     def __init__(self, home: Path, port: int, slots: int | None, report: Report) -> None:
         self.url = f"http://{LOOPBACK}:{port}"
@@ -63,20 +63,22 @@ class StandaloneCluster:
         self._stopping.close()
 
     def start_flower(self) -> StandaloneFlower:
-        """A step of its own, so that no work has to wait for it."""
+        """Start Flower. It is a step of its own, so that no work has to wait for it."""
         flower = StandaloneFlower(self._home / "flower", self._commands)
         self._start_server(flower)
         return flower
 
     def client(self) -> Subcommands:
+        """Return a way to run client commands against this cluster, as its admin."""
         return self._commands.given({settings.URL: self.url, settings.TOKEN: self._token()})
 
     def poll(self) -> None:
+        """Restart whatever has died."""
         for service in self._services:
             service.poll(time.monotonic())
 
     def hurry(self) -> None:
-        """Gives running tasks no more time while the cluster stops."""
+        """Give running tasks no more time while the cluster stops."""
         self._hurried = True
 
     def _lock_home(self) -> None:
@@ -140,7 +142,10 @@ class StandaloneCluster:
         return read_or_create_secret(self.token_file, partial(self._commands.output_of, *create))
 
     def _start_service(self, launch: Callable[[], ChildProcess]) -> RestartingService:
-        """Services stop in the reverse of the order in which they start."""
+        """Start a service, and keep it running.
+
+        Services stop in the reverse of the order in which they start.
+        """
         service = RestartingService(launch, self._report)
         self._services.append(service)
         self._stopping.callback(lambda: service.child.stop(hurry=lambda: self._hurried))
@@ -181,7 +186,10 @@ class StandaloneCluster:
 
 
 def _can_take_work(health: Mapping[str, str]) -> bool:
-    """A worker that is unwell for one bundle must not keep the cluster from starting."""
+    """Whether the answer of /health is good enough.
+
+    A worker that is unwell for one bundle must not keep the cluster from starting.
+    """
     return all(state == "ok" or state.endswith("unwell") for state in health.values())
 
 

@@ -20,6 +20,8 @@ Snapshot = dict[Path, tuple[int, int]] | str
 
 
 class DagWatcher:
+    """Watches the files, and runs `submit` once they have changed and then stayed the same."""
+
     def __init__(
         self,
         folder: Path,
@@ -44,6 +46,7 @@ class DagWatcher:
         return self._submission is not None
 
     def poll(self, now: float) -> None:
+        """Collect a submission that has ended, or else look for changes. It never blocks."""
         if self._submission:
             self._collect(self._submission, now)
         elif now >= self._next_check:

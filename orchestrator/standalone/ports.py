@@ -1,4 +1,4 @@
-"""Ports on the loopback address."""
+"""Finds free ports on the loopback address."""
 
 import random
 import socket
@@ -10,7 +10,7 @@ _QUIET_PORTS = range(15_000, 32_000)
 
 
 def bind_error(port: int) -> OSError | None:
-    """Why a server could not listen here, if it could not."""
+    """Return why a server could not listen on this port, if it could not."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:

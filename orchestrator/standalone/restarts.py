@@ -23,6 +23,7 @@ class RestartingService:
         self._start()
 
     def poll(self, now: float) -> None:
+        """Notice if the child has died, and start it again once its pause is over."""
         if self._restart_at is not None:
             if now >= self._restart_at:
                 self._start()

@@ -18,6 +18,8 @@ _TERMINATE = StopPolicy()
 
 @dataclass(frozen=True)
 class Subcommands:
+    """Runs `orchestrator …` with the given settings, logging into one folder."""
+
     logs: Path
     values: Mapping[Setting, str]
 
@@ -35,7 +37,7 @@ class Subcommands:
         )
 
     def output_of(self, *arguments: str) -> str:
-        """What a short command prints, kept out of the logs."""
+        """Run a short command and return what it prints, which is kept out of the logs."""
         done = subprocess.run(
             [*_PROGRAM, *arguments],
             env=self._environment(),

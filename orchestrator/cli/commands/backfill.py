@@ -104,6 +104,7 @@ def backfill(
 
 
 def _follow(looks: Iterable[list[dict[str, Any]]], run_ids: set[str]) -> dict[str, Any]:
+    """Show a progress bar until the runs have ended, and return them by id."""
     label = f"Backfilling {console.counted(len(run_ids), 'run')} (leaving does not stop it)"
     with click.progressbar(length=len(run_ids), label=label, show_pos=True, file=sys.stderr) as bar:
         shown = 0

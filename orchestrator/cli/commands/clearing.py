@@ -1,4 +1,4 @@
-"""Clearing and marking tasks, in one run or in many, and telling what a change to a run did."""
+"""What `tasks clear`, `tasks mark` and `runs rerun` share: preview, ask, apply, and report."""
 
 import re
 import sys
@@ -34,6 +34,7 @@ def request_clear(client: Client, dag: str, run: str, choice: Choice) -> dict[st
 
 
 def clear_run(client: Client, dag: str, run: str, choice: Choice, yes: bool, as_json: bool) -> None:
+    """Clear tasks in one run. Unless `yes`, show a preview and ask first."""
     if not yes:
         preview = request_clear(client, dag, run, choice | {"dry_run": True})
         choice = choice | {"preview": preview["preview"]}
@@ -53,7 +54,7 @@ def clear_run(client: Client, dag: str, run: str, choice: Choice, yes: bool, as_
 def clear_runs(
     client: Client, dag: str, choices: Mapping[str, Choice], yes: bool, as_json: bool
 ) -> None:
-    """Every run is asked before any changes, so that a bad choice changes nothing."""
+    """Clear tasks in several runs. All are previewed first, so a bad choice changes nothing."""
     previews = {
         run: request_clear(client, dag, run, choice | {"dry_run": True})
         for run, choice in choices.items()
@@ -87,7 +88,7 @@ def clear_runs(
 def mark_tasks(
     client: Client, dag: str, run: str, choice: Choice, yes: bool, as_json: bool
 ) -> None:
-    """At a terminal it asks first, if the mark lets other tasks start."""
+    """Mark tasks. At a terminal it asks first, if the mark lets other tasks start."""
     route = path("dags", dag, "runs", run, "mark")
     if not yes and sys.stdin.isatty():
         preview = client.call("POST", route, choice | {"dry_run": True})
@@ -101,6 +102,7 @@ def mark_tasks(
 def tasks_matching(
     client: Client, dag: str, run: str, pattern: re.Pattern[str], latest: bool
 ) -> list[str]:
+    """Return the task ids that match, in the run's code or with `latest` in the newest."""
     if latest:
         names = client.get(path("dags", dag))["tasks"]
     else:

@@ -26,6 +26,7 @@ _several = options.combined(
 
 
 def _chosen(client: Client, dag: str, regex: bool, yes: bool, *, paused: bool) -> list[str]:
+    """Return the DAG or, with `regex`, the DAGs that match and that the user confirms."""
     if not regex:
         return [dag]
     ids = (found["dag_id"] for found in client.list("/dags", paused=paused))
@@ -72,7 +73,7 @@ def unpause(dag: str, regex: bool, yes: bool, as_json: bool, airflow: int | None
 
 
 def _ask(detail: dict[str, Any], yes: bool) -> int | None:
-    """The version that the person chooses, if the guess would pick the dates."""
+    """Ask which version of Airflow the file is for, if the guess would pick the dates."""
     if len(detail["on_unpause"]) == 1:
         return None
     console.say(f"Nothing in {detail['file']} says which Airflow it is for, and here it matters:")
@@ -85,7 +86,7 @@ def _ask(detail: dict[str, Any], yes: bool) -> int | None:
 
 
 def change(client: Client, dag_id: str, airflow: int | None, **more: bool) -> dict[str, Any]:
-    """Returns once the file has been loaded as the version that was chosen."""
+    """Change a DAG, and return once its file has been loaded as the version that was chosen."""
     view: dict[str, Any] = client.call("PATCH", path("dags", dag_id), {"airflow": airflow, **more})
     submission = view["submission"]
     if submission and (errors := wait_until_loaded(client, submission)["errors"]):
@@ -95,6 +96,7 @@ def change(client: Client, dag_id: str, airflow: int | None, **more: bool) -> di
 
 
 def _what_follows(reading: dict[str, Any]) -> str:
+    """Say which runs will follow when the DAG is unpaused."""
     due, date = reading["runs_due"], console.short_time(reading["first_logical_date"])
     if due:
         count = "More than " * reading["more"] + console.counted(due, "run")

@@ -57,6 +57,7 @@ def show(dag: str, run: str, wait: bool, as_json: bool) -> None:
 
 
 def show_run(client: Client, dag: str, run: str, *, wait: bool, as_json: bool) -> None:
+    """Print a run. With `wait`, wait for its end first, and exit 1 if it failed."""
     route = path("dags", dag, "runs", run)
     if wait:
         looks = poll(lambda: client.get(route, detail="run"))

@@ -1,4 +1,4 @@
-"""`submit`, and `bundles`."""
+"""`submit`, which uploads a bundle, and `bundles`, which lists and transfers them."""
 
 import os
 import re
@@ -66,6 +66,7 @@ def submit(
 
 
 def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
+    """Return the submission once it has been loaded, or raise if no worker comes to do so."""
     worker_seen_at = time.monotonic()
     seen: dict[str, Any]
     for seen in poll(lambda: client.get(route("submissions", str(submission_id)))):
@@ -86,7 +87,10 @@ def follow_submission(
     warnings: Iterable[dict[str, Any]] = (),
     **more: object,
 ) -> None:
-    """`warnings` and `more` are about this machine, of which the loading worker knows nothing."""
+    """Wait for a submission to load, and print what it has changed or why it was refused.
+
+    `warnings` and `more` are about this machine, of which the loading worker knows nothing.
+    """
     seen = wait_until_loaded(client, submission["id"])
     seen["warnings"] += [each for each in warnings if each not in seen["warnings"]]
     console.print_problems(seen["errors"], seen["warnings"])

@@ -38,6 +38,7 @@ def list_tasks(dag: str, as_json: bool) -> None:
 
 
 def locate(dag: str, run: str, task: str, index: int | None) -> tuple[str, dict[str, Any]]:
+    """Return the route and the query that name one task instance."""
     task, index = options.split_index(task, index)
     return path("dags", dag, "runs", run, "tasks", task), {"map_index": index}
 

@@ -19,7 +19,10 @@ _LEVELS_SEARCHED = 4
 
 
 class BundleCopy:
-    """`folder` stands for the top of the file system, so every path in it has a real twin."""
+    """A copy of the selected files, whose changes can be carried back to the user's own.
+
+    `folder` stands for the top of the file system, so every path in it has a real twin.
+    """
 
     def __init__(self, folder: Path, selection: Selection, home: Path) -> None:
         self._folder, self.selection = folder, selection
@@ -33,11 +36,11 @@ class BundleCopy:
         self._copies: dict[Path, Stamp] | None = None
 
     def with_own_paths(self, log: bytes) -> bytes:
-        """Tracebacks name the files that the user edits."""
+        """Make the tracebacks in a log name the files that the user edits."""
         return log.replace(b'File "%b/' % bytes(self._folder), b'File "/')
 
     def with_hint(self, error: LoadError) -> LoadError:
-        """For a module that is near the file, though not where imports look."""
+        """Add a hint to an error about a module that is nearby, but not where imports look."""
         error = replace(error, message=error.message.replace(str(self._folder), ""))
         if not (missing := _MISSING_MODULE.search(error.message)):
             return error
@@ -52,11 +55,14 @@ class BundleCopy:
         return error
 
     def note_contents(self) -> None:
-        """Just before user code starts."""
+        """Remember the state of the copy. Call it just before user code starts."""
         self._copies = self._list()
 
     def write_back(self) -> bool:
-        """What user code made, changed, moved or deleted. False if the copy must be kept."""
+        """Carry back what user code made, changed, moved or deleted.
+
+        Returns False if that failed, and the copy must be kept.
+        """
         if (before := self._copies) is None:
             return True
         now, made = self._list(), []
@@ -88,7 +94,10 @@ class BundleCopy:
         return self._folder / path.relative_to("/")
 
     def _add(self, file: Path) -> None:
-        """With the links that lead to it, as links. A hard link would take in the user's edits."""
+        """Copy a file, and the links that lead to it as links.
+
+        A hard link would take in the user's edits.
+        """
         for step in (*reversed(file.parents), file):
             if (
                 step.is_symlink()
@@ -106,7 +115,7 @@ class BundleCopy:
                 raise BadInput(f"Cannot read {file}: {error.strerror}.") from None
 
     def _list(self) -> dict[Path, Stamp]:
-        """By the path of each one's twin, a folder before its files."""
+        """Return the stamps of the copy, by their real paths, a folder before its files."""
         found = {}
         for parent, folders, names in os.walk(self._folder):
             folders[:] = [name for name in folders if name != "__pycache__"]

@@ -1,4 +1,4 @@
-"""Doing to the user's files what a local run has done to its copy of them.
+"""Does to the user's files what a local run has done to its copy of them.
 
 No link is followed, no file is written in place, and what the run has not seen is never replaced.
 """
@@ -18,7 +18,7 @@ from orchestrator.cli.output import console
 
 
 class Stamp(NamedTuple):
-    """Differs once a file or a link has changed. A folder's never does."""
+    """What shows that a file or a link has changed. That of a folder never differs."""
 
     mode: int
     inode: int = 0
@@ -31,6 +31,7 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: Path) -> Stamp | None:
+    """Return the stamp of a path, without following a link, or None if there is nothing."""
     try:
         status = path.lstat()
     except OSError:
@@ -58,7 +59,10 @@ class Outputs:
 
 
 def remove(original: Path, seen: Stamp | None) -> None:
-    """`seen` is its stamp when it was copied. One that has changed since stays."""
+    """Delete the user's file or empty folder.
+
+    `seen` is its stamp when it was copied. One that has changed since stays.
+    """
     if seen and not seen.is_folder:
         if stamp(original) == seen:
             original.unlink()

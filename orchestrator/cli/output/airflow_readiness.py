@@ -1,4 +1,4 @@
-"""The summary with which `check` ends."""
+"""Prints the summary with which `check` ends: how many DAGs are ready, and what blocks the rest."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Printing for people, and for scripts."""
+"""Prints tables and sentences for people, and JSON for scripts."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _TAIL_LINES = 20
 
 
 def say(text: str) -> None:
-    """Progress and remarks, which never mix with a result."""
+    """Print progress or a remark on standard error, where it never mixes with a result."""
     click.echo(text, err=True)
 
 
@@ -43,19 +43,23 @@ def print_json(document: Any) -> None:
 
 
 def print_result(document: Any, as_json: bool, sentence: str) -> None:
+    """Print the document as JSON, or else the sentence."""
     print_json(document) if as_json else click.echo(sentence)
 
 
 def counted(count: int, noun: str) -> str:
+    """Return "1 run" or "2 runs"."""
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def first_of(names: Sequence[str], most: int) -> str:
+    """Join the first `most` names, and say how many more there are."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def one_line(value: Any) -> str:
+    """Format a value for a cell of a table, without control characters."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):
@@ -64,7 +68,7 @@ def one_line(value: Any) -> str:
 
 
 def width_of(text: str) -> int:
-    """In a terminal, where 数 takes two columns and an accent on its own none."""
+    """Return the width in a terminal, where 数 takes two columns and an accent on its own none."""
     if text.isascii():
         return len(text)
     return sum(1 + (east_asian_width(c) in "WF") for c in text if not combining(c))
@@ -97,6 +101,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], err: boo
 
 
 def print_records(records: Sequence[Mapping[str, Any]], as_json: bool, *keys: str) -> None:
+    """Print the records as JSON, or else these keys of them as a table."""
     if as_json:
         print_json(records)
         return
@@ -116,6 +121,7 @@ def count_states(states: Iterable[str]) -> str:
 
 
 def flagged_reason(run: Mapping[str, Any]) -> str:
+    """Return a run's reason, pointing out if a green run has one."""
     hides = run["state"] == "success" and run["reason"]
     return f"green, but {run['reason']}" if hides else one_line(run["reason"])
 
@@ -160,6 +166,7 @@ def print_problems(
 
 
 def confirm(question: str, yes: bool) -> None:
+    """Ask the user unless `yes`, and raise if they do not agree."""
     if yes:
         return
     try:
@@ -173,7 +180,7 @@ def confirm(question: str, yes: bool) -> None:
 
 
 def write_export(target: str, text: str) -> None:
-    """To a file that only its owner can read, or with "-" to standard output."""
+    """Write to a file that only its owner can read, or with "-" to standard output."""
     if target == "-":
         click.echo(text)
         return

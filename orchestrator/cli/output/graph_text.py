@@ -1,4 +1,4 @@
-"""A graph for the terminal: a row for each task, and a line down from it to its last child."""
+"""Draws a graph for the terminal: a row for each task, and a line from it to its last child."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ _JUNCTIONS = {
 
 
 def draw(parents: Mapping[str, Sequence[str]]) -> list[tuple[str, str | None]]:
-    """Rows of lines, each with its task or None. If it is too wide, the rows have no lines."""
+    """Return rows of lines, each with its task or None. If too wide, the rows have no lines."""
     children_left = Counter(parent for above in parents.values() for parent in above)
     order = _depth_first(parents)
     columns: list[str | None] = []
@@ -40,7 +40,7 @@ def draw(parents: Mapping[str, Sequence[str]]) -> list[tuple[str, str | None]]:
 
 
 def _depth_first(parents: Mapping[str, Sequence[str]]) -> list[str]:
-    """Following one path as far as it goes keeps few lines open."""
+    """Order the tasks by following one path as far as it goes, which keeps few lines open."""
     sorter = TopologicalSorter(parents)
     sorter.prepare()
     position = {task: number for number, task in enumerate(parents)}

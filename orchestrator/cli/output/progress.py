@@ -1,4 +1,4 @@
-"""A run's progress on standard error: a live table in a terminal, and plain lines in a pipe."""
+"""Shows a run's progress on standard error: a live table in a terminal, plain lines in a pipe."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -17,6 +17,8 @@ _UNREPORTED_STATES = (
 
 
 class Progress:
+    """Prints a line whenever a task's state changes."""
+
     def __init__(self) -> None:
         self._told: dict[str, tuple[str, int]] = {}
 
@@ -43,6 +45,8 @@ class Progress:
 
 
 class LiveProgress(Progress):
+    """Keeps a table of the tasks up to date, below their logs."""
+
     def __init__(self) -> None:
         from rich.console import Console
         from rich.live import Live

@@ -1,4 +1,4 @@
-"""The log of a service: lines for people, or JSON if `settings.LOG_FORMAT` says so."""
+"""Sets up the log of a service: lines for people, or JSON if `settings.LOG_FORMAT` says so."""
 
 import json
 import logging
@@ -13,6 +13,8 @@ _NOISY_LOGGERS = ("celery.app.trace", "celery.worker.strategy", "uvicorn.access"
 
 
 class _Json(logging.Formatter):
+    """Formats a record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": iso(datetime.fromtimestamp(record.created, UTC)),

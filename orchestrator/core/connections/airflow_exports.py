@@ -1,4 +1,4 @@
-"""Reading the files that `airflow connections export` and `airflow variables export` write."""
+"""Parses the files that `airflow connections export` and `airflow variables export` write."""
 
 import io
 import json
@@ -23,7 +23,7 @@ def parse_connections(data: bytes, file_name: str) -> list[ConnectionRecord]:
 
 
 def parse_variables(data: bytes, file_name: str) -> dict[str, tuple[str, str | None]]:
-    """Each variable's value and description."""
+    """Return each Variable's value and description, by its key."""
     return {key: _variable(entry) for key, entry in _entries(data, file_name).items()}
 
 
@@ -75,7 +75,10 @@ def _read_yaml(text: str, file_name: str) -> object:
 
 
 def _read_env(text: str, file_name: str) -> object:
-    """Airflow writes values bare, so quotes and # in them are data, unlike in a shell's file."""
+    """Parse lines of NAME=VALUE.
+
+    Airflow writes values bare, so quotes and # in them are data, unlike in a shell's file.
+    """
     entries = {}
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip() and not line.lstrip().startswith("#"):

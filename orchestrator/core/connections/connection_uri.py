@@ -1,4 +1,4 @@
-"""Connections written as Airflow's URIs and JSON, and which of their parts are secret.
+"""Converts connections from and to Airflow's URIs and JSON.
 
 No error here quotes the text that it was given, as that may hold a password.
 """
@@ -23,13 +23,13 @@ _IGNORED_FIELDS = ("id", "is_encrypted", "is_extra_encrypted", "team_name", "get
 
 
 def from_text(conn_id: str, text: str) -> ConnectionRecord:
-    """Either form, as in AIRFLOW_CONN_<ID>."""
+    """Parse a URI or a JSON object, as in AIRFLOW_CONN_<ID>."""
     text = text.strip()
     return from_json(conn_id, text) if text.startswith("{") else from_uri(conn_id, text)
 
 
 def from_uri(conn_id: str, uri: str) -> ConnectionRecord:
-    """The host may have a scheme of its own, as in http://https://example.com."""
+    """Parse a URI. Its host may have a scheme of its own, as in http://https://example.com."""
     conn_type, separator, rest = uri.partition("://")
     if not separator:
         conn_type, rest = "", uri.removeprefix("//")

@@ -1,4 +1,4 @@
-"""Secrets that stand inside a longer text: in a URL, or in a driver's connection string."""
+"""Finds and hides secrets inside a longer text, such as a URL or a driver's connection string."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _PATTERNS = (
 
 
 def find(text: str) -> Iterator[str]:
-    """Each as it is written there, and percent-decoded."""
+    """Yield each secret in the text, both as it is written there and percent-decoded."""
     for pattern in _PATTERNS:
         for found in pattern.finditer(text):
             secret = found[found.lastindex or 0]
@@ -33,13 +33,14 @@ def find(text: str) -> Iterator[str]:
 
 
 def hide(text: str) -> str:
+    """Return the text with a mask in place of each secret."""
     for pattern in _PATTERNS:
         text = pattern.sub(_without_secret, text)
     return text
 
 
 def restore(edited: str, original: str) -> str:
-    """Someone has edited what `hide` made of `original`. Put its secrets back for the masks."""
+    """Put the secrets of `original` back, after someone has edited what `hide` made of it."""
     hidden = hide(original)
     if MASK not in edited or hidden == original:
         return edited

@@ -20,7 +20,7 @@ _PASSWORDS = ("password", "passwd", "passphrase", "secret")
 
 
 def secrets_of(record: ConnectionRecord) -> list[str]:
-    """The password, the extras that have sensitive names, and what a URL in any part holds."""
+    """Return a connection's password, its extras with sensitive names, and secrets in its URLs."""
     password = record.password or ""
     found = [password, quote(password), quote(password, safe="")]
     found += _secrets_in([record.host, record.schema, record.login, record.extra], sensitive=False)
@@ -28,12 +28,12 @@ def secrets_of(record: ConnectionRecord) -> list[str]:
 
 
 def variable_secrets(key: str, value: str) -> list[str]:
-    """The value if its key is sensitive, and its sensitive parts at any depth."""
+    """Return a Variable's value if its key is sensitive, and its sensitive parts at any depth."""
     return [secret for secret in dict.fromkeys(_secrets_in(value, is_sensitive(key))) if secret]
 
 
 def environment_secrets(environment: Mapping[str, str]) -> Iterator[str]:
-    """Of the Variables and connections that are given as AIRFLOW_VAR_… and AIRFLOW_CONN_…."""
+    """Yield the secrets in the values of AIRFLOW_VAR_… and AIRFLOW_CONN_…."""
     for name, text in environment.items():
         if name.startswith("AIRFLOW_VAR_"):
             yield from variable_secrets(name, text)
@@ -42,6 +42,7 @@ def environment_secrets(environment: Mapping[str, str]) -> Iterator[str]:
 
 
 def is_sensitive(name: str) -> bool:
+    """Whether a name, such as `api_key`, suggests that its value is secret."""
     name = name.lower().replace("-", "_")
     return any(word in name for word in _SENSITIVE_WORDS)
 

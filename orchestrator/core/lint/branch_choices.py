@@ -1,4 +1,7 @@
-"""What a branch can be seen to choose. It counts as choosing one task only if that shows."""
+"""Reads from a branch's source which tasks it can choose.
+
+A branch counts as choosing only one task at a time if its source shows that.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -21,16 +24,21 @@ class Unnamed(Enum):
 
 
 class Choice(NamedTuple):
+    """One answer that a branch can give: the ids that it names, or else how many they are."""
+
     of: tuple[str, ...] | Unnamed
     line: int | None = None  # None in another file
 
 
 class Choices:
+    """Follows the values that a branch returns through the names in its file."""
+
     def __init__(self, names: Names) -> None:
         self._names = names
         self._followed: set[ast.AST] = set()
 
     def returned_by(self, function: Function) -> Iterator[Choice]:
+        """Yield the choices that the function's return statements can give."""
         if isinstance(function, ast.Lambda):
             yield from self.given_by(function.body)
             return
@@ -42,6 +50,7 @@ class Choices:
                     yield Choice(Unnamed.ONE) if is_text and choice.of is Unnamed.UNSEEN else choice
 
     def given_by(self, value: ast.expr, inside: Function | None = None) -> Iterator[Choice]:
+        """Yield the choices that an expression can give, within the function `inside`."""
         line = value.lineno if value in self._names.own.nodes else None
         match value:
             case ast.Constant(name):
@@ -57,6 +66,7 @@ class Choices:
                 yield from map(Choice, set(self._kinds(value, inside)))
 
     def _kinds(self, value: ast.AST | None, inside: Function | None) -> Iterator[Unnamed]:
+        """Yield how many tasks an expression may name, when its ids cannot be read off."""
         match value:
             case ast.JoinedStr():
                 yield Unnamed.ONE
@@ -86,7 +96,10 @@ class Choices:
                 yield Unnamed.UNSEEN
 
     def _behind(self, values: list[ast.AST | None], inside: Function | None) -> Iterator[Unnamed]:
-        """Ids that are reached by way of something else may never be returned as they stand."""
+        """Yield how many tasks each value names, for values that are reached through a name.
+
+        Their ids are left out, as they may never be returned as they stand.
+        """
         for value in values:
             if not isinstance(value, ast.expr | ast.FunctionDef):
                 yield Unnamed.UNSEEN

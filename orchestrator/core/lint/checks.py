@@ -1,4 +1,4 @@
-"""The warnings, each with its place and its fix."""
+"""Makes the warnings about the DAGs of one file, each with its place and its fix."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,8 @@ _MANY_RUNS = 100
 
 
 class Linted(NamedTuple):
+    """The result of `lint`."""
+
     specs: tuple[DagSpec, ...]  # with what only the source shows of each task
     warnings: list[LoadWarning]
 
@@ -30,7 +32,7 @@ class Linted(NamedTuple):
 def lint(
     specs: Sequence[DagSpec], text: bytes, now: datetime, read: Reader = lambda _: None
 ) -> Linted:
-    """`specs` are the DAGs of one file, `text` is that file, and `read` gives what it imports."""
+    """Check the DAGs of one file. `text` is that file, and `read` gives those that it imports."""
     source, graphs = SourceFile(specs[0].file, text, read), [Graph(spec) for spec in specs]
     choices = {
         graph: {t.task_id: source.choices_of(t) for t in graph.spec.tasks if t.skips == "branch"}
@@ -47,7 +49,7 @@ def lint(
 def _with_source_facts(
     source: SourceFile, choices: dict[Graph, dict[str, list[Choice]]]
 ) -> tuple[DagSpec, ...]:
-    """For each task, its fingerprint, and what else a branch could choose."""
+    """Return the specs with each task's fingerprint, and what else a branch could choose."""
     fingerprints = iter(source.fingerprints([t for graph in choices for t in graph.spec.tasks]))
 
     def noted(graph: Graph, task: TaskSpec) -> TaskSpec:
@@ -71,6 +73,7 @@ def _about(graph: Graph, task_id: str, code: str, message: str, line: int | None
 def _lost_tasks(
     graph: Graph, source: SourceFile, choices: dict[str, list[Choice]]
 ) -> Iterator[LoadWarning]:
+    """Warn of joins that can never run, and of failures that leave the run green."""
     if not choices and all(t.trigger_rule is TriggerRule.ALL_SUCCESS for t in graph.spec.tasks):
         return
     combinations = {
@@ -107,6 +110,7 @@ def _members(graph: Graph, name: str) -> set[str]:
 
 
 def _chosen(graph: Graph, branch: str, choice: Choice) -> set[str]:
+    """Return the children of a branch that a choice selects: all, if its ids are unknown."""
     children = set(graph.children[branch])
     if isinstance(choice.of, Unnamed):
         return children
@@ -114,6 +118,7 @@ def _chosen(graph: Graph, branch: str, choice: Choice) -> set[str]:
 
 
 def _stray_choices(choices: dict[Graph, dict[str, list[Choice]]]) -> Iterator[LoadWarning]:
+    """Warn of each id that a branch returns, but that is not directly below it."""
     stray: list[tuple[Graph, str, str, int]] = []
     # One function may serve several branches, and have an answer for each.
     in_place: set[tuple[str, int]] = set()
@@ -161,6 +166,7 @@ def _moving_start_dates(specs: Sequence[DagSpec], source: SourceFile) -> Iterato
 
 
 def _catch_up(spec: DagSpec, now: datetime) -> Iterator[LoadWarning]:
+    """Warn if the DAG will catch up on very many runs when it is first unpaused."""
     schedule = spec.schedule
     if not (schedule.catchup and schedule.timetable and schedule.start_date):
         return

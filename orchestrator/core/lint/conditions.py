@@ -1,4 +1,7 @@
-"""Conditions over free choices, as binary decision diagrams: "never" needs no enumeration."""
+"""Boolean conditions over the choices of branches, as binary decision diagrams.
+
+These show that a condition never holds without trying every combination of choices.
+"""
 
 from collections.abc import Iterable
 
@@ -12,7 +15,10 @@ class TooComplex(Exception):
 
 
 class Conditions:
-    """Equal conditions are equal numbers. Later choices are tested first, which keeps it flat."""
+    """Builds conditions, so that equal conditions are equal numbers.
+
+    Later choices are tested first, which keeps the diagram flat.
+    """
 
     def __init__(self, steps: int) -> None:
         self._steps = steps
@@ -22,7 +28,7 @@ class Conditions:
         self._known: dict[tuple[Condition, Condition, Condition], Condition] = {}
 
     def one_of(self, count: int) -> list[Condition]:
-        """A new choice: exactly one of the conditions returned holds."""
+        """Add a choice, and return its `count` conditions, of which exactly one holds."""
         options = [ALWAYS]
         while len(options) < count:
             self._bits += 1
@@ -48,6 +54,7 @@ class Conditions:
         return result
 
     def pick(self, test: Condition, then: Condition, otherwise: Condition) -> Condition:
+        """Return the condition "if `test` then `then`, else `otherwise`"."""
         if test == ALWAYS or then == otherwise:
             return then
         if test == NEVER:
@@ -65,7 +72,7 @@ class Conditions:
         return self._known[key]
 
     def allow(self, steps: int) -> None:
-        """Add to the allowance."""
+        """Add to the allowance of steps."""
         self._steps = max(self._steps, 0) + steps
 
     def _halves(self, condition: Condition, bit: int) -> tuple[Condition, Condition]:

@@ -1,4 +1,4 @@
-"""A short digest of the code behind a task, so that a submission can say which tasks it changes."""
+"""Digests the code behind a task, so that a submission can say which tasks it changes."""
 
 import ast
 import zlib
@@ -9,7 +9,10 @@ Resolve = Callable[[ast.AST], ast.AST | None]
 
 
 class Fingerprints:
-    """Layout and comments do not count. Whatever a name in the code stands for does."""
+    """Digests the call that makes a task, and whatever the names in it stand for.
+
+    Layout and comments do not count.
+    """
 
     def __init__(self, resolve: Resolve, task_calls: Collection[ast.AST]) -> None:
         self._resolve, self._task_calls = resolve, task_calls
@@ -41,7 +44,7 @@ class Fingerprints:
         return zlib.crc32(ascii(words).encode()), list(named)
 
     def _is_part(self, node: ast.AST) -> bool:
-        """Another task that feeds it, and its DAG, are told of by themselves."""
+        """Whether a node counts. The task's DAG and the tasks that feed it are reported apart."""
         is_dag = isinstance(node, ast.keyword) and node.arg == "dag"
         return not is_dag and node not in self._task_calls
 

@@ -1,4 +1,4 @@
-"""Where a failure stops spreading before it reaches the tasks that decide a run's state."""
+"""Finds where a failure stops spreading before it reaches the tasks that decide a run's state."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from orchestrator.core.spec.graph import Graph
 def masked_failures(
     graph: Graph, reach: Reachability, fails_on_purpose: Callable[[TaskSpec], bool]
 ) -> dict[str, list[str]]:
-    """For each task that hides failures, the nearest tasks whose failure it hides."""
+    """Return, for each task that hides failures, the nearest tasks whose failure it hides."""
     if graph.spec.fail_fast:
         return {}
 

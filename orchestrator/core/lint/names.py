@@ -1,4 +1,4 @@
-"""What a name in a DAG file stands for, there or in a module of its folder. Nothing is run."""
+"""Resolves a name in a DAG file to its definition, there or in a nearby module. Nothing is run."""
 
 import ast
 import sys
@@ -29,6 +29,8 @@ class _Definition(NamedTuple):
 
 
 class Module:
+    """One parsed file, and the names that it defines."""
+
     def __init__(self, path: str, text: bytes) -> None:
         self.folder, self.text = PurePosixPath(path).parent, text
 
@@ -40,7 +42,10 @@ class Module:
             return {}  # it was written for another Python than this one
 
     def meaning_of(self, name: str, line: int) -> ast.AST | _Imported | None:
-        """What it was last set to above that line, or else below it, in the innermost scope."""
+        """Return what a name was last set to above that line, or else below it.
+
+        The innermost scope that has the name counts.
+        """
         for scope in (*reversed(self._functions_around.get(line, ())), _EVERYWHERE):
             if definitions := self._definitions.get((name, scope)):
                 return definitions[bisect_left(definitions, line, key=_LINE) - 1].value
@@ -48,7 +53,7 @@ class Module:
 
     @cached_property
     def _functions_around(self) -> dict[int, list[range]]:
-        """By line, the outermost first."""
+        """By line, the ranges of the functions around it, the outermost first."""
         found: dict[int, list[range]] = {}
         for scope in (lines_of(node) for node in self.nodes if isinstance(node, Function)):
             for line in scope:
@@ -66,13 +71,15 @@ class Module:
 
 
 class Names:
+    """Resolves names in one file, following its imports within the bundle."""
+
     def __init__(self, file: str, text: bytes, read: Reader) -> None:
         self._read = read
         self.own = Module(file, text)
         self._modules: dict[str, Module | None] = {file: self.own}
 
     def resolve(self, node: ast.AST | None) -> ast.AST | None:
-        """What `name` or `module.name` stands for, if that can be seen. Any other node as it is."""
+        """Return what `name` or `module.name` stands for, if that shows. Other nodes stay as is."""
         if not isinstance(node, ast.Name | ast.Attribute):
             return node
         *attributes, name = chain(node)
@@ -102,6 +109,7 @@ class Names:
 
 
 def binding(node: ast.AST) -> tuple[str, ast.expr] | None:
+    """Return the name and the value, if the node assigns to one plain name."""
     match node:
         case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value) if value:
             return name, value
@@ -138,7 +146,7 @@ def lines_of(node: ast.stmt | ast.expr) -> range:
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
-    """Without the insides of the functions and classes in it."""
+    """Yield the nodes of a scope, without the insides of the functions and classes in it."""
     waiting = list(ast.iter_child_nodes(scope))
     while waiting:
         yield (node := waiting.pop())
@@ -147,15 +155,17 @@ def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def chain(node: ast.expr) -> Iterator[ast.expr]:
-    """`a.b(1)(2)`, then `a.b(1)`, `a.b` and `a`."""
+    """Yield the links of a call chain: `a.b(1)(2)`, then `a.b(1)`, `a.b` and `a`."""
     yield node
     if isinstance(node, ast.Call | ast.Attribute):
         yield from chain(node.func if isinstance(node, ast.Call) else node.value)
 
 
 def last_name(node: ast.expr) -> str:
+    """Return `c` for `a.b.c`, and "" for what is not a name."""
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def text_of(node: ast.AST | None) -> str | None:
+    """Return the value of a string literal, or None for any other node."""
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None

@@ -1,4 +1,4 @@
-"""Under which choices of its branches each task runs, when no task fails."""
+"""Works out under which choices of its branches each task of a DAG runs, when no task fails."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -18,6 +18,8 @@ _STEPS_PER_EDGE = 30
 
 
 class Reachability:
+    """For each task of one graph, the condition under which it runs."""
+
     def __init__(self, graph: Graph, combinations: Combinations | None = None) -> None:
         self._graph = graph
         self._combinations = combinations or {}
@@ -51,7 +53,7 @@ class Reachability:
             return False
 
     def skipped_joins(self) -> list[str]:
-        """The tasks that never run although each of their parents can."""
+        """Return the tasks that never run although each of their parents can."""
         return [
             task_id
             for task_id in self._graph.order
@@ -80,7 +82,10 @@ class Reachability:
         return logic.all_of([by_rule, *(self._spared_by(b, task_id) for b in branches)])
 
     def _spared_by(self, branch: str, task_id: str) -> Condition:
-        """A branch that runs skips each child that is neither chosen nor below a chosen task."""
+        """Return the condition under which the branch does not skip the task.
+
+        A branch that runs skips each child that is neither chosen nor below a chosen task.
+        """
         leading = {task_id}
         if len(self._graph.parents[task_id]) > 1:
             leading |= self._graph.ancestors([task_id])
@@ -103,13 +108,16 @@ def _runs_after(rule: TriggerRule, success: int, skipped: int) -> bool:
 
 
 def skipped_joins(graph: Graph, instances: Iterable[Instance]) -> frozenset[str]:
-    """A branch that has chosen several tasks, as its source did not show, may choose all."""
+    """Return the joins of a run that no choice of its branches would have let run.
+
+    A branch that has chosen several tasks, as its source did not show, may choose all.
+    """
     free = (i.task_id for i in instances if len(chosen_by(graph, i)) > 1)
     return _skipped_joins(graph, frozenset(free))
 
 
 def chosen_by(graph: Graph, branch: Instance) -> list[str]:
-    """Nothing, unless it is a branch that has chosen."""
+    """Return the tasks that a branch chose; none, unless the instance is a branch that ran."""
     task = graph.tasks.get(branch.task_id)
     if not (task and task.skips == "branch" and branch.state is TaskState.SUCCESS):
         return []

@@ -1,4 +1,4 @@
-"""What a DAG file's text says that its graph does not."""
+"""Reads from a DAG file's source what its graph does not show."""
 
 import ast
 import re
@@ -27,11 +27,14 @@ _FAILING_COMMAND = re.compile(r"\bexit\s+[1-9]|^\s*false\s*$")
 
 
 class SourceFile:
+    """Finds the code behind each task in the source of one DAG file."""
+
     def __init__(self, file: str, text: bytes, read: Reader) -> None:
         self._names = Names(file, text, read)
         self._module, self._resolve = self._names.own, self._names.resolve
 
     def choices_of(self, branch: TaskSpec) -> list[Choice]:
+        """Return the answers that a branch can be seen to give."""
         reading = Choices(self._names)
         if function := self._function_of(branch):
             return list(reading.returned_by(function))
@@ -40,14 +43,14 @@ class SourceFile:
         return [c for value in given for c in reading.given_by(value)] or [Choice(Unnamed.UNSEEN)]
 
     def fails_on_purpose(self, task: TaskSpec) -> bool:
-        """As a watcher does, to turn the run red."""
+        """Whether the task's code fails by design, as a watcher does to turn the run red."""
         if function := self._function_of(task):
             return any(map(_is_failure, own_nodes(function)))
         command = (call := self._call_of(task)) and _argument(call, "bash_command")
         return bool(command and _FAILING_COMMAND.search(text_of(self._resolve(command)) or ""))
 
     def line_of(self, task: TaskSpec) -> int | None:
-        """For a task that a helper makes, the call of that helper which names it."""
+        """Return the task's line or, if a helper makes it, that of the call which names it."""
         naming = {
             call.lineno
             for helper in self._functions
@@ -60,13 +63,13 @@ class SourceFile:
         return naming.pop() if len(naming) == 1 else task.line
 
     def fingerprints(self, tasks: Sequence[TaskSpec]) -> list[int | None]:
-        """None for a task whose call cannot be told from the others on its line."""
+        """Return each task's fingerprint; None if its call cannot be told from its neighbours."""
         calls = [self._call_of(task) for task in tasks]
         reading = Fingerprints(self._resolve, set(filter(None, calls)))
         return [reading.of(call) if call else None for call in calls]
 
     def moving_start_dates(self) -> Iterator[tuple[ast.Call, ast.expr]]:
-        """Each call that is given a start_date read from the clock, with that reading."""
+        """Yield each call that is given a start_date read from the clock, with that reading."""
         if b"start_date" not in self._module.text:
             return
         for call in self._calls:
@@ -77,6 +80,7 @@ class SourceFile:
                     yield call, clock
 
     def holds(self, node: ast.AST) -> bool:
+        """Whether the node is in this file, and not in one that it imports."""
         return node in self._module.nodes
 
     @cached_property
@@ -96,7 +100,7 @@ class SourceFile:
         return found
 
     def _call_of(self, task: TaskSpec) -> ast.Call | None:
-        """Among the calls on the task's line, the one that bears its id."""
+        """Return the call on the task's line that has its id."""
         computed = []
         for call in self._calls_by_line.get(task.line or 0, ()):
             given = self._id_given_by(call)
@@ -115,11 +119,12 @@ class SourceFile:
         return function.name if decorators and isinstance(function, ast.FunctionDef) else None
 
     def _called(self, call: ast.Call) -> ast.AST | None:
-        """Of `tasks.load.override(…)(…)`, what `tasks.load` stands for."""
+        """Return what `tasks.load` stands for, in a call like `tasks.load.override(…)(…)`."""
         named = (link for link in chain(call) if not isinstance(link, ast.Call))
         return next(filter(None, map(self._resolve, named)), None)
 
     def _function_of(self, task: TaskSpec) -> Function | None:
+        """Return the function that the task runs, if that can be seen."""
         if (call := self._call_of(task)) is None:
             return None
         given, called = self._resolve(_argument(call, "python_callable")), self._called(call)
@@ -135,6 +140,7 @@ class SourceFile:
         return next((found for found in candidates if isinstance(found, Function)), None)
 
     def _clock_in(self, value: ast.AST, seen: set[ast.AST]) -> ast.expr | None:
+        """Return the call that reads the clock in a value, or in what its names stand for."""
         seen.add(value)
         for node in _apart_from_time_zones(value):
             if isinstance(node, ast.Call) and last_name(node.func) in _CLOCKS:
@@ -148,12 +154,15 @@ class SourceFile:
 
 
 def _bears(task: TaskSpec, given: str | None) -> bool:
-    """A group puts its name before an id, and a repeated call a number after it."""
+    """Whether `given` in the source is the task's id.
+
+    A group puts its name before an id, and a repeated call a number after it.
+    """
     return bool(given) and f".{re.sub(r'__[0-9]+$', '', task.task_id)}".endswith(f".{given}")
 
 
 def _apart_from_time_zones(node: ast.AST) -> Iterator[ast.AST]:
-    """`now().tzinfo` reads the clock, but does not move."""
+    """Yield a node and all in it but time zones: `now().tzinfo` reads the clock, but is fixed."""
     if not (isinstance(node, ast.Attribute) and node.attr in _TIME_ZONES):
         yield node
         for child in ast.iter_child_nodes(node):

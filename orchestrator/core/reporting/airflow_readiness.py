@@ -1,4 +1,4 @@
-"""How far a folder written for Airflow is from running here."""
+"""Summarises, for `check`, how far a folder written for Airflow is from running here."""
 
 import re
 from collections import Counter, defaultdict
@@ -14,6 +14,8 @@ _IN_A_HELPER = re.compile(r" \(while loading (.+?)(?:, line \d+)?\)$")
 
 
 class Blocker(Struct, frozen=True):
+    """One cause that keeps DAGs from running, with how many, and where."""
+
     message: str
     dags: int
     places: list[str]
@@ -21,6 +23,8 @@ class Blocker(Struct, frozen=True):
 
 
 class Readiness(Struct, frozen=True):
+    """How many of a folder's DAGs can run, and what keeps the others from it."""
+
     dags: int  # a file that does not load counts as the DAGs that its text shows, or as one
     ready: int
     providers: list[str]

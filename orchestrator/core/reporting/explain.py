@@ -1,4 +1,7 @@
-"""Why a task is in its state, traced to the root cause, from the code that made each decision."""
+"""Explains why a task is in its state, back to the root cause.
+
+It asks the code that made each decision, so there is no second copy of the rules.
+"""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -43,6 +46,8 @@ class ClusterSnapshot(NamedTuple):
 
 
 class _Step(NamedTuple):
+    """One link of an explanation: what became of an instance, why, and which to ask next."""
+
     instance: Instance
     what: str
     why: str | None = None
@@ -55,6 +60,8 @@ class _Step(NamedTuple):
 
 
 class Explainer:
+    """Explains the task instances of one run."""
+
     def __init__(
         self, graph: Graph, run: RunInfo, instances: Iterable[Instance], cluster: ClusterSnapshot
     ) -> None:
@@ -73,7 +80,7 @@ class Explainer:
         self._by_name = {instance.name: instance for instance in self._machine.instances()}
 
     def explain(self, instance: Instance) -> list[str]:
-        """Sentences that lead back to the cause, and then the way out, if there is one."""
+        """Return sentences that lead back to the cause, and then any advice on what to do."""
         has_ended = instance.state in FINAL_STATES and instance not in self._undecided
         if self._run.state is RunState.QUEUED and not has_ended:
             return [f"{instance.name} waits for its run to start{self._why_run_waits()}."]
@@ -208,6 +215,7 @@ class Explainer:
         ]
 
     def _advice(self, steps: list[_Step]) -> list[str]:
+        """Return what a person can do about the root cause."""
         asked, root = steps[0].instance, steps[-1].instance
         if root.task_id not in self._graph.tasks:
             return []
@@ -229,7 +237,7 @@ class Explainer:
 
 
 def _to_sentences(steps: list[_Step]) -> list[str]:
-    """The root cause joins the sentence before it, if that ends by naming it."""
+    """Word the steps. The root cause joins the sentence before it, if that ends by naming it."""
     sentences = [step.sentence for step in steps]
     if len(steps) > 1 and sentences[-2].endswith(steps[-1].what):
         root = sentences.pop()

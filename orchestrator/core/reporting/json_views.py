@@ -1,4 +1,4 @@
-"""The JSON that scripts depend on. Times are ISO 8601, with microseconds and an offset."""
+"""The JSON of a run, which scripts depend on. Times are ISO 8601, with microseconds and offset."""
 
 from datetime import datetime
 from typing import Any, NotRequired, overload

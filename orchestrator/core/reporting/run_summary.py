@@ -1,4 +1,4 @@
-"""What went wrong in a run, which its state may hide."""
+"""Words the reason of a run that has ended: what went wrong in it, which its state may hide."""
 
 from orchestrator.core.lint.reachability import skipped_joins
 from orchestrator.core.run_commands.rules import RUN_STOPPED
@@ -9,7 +9,7 @@ from orchestrator.core.wording import listed
 
 
 def summarise(machine: RunMachine, refresh_error: str | None = None) -> str | None:
-    """What failed or was cut off, and the joins that a branch skipped by accident."""
+    """Say what failed or was cut off, and which joins a branch skipped by accident."""
     failed = [i.name for i in machine.instances() if i.state is TaskState.FAILED]
     joins = [name for name, node in machine.nodes.items() if _is_half_reached(node)]
     if joins:  # and no other choice of a branch would have let them run
@@ -33,7 +33,7 @@ def summarise(machine: RunMachine, refresh_error: str | None = None) -> str | No
 
 
 def summarise_cancel(machine: RunMachine, actor: str) -> str:
-    """Who cancelled it, and the teardowns that then failed by themselves."""
+    """Say who cancelled the run, and which teardowns then failed by themselves."""
     failed = [
         instance.name
         for instance in machine.instances()
@@ -46,14 +46,17 @@ def summarise_cancel(machine: RunMachine, actor: str) -> str:
 
 
 def _skipped_for_anothers_dates(machine: RunMachine) -> list[str]:
-    """Airflow leaves such a task without a parent's instance, and fails the run."""
+    """Return the tasks that were skipped because a parent is outside its own dates.
+
+    Airflow leaves such a task without a parent's instance, and fails the run.
+    """
     dated = machine.outside_dates
     skipped = (i for i in machine.instances() if i.state is TaskState.SKIPPED) if dated else ()
     return [i.name for i in skipped if i.cause in dated and i.task_id not in dated]
 
 
 def _is_half_reached(node: TaskNode) -> bool:
-    """It was skipped, although one path to it ran."""
+    """Whether the task was skipped although one path to it ran."""
     return bool(
         node.own.skipped
         and not node.own.success

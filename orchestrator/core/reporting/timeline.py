@@ -1,4 +1,4 @@
-"""Where a run's time went: how long each try waited, and which tries held up its end."""
+"""Works out where a run's time went: how long each try waited, and which ones held up its end."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -12,6 +12,8 @@ from orchestrator.core.spec.graph import Graph
 
 @dataclass(eq=False)
 class Try:
+    """One try of a task instance, with its times."""
+
     task_id: str
     map_index: int
     number: int
@@ -28,6 +30,8 @@ class Try:
 
 
 class Timeline:
+    """The tries of one run, and what each had to wait for."""
+
     def __init__(self, graph: Graph, began_at: datetime, tries: Iterable[Try]) -> None:
         self._graph, self._began_at = graph, began_at
         self.tries = sorted(tries, key=lambda one: one.ended_at)
@@ -37,11 +41,12 @@ class Timeline:
             self._by_task[one.task_id].append(one)
 
     def ready_at(self, one: Try) -> datetime:
+        """Return when the try had nothing left to wait for but a slot."""
         awaited = self._awaited_by(one)
         return min(one.started_at, awaited.ended_at if awaited else self._began_at)
 
     def critical_path(self) -> set[Try]:
-        """The try that ended last, the one that it waited for, and so on back."""
+        """Return the try that ended last, the one that it waited for, and so on back."""
         path: set[Try] = set()
         step = next((one for one in reversed(self.tries) if one.worker), None)
         while step and step not in path:
@@ -50,7 +55,7 @@ class Timeline:
         return path
 
     def _awaited_by(self, one: Try) -> Try | None:
-        """Of its own last try and its parents, the last to end before it began."""
+        """Return the last to end before it began, of its own previous try and its parents."""
         earlier = [self._by_number.get((one.name, one.number - 1))]
         for parent in self._graph.parents.get(one.task_id, ()):
             if self._share_an_index(parent, one):

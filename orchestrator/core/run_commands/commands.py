@@ -12,6 +12,8 @@ from orchestrator.core.wording import listed
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
+    """Which task instances of a run a command is for."""
+
     name: str | tuple[str, ...] | None = None  # tasks or groups; None for the whole run
     map_index: int | None = None
     downstream: bool = False
@@ -25,27 +27,35 @@ class Selection(Struct, frozen=True, omit_defaults=True):
 
 
 class _Command(Struct, frozen=True, tag=True, kw_only=True):
+    """The base of the commands."""
+
     preview: str | None = None  # the digest of the preview that it must match
 
 
 class Clear(_Command, frozen=True):
+    """Run the selected task instances again."""
+
     selection: Selection = Selection()
     dag_version: int | None = None  # move the run to this version of the code
 
 
 class Mark(_Command, frozen=True):
+    """Set the selected task instances to a final state."""
+
     selection: Selection
     state: TaskState
 
 
 class Cancel(_Command, frozen=True):
-    pass
+    """Stop the run and fail it, once the teardowns that it owes have run."""
 
 
 RunCommand = Clear | Mark | Cancel
 
 
 class LinkedRun(Struct, frozen=True):
+    """A run of another DAG that a clear reaches through an ExternalTaskMarker."""
+
     dag_id: str
     run_id: str
     tasks: tuple[str, ...]
@@ -64,6 +74,7 @@ class Effects(Struct, frozen=True):
 
 
 def describe(command: RunCommand) -> str | None:
+    """Put what a command selects into words, for the audit trail."""
     if isinstance(command, Cancel):
         return None
     chosen = command.selection

@@ -1,4 +1,4 @@
-"""What an ExternalTaskMarker points at, worked out without running any of the user's code."""
+"""Works out what an ExternalTaskMarker points at, without running any of the user's code."""
 
 import re
 from collections.abc import Mapping
@@ -15,13 +15,18 @@ _ONE_VALUE = re.compile(r"\{\{\s*(\w+)(?:\.isoformat\(\))?\s*\}\}")
 
 
 class Target(NamedTuple):
+    """The task of another DAG that a marker points at."""
+
     dag_id: str
     task_id: str
     logical_date: datetime
 
 
 def target_of(marker: ExternalMarker, run: RunInfo, rendered: Mapping[str, str]) -> Target:
-    """`rendered` holds the marker's fields as its last try rendered them, if it has had one."""
+    """Return the marker's target, or raise BadInput if a template in it has no value yet.
+
+    `rendered` holds the marker's fields as its last try rendered them, if it has had one.
+    """
 
     def known(text: str, field: str) -> str:
         if not _TEMPLATE.search(text):
@@ -41,6 +46,7 @@ def target_of(marker: ExternalMarker, run: RunInfo, rendered: Mapping[str, str])
 
 
 def _plain_date(template: str, run: RunInfo) -> str | None:
+    """Render a template that is only one of the run's dates, such as `{{ ds }}`."""
     dates = {
         **dict.fromkeys(("logical_date", "execution_date", "ts"), run.logical_date.isoformat()),
         "ds": run.logical_date.date().isoformat(),

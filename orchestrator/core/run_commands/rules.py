@@ -1,4 +1,4 @@
-"""Clear, mark and cancel, and the rules by which they choose and change a run's instances."""
+"""The rules by which clear, mark and cancel choose and change the task instances of a run."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -18,6 +18,7 @@ _ABOUT_TO_START = (TaskState.SCHEDULED, TaskState.QUEUED)
 
 
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
+    """Return the instances that a selection names."""
     instances = _in_place(graph, instances)
     if selection.name is None and selection.map_index is not None:
         raise BadInput("A map index needs the task that it belongs to.")
@@ -47,17 +48,18 @@ def select(graph: Graph, instances: Iterable[Instance], selection: Selection) ->
 
 
 def _in_place(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
-    """`graph` may be newer than the code that the run has used so far."""
+    """Return the instances that belong to `graph`, which may be newer than the run's code."""
     return [i for i in instances if i.state is not TaskState.REMOVED and _fits(graph, i)]
 
 
 def _fits(graph: Graph, instance: Instance) -> bool:
+    """Whether the graph has a task, mapped if need be, that the instance can stand for."""
     task = graph.tasks.get(instance.task_id)
     return task is not None and (task.mapped_by is not None or instance.map_index == UNMAPPED)
 
 
 def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
-    """The selection, with the setups that it needs again and the teardowns that follow those."""
+    """Return the selection, with the setups that it needs again and the teardowns of those."""
     chosen = select(graph, instances, selection)
     tasks = {instance.task_id for instance in chosen}
     setups = {setup for task_id in tasks for setup in graph.setups_above.get(task_id, ())}
@@ -78,7 +80,7 @@ def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> l
 def to_reconsider(
     graph: Graph, instances: list[Instance], marked: list[Instance]
 ) -> list[Instance]:
-    """What never ran because of the state that a mark replaces."""
+    """Return the instances that never ran because of the state that a mark replaces."""
     below = graph.descendants({instance.task_id for instance in marked})
     chosen = set(marked)
     return [
@@ -89,17 +91,19 @@ def to_reconsider(
 
 
 def reset(instance: Instance, graph: Graph) -> None:
-    """Back to undecided, with a fresh allowance of retries."""
+    """Make an instance undecided again, with a fresh allowance of retries."""
     _revoke(instance, TaskState.PENDING, None, None)
     instance.length, instance.skips = None, ()
     instance.renew_retries(graph.tasks[instance.task_id].retry.retries)
 
 
 def force(instance: Instance, state: TaskState, reason: str, now: datetime) -> None:
+    """Put an instance into a final state, whatever it is doing."""
     _revoke(instance, state, reason, instance.ended_at or now)
 
 
 def abandon(instance: Instance, reason: str, now: datetime) -> None:
+    """Skip an instance because its whole run is stopped."""
     force(instance, TaskState.SKIPPED, reason, now)
     instance.cause = RUN_STOPPED
 
@@ -109,7 +113,10 @@ def unfinished(instances: Iterable[Instance]) -> list[Instance]:
 
 
 def cut_short(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
-    """By fail_fast. As in Airflow, what lies below the failure is skipped like all the rest."""
+    """Return the instances that fail_fast stops.
+
+    As in Airflow, what lies below the failure is skipped like all the rest.
+    """
     return [
         instance
         for instance in instances
@@ -119,12 +126,12 @@ def cut_short(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
 
 
 def obsolete(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
-    """The instances that a new version of the DAG has no place for."""
+    """Return the instances that a new version of the DAG has no place for."""
     return [instance for instance in instances if not _fits(graph, instance)]
 
 
 def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
-    """Removed tasks that a new version of the DAG has a place for again."""
+    """Return the removed instances that a new version of the DAG has a place for again."""
     by_task: dict[str, list[Instance]] = {}
     for instance in instances:
         by_task.setdefault(instance.task_id, []).append(instance)
@@ -139,7 +146,7 @@ def revived(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
 def withdraw(
     graph: Graph, instances: Iterable[Instance], changed: Iterable[Instance], *, new_code: bool
 ) -> list[Instance]:
-    """Tasks that were ready on the strength of what has changed are undecided again.
+    """Make the tasks undecided again that were ready because of what has changed.
 
     One that sleeps keeps its delay, and is judged when it wakes.
     """
@@ -152,16 +159,17 @@ def withdraw(
 
 
 def missing(graph: Graph, instances: Iterable[Instance]) -> list[TaskSpec]:
-    """The tasks of a new version of the DAG that no instance can stand for."""
+    """Return the tasks of a new version of the DAG that no instance can stand for."""
     present = {instance.task_id for instance in instances if _fits(graph, instance)}
     return [task for task in graph.spec.tasks if task.task_id not in present]
 
 
 def placeholders(tasks: Iterable[TaskSpec]) -> list[Instance]:
-    """The instances of tasks that nothing has been decided about."""
+    """Make an undecided instance of each task."""
     return [Instance(task.task_id, max_tries=task.retry.retries) for task in tasks]
 
 
 def _revoke(instance: Instance, state: TaskState, why: str | None, end: datetime | None) -> None:
+    """Set an instance's state and take away its token, which stops any attempt of it."""
     instance.state, instance.reason, instance.cause, instance.ended_at = state, why, None, end
     instance.token, instance.reschedules = None, 0

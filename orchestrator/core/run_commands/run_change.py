@@ -1,4 +1,4 @@
-"""One change to a run's course, made in memory. A preview reads it; the coordinator stores it."""
+"""Applies a command to a run in memory. A preview reads the result; the coordinator stores it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -24,6 +24,8 @@ _NOT_STARTED = (TaskState.PENDING, TaskState.SCHEDULED, TaskState.QUEUED)
 
 
 class RunChange:
+    """One change to one run. Its public attributes say what there is to store."""
+
     def __init__(
         self,
         run: RunInfo,
@@ -52,6 +54,7 @@ class RunChange:
         self._teardowns: list[Instance] = []
 
     def effects(self) -> Effects:
+        """Return what the change does, for the person who asked for it."""
         return Effects(
             tasks=_names(self._chosen),
             added=_names(self._added),
@@ -61,7 +64,10 @@ class RunChange:
         )
 
     def restarted_tasks(self) -> set[str]:
-        """What it chose, and what lies below: task ids, or names if it chose only some indexes."""
+        """Return what the change chose, and what lies below that.
+
+        These are task ids, or the names of instances where it chose only some map indexes.
+        """
         tasks = self.graph.tasks
         chosen = {instance.task_id for instance in self._chosen} & tasks.keys()
         passed_over = (i for i in self._instances if i.task_id in chosen and i not in self._chosen)
@@ -74,7 +80,7 @@ class RunChange:
         return (going - narrow) | {instance_name(t, index) for t in narrow for index in indexes}
 
     def clear(self, selection: Selection, actor: str, newer: Graph | None = None) -> list[Instance]:
-        """With `newer`, the run moves to that code. Returns what it cleared."""
+        """Clear the selection, and return what was cleared. With `newer`, move to that code."""
         chosen = rules.to_clear(newer or self.graph, self._instances, selection)
         if newer:
             chosen += self._move_to(newer, actor)
@@ -84,6 +90,7 @@ class RunChange:
         return chosen
 
     def mark(self, mark: Mark, actor: str) -> None:
+        """Set the selection to the marked state, and reconsider what lies below it."""
         reason = f"marked {mark.state} by {actor}"
         chosen = rules.select(self.graph, self._instances, mark.selection)
         if mark.selection.name is None:
@@ -98,7 +105,10 @@ class RunChange:
         self._released = self._going_on_below(chosen)
 
     def cancel(self, actor: str) -> None:
-        """The run stays open for its teardowns, unless it has been cancelled before."""
+        """Fail what has not ended, except for the teardowns that the run owes.
+
+        The run stays open for its teardowns, unless it has been cancelled before.
+        """
         if self.run.state not in OPEN_RUN_STATES:
             raise Conflict(f"The run has already ended: {self.run.state}.")
         reason = f"cancelled by {actor}"
@@ -113,7 +123,10 @@ class RunChange:
             self.state, self.reason = RunState.FAILED, reason
 
     def time_out(self, reason: str) -> None:
-        """As in Airflow it spares no teardown, so the run says which were still owed."""
+        """Fail the run, and skip what has not ended.
+
+        As in Airflow it spares no teardown, so the run says which were still owed.
+        """
         left = _names(teardowns.owed(self.graph, self._instances))
         for instance in self._interrupt(rules.unfinished(self._instances), reason):
             rules.abandon(instance, reason, self._now)
@@ -121,6 +134,7 @@ class RunChange:
         self.reason = f"{reason}, before the teardown {listed(left)} ended" if left else reason
 
     def fail_fast(self, failed_task: str) -> None:
+        """Stop all other tasks but the teardowns, after one has failed."""
         reason = f"{failed_task} failed, and the DAG has fail_fast"
         for instance in self._interrupt(rules.cut_short(self.graph, self._instances), reason):
             if instance.state is TaskState.RUNNING or instance.is_suspended_between_pokes:
@@ -129,7 +143,7 @@ class RunChange:
                 rules.abandon(instance, reason, self._now)
 
     def _move_to(self, newer: Graph, actor: str) -> list[Instance]:
-        """Returns the tasks that the run gains."""
+        """Move the run to newer code, and return the instances that it gains."""
         self.graph, self._is_moved = newer, True
         obsolete = rules.obsolete(newer, self._instances)
         self._removed = [i for i in obsolete if i.state is not TaskState.REMOVED]
@@ -148,7 +162,10 @@ class RunChange:
             rules.reset(instance, self.graph)
 
     def _interrupt(self, chosen: list[Instance], reason: str) -> list[Instance]:
-        """Call it before changing them. Workers kill what has lost its token."""
+        """Note which attempts and messages end with these instances, and return them.
+
+        Call it before changing them. Workers kill what has lost its token.
+        """
         for instance in chosen:
             self.changed[instance] = None
             if instance.held or instance.reschedules:
@@ -158,6 +175,7 @@ class RunChange:
         return chosen
 
     def _revise(self, chosen: list[Instance]) -> None:
+        """Reopen the run if need be, and withdraw what was ready below the chosen instances."""
         self._chosen |= dict.fromkeys(chosen)
         self.is_revised = True
         for instance in rules.withdraw(
@@ -174,7 +192,7 @@ class RunChange:
             self.cancelled_by = None
 
     def _going_on_below(self, marked: list[Instance]) -> list[Instance]:
-        """What has yet to start, and is not ruled out by the marks."""
+        """Return what has yet to start below the marks, and is not ruled out by them."""
         below = self.graph.descendants({instance.task_id for instance in marked})
         copies = {instance: replace(instance) for instance in self._instances}
         run, is_cancelled = self.run, self.cancelled_by is not None

@@ -1,4 +1,4 @@
-"""Which teardowns a run still owes when it is stopped."""
+"""Decides which teardowns a run still owes when it is stopped."""
 
 from collections import defaultdict
 
@@ -9,7 +9,7 @@ from orchestrator.core.spec.graph import Graph
 
 
 def owed(graph: Graph, instances: list[Instance]) -> list[Instance]:
-    """Those that are under way, and those with a setup that has succeeded or begun.
+    """Return the teardowns that are under way, or have a setup that has succeeded or begun.
 
     One with no setup is owed once anything in the run has begun.
     """
@@ -33,7 +33,7 @@ def owed(graph: Graph, instances: list[Instance]) -> list[Instance]:
 
 
 def with_their_setups(graph: Graph, instances: list[Instance]) -> set[Instance]:
-    """The owed teardowns, and the setups that must stay successful for them to run."""
+    """Return the owed teardowns, and the setups that must stay successful for them to run."""
     teardowns = owed(graph, instances)
     setups = {setup for teardown in teardowns for setup in graph.setups_of(teardown.task_id)}
     done = (i for i in instances if i.task_id in setups and i.state is TaskState.SUCCESS)
@@ -49,6 +49,6 @@ def _has_begun(setup: Instance, teardown: Instance) -> bool:
 
 
 def _is_paired(graph: Graph, setup: Instance, teardown: Instance) -> bool:
-    """Within a mapped group, a teardown undoes only the setup of its own index."""
+    """Whether the teardown undoes this setup: in a mapped group, only that of its own index."""
     is_sibling = graph.tasks[setup.task_id].mapped_by == graph.tasks[teardown.task_id].mapped_by
     return not is_sibling or teardown.map_index in (UNMAPPED, setup.map_index)

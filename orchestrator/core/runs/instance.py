@@ -1,4 +1,4 @@
-"""One task in one run, at one map index."""
+"""The task instance: one task in one run, at one map index."""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ _PAST_TENSE = {
 
 @dataclass(slots=True, eq=False)
 class Instance:
+    """A task instance as the coordinator holds it in memory."""
+
     task_id: str
     map_index: int = UNMAPPED
     state: TaskState = TaskState.PENDING
@@ -55,6 +57,7 @@ class Instance:
 
     @property
     def is_suspended_between_pokes(self) -> bool:
+        """Whether it waits without a slot, while to its author it is still running."""
         return self.suspended and self.reschedules > 0
 
     def renew_retries(self, retries: int) -> None:
@@ -63,9 +66,10 @@ class Instance:
 
     @property
     def history(self) -> str:
-        """For a sentence: "load[2] failed"."""
+        """What became of it, for a sentence: "load[2] failed"."""
         return f"{self.name} {_PAST_TENSE.get(self.state, 'has not ended')}"
 
 
 def instance_name(task_id: str, map_index: int) -> str:
+    """Return the name that people see: `load`, or `load[2]` if it is mapped."""
     return task_id if map_index == UNMAPPED else f"{task_id}[{map_index}]"

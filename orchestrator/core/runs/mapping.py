@@ -1,4 +1,4 @@
-"""How many instances a mapped task has."""
+"""Computes how many instances a mapped task has."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +14,7 @@ _COMBINE: dict[str, Callable[[Iterable[int]], int]] = {
 
 
 def sources_of(length: Length) -> list[str]:
-    """The tasks whose results the length depends on."""
+    """Return the tasks whose results the length depends on."""
     match length:
         case Fixed():
             return []
@@ -25,6 +25,7 @@ def sources_of(length: Length) -> list[str]:
 
 
 def measure(length: Length, results: Mapping[str, int]) -> int:
+    """Compute a length, given the lengths of the results of its sources."""
     match length:
         case Fixed(count):
             return count

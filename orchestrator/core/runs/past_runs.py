@@ -1,4 +1,4 @@
-"""What `depends_on_past` and `wait_for_downstream` ask of the run before."""
+"""Decides whether `depends_on_past` and `wait_for_downstream` let a task start."""
 
 from collections.abc import Iterable
 
@@ -12,11 +12,12 @@ _SATISFYING_STATES = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
 
 def tasks_to_look_at(graph: Graph, task: TaskSpec) -> list[str]:
+    """Return the tasks whose state in the previous run matters to this task."""
     return [task.task_id, *(graph.children[task.task_id] if task.wait_for_downstream else ())]
 
 
 def obstacle(task: TaskSpec, previous: RunInfo, found: Iterable[Instance]) -> str | None:
-    """Why the task must wait, given the instances of `tasks_to_look_at` in the previous run."""
+    """Say why the task must wait, given the previous run's instances of `tasks_to_look_at`."""
     if task.start_date and previous.logical_date < task.start_date:
         return None
     where = f"in the previous run, {previous.run_id}"

@@ -1,4 +1,4 @@
-"""What an attempt's ending means for its task."""
+"""Decides whether a task is retried after an attempt, and when."""
 
 import math
 import zlib
@@ -23,13 +23,14 @@ _STATES = {
 
 
 def state_after(ending: Ending, tries: int, max_tries: int) -> TaskState:
+    """Return a task's state after an attempt. A failure is retried while tries are left."""
     if ending is Ending.FAILED and tries <= max_tries:
         return TaskState.UP_FOR_RETRY
     return _STATES[ending]
 
 
 def retry_delay(policy: RetryPolicy, tries: int, identity: str) -> float:
-    """Seconds to wait after try number `tries`.
+    """Return the seconds to wait after try number `tries`.
 
     A growing delay is spread over [d, 2d) by `identity`, so tasks that failed together do not
     return together, and every coordinator computes the same time.
@@ -46,7 +47,7 @@ def retry_delay(policy: RetryPolicy, tries: int, identity: str) -> float:
 
 
 def wakes_at(run: RunInfo, task: TaskSpec, instance: Instance) -> datetime:
-    """When an instance that is up for retry or reschedule may run again."""
+    """Return when an instance that is up for retry or reschedule may run again."""
     delay = instance.delay
     if instance.state is TaskState.UP_FOR_RETRY:
         delay = retry_delay(task.retry, instance.tries, f"{run.run_id}/{instance.name}")
@@ -54,4 +55,5 @@ def wakes_at(run: RunInfo, task: TaskSpec, instance: Instance) -> datetime:
 
 
 def after(moment: datetime, seconds: float) -> datetime:
+    """Add a user's number of seconds to a time, within bounds that cannot overflow."""
     return moment + timedelta(seconds=max(0, min(seconds, _A_CENTURY)))

@@ -13,7 +13,7 @@ _MET = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
 
 def deadlines(dag: DagSpec, run: RunInfo, checked_until: datetime | None) -> dict[str, datetime]:
-    """By task id, those that are still to be checked. Only scheduled runs have any."""
+    """Return, by task id, the deadlines still to be checked. Only scheduled runs have any."""
     if run.run_type is not RunType.SCHEDULED:
         return {}
     every = {t.task_id: after(run.interval_end, t.sla) for t in dag.tasks if t.sla is not None}
@@ -21,5 +21,6 @@ def deadlines(dag: DagSpec, run: RunInfo, checked_until: datetime | None) -> dic
 
 
 def missed(due: Iterable[str], instances: Iterable[Instance]) -> tuple[str, ...]:
+    """Return those of the due tasks that have neither succeeded nor been skipped."""
     unmet = {instance.task_id for instance in instances if instance.state not in _MET}
     return tuple(task_id for task_id in due if task_id in unmet)

@@ -32,6 +32,8 @@ _SKIPPING = {
 
 
 class RunMachine:
+    """Decides which task instances of one run start, wait or end without running."""
+
     def __init__(
         self,
         graph: Graph,
@@ -77,17 +79,20 @@ class RunMachine:
         return (i for node in self.nodes.values() for i in node.instances.values())
 
     def observe(self, instance: Instance, state: TaskState) -> None:
-        """An attempt moved it to `state`, which is stored already. Set its results first."""
+        """Take in that an attempt has moved an instance to `state`, which is stored already.
+
+        Set the instance's results first.
+        """
         self._move(self.nodes[instance.task_id], instance, state)
         self._propagate()
 
     def put(self, instance: Instance, state: TaskState, reason: str | None = None) -> None:
-        """Move it to `state`, as a change to be stored."""
+        """Move an instance to `state`, as a change that is yet to be stored."""
         self._apply(self.nodes[instance.task_id], instance, Decision(state, reason))
         self._propagate()
 
     def wake(self, instance: Instance) -> None:
-        """Its delay is over. It is judged anew, since what lies above it may have been changed."""
+        """Judge an instance anew when its delay is over: what lies above it may have changed."""
         node = self.nodes[instance.task_id]
         self._apply(node, instance, Decision(TaskState.PENDING))
         if node.spec.mapped_by and instance.map_index == UNMAPPED:  # it began on older code
@@ -96,37 +101,40 @@ class RunMachine:
         self._propagate()
 
     def release_from_past(self, instance: Instance) -> None:
-        """The earlier run that it waited for is out of the way."""
+        """Start an instance that no longer has to wait for the previous run."""
         self._begin(self.nodes[instance.task_id], instance)
         self._propagate()
 
     def keep_waiting_on_past(self, instance: Instance, reason: str) -> None:
+        """Note why an instance still has to wait for the previous run."""
         if instance.reason != reason:
             instance.reason = reason
             self._changed[instance] = None
 
     def take_ready(self) -> list[Instance]:
-        """The instances that became SCHEDULED since the last call."""
+        """Return the instances that became SCHEDULED since the last call."""
         ready, self._ready = self._ready, []
         return ready
 
     def take_waiting_on_past(self) -> list[Instance]:
-        """The instances that now wait only for the previous run: see `release_from_past`."""
+        """Return the instances that have come to wait only for the previous run."""
         waiting, self._waiting_on_past = self._waiting_on_past, []
         return waiting
 
     def take_changed(self) -> list[Instance]:
-        """The instances that it created or changed since the last call."""
+        """Return the instances that it has created or changed since the last call."""
         changed, self._changed = self._changed, {}
         return list(changed)
 
     def result(self) -> RunState | None:
+        """Return the run's final state, or None while any instance has not ended."""
         if self._unfinished:
             return None
         failed = any(self.nodes[leaf].own.failures for leaf in self.graph.leaves)
         return RunState.FAILED if failed or self._is_cancelled else RunState.SUCCESS
 
     def _propagate(self) -> None:
+        """Judge each task that a change may affect, until nothing more changes."""
         while self._to_skip:
             self._skip_if_ruled_out(*self._to_skip.pop())
         while self._to_review:
@@ -142,7 +150,7 @@ class RunMachine:
                 self._decide(node, node.undecided[index])
 
     def _skip_if_ruled_out(self, node: TaskNode, index: int) -> None:
-        """A path that was not taken ends skipped, even if a failure reached it first."""
+        """Skip a task on a path that was not taken, even if a failure reached it first."""
         chosen = node.instances.values() if index == UNMAPPED else [node.instances.get(index)]
         for instance in filter(None, chosen):
             if instance.state is TaskState.UPSTREAM_FAILED and (
@@ -165,7 +173,7 @@ class RunMachine:
             self._apply(node, instance, node.explain_verdict(verdict, instance.map_index))
 
     def _forced_skip(self, node: TaskNode, index: int) -> Decision | None:
-        """A skip that comes before the task's trigger rule."""
+        """Return the skip, by dates or by a branch, that comes before the task's trigger rule."""
         if reason := self.outside_dates.get(node.spec.task_id):
             return Decision(TaskState.SKIPPED, reason)
         if by := node.ruled_out_by.get(UNMAPPED) or node.ruled_out_by.get(index):
@@ -236,6 +244,7 @@ class RunMachine:
         self._move(node, instance, decision.state)
 
     def _move(self, node: TaskNode, instance: Instance, state: TaskState) -> None:
+        """Set an instance's state, update the counts, and queue the tasks that this may affect."""
         before, instance.state = instance.state, state
         index = instance.map_index
         if state is TaskState.PENDING:
@@ -266,6 +275,7 @@ class RunMachine:
                 self._to_review.append((watcher, None))
 
     def _rule_out(self, by: Instance) -> None:
+        """Note the tasks that a branch or a short circuit has skipped."""
         for task_id in by.skips:
             node = self.nodes.get(task_id)
             # One index of a mapped task reaches only its own children.
@@ -276,7 +286,7 @@ class RunMachine:
 
 
 def _measure(node: TaskNode, graph: Graph) -> int | Decision | None:
-    """How many instances a mapped task gets; or how it ends without any; or None, not yet."""
+    """Return how many instances a mapped task gets, or how it ends with none; None if too soon."""
     expansion = graph.spec.expansions[node.spec.mapped_by or ""]
     if not node.sources and 0 < (length := measure(expansion, {})) <= limits.MAP_LENGTH:
         return length
@@ -303,7 +313,7 @@ def _result_length(source: TaskNode) -> int:
 
 
 def _decision_without_input(source: TaskNode) -> Decision | None:
-    """How a task ends, whatever its rule, if this source has ended with nothing to map over."""
+    """Return how a task ends, whatever its rule, if this source left nothing to map over."""
     single = source.instances.get(UNMAPPED)
     if single is None or source.own.unfinished:
         return None
@@ -314,7 +324,7 @@ def _decision_without_input(source: TaskNode) -> Decision | None:
 
 
 def _outside_dates(graph: Graph, logical_date: datetime, run_type: RunType) -> dict[str, str]:
-    """The tasks whose own dates leave this run out, each with the reason."""
+    """Return the tasks whose own dates leave this run out, each with the reason."""
 
     # The schedule made this run, so a DAG's start after it has moved since, as `days_ago` does.
     moved = graph.spec.schedule.start_date if run_type is RunType.SCHEDULED else None

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 
 class TaskState(StrEnum):
+    """The state of a task instance."""
+
     PENDING = "pending"  # its trigger rule has not decided yet
     SCHEDULED = "scheduled"  # ready, and waiting for a slot
     QUEUED = "queued"  # published, and not yet claimed
@@ -39,6 +41,8 @@ def most_urgent(states: Iterable[str]) -> str:
 
 
 class RunState(StrEnum):
+    """The state of a run."""
+
     QUEUED = "queued"
     RUNNING = "running"
     SUCCESS = "success"
@@ -49,6 +53,8 @@ OPEN_RUN_STATES = (RunState.QUEUED, RunState.RUNNING)
 
 
 class RunType(StrEnum):
+    """What has made a run."""
+
     MANUAL = "manual"
     SCHEDULED = "scheduled"
     BACKFILL = "backfill"
@@ -65,6 +71,8 @@ class VersionState(StrEnum):
 
 
 class Ending(StrEnum):
+    """How one attempt ended. `retries.state_after` turns it into the task's state."""
+
     SUCCESS = "success"
     SKIPPED = "skipped"
     FAILED = "failed"  # retried if tries are left

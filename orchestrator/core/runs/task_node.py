@@ -17,12 +17,16 @@ _ANY_ONE_RULES = _EAGER_RULES | {TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}
 
 
 class Decision(NamedTuple):
+    """The state that an instance is to have, with the reason and the task that caused it."""
+
     state: TaskState
     reason: str | None = None
     cause: str | None = None
 
 
 class TaskNode:
+    """One task in the state machine of a run. It judges its instances by counting states."""
+
     def __init__(self, spec: TaskSpec, dialect: Dialect, is_cancelled: bool) -> None:
         self.spec = spec
         self._is_cancelled = is_cancelled
@@ -54,7 +58,7 @@ class TaskNode:
         return self._by_index and mapped_by is not None and mapped_by == other.spec.mapped_by
 
     def judge(self, index: int) -> Verdict:
-        """The verdict of the setups above it, and then of its trigger rule."""
+        """Return the verdict on one instance: by the setups above it, then by its trigger rule."""
         rule = self.spec.trigger_rule
         if self.setups and rule is not TriggerRule.ALWAYS:
             verdict = trigger_rules.decide_on_setups(self._tally(self.setups, index))
@@ -68,7 +72,7 @@ class TaskNode:
         return verdict
 
     def explain_verdict(self, verdict: Verdict, index: int) -> Decision:
-        """A verdict in words, naming an upstream task that led to it."""
+        """Put a verdict into words, naming an upstream task that led to it."""
         rule = self.spec.trigger_rule
         if verdict == self._by_rule(index):
             needs, suspects = f"its rule {rule} needs {trigger_rules.needs(rule)}", self.parents
@@ -108,12 +112,13 @@ class TaskNode:
         return tally
 
     def _pairs_with(self, other: "TaskNode", index: int) -> bool:
+        """Whether the instance at `index` depends on only the same index of `other`."""
         # Under these rules a task expands only if some index of it can run.
         undivided = index == UNMAPPED and self.spec.trigger_rule in _ANY_ONE_RULES
         return self.is_sibling(other) and not undivided
 
     def _seen(self, other: "TaskNode", index: int) -> Iterable[Instance]:
-        """The instances of `other` that this task's instance at `index` depends on."""
+        """Return the instances of `other` that this task's instance at `index` depends on."""
         if not self._pairs_with(other, index):
             return other.instances.values()
         if not other.sized and other.undecided:
@@ -123,6 +128,7 @@ class TaskNode:
 
 
 def build_nodes(graph: Graph, is_cancelled: bool) -> dict[str, TaskNode]:
+    """Make a node for each task of the graph, parents first, and link them."""
     dialect = graph.spec.dialect.version
     nodes = {
         task_id: TaskNode(graph.tasks[task_id], dialect, is_cancelled) for task_id in graph.order

@@ -1,4 +1,4 @@
-"""What each trigger rule makes of the states of a task's upstream tasks."""
+"""Decides, for each trigger rule, what follows from the states of a task's upstream tasks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from orchestrator.core.spec.dag import TriggerRule
 
 @dataclass(slots=True)
 class Tally:
+    """How many task instances are in each final state, and how many have not ended."""
+
     success: int = 0
     failed: int = 0
     skipped: int = 0
@@ -42,7 +44,7 @@ class Tally:
         return self.failed + self.upstream_failed
 
     def shape(self) -> tuple[bool, ...]:
-        """All that a rule looks at: while this stays the same, so does every verdict."""
+        """Return which counts are zero. While that stays the same, so does every verdict."""
         return (
             not self.success,
             not self.failed,
@@ -53,6 +55,8 @@ class Tally:
 
 
 class Verdict(NamedTuple):
+    """What a trigger rule decides."""
+
     state: TaskState  # SCHEDULED to run, PENDING to wait, or the state to end in
     blames: frozenset[TaskState] = frozenset()  # upstream tasks in these states are the cause
 
@@ -156,7 +160,7 @@ _EMPTY = Tally()
 
 
 def decide(rule: TriggerRule, upstream: Tally, setups: Tally = _EMPTY) -> Verdict:
-    """`setups` counts those among `upstream` that are setup tasks."""
+    """Apply a rule to the upstream tasks. `setups` counts the setup tasks among them."""
     if upstream == _EMPTY:
         return RUN
     verdict = _RULES[rule].decide(upstream)
@@ -166,10 +170,10 @@ def decide(rule: TriggerRule, upstream: Tally, setups: Tally = _EMPTY) -> Verdic
 
 
 def decide_on_setups(setups: Tally) -> Verdict:
-    """Setup tasks further up bind a task whatever its own rule."""
+    """Decide by the setup tasks further up, which bind a task whatever its own rule."""
     return WAIT if setups.unfinished else _all_success(setups)
 
 
 def needs(rule: TriggerRule) -> str:
-    """Completes "this rule needs …"."""
+    """Return the words that complete "this rule needs …"."""
     return _RULES[rule].needs

@@ -1,4 +1,4 @@
-"""Which ready tasks get a slot next, within every limit and fairly between runs."""
+"""Decides which ready tasks get a slot next, within every limit and fairly between runs."""
 
 import heapq
 import math
@@ -16,12 +16,16 @@ _DEEP_QUEUE = 9
 
 
 class Limit(NamedTuple):
+    """Something of which tasks can hold only so much at once, such as a pool or a queue."""
+
     kind: Literal["queue", "waiters", "pool", "dag", "task"]
     name: str
     run: int | None = None  # set if each run has an allowance of its own
 
 
 class Demand(NamedTuple):
+    """How much of one limit a task takes while it is queued or running."""
+
     limit: Limit
     amount: int = 1
     size: int | None = None  # None if the cluster sets it, not the DAG
@@ -32,18 +36,23 @@ _Rank = tuple[int, int, int]  # the lowest goes first
 
 
 class WorkerSlots(NamedTuple):
+    """The slots that one worker offers to its queues."""
+
     queues: tuple[str, ...]
     slots: int
     still_running: int = 0  # on a worker that takes nothing new, and so offers no slots
 
 
 class Sizes(dict[Limit, float]):
+    """The size of each limit that the cluster sets, rather than a DAG."""
+
     def __init__(self) -> None:
         # For a queue that shares workers with others: all of those queues, and their slots.
         self.shared: dict[str, tuple[frozenset[str], int]] = {}
 
 
 def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
+    """Return the limits that a task counts against."""
     per_run = run if dag.dialect.version is Dialect.AIRFLOW_3 else None
     demands = [
         Demand(Limit("pool", task.pool), task.pool_slots),
@@ -59,6 +68,7 @@ def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
 
 
 def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> Sizes:
+    """Compute the sizes of the queues and the pools."""
     slots: Counter[str] = Counter()
     leaving: Counter[str] = Counter()
     by_queues: Counter[frozenset[str]] = Counter()
@@ -79,6 +89,7 @@ def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> S
 
 
 def _sharing_workers(slots: Mapping[frozenset[str], int]) -> dict[str, tuple[frozenset[str], int]]:
+    """Group the queues that have workers in common, with the slots of each group."""
     groups: dict[str, tuple[frozenset[str], int]] = {}
     for queues, total in slots.items():
         for others, theirs in {groups[queue] for queue in queues if queue in groups}:
@@ -92,6 +103,7 @@ def size_of(demand: Demand, sizes: Sizes) -> float:
 
 
 def unmet(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> Demand | None:
+    """Return the first demand for which there is no room, if there is one."""
     for demand in demands:
         if used.get(demand.limit, 0) + demand.amount > size_of(demand, sizes):
             return demand
@@ -103,7 +115,7 @@ def unmet(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> Demand |
 
 
 def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> str:
-    """In words. What no amount of waiting will cure comes first."""
+    """Say why a task gets no slot. What no amount of waiting will cure comes first."""
     demand = unmet(demands, sizes, {}) or unmet(demands, sizes, used)
     if demand is None:
         return "it is about to be queued"
@@ -130,7 +142,7 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
 
 @dataclass
 class _RunQueue(Generic[T]):
-    """One run's ready tasks, in a heap for each set of demands: a blocked heap costs one look."""
+    """One run's ready tasks, in a heap for each set of demands: a blocked heap costs one check."""
 
     heaps: dict[Demands, list[tuple[int, int, int, T]]] = field(default_factory=dict)
     holding: dict[T, Demands] = field(default_factory=dict)
@@ -141,13 +153,15 @@ class _RunQueue(Generic[T]):
 
 
 def _common(demands: Demands) -> Demands:
-    """Those that every DAG competes for."""
+    """Return the demands that every DAG competes for."""
     return tuple(demand for demand in demands if demand.size is None)
 
 
 class Admission(Generic[T]):
-    """Within a run the heaviest task goes first. Between runs it is the one whose next task has
-    the highest priority of its own, then the one with the fewest slots, then each in turn.
+    """Holds the tasks that are ready, and hands them out as slots become free.
+
+    Within a run the heaviest task goes first. Between runs it is the one whose next task has the
+    highest priority of its own, then the one with the fewest slots, then each in turn.
     """
 
     def __init__(self) -> None:
@@ -163,6 +177,7 @@ class Admission(Generic[T]):
         self._turns = count(1)
 
     def offer(self, run: int, item: T, demands: Demands, weight: int, priority: int) -> None:
+        """Add a ready task. `weight` orders it within its run, and `priority` between runs."""
         queue = self._queues.setdefault(run, _RunQueue())
         self._changed.add(run)
         if demands not in queue.heaps:
@@ -171,6 +186,7 @@ class Admission(Generic[T]):
         heapq.heappush(queue.heaps.setdefault(demands, []), entry)
 
     def occupy(self, run: int, item: T, demands: Demands) -> None:
+        """Count a task against its limits. Safe to repeat."""
         queue = self._queues.setdefault(run, _RunQueue())
         if item not in queue.holding:
             queue.holding[item] = demands
@@ -179,6 +195,7 @@ class Admission(Generic[T]):
                 self._used[demand.limit] += demand.amount
 
     def release(self, run: int, item: T) -> None:
+        """Stop counting a task against its limits. Safe to repeat."""
         if queue := self._queues.get(run):
             self._changed.add(run)
             for demand in queue.holding.pop(item, ()):
@@ -187,6 +204,7 @@ class Admission(Generic[T]):
                     del self._used[demand.limit]
 
     def forget(self, run: int) -> None:
+        """Drop a run's ready tasks, and release those that hold slots."""
         if queue := self._queues.get(run):
             for item in list(queue.holding):
                 self.release(run, item)
@@ -203,7 +221,7 @@ class Admission(Generic[T]):
         )
 
     def admit(self) -> Iterator[tuple[int, T]]:
-        """Each task that fits now. It holds its demands until it is released."""
+        """Yield each task that fits now. It holds its demands until it is released."""
         self._update_best_ranks()
         fitting = [demands for demands in self._wanted if self._has_room(demands)]
         candidates = {run for demands in fitting for run in self._wanted[demands]}

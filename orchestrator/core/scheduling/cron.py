@@ -1,4 +1,4 @@
-"""The instants at which a cron expression ticks in a time zone.
+"""Finds the instants at which a cron expression ticks in a time zone.
 
 Across a clock change, an expression for every hour follows real time: it ticks in both repeated
 hours. Any other follows the wall clock: a removed time ticks that much later, and a repeated time
@@ -29,6 +29,8 @@ class NoTick(Exception):
 
 
 class Cron:
+    """One cron expression in one time zone. Each method returns the nearest tick, in UTC."""
+
     def __init__(self, expression: str, timezone: str) -> None:
         from croniter import croniter
 
@@ -78,7 +80,7 @@ class Cron:
     def _find_change(
         self, near: datetime, far: datetime, offset: timedelta
     ) -> tuple[datetime, datetime]:
-        """The seconds on both sides of the point at which `offset` stops holding."""
+        """Return the seconds on both sides of the point at which `offset` stops holding."""
         while abs(far - near) > _SECOND:
             middle = near + (far - near) // _SECOND // 2 * _SECOND
             near, far = (middle, far) if self._offset(middle) == offset else (near, middle)
@@ -88,6 +90,7 @@ class Cron:
         return moment.astimezone(self._zone).utcoffset() or timedelta()
 
     def _next_wall(self, wall: datetime, forward: bool) -> datetime:
+        """Return the next or the previous tick by the wall clock, which knows no time zone."""
         step = self._walls.get_next if forward else self._walls.get_prev
         try:
             return step(datetime, start_time=wall)

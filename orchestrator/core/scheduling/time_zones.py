@@ -1,4 +1,4 @@
-"""Time zones by name: an IANA name, or a fixed offset such as +05:30."""
+"""Converts between time zones and their names: an IANA name, or a fixed offset such as +05:30."""
 
 from datetime import UTC, datetime, timezone, tzinfo
 from zoneinfo import ZoneInfo
@@ -18,7 +18,7 @@ def zone_named(name: str) -> tzinfo:
 
 
 def zone_name(zone: tzinfo) -> str | None:
-    """None for a zone that changes its offset and does not know its name."""
+    """Return a zone's name, or None if it changes its offset and does not know its name."""
     # zoneinfo and pendulum have `key`, pytz has `zone`, and dateutil has the path of a file.
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     name = name or getattr(zone, "_filename", "").partition("zoneinfo/")[2]

@@ -1,4 +1,4 @@
-"""When a schedule's runs are due, and which time each covers. All results are in UTC."""
+"""Computes when a schedule's runs are due, and which time each covers. All results are in UTC."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -30,7 +30,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def next_run(schedule: Schedule, last: Interval | None, now: datetime) -> PlannedRun | None:
-    """The run that follows the scheduled run which covered `last`. It may not be due yet."""
+    """Return the run after the scheduled run that covered `last`. It may not be due yet."""
     schedule = replace(schedule, start_date=schedule.start_date and _utc(schedule.start_date))
     last = last and Interval(_utc(last.start), _utc(last.end))
     try:
@@ -46,6 +46,7 @@ def next_run(schedule: Schedule, last: Interval | None, now: datetime) -> Planne
 
 
 def manual_interval(schedule: Schedule, logical_date: datetime) -> Interval:
+    """Return the data interval of a run that someone triggers for this date."""
     moment = _utc(logical_date)
     try:
         match schedule.timetable:
@@ -61,7 +62,7 @@ def manual_interval(schedule: Schedule, logical_date: datetime) -> Interval:
 
 
 def runs_between(schedule: Schedule, first: datetime, last: datetime) -> Iterator[PlannedRun]:
-    """The runs whose logical dates are from `first` to `last`, whatever the DAG's own dates."""
+    """Yield the runs with logical dates from `first` to `last`, whatever the DAG's own dates."""
     timetable = schedule.timetable
     if isinstance(timetable, Continuous):
         return iter(())
@@ -73,7 +74,7 @@ def runs_between(schedule: Schedule, first: datetime, last: datetime) -> Iterato
 
 
 def count_due(schedule: Schedule, last: Interval | None, now: datetime, most: int) -> int:
-    """How many runs would start without waiting, counting no further than `most`."""
+    """Count the runs that would start without waiting, up to `most`."""
     if isinstance(schedule.timetable, Continuous):
         most = min(most, 1)
     due = takewhile(lambda run: run.run_after <= now, runs_after(schedule, last, now))
@@ -81,6 +82,7 @@ def count_due(schedule: Schedule, last: Interval | None, now: datetime, most: in
 
 
 def runs_after(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[PlannedRun]:
+    """Yield every run that follows the one which covered `last`, due or not."""
     while run := next_run(schedule, last, now):
         yield run
         last = run.interval
@@ -141,7 +143,10 @@ def _next_delta_interval(
 
 
 def _round_down(moment: datetime, period: Delta, anchor: datetime) -> datetime:
-    """Months are counted from `anchor`; periods of a fixed length, from 1970."""
+    """Round a time down to the start of a period.
+
+    Months are counted from `anchor`; periods of a fixed length, from 1970.
+    """
     if not period.months:
         return moment - (moment - _EPOCH) % timedelta(seconds=period.seconds)
     while (following := _shift(anchor, period)) <= moment:
@@ -179,7 +184,7 @@ def _next_tick_of(
 
 
 def _first_tick(cron: Cron, immediately: bool | float, now: datetime) -> datetime:
-    """With no start date: the tick just gone if it is recent enough, else the one to come."""
+    """Choose the first tick with no start date: the last, if recent enough, or else the next."""
     past, coming = cron.at_or_before(now), cron.at_or_after(now)
     if immediately is True:
         return past
@@ -223,6 +228,6 @@ def _shift(moment: datetime, delta: Delta, sign: int = 1) -> datetime:
 
 
 def _utc(moment: datetime) -> datetime:
-    """A plain datetime, even for one of pendulum's."""
+    """Convert to a plain datetime in UTC, even from one of pendulum's."""
     moment = moment.astimezone(UTC)
     return datetime.combine(moment.date(), moment.time(), UTC)

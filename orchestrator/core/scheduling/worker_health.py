@@ -15,18 +15,25 @@ _LONGEST_GAP_SECONDS = 4.0
 
 
 class StoredHeartbeat(NamedTuple):
+    """A worker's count of heartbeats in the database, and its lease."""
+
     worker_id: str
     beats: int  # as the database has it
     lease_seconds: float
 
 
 class BrokerHeartbeats(NamedTuple):
+    """Each worker's count of heartbeats in the broker, and when they were read."""
+
     read_at: float  # monotonic
     counts: Mapping[str, int]  # by worker id
 
 
 class Liveness:
-    """Lost means: both stores could be read for a whole lease, and neither showed a new beat."""
+    """Decides when a worker counts as lost, with no need for clocks to agree.
+
+    Lost means that both stores could be read for a whole lease, and neither showed a new beat.
+    """
 
     def __init__(self) -> None:
         self._heard: dict[str, tuple[int, float]] = {}
@@ -35,6 +42,7 @@ class Liveness:
     def lost(
         self, now: float, heartbeats: Iterable[StoredHeartbeat], broker: BrokerHeartbeats | None
     ) -> list[StoredHeartbeat]:
+        """Take in the latest counts, and return the workers that are lost. Call it regularly."""
         watched = self._last_look is not None and now - self._last_look < _LONGEST_GAP_SECONDS
         before, self._heard = self._heard if watched else {}, {}
         if broker is None or now - broker.read_at > _LONGEST_GAP_SECONDS:
@@ -53,18 +61,22 @@ class Liveness:
 
 
 class WorkerProblem(Struct, frozen=True, omit_defaults=True):
+    """Why a worker cannot start some code, such as a full disk."""
+
     cause: str
     dag_version_id: int | None = None  # None if it concerns a submission that is loading
 
 
 class WorkerHealth(NamedTuple):
+    """A worker's queues, and its problems."""
+
     name: str
     queues: Sequence[str]
     problems: Sequence[WorkerProblem]
 
 
 def unstartable_tasks(workers: Iterable[WorkerHealth]) -> dict[tuple[str, int], str]:
-    """By queue and DAG version, the tasks that none of these workers can start, with a cause."""
+    """Return, by queue and DAG version, why none of these workers can start such tasks."""
     causes: dict[tuple[str, int], str] = {}
     unwell = []
     for worker in workers:

@@ -1,0 +1,1 @@
+"""A loaded DAG as plain data, which is all that the cluster knows of user code."""

@@ -1,4 +1,4 @@
-"""What a new version of a bundle adds, changes and removes."""
+"""Works out what a new version of a bundle adds, changes and removes."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -10,6 +10,8 @@ from orchestrator.core.spec.dag import DagSpec, TaskSpec
 
 
 class DagChange(Struct, frozen=True):
+    """How one DAG differs between two versions of its bundle."""
+
     dag_id: str
     change: Literal["added", "changed", "removed", "same"]
     tasks_added: tuple[str, ...] = ()
@@ -18,6 +20,7 @@ class DagChange(Struct, frozen=True):
 
 
 def compare(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> tuple[DagChange, ...]:
+    """Return the change of each DAG that is in either version."""
     return tuple(
         _compare_dag(dag_id, before.get(dag_id), after.get(dag_id))
         for dag_id in sorted(before.keys() | after.keys())

@@ -1,4 +1,4 @@
-"""A loaded DAG as plain data: all that the cluster knows of user code. Stored as JSON."""
+"""`DagSpec` and `TaskSpec`: a DAG's graph and settings, as they are stored in JSON."""
 
 from datetime import datetime
 from enum import IntEnum, StrEnum
@@ -20,12 +20,16 @@ class Dialect(IntEnum):
 
 
 class DialectChoice(Struct, frozen=True):
+    """The version of Airflow that a file follows, and why."""
+
     version: Dialect
     reason: str  # completes "follows Airflow N because …"
     guessed: bool = False
 
 
 class TriggerRule(StrEnum):
+    """Which states of its upstream tasks let a task run."""
+
     ALL_SUCCESS = "all_success"
     ALL_FAILED = "all_failed"
     ALL_DONE = "all_done"
@@ -42,16 +46,20 @@ class TriggerRule(StrEnum):
 
 
 class WeightRule(StrEnum):
+    """Whose weights are added to a task's own `priority_weight`."""
+
     DOWNSTREAM = "downstream"
     UPSTREAM = "upstream"
     ABSOLUTE = "absolute"
 
 
 class _Length(Struct, frozen=True, tag=True):
-    pass
+    """The base of the expressions for how many instances a mapped task has."""
 
 
 class Fixed(_Length, frozen=True):
+    """A length that is known when the file loads."""
+
     count: int
 
 
@@ -62,7 +70,11 @@ class ResultOf(_Length, frozen=True):
 
 
 class Combined(_Length, frozen=True):
-    """product: several expanded arguments; min, max: zip without and with a fill; sum: concat."""
+    """A length that is made of others.
+
+    `product` is for several expanded arguments, `min` and `max` for zip without and with a fill
+    value, and `sum` for concat.
+    """
 
     how: Literal["product", "min", "max", "sum"]
     parts: tuple["Length", ...]
@@ -72,6 +84,8 @@ Length = Fixed | ResultOf | Combined
 
 
 class RetryPolicy(Struct, frozen=True, omit_defaults=True):
+    """How often a task is retried, and after how many seconds."""
+
     retries: int = 0
     delay: float = 300.0
     backoff: float = 0  # the factor by which the delay grows with each try; 0 for none
@@ -90,7 +104,10 @@ GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
 
 
 class Marks(Struct, frozen=True, omit_defaults=True):
-    """What tells a numbered task from its fellows: see `runtime/loading/pinned_graph.py`."""
+    """Hashes that tell a numbered task, such as `load__2`, from the others of its name.
+
+    An attempt checks them to see that its task still does the same work: see `pinned_graph.py`.
+    """
 
     names: tuple[int, ...] = ()  # that no fellow has
     words: tuple[int, ...] = ()  # if there is none: all that some fellow lacks
@@ -114,6 +131,8 @@ class ExternalMarker(Struct, frozen=True, omit_defaults=True):
 
 
 class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One task: its place in the graph, and the settings that the coordinator needs."""
+
     task_id: str
     operator: str
     upstream: tuple[str, ...] = ()
@@ -162,6 +181,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class GroupSpec(Struct, frozen=True, omit_defaults=True):
+    """One task group."""
+
     group_id: str
     label: str
     parent: str | None = None
@@ -169,12 +190,16 @@ class GroupSpec(Struct, frozen=True, omit_defaults=True):
 
 
 class EdgeLabel(Struct, frozen=True):
+    """The text on one edge of the graph."""
+
     upstream: str
     downstream: str
     text: str
 
 
 class ParamSpec(Struct, frozen=True, omit_defaults=True):
+    """One of a DAG's params."""
+
     has_default: bool
     default: Any = None
     schema: dict[str, Any] = {}  # JSON Schema
@@ -183,6 +208,8 @@ class ParamSpec(Struct, frozen=True, omit_defaults=True):
 
 
 class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One version of one DAG."""
+
     dag_id: str
     file: str  # relative to the bundle's root, with forward slashes
     dialect: DialectChoice
@@ -214,10 +241,12 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def can_change_any_time(self) -> bool:
+        """Whether loading the same file again may give another graph at any moment."""
         return self.reads in (Reads.VARIABLES, Reads.OUTSIDE)
 
 
 def guess_picks_dates(spec: DagSpec) -> bool:
+    """Whether the guess at a file's version of Airflow would decide the dates of its runs."""
     ours, theirs = spec.schedule, spec.other_schedule
     if theirs is None:
         return False
@@ -226,6 +255,7 @@ def guess_picks_dates(spec: DagSpec) -> bool:
 
 
 def how_to_choose(dag_id: str, file: str) -> str:
+    """Return the message that asks a person to choose the version of Airflow."""
     return (
         f"Nothing in {file} says which Airflow it is for, and 2 and 3 would run other dates. "
         f"Its schedule waits until you choose: orchestrator dags unpause {dag_id} --airflow 2|3"

@@ -1,4 +1,4 @@
-"""Questions about a DAG's shape. One `Graph` serves every run of a DAG version."""
+"""Answers questions about a DAG's shape, such as what lies below a task."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -9,6 +9,8 @@ from orchestrator.core.spec.dag import DagSpec, TaskSpec, WeightRule
 
 
 class Graph:
+    """A `DagSpec` with its edges indexed. One serves every run of a DAG version."""
+
     def __init__(self, spec: DagSpec) -> None:
         self.spec = spec
         self.tasks: dict[str, TaskSpec] = {task.task_id: task for task in spec.tasks}
@@ -30,7 +32,7 @@ class Graph:
         return _reachable(task_ids, self.parents)
 
     def members(self, name: str) -> list[str]:
-        """The task of that id, or every task in the group of that id."""
+        """Return the task of that id, or every task in the group of that id."""
         if name in self.tasks:
             return [name]
         inner: dict[str, list[str]] = {group.group_id: [] for group in self.spec.groups}
@@ -113,7 +115,10 @@ def _reachable(starts: Iterable[str], edges: Mapping[str, Sequence[str]]) -> set
 def _sum_over_reachable(
     order: Sequence[str], edges: Mapping[str, Sequence[str]], weights: Mapping[str, int]
 ) -> dict[str, int]:
-    """Sets are bit masks, dropped after their last use: a walk per task would be quadratic."""
+    """Return, for each node, the sum of its own weight and those of all that it reaches.
+
+    Sets are bit masks, dropped after their last use: a walk per task would be quadratic.
+    """
     with_weight: dict[int, int] = {}
     uses = dict.fromkeys(order, 0)
     for position, node in enumerate(order):

@@ -6,12 +6,16 @@ from orchestrator.core.spec.dag import DagSpec, Reads
 
 
 class LoadError(Struct, frozen=True):
+    """Why a file does not load."""
+
     file: str  # relative to the root; a helper module, if the fault is there
     line: int | None
     message: str
 
 
 class LoadWarning(Struct, frozen=True):
+    """Something in a file that loads, but is likely to go wrong."""
+
     code: str
     message: str
     file: str
@@ -32,6 +36,8 @@ class LoadReport(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    """Something that a survey has found at one place in a file."""
+
     file: str
     line: int | None
     text: str
@@ -42,7 +48,7 @@ class Finding(Struct, frozen=True):
 
 
 class FileSurvey(Struct, frozen=True):
-    """Of a DAG file, with the helper modules that it imports."""
+    """What the source of a DAG file, and of the helper modules that it imports, needs."""
 
     dags: int  # as far as its text shows
     lacks: list[Finding]  # imports that fail

@@ -1,4 +1,4 @@
-"""Checking a run's conf against a DAG's params."""
+"""Checks a run's conf against a DAG's params."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,10 @@ _DURATION = re.compile(
 
 
 def check_conf(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None:
-    """Keys that name no param are let through, as in Airflow."""
+    """Raise BadInput unless the conf gives each param a valid value, or its default does.
+
+    Keys that name no param are let through, as in Airflow.
+    """
     for name, param in params.items():
         if name not in conf and not param.has_default:
             raise BadInput(f"The param {name!r} has no default, so the run's conf must give it.")
@@ -26,7 +29,7 @@ def check_conf(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None
 
 
 def schema_violation(value: Any, schema: Mapping[str, Any]) -> str | None:
-    """Why the value breaks the JSON Schema, if it does."""
+    """Say why the value breaks the JSON Schema, if it does."""
     if not schema:
         return None
     import jsonschema
@@ -51,7 +54,10 @@ def schema_violation(value: Any, schema: Mapping[str, Any]) -> str | None:
 
 @cache
 def _format_checker() -> Any:
-    """jsonschema knows these two only if packages are installed that Airflow brings along."""
+    """Make a checker that also knows `date-time` and `duration`.
+
+    jsonschema knows these two only if packages are installed that Airflow brings along.
+    """
     import jsonschema
 
     checker = jsonschema.FormatChecker()
@@ -63,14 +69,17 @@ def _format_checker() -> Any:
 
 
 def _is_date_time(text: object) -> bool:
-    """ISO 8601, with or without an offset, as in Airflow 2."""
+    """Whether a text is in ISO 8601, with or without an offset, as Airflow 2 has it."""
     from pendulum.parsing import parse_iso8601
 
     return not isinstance(text, str) or isinstance(parse_iso8601(text.upper()), datetime)
 
 
 def with_whole_numbers(value: Any, schema: Any) -> Any:
-    """JSON Schema takes 5.0 for an integer. The code that asked for one gets 5."""
+    """Convert whole floats to ints wherever the schema asks for an integer.
+
+    JSON Schema takes 5.0 for an integer. The code that asked for one gets 5.
+    """
     if not (schema and isinstance(schema, Mapping)):
         return value
     if isinstance(value, float) and value.is_integer():

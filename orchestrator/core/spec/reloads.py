@@ -1,4 +1,4 @@
-"""Telling a real change in what a file builds from what differs at every load, such as `now()`."""
+"""Tells a real change in what a file builds from what differs at every load, such as `now()`."""
 
 import zlib
 from collections.abc import Iterable, Mapping
@@ -17,13 +17,13 @@ def by_id(specs: Iterable[DagSpec]) -> dict[str, DagSpec]:
 
 
 def shape_of(tasks: Iterable[tuple[str, Iterable[str]]]) -> int:
-    """A hash of the ids of tasks, each with those of its parents."""
+    """Hash the ids of tasks, each with those of its parents."""
     lines = sorted(" ".join([task_id, *sorted(upstream)]) for task_id, upstream in tasks)
     return zlib.crc32("\n".join(lines).encode(errors="replace"))
 
 
 def pins_of(spec: DagSpec) -> dict[str, Pinned]:
-    """What the attempts of each task must find when they load the file again."""
+    """Return what the attempts of each task must find when they load the file again."""
     if not spec.can_change_any_time:
         return {}
     shape = None if spec.ids_vary else _shape(spec)
@@ -34,13 +34,14 @@ def pins_of(spec: DagSpec) -> dict[str, Pinned]:
 
 
 def same_ids(first: Specs, second: Specs) -> bool:
+    """Whether two loads gave the same DAGs, with the same tasks and edges."""
     return first.keys() == second.keys() and all(
         _shape(first[dag_id]) == _shape(second[dag_id]) for dag_id in first
     )
 
 
 def without_volatile_changes(known: Specs, first: Specs, second: Specs) -> list[DagSpec]:
-    """The second of two loads in a row. Whatever differs between them stays as it is `known`."""
+    """Return the second of two loads in a row, but as `known` wherever the two differ."""
     stable = [dag_id for dag_id in second if dag_id in first]
     specs = [_stable_dag(known.get(d), first[d], second[d]) for d in stable]
     one_off = [spec for dag_id, spec in second.items() if dag_id not in first]
@@ -67,6 +68,7 @@ def _stable_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSp
 
 
 def _stable_value(known: Any, first: Any, second: Any) -> Any:
+    """Return `second` where it equals `first`, and else `known`, field by field."""
     if first == second:
         return second
     if isinstance(second, Struct) and type(known) is type(first) is type(second):
@@ -95,6 +97,7 @@ def _ids(spec: DagSpec) -> set[str]:
 
 
 def _with_stable_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
+    """Keep only the marks that the other load found as well."""
     theirs = {task.task_id: task.marks for task in other.tasks}
 
     def stable(task: TaskSpec) -> TaskSpec:

@@ -1,4 +1,4 @@
-"""When a DAG runs, as data. `timetables.py` turns it into run times."""
+"""When a DAG runs, as data. `scheduling/timetables.py` turns it into run times."""
 
 from datetime import datetime
 
@@ -6,11 +6,11 @@ from msgspec import Struct
 
 
 class _Tagged(Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+    """The base of the records that are stored with the name of their class."""
 
 
 class Once(_Tagged, frozen=True):
-    pass
+    """A single run."""
 
 
 class Continuous(_Tagged, frozen=True):
@@ -32,6 +32,8 @@ class CronIntervals(_Tagged, frozen=True):
 
 
 class DeltaIntervals(_Tagged, frozen=True):
+    """A run covers one period, and starts at its end."""
+
     period: Delta
 
 
@@ -45,11 +47,15 @@ class CronTicks(_Tagged, frozen=True):
 
 
 class DeltaTicks(_Tagged, frozen=True):
+    """A run starts once in each period, and covers the `interval` before it."""
+
     period: Delta
     interval: Delta = Delta()
 
 
 class Events(_Tagged, frozen=True):
+    """A run starts at each of the listed times."""
+
     dates: tuple[datetime, ...]  # in order
     restrict_to_events: bool = False
 
@@ -58,14 +64,20 @@ Timetable = Once | Continuous | CronIntervals | DeltaIntervals | CronTicks | Del
 
 
 class AssetUpdated(_Tagged, frozen=True):
+    """The condition that one asset has been updated."""
+
     key: str  # "uri:…", "name:…" or "alias:…"
 
 
 class AllOf(_Tagged, frozen=True):
+    """The condition that all of its parts are met."""
+
     parts: tuple["AssetCondition", ...]
 
 
 class AnyOf(_Tagged, frozen=True):
+    """The condition that one of its parts is met."""
+
     parts: tuple["AssetCondition", ...]
 
 
@@ -73,7 +85,7 @@ AssetCondition = AssetUpdated | AllOf | AnyOf
 
 
 class Schedule(Struct, frozen=True, omit_defaults=True):
-    """With neither a timetable nor assets, a DAG runs only when it is triggered."""
+    """When a DAG runs. With neither a timetable nor assets, only when it is triggered."""
 
     timetable: Timetable | None = None
     assets: AssetCondition | None = None
@@ -84,11 +96,15 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
 
 
 class Interval(Struct, frozen=True):
+    """The data interval of a run."""
+
     start: datetime
     end: datetime
 
 
 class PlannedRun(Struct, frozen=True):
+    """The dates of a run that may not exist yet."""
+
     logical_date: datetime
     interval: Interval
     run_after: datetime

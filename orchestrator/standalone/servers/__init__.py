@@ -1,0 +1,1 @@
+"""The servers that `up` runs beside our own services: Postgres, Redis and Flower."""

@@ -1,4 +1,4 @@
-"""What the private servers share: a folder, a password and a port."""
+"""What the servers of `up` share: a folder, a password and a port."""
 
 import os
 import secrets
@@ -36,7 +36,7 @@ class StandaloneServer(ABC):
     @property
     @abstractmethod
     def url(self) -> str:
-        """Holds the password. Known once the server has been started."""
+        """The server's URL, with its password. It is known once the server has been started."""
 
     @property
     def port(self) -> int:
@@ -49,7 +49,7 @@ class StandaloneServer(ABC):
         return self.child.pid
 
     def start(self) -> None:
-        """Returns when the server answers. Starts it again if it has died."""
+        """Start the server, also again if it has died, and return when it answers."""
         if self.child and self.child.exit_code is None:
             return
         self.stop()
@@ -78,7 +78,7 @@ class StandaloneServer(ABC):
         self.stop()
 
     def _prepare(self) -> None:  # noqa: B027
-        """Whatever must be found or made before a launch."""
+        """Find or make whatever a launch needs."""
 
     @abstractmethod
     def _launch(self, port: int) -> ChildProcess: ...
@@ -98,6 +98,7 @@ class StandaloneServer(ABC):
         return self.port if self._port_file.exists() else None
 
     def _listen(self) -> None:
+        """Launch the server on its last port, or on another if that is taken."""
         port = free_port(self._preferred_port())
         for tries_left in reversed(range(_PORT_TRIES)):
             self.child = self._launch(port)

@@ -12,6 +12,8 @@ _USUAL_PORT = 5555
 
 
 class StandaloneFlower(StandaloneServer):
+    """Runs `orchestrator flower`, on Flower's usual port if that is free."""
+
     name = "flower"
     user = "admin"
 

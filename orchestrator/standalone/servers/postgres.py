@@ -20,7 +20,7 @@ _INITDB_OPTIONS = (f"--username={_USER}", "--auth=scram-sha-256", "--encoding=UT
 
 
 class StandalonePostgres(StandaloneServer):
-    """Keeps its data in `folder`. `settings` are those of postgresql.conf."""
+    """A Postgres that keeps its data in `folder`. `settings` are those of postgresql.conf."""
 
     name = "postgres"
 
@@ -51,7 +51,7 @@ class StandalonePostgres(StandaloneServer):
             self._clear_crash()
 
     def _make_data(self) -> None:
-        """Works in a draft folder, so that `data` is either whole or absent."""
+        """Run initdb in a draft folder, so that `data` is either whole or absent."""
         draft = self.folder / "draft"
         kill_leftover("initdb", self._logs)
         shutil.rmtree(draft, ignore_errors=True)
@@ -64,7 +64,10 @@ class StandalonePostgres(StandaloneServer):
         shutil.rmtree(draft)
 
     def _clear_crash(self) -> None:
-        """Backends can outlive a killed server, and its pid can pass to another program."""
+        """Remove what a server that crashed has left.
+
+        Backends can outlive a killed server, and its pid can pass to another program.
+        """
         kill([process for process in psutil.process_iter() if self._is_backend(process)])
         self._pid_file.unlink(missing_ok=True)
 

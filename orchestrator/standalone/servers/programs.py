@@ -26,6 +26,8 @@ _POSTGRES_FOLDERS = (
 
 @dataclass(frozen=True)
 class Installer:
+    """A package manager, and what it calls Postgres and Redis."""
+
     command: str
     postgres: str
     postgres_of_version: str
@@ -48,11 +50,12 @@ _INSTALLERS = {
 
 
 def installer() -> Installer:
+    """Return this system's package manager."""
     return next((known for name, known in _INSTALLERS.items() if shutil.which(name)), _CONDA)
 
 
 def postgres_folder(major: str | None = None) -> Path:
-    """The folder of `initdb` and `postgres`: of this major version, or else the first found."""
+    """Return the folder of `initdb` and `postgres`: of this major version, or the first found."""
     off_path = [folder for pattern in _POSTGRES_FOLDERS for folder in Path("/").glob(pattern)]
     newest_first = sorted(off_path, key=_numbers_in, reverse=True)
     for initdb in _programs("initdb", [*_search_path(), *newest_first]):
@@ -75,7 +78,7 @@ def redis_server() -> Path:
 
 
 def missing_packages() -> list[str]:
-    """This system's packages for the servers that cannot be found."""
+    """Return this system's packages for the servers that cannot be found."""
     system = installer()
     missing = []
     for find, package in ((postgres_folder, system.postgres), (redis_server, system.redis)):

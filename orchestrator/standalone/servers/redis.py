@@ -19,7 +19,7 @@ dbfilename never-written.rdb
 
 
 class StandaloneRedis(StandaloneServer):
-    """Keeps its password and port in `folder`, and its data nowhere."""
+    """A Redis that keeps its password and port in `folder`, and its data nowhere."""
 
     name = "redis"
 

@@ -1,0 +1,1 @@
+"""The commands for running a cluster: its services, database, tokens, pools and secrets."""

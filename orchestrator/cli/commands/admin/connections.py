@@ -1,4 +1,4 @@
-"""`connections`."""
+"""`connections`: add, edit, list, import and export connections."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""`pools` and `workers`."""
+"""`pools`: set, list, import and export pools."""
 
 import json
 from pathlib import Path

@@ -66,7 +66,10 @@ def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None
 
 
 class _StopSignals:
-    """The first signal interrupts whatever is going on. Later ones only hurry the stop."""
+    """Handles the signals that stop `up`.
+
+    The first signal interrupts whatever is going on. Later ones only hurry the stop.
+    """
 
     def __init__(self, cluster: StandaloneCluster) -> None:
         self.received = False

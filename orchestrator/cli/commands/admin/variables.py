@@ -1,4 +1,4 @@
-"""`variables`."""
+"""`variables`: set, get, import and export Variables."""
 
 import json
 from pathlib import Path
