@@ -6,12 +6,11 @@ from orchestrator.core.spec.dag import (
     DagSpec,
     Dialect,
     DialectChoice,
-    Fixed,
-    ResultOf,
     RetryPolicy,
     TaskSpec,
     TriggerRule,
 )
+from orchestrator.core.spec.mapping import Fixed, ResultOf
 
 DATE = datetime(2024, 3, 5, tzinfo=UTC)
 

@@ -7,7 +7,7 @@ from orchestrator.authoring.current import Context
 from orchestrator.authoring.tasks.xcom_arg import XComArg, items_of
 from orchestrator.authoring.templates.rendering import Resolvable
 from orchestrator.core import limits
-from orchestrator.core.spec.dag import Combined, Fixed, Length
+from orchestrator.core.spec.mapping import Combined, Fixed, Length
 
 
 class Argument(NamedTuple):

@@ -12,7 +12,8 @@ from orchestrator.authoring.graph.setup_teardown import TaskReference
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates.rendering import PLAIN_TYPES, Resolvable, template_fields_of
 from orchestrator.core.records import RETURN_KEY
-from orchestrator.core.spec.dag import Combined, Dialect, Length, ResultOf
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.mapping import Combined, Length, ResultOf
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.questions import CountItems, PullItem, PullXComs
 

@@ -1,1 +1,1 @@
-"""The course of one run: its states, trigger rules, retries, mapping and state machine."""
+"""The course of one run: its states, trigger rules, retries and state machine."""

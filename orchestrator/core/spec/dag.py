@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from orchestrator.core.spec.mapping import Length
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
 
 DEFAULT_QUEUE = "default"
@@ -51,36 +52,6 @@ class WeightRule(StrEnum):
     DOWNSTREAM = "downstream"
     UPSTREAM = "upstream"
     ABSOLUTE = "absolute"
-
-
-class _Length(Struct, frozen=True, tag=True):
-    """The base of the expressions for how many instances a mapped task has."""
-
-
-class Fixed(_Length, frozen=True):
-    """A length that is known when the file loads."""
-
-    count: int
-
-
-class ResultOf(_Length, frozen=True):
-    """The length of a task's return value; for a mapped task, how many values it returned."""
-
-    task_id: str
-
-
-class Combined(_Length, frozen=True):
-    """A length that is made of others.
-
-    `product` is for several expanded arguments, `min` and `max` for zip without and with a fill
-    value, and `sum` for concat.
-    """
-
-    how: Literal["product", "min", "max", "sum"]
-    parts: tuple["Length", ...]
-
-
-Length = Fixed | ResultOf | Combined
 
 
 class RetryPolicy(Struct, frozen=True, omit_defaults=True):

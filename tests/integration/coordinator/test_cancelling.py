@@ -6,7 +6,7 @@ from support.stored import install
 
 from orchestrator.core.run_commands.commands import Cancel, Clear, Mark, Selection
 from orchestrator.core.runs.states import Ending, RunState, TaskState
-from orchestrator.core.spec.dag import Fixed
+from orchestrator.core.spec.mapping import Fixed
 from orchestrator.store.runs import runs
 
 TEARDOWN = {"rule": "all_done_setup_success", "is_teardown": True}

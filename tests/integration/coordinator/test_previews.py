@@ -9,7 +9,8 @@ from support.stored import install
 
 from orchestrator.core.run_commands.commands import Cancel, Clear, LinkedRun, Mark, Selection
 from orchestrator.core.runs.states import Ending, RunState, TaskState
-from orchestrator.core.spec.dag import ExternalMarker, Fixed
+from orchestrator.core.spec.dag import ExternalMarker
+from orchestrator.core.spec.mapping import Fixed
 from orchestrator.protocol.notices import Rendered
 from orchestrator.services.runs.plans import STALE, Plan
 from orchestrator.store.bundles import dags

@@ -1,9 +1,40 @@
-"""Computes how many instances a mapped task has."""
+"""How many instances a mapped task has: the expression that is stored, and its value."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from typing import Literal
 
-from orchestrator.core.spec.dag import Combined, Fixed, Length, ResultOf
+from msgspec import Struct
+
+
+class _Length(Struct, frozen=True, tag=True):
+    """The base of the expressions for how many instances a mapped task has."""
+
+
+class Fixed(_Length, frozen=True):
+    """A length that is known when the file loads."""
+
+    count: int
+
+
+class ResultOf(_Length, frozen=True):
+    """The length of a task's return value; for a mapped task, how many values it returned."""
+
+    task_id: str
+
+
+class Combined(_Length, frozen=True):
+    """A length that is made of others.
+
+    `product` is for several expanded arguments, `min` and `max` for zip without and with a fill
+    value, and `sum` for concat.
+    """
+
+    how: Literal["product", "min", "max", "sum"]
+    parts: tuple["Length", ...]
+
+
+Length = Fixed | ResultOf | Combined
 
 _COMBINE: dict[str, Callable[[Iterable[int]], int]] = {
     "product": math.prod,
