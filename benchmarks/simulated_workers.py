@@ -25,8 +25,8 @@ from orchestrator.broker import address
 from orchestrator.broker.celery_app import CELERY_PREFIX
 from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
-from orchestrator.core.runs.states import Ending
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import Ending
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres

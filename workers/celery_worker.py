@@ -17,7 +17,7 @@ from celery.worker.request import Request
 from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
 from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
-from orchestrator.core.runs.states import Ending
+from orchestrator.core.states import Ending
 from workers.heartbeat import beat_interval
 from workers.worker import Agent
 

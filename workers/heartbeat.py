@@ -8,8 +8,8 @@ from itertools import count
 
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.runs.states import Ending
 from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE, WorkerProblem
+from orchestrator.core.states import Ending
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers

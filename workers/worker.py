@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 
 from orchestrator.core import limits
-from orchestrator.core.runs.states import Ending
+from orchestrator.core.states import Ending
 from orchestrator.protocol.transport import JOBS
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.database import Database

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from orchestrator.core.runs import states
+from orchestrator.core import states
 from orchestrator.core.spec import dag
 
 OLD_TRIGGER_RULES = {

@@ -9,9 +9,9 @@ from orchestrator.core.runs import slas
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after, wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import RunState
 from orchestrator.core.scheduling.admission import Demands, demands_of
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import RunState
 from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs

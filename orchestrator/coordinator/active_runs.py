@@ -16,8 +16,8 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
-from orchestrator.core.runs.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.scheduling.admission import Admission, Demands, demands_of
+from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
 

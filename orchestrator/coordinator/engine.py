@@ -13,9 +13,9 @@ from orchestrator.coordinator.error_isolation import IsolatedError, isolate_erro
 from orchestrator.coordinator.past_dependencies import check_past_dependencies
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.scheduling.admission import cluster_sizes
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness
+from orchestrator.core.states import TaskState
 from orchestrator.protocol.transport import Outbox
 from orchestrator.store import events
 from orchestrator.store.cluster import pools, workers

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from orchestrator.core.errors import OrchestratorError
-from orchestrator.core.runs.states import RunState
+from orchestrator.core.states import RunState
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.database import is_outage
 from orchestrator.store.runs import commands, instances, runs

@@ -5,8 +5,8 @@ import logging
 import sqlalchemy as sa
 
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
-from orchestrator.core.runs.states import Ending, TaskState
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness, StoredHeartbeat
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.store.cluster import jobs, workers

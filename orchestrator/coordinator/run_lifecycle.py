@@ -14,8 +14,8 @@ from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.core.reporting.run_summary import summarise, summarise_cancel
 from orchestrator.core.runs import slas
-from orchestrator.core.runs.states import RunState
 from orchestrator.core.spec.dag import DagSpec, Reads
+from orchestrator.core.states import RunState
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import dags, refreshes

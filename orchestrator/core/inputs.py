@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, TooLarge
-from orchestrator.core.runs.states import RunType
+from orchestrator.core.states import RunType
 
 _NAME = re.compile(r"\w[\w.@+-]*")
 _RUN_ID = re.compile(r"[\w.~:+-]+")

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from orchestrator.core.runs.states import RunState, RunType, TaskState
+from orchestrator.core.states import RunState, RunType, TaskState
 
 RETURN_KEY = "return_value"
 UNMAPPED = -1

@@ -8,9 +8,9 @@ from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.current import Context
 from orchestrator.core.records import RunInfo
-from orchestrator.core.runs.states import RunType
 from orchestrator.core.scheduling.timetables import next_run
 from orchestrator.core.spec.schedule import Interval, Schedule
+from orchestrator.core.states import RunType
 from orchestrator.operators.branching import BaseBranchOperator
 from orchestrator.operators.weekday import Days, WeekDay
 from orchestrator.protocol.questions import DescribeDag

@@ -20,8 +20,8 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.runs.states import RunState
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import RunState
 from orchestrator.operators.sensors.base import seconds
 from orchestrator.operators.sensors.waiting import Suspendable, Wait, is_deferrable
 from orchestrator.protocol.questions import DescribeDag, FindRuns, TriggerRun

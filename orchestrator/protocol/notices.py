@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from orchestrator.core.records import AssetUpdate
-from orchestrator.core.runs.states import Ending
 from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
+from orchestrator.core.states import Ending
 from orchestrator.protocol.deferral import Deferral
 
 

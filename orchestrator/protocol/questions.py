@@ -12,8 +12,8 @@ from orchestrator.core.records import (
     TaskInfo,
     XComValue,
 )
-from orchestrator.core.runs.states import RunState, RunType
 from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.states import RunState, RunType
 from orchestrator.protocol.deferral import Fired, TriggerOrders
 from orchestrator.protocol.notices import Notice
 

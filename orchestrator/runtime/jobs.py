@@ -9,7 +9,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.config import settings
 from orchestrator.core import limits
-from orchestrator.core.runs.states import Ending
+from orchestrator.core.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from orchestrator.core import limits
 from orchestrator.core.errors import Conflict
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.runs.states import FINAL_STATES
+from orchestrator.core.states import FINAL_STATES
 from orchestrator.protocol import xcom_codec
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import instances, xcoms

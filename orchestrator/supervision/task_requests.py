@@ -12,7 +12,7 @@ from orchestrator.core.connections.sensitive_values import secrets_of, variable_
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
 from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
-from orchestrator.core.runs.states import RunType
+from orchestrator.core.states import RunType
 from orchestrator.protocol import questions
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import triggering

@@ -28,11 +28,11 @@ from orchestrator.core.runs import past_runs
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import state_after
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import FINAL_STATES, RunState, RunType, TaskState
 from orchestrator.core.scheduling.timetables import manual_interval
 from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.params import check_conf
+from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
 from orchestrator.protocol.jobs import Attempt, Callback, Source
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns, FindTasks

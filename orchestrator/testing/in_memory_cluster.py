@@ -14,9 +14,9 @@ from orchestrator.core.records import (
     TaskInfo,
     XComValue,
 )
-from orchestrator.core.runs.states import RunState, RunType, TaskState
 from orchestrator.core.scheduling.asset_conditions import keys_of
 from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import Question

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from orchestrator.core.runs.states import URGENCY
+from orchestrator.core.states import URGENCY
 
 # A sign for each state, drawn in a square of 16, so that colour is never the only difference.
 SIGNS = {

@@ -2,7 +2,7 @@
 
 import jinja2
 
-from orchestrator.core.runs.states import most_urgent
+from orchestrator.core.states import most_urgent
 from orchestrator.web import formatting
 
 templates = jinja2.Environment(

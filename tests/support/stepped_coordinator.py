@@ -6,7 +6,7 @@ from datetime import timedelta
 from support.specs import DATE
 
 from orchestrator.coordinator.service import Coordinator
-from orchestrator.core.runs.states import Ending
+from orchestrator.core.states import Ending
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
 from orchestrator.store.cluster import workers

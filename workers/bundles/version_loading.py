@@ -5,8 +5,8 @@ from pathlib import Path
 
 from orchestrator.bundle import requirements
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.spec.load_report import LoadError, LoadReport
+from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles, dags
 from workers.bundles.environments import requirements_of
 from workers.bundles.file_loading import Loaded, load

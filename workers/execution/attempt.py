@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, Unreachable
-from orchestrator.core.runs.states import Ending
+from orchestrator.core.states import Ending
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Notice, Outcome, Rendered

@@ -22,8 +22,8 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.core.records import UNMAPPED, RunInfo
-from orchestrator.core.runs.states import RunState, RunType
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import RunState, RunType
 from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
 
 

@@ -21,8 +21,8 @@ from orchestrator.authoring.extensions import plugins, policies
 from orchestrator.authoring.params import params_for
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates import macros
-from orchestrator.core.runs.states import RunState, RunType
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import RunState, RunType
 
 if TYPE_CHECKING:
     from orchestrator.authoring.context.task_instance import TaskInstance

@@ -14,7 +14,7 @@ from orchestrator.cli.commands.clearing import request_clear
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.core.runs.states import OPEN_RUN_STATES, RunState
+from orchestrator.core.states import OPEN_RUN_STATES, RunState
 
 _AGAIN = {
     "none": (),

@@ -11,7 +11,7 @@ from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 
 Choice = dict[str, Any]  # the body of a request to clear or mark
 

@@ -9,7 +9,7 @@ from orchestrator.cli.api_client import Client, path, poll
 from orchestrator.cli.commands.clearing import clear_run, latest_option, print_effect
 from orchestrator.cli.output import console
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.core.runs.states import OPEN_RUN_STATES, RunState, RunType
+from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType
 
 wait_option = click.option(
     "--wait", is_flag=True, help="Return when the run has ended; exit 1 if it failed."

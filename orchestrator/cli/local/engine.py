@@ -18,9 +18,9 @@ from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.inputs import run_id_for
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import RunType, TaskState
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
+from orchestrator.core.states import RunType, TaskState
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import bundles

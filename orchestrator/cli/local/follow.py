@@ -12,7 +12,7 @@ from orchestrator.cli.output import console, progress
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.core.runs.instance import instance_name
-from orchestrator.core.runs.states import OPEN_RUN_STATES, TaskState
+from orchestrator.core.states import OPEN_RUN_STATES, TaskState
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import reports
 from orchestrator.store.cluster import jobs

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from orchestrator.cli.output import console
 from orchestrator.core.reporting.json_views import TaskView, iso
-from orchestrator.core.runs.states import FINAL_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, TaskState
 
 _UNREPORTED_STATES = (
     TaskState.PENDING,

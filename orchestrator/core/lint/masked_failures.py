@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from orchestrator.core.lint.reachability import Reachability
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.trigger_rules import RUN, Tally, decide
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import TaskState
 
 
 def masked_failures(

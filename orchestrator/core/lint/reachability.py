@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from orchestrator.core.lint.conditions import ALWAYS, NEVER, Condition, Conditions, TooComplex
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.trigger_rules import RUN, Tally, decide
 from orchestrator.core.spec.dag import TriggerRule
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import TaskState
 
 # By branch: the sets of tasks that it may choose at once, besides each single task below it.
 Combinations = Mapping[str, Sequence[Collection[str]]]

@@ -13,11 +13,11 @@ from orchestrator.core.run_commands.rules import obsolete
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.runs.trigger_rules import RUN
 from orchestrator.core.scheduling.admission import Limit, Sizes, demands_of, unmet, why_waiting
 from orchestrator.core.spec.dag import GRAPH_CHANGED
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.wording import JOIN_RULE, listed
 
 _LONGEST_TRAIL = 5

@@ -3,8 +3,8 @@
 from orchestrator.core.lint.reachability import skipped_joins
 from orchestrator.core.run_commands.rules import RUN_STOPPED
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.task_node import TaskNode
+from orchestrator.core.states import TaskState
 from orchestrator.core.wording import listed
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import instance_name
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.core.wording import listed
 
 

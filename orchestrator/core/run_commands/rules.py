@@ -7,9 +7,9 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.run_commands.commands import Selection
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.wording import listed
 
 # The `cause` of a task that was skipped because its whole run was stopped.

@@ -10,14 +10,14 @@ from orchestrator.core.run_commands import rules, teardowns
 from orchestrator.core.run_commands.commands import Effects, Mark, Selection
 from orchestrator.core.runs.instance import Instance, instance_name
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import (
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import (
     FINAL_STATES,
     IN_FLIGHT_STATES,
     OPEN_RUN_STATES,
     RunState,
     TaskState,
 )
-from orchestrator.core.spec.graph import Graph
 from orchestrator.core.wording import listed
 
 _NOT_STARTED = (TaskState.PENDING, TaskState.SCHEDULED, TaskState.QUEUED)

@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import FINAL_STATES, TaskState
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import FINAL_STATES, TaskState
 
 
 def owed(graph: Graph, instances: list[Instance]) -> list[Instance]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.runs.states import FINAL_STATES, SLEEPING_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, TaskState
 
 # No worker moves an instance out of these.
 COORDINATOR_OWNED_STATES = FINAL_STATES | SLEEPING_STATES | {TaskState.PENDING, TaskState.SCHEDULED}

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from orchestrator.core.records import RunInfo
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import FINAL_STATES, RunState, TaskState
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import FINAL_STATES, RunState, TaskState
 
 _SATISFYING_STATES = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from orchestrator.core.records import RunInfo
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import Ending, TaskState
 from orchestrator.core.spec.dag import RetryPolicy, TaskSpec
+from orchestrator.core.states import Ending, TaskState
 
 _LONGEST_BACKOFF = 24 * 3600.0
 _A_CENTURY = 36_500 * 24 * 3600.0

@@ -6,8 +6,8 @@ from datetime import datetime
 from orchestrator.core.records import RunInfo
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after
-from orchestrator.core.runs.states import RunType, TaskState
 from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.states import RunType, TaskState
 
 _MET = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 

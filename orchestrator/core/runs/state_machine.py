@@ -11,18 +11,12 @@ from datetime import datetime
 from orchestrator.core import limits
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import (
-    FINAL_STATES,
-    SLEEPING_STATES,
-    RunState,
-    RunType,
-    TaskState,
-)
 from orchestrator.core.runs.task_node import Decision, TaskNode, build_nodes
 from orchestrator.core.runs.trigger_rules import RUN, WAIT
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import measure
+from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, RunType, TaskState
 
 _SKIPPING = {
     "branch": "chose another path",

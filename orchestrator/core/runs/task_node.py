@@ -6,11 +6,11 @@ from typing import NamedTuple
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs import trigger_rules
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.runs.trigger_rules import RUN, WAIT, Tally, Verdict
 from orchestrator.core.spec.dag import Dialect, TaskSpec, TriggerRule
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import sources_of
+from orchestrator.core.states import TaskState
 
 _EAGER_RULES = frozenset({TriggerRule.ONE_SUCCESS, TriggerRule.ONE_FAILED, TriggerRule.ONE_DONE})
 _ANY_ONE_RULES = _EAGER_RULES | {TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS}

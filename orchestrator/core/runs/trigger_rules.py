@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from orchestrator.core.runs.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.spec.dag import TriggerRule
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 
 
 @dataclass(slots=True)

@@ -13,8 +13,8 @@ from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.tasks.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.runs.states import RunState, TaskState
 from orchestrator.core.spec.dag import DagSpec, ExternalMarker
+from orchestrator.core.states import RunState, TaskState
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.sensors.waiting import has_users_code

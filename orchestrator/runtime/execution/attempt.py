@@ -23,8 +23,8 @@ from orchestrator.authoring.tasks.mapped_operator import MappedOperator
 from orchestrator.authoring.templates.rendering import Renderer
 from orchestrator.core import limits
 from orchestrator.core.runs.retries import state_after
-from orchestrator.core.runs.states import Ending
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import Ending
 from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit

@@ -12,7 +12,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.authoring.tasks.arguments import as_list
 from orchestrator.authoring.tasks.base_operator import BaseOperator
-from orchestrator.core.runs.states import RunState, TaskState
+from orchestrator.core.states import RunState, TaskState
 from orchestrator.protocol.jobs import Callback
 from orchestrator.runtime.execution import sla_misses
 from orchestrator.runtime.task_logging import log_failure

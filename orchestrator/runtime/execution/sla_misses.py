@@ -11,7 +11,7 @@ from orchestrator.authoring.config import timezone
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.tasks.arguments import as_list
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 
 
 @dataclass

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence, Set
 
 import sqlalchemy as sa
 
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.changes import any_changed, compare
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.load_report import LoadError, LoadReport
+from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.bundles import LoadResult, Version

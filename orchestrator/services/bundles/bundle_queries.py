@@ -7,9 +7,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.spec.dag import how_to_choose
 from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.states import VersionState
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import workers

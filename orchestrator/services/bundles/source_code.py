@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.runs.states import VersionState
+from orchestrator.core.states import VersionState
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles
 

@@ -13,8 +13,8 @@ from orchestrator.bundle import unpack
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import VersionState
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.scheduling.admission import Limit, Sizes, cluster_sizes, demands_of
+from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import pools, workers
 from orchestrator.store.runs import instances

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.json_views import RunView, TaskView, iso
 from orchestrator.core.runs.instance import instance_name
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.protocol import xcom_codec
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import instances, runs, xcoms

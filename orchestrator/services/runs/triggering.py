@@ -14,10 +14,10 @@ from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import RunView, iso
 from orchestrator.core.run_commands.commands import Clear
-from orchestrator.core.runs.states import RunType
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.schedule import PlannedRun
+from orchestrator.core.states import RunType
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports

@@ -9,7 +9,7 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import TaskState, most_urgent
+from orchestrator.core.states import TaskState, most_urgent
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run

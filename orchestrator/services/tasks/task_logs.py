@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from orchestrator.core.errors import NotFound
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.runs.states import FINAL_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance

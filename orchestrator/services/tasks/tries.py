@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.timeline import Try
-from orchestrator.core.runs.states import FINAL_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.services.context import Cluster
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import attempts, instances

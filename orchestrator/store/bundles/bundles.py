@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.spec.changes import DagChange
 from orchestrator.core.spec.dag import Dialect, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadWarning
+from orchestrator.core.states import VersionState
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import archives, bundles, dag_versions, versions
 

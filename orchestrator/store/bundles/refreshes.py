@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.runs.states import RunState
 from orchestrator.core.spec.dag import Reads
+from orchestrator.core.states import RunState
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables import bundles, dags, instances, runs, versions, workers

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Role
-from orchestrator.core.runs.states import RunState, RunType, TaskState, VersionState
+from orchestrator.core.states import RunState, RunType, TaskState, VersionState
 from orchestrator.store.db.columns import NOW, Id, Moment, Text, one_of
 
 metadata = sa.MetaData(

@@ -11,7 +11,7 @@ from msgspec import Struct
 from orchestrator.core import limits
 from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.retries import state_after
-from orchestrator.core.runs.states import Ending, TaskState
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.notices import Outcome, Rendered
 from orchestrator.store import events

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
-from orchestrator.core.runs.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.db.columns import NOW, Moment
 from orchestrator.store.db.tables import instances, runs
 from orchestrator.store.runs.pauses import SUSPENDED

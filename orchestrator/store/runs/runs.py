@@ -10,8 +10,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.runs.states import RunState, RunType
 from orchestrator.core.spec.schedule import PlannedRun
+from orchestrator.core.states import RunState, RunType
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct

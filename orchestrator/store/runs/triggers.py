@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.retries import after
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.protocol.deferral import Deferral, Resumption
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW

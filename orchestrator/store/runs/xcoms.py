@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.records import RETURN_KEY, XComValue
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.protocol.questions import PullXComs
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert

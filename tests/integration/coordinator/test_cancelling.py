@@ -5,8 +5,8 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.core.run_commands.commands import Cancel, Clear, Mark, Selection
-from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.store.runs import runs
 
 TEARDOWN = {"rule": "all_done_setup_success", "is_teardown": True}

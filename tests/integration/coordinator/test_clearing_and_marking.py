@@ -9,10 +9,10 @@ from support.stored import install
 
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
 from orchestrator.core.run_commands.commands import Clear, Mark, Selection
-from orchestrator.core.runs.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
 from orchestrator.core.spec.dag import RetryPolicy, TriggerRule
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import FINAL_STATES, OPEN_RUN_STATES, Ending, RunState, TaskState
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.runs import instances, runs

@@ -6,9 +6,9 @@ from support.stepped_coordinator import WORKER
 from support.stored import install
 
 from orchestrator.core.run_commands.commands import Cancel
-from orchestrator.core.runs.states import Ending, RunState
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.spec.schedule import Continuous, Schedule
+from orchestrator.core.states import Ending, RunState
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store import events
 from orchestrator.store.bundles import dags

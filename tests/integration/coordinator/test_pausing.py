@@ -5,9 +5,9 @@ from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.core.run_commands.commands import Clear, Mark, Selection
-from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.dag import RetryPolicy
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import attempts

@@ -8,9 +8,9 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.run_commands.commands import Cancel, Clear, LinkedRun, Mark, Selection
-from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.dag import ExternalMarker
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.protocol.notices import Rendered
 from orchestrator.services.runs.plans import STALE, Plan
 from orchestrator.store.bundles import dags

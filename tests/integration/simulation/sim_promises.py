@@ -9,8 +9,8 @@ from sim_pause_and_cancel import PauseAuditor, TeardownAuditor
 from sim_world import Broken
 
 from orchestrator.core.runs.retries import state_after
-from orchestrator.core.runs.states import FAILED_STATES, FINAL_STATES, TaskState
 from orchestrator.core.runs.trigger_rules import RUN, WAIT, Tally, decide, decide_on_setups
+from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 
 DOUBLED = "SELECT 1 FROM runs WHERE dag_id = 'timed' GROUP BY logical_date HAVING count(*) > 1"
 INSTANCES = """

@@ -7,8 +7,8 @@ from itertools import count
 from sim_world import Broken
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.runs.states import Ending
 from orchestrator.core.scheduling.worker_health import WorkerProblem
+from orchestrator.core.states import Ending
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.runs import attempts

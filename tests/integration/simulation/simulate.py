@@ -23,9 +23,9 @@ from support.stored import install
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.run_commands.commands import Cancel, Clear, Mark, Selection
-from orchestrator.core.runs.states import TaskState
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.schedule import Delta, DeltaIntervals, Schedule
+from orchestrator.core.states import TaskState
 from orchestrator.services.runs import triggering
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import commands

@@ -5,8 +5,8 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import Ending, TaskState
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering

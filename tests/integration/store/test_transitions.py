@@ -13,9 +13,9 @@ from orchestrator.coordinator.scheduled_runs import make_due_runs
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.states import Ending, RunState, TaskState
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.schedule import AllOf, AssetUpdated, CronIntervals, Schedule
+from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.bundles import activation, load_requests

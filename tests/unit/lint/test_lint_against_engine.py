@@ -7,9 +7,9 @@ from support.specs import DATE, dag, task
 from orchestrator.core.lint.checks import lint
 from orchestrator.core.reporting.run_summary import summarise
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import RunState, RunType, TaskState
 from orchestrator.core.spec.dag import TriggerRule
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import RunState, RunType, TaskState
 
 WAITS_FOR_TROUBLE = {"all_failed", "one_failed", "all_skipped"}
 STARTS_EARLY = {"always", "one_success", "one_done"}

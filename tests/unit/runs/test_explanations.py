@@ -5,11 +5,11 @@ from orchestrator.core.records import RunInfo
 from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import RunState, RunType, TaskState
 from orchestrator.core.scheduling.admission import Limit, WorkerSlots, cluster_sizes
 from orchestrator.core.spec.dag import RetryPolicy
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import Fixed
+from orchestrator.core.states import RunState, RunType, TaskState
 
 SIZES = cluster_sizes([WorkerSlots(("default",), 4)], {"small": 1})
 HEALTHY = ClusterSnapshot(1, SIZES, {}, has_leader=True, running_runs=1, max_active_runs=1)

@@ -10,10 +10,10 @@ from orchestrator.core.run_commands import rules
 from orchestrator.core.run_commands.commands import Selection
 from orchestrator.core.runs import trigger_rules
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import FINAL_STATES, RunState, RunType, TaskState
 from orchestrator.core.spec.dag import WeightRule
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import Combined, Fixed, ResultOf
+from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
 
 SUCCESS, FAILED, SKIPPED = TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED
 

@@ -5,10 +5,10 @@ from support.specs import DATE, dag, task
 
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import RunType, TaskState
 from orchestrator.core.runs.trigger_rules import Tally, decide
 from orchestrator.core.spec.dag import TriggerRule
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.states import RunType, TaskState
 
 with (CASES / "trigger_rules.csv").open(newline="") as file:
     ROWS = list(csv.DictReader(file))

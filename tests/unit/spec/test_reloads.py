@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from support.specs import DATE, dag, random_dag, task
 
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.runs.states import RunType, TaskState
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.reloads import by_id, without_volatile_changes
 from orchestrator.core.spec.schedule import Schedule
+from orchestrator.core.states import RunType, TaskState
 
 
 def loaded_at(spec, seconds):

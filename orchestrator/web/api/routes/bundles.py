@@ -9,8 +9,8 @@ from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.core.runs.states import VersionState
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import bundle_queries, submitting
 from orchestrator.store.bundles.bundles import Version
 from orchestrator.web.auth.callers import Admin, Operator, Viewer

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.json_views import TaskView, iso
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.services.runs import reports
 from orchestrator.services.tasks import explaining, task_logs, task_queries
 from orchestrator.web.auth.callers import Viewer

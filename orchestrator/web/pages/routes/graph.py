@@ -5,7 +5,7 @@ from collections import Counter
 
 from fastapi import APIRouter, Response
 
-from orchestrator.core.runs.states import most_urgent
+from orchestrator.core.states import most_urgent
 from orchestrator.services.runs import run_queries
 from orchestrator.web import formatting
 from orchestrator.web.dependencies import ClusterDep

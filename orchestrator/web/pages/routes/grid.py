@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from fastapi import APIRouter, Response
 
 from orchestrator.core.permissions import Principal
-from orchestrator.core.runs.states import most_urgent
+from orchestrator.core.states import most_urgent
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import run_queries
 from orchestrator.web import formatting

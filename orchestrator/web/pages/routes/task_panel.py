@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Response
 
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.runs.states import most_urgent
+from orchestrator.core.states import most_urgent
 from orchestrator.services.tasks import explaining, task_queries
 from orchestrator.web.dependencies import Attempt, ClusterDep, MapIndex
 from orchestrator.web.pages.dag_page import find_subject
