@@ -1,0 +1,63 @@
+"""Each use case checks the caller's role itself, whatever route or command has led to it."""
+
+import importlib
+import inspect
+import pkgutil
+
+import pytest
+
+from orchestrator import services
+from orchestrator.core.permissions import Principal, Role
+
+OPERATOR = {
+    *(
+        "submitting.check_submitter",
+        "submitting.submit",
+        "submitting.roll_back",
+        "submitting.reload",
+    ),
+    *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run", "triggering.backfill_dag"),
+    *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
+    *("variables.list_descriptions", "connections.list_summaries"),
+}
+VIEWER_MODULES = {
+    *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
+    *("source_code", "explaining", "task_logs", "tries", "monitoring"),
+}
+VIEWER = {"pools.list_pools", "pools.get_pool", "worker_admin.list_workers"}
+# Anyone may log in as themselves, and `audited` only names the caller.
+NEED_NO_ROLE = {"logins.create_link", "logins.start_session", "audit_trail.audited"}
+
+
+def use_cases():
+    for found in pkgutil.walk_packages(services.__path__, f"{services.__name__}."):
+        for name, function in vars(importlib.import_module(found.name)).items():
+            is_own = inspect.isfunction(function) and function.__module__ == found.name
+            if is_own and name[0] != "_" and "caller" in inspect.signature(function).parameters:
+                yield f"{found.name.rpartition('.')[2]}.{name}", function
+
+
+USE_CASES = {name: function for name, function in use_cases() if name not in NEED_NO_ROLE}
+
+
+class RoleAskedFor(Exception):
+    pass
+
+
+class Nobody(Principal):
+    def require(self, role):
+        raise RoleAskedFor(role)
+
+
+def test_the_use_cases_are_found():
+    assert USE_CASES.keys() > OPERATOR | VIEWER
+
+
+@pytest.mark.parametrize("name", USE_CASES)
+def test_a_use_case_asks_for_its_role_before_it_touches_anything(name):
+    arguments = dict.fromkeys(inspect.signature(USE_CASES[name]).parameters)
+    with pytest.raises(RoleAskedFor) as asked:
+        USE_CASES[name](**arguments | {"caller": Nobody("nobody", "team", Role.VIEWER)})
+    only_reads = name in VIEWER or name.partition(".")[0] in VIEWER_MODULES
+    expected = Role.VIEWER if only_reads else Role.OPERATOR if name in OPERATOR else Role.ADMIN
+    assert asked.value.args == (expected,)
