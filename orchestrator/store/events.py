@@ -1,4 +1,4 @@
-"""Notes to the coordinator that something it cares about has changed."""
+"""The coordinator's inbox: rows that tell it to read something again, as that has changed."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,6 +12,8 @@ BATCH = 2_000
 
 
 class Kind(StrEnum):
+    """What has changed."""
+
     TASK = "task"
     TASK_DIED = "task_died"  # as TASK, and the attempt could not run its own callbacks
     CALLBACKS_LOST = "callbacks_lost"  # as TASK, and its worker died while they ran
@@ -24,6 +26,8 @@ class Kind(StrEnum):
 
 
 class Event(NamedTuple):
+    """One change. `subject` is the id of its task instance or command, if it has one."""
+
     id: int
     kind: str
     subject: int
@@ -44,4 +48,5 @@ def add(db: sa.Connection, kind: Kind, subject: int = 0, dag_id: str = "") -> No
 
 
 def drain(db: sa.Connection) -> list[Event]:
+    """Delete the oldest events, up to a batch, and return them in order."""
     return sorted(Event(*row) for row in direct.rows(db, _DRAIN, {}))

@@ -12,7 +12,7 @@ _MIGRATION_LOCK = 0x6F726368
 
 
 def _known_revisions() -> list[str]:
-    """From file names, because importing Alembic would add a second to every start."""
+    """List the revisions by file name: importing Alembic would add a second to each start."""
     return sorted(path.name.partition("_")[0] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 
 
@@ -29,6 +29,7 @@ def _stored_revision(db: sa.Connection) -> str | None:
 
 
 def require_current(database: Database) -> None:
+    """Refuse a database whose schema is older or newer than this program's."""
     with database.connect() as db:
         revision = _stored_revision(db)
     if revision != _known_revisions()[-1]:
@@ -37,7 +38,10 @@ def require_current(database: Database) -> None:
 
 
 def migrate(database: Database) -> tuple[str | None, str]:
-    """Returns the revisions before and after. All or nothing, and safe to run twice at once."""
+    """Create or upgrade the schema, and return its revisions before and after.
+
+    It is all or nothing, and safe to run twice at once.
+    """
     latest = _known_revisions()[-1]
     with database.connect() as db:
         if _stored_revision(db) == latest:

@@ -1,4 +1,4 @@
-"""The server: its routes, and how errors become answers."""
+"""Putting the server together: its routes, and how each kind of error becomes a response."""
 
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
@@ -79,13 +79,14 @@ async def _answer_refused(request: Request, error: Exception) -> Response:
 
 
 def _problem(request: Request, status: int, detail: str) -> Response:
+    """An error as a page for a browser, and as JSON for anything else."""
     if wants_page(request):
         return render_bare(request, "problem.html", status, detail=detail, code=status)
     return AsciiJson({"detail": detail}, status)
 
 
 async def _answer_invalid(request: Request, error: Exception) -> Response:
-    """One sentence, and no echo of the input, which may be a password."""
+    """Answer a malformed request in one sentence, with no echo of what may be a password."""
     assert isinstance(error, RequestValidationError)
     if isinstance(error.body, bytes):
         return AsciiJson({"detail": "Send JSON, with Content-Type: application/json."}, 422)

@@ -28,6 +28,7 @@ SIGNS = {
 
 
 def count_within(members: Iterable[str], states: Mapping[str, Counter[str]]) -> Counter[str]:
+    """Add up the states of the instances of these tasks."""
     total: Counter[str] = Counter()
     for task_id in members:
         total.update(states.get(task_id))
@@ -44,22 +45,24 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
 
 
 def with_code(sentence: str) -> Markup:
-    """Sentences are written for a terminal too, where a command stands between backticks."""
+    """Set what stands between backticks as code, in a sentence that a terminal shows too."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
 def moment(when: datetime | str | None) -> str:
+    """Write a time in UTC, to the second."""
     if isinstance(when, str):
         when = datetime.fromisoformat(when)
     return when.astimezone(UTC).isoformat(" ")[:19] if when else ""
 
 
 def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
-    """Until now, if it has not ended."""
+    """The length of a period, until now if it has not ended, or None if it has not begun."""
     return max(0, ((end or datetime.now(UTC)) - start).total_seconds()) if start else None
 
 
 def span(seconds: float | None) -> str:
+    """Write a duration, such as "2 min 5 s"."""
     if seconds is None:
         return ""
     if seconds < 1:
@@ -74,4 +77,5 @@ def span(seconds: float | None) -> str:
 
 
 def path(*parts: str) -> str:
+    """Join the parts of a URL's path, each one quoted."""
     return "".join(f"/{quote(part, safe='')}" for part in parts)

@@ -8,6 +8,8 @@ from orchestrator.core import limits
 
 
 class SizeLimit:
+    """Middleware that answers 413 once a body is, or says that it is, past the limit."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

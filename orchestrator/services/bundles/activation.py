@@ -98,6 +98,7 @@ def _is_superseded(db: sa.Connection, version: Version, current: Version | None)
 def ownership_errors(
     db: sa.Connection, version: Version, specs: Sequence[DagSpec]
 ) -> tuple[LoadError, ...]:
+    """Report each of these DAG ids that belongs to another bundle."""
     errors = []
     for spec in specs:
         dag = dags.lookup(db, spec.dag_id)

@@ -27,6 +27,7 @@ def check(cluster: Cluster) -> dict[str, str]:
 
 
 def _succeeded(probe: Future[Any]) -> bool:
+    """Whether a probe has ended well. One that has not even begun is cancelled."""
     return not probe.cancel() and probe.done() and probe.exception() is None
 
 

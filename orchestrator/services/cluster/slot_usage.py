@@ -14,6 +14,8 @@ from orchestrator.store.runs import instances
 
 @dataclass
 class SlotUsage:
+    """For each limit, such as a pool or a queue: its size, what is taken, and what waits."""
+
     sizes: Sizes
     used: Counter[Limit] = field(default_factory=Counter)
     waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
@@ -32,6 +34,7 @@ def measure(db: sa.Connection, graphs: GraphCache) -> SlotUsage:
 
 
 def running_by_queue(db: sa.Connection, graphs: GraphCache) -> Counter[str]:
+    """Count the running task instances of each queue."""
     running: Counter[str] = Counter()
     for _, dag_version_id, task_id, state, count in instances.count_slot_users(db):
         if state is TaskState.RUNNING:

@@ -47,7 +47,7 @@ def switch(
 
 
 def _choose(db: sa.Connection, dag: dags.Dag, dialect: Dialect, actor: str) -> int | None:
-    """Settle a guess. Returns the submission that loads the file as that version, if it must be."""
+    """Settle a guess. Returns the version that loads the file as that Airflow, if it must be."""
     if not dag.dialect.guessed and dialect != dag.dialect.version:
         raise Conflict(
             f"{dag.summary.file} follows Airflow {dag.dialect.version} because "

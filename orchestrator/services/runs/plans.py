@@ -33,12 +33,17 @@ STALE = "The run has changed since the preview, so nothing was done. Look at it 
 
 
 class Planned(NamedTuple):
+    """A run, and the change that a command makes to it."""
+
     run: runs.Run
     change: RunChange
 
 
 class Plan:
-    """It writes nothing. `before_reading` is called with each run that it is about to read."""
+    """What one command does to its run, and to the runs that `ExternalTaskMarker`s lead to.
+
+    It writes nothing. `before_reading` is called with each run that it is about to read.
+    """
 
     def __init__(
         self,
@@ -60,7 +65,7 @@ class Plan:
         return (p for p in self._planned.values() if p is self.own or p.change.is_revised)
 
     def work_out(self, command: RunCommand, actor: str) -> Effects:
-        """Refuses a command that would do other than its preview said."""
+        """Return the command's effects, or refuse it if they are not those of its preview."""
         match command:
             case Clear():
                 self._clear(command, actor)
@@ -104,7 +109,7 @@ class Plan:
             self._follow(instance, marker, clear.selection, actor)
 
     def _follow(self, first: Instance, marker: ExternalMarker, like: Selection, actor: str) -> None:
-        """Clears what the marker names, with all below it, and so on from the markers there."""
+        """Clear what the marker names, with all below it, and so on from the markers there."""
         most, seen = marker.recursion_depth, set()
         waiting = deque([(self.own, first, marker, 1)])
         while waiting:
@@ -126,7 +131,7 @@ class Plan:
     def _targets(
         self, source: Planned, instance: Instance, marker: ExternalMarker
     ) -> Iterator[tuple[int, str]]:
-        """A date that has no run yet needs no clearing."""
+        """Yield the runs and tasks that a marker names. A date that has no run yet needs none."""
         row = instances.find(self._db, source.run.pk, instance.task_id, instance.map_index)
         name = f"The marker {instance.name} of {source.run.info.dag_id}"
         try:

@@ -14,6 +14,7 @@ from orchestrator.store.runs import instances, runs, xcoms
 
 
 def run_summary(run: runs.Run) -> RunView:
+    """Describe a run without its tasks."""
     info, reason = run.info, run.reason
     if run.cancelled_by and not info.ended_at:
         reason = f"cancelled by {run.cancelled_by}; it ends when its teardowns have"
@@ -33,6 +34,7 @@ def run_summary(run: runs.Run) -> RunView:
 
 
 def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) -> RunView:
+    """Describe a run with its task instances, in the order in which they were made."""
     rows = instances.of_run(db, run.pk)
     values = xcoms.return_values(db, run.pk) if return_values else {}
     first_row: dict[str, int] = {}

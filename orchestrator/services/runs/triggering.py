@@ -1,4 +1,4 @@
-"""Runs that a person or a task asks for."""
+"""Starting runs that a person or a task asks for: one at a time, or a backfill of many dates."""
 
 import json
 from collections.abc import Mapping
@@ -75,6 +75,7 @@ def trigger(
     *,
     by_task: bool = False,
 ) -> runs.Run:
+    """Create a manual run. One that a person starts runs although its DAG is paused."""
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
     text = conf_text(conf or {})
@@ -103,7 +104,7 @@ def trigger(
 
 
 def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
-    """For a task: have it run again, on the newest code. Returns the command's id."""
+    """Ask that a run be cleared onto the newest code, for a task. Returns the command's id."""
     newest = dags.get_present(db, run.info.dag_id).dag_version_id
     return commands.add(db, run.pk, Clear(dag_version=newest), actor, by_task=True)
 
@@ -117,7 +118,10 @@ def backfill(
     *,
     dry_run: bool,
 ) -> dict[datetime, str | None]:
-    """Each logical date in the range, with the id of its new run, or None if it has a run."""
+    """Create a run for each date of the DAG's schedule in a range.
+
+    It returns each logical date with the id of its new run, or with None if it had a run already.
+    """
     if first > last:
         raise BadInput("The backfill's first date is after its last.")
     dag = dags.get_present(db, dag_id)

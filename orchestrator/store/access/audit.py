@@ -1,4 +1,4 @@
-"""Who did what. A record commits with the change that it describes."""
+"""The audit trail: who did what. An entry commits with the change that it describes."""
 
 from datetime import datetime
 
@@ -11,6 +11,8 @@ _C = audit.c
 
 
 class Entry(Struct, frozen=True):
+    """One thing that someone did."""
+
     at: datetime
     actor: str
     action: str
@@ -27,7 +29,7 @@ def record(
 def find(
     db: sa.Connection, *, actor: str | None, target: str | None, limit: int, offset: int
 ) -> list[Entry]:
-    """Newest first. A DAG's id also finds what was done to its runs."""
+    """List entries, newest first. A DAG's id as `target` also finds what was done to its runs."""
     query = sa.select(*(_C[name] for name in Entry.__struct_fields__)).order_by(_C.id.desc())
     if actor:
         query = query.where(_C.actor == actor)

@@ -15,7 +15,7 @@ _TOKEN_OF_SESSION = tokens.VALID.join(sessions).where(_LIVE, ~_C.is_link)
 
 
 def create(db: sa.Connection, token_id: int, lifetime: timedelta, *, is_link: bool = False) -> str:
-    """Returns the secret, which is no bearer token."""
+    """Store a session or a link, and return its secret, which is no bearer token."""
     secret, now = secrets.token_urlsafe(32), current_time(db)
     db.execute(sa.delete(sessions).where(_C.expires_at <= now))
     row = {
@@ -29,13 +29,13 @@ def create(db: sa.Connection, token_id: int, lifetime: timedelta, *, is_link: bo
 
 
 def verify(db: sa.Connection, secret: str) -> tokens.Token | None:
-    """The token that logged in, while both it and the session last."""
+    """Return the token that started this session, while both it and the session last."""
     row = db.execute(_TOKEN_OF_SESSION, {"presented": tokens.digest(secret)}).first()
     return tokens.Token(*row) if row else None
 
 
 def use_link(db: sa.Connection, secret: str) -> tokens.Token | None:
-    """Of several callers, only one gets the link's token."""
+    """Use up a link, and return the token that made it. Of several callers only one gets it."""
     used = sa.delete(sessions).where(_LIVE, _C.is_link).returning(_C.token_id)
     token_id = db.scalar(used, {"presented": tokens.digest(secret)})
     return None if token_id is None else tokens.by_id(db, token_id)

@@ -17,6 +17,8 @@ _C = tokens.c
 
 
 class Token(Struct, frozen=True):
+    """A token as it is stored, which is without its secret."""
+
     id: int
     name: str
     team: str
@@ -39,6 +41,7 @@ def digest(secret: str) -> str:
 def create(
     db: sa.Connection, name: str, role: Role, team: str | None, lifetime: timedelta | None
 ) -> str:
+    """Store a new token, and return its secret. An expired one gives up its name to it."""
     secret = f"orc_{secrets.token_urlsafe(32)}"
     now = current_time(db)
     db.execute(
@@ -59,12 +62,13 @@ def create(
 
 
 def verify(db: sa.Connection, secret: str) -> Token | None:
+    """Return the token with this secret, unless it has expired or is revoked."""
     row = db.execute(_BY_DIGEST, {"presented": digest(secret)}).first()
     return Token(*row) if row else None
 
 
 def by_id(db: sa.Connection, token_id: int) -> Token | None:
-    """None if it has expired or is revoked."""
+    """Return a token, unless it has expired or is revoked."""
     row = db.execute(VALID.where(_C.id == token_id)).first()
     return Token(*row) if row else None
 

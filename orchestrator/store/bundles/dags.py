@@ -47,6 +47,8 @@ _DUE = (
 
 
 class Summary(Struct, frozen=True):
+    """What a list shows of a DAG, stored beside it so that the list need not read every spec."""
+
     file: str
     schedule: str
     description: str | None
@@ -58,6 +60,8 @@ class Summary(Struct, frozen=True):
 
 
 class Dag(NamedTuple):
+    """A DAG as it is now. It is `present` while its bundle's current version defines it."""
+
     dag_id: str
     dag_version_id: int
     bundle_id: int
@@ -76,14 +80,14 @@ class Dag(NamedTuple):
 
     @property
     def dialect(self) -> DialectChoice:
-        """What its file follows, or will once it has been loaded again."""
+        """The version of Airflow that its file follows, or will once it is loaded again."""
         if self.chosen_dialect and self.summary.dialect.guessed:
             return DialectChoice(self.chosen_dialect, "that was chosen when it was switched on")
         return self.summary.dialect
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether a guess would pick its dates, and nobody has chosen."""
+        """Whether a guess at its version of Airflow would pick its dates, and nobody has chosen."""
         return self.summary.guess_picks_dates and self.chosen_dialect is None
 
     @property
@@ -155,6 +159,7 @@ def get(db: sa.Connection, dag_id: str) -> Dag:
 
 
 def get_present(db: sa.Connection, dag_id: str) -> Dag:
+    """Return a DAG, and refuse one that its bundle no longer defines."""
     dag = get(db, dag_id)
     if not dag.present:
         raise Conflict(f"DAG {dag_id!r} is no longer in its bundle {dag.bundle!r}.")
@@ -171,13 +176,13 @@ def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
 
 
 def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, int]:
-    """With the id of the bundle's version that it came in."""
+    """Return a DAG version's spec, with the id of the bundle's version that it came in."""
     ((text, version_id),) = direct.rows(db, _SPEC, {"pk": dag_version_id})
     return msgspec.json.decode(text, type=DagSpec), version_id
 
 
 def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, DagSpec]]:
-    """Those of a bundle's version, by file and DAG id."""
+    """Return the specs of a bundle's version, by file and DAG id."""
     found: dict[str, dict[str, DagSpec]] = {}
     query = sa.select(dag_versions.c.spec).where(dag_versions.c.version_id == version_id)
     for text in db.scalars(query):
@@ -191,14 +196,17 @@ def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
 
 
 def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None = None) -> None:
-    """Pausing holds every open run, also those that a person started during an earlier pause."""
+    """Pause or unpause a DAG.
+
+    Pausing holds every open run, also those that a person started during an earlier pause.
+    """
     switch = _PAUSE if paused else _CHANGE.values(paused=False)
     db.execute(switch.values(problem=problem), {"dag": dag_id})
     events.add(db, events.Kind.DAG, dag_id=dag_id)
 
 
 def choose_dialect(db: sa.Connection, dag: Dag, dialect: Dialect) -> None:
-    """For every DAG of its file, since a file follows one version."""
+    """Store the version of Airflow that a person chose, for every DAG of this DAG's file."""
     for other in list_all(db, dag.bundle_id):
         if other.summary.file == dag.summary.file:
             _update(db, other.dag_id, chosen_dialect=dialect)
@@ -206,18 +214,19 @@ def choose_dialect(db: sa.Connection, dag: Dag, dialect: Dialect) -> None:
 
 
 def drop_unloaded_choices(db: sa.Connection, among: Iterable[Dag]) -> None:
-    """Their files did not load as the version that was chosen, so the question is open again."""
+    """Forget the chosen version of Airflow of DAGs whose files did not load as that version."""
     for dag in among:
         if dag.dialect.version != dag.summary.dialect.version:
             _update(db, dag.dag_id, chosen_dialect=None)
 
 
 def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
-    """Not even its next run is worked out again until it is unpaused or submitted."""
+    """Pause a DAG whose schedule cannot be worked out, until it is unpaused or submitted."""
     _update(db, dag_id, paused=True, problem=problem, next_run_at=None, next_logical_date=None)
 
 
 def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
+    """Return a DAG whose next run is to be worked out, or None if it is absent or halted."""
     row = direct.first(db, _TO_SCHEDULE, {"dag": dag_id})
     return _to_dag(row) if row else None
 
@@ -225,6 +234,7 @@ def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
 def set_next_run(
     db: sa.Connection, dag_id: str, last: Interval | None, plan: PlannedRun | None
 ) -> None:
+    """Store the schedule's place: the last interval that got a run, and the run to come."""
     _update(
         db,
         dag_id,
@@ -236,11 +246,12 @@ def set_next_run(
 
 
 def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
+    """List the unpaused DAGs whose next run is due by `until`, each with that time."""
     return [(dag_id, at) for dag_id, at in db.execute(_DUE, {"until": until})]
 
 
 def delete(db: sa.Connection, dag_id: str) -> None:
-    """With whatever runs are left. The lock keeps a new run from slipping in."""
+    """Delete a DAG that has no runs left. The lock keeps a new run from slipping in."""
     db.execute(sa.select(_C.dag_id).where(_C.dag_id == dag_id).with_for_update())
     if db.scalar(sa.select(sa.exists().where(runs.c.dag_id == dag_id))):
         raise Conflict(f"DAG {dag_id!r} has runs that have not ended. Cancel them first.")

@@ -1,4 +1,8 @@
-"""One coordinator leads. Each of its transactions starts by proving that it still does."""
+"""The lease that makes one coordinator the leader.
+
+Each takeover starts a new epoch. Each of the leader's transactions begins by renewing the lease for
+its own epoch, which proves that it still leads.
+"""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -22,11 +26,14 @@ _RENEW = (
 
 
 class Leader(NamedTuple):
+    """The coordinator that holds the lease."""
+
     holder: str
     epoch: int
 
 
 def current(db: sa.Connection) -> Leader | None:
+    """Return the leader, or None if no lease is running."""
     row = db.execute(_CURRENT).first()
     if row is None or row.holder is None or row.now - row.renewed_at > LEASE:
         return None
@@ -34,7 +41,7 @@ def current(db: sa.Connection) -> Leader | None:
 
 
 def acquire(db: sa.Connection, holder: str) -> int | None:
-    """The new epoch, or None while another's lease runs."""
+    """Take the lease and return the new epoch, or None while another's lease runs."""
     if db.execute(_LOCK).first() is None:
         db.execute(upsert(db, leader).values(id=1, epoch=0, renewed_at=NOW))
         db.execute(_LOCK)
@@ -46,12 +53,15 @@ def acquire(db: sa.Connection, holder: str) -> int | None:
 
 
 def renew(db: sa.Connection, epoch: int) -> datetime | None:
-    """The database's time, or None if another leads now. Holds off a takeover until the commit."""
+    """Renew the lease and return the database's time, or None if another leads now.
+
+    It holds off a takeover until the commit.
+    """
     return next((row.renewed_at for row in direct.rows(db, _RENEW, {"mine": epoch})), None)
 
 
 def extend_timeouts(db: sa.Connection) -> None:
-    """For this transaction only. Should we freeze in it, a takeover has to wait that long."""
+    """Give this one transaction two minutes. Should we freeze in it, a takeover waits as long."""
     for setting in ("idle_in_transaction_session_timeout", "statement_timeout"):
         db.execute(sa.select(sa.func.set_config(setting, "120s", True)))
 

@@ -15,6 +15,8 @@ _ALL = sa.select(pools).order_by(pools.c.name)
 
 
 class Pool(Struct, frozen=True):
+    """A pool as an admin has set it."""
+
     name: str
     slots: int  # -1 for no limit
     description: str | None
@@ -29,7 +31,7 @@ def sizes(db: sa.Connection) -> dict[str, int]:
 
 
 def put(db: sa.Connection, pool: Pool) -> None:
-    """A description of None leaves the one that is there."""
+    """Make or change a pool. A description of None leaves the one that is there."""
     check_key("pool's name", pool.name)
     if not -1 <= pool.slots <= _MOST_SLOTS:
         raise BadInput(f"A pool has 0 to {_MOST_SLOTS:,} slots, or -1 for no limit.")
@@ -40,7 +42,7 @@ def put(db: sa.Connection, pool: Pool) -> None:
 
 
 def describe(db: sa.Connection, name: str, description: str | None) -> None:
-    """Leaves the slots alone, and with None the description too."""
+    """Change only a pool's description. With None, just check that the pool exists."""
     text = pools.c.description if description is None else description or None
     if db.execute(sa.update(pools).where(pools.c.name == name).values(description=text)).rowcount:
         return

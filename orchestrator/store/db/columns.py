@@ -1,4 +1,4 @@
-"""Column types that behave alike on Postgres and SQLite."""
+"""Column types, the clock and an upsert that behave alike on Postgres and SQLite."""
 
 from datetime import UTC, datetime
 from enum import Enum
@@ -12,7 +12,7 @@ Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 class Text(sa.TypeDecorator[str]):
-    """Postgres refuses NUL and lone surrogates, and users' text may hold both."""
+    """Text with NUL and lone surrogates escaped: users' text may hold them, and Postgres not."""
 
     impl = sa.Text
     cache_ok = True
@@ -26,7 +26,7 @@ class Text(sa.TypeDecorator[str]):
 
 
 class Moment(sa.TypeDecorator[datetime]):
-    """Always aware, always UTC. SQLite would drop the offset."""
+    """A time that is always aware and in UTC. SQLite by itself would drop the offset."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -39,6 +39,7 @@ class Moment(sa.TypeDecorator[datetime]):
 
 
 def one_of(choices: type[Enum]) -> sa.Enum:
+    """A column type that stores an enum's values as text, and refuses any other."""
     return sa.Enum(
         choices,
         native_enum=False,

@@ -16,6 +16,7 @@ Values = Mapping[str, Any]
 
 
 def rows(db: sa.Connection, statement: Statement, values: Values) -> Sequence[Any]:
+    """Run a statement, and return its rows."""
     if db.dialect.name != "postgresql":
         return db.execute(statement, values).all()
     compiled = _compile(db.dialect, statement, tuple(values))
@@ -24,12 +25,15 @@ def rows(db: sa.Connection, statement: Statement, values: Values) -> Sequence[An
 
 
 def first(db: sa.Connection, statement: Statement, values: Values) -> Any:
-    """None if there is no row."""
+    """Run a statement, and return its first row or None."""
     return next(iter(rows(db, statement, values)), None)
 
 
 def write(db: sa.Connection, statement: Statement, values: Values) -> None:
-    """In a transaction, an INSERT travels with the next statement, which raises its errors."""
+    """Run a statement that returns nothing.
+
+    In a transaction, an INSERT travels with the next statement, which raises its errors.
+    """
     if db.dialect.name != "postgresql":
         db.execute(statement, values)
         return
@@ -44,6 +48,8 @@ def _run(db: sa.Connection, text: str, values: Values, *, can_wait: bool) -> lis
 
 
 class _Compiled:
+    """A statement as the driver's text, with the converters for its values and its rows."""
+
     def __init__(self, dialect: sa.Dialect, statement: Statement, keys: tuple[str, ...]) -> None:
         compiled = statement.compile(dialect=dialect, column_keys=list(keys))
         assert not compiled.prefetch, "a default that Python computes would be left out"

@@ -34,7 +34,10 @@ _KEEPALIVE = {
 
 
 def _wait_with_deadline(connection: Any) -> None:
-    """A frozen server still acknowledges packets, so no socket option notices it."""
+    """Wait for the server's answer, and give up on one that stays silent.
+
+    A frozen server still acknowledges packets, so no socket option notices it.
+    """
     while (state := connection.poll()) != extensions.POLL_OK:
         connecting = connection.status not in (extensions.STATUS_READY, extensions.STATUS_BEGIN)
         seconds = _CONNECT_SECONDS if connecting else _SILENCE_SECONDS
@@ -57,6 +60,8 @@ def _parse(url: str) -> sa.URL:
 
 
 class Postgres(Database):
+    """A pool of connections to a cluster's database."""
+
     def __init__(
         self,
         url: str,
@@ -66,7 +71,11 @@ class Postgres(Database):
         timeouts: bool = True,
         prepare: bool = False,
     ) -> None:
-        """`ping` is for callers that do not repeat a failed call; `prepare` for the hot path."""
+        """Set up the pool, which connects only when it is first used.
+
+        `ping` tests a connection before each use, for callers that do not repeat a failed call.
+        `prepare` has Postgres plan frequent statements once, for the path of an attempt.
+        """
         parsed = _parse(url)
         self.address = f"{parsed.host or 'localhost'}:{parsed.port or 5432}/{parsed.database or ''}"
         settings = _SESSION | _TIMEOUTS if timeouts else _SESSION
@@ -124,7 +133,7 @@ class Postgres(Database):
 
 
 class _Notifications:
-    """On a connection of its own, since a pooled one would be replaced by one that is deaf."""
+    """Listens for NOTIFY. It keeps a connection of its own, since a pool would replace that."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine

@@ -17,7 +17,7 @@ SESSION = {"enable_seqscan": "off", "jit": "off"}
 
 
 class Prepared:
-    """The statements of one connection."""
+    """Counts one connection's statements, and prepares those that keep coming."""
 
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
@@ -25,6 +25,7 @@ class Prepared:
         self._due: list[str] = []
 
     def in_place_of(self, statement: str) -> str:
+        """Return the EXECUTE for a prepared statement. Count any other, and return it as it is."""
         if call := self._calls.get(statement):
             return call
         has_room = statement in self._uses or len(self._uses) < _MOST_STATEMENTS
@@ -34,8 +35,11 @@ class Prepared:
                 self._due.append(statement)
         return statement
 
-    def catch_up(self, cursor: Any) -> None:
-        """Call it outside a transaction, where a refusal does no harm."""
+    def prepare_due(self, cursor: Any) -> None:
+        """Prepare those that have become frequent.
+
+        Call it outside a transaction, where a refusal does no harm.
+        """
         while self._due:
             statement, name = self._due.pop(), f"s{len(self._calls)}"
             names = list(dict.fromkeys(filter(None, _PLACEHOLDER.findall(statement))))

@@ -16,36 +16,39 @@ _MOST_BYTES = 1024 * 1024
 
 
 class Connection(extensions.connection):
+    """A driver connection that can hold statements back, to send them with the next one."""
+
     held: bytearray | None = None  # None outside a transaction
     prepared: Prepared | None = None
 
     def run(
         self, db: sa.Connection, statement: str, parameters: Any = None, *, can_wait: bool = False
     ) -> list[tuple[Any, ...]]:
-        """Past SQLAlchemy, but with its errors. `db` is what it lent this connection as."""
+        """Run a statement past SQLAlchemy, and raise its errors. `db` wraps this connection."""
         try:
             with self.cursor() as cursor:
                 if parameters is not None:
-                    statement = self.quickest(cursor, statement)
+                    statement = self.prefer_prepared(cursor, statement)
                 self.send(cursor, statement, parameters, can_wait=can_wait)
                 return cursor.fetchall() if cursor.description else []
         except psycopg2.Error as error:
             if is_lost := bool(self.closed) or _is_demoted(error):
-                # As SQLAlchemy does: its idle fellows lead to the same server, and may each hang.
+                # As SQLAlchemy does: the idle ones lead to the same server, and may each hang.
                 db.engine.pool._invalidate(db.connection, error)
                 db.invalidate(error)
             raise sa.exc.DBAPIError.instance(
                 statement, None, error, psycopg2.Error, connection_invalidated=is_lost
             ) from error
 
-    def quickest(self, cursor: Any, statement: str) -> str:
+    def prefer_prepared(self, cursor: Any, statement: str) -> str:
         if self.prepared is None:
             return statement
         if self.get_transaction_status() == extensions.TRANSACTION_STATUS_IDLE:
-            self.prepared.catch_up(cursor)
+            self.prepared.prepare_due(cursor)
         return self.prepared.in_place_of(statement)
 
     def send(self, cursor: Any, statement: str, parameters: Any, *, can_wait: bool) -> None:
+        """Send a statement after all that is held back, or if it `can_wait`, hold it back too."""
         if self.held is None or not (self.held or can_wait):
             cursor.execute(statement, parameters)
             return
@@ -55,12 +58,15 @@ class Connection(extensions.connection):
 
 
 class PreparingConnection(Connection):
+    """A connection that also prepares its frequent statements."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.prepared = Prepared()
 
 
 def install(engine: sa.Engine) -> None:
+    """Route the statements that SQLAlchemy runs through these connections' `send`."""
     sa.event.listen(engine, "do_execute", _execute)
     sa.event.listen(engine, "do_executemany", _send_held)
     sa.event.listen(engine, "handle_error", _drop_if_demoted)
@@ -76,6 +82,7 @@ def end(db: sa.Connection) -> None:
 
 
 def driver(db: sa.Connection) -> Connection:
+    """Return the driver's connection inside SQLAlchemy's."""
     if db.invalidated:  # or it would connect anew, and go on outside the transaction
         raise sa.exc.DisconnectionError("The connection was lost.")
     connection = db.connection.dbapi_connection
@@ -84,7 +91,7 @@ def driver(db: sa.Connection) -> Connection:
 
 
 def _is_demoted(error: BaseException) -> bool:
-    """After a failover, only a new connection can find the new primary."""
+    """Whether a failover has made this server read-only. A new connection finds the primary."""
     return getattr(error, "pgcode", None) == errorcodes.READ_ONLY_SQL_TRANSACTION
 
 
@@ -93,10 +100,10 @@ def _drop_if_demoted(context: sa.engine.ExceptionContext) -> None:
 
 
 def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
-    """True tells SQLAlchemy that it has been done."""
+    """Send a statement for SQLAlchemy. Returning True tells it that this has been done."""
     compiled = context and context.compiled
     if compiled:
-        statement = cursor.connection.quickest(cursor, statement)
+        statement = cursor.connection.prefer_prepared(cursor, statement)
     can_wait = bool(compiled and context.isinsert and not compiled.effective_returning)
     cursor.connection.send(cursor, statement, parameters, can_wait=can_wait)
     return True

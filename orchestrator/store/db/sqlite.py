@@ -14,6 +14,8 @@ from orchestrator.store.db.tables import metadata
 
 
 class _LocalListener:
+    """Stands in for LISTEN and NOTIFY, between the threads of one process."""
+
     def __init__(self) -> None:
         self.notified = threading.Event()
 

@@ -45,42 +45,48 @@ def record_updates(
 
 
 def set_consumer(db: sa.Connection, dag_id: str, keys: Iterable[str]) -> None:
+    """Replace the keys of the assets that a DAG's schedule waits for."""
     db.execute(sa.delete(asset_consumers).where(asset_consumers.c.dag_id == dag_id))
     for key in keys:
         db.execute(upsert(db, asset_consumers), {"dag_id": dag_id, "key": key})
 
 
 def dags_with_waiting(db: sa.Connection) -> set[str]:
+    """The DAGs that have updates which no run has taken yet."""
     return set(db.scalars(sa.select(asset_deliveries.c.dag_id).where(_WAITING).distinct()))
 
 
 def may_wait(db: sa.Connection, dag_id: str, key: str) -> bool:
-    """False if no waiting update has this key, which is found out without reading them."""
+    """Whether a waiting update may have this key, found out without reading the updates."""
     query = _DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING, _may_have(key))
     return bool(db.scalar(sa.select(query.order_by(None).exists())))
 
 
 def _may_have(key: str) -> sa.ColumnElement[bool]:
-    """Aliases have no column: only the event itself can tell."""
+    """A filter for the events that may have this key. Aliases have no column, so all may."""
     kind, _, value = key.partition(":")
     return asset_events.c[kind] == value if kind in ("name", "uri") else sa.true()
 
 
 def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
+    """The updates that wait for a run of this DAG, by event id."""
     rows = db.execute(_DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING))
     return {event_id: _decode(event) for event_id, event in rows}
 
 
 def attach(db: sa.Connection, dag_id: str, event_ids: Collection[int], run_pk: int) -> None:
+    """Give waiting updates to the run that they have triggered."""
     chosen = (asset_deliveries.c.dag_id == dag_id, asset_deliveries.c.event_id.in_(event_ids))
     db.execute(sa.update(asset_deliveries).where(*chosen).values(run_pk=run_pk))
 
 
 def of_run(db: sa.Connection, run_pk: int) -> list[AssetEvent]:
+    """The updates that triggered a run."""
     rows = db.execute(_DELIVERED.where(asset_deliveries.c.run_pk == run_pk))
     return [_decode(event) for _, event in rows]
 
 
 def with_key(db: sa.Connection, key: str) -> list[AssetEvent]:
+    """Every update of an asset or an alias, oldest first."""
     query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(asset_events.c.id)
     return [e for e in map(_decode, db.scalars(query)) if key in keys_of(e.update)]

@@ -15,6 +15,8 @@ _decode = msgspec.json.Decoder(RunCommand).decode
 
 
 class Command(NamedTuple):
+    """A clear, mark or cancel that waits to be applied."""
+
     run_pk: int
     body: RunCommand
     actor: str
@@ -22,12 +24,18 @@ class Command(NamedTuple):
 
 
 class Result(Effects, frozen=True):
+    """What the coordinator did with a command, or why it refused."""
+
     refusal: str | None = None
 
 
 def add(
     db: sa.Connection, run_pk: int, body: RunCommand, actor: str, *, by_task: bool = False
 ) -> int:
+    """Store a command with an event for the coordinator, and return its id.
+
+    What a person restarts in a paused DAG runs in spite of the pause; what a task restarts waits.
+    """
     row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
     insert = sa.insert(commands).values(
         ignores_pause=None if by_task else pauses.current_number(run_pk)
@@ -47,6 +55,7 @@ def exists(db: sa.Connection, command_id: int) -> bool:
 
 
 def pending(db: sa.Connection, command_id: int) -> Command | None:
+    """Return a command, unless it has a result already or its run is gone."""
     row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
     return Command(row.run_pk, _decode(row.body), row.actor, row.ignores_pause) if row else None
 
@@ -57,11 +66,13 @@ def set_result(db: sa.Connection, command_id: int, result: Result) -> None:
 
 
 def refuse_pending(db: sa.Connection, run_pk: int, reason: str) -> None:
+    """Refuse every command that still waits for this run."""
     text = msgspec.json.encode(Result(refusal=reason)).decode()
     waiting = (_C.run_pk == run_pk, _C.result.is_(None))
     db.execute(sa.update(commands).where(*waiting).values(result=text))
 
 
 def result(db: sa.Connection, command_id: int) -> Result | None:
+    """Return a command's result, or None while it has none."""
     text = db.scalar(sa.select(_C.result).where(_C.id == command_id))
     return None if text is None else msgspec.json.decode(text, type=Result)

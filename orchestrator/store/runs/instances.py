@@ -63,7 +63,7 @@ def unqueue(db: sa.Connection, run_pk: int) -> None:
 
 
 def leave_version(db: sa.Connection, run_pk: int, dag_version_id: int) -> None:
-    """What is alive keeps the slots that this version gave it."""
+    """Note the version that a run is leaving on its live attempts, which keep their slots by it."""
     alive = (_C.run_pk == run_pk, _C.claim.is_not(None), _C.claimed_version.is_(None))
     db.execute(sa.update(instances).where(*alive).values(claimed_version=dag_version_id))
 
@@ -75,7 +75,7 @@ def _to_instance(row: Row) -> Instance:
 
 
 def refresh(instance: Instance, row: Row) -> None:
-    """Copy all but the state, which a run's machine has to be told of."""
+    """Copy a row into an instance, all but the state: the run's state machine must be told that."""
     instance.tries, instance.max_tries = row.tries, row.max_tries
     instance.reason, instance.cause = row.reason, row.cause
     instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
@@ -100,7 +100,7 @@ def to_info(row: Row) -> TaskInfo:
 
 
 def to_info_for_user_code(row: Row) -> TaskInfo:
-    """To user code, a task that has given its slot back unasked is still running."""
+    """As `to_info`, but a task that has given its slot back unasked shows as still running."""
     info = to_info(row)
     if row.suspended and row.state not in FINAL_STATES:
         return replace(info, state=TaskState.RUNNING, ended_at=None)
@@ -108,7 +108,10 @@ def to_info_for_user_code(row: Row) -> TaskInfo:
 
 
 def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datetime) -> None:
-    """Gives new instances their ids. Never touches a claim or the count of tries."""
+    """Write the instances that the coordinator has changed, and give new ones their ids.
+
+    It never touches a claim or the count of tries.
+    """
     new: dict[tuple[str, int], Instance] = {}
     inserts, updates = [], []
     for instance in changed:
@@ -131,7 +134,7 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
 
 
 def fail_unfinished(db: sa.Connection, run_pk: int, reason: str) -> None:
-    """For a run that cannot be loaded, so nothing here may depend on reading it."""
+    """Fail all unfinished tasks of a run that cannot be loaded, without reading them."""
     db.execute(
         sa.update(instances)
         .where(_C.run_pk == run_pk, _C.state.not_in(FINAL_STATES))
@@ -140,6 +143,7 @@ def fail_unfinished(db: sa.Connection, run_pk: int, reason: str) -> None:
 
 
 def runs_with_claims(db: sa.Connection) -> set[int]:
+    """The runs in which some attempt's processes may still be alive."""
     return set(db.scalars(sa.select(_C.run_pk).where(_C.claim.is_not(None))))
 
 
@@ -154,7 +158,7 @@ def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | 
 
 
 def count_slot_users(db: sa.Connection) -> Sequence[Row]:
-    """For each task of a running run that wants or has slots: how many, and in which state."""
+    """Count the instances that want or have a slot, by open run, task and state."""
     key = (runs.c.id, runs.c.dag_version_id, _C.task_id, _C.state)
     query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
     wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])

@@ -43,13 +43,14 @@ def pause_exemptions(stored: str | None) -> frozenset[str] | None:
 
 
 def current_number(run_pk: int) -> sa.ScalarSelect[int]:
-    """Of the latest pause of the run's DAG."""
+    """A subquery for the number of the latest pause of the run's DAG."""
     return sa.select(dags.c.pause_number).join(runs).where(runs.c.id == run_pk).scalar_subquery()
 
 
 def let_run_ignore(
     db: sa.Connection, run_pk: int, pause: int | None, only: Collection[str] | None = None
 ) -> None:
+    """Let a run go on during the pause with this number: all its tasks, or `only` some."""
     tasks = None if only is None else json.dumps(sorted(only))
     change = {"ignores_pause": pause, "unheld_tasks": tasks}
     db.execute(sa.update(runs).where(runs.c.id == run_pk).values(change))

@@ -13,7 +13,7 @@ def new_key() -> str:
 
 
 class Cipher:
-    """Seals with the first of its comma-separated keys, and opens with any."""
+    """Seals (encrypts) with the first of its comma-separated keys, and opens with any."""
 
     def __init__(self, keys: str) -> None:
         try:
@@ -27,6 +27,7 @@ class Cipher:
         return self._fernet.encrypt(text.encode(errors="surrogatepass")).decode()
 
     def open(self, sealed: str, what: str) -> str:
+        """Decrypt a value. `what` names it in the error, should no key fit."""
         try:
             return self._fernet.decrypt(sealed).decode(errors="surrogatepass")
         except InvalidToken:
@@ -35,6 +36,7 @@ class Cipher:
             ) from None
 
     def holds(self, sealed: str, text: str) -> bool:
+        """Whether `sealed` decrypts to this text. False if no key fits."""
         try:
             return self.open(sealed, "It") == text
         except BadInput:

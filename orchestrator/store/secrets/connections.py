@@ -20,6 +20,7 @@ def _open(cipher: Cipher, row: Any) -> ConnectionRecord:
 
 
 def get(db: sa.Connection, cipher: Cipher, conn_id: str) -> ConnectionRecord | None:
+    """Read and decrypt a connection, or return None."""
     row = db.execute(sa.select(connections).where(_C.conn_id == conn_id)).first()
     return _open(cipher, row) if row else None
 
@@ -29,7 +30,7 @@ def list_all(db: sa.Connection, cipher: Cipher) -> list[ConnectionRecord]:
 
 
 def put(db: sa.Connection, cipher: Cipher, record: ConnectionRecord, *, overwrite: bool) -> bool:
-    """False if it exists and stays as it is."""
+    """Store a connection. False if one of that id exists, and `overwrite` is not set."""
     check_key("connection's id", record.conn_id)
     row = {"conn_id": record.conn_id, "sealed": cipher.seal(msgspec.json.encode(record).decode())}
     write = upsert(db, connections, "sealed") if overwrite else upsert(db, connections)
@@ -37,7 +38,7 @@ def put(db: sa.Connection, cipher: Cipher, record: ConnectionRecord, *, overwrit
 
 
 def lock(db: sa.Connection, cipher: Cipher, conn_id: str) -> ConnectionRecord | None:
-    """For an edit, so that two at once do not undo each other."""
+    """Read a connection for an edit, and lock it so that two edits do not undo each other."""
     row = db.execute(sa.select(connections).where(_C.conn_id == conn_id).with_for_update()).first()
     return _open(cipher, row) if row else None
 

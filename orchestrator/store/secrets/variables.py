@@ -17,6 +17,8 @@ _C = variables.c
 
 
 class Variable(NamedTuple):
+    """A Variable, decrypted."""
+
     key: str
     value: str
     description: str | None
@@ -29,6 +31,7 @@ def _open(cipher: Cipher, row: Any) -> Variable:
 
 
 def get(db: sa.Connection, cipher: Cipher, key: str) -> Variable | None:
+    """Read and decrypt a Variable, or return None."""
     row = db.execute(sa.select(variables).where(_C.key == key)).first()
     return _open(cipher, row) if row else None
 
@@ -48,7 +51,7 @@ def revisions(db: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
 
 
 def put(db: sa.Connection, cipher: Cipher, key: str, value: str, description: str | None) -> bool:
-    """True if the value is new. A description of None leaves the one that is there."""
+    """Store a Variable, and say whether its value is new. None keeps its description."""
     check_key("Variable's key", key)
     if len(value) > limits.VARIABLE_BYTES:
         raise TooLarge(f"A Variable holds at most {limits.VARIABLE_BYTES // limits.MB} MB.")
@@ -66,7 +69,7 @@ def put(db: sa.Connection, cipher: Cipher, key: str, value: str, description: st
 
 
 def describe(db: sa.Connection, key: str, description: str | None) -> None:
-    """Leaves the value alone, and with None the description too."""
+    """Change only a Variable's description. With None, just check that it exists."""
     text = _C.description if description is None else description or None
     if not db.execute(sa.update(variables).where(_C.key == key).values(description=text)).rowcount:
         raise NotFound(f"There is no Variable {key!r} yet, so it needs a value.")

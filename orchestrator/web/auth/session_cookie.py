@@ -26,7 +26,10 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
 
 
 def _came_over_tls(request: Request) -> bool:
-    """Any proxy is believed: whoever lies here only keeps their own cookie off plain HTTP."""
+    """Whether the browser speaks HTTPS, perhaps to a proxy.
+
+    Any proxy is believed: whoever lies here only keeps their own cookie off plain HTTP.
+    """
     headers = request.headers
     origin, public_url = headers.get("origin", ""), settings.PUBLIC_URL.get()
     return (
@@ -42,19 +45,21 @@ def delete_cookie(request: Request, response: Response) -> None:
 
 
 def secret_of(request: Request) -> str:
+    """The session's secret from the cookie, or an empty text."""
     return request.cookies.get(_cookie_name(request), "")
 
 
 def csrf_token(request: Request) -> str:
-    """Only a page of this session knows it."""
+    """The proof that a page sends with its requests. Only a page of this session knows it."""
     return hashlib.sha256(f"csrf {secret_of(request)}".encode()).hexdigest()
 
 
 def is_from_own_page(request: Request) -> bool:
+    """Whether one of our pages sent this, in the present session."""
     sent = request.headers.get("x-csrf-token", "")
     return hmac.compare_digest(sent.encode(), csrf_token(request).encode())
 
 
 def is_from_any_page(request: Request) -> bool:
-    """Of ours, though perhaps of an earlier session. No other site can send this header."""
+    """Whether one of our pages sent this, in any session. No other site can send the header."""
     return "x-csrf-token" in request.headers

@@ -36,6 +36,8 @@ class Item:
 
 
 class Link(NamedTuple):
+    """An edge between two boxes."""
+
     source: str
     target: str
     label: str
@@ -43,6 +45,8 @@ class Link(NamedTuple):
 
 @dataclass(eq=False)
 class Folded:
+    """What shows of a DAG: its outermost items, and the edges between the boxes."""
+
     top: list[Item]
     links: list[Link]
 
@@ -61,6 +65,7 @@ class Folded:
         return found
 
     def boxes(self) -> list[Item]:
+        """The tasks and the closed groups."""
         return [item for item in self.items() if not item.is_open]
 
 
@@ -70,6 +75,7 @@ def shorten(text: str) -> str:
 
 
 def fold(graph: Graph, open_groups: Collection[str]) -> Folded:
+    """Work out what shows of a graph when only these groups are open."""
     return _fold(graph, frozenset(open_groups))
 
 
@@ -106,7 +112,7 @@ def _fold(graph: Graph, open_groups: frozenset[str]) -> Folded:
 
 
 def _reading_order(graph: Graph) -> Iterator[str]:
-    """Parents first, and otherwise as the file has them."""
+    """Yield the task ids with parents first, and otherwise as the file has them."""
     position = {task_id: number for number, task_id in enumerate(graph.tasks)}
     sorter = TopologicalSorter(graph.parents)
     sorter.prepare()

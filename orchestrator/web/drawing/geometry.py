@@ -16,6 +16,8 @@ _AROUND_TEXT = 48
 
 
 class Rect(NamedTuple):
+    """The place and size of a box or an open group."""
+
     x: int
     y: int
     width: int
@@ -23,12 +25,16 @@ class Rect(NamedTuple):
 
 
 class Route(NamedTuple):
+    """The line of one edge, and where its label goes."""
+
     path: str  # as SVG writes it
     label_x: int
     label_y: int
 
 
 class Layout(NamedTuple):
+    """Where everything in a drawing goes."""
+
     width: int
     height: int
     places: dict[str, Rect]  # of boxes and open groups
@@ -36,7 +42,7 @@ class Layout(NamedTuple):
 
 
 def text_width(text: str, size: float) -> int:
-    """A generous guess, since the font is the browser's."""
+    """Guess a text's width, generously, since the font is the browser's."""
     wide = sum(
         1.0 if c in "mwMW" or east_asian_width(c) == "W" else 0.72 if c.isupper() else 0.59
         for c in text

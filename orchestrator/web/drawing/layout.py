@@ -1,4 +1,4 @@
-"""The best layout that can be had while a person waits."""
+"""Choosing the best layout that can be had while a person waits."""
 
 import logging
 import subprocess

@@ -48,7 +48,7 @@ def lay_out(folded: Folded) -> Layout:
 
 
 def _parents_among_siblings(folded: Folded) -> defaultdict[str, set[str]]:
-    """Each link counts between the two items that hold its ends and share a group."""
+    """Find each item's parents. A link counts for the two siblings that hold its ends."""
     lineage = folded.lineages()
     parents = defaultdict(set)
     for link in folded.links:
@@ -59,7 +59,10 @@ def _parents_among_siblings(folded: Folded) -> defaultdict[str, set[str]]:
 
 
 def _columns(ids: list[str], parents: defaultdict[str, set[str]]) -> list[list[str]]:
-    """Groups can depend on each other both ways; the one that starts first then goes first."""
+    """Sort siblings into columns, each after its parents.
+
+    Groups can depend on each other both ways; the one that starts first then goes first.
+    """
     children = defaultdict(list)
     for item_id in ids:
         for parent in parents[item_id]:

@@ -17,7 +17,7 @@ _COMMAND = (sys.executable, "-P", "-m", f"{__package__}.graphviz_main")
 
 
 def lay_out(folded: Folded, seconds: float) -> Layout:
-    """Raises SubprocessError if Graphviz fails, or takes too long."""
+    """Run Graphviz on the graph. Raises SubprocessError if it fails, or takes too long."""
     names = {
         item.id: f"{'cluster' if item.is_open else 'box'}{number}"
         for number, item in enumerate(folded.items())
@@ -44,14 +44,14 @@ def _dot(folded: Folded, names: dict[str, str]) -> Iterator[str]:
     yield f'node [shape=box, fixedsize=true, label="", height={geometry.BOX_HEIGHT / 72}];'
     yield "edge [dir=none, tailport=e, headport=w];"
     leaving = Counter(link.source for link in folded.links)
-    gates = _gates(folded)
+    waypoints = _waypoints(folded)
     for item in folded.top:
-        yield from _declare(item, names, gates)
+        yield from _declare(item, names, waypoints)
     for number, link in enumerate(folded.links):
         label = _blank(geometry.text_width(link.label, 11), 16) if link.label else '""'
         # Graphviz scatters boxes that are pulled equally both ways, so a fork pulls harder.
         weight = 2 if leaving[link.source] > 1 else 1
-        stops = (gate for side in ("out", "in") if (gate := f"{side}{number}") in gates)
+        stops = (waypoint for side in ("out", "in") if (waypoint := f"{side}{number}") in waypoints)
         way = pairwise((names[link.source], *stops, names[link.target]))
         for leg, (start, end) in enumerate(way):
             yield f'{start} -> {end} [id="{number},{leg}", label={label}, weight={weight}];'
@@ -59,14 +59,17 @@ def _dot(folded: Folded, names: dict[str, str]) -> Iterator[str]:
     yield "}"
 
 
-def _gates(folded: Folded) -> dict[str, str]:
-    """Points in groups, for links that end in a group's middle, or Graphviz would go around it."""
+def _waypoints(folded: Folded) -> dict[str, str]:
+    """Name a point inside a group for each link that ends in that group's middle.
+
+    Without one, Graphviz would lead the link around the group.
+    """
     lineages = folded.lineages()
     before, after = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     for link in folded.links:
         before[link.target].update(lineages[link.source])
         after[link.source].update(lineages[link.target])
-    gates = {}
+    waypoints = {}
     for number, (source, target, _) in enumerate(folded.links):
         for side, near, far, beside in (
             ("out", source, target, after),
@@ -74,21 +77,21 @@ def _gates(folded: Folded) -> dict[str, str]:
         ):
             for group in lineages[near][:-1]:
                 if group in beside[near] and group not in lineages[far]:
-                    gates[f"{side}{number}"] = group
-    return gates
+                    waypoints[f"{side}{number}"] = group
+    return waypoints
 
 
-def _declare(item: Item, names: dict[str, str], gates: dict[str, str]) -> Iterator[str]:
+def _declare(item: Item, names: dict[str, str], waypoints: dict[str, str]) -> Iterator[str]:
     if not item.is_open:
         yield f"{names[item.id]} [width={geometry.box_width(item) / _POINTS_PER_INCH}];"
         return
     heading = _blank(geometry.text_width(item.label, 13) + 40, geometry.FRAME_HEADING - 8)
     yield f"subgraph {names[item.id]} {{ margin={geometry.FRAME_PADDING}; label={heading};"
     for inner in item.inside:
-        yield from _declare(inner, names, gates)
+        yield from _declare(inner, names, waypoints)
     yield from (
-        f"{gate} [shape=point, width=0, height=0];"
-        for gate, group in gates.items()
+        f"{waypoint} [shape=point, width=0, height=0];"
+        for waypoint, group in waypoints.items()
         if group == item.id
     )
     yield "}"

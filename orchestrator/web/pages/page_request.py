@@ -27,11 +27,12 @@ HEADERS = {
 
 
 def wants_page(request: Request) -> bool:
+    """Whether the request is a browser's for a page, and not a program's for JSON."""
     return "text/html" in request.headers.get("accept", "")
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    """A page that keeps itself fresh asks again with its ETag, and mostly gets no body."""
+    """Render a template. A page that asks again with its ETag mostly gets no body."""
     theme = request.cookies.get("theme", "")
     html = templates.get_template(template).render(request=request, theme=theme, **values)
     body = html.encode(errors="backslashreplace")
@@ -42,21 +43,27 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
 
 
 def render_bare(request: Request, template: str, status: int, **values: Any) -> Response:
-    """For someone who may not be logged in."""
+    """Render a page that carries its own style, for someone who may not be logged in."""
     return render(request, template, status, style=static_files.BARE_STYLE, **values)
 
 
 @dataclass
 class PageRequest:
+    """A logged-in caller's request for a page."""
+
     http: Request
     caller: Principal
 
     @property
     def shape_held(self) -> str | None:
-        """When a page refreshes itself: which form of its costly part it has, and so needs not."""
+        """What a page that refreshes itself has already, so that it is not sent again.
+
+        The value names one form of the page's costly part, such as a graph's drawing.
+        """
         return self.http.headers.get("x-shape")
 
     def render(self, template: str, **values: Any) -> Response:
+        """Render a template, with what every page needs to know about the caller."""
         return render(
             self.http,
             template,
@@ -71,6 +78,7 @@ class PageRequest:
 
 
 def _page_request(request: Request, cluster: ClusterDep, bearer: BearerDep) -> PageRequest:
+    """Identify the caller, or send a browser to the login page."""
     if caller := identify(cluster, request, bearer):
         return PageRequest(request, caller)
     if not wants_page(request):

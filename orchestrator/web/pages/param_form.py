@@ -12,6 +12,8 @@ _KINDS_BY_TYPE: dict[type, str] = {bool: "boolean", int: "number", float: "numbe
 
 
 class Field(NamedTuple):
+    """One input of the form that triggers a run."""
+
     name: str
     kind: Kind
     value: str

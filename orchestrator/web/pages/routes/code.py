@@ -24,6 +24,8 @@ _CONTEXT_LINES = 3
 
 
 class DiffLine(NamedTuple):
+    """One line of a diff, with its numbers in the old and in the new file."""
+
     kind: Literal["same", "removed", "added", "gap"]
     old: int | None = None
     new: int | None = None

@@ -28,7 +28,7 @@ def graph_page(
     dag_id: str,
     run: str | None = None,
 ) -> Response:
-    """Without a run it follows the latest. With an empty one it shows the newest code."""
+    """Draw a run: the latest if none is named. With an empty name, draw the newest code."""
     subject = find_subject(cluster, request.caller, dag_id, run, or_latest=run is None)
     pk = subject.run.pk if subject.run else None
     states = run_queries.count_task_states(cluster, request.caller, [pk])[pk] if pk else {}

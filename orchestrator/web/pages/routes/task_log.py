@@ -25,7 +25,7 @@ def log_page(
     map_index: MapIndex = UNMAPPED,
     attempt: Attempt = None,
 ) -> Response:
-    """Where `ti.log_url` leads."""
+    """Show the end of a try's log, and then follow it. `ti.log_url` leads here."""
     subject = find_subject(cluster, request.caller, dag_id, run_id)
     log = task_logs.find(cluster, request.caller, dag_id, run_id, task_id, map_index, attempt)
     shape, end = f"try {log.attempt * log.has_begun}", None

@@ -30,7 +30,7 @@ def panel(
     attempt: Attempt = None,
     tab: Literal["details", "log", "rendered", "xcom"] = "details",
 ) -> Response:
-    """`task` may name a group. One that has several instances lists them."""
+    """Show the task or group that `task` names. One that has several instances lists them."""
     caller = request.caller
     subject = find_subject(cluster, caller, dag_id, run)
     members = subject.graph.members(task)

@@ -21,7 +21,7 @@ _TICK_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300,
 
 
 class Bar(NamedTuple):
-    """In seconds from the start of the chart."""
+    """One try on the chart. Its times are in seconds from the chart's start."""
 
     of: Try
     is_critical: bool
