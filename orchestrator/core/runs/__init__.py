@@ -1,1 +1,1 @@
-"""The course of one run: its states, trigger rules, retries and state machine."""
+"""The course of one run: its task instances, trigger rules, retries and state machine."""
