@@ -34,7 +34,7 @@ class ActiveRuns:
         self.runs: dict[int, ActiveRun] = {}
         self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}
-        self.dags_to_recheck: set[str] = set()  # DAGs in which a gate may have opened
+        self.dags_to_recheck: set[str] = set()  # where a wait for the past may be over
         self._unstartable: set[tuple[str, int]] = set()  # by queue and DAG version
         self._timers: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()

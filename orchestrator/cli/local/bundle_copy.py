@@ -78,7 +78,7 @@ class BundleCopy:
                 seen = self._originals.get(path)
                 if put(self._copy_of(path), path, seen, self._folder) == path and not seen:
                     made.append(path)
-            # Last, as after a fault the old file may be the only one.
+            # Last, as after an error the old file may be the only one.
             for path in sorted(set(gone).difference(in_the_way), reverse=True):
                 remove(path, self._originals.get(path))
         except OSError as error:

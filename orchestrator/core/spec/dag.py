@@ -80,8 +80,8 @@ class Marks(Struct, frozen=True, omit_defaults=True):
     An attempt checks them to see that its task still does the same work: see `pinned_graph.py`.
     """
 
-    names: tuple[int, ...] = ()  # that no fellow has
-    words: tuple[int, ...] = ()  # if there is none: all that some fellow lacks
+    names: tuple[int, ...] = ()  # that none of the others has
+    words: tuple[int, ...] = ()  # if there is none: all that one of the others lacks
 
 
 class Pinned(Struct, frozen=True):

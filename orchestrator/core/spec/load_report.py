@@ -8,7 +8,7 @@ from orchestrator.core.spec.dag import DagSpec, Reads
 class LoadError(Struct, frozen=True):
     """Why a file does not load."""
 
-    file: str  # relative to the root; a helper module, if the fault is there
+    file: str  # relative to the root; a helper module, if the error is there
     line: int | None
     message: str
 

@@ -38,7 +38,7 @@ class Worker:
         self.slots = []
         self.frozen_until = self.no_database_until = self.no_broker_until = 0.0
         self.unwell_until = 0.0
-        self._ailments = set()
+        self._broken_versions = set()
         self._guard_deadline = 0.0
         self._numbers = count(1)
 
@@ -69,13 +69,13 @@ class Worker:
             world.broker_beats[self.me.id] = next(self._numbers)
             self.lease.renew(world.time, by_database=False)
         if world.time >= self.unwell_until:
-            self._ailments.clear()
-        ailments = [
-            WorkerProblem("its disk is full", version) for version in sorted(self._ailments)
+            self._broken_versions.clear()
+        problems = [
+            WorkerProblem("its disk is full", version) for version in sorted(self._broken_versions)
         ]
         with suppress(Unreachable):
             with self._transaction() as db:
-                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers), ailments)
+                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers), problems)
                 stored = attempts.held_by(db, self.me.id) if self.slots else {}
             self.lease.renew(world.time, by_database=True)
             for slot in self.slots:
@@ -135,7 +135,9 @@ class Worker:
     def _can_start(self, slot):
         if self.world.time < self.unwell_until:
             version = "SELECT dag_version_id FROM runs WHERE id = ?"
-            self._ailments.update(*self.world.database.raw.execute(version, (slot.claim.run_pk,)))
+            self._broken_versions.update(
+                *self.world.database.raw.execute(version, (slot.claim.run_pk,))
+            )
             return False
         return self.lease.term() == slot.term
 
