@@ -51,7 +51,7 @@ class _AirflowOnDemandFinder:
         from importlib.util import spec_from_file_location
 
         from orchestrator.runtime.bundle import CachingLoader
-        from orchestrator.runtime.loading.dag_file import module_name
+        from orchestrator.runtime.loading.loader import module_name
 
         if name != module_name(self._file):
             return None

@@ -28,9 +28,9 @@ from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
-from orchestrator.runtime.loading.dag_file import load_file, load_seconds, shared
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import load_error_of
+from orchestrator.runtime.loading.loader import load_file, load_seconds, shared
 from orchestrator.runtime.loading.parsing import parse
 from orchestrator.runtime.loading.pinned_graph import require_pinned
 from orchestrator.runtime.task_logging import log_failure

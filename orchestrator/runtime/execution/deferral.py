@@ -19,7 +19,7 @@ from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.errors import BadInput
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
 from orchestrator.protocol.xcom_codec import decode, encode
-from orchestrator.runtime.loading.dag_file import module_name
+from orchestrator.runtime.loading.loader import module_name
 
 
 def execute(

@@ -30,7 +30,7 @@ from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime import jobs, task_logging
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.forkserver import exit_cleanup, preloading, shared_dag_files
+from orchestrator.runtime.forkserver import exit_cleanup, preloading, shared_loading
 from orchestrator.runtime.tracing import relative_reads
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
@@ -206,7 +206,7 @@ def _run_preloading_server(channel: int, log: int) -> int:
     request = MessageReader(control).wait()
     libraries, source, root, dialect = msgspec.json.decode(request, type=_PreloadRequest)
     if source:
-        is_ready = shared_dag_files.load(source, libraries)
+        is_ready = shared_loading.load(source, libraries)
     else:
         is_ready = preloading.import_libraries(Bundle(root), dialect, libraries)
     if is_ready:

@@ -18,9 +18,9 @@ from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarnin
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading.bash_warnings import airflow_calls
-from orchestrator.runtime.loading.dag_file import load_file, load_seconds
 from orchestrator.runtime.loading.discovery import is_discoverable
 from orchestrator.runtime.loading.load_errors import load_error_of
+from orchestrator.runtime.loading.loader import load_file, load_seconds
 from orchestrator.runtime.loading.pinned_graph import MarksByTask, marks_of
 from orchestrator.runtime.tracing.imported_libraries import ImportTracer, import_hooks, is_provider
 from orchestrator.runtime.tracing.outside_reads import OutsideReadTracer

@@ -31,7 +31,7 @@ from orchestrator.protocol.questions import Supervisor, TriggerNews
 from orchestrator.protocol.xcom_codec import decode
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.loading import dag_file
+from orchestrator.runtime.loading import loader
 from orchestrator.runtime.triggerer import run_trigger
 
 _NEWS_SECONDS = 0.2
@@ -93,7 +93,7 @@ class _RunningTrigger:
 
 @cache
 def _load_once(bundle: Bundle, file: str) -> None:
-    dag_file.load_file(bundle, file, None)
+    loader.load_file(bundle, file, None)
 
 
 def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:

@@ -12,7 +12,7 @@ from orchestrator.core import limits
 from orchestrator.process import tree
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.loading import dag_file
+from orchestrator.runtime.loading import loader
 from orchestrator.runtime.tracing import purity
 
 
@@ -36,12 +36,12 @@ def load(source: Source, libraries: Sequence[str]) -> bool:
         _trial_load(source, libraries)
     if os.waitpid(pid, 0)[1]:
         return False
-    dag_file.shared[source.root, source.file] = _load(source)
+    loader.shared[source.root, source.file] = _load(source)
     return True
 
 
 def _load(source: Source) -> list[DAG]:
-    return dag_file.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
+    return loader.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
 
 
 def _trial_load(source: Source, libraries: Sequence[str]) -> NoReturn:
