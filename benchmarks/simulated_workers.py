@@ -27,11 +27,14 @@ from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.states import Ending
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
+from orchestrator.services.workers.service import WorkerService
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.runs import attempts
-from workers.execution.active_attempts import Holdings
+from orchestrator.store.secrets.cipher import Cipher, new_key
+from workers.execution.active_attempts import ActiveAttempts
 from workers.heartbeat import Heartbeat, beat_interval
 from workers.lease import Lease
 
@@ -57,14 +60,14 @@ INSERT INTO events (kind, subject, dag_id) SELECT 'task', id, '' FROM done
 """
 
 Offers = list[tuple[int, str]]  # instance ids and tokens
-Finish = Callable[[Postgres, workers.Identity, Offers], None]
+Finish = Callable[[Postgres, WorkerIdentity, Offers], None]
 
 
-def identity(name: str, slots: int) -> workers.Identity:
-    return workers.Identity(name, name, "simulated", ("default",), slots, DEFAULT_LEASE_SECONDS)
+def identity(name: str, slots: int) -> WorkerIdentity:
+    return WorkerIdentity(name, name, "simulated", ("default",), slots, DEFAULT_LEASE_SECONDS)
 
 
-def one_by_one(database: Postgres, me: workers.Identity, offers: Offers) -> None:
+def one_by_one(database: Postgres, me: WorkerIdentity, offers: Offers) -> None:
     """As a real worker does: the same statements, and two commits for each task."""
     for instance_id, token in offers:
         with database.connect() as db:
@@ -76,7 +79,7 @@ def one_by_one(database: Postgres, me: workers.Identity, offers: Offers) -> None
                 attempts.report(db, claim, SUCCESS)
 
 
-def together(database: Postgres, me: workers.Identity, offers: Offers) -> None:
+def together(database: Postgres, me: WorkerIdentity, offers: Offers) -> None:
     """The same rows, in two commits for all. That leaves the coordinator a core of its own."""
     ids, tokens = map(list, zip(*offers, strict=True))
     with database.connect() as db:
@@ -97,7 +100,7 @@ def work(database_url: str, broker_url: str, stop: Event, finish: Finish) -> Non
         if time.monotonic() > beat_at:
             beat_at = time.monotonic() + beat_interval(me.lease_seconds)
             with database.connect() as db:
-                workers.beat(db, me, workers.Status.CONSUMING, int(beat_at))
+                workers.beat(db, me, WorkerStatus.CONSUMING, int(beat_at))
         if messages := broker.rpop(f"{CELERY_PREFIX}default", me.slots):
             bodies = (base64.b64decode(json.loads(message)["body"]) for message in messages)
             finish(database, me, [json.loads(body)[0] for body in bodies])
@@ -175,7 +178,13 @@ def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
     for name in names:
         lease = Lease(DEFAULT_LEASE_SECONDS, lambda _: None)
         Heartbeat(
-            database, identity(name, 8), lease, Holdings(), on_drain=stop.set, on_jobs=lambda: None
+            WorkerService(database, Cipher(new_key())),
+            identity(name, 8),
+            lease,
+            ActiveAttempts(),
+            tuple,
+            on_drain=stop.set,
+            on_jobs=lambda: None,
         ).start()
     before = cpu_seconds(cluster)
     time.sleep(seconds)

@@ -1,1 +1,4 @@
-"""What runs on a worker machine, apart from user code."""
+"""The worker: it takes messages from Celery, and runs tasks, triggers and background jobs.
+
+It reaches the cluster only through `ClusterApi`, and runs user code only in other processes.
+"""

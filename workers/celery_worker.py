@@ -1,4 +1,4 @@
-"""An agent fed by Celery: a thread for each slot, and no prefetch."""
+"""Feeding a worker from Celery: a thread for each slot, no prefetch, and events for Flower."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
 from orchestrator.core.states import Ending
 from workers.heartbeat import beat_interval
-from workers.worker import Agent
+from workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -29,29 +29,34 @@ _EVENT_SECONDS = 0.5
 
 
 class TaskFailed(Exception):
-    """Raised after the outcome is stored, only so that Flower shows it."""
+    """Makes Flower show a failure. It is raised after the outcome is stored."""
 
 
 class CeleryWorker:
-    def __init__(self, agent: Agent, broker_url: str) -> None:
-        self._agent = agent
+    """Runs Celery's consumer in this process, and hands each message to the worker."""
+
+    def __init__(self, worker: Worker, broker_url: str) -> None:
+        self._worker = worker
         self._app = worker_app(broker_url)
-        self._pulse = RedisHeartbeat(
+        self._redis_heartbeat = RedisHeartbeat(
             broker_url,
-            agent.me.id,
-            beat_interval(agent.me.lease_seconds),
-            should_beat=agent.lease.is_worth_keeping,
-            on_beat=lambda sent_at: agent.lease.renew(sent_at, by_database=False),
+            worker.identity.id,
+            beat_interval(worker.identity.lease_seconds),
+            should_beat=worker.lease.is_worth_keeping,
+            on_beat=lambda sent_at: worker.lease.renew(sent_at, by_database=False),
         )
-        self._wakeups = WakeupListener(broker_url, agent.hear)
+        self._wakeups = WakeupListener(broker_url, worker.on_wakeup)
         self._consumer: Any = None
         self._exit_code = 0
         self._register_task(self._app)
         self._register_bootstep(self._app)
 
-    def serve(self, pulse: Callable[[], None]) -> int:
-        """Returns the exit code. SIGTERM or Ctrl-C drains; SIGQUIT or a second Ctrl-C stops it."""
-        agent, me = self._agent, self._agent.me
+    def serve(self, on_alive: Callable[[], None]) -> int:
+        """Run until it is stopped, and return the exit code.
+
+        SIGTERM or Ctrl-C drains it; SIGQUIT or a second Ctrl-C stops its tasks too.
+        """
+        worker, me = self._worker, self._worker.identity
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
             signal.signal(number, self._on_signal)
         controller = self._app.WorkController(
@@ -62,43 +67,43 @@ class CeleryWorker:
             without_gossip=True,
             without_mingle=True,
         )
-        agent.start()
-        self._pulse.start()
+        worker.start()
+        self._redis_heartbeat.start()
         self._wakeups.start()
-        closer = threading.Thread(target=self._close_when_drained, args=(pulse,), daemon=True)
+        closer = threading.Thread(target=self._close_when_drained, args=(on_alive,), daemon=True)
         closer.start()
         try:
             controller.start()
         finally:
-            asked_to_stop = agent.draining.is_set()
+            asked_to_stop = worker.draining.is_set()
             self._exit_code = 0 if asked_to_stop else 1
-            agent.drain()
+            worker.drain()
             closer.join()
         return self._exit_code
 
     def _on_signal(self, number: int, frame: object) -> None:
         # On a thread, since a handler may have interrupted the holder of any lock.
         # Wrappers pass SIGTERM on, so it often comes twice and must stay gentle.
-        again = number == signal.SIGINT and self._agent.draining.is_set()
+        again = number == signal.SIGINT and self._worker.draining.is_set()
         hard = number == signal.SIGQUIT or again
-        stop = f"worker lost: {self._agent.me.name} was stopped"
-        action = (lambda: self._agent.abort(stop)) if hard else self._agent.drain
+        stop = f"worker lost: {self._worker.identity.name} was stopped"
+        action = (lambda: self._worker.abort(stop)) if hard else self._worker.drain
         threading.Thread(target=action, daemon=True).start()
 
-    def _close_when_drained(self, pulse: Callable[[], None]) -> None:
-        """Celery runs until then, so that Flower still sees the worker while it drains."""
-        while not self._agent.draining.wait(1):
-            pulse()
+    def _close_when_drained(self, on_alive: Callable[[], None]) -> None:
+        """Stop Celery once the worker has drained, so that Flower sees it until then."""
+        while not self._worker.draining.wait(1):
+            on_alive()
         log.info("Taking nothing new. Running tasks will finish; Ctrl-C stops them now.")
         self._in_event_loop(self._stop_consuming)
-        self._agent.finish(pulse)
-        self._pulse.stop()
+        self._worker.finish(on_alive)
+        self._redis_heartbeat.stop()
         state.should_stop = 0  # type: ignore[assignment]
         self._in_event_loop(lambda: None)
         threading.Thread(target=self._exit_if_stuck, daemon=True).start()
 
     def _exit_if_stuck(self) -> None:
-        """Celery waits for ever on a silent broker, and nothing of value is left to wait for."""
+        """Exit by force if Celery does not: it would wait for ever on a silent broker."""
         time.sleep(_CELERY_STOP_SECONDS)
         os._exit(self._exit_code)
 
@@ -111,22 +116,22 @@ class CeleryWorker:
             self._consumer.hub.call_soon(action)
 
     def _pool_class(self) -> type:
-        worker = self
+        outer = self
 
         class Pool(TaskPool):
             def on_apply(self, *args: Any, **kwargs: Any) -> Any:
                 result = super().on_apply(*args, **kwargs)
                 # Or the loop would notice the free slot only at its next timer.
-                result.f.add_done_callback(lambda _: worker._in_event_loop(lambda: None))
+                result.f.add_done_callback(lambda _: outer._in_event_loop(lambda: None))
                 return result
 
         return Pool
 
     def _register_bootstep(self, app: Celery) -> None:
-        worker, agent = self, self._agent
+        outer, worker = self, self._worker
 
         class Consuming(bootsteps.StartStopStep):
-            """Stopped when the connection to the broker is lost, and started when it is back."""
+            """Tells the worker when the connection to the broker is lost, and when it is back."""
 
             requires = ("celery.worker.consumer.tasks:Tasks",)
             _flushing: Any = None
@@ -137,17 +142,19 @@ class CeleryWorker:
                 parent.connection_errors += (ValueError, KeyError, TypeError)
 
             def start(self, parent: Any) -> None:
-                worker._consumer = parent
+                outer._consumer = parent
                 parent.event_dispatcher.on_send_buffered = None
                 self._flushing = parent.timer.call_repeatedly(_EVENT_SECONDS, parent._flush_events)
-                agent.set_consuming(True)
-                if agent.draining.is_set():
-                    worker._in_event_loop(worker._stop_consuming)
+                worker.set_consuming(True)
+                if worker.draining.is_set():
+                    outer._in_event_loop(outer._stop_consuming)
                 else:
-                    log.info("%s serves %s.", agent.me.name, ", ".join(agent.me.queues))
+                    log.info(
+                        "%s serves %s.", worker.identity.name, ", ".join(worker.identity.queues)
+                    )
 
             def stop(self, parent: Any) -> None:
-                agent.set_consuming(False)
+                worker.set_consuming(False)
                 if self._flushing:
                     self._flushing.cancel()
 
@@ -161,17 +168,17 @@ class CeleryWorker:
         self._in_event_loop(send)
 
     def _register_task(self, app: Celery) -> None:
-        worker, agent = self, self._agent
+        outer, worker = self, self._worker
 
         class AttemptRequest(Request):
             def terminate(self, pool: Any, signal: Any = None) -> None:
-                agent.terminate(self.id, "it was terminated through Flower or Celery")
+                worker.terminate(self.id, "it was terminated through Flower or Celery")
 
         @app.task(name=ATTEMPT_TASK, bind=True, throws=(TaskFailed,), Request=AttemptRequest)
         def attempt(task: "Task[Any, str]", instance_id: int, token: str) -> str:
-            result = agent.run(instance_id, token, task.request.id)
+            result = worker.run(instance_id, token, task.request.id)
             if result.ending is None or task.request.id in state.revoked:
-                worker._show_revoked(task.request.id)
+                outer._show_revoked(task.request.id)
                 raise Ignore
             if result.ending in (Ending.FAILED, Ending.FAILED_FOR_GOOD):
                 raise TaskFailed(result.reason)

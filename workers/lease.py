@@ -8,6 +8,8 @@ from orchestrator.core.scheduling.worker_health import LEASES_WITHOUT_DATABASE, 
 
 
 class Lease:
+    """Tracks until when user code may run, and tells the guard. Each lapse begins a new term."""
+
     def __init__(
         self,
         seconds: float,
@@ -15,7 +17,7 @@ class Lease:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._window = seconds * SELF_FENCE
-        self._patience = seconds * LEASES_WITHOUT_DATABASE
+        self._longest_without_database = seconds * LEASES_WITHOUT_DATABASE
         self._allow_until, self._clock = allow_until, clock
         self._changed = threading.Condition()
         self._deadline = 0.0
@@ -24,6 +26,7 @@ class Lease:
         self._database_heard_at = 0.0
 
     def renew(self, sent_at: float, *, by_database: bool) -> None:
+        """Extend it for a heartbeat that got through, counted from when that was sent."""
         deadline = sent_at + self._window
         with self._changed:
             now = self._clock()
@@ -41,15 +44,21 @@ class Lease:
             self._changed.notify_all()
 
     def is_worth_keeping(self) -> bool:
-        """A worker that has lost the database for good must fall silent, to be given up."""
-        return self._clock() - self._database_heard_at < self._patience
+        """Whether to go on beating through Redis.
+
+        A worker that has lost the database for good must fall silent, to be given up.
+        """
+        return self._clock() - self._database_heard_at < self._longest_without_database
 
     def end(self) -> None:
         with self._changed:
             self._ended, self._deadline = True, 0.0
 
     def term(self, wait: float = 0) -> int | None:
-        """Differs after every lapse: what was claimed in one term must not start in another."""
+        """Return the number of the current term, or None if the lease has lapsed.
+
+        What was claimed in one term must not start in another.
+        """
         with self._changed:
             valid = self._changed.wait_for(lambda: self._clock() < self._deadline, wait)
             return self._term if valid else None

@@ -1,34 +1,34 @@
-"""An agent fed by threads of the coordinator's own process, for a run without servers."""
+"""Feeding a worker from threads of the coordinator's own process, in place of Celery, for `run`."""
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from orchestrator.protocol.transport import Outbox
-from workers.execution.attempt import Result
-from workers.worker import Agent
+from workers.execution.attempt import AttemptResult
+from workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
 
-class InProcessTransport:
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self._slots = ThreadPoolExecutor(agent.me.slots, thread_name_prefix="slot")
+class LocalTransport:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._slots = ThreadPoolExecutor(worker.identity.slots, thread_name_prefix="slot")
 
     def send(self, outbox: Outbox) -> None:
         for message in outbox.messages:
-            attempt = self._slots.submit(self._agent.run, message.instance_id, message.token)
+            attempt = self._slots.submit(self._worker.run, message.instance_id, message.token)
             attempt.add_done_callback(_log_failure)
         for bell in outbox.wakeups:
-            self._agent.hear(bell)
+            self._worker.on_wakeup(bell)
 
     def beats(self) -> None:
-        """The one worker cannot be lost without us."""
+        """Report no heartbeats: the one worker cannot be lost without this process."""
 
     def close(self) -> None:
         self._slots.shutdown(wait=False, cancel_futures=True)
 
 
-def _log_failure(attempt: Future[Result]) -> None:
+def _log_failure(attempt: Future[AttemptResult]) -> None:
     if not attempt.cancelled() and (error := attempt.exception()):
         log.error("Supervising an attempt failed.", exc_info=error)

@@ -1,4 +1,4 @@
-"""A worker, apart from how messages reach it."""
+"""The worker itself, apart from how messages reach it: its parts, and how it starts and stops."""
 
 import secrets
 import socket
@@ -7,54 +7,62 @@ from collections.abc import Callable, Iterable, Sequence
 
 from orchestrator.core import limits
 from orchestrator.core.states import Ending
+from orchestrator.protocol.cluster.attempts import ClaimAttempt
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
+from orchestrator.protocol.cluster.interface import ClusterApi
 from orchestrator.protocol.transport import JOBS
-from orchestrator.store.cluster import workers
-from orchestrator.store.db.database import Database
-from workers.context import Site
-from workers.execution.active_attempts import Holdings
-from workers.execution.attempt import Result, run_attempt
+from workers.context import WorkerContext
+from workers.execution.active_attempts import ActiveAttempts
+from workers.execution.attempt import AttemptResult, run_attempt
 from workers.execution.background_jobs import JobRunner
 from workers.heartbeat import Heartbeat
 from workers.lease import Lease
-from workers.sandbox.sandbox import Image
-from workers.triggerer.triggerer import TriggerLane
+from workers.sandbox.sandbox import Preload
+from workers.triggerer.triggerer import Triggerer
 
 _SIGN_OFF_SECONDS = 3.0
 # A slot that has given a task back rests, or it would snatch every message from healthy workers.
 _REST_SECONDS = 1.0
 
 
-def new_identity(name: str, queues: Sequence[str], slots: int, lease: float) -> workers.Identity:
+def new_identity(name: str, queues: Sequence[str], slots: int, lease: float) -> WorkerIdentity:
     worker_id = f"{name}:{secrets.token_hex(4)}"
-    return workers.Identity(worker_id, name, socket.gethostname(), tuple(queues), slots, lease)
+    return WorkerIdentity(worker_id, name, socket.gethostname(), tuple(queues), slots, lease)
 
 
-class Agent:
-    def __init__(self, site: Site, me: workers.Identity, heartbeat_database: Database) -> None:
-        self.site, self.me = site, me
-        self.lease = Lease(me.lease_seconds, site.sandbox.allow_until)
+class Worker:
+    """Runs the attempts that it is handed, and finds background jobs and triggers by itself."""
+
+    def __init__(
+        self, context: WorkerContext, identity: WorkerIdentity, heartbeat_cluster: ClusterApi
+    ) -> None:
+        self.context = context
+        self.lease = Lease(identity.lease_seconds, context.sandbox.allow_until)
         self.draining = threading.Event()
-        self._holdings = Holdings()
-        self._jobs = JobRunner(site, lambda: self._heartbeat.me, self.lease)
-        self._triggers = TriggerLane(site, lambda: self._heartbeat.me, self.lease)
+        self._attempts = ActiveAttempts()
+        self._jobs = JobRunner(context, lambda: self.identity, self.lease)
+        self._triggerer = Triggerer(context, lambda: self.identity, self.lease)
         self._heartbeat: Heartbeat = Heartbeat(
-            heartbeat_database,
-            me,
+            heartbeat_cluster,
+            identity,
             self.lease,
-            self._holdings,
-            site.ailments.report if site.ailments else tuple,
+            self._attempts,
+            context.problems.current,
             on_drain=self.drain,
             on_jobs=self._look_for_jobs,
         )
         self._aborted = False
-        if site.ailments:
-            site.ailments.on_change = self._heartbeat.hurry
+        context.problems.on_change = self._heartbeat.beat_now
+
+    @property
+    def identity(self) -> WorkerIdentity:
+        return self._heartbeat.identity
 
     def start(self) -> None:
         self._jobs.start()
-        self._triggers.start()
+        self._triggerer.start()
         self._heartbeat.start()
-        threading.Thread(target=self.site.sandbox.warm, args=(Image(),), daemon=True).start()
+        threading.Thread(target=self.context.sandbox.warm, args=(Preload(),), daemon=True).start()
 
     def run(
         self,
@@ -63,68 +71,72 @@ class Agent:
         message_id: str | None = None,
         *,
         test_mode: bool = False,
-    ) -> Result:
-        with self._holdings.new(message_id) as holding:
-            if holding is None:
-                return Result(None, "the worker is draining")
-            result = run_attempt(
-                self.site, self.me, self.lease, holding, instance_id, token, test_mode=test_mode
-            )
+    ) -> AttemptResult:
+        """Run the attempt that a message offers, on the caller's thread, to its end."""
+        with self._attempts.new(message_id) as active:
+            if active is None:
+                return AttemptResult(None, "the worker is draining")
+            request = ClaimAttempt(instance_id, token, active.claim, self.identity, message_id)
+            result = run_attempt(self.context, self.lease, active, request, test_mode=test_mode)
         if result.ending is Ending.DEFERRED:
-            self._triggers.wake()
-        elif result.unwell:
+            self._triggerer.wake()
+        elif result.cannot_start:
             self.draining.wait(_REST_SECONDS)
         return result
 
-    def hear(self, bell: str) -> None:
-        if bell == JOBS:
+    def on_wakeup(self, name: str) -> None:
+        """Act on a wake-up call, which is `JOBS` for all workers, or one worker's id."""
+        if name == JOBS:
             self._look_for_jobs()
-        elif bell == self.me.id:
-            self._heartbeat.hurry()
-            self._triggers.review()
+        elif name == self.identity.id:
+            self._heartbeat.beat_now()
+            self._triggerer.recheck()
 
     def _look_for_jobs(self) -> None:
         self._jobs.wake()
-        self._triggers.wake()
+        self._triggerer.wake()
 
     def set_consuming(self, consuming: bool) -> None:
-        status = workers.Status.CONSUMING if consuming else workers.Status.DISCONNECTED
-        self._heartbeat.status = workers.Status.DRAINING if self.draining.is_set() else status
-        self._heartbeat.hurry()
+        """Tell the cluster whether messages reach this worker."""
+        status = WorkerStatus.CONSUMING if consuming else WorkerStatus.DISCONNECTED
+        self._heartbeat.status = WorkerStatus.DRAINING if self.draining.is_set() else status
+        self._heartbeat.beat_now()
 
-    def serve_also(self, queues: Iterable[str]) -> None:
-        me = self._heartbeat.me
-        self._heartbeat.me = me._replace(queues=tuple(sorted({*me.queues, *queues})))
-        self._heartbeat.hurry()
+    def add_queues(self, queues: Iterable[str]) -> None:
+        served = tuple(sorted({*self.identity.queues, *queues}))
+        self._heartbeat.identity = self.identity._replace(queues=served)
+        self._heartbeat.beat_now()
 
     def terminate(self, message_id: str, reason: str) -> None:
-        for holding in self._holdings.snapshot().values():
-            if holding.message_id == message_id:
-                holding.stop(reason)
+        """Stop the attempt that this message started."""
+        for attempt in self._attempts.snapshot().values():
+            if attempt.message_id == message_id:
+                attempt.stop(reason)
 
     def drain(self) -> None:
         """Take nothing new. The lease is kept until `finish` returns."""
         if not self.draining.is_set():
-            self._holdings.close()
-            self._jobs.holdings.close()
-            self._triggers.close()
+            self._attempts.close()
+            self._jobs.active.close()
+            self._triggerer.close()
             self.draining.set()
             self.set_consuming(False)
 
     def abort(self, reason: str) -> None:
+        """Take nothing new, and stop every attempt."""
         self.drain()
         self._aborted = True
-        for holding in self._holdings.snapshot().values():
-            holding.stop(reason)
+        for attempt in self._attempts.snapshot().values():
+            attempt.stop(reason)
 
     def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Wait for what runs, then sign off. Nothing is left running."""
         self.drain()
-        lanes = (self._holdings, self._jobs.holdings, self._triggers)
-        while not self._aborted and not all(lane.wait_until_empty(0.1) for lane in lanes):
+        parts = (self._attempts, self._jobs.active, self._triggerer)
+        while not self._aborted and not all(part.wait_until_empty(0.1) for part in parts):
             meanwhile()
-        self._holdings.wait_until_empty(limits.KILL_GRACE_SECONDS + _SIGN_OFF_SECONDS)
-        self._triggers.wait_until_empty(limits.KILL_GRACE_SECONDS)
+        self._attempts.wait_until_empty(limits.KILL_GRACE_SECONDS + _SIGN_OFF_SECONDS)
+        self._triggerer.wait_until_empty(limits.KILL_GRACE_SECONDS)
         self.lease.end()
-        self.site.sandbox.close()
+        self.context.sandbox.close()
         self._heartbeat.sign_off(_SIGN_OFF_SECONDS)

@@ -12,6 +12,7 @@ from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.scheduling.admission import Demands, demands_of
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import RunState
+from orchestrator.protocol.cluster.background_jobs import RunCallbacks
 from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs
@@ -80,7 +81,7 @@ class ActiveRun:
     ) -> None:
         """Add a job that runs callbacks. `reason` is what they are told, in Airflow's words."""
         info = runs.by_pk(db, self.pk).info
-        owed = jobs.RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **details)
+        owed = RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **details)
         jobs.add(db, owed)
         outbox.wakeups.add(JOBS)
 

@@ -75,13 +75,24 @@ class Engine:
         self._advance(db, now, outbox)
         return outbox
 
+    def has_work(self) -> bool:
+        """Whether the last step has left something to do at once."""
+        rechecks = self._active_runs.dags_to_recheck
+        return bool(self._has_more_work or rechecks or self._lifecycle.has_work())
+
+    def next_timer(self) -> datetime | None:
+        """Return when the first retry, reschedule or scheduled run is due."""
+        timers = (self._active_runs.next_timer(), self._lifecycle.next_timer())
+        return min(filter(None, timers), default=None)
+
     def idle_seconds(self, now: datetime, clock: float) -> float:
         """Return how long the next step can wait, if no event comes."""
-        if self._has_more_work or self._active_runs.dags_to_recheck or self._lifecycle.has_work():
+        if self.has_work():
             return 0
-        timers = (self._active_runs.next_timer(), self._lifecycle.next_timer())
-        until = [(timer - now).total_seconds() for timer in timers if timer]
-        return max(0, min([self._next_housekeeping - clock, *until]))
+        seconds = self._next_housekeeping - clock
+        if timer := self.next_timer():
+            seconds = min(seconds, (timer - now).total_seconds())
+        return max(0, seconds)
 
     def has_backlog(self) -> bool:
         """Whether enough messages wait for workers to keep them busy a while."""

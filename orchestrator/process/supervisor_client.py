@@ -26,6 +26,14 @@ _decode_reply = msgspec.json.Decoder(Answer | Refusal).decode
 _INTERRUPTIONS = {signal.SIGALRM, signal.SIGTERM, signal.SIGINT}
 
 
+def read_reply(question: Question[T], reply: Answer | Refusal) -> T:
+    """Decode the answer to a question, or raise the error that its refusal names."""
+    if isinstance(reply, Refusal):
+        raise getattr(errors, reply.error)(reply.message)
+    answer: T = msgspec.json.decode(reply.value, type=question.answer)
+    return answer
+
+
 class SupervisorClient:
     """A `Supervisor` that users' threads, forks and signal handlers can share."""
 
@@ -54,11 +62,7 @@ class SupervisorClient:
         self._connection.sendall(GOODBYE)
 
     def ask(self, question: Question[T]) -> T:
-        reply = self._exchange(question)
-        if isinstance(reply, Refusal):
-            raise getattr(errors, reply.error)(reply.message)
-        answer: T = msgspec.json.decode(reply.value, type=question.answer)
-        return answer
+        return read_reply(question, self._exchange(question))
 
     def tell(self, notice: Notice) -> None:
         if isinstance(notice, Outcome) and notice.callbacks_follow:

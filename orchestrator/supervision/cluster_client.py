@@ -1,53 +1,77 @@
-"""The items of results that tasks are mapped over, kept so that each is read once, not n times."""
+"""A worker's client of the cluster: typed calls that outlast an outage, and caches of answers."""
 
 import threading
-from collections import OrderedDict
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from cachetools import LRUCache, cached
 
 from orchestrator.core import limits
-from orchestrator.core.errors import Conflict
-from orchestrator.core.records import UNMAPPED
-from orchestrator.core.states import FINAL_STATES
-from orchestrator.protocol import xcom_codec
-from orchestrator.store.db.database import Database
-from orchestrator.store.runs import instances, xcoms
-from orchestrator.store.runs.runs import Run
+from orchestrator.core.errors import NotFound
+from orchestrator.core.records import UNMAPPED, TaskInfo
+from orchestrator.process.outages import retry_on_outage
+from orchestrator.protocol.cluster.attempts import Claim, GetRun, RunRecord
+from orchestrator.protocol.cluster.interface import ClusterApi, Request
+from orchestrator.protocol.cluster.task_data import MappedInput, ReadMappedInput
 
-_MOST_BYTES = 2 * limits.XCOM_BYTES
-_MOST_RESULTS = 64
+T = TypeVar("T")
+LogUrl = Callable[[str, str, TaskInfo | None], str]  # from a DAG id, a run id and perhaps a task
 
-
-class Result(NamedTuple):
-    items: list[str]
-    secrets: set[str]
-
-
-class Items:
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._recent: OrderedDict[tuple[int, int, str], tuple[Result, int]] = OrderedDict()
-
-    def of(self, database: Database, run: Run, task_id: str) -> Result:
-        key = (run.pk, run.revision, task_id)
-        with self._lock:
-            if key not in self._recent:
-                result = _read(database, run, task_id)
-                self._recent[key] = (result, sum(map(len, result.items)))
-                while len(self._recent) > 1 and self._is_full():
-                    self._recent.popitem(last=False)
-            self._recent.move_to_end(key)
-            return self._recent[key][0]
-
-    def _is_full(self) -> bool:
-        size = sum(size for _, size in self._recent.values())
-        return size > _MOST_BYTES or len(self._recent) > _MOST_RESULTS
+_CACHED_RUNS = 64
+# Twice the largest XCom, and at most 64 results however small.
+_CACHED_INPUT_BYTES = 2 * limits.XCOM_BYTES
+_SMALLEST_INPUT_BYTES = _CACHED_INPUT_BYTES // 64
 
 
-def _read(database: Database, run: Run, task_id: str) -> Result:
-    with database.connect() as db:
-        if any(row.state not in FINAL_STATES for row in instances.of_run(db, run.pk, [task_id])):
-            raise Conflict(f"The task {task_id!r}, which this one is mapped over, has not ended.")
-        results, secrets = xcoms.results(db, run.pk, task_id)
-    if results and results[0][0] == UNMAPPED:
-        return Result(xcom_codec.split(results[0][1]), secrets)
-    return Result([value for _, value in results], secrets)
+class ClusterClient:
+    def __init__(self, api: ClusterApi, log_url: LogUrl) -> None:
+        self._api, self.log_url = api, log_url
+        self._runs = lru_cache(maxsize=_CACHED_RUNS)(self._fetch_run)
+        # The condition makes the tasks of one mapping wait for one read, not make one each.
+        inputs: LRUCache[Any, MappedInput] = LRUCache(_CACHED_INPUT_BYTES, _size_of)
+        self._inputs = cached(inputs, condition=threading.Condition())(self._fetch_input)
+
+    def call(self, request: Request[T], *, after: Sequence[Request[None]] = ()) -> T:
+        """Send a request, and repeat it through an outage. Those in `after` go first, with it."""
+        return retry_on_outage(lambda: self.call_once(request, after=after))
+
+    def call_once(self, request: Request[T], *, after: Sequence[Request[None]] = ()) -> T:
+        """Like `call`, but raise Unreachable at once."""
+        answer: T = self._api.send([*after, request])[-1]
+        return answer
+
+    def run_of(self, claim: Claim) -> RunRecord:
+        return self._runs(claim.run_pk, claim.run_revision)
+
+    def mapped_input(self, run: RunRecord, task_id: str) -> MappedInput:
+        """The result of a task that others are mapped over: read once, not once for each item."""
+        return self._inputs(run.pk, run.revision, task_id)
+
+    def _fetch_run(self, pk: int, revision: int) -> RunRecord:
+        if (run := self.call(GetRun(pk))) is None:
+            raise NotFound("The task's run has been deleted.")
+        return run
+
+    def _fetch_input(self, run_pk: int, revision: int, task_id: str) -> MappedInput:
+        return self.call(ReadMappedInput(run_pk, task_id))
+
+
+def _size_of(result: MappedInput) -> int:
+    """One that is larger than the whole cache is kept too, alone."""
+    size = sum(map(len, result.items))
+    return min(max(size, _SMALLEST_INPUT_BYTES), _CACHED_INPUT_BYTES)
+
+
+def log_url_on(server: str) -> LogUrl:
+    """Link to the pages of this server."""
+
+    def log_url(dag_id: str, run_id: str, task: TaskInfo | None) -> str:
+        url = f"{server.rstrip('/')}/dags/{quote(dag_id, '')}/runs/{quote(run_id, '')}"
+        if task is None:
+            return url
+        index = "" if task.map_index == UNMAPPED else f"&map_index={task.map_index}"
+        return f"{url}/tasks/{quote(task.task_id, '')}/log?attempt={max(1, task.tries)}{index}"
+
+    return log_url

@@ -12,6 +12,8 @@ _ELLIPSIS = re.compile(r"(…|\.\.\.)".encode())
 
 
 class Masker:
+    """Replaces the secrets that it has been given, in each usual spelling, by `***`."""
+
     def __init__(self) -> None:
         self._secrets: set[bytes] = set()
         self._pattern: re.Pattern[bytes] | None = None
@@ -32,17 +34,17 @@ class Masker:
             self._pattern = None
 
     def replace(self, text: str) -> str:
-        """Whole secrets only."""
+        """Mask whole secrets only."""
         hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
         return hidden.decode(errors="replace")
 
     def found_in_json(self, document: str) -> list[str]:
-        """The secrets in an ASCII JSON text, as its strings spell them."""
+        """List the secrets in an ASCII JSON text, as its strings spell them."""
         spellings = (secret.decode(errors="replace") for secret in self._secrets)
         return [secret for secret in spellings if is_in_json(secret, document)]
 
     def hide(self, text: str) -> str:
-        """Also the parts of a secret that are left where the text has been shortened."""
+        """Mask whole secrets, and the parts of one that are left where the text was shortened."""
         if not self._secrets:
             return text
         hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
@@ -54,7 +56,7 @@ class Masker:
         return b"".join(pieces).decode(errors="replace")
 
     def feed(self, data: bytes) -> bytes:
-        """What is safe to show so far. An end that may begin a secret is held back."""
+        """Mask the next piece of a stream. An end that may begin a secret is held back."""
         if not self._secrets:
             return data
         data = self._held + data
@@ -70,6 +72,7 @@ class Masker:
         return b"".join([*shown, data[position:keep_from]])
 
     def rest(self) -> bytes:
+        """Return what was held back, at the end of the stream."""
         held, self._held = self._held, b""
         return self._compiled().sub(MASK, held) if held else b""
 
@@ -85,7 +88,7 @@ def is_in_json(secret: str, document: str) -> bool:
 
 
 def _forms(secret: str) -> set[str]:
-    """As it is, and as a shell, `strip` or a one-line message leave it."""
+    """Return the secret as it is, and as a shell, `strip` or a one-line message leave it."""
     if len(secret.strip()) < _SHORTEST:
         return set()
     lines = (line.strip() for line in secret.splitlines())

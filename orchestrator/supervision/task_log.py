@@ -1,12 +1,12 @@
 """An attempt's output on its way to the database: masked, capped, and cut into chunks."""
 
 from orchestrator.core import limits
-from orchestrator.store.runs.logs import CHUNK_BYTES
+from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES, LogChunks
 from orchestrator.supervision.log_masking import Masker
 
 
 class TaskLog:
-    """Past the cap only the end is kept, since that is where the error is."""
+    """Buffers output until it is stored. Past the cap it keeps the end, where the error is."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
@@ -22,6 +22,7 @@ class TaskLog:
         self._keep(self._masker.feed(data))
 
     def note(self, text: str) -> None:
+        """Add a line of our own."""
         self.write(f"--- {text} ---\n".encode(errors="backslashreplace"))
 
     def close(self) -> None:
@@ -34,9 +35,10 @@ class TaskLog:
         self._tail.clear()
         self._dropped = 0
 
-    def unstored(self) -> dict[int, bytes]:
-        for start in range(0, len(self._fresh), CHUNK_BYTES):
-            self._unstored[self._position] = bytes(self._fresh[start : start + CHUNK_BYTES])
+    def unstored(self) -> LogChunks:
+        """Return the chunks that were written since `mark_stored`."""
+        for start in range(0, len(self._fresh), LOG_CHUNK_BYTES):
+            self._unstored[self._position] = bytes(self._fresh[start : start + LOG_CHUNK_BYTES])
             self._position += 1
         self._fresh.clear()
         return self._unstored

@@ -1,4 +1,4 @@
-"""The copy that people are shown of a value which user code hands over, if it holds a secret."""
+"""Masking secrets in the XComs, conf and specs that user code hands over, for people to see."""
 
 import json
 from collections.abc import Iterable
@@ -12,27 +12,27 @@ from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import DagSpec, ParamSpec
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.protocol import xcom_codec
-from orchestrator.store.runs.xcoms import Masked
+from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.supervision.log_masking import Masker
 
 
-def masked_xcom(masker: Masker, key: str, encoded: str) -> Masked | None:
-    """None if neither holds a secret."""
+def masked_xcom(masker: Masker, key: str, encoded: str) -> MaskedValue | None:
+    """Make the copy of an XCom that people are shown. None if it holds no secret."""
     if not (found := masker.found_in_json(encoded) + masker.found_in_json(json.dumps(key))):
         return None
     shown = xcom_codec.encode(_masked(masker, xcom_codec.to_plain(encoded)))
-    return Masked(shown, _also_decoded(found))
+    return MaskedValue(shown, _also_decoded(found))
 
 
-def masked_conf(masker: Masker, conf: dict[str, Any]) -> Masked | None:
-    """None if it holds no secret."""
+def masked_conf(masker: Masker, conf: dict[str, Any]) -> MaskedValue | None:
+    """Make the copy of a run's conf that people are shown. None if it holds no secret."""
     if not (found := masker.found_in_json(json.dumps(conf))):
         return None
-    return Masked(json.dumps(_masked(masker, conf)), _also_decoded(found))
+    return MaskedValue(json.dumps(_masked(masker, conf)), _also_decoded(found))
 
 
 def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
-    """Of a file that was given secrets as it loaded."""
+    """Mask, in its docs, params and errors, the secrets that a file was given as it loaded."""
 
     def hide(text: str | None) -> str | None:
         return text and masker.hide(text)
@@ -55,18 +55,18 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:
-    """No person is shown an update, but the tasks that read it may print it."""
+    """Note the secrets in an asset update, as the tasks that read it may print it."""
     found = [*masker.found_in_json(update.extra), *of_conf]
     return replace(update, secrets=tuple(_also_decoded(found)))
 
 
 def _also_decoded(secrets: list[str]) -> list[str]:
-    """The next task may take a URL apart."""
+    """Add the URL-decoded spelling of each, as the next task may take a URL apart."""
     return sorted({*secrets, *map(unquote, secrets)})
 
 
 def _masked(masker: Masker, value: Any) -> Any:
-    """Of JSON's types. A number is hidden only if all of it is a secret."""
+    """Mask a JSON value. A number is hidden only if all of it is a secret."""
     if isinstance(value, dict):
         return {masker.replace(key): _masked(masker, item) for key, item in value.items()}
     if isinstance(value, list):

@@ -12,7 +12,7 @@ from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle, CachingLoader
 from orchestrator.runtime.loading.dag_bag import DagBag, dags_folder
 from orchestrator.runtime.loading.discovery import DialectChooser
-from orchestrator.testing.in_memory_cluster import Memory
+from orchestrator.testing.in_memory_cluster import InMemoryCluster
 
 
 def find_root(given: str | None, project: Path) -> Path:
@@ -38,5 +38,5 @@ def set_up(root: Path, version: int | None) -> DialectChooser:
     import_hook.install()
     bundle.loader = DialectLoader
     bundle.activate()
-    current.update(supervisor=Memory(), dialect=choices.of_bundle.version)
+    current.update(supervisor=InMemoryCluster(), dialect=choices.of_bundle.version)
     return choices

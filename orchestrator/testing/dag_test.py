@@ -1,13 +1,16 @@
-"""`dag.test()`: a whole run in this process, a task at a time, so that mocks and debuggers work."""
+"""`dag.test()`: a whole run in this process, a task at a time, so that mocks and debuggers work.
 
-import json
+The coordinator, the services and the handler of a task's requests are those of a cluster. Only the
+worker is replaced: a task runs here, and not in a process of its own.
+"""
+
 import logging
 import os
 import re
 import time
-from collections import deque
-from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,24 +25,28 @@ from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
 from orchestrator.core.errors import BadInput
-from orchestrator.core.records import AssetEvent, RunInfo, TaskInfo
-from orchestrator.core.run_commands.rules import cut_short
-from orchestrator.core.runs import past_runs
-from orchestrator.core.runs.instance import Instance
-from orchestrator.core.runs.retries import state_after
-from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.scheduling.timetables import manual_interval
-from orchestrator.core.spec.dag import DialectChoice
-from orchestrator.core.spec.graph import Graph
-from orchestrator.core.spec.params import check_conf
-from orchestrator.core.states import FINAL_STATES, RunState, RunType, TaskState
-from orchestrator.protocol.jobs import Attempt, Callback, Source
-from orchestrator.protocol.notices import Outcome
-from orchestrator.protocol.questions import FindRuns, FindTasks
+from orchestrator.core.inputs import run_id_for
+from orchestrator.core.runs.instance import instance_name
+from orchestrator.core.spec.dag import (
+    DEFAULT_POOL,
+    DEFAULT_QUEUE,
+    DagSpec,
+    DialectChoice,
+    RetryPolicy,
+)
+from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
+from orchestrator.protocol.jobs import Callback, Source
+from orchestrator.protocol.transport import TaskMessage
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
-from orchestrator.testing.in_memory_cluster import Memory, StoredRun
+from orchestrator.services.runs import triggering
+from orchestrator.store.runs import instances, runs
+from orchestrator.store.secrets import connections, variables
+from orchestrator.supervision.attempt_reporter import AttemptReporter
+from orchestrator.supervision.task_requests import TaskRequestHandler
+from orchestrator.testing.in_memory_cluster import WORKER, InMemoryCluster, InProcessSupervisor
 
 
 def run(
@@ -55,173 +62,142 @@ def run(
     logical_date: datetime | None = None,
     run_after: datetime | None = None,
 ) -> DagRun:
+    """Run a DAG to its end, and return the run. The arguments are those of Airflow's method."""
     if use_executor:
         raise Unsupported("use_executor is not supported. Use `orchestrator run`.")
     if not logging.getLogger().handlers:
         task_logging.configure()
     task_log.setLevel(logging.INFO)
-    memory = _memory(conn_file_path, variable_file_path)
+    # Under the pytest plugin there is one already, with what the tests have stored.
+    outer = current.supervisor()
+    cluster = outer if isinstance(outer, InMemoryCluster) else InMemoryCluster()
+    _import_files(cluster, conn_file_path, variable_file_path)
     date = plain_utc(logical_date or execution_date or run_after or datetime.now(UTC))
-    with current.using(supervisor=memory, dialect=dag.dialect):
-        local = LocalRun(dag, memory, date, run_conf or {}, mark_success_pattern)
-        return DagRun.from_info(local.run_to_end(), dag)
+    with current.using(supervisor=cluster, dialect=dag.dialect):
+        test = _TestRun(cluster, dag)
+        cluster.register(_for_a_test(to_spec(dag, test.file, test.dialect), mark_success_pattern))
+        return test.run(date, run_conf or {})
 
 
-def _memory(connections: str | None, variables: str | None) -> Memory:
-    """Under the pytest plugin there is one already, with what the tests have stored."""
-    known = current.supervisor()
-    memory = known if isinstance(known, Memory) else Memory()
-    if connections:
-        for record in parse_connections(Path(connections).read_bytes(), str(connections)):
-            memory.connections[record.conn_id] = record
-    if variables:
-        for key, (value, _) in parse_variables(
-            Path(variables).read_bytes(), str(variables)
-        ).items():
-            memory.variables[key] = value
-    return memory
+def _import_files(cluster: InMemoryCluster, conn_file: str | None, var_file: str | None) -> None:
+    records = parse_connections(Path(conn_file).read_bytes(), str(conn_file)) if conn_file else ()
+    values = parse_variables(Path(var_file).read_bytes(), str(var_file)) if var_file else {}
+    with cluster.database.transaction() as db:
+        for record in records:
+            connections.put(db, cluster.cipher, record, overwrite=True)
+        for key, (value, description) in values.items():
+            variables.put(db, cluster.cipher, key, value, description)
 
 
-class LocalRun:
-    def __init__(
-        self,
-        dag: DAG,
-        memory: Memory,
-        date: datetime,
-        conf: Mapping[str, Any],
-        marked: str | re.Pattern[str] | None,
-    ) -> None:
-        self.dag, self.memory, self.marked = dag, memory, marked
-        file = Path(dag.fileloc).name
-        self.source = Source(dag.folder, file, DialectChoice(dag.dialect, "it was made so"))
-        memory.dags[dag.dag_id] = spec = to_spec(dag, file, self.source.dialect)
+def _for_a_test(spec: DagSpec, marked: str | re.Pattern[str] | None) -> DagSpec:
+    """Take out what a test does not wait for: pools, queues, retry delays, timeouts and SLAs."""
+    tasks = tuple(
+        replace(
+            task,
+            is_empty=task.is_empty or bool(marked and re.fullmatch(marked, task.task_id)),
+            retry=RetryPolicy(task.retry.retries, delay=0),
+            queue=DEFAULT_QUEUE,
+            pool=DEFAULT_POOL,
+            pool_slots=1,
+            waits_in_slot=False,
+            sla=None,
+        )
+        for task in spec.tasks
+    )
+    # The DAG's callbacks are called in this process, so no job is to be made for them.
+    no_callbacks = {"has_success_callback": False, "has_failure_callback": False}
+    return replace(spec, tasks=tasks, run_timeout=None, reads=None, **no_callbacks)
+
+
+class _TestRun:
+    """Plays the worker for one run: it takes each message, and runs that task in place."""
+
+    def __init__(self, cluster: InMemoryCluster, dag: DAG) -> None:
+        self._cluster, self._dag = cluster, dag
+        self.file = Path(dag.fileloc).name
+        self.dialect = DialectChoice(dag.dialect, "it was made so")
+        self._source = Source(dag.folder, self.file, self.dialect)
+
+    def run(self, date: datetime, conf: Mapping[str, Any]) -> DagRun:
+        cluster, pk = self._cluster, self._start(date, conf)
         try:
-            check_conf(spec.params, conf)
-        except BadInput as error:
-            raise ParamValidationError(str(error)) from None
-        interval = manual_interval(spec.schedule, date)
-        info = RunInfo(
-            dag_id=dag.dag_id,
-            run_id=f"manual__{date.isoformat()}",
-            run_type=RunType.MANUAL,
-            state=RunState.RUNNING,
-            logical_date=date,
-            interval_start=interval.start,
-            interval_end=interval.end,
-            run_after=date,
-            conf=json.dumps(conf),
-            started_at=datetime.now(UTC),
-        )
-        memory.runs[dag.dag_id, info.run_id] = self.stored = StoredRun(info)
-        self.graph = Graph(spec)
-        self.machine = RunMachine(self.graph, date, RunType.MANUAL)
-        self.ready: deque[Instance] = deque()
-        # The tasks that gave their turn back, each with when it is due and what it carries.
-        self.asleep: dict[Instance, tuple[float, str | None]] = {}
-
-    def run_to_end(self) -> RunInfo:
-        while instance := self._next():
-            if instance.state not in FINAL_STATES:
-                self._attempt(instance)
-        state = self.machine.result() or RunState.FAILED
-        info = self.stored.info = replace(self.stored.info, state=state, ended_at=datetime.now(UTC))
-        task_log.info("The run of %s ended: %s", info.dag_id, state)
-        if self.dag.on_success_callback or self.dag.on_failure_callback:
-            reason = "success" if state is RunState.SUCCESS else "task_failure"
-            run_callbacks(Callback(self.source, info, None, reason), self.dag)
-        return info
-
-    def _next(self) -> Instance | None:
-        while gated := self.machine.take_waiting_on_past():
-            for instance in gated:
-                if obstacle := self._obstacle(instance):
-                    task_log.warning("%s does not run: %s.", instance.name, obstacle)
-                    self.machine.keep_waiting_on_past(instance, obstacle)
-                else:
-                    self.machine.release_from_past(instance)
-        for instance in self.machine.take_changed():
-            self._store(instance)
-        self.ready += self.machine.take_ready()
-        if self.ready:
-            return self.ready.popleft()
-        sleepers = [each for each in self.asleep if each.state is TaskState.UP_FOR_RESCHEDULE]
-        if soonest := min(sleepers, key=lambda each: self.asleep[each][0], default=None):
-            time.sleep(max(0, self.asleep[soonest][0] - time.monotonic()))
-        return soonest
-
-    def _obstacle(self, instance: Instance) -> str | None:
-        """What in the previous run holds it back. Nothing here can end that wait."""
-        if self.graph.spec.schedule.catchup:
-            return None  # then only scheduled runs count, and a test's runs are manual
-        before = self.stored.info.logical_date - timedelta(microseconds=1)
-        for info in self.memory.ask(FindRuns(dag_ids=(self.dag.dag_id,), latest=before, limit=1)):
-            task = self.graph.tasks[instance.task_id]
-            wanted = tuple(past_runs.tasks_to_look_at(self.graph, task))
-            found = self.memory.ask(FindTasks(info.dag_id, info.run_id, wanted))
-            return past_runs.obstacle(
-                task, info, (Instance(each.task_id, each.map_index, each.state) for each in found)
-            )
-        return None
-
-    def _store(self, instance: Instance, **changes: Any) -> TaskInfo:
-        tasks, place = self.stored.tasks, (instance.task_id, instance.map_index)
-        if instance.map_index == 0:
-            tasks.pop((instance.task_id, -1), None)  # it has just expanded
-        known = tasks.get(place) or TaskInfo(
-            task_id=place[0], map_index=place[1], state=instance.state, tries=0, max_tries=0
-        )
-        changes.update(state=instance.state, tries=instance.tries, max_tries=instance.max_tries)
-        tasks[place] = replace(known, **changes)
-        return tasks[place]
-
-    def _attempt(self, instance: Instance) -> None:
-        if self.marked and re.fullmatch(self.marked, instance.task_id):
-            self.machine.put(instance, TaskState.SUCCESS)
-            return
-        place, now = (instance.task_id, instance.map_index), datetime.now(UTC)
-        resumed = self.asleep.pop(instance, None)
-        if not resumed:
-            task_log.info("Running %s", instance.name)
-            instance.tries, instance.reschedules = instance.tries + 1, 0
-            self.stored.xcoms.pop(place, None)
-            self._store(instance, started_at=now, ended_at=None)
-        self.machine.observe(instance, TaskState.RUNNING)
-        job = Attempt(
-            source=self.source,
-            run=self.stored.info,
-            task=self._store(instance),
-            now=now,
-            reschedules=instance.reschedules,
-            carried=resumed[1] if resumed else None,
-        )
-        self.memory.running = self.stored, place
-        self.memory.on_outcome = lambda outcome: self._record(instance, outcome)
-        environment = dict(os.environ)
-        try:
-            TaskRun(job, self.dag.task_dict[instance.task_id]).run()
+            while message := self._next_message(pk):
+                self._run_attempt(message)
         finally:
-            self.memory.running = None
-            for name in os.environ.keys() - environment.keys():
-                del os.environ[name]
-            os.environ.update(environment)
+            self._fail_if_unfinished(pk)
+        record = cluster.client.call(GetRun(pk))
+        assert record is not None
+        info = record.info
+        task_log.info("The run of %s ended: %s", info.dag_id, info.state)
+        with current.using(
+            supervisor=InProcessSupervisor(TaskRequestHandler(cluster.client, record))
+        ):
+            if self._dag.on_success_callback or self._dag.on_failure_callback:
+                reason = "success" if info.state is RunState.SUCCESS else "task_failure"
+                run_callbacks(Callback(self._source, info, None, reason), self._dag)
+            return DagRun.from_info(info, self._dag)
 
-    def _record(self, instance: Instance, outcome: Outcome) -> None:
-        place, now = (instance.task_id, instance.map_index), datetime.now(UTC)
-        self.stored.xcoms.setdefault(place, {}).update(outcome.xcoms)
-        self.memory.events += [AssetEvent(u, now, self.stored.info, *place) for u in outcome.assets]
-        instance.length, instance.skips = outcome.length, outcome.skip
-        state = state_after(outcome.ending, instance.tries, instance.max_tries)
-        if state is TaskState.FAILED and self.dag.fail_fast:
-            self._skip_all_but(instance)
-        self.machine.observe(instance, state)
-        self._store(instance, ended_at=now)
-        if state is TaskState.UP_FOR_RETRY:
-            self.ready.append(instance)  # a test does not wait out retry_delay
-        elif state is TaskState.UP_FOR_RESCHEDULE:
-            instance.reschedules += 1
-            self.asleep[instance] = time.monotonic() + outcome.delay, outcome.carry
+    def _start(self, date: datetime, conf: Mapping[str, Any]) -> int:
+        """Make the run, in place of an earlier test's with the same date. Returns its key."""
+        dag_id, run_id = self._dag.dag_id, run_id_for(RunType.MANUAL, date)
+        with self._cluster.database.transaction() as db:
+            if earlier := runs.lookup(db, dag_id, run_id):
+                runs.set_state(db, earlier.pk, RunState.FAILED)
+                runs.delete_ended(db, [earlier.pk])
+            try:
+                pk = triggering.trigger(db, dag_id, run_id, date, conf).pk
+            except BadInput as error:
+                raise ParamValidationError(str(error)) from None
+            runs.set_state(db, pk, RunState.RUNNING)
+        self._cluster.restart()
+        return pk
 
-    def _skip_all_but(self, failed: Instance) -> None:
-        for instance in cut_short(self.graph, self.machine.instances()):
-            if instance is not failed and instance.state not in FINAL_STATES:
-                self.machine.put(instance, TaskState.SKIPPED, "another task failed")
+    def _next_message(self, pk: int) -> TaskMessage | None:
+        """Wait for a task to be queued. None if the run has ended, or can never go on."""
+        cluster = self._cluster
+        cluster.step()
+        while not cluster.messages and self._is_running(pk) and (due := cluster.next_wakeup()):
+            time.sleep(max(0.0, (due - datetime.now(UTC)).total_seconds()))
+            cluster.step(not_before=due)
+        return cluster.messages.popleft() if cluster.messages else None
+
+    def _is_running(self, pk: int) -> bool:
+        with self._cluster.database.connect() as db:
+            return runs.by_pk(db, pk).info.state is RunState.RUNNING
+
+    def _run_attempt(self, message: TaskMessage) -> None:
+        client = self._cluster.client
+        request = ClaimAttempt(message.instance_id, message.token, message.token, WORKER)
+        if (claim := client.call(request)) is None:  # another task has failed fast
+            return
+        reporter, task = AttemptReporter(client, claim), claim.task
+        try:
+            if not claim.reschedules:
+                task_log.info("Running %s", instance_name(task.task_id, task.map_index))
+            job = reporter.job(self._source, reporter.read_handover())
+            supervisor = InProcessSupervisor(reporter.requests, reporter.take)
+            with _environment_restored(), current.using(supervisor=supervisor):
+                TaskRun(job, self._dag.task_dict[task.task_id]).run()
+        finally:
+            reporter.finish("the test was interrupted")
+
+    def _fail_if_unfinished(self, pk: int) -> None:
+        """End a run that was interrupted, or that waits for a past which no test will change."""
+        if self._is_running(pk):
+            with self._cluster.database.transaction() as db:
+                for instance in instances.load(db, pk):
+                    if instance.state is TaskState.PENDING and instance.reason:
+                        task_log.warning("%s does not run: %s.", instance.name, instance.reason)
+                runs.set_state(db, pk, RunState.FAILED)
+            self._cluster.restart()
+
+
+@contextmanager
+def _environment_restored() -> Iterator[None]:
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,158 +1,121 @@
-"""A supervisor that keeps everything in this process's memory."""
+"""A cluster in this process's memory, for users' tests: the real services, on SQLite."""
 
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, TypeVar, cast
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
 
-from orchestrator.core.errors import BadInput, Conflict
-from orchestrator.core.records import (
-    RETURN_KEY,
-    UNMAPPED,
-    AssetEvent,
-    ConnectionRecord,
-    RunInfo,
-    TaskInfo,
-    XComValue,
-)
-from orchestrator.core.scheduling.asset_conditions import keys_of
-from orchestrator.core.spec.dag import DagSpec
-from orchestrator.core.states import RunState, RunType, TaskState
-from orchestrator.protocol import questions, xcom_codec
-from orchestrator.protocol.notices import Notice, Outcome
-from orchestrator.protocol.questions import Question
+import msgspec
+from msgspec.structs import replace
+
+from orchestrator.authoring import current
+from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
+from orchestrator.coordinator.engine import Engine
+from orchestrator.core.scheduling.worker_health import Liveness
+from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, DialectChoice
+from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.process.channel import as_json
+from orchestrator.process.supervisor_client import read_reply
+from orchestrator.protocol.cluster.heartbeats import Beat, WorkerIdentity, WorkerStatus
+from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.task_data import StartRun
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import AnyQuestion, Question
+from orchestrator.protocol.transport import TaskMessage
+from orchestrator.services.bundles import activation
+from orchestrator.services.workers.service import WorkerService
+from orchestrator.store.bundles import dags
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.db.sqlite import Sqlite
+from orchestrator.store.secrets.cipher import Cipher, new_key
+from orchestrator.supervision.cluster_client import ClusterClient
+from orchestrator.supervision.task_requests import TaskRequestHandler, refuse_argument, reply_to
 
 T = TypeVar("T")
-Place = tuple[str, int]  # a task's id and map index
+
+WORKER = WorkerIdentity("local", "local", "localhost", (DEFAULT_QUEUE,), 1, DEFAULT_LEASE_SECONDS)
+_decode_question = msgspec.json.Decoder(AnyQuestion).decode
 
 
-@dataclass
-class StoredRun:
-    info: RunInfo
-    tasks: dict[Place, TaskInfo] = field(default_factory=dict)
-    xcoms: dict[Place, dict[str, str]] = field(default_factory=dict)
+class InMemoryCluster:
+    """Keeps the Variables, connections and runs of tests, and steps a coordinator when told to.
 
+    It starts no thread, so that a debugger, a mock or a fork finds the process as the test left it.
+    Outside a run it is the `Supervisor` of the test's own code.
+    """
 
-class Memory:
     def __init__(self) -> None:
-        self.variables: dict[str, str] = {}
-        self.connections: dict[str, ConnectionRecord] = {}
-        self.dags: dict[str, DagSpec] = {}
-        self.runs: dict[tuple[str, str], StoredRun] = {}
-        self.events: list[AssetEvent] = []
-        self.running: tuple[StoredRun, Place] | None = None
-        self.on_outcome: Any = None
+        self.database, self.cipher = Sqlite(), Cipher(new_key())
+        weakref.finalize(self, self.database.close)
+        self._service = WorkerService(self.database, self.cipher, sleep=lambda _: self.step())
+        self.messages: deque[TaskMessage] = deque()  # in place of the broker's queue
+        self.restart()
+        self.client.call(Beat(WORKER, WorkerStatus.CONSUMING, 1))
 
-    def tell(self, notice: Notice) -> None:
-        if isinstance(notice, Outcome):
-            self.on_outcome(notice)
+    def restart(self) -> None:
+        """Forget all but what is stored, after runs were changed behind the coordinator's back."""
+        self.client = ClusterClient(self, log_url=lambda *_: "")
+        self._engine = Engine(Liveness(), scheduling=False)
+        self.messages.clear()
+
+    def step(self, not_before: datetime | None = None) -> None:
+        """Have the coordinator do all that it can. `not_before` is for a test that froze time."""
+        while True:
+            with self.database.transaction() as db:
+                now = max(filter(None, (current_time(db), not_before)))
+                self.messages += self._engine.step(db, now, 0.0, None).messages
+            if not self._engine.has_work():
+                return
+
+    def next_wakeup(self) -> datetime | None:
+        """When the first task that is up for retry or reschedule may run again."""
+        return self._engine.next_timer()
+
+    def register(self, spec: DagSpec) -> None:
+        """Store a DAG, in place of any with its id. The coordinator starts no run of it."""
+        report = LoadReport((replace(spec, starts_paused=False, max_active_runs=0),))
+        with self.database.transaction() as db:
+            activation.add_local_version(db, spec.dag_id, "", spec.dialect.version, report, {})
+
+    def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        """Answer as a cluster does, but let a task trigger a DAG that no test has run."""
+        for request in requests:
+            if isinstance(request, StartRun):
+                self._register_if_unknown(request.trigger.dag_id)
+        return self._service.send(requests)
+
+    def _register_if_unknown(self, dag_id: str) -> None:
+        with self.database.connect() as db:
+            is_known = dags.lookup(db, dag_id) is not None
+        if not is_known:
+            dialect = DialectChoice(current.dialect(), "a test has triggered it")
+            self.register(DagSpec(dag_id=dag_id, file="", dialect=dialect, tasks=()))
 
     def ask(self, question: Question[T]) -> T:
-        return cast(T, self._answer(question))
+        return InProcessSupervisor(TaskRequestHandler(self.client, actor="a test")).ask(question)
 
-    def _answer(self, question: object) -> object:
-        match question:
-            case questions.GetVariable(key):
-                return self.variables.get(key)
-            case questions.SetVariable(key, None):
-                self.variables.pop(key, None)
-            case questions.SetVariable(key, str(value)):
-                self.variables[key] = value
-            case questions.Redact(text):
-                return text
-            case questions.GetConnection(conn_id):
-                return self.connections.get(conn_id)
-            case questions.PushXCom(key, value):
-                run, place = self._current()
-                run.xcoms.setdefault(place, {})[key] = value
-            case questions.PullXComs():
-                return self._pull(question)
-            case questions.CountItems(task_id):
-                return len(self._items(task_id))
-            case questions.PullItem(task_id, position):
-                return self._items(task_id)[position]
-            case questions.FindRuns():
-                return self._find_runs(question)
-            case questions.FindTasks(dag_id, run_id, task_ids):
-                found = self.runs.get((dag_id, run_id))
-                tasks = found.tasks.values() if found else ()
-                return [task for task in tasks if _passes(task.task_id, task_ids)]
-            case questions.DescribeDag(dag_id) if dag_id in self.dags:
-                return questions.DagStatus(self.dags[dag_id], paused=False)
-            case questions.TriggerRun():
-                return self._trigger(question)
-            case questions.FindAssetEvents(key):
-                return [event for event in self.events if key in keys_of(event.update)]
-        return None
-
-    def _current(self) -> tuple[StoredRun, Place]:
-        if self.running is None:
-            raise BadInput("This works only in a task that dag.test() runs.")
-        return self.running
-
-    def _pull(self, asked: questions.PullXComs) -> list[XComValue]:
-        if (own := self.runs.get((asked.dag_id, asked.run_id))) is None:
-            return []
-        infos = [own.info]
-        if asked.include_prior_dates:
-            earlier = questions.FindRuns(dag_ids=(asked.dag_id,), latest=own.info.logical_date)
-            infos = self._find_runs(earlier)
-        rows = []
-        for info in infos:
-            xcoms = self.runs[info.dag_id, info.run_id].xcoms
-            rows += [
-                XComValue(info.run_id, task_id, index, value)
-                for task_id, index in (sorted(xcoms) if asked.task_ids else reversed(xcoms))
-                if _passes(task_id, asked.task_ids) and _passes(index, asked.map_indexes)
-                for key, value in reversed(xcoms[task_id, index].items())
-                if asked.key in (None, key)
-            ]
-        return rows
-
-    def _items(self, task_id: str) -> list[str]:
-        run = self._current()[0]
-        if whole := run.xcoms.get((task_id, UNMAPPED)):
-            return xcom_codec.split(whole[RETURN_KEY])
-        return [
-            pushed[RETURN_KEY]
-            for place, pushed in sorted(run.xcoms.items())
-            if place[0] == task_id and RETURN_KEY in pushed
-            if run.tasks[place].state is TaskState.SUCCESS
-        ]
-
-    def _find_runs(self, asked: questions.FindRuns) -> list[RunInfo]:
-        found = [
-            info
-            for info in (run.info for run in self.runs.values())
-            if _passes(info.dag_id, asked.dag_ids)
-            and _passes(info.run_id, asked.run_ids)
-            and _passes(info.state, asked.states)
-            and _passes(info.run_type, asked.run_types)
-            and _passes(info.logical_date, asked.logical_dates)
-            and (asked.earliest or info.logical_date) <= info.logical_date
-            and info.logical_date <= (asked.latest or info.logical_date)
-        ]
-        return sorted(found, key=lambda info: info.logical_date, reverse=True)[: asked.limit]
-
-    def _trigger(self, asked: questions.TriggerRun) -> RunInfo:
-        """The run is recorded, and nobody starts it."""
-        date = asked.logical_date or datetime.now(UTC)
-        run_id = asked.run_id or f"manual__{date.isoformat()}"
-        if (asked.dag_id, run_id) in self.runs and not asked.reset:
-            raise Conflict(f"{asked.dag_id!r} has a run {run_id!r} already.")
-        info = RunInfo(
-            dag_id=asked.dag_id,
-            run_id=run_id,
-            run_type=RunType.MANUAL,
-            state=RunState.QUEUED,
-            logical_date=date,
-            interval_start=date,
-            interval_end=date,
-            run_after=date,
-            conf=asked.conf,
-        )
-        self.runs[info.dag_id, run_id] = StoredRun(info)
-        return info
+    def tell(self, notice: Notice) -> None:
+        """Only a task has notices to keep."""
 
 
-def _passes(value: object, allowed: tuple[object, ...] | None) -> bool:
-    return not allowed or value in allowed
+class InProcessSupervisor:
+    """The `Supervisor` of user code that runs in this process.
+
+    Questions and answers pass as JSON, as they do on a worker, so that the same ones are refused.
+    """
+
+    def __init__(
+        self, requests: TaskRequestHandler, tell: Callable[[Notice], None] = lambda notice: None
+    ) -> None:
+        self._requests, self._tell = requests, tell
+
+    def ask(self, question: Question[T]) -> T:
+        try:
+            received = _decode_question(as_json(question))
+        except msgspec.ValidationError as error:
+            return read_reply(question, refuse_argument(type(question).__name__, error))
+        return read_reply(question, reply_to(received, self._requests.answer))
+
+    def tell(self, notice: Notice) -> None:
+        self._tell(msgspec.json.decode(as_json(notice), type=type(notice)))

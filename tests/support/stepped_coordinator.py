@@ -7,6 +7,7 @@ from support.specs import DATE
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.states import Ending
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
 from orchestrator.store.cluster import workers
@@ -14,7 +15,7 @@ from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.db.tables import leader
 from orchestrator.store.runs import attempts, commands, instances, runs
 
-WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+WORKER = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
 
 
 class SteppedCoordinator:
@@ -26,7 +27,7 @@ class SteppedCoordinator:
         with closing(Sqlite(clock=self._tick)) as database, database.connect() as self.db:
             self._database = database
             self.restart()
-            workers.beat(self.db, WORKER, workers.Status.CONSUMING, 1)
+            workers.beat(self.db, WORKER, WorkerStatus.CONSUMING, 1)
             yield self
 
     def restart(self):

@@ -1,0 +1,1 @@
+"""Bundles on a worker: fetching their files, installing their requirements, loading their DAGs."""

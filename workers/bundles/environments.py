@@ -21,18 +21,23 @@ _LEFT_BY_BUILDS = re.compile(r"build|__pycache__|.*\.egg-info")
 
 
 def requirements_of(root: Path) -> Requirements | None:
-    """None if there is nothing to install."""
+    """Read a bundle's requirements. None if there is nothing to install."""
     requirements = Requirements.read(file) if (file := find(root)) else None
     return requirements if requirements and _asks_for_anything(requirements.wanted) else None
 
 
 class Environments:
+    """Builds virtual environments in a folder, one for each set of requirements."""
+
     def __init__(self, folder: Path, announce: Callable[[str], None]) -> None:
         self._folder, self._announce = folder, announce
         self._plan = lru_cache(maxsize=256)(self._make_plan)  # a bundle's files never change
 
     def python_for(self, root: Path, lock: str | None = None) -> str:
-        """Without a lock, it resolves for itself. Raises what the installer does."""
+        """Return the Python that has a bundle's requirements, and install them if need be.
+
+        Without a lock, it resolves them itself. Raises what the installer does.
+        """
         if (plan := self._plan(root, lock)) is None:
             return sys.executable
         place, requirements = plan
@@ -46,7 +51,7 @@ class Environments:
         return str(place / "bin" / "python")
 
     def forget(self, root: Path) -> None:
-        """Its requirements will be resolved and installed afresh."""
+        """Have a bundle's requirements resolved and installed afresh next time."""
         if plan := self._plan(root, None):
             (plan[0] / "ready").unlink(missing_ok=True)
 

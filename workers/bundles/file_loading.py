@@ -11,17 +11,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.core.lint.checks import lint
-from orchestrator.core.spec.changes import compare
+from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
 from orchestrator.core.spec.reloads import Specs, by_id, same_ids, without_volatile_changes
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
 from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
 from orchestrator.protocol.questions import AnyQuestion
-from orchestrator.supervision.task_requests import Desk
+from orchestrator.supervision.task_requests import TaskRequestHandler
 from orchestrator.supervision.value_masking import masked_report
-from workers.context import Site
-from workers.sandbox.sandbox import Image
+from workers.context import WorkerContext
+from workers.sandbox.sandbox import Preload
 from workers.sandbox.supervisor import supervise
 
 # More than there are cores, since a file that hangs uses none.
@@ -31,39 +31,47 @@ _TRACEBACK = b"Traceback (most recent call last):"
 
 
 @dataclass
-class Loaded:
+class LoadedBundle:
+    """What loading the files of a bundle found."""
+
     report: LoadReport
     libraries: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by file
     variables_read: dict[str, str | None] = field(default_factory=dict)
     by_file: dict[str, LoadReport] = field(default_factory=dict)
     known: Mapping[str, Specs] = field(default_factory=dict)  # what those were compared with
 
+    @classmethod
+    def failed(cls, file: str, message: str) -> "LoadedBundle":
+        return cls(LoadReport(errors=(LoadError(file, None, message),)))
 
-class _Listening:
-    def __init__(self, site: Site, python: str, job: Job) -> None:
-        self.desk = Desk(site)
+
+class _LoadJob:
+    """Runs one job to its end in a fresh process, whose `ProcessHandler` it is."""
+
+    def __init__(self, context: WorkerContext, python: str, job: Job) -> None:
+        self.requests = TaskRequestHandler(context.cluster)
         self.result: Notice | None = None
         self._output = b""
-        self.ending = supervise(site.sandbox, site.sandbox.spawn(Image(python)), job, self)
+        self.ending = supervise(context.sandbox, context.sandbox.spawn(Preload(python)), job, self)
         if self.result is None and _TRACEBACK in self._output:  # there is no log that would show it
             crash = self._output[self._output.index(_TRACEBACK) :].decode(errors="replace")
-            self.ending += f":\n{self.desk.masker.hide(crash).rstrip()}"
+            self.ending += f":\n{self.requests.masker.hide(crash).rstrip()}"
 
-    def output(self, data: bytes) -> None:
+    def on_output(self, data: bytes) -> None:
         self._output = (self._output + data)[-_KEPT_OUTPUT_BYTES:]
 
     def answer(self, question: AnyQuestion) -> object:
-        return self.desk.answer(question)
+        return self.requests.answer(question)
 
-    def notice(self, notice: Notice) -> None:
+    def on_notice(self, notice: Notice) -> None:
         self.result = notice
 
-    def tick(self) -> None:
+    def on_tick(self) -> None:
         pass
 
 
-def load(
-    site: Site,
+def load_files(
+    context: WorkerContext,
     root: Path,
     target: str,
     python: str,
@@ -71,7 +79,7 @@ def load(
     earlier: Mapping[str, tuple[str, DialectChoice]],
     known: Mapping[str, Specs] | None = None,
     only: Collection[str] | None = None,
-) -> Loaded:
+) -> LoadedBundle:
     """Load all files, or `only` some.
 
     `earlier` has the file and dialect of each DAG in the bundle's current version. If it is that
@@ -81,22 +89,21 @@ def load(
     if only is not None and all(file in dialects for file in only):
         found = Discovered({file: dialects[file] for file in only})
     else:
-        search = _Listening(site, python, Discover(str(root), target, dialect, dialects))
+        search = _LoadJob(context, python, Discover(str(root), target, dialect, dialects))
         if not isinstance(search.result, Discovered):
-            error = LoadError(target, None, f"Looking for DAG files failed: {search.ending}.")
-            return Loaded(LoadReport(errors=(error,)))
+            return LoadedBundle.failed(target, f"Looking for DAG files failed: {search.ending}.")
         found = search.result
 
-    def parse(file: str) -> _Listening:
-        return _Listening(site, python, Parse(Source(str(root), file, found.files[file])))
+    def parse(file: str) -> _LoadJob:
+        return _LoadJob(context, python, Parse(Source(str(root), file, found.files[file])))
 
     def parse_all(files: list[str]) -> dict[str, LoadReport]:
         with ThreadPoolExecutor(_AT_ONCE) as pool:
             parses.update(zip(files, pool.map(parse, files), strict=True))
         linted = {file: _linted(root, _report(file, parses[file])) for file in files}
-        return {f: replace(r, dags=tuple(map(site.adapt, r.dags))) for f, r in linted.items()}
+        return {f: replace(r, dags=tuple(map(context.adapt, r.dags))) for f, r in linted.items()}
 
-    parses: dict[str, _Listening] = {}
+    parses: dict[str, _LoadJob] = {}
     reports = parse_all([file for file in found.files if only is None or file in only])
 
     # A DAG keeps its dialect when its file is renamed.
@@ -110,28 +117,31 @@ def load(
         kept = {
             spec.dag_id: (spec.file, moved[spec.file]) for f in moved for spec in reports[f].dags
         }
-        return load(site, root, target, python, dialect, {**earlier, **kept}, known, only)
-    reports |= _steadied(reports, known, parse_all)
+        return load_files(context, root, target, python, dialect, {**earlier, **kept}, known, only)
+    reports |= _confirm_changes(reports, known, parse_all)
 
-    written = {key for parsed in parses.values() for key in parsed.desk.variables_written}
+    written = {key for parsed in parses.values() for key in parsed.requests.variables_written}
     read = {
-        k: v for p in parses.values() for k, v in p.desk.variables_read.items() if k not in written
+        k: v
+        for p in parses.values()
+        for k, v in p.requests.variables_read.items()
+        if k not in written
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
-    return Loaded(_merge(found, list(reports.values())), libraries, read, reports, known)
+    return LoadedBundle(_merge(found, list(reports.values())), libraries, read, reports, known)
 
 
-def _steadied(
+def _confirm_changes(
     reports: Mapping[str, LoadReport],
     known: Mapping[str, Specs],
     parse_all: Callable[[list[str]], dict[str, LoadReport]],
 ) -> dict[str, LoadReport]:
     """Load once more each file whose result is new, and may hold what differs at every load."""
 
-    def is_news(file: str, report: LoadReport) -> bool:
+    def may_have_changed(file: str, report: LoadReport) -> bool:
         if file not in known:
             return any(spec.can_change_any_time for spec in report.dags)
-        return any(change.change != "same" for change in compare(known[file], by_id(report.dags)))
+        return any_changed(known[file], by_id(report.dags))
 
     def again(files: list[str]) -> dict[str, LoadReport]:
         if files:
@@ -139,7 +149,9 @@ def _steadied(
         return {file: report for file, report in parse_all(files).items() if not report.errors}
 
     first = {
-        file: by_id(r.dags) for file, r in reports.items() if not r.errors and is_news(file, r)
+        file: by_id(r.dags)
+        for file, r in reports.items()
+        if not r.errors and may_have_changed(file, r)
     }
     last = again(list(first))
     # The source itself may have changed between the two.
@@ -159,20 +171,21 @@ def _steadied(
 
 
 def survey(
-    site: Site, root: Path, target: str, python: str, dialect: Dialect | None
+    context: WorkerContext, root: Path, target: str, python: str, dialect: Dialect | None
 ) -> dict[str, FileSurvey]:
-    """Empty if it fails, which leaves the load errors to speak for themselves."""
-    found = _Listening(site, python, Survey(Discover(str(root), target, dialect))).result
+    """Find what each DAG file lacks, without running it. Empty if that fails."""
+    found = _LoadJob(context, python, Survey(Discover(str(root), target, dialect))).result
     return found.files if isinstance(found, Surveyed) else {}
 
 
-def _report(file: str, parse: _Listening) -> LoadReport:
+def _report(file: str, parse: _LoadJob) -> LoadReport:
     if not isinstance(parse.result, Parsed):
         return LoadReport(errors=(LoadError(file, None, f"Loading stopped: {parse.ending}."),))
-    return masked_report(parse.desk.masker, parse.result.report)
+    return masked_report(parse.requests.masker, parse.result.report)
 
 
 def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
+    """Join the files' reports into one. A DAG id that two files define is an error."""
     errors = [*found.errors, *(error for report in reports for error in report.errors)]
     specs: dict[str, DagSpec] = {}
     disputed = set()

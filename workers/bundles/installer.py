@@ -34,7 +34,7 @@ _NETWORK_FAULT = re.compile(
 
 
 def install_here(packages: Sequence[str], file: Path | None) -> None:
-    """Beside the program, whose own requirements must go on being met."""
+    """Install packages beside this program, whose own requirements must go on being met."""
     from importlib.metadata import requires
 
     ours = [line for line in requires("orchestrator") or () if "extra ==" not in line]
@@ -49,7 +49,7 @@ def run_pip(
     packages: Sequence[str] = (),
     **lists: Sequence[str],
 ) -> str:
-    """`uv pip COMMAND`. Each of `lists` is the lines of the file that an option of uv takes."""
+    """Run `uv pip COMMAND`. Each of `lists` is the lines of a file that an option of uv takes."""
     text = "\n".join(requirements.wanted) if requirements else ""
     wanted = [*packages, *providers.of_extras(text)]
     if wanted or _USES_AIRFLOW.search(text):

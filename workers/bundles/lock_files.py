@@ -1,6 +1,6 @@
-"""A lock: the versions that a bundle's requirements resolve to, on every platform.
+"""Locking the versions that a bundle's requirements resolve to, on every platform.
 
-It only pins. What to install, and from where, still comes from the requirements, so it needs no
+A lock only pins. What to install, and from where, still comes from the requirements, so it needs no
 index and holds no credentials.
 """
 
@@ -25,7 +25,7 @@ _URL = re.compile(r"git\+\w+://[^/\s]*@[^@\s]+?(?=\.git\b|[@#\s]|$)")
 
 
 def lock_for(requirements: Requirements, kept: str | None) -> str:
-    """`kept` serves again if it was made for the same requirements."""
+    """Return `kept` if it was made for the same requirements, and else a new lock."""
     heading = f"# for {_digest(requirements)}\n"
     if kept and kept.startswith(heading):
         return kept
@@ -37,7 +37,7 @@ def versions_in(lock: str) -> list[str]:
 
 
 def commits_in(lock: str, requirements: Requirements) -> list[str]:
-    """The requirements from git, each with the credentials that the bundle gives for it."""
+    """List the requirements from git, each with the credentials that the bundle gives for it."""
     commits = [line for line in lock.splitlines() if _COMMIT.fullmatch(line)]
     for url in _URL.findall("\n".join(requirements.wanted)):
         commits = [line.replace(without_credentials(url), url) for line in commits]
@@ -45,8 +45,9 @@ def commits_in(lock: str, requirements: Requirements) -> list[str]:
 
 
 def _resolve(requirements: Requirements) -> str:
-    """For as many machines as it can: a pin may need a newer Python, or an index lack a package
-    that only Windows would want.
+    """Resolve the requirements for as many kinds of machine as it can.
+
+    A pin may need a newer Python, or an index lack a package that only Windows would want.
     """
     command = ("compile", "--no-header", "--no-annotate", "--no-strip-extras")
     command_here = (*command, "--python", sys.executable)
@@ -57,7 +58,7 @@ def _resolve(requirements: Requirements) -> str:
 
 
 def _pins(resolved: str) -> Iterator[str]:
-    """A package in the bundle or at a URL is what it is, and needs no pin."""
+    """Pick the pins from uv's output. A package in the bundle or at a URL needs none."""
     for line in resolved.splitlines():
         if version := _VERSION.match(line):
             yield f"{version[1]}{version[2]}".strip()
@@ -66,7 +67,7 @@ def _pins(resolved: str) -> Iterator[str]:
 
 
 def _digest(requirements: Requirements) -> str:
-    """Comments, passwords and the code of the bundle's own packages have no bearing."""
+    """Hash what decides a lock: not comments, passwords or the code of the bundle's packages."""
     lines = [
         without_credentials(line) for line in (*requirements.wanted, *requirements.constraints)
     ]

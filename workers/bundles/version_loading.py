@@ -1,60 +1,93 @@
-"""Loading a version of a bundle on this worker, unless the worker is too unwell for it."""
+"""The background jobs that load a stored version of a bundle: all of it, or some files again."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from orchestrator.bundle import requirements
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.spec.load_report import LoadError, LoadReport
-from orchestrator.core.states import VersionState
-from orchestrator.store.bundles import bundles, dags
+from orchestrator.core.spec.changes import any_changed
+from orchestrator.core.spec.dag import Reads
+from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.reloads import by_id
+from orchestrator.protocol.cluster.bundles import (
+    FilesRefreshed,
+    LoadPlan,
+    PlanLoad,
+    RefreshPlan,
+    SetLock,
+)
 from workers.bundles.environments import requirements_of
-from workers.bundles.file_loading import Loaded, load
+from workers.bundles.file_loading import LoadedBundle, load_files
 from workers.bundles.lock_files import lock_for
-from workers.context import Site
-from workers.health import Subject
+from workers.context import WorkerContext
+from workers.health import CodeVersion
 
 
 def load_version(
-    site: Site, version: bundles.Version, only: Collection[str] | None = None, *, give_up: bool
-) -> Loaded:
-    """Raises Unwell, so that another worker may try. With `give_up` that is a load error."""
+    context: WorkerContext,
+    version_id: int,
+    is_last_resort: Callable[[], bool],
+    only: Collection[str] | None = None,
+) -> LoadedBundle:
+    """Install a version's requirements, and load all its files, or `only` some.
+
+    A fault of this machine raises CannotStart, so that another worker may try. If none is left to,
+    it is a load error.
+    """
+    plan = context.cluster.call(PlanLoad(version_id))
     try:
-        return _load(site, version, only)
+        return _load(context, plan, only)
     except (Unreachable, OSError) as error:
-        if give_up or site.ailments is None:
-            message = f"No worker could load it: {error}"
-            return Loaded(LoadReport(errors=(LoadError(version.code.target, None, message),)))
-        raise site.ailments.note(Subject("bundle version", version.id), error, None) from error
+        if context.gives_work_back and not is_last_resort():
+            version = CodeVersion("bundle version", version_id)
+            raise context.problems.add(version, error, probe=None) from error
+        return LoadedBundle.failed(plan.code.target, f"No worker could load it: {error}")
 
 
-def _load(site: Site, version: bundles.Version, only: Collection[str] | None) -> Loaded:
-    again = version.id if version.state is VersionState.ACCEPTED else version.reload_of
-    with site.database.connect() as db:
-        current = dags.list_all(db, version.bundle_id)
-        known = dags.specs_by_file(db, again) if again else {}
-    earlier = {
-        dag.dag_id: (dag.summary.file, dag.dialect)
-        for dag in current
-        # A guess that waits for a person has run nothing, so new code need not keep to it.
-        if dag.present and (again or not dag.is_in_doubt)
-    }
-    root = site.code.root_of(version.code)
+def _load(context: WorkerContext, plan: LoadPlan, only: Collection[str] | None) -> LoadedBundle:
+    code = plan.code
+    root = context.code.root_of(code)
     try:
-        python = site.code.python_for(
-            root, version.code.lock if again else _lock(site, version, root)
-        )
+        python = context.code.python_for(root, _lock_of(context, plan, root))
     except BadInput as error:
-        return Loaded(LoadReport(errors=(LoadError(requirements.NAME, None, str(error)),)))
-    return load(site, root, version.code.target, python, version.code.dialect, earlier, known, only)
+        return LoadedBundle.failed(requirements.NAME, str(error))
+    return load_files(
+        context, root, code.target, python, code.dialect, plan.earlier, plan.known, only
+    )
 
 
-def _lock(site: Site, version: bundles.Version, root: Path) -> str | None:
-    """Of a submission: its own if it is a rollback, else the current one's, else a new one."""
-    if version.code.lock or (wanted := requirements_of(root)) is None:
-        return version.code.lock
-    with site.database.connect() as db:
-        current = None if version.upgrade else bundles.current_version(db, version.bundle_id)
-    lock = lock_for(wanted, current.code.lock if current else None)
-    with site.database.transaction() as db:
-        return bundles.set_lock(db, version.id, lock)
+def _lock_of(context: WorkerContext, plan: LoadPlan, root: Path) -> str | None:
+    """Return the version's own lock, else the current one if it still fits, else a new one."""
+    if plan.is_reload or plan.code.lock or (wanted := requirements_of(root)) is None:
+        return plan.code.lock
+    return context.cluster.call(SetLock(plan.version_id, lock_for(wanted, plan.current_lock)))
+
+
+def refresh_files(
+    context: WorkerContext, plan: RefreshPlan, is_last_resort: Callable[[], bool]
+) -> FilesRefreshed:
+    """Load again the files that read the outside, and find those that now build something else."""
+    if plan.version_id is None or plan.files == set():
+        return FilesRefreshed(plan)
+    loaded = load_version(context, plan.version_id, is_last_resort, plan.files)
+    if not loaded.by_file and (failures := loaded.report.errors):
+        return FilesRefreshed(plan, failure=failures[0].message)
+    errors: dict[str, str | None] = {}
+    outside: dict[str, Reads] = {}
+    changed: dict[str, LoadReport] = {}
+    for file, report in loaded.by_file.items():
+        errors[file] = report.errors[0].message if report.errors else None
+        if report.errors and plan.files is None:
+            outside[file] = Reads.OUTSIDE  # it may be failing on what it reads, and is tried again
+        outside |= report.outside_files
+        if not report.errors and (report.outside_files or plan.files is not None):
+            known = loaded.known.get(file, {})
+            kept = (spec for spec in known.values() if spec.dag_id in plan.other_queues_dags)
+            ours = (spec for spec in report.dags if spec.dag_id not in plan.other_queues_dags)
+            if any_changed(known, by_id(specs := (*kept, *ours))):
+                changed[file] = replace(report, dags=specs)
+    return FilesRefreshed(
+        plan, None, errors, changed, outside, loaded.libraries, loaded.variables_read
+    )

@@ -1,0 +1,1 @@
+"""Running user code for the cluster: attempts, callbacks and other background jobs."""

@@ -1,145 +1,135 @@
-"""Durable jobs: loading bundles, and callbacks. They never wait for a task's slot."""
+"""Running background jobs: loading and refreshing bundles, and callbacks.
+
+Each kind has threads of its own, so that no job waits for a task's slot.
+"""
 
 import logging
 import threading
 from collections.abc import Callable
-
-import sqlalchemy as sa
+from functools import partial
+from typing import get_args
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec.load_report import LoadError, LoadReport
-from orchestrator.services.bundles import activation
-from orchestrator.store.bundles import bundles
-from orchestrator.store.cluster import jobs, workers
-from orchestrator.store.db.database import retry_on_outage
-from workers.bundles.file_loading import Loaded
-from workers.bundles.refresh import Refreshing
-from workers.bundles.version_loading import load_version
-from workers.context import Site
-from workers.execution.active_attempts import Holdings
-from workers.execution.callbacks import Callbacks
-from workers.health import Subject, Unwell
+from orchestrator.protocol.cluster.background_jobs import (
+    ClaimedJob,
+    ClaimJob,
+    FinishJob,
+    GiveBackJob,
+    IsLastResort,
+    JobKind,
+    JobResult,
+    LoadVersion,
+    PlanRefresh,
+    Postponed,
+    Refresh,
+    RunCallbacks,
+)
+from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from workers.bundles.version_loading import load_version, refresh_files
+from workers.context import WorkerContext
+from workers.execution.active_attempts import ActiveAttempts
+from workers.execution.callbacks import CallbackRunner
+from workers.health import CannotStart, CodeVersion
 from workers.lease import Lease
 
 log = logging.getLogger(__name__)
 
 _THREADS_PER_KIND = 2
 _MOST_TRIES = 3
+_TOO_MANY_TRIES = f"{_MOST_TRIES} workers failed while loading it."
 _LONGEST_DELAY = 300.0
 _MOST_POSTPONEMENTS = 300  # about a day
 
-Conclusion = Callable[[sa.Connection], None]
-
 
 class JobRunner:
-    def __init__(self, site: Site, me: Callable[[], workers.Identity], lease: Lease) -> None:
-        self._site, self._me, self._lease = site, me, lease
-        self.holdings = Holdings()
-        self._refused: dict[int, Subject] = {}  # by job id
-        self._bells: list[threading.Event] = []
+    """Claims free jobs whenever it is woken, and runs them."""
+
+    def __init__(
+        self, context: WorkerContext, identity: Callable[[], WorkerIdentity], lease: Lease
+    ) -> None:
+        self._context, self._identity, self._lease = context, identity, lease
+        self.active = ActiveAttempts()
+        self._refused: dict[int, CodeVersion] = {}  # by job id
+        self._wakeups: list[threading.Event] = []
 
     def start(self) -> None:
-        for kind in (jobs.LoadVersion, jobs.Refresh, jobs.RunCallbacks) * _THREADS_PER_KIND:
-            self._bells.append(bell := threading.Event())
+        for kind in get_args(JobKind) * _THREADS_PER_KIND:
+            self._wakeups.append(wakeup := threading.Event())
             threading.Thread(
-                target=self._serve, args=(kind, bell), name="jobs", daemon=True
+                target=self._serve, args=(kind, wakeup), name="jobs", daemon=True
             ).start()
 
     def wake(self) -> None:
-        for bell in self._bells:
-            bell.set()
+        for wakeup in self._wakeups:
+            wakeup.set()
 
-    def _serve(self, kind: type[jobs.Body], bell: threading.Event) -> None:
-        while bell.wait():
-            bell.clear()
+    def _serve(self, kind: JobKind, wakeup: threading.Event) -> None:
+        while wakeup.wait():
+            wakeup.clear()
             try:
                 while self._run_next(kind):
                     pass
             except Exception as error:
-                log.error(
-                    "A job failed: %s", error, exc_info=not isinstance(error, OrchestratorError)
-                )
+                is_unexpected = not isinstance(error, OrchestratorError)
+                log.error("A job failed: %s", error, exc_info=is_unexpected)
 
-    def _run_next(self, kind: type[jobs.Body]) -> bool:
-        database = self._site.database
-        with self.holdings.new() as holding:
-            if holding is None or (term := self._lease.term()) is None:
+    def _run_next(self, kind: JobKind) -> bool:
+        """Run one job. Return False if there was none to take."""
+        cluster = self._context.cluster
+        with self.active.new() as active:
+            if active is None or (term := self._lease.term()) is None:
                 return False
-
-            def claim() -> jobs.Job | None:
-                with database.connect() as db:
-                    return jobs.claim(db, kind, self._me(), holding.claim, self._too_much())
-
-            if (job := retry_on_outage(claim)) is None:
+            job = cluster.call(
+                ClaimJob(kind, self._identity(), active.claim, self._still_refused())
+            )
+            if job is None:
                 return False
+            is_refused = False
             try:
-                conclusion = self._perform(job)
+                result = self._perform(job)
                 if self._lease.term() == term:  # else our own guard may have cut it short
-                    retry_on_outage(lambda: self._conclude(job, conclusion))
-            except Unwell as unwell:
-                self._refused[job.id] = unwell.subject
-                retry_on_outage(lambda: self._refuse(job))
+                    cluster.call(FinishJob(job, result))
+            except CannotStart as error:
+                self._refused[job.id], is_refused = error.code, True
             finally:
-                retry_on_outage(lambda: self._give_back(job))
+                cluster.call(GiveBackJob(job, is_refused))
             return True
 
-    def _too_much(self) -> list[int]:
-        """The jobs that this worker has refused, and is still too unwell for."""
-        for job_id, subject in self._refused.copy().items():
-            if subject not in (self._site.ailments or ()):
+    def _still_refused(self) -> list[int]:
+        """List the jobs that this worker has refused, for a problem that it still has."""
+        for job_id, code in self._refused.copy().items():
+            if code not in self._context.problems:
                 self._refused.pop(job_id, None)
         return list(self._refused.copy())
 
-    def _perform(self, job: jobs.Job) -> Conclusion:
+    def _perform(self, job: ClaimedJob) -> JobResult:
         if job.tries > _MOST_TRIES + 1:  # even giving it up has failed
-            return lambda db: None
-        site, hopeless = self._site, f"{_MOST_TRIES} workers failed while loading it."
+            return None
+        context, gives_up = self._context, job.tries > _MOST_TRIES
+        is_last_resort = partial(context.cluster.call, IsLastResort(job))
         match body := job.decode():
-            case jobs.LoadVersion() if job.tries > _MOST_TRIES:
-                error = LoadError(".", None, hopeless)
-                return _activate(body.version_id, Loaded(LoadReport(errors=(error,))))
-            case jobs.LoadVersion():
-                with site.database.connect() as db:
-                    version = bundles.version(db, body.version_id)
-                loaded = load_version(site, version, give_up=self._is_last_resort(job))
-                return _activate(body.version_id, loaded)
-            case jobs.Refresh():
-                refreshing = Refreshing(site, body)
-                if job.tries > _MOST_TRIES:
-                    refreshing.fail(hopeless)
-                else:
-                    refreshing.load(give_up=self._is_last_resort(job))
-                return refreshing.conclude
-            case jobs.RunCallbacks():
-                callbacks = Callbacks(site, body, job.claim)
-                can_wait = site.ailments is not None and job.refusals < _MOST_POSTPONEMENTS
-                if callbacks.run() or not can_wait:
-                    return callbacks.keep_output
-                # What keeps the file from loading is often the very thing that they would report.
-                delay = min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY)
-                return lambda db: jobs.add_again(db, job, delay)
+            case LoadVersion(version_id) if gives_up:
+                error = LoadError(".", None, _TOO_MANY_TRIES)
+                return VersionLoaded(version_id, LoadReport(errors=(error,)))
+            case LoadVersion(version_id):
+                loaded = load_version(context, version_id, is_last_resort)
+                return VersionLoaded(
+                    version_id, loaded.report, loaded.libraries, loaded.variables_read
+                )
+            case Refresh():
+                plan = context.cluster.call(PlanRefresh(body))
+                if gives_up:
+                    return FilesRefreshed(plan, failure=_TOO_MANY_TRIES)
+                return refresh_files(context, plan, is_last_resort)
+            case RunCallbacks():
+                return self._run_callbacks(job, body)
 
-    def _conclude(self, job: jobs.Job, conclusion: Conclusion) -> None:
-        with self._site.database.transaction(notify=True) as db:
-            if jobs.finish(db, job):
-                conclusion(db)
-
-    def _give_back(self, job: jobs.Job) -> None:
-        with self._site.database.connect() as db:
-            jobs.give_back(db, job)
-
-    def _refuse(self, job: jobs.Job) -> None:
-        with self._site.database.connect() as db:
-            jobs.refuse(db, job)
-
-    def _is_last_resort(self, job: jobs.Job) -> bool:
-        """Whether as many workers have refused it as there are others. Somebody waits for it."""
-        with self._site.database.connect() as db:
-            able = workers.list_not_draining(db)
-        return job.refusals + 1 >= len([w for w in able if job.queue in w.queues] or able)
-
-
-def _activate(version_id: int, loaded: Loaded) -> Conclusion:
-    return lambda db: activation.finish_load(
-        db, version_id, loaded.report, loaded.libraries, loaded.variables_read
-    )
+    def _run_callbacks(self, job: ClaimedJob, body: RunCallbacks) -> JobResult:
+        callbacks = CallbackRunner(self._context, body)
+        can_wait = self._context.gives_work_back and job.refusals < _MOST_POSTPONEMENTS
+        if callbacks.run() or not can_wait:
+            return callbacks.deliver_output(job.claim)
+        # What keeps the file from loading is often the very thing that they would report.
+        return Postponed(min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY))

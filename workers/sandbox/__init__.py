@@ -1,0 +1,1 @@
+"""The processes that user code runs in: starting, supervising and killing them."""

@@ -1,4 +1,6 @@
-"""The ancestor of all user code on a worker. It kills all of it when the worker dies, freezes or
+"""The guard process, which makes sure that no user code outlives its worker's lease.
+
+It is the ancestor of all user code on a worker. It kills all of it when the worker dies, freezes or
 cannot renew its lease, and does so before anyone else may start the same tasks.
 """
 
@@ -18,6 +20,8 @@ _LONGEST_POLL = 3600.0
 
 
 class Guard:
+    """Starts fork servers when the worker says so, and kills them all at its deadline."""
+
     def __init__(self, worker: socket.socket) -> None:
         self._worker = worker
         noticed = (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -26,7 +30,7 @@ class Guard:
         self._deadline: float | None = None
 
     def watch(self) -> None:
-        """Only the worker ends it: a signal to every process must leave time to drain."""
+        """Serve until the worker hangs up. No signal ends it, as the worker needs time to drain."""
         while True:
             left = _LONGEST_POLL if self._deadline is None else self._deadline - time.monotonic()
             watched = [self._signals, self._worker.fileno()]
@@ -39,10 +43,11 @@ class Guard:
             if self._signals in ready:
                 os.read(self._signals, 512)
                 self._reap()
-            if self._worker.fileno() in ready and not self._obey():
+            if self._worker.fileno() in ready and not self._take_order():
                 return
 
-    def _obey(self) -> bool:
+    def _take_order(self) -> bool:
+        """Carry out one order. Return False if the worker has gone."""
         size = control_bytes.GUARD_ORDER.size
         data, descriptors, _, _ = socket.recv_fds(self._worker, size, 1)
         if len(data) < size:
@@ -70,12 +75,12 @@ class Guard:
                 traceback.print_exc()
 
     def _reap(self) -> None:
-        untidy = False
+        has_crashed = False
         with suppress(ChildProcessError):
             while (waited := os.waitpid(-1, os.WNOHANG))[0]:
-                untidy |= waited[1] != 0
+                has_crashed |= waited[1] != 0
                 self._servers.discard(waited[0])
-        if untidy:
+        if has_crashed:
             tree.kill_children(sparing=self._servers)
 
 

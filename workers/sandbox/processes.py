@@ -18,19 +18,19 @@ _FRESH_SECONDS = 45.0
 _QUARTER_HOUR = 900
 
 
-class Moment(NamedTuple):
-    """By both clocks: one can be set, and the other stands still while the machine sleeps."""
+class Timestamp(NamedTuple):
+    """A time by two clocks, as one can be set and the other stops while the machine sleeps."""
 
     monotonic: float
     wall: float
 
     @classmethod
-    def now(cls) -> "Moment":
+    def now(cls) -> "Timestamp":
         return cls(time.monotonic(), time.time())
 
     def is_recent(self) -> bool:
-        """Less than a minute ago, and on the same day everywhere."""
-        now = Moment.now()
+        """Whether it is less than a minute ago, and on the same day everywhere."""
+        now = Timestamp.now()
         return (
             max(now.monotonic - self.monotonic, abs(now.wall - self.wall)) < _FRESH_SECONDS
             and now.wall // _QUARTER_HOUR == self.wall // _QUARTER_HOUR
@@ -38,10 +38,10 @@ class Moment(NamedTuple):
         )
 
 
-class Child:
-    """One process of user code."""
+class UserProcess:
+    """The worker's end of one process of user code: its channel, its output and its status."""
 
-    def __init__(self, control: socket.socket, order: bytes, origin: "Child | None") -> None:
+    def __init__(self, control: socket.socket, order: bytes, origin: "UserProcess | None") -> None:
         """`origin` is the process behind `control`, if that is itself a fork."""
         self.origin = origin
         self.channel, their_channel = socket.socketpair()
@@ -61,12 +61,12 @@ class Child:
             os.close(their_log)
 
     def order(self, order: bytes) -> None:
-        """From any thread, also after its end."""
+        """Tell its fork server to stop it, or to let it go. Safe from any thread, at any time."""
         with self._closing, suppress(OSError):
             self.status.send(order)
 
     def has_ended(self, wait: float = 0) -> bool:
-        """With all its descendants."""
+        """Whether it is dead, with all its descendants."""
         watch = select.poll()
         with self._closing:
             if self.status.fileno() < 0:
@@ -75,7 +75,7 @@ class Child:
         return bool(watch.poll(wait * 1000))
 
     def was_seen_dead(self, wait: float) -> bool:
-        """False if its own server died too, and so could not clear up after it."""
+        """Whether its fork server has cleared up after it, which one that died too could not."""
         with suppress(OSError):
             return self.has_ended(wait) and bool(self.status.recv(1, socket.MSG_PEEK))
         return False
@@ -87,33 +87,33 @@ class Child:
         os.close(self.log)
 
 
-class ForkServer:
-    """Hold `lock` while you use it."""
+class ForkServerHandle:
+    """The worker's end of a fork server. Hold `lock` while you use it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.control: socket.socket | None = None
-        self.process: Child | None = None  # set if it is a fork of another server
-        self.read_at: Moment | None = None  # when it began to import what users' code wants
-        self.unfit = False
+        self.process: UserProcess | None = None  # set if it is a fork of another server
+        self.read_at: Timestamp | None = None  # when it began to import what users' code wants
+        self.is_unusable = False
         self.uses = 0
         self.used_at = time.monotonic()
-        self._spare: Child | None = None
+        self._spare: UserProcess | None = None
 
     def is_stale(self) -> bool:
         """Whether what a library or a file read as it loaded may be out of date."""
         return (read_at := self.read_at) is not None and not read_at.is_recent()
 
-    def fork(self, order: bytes) -> Child | None:
-        """None if the server has died, or never started."""
+    def fork(self, order: bytes) -> UserProcess | None:
+        """Have it fork a process. None if the server has died, or never started."""
         try:
-            return Child(self.control, order, self.process) if self.control else None
+            return UserProcess(self.control, order, self.process) if self.control else None
         except ConnectionError:
             self.close()
             return None
 
-    def take(self) -> Child | None:
-        """A process that was forked ahead of need."""
+    def take(self) -> UserProcess | None:
+        """Return the process that was forked ahead of need, and have the next one forked."""
         child, self._spare = self._spare, None
         if child and child.has_ended():
             child.close()
@@ -126,7 +126,7 @@ class ForkServer:
         return child
 
     def close(self) -> None:
-        """It exits when its last job has ended."""
+        """Let the server go. It exits when its last job has ended."""
         if self._spare:
             self._spare.close()
         if self.process:

@@ -1,4 +1,4 @@
-"""Taking questions from the programs that user code starts, which have no channel of their own.
+"""The socket on which programs that user code has started put their questions to its supervisor.
 
 Each job gets a secret key, which gives that job's rights and ends with it.
 """
@@ -20,12 +20,14 @@ from orchestrator.process.channel import MessageReader
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 60.0
+_TIMEOUT_SECONDS = 60.0
 
 Replier = Callable[[bytes], bytes]
 
 
-class QuestionServer:
+class RequestSocket:
+    """Listens on a Unix socket, and passes each question to the job whose key comes with it."""
+
     def __init__(self) -> None:
         name = f"orchestrator-{secrets.token_hex(8)}"
         # Linux has names without a file, which need no disk and leave nothing behind.
@@ -39,7 +41,7 @@ class QuestionServer:
 
     @contextmanager
     def answering(self, replier: Replier) -> Iterator[str]:
-        """Gives the address that `SubprocessClient` takes."""
+        """Take questions for one job, and yield the address that `SubprocessClient` needs."""
         key = os.urandom(control_bytes.KEY_LENGTH // 2).hex()
         self._repliers[key.encode()] = replier
         try:
@@ -65,6 +67,6 @@ class QuestionServer:
 
     def _answer(self, caller: socket.socket) -> None:
         with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
-            caller.settimeout(_PATIENCE_SECONDS)
+            caller.settimeout(_TIMEOUT_SECONDS)
             if replier := self._repliers.get(caller.recv(control_bytes.KEY_LENGTH)):
                 caller.sendall(replier(MessageReader(caller).wait()))

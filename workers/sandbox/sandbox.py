@@ -1,4 +1,4 @@
-"""Starting user code: a guard, fork servers under it, and a process under one of those."""
+"""Starting processes for user code: a guard, fork servers under it, and a fork for each job."""
 
 import json
 import logging
@@ -19,8 +19,8 @@ from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import control_bytes
 from orchestrator.process.channel import frame
 from orchestrator.protocol.jobs import Source
-from workers.sandbox.processes import Child, ForkServer, Moment
-from workers.sandbox.request_socket import QuestionServer
+from workers.sandbox.processes import ForkServerHandle, Timestamp, UserProcess
+from workers.sandbox.request_socket import RequestSocket
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ _IDLE_SECONDS = 900.0
 _COMMANDS = Path(str(files("orchestrator")), "runtime", "bin")
 
 
-class Image(NamedTuple):
-    """What a fork server has ready."""
+class Preload(NamedTuple):
+    """What a fork server has ready for the processes that it forks."""
 
     python: str = sys.executable
     libraries: tuple[str, ...] = ()
@@ -43,55 +43,59 @@ class Image(NamedTuple):
     root: str = ""  # of the bundle that the libraries are imported for
     dialect: Dialect | None = None  # of the file that they are imported for
 
-    def plainer(self) -> "Image | None":
+    def parent(self) -> "Preload | None":
+        """What the server has ready that this one is forked from. None for the first of all."""
         if self.source and self.libraries:
-            return Image(
+            return Preload(
                 self.python, self.libraries, None, self.source.root, self.source.dialect.version
             )
-        return Image(self.python) if self.source or self.libraries else None
+        return Preload(self.python) if self.source or self.libraries else None
 
 
 def scrubbed_environment() -> dict[str, str]:
-    """Ours, less the cluster's credentials, under their own names or any other."""
+    """Return our environment without the cluster's credentials, under whatever name."""
     credentials = settings.secret_values()
     return {name: value for name, value in os.environ.items() if value not in credentials}
 
 
 class Sandbox:
+    """Hands out fresh processes for user code, each forked from the server that suits it best."""
+
     def __init__(self, bytecode_cache: Path, **variables: str) -> None:
         self._variables = {settings.BYTECODE_CACHE.name: str(bytecode_cache), **variables}
-        self.questions = QuestionServer()
+        self.request_socket = RequestSocket()
         self._lock = threading.RLock()
-        self._servers: dict[Image, ForkServer] = {}
+        self._servers: dict[Preload, ForkServerHandle] = {}
         self._guard: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._deadline = 0.0
         self._closed = False
 
     def allow_until(self, deadline: float) -> None:
-        """After this monotonic time the guard kills everything."""
+        """Let user code run until this monotonic time, when the guard kills all of it."""
         with self._lock, suppress(Unreachable):
             self._deadline = deadline
             self._tell_guard(control_bytes.EXTEND)
             self._retire_idle()
 
-    def warm(self, image: Image) -> None:
-        with suppress(Unreachable), (server := self._server(image)).lock:
-            self._start(server, image)
+    def warm(self, preload: Preload) -> None:
+        """Start a fork server ahead of need."""
+        with suppress(Unreachable), (server := self._server(preload)).lock:
+            self._start(server, preload)
 
-    def spawn(self, image: Image) -> Child:
-        """A process that waits for its job. Raises Unreachable if none can be started."""
-        with (server := self._server(image)).lock:
+    def spawn(self, preload: Preload) -> UserProcess:
+        """Return a process that waits for its job. Raises Unreachable if none can be started."""
+        with (server := self._server(preload)).lock:
             server.uses += 1
             for _ in range(2):  # the server may have been killed since it was last used
-                self._start(server, image)
+                self._start(server, preload)
                 if child := server.take():
                     return child
-        if plainer := image.plainer():
-            return self.spawn(plainer)
+        if parent_preload := preload.parent():
+            return self.spawn(parent_preload)
         raise Unreachable("The process that starts tasks on this worker does not come up.")
 
-    def sweep(self, child: Child) -> None:
-        """Wait until all that its dead fork server left behind is dead."""
+    def sweep(self, child: UserProcess) -> None:
+        """Wait until a process whose fork server has died is dead too, with its descendants."""
         origin = child.origin
         while origin and not origin.was_seen_dead(wait=_START_SECONDS):
             origin = origin.origin
@@ -102,19 +106,19 @@ class Sandbox:
             ours.recv(1)
 
     def close(self) -> None:
-        """Kills whatever still runs."""
+        """Kill whatever still runs."""
         with self._lock:
             self._closed = True
             guard, self._guard = self._guard, None
-        self.questions.close()
+        self.request_socket.close()
         if guard:
             guard[1].close()
             guard[0].wait()
 
-    def _server(self, image: Image) -> ForkServer:
+    def _server(self, preload: Preload) -> ForkServerHandle:
         with self._lock:
-            if (server := self._servers.get(image)) is None:
-                server = self._servers[image] = ForkServer()
+            if (server := self._servers.get(preload)) is None:
+                server = self._servers[preload] = ForkServerHandle()
                 self._retire_idle()
             server.used_at = time.monotonic()
             return server
@@ -122,52 +126,54 @@ class Sandbox:
     def _retire_idle(self) -> None:
         newest_first = sorted(self._servers.items(), key=lambda entry: -entry[1].used_at)
         running = 0
-        for rank, (image, server) in enumerate(newest_first):
+        for rank, (preload, server) in enumerate(newest_first):
             running += server.control is not None
             idle = rank > 0 and time.monotonic() - server.used_at > _IDLE_SECONDS
             surplus = running > _MOST_SERVERS if server.control else rank >= _MOST_REMEMBERED
             if (idle or surplus or server.is_stale()) and server.lock.acquire(blocking=False):
                 server.close()
                 if idle or surplus:
-                    del self._servers[image]
+                    del self._servers[preload]
                 server.lock.release()
 
-    def _start(self, server: ForkServer, image: Image) -> None:
+    def _start(self, server: ForkServerHandle, preload: Preload) -> None:
         if server.is_stale():
             server.close()
-        if server.control or server.unfit:
+        if server.control or server.is_unusable:
             return
-        if (plainer := image.plainer()) is None:
-            self._launch(server, image)
-        elif image.source is None or server.uses > _USES_BEFORE_SHARING:
-            self._derive(server, image, plainer)
+        if (parent_preload := preload.parent()) is None:
+            self._launch_server(server, preload)
+        elif preload.source is None or server.uses > _USES_BEFORE_SHARING:
+            self._fork_server(server, preload, parent_preload)
 
-    def _derive(self, server: ForkServer, image: Image, plainer: Image) -> None:
+    def _fork_server(
+        self, server: ForkServerHandle, preload: Preload, parent_preload: Preload
+    ) -> None:
         with suppress(OSError):
-            with (parent := self._server(plainer)).lock:
-                self._start(parent, plainer)
+            with (parent := self._server(parent_preload)).lock:
+                self._start(parent, parent_preload)
                 if (process := parent.fork(control_bytes.SHARE)) is None:
-                    server.unfit = parent.unfit
+                    server.is_unusable = parent.is_unusable
                     return
-                server.read_at = parent.read_at or Moment.now()
+                server.read_at = parent.read_at or Timestamp.now()
             server.process = process
             process.channel.sendall(
-                frame([image.libraries, image.source, image.root, image.dialect])
+                frame([preload.libraries, preload.source, preload.root, preload.dialect])
             )
             if process.channel.recv(1) == control_bytes.READY:
                 server.control = process.channel
                 return
         # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
-        server.unfit = time.monotonic() < self._deadline
+        server.is_unusable = time.monotonic() < self._deadline
         if server.process:
             server.process.order(control_bytes.KILL)
         server.close()
 
-    def _launch(self, server: ForkServer, image: Image) -> None:
+    def _launch_server(self, server: ForkServerHandle, preload: Preload) -> None:
         variables = {
             **self._variables,
-            "PATH": _search_path(image.python),
-            settings.TASK_PYTHON.name: image.python,
+            "PATH": _search_path(preload.python),
+            settings.TASK_PYTHON.name: preload.python,
             # Or a file that loops over a set would build another graph on each worker.
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
@@ -176,13 +182,13 @@ class Sandbox:
         try:
             with theirs:
                 self._tell_guard(control_bytes.START, theirs)
-            ours.sendall(json.dumps([image.python, variables]).encode() + b"\n")
+            ours.sendall(json.dumps([preload.python, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
         except ConnectionError:
             pass  # the guard has no lease, or it or the server has printed why
         except OSError as error:
-            log.error("The fork server of %s did not start: %s", image.python, error)
+            log.error("The fork server of %s did not start: %s", preload.python, error)
         if greeting == control_bytes.READY:
             server.control = ours
         else:
@@ -200,7 +206,7 @@ class Sandbox:
 
 
 def _search_path(python: str) -> str:
-    """With our `airflow` command, and with `python` meaning the task's own."""
+    """Make a task's PATH: with our `airflow` command, and with `python` meaning its own."""
     programs = Path(python).parent
     is_activated = "VIRTUAL_ENV" in os.environ  # then the user has chosen what it means
     is_first = python != sys.executable or (sys.prefix != sys.base_prefix and not is_activated)

@@ -1,6 +1,5 @@
-"""Seeing one process of user code through its job."""
+"""Supervising one process of user code: relaying its output and messages, and timing it out."""
 
-import logging
 import os
 import select
 import signal
@@ -12,16 +11,15 @@ from typing import Protocol, get_args
 import msgspec
 
 from orchestrator.core import limits
-from orchestrator.core.errors import BadInput, OrchestratorError, Unreachable
+from orchestrator.core.errors import OrchestratorError, TooLarge, Unreachable
 from orchestrator.process import control_bytes
-from orchestrator.process.channel import MessageReader, as_json, frame
+from orchestrator.process.channel import MessageReader, frame
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
 from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
-from workers.sandbox.processes import Child
+from orchestrator.supervision.task_requests import refusal_of, refuse_argument, reply_to
+from workers.sandbox.processes import UserProcess
 from workers.sandbox.sandbox import Sandbox
-
-log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.25
 _READ_BYTES = 64 * 1024
@@ -35,37 +33,43 @@ class _Tagged(msgspec.Struct):
 
 
 class NeverStarted(Unreachable):
+    """The fork server could not fork."""
+
     def __init__(self) -> None:
         super().__init__("No process can be started: the machine is out of memory or processes.")
 
 
-class Attendant(Protocol):
-    def output(self, data: bytes) -> None: ...
+class ProcessHandler(Protocol):
+    """What the supervisor calls as the process runs, from one thread at a time."""
+
+    def on_output(self, data: bytes) -> None: ...
 
     def answer(self, question: AnyQuestion) -> object:
-        """An OrchestratorError becomes a refusal."""
+        """Return the answer, or raise an OrchestratorError to refuse."""
 
-    def notice(self, notice: Notice) -> None: ...
+    def on_notice(self, notice: Notice) -> None: ...
 
-    def tick(self) -> None: ...
+    def on_tick(self) -> None:
+        """Do what is due. It is called four times a second."""
 
 
-def supervise(sandbox: Sandbox, child: Child, job: Job, attendant: Attendant) -> str:
-    """Returns when it and all its descendants are dead: how it ended, should it have no result.
+def supervise(sandbox: Sandbox, child: UserProcess, job: Job, handler: ProcessHandler) -> str:
+    """Give a process its job, and serve it until it and all its descendants are dead.
 
-    Raises NeverStarted if the fork failed.
+    Returns how it ended, in words, should it have sent no result. Raises NeverStarted if the fork
+    failed.
     """
     try:
-        supervision = _Supervision(sandbox, child, attendant)
-        with sandbox.questions.answering(supervision.reply_to_descendant) as address:
-            return supervision.run(job, address)
+        supervisor = _Supervisor(sandbox, child, handler)
+        with sandbox.request_socket.answering(supervisor.reply_to_descendant) as address:
+            return supervisor.run(job, address)
     finally:
         child.close()
 
 
-class _Supervision:
-    def __init__(self, sandbox: Sandbox, child: Child, attendant: Attendant) -> None:
-        self._sandbox, self._child, self._attendant = sandbox, child, attendant
+class _Supervisor:
+    def __init__(self, sandbox: Sandbox, child: UserProcess, handler: ProcessHandler) -> None:
+        self._sandbox, self._child, self._handler = sandbox, child, handler
         self._inbox = MessageReader(child.channel)
         self._poll = select.poll()
         for source in (child.channel, child.log, child.status):
@@ -73,15 +77,15 @@ class _Supervision:
         self._killed_for: str | None = None
         self._said_goodbye = self._ended = False
         self._next_tick = time.monotonic() + TICK_SECONDS
-        self._attending = threading.Lock()  # the attendant serves one thread at a time
-        self._limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
+        self._handling = threading.Lock()  # the handler serves one thread at a time
+        self._set_time_limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
 
     def run(self, job: Job, address: str) -> str:
         self._send(frame(job) + frame(address))
         while True:
             ready = dict(self._poll.poll(TICK_SECONDS * 1000))
-            with self._attending:
-                if ending := self._attend(ready):
+            with self._handling:
+                if ending := self._poll_once(ready):
                     self._ended = True
                     return ending
 
@@ -90,37 +94,38 @@ class _Supervision:
             question = msgspec.json.decode(body, type=AnyQuestion)
         except msgspec.DecodeError as error:
             return frame(Refusal("BadInput", f"The worker cannot read the request: {error}."))
-        with self._attending:
+        with self._handling:
             return b"" if self._ended else self._reply(question)
 
-    def _attend(self, ready: dict[int, int]) -> str | None:
-        """How it ended, if it has."""
+    def _poll_once(self, ready: dict[int, int]) -> str | None:
+        """Handle what is ready. Return how the process ended, if it has."""
         child = self._child
         if child.status.fileno() in ready:
-            return self._conclude()
-        self._take(ready)
+            return self._handle_exit()
+        self._read_ready(ready)
         if self._said_goodbye:
             child.order(control_bytes.LET_GO)
             self._drain()
-            return _describe(0)
+            return _describe_exit(0)
         if (now := time.monotonic()) >= self._next_tick:
             self._next_tick = now + TICK_SECONDS
-            self._attendant.tick()
+            self._handler.on_tick()
         if self._deadline and now > self._deadline and child.channel.fileno() not in ready:
-            self._kill(self._overdue)
+            self._kill(self._timeout_reason)
         return None
 
-    def _take(self, ready: dict[int, int]) -> None:
+    def _read_ready(self, ready: dict[int, int]) -> None:
         child = self._child
         if child.log in ready:
             if data := os.read(child.log, _READ_BYTES):
-                self._attendant.output(data)
+                self._handler.on_output(data)
             else:
                 self._poll.unregister(child.log)
-        if child.channel.fileno() in ready and not (self._inbox.fill() and self._hear()):
+        if child.channel.fileno() in ready and not (self._inbox.fill() and self._read_messages()):
             self._poll.unregister(child.channel)
 
-    def _hear(self) -> bool:
+    def _read_messages(self) -> bool:
+        """Handle the whole messages that have come. Return False if no more will be read."""
         while True:
             try:
                 if (body := self._inbox.take()) is None:
@@ -128,47 +133,41 @@ class _Supervision:
                 if not body:
                     self._said_goodbye = True
                     return False
-                if (message := self._read(body)) is None:
+                if (message := self._decode_message(body)) is None:
                     continue
             except (msgspec.DecodeError, OrchestratorError) as error:
                 self._kill(f"it sent the worker something unreadable ({error})")
                 return False
             if isinstance(message, TimeLimit):
-                self._limit(message)
+                self._set_time_limit(message)
             elif isinstance(message, Question):
                 self._send(self._reply(message))
             else:
-                self._attendant.notice(message)
+                self._handler.on_notice(message)
                 follow = isinstance(message, Outcome) and message.callbacks_follow
                 if isinstance(message, Outcome):
                     seconds = _EXIT_SECONDS + (limits.CALLBACK_SECONDS if follow else 0)
-                    self._limit(TimeLimit(seconds, "it did not end in time"))
+                    self._set_time_limit(TimeLimit(seconds, "it did not end in time"))
                 if follow:
                     self._send(frame(Answer()))
 
-    def _read(self, body: bytes) -> AnyQuestion | Notice | None:
-        """None for a question with a wrong argument, which is refused here."""
+    def _decode_message(self, body: bytes) -> AnyQuestion | Notice | None:
+        """Decode a message. A question with a wrong argument is refused here, and gives None."""
         try:
             message: AnyQuestion | Notice = _decode(body)
         except msgspec.ValidationError as error:
             if (kind := msgspec.json.decode(body, type=_Tagged).type) not in _QUESTIONS:
                 raise
-            self._send(_refusal(BadInput(f"The request {kind} has a wrong argument: {error}")))
+            self._send(frame(refuse_argument(kind, error)))
             return None
         return message
 
     def _reply(self, question: AnyQuestion) -> bytes:
         asked_at = time.monotonic()
         try:
-            return frame(Answer(msgspec.Raw(as_json(self._attendant.answer(question)))))
-        except OrchestratorError as error:
-            return _refusal(error)
-        except Exception as error:
-            kind = type(question).__name__
-            if not (hasattr(error, "orig") or isinstance(error, OverflowError)):
-                log.exception("Answering %s failed.", kind)  # else the database refused a value
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            return _refusal(BadInput(f"The worker cannot serve the request {kind}: {cause}"))
+            return frame(reply_to(question, self._handler.answer))
+        except TooLarge as error:
+            return frame(refusal_of(error))
         finally:
             if self._deadline:  # it cannot heed a timeout while it waits for us
                 self._deadline += time.monotonic() - asked_at
@@ -177,8 +176,8 @@ class _Supervision:
         with suppress(OSError):  # it has died, which its status will say
             self._child.channel.sendall(data)
 
-    def _limit(self, limit: TimeLimit) -> None:
-        self._overdue = limit.reason
+    def _set_time_limit(self, limit: TimeLimit) -> None:
+        self._timeout_reason = limit.reason
         self._deadline = (
             None
             if limit.seconds is None
@@ -194,9 +193,9 @@ class _Supervision:
         # Bounded, in case a writer is left that we had no right to kill.
         stop_at = time.monotonic() + limits.KILL_GRACE_SECONDS
         while (ready := dict(self._poll.poll(0))) and time.monotonic() < stop_at:
-            self._take(ready)
+            self._read_ready(ready)
 
-    def _conclude(self) -> str:
+    def _handle_exit(self) -> str:
         try:
             report = self._child.status.recv(control_bytes.EXIT_CODE.size)
         except ConnectionError:
@@ -206,14 +205,10 @@ class _Supervision:
         self._drain()
         if self._killed_for:
             return f"{self._killed_for}, so it was killed"
-        return _describe(control_bytes.EXIT_CODE.unpack(report)[0] if report else None)
+        return _describe_exit(control_bytes.EXIT_CODE.unpack(report)[0] if report else None)
 
 
-def _refusal(error: OrchestratorError) -> bytes:
-    return frame(Refusal(type(error).__name__, str(error)))  # type: ignore[arg-type]
-
-
-def _describe(code: int | None) -> str:
+def _describe_exit(code: int | None) -> str:
     if code is None:
         return "its process was killed along with the one that started it"
     if code == control_bytes.NOT_STARTED:

@@ -1,4 +1,4 @@
-"""One trigger that a worker holds, from its claim until it has ended or is given back."""
+"""One trigger that this worker holds, from its claim until it has ended or is given back."""
 
 import threading
 import time
@@ -6,16 +6,23 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from orchestrator.core import limits
+from orchestrator.protocol.cluster.attempts import Handover
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.triggers import (
+    AppendTriggerLogs,
+    FinishTrigger,
+    GiveBackTrigger,
+    TriggerClaim,
+    TriggerContents,
+)
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
-from orchestrator.store.cluster import workers
-from orchestrator.store.db.database import retry_on_outage
-from orchestrator.store.runs import logs, triggers
+from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.log_masking import Masker, is_in_json
 from orchestrator.supervision.task_log import TaskLog
-from workers.context import Site
 
 
-class Why(Enum):
+class StopReason(Enum):
     """Why a trigger is stopped before it has fired."""
 
     UNWANTED = auto()  # its task was cleared, marked or cancelled
@@ -23,66 +30,66 @@ class Why(Enum):
     MOVING = auto()  # another worker is to run it
 
 
-class Watch:
-    def __init__(self, site: Site, me: workers.Identity, trigger: triggers.Trigger) -> None:
-        """Raises BadInput if the trigger was sealed with a key that this worker lacks."""
-        self._site, self._me, self.trigger = site, me, trigger
-        contents = trigger.open(site.cipher)
+class ActiveTrigger:
+    """Keeps a trigger's log and deadline, and tells the cluster how it ended."""
+
+    def __init__(
+        self,
+        cluster: ClusterClient,
+        worker: WorkerIdentity,
+        claim: TriggerClaim,
+        contents: TriggerContents,
+    ) -> None:
+        self._cluster, self._worker_id, self.claim = cluster, worker.id, claim
         self.deferral, self._secrets = contents.deferral, contents.secrets
         self._masker = Masker()
         self._masker.add(contents.secrets)
         self.log = TaskLog(self._masker)
-        self.log.note(f"{me.name} runs the trigger")
-        left = trigger.seconds_left
+        self.log.note(f"{worker.name} runs the trigger")
+        left = claim.seconds_left
         self._deadline = None if left is None else time.monotonic() + left
-        self.why: Why | None = None if trigger.wanted else Why.UNWANTED
+        self.stop_reason: StopReason | None = None if claim.wanted else StopReason.UNWANTED
         self.crashes_alone = 0
-        self.over = threading.Event()
+        self.ended = threading.Event()
 
-    def stop(self, why: Why) -> None:
-        """From any thread. Its group sees to it."""
-        self.why = self.why or why
+    def stop(self, reason: StopReason) -> None:
+        """Ask its `TriggerProcess` to stop it. Any thread may."""
+        self.stop_reason = self.stop_reason or reason
 
     def check_deadline(self) -> None:
         if self._deadline is not None and time.monotonic() >= self._deadline:
-            self.stop(Why.TIMED_OUT)
+            self.stop(StopReason.TIMED_OUT)
 
     @property
-    def grace(self) -> float:
+    def grace_seconds(self) -> float:
         """How long it may take to stop."""
-        kills = self.why is Why.UNWANTED
-        return limits.TRIGGER_KILL_SECONDS if kills else limits.KILL_GRACE_SECONDS
+        calls_on_kill = self.stop_reason is StopReason.UNWANTED
+        return limits.TRIGGER_KILL_SECONDS if calls_on_kill else limits.KILL_GRACE_SECONDS
 
-    def pass_on(self, secrets: Iterable[str], fired: Fired) -> None:
-        """Of those that its process has read, the resumed task must hide any in the event."""
-        inside = (secret for secret in secrets if is_in_json(secret, fired.value))
+    def note_secrets_in(self, fired: Fired, known: Iterable[str]) -> None:
+        """Have the resumed task hide those of the known secrets that are in the event."""
+        inside = (secret for secret in known if is_in_json(secret, fired.value))
         self._secrets = sorted({*self._secrets, *inside})
 
-    def conclude(self, fired: Fired | None) -> None:
-        """Its code no longer runs. Unless it has an ending, another worker may take it."""
-        if self.why is Why.TIMED_OUT and not fired:
+    def finish(self, fired: Fired | None) -> None:
+        """Store how it ended, now that its code no longer runs, or free it for another worker."""
+        if self.stop_reason is StopReason.TIMED_OUT and not fired:
             fired = Fired(Firing.TIMEOUT, f"{self.deferral.name} did not fire in time.")
         elif fired and fired.kind is Firing.ERROR:
             fired = Fired(fired.kind, self._masker.hide(fired.value))
-        if self.why is Why.UNWANTED:
+        if self.stop_reason is StopReason.UNWANTED:
             self.log.note("the trigger was stopped")
         self.log.close()
         try:
-            retry_on_outage(lambda: self._store(fired))
+            rest_of_log = AppendTriggerLogs([(self.claim, self.log.unstored())])
+            self._cluster.call(self._last_request(fired), after=[rest_of_log])
         finally:
-            self.over.set()
+            self.ended.set()
 
-    def _store(self, fired: Fired | None) -> None:
-        trigger, deferral = self.trigger, self.deferral
-        with self._site.database.transaction(notify=fired is not None) as db:
-            if not triggers.still_held(db, [trigger]):
-                return
-            logs.append(db, trigger.writer, self.log.unstored())
-            if fired:
-                resumption = Resumption(deferral.method, deferral.kwargs, fired)
-                handover = triggers.Handover(resumption, self._secrets)
-                triggers.finish(db, trigger, handover.seal(self._site.cipher))
-            elif self.why is Why.UNWANTED:
-                triggers.finish(db, trigger, None)
-            else:
-                triggers.give_back(db, self._me.id, [trigger.id])
+    def _last_request(self, fired: Fired | None) -> Request[None]:
+        if fired:
+            resumption = Resumption(self.deferral.method, self.deferral.kwargs, fired)
+            return FinishTrigger(self.claim, Handover(resumption, self._secrets))
+        if self.stop_reason is StopReason.UNWANTED:
+            return FinishTrigger(self.claim, None)
+        return GiveBackTrigger(self._worker_id, self.claim)

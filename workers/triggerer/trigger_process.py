@@ -1,6 +1,6 @@
-"""Triggers that share a process, and the thread that supervises it.
+"""Supervising a process that runs many triggers.
 
-If the process dies, its triggers go on in two groups, so that one which kills it ends up alone.
+If it dies, its triggers go on in two processes, so that one which kills it ends up alone.
 """
 
 import logging
@@ -10,49 +10,53 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.core.errors import OrchestratorError, Unreachable
+from orchestrator.protocol.cluster.triggers import AppendTriggerLogs
 from orchestrator.protocol.deferral import Fired, Firing, TriggerOrders, TriggerStart
 from orchestrator.protocol.jobs import RunTriggers
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import AnyQuestion, TriggerNews
-from orchestrator.store.runs import logs, triggers
-from orchestrator.supervision.task_requests import Desk
-from workers.context import Site
-from workers.execution.active_attempts import Holding
-from workers.execution.process_start import fall_ill, start_process
-from workers.health import Unwell
+from orchestrator.supervision.task_requests import TaskRequestHandler
+from workers.context import WorkerContext
+from workers.execution.active_attempts import ActiveAttempt
+from workers.execution.process_start import note_start_failure, start_process
+from workers.health import CannotStart
 from workers.lease import Lease
 from workers.sandbox.supervisor import NeverStarted, supervise
-from workers.triggerer.active_trigger import Watch, Why
+from workers.triggerer.active_trigger import ActiveTrigger, StopReason
 
 log = logging.getLogger(__name__)
 
 _MOST_CRASHES = 2
 _IDLE_SECONDS = 30.0  # an empty process stays, for the next task that defers
 _LOG_SECONDS = 2.0
-_LAST_WORDS_BYTES = 8_192
+_LAST_OUTPUT_BYTES = 8_192
 
 
-class Group:
-    def __init__(self, site: Site, lease: Lease, term: int, watches: Sequence[Watch]) -> None:
-        self._site, self._lease, self._term = site, lease, term
-        self._dag_version_id = watches[0].trigger.dag_version_id
+class TriggerProcess:
+    """Starts one process for triggers, and is its `ProcessHandler` on a thread of its own."""
+
+    def __init__(
+        self, context: WorkerContext, lease: Lease, term: int, triggers: Sequence[ActiveTrigger]
+    ) -> None:
+        self._context, self._lease, self._term = context, lease, term
+        self._dag_version_id = triggers[0].claim.dag_version_id
         self._offering = threading.Lock()
         self.is_open = True
-        self._offered = list(watches)
-        self._running: dict[int, Watch] = {}
+        self._offered = list(triggers)
+        self._running: dict[int, ActiveTrigger] = {}
         self._stop_by: dict[int, float] = {}
-        self._talkative: dict[int, Watch] = {}
-        self._desk, self._process = Desk(site), Holding(None)
-        self._last_words = b""
+        self._with_new_output: dict[int, ActiveTrigger] = {}
+        self._requests, self._process = TaskRequestHandler(context.cluster), ActiveAttempt(None)
+        self._last_output = b""
         self._needed_at = self._logged_at = time.monotonic()
-        self._killed = self._unwell = False
+        self._killed = self._cannot_start = False
         threading.Thread(target=self._serve, name="triggers", daemon=True).start()
 
-    def offer(self, watch: Watch) -> bool:
-        """False if its process has ended."""
+    def offer(self, trigger: ActiveTrigger) -> bool:
+        """Add a trigger. Return False if the process has ended."""
         with self._offering:
             if self.is_open:
-                self._offered.append(watch)
+                self._offered.append(trigger)
             return self.is_open
 
     def _serve(self) -> None:
@@ -60,69 +64,73 @@ class Group:
             ending = self._supervise()
             with self._offering:
                 self.is_open = False
-            self._carry_on(ending)
+            self._hand_on(ending)
         except Exception as error:
             unexpected = not isinstance(error, OrchestratorError)
             log.error("Running triggers failed: %s", error, exc_info=unexpected)
             with self._offering:
                 self.is_open = False
-            for watch in self._watches():  # the lane gives back what it finds forgotten
-                watch.over.set()
+            for trigger in self._triggers():  # the triggerer gives back what it finds forgotten
+                trigger.ended.set()
 
-    def _watches(self) -> list[Watch]:
+    def _triggers(self) -> list[ActiveTrigger]:
         return [*self._running.values(), *self._offered]
 
     def _supervise(self) -> str:
         try:
-            source, child = start_process(self._site, self._dag_version_id)
+            source, process = start_process(self._context, self._dag_version_id)
         except (OrchestratorError, OSError) as error:
             return self._not_started(error)
-        self._process.attach(child)
+        self._process.attach(process)
         if self._lease.term() != self._term:
             self._process.kill()
         try:
-            return supervise(self._site.sandbox, child, RunTriggers(source.root), self)
+            return supervise(self._context.sandbox, process, RunTriggers(source.root), self)
         except NeverStarted as error:
-            return self._not_started(fall_ill(self._site, self._dag_version_id, error))
+            return self._not_started(note_start_failure(self._context, self._dag_version_id, error))
 
     def _not_started(self, error: Exception) -> str:
-        self._unwell = isinstance(error, Unwell)
+        self._cannot_start = isinstance(error, CannotStart)
         return f"its process could not start: {error}"
 
-    def _carry_on(self, ending: str) -> None:
+    def _hand_on(self, ending: str) -> None:
+        """Give back, fail or restart each trigger that was left when the process ended."""
         lapsed = self._lease.term() != self._term
         left = []
-        for watch in self._watches():
-            if lapsed or self._unwell or watch.why:
-                watch.conclude(None)
-            elif self._killed or len(self._watches()) > 1 or self._may_crash_again(watch, ending):
-                left.append(watch)
+        for trigger in self._triggers():
+            if lapsed or self._cannot_start or trigger.stop_reason:
+                trigger.finish(None)
+            elif (
+                self._killed or len(self._triggers()) > 1 or self._may_crash_again(trigger, ending)
+            ):
+                left.append(trigger)
         half = 0 if self._killed else len(left) // 2
         for part in filter(None, (left[:half], left[half:])):
-            Group(self._site, self._lease, self._term, part)
+            TriggerProcess(self._context, self._lease, self._term, part)
 
-    def _may_crash_again(self, watch: Watch, ending: str) -> bool:
-        watch.crashes_alone += 1
-        self._write(watch, self._last_words.decode(errors="replace"))
-        watch.log.note(ending)
-        if watch.crashes_alone >= _MOST_CRASHES:
-            watch.conclude(Fired(Firing.ERROR, f"{watch.deferral.name} failed: {ending}."))
-        return not watch.over.is_set()
+    def _may_crash_again(self, trigger: ActiveTrigger, ending: str) -> bool:
+        trigger.crashes_alone += 1
+        self._write(trigger, self._last_output.decode(errors="replace"))
+        trigger.log.note(ending)
+        if trigger.crashes_alone >= _MOST_CRASHES:
+            trigger.finish(Fired(Firing.ERROR, f"{trigger.deferral.name} failed: {ending}."))
+        return not trigger.ended.is_set()
 
-    def _write(self, watch: Watch, text: str) -> None:
-        watch.log.write(self._desk.masker.hide(text).encode())
-        self._talkative[watch.trigger.id] = watch
+    def _write(self, trigger: ActiveTrigger, text: str) -> None:
+        trigger.log.write(self._requests.masker.hide(text).encode())
+        self._with_new_output[trigger.claim.id] = trigger
 
-    def _hear(self, news: TriggerNews) -> TriggerOrders:
+    def _exchange(self, news: TriggerNews) -> TriggerOrders:
+        """Take in what the triggers have done, and say which to start and stop."""
         for key, text in news.output.items():
-            if watch := self._running.get(key):
-                self._write(watch, text)
+            if trigger := self._running.get(key):
+                self._write(trigger, text)
         for key, fired in news.ended.items():
             if fired and fired.kind is Firing.ERROR:
-                fired = Fired(fired.kind, self._desk.masker.hide(fired.value))
+                fired = Fired(fired.kind, self._requests.masker.hide(fired.value))
             elif fired:
-                self._running[key].pass_on(self._desk.secrets, fired)
-            self._running[key].conclude(fired)
+                self._running[key].note_secrets_in(fired, self._requests.secrets)
+            self._running[key].finish(fired)
             del self._running[key]
             self._stop_by.pop(key, None)
         return TriggerOrders(self._starts(), self._stops())
@@ -130,59 +138,53 @@ class Group:
     def _starts(self) -> list[TriggerStart]:
         with self._offering:
             new, self._offered = self._offered, []
-        self._running.update((watch.trigger.id, watch) for watch in new)
-        self._talkative.update((watch.trigger.id, watch) for watch in new)
+        self._running.update((trigger.claim.id, trigger) for trigger in new)
+        self._with_new_output.update((trigger.claim.id, trigger) for trigger in new)
         return [
-            TriggerStart(
-                w.trigger.id, w.deferral, w.trigger.dag_id, w.trigger.run_id, w.trigger.task
-            )
-            for w in new
+            TriggerStart(t.claim.id, t.deferral, t.claim.dag_id, t.claim.run_id, t.claim.task)
+            for t in new
         ]
 
     def _stops(self) -> dict[int, bool]:
         self._note_stops()
-        return {key: self._running[key].why is Why.UNWANTED for key in self._stop_by}
+        return {key: self._running[key].stop_reason is StopReason.UNWANTED for key in self._stop_by}
 
     def _note_stops(self) -> None:
-        for key, watch in self._running.items():
-            watch.check_deadline()
-            if watch.why:
-                self._stop_by.setdefault(key, time.monotonic() + watch.grace)
+        for key, trigger in self._running.items():
+            trigger.check_deadline()
+            if trigger.stop_reason:
+                self._stop_by.setdefault(key, time.monotonic() + trigger.grace_seconds)
 
     def _store_logs(self) -> None:
-        talkative = [watch for watch in self._talkative.values() if not watch.over.is_set()]
+        running = [each for each in self._with_new_output.values() if not each.ended.is_set()]
         with suppress(Unreachable):
-            with self._site.database.transaction() as db:
-                held = triggers.still_held(db, (watch.trigger for watch in talkative))
-                for watch in (watch for watch in talkative if watch.trigger.id in held):
-                    logs.append(db, watch.trigger.writer, watch.log.unstored())
-            for watch in talkative:
-                watch.log.mark_stored()
-            self._talkative.clear()
+            logs = [(each.claim, each.log.unstored()) for each in running]
+            self._context.cluster.call_once(AppendTriggerLogs(logs))
+            for trigger in running:
+                trigger.log.mark_stored()
+            self._with_new_output.clear()
 
     def _kill(self) -> None:
         self._killed = True
         self._process.kill()
 
-    # What supervision calls
-
-    def output(self, data: bytes) -> None:
-        self._last_words = (self._last_words + data)[-_LAST_WORDS_BYTES:]
+    def on_output(self, data: bytes) -> None:
+        self._last_output = (self._last_output + data)[-_LAST_OUTPUT_BYTES:]
 
     def answer(self, question: AnyQuestion) -> object:
         if isinstance(question, TriggerNews):
-            return self._hear(question)
-        return self._desk.answer(question)
+            return self._exchange(question)
+        return self._requests.answer(question)
 
-    def notice(self, notice: Notice) -> None:
+    def on_notice(self, notice: Notice) -> None:
         pass
 
-    def tick(self) -> None:
+    def on_tick(self) -> None:
         now = time.monotonic()
         self._note_stops()
         if any(now > moment for moment in self._stop_by.values()):
             self._kill()  # the only way to stop code that does not yield
-        if self._talkative and now >= self._logged_at + _LOG_SECONDS:
+        if self._with_new_output and now >= self._logged_at + _LOG_SECONDS:
             self._logged_at = now
             self._store_logs()
         with self._offering:

@@ -1,4 +1,4 @@
-"""Taking up the triggers of deferred tasks, which need no slot."""
+"""Claiming the triggers of deferred tasks, which need no slot, and giving each a process."""
 
 import logging
 import secrets
@@ -7,30 +7,41 @@ import time
 from collections.abc import Callable
 
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
-from orchestrator.core.errors import BadInput, OrchestratorError
+from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE
+from orchestrator.protocol.cluster.attempts import Handover
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.triggers import (
+    TRIGGERS_PER_CLAIM,
+    AbandonTriggers,
+    ClaimedTrigger,
+    ClaimTriggers,
+    FinishTrigger,
+    ListTriggers,
+)
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
-from orchestrator.store.cluster import workers
-from orchestrator.store.db.database import retry_on_outage
-from orchestrator.store.runs import triggers
-from workers.context import Site
+from workers.context import WorkerContext
 from workers.lease import Lease
-from workers.triggerer.active_trigger import Watch, Why
-from workers.triggerer.trigger_process import Group
+from workers.triggerer.active_trigger import ActiveTrigger, StopReason
+from workers.triggerer.trigger_process import TriggerProcess
 
 log = logging.getLogger(__name__)
 
-# Between reviews. Clearing, marking and cancelling ring the worker, but a bell may be lost.
-_REVIEW_SECONDS = DEFAULT_LEASE_SECONDS / BEATS_PER_LEASE
+# Clearing, marking and cancelling wake the worker, but a wake-up may be lost.
+_RECHECK_SECONDS = DEFAULT_LEASE_SECONDS / BEATS_PER_LEASE
 
 
-class TriggerLane:
-    def __init__(self, site: Site, me: Callable[[], workers.Identity], lease: Lease) -> None:
-        self._site, self._me, self._lease = site, me, lease
-        self._watches: dict[int, Watch] = {}
-        self._groups: dict[object, Group] = {}  # those that take new triggers
-        self._bell = threading.Event()
-        self._in_doubt = False
+class Triggerer:
+    """The thread that claims free triggers, and stops those that are no longer wanted."""
+
+    def __init__(
+        self, context: WorkerContext, identity: Callable[[], WorkerIdentity], lease: Lease
+    ) -> None:
+        self._context, self._identity, self._lease = context, identity, lease
+        self._triggers: dict[int, ActiveTrigger] = {}
+        self._processes: dict[object, TriggerProcess] = {}  # those that take new triggers
+        self._wakeup = threading.Event()
+        self._needs_recheck = False
         self._closed = False
         self._thread = threading.Thread(target=self._serve, name="triggers", daemon=True)
 
@@ -38,19 +49,19 @@ class TriggerLane:
         self._thread.start()
 
     def wake(self) -> None:
-        """There may be triggers that nobody holds."""
-        self._bell.set()
+        """Look for triggers that nobody holds."""
+        self._wakeup.set()
 
-    def review(self) -> None:
-        """A task may have stopped waiting."""
-        if self._watches:
-            self._in_doubt = True
-            self._bell.set()
+    def recheck(self) -> None:
+        """Ask which triggers are still wanted, since a task may have stopped waiting."""
+        if self._triggers:
+            self._needs_recheck = True
+            self._wakeup.set()
 
     def close(self) -> None:
         """Hand all triggers over to other workers."""
         self._closed = True
-        self._bell.set()
+        self._wakeup.set()
 
     def wait_until_empty(self, seconds: float) -> bool:
         if self._thread.is_alive():
@@ -58,66 +69,60 @@ class TriggerLane:
         return not self._thread.is_alive()
 
     def _serve(self) -> None:
-        review_at = 0.0
+        recheck_at = 0.0
         while not self._closed:
-            self._bell.wait(_REVIEW_SECONDS if self._watches or self._in_doubt else None)
-            self._bell.clear()
-            self._guarded(self._take_all)
-            if self._in_doubt or (self._watches and time.monotonic() >= review_at):
-                self._in_doubt, review_at = False, time.monotonic() + _REVIEW_SECONDS
-                self._guarded(self._review)
-        if self._watches:
-            self._guarded(self._review)
-        for watch in self._watches.values():
-            watch.stop(Why.MOVING)
-        for watch in self._watches.values():
-            watch.over.wait()
+            self._wakeup.wait(_RECHECK_SECONDS if self._triggers or self._needs_recheck else None)
+            self._wakeup.clear()
+            self._log_failure(self._claim_all)
+            if self._needs_recheck or (self._triggers and time.monotonic() >= recheck_at):
+                self._needs_recheck, recheck_at = False, time.monotonic() + _RECHECK_SECONDS
+                self._log_failure(self._compare_with_cluster)
+        if self._triggers:
+            self._log_failure(self._compare_with_cluster)
+        for trigger in self._triggers.values():
+            trigger.stop(StopReason.MOVING)
+        for trigger in self._triggers.values():
+            trigger.ended.wait()
 
-    def _guarded(self, step: Callable[[], None]) -> None:
+    def _log_failure(self, step: Callable[[], None]) -> None:
         try:
             step()
         except Exception as error:
-            self._in_doubt = True
-            unexpected = not isinstance(error, OrchestratorError)
-            log.error("Looking after triggers failed: %s", error, exc_info=unexpected)
+            self._needs_recheck = True
+            is_unexpected = not isinstance(error, OrchestratorError)
+            log.error("Looking after triggers failed: %s", error, exc_info=is_unexpected)
 
-    def _take_all(self) -> None:
+    def _claim_all(self) -> None:
         while not self._closed and (term := self._lease.term()) is not None:
-            batch = self._claim(secrets.token_hex(8))
-            for trigger in batch:
-                self._take(trigger, term)
-            if len(batch) < triggers.BATCH:
+            problems = self._context.problems.current()
+            barred = [each.dag_version_id for each in problems if each.dag_version_id]
+            request = ClaimTriggers(self._identity(), secrets.token_hex(8), barred)
+            batch = self._context.cluster.call(request)
+            for claimed in batch:
+                self._start(claimed, term)
+            if len(batch) < TRIGGERS_PER_CLAIM:
                 return
 
-    def _claim(self, claim: str) -> list[triggers.Trigger]:
-        ailments = self._site.ailments.report() if self._site.ailments else ()
-        barred = [ailment.dag_version_id for ailment in ailments if ailment.dag_version_id]
-
-        def attempt() -> list[triggers.Trigger]:
-            with self._site.database.connect() as db:
-                return triggers.claim(db, self._me().id, self._me().queues, claim, barred)
-
-        return retry_on_outage(attempt)
-
-    def _take(self, trigger: triggers.Trigger, term: int) -> None:
-        try:
-            watch = self._watches[trigger.id] = Watch(self._site, self._me(), trigger)
-        except BadInput as error:
-            failure = triggers.Handover(Resumption("", "", Fired(Firing.ERROR, str(error))), [])
-            with self._site.database.transaction(notify=True) as db:
-                triggers.finish(db, trigger, failure.seal(self._site.cipher))
+    def _start(self, claimed: ClaimedTrigger, term: int) -> None:
+        cluster, claim, contents = self._context.cluster, claimed.claim, claimed.contents
+        if isinstance(contents, str):
+            failure = Resumption("", "", Fired(Firing.ERROR, contents))
+            cluster.call_once(FinishTrigger(claim, Handover(failure, [])))
             return
-        key = (trigger.version_id, watch.deferral.dialect, term)
-        if not (key in self._groups and self._groups[key].offer(watch)):
-            self._groups[key] = Group(self._site, self._lease, term, [watch])
+        self._triggers[claim.id] = active = ActiveTrigger(
+            cluster, self._identity(), claim, contents
+        )
+        key = (claim.version_id, contents.deferral.dialect, term)
+        if not (key in self._processes and self._processes[key].offer(active)):
+            self._processes[key] = TriggerProcess(self._context, self._lease, term, [active])
 
-    def _review(self) -> None:
-        self._watches = {key: w for key, w in self._watches.items() if not w.over.is_set()}
-        self._groups = {key: group for key, group in self._groups.items() if group.is_open}
-        with self._site.database.connect() as db:
-            stored = triggers.held_by(db, self._me().id)
-            if forgotten := stored.keys() - self._watches.keys():
-                triggers.give_back(db, self._me().id, forgotten)
-        for key, watch in self._watches.items():
+    def _compare_with_cluster(self) -> None:
+        self._triggers = {key: t for key, t in self._triggers.items() if not t.ended.is_set()}
+        self._processes = {key: each for key, each in self._processes.items() if each.is_open}
+        cluster, worker_id = self._context.cluster, self._identity().id
+        stored = cluster.call_once(ListTriggers(worker_id))
+        if forgotten := stored.keys() - self._triggers.keys():
+            cluster.call_once(AbandonTriggers(worker_id, forgotten))
+        for key, trigger in self._triggers.items():
             if not stored.get(key):
-                watch.stop(Why.UNWANTED if key in stored else Why.MOVING)
+                trigger.stop(StopReason.UNWANTED if key in stored else StopReason.MOVING)

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -21,24 +21,30 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
 from orchestrator.core.states import RunType, TaskState
+from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.task_data import Read, StartRun
+from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
-from orchestrator.store.bundles import bundles
+from orchestrator.services.workers.service import WorkerService
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.runs import instances, runs
 from orchestrator.store.secrets import cipher, connections, variables
-from workers.bundles.bundle_cache import Code
+from orchestrator.supervision.cluster_client import ClusterClient
+from workers.bundles.dag_code import DagCode
 from workers.bundles.environments import Environments
-from workers.bundles.file_loading import Loaded, load, survey
-from workers.context import Site
-from workers.execution.attempt import Result
-from workers.local_transport import InProcessTransport
-from workers.sandbox.sandbox import FOREVER, Image, Sandbox
-from workers.worker import Agent, new_identity
+from workers.bundles.file_loading import LoadedBundle, load_files, survey
+from workers.context import WorkerContext
+from workers.execution.attempt import AttemptResult
+from workers.local_transport import LocalTransport
+from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
+from workers.worker import Worker, new_identity
 
 
 class LocalEngine:
+    """A coordinator and a worker on threads of this process. It is that worker's `ClusterApi`."""
+
     def __init__(
         self,
         sandbox: Sandbox,
@@ -54,41 +60,36 @@ class LocalEngine:
         self._environments = (
             Environments(home / "cache" / "environments", console.say) if install else None
         )
-        self._python = Image().python
+        self._python = Preload().python
         self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection, home)]
         self._home = home
         self.database = Sqlite(folder / "run.db")
         self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
-        code = Code(self.database, lambda code: Path(code.root), lambda *_: self._python)
-        keys = cipher.Cipher(cipher.new_key())
-        self._site = Site(
-            self.database,
-            keys,
-            sandbox,
-            code,
-            self.logs.url,
-            expect_dag=self._expect,
-            adapt=_for_one_run,
-            echo=console.say,
+        self._cipher = cipher.Cipher(cipher.new_key())
+        self._service = WorkerService(self.database, self._cipher)
+        cluster = ClusterClient(self, self.logs.url)
+        code = DagCode(cluster, lambda code: Path(code.root), lambda *_: self._python)
+        self._context = WorkerContext(
+            cluster, sandbox, code, console.say, gives_work_back=False, adapt=_for_one_run
         )
-        self.agent = Agent(self._site, new_identity("local", (), slots, FOREVER), self.database)
+        self.worker = Worker(self._context, new_identity("local", (), slots, FOREVER), self)
         self._known: set[str] = set()
         self._searching = threading.Lock()
         self._searched_root = False
         self._stop = threading.Event()
-        self._transport = InProcessTransport(self.agent)
+        self._transport = LocalTransport(self.worker)
 
     def add_settings(
         self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
     ) -> None:
         with self.database.transaction() as db:
             for key, (value, description) in values.items():
-                variables.put(db, self._site.cipher, key, value, description)
+                variables.put(db, self._cipher, key, value, description)
             for record in records:
-                connections.put(db, self._site.cipher, record, overwrite=True)
+                connections.put(db, self._cipher, record, overwrite=True)
 
     def install(self, *, upgrade: bool) -> Exception | None:
-        """The requirements, or else what has kept them from being installed."""
+        """Install the requirements. Returns the error that kept them out, if any."""
         try:
             if self._environments:
                 if upgrade:
@@ -98,33 +99,40 @@ class LocalEngine:
             return error
         return None
 
-    def load(self, target: str) -> Loaded:
+    def load(self, target: str) -> LoadedBundle:
         copy = self._copies[-1]
         copy.note_contents()
         self._searched_root |= target == "."
-        loaded = load(self._site, copy.root, target, self._python, self._dialect, {})
+        loaded = load_files(self._context, copy.root, target, self._python, self._dialect, {})
         errors = tuple(map(copy.with_hint, loaded.report.errors))
         loaded.report = replace(loaded.report, errors=errors)
         return loaded
 
     def survey(self, target: str) -> dict[str, FileSurvey]:
-        return survey(self._site, self._copies[0].root, target, self._python, self._dialect)
+        return survey(self._context, self._copies[0].root, target, self._python, self._dialect)
 
-    def register(self, loaded: Loaded) -> None:
+    def register(self, loaded: LoadedBundle) -> None:
         specs = tuple(spec for spec in loaded.report.dags if spec.dag_id not in self._known)
         with self.database.transaction() as db:
-            bundles.put_archive(db, "in place", b"")
-            bundle = bundles.ensure(db, "local", f"part {len(self._known)}")
-            code = bundles.Code("in place", str(self._copies[-1].root), ".", self._dialect)
-            version = bundles.add_version(db, bundle, code, "local")
-            activation.finish_load(db, version, LoadReport(specs), loaded.libraries, {})
+            name, root = f"part {len(self._known)}", str(self._copies[-1].root)
+            activation.add_local_version(
+                db, name, root, self._dialect, LoadReport(specs), loaded.libraries
+            )
             for name, slots in _pools_of(specs).items():
                 pools.put(db, pools.Pool(name, max(slots, pools.sizes(db).get(name, 0)), None))
         self._known.update(spec.dag_id for spec in specs)
-        self.agent.serve_also(task.queue for spec in specs for task in spec.tasks)
+        self.worker.add_queues(task.queue for spec in specs for task in spec.tasks)
 
-    def _expect(self, dag_id: str) -> None:
-        """A task has named a DAG, which may be in another file of the root."""
+    def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        """Answer as a cluster does, once any DAG that a task names has been loaded."""
+        for request in requests:
+            match request:
+                case StartRun(trigger=TriggerRun(dag_id)) | Read(DescribeDag(dag_id), int()):
+                    self._load_if_unknown(dag_id)
+        return self._service.send(requests)
+
+    def _load_if_unknown(self, dag_id: str) -> None:
+        """Load the other files of the root, once, to look for a DAG."""
         with self._searching:
             if dag_id not in self._known and not self._searched_root:
                 self._searched_root, first = True, self._copies[0].selection
@@ -147,37 +155,37 @@ class LocalEngine:
             return triggering.trigger(db, dag_id, run_id, date, conf)
 
     def start(self) -> None:
-        self.agent.set_consuming(True)
-        self.agent.start()
+        self.worker.set_consuming(True)
+        self.worker.start()
         coordinator = Coordinator(self.database, self._transport, scheduling=False)
         threading.Thread(target=coordinator.serve, args=(self._stop,), daemon=True).start()
 
-    def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> Result:
-        """One try of one task, with no coordinator."""
+    def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> AttemptResult:
+        """Run one try of one task, with no coordinator."""
         instance = Instance(task_id, map_index, TaskState.QUEUED, token="test")
         with self.database.transaction() as db:
             instances.save(db, run.pk, [instance], run.info.run_after)
-        self.agent.start()
-        return self.agent.run(instance.id, "test", test_mode=True)
+        self.worker.start()
+        return self.worker.run(instance.id, "test", test_mode=True)
 
     def close(self) -> None:
         self._stop.set()
         self._transport.close()
-        self.agent.abort("interrupted")
-        self.agent.finish()
+        self.worker.abort("interrupted")
+        self.worker.finish()
         if all([copy.write_back() for copy in self._copies]):  # noqa: C419
             shutil.rmtree(self._folder, ignore_errors=True)
         self.logs.close()
 
 
 def _for_one_run(spec: DagSpec) -> DagSpec:
-    """Nothing is paused, and a task that waits leaves the guessed pool to what it waits for."""
+    """Unpause a DAG, and keep its sensors from filling a guessed pool that others need."""
     tasks = (replace(t, pool=DEFAULT_POOL) if t.waits_in_slot else t for t in spec.tasks)
     return replace(spec, tasks=tuple(tasks), starts_paused=False)
 
 
 def _pools_of(specs: Iterable[DagSpec]) -> dict[str, int]:
-    """Their real sizes are unknown here, so each gets the smallest that works."""
+    """Give each pool the smallest size that works, as the real one is unknown here."""
     sizes: dict[str, int] = {}
     for task in (task for spec in specs for task in spec.tasks if task.pool != DEFAULT_POOL):
         sizes[task.pool] = max(task.pool_slots, sizes.get(task.pool, 1))

@@ -17,7 +17,7 @@ from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import reports
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import commands, instances, logs, runs
-from workers.execution.attempt import Result
+from workers.execution.attempt import AttemptResult
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOOK_SECONDS = 0.02
@@ -54,7 +54,7 @@ def follow_run(
                 if handled == 1:
                     console.say("Stopping the tasks. Teardowns still run. Ctrl-C again kills all.")
                 else:
-                    engine.agent.site.sandbox.close()
+                    engine.worker.context.sandbox.close()
             if done or (began := time.monotonic()) >= draw_at:
                 began = time.monotonic()
                 with engine.database.connect() as db:
@@ -104,7 +104,7 @@ def follow_task(
     map_index: int,
     interruptions: Interruptions,
     err: bool,
-) -> Result:
+) -> AttemptResult:
     with ThreadPoolExecutor(1) as thread:
         attempt = thread.submit(engine.run_alone, run, task_id, map_index)
         try:
@@ -115,9 +115,9 @@ def follow_task(
                 if done:
                     break
                 if interruptions.count:
-                    engine.agent.abort("interrupted")
+                    engine.worker.abort("interrupted")
         finally:
-            engine.agent.abort("interrupted")
+            engine.worker.abort("interrupted")
     for _, line in engine.logs.last_lines():
         click.echo(line, err=err)
     return attempt.result()

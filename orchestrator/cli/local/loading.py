@@ -49,7 +49,7 @@ def load_bundle(
     path: Path, how: LoadOptions, slots: int = 1, *, checking: bool = False
 ) -> Iterator[LoadedBundle]:
     """Load a copy of the files that `submit` would send."""
-    from workers.sandbox.sandbox import FOREVER, Image, Sandbox
+    from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
 
     home = home_folder.ensure()
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
@@ -59,7 +59,7 @@ def load_bundle(
     with closing(Sandbox(folder / "bytecode", **variables)) as sandbox:
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
-        threading.Thread(target=sandbox.warm, args=(Image(),), daemon=True).start()
+        threading.Thread(target=sandbox.warm, args=(Preload(),), daemon=True).start()
 
         def interrupt(*_: object) -> None:
             sandbox.close()

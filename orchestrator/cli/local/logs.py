@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import logs
@@ -24,10 +24,10 @@ class LocalLogs:
         self._cursor = 0
         self._open_lines: dict[str, tuple[codecs.IncrementalDecoder, str]] = {}
 
-    def url(self, run: RunInfo, task: TaskInfo | None) -> str:
+    def url(self, dag_id: str, run_id: str, task: TaskInfo | None) -> str:
         if task is None:
             return self.folder.as_uri()
-        return self._file(run.dag_id, instance_name(task.task_id, task.map_index)).as_uri()
+        return self._file(dag_id, instance_name(task.task_id, task.map_index)).as_uri()
 
     def _file(self, dag_id: str, name: str) -> Path:
         return self.folder / f"{dag_id[:60]}.{name[-60:]}.log"

@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.changes import any_changed, compare
-from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.spec.dag import DagSpec, Dialect
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.states import VersionState
+from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.bundles import LoadResult, Version
@@ -60,6 +61,21 @@ def finish_load(
         # Nobody is waiting for this result, so it has to show on the DAGs.
         error = f"Loading it again failed: {result.errors[0].message}"
         bundles.set_reload_error(db, version.bundle_id, error)
+
+
+def add_local_version(
+    db: sa.Connection,
+    name: str,
+    root: str,
+    dialect: Dialect | None,
+    report: LoadReport,
+    libraries: Mapping[str, Sequence[str]],
+) -> None:
+    """Make DAGs current that were loaded in place, by `run` or a test, and have no archive."""
+    bundles.put_archive(db, "in place", b"")
+    code = BundleCode("in place", root, ".", dialect)
+    version_id = bundles.add_version(db, bundles.ensure(db, "local", name), code, "local")
+    finish_load(db, version_id, report, libraries, {})
 
 
 def _judge(

@@ -11,6 +11,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict
+from orchestrator.protocol.cluster.background_jobs import LoadVersion, Refresh
+from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.cluster import jobs
 
@@ -18,7 +20,7 @@ from orchestrator.store.cluster import jobs
 def submit(
     db: sa.Connection,
     bundle_id: int,
-    code: bundles.Code,
+    code: BundleCode,
     actor: str,
     *,
     reload_of: int | None = None,
@@ -29,7 +31,7 @@ def submit(
     version_id = bundles.add_version(
         db, bundle_id, code, actor, reload_of, rollback_to=rollback_to, upgrade=upgrade
     )
-    jobs.add(db, jobs.LoadVersion(version_id))
+    jobs.add(db, LoadVersion(version_id))
     return version_id
 
 
@@ -55,7 +57,7 @@ def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
 def _has_waiting_reload(db: sa.Connection, version: bundles.Version) -> bool:
     """Whether a reload has yet to begin. It will read the new value, so no other is needed."""
     newest = bundles.newest_reload(db, version)
-    return newest is not None and jobs.lock_if_unclaimed(db, jobs.LoadVersion(newest))
+    return newest is not None and jobs.lock_if_unclaimed(db, LoadVersion(newest))
 
 
 def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
@@ -64,7 +66,7 @@ def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
     for bundle_id in due:
         queues = {dag.summary.queue for dag in dags.list_all(db, bundle_id) if dag.present}
         for queue in sorted(queues or {None}, key=str):
-            _add_unless_waiting(db, jobs.Refresh(bundle_id, queue, periodic=True))
+            _add_unless_waiting(db, Refresh(bundle_id, queue, periodic=True))
     return bool(due)
 
 
@@ -72,18 +74,18 @@ def refresh_before_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
     """Make the DAG's next runs wait for a load that begins from now on. True if it added a job."""
     has_new_runs = refreshes.make_runs_wait(db, dag_id, most)
     dag = dags.get(db, dag_id)
-    job = jobs.Refresh(dag.bundle_id, dag.summary.queue)
+    job = Refresh(dag.bundle_id, dag.summary.queue)
     return (has_new_runs or not jobs.exists(db, job)) and _add_unless_waiting(db, job)
 
 
-def refresh_dag(db: sa.Connection, dag: dags.Dag) -> jobs.Refresh:
+def refresh_dag(db: sa.Connection, dag: dags.Dag) -> Refresh:
     """Ask for a refresh of one DAG's file. It is done when the returned job no longer exists."""
-    job = jobs.Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id)
+    job = Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id)
     _add_unless_waiting(db, job)
     return job
 
 
-def _add_unless_waiting(db: sa.Connection, job: jobs.Refresh) -> bool:
+def _add_unless_waiting(db: sa.Connection, job: Refresh) -> bool:
     """Add the job unless the same one has yet to begin, so that all who ask share one load."""
     if is_new := not jobs.lock_if_unclaimed(db, job):
         jobs.add(db, job)

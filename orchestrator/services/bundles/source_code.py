@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.states import VersionState
+from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles
 
@@ -20,7 +21,7 @@ _LARGEST_FILE = 500_000
 class SourceFiles:
     """The Python and SQL files of one version, by their path from its root."""
 
-    def __init__(self, db: sa.Connection, code: bundles.Code) -> None:
+    def __init__(self, db: sa.Connection, code: BundleCode) -> None:
         self._archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, code.digest)))
         self._members = {
             member.filename.removeprefix(f"{code.root}/"): member

@@ -15,11 +15,11 @@ from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import VersionState
+from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
-from orchestrator.store.bundles.bundles import Code
 
 
 def check_submitter(caller: Principal, team: str | None, name: str) -> str:
@@ -54,7 +54,7 @@ def submit(
     )
     if wanted not in unpack.inspect(archive):
         raise BadInput(f"The bundle holds no {str(wanted)!r}.")
-    code = Code(hashlib.sha256(archive).hexdigest(), root, target, dialect)
+    code = BundleCode(hashlib.sha256(archive).hexdigest(), root, target, dialect)
     with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
         bundles.put_archive(db, code.digest, archive)
         bundle_id = bundles.ensure(db, owner, name)

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from orchestrator.broker import address
+from orchestrator.protocol.cluster.heartbeats import WorkerStatus
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import leadership, workers
 from orchestrator.store.db.columns import current_time
@@ -36,7 +37,7 @@ def _from_database(cluster: Cluster) -> dict[str, str]:
         leader, roster = leadership.current(db), workers.list_all(db)
         now = current_time(db)
     serving = any(
-        worker.status is workers.Status.CONSUMING
+        worker.status is WorkerStatus.CONSUMING
         and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
         for worker in roster
     )

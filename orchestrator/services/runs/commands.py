@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict, NotFound, Unreachable
 from orchestrator.core.run_commands.commands import Effects
-from orchestrator.store.db.database import Database, retry_on_outage
+from orchestrator.process.outages import retry_on_outage
+from orchestrator.store.db.database import Database
 from orchestrator.store.runs import commands, runs
 
 _FIRST_PAUSE_SECONDS = 0.02
@@ -44,6 +45,7 @@ def submit_and_wait(
     seconds: float,
     *,
     fence: Callable[[sa.Connection], None] = lambda db: None,
+    sleep: Callable[[float], None] = time.sleep,
 ) -> Applied | None:
     """Commit `write` exactly once, and wait for the coordinator to apply the command that it adds.
 
@@ -64,7 +66,7 @@ def submit_and_wait(
                 written = write(db)
             return written
 
-    return _wait(database, retry_on_outage(write_once, seconds), seconds)
+    return _wait(database, retry_on_outage(write_once, seconds), seconds, sleep)
 
 
 def _is_stored(db: sa.Connection, written: Written) -> bool:
@@ -74,7 +76,9 @@ def _is_stored(db: sa.Connection, written: Written) -> bool:
     return commands.exists(db, written.command_id)
 
 
-def _wait(database: Database, written: Written, seconds: float) -> Applied | None:
+def _wait(
+    database: Database, written: Written, seconds: float, sleep: Callable[[float], None]
+) -> Applied | None:
     run_pk, command_id = written
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
@@ -86,6 +90,6 @@ def _wait(database: Database, written: Written, seconds: float) -> Applied | Non
                 raise RunDeleted("The run has been deleted.")
             if result:
                 return Applied(run, result)
-        time.sleep(pause)
+        sleep(pause)
         pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
     return None

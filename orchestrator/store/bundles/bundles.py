@@ -14,6 +14,7 @@ from orchestrator.core.spec.changes import DagChange
 from orchestrator.core.spec.dag import Dialect, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadWarning
 from orchestrator.core.states import VersionState
+from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import archives, bundles, dag_versions, versions
 
@@ -33,16 +34,6 @@ class Bundle(NamedTuple):
 _BUNDLE = [bundles.c[name] for name in Bundle._fields]
 
 
-class Code(NamedTuple):
-    """Which files, and how to load them."""
-
-    digest: str
-    root: str
-    target: str
-    dialect: Dialect | None
-    lock: str | None = None  # the versions of its requirements, once a worker has resolved them
-
-
 class LoadResult(Struct, frozen=True, omit_defaults=True):
     changes: tuple[DagChange, ...] = ()
     errors: tuple[LoadError, ...] = ()
@@ -55,7 +46,7 @@ class Version(NamedTuple):
     bundle: str
     team: str
     number: int
-    code: Code
+    code: BundleCode
     upgrade: bool  # the lock of the version before is not to be kept
     reload_of: int | None
     rollback_to: int | None
@@ -75,7 +66,9 @@ def _to_version(row: Any) -> Version:
         row.name,
         row.owner,
         row.number,
-        Code(row.digest, row.root, row.target, row.dialect and Dialect(row.dialect), row.lock),
+        BundleCode(
+            row.digest, row.root, row.target, row.dialect and Dialect(row.dialect), row.lock
+        ),
         row.upgrade,
         row.reload_of,
         row.rollback_to,
@@ -143,7 +136,7 @@ def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
 def add_version(
     db: sa.Connection,
     bundle_id: int,
-    code: Code,
+    code: BundleCode,
     actor: str,
     reload_of: int | None = None,
     *,

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.spec.dag import Reads
 from orchestrator.core.states import RunState
+from orchestrator.protocol.cluster.bundles import WaitingRun
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables import bundles, dags, instances, runs, versions, workers
@@ -36,11 +36,6 @@ _PUT_OFF = (
     .values(refresh_at=sa.bindparam("next"))
     .returning(bundles.c.id)
 )
-
-
-class WaitingRun(NamedTuple):
-    pk: int
-    dag_id: str
 
 
 def take_due(db: sa.Connection, now: datetime) -> Sequence[int]:

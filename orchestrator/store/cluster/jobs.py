@@ -2,14 +2,12 @@
 
 from collections.abc import Collection
 from datetime import timedelta
-from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Struct
 
-from orchestrator.core.records import RunInfo, TaskInfo
-from orchestrator.store.cluster.workers import Identity
+from orchestrator.protocol.cluster.background_jobs import ClaimedJob, JobBody, JobKind, Refresh
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
 from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables import jobs, workers
 from orchestrator.store.runs import triggers
@@ -22,55 +20,13 @@ _SERVED = sa.exists().where(workers.c.queues.contains('"' + _C.queue + '"')).cor
 _ANY_FREE = sa.select(sa.exists().where(_FREE, _C.queue.is_(None) | _SERVED) | triggers.ANY_FREE)
 
 
-class LoadVersion(Struct, frozen=True, tag="load"):
-    version_id: int
-
-
-class Refresh(Struct, frozen=True, tag="refresh"):
-    """Load again the files whose runs wait for that; if `periodic`, all that read the outside.
-
-    It covers the DAGs of one queue, whose workers may see folders and networks that others do not.
-    """
-
-    bundle_id: int
-    queue: str | None
-    periodic: bool = False
-    dag_id: str | None = None  # one whose file is to be loaded in any case
-
-
-class RunCallbacks(Struct, frozen=True, tag="callbacks"):
-    run_pk: int
-    dag_version_id: int
-    run: RunInfo
-    reason: str
-    task: TaskInfo | None = None  # None for the DAG's own callbacks
-    instance_id: int | None = None
-    missed_sla: tuple[str, ...] = ()
-
-
-Body = LoadVersion | Refresh | RunCallbacks
-
-
-class Job(NamedTuple):
-    id: int
-    claim: str
-    tries: int
-    refusals: int
-    queue: str | None
-    body: str
-
-    def decode(self) -> Body:
-        body: Body = msgspec.json.decode(self.body, type=Body)
-        return body
-
-
-def add(db: sa.Connection, body: Body) -> None:
+def add(db: sa.Connection, body: JobBody) -> None:
     text = msgspec.json.encode(body).decode()
     queue = body.queue if isinstance(body, Refresh) else None
     db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text, queue=queue))
 
 
-def add_again(db: sa.Connection, job: Job, delay: float) -> None:
+def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:
     """For one that has been finished, and is to be tried again later."""
     not_before = current_time(db) + timedelta(seconds=delay)
     row = {"body": job.body, "refusals": job.refusals + 1, "not_before": not_before}
@@ -78,15 +34,15 @@ def add_again(db: sa.Connection, job: Job, delay: float) -> None:
 
 
 def claim(
-    db: sa.Connection, kind: type[Body], me: Identity, claim: str, but_not: Collection[int] = ()
-) -> Job | None:
+    db: sa.Connection, kind: JobKind, me: WorkerIdentity, claim: str, but_not: Collection[int] = ()
+) -> ClaimedJob | None:
     """The oldest free job of that kind. Safe to repeat with the same `claim`."""
     columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
     if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
-        return Job(*row)
+        return ClaimedJob(*row)
     free = (
         sa.select(_C.id)
-        .where(_C.kind == kind.__struct_config__.tag, _FREE, _C.id.not_in(but_not))
+        .where(_C.kind == kind, _FREE, _C.id.not_in(but_not))
         .where(_C.queue.is_(None) | _C.queue.in_(me.queues))
         .order_by(_C.id)
         .limit(1)
@@ -97,30 +53,30 @@ def claim(
     take = sa.update(jobs).where(_C.id == free)
     take = take.values(claim=claim, worker_id=me.id, tries=_C.tries + 1)
     row = db.execute(take.returning(*columns)).first()
-    return Job(*row) if row else None
+    return ClaimedJob(*row) if row else None
 
 
-def exists(db: sa.Connection, body: Body) -> bool:
+def exists(db: sa.Connection, body: JobBody) -> bool:
     same = sa.exists().where(_C.body == msgspec.json.encode(body).decode())
     return bool(db.scalar(sa.select(same)))
 
 
-def lock_if_unclaimed(db: sa.Connection, body: Body) -> bool:
+def lock_if_unclaimed(db: sa.Connection, body: JobBody) -> bool:
     """Whether this job still waits. If so, nobody begins it until the transaction ends."""
     waiting = (_C.body == msgspec.json.encode(body).decode(), _C.claim.is_(None))
     return db.execute(sa.select(_C.id).where(*waiting).with_for_update()).first() is not None
 
 
-def finish(db: sa.Connection, job: Job) -> bool:
+def finish(db: sa.Connection, job: ClaimedJob) -> bool:
     """False if it has been given to another worker, whose result is the one that counts."""
     return db.execute(sa.delete(jobs).where(_C.id == job.id, _C.claim == job.claim)).rowcount == 1
 
 
-def give_back(db: sa.Connection, job: Job) -> None:
+def give_back(db: sa.Connection, job: ClaimedJob) -> None:
     db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(claim=None))
 
 
-def refuse(db: sa.Connection, job: Job) -> None:
+def refuse(db: sa.Connection, job: ClaimedJob) -> None:
     """Give back a job that this worker could not start, at no cost in tries."""
     undo = {"claim": None, "tries": job.tries - 1, "refusals": job.refusals + 1}
     db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(undo))

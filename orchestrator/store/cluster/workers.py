@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from enum import StrEnum
-from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -13,23 +11,9 @@ from msgspec import Struct
 from orchestrator.core.scheduling import worker_health
 from orchestrator.core.scheduling.admission import WorkerSlots
 from orchestrator.core.scheduling.worker_health import WorkerProblem
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import instances, workers
-
-
-class Status(StrEnum):
-    CONSUMING = "consuming"
-    DISCONNECTED = "disconnected"  # from the broker
-    DRAINING = "draining"
-
-
-class Identity(NamedTuple):
-    id: str
-    name: str
-    host: str
-    queues: tuple[str, ...]
-    slots: int
-    lease_seconds: float
 
 
 class Worker(Struct, frozen=True):
@@ -39,7 +23,7 @@ class Worker(Struct, frozen=True):
     queues: tuple[str, ...]
     slots: int
     lease_seconds: float
-    status: Status
+    status: WorkerStatus
     busy: int
     beats: int
     started_at: datetime
@@ -52,11 +36,11 @@ class Worker(Struct, frozen=True):
 
     @property
     def condition(self) -> str:
-        return "unwell" if self.ailments and self.status is Status.CONSUMING else self.status
+        return "unwell" if self.ailments and self.status is WorkerStatus.CONSUMING else self.status
 
     @property
     def capacity(self) -> WorkerSlots:
-        if self.status is Status.CONSUMING:
+        if self.status is WorkerStatus.CONSUMING:
             return WorkerSlots(self.queues, self.slots)
         return WorkerSlots(self.queues, 0, self.busy)
 
@@ -71,8 +55,8 @@ _ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.
 
 def beat(
     db: sa.Connection,
-    me: Identity,
-    status: Status,
+    me: WorkerIdentity,
+    status: WorkerStatus,
     beats: int,
     ailments: Sequence[WorkerProblem] = (),
 ) -> bool:
@@ -92,7 +76,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             tuple(json.loads(row.queues)),
             row.slots,
             row.lease_seconds,
-            Status(row.status),
+            WorkerStatus(row.status),
             row.busy,
             row.beats,
             row.started_at,
@@ -105,12 +89,12 @@ def list_all(db: sa.Connection) -> list[Worker]:
 
 def list_not_draining(db: sa.Connection) -> list[Worker]:
     """The workers that still take jobs, which come from the database and need no broker."""
-    return [worker for worker in list_all(db) if worker.status is not Status.DRAINING]
+    return [worker for worker in list_all(db) if worker.status is not WorkerStatus.DRAINING]
 
 
 def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
     """By queue and DAG version, why no worker that takes work can start such a task."""
-    consuming = (worker for worker in roster if worker.status is Status.CONSUMING)
+    consuming = (worker for worker in roster if worker.status is WorkerStatus.CONSUMING)
     return worker_health.unstartable_tasks(
         worker_health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming
     )

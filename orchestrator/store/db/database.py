@@ -1,20 +1,14 @@
 """Connections and transactions, on Postgres for a cluster and on SQLite for a single run."""
 
-import logging
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Unreachable
 
-T = TypeVar("T")
-log = logging.getLogger(__name__)
-
-OUTAGE_RETRY_SECONDS = 600.0
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 
 
@@ -67,19 +61,3 @@ def is_outage(error: BaseException) -> bool:
         hopeless = (getattr(error.orig, "pgcode", None) or "").startswith("54")
         return error.connection_invalidated or (isinstance(error, _OUTAGES) and not hopeless)
     return isinstance(error, sa.exc.TimeoutError | Unreachable)
-
-
-def retry_on_outage(action: Callable[[], T], seconds: float = OUTAGE_RETRY_SECONDS) -> T:
-    """Repeat `action`, which must be safe to repeat, through an outage."""
-    deadline = time.monotonic() + seconds
-    pause = 0.02
-    while True:
-        try:
-            return action()
-        except Unreachable as error:
-            if time.monotonic() + pause > deadline:
-                raise
-            if pause == 0.02:
-                log.warning("%s Trying again.", error)
-        time.sleep(pause)
-        pause = min(2 * pause, 1.0)

@@ -3,49 +3,25 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core import limits
-from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.retries import state_after
 from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
+from orchestrator.protocol.cluster.attempts import Claim, MaskedValue
 from orchestrator.protocol.notices import Outcome, Rendered
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
 from orchestrator.store.db.tables import attempts, instances, workers
-from orchestrator.store.runs import assets, logs, pauses, triggers, xcoms
+from orchestrator.store.runs import assets, pauses, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
 
 STOPPED = "stopped"
 _PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED)
-
-
-class Claim(NamedTuple):
-    instance_id: int
-    claim: str
-    run_pk: int
-    task: TaskInfo
-    reschedules: int
-    carried: str | None
-    message_id: str | None
-    queued_at: datetime
-    now: datetime
-    run_revision: int
-    handover: str | None = None  # sealed
-
-    @property
-    def starts_over(self) -> bool:
-        """Whether an earlier process may have left XComs that no longer count."""
-        return self.handover is None and (self.task.tries > 1 or self.reschedules > 0)
-
-    @property
-    def writer(self) -> logs.Writer:
-        return logs.Writer(self.instance_id, self.task.tries, self.claim)
 
 
 class PastAttempt(Struct, frozen=True):
@@ -182,14 +158,13 @@ def report(
     release: bool = True,
     rendered: Rendered | None = None,
     handover: str | None = None,
-    masked: Mapping[str, xcoms.Masked | None] = {},  # by XCom key
+    masked: Mapping[str, MaskedValue | None] = {},  # by XCom key
 ) -> bool:
     """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
 
     False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
     """
-    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
-    reason = outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
+    state, reason = _state_and_reason(claim, outcome)
     values = {
         "state": state,
         "reason": reason,
@@ -204,13 +179,34 @@ def report(
     }
     if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
-    _record_try(db, claim, TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state, reason)
+    _record_try(db, claim, _outcome_of_try(state), reason)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
         assets.record_updates(db, claim.instance_id, claim.run_pk, claim.task, outcome.assets)
     events.add(db, events.Kind.TASK_DIED if died else events.Kind.TASK, claim.instance_id)
     return True
+
+
+def has_reported(db: sa.Connection, claim: Claim, outcome: Outcome) -> bool:
+    """Whether `report` has stored this very outcome before, in a commit whose reply was lost."""
+    state, reason = _state_and_reason(claim, outcome)
+    same = sa.exists().where(
+        attempts.c.instance_id == claim.instance_id,
+        attempts.c.number == claim.task.tries,
+        attempts.c.outcome == _outcome_of_try(state),
+        attempts.c.reason.is_not_distinct_from(reason),
+    )
+    return bool(db.scalar(sa.select(same)))
+
+
+def _state_and_reason(claim: Claim, outcome: Outcome) -> tuple[TaskState, str | None]:
+    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
+    return state, outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
+
+
+def _outcome_of_try(state: TaskState) -> TaskState:
+    return TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state
 
 
 def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES, LogWriter
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import instances, log_chunks, runs
 from orchestrator.store.runs.instances import Row
 
-CHUNK_BYTES = 256 * 1024
 LAST_POSITION = 2**31 - 1  # for a note from outside, which must not collide with the attempt's own
 _CHUNKS_PER_PAGE = 16
 _C = log_chunks.c
@@ -22,13 +22,7 @@ class Page(NamedTuple):
     full: bool
 
 
-class Writer(NamedTuple):
-    instance_id: int
-    attempt: int
-    claim: str
-
-
-def append(db: sa.Connection, writer: Writer, chunks: Mapping[int, bytes]) -> None:
+def append(db: sa.Connection, writer: LogWriter, chunks: Mapping[int, bytes]) -> None:
     """`chunks` are keyed by their position among all that this writer has written."""
     for position, data in chunks.items():
         chunk = writer._asdict() | {"position": position, "data": data}
@@ -55,7 +49,7 @@ def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Pa
 
 
 def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
-    return read_end(db, instance_id, attempt, CHUNK_BYTES).data
+    return read_end(db, instance_id, attempt, LOG_CHUNK_BYTES).data
 
 
 def read_all(db: sa.Connection, after: int) -> Sequence[Row]:

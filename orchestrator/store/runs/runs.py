@@ -12,13 +12,13 @@ from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.core.states import RunState, RunType
+from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
 from orchestrator.store.db.tables import dags, instances, runs
 from orchestrator.store.runs import pauses
-from orchestrator.store.runs.xcoms import Masked
 
 _MOST_ROWS = 2**31 - 1
 _C = runs.c
@@ -227,7 +227,7 @@ def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
 
 
-def mask_conf(db: sa.Connection, pk: int, masked: Masked) -> None:
+def mask_conf(db: sa.Connection, pk: int, masked: MaskedValue) -> None:
     values = {"masked_conf": masked.shown, "conf_secrets": json.dumps(masked.secrets)}
     db.execute(sa.update(runs).where(_C.id == pk).values(values))
 

@@ -5,24 +5,20 @@ A trigger counts only while its task instance is deferred and keeps the token th
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Struct
 
-from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.retries import after
 from orchestrator.core.states import TaskState
-from orchestrator.protocol.deferral import Deferral, Resumption
+from orchestrator.protocol.cluster.attempts import Handover
+from orchestrator.protocol.cluster.triggers import TRIGGERS_PER_CLAIM, TriggerClaim, TriggerContents
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables import dag_versions, instances, runs, triggers, workers
-from orchestrator.store.runs import logs
 from orchestrator.store.runs.instances import to_info
 from orchestrator.store.secrets.cipher import Cipher
 
-BATCH = 500
 _C, _I = triggers.c, instances.c
 ANY_FREE = sa.exists().where(_C.claim.is_(None))
 _ALONE = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
@@ -36,49 +32,24 @@ _HELD = sa.select(
 ).select_from(triggers.join(instances).join(runs).join(dag_versions))
 
 
-class Contents(Struct, frozen=True):
-    deferral: Deferral
-    secrets: list[str]  # what the attempt's log hid, and the trigger's must hide too
+class StoredTrigger(TriggerClaim, frozen=True):
+    """A claimed trigger, with its contents still encrypted."""
 
-
-class Handover(Struct, frozen=True):
-    """What a trigger leaves for its task to resume with, or a suspended task for itself."""
-
-    resumption: Resumption | None
-    secrets: list[str]
-    carried: str | None = None
-
-    def seal(self, cipher: Cipher) -> str:
-        return cipher.seal(msgspec.json.encode(self).decode())
-
-    @classmethod
-    def open(cls, cipher: Cipher, sealed: str) -> "Handover":
-        return msgspec.json.decode(cipher.open(sealed, "Its trigger's event"), type=cls)
-
-
-class Trigger(NamedTuple):
-    id: int
-    claim: str
-    instance_id: int
-    token: str
     sealed: str
-    seconds_left: float | None  # when it was claimed
-    wanted: bool
-    dag_id: str
-    run_id: str
-    task: TaskInfo
-    dag_version_id: int
-    version_id: int
 
-    @property
-    def writer(self) -> logs.Writer:
-        return logs.Writer(self.instance_id, self.task.tries, f"{self.claim}.{self.id}")
-
-    def open(self, cipher: Cipher) -> Contents:
-        return msgspec.json.decode(cipher.open(self.sealed, "The trigger"), type=Contents)
+    def open(self, cipher: Cipher) -> TriggerContents:
+        return msgspec.json.decode(cipher.open(self.sealed, "The trigger"), type=TriggerContents)
 
 
-def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: Contents) -> None:
+def seal_handover(cipher: Cipher, handover: Handover) -> str:
+    return cipher.seal(msgspec.json.encode(handover).decode())
+
+
+def open_handover(cipher: Cipher, sealed: str) -> Handover:
+    return msgspec.json.decode(cipher.open(sealed, "Its trigger's event"), type=Handover)
+
+
+def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: TriggerContents) -> None:
     """In the transaction that has stored the instance as deferred."""
     stored = db.execute(sa.select(_I.token, _I.ended_at).where(_I.id == instance_id)).one()
     seconds = contents.deferral.seconds
@@ -99,7 +70,7 @@ def claim(
     queues: Collection[str],
     claim: str,
     but_not_of: Collection[int] = (),
-) -> list[Trigger]:
+) -> list[StoredTrigger]:
     """The oldest free ones, up to a batch, apart from those of some DAG versions.
 
     Safe to repeat with the same `claim`.
@@ -108,17 +79,16 @@ def claim(
     if but_not_of:
         barred = sa.select(_I.id).join(runs).where(runs.c.dag_version_id.in_(but_not_of))
         free = free.where(_C.instance_id.not_in(barred.where(_I.state == TaskState.DEFERRED)))
-    batch = free.limit(BATCH).with_for_update(skip_locked=True).correlate(None)
+    batch = free.limit(TRIGGERS_PER_CLAIM).with_for_update(skip_locked=True).correlate(None)
     signed_on = sa.exists().where(workers.c.id == worker_id)
     take = sa.update(triggers).where(_C.id.in_(batch), signed_on)
     db.execute(take.values(claim=claim, worker_id=worker_id))
     return [
-        Trigger(
+        StoredTrigger(
             row.id,
             claim,
             row.instance_id,
             row.token,
-            row.sealed,
             row.deadline and (row.deadline - row.now).total_seconds(),
             row.wanted,
             row.dag_id,
@@ -126,6 +96,7 @@ def claim(
             to_info(row),
             row.dag_version_id,
             row.version_id,
+            row.sealed,
         )
         for row in db.execute(_HELD.where(_C.claim == claim).order_by(_C.id))
     ]
@@ -142,13 +113,13 @@ def holders(db: sa.Connection, instance_ids: Collection[int]) -> set[str]:
     return set(db.scalars(sa.select(_C.worker_id).where(*held).distinct()))
 
 
-def still_held(db: sa.Connection, held: Iterable[Trigger]) -> set[int]:
+def still_held(db: sa.Connection, held: Iterable[TriggerClaim]) -> set[int]:
     claims = {trigger.id: trigger.claim for trigger in held}
     rows = db.execute(sa.select(_C.id, _C.claim).where(_C.id.in_(claims)))
     return {row.id for row in rows if row.claim == claims[row.id]}
 
 
-def finish(db: sa.Connection, trigger: Trigger, handover: str | None) -> bool:
+def finish(db: sa.Connection, trigger: TriggerClaim, handover: str | None) -> bool:
     """Drop it, and wake its task with a sealed `Handover`. False if it is not the caller's."""
     ours = (_C.id == trigger.id, _C.claim == trigger.claim)
     if not db.execute(sa.delete(triggers).where(*ours)).rowcount:

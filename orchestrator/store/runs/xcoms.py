@@ -3,13 +3,13 @@
 import json
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.records import RETURN_KEY, XComValue
 from orchestrator.core.states import TaskState
+from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import PullXComs
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
@@ -19,14 +19,9 @@ _JOINED = xcoms.join(instances)
 _SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
 
 
-class Masked(NamedTuple):
-    """Goes with a value that holds secrets."""
-
-    shown: str
-    secrets: list[str]
-
-
-def put(db: sa.Connection, instance_id: int, key: str, value: str, masked: Masked | None) -> None:
+def put(
+    db: sa.Connection, instance_id: int, key: str, value: str, masked: MaskedValue | None
+) -> None:
     row = {
         "instance_id": instance_id,
         "key": key,

@@ -30,7 +30,7 @@ from orchestrator import (
 from orchestrator.authoring import current
 from orchestrator.authoring.extensions.triggers import BaseTrigger, TriggerEvent
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.testing.in_memory_cluster import Memory
+from orchestrator.testing.in_memory_cluster import InMemoryCluster
 
 DAY = datetime(2024, 3, 5, tzinfo=UTC)
 
@@ -304,7 +304,7 @@ def test_a_task_can_ask_about_its_run_and_its_neighbours():
 def test_a_task_that_depends_on_the_past_looks_at_the_last_test(catchup, second_day):
     with new_dag(catchup=catchup, params={"divisor": 1}) as dag:
         task(task_id="divide", depends_on_past=True)(lambda params: 1 / params["divisor"])()
-    with current.using(supervisor=Memory()):
+    with current.using(supervisor=InMemoryCluster()):
         assert dag.test(DAY, {"divisor": 0}).state == "failed"
         assert states(dag.test(DAY + timedelta(days=1))) == {"divide": second_day}
         assert dag.test(DAY).state == "success"
@@ -365,7 +365,7 @@ def test_a_dag_plans_its_runs_as_the_scheduler_would():
 def test_a_dag_tells_of_its_runs():
     with new_dag(schedule="@daily", start_date=DAY) as dag:
         echo(1)
-    with current.using(supervisor=Memory()):
+    with current.using(supervisor=InMemoryCluster()):
         assert not dag.has_dag_runs()
         run = dag.test(DAY)
         assert (dag.has_dag_runs(), dag.latest_execution_date, dag.is_paused) == (True, DAY, False)

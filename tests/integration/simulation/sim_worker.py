@@ -9,6 +9,8 @@ from sim_world import Broken
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.core.states import Ending
+from orchestrator.protocol.cluster.attempts import Claim
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.store.cluster import workers
 from orchestrator.store.runs import attempts
@@ -23,7 +25,7 @@ class Slot:
     message: object
     key: str
     term: int
-    claim: attempts.Claim | None = None
+    claim: Claim | None = None
     ends_at: float | None = None  # set once its process has started
     outcome: Outcome | None = None
     died: bool = False
@@ -33,7 +35,7 @@ class Slot:
 class Worker:
     def __init__(self, world, name, graphs):
         self.world, self._graphs = world, graphs
-        self.me = workers.Identity(name, name, "host", ("default",), 2, LEASE_SECONDS)
+        self.me = WorkerIdentity(name, name, "host", ("default",), 2, LEASE_SECONDS)
         self.lease = Lease(LEASE_SECONDS, self._tell_guard, lambda: world.time)
         self.slots = []
         self.frozen_until = self.no_database_until = self.no_broker_until = 0.0
@@ -75,7 +77,7 @@ class Worker:
         ]
         with suppress(Unreachable):
             with self._transaction() as db:
-                workers.beat(db, self.me, workers.Status.CONSUMING, next(self._numbers), problems)
+                workers.beat(db, self.me, WorkerStatus.CONSUMING, next(self._numbers), problems)
                 stored = attempts.held_by(db, self.me.id) if self.slots else {}
             self.lease.renew(world.time, by_database=True)
             for slot in self.slots:

@@ -6,6 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Unreachable
+from orchestrator.protocol.cluster.attempts import LogWriter
 from orchestrator.store import events, schema
 from orchestrator.store.cluster import leadership
 from orchestrator.store.db.postgres import Postgres
@@ -73,7 +74,7 @@ def test_a_transaction_that_fails_leaves_nothing_to_the_next(pool):
     for _ in range(8):  # enough for its statements to be prepared
         with pytest.raises(sa.exc.IntegrityError), pool.transaction() as db:
             events.add(db, events.Kind.DAG)
-            logs.append(db, logs.Writer(404, 1, "claim"), {0: b"of no task"})
+            logs.append(db, LogWriter(404, 1, "claim"), {0: b"of no task"})
         with pytest.raises(KeyboardInterrupt), pool.transaction() as db:
             events.add(db, events.Kind.DAG)
             raise KeyboardInterrupt

@@ -7,6 +7,9 @@ from support.stored import install
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import Ending, TaskState
+from orchestrator.protocol.cluster.attempts import Handover
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
+from orchestrator.protocol.cluster.triggers import TriggerContents
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
@@ -17,8 +20,8 @@ from orchestrator.store.secrets import cipher
 
 KEY = cipher.new_key()
 QUEUES = ("default",)
-HANDOVER = triggers.Handover(Resumption("go_on", "{}", Fired(Firing.EVENT, "1")), [])
-FIRED = HANDOVER.seal(cipher.Cipher(KEY))
+HANDOVER = Handover(Resumption("go_on", "{}", Fired(Firing.EVENT, "1")), [])
+FIRED = triggers.seal_handover(cipher.Cipher(KEY), HANDOVER)
 DEFERRAL = Deferral(
     name="Gate",
     class_path="gates.Gate",
@@ -36,8 +39,8 @@ def db(database):
     with database.connect() as connection:
         install(connection, dag(task("only")))
         for name in "ab":
-            me = workers.Identity(name, name, "host", QUEUES, 1, 30)
-            workers.beat(connection, me, workers.Status.CONSUMING, 1)
+            me = WorkerIdentity(name, name, "host", QUEUES, 1, 30)
+            workers.beat(connection, me, WorkerStatus.CONSUMING, 1)
         yield connection
 
 
@@ -48,7 +51,7 @@ def deferred(db):
     instances.save(db, run.pk, [instance], DATE)
     claim = attempts.claim(db, instance.id, "token", claim="c", worker_id="a", worker="a")
     attempts.report(db, claim, Outcome(Ending.DEFERRED))
-    triggers.add(db, cipher.Cipher(KEY), instance.id, triggers.Contents(DEFERRAL, []))
+    triggers.add(db, cipher.Cipher(KEY), instance.id, TriggerContents(DEFERRAL, []))
     events.drain(db)
     return instances.read(db, [instance.id])[0]
 
@@ -100,4 +103,4 @@ def test_rotating_the_key_covers_its_event(db, deferred):
     again = Instance("only", state=TaskState.QUEUED, token="t", id=deferred.id, reschedules=1)
     instances.save(db, deferred.run_pk, [again], DATE)
     claim = attempts.claim(db, deferred.id, "t", claim="d", worker_id="a", worker="a")
-    assert triggers.Handover.open(cipher.Cipher(newer), claim.handover) == HANDOVER
+    assert triggers.open_handover(cipher.Cipher(newer), claim.handover) == HANDOVER

@@ -16,6 +16,9 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.schedule import AllOf, AssetUpdated, CronIntervals, Schedule
 from orchestrator.core.states import Ending, RunState, TaskState
+from orchestrator.protocol.cluster.background_jobs import LoadVersion
+from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.bundles import activation, load_requests
@@ -28,7 +31,7 @@ from orchestrator.store.db import tables
 from orchestrator.store.runs import assets, attempts, instances, logs, runs, xcoms
 from orchestrator.store.secrets import cipher, variables
 
-WORKER = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+WORKER = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
 SUCCESS = Outcome(Ending.SUCCESS, xcoms={"return_value": "1"})
 
 
@@ -36,7 +39,7 @@ SUCCESS = Outcome(Ending.SUCCESS, xcoms={"return_value": "1"})
 def db(database):
     with database.connect() as connection:
         install(connection, dag(task("only")))
-        workers.beat(connection, WORKER, workers.Status.CONSUMING, 1)
+        workers.beat(connection, WORKER, WorkerStatus.CONSUMING, 1)
         yield connection
 
 
@@ -78,7 +81,7 @@ def test_a_worker_that_was_given_up_claims_nothing(db, queued):
 
 
 def test_a_worker_that_has_beaten_since_is_not_given_up(db):
-    workers.beat(db, WORKER, workers.Status.CONSUMING, 2)
+    workers.beat(db, WORKER, WorkerStatus.CONSUMING, 2)
     workers.remove(db, WORKER.id, unless_beyond=1)
     assert [worker.id for worker in workers.list_all(db)] == [WORKER.id]
 
@@ -145,15 +148,13 @@ def test_a_deposed_leader_cannot_renew(db):
 
 
 def test_a_job_goes_to_one_worker_and_to_another_when_that_one_is_lost(db):
-    jobs.add(db, jobs.LoadVersion(7))
-    job = jobs.claim(db, jobs.LoadVersion, WORKER, "a")
-    assert jobs.claim(db, jobs.LoadVersion, WORKER, "a") == job
-    assert jobs.claim(db, jobs.LoadVersion, WORKER._replace(id="other"), "b") is None
+    jobs.add(db, LoadVersion(7))
+    job = jobs.claim(db, "load", WORKER, "a")
+    assert jobs.claim(db, "load", WORKER, "a") == job
+    assert jobs.claim(db, "load", WORKER._replace(id="other"), "b") is None
     workers.remove(db, WORKER.id)
     assert jobs.free_orphans(db)
-    assert jobs.claim(
-        db, jobs.LoadVersion, WORKER._replace(id="other"), "b"
-    ).decode() == jobs.LoadVersion(7)
+    assert jobs.claim(db, "load", WORKER._replace(id="other"), "b").decode() == LoadVersion(7)
     assert not jobs.finish(db, job)
 
 
@@ -167,7 +168,7 @@ def test_a_run_id_is_taken_once_and_only_ended_runs_are_deleted(db):
 
 
 def test_a_submission_that_finishes_loading_late_does_not_replace_a_later_one(db):
-    code = bundles.Code("digest", "dags", ".", None)
+    code = BundleCode("digest", "dags", ".", None)
     slow = bundles.add_version(db, bundles.ensure(db, "team", "bundle"), code, "team")
     install(db, dag(task("newest")), digest="newest")
     activation.finish_load(db, slow, LoadReport((dag(task("older")),)), {}, {})
@@ -200,7 +201,7 @@ def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
     for _ in range(3):
         load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 1
-    jobs.claim(db, jobs.LoadVersion, WORKER, "a")
+    jobs.claim(db, "load", WORKER, "a")
     load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
 

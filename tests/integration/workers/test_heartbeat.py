@@ -5,9 +5,12 @@ from contextlib import closing
 
 from support.command import wait_for
 
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.services.workers.service import WorkerService
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.sqlite import Sqlite
-from workers.execution.active_attempts import Holdings
+from orchestrator.store.secrets.cipher import Cipher, new_key
+from workers.execution.active_attempts import ActiveAttempts
 from workers.heartbeat import Heartbeat
 from workers.lease import Lease
 
@@ -25,14 +28,20 @@ def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
             return workers.list_all(db)
 
     with closing(Sqlite()) as database:
-        me = workers.Identity("w:1", "w", "host", ("default",), 2, 30)
+        me = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
         heartbeat = Heartbeat(
-            database, me, Lease(30, wait_while_held), Holdings(), tuple, on_drain=list, on_jobs=list
+            WorkerService(database, Cipher(new_key())),
+            me,
+            Lease(30, wait_while_held),
+            ActiveAttempts(),
+            tuple,
+            on_drain=list,
+            on_jobs=list,
         )
         heartbeat.start()
         assert roster()
         started.set()
-        heartbeat.hurry()
+        heartbeat.beat_now()
         beating.wait()
         heartbeat.sign_off(0)
         stopped.set()

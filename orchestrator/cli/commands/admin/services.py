@@ -117,14 +117,16 @@ def coordinator() -> None:
 def worker(slots: int, queues: str, name: str | None) -> None:
     """Run a worker. SIGTERM or Ctrl-C lets its tasks finish; a second Ctrl-C stops them."""
     from orchestrator.cli.commands.admin.database import open_database
+    from orchestrator.services.workers.service import WorkerService
     from orchestrator.store.secrets.cipher import Cipher
-    from workers.bundles.bundle_cache import BundleCache, Code
+    from orchestrator.supervision.cluster_client import ClusterClient, log_url_on
+    from workers.bundles.bundle_cache import BundleCache
+    from workers.bundles.dag_code import DagCode
     from workers.bundles.environments import Environments
     from workers.celery_worker import CeleryWorker
-    from workers.context import Site, log_url_on
-    from workers.health import Ailments
+    from workers.context import WorkerContext
     from workers.sandbox.sandbox import Sandbox
-    from workers.worker import Agent, new_identity
+    from workers.worker import Worker, new_identity
 
     service_log.configure()
     for reason in airflow_settings.refused(os.environ):
@@ -137,23 +139,15 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
     me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, settings.lease_seconds())
     database = open_database(min(slots + 1, _WORKER_CONNECTIONS), prepare=True)
-    broker_url, cipher, cache = (
-        _require_broker(),
-        Cipher(settings.SECRET_KEY.require()),
-        home_folder.ensure() / "cache",
-    )
-    bundles = BundleCache(database, cache / "bundles")
-    code = Code(
-        database, bundles.root_of, Environments(cache / "environments", log.info).python_for
-    )
-    links = log_url_on(settings.public_url())
-    sandbox = Sandbox(cache / "bytecode")
-    site = Site(database, cipher, sandbox, code, links, ailments=Ailments(), echo=log.info)
-    sys.exit(
-        CeleryWorker(Agent(site, me, open_database(prepare=True)), broker_url).serve(
-            _health_file_toucher("worker")
-        )
-    )
+    broker_url, cipher = _require_broker(), Cipher(settings.SECRET_KEY.require())
+    cache = home_folder.ensure() / "cache"
+    cluster = ClusterClient(WorkerService(database, cipher), log_url_on(settings.public_url()))
+    bundles = BundleCache(cluster, cache / "bundles")
+    environments = Environments(cache / "environments", log.info)
+    code = DagCode(cluster, bundles.root_of, environments.python_for)
+    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), code, echo=log.info)
+    worker = Worker(context, me, WorkerService(open_database(prepare=True), cipher))
+    sys.exit(CeleryWorker(worker, broker_url).serve(_health_file_toucher("worker")))
 
 
 @click.command()

@@ -1,0 +1,5 @@
+"""Everything that a worker may ask of the cluster, as plain data.
+
+`interface.py` has the one interface; the other modules have its requests and their answers, by
+subject. `orchestrator/services/workers/` answers them, in modules of the same names.
+"""

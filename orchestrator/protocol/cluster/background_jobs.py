@@ -1,0 +1,109 @@
+"""A worker's requests about background jobs: user code that is no task, and takes no slot."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.protocol.cluster.attempts import LogChunks, LogWriter
+from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
+from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.interface import Request
+
+JobKind = Literal["load", "refresh", "callbacks"]  # the tags of the three bodies, which are stored
+
+
+class LoadVersion(Struct, frozen=True, tag="load"):
+    """Load a version of a bundle that was submitted, rolled back to, or is to be reloaded."""
+
+    version_id: int
+
+
+class Refresh(Struct, frozen=True, tag="refresh"):
+    """Load again the files whose runs wait for that; if `periodic`, all that read the outside.
+
+    It covers the DAGs of one queue, whose workers may see folders and networks that others do not.
+    """
+
+    bundle_id: int
+    queue: str | None
+    periodic: bool = False
+    dag_id: str | None = None  # one whose file is to be loaded in any case
+
+
+class RunCallbacks(Struct, frozen=True, tag="callbacks"):
+    """Run a DAG's callbacks, or those that an attempt could not run since it died."""
+
+    run_pk: int
+    dag_version_id: int
+    run: RunInfo
+    reason: str
+    task: TaskInfo | None = None  # None for the DAG's own callbacks
+    instance_id: int | None = None
+    missed_sla: tuple[str, ...] = ()
+
+
+JobBody = LoadVersion | Refresh | RunCallbacks
+
+
+class ClaimedJob(NamedTuple):
+    id: int
+    claim: str
+    tries: int
+    refusals: int
+    queue: str | None
+    body: str  # left as JSON, so that a job whose body is unreadable can still be given up
+
+    def decode(self) -> JobBody:
+        body: JobBody = msgspec.json.decode(self.body, type=JobBody)
+        return body
+
+
+class CallbacksLogged(Struct, frozen=True, tag=True):
+    """The result of a task's `RunCallbacks` job: more for the log of that task."""
+
+    writer: LogWriter
+    chunks: LogChunks
+
+
+class Postponed(Struct, frozen=True, tag=True):
+    """The result of a job that is to be tried again later."""
+
+    seconds: float
+
+
+JobResult = VersionLoaded | FilesRefreshed | CallbacksLogged | Postponed | None
+
+
+class ClaimJob(Request[ClaimedJob | None], frozen=True):
+    """Take the oldest free job of one kind."""
+
+    kind: JobKind
+    worker: WorkerIdentity
+    claim: str
+    but_not: list[int]  # the ids of jobs that this worker has refused
+
+
+class PlanRefresh(Request[RefreshPlan], frozen=True):
+    job: Refresh
+
+
+class FinishJob(Request[None], frozen=True):
+    """Delete a job and store its result, unless another worker has been given it meanwhile."""
+
+    job: ClaimedJob
+    result: JobResult
+
+
+class GiveBackJob(Request[None], frozen=True):
+    """Free a job for any worker, if it is still held. A refusal costs the job no try."""
+
+    job: ClaimedJob
+    refused: bool = False
+
+
+class IsLastResort(Request[bool], frozen=True):
+    """Whether as many workers have refused a job as there are others who could take it."""
+
+    job: ClaimedJob

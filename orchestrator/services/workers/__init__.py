@@ -1,0 +1,1 @@
+"""What a worker may ask of the cluster: the answers to the requests in `protocol/cluster/`."""

@@ -1,0 +1,63 @@
+"""Handing workers a bundle's files, and what they need in order to load it."""
+
+from orchestrator.core.spec.reloads import pins_of
+from orchestrator.core.states import VersionState
+from orchestrator.protocol.cluster.bundles import (
+    BundleVersion,
+    DagFile,
+    DownloadBundle,
+    GetBundleVersion,
+    GetDagFile,
+    LoadPlan,
+    PlanLoad,
+    SetLock,
+)
+from orchestrator.services.workers.handlers import Handlers, OpenStore
+from orchestrator.store.bundles import bundles, dags
+
+handlers = Handlers()
+
+
+@handlers.of(GetDagFile)
+def get_dag_file(store: OpenStore, request: GetDagFile) -> DagFile:
+    spec, version_id = dags.spec_and_version(store.db, request.dag_version_id)
+    return DagFile(version_id, spec.file, spec.dialect, pins_of(spec))
+
+
+@handlers.of(GetBundleVersion)
+def get_bundle_version(store: OpenStore, request: GetBundleVersion) -> BundleVersion:
+    version = bundles.version(store.db, request.version_id)
+    return BundleVersion(version.code, version.libraries)
+
+
+@handlers.of(DownloadBundle)
+def download_bundle(store: OpenStore, request: DownloadBundle) -> bytes:
+    return bundles.archive(store.db, request.digest)
+
+
+@handlers.of(PlanLoad)
+def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
+    db = store.db
+    version = bundles.version(db, request.version_id)
+    loaded_as = version.id if version.state is VersionState.ACCEPTED else version.reload_of
+    current = (
+        None if loaded_as or version.upgrade else bundles.current_version(db, version.bundle_id)
+    )
+    return LoadPlan(
+        version.id,
+        version.code,
+        is_reload=loaded_as is not None,
+        current_lock=current.code.lock if current else None,
+        earlier={
+            dag.dag_id: (dag.summary.file, dag.dialect)
+            for dag in dags.list_all(db, version.bundle_id)
+            # A guess that waits for a person has run nothing, so new code need not keep to it.
+            if dag.present and (loaded_as or not dag.is_in_doubt)
+        },
+        known=dags.specs_by_file(db, loaded_as) if loaded_as else {},
+    )
+
+
+@handlers.of(SetLock)
+def set_lock(store: OpenStore, request: SetLock) -> str:
+    return bundles.set_lock(store.db, request.version_id, request.lock)

@@ -1,0 +1,136 @@
+"""Telling the cluster what a claimed attempt does: its log, its rendered fields and its outcome."""
+
+import time
+
+from msgspec.structs import replace
+
+from orchestrator.core import limits
+from orchestrator.core.errors import Unreachable
+from orchestrator.core.states import Ending
+from orchestrator.core.wording import shortened
+from orchestrator.protocol.cluster.attempts import (
+    AppendLog,
+    Claim,
+    ClearXComs,
+    Handover,
+    ReadHandover,
+    ReleaseClaim,
+    ReportOutcome,
+    SetRendered,
+)
+from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.jobs import Attempt, Source
+from orchestrator.protocol.notices import Notice, Outcome, Rendered
+from orchestrator.supervision.cluster_client import ClusterClient
+from orchestrator.supervision.task_log import TaskLog
+from orchestrator.supervision.task_requests import TaskRequestHandler
+from orchestrator.supervision.value_masking import masked_xcom, with_secrets
+
+_PAUSE_AFTER_OUTAGE = 2.0
+
+
+class AttemptReporter:
+    """Collects what one attempt says, masks the secrets in it, and stores it under the claim."""
+
+    def __init__(self, cluster: ClusterClient, claim: Claim) -> None:
+        self._cluster, self.claim = cluster, claim
+        if claim.starts_over:
+            cluster.call(ClearXComs(claim))
+        self.run = cluster.run_of(claim)
+        self.requests = TaskRequestHandler(cluster, self.run, claim)
+        self.log = TaskLog(self.requests.masker)
+        self.outcome: Outcome | None = None
+        # Known once the outcome is stored. False if the task was cleared, marked or given up.
+        self.counts: bool | None = None
+        self._rendered: Rendered | None = None
+        self._quiet_until = 0.0
+
+    def read_handover(self) -> Handover:
+        """Fetch what its trigger, or its last poke, has left for it. Raises BadInput."""
+        if self.claim.handover is None:
+            return Handover(None, [])
+        handover = self._cluster.call(ReadHandover(self.claim))
+        self.requests.hide(handover.secrets)
+        return handover
+
+    def job(self, source: Source, handover: Handover) -> Attempt:
+        """Describe the attempt for the code that is to run it."""
+        claim, info = self.claim, self.run.info
+        return Attempt(
+            source=source,
+            run=info,
+            task=claim.task,
+            now=claim.now,
+            reschedules=claim.reschedules,
+            carried=handover.carried or claim.carried,
+            resumption=handover.resumption,
+            log_url=self._cluster.log_url(info.dag_id, info.run_id, claim.task),
+        )
+
+    def take(self, notice: Notice) -> None:
+        """Keep a notice for later. An outcome that callbacks follow is stored at once."""
+        masker = self.requests.masker
+        if isinstance(notice, Rendered):
+            fields = {
+                name: shortened(masker.hide(text), limits.RENDERED_FIELD_CHARS)
+                for name, text in notice.fields.items()
+            }
+            self._rendered = Rendered(fields, notice.map_label and masker.hide(notice.map_label))
+        elif isinstance(notice, Outcome) and self.outcome is None:
+            assets = tuple(with_secrets(masker, each, self.run.secrets) for each in notice.assets)
+            reason = notice.reason and masker.hide(notice.reason)
+            self.outcome = replace(notice, reason=reason, assets=assets)
+            if notice.callbacks_follow:
+                self._report(self.outcome, died=False, release=False, cut_short=False)
+
+    def store_progress(self) -> None:
+        """Store the log so far, and the rendered fields. In an outage they wait in memory."""
+        if time.monotonic() < self._quiet_until:
+            return
+        rendered = [SetRendered(self.claim, self._rendered)] if self._rendered else []
+        if writes := [*self._log_writes(), *rendered]:
+            try:
+                self._cluster.call_once(writes[-1], after=writes[:-1])
+            except Unreachable:
+                self._quiet_until = time.monotonic() + _PAUSE_AFTER_OUTAGE
+            else:
+                self._mark_stored()
+
+    def finish(self, fallback_reason: str, *, cut_short: bool = False) -> Outcome:
+        """Store the rest and free the slot, now that nothing of the attempt runs any more.
+
+        If it gave no outcome, it fails with `fallback_reason`.
+        """
+        outcome = self.outcome or Outcome(Ending.FAILED, fallback_reason)
+        if self.outcome is None:
+            self.log.note(fallback_reason)
+        self.log.close()
+        if self.counts is None:
+            died = self.outcome is None or outcome.owes_callbacks
+            self._report(outcome, died=died, release=True, cut_short=cut_short)
+        else:
+            self._cluster.call(ReleaseClaim(self.claim, cut_short), after=self._log_writes())
+        return outcome
+
+    def _report(self, outcome: Outcome, *, died: bool, release: bool, cut_short: bool) -> None:
+        masker, goes_on = self.requests.masker, outcome.carry or outcome.deferral
+        report = ReportOutcome(
+            claim=self.claim,
+            outcome=outcome,
+            died=died,
+            release=release,
+            cut_short=cut_short,
+            rendered=self._rendered,
+            masked_xcoms={k: masked_xcom(masker, k, text) for k, text in outcome.xcoms.items()},
+            secrets=sorted(self.requests.secrets) if goes_on else [],
+        )
+        self.counts = self._cluster.call(report, after=self._log_writes())
+        self._mark_stored()
+
+    def _log_writes(self) -> list[Request[None]]:
+        chunks = self.log.unstored()
+        return [AppendLog(self.claim.writer, chunks)] if chunks else []
+
+    def _mark_stored(self) -> None:
+        self.log.mark_stored()
+        self._rendered = None
