@@ -1,10 +1,13 @@
-"""Every case gives the result that real Airflow gave, with `run` and on a cluster."""
+"""Every case gives the result that real Airflow gave, with `run`, `dag.test()` and a cluster."""
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
-from support.command import CASES
+from support.command import CASES, clean_environment
 
 FOLDER = CASES / "conformance"
 RECORDED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
@@ -28,6 +31,28 @@ def test_run_gives_the_recorded_result(orchestrator, name):
     assert_as_recorded(
         orchestrator.run(FOLDER / f"{name}.py", "--date", DATE, "--conf", conf), name
     )
+
+
+@pytest.mark.parametrize("version", "23")
+def test_dag_test_gives_the_recorded_results(version, tmp_path, subtests):
+    names = [name for name in LOADING if RECORDED[name]["airflow"][0] == version]
+    for name in names:
+        shutil.copy(FOLDER / f"{name}.py", tmp_path)
+    confs = json.dumps({name: RECORDED[name].get("conf") for name in names})
+    script = Path(__file__).with_name("run_in_process.py")
+    plugin = ("-m", "orchestrator.testing", "--root", tmp_path)
+    done = subprocess.run(
+        [sys.executable, *plugin, script, tmp_path, DATE, confs],
+        capture_output=True,
+        text=True,
+        env=clean_environment(),
+        cwd=tmp_path,
+    )
+    assert done.returncode == 0, done.stderr
+    runs = json.loads((tmp_path / "runs.json").read_text())
+    for name in names:
+        with subtests.test(name):
+            assert_as_recorded(runs[name], name)
 
 
 def test_a_cluster_gives_the_recorded_results(cluster, tmp_path, subtests):
