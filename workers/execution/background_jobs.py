@@ -27,12 +27,12 @@ from orchestrator.protocol.cluster.background_jobs import (
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
-from workers.bundles.version_loading import load_version, refresh_files
 from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.callbacks import CallbackRunner
 from workers.health import CannotStart, CodeVersion
 from workers.lease import Lease
+from workers.loading.bundle_versions import load_version, refresh_files
 
 log = logging.getLogger(__name__)
 

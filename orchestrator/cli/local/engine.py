@@ -34,9 +34,9 @@ from orchestrator.store.secrets import cipher, connections, variables
 from orchestrator.supervision.cluster_client import ClusterClient
 from workers.bundles.dag_code import DagCode
 from workers.bundles.environments import Environments
-from workers.bundles.file_loading import LoadedBundle, load_files, survey
 from workers.context import WorkerContext
 from workers.execution.attempt import AttemptResult
+from workers.loading.dag_files import LoadedBundle, load_files, survey
 from workers.local_transport import LocalTransport
 from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
 from workers.worker import Worker, new_identity

@@ -19,10 +19,10 @@ from orchestrator.protocol.cluster.bundles import (
     SetLock,
 )
 from workers.bundles.environments import requirements_of
-from workers.bundles.file_loading import LoadedBundle, load_files
 from workers.bundles.lock_files import lock_for
 from workers.context import WorkerContext
 from workers.health import CodeVersion
+from workers.loading.dag_files import LoadedBundle, load_files
 
 
 def load_version(
