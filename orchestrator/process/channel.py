@@ -2,6 +2,7 @@
 
 import socket
 import struct
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -16,12 +17,22 @@ _CHUNK = 64 * 1024
 GOODBYE = _HEADER.pack(0)
 
 
+def _plain_datetime(value: object) -> str:
+    """Encode a subclass of datetime, such as freezegun makes of every time in a user's test."""
+    if isinstance(value, datetime):
+        return value.isoformat()
+    raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain_datetime).encode
+
+
 def as_json(message: Any) -> bytes:
     """Encode a message, escaping any text that is not valid Unicode."""
     try:
-        return msgspec.json.encode(message)
+        return _encode(message)
     except UnicodeEncodeError:  # a lone surrogate in users' text
-        return msgspec.json.encode(_well_formed(msgspec.to_builtins(message)))
+        return _encode(_well_formed(msgspec.to_builtins(message)))
 
 
 def _well_formed(value: Any) -> Any:

@@ -1,12 +1,16 @@
 """A cluster in this process's memory, for users' tests: the real services, on SQLite."""
 
+import signal
+import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
+import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.authoring import current
@@ -46,7 +50,7 @@ class InMemoryCluster:
     """
 
     def __init__(self) -> None:
-        self.database, self.cipher = Sqlite(), Cipher(new_key())
+        self.database, self.cipher = _UninterruptedSqlite(), Cipher(new_key())
         weakref.finalize(self, self.database.close)
         self._service = WorkerService(self.database, self.cipher, sleep=lambda _: self.step())
         self.messages: deque[TaskMessage] = deque()  # in place of the broker's queue
@@ -74,6 +78,7 @@ class InMemoryCluster:
 
     def register(self, spec: DagSpec) -> None:
         """Store a DAG, in place of any with its id. The coordinator starts no run of it."""
+        spec = msgspec.json.decode(as_json(spec), type=DagSpec)  # as it would leave a worker
         report = LoadReport((replace(spec, starts_paused=False, max_active_runs=0),))
         with self.database.transaction() as db:
             activation.add_local_version(db, spec.dag_id, "", spec.dialect.version, report, {})
@@ -115,7 +120,38 @@ class InProcessSupervisor:
             received = _decode_question(as_json(question))
         except msgspec.ValidationError as error:
             return read_reply(question, refuse_argument(type(question).__name__, error))
-        return read_reply(question, reply_to(received, self._requests.answer))
+        with _signals_deferred():
+            reply = reply_to(received, self._requests.answer)
+        return read_reply(question, reply)
 
     def tell(self, notice: Notice) -> None:
         self._tell(msgspec.json.decode(as_json(notice), type=type(notice)))
+
+
+class _UninterruptedSqlite(Sqlite):
+    """SQLAlchemy closes a connection that is interrupted, which in memory would lose everything."""
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        with _signals_deferred(), super().connect() as db:
+            yield db
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Hold back a timeout or Ctrl-C until the block ends, which a mask cannot among threads."""
+    is_main = threading.current_thread() is threading.main_thread()  # where alone handlers run
+    numbers = (signal.SIGALRM, signal.SIGINT) if is_main else ()
+    caught: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: caught.append(number))
+        for number in numbers
+        if callable(signal.getsignal(number))
+    }
+    try:
+        yield
+    finally:
+        for number, handler in reversed(handlers.items()):
+            signal.signal(number, handler)
+        for each in caught:
+            signal.raise_signal(each)

@@ -1,1 +1,1 @@
-"""Bundles on a worker: fetching their files, installing their requirements, loading their DAGs."""
+"""Bundles on a worker: downloading and unpacking their files, and installing their requirements."""

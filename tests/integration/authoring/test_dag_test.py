@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Annotated
 from unittest import mock
 
+import freezegun
 import pytest
+import time_machine
 
 from orchestrator import (
     DAG,
@@ -22,6 +24,7 @@ from orchestrator import (
     ParamValidationError,
     PythonOperator,
     PythonSensor,
+    TriggerDagRunOperator,
     Variable,
     literal,
     task,
@@ -463,3 +466,78 @@ def test_the_steps_around_execute_get_their_arguments_in_any_spelling():
             made.pre_execute, made.post_execute = lambda **given: seen.append(*given), step
     assert dag.test().state == "success"
     assert sorted(seen) == sorted([*spellings, *["context"] * 5])
+
+
+def test_a_rescheduled_sensor_starts_each_poke_without_xcoms():
+    seen = []
+
+    def poke(ti):
+        seen.append(ti.xcom_pull("wait", key="note"))
+        ti.xcom_push("note", len(seen))
+        return len(seen) == 3
+
+    with new_dag() as dag:
+        PythonSensor(task_id="wait", python_callable=poke, mode="reschedule", poke_interval=0.01)
+    assert (dag.test().state, seen) == ("success", [None, None, None])
+
+
+def test_a_run_id_that_a_cluster_refuses_is_refused(caplog):
+    with new_dag() as dag:
+        TriggerDagRunOperator(task_id="start", trigger_dag_id="other", trigger_run_id="a/b\n")
+    assert dag.test().state == "failed"
+    assert "run id" in caplog.text
+
+
+def test_a_triggered_run_is_recorded_and_can_be_reset_but_never_starts():
+    started = []
+    with DAG("other", schedule=None) as other:
+        task(task_id="note")(lambda: started.append(True))()
+    with new_dag(default_args={"reset_dag_run": True, "logical_date": DAY}) as dag:
+        for name in ("other", "unknown"):
+            first = TriggerDagRunOperator(task_id=f"{name}_1", trigger_dag_id=name)
+            first >> TriggerDagRunOperator(task_id=f"{name}_2", trigger_dag_id=name)
+    with current.using(supervisor=InMemoryCluster()):
+        assert other.test(DAY).state == "success"
+        assert dag.test().state == "success"
+        found = DagRun.find(dag_id=["other", "unknown"])
+    assert ([run.state for run in found], started) == (["queued", "queued"], [True])
+
+
+def test_an_interrupted_test_leaves_nothing_in_the_way_of_the_next():
+    outcomes = mock.Mock(side_effect=[KeyboardInterrupt, "done"])
+    with new_dag() as dag:
+        echo(task(task_id="work")(lambda: outcomes())())
+    with current.using(supervisor=InMemoryCluster()):
+        with pytest.raises(KeyboardInterrupt):
+            dag.test(DAY)
+        assert result(dag.test(DAY), "echo") == "done"
+
+
+def test_a_timeout_in_the_middle_of_a_request_loses_nothing():
+    def ask_for_ever():
+        while True:
+            Variable.set("count", Variable.get("count", "") + "x")
+
+    limit = {"execution_timeout": timedelta(milliseconds=30), "retries": 20}
+    with new_dag() as dag:
+        echo("kept") >> task(ask_for_ever, **limit)()
+    run = dag.test()
+    assert (result(run, "echo"), run.get_task_instance("ask_for_ever").try_number) == ("kept", 21)
+
+
+def test_sensors_and_retries_go_on_while_the_clock_is_frozen():
+    answers = mock.Mock(side_effect=[ConnectionError, False, False, True])
+    with new_dag(default_args={"retries": 1}) as dag:
+        PythonSensor(
+            task_id="wait", python_callable=lambda: answers(), mode="reschedule", poke_interval=0.01
+        )
+    with time_machine.travel(DAY, tick=False):
+        run = dag.test()
+    assert (run.state, run.logical_date, answers.call_count) == ("success", DAY, 4)
+
+
+def test_it_runs_under_freezegun_which_replaces_the_datetime_class():
+    with freezegun.freeze_time(DAY):
+        with new_dag(start_date=datetime(2024, 1, 1), on_success_callback=print) as dag:
+            echo(task(task_id="find")(lambda: len(DagRun.find(execution_date=datetime.now(UTC))))())
+        assert result(dag.test(), "echo") == 1
