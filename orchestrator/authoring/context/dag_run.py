@@ -94,7 +94,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
         self.end_date: datetime | None = None
         self.external_trigger = external_trigger or run_type == RunType.MANUAL
         self.dag: LoadedDag | None = None
-        # Who answers questions about it. After dag.test(), that is no longer the host.
+        # Who answers questions about it. After dag.test(), the current supervisor is another.
         self._supervisor = current.supervisor()
 
     @classmethod

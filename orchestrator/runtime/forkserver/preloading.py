@@ -25,6 +25,13 @@ from orchestrator.runtime.tracing.stored_modules import MODULE_BY_STORED_NAME
 
 # Arrow's allocator, which pandas brings. It makes its own arrangements for a fork.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
+# Our modules that cost little to import. The others are among a file's libraries.
+_COMMON_MODULES = (
+    *("operators.empty", "operators.bash", "operators.python.operators"),
+    *("operators.sensors.python", "operators.decorators.task", "authoring.extensions.notifiers"),
+)
+# What the standard library imports only when it is first needed.
+_LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
 
 
 def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
@@ -80,16 +87,10 @@ def _has_native_threads() -> bool:
     return psutil.Process().num_threads() - sum(name in _HARMLESS_THREADS for name in names) > 1
 
 
-# Our operators that cost little to import. The others are among a file's libraries.
-_COMMON_OPERATORS = ("empty", "bash", "python.operators", "sensors.python", "decorators.task")
-# What the standard library imports only when it is first needed.
-_LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
-
-
 def warm_up() -> None:
     """Do once, before any fork, what each attempt would otherwise do for itself."""
     import_hook.install()
-    for name in (*(f"orchestrator.operators.{each}" for each in _COMMON_OPERATORS), *_LATE_IMPORTS):
+    for name in (*(f"orchestrator.{each}" for each in _COMMON_MODULES), *_LATE_IMPORTS):
         import_module(name)
     for path, names in lookup.modules().items():
         module = import_module(path)

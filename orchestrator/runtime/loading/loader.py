@@ -21,7 +21,8 @@ from orchestrator.runtime.timeouts import alarm
 
 _TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
 
-shared: dict[tuple[str, str], list[DAG]] = {}  # by root and file: see `sharing`
+# The files that this fork server has loaded for its forks, by root and file: see `shared_loading`.
+shared: dict[tuple[str, str], list[DAG]] = {}
 
 
 def load_seconds() -> float | None:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 
@@ -62,3 +64,22 @@ def test_built_in_triggers_are_stored_under_airflows_path(trigger):
 
 def test_every_stored_module_name_leads_to_a_module():
     assert [name for name, module in MODULE_BY_STORED_NAME.items() if not find_spec(module)] == []
+
+
+LIST_LATE_MODULES = """
+import sys
+from pathlib import Path
+from orchestrator.runtime.forkserver import preloading, server
+
+preloading.warm_up()
+top = Path(server.__file__).parents[3]
+for package in ("authoring", "operators", "airflow_compat"):
+    for file in (top / "orchestrator" / package).rglob("[!_]*.py"):
+        if (name := ".".join(file.relative_to(top).with_suffix("").parts)) not in sys.modules:
+            print(name)
+"""
+
+
+def test_every_module_that_a_fork_server_lacks_has_a_stored_name():
+    late = subprocess.check_output([sys.executable, "-c", LIST_LATE_MODULES], text=True).split()
+    assert late and set(late) - set(MODULE_BY_STORED_NAME.values()) == set()
