@@ -184,7 +184,7 @@ class Engine:
         self._active_runs.admission.sizes = cluster_sizes(
             (w.capacity for w in known_workers), pools.sizes(db)
         )
-        self._active_runs.set_unstartable(db, set(workers.stranded(known_workers)), now)
+        self._active_runs.set_unstartable(db, set(workers.unstartable_tasks(known_workers)), now)
         return known_workers
 
     def _housekeeping(

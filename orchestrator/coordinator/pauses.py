@@ -29,7 +29,7 @@ def exempt(
     """
     pause = command.ignores_pause
     if pause is not None and before.pk != command.run_pk:  # a marker led to it, in another DAG
-        pause = db.scalar(sa.select(pauses.current_number(before.pk)))
+        pause = pauses.read_current_number(db, before.pk)
     if isinstance(command.body, Cancel):
         pauses.let_run_ignore(db, before.pk, pauses.EVERY_PAUSE)
     elif before.info.ended_at or (

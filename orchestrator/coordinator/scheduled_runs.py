@@ -11,12 +11,13 @@ from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.schedule import Continuous, Interval, PlannedRun, Schedule
 from orchestrator.core.states import RunType
 from orchestrator.store.bundles import dags
+from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import assets, runs
 
 _MOST_AT_ONCE = 200
 
 
-def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime) -> bool:
+def make_due_runs(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> bool:
     """Create as many due runs as `max_active_runs` allows. True if more may wait for room."""
     if dag.awaits_choice(spec):
         dags.set_next_run(db, dag.dag_id, dag.last_interval, None)
@@ -43,7 +44,7 @@ def make_due_runs(db: sa.Connection, dag: dags.Dag, spec: DagSpec, now: datetime
     return room <= 0 and (is_due or spec.schedule.assets is not None)
 
 
-def _make_asset_run(db: sa.Connection, dag: dags.Dag, schedule: Schedule, now: datetime) -> bool:
+def _make_asset_run(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime) -> bool:
     """Create a run if the waiting asset events meet the DAG's condition. True if it did."""
     assert schedule.assets
     # Updates of a frequent asset pile up while a rare one is awaited.

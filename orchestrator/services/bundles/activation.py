@@ -12,7 +12,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
-from orchestrator.store.bundles.bundles import LoadResult, Version
+from orchestrator.store.bundles.records import Dag, LoadResult, Version
 from orchestrator.store.runs import assets
 from orchestrator.store.secrets import variables
 
@@ -83,7 +83,7 @@ def _judge(
     version: Version,
     current: Version | None,
     report: LoadReport,
-    known: Sequence[dags.Dag],
+    known: Sequence[Dag],
     taken: Set[str],
 ) -> tuple[VersionState, LoadResult]:
     """Decide what becomes of a loaded version. It writes nothing."""
@@ -133,7 +133,7 @@ def _activate(
     db: sa.Connection,
     version: Version,
     specs: Sequence[DagSpec],
-    known: Sequence[dags.Dag],
+    known: Sequence[Dag],
     taken: Set[str],
 ) -> None:
     """Point the bundle and its DAGs at this version."""

@@ -12,6 +12,7 @@ from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.states import VersionState
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.records import Version
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.columns import current_time
 
@@ -21,7 +22,7 @@ _NEVER_LOADED_SHOWN_FOR = timedelta(days=1)
 class Progress(NamedTuple):
     """How far a submission has come."""
 
-    version: bundles.Version
+    version: Version
     warnings: list[LoadWarning]  # those of its load, and one for each schedule that is stalled
     workers: int  # that could load it
 
@@ -71,14 +72,14 @@ def list_bundles(
         ]
 
 
-def list_versions(cluster: Cluster, caller: Principal, dag_id: str) -> list[bundles.Version]:
+def list_versions(cluster: Cluster, caller: Principal, dag_id: str) -> list[Version]:
     """List every submission of the DAG's bundle, newest first."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         return bundles.history(db, dags.get(db, dag_id).bundle_id)
 
 
-def list_refused(cluster: Cluster, caller: Principal) -> list[bundles.Version]:
+def list_refused(cluster: Cluster, caller: Principal) -> list[Version]:
     """List each bundle's last submission, where that did not load.
 
     A bundle that has never loaded is listed only for a day: it may be a slip, such as the wrong

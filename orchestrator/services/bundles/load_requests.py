@@ -14,6 +14,7 @@ from orchestrator.core.errors import Conflict
 from orchestrator.protocol.cluster.background_jobs import LoadVersion, Refresh
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles import bundles, dags, refreshes
+from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.cluster import jobs
 
 
@@ -54,7 +55,7 @@ def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
             submit(db, version.bundle_id, version.code, actor, reload_of=version.id)
 
 
-def _has_waiting_reload(db: sa.Connection, version: bundles.Version) -> bool:
+def _has_waiting_reload(db: sa.Connection, version: Version) -> bool:
     """Whether a reload has yet to begin. It will read the new value, so no other is needed."""
     newest = bundles.newest_reload(db, version)
     return newest is not None and jobs.lock_if_unclaimed(db, LoadVersion(newest))
@@ -78,7 +79,7 @@ def refresh_before_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
     return (has_new_runs or not jobs.exists(db, job)) and _add_unless_waiting(db, job)
 
 
-def refresh_dag(db: sa.Connection, dag: dags.Dag) -> Refresh:
+def refresh_dag(db: sa.Connection, dag: Dag) -> Refresh:
     """Ask for a refresh of one DAG's file. It is done when the returned job no longer exists."""
     job = Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id)
     _add_unless_waiting(db, job)

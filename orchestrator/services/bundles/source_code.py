@@ -12,6 +12,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles
+from orchestrator.store.bundles.records import Version
 
 # Only code: a bundle's other files may hold data or settings that a viewer should not read.
 _SUFFIXES = (".py", ".sql")
@@ -43,13 +44,11 @@ class Source(NamedTuple):
     """A version's code, and what it can be compared with."""
 
     files: SourceFiles
-    previous: bundles.Version | None
+    previous: Version | None
     previous_files: SourceFiles | None  # only if they were asked for
 
 
-def read(
-    cluster: Cluster, caller: Principal, version: bundles.Version, *, with_previous: bool
-) -> Source:
+def read(cluster: Cluster, caller: Principal, version: Version, *, with_previous: bool) -> Source:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         previous = _version_before(db, version)
@@ -57,7 +56,7 @@ def read(
         return Source(SourceFiles(db, version.code), previous, earlier)
 
 
-def _version_before(db: sa.Connection, version: bundles.Version) -> bundles.Version | None:
+def _version_before(db: sa.Connection, version: Version) -> Version | None:
     """The last accepted version before this one that has other files."""
     earlier = (
         other

@@ -20,6 +20,7 @@ from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.records import Dag, Version
 
 
 def check_submitter(caller: Principal, team: str | None, name: str) -> str:
@@ -42,7 +43,7 @@ def submit(
     dialect: Dialect | None,
     team: str | None,
     upgrade: bool,
-) -> bundles.Version:
+) -> Version:
     """Store a zip file as the bundle's next version.
 
     Imports start from its folder `root`, and `target` in there is loaded. With `upgrade`, its
@@ -62,9 +63,7 @@ def submit(
     return _announce(cluster, version_id)
 
 
-def roll_back(
-    cluster: Cluster, caller: Principal, dag_id: str, number: int | None
-) -> bundles.Version:
+def roll_back(cluster: Cluster, caller: Principal, dag_id: str, number: int | None) -> Version:
     """Submit an earlier version of the DAG's whole bundle again: by default the one before."""
     caller.require(Role.OPERATOR)
     detail = f"to {number or 'the version before'}"
@@ -78,7 +77,7 @@ def roll_back(
     return _announce(cluster, version_id)
 
 
-def _rollback_target(db: sa.Connection, dag: dags.Dag, number: int | None) -> bundles.Version:
+def _rollback_target(db: sa.Connection, dag: Dag, number: int | None) -> Version:
     accepted = [v for v in bundles.history(db, dag.bundle_id) if v.state is VersionState.ACCEPTED]
     if number is None:
         chosen = _version_before(accepted)
@@ -91,7 +90,7 @@ def _rollback_target(db: sa.Connection, dag: dags.Dag, number: int | None) -> bu
     return chosen
 
 
-def _version_before(accepted: list[bundles.Version]) -> bundles.Version | None:
+def _version_before(accepted: list[Version]) -> Version | None:
     """The one from before the current code was submitted, so two rollbacks go two steps back."""
     if not accepted:
         return None
@@ -101,7 +100,7 @@ def _version_before(accepted: list[bundles.Version]) -> bundles.Version | None:
     return next((v for v in accepted if v.number < origin.number and v.code != origin.code), None)
 
 
-def reload(cluster: Cluster, caller: Principal, dag_id: str) -> bundles.Version:
+def reload(cluster: Cluster, caller: Principal, dag_id: str) -> Version:
     """Load the DAG's bundle again, for files whose graph depends on something outside them."""
     caller.require(Role.OPERATOR)
     with audited(cluster.database, caller, "reload", dag_id) as db:
@@ -111,7 +110,7 @@ def reload(cluster: Cluster, caller: Principal, dag_id: str) -> bundles.Version:
     return _announce(cluster, version_id)
 
 
-def _announce(cluster: Cluster, version_id: int) -> bundles.Version:
+def _announce(cluster: Cluster, version_id: int) -> Version:
     """Tell the workers that there is a version to load, and return it."""
     cluster.announce_jobs()
     with cluster.database.connect() as db:

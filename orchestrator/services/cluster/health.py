@@ -41,7 +41,7 @@ def _from_database(cluster: Cluster) -> dict[str, str]:
         and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
         for worker in roster
     )
-    unwell = sum(bool(worker.ailments) for worker in roster)
+    unwell = sum(bool(worker.problems) for worker in roster)
     condition = f"{unwell} of {len(roster)} unwell" if unwell else OK
     return {
         "database": OK,

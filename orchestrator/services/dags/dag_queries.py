@@ -13,6 +13,7 @@ from orchestrator.core.spec.schedule import PlannedRun, Schedule
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import runs
 
@@ -31,7 +32,7 @@ class Forecast(NamedTuple):
 class DagDefinition(NamedTuple):
     """A DAG with its newest spec."""
 
-    dag: dags.Dag
+    dag: Dag
     spec: DagSpec
     on_unpause: list[Forecast]  # two, if a person must choose the version of Airflow
 
@@ -39,10 +40,10 @@ class DagDefinition(NamedTuple):
 class DagOverview(NamedTuple):
     """A DAG, and perhaps one of its runs, with the code that belongs to that."""
 
-    dag: dags.Dag
+    dag: Dag
     run: runs.Run | None
     graph: Graph  # of the run, if there is one
-    version: bundles.Version  # likewise
+    version: Version  # likewise
     recent: Sequence[runs.RecentRun]
     warnings: list[LoadWarning]
 
@@ -64,7 +65,7 @@ def list_dags(
     team: str | None = None,
     paused: bool | None = None,
     removed: bool = False,
-) -> list[dags.Dag]:
+) -> list[Dag]:
     """List DAGs by id. With `removed`, also those that their bundle no longer holds."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
@@ -81,7 +82,7 @@ def list_dags(
 
 
 def get_activity(
-    cluster: Cluster, caller: Principal, listed: Sequence[dags.Dag], *, recent_runs: int
+    cluster: Cluster, caller: Principal, listed: Sequence[Dag], *, recent_runs: int
 ) -> DagActivity:
     """Read the latest runs and the load warnings of many DAGs at once."""
     caller.require(Role.VIEWER)
@@ -114,7 +115,7 @@ def get_overview(
     return DagOverview(dag, run, graph, version, recent, _warnings_of(dag, version))
 
 
-def _warnings_of(dag: dags.Dag, version: bundles.Version) -> list[LoadWarning]:
+def _warnings_of(dag: Dag, version: Version) -> list[LoadWarning]:
     return [
         warning
         for warning in version.result.warnings

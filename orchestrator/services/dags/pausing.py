@@ -11,12 +11,13 @@ from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.records import Dag
 
 
 class Switched(NamedTuple):
     """A DAG after the change."""
 
-    dag: dags.Dag
+    dag: Dag
     reload_id: int | None  # the version that loads its file as the chosen Airflow, if it must be
 
 
@@ -46,7 +47,7 @@ def switch(
     return Switched(dag, reload_id)
 
 
-def _choose(db: sa.Connection, dag: dags.Dag, dialect: Dialect, actor: str) -> int | None:
+def _choose(db: sa.Connection, dag: Dag, dialect: Dialect, actor: str) -> int | None:
     """Settle a guess. Returns the version that loads the file as that Airflow, if it must be."""
     if not dag.dialect.guessed and dialect != dag.dialect.version:
         raise Conflict(

@@ -65,8 +65,8 @@ def _explain(
     usage = slot_usage.measure(db, cluster.graphs)
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
-    stranded = workers.stranded(workers.list_all(db)).items()
-    around = ClusterSnapshot(
+    unstartable = workers.unstartable_tasks(workers.list_all(db)).items()
+    snapshot = ClusterSnapshot(
         run.pk,
         usage.sizes,
         usage.used,
@@ -79,8 +79,10 @@ def _explain(
         refresh_queue=dag.summary.queue,
         cancelled=run.cancelled_by is not None,
         newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
-        unstartable={queue: why for (queue, code), why in stranded if code == run.dag_version_id},
+        unstartable={
+            queue: why for (queue, code), why in unstartable if code == run.dag_version_id
+        },
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
-    sentences = Explainer(graph, run.info, stored.values(), around).explain(instance)
+    sentences = Explainer(graph, run.info, stored.values(), snapshot).explain(instance)
     return Explanation(instance.name, state, sentences)

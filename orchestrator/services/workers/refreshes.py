@@ -16,6 +16,7 @@ from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan
 from orchestrator.services.bundles import activation
 from orchestrator.services.workers.handlers import Handlers, OpenStore
 from orchestrator.store.bundles import bundles, dags, refreshes
+from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.cluster import jobs
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def plan_refresh(store: OpenStore, request: PlanRefresh) -> RefreshPlan:
 
 
 def _periodic_files(
-    db: sa.Connection, job: Refresh, outside: Mapping[str, Reads], present: list[dags.Dag]
+    db: sa.Connection, job: Refresh, outside: Mapping[str, Reads], present: list[Dag]
 ) -> set[str]:
     """Choose the queue's files that read the outside, or an environment that may have changed."""
     files = {d.dag_id: d.summary.file for d in present if d.summary.queue == job.queue}
@@ -84,9 +85,7 @@ def finish_refresh(db: sa.Connection, job: Refresh, result: FilesRefreshed) -> N
     refreshes.pin(db, plan.waiting_runs, causes)
 
 
-def _store_files(
-    db: sa.Connection, version: bundles.Version, result: FilesRefreshed
-) -> dict[str, str]:
+def _store_files(db: sa.Connection, version: Version, result: FilesRefreshed) -> dict[str, str]:
     """Make a new version of the files that changed. Returns why it refused any of them."""
     outside = {**(version.outside_files or {}), **result.outside_files}
     refreshes.set_outside_files(db, version.id, outside)
@@ -114,7 +113,7 @@ def _store_files(
 
 def _id_clashes(
     db: sa.Connection,
-    version: bundles.Version,
+    version: Version,
     specs: Mapping[str, Mapping[str, DagSpec]],
     file: str,
     report: LoadReport,

@@ -2,19 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
-from orchestrator.core.spec.changes import DagChange
 from orchestrator.core.spec.dag import Dialect, Reads
-from orchestrator.core.spec.load_report import LoadError, LoadWarning
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.store.bundles.records import Bundle, LoadResult, Version
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import archives, bundles, dag_versions, versions
 
@@ -23,40 +20,7 @@ _V = versions.c
 _VERSION = sa.select(versions, bundles.c.name, bundles.c.owner).join(bundles)
 
 
-class Bundle(NamedTuple):
-    id: int
-    owner: str
-    name: str
-    version_id: int | None
-    reload_error: str | None
-
-
 _BUNDLE = [bundles.c[name] for name in Bundle._fields]
-
-
-class LoadResult(Struct, frozen=True, omit_defaults=True):
-    changes: tuple[DagChange, ...] = ()
-    errors: tuple[LoadError, ...] = ()
-    warnings: tuple[LoadWarning, ...] = ()
-
-
-class Version(NamedTuple):
-    id: int
-    bundle_id: int
-    bundle: str
-    team: str
-    number: int
-    code: BundleCode
-    upgrade: bool  # the lock of the version before is not to be kept
-    reload_of: int | None
-    rollback_to: int | None
-    state: VersionState
-    result: LoadResult
-    libraries: dict[str, list[str]]
-    variables_read: dict[str, str | None]  # the revision of each
-    outside_files: dict[str, Reads] | None  # None if nobody has looked
-    submitted_by: str
-    submitted_at: datetime
 
 
 def _to_version(row: Any) -> Version:
@@ -83,6 +47,7 @@ def _to_version(row: Any) -> Version:
 
 
 def put_archive(db: sa.Connection, digest: str, data: bytes) -> None:
+    """Store a zip file under its digest, unless it is there already."""
     if not db.scalar(sa.select(sa.exists().where(archives.c.digest == digest))):
         db.execute(upsert(db, archives), {"digest": digest, "data": data})
 
@@ -94,6 +59,7 @@ def archive(db: sa.Connection, digest: str) -> bytes:
 
 
 def ensure(db: sa.Connection, owner: str, name: str) -> int:
+    """Return the id of a bundle, which is created if it does not exist."""
     db.execute(upsert(db, bundles), {"owner": owner, "name": name})
     query = sa.select(bundles.c.id).where(bundles.c.owner == owner, bundles.c.name == name)
     bundle_id: int = db.execute(query).scalar_one()
@@ -101,12 +67,16 @@ def ensure(db: sa.Connection, owner: str, name: str) -> int:
 
 
 def lock_all(db: sa.Connection) -> None:
-    """For what has no row to lock yet: a DAG id that two bundles bring, a Variable being made."""
+    """Take one lock for all bundles, until the transaction ends.
+
+    It guards what has no row to lock yet: a DAG id that two bundles bring, or a new Variable.
+    """
     if db.dialect.name == "postgresql":
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ALL_BUNDLES)))
 
 
 def lock(db: sa.Connection, bundle_id: int) -> Bundle:
+    """Read a bundle, and keep others from changing it until the transaction ends."""
     query = sa.select(*_BUNDLE).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
     return Bundle(*db.execute(query).one())
 
@@ -124,6 +94,7 @@ def get(db: sa.Connection, owner: str, name: str) -> Bundle:
 
 
 def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
+    """Give a bundle to another team, unless that team uses its name already."""
     for other in list_all(db):
         if (other.owner, other.name) == (owner, bundle.name) and other.id != bundle.id:
             if other.version_id is not None:
@@ -187,7 +158,7 @@ def set_reload_error(db: sa.Connection, bundle_id: int, error: str | None) -> No
 
 
 def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
-    """Returns the one that counts, which is the first."""
+    """Store a version's resolved requirements, unless it has some. Returns those that it has."""
     first = sa.func.coalesce(_V.lock, text)
     update = sa.update(versions).where(_V.id == version_id).values(lock=first)
     stored: str = db.execute(update.returning(_V.lock)).scalar_one()
@@ -238,13 +209,13 @@ def version_of_dag(db: sa.Connection, dag_version_id: int) -> Version:
 
 
 def history(db: sa.Connection, bundle_id: int) -> list[Version]:
-    """Newest first."""
+    """List every version of a bundle, newest first."""
     query = _VERSION.where(_V.bundle_id == bundle_id).order_by(_V.number.desc())
     return [_to_version(row) for row in db.execute(query)]
 
 
 def refused_versions(db: sa.Connection) -> list[Version]:
-    """Of each bundle the last submission, if it did not load."""
+    """List each bundle's last submission, where that did not load."""
     decided = _V.state != VersionState.LOADING
     last = sa.select(sa.func.max(_V.id)).where(decided).group_by(_V.bundle_id)
     refused = (_V.id.in_(last), _V.state == VersionState.REJECTED)

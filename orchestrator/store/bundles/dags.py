@@ -3,22 +3,21 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from statistics import mode
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
-from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.spec.dag import (
     DagSpec,
     Dialect,
-    DialectChoice,
     guess_picks_dates,
     how_to_choose,
 )
 from orchestrator.core.spec.schedule import Interval, PlannedRun
 from orchestrator.store import events
+from orchestrator.store.bundles.records import Dag, Summary
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import bundles, dag_versions, dags, runs, versions
@@ -44,60 +43,6 @@ _DUE = (
     .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
     .order_by(_C.next_run_at)
 )
-
-
-class Summary(Struct, frozen=True):
-    """What a list shows of a DAG, stored beside it so that the list need not read every spec."""
-
-    file: str
-    schedule: str
-    description: str | None
-    tags: tuple[str, ...]
-    owners: tuple[str, ...]
-    dialect: DialectChoice
-    guess_picks_dates: bool = False
-    queue: str | None = None  # of most of its tasks, or of those that it last had
-
-
-class Dag(NamedTuple):
-    """A DAG as it is now. It is `present` while its bundle's current version defines it."""
-
-    dag_id: str
-    dag_version_id: int
-    bundle_id: int
-    bundle: str
-    team: str
-    version: int
-    present: bool
-    paused: bool
-    pause_number: int
-    next_run_at: datetime | None
-    next_logical_date: datetime | None
-    last_interval: Interval | None
-    problem: str | None
-    summary: Summary
-    chosen_dialect: Dialect | None
-
-    @property
-    def dialect(self) -> DialectChoice:
-        """The version of Airflow that its file follows, or will once it is loaded again."""
-        if self.chosen_dialect and self.summary.dialect.guessed:
-            return DialectChoice(self.chosen_dialect, "that was chosen when it was switched on")
-        return self.summary.dialect
-
-    @property
-    def is_in_doubt(self) -> bool:
-        """Whether a guess at its version of Airflow would pick its dates, and nobody has chosen."""
-        return self.summary.guess_picks_dates and self.chosen_dialect is None
-
-    @property
-    def is_stalled(self) -> bool:
-        """Whether it is switched on, and yet starts no scheduled run until somebody chooses."""
-        return self.is_in_doubt and not self.paused
-
-    def awaits_choice(self, spec: DagSpec) -> bool:
-        """Whether its schedule, which is in `spec`, makes no run until a person picks a version."""
-        return guess_picks_dates(spec) and self.chosen_dialect != spec.dialect.version
 
 
 def _main_queue(spec: DagSpec) -> str | None:

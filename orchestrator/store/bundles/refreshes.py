@@ -1,4 +1,7 @@
-"""Loading again the files that read the outside: before each of their runs, and now and then."""
+"""Keeping track of refreshes: loading again the files that read something outside their bundle.
+
+Such a file is refreshed before each of its runs, and now and then.
+"""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -53,6 +56,7 @@ def make_runs_wait(db: sa.Connection, dag_id: str, most: int) -> bool:
 
 
 def environment_may_differ(db: sa.Connection, dag_id: str) -> bool:
+    """Whether some worker has started since the DAG was last loaded."""
     return bool(db.scalar(_WITH_NEW_WORKER.where(dags.c.dag_id == dag_id)))
 
 
@@ -62,12 +66,16 @@ def with_new_worker(db: sa.Connection, bundle_id: int) -> set[str]:
 
 
 def waiting_runs(db: sa.Connection, bundle_id: int) -> list[WaitingRun]:
+    """List the bundle's queued runs that wait for a refresh."""
     query = sa.select(_R.id, _R.dag_id).join(dags).where(dags.c.bundle_id == bundle_id, _WAITING)
     return [WaitingRun(*row) for row in db.execute(query)]
 
 
 def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, str]) -> None:
-    """Let them start, on the current version. `errors` has the DAGs whose file did not load."""
+    """Let waiting runs start, on their DAG's current version.
+
+    `errors` has the DAGs whose file did not load.
+    """
     newest = sa.select(dags.c.dag_version_id).where(dags.c.dag_id == _R.dag_id).scalar_subquery()
     # A person who has marked or cleared one has given it the tasks of its old version.
     version = sa.case((_R.revision == 0, newest), else_=_R.dag_version_id)
@@ -79,14 +87,14 @@ def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, s
 
 
 def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
-    """For the DAGs whose files were `tried`."""
+    """Note that these DAGs have just been loaded, with the errors of those that failed."""
     this = sa.update(dags).where(dags.c.dag_id == sa.bindparam("dag")).values(loaded_at=NOW)
     if rows := [{"dag": dag_id, "refresh_error": errors.get(dag_id)} for dag_id in sorted(tried)]:
         db.execute(this, rows)
 
 
 def set_outside_files(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
-    """Keep loading these files of the bundle's current version."""
+    """Store which files of a version read the outside, and start or stop its periodic refresh."""
     stored = sa.update(versions).where(versions.c.id == version_id)
     db.execute(stored.values(outside_files=json.dumps(files)))
     now = current_time(db)

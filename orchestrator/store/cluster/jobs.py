@@ -1,4 +1,4 @@
-"""User code that is no task: loading a bundle, and callbacks. Workers keep capacity for it."""
+"""The queue of background jobs: user code that is no task, such as a load or a callback."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -27,7 +27,7 @@ def add(db: sa.Connection, body: JobBody) -> None:
 
 
 def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:
-    """For one that has been finished, and is to be tried again later."""
+    """Queue a finished job once more, to be tried after `delay` seconds."""
     not_before = current_time(db) + timedelta(seconds=delay)
     row = {"body": job.body, "refusals": job.refusals + 1, "not_before": not_before}
     db.execute(sa.insert(jobs).values(kind=job.decode().__struct_config__.tag, **row))
@@ -36,7 +36,7 @@ def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:
 def claim(
     db: sa.Connection, kind: JobKind, me: WorkerIdentity, claim: str, but_not: Collection[int] = ()
 ) -> ClaimedJob | None:
-    """The oldest free job of that kind. Safe to repeat with the same `claim`."""
+    """Claim the oldest free job of a kind. Safe to repeat with the same `claim`."""
     columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
     if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
         return ClaimedJob(*row)
@@ -68,7 +68,7 @@ def lock_if_unclaimed(db: sa.Connection, body: JobBody) -> bool:
 
 
 def finish(db: sa.Connection, job: ClaimedJob) -> bool:
-    """False if it has been given to another worker, whose result is the one that counts."""
+    """Delete a job that is done. False if another worker has it now, whose result will count."""
     return db.execute(sa.delete(jobs).where(_C.id == job.id, _C.claim == job.claim)).rowcount == 1
 
 
@@ -83,12 +83,12 @@ def refuse(db: sa.Connection, job: ClaimedJob) -> None:
 
 
 def free_orphans(db: sa.Connection) -> bool:
-    """Jobs and triggers alike."""
+    """Free the jobs and the triggers of workers that were given up. True if there were any."""
     return triggers.free_orphans(db) | (db.execute(_FREE_ORPHANS).rowcount > 0)
 
 
 def any_free(db: sa.Connection) -> bool:
-    """Job or trigger."""
+    """Whether a job or a trigger waits for a worker to claim it."""
     return bool(db.scalar(_ANY_FREE))
 
 

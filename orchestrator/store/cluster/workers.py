@@ -17,6 +17,8 @@ from orchestrator.store.db.tables import instances, workers
 
 
 class Worker(Struct, frozen=True):
+    """A worker as of its last heartbeat. `busy` counts the attempts that it has claimed."""
+
     id: str
     name: str
     host: str
@@ -28,18 +30,20 @@ class Worker(Struct, frozen=True):
     beats: int
     started_at: datetime
     seen_at: datetime
-    ailments: tuple[WorkerProblem, ...]
+    problems: tuple[WorkerProblem, ...]
 
     @property
     def problem(self) -> str | None:
-        return "; ".join(dict.fromkeys(ailment.cause for ailment in self.ailments)) or None
+        return "; ".join(dict.fromkeys(problem.cause for problem in self.problems)) or None
 
     @property
     def condition(self) -> str:
-        return "unwell" if self.ailments and self.status is WorkerStatus.CONSUMING else self.status
+        """Its status as people are shown it."""
+        return "unwell" if self.problems and self.status is WorkerStatus.CONSUMING else self.status
 
     @property
     def capacity(self) -> WorkerSlots:
+        """The slots that the coordinator may count on."""
         if self.status is WorkerStatus.CONSUMING:
             return WorkerSlots(self.queues, self.slots)
         return WorkerSlots(self.queues, 0, self.busy)
@@ -58,11 +62,14 @@ def beat(
     me: WorkerIdentity,
     status: WorkerStatus,
     beats: int,
-    ailments: Sequence[WorkerProblem] = (),
+    problems: Sequence[WorkerProblem] = (),
 ) -> bool:
-    """Also signs the worker on, at first or after it was given up. True if asked to drain."""
+    """Store a heartbeat, and return whether the worker has been asked to drain.
+
+    It also adds the worker's row: at its first beat, or after it was given up.
+    """
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
-    row["ailments"] = msgspec.json.encode(ailments).decode()
+    row["ailments"] = msgspec.json.encode(problems).decode()
     changing = ("queues", "status", "beats", "seen_at", "ailments")
     return bool(db.scalar(upsert(db, workers, *changing, returning="drain_requested"), row))
 
@@ -92,20 +99,24 @@ def list_not_draining(db: sa.Connection) -> list[Worker]:
     return [worker for worker in list_all(db) if worker.status is not WorkerStatus.DRAINING]
 
 
-def stranded(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
+def unstartable_tasks(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
     """By queue and DAG version, why no worker that takes work can start such a task."""
     consuming = (worker for worker in roster if worker.status is WorkerStatus.CONSUMING)
     return worker_health.unstartable_tasks(
-        worker_health.WorkerHealth(w.name, w.queues, w.ailments) for w in consuming
+        worker_health.WorkerHealth(w.name, w.queues, w.problems) for w in consuming
     )
 
 
 def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = None) -> None:
-    """Whatever it still holds counts as lost from here on."""
+    """Give a worker up, unless it has beaten more often than `unless_beyond`.
+
+    Whatever it still holds counts as lost from here on.
+    """
     gone = sa.delete(workers).where(workers.c.id == worker_id)
     db.execute(gone if unless_beyond is None else gone.where(workers.c.beats <= unless_beyond))
 
 
 def request_drain(db: sa.Connection, name: str) -> list[str]:
+    """Ask every worker of this name to drain, and return their ids."""
     ask = sa.update(workers).where(workers.c.name == name).values(drain_requested=True)
     return list(db.scalars(ask.returning(workers.c.id)))

@@ -13,6 +13,8 @@ _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError
 
 
 class Listener(Protocol):
+    """How the coordinator waits to be woken."""
+
     def wait(self, seconds: float) -> None:
         """Return when a transaction has notified since the last call, or after `seconds`."""
 
@@ -20,13 +22,16 @@ class Listener(Protocol):
 
 
 class Database(ABC):
-    """Connections are in autocommit, so a lone statement costs one round trip."""
+    """The database, as a source of connections and transactions.
+
+    Connections are in autocommit, so a lone statement costs one round trip.
+    """
 
     engine: sa.Engine
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[sa.Connection]:
-        """Each statement commits by itself. Raises Unreachable."""
+        """Lend a connection on which each statement commits by itself. Raises Unreachable."""
 
     @abstractmethod
     def listen(self) -> Listener: ...
@@ -39,7 +44,10 @@ class Database(ABC):
 
     @contextmanager
     def transaction(self, *, notify: bool = False) -> Iterator[sa.Connection]:
-        """With `notify`, wake the coordinator after it. Unreachable may follow a commit."""
+        """Lend a connection in a transaction. With `notify`, wake the coordinator after the commit.
+
+        Unreachable does not mean "not written": it may be only the reply that was lost.
+        """
         with self.connect() as db:
             self._begin(db)
             try:

@@ -1,4 +1,8 @@
-"""An attempt's life: claimed, reported, released. Every step is fenced, and safe to repeat."""
+"""An attempt's life: claimed, reported, released.
+
+Every step is safe to repeat. Each after the first is fenced: it changes the task instance only
+while that still has the caller's claim.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -25,6 +29,8 @@ _PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED)
 
 
 class PastAttempt(Struct, frozen=True):
+    """One try of a task instance, and how it ended."""
+
     number: int
     outcome: str
     reason: str | None
@@ -106,9 +112,10 @@ def claim(
     worker: str,
     message_id: str | None = None,
 ) -> Claim | None:
-    """None if the message is stale or a duplicate, or a pause holds the run.
+    """Start an attempt of a queued task instance, if the message's token is still its own.
 
-    `claim` is unique to this delivery.
+    It returns None if the message is stale or a duplicate, or a pause holds the run. `claim` is
+    unique to this delivery.
     """
     where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
     values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
@@ -129,12 +136,12 @@ def give_back(db: sa.Connection, claim: Claim) -> None:
 
 
 def is_held(db: sa.Connection, claim: Claim) -> bool:
-    """If so, no later attempt can start until the transaction ends."""
+    """Whether the claim still stands. If so, no later attempt can start until the commit."""
     return db.execute(_CLAIMED.with_for_update(), _fence(claim)).first() is not None
 
 
 def is_wanted(db: sa.Connection, claim: Claim) -> bool:
-    """If so, it stays so until the transaction ends."""
+    """Whether the claim stands and nobody has stopped the attempt. That holds until the commit."""
     query = _CLAIMED.where(_C.token.is_not(None)).with_for_update()
     return db.execute(query, _fence(claim)).first() is not None
 
@@ -210,7 +217,7 @@ def _outcome_of_try(state: TaskState) -> TaskState:
 
 
 def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:
-    """Its processes are gone, so its slot is free and a successor may start."""
+    """Give up the claim of an attempt whose processes are gone, so that another may start."""
     free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.token)
     if row := db.execute(free, _fence(claim)).first():
         # An attempt whose outcome stands keeps its claim only to run its callbacks.
@@ -260,7 +267,7 @@ def orphans(db: sa.Connection) -> list[Claim]:
 
 
 def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
-    """Every try, the one in progress included."""
+    """List every try of a task instance, the one in progress included."""
     columns = (attempts.c[name] for name in PastAttempt.__struct_fields__)
     query = sa.select(*columns).where(attempts.c.instance_id == instance.id)
     past = {row.number: PastAttempt(*row) for row in db.execute(query.order_by("number"))}
@@ -278,6 +285,6 @@ def ended_between(db: sa.Connection, after: datetime, until: datetime) -> Sequen
 
 
 def of_run(db: sa.Connection, run_pk: int) -> Sequence[Row]:
-    """Those that have ended, in order."""
+    """List the tries of a run that have ended, by their number."""
     query = sa.select(attempts).join(instances).where(instances.c.run_pk == run_pk)
     return db.execute(query.order_by(attempts.c.number)).all()

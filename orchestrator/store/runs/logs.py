@@ -17,19 +17,22 @@ _C = log_chunks.c
 
 
 class Page(NamedTuple):
+    """A part of a log. If it is `full`, the log holds more."""
+
     data: bytes
     cursor: int  # pass it as `after` to read on
     full: bool
 
 
 def append(db: sa.Connection, writer: LogWriter, chunks: Mapping[int, bytes]) -> None:
-    """`chunks` are keyed by their position among all that this writer has written."""
+    """Store chunks, keyed by their position among all of this writer's. A repeat adds nothing."""
     for position, data in chunks.items():
         chunk = writer._asdict() | {"position": position, "data": data}
         direct.write(db, upsert(db, log_chunks), chunk)
 
 
 def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> Page:
+    """Read the page of a try's log that follows the cursor `after`."""
     query = sa.select(_C.id, _C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
     rows = db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()
     data = b"".join(row.data for row in rows)
@@ -37,7 +40,7 @@ def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> P
 
 
 def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Page:
-    """The last `most` bytes, however many chunks hold them. It is `full` if some are left out."""
+    """Read the last `most` bytes, however many chunks hold them."""
     size = sa.func.length(_C.data)
     following = (sa.func.sum(size).over(order_by=_C.id.desc()) - size).label("following")
     own = (_C.instance_id == instance_id, _C.attempt == attempt)
@@ -53,7 +56,7 @@ def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
 
 
 def read_all(db: sa.Connection, after: int) -> Sequence[Row]:
-    """The next chunks of every task, with their owners. Only for a database with one writer."""
+    """Read the next chunks of all tasks, with their owners. Only for a database with one writer."""
     owner = (runs.c.dag_id, instances.c.task_id, instances.c.map_index, _C.attempt)
     query = sa.select(_C.id, _C.data, *owner).select_from(log_chunks.join(instances).join(runs))
     return db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()

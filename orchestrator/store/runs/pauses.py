@@ -47,6 +47,10 @@ def current_number(run_pk: int) -> sa.ScalarSelect[int]:
     return sa.select(dags.c.pause_number).join(runs).where(runs.c.id == run_pk).scalar_subquery()
 
 
+def read_current_number(db: sa.Connection, run_pk: int) -> int | None:
+    return db.scalar(sa.select(current_number(run_pk)))
+
+
 def let_run_ignore(
     db: sa.Connection, run_pk: int, pause: int | None, only: Collection[str] | None = None
 ) -> None:

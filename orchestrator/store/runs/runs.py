@@ -1,4 +1,4 @@
-"""Runs."""
+"""Runs: creating, finding and deleting them, and their state."""
 
 import json
 from collections import defaultdict
@@ -61,6 +61,8 @@ _OPEN_AS = {
 
 
 class Run(NamedTuple):
+    """A stored run: `info`, which tasks see too, and what only the cluster needs."""
+
     pk: int
     dag_version_id: int
     reason: str | None
@@ -77,16 +79,18 @@ class Run(NamedTuple):
 
     @property
     def shown_conf(self) -> str:
-        """For people. Tasks get the true one."""
+        """Its conf as people are shown it, with secrets masked. Tasks get the true one."""
         return self.masked_conf or self.info.conf
 
     @property
     def secrets(self) -> list[str]:
-        """In its conf."""
+        """The secrets that a task has put into its conf."""
         return json.loads(self.conf_secrets) if self.conf_secrets else []
 
 
 class Queued(NamedTuple):
+    """A run that waits to start."""
+
     pk: int
     logical_date: datetime
     current_version: int  # of its DAG
@@ -115,7 +119,11 @@ def create(
     conf: str = "{}",
     ignores_pause: int | None = None,
 ) -> int | None:
-    """None if the run id is taken, or the date by a scheduled or backfilled run and this is one."""
+    """Insert a queued run, and return its primary key.
+
+    It returns None if the run id is taken, or if this is a scheduled or backfilled run and another
+    such run has its date.
+    """
     row = {
         "dag_id": dag_id,
         "run_id": run_id,
@@ -180,6 +188,7 @@ def logical_dates(db: sa.Connection, dag_id: str, first: datetime, last: datetim
 
 
 def previous(db: sa.Connection, run: RunInfo, *, scheduled_only: bool) -> Run | None:
+    """The DAG's run with the latest logical date before this one's."""
     query = _SELECT.where(_C.dag_id == run.dag_id, _C.logical_date < run.logical_date)
     if scheduled_only:
         query = query.where(_C.run_type != RunType.MANUAL)
@@ -196,7 +205,7 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
 
 
 def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
-    """Of those that no pause holds, the one with the oldest date, which others may depend on."""
+    """The next run to start: of those that no pause holds, the one with the oldest date."""
     row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
     return Queued(*row) if row else None
 
@@ -211,7 +220,7 @@ def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
 
 
 def room_for(db: sa.Connection, dag_id: str, most: int) -> int:
-    """How many more may be open. It counts no further, as a backfill may have queued thousands."""
+    """How many more runs may be open. It counts only to `most`, as a backfill queues thousands."""
     wanted = {"dag": dag_id, "most": max(0, min(most, _MOST_ROWS))}
     return most - (db.scalar(_COUNT_SOME_OPEN, wanted) or 0)
 
@@ -221,7 +230,10 @@ def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = 
 
 
 def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
-    """Results that were final are no longer so, and the run may have new code."""
+    """Raise a run's revision after a clear or mark, and store the version that it now uses.
+
+    The new revision tells readers that results which were final are no longer so.
+    """
     change = {"dag_version_id": dag_version_id, "revision": _C.revision + 1}
     change["refresh_error"] = sa.case((_C.dag_version_id == dag_version_id, _C.refresh_error))
     db.execute(sa.update(runs).where(_C.id == pk).values(change))
@@ -248,12 +260,13 @@ def set_sla_checked(db: sa.Connection, pk: int, until: datetime) -> None:
 def ended_before(
     db: sa.Connection, moment: datetime | None, dag_id: str | None = None
 ) -> Sequence[int]:
+    """The primary keys of the runs that ended before `moment`, or with None of all ended runs."""
     query = sa.select(_C.id).where(_C.ended_at < moment if moment else ~_OPEN).order_by(_C.id)
     return db.scalars(query if dag_id is None else query.where(_C.dag_id == dag_id)).all()
 
 
 def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
-    """With all their tasks, logs and XComs. One that was opened again meanwhile stays."""
+    """Delete ended runs with their tasks, logs and XComs. One that is in use again stays."""
     in_use = sa.exists().where(instances.c.run_pk == _C.id, instances.c.claim.is_not(None))
     gone = sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use).returning(_C.dag_id)
     dag_ids = db.scalars(gone).all()
@@ -263,6 +276,8 @@ def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
 
 
 class RecentRun(NamedTuple):
+    """The little that a row of a DAG's latest runs shows of each."""
+
     run_id: str
     state: RunState
     reason: str | None
@@ -274,7 +289,7 @@ class RecentRun(NamedTuple):
 def recent_runs(
     db: sa.Connection, dag_ids: Collection[str], most: int
 ) -> defaultdict[str, list[RecentRun]]:
-    """Of each DAG, oldest first. Only on Postgres."""
+    """The latest runs of each DAG, oldest first. It works only on Postgres."""
     earlier = runs.alias()
     latest = (
         sa.select(earlier.c.id)

@@ -50,7 +50,7 @@ def open_handover(cipher: Cipher, sealed: str) -> Handover:
 
 
 def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: TriggerContents) -> None:
-    """In the transaction that has stored the instance as deferred."""
+    """Store a trigger, in the transaction that has stored its task instance as deferred."""
     stored = db.execute(sa.select(_I.token, _I.ended_at).where(_I.id == instance_id)).one()
     seconds = contents.deferral.seconds
     deadline: datetime | None = None if seconds is None else after(stored.ended_at, seconds)
@@ -71,7 +71,7 @@ def claim(
     claim: str,
     but_not_of: Collection[int] = (),
 ) -> list[StoredTrigger]:
-    """The oldest free ones, up to a batch, apart from those of some DAG versions.
+    """Claim the oldest free triggers, up to a batch, apart from those of some DAG versions.
 
     Safe to repeat with the same `claim`.
     """
@@ -109,18 +109,20 @@ def held_by(db: sa.Connection, worker_id: str) -> dict[int, bool]:
 
 
 def holders(db: sa.Connection, instance_ids: Collection[int]) -> set[str]:
+    """The ids of the workers that run the triggers of these task instances."""
     held = (_C.instance_id.in_(instance_ids), _C.worker_id.is_not(None))
     return set(db.scalars(sa.select(_C.worker_id).where(*held).distinct()))
 
 
 def still_held(db: sa.Connection, held: Iterable[TriggerClaim]) -> set[int]:
+    """The ids of those of the triggers whose claim still stands."""
     claims = {trigger.id: trigger.claim for trigger in held}
     rows = db.execute(sa.select(_C.id, _C.claim).where(_C.id.in_(claims)))
     return {row.id for row in rows if row.claim == claims[row.id]}
 
 
 def finish(db: sa.Connection, trigger: TriggerClaim, handover: str | None) -> bool:
-    """Drop it, and wake its task with a sealed `Handover`. False if it is not the caller's."""
+    """Delete a trigger, and wake its task with a sealed `Handover`. False if the claim is lost."""
     ours = (_C.id == trigger.id, _C.claim == trigger.claim)
     if not db.execute(sa.delete(triggers).where(*ours)).rowcount:
         return False
@@ -143,4 +145,5 @@ def give_back(db: sa.Connection, worker_id: str, ids: Collection[int]) -> None:
 
 
 def free_orphans(db: sa.Connection) -> bool:
+    """Free the triggers of workers that were given up. True if there were any."""
     return db.execute(_FREE_ORPHANS).rowcount > 0

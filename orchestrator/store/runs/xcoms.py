@@ -41,7 +41,7 @@ def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:
 def pull(
     db: sa.Connection, wanted: PullXComs, fallback_date: datetime
 ) -> tuple[list[XComValue], set[str]]:
-    """The true values, and the secrets in them.
+    """Return the true values that a task asks for, and the secrets in them.
 
     `fallback_date` bounds prior dates when the named run belongs to another DAG.
     """
@@ -68,10 +68,10 @@ def pull(
         query = query.order_by(xcoms.c.pushed_at.desc())
     query = query.order_by(instances.c.task_id, instances.c.map_index)
     rows = db.execute(query).all()
-    return [XComValue(*row[:-1]) for row in rows], _all_of(row.secrets for row in rows)
+    return [XComValue(*row[:-1]) for row in rows], _decode_secrets(row.secrets for row in rows)
 
 
-def _all_of(secrets: Iterable[str | None]) -> set[str]:
+def _decode_secrets(secrets: Iterable[str | None]) -> set[str]:
     return {secret for stored in secrets if stored for secret in json.loads(stored)}
 
 
@@ -88,25 +88,27 @@ def results(db: sa.Connection, run_pk: int, task_id: str) -> tuple[list[tuple[in
     """A task's true return values, each with its map index, in that order; and their secrets."""
     query = sa.select(instances.c.map_index, xcoms.c.value, xcoms.c.secrets).select_from(_JOINED)
     rows = db.execute(query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)).all()
-    return [(row.map_index, row.value) for row in rows], _all_of(row.secrets for row in rows)
+    return [(row.map_index, row.value) for row in rows], _decode_secrets(
+        row.secrets for row in rows
+    )
 
 
 def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
-    """As people are shown them, by instance id."""
+    """A run's return values with their secrets masked, by instance id."""
     query = sa.select(instances.c.id, _SHOWN).select_from(_JOINED)
     query = query.where(instances.c.run_pk == run_pk, xcoms.c.key == RETURN_KEY)
     return dict(db.execute(query).all())
 
 
 def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
-    """As people are shown them."""
+    """A task instance's XComs by key, with the secrets in both masked."""
     query = sa.select(xcoms.c.key, _SHOWN, xcoms.c.secrets).where(
         xcoms.c.instance_id == instance_id
     )
     shown = {}
     for key, value, secrets in db.execute(query.order_by(xcoms.c.key)):
         for secret in (
-            sorted(_all_of([secrets]), key=len, reverse=True) if key != RETURN_KEY else ()
+            sorted(_decode_secrets([secrets]), key=len, reverse=True) if key != RETURN_KEY else ()
         ):
             key = key.replace(secret, MASK)
         shown[key] = value

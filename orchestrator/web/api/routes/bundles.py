@@ -12,7 +12,7 @@ from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import bundle_queries, submitting
-from orchestrator.store.bundles.bundles import Version
+from orchestrator.store.bundles.records import Version
 from orchestrator.web.auth.callers import Admin, Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body

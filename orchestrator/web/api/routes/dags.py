@@ -11,7 +11,7 @@ from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.services.dags import dag_queries, deleting, pausing
 from orchestrator.services.runs import triggering
-from orchestrator.store.bundles.dags import Dag
+from orchestrator.store.bundles.records import Dag
 from orchestrator.web.auth.callers import Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.drawing import exports
