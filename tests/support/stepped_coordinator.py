@@ -25,7 +25,7 @@ class SteppedCoordinator:
     @contextmanager
     def opened(self):
         with closing(Sqlite(clock=self._tick)) as database, database.connect() as self.db:
-            self._database = database
+            self.database = database
             self.restart()
             workers.beat(self.db, WORKER, WorkerStatus.CONSUMING, 1)
             yield self
@@ -34,7 +34,7 @@ class SteppedCoordinator:
         """A coordinator that remembers nothing takes over."""
         self.db.execute(leader.update().values(holder=None))
         self.run_once = Coordinator(
-            self._database, self, clock=lambda: self._days * 86400.0
+            self.database, self, clock=lambda: self._days * 86400.0
         ).run_once
 
     def _tick(self):

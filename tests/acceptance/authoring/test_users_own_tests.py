@@ -85,3 +85,17 @@ def test_airflow_is_not_importable_without_the_plugin(project):
 def test_a_file_runs_as_a_script(project):
     done = project.python("-m", "orchestrator.testing", "dags/sales.py")
     assert "Returned 21" in done.stdout and done.stdout.endswith("ended success\n"), done.stderr
+
+
+def test_a_module_of_the_users_may_be_named_workers(new_folder):
+    dag = """
+        from airflow.sdk import DAG, task
+        import workers
+
+        with DAG("staff") as dag:
+            task(lambda: workers.COUNT, task_id="count")()
+        print("ended", dag.test().state)
+    """
+    folder = new_folder({"workers.py": "COUNT = 3", "staff.py": dag})
+    done = folder.python("-m", "orchestrator.testing", "staff.py")
+    assert "Returned 3" in done.stdout and done.stdout.endswith("ended success\n"), done.stderr
