@@ -12,6 +12,8 @@ _LONGEST_WAIT = 8.0
 
 @dataclass(slots=True)
 class _Sent:
+    """A message, its place in the order of publishing, and when to check on it."""
+
     message: TaskMessage
     position: int
     due: float | None = None

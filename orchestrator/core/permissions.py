@@ -7,6 +7,8 @@ from orchestrator.core.errors import Forbidden
 
 
 class Role(StrEnum):
+    """What a token may do."""
+
     # Each may do all that those above it may.
     VIEWER = "viewer"
     OPERATOR = "operator"

@@ -62,6 +62,8 @@ class RunType(StrEnum):
 
 
 class VersionState(StrEnum):
+    """What has become of one submission of a bundle."""
+
     # What became of a submitted version of a bundle.
     LOADING = "loading"
     ACCEPTED = "accepted"

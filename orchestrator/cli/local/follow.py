@@ -1,4 +1,4 @@
-"""Following a run, or one task, in a local engine until it ends or is interrupted."""
+"""Follows a run, or one task, in a local engine until it ends or is interrupted."""
 
 import signal
 import time
@@ -41,7 +41,7 @@ class Interruptions:
 def follow_run(
     engine: LocalEngine, run: runs.Run, interruptions: Interruptions, quiet: bool
 ) -> None:
-    """Also waits for the runs that it triggered, and for callbacks."""
+    """Show a run's progress until it, the runs that it triggered and their callbacks have ended."""
     handled, draw_at = 0, 0.0
     with closing(progress.for_this_terminal()) as display:
         while True:
@@ -77,6 +77,7 @@ def _cancel_all(engine: LocalEngine) -> None:
 
 
 def report_run(engine: LocalEngine, pk: int, as_json: bool) -> RunView:
+    """Print the result of a run, with the end of each failed task's log, and return it."""
     with engine.database.connect() as db:
         report = reports.run_report(db, runs.by_pk(db, pk), return_values=as_json)
         others = [run.info for run in runs.find(db, FindRuns()) if run.pk != pk]
@@ -105,6 +106,7 @@ def follow_task(
     interruptions: Interruptions,
     err: bool,
 ) -> AttemptResult:
+    """Run one task by itself, and print its log as it comes."""
     with ThreadPoolExecutor(1) as thread:
         attempt = thread.submit(engine.run_alone, run, task_id, map_index)
         try:

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 @dataclass
 class LoadOptions:
+    """The options that `run`, `check` and `tasks test` share."""
+
     airflow: int | None
     root: Path | None
     include: tuple[str, ...]
@@ -38,6 +40,8 @@ class LoadOptions:
 
 
 class LoadedBundle(NamedTuple):
+    """A local engine, and what loading the user's files into it has found."""
+
     engine: "LocalEngine"
     report: "LoadReport"
     selection: "Selection | None"  # if what it leaves out is to be said after a failure
@@ -141,7 +145,10 @@ def problems_as_dicts(report: "LoadReport") -> tuple[list[dict[str, Any]], list[
 
 
 def refuse_zero_limits(spec: "DagSpec") -> None:
-    """On a cluster a later version may raise the limit. Here it would wait for ever."""
+    """Raise BadInput for a limit of 0, with which a local run would wait for ever.
+
+    On a cluster it is allowed, as a later version may raise the limit.
+    """
     limits = [
         (spec.line, "max_active_runs", spec.max_active_runs),
         (spec.line, "max_active_tasks", spec.max_active_tasks),
@@ -154,7 +161,10 @@ def refuse_zero_limits(spec: "DagSpec") -> None:
 
 
 def choose_dag(report: "LoadReport", dag_id: str | None, path: Path) -> "DagSpec":
-    """A broken file is no obstacle to a DAG that is named and has loaded."""
+    """Print the problems of loading, and return the DAG that is named, or the only one.
+
+    A broken file is no obstacle to a DAG that is named and has loaded.
+    """
     specs = {spec.dag_id: spec for spec in report.dags}
     errors, warnings = problems_as_dicts(report)
     about_it = [w for w in warnings if dag_id is None or w["dag_id"] in (None, dag_id)]

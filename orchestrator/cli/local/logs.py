@@ -18,6 +18,8 @@ _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class LocalLogs:
+    """Reads the logs of a local run from its database, line by line, and copies them to files."""
+
     def __init__(self, database: Database, folder: Path, shown: Callable[[bytes], bytes]) -> None:
         self._database, self.shown = database, shown
         self.folder = folder / f"{datetime.now(UTC):%Y-%m-%dT%H-%M-%S}-{os.getpid()}"
@@ -33,7 +35,7 @@ class LocalLogs:
         return self.folder / f"{dag_id[:60]}.{name[-60:]}.log"
 
     def new_lines(self, *, keep: bool) -> Iterator[tuple[str, str]]:
-        """Each with the name of its task."""
+        """Yield the lines that are new since the last call, each with the name of its task."""
         while True:
             with self._database.connect() as db:
                 chunks = logs.read_all(db, self._cursor)

@@ -18,11 +18,15 @@ _LINE = attrgetter("line")
 
 
 class _Imported(NamedTuple):
+    """A name that an import has brought in, by the dotted path that it comes from."""
+
     level: int  # how many dots lead the import
     parts: tuple[str, ...]
 
 
 class _Definition(NamedTuple):
+    """One place at which a name is bound."""
+
     value: ast.AST | _Imported | None  # None for a parameter
     line: int
     scope: range  # the lines that can see it

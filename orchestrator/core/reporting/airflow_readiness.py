@@ -33,6 +33,8 @@ class Readiness(Struct, frozen=True):
 
 
 class _Cause(NamedTuple):
+    """Why DAGs cannot run, and the provider that would cure it, if one would."""
+
     message: str
     provider: str | None
 

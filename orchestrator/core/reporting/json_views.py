@@ -15,6 +15,8 @@ def iso(moment: datetime | None) -> str | None:
 
 
 class TaskView(TypedDict):
+    """One task instance of a run."""
+
     state: str
     tries: int
     return_value: NotRequired[Any]
@@ -26,6 +28,8 @@ class TaskView(TypedDict):
 
 
 class RunView(TypedDict):
+    """One run of a DAG."""
+
     dag_id: str
     run_id: str
     run_type: str

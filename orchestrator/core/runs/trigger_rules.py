@@ -131,6 +131,8 @@ def _all_done_min_one_success(upstream: Tally) -> Verdict:
 
 
 class _Rule(NamedTuple):
+    """How a trigger rule decides, and what it needs, in words."""
+
     decide: Callable[[Tally], Verdict]
     needs: str
 
