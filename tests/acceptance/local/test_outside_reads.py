@@ -9,9 +9,9 @@ from support.command import clean_environment, write
 
 PARSE = """
 import json, sys
-from orchestrator.core.protocol import Source
-from orchestrator.core.spec import Dialect, DialectChoice
-from orchestrator.runtime.parsing import parse
+from orchestrator.protocol.jobs import Source
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.runtime.loading.parsing import parse
 report = parse(Source(sys.argv[1], "flow.py", DialectChoice(Dialect(3), "")))
 print(json.dumps([list(report.outside_files.values()), [e.message for e in report.errors]]))
 """

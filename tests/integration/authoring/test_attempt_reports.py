@@ -10,7 +10,7 @@ import json, os, sys
 from datetime import UTC, datetime
 import msgspec
 from orchestrator.core.records import RunInfo, TaskInfo
-from orchestrator.core.runs.states import TaskState
+from orchestrator.core.states import TaskState
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.protocol.jobs import Attempt, Callback, Source
 from orchestrator.protocol.questions import PullItem
