@@ -6,9 +6,8 @@ from typing import NamedTuple
 from orchestrator.core.errors import Forbidden
 
 
+# What a token may do.
 class Role(StrEnum):
-    """What a token may do."""
-
     # Each may do all that those above it may.
     VIEWER = "viewer"
     OPERATOR = "operator"

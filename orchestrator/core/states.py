@@ -40,9 +40,8 @@ def most_urgent(states: Iterable[str]) -> str:
     return min(states, key=URGENCY.__getitem__, default="pending")
 
 
+# The state of a run.
 class RunState(StrEnum):
-    """The state of a run."""
-
     QUEUED = "queued"
     RUNNING = "running"
     SUCCESS = "success"
@@ -52,18 +51,16 @@ class RunState(StrEnum):
 OPEN_RUN_STATES = (RunState.QUEUED, RunState.RUNNING)
 
 
+# What has made a run.
 class RunType(StrEnum):
-    """What has made a run."""
-
     MANUAL = "manual"
     SCHEDULED = "scheduled"
     BACKFILL = "backfill"
     ASSET_TRIGGERED = "asset_triggered"
 
 
+# What has become of one submission of a bundle.
 class VersionState(StrEnum):
-    """What has become of one submission of a bundle."""
-
     # What became of a submitted version of a bundle.
     LOADING = "loading"
     ACCEPTED = "accepted"

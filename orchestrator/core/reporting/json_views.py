@@ -14,9 +14,8 @@ def iso(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="microseconds") if moment else None
 
 
+# One task instance of a run.
 class TaskView(TypedDict):
-    """One task instance of a run."""
-
     state: str
     tries: int
     return_value: NotRequired[Any]
@@ -27,9 +26,8 @@ class TaskView(TypedDict):
     label: NotRequired[str]
 
 
+# One run of a DAG.
 class RunView(TypedDict):
-    """One run of a DAG."""
-
     dag_id: str
     run_id: str
     run_type: str
