@@ -12,6 +12,8 @@ from workers.sandbox.sandbox import Sandbox
 
 @dataclass
 class WorkerContext:
+    """The parts of a worker that it takes to run any user code."""
+
     cluster: ClusterClient
     sandbox: Sandbox
     code: DagCode

@@ -11,6 +11,8 @@ log = logging.getLogger(__name__)
 
 
 class LocalTransport:
+    """Hands the coordinator's messages to one worker, on a thread for each slot."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._slots = ThreadPoolExecutor(worker.identity.slots, thread_name_prefix="slot")
@@ -19,8 +21,8 @@ class LocalTransport:
         for message in outbox.messages:
             attempt = self._slots.submit(self._worker.run, message.instance_id, message.token)
             attempt.add_done_callback(_log_failure)
-        for bell in outbox.wakeups:
-            self._worker.on_wakeup(bell)
+        for name in outbox.wakeups:
+            self._worker.on_wakeup(name)
 
     def beats(self) -> None:
         """Report no heartbeats: the one worker cannot be lost without this process."""

@@ -53,4 +53,4 @@ def _channel(client: redis.Redis) -> str:
 
     Channels span a server's databases, and two clusters may share a server.
     """
-    return f"{address.PREFIX}{client.get_connection_kwargs().get('db', 0)}:bell"
+    return f"{address.PREFIX}{client.get_connection_kwargs().get('db', 0)}:wakeups"

@@ -26,6 +26,8 @@ _SMALLEST_INPUT_BYTES = _CACHED_INPUT_BYTES // 64
 
 
 class ClusterClient:
+    """Sends requests to a `ClusterApi`. One is shared by all the threads of a worker."""
+
     def __init__(self, api: ClusterApi, log_url: LogUrl) -> None:
         self._api, self.log_url = api, log_url
         self._runs = lru_cache(maxsize=_CACHED_RUNS)(self._fetch_run)

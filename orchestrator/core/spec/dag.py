@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.core.spec.mapping import Length
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
@@ -74,7 +74,7 @@ class Reads(StrEnum):
 GRAPH_CHANGED = "no longer builds the graph that this run is pinned to"
 
 
-class Marks(Struct, frozen=True, omit_defaults=True):
+class ArgumentHashes(Struct, frozen=True, omit_defaults=True):
     """Hashes that tell a numbered task, such as `load__2`, from the others of its name.
 
     An attempt checks them to see that its task still does the same work: see `pinned_graph.py`.
@@ -88,8 +88,8 @@ class Pinned(Struct, frozen=True):
     """What an attempt must find when it has loaded a file that reads the outside."""
 
     shape: int | None
-    marks: Marks
-    fellows: dict[str, Marks]  # if it has marks: those of all the DAG's tasks that have any
+    argument_hashes: ArgumentHashes
+    siblings: dict[str, ArgumentHashes]  # by task id, if this task has hashes itself
 
 
 class ExternalMarker(Struct, frozen=True, omit_defaults=True):
@@ -126,7 +126,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # For a branch, the sets of tasks that its source shows it may choose at once.
     combinations: tuple[tuple[str, ...], ...] = ()
     fingerprint: int | None = None  # of its code, as far as the source shows that
-    marks: Marks = Marks()
+    argument_hashes: ArgumentHashes = field(default=ArgumentHashes(), name="marks")
     marker: ExternalMarker | None = None
 
     queue: str = DEFAULT_QUEUE

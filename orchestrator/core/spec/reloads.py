@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from orchestrator.core.spec.dag import DagSpec, Marks, Pinned, TaskSpec
+from orchestrator.core.spec.dag import ArgumentHashes, DagSpec, Pinned, TaskSpec
 
 Specs = Mapping[str, DagSpec]  # those of one file, by DAG id
 
@@ -27,9 +27,14 @@ def pins_of(spec: DagSpec) -> dict[str, Pinned]:
     if not spec.can_change_any_time:
         return {}
     shape = None if spec.ids_vary else _shape(spec)
-    marked = {task.task_id: task.marks for task in spec.tasks if task.marks != Marks()}
+    numbered = {
+        task.task_id: task.argument_hashes
+        for task in spec.tasks
+        if task.argument_hashes != ArgumentHashes()
+    }
     return {
-        t.task_id: Pinned(shape, t.marks, marked if t.task_id in marked else {}) for t in spec.tasks
+        t.task_id: Pinned(shape, t.argument_hashes, numbered if t.task_id in numbered else {})
+        for t in spec.tasks
     }
 
 
@@ -50,7 +55,7 @@ def without_volatile_changes(known: Specs, first: Specs, second: Specs) -> list[
 
 
 def _stable_dag(known: DagSpec | None, first: DagSpec, second: DagSpec) -> DagSpec:
-    first, second = _with_stable_marks(first, second), _with_stable_marks(second, first)
+    first, second = _with_stable_hashes(first, second), _with_stable_hashes(second, first)
     if _shape(first) != _shape(second):
         stable = _ids(first) & _ids(second)
         if known and stable <= _ids(known) and len(known.tasks) == len(second.tasks):
@@ -96,14 +101,14 @@ def _ids(spec: DagSpec) -> set[str]:
     return {task.task_id for task in spec.tasks}
 
 
-def _with_stable_marks(spec: DagSpec, other: DagSpec) -> DagSpec:
-    """Keep only the marks that the other load found as well."""
-    theirs = {task.task_id: task.marks for task in other.tasks}
+def _with_stable_hashes(spec: DagSpec, other: DagSpec) -> DagSpec:
+    """Keep only the hashes that the other load found as well."""
+    theirs = {task.task_id: task.argument_hashes for task in other.tasks}
 
     def stable(task: TaskSpec) -> TaskSpec:
-        ours, again = task.marks, theirs.get(task.task_id, Marks())
-        names = tuple(mark for mark in ours.names if mark in again.names)
-        words = tuple(mark for mark in ours.words if mark in again.words)
-        return replace(task, marks=Marks(names, words))
+        ours, again = task.argument_hashes, theirs.get(task.task_id, ArgumentHashes())
+        names = tuple(each for each in ours.names if each in again.names)
+        words = tuple(each for each in ours.words if each in again.words)
+        return replace(task, argument_hashes=ArgumentHashes(names, words))
 
     return replace(spec, tasks=tuple(map(stable, spec.tasks)))

@@ -106,6 +106,8 @@ class ReadHandover(Request[Handover], frozen=True):
 
 
 class AppendLog(Request[None], frozen=True):
+    """Store more of a try's log. A chunk that is stored already is left as it is."""
+
     writer: LogWriter
     chunks: LogChunks
 

@@ -48,6 +48,8 @@ JobBody = LoadVersion | Refresh | RunCallbacks
 
 
 class ClaimedJob(NamedTuple):
+    """A worker's hold on a background job, with what the job is to do."""
+
     id: int
     claim: str
     tries: int
@@ -86,6 +88,8 @@ class ClaimJob(Request[ClaimedJob | None], frozen=True):
 
 
 class PlanRefresh(Request[RefreshPlan], frozen=True):
+    """Ask which files a `Refresh` job has to load again."""
+
     job: Refresh
 
 

@@ -20,6 +20,8 @@ class BundleCode(NamedTuple):
 
 
 class DagFile(Struct, frozen=True):
+    """Where a version of a DAG is defined, and what an attempt must find there."""
+
     version_id: int  # of its bundle
     file: str
     dialect: DialectChoice
@@ -33,11 +35,15 @@ class GetDagFile(Request[DagFile], frozen=True):
 
 
 class BundleVersion(Struct, frozen=True):
+    """What a worker needs in order to run tasks from a version of a bundle."""
+
     code: BundleCode
     libraries: dict[str, list[str]]  # by file: those that may be imported once for many attempts
 
 
 class GetBundleVersion(Request[BundleVersion], frozen=True):
+    """Look up a version of a bundle, without its files."""
+
     version_id: int
 
 
@@ -59,6 +65,8 @@ class LoadPlan(Struct, frozen=True):
 
 
 class PlanLoad(Request[LoadPlan], frozen=True):
+    """Ask what a `LoadVersion` job has to work with."""
+
     version_id: int
 
 

@@ -10,6 +10,8 @@ from orchestrator.protocol.cluster.interface import Request
 
 
 class WorkerStatus(StrEnum):
+    """Whether a worker is taking messages."""
+
     CONSUMING = "consuming"
     DISCONNECTED = "disconnected"  # from the broker
     DRAINING = "draining"
@@ -27,6 +29,8 @@ class WorkerIdentity(NamedTuple):
 
 
 class BeatAnswer(Struct, frozen=True):
+    """What the cluster tells a worker in reply to each heartbeat."""
+
     should_drain: bool
     claims: dict[str, bool]  # those stored for this worker, each with whether it is still wanted
     has_free_jobs: bool  # or free triggers

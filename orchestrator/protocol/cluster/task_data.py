@@ -33,6 +33,8 @@ class UserCodeRequest(Request[T], frozen=True):
 
 
 class ReadAnswer(Struct, frozen=True):
+    """The answer to a `Read`, with what the supervisor has to note about it."""
+
     value: Any  # the answer to the question, for user code
     secrets: frozenset[str] = frozenset()  # in that value, to be hidden in logs from now on
     revision: str | None = None  # of a Variable
@@ -47,6 +49,8 @@ class Read(UserCodeRequest[ReadAnswer], frozen=True):
 
 
 class MappedInput(Struct, frozen=True):
+    """The items that a task is mapped over, and the secrets in them."""
+
     items: list[str]  # each encoded as an XCom value
     secrets: set[str]
 

@@ -39,6 +39,8 @@ class TriggerContents(Struct, frozen=True):
 
 
 class ClaimedTrigger(Struct, frozen=True):
+    """A trigger that a worker has taken, with what it needs to start it."""
+
     claim: TriggerClaim
     contents: TriggerContents | str  # or why they cannot be decrypted
 

@@ -13,7 +13,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.ignored_arguments import warnings_for
 from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.graph.task_graph import errors_at_line
-from orchestrator.core.spec.dag import DagSpec, Marks, Reads
+from orchestrator.core.spec.dag import ArgumentHashes, DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bundle import Bundle
@@ -21,7 +21,7 @@ from orchestrator.runtime.loading.bash_warnings import airflow_calls
 from orchestrator.runtime.loading.discovery import is_discoverable
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds
-from orchestrator.runtime.loading.pinned_graph import MarksByTask, marks_of
+from orchestrator.runtime.loading.pinned_graph import HashesByTask, argument_hashes_of
 from orchestrator.runtime.tracing.imported_libraries import ImportTracer, import_hooks, is_provider
 from orchestrator.runtime.tracing.outside_reads import OutsideReadTracer
 
@@ -51,7 +51,7 @@ def inspect_file(
             reads = outside.reads() if outside else None
             may_change = reads in (Reads.VARIABLES, Reads.OUTSIDE)
             # Now, while the tasks are as attempts find them.
-            marks = marks_of(defined, bundle) if may_change else {}
+            hashes = argument_hashes_of(defined, bundle) if may_change else {}
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -62,7 +62,7 @@ def inspect_file(
         try:
             with current.using(file_may_change=may_change):
                 spec = to_spec(dag, source.file, source.dialect)
-            valid[dag] = _round_tripped(_with_reads(spec, reads, marks))
+            valid[dag] = _round_tripped(_with_reads(spec, reads, hashes))
         except Exception as error:
             errors.append(load_error_of(error, bundle, path))
     warnings = tuple(_warnings(defined, source.file))
@@ -72,11 +72,14 @@ def inspect_file(
     )
 
 
-def _with_reads(spec: DagSpec, reads: Reads | None, marks: MarksByTask) -> DagSpec:
-    """Add to a spec what its file read from outside, and its tasks' marks."""
+def _with_reads(spec: DagSpec, reads: Reads | None, hashes: HashesByTask) -> DagSpec:
+    """Add to a spec what its file read from outside, and the hashes of its tasks' arguments."""
     if reads is None:
         return spec
-    tasks = (replace(t, marks=marks.get((spec.dag_id, t.task_id), Marks())) for t in spec.tasks)
+    tasks = (
+        replace(t, argument_hashes=hashes.get((spec.dag_id, t.task_id), ArgumentHashes()))
+        for t in spec.tasks
+    )
     return replace(spec, tasks=tuple(tasks), reads=reads)
 
 

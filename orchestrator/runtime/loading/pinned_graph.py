@@ -1,9 +1,9 @@
 """Checking that a file which reads the outside still builds the graph that its run is pinned to.
 
 Ids and edges are not enough where a loop numbers its tasks: `load_1` may now be for another table.
-So each such task has *marks*: hashes of the words in its arguments that tell it from the loop's
-other tasks, its *fellows*. It has moved to other work if all its own names are gone, or one has
-passed between it and a fellow. Words with digits may be watermarks or times, so they count only
+So the spec keeps hashes of the words in each such task's arguments that tell it from the loop's
+other tasks, its siblings. It has moved to other work if all its own names are gone, or one has
+passed between it and a sibling. Words with digits may be watermarks or times, so they count only
 where no name singles the task out.
 """
 
@@ -21,13 +21,13 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.graph.task_group import TaskGroup
 from orchestrator.authoring.tasks.base_operator import BaseOperator
-from orchestrator.core.spec.dag import GRAPH_CHANGED, Marks, Pinned
+from orchestrator.core.spec.dag import GRAPH_CHANGED, ArgumentHashes, Pinned
 from orchestrator.core.spec.reloads import shape_of
 from orchestrator.runtime.bundle import Bundle
 
-MarksByTask = dict[tuple[str, str], Marks]  # by DAG id and task id
+HashesByTask = dict[tuple[str, str], ArgumentHashes]  # by DAG id and task id
 
-_MOST_MARKS = 16
+_MOST_HASHES = 16
 _DEPTH = 6
 _DIGITS = re.compile(r"_*\d+")
 _WORD = re.compile(r"[\w.:+-]+")
@@ -37,16 +37,18 @@ _NO_ARGUMENTS = frozenset({"task_id", "upstream_task_ids", "downstream_task_ids"
 _NOT_ITS_OWN = (BaseOperator, DAG, TaskGroup, ModuleType, type)
 
 
-def marks_of(dags: Iterable[DAG], bundle: Bundle) -> MarksByTask:
-    """The marks of the tasks that one line makes, with ids that differ only in digits."""
+def argument_hashes_of(dags: Iterable[DAG], bundle: Bundle) -> HashesByTask:
+    """The hashes of the tasks that one line makes, with ids that differ only in digits."""
     families = defaultdict(list)
     for task in (task for dag in dags for task in dag.tasks):
         families[task._line, _DIGITS.sub("", f"{task.dag_id} {task.task_id}")].append(task)
-    marks: MarksByTask = {}
+    hashes: HashesByTask = {}
     for family in (family for family in families.values() if len(family) > 1):
         keys = ((task.dag_id, task.task_id) for task in family)
-        marks.update(zip(keys, _marks([_words(task, bundle) for task in family]), strict=True))
-    return marks
+        hashes.update(
+            zip(keys, _distinguishing([_words(task, bundle) for task in family]), strict=True)
+        )
+    return hashes
 
 
 def require_pinned(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle, file: str) -> None:
@@ -68,22 +70,22 @@ def _difference(dag: DAG, task_id: str, pinned: Pinned, bundle: Bundle) -> str |
             each.set_xcomargs_dependencies()
         if shape_of((t.task_id, t.upstream_task_ids) for t in dag.tasks) != pinned.shape:
             return "tasks or edges were added or removed"
-    if pinned.marks != Marks() and _has_moved(task, pinned, bundle):
+    if pinned.argument_hashes != ArgumentHashes() and _has_moved(task, pinned, bundle):
         return f"{task_id!r} has other arguments, and would do another task's work"
     return None
 
 
 def _has_moved(task: BaseOperator, pinned: Pinned, bundle: Bundle) -> bool:
     names, numbers = _words(task, bundle)
-    own, words = pinned.marks, names | numbers
+    own, words = pinned.argument_hashes, names | numbers
     if words.issuperset(own.names or own.words):
         return False
     if own.names and words.isdisjoint(own.names):
         return True
     lost = set(own.names) - words if own.names else set(own.words)
-    for task_id, theirs in pinned.fellows.items():
-        if theirs != own and (fellow := task.dag.task_dict.get(task_id)):
-            now = set.union(*_words(fellow, bundle))
+    for task_id, theirs in pinned.siblings.items():
+        if theirs != own and (sibling := task.dag.task_dict.get(task_id)):
+            now = set.union(*_words(sibling, bundle))
             has_taken = (
                 words & set(theirs.names) - now if theirs.names else words >= set(theirs.words)
             )
@@ -92,13 +94,13 @@ def _has_moved(task: BaseOperator, pinned: Pinned, bundle: Bundle) -> bool:
     return False
 
 
-def _marks(family: Sequence[tuple[set[int], set[int]]]) -> Iterator[Marks]:
+def _distinguishing(family: Sequence[tuple[set[int], set[int]]]) -> Iterator[ArgumentHashes]:
     holders = Counter(name for names, _ in family for name in names)
     shared = set.intersection(*(names | numbers for names, numbers in family))
     for names, numbers in family:
         unique = sorted(name for name in names if holders[name] == 1)
         words = [] if unique else sorted((names | numbers) - shared)
-        yield Marks(tuple(unique[:_MOST_MARKS]), tuple(words[:_MOST_MARKS]))
+        yield ArgumentHashes(tuple(unique[:_MOST_HASHES]), tuple(words[:_MOST_HASHES]))
 
 
 def _words(task: BaseOperator, bundle: Bundle) -> tuple[set[int], set[int]]:

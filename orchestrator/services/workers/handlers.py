@@ -29,6 +29,8 @@ class OpenStore(NamedTuple):
 
 
 class Handler(NamedTuple):
+    """The function that answers one type of request, and how it must be committed."""
+
     answer: Callable[[OpenStore, Any], object]
     commit: Commit
 
