@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.supervision.cluster_client import ClusterClient
-from workers.bundles.dag_code import DagCode
+from workers.bundles.provisioner import Provisioner
 from workers.health import ProblemTracker
 from workers.sandbox.sandbox import Sandbox
 
@@ -16,7 +16,7 @@ class WorkerContext:
 
     cluster: ClusterClient
     sandbox: Sandbox
-    code: DagCode
+    provisioner: Provisioner
     # Shows what callbacks print when no task's log is there to take it.
     echo: Callable[[str], None]
     problems: ProblemTracker = field(default_factory=ProblemTracker)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from orchestrator.core.errors import BadInput
-from orchestrator.core.inputs import parse_conf, parse_moment
+from orchestrator.core.validation import parse_conf, parse_moment
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -11,7 +11,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.run_commands.commands import Cancel, RunCommand
 from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.protocol.transport import Outbox
-from orchestrator.services.runs.plans import Plan, Planned
+from orchestrator.services.runs.command_plans import Plan, Planned
 from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
 
 

@@ -4,12 +4,12 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from orchestrator.core.inputs import run_id_for
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.schedule import Continuous, Interval, PlannedRun, Schedule
 from orchestrator.core.states import RunType
+from orchestrator.core.validation import run_id_for
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import assets, runs

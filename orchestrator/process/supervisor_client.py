@@ -13,7 +13,7 @@ from typing import IO, TypeVar
 import msgspec
 
 from orchestrator.core import errors
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import GOODBYE, MessageReader, frame
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome
@@ -114,14 +114,14 @@ class SubprocessClient:
 
     def __init__(self, address: str) -> None:
         self._key, self._name = (
-            address[: control_bytes.KEY_LENGTH],
-            address[control_bytes.KEY_LENGTH :],
+            address[: sandbox_protocol.KEY_LENGTH],
+            address[sandbox_protocol.KEY_LENGTH :],
         )
 
     def ask(self, question: Question[T]) -> T:
         try:
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(control_bytes.socket_address(self._name))
+                connection.connect(sandbox_protocol.socket_address(self._name))
                 connection.sendall(self._key.encode())
                 return SupervisorClient(connection).ask(question)
         except (OSError, EOFError):

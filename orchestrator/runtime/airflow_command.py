@@ -13,7 +13,7 @@ from orchestrator.authoring import current
 from orchestrator.authoring.config.variables import Variable, VariableNotFound
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.core.errors import OrchestratorError
-from orchestrator.core.inputs import parse_conf, parse_moment
+from orchestrator.core.validation import parse_conf, parse_moment
 from orchestrator.protocol.questions import TriggerRun
 
 _verbose = click.option("-v", "--verbose", is_flag=True, expose_value=False)

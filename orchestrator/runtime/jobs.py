@@ -71,7 +71,7 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
         case Callback():
             _callback(job, supervisor)
         case Survey():
-            from orchestrator.runtime.loading.migration_survey import survey
+            from orchestrator.runtime.loading.readiness_survey import survey
 
             supervisor.tell(TimeLimit(limits.SURVEY_SECONDS, "its imports took too long"))
             supervisor.tell(survey(job))

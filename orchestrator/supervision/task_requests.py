@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from orchestrator.core.connections.sensitive_values import environment_secrets, variable_secrets
 from orchestrator.core.errors import BadInput, NotFound, OrchestratorError
-from orchestrator.core.inputs import parse_conf
 from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.validation import parse_conf
 from orchestrator.process.channel import as_json
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster.attempts import Claim, RunRecord

@@ -25,7 +25,6 @@ from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
 from orchestrator.core.errors import BadInput
-from orchestrator.core.inputs import run_id_for
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.dag import (
     DEFAULT_POOL,
@@ -35,6 +34,7 @@ from orchestrator.core.spec.dag import (
     RetryPolicy,
 )
 from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
 from orchestrator.protocol.jobs import Callback, Source
 from orchestrator.protocol.transport import TaskMessage

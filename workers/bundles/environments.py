@@ -14,7 +14,7 @@ from pathlib import Path
 from orchestrator.bundle.requirements import Requirements, find, read_text
 from orchestrator.config import pip_settings
 from orchestrator.core import providers
-from workers.bundles import installer, lock_files
+from workers.bundles import installer, requirement_locks
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LEFT_BY_BUILDS = re.compile(r"build|__pycache__|.*\.egg-info")
@@ -92,8 +92,8 @@ def _build(place: Path, requirements: Requirements, lock: str) -> None:
     installer.run_pip(
         ("install", "--compile-bytecode", "--no-editable", "--python", str(place / "bin/python")),
         requirements,
-        constraints=lock_files.versions_in(lock),
-        overrides=lock_files.commits_in(lock, requirements),
+        constraints=requirement_locks.versions_in(lock),
+        overrides=requirement_locks.commits_in(lock, requirements),
     )
     # Last on the path, so that the bundle's versions win over the worker's.
     ours = [

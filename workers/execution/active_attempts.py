@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 from workers.sandbox.processes import UserProcess
 
 
@@ -27,14 +27,14 @@ class ActiveAttempt:
 
     def kill(self) -> None:
         if self._process:
-            self._process.order(control_bytes.KILL)
+            self._process.order(sandbox_protocol.KILL)
 
     def stop(self, reason: str) -> None:
         """Send SIGTERM, and SIGKILL after a grace period. The first reason is kept."""
         if self.stop_reason is None:
             self.stop_reason = reason
             if self._process:
-                self._process.order(control_bytes.TERMINATE)
+                self._process.order(sandbox_protocol.TERMINATE)
 
 
 class ActiveAttempts:

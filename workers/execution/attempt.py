@@ -63,7 +63,7 @@ class _ClaimedAttempt:
         version = self._reporter.run.dag_version_id
         try:
             handover = self._reporter.read_handover()
-            pinned = context.code.file_of(version).pins.get(task.task_id)
+            pinned = context.provisioner.file_of(version).pins.get(task.task_id)
             source, process = start_process(context, version)
         except (OrchestratorError, OSError) as error:
             return self._not_started(error)

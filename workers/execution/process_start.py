@@ -46,7 +46,7 @@ def note_start_failure(context: WorkerContext, dag_version_id: int, error: Excep
 
 
 def _start(context: WorkerContext, dag_version_id: int) -> tuple[Source, UserProcess]:
-    source, preload = context.code.prepare(dag_version_id)
+    source, preload = context.provisioner.prepare(dag_version_id)
     return source, context.sandbox.spawn(preload)
 
 

@@ -19,7 +19,7 @@ from orchestrator.protocol.cluster.bundles import (
     SetLock,
 )
 from workers.bundles.environments import requirements_of
-from workers.bundles.lock_files import lock_for
+from workers.bundles.requirement_locks import lock_for
 from workers.context import WorkerContext
 from workers.health import CodeVersion
 from workers.loading.dag_files import LoadedBundle, load_files
@@ -48,9 +48,9 @@ def load_version(
 
 def _load(context: WorkerContext, plan: LoadPlan, only: Collection[str] | None) -> LoadedBundle:
     code = plan.code
-    root = context.code.root_of(code)
+    root = context.provisioner.root_of(code)
     try:
-        python = context.code.python_for(root, _lock_of(context, plan, root))
+        python = context.provisioner.python_for(root, _lock_of(context, plan, root))
     except BadInput as error:
         return LoadedBundle.failed(requirements.NAME, str(error))
     return load_files(

@@ -14,7 +14,7 @@ import time
 import traceback
 from contextlib import suppress
 
-from orchestrator.process import control_bytes, tree
+from orchestrator.process import sandbox_protocol, tree
 
 _LONGEST_POLL = 3600.0
 
@@ -48,17 +48,17 @@ class Guard:
 
     def _take_order(self) -> bool:
         """Carry out one order. Return False if the worker has gone."""
-        size = control_bytes.GUARD_ORDER.size
+        size = sandbox_protocol.GUARD_ORDER.size
         data, descriptors, _, _ = socket.recv_fds(self._worker, size, 1)
         if len(data) < size:
             return False
-        order, deadline = control_bytes.GUARD_ORDER.unpack(data)
+        order, deadline = sandbox_protocol.GUARD_ORDER.unpack(data)
         if deadline > time.monotonic():
             self._deadline = deadline
         for descriptor in descriptors:
             with socket.socket(fileno=descriptor) as control:
                 self._reap()
-                if order == control_bytes.START and self._deadline is not None:
+                if order == sandbox_protocol.START and self._deadline is not None:
                     self._start_server(control)
         return True
 

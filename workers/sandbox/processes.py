@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 
 _SEND_SECONDS = 60.0
 # Under a minute, with time left for the attempt to start.
@@ -118,8 +118,8 @@ class ForkServerHandle:
         if child and child.has_ended():
             child.close()
             child = None
-        child = child or self.fork(control_bytes.FORK)
-        self._spare = self.fork(control_bytes.FORK)
+        child = child or self.fork(sandbox_protocol.FORK)
+        self._spare = self.fork(sandbox_protocol.FORK)
         if child and not self._spare:
             child.close()
             return None
@@ -130,7 +130,7 @@ class ForkServerHandle:
         if self._spare:
             self._spare.close()
         if self.process:
-            self.process.order(control_bytes.LET_GO)
+            self.process.order(sandbox_protocol.LET_GO)
             self.process.close()
         if self.control:
             self.control.close()

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.errors import TooLarge
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class RequestSocket:
         self._name = f"@{name}" if sys.platform == "linux" else f"{tempfile.gettempdir()}/{name}"
         self._repliers: dict[bytes, Replier] = {}
         self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(control_bytes.socket_address(self._name))
+        self._listener.bind(sandbox_protocol.socket_address(self._name))
         self._listener.listen()
         self._closed = threading.Event()
         threading.Thread(target=self._accept, name="questions", daemon=True).start()
@@ -42,7 +42,7 @@ class RequestSocket:
     @contextmanager
     def answering(self, replier: Replier) -> Iterator[str]:
         """Take questions for one job, and yield the address that `SubprocessClient` needs."""
-        key = os.urandom(control_bytes.KEY_LENGTH // 2).hex()
+        key = os.urandom(sandbox_protocol.KEY_LENGTH // 2).hex()
         self._repliers[key.encode()] = replier
         try:
             yield key + self._name
@@ -68,5 +68,5 @@ class RequestSocket:
     def _answer(self, caller: socket.socket) -> None:
         with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
             caller.settimeout(_TIMEOUT_SECONDS)
-            if replier := self._repliers.get(caller.recv(control_bytes.KEY_LENGTH)):
+            if replier := self._repliers.get(caller.recv(sandbox_protocol.KEY_LENGTH)):
                 caller.sendall(replier(MessageReader(caller).wait()))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from orchestrator.config import settings
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import frame
 from orchestrator.protocol.jobs import Source
 from workers.sandbox.processes import ForkServerHandle, Timestamp, UserProcess
@@ -74,7 +74,7 @@ class Sandbox:
         """Let user code run until this monotonic time, when the guard kills all of it."""
         with self._lock, suppress(Unreachable):
             self._deadline = deadline
-            self._tell_guard(control_bytes.EXTEND)
+            self._tell_guard(sandbox_protocol.EXTEND)
             self._retire_idle()
 
     def warm(self, preload: Preload) -> None:
@@ -102,7 +102,7 @@ class Sandbox:
         ours, theirs = socket.socketpair()
         with ours, suppress(OSError, Unreachable):
             with theirs:
-                self._tell_guard(control_bytes.SWEEP, theirs)
+                self._tell_guard(sandbox_protocol.SWEEP, theirs)
             ours.recv(1)
 
     def close(self) -> None:
@@ -152,7 +152,7 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(parent_preload)).lock:
                 self._start(parent, parent_preload)
-                if (process := parent.fork(control_bytes.SHARE)) is None:
+                if (process := parent.fork(sandbox_protocol.SHARE)) is None:
                     server.is_unusable = parent.is_unusable
                     return
                 server.read_at = parent.read_at or Timestamp.now()
@@ -160,13 +160,13 @@ class Sandbox:
             process.channel.sendall(
                 frame([preload.libraries, preload.source, preload.root, preload.dialect])
             )
-            if process.channel.recv(1) == control_bytes.READY:
+            if process.channel.recv(1) == sandbox_protocol.READY:
                 server.control = process.channel
                 return
         # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
         server.is_unusable = time.monotonic() < self._deadline
         if server.process:
-            server.process.order(control_bytes.KILL)
+            server.process.order(sandbox_protocol.KILL)
         server.close()
 
     def _launch_server(self, server: ForkServerHandle, preload: Preload) -> None:
@@ -181,7 +181,7 @@ class Sandbox:
         greeting = b""
         try:
             with theirs:
-                self._tell_guard(control_bytes.START, theirs)
+                self._tell_guard(sandbox_protocol.START, theirs)
             ours.sendall(json.dumps([preload.python, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
@@ -189,7 +189,7 @@ class Sandbox:
             pass  # the guard has no lease, or it or the server has printed why
         except OSError as error:
             log.error("The fork server of %s did not start: %s", preload.python, error)
-        if greeting == control_bytes.READY:
+        if greeting == sandbox_protocol.READY:
             server.control = ours
         else:
             ours.close()
@@ -200,7 +200,7 @@ class Sandbox:
                 raise Unreachable("The worker is stopping.")
             if self._guard is None or self._guard[0].poll() is not None:
                 self._guard = _start_guard()
-            data = control_bytes.GUARD_ORDER.pack(order, self._deadline)
+            data = sandbox_protocol.GUARD_ORDER.pack(order, self._deadline)
             with suppress(OSError):
                 socket.send_fds(self._guard[1], [data], [connection.fileno()] if connection else [])
 

@@ -12,7 +12,7 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, TooLarge, Unreachable
-from orchestrator.process import control_bytes
+from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader, frame
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
@@ -104,7 +104,7 @@ class _Supervisor:
             return self._handle_exit()
         self._read_ready(ready)
         if self._said_goodbye:
-            child.order(control_bytes.LET_GO)
+            child.order(sandbox_protocol.LET_GO)
             self._drain()
             return _describe_exit(0)
         if (now := time.monotonic()) >= self._next_tick:
@@ -186,7 +186,7 @@ class _Supervisor:
 
     def _kill(self, reason: str) -> None:
         self._killed_for, self._deadline = self._killed_for or reason, None
-        self._child.order(control_bytes.KILL)
+        self._child.order(sandbox_protocol.KILL)
 
     def _drain(self) -> None:
         self._poll.unregister(self._child.status)
@@ -197,7 +197,7 @@ class _Supervisor:
 
     def _handle_exit(self) -> str:
         try:
-            report = self._child.status.recv(control_bytes.EXIT_CODE.size)
+            report = self._child.status.recv(sandbox_protocol.EXIT_CODE.size)
         except ConnectionError:
             report = b""
         if not report:
@@ -205,13 +205,13 @@ class _Supervisor:
         self._drain()
         if self._killed_for:
             return f"{self._killed_for}, so it was killed"
-        return _describe_exit(control_bytes.EXIT_CODE.unpack(report)[0] if report else None)
+        return _describe_exit(sandbox_protocol.EXIT_CODE.unpack(report)[0] if report else None)
 
 
 def _describe_exit(code: int | None) -> str:
     if code is None:
         return "its process was killed along with the one that started it"
-    if code == control_bytes.NOT_STARTED:
+    if code == sandbox_protocol.NOT_STARTED:
         raise NeverStarted
     if code >= 0:
         return f"its process exited with code {code} before it had finished"

@@ -15,12 +15,12 @@ from orchestrator.cli.local.logs import LocalLogs
 from orchestrator.cli.output import console
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.inputs import run_id_for
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
 from orchestrator.core.states import RunType, TaskState
+from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import Read, StartRun
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
@@ -32,8 +32,8 @@ from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.runs import instances, runs
 from orchestrator.store.secrets import cipher, connections, variables
 from orchestrator.supervision.cluster_client import ClusterClient
-from workers.bundles.dag_code import DagCode
 from workers.bundles.environments import Environments
+from workers.bundles.provisioner import Provisioner
 from workers.context import WorkerContext
 from workers.execution.attempt import AttemptResult
 from workers.loading.dag_files import LoadedBundle, load_files, survey
@@ -68,9 +68,9 @@ class LocalEngine:
         self._cipher = cipher.Cipher(cipher.new_key())
         self._service = WorkerService(self.database, self._cipher)
         cluster = ClusterClient(self, self.logs.url)
-        code = DagCode(cluster, lambda code: Path(code.root), lambda *_: self._python)
+        provisioner = Provisioner(cluster, lambda code: Path(code.root), lambda *_: self._python)
         self._context = WorkerContext(
-            cluster, sandbox, code, console.say, gives_work_back=False, adapt=_for_one_run
+            cluster, sandbox, provisioner, console.say, gives_work_back=False, adapt=_for_one_run
         )
         self.worker = Worker(self._context, new_identity("local", (), slots, FOREVER), self)
         self._known: set[str] = set()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.lint.branch_choices import Choice, Unnamed
-from orchestrator.core.lint.masked_failures import masked_failures
+from orchestrator.core.lint.hidden_failures import hidden_failures
 from orchestrator.core.lint.names import Reader, lines_of
 from orchestrator.core.lint.reachability import Reachability
 from orchestrator.core.lint.source import SourceFile
@@ -89,7 +89,7 @@ def _lost_tasks(
             f"Give it trigger_rule='{JOIN_RULE}'."
         )
         yield _about(graph, task_id, "skipped-join", message, source.line_of(task))
-    for task_id, hidden in masked_failures(graph, reach, source.fails_on_purpose).items():
+    for task_id, hidden in hidden_failures(graph, reach, source.fails_on_purpose).items():
         task = graph.tasks[task_id]
         fix = f"Add a last task with the default rule directly below {listed(hidden)}"
         if task.trigger_rule is TriggerRule.ALL_DONE:

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.core.errors import BadInput
-from orchestrator.core.inputs import parse_moment
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.dag import ExternalMarker
+from orchestrator.core.validation import parse_moment
 
 _TEMPLATE = re.compile(r"\{[{%#]")
 _ONE_VALUE = re.compile(r"\{\{\s*(\w+)(?:\.isoformat\(\))?\s*\}\}")

@@ -90,7 +90,7 @@ class RunMachine:
         node = self.nodes[instance.task_id]
         self._apply(node, instance, Decision(TaskState.PENDING))
         if node.spec.mapped_by and instance.map_index == UNMAPPED:  # it began on older code
-            node.sized = False
+            node.is_expanded = False
         self._to_review.append((node, instance.map_index))
         self._propagate()
 
@@ -134,9 +134,9 @@ class RunMachine:
         while self._to_review:
             node, index = self._to_review.popleft()
             if not node.undecided:
-                node.sized = True
-            elif not node.sized:
-                self._size(node)
+                node.is_expanded = True
+            elif not node.is_expanded:
+                self._expand(node)
             elif index is None:
                 for instance in list(node.undecided.values()):
                     self._decide(node, instance)
@@ -182,12 +182,12 @@ class RunMachine:
             self._apply(node, instance, Decision(TaskState.SCHEDULED))
             self._ready.append(instance)
 
-    def _size(self, node: TaskNode) -> None:
+    def _expand(self, node: TaskNode) -> None:
         """Give a mapped task its instances, or settle it if it will never have any."""
         sizing = self._forced_skip(node, UNMAPPED) or _measure(node, self.graph)
         if sizing is None:
             return
-        node.sized = True
+        node.is_expanded = True
         if isinstance(sizing, Decision):
             for instance in list(node.undecided.values()):
                 self._apply(node, instance, sizing)

@@ -38,7 +38,7 @@ class TaskNode:
         )
         self.instances: dict[int, Instance] = {}
         self.undecided: dict[int, Instance] = {}
-        self.sized = spec.mapped_by is None
+        self.is_expanded = spec.mapped_by is None
         self.own = Tally()
         # In a mapped group an instance depends on its own index of a sibling, and on all of any
         # other parent. The others are counted here as they change.
@@ -121,7 +121,7 @@ class TaskNode:
         """Return the instances of `other` that this task's instance at `index` depends on."""
         if not self._pairs_with(other, index):
             return other.instances.values()
-        if not other.sized and other.undecided:
+        if not other.is_expanded and other.undecided:
             return [next(iter(other.undecided.values()))]
         instance = other.instances.get(index) or other.instances.get(UNMAPPED)
         return [instance] if instance else []

@@ -24,7 +24,7 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.process import control_bytes, tree
+from orchestrator.process import sandbox_protocol, tree
 from orchestrator.process.channel import MessageReader
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
@@ -95,7 +95,7 @@ class ForkServer:
         except OSError as error:
             with suppress(BrokenPipeError):
                 os.write(log, f"Cannot fork: {error}\n".encode())
-            _report_exit(status, control_bytes.NOT_STARTED)
+            _report_exit(status, sandbox_protocol.NOT_STARTED)
         else:
             if pid == 0:
                 self._run_in_fork(order, channel, log, status)
@@ -106,12 +106,12 @@ class ForkServer:
 
     def _run_in_fork(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
         """Run a job or another server, and exit. Our errors go to the job's or worker's log."""
-        code, errors = 1, 2 if order == control_bytes.SHARE else log
+        code, errors = 1, 2 if order == sandbox_protocol.SHARE else log
         try:
             self._close_inherited(status)
             code = (
                 _run_preloading_server(channel, log)
-                if order == control_bytes.SHARE
+                if order == sandbox_protocol.SHARE
                 else _run_job(channel, log)
             )
         except BaseException:
@@ -136,13 +136,13 @@ class ForkServer:
             order = forked.status.recv(1)
         except ConnectionError:
             order = b""
-        if order == control_bytes.TERMINATE:
+        if order == sandbox_protocol.TERMINATE:
             os.kill(forked.pid, signal.SIGTERM)
             forked.kill_at = forked.kill_at or time.monotonic() + limits.KILL_GRACE_SECONDS
             return
-        if order != control_bytes.KILL:
+        if order != sandbox_protocol.KILL:
             self._poll.unregister(forked.status)
-        if order != control_bytes.LET_GO:
+        if order != sandbox_protocol.LET_GO:
             tree.kill_tree(forked.pid)
 
     def _reap(self) -> None:
@@ -167,7 +167,7 @@ class ForkServer:
 
 def _report_exit(status: socket.socket, code: int) -> None:
     with status, suppress(OSError):
-        status.send(control_bytes.EXIT_CODE.pack(code))
+        status.send(sandbox_protocol.EXIT_CODE.pack(code))
 
 
 def _run_job(channel: int, log: int) -> int:
@@ -223,7 +223,7 @@ def _serve(control: socket.socket) -> NoReturn:
     gc.enable()
     server = ForkServer(control) if threading.active_count() == 1 else None
     with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
-        control.sendall(control_bytes.READY if server else control_bytes.UNFIT)
+        control.sendall(sandbox_protocol.READY if server else sandbox_protocol.UNFIT)
     if server:
         server.serve()
     tree.kill_children()

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 
 from orchestrator.bundle import unpack
 from orchestrator.core.errors import BadInput, NotFound
-from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import VersionState
+from orchestrator.core.validation import check_name
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests

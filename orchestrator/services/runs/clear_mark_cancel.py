@@ -10,8 +10,8 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.run_commands.commands import Clear, Effects, RunCommand, Selection, describe
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
+from orchestrator.services.runs.command_plans import Plan
 from orchestrator.services.runs.commands import Written, submit_and_wait
-from orchestrator.services.runs.plans import Plan
 from orchestrator.services.runs.run_queries import find_run
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import bundles, dags

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput, Conflict
-from orchestrator.core.inputs import parse_moment
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.spec.dag import TaskSpec
+from orchestrator.core.validation import parse_moment
 from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.context import Cluster

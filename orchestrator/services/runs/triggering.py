@@ -1,24 +1,21 @@
-"""Starting runs that a person or a task asks for: one at a time, or a backfill of many dates."""
+"""Starting a run that a person or a task asks for."""
 
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 
-from orchestrator.core import limits
-from orchestrator.core.errors import BadInput, Conflict, TooLarge
-from orchestrator.core.inputs import check_run_id, conf_text, run_id_for
+from orchestrator.core.errors import Conflict
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.reporting.json_views import RunView, iso
+from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.core.states import RunType
-from orchestrator.services.access.audit_trail import audited
+from orchestrator.core.validation import check_run_id, conf_text, run_id_for
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports
 from orchestrator.store import events
@@ -43,27 +40,6 @@ def trigger_run(
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
         return reports.run_report(db, run, return_values=False)
-
-
-def backfill_dag(
-    cluster: Cluster,
-    caller: Principal,
-    dag_id: str,
-    first: datetime,
-    last: datetime,
-    conf: Mapping[str, Any],
-    *,
-    dry_run: bool,
-) -> dict[datetime, str | None]:
-    """Start a run for each date of the schedule in a range. It returns what `backfill` does."""
-    caller.require(Role.OPERATOR)
-    database, detail = cluster.database, f"{iso(first)} to {iso(last)}"
-    with (
-        database.connect()
-        if dry_run
-        else audited(database, caller, "backfill", dag_id, detail) as db
-    ):
-        return backfill(db, dag_id, first, last, conf, dry_run=dry_run)
 
 
 def trigger(
@@ -107,58 +83,3 @@ def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
     """Ask that a run be cleared onto the newest code, for a task. Returns the command's id."""
     newest = dags.get_present(db, run.info.dag_id).dag_version_id
     return commands.add(db, run.pk, Clear(dag_version=newest), actor, by_task=True)
-
-
-def backfill(
-    db: sa.Connection,
-    dag_id: str,
-    first: datetime,
-    last: datetime,
-    conf: Mapping[str, Any],
-    *,
-    dry_run: bool,
-) -> dict[datetime, str | None]:
-    """Create a run for each date of the DAG's schedule in a range.
-
-    It returns each logical date with the id of its new run, or with None if it had a run already.
-    """
-    if first > last:
-        raise BadInput("The backfill's first date is after its last.")
-    dag = dags.get_present(db, dag_id)
-    spec = dags.spec(db, dag.dag_version_id)
-    if dag.awaits_choice(spec) and not dry_run:
-        raise Conflict(
-            f"Nothing in {spec.file} says which Airflow it is for, and 2 and 3 would give these "
-            "runs other dates or intervals. Choose, with --airflow 2 or --airflow 3."
-        )
-    if spec.schedule.timetable is None:
-        raise BadInput(f"DAG {dag_id!r} has no time schedule, so a range holds no dates.")
-    text = conf_text(conf)
-    check_conf(spec.params, conf)
-    every = timetables.runs_between(spec.schedule, first, last)
-    plans = list(islice(every, limits.BACKFILL_RUNS + 1))
-    if len(plans) > limits.BACKFILL_RUNS:
-        raise TooLarge(f"A backfill makes at most {limits.BACKFILL_RUNS:,} runs: split the range.")
-    now = current_time(db)
-    taken = runs.logical_dates(db, dag_id, first, last)
-    made: dict[datetime, str | None] = {}
-    # An interval that has not ended has no data yet, and is the schedule's to run.
-    for plan in (plan for plan in plans if plan.run_after <= now):
-        run_id = run_id_for(RunType.BACKFILL, plan.logical_date)
-        is_new = plan.logical_date not in taken and (
-            dry_run
-            or runs.create(
-                db,
-                dag_id,
-                dag.dag_version_id,
-                run_id,
-                RunType.BACKFILL,
-                plan,
-                text,
-                dag.pause_number,
-            )
-        )
-        made[plan.logical_date] = run_id if is_new else None
-    if not dry_run:
-        events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
-    return made

@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
-from orchestrator.core.inputs import parse_conf, run_id_for
 from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.states import FINAL_STATES, RunType
+from orchestrator.core.validation import parse_conf, run_id_for
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.cluster.attempts import Claim

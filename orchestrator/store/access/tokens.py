@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound
-from orchestrator.core.inputs import check_name
 from orchestrator.core.permissions import Role
+from orchestrator.core.validation import check_name
 from orchestrator.store.db.columns import NOW, current_time, upsert
 from orchestrator.store.db.tables import tokens
 

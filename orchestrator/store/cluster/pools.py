@@ -4,8 +4,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import BadInput, NotFound
-from orchestrator.core.inputs import check_key
 from orchestrator.core.spec.dag import DEFAULT_POOL
+from orchestrator.core.validation import check_key
 from orchestrator.store import events
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import pools

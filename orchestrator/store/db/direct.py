@@ -42,9 +42,9 @@ def write(db: sa.Connection, statement: Statement, values: Values) -> None:
 
 
 def _run(db: sa.Connection, text: str, values: Values, *, can_wait: bool) -> list[tuple[Any, ...]]:
-    from orchestrator.store.db import round_trips
+    from orchestrator.store.db import pipelining
 
-    return round_trips.driver(db).run(db, text, values, can_wait=can_wait)
+    return pipelining.driver(db).run(db, text, values, can_wait=can_wait)
 
 
 class _Compiled:

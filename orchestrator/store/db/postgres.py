@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from psycopg2 import extensions
 
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.store.db import prepared, round_trips
+from orchestrator.store.db import pipelining, prepared
 from orchestrator.store.db.database import Database, Listener, is_outage
 
 _CHANNEL = "orchestrator"
@@ -80,7 +80,7 @@ class Postgres(Database):
         self.address = f"{parsed.host or 'localhost'}:{parsed.port or 5432}/{parsed.database or ''}"
         settings = _SESSION | _TIMEOUTS if timeouts else _SESSION
         settings = settings | prepared.SESSION if prepare else settings
-        kind = round_trips.PreparingConnection if prepare else round_trips.Connection
+        kind = pipelining.PreparingConnection if prepare else pipelining.Connection
         if timeouts:
             extensions.set_wait_callback(_wait_with_deadline)
         options = [*parsed.normalized_query.get("options", ())]
@@ -104,7 +104,7 @@ class Postgres(Database):
                 "options": " ".join(options),
             },
         )
-        round_trips.install(self.engine)
+        pipelining.install(self.engine)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -122,14 +122,14 @@ class Postgres(Database):
         return _Notifications(self.engine)
 
     def _begin(self, db: sa.Connection) -> None:
-        round_trips.begin(db)
+        pipelining.begin(db)
 
     def _end(self, db: sa.Connection, statement: str, *, notify: bool) -> None:
         if statement == "ROLLBACK":
-            round_trips.end(db)
+            pipelining.end(db)
         # After the commit: inside it, NOTIFY would stop commits from sharing a disk flush.
-        round_trips.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if notify else statement)
-        round_trips.end(db)
+        pipelining.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if notify else statement)
+        pipelining.end(db)
 
 
 class _Notifications:

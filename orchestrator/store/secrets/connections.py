@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.inputs import check_key
 from orchestrator.core.records import ConnectionRecord
+from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import connections
 from orchestrator.store.secrets.cipher import Cipher

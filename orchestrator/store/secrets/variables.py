@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from orchestrator.core import limits
 from orchestrator.core.errors import NotFound, TooLarge
-from orchestrator.core.inputs import check_key
+from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables import variables
 from orchestrator.store.secrets.cipher import Cipher

@@ -11,7 +11,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.services.access import logins
+from orchestrator.services.access import authentication
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth import session_cookie
 from orchestrator.web.dependencies import ClusterDep
@@ -24,9 +24,9 @@ BearerDep = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(au
 def identify(cluster: Cluster, request: Request, bearer: BearerDep) -> Principal | None:
     """Find the caller by the bearer token if there is one, and else by the session's cookie."""
     if bearer:
-        return logins.identify_by_token(cluster.database, bearer.credentials)
+        return authentication.identify_by_token(cluster.database, bearer.credentials)
     secret = session_cookie.secret_of(request)
-    return logins.identify_by_session(cluster.database, secret) if secret else None
+    return authentication.identify_by_session(cluster.database, secret) if secret else None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import hmac
 from fastapi import Request, Response
 
 from orchestrator.config import settings
-from orchestrator.services.access import logins
+from orchestrator.services.access import authentication
 
 
 def _cookie_name(request: Request) -> str:
@@ -18,7 +18,7 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
     response.set_cookie(
         _cookie_name(request),
         secret,
-        max_age=int(logins.SESSION_LIFETIME.total_seconds()),
+        max_age=int(authentication.SESSION_LIFETIME.total_seconds()),
         httponly=True,
         samesite="lax",
         secure=_came_over_tls(request),

@@ -12,7 +12,7 @@ from orchestrator.core.spec.dag import ExternalMarker
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.protocol.notices import Rendered
-from orchestrator.services.runs.plans import STALE, Plan
+from orchestrator.services.runs.command_plans import STALE, Plan
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import attempts

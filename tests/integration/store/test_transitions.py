@@ -22,7 +22,7 @@ from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatu
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.bundles import activation, load_requests
-from orchestrator.services.runs import triggering
+from orchestrator.services.runs import backfilling, triggering
 from orchestrator.store import events
 from orchestrator.store.access import tokens
 from orchestrator.store.bundles import bundles, dags
@@ -233,7 +233,7 @@ def test_a_backfill_that_races_a_catch_up_makes_no_second_run_of_a_date(database
     with ThreadPoolExecutor() as threads:
         with database.transaction() as catching_up:
             make_due_runs(catching_up, dags.get(catching_up, "daily"), spec, last)
-            made = threads.submit(triggering.backfill, db, "daily", DATE, last, {}, dry_run=False)
+            made = threads.submit(backfilling.backfill, db, "daily", DATE, last, {}, dry_run=False)
             wait_for(lambda: made.done() or catching_up.exec_driver_sql(blocked).scalar())
         assert list(made.result().values()).count(None) == 2
     assert runs.count_open(db, "daily") == len(made.result())

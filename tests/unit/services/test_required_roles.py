@@ -16,7 +16,8 @@ OPERATOR = {
         "submitting.roll_back",
         "submitting.reload",
     ),
-    *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run", "triggering.backfill_dag"),
+    *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
+    "backfilling.backfill_dag",
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
     *("variables.list_descriptions", "connections.list_summaries"),
 }
@@ -26,7 +27,7 @@ VIEWER_MODULES = {
 }
 VIEWER = {"pools.list_pools", "pools.get_pool", "worker_admin.list_workers"}
 # Anyone may log in as themselves, and `audited` only names the caller.
-NEED_NO_ROLE = {"logins.create_link", "logins.start_session", "audit_trail.audited"}
+NEED_NO_ROLE = {"authentication.create_link", "authentication.start_session", "audit_trail.audited"}
 
 
 def use_cases():

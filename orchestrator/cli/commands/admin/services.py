@@ -17,8 +17,8 @@ from orchestrator.cli import options
 from orchestrator.cli.output import service_log
 from orchestrator.config import airflow_settings, home_folder, settings
 from orchestrator.core.errors import BadInput
-from orchestrator.core.inputs import check_name
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
+from orchestrator.core.validation import check_name
 
 log = logging.getLogger(__name__)
 
@@ -121,8 +121,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.supervision.cluster_client import ClusterClient, log_url_on
     from workers.bundles.bundle_cache import BundleCache
-    from workers.bundles.dag_code import DagCode
     from workers.bundles.environments import Environments
+    from workers.bundles.provisioner import Provisioner
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
     from workers.sandbox.sandbox import Sandbox
@@ -144,8 +144,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     cluster = ClusterClient(WorkerService(database, cipher), log_url_on(settings.public_url()))
     bundles = BundleCache(cluster, cache / "bundles")
     environments = Environments(cache / "environments", log.info)
-    code = DagCode(cluster, bundles.root_of, environments.python_for)
-    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), code, echo=log.info)
+    provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
+    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), provisioner, echo=log.info)
     worker = Worker(context, me, WorkerService(open_database(prepare=True), cipher))
     sys.exit(CeleryWorker(worker, broker_url).serve(_health_file_toucher("worker")))
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
 
-from orchestrator.core.inputs import parse_moment
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.validation import parse_moment
 from orchestrator.services.dags import dag_queries, deleting, pausing
-from orchestrator.services.runs import triggering
+from orchestrator.services.runs import backfilling
 from orchestrator.store.bundles.records import Dag
 from orchestrator.web.auth.callers import Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
@@ -220,7 +220,7 @@ def backfill(
 ) -> list[BackfillDate]:
     """Starts a run for each date of the schedule in the range. Null: the date has a run already."""
     first, last = parse_moment(body.first), parse_moment(body.last)
-    made = triggering.backfill_dag(
+    made = backfilling.backfill_dag(
         cluster, caller, dag_id, first, last, body.conf, dry_run=body.dry_run
     )
     return [{"logical_date": iso(date), "run_id": run_id} for date, run_id in made.items()]

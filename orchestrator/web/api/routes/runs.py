@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from orchestrator.core.inputs import parse_moment
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Cancel, Mark, Selection
 from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import clear_mark_cancel, run_queries, triggering
 from orchestrator.web.auth.callers import Operator, Viewer

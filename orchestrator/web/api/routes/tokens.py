@@ -8,7 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.core.permissions import Role
-from orchestrator.services.access import logins, tokens
+from orchestrator.services.access import authentication, tokens
 from orchestrator.web.auth.callers import Admin, BearerDep, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body
@@ -60,5 +60,8 @@ def login_link(
     if bearer is None:
         raise HTTPException(403, "Only the token itself can make a login link.")
     response.headers["Cache-Control"] = "no-store"
-    ticket = logins.create_link(cluster.database, caller)
-    return {"path": f"/login?ticket={ticket}", "seconds": logins.LINK_LIFETIME.total_seconds()}
+    ticket = authentication.create_link(cluster.database, caller)
+    return {
+        "path": f"/login?ticket={ticket}",
+        "seconds": authentication.LINK_LIFETIME.total_seconds(),
+    }

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from orchestrator.core.permissions import Principal
-from orchestrator.services.access import logins
+from orchestrator.services.access import authentication
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth import session_cookie
 from orchestrator.web.auth.callers import NOT_OWN_PAGE, identify
@@ -24,7 +24,7 @@ def login_form(
 ) -> Response:
     if not ticket:
         return render_bare(request, "login.html", 200, next=next, refusal=None)
-    caller = logins.identify_by_link(cluster.database, ticket)
+    caller = authentication.identify_by_link(cluster.database, ticket)
     if caller is None and identify(cluster, request, None):  # its own browser has opened it again
         return _redirect(next)
     refusal = "That link has expired, or has been used. `orchestrator ui` prints a new one."
@@ -38,7 +38,7 @@ async def login(request: Request, cluster: ClusterDep) -> Response:
     form = dict(parse_qsl((await request.body()).decode("latin-1")))
 
     def check_token() -> Response:
-        caller = logins.identify_by_token(cluster.database, form.get("token", "").strip())
+        caller = authentication.identify_by_token(cluster.database, form.get("token", "").strip())
         refusal = "That token is unknown, expired or revoked."
         return _log_in(request, cluster, caller, form.get("next", "/"), refusal)
 
@@ -51,7 +51,9 @@ def _log_in(
     """Start a session and go on to `target`, or without a caller show the form with `refusal`."""
     if caller is None:
         return render_bare(request, "login.html", 401, next=target, refusal=refusal)
-    secret = logins.start_session(cluster.database, caller, session_cookie.secret_of(request))
+    secret = authentication.start_session(
+        cluster.database, caller, session_cookie.secret_of(request)
+    )
     response = _redirect(target)
     session_cookie.set_cookie(request, response, secret)
     return response
@@ -66,7 +68,7 @@ def _redirect(target: str) -> Response:
 def logout(cluster: ClusterDep, request: PageRequestDep) -> Response:
     if not session_cookie.is_from_any_page(request.http):
         raise HTTPException(403, NOT_OWN_PAGE)
-    logins.end_session(cluster.database, session_cookie.secret_of(request.http))
+    authentication.end_session(cluster.database, session_cookie.secret_of(request.http))
     response = Response(None, 204)
     session_cookie.delete_cookie(request.http, response)
     return response

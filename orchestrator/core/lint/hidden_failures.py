@@ -9,7 +9,7 @@ from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import TaskState
 
 
-def masked_failures(
+def hidden_failures(
     graph: Graph, reach: Reachability, fails_on_purpose: Callable[[TaskSpec], bool]
 ) -> dict[str, list[str]]:
     """Return, for each task that hides failures, the nearest tasks whose failure it hides."""

@@ -25,7 +25,7 @@ _CACHED_FILES = 100_000
 _DAG_WEIGHT = 25
 
 
-class DagCode:
+class Provisioner:
     """Finds the code of DAG versions, and remembers it, since a stored version never changes."""
 
     def __init__(

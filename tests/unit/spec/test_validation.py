@@ -3,9 +3,15 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator.core.errors import BadInput, TooLarge
-from orchestrator.core.inputs import check_key, check_run_id, conf_text, parse_conf, parse_moment
 from orchestrator.core.runs.retries import retry_delay
 from orchestrator.core.spec.dag import RetryPolicy
+from orchestrator.core.validation import (
+    check_key,
+    check_run_id,
+    conf_text,
+    parse_conf,
+    parse_moment,
+)
 
 
 @pytest.mark.parametrize(
