@@ -2,12 +2,11 @@
 
 import socket
 import struct
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from orchestrator.core import limits
+from orchestrator.core import limits, struct_json
 from orchestrator.core.errors import TooLarge
 
 _HEADER = struct.Struct("!I")
@@ -17,22 +16,12 @@ _CHUNK = 64 * 1024
 GOODBYE = _HEADER.pack(0)
 
 
-def _plain_datetime(value: object) -> str:
-    """Encode a subclass of datetime, such as freezegun makes of every time in a user's test."""
-    if isinstance(value, datetime):
-        return value.isoformat()
-    raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain_datetime).encode
-
-
 def as_json(message: Any) -> bytes:
     """Encode a message, escaping any text that is not valid Unicode."""
     try:
-        return _encode(message)
+        return struct_json.encode(message)
     except UnicodeEncodeError:  # a lone surrogate in users' text
-        return _encode(_well_formed(msgspec.to_builtins(message)))
+        return struct_json.encode(_well_formed(msgspec.to_builtins(message)))
 
 
 def _well_formed(value: Any) -> Any:

@@ -10,9 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, TypeVar
 
-import msgspec
-
-from orchestrator.core import errors
+from orchestrator.core import errors, struct_json
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import GOODBYE, MessageReader, frame
 from orchestrator.protocol.jobs import Job
@@ -21,8 +19,8 @@ from orchestrator.protocol.questions import Answer, Question, Refusal
 
 T = TypeVar("T")
 
-_decode_job = msgspec.json.Decoder(Job).decode
-_decode_reply = msgspec.json.Decoder(Answer | Refusal).decode
+_decode_job = struct_json.decoder(Job)
+_decode_reply = struct_json.decoder(Answer | Refusal)
 _INTERRUPTIONS = {signal.SIGALRM, signal.SIGTERM, signal.SIGINT}
 
 
@@ -30,7 +28,7 @@ def read_reply(question: Question[T], reply: Answer | Refusal) -> T:
     """Decode the answer to a question, or raise the error that its refusal names."""
     if isinstance(reply, Refusal):
         raise getattr(errors, reply.error)(reply.message)
-    answer: T = msgspec.json.decode(reply.value, type=question.answer)
+    answer: T = struct_json.decode(reply.value, question.answer)
     return answer
 
 
@@ -55,7 +53,7 @@ class SupervisorClient:
 
     def address(self) -> str:
         """Wait for the address that a `SubprocessClient` needs, which follows the job."""
-        return msgspec.json.decode(self._reader.wait(), type=str)
+        return struct_json.decode(self._reader.wait(), str)
 
     def say_goodbye(self) -> None:
         """Tell the supervisor that only an exit follows, and that no process is left behind."""

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from orchestrator.authoring import current
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.coordinator.engine import Engine
+from orchestrator.core import struct_json
 from orchestrator.core.scheduling.worker_health import Liveness
 from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, DialectChoice
 from orchestrator.core.spec.load_report import LoadReport
@@ -39,7 +40,7 @@ from orchestrator.supervision.task_requests import TaskRequestHandler, refuse_ar
 T = TypeVar("T")
 
 WORKER = WorkerIdentity("local", "local", "localhost", (DEFAULT_QUEUE,), 1, DEFAULT_LEASE_SECONDS)
-_decode_question = msgspec.json.Decoder(AnyQuestion).decode
+_decode_question = struct_json.decoder(AnyQuestion)
 
 
 class InMemoryCluster:
@@ -78,7 +79,7 @@ class InMemoryCluster:
 
     def register(self, spec: DagSpec) -> None:
         """Store a DAG, in place of any with its id. The coordinator starts no run of it."""
-        spec = msgspec.json.decode(as_json(spec), type=DagSpec)  # as it would leave a worker
+        spec = struct_json.decode(as_json(spec), DagSpec)  # as it would leave a worker
         report = LoadReport((replace(spec, starts_paused=False, max_active_runs=0),))
         with self.database.transaction() as db:
             activation.add_local_version(db, spec.dag_id, "", spec.dialect.version, report, {})
@@ -125,7 +126,7 @@ class InProcessSupervisor:
         return read_reply(question, reply)
 
     def tell(self, notice: Notice) -> None:
-        self._tell(msgspec.json.decode(as_json(notice), type=type(notice)))
+        self._tell(struct_json.decode(as_json(notice), type(notice)))
 
 
 class _UninterruptedSqlite(Sqlite):

@@ -13,6 +13,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.ignored_arguments import warnings_for
 from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.graph.task_graph import errors_at_line
+from orchestrator.core import struct_json
 from orchestrator.core.spec.dag import ArgumentHashes, DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
 from orchestrator.protocol.jobs import Source
@@ -97,7 +98,7 @@ def _round_tripped(spec: DagSpec) -> DagSpec:
     """Pass a spec through JSON, so that a value which cannot be stored is the file's error."""
     with errors_at_line(spec.line):
         try:
-            return msgspec.json.decode(msgspec.json.encode(spec), type=DagSpec)
+            return struct_json.decode(struct_json.encode(spec), DagSpec)
         except (TypeError, ValueError, msgspec.MsgspecError) as error:
             raise ValueError(
                 f"DAG {spec.dag_id!r} has a value that cannot be stored: {error}"

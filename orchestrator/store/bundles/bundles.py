@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from orchestrator.core import struct_json
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.spec.dag import Dialect, Reads
 from orchestrator.core.states import VersionState
@@ -37,7 +38,7 @@ def _to_version(row: Any) -> Version:
         row.reload_of,
         row.rollback_to,
         row.state,
-        msgspec.json.decode(row.result, type=LoadResult),
+        struct_json.decode(row.result, LoadResult),
         json.loads(row.libraries),
         json.loads(row.variables_read),
         msgspec.json.decode(row.outside_files or "null", type=dict[str, Reads] | None),
@@ -137,7 +138,7 @@ def set_load_result(
     result: LoadResult,
     libraries: Mapping[str, Sequence[str]],
 ) -> None:
-    text = msgspec.json.encode(result).decode()
+    text = struct_json.encode(result).decode()
     _update_version(db, version_id, state=state, result=text, libraries=json.dumps(libraries))
 
 

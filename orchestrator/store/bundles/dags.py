@@ -5,9 +5,9 @@ from datetime import datetime
 from statistics import mode
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
+from orchestrator.core import struct_json
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.spec.dag import (
     DagSpec,
@@ -62,12 +62,12 @@ def _summarise(spec: DagSpec, earlier_queue: str | None) -> str:
         guess_picks_dates(spec),
         _main_queue(spec) or earlier_queue,
     )
-    return msgspec.json.encode(summary).decode()
+    return struct_json.encode(summary).decode()
 
 
 def _to_dag(row: Any) -> Dag:
     last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
-    summary = msgspec.json.decode(row.summary, type=Summary)
+    summary = struct_json.decode(row.summary, Summary)
     stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
     dag = Dag(
         row.dag_id,
@@ -123,7 +123,7 @@ def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
 def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, int]:
     """Return a DAG version's spec, with the id of the bundle's version that it came in."""
     ((text, version_id),) = direct.rows(db, _SPEC, {"pk": dag_version_id})
-    return msgspec.json.decode(text, type=DagSpec), version_id
+    return struct_json.decode(text, DagSpec), version_id
 
 
 def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, DagSpec]]:
@@ -131,7 +131,7 @@ def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, Dag
     found: dict[str, dict[str, DagSpec]] = {}
     query = sa.select(dag_versions.c.spec).where(dag_versions.c.version_id == version_id)
     for text in db.scalars(query):
-        stored = msgspec.json.decode(text, type=DagSpec)
+        stored = struct_json.decode(text, DagSpec)
         found.setdefault(stored.file, {})[stored.dag_id] = stored
     return found
 
@@ -205,7 +205,7 @@ def delete(db: sa.Connection, dag_id: str) -> None:
 
 def add_version(db: sa.Connection, version_id: int, spec: DagSpec) -> int:
     """Store a spec as part of a bundle's version, and return the id of this DAG version."""
-    text = msgspec.json.encode(spec).decode()
+    text = struct_json.encode(spec).decode()
     row = {"version_id": version_id, "dag_id": spec.dag_id, "spec": text}
     insert = sa.insert(dag_versions).returning(dag_versions.c.id)
     dag_version_id: int = db.execute(insert, row).scalar_one()

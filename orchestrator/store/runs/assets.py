@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-import msgspec
 import sqlalchemy as sa
 
+from orchestrator.core import struct_json
 from orchestrator.core.records import AssetEvent, AssetUpdate, TaskInfo
 from orchestrator.core.scheduling.asset_conditions import keys_of
 from orchestrator.store import events
@@ -12,7 +12,7 @@ from orchestrator.store.db.columns import current_time, upsert
 from orchestrator.store.db.tables import asset_consumers, asset_deliveries, asset_events, dags
 from orchestrator.store.runs import runs
 
-_decode = msgspec.json.Decoder(AssetEvent).decode
+_decode = struct_json.decoder(AssetEvent)
 _WAITING = asset_deliveries.c.run_pk.is_(None)
 _DELIVERED = (
     sa.select(asset_events.c.id, asset_events.c.event)
@@ -29,7 +29,7 @@ def record_updates(
         return
     source, now = runs.by_pk(db, run_pk).info, current_time(db)
     for update in updates:
-        event = msgspec.json.encode(AssetEvent(update, now, source, task.task_id, task.map_index))
+        event = struct_json.encode(AssetEvent(update, now, source, task.task_id, task.map_index))
         row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}
         insert = sa.insert(asset_events).values(row | {"event": event.decode()})
         event_id = db.scalar(insert.returning(asset_events.c.id))

@@ -2,16 +2,16 @@
 
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
+from orchestrator.core import struct_json
 from orchestrator.core.run_commands.commands import Effects, RunCommand
 from orchestrator.store import events
 from orchestrator.store.db.tables import commands, runs
 from orchestrator.store.runs import pauses
 
 _C = commands.c
-_decode = msgspec.json.Decoder(RunCommand).decode
+_decode = struct_json.decoder(RunCommand)
 
 
 class Command(NamedTuple):
@@ -36,7 +36,7 @@ def add(
 
     What a person restarts in a paused DAG runs in spite of the pause; what a task restarts waits.
     """
-    row = {"run_pk": run_pk, "body": msgspec.json.encode(body).decode(), "actor": actor}
+    row = {"run_pk": run_pk, "body": struct_json.encode(body).decode(), "actor": actor}
     insert = sa.insert(commands).values(
         ignores_pause=None if by_task else pauses.current_number(run_pk)
     )
@@ -61,13 +61,13 @@ def pending(db: sa.Connection, command_id: int) -> Command | None:
 
 
 def set_result(db: sa.Connection, command_id: int, result: Result) -> None:
-    text = msgspec.json.encode(result).decode()
+    text = struct_json.encode(result).decode()
     db.execute(sa.update(commands).where(_C.id == command_id).values(result=text))
 
 
 def refuse_pending(db: sa.Connection, run_pk: int, reason: str) -> None:
     """Refuse every command that still waits for this run."""
-    text = msgspec.json.encode(Result(refusal=reason)).decode()
+    text = struct_json.encode(Result(refusal=reason)).decode()
     waiting = (_C.run_pk == run_pk, _C.result.is_(None))
     db.execute(sa.update(commands).where(*waiting).values(result=text))
 
@@ -75,4 +75,4 @@ def refuse_pending(db: sa.Connection, run_pk: int, reason: str) -> None:
 def result(db: sa.Connection, command_id: int) -> Result | None:
     """Return a command's result, or None while it has none."""
     text = db.scalar(sa.select(_C.result).where(_C.id == command_id))
-    return None if text is None else msgspec.json.decode(text, type=Result)
+    return None if text is None else struct_json.decode(text, Result)

@@ -87,6 +87,54 @@ def test_a_file_runs_as_a_script(project):
     assert "Returned 21" in done.stdout and done.stdout.endswith("ended success\n"), done.stderr
 
 
+FROZEN_PROJECT = {
+    "dags/stock.py": """
+        from datetime import UTC, datetime
+        from orchestrator import DAG, Asset, DagRun, TriggerDagRunOperator, task
+
+        SHELF = Asset("s3://shop/shelf")
+        with DAG("stock", schedule="@daily", start_date=datetime(2024, 1, 1)) as dag:
+            @task(inlets=[SHELF])
+            def report(inlet_events):
+                runs = DagRun.find(execution_start_date=datetime(2024, 1, 1, tzinfo=UTC))
+                assert runs and inlet_events[SHELF][-1].timestamp.year >= 2024
+
+            order = {"trigger_dag_id": "order", "trigger_run_id": "once", "reset_dag_run": True}
+            (
+                task(lambda: datetime.now(UTC), task_id="count", outlets=[SHELF])()
+                >> TriggerDagRunOperator(task_id="order", **order)
+                >> TriggerDagRunOperator(task_id="order_again", **order)
+                >> report()
+            )
+    """,
+    "test_stock.py": """
+        import freezegun
+        import pendulum  # which cannot itself be imported while the clock is frozen
+
+        def test_while_frozen():
+            with freezegun.freeze_time("2024-03-05"):
+                from dags.stock import dag
+                run = dag.test()
+            assert (run.state, run.logical_date.day) == ("success", 5)
+
+        def test_afterwards():
+            from dags.stock import dag
+            assert dag.test().state == "success"
+
+        def test_a_dagbag_while_frozen():
+            with freezegun.freeze_time("2024-03-06"):
+                from orchestrator import DagBag
+                assert DagBag("dags").get_dag("stock").test().state == "success"
+    """,
+}
+
+
+@pytest.mark.parametrize("plugin", [(), ("-p", "orchestrator.testing")], ids=["alone", "plugin"])
+def test_the_clock_may_be_frozen_before_anything_of_ours_is_used(new_folder, plugin):
+    done = new_folder(FROZEN_PROJECT).python("-m", "pytest", *plugin)
+    assert "3 passed" in done.stdout, done.stdout + done.stderr
+
+
 def test_a_module_of_the_users_may_be_named_workers(new_folder):
     dag = """
         from airflow.sdk import DAG, task
