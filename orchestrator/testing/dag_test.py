@@ -33,7 +33,7 @@ from orchestrator.core.spec.dag import (
     DialectChoice,
     RetryPolicy,
 )
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType, TaskState
 from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
 from orchestrator.protocol.jobs import Callback, Source
@@ -90,7 +90,7 @@ def _import_files(cluster: InMemoryCluster, conn_file: str | None, var_file: str
 
 
 def _for_a_test(spec: DagSpec, marked: str | re.Pattern[str] | None) -> DagSpec:
-    """Take out what a test does not wait for: pools, queues, retry delays, timeouts and SLAs."""
+    """Take out what a test does not wait for: pools, limits, retry delays, timeouts and SLAs."""
     tasks = tuple(
         replace(
             task,
@@ -99,14 +99,16 @@ def _for_a_test(spec: DagSpec, marked: str | re.Pattern[str] | None) -> DagSpec:
             queue=DEFAULT_QUEUE,
             pool=DEFAULT_POOL,
             pool_slots=1,
+            max_active_per_dag=None,
+            max_active_per_run=None,
             waits_in_slot=False,
             sla=None,
         )
         for task in spec.tasks
     )
     # The DAG's callbacks are called in this process, so no job is to be made for them.
-    no_callbacks = {"has_success_callback": False, "has_failure_callback": False}
-    return replace(spec, tasks=tasks, run_timeout=None, reads=None, **no_callbacks)
+    spec = replace(spec, has_success_callback=False, has_failure_callback=False)
+    return replace(spec, tasks=tasks, max_active_tasks=1, run_timeout=None, reads=None)
 
 
 class _TestRun:
@@ -156,14 +158,15 @@ class _TestRun:
         """Wait for a task to be queued. None if the run has ended, or can never go on."""
         cluster = self._cluster
         cluster.step()
-        while not cluster.messages and self._is_running(pk) and (due := cluster.next_wakeup()):
+        while not cluster.messages and self._is_open(pk) and (due := cluster.next_wakeup()):
             time.sleep(max(0.0, (due - datetime.now(UTC)).total_seconds()))
             cluster.step(not_before=due)
         return cluster.messages.popleft() if cluster.messages else None
 
-    def _is_running(self, pk: int) -> bool:
+    def _is_open(self, pk: int) -> bool:
+        """Queued counts: the coordinator puts back a run that waits for an earlier, queued one."""
         with self._cluster.database.connect() as db:
-            return runs.by_pk(db, pk).info.state is RunState.RUNNING
+            return runs.by_pk(db, pk).info.state in OPEN_RUN_STATES
 
     def _run_attempt(self, message: TaskMessage) -> None:
         client = self._cluster.client
@@ -183,7 +186,7 @@ class _TestRun:
 
     def _fail_if_unfinished(self, pk: int) -> None:
         """End a run that was interrupted, or that waits for a past which no test will change."""
-        if self._is_running(pk):
+        if self._is_open(pk):
             with self._cluster.database.transaction() as db:
                 for instance in instances.load(db, pk):
                     if instance.state is TaskState.PENDING and instance.reason:

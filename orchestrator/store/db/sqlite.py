@@ -33,7 +33,8 @@ class Sqlite(Database):
     def __init__(
         self, path: Path | None = None, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:
-        self.engine = sa.create_engine(
+        # Not `sa.create_engine`, which a user's test may have patched around `dag.test()`.
+        self.engine = sa.engine.create_engine(
             sa.URL.create("sqlite", database=str(path or ":memory:")),
             isolation_level="AUTOCOMMIT",
             poolclass=sa.StaticPool,

@@ -11,6 +11,7 @@ from unittest import mock
 
 import freezegun
 import pytest
+import sqlalchemy
 import time_machine
 
 from orchestrator import (
@@ -501,6 +502,29 @@ def test_a_triggered_run_is_recorded_and_can_be_reset_but_never_starts():
         assert dag.test().state == "success"
         found = DagRun.find(dag_id=["other", "unknown"])
     assert ([run.state for run in found], started) == (["queued", "queued"], [True])
+
+
+def test_a_run_that_waits_for_an_earlier_triggered_one_fails():
+    with new_dag(catchup=False) as dag:
+        task(task_id="load", depends_on_past=True)(lambda: 1)()
+    with DAG("starter", schedule=None) as starter:
+        TriggerDagRunOperator(task_id="start", trigger_dag_id="tested", logical_date=DAY)
+    with current.using(supervisor=InMemoryCluster()):
+        assert starter.test().state == "success"
+        assert dag.test(DAY + timedelta(days=1)).state == "failed"
+
+
+def test_limits_on_running_tasks_hold_nothing_back():
+    with new_dag(max_active_tasks=0, max_active_runs=0) as dag:
+        echo.override(max_active_tis_per_dag=0, max_active_tis_per_dagrun=0)(1)
+    assert dag.test().state == "success"
+
+
+def test_a_mock_of_create_engine_is_left_to_the_task():
+    with new_dag() as dag:
+        task(task_id="connect")(lambda: sqlalchemy.create_engine("postgresql://shop"))()
+    with mock.patch("sqlalchemy.create_engine", return_value="engine") as create:
+        assert (result(dag.test(), "connect"), create.call_count) == ("engine", 1)
 
 
 def test_an_interrupted_test_leaves_nothing_in_the_way_of_the_next():
