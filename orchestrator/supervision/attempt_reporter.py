@@ -90,7 +90,7 @@ class AttemptReporter:
         rendered = [SetRendered(self.claim, self._rendered)] if self._rendered else []
         if writes := [*self._log_writes(), *rendered]:
             try:
-                self._cluster.call_once(writes[-1], after=writes[:-1])
+                self._cluster.call_once(writes[-1], preceded_by=writes[:-1])
             except Unreachable:
                 self._quiet_until = time.monotonic() + _PAUSE_AFTER_OUTAGE
             else:
@@ -109,7 +109,7 @@ class AttemptReporter:
             died = self.outcome is None or outcome.owes_callbacks
             self._report(outcome, died=died, release=True, cut_short=cut_short)
         else:
-            self._cluster.call(ReleaseClaim(self.claim, cut_short), after=self._log_writes())
+            self._cluster.call(ReleaseClaim(self.claim, cut_short), preceded_by=self._log_writes())
         return outcome
 
     def _report(self, outcome: Outcome, *, died: bool, release: bool, cut_short: bool) -> None:
@@ -124,7 +124,7 @@ class AttemptReporter:
             masked_xcoms={k: masked_xcom(masker, k, text) for k, text in outcome.xcoms.items()},
             secrets=sorted(self.requests.secrets) if goes_on else [],
         )
-        self.counts = self._cluster.call(report, after=self._log_writes())
+        self.counts = self._cluster.call(report, preceded_by=self._log_writes())
         self._mark_stored()
 
     def _log_writes(self) -> list[Request[None]]:

@@ -35,13 +35,13 @@ class ClusterClient:
         inputs: LRUCache[Any, MappedInput] = LRUCache(_CACHED_INPUT_BYTES, _size_of)
         self._inputs = cached(inputs, condition=threading.Condition())(self._fetch_input)
 
-    def call(self, request: Request[T], *, after: Sequence[Request[None]] = ()) -> T:
-        """Send a request, and repeat it through an outage. Those in `after` go first, with it."""
-        return retry_on_outage(lambda: self.call_once(request, after=after))
+    def call(self, request: Request[T], *, preceded_by: Sequence[Request[None]] = ()) -> T:
+        """Send a request, in one batch with any that precede it. Repeat it through an outage."""
+        return retry_on_outage(lambda: self.call_once(request, preceded_by=preceded_by))
 
-    def call_once(self, request: Request[T], *, after: Sequence[Request[None]] = ()) -> T:
+    def call_once(self, request: Request[T], *, preceded_by: Sequence[Request[None]] = ()) -> T:
         """Like `call`, but raise Unreachable at once."""
-        answer: T = self._api.send([*after, request])[-1]
+        answer: T = self._api.send([*preceded_by, request])[-1]
         return answer
 
     def run_of(self, claim: Claim) -> RunRecord:

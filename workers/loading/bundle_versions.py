@@ -89,5 +89,10 @@ def refresh_files(
             if any_changed(known, by_id(specs := (*kept, *ours))):
                 changed[file] = replace(report, dags=specs)
     return FilesRefreshed(
-        plan, None, errors, changed, outside, loaded.libraries, loaded.variables_read
+        plan,
+        errors=errors,
+        changed=changed,
+        outside_files=outside,
+        libraries=loaded.libraries,
+        variables_read=loaded.variables_read,
     )

@@ -82,7 +82,7 @@ class ActiveTrigger:
         self.log.close()
         try:
             rest_of_log = AppendTriggerLogs([(self.claim, self.log.unstored())])
-            self._cluster.call(self._last_request(fired), after=[rest_of_log])
+            self._cluster.call(self._last_request(fired), preceded_by=[rest_of_log])
         finally:
             self.ended.set()
 

@@ -196,7 +196,10 @@ def report(
 
 
 def has_reported(db: sa.Connection, claim: Claim, outcome: Outcome) -> bool:
-    """Whether `report` has stored this very outcome before, in a commit whose reply was lost."""
+    """Whether `report` has stored this very outcome before, in a commit whose reply was lost.
+
+    The claim is gone from the row by then, so the outcome is known by the try's state and reason.
+    """
     state, reason = _state_and_reason(claim, outcome)
     same = sa.exists().where(
         attempts.c.instance_id == claim.instance_id,
