@@ -30,7 +30,7 @@ from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime import jobs, task_logging
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.forkserver import exit_cleanup, preloading, shared_loading
+from orchestrator.runtime.forkserver import exit_cleanup, preloading, rehearsal, shared_loading
 from orchestrator.runtime.tracing import relative_reads
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
@@ -241,6 +241,7 @@ def main() -> None:
     gc.disable()
     task_logging.configure()
     preloading.warm_up()
+    rehearsal.rehearse()
     exit_cleanup.note_our_handlers()
     _serve(control)
 

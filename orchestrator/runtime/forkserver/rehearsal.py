@@ -1,0 +1,91 @@
+"""Making attempts cheaper, by running made-up ones in the fork server before any fork.
+
+Python specialises code and fills its caches as it runs. In a fork, each such write copies a page.
+`docs/performance.md` says what this saves.
+"""
+
+import io
+import os
+import signal
+import socket
+from contextlib import redirect_stdout, suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from orchestrator.authoring import current
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.operators.decorators.task import task
+from orchestrator.operators.python.operators import PythonOperator
+from orchestrator.process.channel import frame
+from orchestrator.process.supervisor_client import SupervisorClient
+from orchestrator.protocol.jobs import Attempt, Source
+from orchestrator.protocol.questions import Answer
+from orchestrator.runtime import jobs
+from orchestrator.runtime.loading import loader
+
+_ROUNDS = 6
+_MAPPED = "mapped"
+_AN_ITEM = frame(Answer(msgspec.Raw(b'"1"')))
+_SOURCE = Source("", "", DialectChoice(Dialect.AIRFLOW_3, ""))
+
+
+def rehearse() -> None:
+    """Run each common kind of task a few times, and leave no trace that an attempt could see."""
+    environment, on_terminate = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    now = datetime.now(UTC)
+    with (
+        suppress(AirflowException),  # a bad setting, which the file that needs it will report
+        current.using(supervisor=None, dialect=current.dialect(), attempt=None, inspecting=False),
+        redirect_stdout(io.StringIO()),
+    ):
+        for _ in range(_ROUNDS):
+            loader.shared[_SOURCE.root, _SOURCE.file] = [_build(now)]
+            for task_id in ("classic", "decorated", _MAPPED):
+                ours, theirs = socket.socketpair()
+                with ours, theirs:
+                    # The job, the supervisor's address, and the answer that a mapped task needs.
+                    ours.sendall(frame(_attempt(task_id, now)) + frame("nowhere") + _AN_ITEM)
+                    jobs.run_linked_job(SupervisorClient(theirs))
+    loader.shared.clear()
+    signal.signal(signal.SIGTERM, on_terminate)
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment.items() - os.environ.items())
+
+
+def _build(now: datetime) -> DAG:
+    def wrap(text: str, ti: object = None) -> list[str]:
+        return [text]
+
+    with DAG("rehearsal", start_date=now, default_args={"retries": 1}) as dag:
+        classic = PythonOperator(task_id="classic", python_callable=wrap, op_args=["{{ ds }}"])
+        decorated = task(lambda number: number, task_id="decorated")(1)
+        classic >> [decorated] >> task(wrap, task_id=_MAPPED).expand(text=task(wrap)(""))
+    return dag
+
+
+def _attempt(task_id: str, now: datetime) -> Attempt:
+    run = RunInfo(
+        dag_id="rehearsal",
+        run_id="rehearsal",
+        run_type=RunType.MANUAL,
+        state=RunState.RUNNING,
+        logical_date=now,
+        interval_start=now,
+        interval_end=now,
+        run_after=now,
+    )
+    info = TaskInfo(
+        task_id=task_id,
+        map_index=0 if task_id == _MAPPED else UNMAPPED,
+        state=TaskState.RUNNING,
+        tries=1,
+        max_tries=0,
+        started_at=now,
+    )
+    return Attempt(source=_SOURCE, run=run, task=info, now=now)
