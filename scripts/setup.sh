@@ -128,7 +128,7 @@ install_locked() {
 }
 
 install_lowest() {
-    local tools='^(aiosmtpd|playwright|pytest|pytest-timeout|pytest-xdist|time-machine)=='
+    local tools='^(aiosmtpd|freezegun|playwright|pytest|pytest-timeout|pytest-xdist|time-machine)=='
     local install=(as_pip_would "$venv/bin/uv" pip install --quiet --compile-bytecode --python "$venv")
     make_venv # afresh, as what is installed already would count as good enough
     grep -E "$tools" "$root/requirements.lock" | "${install[@]}" --requirement -
