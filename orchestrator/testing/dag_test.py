@@ -5,11 +5,9 @@ worker is replaced: a task runs here, and not in a process of its own.
 """
 
 import logging
-import os
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -35,6 +33,7 @@ from orchestrator.core.spec.dag import (
 )
 from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType, TaskState
 from orchestrator.core.validation import run_id_for
+from orchestrator.process.environment import environment_restored
 from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
 from orchestrator.protocol.jobs import Callback, Source
 from orchestrator.protocol.transport import TaskMessage
@@ -179,7 +178,7 @@ class _TestRun:
                 task_log.info("Running %s", instance_name(task.task_id, task.map_index))
             job = reporter.job(self._source, reporter.read_handover())
             supervisor = InProcessSupervisor(reporter.requests, reporter.take)
-            with _environment_restored(), current.using(supervisor=supervisor):
+            with environment_restored(), current.using(supervisor=supervisor):
                 TaskRun(job, self._dag.task_dict[task.task_id]).run()
         finally:
             reporter.finish("the test was interrupted")
@@ -193,14 +192,3 @@ class _TestRun:
                         task_log.warning("%s does not run: %s.", instance.name, instance.reason)
                 runs.set_state(db, pk, RunState.FAILED)
             self._cluster.restart()
-
-
-@contextmanager
-def _environment_restored() -> Iterator[None]:
-    before = dict(os.environ)
-    try:
-        yield
-    finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)

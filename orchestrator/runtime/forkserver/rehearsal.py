@@ -5,7 +5,6 @@ Python specialises code and fills its caches as it runs. In a fork, each such wr
 """
 
 import io
-import os
 import signal
 import socket
 from contextlib import redirect_stdout, suppress
@@ -22,6 +21,7 @@ from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.operators.decorators.task import task
 from orchestrator.operators.python.operators import PythonOperator
 from orchestrator.process.channel import frame
+from orchestrator.process.environment import environment_restored
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Attempt, Source
 from orchestrator.protocol.questions import Answer
@@ -36,9 +36,10 @@ _SOURCE = Source("", "", DialectChoice(Dialect.AIRFLOW_3, ""))
 
 def rehearse() -> None:
     """Run each common kind of task a few times, and leave no trace that an attempt could see."""
-    environment, on_terminate = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    on_terminate = signal.getsignal(signal.SIGTERM)
     now = datetime.now(UTC)
     with (
+        environment_restored(),
         suppress(AirflowException),  # a bad setting, which the file that needs it will report
         current.using(supervisor=None, dialect=current.dialect(), attempt=None, inspecting=False),
         redirect_stdout(io.StringIO()),
@@ -53,9 +54,6 @@ def rehearse() -> None:
                     jobs.run_linked_job(SupervisorClient(theirs))
     loader.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment.items() - os.environ.items())
 
 
 def _build(now: datetime) -> DAG:
