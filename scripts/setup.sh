@@ -160,6 +160,9 @@ need_servers() {
 need_test_programs() {
     need_servers
     has git || install_packages git
+    # Debian puts these two in sbin, which only root has on its PATH.
+    PATH=$PATH:/usr/sbin has pgbouncer || install_packages pgbouncer
+    PATH=$PATH:/usr/sbin has nginx || install_packages nginx
     has chromium || has chromium-browser || has google-chrome || [ -n "${CHROMIUM:-}" ] ||
         install_packages chromium
 }

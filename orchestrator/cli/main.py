@@ -34,11 +34,14 @@ _SECTIONS = {
     },
     "Services": {
         "up": ("admin.up:up", "Run a whole private cluster."),
-        "coordinator": ("admin.services:coordinator", "Run a coordinator; a second one stands by."),
-        "worker": ("admin.services:worker", "Run a worker."),
-        "server": ("admin.services:server", "Serve the REST API and the pages."),
-        "flower": ("admin.services:flower", "Run Flower for this cluster."),
-        "health": ("admin.services:health", "Check this machine's coordinator or worker."),
+        "coordinator": (
+            "services.coordinator:coordinator",
+            "Run a coordinator; a second one stands by.",
+        ),
+        "worker": ("services.worker:worker", "Run a worker."),
+        "server": ("services.server:server", "Serve the REST API and the pages."),
+        "flower": ("services.flower:flower", "Run Flower for this cluster."),
+        "health": ("services.health:health", "Check this machine's coordinator or worker."),
         "db": ("admin.database:db", "Migrate, clean, rotate the key."),
         "keygen": ("admin.database:keygen", f"Print a new {settings.SECRET_KEY}."),
     },
@@ -47,10 +50,10 @@ _COMMANDS = {name: where for rows in _SECTIONS.values() for name, (where, _) in 
 
 # What Airflow calls things. Help leaves these out.
 _AIRFLOW_COMMANDS = {
-    "api-server": "admin.services:server",
+    "api-server": "services.server:server",
     "backfill create": "backfill:backfill",
-    "celery flower": "admin.services:flower",
-    "celery worker": "admin.services:worker",
+    "celery flower": "services.flower:flower",
+    "celery worker": "services.worker:worker",
     "dags details": "dags:show",
     "dags list-import-errors": "dags:errors",
     "dags list-runs": "runs:list_runs",
@@ -60,14 +63,14 @@ _AIRFLOW_COMMANDS = {
     "db init": "admin.database:migrate",
     "db upgrade": "admin.database:migrate",
     "rotate-fernet-key": "admin.database:rotate_key",
-    "scheduler": "admin.services:coordinator",
+    "scheduler": "services.coordinator:coordinator",
     "standalone": "admin.up:up",
     "tasks failed-deps": "airflow_aliases:failed_deps",
     "tasks render": "airflow_aliases:render",
     "tasks state": "airflow_aliases:task_state",
     "tasks states-for-dag-run": "runs:show",
     "version": "airflow_aliases:version",
-    "webserver": "admin.services:server",
+    "webserver": "services.server:server",
 }
 _NOT_NEEDED_HERE = {
     "dag-processor": "Workers load the files that `orchestrator submit` uploads.",

@@ -103,6 +103,27 @@ FLOWER_URL = Setting(
     "ORCHESTRATOR_FLOWER_URL",
     "For the server: where the UI links to Flower, if not port 5555 of the same host",
 )
+OIDC_ISSUER = Setting(
+    "ORCHESTRATOR_OIDC_ISSUER",
+    "The URL of the OpenID provider through which people log in. Without it they use tokens",
+    hint="such as https://login.example.com",
+)
+OIDC_CLIENT_ID = Setting(
+    "ORCHESTRATOR_OIDC_CLIENT_ID",
+    "The id under which the provider knows this cluster",
+    hint="to the id that the provider gave this cluster",
+)
+OIDC_CLIENT_SECRET = Setting(
+    "ORCHESTRATOR_OIDC_CLIENT_SECRET",
+    "The secret that goes with that id",
+    secret=True,
+    hint="to the secret that the provider gave this cluster",
+)
+OIDC_ROLES = Setting(
+    "ORCHESTRATOR_OIDC_ROLES",
+    "The role that each of the provider's groups gives, and perhaps in which team",
+    hint="such as platform=admin,sales-eng=operator:sales,staff=viewer",
+)
 
 # What we set for the processes that run user code.
 

@@ -6,27 +6,41 @@ from typing import NamedTuple
 from orchestrator.core.errors import Forbidden
 
 
-# What a token may do.
+# What a token or a person may do.
 class Role(StrEnum):
-    # Each may do all that those above it may.
+    # Of these three, each may do all that those above it may.
     VIEWER = "viewer"
     OPERATOR = "operator"
     ADMIN = "admin"
+    # It opens the gateway and nothing else, and no other role opens the gateway.
+    WORKER = "worker"
 
 
-_RANKS = {role: rank for rank, role in enumerate(Role)}
+_RANKS = {Role.WORKER: 0, Role.VIEWER: 1, Role.OPERATOR: 2, Role.ADMIN: 3}
+
+
+class Grant(NamedTuple):
+    """A role in one team, or in all."""
+
+    role: Role
+    team: str | None = None  # None for all
 
 
 class Principal(NamedTuple):
     """Whoever asks for a use case. `name` is what the audit trail calls them."""
 
     name: str
-    team: str
-    role: Role
+    team: str  # the one that they act for unless they name another; empty if they have none
+    grants: tuple[Grant, ...]
     token_id: int | None = None
 
+    @property
+    def role(self) -> Role:
+        """The highest role that they have in any team."""
+        return max((grant.role for grant in self.grants), key=_RANKS.__getitem__)
+
     def has_role(self, role: Role) -> bool:
-        """Whether they have this role, or a higher one."""
+        """Whether they have this role, or a higher one, in any team."""
         return _RANKS[self.role] >= _RANKS[role]
 
     def require(self, role: Role) -> None:
@@ -40,4 +54,4 @@ class Principal(NamedTuple):
 
 
 # Whoever has the database's URL can do anything, so the commands that use it need no token.
-DATABASE_ACCESS = Principal("(database access)", "", Role.ADMIN)
+DATABASE_ACCESS = Principal("(database access)", "", (Grant(Role.ADMIN),))

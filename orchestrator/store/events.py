@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.store.db import direct
-from orchestrator.store.db.tables import events
+from orchestrator.store.db.tables.coordination import events
 
 BATCH = 2_000
 

@@ -12,7 +12,7 @@ from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.sqlite import Sqlite
-from orchestrator.store.db.tables import leader
+from orchestrator.store.db.tables.coordination import leader
 from orchestrator.store.runs import attempts, commands, instances, runs
 
 WORKER = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)

@@ -32,7 +32,7 @@ def identify_by_link(database: Database, ticket: str) -> Principal | None:
 
 
 def _principal(token: tokens.Token | None) -> Principal | None:
-    return Principal(token.name, token.team, token.role, token.id) if token else None
+    return token.principal if token else None
 
 
 def create_link(database: Database, caller: Principal) -> str:

@@ -15,7 +15,7 @@ DEFAULT_LIFETIME = timedelta(days=365)
 
 class TokenView(TypedDict):
     name: str
-    team: str
+    team: str | None
     role: Role
     created_at: str
     expires_at: str | None

@@ -5,7 +5,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.store.db.tables import audit
+from orchestrator.store.db.tables.access import audit
 
 _C = audit.c
 

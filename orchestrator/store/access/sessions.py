@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.store.access import tokens
 from orchestrator.store.db.columns import NOW, current_time
-from orchestrator.store.db.tables import sessions
+from orchestrator.store.db.tables.logins import sessions
 
 _C = sessions.c
 _LIVE = (_C.digest == sa.bindparam("presented")) & (_C.expires_at > NOW)

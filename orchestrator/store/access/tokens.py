@@ -8,10 +8,10 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound
-from orchestrator.core.permissions import Role
+from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.validation import check_name
 from orchestrator.store.db.columns import NOW, current_time, upsert
-from orchestrator.store.db.tables import tokens
+from orchestrator.store.db.tables.access import tokens
 
 _C = tokens.c
 
@@ -21,11 +21,15 @@ class Token(Struct, frozen=True):
 
     id: int
     name: str
-    team: str
+    team: str | None  # None for a shared worker's
     role: Role
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.name, self.team or "", (Grant(self.role, self.team),), self.id)
 
 
 _SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))
@@ -49,9 +53,11 @@ def create(
         .where(_C.name == name, _C.revoked_at.is_(None), _C.expires_at <= now)
         .values(revoked_at=_C.expires_at)
     )
+    if role is not Role.WORKER:
+        team = team or name
     row = {
         "name": check_name("token name", name),
-        "team": check_name("team", team or name),
+        "team": check_name("team", team) if team else None,
         "role": role,
         "digest": digest(secret),
         "expires_at": None if lifetime is None else now + lifetime,

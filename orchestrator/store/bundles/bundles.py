@@ -14,7 +14,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles.records import Bundle, LoadResult, Version
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import archives, bundles, dag_versions, versions
+from orchestrator.store.db.tables.code import archives, bundles, dag_versions, versions
 
 _ALL_BUNDLES = 0x62756E64
 _V = versions.c

@@ -20,7 +20,8 @@ from orchestrator.store import events
 from orchestrator.store.bundles.records import Dag, Summary
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import bundles, dag_versions, dags, runs, versions
+from orchestrator.store.db.tables.code import bundles, dag_versions, dags, versions
+from orchestrator.store.db.tables.history import runs
 
 _C = dags.c
 _SCHEDULING = _C.present & ~_C.paused

@@ -14,7 +14,9 @@ from orchestrator.core.states import RunState
 from orchestrator.protocol.cluster.bundles import WaitingRun
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW, current_time
-from orchestrator.store.db.tables import bundles, dags, instances, runs, versions, workers
+from orchestrator.store.db.tables.code import bundles, dags, versions
+from orchestrator.store.db.tables.coordination import workers
+from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs import pauses
 
 # How soon a DAG that a table or a folder newly calls for appears.

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from orchestrator.protocol.cluster.background_jobs import ClaimedJob, JobBody, JobKind, Refresh
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
 from orchestrator.store.db.columns import NOW, current_time
-from orchestrator.store.db.tables import jobs, workers
+from orchestrator.store.db.tables.coordination import jobs, workers
 from orchestrator.store.runs import triggers
 
 _C = jobs.c

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
-from orchestrator.store.db.tables import leader
+from orchestrator.store.db.tables.coordination import leader
 
 LEASE = timedelta(seconds=6)
 

@@ -8,7 +8,7 @@ from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.core.validation import check_key
 from orchestrator.store import events
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import pools
+from orchestrator.store.db.tables.configuration import pools
 
 _MOST_SLOTS = 1_000_000
 _ALL = sa.select(pools).order_by(pools.c.name)

@@ -13,7 +13,8 @@ from orchestrator.core.scheduling.admission import WorkerSlots
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import instances, workers
+from orchestrator.store.db.tables.coordination import workers
+from orchestrator.store.db.tables.history import instances
 
 
 class Worker(Struct, frozen=True):

@@ -9,7 +9,8 @@ from orchestrator.core.records import AssetEvent, AssetUpdate, TaskInfo
 from orchestrator.core.scheduling.asset_conditions import keys_of
 from orchestrator.store import events
 from orchestrator.store.db.columns import current_time, upsert
-from orchestrator.store.db.tables import asset_consumers, asset_deliveries, asset_events, dags
+from orchestrator.store.db.tables.code import dags
+from orchestrator.store.db.tables.history import asset_consumers, asset_deliveries, asset_events
 from orchestrator.store.runs import runs
 
 _decode = struct_json.decoder(AssetEvent)

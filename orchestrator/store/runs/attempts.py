@@ -20,7 +20,8 @@ from orchestrator.protocol.notices import Outcome, Rendered
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
-from orchestrator.store.db.tables import attempts, instances, workers
+from orchestrator.store.db.tables.coordination import workers
+from orchestrator.store.db.tables.history import attempts, instances
 from orchestrator.store.runs import assets, pauses, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
 

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from orchestrator.core import struct_json
 from orchestrator.core.run_commands.commands import Effects, RunCommand
 from orchestrator.store import events
-from orchestrator.store.db.tables import commands, runs
+from orchestrator.store.db.tables.coordination import commands
+from orchestrator.store.db.tables.history import runs
 from orchestrator.store.runs import pauses
 
 _C = commands.c

@@ -13,7 +13,7 @@ from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.db.columns import NOW, Moment
-from orchestrator.store.db.tables import instances, runs
+from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs.pauses import SUSPENDED
 
 Row = sa.Row[*tuple[Any, ...]]

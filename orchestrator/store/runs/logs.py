@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES, LogWriter
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import instances, log_chunks, runs
+from orchestrator.store.db.tables.history import instances, log_chunks, runs
 from orchestrator.store.runs.instances import Row
 
 LAST_POSITION = 2**31 - 1  # for a note from outside, which must not collide with the attempt's own

@@ -9,7 +9,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from orchestrator.store.db.tables import dags, instances, runs
+from orchestrator.store.db.tables.code import dags
+from orchestrator.store.db.tables.history import instances, runs
 
 EVERY_PAUSE = -1  # for a cancelled run, whose teardowns no pause may hold
 

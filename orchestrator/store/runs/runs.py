@@ -17,7 +17,8 @@ from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
-from orchestrator.store.db.tables import dags, instances, runs
+from orchestrator.store.db.tables.code import dags
+from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs import pauses
 
 _MOST_ROWS = 2**31 - 1

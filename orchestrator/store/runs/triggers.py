@@ -15,7 +15,9 @@ from orchestrator.protocol.cluster.attempts import Handover
 from orchestrator.protocol.cluster.triggers import TRIGGERS_PER_CLAIM, TriggerClaim, TriggerContents
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW
-from orchestrator.store.db.tables import dag_versions, instances, runs, triggers, workers
+from orchestrator.store.db.tables.code import dag_versions
+from orchestrator.store.db.tables.coordination import triggers, workers
+from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs.instances import to_info
 from orchestrator.store.secrets.cipher import Cipher
 

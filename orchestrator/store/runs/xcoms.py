@@ -13,7 +13,7 @@ from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import PullXComs
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import instances, runs, xcoms
+from orchestrator.store.db.tables.history import instances, runs, xcoms
 
 _JOINED = xcoms.join(instances)
 _SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)

@@ -5,7 +5,9 @@ from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 
 from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
-from orchestrator.store.db.tables import connections, instances, triggers, variables
+from orchestrator.store.db.tables.configuration import connections, variables
+from orchestrator.store.db.tables.coordination import triggers
+from orchestrator.store.db.tables.history import instances
 
 
 def new_key() -> str:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import connections
+from orchestrator.store.db.tables.configuration import connections
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = connections.c

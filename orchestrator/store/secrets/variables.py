@@ -10,7 +10,7 @@ from orchestrator.core import limits
 from orchestrator.core.errors import NotFound, TooLarge
 from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables import variables
+from orchestrator.store.db.tables.configuration import variables
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = variables.c

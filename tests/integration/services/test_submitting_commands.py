@@ -55,7 +55,9 @@ def cancelling(run):
 
 
 def answer(result):
-    return lambda db: commands.set_result(db, db.scalar(sa.select(tables.commands.c.id)), result)
+    return lambda db: commands.set_result(
+        db, db.scalar(sa.select(tables.coordination.commands.c.id)), result
+    )
 
 
 def outage(db):
@@ -74,13 +76,13 @@ def test_a_command_is_stored_once_and_its_result_is_seen_through_outages(databas
     flaky = FlakyDatabase(database, faults, [outage, lambda db: None, answer(DONE)])
     applied = submit_and_wait(flaky, cancelling(run), 30)
     assert (applied.run.pk, applied.effects) == (run.pk, DONE)
-    assert count(database, tables.commands) == 1
+    assert count(database, tables.coordination.commands) == 1
 
 
 def test_a_run_is_made_once_though_the_reply_is_lost(database, run):
     flaky = FlakyDatabase(database, ["reply lost"])
     applied = submit_and_wait(flaky, lambda db: Written(triggering.trigger(db, "test").pk), 30)
-    assert applied.run.pk != run.pk and count(database, tables.runs) == 2
+    assert applied.run.pk != run.pk and count(database, tables.history.runs) == 2
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
@@ -109,7 +111,7 @@ def test_a_repeat_waits_for_a_commit_that_is_still_under_way(database, run):
 
     submit_and_wait(slow_commit := SlowCommit(), cancelling(run), 0.2)
     slow_commit.committer.join()
-    assert count(database, tables.commands) == 1
+    assert count(database, tables.coordination.commands) == 1
 
 
 def test_a_refusal_is_raised_with_its_reason(database, run):
@@ -119,14 +121,16 @@ def test_a_refusal_is_raised_with_its_reason(database, run):
 
 
 def test_the_wait_ends_when_the_run_is_deleted(database, run):
-    flaky = FlakyDatabase(database, before_reads=[lambda db: db.execute(sa.delete(tables.runs))])
+    flaky = FlakyDatabase(
+        database, before_reads=[lambda db: db.execute(sa.delete(tables.history.runs))]
+    )
     with pytest.raises(RunDeleted):
         submit_and_wait(flaky, cancelling(run), 30)
 
 
 def test_without_a_coordinator_the_wait_ends_and_the_command_stays(database, run):
     assert submit_and_wait(database, cancelling(run), 0.1) is None
-    assert count(database, tables.commands) == 1
+    assert count(database, tables.coordination.commands) == 1
 
 
 def test_nothing_is_written_past_a_fence_that_refuses(database, run):
@@ -135,4 +139,4 @@ def test_nothing_is_written_past_a_fence_that_refuses(database, run):
 
     with pytest.raises(Conflict, match="Given up"):
         submit_and_wait(database, cancelling(run), 30, fence=fence)
-    assert count(database, tables.commands) == 0
+    assert count(database, tables.coordination.commands) == 0

@@ -6,7 +6,7 @@ from orchestrator.coordinator import recovery
 from orchestrator.core.run_commands import teardowns
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import NOW
-from orchestrator.store.db.tables import instances
+from orchestrator.store.db.tables.history import instances
 from orchestrator.store.runs import attempts
 from workers import lease
 

@@ -11,6 +11,7 @@ from support.stored import install
 
 from orchestrator.coordinator.scheduled_runs import make_due_runs
 from orchestrator.core.errors import BadInput, Conflict
+from orchestrator.core.permissions import Role
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.load_report import LoadReport
@@ -135,14 +136,14 @@ def test_any_bytes_and_any_text_can_be_stored_and_a_repeated_chunk_is_stored_onc
 
 def test_the_schema_refuses_a_running_task_that_nobody_has_claimed(db, queued):
     with pytest.raises(sa.exc.IntegrityError):
-        db.execute(sa.update(tables.instances).values(state=TaskState.RUNNING))
+        db.execute(sa.update(tables.history.instances).values(state=TaskState.RUNNING))
 
 
 def test_a_deposed_leader_cannot_renew(db):
     epoch = leadership.acquire(db, "first")
     assert leadership.acquire(db, "second") is None
     long_ago = leadership.renew(db, epoch) - leadership.LEASE - timedelta(seconds=1)
-    db.execute(sa.update(tables.leader).values(renewed_at=long_ago))
+    db.execute(sa.update(tables.coordination.leader).values(renewed_at=long_ago))
     assert leadership.acquire(db, "second") == epoch + 1
     assert leadership.renew(db, epoch) is None
 
@@ -179,7 +180,7 @@ def test_a_submission_that_finishes_loading_late_does_not_replace_a_later_one(db
 def test_secrets_are_sealed_and_survive_a_change_of_key(db):
     old, new = cipher.new_key(), cipher.new_key()
     variables.put(db, cipher.Cipher(old), "key", "plain text", None)
-    assert "plain text" not in str(db.execute(sa.select(tables.variables)).all())
+    assert "plain text" not in str(db.execute(sa.select(tables.configuration.variables)).all())
     with pytest.raises(BadInput, match="another ORCHESTRATOR_SECRET_KEY"):
         variables.get(db, cipher.Cipher(new), "key")
     assert cipher.reseal(db, cipher.Cipher(f"{new},{old}")) == 1
@@ -187,9 +188,9 @@ def test_secrets_are_sealed_and_survive_a_change_of_key(db):
 
 
 def test_a_token_is_stored_only_as_a_hash_and_stops_when_it_expires_or_is_revoked(db):
-    live = tokens.create(db, "live", tables.Role.VIEWER, None, timedelta(days=1))
-    expired = tokens.create(db, "expired", tables.Role.ADMIN, None, timedelta(seconds=-1))
-    assert live not in str(db.execute(sa.select(tables.tokens)).all())
+    live = tokens.create(db, "live", Role.VIEWER, None, timedelta(days=1))
+    expired = tokens.create(db, "expired", Role.ADMIN, None, timedelta(seconds=-1))
+    assert live not in str(db.execute(sa.select(tables.access.tokens)).all())
     assert tokens.verify(db, live).name == "live" and tokens.verify(db, expired) is None
     tokens.revoke(db, "live")
     assert tokens.verify(db, live) is None
@@ -197,7 +198,7 @@ def test_a_token_is_stored_only_as_a_hash_and_stops_when_it_expires_or_is_revoke
 
 def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
     (bundle,) = bundles.list_all(db)
-    db.execute(sa.update(tables.versions).values(variables_read='{"cursor": null}'))
+    db.execute(sa.update(tables.code.versions).values(variables_read='{"cursor": null}'))
     for _ in range(3):
         load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 1

@@ -44,6 +44,7 @@ def test_a_task_lacks_each_secret_setting_under_any_name_and_has_the_others(monk
         "ORCHESTRATOR_SECRET_KEY",
         "ORCHESTRATOR_TOKEN",
         "ORCHESTRATOR_FLOWER_AUTH",
+        "ORCHESTRATOR_OIDC_CLIENT_SECRET",
         "ORCHESTRATOR_TASK",
         "FLOWER_BASIC_AUTH",
     }

@@ -58,7 +58,7 @@ def test_the_use_cases_are_found():
 def test_a_use_case_asks_for_its_role_before_it_touches_anything(name):
     arguments = dict.fromkeys(inspect.signature(USE_CASES[name]).parameters)
     with pytest.raises(RoleAskedFor) as asked:
-        USE_CASES[name](**arguments | {"caller": Nobody("nobody", "team", Role.VIEWER)})
+        USE_CASES[name](**arguments | {"caller": Nobody("nobody", "team", ())})
     only_reads = name in VIEWER or name.partition(".")[0] in VIEWER_MODULES
     expected = Role.VIEWER if only_reads else Role.OPERATOR if name in OPERATOR else Role.ADMIN
     assert asked.value.args == (expected,)

@@ -34,7 +34,7 @@ def tokens() -> None:
 
 @tokens.command()
 @click.argument("name")
-@click.option("--role", required=True, type=click.Choice(["viewer", "operator", "admin"]))
+@click.option("--role", required=True, type=click.Choice([role.value for role in Role]))
 @click.option("--team", help="Tokens of one team share their bundles.  [default: NAME]")
 @click.option("--expires", default="365d", show_default=True, help="30m, 12h, 90d or never.")
 def create(name: str, role: str, team: str | None, expires: str) -> None:

@@ -1,0 +1,7 @@
+"""The schema. Every change to it needs a migration. JSON is kept in text, which alters nothing."""
+
+# Importing a module adds its tables to the metadata.
+from orchestrator.store.db.tables import access, code, configuration, coordination, history, logins
+from orchestrator.store.db.tables.base import metadata
+
+__all__ = ["access", "code", "configuration", "coordination", "history", "logins", "metadata"]

@@ -1,0 +1,32 @@
+"""The tables of tokens, and the audit trail."""
+
+import sqlalchemy as sa
+
+from orchestrator.core.permissions import Role
+from orchestrator.store.db.columns import NOW, Moment, Text, one_of
+from orchestrator.store.db.tables.base import id_column, metadata, partial_index, required
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    id_column(),
+    required("name", Text),
+    sa.Column("team", Text),  # null for the token of a shared worker
+    required("role", one_of(Role)),
+    required("digest", Text, unique=True),
+    required("created_at", Moment, default=NOW),
+    sa.Column("expires_at", Moment),
+    sa.Column("revoked_at", Moment),
+    partial_index("ix_tokens_live_name", "name", where="revoked_at IS NULL", unique=True),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    id_column(),
+    required("at", Moment, default=NOW),
+    required("actor", Text),
+    required("action", Text),
+    required("target", Text, index=True),
+    sa.Column("detail", Text),
+)

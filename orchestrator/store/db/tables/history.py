@@ -1,0 +1,147 @@
+"""The tables of runs, their task instances, and what those leave behind."""
+
+import sqlalchemy as sa
+
+from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.store.db.columns import NOW, Id, Moment, Text, one_of
+from orchestrator.store.db.tables.base import id_column, metadata, part_of, partial_index, required
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    id_column(),
+    part_of("dag_id", "dags.dag_id"),
+    required("run_id", Text),
+    required("dag_version_id", sa.ForeignKey("dag_versions.id")),
+    required("run_type", one_of(RunType)),
+    required("state", one_of(RunState), default=RunState.QUEUED),
+    sa.Column("reason", Text),
+    required("logical_date", Moment),
+    required("interval_start", Moment),
+    required("interval_end", Moment),
+    required("run_after", Moment),
+    required("conf", Text, default="{}"),
+    sa.Column("masked_conf", Text),  # these two are as an XCom's, if a task put a secret in it
+    sa.Column("conf_secrets", Text),
+    required("revision", sa.Integer, default=0),  # grows with each clear or mark
+    sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
+    sa.Column("unheld_tasks", Text),  # if that was by a clear: those that alone ignore the pause
+    sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again
+    sa.Column("refresh_error", Text),
+    sa.Column("cancelled_by", Text),  # from then on only its teardowns run
+    sa.Column("sla_checked_until", Moment),
+    required("queued_at", Moment, default=NOW),
+    sa.Column("started_at", Moment),
+    sa.Column("ended_at", Moment, index=True),
+    sa.UniqueConstraint("dag_id", "run_id"),
+    sa.Index("ix_runs_by_date", "dag_id", "logical_date"),
+    partial_index("ix_runs_open", "dag_id", "state", "logical_date", where="ended_at IS NULL"),
+    # A backfill and a catch-up that race may both find a date free.
+    partial_index(
+        "ix_runs_one_per_date",
+        "dag_id",
+        "logical_date",
+        where="run_type IN ('scheduled', 'backfill')",
+        unique=True,
+    ),
+    sa.CheckConstraint("(ended_at IS NULL) = (state IN ('queued', 'running'))", name="ended"),
+)
+
+instances = sa.Table(
+    "task_instances",
+    metadata,
+    id_column(),
+    part_of("run_pk", "runs.id"),
+    required("task_id", Text),
+    required("map_index", sa.Integer),
+    required("state", one_of(TaskState)),
+    sa.Column("reason", Text),
+    sa.Column("cause", Text),
+    required("tries", sa.Integer, default=0),
+    required("max_tries", sa.Integer),
+    sa.Column("token", Text),  # set when it is queued; taking it away stops the attempt
+    sa.Column("claim", Text),  # set for as long as a process of it may be alive
+    sa.Column("claimed_version", Id),  # the code of that process, if the run has moved on
+    sa.Column("message_id", Text),  # Celery's, and so Flower's
+    sa.Column("worker_id", Text),
+    sa.Column("worker", Text),
+    sa.Column("queued_at", Moment),
+    sa.Column("started_at", Moment),
+    sa.Column("ended_at", Moment),
+    sa.Column("length", sa.Integer),
+    sa.Column("skips", Text),
+    required("reschedules", sa.Integer, default=0),
+    required("delay", sa.Float, default=0),
+    sa.Column("carried", Text),
+    sa.Column("resumption", Text),  # what its trigger has left for it, sealed
+    sa.Column("rendered", Text),
+    sa.Column("map_label", Text),
+    sa.UniqueConstraint("run_pk", "task_id", "map_index"),
+    partial_index("ix_task_instances_claimed", "worker_id", where="claim IS NOT NULL"),
+    sa.CheckConstraint("state != 'queued' OR token IS NOT NULL", name="queued_has_token"),
+    sa.CheckConstraint("state != 'running' OR claim IS NOT NULL", name="running_has_claim"),
+)
+
+# How each try ended. The one in progress is described by its task instance.
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    part_of("instance_id", "task_instances.id", primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    required("outcome", Text),
+    sa.Column("reason", Text),
+    required("worker", Text),
+    required("queued_at", Moment),
+    required("started_at", Moment),
+    required("ended_at", Moment, default=NOW, index=True),
+)
+
+log_chunks = sa.Table(
+    "log_chunks",
+    metadata,
+    id_column(),
+    part_of("instance_id", "task_instances.id"),
+    required("attempt", sa.Integer),
+    required("claim", Text),
+    required("position", sa.Integer),
+    required("data", sa.LargeBinary),
+    # A write that is repeated after a lost reply must not repeat its text.
+    sa.UniqueConstraint("instance_id", "claim", "position"),
+)
+
+xcoms = sa.Table(
+    "xcoms",
+    metadata,
+    part_of("instance_id", "task_instances.id", primary_key=True),
+    sa.Column("key", Text, primary_key=True),
+    required("value", Text),
+    sa.Column("masked", Text),  # what people are shown, if the value holds a secret
+    sa.Column("secrets", Text),  # those parts of the value, for the tasks that read it to hide
+    required("pushed_at", Moment, default=NOW),
+)
+
+asset_events = sa.Table(
+    "asset_events",
+    metadata,
+    id_column(),
+    sa.Column("instance_id", sa.ForeignKey("task_instances.id", ondelete="SET NULL"), index=True),
+    required("name", Text, index=True),
+    required("uri", Text, index=True),
+    required("event", Text),  # whole, since it outlives the run that made it
+)
+
+asset_consumers = sa.Table(
+    "asset_consumers",
+    metadata,
+    sa.Column("key", Text, primary_key=True),
+    part_of("dag_id", "dags.dag_id", primary_key=True, index=True),
+)
+
+asset_deliveries = sa.Table(
+    "asset_deliveries",
+    metadata,
+    part_of("dag_id", "dags.dag_id", primary_key=True),
+    part_of("event_id", "asset_events.id", primary_key=True),
+    part_of("run_pk", "runs.id", nullable=True, index=True),  # null until a run takes it
+    partial_index("ix_asset_deliveries_waiting", "dag_id", where="run_pk IS NULL"),
+)
