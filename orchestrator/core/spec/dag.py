@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from orchestrator.core.spec.mapping import Length
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
 
 DEFAULT_QUEUE = "default"
@@ -203,6 +204,8 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fail_fast: bool = False
     has_success_callback: bool = False
     has_failure_callback: bool = False
+    # What it lets other teams do, by Airflow's role name. With None, everyone reads it.
+    access_control: dict[str, tuple[Right, ...]] | None = None
 
     line: int | None = None
     display_name: str | None = None

@@ -161,7 +161,7 @@ def _follow_variables(
 ) -> None:
     """Record which Variables the `serving` version depends on, and reload if one has changed."""
     bundles.set_variables_read(db, serving, {**earlier, **read})
-    revisions = variables.revisions(db, read)
+    revisions = variables.revisions(db, read, loaded.team)
     if any(revisions.get(key) != seen for key, seen in read.items()):
         actor = "a Variable that changed during loading"
         load_requests.submit(db, loaded.bundle_id, loaded.code, actor, reload_of=serving)

@@ -16,6 +16,7 @@ from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.cluster import jobs
+from orchestrator.store.secrets import variables
 
 
 def submit(
@@ -45,11 +46,18 @@ def reload(db: sa.Connection, bundle_id: int, actor: str) -> int:
     return submit(db, bundle_id, code, actor, reload_of=bundle.version_id)
 
 
-def reload_readers(db: sa.Connection, keys: Collection[str]) -> None:
-    """Reload every bundle whose current version read one of these Variables."""
+def reload_readers(db: sa.Connection, keys: Collection[str], *, team: str | None = None) -> None:
+    """Reload every bundle whose current version read one of these Variables of a team.
+
+    With no team they are the cluster's, which a team that has its own does not see.
+    """
     bundles.lock_all(db)
-    for version in bundles.current_variable_readers(db):
-        changed = sorted(version.variables_read.keys() & keys)
+    readers = [v for v in bundles.current_variable_readers(db) if team in (None, v.team)]
+    stored = variables.summaries(db, keys) if readers and team is None else ()
+    own = {(variable.team, variable.key) for variable in stored}
+    for version in readers:
+        read = version.variables_read.keys() & keys
+        changed = sorted(key for key in read if (version.team, key) not in own)
         if changed and not _has_waiting_reload(db, version):
             actor = f"a change of the Variable {changed[0]}"
             submit(db, version.bundle_id, version.code, actor, reload_of=version.id)

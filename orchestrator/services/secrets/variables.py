@@ -24,14 +24,14 @@ def list_descriptions(
     """List the key and the description of each Variable whose key contains `search`."""
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
-        return [item for item in variables.descriptions(db).items() if search in item[0]]
+        return [(v.key, v.description) for v in variables.summaries(db) if search in v.key]
 
 
 def read(cluster: Cluster, caller: Principal, key: str) -> variables.Variable:
     caller.require(Role.ADMIN)
     with audited(cluster.database, caller, "read variable", key) as db:
         if (found := variables.get(db, cluster.cipher, key)) is None:
-            hint = did_you_mean(key, variables.descriptions(db))
+            hint = did_you_mean(key, (v.key for v in variables.summaries(db)))
             raise NotFound(f"There is no Variable {key!r}.{hint}")
         return found
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import secrets
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 from msgspec import Struct
 
-from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.core.errors import Conflict, NotFound, did_you_mean
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.validation import check_name
 from orchestrator.store.db.columns import NOW, current_time, upsert
@@ -26,10 +27,13 @@ class Token(Struct, frozen=True):
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
+    grants: tuple[Grant, ...] = ()  # besides its role in its team
 
     @property
     def principal(self) -> Principal:
-        return Principal(self.name, self.team or "", (Grant(self.role, self.team),), self.id)
+        # An admin's team is only the one that they submit for by default.
+        own = Grant(self.role, None if self.role is Role.ADMIN else self.team)
+        return Principal(self.name, self.team or "", (own, *self.grants), self.id)
 
 
 _SELECT = sa.select(*(_C[name] for name in Token.__struct_fields__))
@@ -81,6 +85,19 @@ def by_id(db: sa.Connection, token_id: int) -> Token | None:
 
 def list_all(db: sa.Connection) -> list[Token]:
     return [Token(*row) for row in db.execute(_SELECT.order_by(_C.name, _C.id))]
+
+
+def lock(db: sa.Connection, name: str) -> Token:
+    """Read a valid token, and keep others from changing its grants until the transaction ends."""
+    if row := db.execute(VALID.where(_C.name == name).with_for_update(key_share=True)).first():
+        return Token(*row)
+    hint = did_you_mean(name, db.scalars(VALID.with_only_columns(_C.name)))
+    raise NotFound(f"There is no token {name!r}, or it has expired or is revoked.{hint}")
+
+
+def set_grants(db: sa.Connection, token_id: int, grants: Iterable[Grant]) -> None:
+    in_order = tuple(sorted(grants, key=lambda grant: grant.team or ""))
+    db.execute(sa.update(tokens).where(_C.id == token_id).values(grants=in_order))
 
 
 def revoke(db: sa.Connection, name: str) -> None:

@@ -15,9 +15,10 @@ from orchestrator.core.spec.dag import (
     guess_picks_dates,
     how_to_choose,
 )
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Interval, PlannedRun
 from orchestrator.store import events
-from orchestrator.store.bundles.records import Dag, Summary
+from orchestrator.store.bundles.records import Dag, NarrowedDag, Summary
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags, versions
@@ -44,6 +45,12 @@ _DUE = (
     .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
     .order_by(_C.next_run_at)
 )
+_NARROWED = (
+    sa.select(_C.dag_id, _C.bundle_id, bundles.c.owner, _C.access_control)
+    .join(bundles)
+    .where(_C.access_control.is_not(None))
+)
+_decode_access = struct_json.decoder(dict[str, tuple[Right, ...]])
 
 
 def _main_queue(spec: DagSpec) -> str | None:
@@ -86,6 +93,8 @@ def _to_dag(row: Any) -> Dag:
         row.problem or row.reload_error or stale,
         summary,
         row.chosen_dialect and Dialect(row.chosen_dialect),
+        row.access_control and _decode_access(row.access_control),
+        row.reload_error,
     )
     if dag.is_stalled and not dag.problem:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
@@ -100,7 +109,8 @@ def lookup(db: sa.Connection, dag_id: str) -> Dag | None:
 def get(db: sa.Connection, dag_id: str) -> Dag:
     if dag := lookup(db, dag_id):
         return dag
-    hint = did_you_mean(dag_id, db.scalars(sa.select(_C.dag_id)))
+    # Whoever asks may not be one of the readers of the others.
+    hint = did_you_mean(dag_id, db.scalars(sa.select(_C.dag_id).where(_C.access_control.is_(None))))
     raise NotFound(f"There is no DAG {dag_id!r}.{hint}")
 
 
@@ -115,6 +125,18 @@ def get_present(db: sa.Connection, dag_id: str) -> Dag:
 def list_all(db: sa.Connection, bundle_id: int | None = None) -> list[Dag]:
     query = _SELECT if bundle_id is None else _SELECT.where(_C.bundle_id == bundle_id)
     return [_to_dag(row) for row in db.execute(query.order_by(_C.dag_id))]
+
+
+def ids(db: sa.Connection) -> set[str]:
+    return set(db.scalars(sa.select(_C.dag_id)))
+
+
+def list_narrowed(db: sa.Connection) -> list[NarrowedDag]:
+    """List the DAGs that have `access_control`. Everyone reads the others."""
+    return [
+        NarrowedDag(dag_id, bundle_id, team, _decode_access(text))
+        for dag_id, bundle_id, team, text in db.execute(_NARROWED)
+    ]
 
 
 def spec(db: sa.Connection, dag_version_id: int) -> DagSpec:
@@ -217,6 +239,7 @@ def set_current_version(
     db: sa.Connection, bundle_id: int, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
 ) -> None:
     """Create the DAG, or point it at a new version. One that exists stays paused or unpaused."""
+    access = spec.access_control
     row = {
         "dag_id": spec.dag_id,
         "bundle_id": bundle_id,
@@ -224,6 +247,7 @@ def set_current_version(
         "summary": _summarise(spec, earlier_queue),
         "present": True,
         "problem": None,
+        "access_control": None if access is None else struct_json.encode(access).decode(),
     }
     db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": spec.starts_paused})
     events.add(db, events.Kind.DAG, dag_id=spec.dag_id)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from orchestrator.core.spec.changes import DagChange
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice, Reads, guess_picks_dates
 from orchestrator.core.spec.load_report import LoadError, LoadWarning
+from orchestrator.core.spec.rights import AccessControl
 from orchestrator.core.spec.schedule import Interval
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
@@ -29,6 +30,7 @@ class LoadResult(Struct, frozen=True, omit_defaults=True):
     changes: tuple[DagChange, ...] = ()
     errors: tuple[LoadError, ...] = ()
     warnings: tuple[LoadWarning, ...] = ()
+    narrowed: tuple[str, ...] = ()  # the DAGs with `access_control` that the above may tell of
 
 
 class Version(NamedTuple):
@@ -65,6 +67,15 @@ class Summary(Struct, frozen=True):
     queue: str | None = None  # of most of its tasks, or of those that it last had
 
 
+class NarrowedDag(NamedTuple):
+    """A DAG whose `access_control` says who reads it."""
+
+    dag_id: str
+    bundle_id: int
+    team: str
+    access_control: AccessControl
+
+
 class Dag(NamedTuple):
     """A DAG as it is now. It is `present` while its bundle's current version defines it."""
 
@@ -83,6 +94,8 @@ class Dag(NamedTuple):
     problem: str | None
     summary: Summary
     chosen_dialect: Dialect | None
+    access_control: AccessControl | None = None
+    reload_error: str | None = None  # its bundle's, which may be about another file
 
     @property
     def dialect(self) -> DialectChoice:

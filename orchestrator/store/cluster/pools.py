@@ -1,4 +1,4 @@
-"""Pools: named limits on how many tasks run at once."""
+"""Pools: named limits on how many tasks run at once. A `team` of None is the whole cluster."""
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -8,26 +8,29 @@ from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.core.validation import check_key
 from orchestrator.store import events
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables.configuration import pools
+from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, owned_by, pools
 
 _MOST_SLOTS = 1_000_000
-_ALL = sa.select(pools).order_by(pools.c.name)
+_ALL = sa.select(pools).order_by(pools.c.name, pools.c.team)
 
 
 class Pool(Struct, frozen=True):
-    """A pool as an admin has set it."""
+    """A pool as it has been set. A team's own hides the cluster's of that name from its tasks."""
 
     name: str
     slots: int  # -1 for no limit
     description: str | None
+    team: str | None = None
 
 
 def list_all(db: sa.Connection) -> list[Pool]:
-    return [Pool(*row) for row in db.execute(_ALL)]
+    """List the pools of the cluster and of every team."""
+    return [Pool(r.name, r.slots, r.description, r.team or None) for r in db.execute(_ALL)]
 
 
 def sizes(db: sa.Connection) -> dict[str, int]:
-    return {pool.name: pool.slots for pool in list_all(db)}
+    """The slots of each cluster-wide pool."""
+    return {pool.name: pool.slots for pool in list_all(db) if pool.team is None}
 
 
 def put(db: sa.Connection, pool: Pool) -> None:
@@ -35,22 +38,34 @@ def put(db: sa.Connection, pool: Pool) -> None:
     check_key("pool's name", pool.name)
     if not -1 <= pool.slots <= _MOST_SLOTS:
         raise BadInput(f"A pool has 0 to {_MOST_SLOTS:,} slots, or -1 for no limit.")
-    row = {"name": pool.name, "slots": pool.slots, "description": pool.description or None}
+    row = {
+        "name": pool.name,
+        "team": pool.team or CLUSTER_WIDE,
+        "slots": pool.slots,
+        "description": pool.description or None,
+    }
     described = () if pool.description is None else ("description",)
     db.execute(upsert(db, pools, "slots", *described), row)
     events.add(db, events.Kind.CAPACITY)
 
 
-def describe(db: sa.Connection, name: str, description: str | None) -> None:
+def _is(name: str, team: str | None) -> sa.ColumnElement[bool]:
+    return (pools.c.name == name) & owned_by(pools, team)
+
+
+def describe(
+    db: sa.Connection, name: str, description: str | None, *, team: str | None = None
+) -> None:
     """Change only a pool's description. With None, just check that the pool exists."""
     text = pools.c.description if description is None else description or None
-    if db.execute(sa.update(pools).where(pools.c.name == name).values(description=text)).rowcount:
+    if db.execute(sa.update(pools).where(_is(name, team)).values(description=text)).rowcount:
         return
-    if name != DEFAULT_POOL:  # which has no row while it has no limit
-        raise NotFound(f"There is no pool {name!r} yet, so it needs a number of slots.")
+    if team or name != DEFAULT_POOL:  # which has no row while it has no limit
+        whose = f" of {team!r}" if team else ""
+        raise NotFound(f"There is no pool {name!r}{whose} yet, so it needs a number of slots.")
     put(db, Pool(name, -1, description))
 
 
-def delete(db: sa.Connection, name: str) -> bool:
+def delete(db: sa.Connection, name: str, *, team: str | None = None) -> bool:
     events.add(db, events.Kind.CAPACITY)
-    return db.execute(sa.delete(pools).where(pools.c.name == name)).rowcount > 0
+    return db.execute(sa.delete(pools).where(_is(name, team))).rowcount > 0

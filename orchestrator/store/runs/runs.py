@@ -166,8 +166,13 @@ def get(db: sa.Connection, dag_id: str, run_id: str) -> Run:
     raise NotFound(f"DAG {dag_id!r} has no run {run_id!r}.")
 
 
-def find(db: sa.Connection, wanted: FindRuns, offset: int = 0) -> list[Run]:
+def find(
+    db: sa.Connection, wanted: FindRuns, offset: int = 0, *, hidden: Collection[str] = ()
+) -> list[Run]:
+    """List runs, latest logical date first, but for those of the `hidden` DAGs."""
     query = _SELECT.order_by(*_NEWEST_FIRST).limit(wanted.limit).offset(offset)
+    if hidden:
+        query = query.where(_C.dag_id.not_in(hidden))
     for column, allowed in (
         (_C.dag_id, wanted.dag_ids),
         (_C.run_id, wanted.run_ids),
@@ -218,6 +223,11 @@ def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:
 
 def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
     return db.scalar(_COUNT_OPEN_OF_DAG if dag_id else _COUNT_OPEN, {"dag": dag_id}) or 0
+
+
+def count_open_except(db: sa.Connection, hidden: Collection[str]) -> int:
+    """Count the open runs of all DAGs but these."""
+    return db.scalar(_COUNT_OPEN.where(_C.dag_id.not_in(hidden))) or 0
 
 
 def room_for(db: sa.Connection, dag_id: str, most: int) -> int:

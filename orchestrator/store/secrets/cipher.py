@@ -49,15 +49,18 @@ def reseal(db: sa.Connection, cipher: Cipher) -> int:
     """Seal every secret with the newest key, so that the others can be dropped."""
     count = 0
     places = {
-        "Variable": (variables.c.key, variables.c.sealed),
-        "connection": (connections.c.conn_id, connections.c.sealed),
-        "trigger": (triggers.c.id, triggers.c.sealed),
-        "event for task instance": (instances.c.id, instances.c.resumption),
+        "Variable": variables.c.sealed,
+        "connection": connections.c.sealed,
+        "trigger": triggers.c.sealed,
+        "event for task instance": instances.c.resumption,
     }
-    for kind, (key, column) in places.items():
-        stored = sa.select(key, column).where(column.is_not(None)).with_for_update()
-        for name, sealed in db.execute(stored).all():
-            fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name!r}"))
-            db.execute(sa.update(key.table).where(key == name).values({column: fresh}))
+    for kind, column in places.items():
+        table = column.table
+        stored = sa.select(column, *table.primary_key).where(column.is_not(None)).with_for_update()
+        for sealed, *key in db.execute(stored).all():
+            name = " of ".join(repr(part) for part in key if part)
+            fresh = cipher.seal(cipher.open(sealed, f"The {kind} {name}"))
+            this = (part == value for part, value in zip(table.primary_key, key, strict=True))
+            db.execute(sa.update(table).where(*this).values({column: fresh}))
             count += 1
     return count

@@ -1,5 +1,6 @@
-"""Connections, encrypted whole."""
+"""Connections, encrypted whole. A `team` of None stands for the whole cluster."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -8,10 +9,11 @@ import sqlalchemy as sa
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables.configuration import connections
+from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, connections, owned_by, seen_by
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = connections.c
+_ALL = sa.select(connections).order_by(_C.conn_id, _C.team)
 
 
 def _open(cipher: Cipher, row: Any) -> ConnectionRecord:
@@ -19,29 +21,67 @@ def _open(cipher: Cipher, row: Any) -> ConnectionRecord:
     return msgspec.json.decode(text, type=ConnectionRecord)
 
 
-def get(db: sa.Connection, cipher: Cipher, conn_id: str) -> ConnectionRecord | None:
-    """Read and decrypt a connection, or return None."""
-    row = db.execute(sa.select(connections).where(_C.conn_id == conn_id)).first()
+def _is(conn_id: str, team: str | None) -> sa.ColumnElement[bool]:
+    return (_C.conn_id == conn_id) & owned_by(connections, team)
+
+
+def get(
+    db: sa.Connection, cipher: Cipher, conn_id: str, *, team: str | None = None
+) -> ConnectionRecord | None:
+    """Read and decrypt the connection of exactly this team, or return None."""
+    row = db.execute(_ALL.where(_is(conn_id, team))).first()
     return _open(cipher, row) if row else None
 
 
-def list_all(db: sa.Connection, cipher: Cipher) -> list[ConnectionRecord]:
-    return [_open(cipher, row) for row in db.execute(sa.select(connections).order_by(_C.conn_id))]
+def resolve(
+    db: sa.Connection, cipher: Cipher, conn_id: str, team: str | None
+) -> ConnectionRecord | None:
+    """Read the connection that a team's tasks get: its own, or else the cluster's."""
+    rows = db.execute(_ALL.where(_C.conn_id == conn_id, seen_by(connections, team))).all()
+    return _open(cipher, rows[-1]) if rows else None
 
 
-def put(db: sa.Connection, cipher: Cipher, record: ConnectionRecord, *, overwrite: bool) -> bool:
+def ids(db: sa.Connection, *, team: str | None = None) -> list[str]:
+    return list(db.scalars(sa.select(_C.conn_id).where(owned_by(connections, team))))
+
+
+def list_all(
+    db: sa.Connection, cipher: Cipher, *, team: str | None = None
+) -> list[ConnectionRecord]:
+    return [_open(cipher, row) for row in db.execute(_ALL.where(owned_by(connections, team)))]
+
+
+def list_of_teams(
+    db: sa.Connection, cipher: Cipher, is_wanted: Callable[[str | None], bool]
+) -> list[tuple[ConnectionRecord, str | None]]:
+    """List the connections of the wanted teams, each with its team. No other is decrypted."""
+    rows = ((row, row.team or None) for row in db.execute(_ALL))
+    return [(_open(cipher, row), team) for row, team in rows if is_wanted(team)]
+
+
+def put(
+    db: sa.Connection,
+    cipher: Cipher,
+    record: ConnectionRecord,
+    *,
+    overwrite: bool,
+    team: str | None = None,
+) -> bool:
     """Store a connection. False if one of that id exists, and `overwrite` is not set."""
     check_key("connection's id", record.conn_id)
-    row = {"conn_id": record.conn_id, "sealed": cipher.seal(msgspec.json.encode(record).decode())}
+    sealed = cipher.seal(msgspec.json.encode(record).decode())
+    row = {"conn_id": record.conn_id, "team": team or CLUSTER_WIDE, "sealed": sealed}
     write = upsert(db, connections, "sealed") if overwrite else upsert(db, connections)
     return db.scalar(write.returning(_C.conn_id), row) is not None
 
 
-def lock(db: sa.Connection, cipher: Cipher, conn_id: str) -> ConnectionRecord | None:
+def lock(
+    db: sa.Connection, cipher: Cipher, conn_id: str, *, team: str | None = None
+) -> ConnectionRecord | None:
     """Read a connection for an edit, and lock it so that two edits do not undo each other."""
-    row = db.execute(sa.select(connections).where(_C.conn_id == conn_id).with_for_update()).first()
+    row = db.execute(_ALL.where(_is(conn_id, team)).with_for_update()).first()
     return _open(cipher, row) if row else None
 
 
-def delete(db: sa.Connection, conn_id: str) -> bool:
-    return db.execute(sa.delete(connections).where(_C.conn_id == conn_id)).rowcount > 0
+def delete(db: sa.Connection, conn_id: str, *, team: str | None = None) -> bool:
+    return db.execute(sa.delete(connections).where(_is(conn_id, team))).rowcount > 0

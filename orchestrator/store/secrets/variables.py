@@ -1,4 +1,4 @@
-"""Variables, encrypted."""
+"""Variables, encrypted. A `team` of None stands for the whole cluster."""
 
 import secrets
 from collections.abc import Collection, Iterable
@@ -10,10 +10,11 @@ from orchestrator.core import limits
 from orchestrator.core.errors import NotFound, TooLarge
 from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables.configuration import variables
+from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, owned_by, seen_by, variables
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = variables.c
+_ALL = sa.select(variables).order_by(_C.key, _C.team)
 
 
 class Variable(NamedTuple):
@@ -23,42 +24,73 @@ class Variable(NamedTuple):
     value: str
     description: str | None
     revision: str  # changes with the value, and tells nothing about it
+    team: str | None
+
+
+class VariableSummary(NamedTuple):
+    """A Variable without its value."""
+
+    key: str
+    description: str | None
+    team: str | None
 
 
 def _open(cipher: Cipher, row: Any) -> Variable:
     value = cipher.open(row.sealed, f"The Variable {row.key!r}")
-    return Variable(row.key, value, row.description, row.revision)
+    return Variable(row.key, value, row.description, row.revision, row.team or None)
 
 
-def get(db: sa.Connection, cipher: Cipher, key: str) -> Variable | None:
-    """Read and decrypt a Variable, or return None."""
-    row = db.execute(sa.select(variables).where(_C.key == key)).first()
+def _is(key: str, team: str | None) -> sa.ColumnElement[bool]:
+    return (_C.key == key) & owned_by(variables, team)
+
+
+def get(db: sa.Connection, cipher: Cipher, key: str, *, team: str | None = None) -> Variable | None:
+    """Read and decrypt the Variable of exactly this team, or return None."""
+    row = db.execute(_ALL.where(_is(key, team))).first()
     return _open(cipher, row) if row else None
 
 
-def list_all(db: sa.Connection, cipher: Cipher) -> list[Variable]:
-    return [_open(cipher, row) for row in db.execute(sa.select(variables).order_by(_C.key))]
+def resolve(db: sa.Connection, cipher: Cipher, key: str, team: str | None) -> Variable | None:
+    """Read the Variable that a team's code gets: its own, or else the cluster's."""
+    rows = db.execute(_ALL.where(_C.key == key, seen_by(variables, team))).all()
+    return _open(cipher, rows[-1]) if rows else None
 
 
-def descriptions(db: sa.Connection) -> dict[str, str | None]:
-    query = sa.select(_C.key, _C.description).order_by(_C.key)
-    return dict(db.execute(query).all())
+def list_all(db: sa.Connection, cipher: Cipher, *, team: str | None = None) -> list[Variable]:
+    return [_open(cipher, row) for row in db.execute(_ALL.where(owned_by(variables, team)))]
 
 
-def revisions(db: sa.Connection, keys: Iterable[str]) -> dict[str, str]:
-    query = sa.select(_C.key, _C.revision).where(_C.key.in_(list(keys)))
-    return dict(db.execute(query).all())
+def summaries(db: sa.Connection, keys: Collection[str] | None = None) -> list[VariableSummary]:
+    """List the Variables of the cluster and of every team: all, or those with these keys."""
+    query = _ALL.with_only_columns(_C.key, _C.description, _C.team)
+    rows = db.execute(query if keys is None else query.where(_C.key.in_(keys)))
+    return [VariableSummary(key, description, team or None) for key, description, team in rows]
 
 
-def put(db: sa.Connection, cipher: Cipher, key: str, value: str, description: str | None) -> bool:
+def revisions(db: sa.Connection, keys: Iterable[str], team: str | None = None) -> dict[str, str]:
+    """The revision of each Variable that `resolve` would find."""
+    query = _ALL.with_only_columns(_C.key, _C.revision)
+    return dict(db.execute(query.where(_C.key.in_(list(keys)), seen_by(variables, team))).all())
+
+
+def put(
+    db: sa.Connection,
+    cipher: Cipher,
+    key: str,
+    value: str,
+    description: str | None,
+    *,
+    team: str | None = None,
+) -> bool:
     """Store a Variable, and say whether its value is new. None keeps its description."""
     check_key("Variable's key", key)
     if len(value) > limits.VARIABLE_BYTES:
         raise TooLarge(f"A Variable holds at most {limits.VARIABLE_BYTES // limits.MB} MB.")
-    old = db.execute(sa.select(variables).where(_C.key == key)).first()
+    old = db.execute(_ALL.where(_is(key, team))).first()
     same = old is not None and cipher.holds(old.sealed, value)
     row = {
         "key": key,
+        "team": team or CLUSTER_WIDE,
         "sealed": cipher.seal(value),
         "revision": old.revision if old and same else secrets.token_hex(8),
         "description": description or None,
@@ -68,12 +100,16 @@ def put(db: sa.Connection, cipher: Cipher, key: str, value: str, description: st
     return not same
 
 
-def describe(db: sa.Connection, key: str, description: str | None) -> None:
+def describe(
+    db: sa.Connection, key: str, description: str | None, *, team: str | None = None
+) -> None:
     """Change only a Variable's description. With None, just check that it exists."""
     text = _C.description if description is None else description or None
-    if not db.execute(sa.update(variables).where(_C.key == key).values(description=text)).rowcount:
-        raise NotFound(f"There is no Variable {key!r} yet, so it needs a value.")
+    if not db.execute(sa.update(variables).where(_is(key, team)).values(description=text)).rowcount:
+        whose = f" of {team!r}" if team else ""
+        raise NotFound(f"There is no Variable {key!r}{whose} yet, so it needs a value.")
 
 
-def delete(db: sa.Connection, keys: Collection[str]) -> bool:
-    return db.execute(sa.delete(variables).where(_C.key.in_(keys))).rowcount > 0
+def delete(db: sa.Connection, keys: Collection[str], *, team: str | None = None) -> bool:
+    chosen = _C.key.in_(keys), owned_by(variables, team)
+    return db.execute(sa.delete(variables).where(*chosen)).rowcount > 0

@@ -28,10 +28,14 @@ VIEWER_MODULES = {
 VIEWER = {"pools.list_pools", "pools.get_pool", "worker_admin.list_workers"}
 # Anyone may log in as themselves, and `audited` only names the caller.
 NEED_NO_ROLE = {"authentication.create_link", "authentication.start_session", "audit_trail.audited"}
+# The decision itself, which use cases ask once they have checked the role.
+DECIDING_MODULES = {"dag_access", "version_access", "ownership"}
 
 
 def use_cases():
     for found in pkgutil.walk_packages(services.__path__, f"{services.__name__}."):
+        if found.name.rpartition(".")[2] in DECIDING_MODULES:
+            continue
         for name, function in vars(importlib.import_module(found.name)).items():
             is_own = inspect.isfunction(function) and function.__module__ == found.name
             if is_own and name[0] != "_" and "caller" in inspect.signature(function).parameters:

@@ -1,10 +1,25 @@
 """The tables of tokens, and the audit trail."""
 
+import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.permissions import Role
+from orchestrator.core.permissions import Grant, Role
 from orchestrator.store.db.columns import NOW, Moment, Text, one_of
 from orchestrator.store.db.tables.base import id_column, metadata, partial_index, required
+
+
+class Grants(sa.TypeDecorator[tuple[Grant, ...]]):
+    """Grants as JSON, so that the one row which identifies a caller also has their rights."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[Grant, ...] | None, dialect: sa.Dialect) -> str:
+        return msgspec.json.encode(value or ()).decode()
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> tuple[Grant, ...]:
+        return msgspec.json.decode(value or "[]", type=tuple[Grant, ...])
+
 
 tokens = sa.Table(
     "tokens",
@@ -17,6 +32,7 @@ tokens = sa.Table(
     required("created_at", Moment, default=NOW),
     sa.Column("expires_at", Moment),
     sa.Column("revoked_at", Moment),
+    required("grants", Grants, server_default="[]"),  # besides its role in its team
     partial_index("ix_tokens_live_name", "name", where="revoked_at IS NULL", unique=True),
 )
 

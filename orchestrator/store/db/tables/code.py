@@ -78,4 +78,5 @@ dags = sa.Table(
     sa.Column("last_interval_start", Moment),
     sa.Column("last_interval_end", Moment),
     sa.Column("problem", Text),
+    sa.Column("access_control", Text),  # that of its current version, which covers all its runs
 )

@@ -1,9 +1,27 @@
-"""The tables of pools, Variables and connections."""
+"""The tables of pools, Variables and connections. Each is one team's, or the whole cluster's."""
 
 import sqlalchemy as sa
 
 from orchestrator.store.db.columns import Text
 from orchestrator.store.db.tables.base import metadata, required
+
+# The `team` of a row that has none: a part of a primary key cannot be null.
+CLUSTER_WIDE = ""
+
+
+def _team() -> sa.Column[str]:
+    return sa.Column("team", Text, primary_key=True, server_default=CLUSTER_WIDE)
+
+
+def owned_by(table: sa.Table, team: str | None) -> sa.ColumnElement[bool]:
+    """A filter for a team's own rows, or with None for the cluster's."""
+    return table.c.team == (team or CLUSTER_WIDE)
+
+
+def seen_by(table: sa.Table, team: str | None) -> sa.ColumnElement[bool]:
+    """A filter for a team's rows and the cluster's. Ordered by `team`, the cluster's come first."""
+    return table.c.team.in_((CLUSTER_WIDE, team or CLUSTER_WIDE))
+
 
 pools = sa.Table(
     "pools",
@@ -11,6 +29,7 @@ pools = sa.Table(
     sa.Column("name", Text, primary_key=True),
     required("slots", sa.Integer),
     sa.Column("description", Text),
+    _team(),
 )
 
 variables = sa.Table(
@@ -20,6 +39,7 @@ variables = sa.Table(
     required("sealed", Text),
     required("revision", Text),
     sa.Column("description", Text),
+    _team(),
 )
 
 connections = sa.Table(
@@ -27,4 +47,5 @@ connections = sa.Table(
     metadata,
     sa.Column("conn_id", Text, primary_key=True),
     required("sealed", Text),
+    _team(),
 )
