@@ -5,6 +5,7 @@ Commands are stored as JSON, tagged with the name of their class.
 
 from msgspec import Struct
 
+from orchestrator.core.permissions import Grant
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import TaskState
@@ -37,6 +38,8 @@ class Clear(_Command, frozen=True):
 
     selection: Selection = Selection()
     dag_version: int | None = None  # move the run to this version of the code
+    # Those of whoever asks: markers lead only to DAGs that they may clear. None for no limit.
+    grants: tuple[Grant, ...] | None = None
 
 
 class Mark(_Command, frozen=True):
