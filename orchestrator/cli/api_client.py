@@ -16,6 +16,7 @@ from orchestrator.core.errors import BadInput, NotFound, Unreachable
 T = TypeVar("T")
 
 _NAMES_WITH_SLASHES = ("variables", "connections", "pools")
+_API = "/api/v1"
 _PAGE = 1000
 _TIMEOUTS = (5, 120)
 _OUTAGE_SECONDS = 300.0
@@ -32,50 +33,67 @@ def path(*parts: str) -> str:
     return "".join(f"/{quote(part, safe='', errors='backslashreplace')}" for part in parts)
 
 
-def _find_cluster() -> tuple[str, str]:
-    """Return the URL and the token: from the settings, or else those of `up`."""
-    url, token = settings.URL.get().strip(), settings.TOKEN.get().strip()
-    if url:
-        if not token:
-            raise BadInput(
-                f"Set {settings.TOKEN}. An admin makes one with `orchestrator tokens create`."
-            )
-        return url, token
-    if not (standalone := home_folder.standalone_cluster()):
-        raise Unreachable(
-            "There is no cluster to talk to. Start one with `orchestrator up`, "
-            f"or set {settings.URL} and {settings.TOKEN}."
-        )
-    return standalone["url"], token or standalone["token"]
+class NotLoggedIn(BadInput):
+    """The server does not accept the token or the saved login."""
+
+
+def server_url(text: str) -> str:
+    """Return a server's URL in one spelling and without a password, or raise BadInput."""
+    try:
+        parts = urlsplit(text.strip())
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
+    url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    return url.removesuffix(_API)
+
+
+def cluster_url() -> str:
+    """Return the URL from the settings, or else that of `up`."""
+    if url := settings.URL.get().strip() or home_folder.standalone_cluster().get("url"):
+        return server_url(url)
+    raise Unreachable(
+        "There is no cluster to talk to. Start one with `orchestrator up`, "
+        f"or set {settings.URL} and {settings.TOKEN}."
+    )
+
+
+def _find_token(url: str) -> str:
+    """Return the token of the settings, or else the saved login, or else the token of `up`."""
+    if token := settings.TOKEN.get().strip() or home_folder.saved_login(url):
+        return token
+    if not settings.URL.get().strip() and (standalone := home_folder.standalone_cluster()):
+        return standalone["token"]
+    raise BadInput(
+        f"Set {settings.TOKEN}, or run `orchestrator login` if the cluster has single sign-on. "
+        "An admin makes a token with `orchestrator tokens create`."
+    )
 
 
 class Client:
-    """Makes requests to /api/v1, and raises our own errors for those that fail."""
+    """Makes requests to the routes under `base`, and raises our own errors for those that fail."""
 
-    def __init__(self, url_and_token: tuple[str, str] | None = None) -> None:
-        url, token = url_and_token or _find_cluster()
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        if not usable:
-            raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
-        if not (token.isascii() and token.isprintable()):
+    def __init__(self, url_and_token: tuple[str, str] | None = None, base: str = _API) -> None:
+        self.url = server_url(url_and_token[0]) if url_and_token else cluster_url()
+        self._token = url_and_token[1] if url_and_token else _find_token(self.url)
+        if not (self._token.isascii() and self._token.isprintable()):
             raise BadInput(f"{settings.TOKEN} is not a token.")
-        self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-        self.url = self.url.removesuffix("/api/v1")
+        self._base = base
         self._session = requests.Session()
-        self._session.headers["Authorization"] = f"Bearer {token}"
+        if self._token:
+            self._session.headers["Authorization"] = f"Bearer {self._token}"
         # A proxy cannot reach this machine's loopback, and should not see the token.
-        self._session.trust_env = parts.hostname not in ("127.0.0.1", "::1", "localhost")
+        is_local = urlsplit(self.url).hostname in ("127.0.0.1", "::1", "localhost")
+        self._session.trust_env = not is_local
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
 
     def request(self, method: str, route: str, **options: Any) -> requests.Response:
         try:
             response = self._session.request(
                 method,
-                f"{self.url}/api/v1{route}",
+                f"{self.url}{self._base}{route}",
                 timeout=_TIMEOUTS,
                 allow_redirects=False,
                 **options,
@@ -99,6 +117,10 @@ class Client:
             raise Unreachable(f"The server at {self.url} answered {answer.strip()}.") from None
         if response.status_code >= 500:
             raise Unreachable(detail)
+        if response.status_code == 401:
+            if self._token and self._token == home_folder.saved_login(self.url):
+                detail = f"Your login to {self.url} has expired or ended: run `orchestrator login`."
+            raise NotLoggedIn(detail)
         raise NotFound(detail) if response.status_code == 404 else BadInput(detail)
 
     def call(self, method: str, route: str, body: Any = None, **query: Any) -> Any:

@@ -19,6 +19,8 @@ _SECTIONS = {
         "providers": ("providers:providers", "Add and list Airflow's provider packages."),
     },
     "On a cluster": {
+        "login": ("login:login", "Sign in through the cluster's identity provider."),
+        "logout": ("login:logout", "End that login."),
         "submit": ("submit:submit", "Upload a file or folder of DAGs."),
         "dags": ("dags:dags", "List, trigger, pause, backfill, roll back."),
         "runs": ("runs:runs", "List, show, cancel, rerun."),
@@ -76,7 +78,7 @@ _NOT_NEEDED_HERE = {
     "dag-processor": "Workers load the files that `orchestrator submit` uploads.",
     "dags reserialize": "Use `orchestrator submit`, or `orchestrator dags reload DAG`.",
     "triggerer": "Workers run the triggers.",
-    "users": "People log in with tokens: see `orchestrator tokens`.",
+    "users": "People use `orchestrator login`, or tokens: see `orchestrator tokens`.",
 }
 
 BAD_INPUT, UNREACHABLE, INTERRUPTED = 2, 3, 130

@@ -1,7 +1,8 @@
-"""The folder for caches and for the data of `up`, where client commands find that cluster."""
+"""The folder for caches, saved logins and the data of `up`, where clients find that cluster."""
 
 import json
 from pathlib import Path
+from urllib.parse import quote
 
 from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
@@ -30,3 +31,17 @@ def standalone_cluster() -> dict[str, str]:
     except (OSError, ValueError):
         return {}
     return address
+
+
+def login_file(url: str) -> Path:
+    """Return where `orchestrator login` keeps its secret for the cluster at this URL."""
+    return path() / "logins" / quote(url, safe="", errors="backslashreplace")
+
+
+def saved_login(url: str) -> str:
+    """Return the secret that `orchestrator login` got from this cluster, or an empty text."""
+    try:
+        secret = login_file(url).read_text(encoding="ascii").strip()
+    except (OSError, ValueError):
+        return ""
+    return secret if secret.isprintable() else ""

@@ -63,7 +63,7 @@ SECRET_KEY = Setting(
 )
 PUBLIC_URL = Setting(
     "ORCHESTRATOR_PUBLIC_URL",
-    "The server's address as users see it, for links in emails. "
+    "The server's address as users see it, for links in emails and for single sign-on. "
     "With `https://`, the login cookie is `Secure`",
     default="http://127.0.0.1:8080",
 )
@@ -72,7 +72,11 @@ URL = Setting(
     "The server that client commands talk to. Without it they use the cluster of `up`. "
     "A worker that has no public URL uses this one in links",
 )
-TOKEN = Setting("ORCHESTRATOR_TOKEN", "The token that client commands send", secret=True)
+TOKEN = Setting(
+    "ORCHESTRATOR_TOKEN",
+    "The token that client commands send, in place of a saved login",
+    secret=True,
+)
 HOME = Setting(
     "ORCHESTRATOR_HOME",
     "A writable folder. A worker caches bundles and their environments there, "
@@ -91,17 +95,22 @@ LOG_FORMAT = Setting(
 )
 FLOWER_AUTH = Setting(
     "ORCHESTRATOR_FLOWER_AUTH",
-    "The login to Flower, as `user:password`. With none, Flower logs a made-up password",
+    "The login to Flower on a cluster without single sign-on, as `user:password`. "
+    "With none, Flower logs a made-up password",
     secret=True,
 )
 FLOWER_BASIC_AUTH = Setting(
     "FLOWER_BASIC_AUTH",
-    f"Flower's own name for its login, which is used if `{FLOWER_AUTH}` is not set",
+    f"Flower's own setting, used if `{FLOWER_AUTH}` is not set: logins with commas between them",
     secret=True,
 )
 FLOWER_URL = Setting(
     "ORCHESTRATOR_FLOWER_URL",
-    "For the server: where the UI links to Flower, if not port 5555 of the same host",
+    "Flower's address as users see it, if not port 5555 of the server's host. "
+    "The server links and sends logins there, and Flower serves under its path",
+)
+FLOWER_URL_PREFIX = Setting(
+    "FLOWER_URL_PREFIX", "Flower's own setting for the path under which a proxy serves it"
 )
 OIDC_ISSUER = Setting(
     "ORCHESTRATOR_OIDC_ISSUER",
@@ -123,6 +132,13 @@ OIDC_ROLES = Setting(
     "ORCHESTRATOR_OIDC_ROLES",
     "The role that each of the provider's groups gives, and perhaps in which team",
     hint="such as platform=admin,sales-eng=operator:sales,staff=viewer",
+)
+OIDC_GROUPS_CLAIM = Setting(
+    "ORCHESTRATOR_OIDC_GROUPS_CLAIM", "The claim that lists a person's groups", default="groups"
+)
+OIDC_SCOPES = Setting(
+    "ORCHESTRATOR_OIDC_SCOPES",
+    "The scopes to ask for, if not `openid profile email`, and `groups` where that is offered",
 )
 
 # What we set for the processes that run user code.

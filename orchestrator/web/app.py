@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from orchestrator.core import errors
 from orchestrator.services.context import Cluster
 from orchestrator.web.api import router as api
+from orchestrator.web.auth import openid_provider
 from orchestrator.web.json_bodies import AsciiJson
 from orchestrator.web.monitoring import health, metrics
 from orchestrator.web.pages.page_request import render_bare, wants_page
@@ -20,6 +21,8 @@ from orchestrator.web.pages.routes import (
     graph,
     grid,
     login,
+    login_handover,
+    single_sign_on,
     task_log,
     task_panel,
     timeline,
@@ -28,11 +31,12 @@ from orchestrator.web.pages.routes import cluster as cluster_pages
 from orchestrator.web.size_limit import SizeLimit
 from orchestrator.web.templating import templates
 
-_PAGES = (login, api_docs, dags, graph, grid, timeline, code, task_panel, task_log, cluster_pages)
+_LOGINS = (login, single_sign_on, login_handover)
+_PAGES = (api_docs, dags, graph, grid, timeline, code, task_panel, task_log, cluster_pages)
 # Every route of the server, by the prefix of its path.
 ROUTERS = {
     api.PREFIX: api.ROUTERS,
-    "": [module.router for module in (health, metrics, *_PAGES)],
+    "": [module.router for module in (health, metrics, *_LOGINS, *_PAGES)],
 }
 _STATUS = {
     errors.NotFound: 404,
@@ -48,6 +52,7 @@ def create_app(cluster: Cluster) -> FastAPI:
     # FastAPI's own documentation pages fetch scripts from the internet, and need no token.
     app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
     app.state.cluster = cluster
+    app.state.provider = openid_provider.from_settings()
     app.state.metrics = metrics.Metrics(cluster)
     for prefix, routers in ROUTERS.items():
         for router in routers:

@@ -21,11 +21,11 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
         max_age=int(authentication.SESSION_LIFETIME.total_seconds()),
         httponly=True,
         samesite="lax",
-        secure=_came_over_tls(request),
+        secure=came_over_tls(request),
     )
 
 
-def _came_over_tls(request: Request) -> bool:
+def came_over_tls(request: Request) -> bool:
     """Whether the browser speaks HTTPS, perhaps to a proxy.
 
     Any proxy is believed: whoever lies here only keeps their own cookie off plain HTTP.

@@ -1,10 +1,12 @@
 """`orchestrator flower`."""
 
 import logging
+import re
 import secrets
 
 import click
 
+from orchestrator.cli.api_client import server_url
 from orchestrator.cli.commands.services.startup import bind, listening, require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings
@@ -14,20 +16,62 @@ log = logging.getLogger(__name__)
 
 
 @click.command(
-    help=f"Run Flower. {settings.FLOWER_AUTH} is its USER:PASSWORD; without it one is made up."
+    help=f"Run Flower.\n\nIf the server at {settings.URL} has single sign-on, admins log in with "
+    f"that. Otherwise {settings.FLOWER_AUTH} is its USER:PASSWORD; without it one is made up."
 )
 @listening(5555)
-def flower(host: str, port: int) -> None:
+@click.option(
+    "-u",
+    "--url-prefix",
+    envvar=settings.FLOWER_URL_PREFIX.name,
+    metavar="PATH",
+    help=f"The path under which a proxy serves it.  [default: that of {settings.FLOWER_URL}]",
+)
+def flower(host: str, port: int, url_prefix: str | None) -> None:
     from orchestrator.broker.flower import serve
 
     service_log.configure()
-    broker_url = require_broker()
+    prefix, server, broker_url = _prefix(url_prefix), _server(), require_broker()
     bind(host, port).close()
-    login = settings.FLOWER_AUTH.get() or settings.FLOWER_BASIC_AUTH.get()
-    if not login:
-        login = f"admin:{secrets.token_urlsafe(18)}"
-        log.info("%s is not set. Until it stops, the login is %s", settings.FLOWER_AUTH, login)
-    if not all(login.partition(":")):
-        raise BadInput(f"{settings.FLOWER_AUTH} must look like USER:PASSWORD.")
-    log.info("Flower is on http://%s:%d", host, port)
-    serve(broker_url, host, port, login)
+    passwords = _passwords()
+    log.info("Flower is on http://%s:%d%s", host, port, prefix)
+    serve(broker_url, host, port, passwords=passwords, server=server, prefix=prefix)
+
+
+def _prefix(given: str | None) -> str:
+    path = (given or re.sub(r"^\w+://[^/]*|^[^/].*", "", settings.FLOWER_URL.get())).strip("/ ")
+    if not re.fullmatch(r"([\w~-][\w.~-]*(/[\w~-][\w.~-]*)*)?", path, re.ASCII):
+        raise BadInput(
+            f"Flower cannot serve under {path!r}. "
+            f"Give --url-prefix or {settings.FLOWER_URL} a path such as /flower."
+        )
+    return f"/{path}" if path else ""
+
+
+def _server() -> str:
+    """The server that checks logins. A cluster that has a provider must not fall to a password."""
+    if settings.URL.is_set():
+        return server_url(settings.URL.get())
+    if settings.OIDC_ISSUER.is_set():
+        raise BadInput(
+            f"Set {settings.URL}: with single sign-on, the server checks Flower's logins."
+        )
+    return ""
+
+
+def _passwords() -> list[str]:
+    if settings.FLOWER_AUTH.is_set():
+        setting, logins = settings.FLOWER_AUTH, [settings.FLOWER_AUTH.get()]
+    elif (setting := settings.FLOWER_BASIC_AUTH).is_set():
+        logins = [login.strip() for login in setting.get().strip(", ").split(",")]
+    else:
+        logins = [f"admin:{secrets.token_urlsafe(18)}"]
+        log.info(
+            "%s is not set. Without single sign-on, and until it stops, the login is %s",
+            settings.FLOWER_AUTH,
+            logins[0],
+        )
+    if not all(part for login in logins for part in login.partition(":")):
+        more = ", with commas between several" if setting is settings.FLOWER_BASIC_AUTH else ""
+        raise BadInput(f"{setting} must look like USER:PASSWORD{more}.")
+    return logins

@@ -4,16 +4,17 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import RedirectResponse
 
+from orchestrator.core.errors import Forbidden
 from orchestrator.core.permissions import Principal
-from orchestrator.services.access import authentication
+from orchestrator.services.access import authentication, people
 from orchestrator.services.context import Cluster
-from orchestrator.web.auth import session_cookie
-from orchestrator.web.auth.callers import NOT_OWN_PAGE, identify
+from orchestrator.web.auth import addresses, session_cookie
+from orchestrator.web.auth.callers import NOT_OWN_PAGE, Admin, BearerDep, identify
 from orchestrator.web.dependencies import ClusterDep
-from orchestrator.web.pages import static_files
-from orchestrator.web.pages.page_request import HEADERS, PageRequestDep, render_bare
+from orchestrator.web.json_bodies import Body
+from orchestrator.web.pages import login_page, static_files
+from orchestrator.web.pages.page_request import PageRequestDep
 
 router = APIRouter(include_in_schema=False)
 
@@ -23,12 +24,13 @@ def login_form(
     request: Request, cluster: ClusterDep, next: str = "/", ticket: str = ""
 ) -> Response:
     if not ticket:
-        return render_bare(request, "login.html", 200, next=next, refusal=None)
-    caller = authentication.identify_by_link(cluster.database, ticket)
-    if caller is None and identify(cluster, request, None):  # its own browser has opened it again
-        return _redirect(next)
+        return login_page.render(request, 200, next)
+    if caller := authentication.identify_by_link(cluster.database, ticket):
+        return _log_in(request, cluster, caller, next, "a link")
+    if identify(cluster, request, None):  # its own browser has opened it again
+        return login_page.redirect(addresses.on_this_server(request, next))
     refusal = "That link has expired, or has been used. `orchestrator ui` prints a new one."
-    return _log_in(request, cluster, caller, next, refusal)
+    return login_page.render(request, 401, next, refusal)
 
 
 @router.post("/login")
@@ -36,42 +38,47 @@ async def login(request: Request, cluster: ClusterDep) -> Response:
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "Log in on this server's own page.")
     form = dict(parse_qsl((await request.body()).decode("latin-1")))
+    token, target = form.get("token", "").strip(), form.get("next", "/")
 
     def check_token() -> Response:
-        caller = authentication.identify_by_token(cluster.database, form.get("token", "").strip())
-        refusal = "That token is unknown, expired or revoked."
-        return _log_in(request, cluster, caller, form.get("next", "/"), refusal)
+        if caller := authentication.identify_by_token(cluster.database, token):
+            return _log_in(request, cluster, caller, target, "a token")
+        return login_page.render(request, 401, target, "That token is unknown, expired or revoked.")
 
     return await run_in_threadpool(check_token)
 
 
 def _log_in(
-    request: Request, cluster: Cluster, caller: Principal | None, target: str, refusal: str
+    request: Request, cluster: Cluster, caller: Principal, target: str, means: str
 ) -> Response:
-    """Start a session and go on to `target`, or without a caller show the form with `refusal`."""
-    if caller is None:
-        return render_bare(request, "login.html", 401, next=target, refusal=refusal)
-    secret = authentication.start_session(
-        cluster.database, caller, session_cookie.secret_of(request)
-    )
-    response = _redirect(target)
-    session_cookie.set_cookie(request, response, secret)
-    return response
-
-
-def _redirect(target: str) -> Response:
-    # One leading slash and no more keeps it on this server.
-    return RedirectResponse("/" + target.lstrip("/\\"), 303, HEADERS)
+    replacing = session_cookie.secret_of(request)
+    try:
+        secret = authentication.start_session(cluster.database, caller, replacing, means)
+    except Forbidden as refusal:
+        return login_page.render(request, 403, target, str(refusal))
+    return login_page.enter(request, secret, target)
 
 
 @router.post("/logout")
-def logout(cluster: ClusterDep, request: PageRequestDep) -> Response:
+def logout(cluster: ClusterDep, request: PageRequestDep, bearer: BearerDep) -> Response:
+    response = Response(None, 204)
+    if bearer and request.caller.login_id is not None:  # `orchestrator logout`
+        authentication.end_session(cluster.database, bearer.credentials)
+        return response
     if not session_cookie.is_from_any_page(request.http):
         raise HTTPException(403, NOT_OWN_PAGE)
     authentication.end_session(cluster.database, session_cookie.secret_of(request.http))
-    response = Response(None, 204)
     session_cookie.delete_cookie(request.http, response)
     return response
+
+
+class Person(Body):
+    name: str
+
+
+@router.post("/logout/person", status_code=204)
+def log_out_person(cluster: ClusterDep, caller: Admin, body: Person) -> None:
+    people.log_out(cluster.database, caller, body.name)
 
 
 @router.get("/static/{edition}/{name}")
