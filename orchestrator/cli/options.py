@@ -154,6 +154,10 @@ loading = combined(
 upgrade = click.option(
     "--upgrade", is_flag=True, help="Resolve the requirements afresh, though they have not changed."
 )
+owner = click.option(
+    "--team", help="Whose it is.  [default: an operator's team; for an admin, the whole cluster]"
+)
+of_team = click.option("--team", help="Only this team's own.")
 date_range = combined(
     click.option(
         "--from", "-s", "--start-date", "first", type=DATE, help="The first logical date."

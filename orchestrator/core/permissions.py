@@ -39,6 +39,10 @@ class Grant(NamedTuple):
     team: str | None = None  # None for all
     runs_only: bool = False  # an operator who may neither delete nor manage
 
+    def __str__(self) -> str:
+        where = "all teams" if self.team is None else self.team or "no team"
+        return f"{self.role} in {where}{' (runs only)' if self.runs_only else ''}"
+
     @property
     def cluster_role(self) -> Role:
         """What it counts as outside its team. An admin of one team is none of the cluster."""

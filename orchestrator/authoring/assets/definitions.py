@@ -74,7 +74,10 @@ class Asset(NamedAsset):
         if isinstance(uri, dict) or not isinstance(extra, Mapping | None):
             raise TypeError("An asset's uri must be text, and its extra a dict. Pass them by name.")
         if access_control:
-            raise Unsupported("Assets have no access control: leave it out.")
+            raise Unsupported(
+                "An Asset has no access control of its own. Give access_control to the DAGs that "
+                "update it, or to @asset."
+            )
         if watchers:
             raise Unsupported(
                 "Asset watchers are not supported. Use a sensor whose `outlets` name the asset."

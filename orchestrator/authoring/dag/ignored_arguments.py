@@ -13,7 +13,6 @@ CODE = "ignored-argument"
 _NO_SLAS = "Airflow 3, which this file follows, has no SLAs. Use dagrun_timeout."
 _ONE_LAYOUT = "The pages have one layout."
 _OF_DAGS = {
-    "access_control": "Every token of the DAG's team has its role on it. Use a team of its own.",
     "owner_links": "The pages do not show them. Put the links in doc_md.",
     "default_view": _ONE_LAYOUT,
     "orientation": _ONE_LAYOUT,
@@ -42,7 +41,6 @@ def _in_airflow_3(name: str) -> Callable[[Any], bool]:
 
 
 _IS_SET: dict[str, Callable[[Any], bool]] = {
-    "access_control": lambda dag: dag.access_control is not None,
     "default_view": lambda dag: "default_view" in vars(dag),
     "orientation": lambda dag: "orientation" in vars(dag),
     "sla_miss_callback": _in_airflow_3("sla_miss_callback"),

@@ -9,6 +9,7 @@ from orchestrator.authoring import current
 from orchestrator.authoring.assets.definitions import outlet_uris
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import plain_utc
+from orchestrator.authoring.dag.access_control import rights_by_role
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.graph.task_graph import errors_at_line
 from orchestrator.authoring.params import ParamsDict
@@ -66,6 +67,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             fail_fast=bool(dag.fail_fast),
             has_success_callback=dag.has_on_success_callback,
             has_failure_callback=dag.has_on_failure_callback,
+            access_control=rights_by_role(dag.access_control),
             line=dag._line,
             display_name=_text(dag.dag_display_name != dag.dag_id and dag.dag_display_name),
             description=_text(dag.description),

@@ -25,7 +25,7 @@ _NAMED_TASKS = 8
 @click.command()
 @click.argument("path", type=options.EXISTING)
 @click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
-@click.option("--team", help="For admins: submit on behalf of this team.")
+@click.option("--team", help="The team that it is for.  [default: yours]")
 @options.upgrade
 @options.loading
 @options.as_json

@@ -1,16 +1,24 @@
-"""Creating, listing and revoking tokens."""
+"""Creating, listing and revoking tokens, and granting them roles in other teams."""
 
 from datetime import timedelta
 
 from typing_extensions import TypedDict
 
-from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.validation import check_name
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.store.access import tokens
 from orchestrator.store.db.database import Database
 
 DEFAULT_LIFETIME = timedelta(days=365)
+
+
+class GrantView(TypedDict):
+    role: Role
+    team: str | None  # None for all
+    runs_only: bool
 
 
 class TokenView(TypedDict):
@@ -20,6 +28,7 @@ class TokenView(TypedDict):
     created_at: str
     expires_at: str | None
     revoked_at: str | None
+    grants: list[GrantView]
 
 
 def create(
@@ -32,6 +41,8 @@ def create(
 ) -> str:
     """Create a token and return its secret, which is not stored. Its team defaults to its name."""
     caller.require(Role.ADMIN)
+    if team is not None and role is Role.WORKER:
+        check_name("team", team)  # or an unset shell variable would make it a shared worker's
     with audited(database, caller, "create token", name, role) as db:
         return tokens.create(db, name, role, team, lifetime)
 
@@ -48,9 +59,46 @@ def list_all(database: Database, caller: Principal) -> list[TokenView]:
                 "created_at": iso(token.created_at),
                 "expires_at": iso(token.expires_at),
                 "revoked_at": iso(token.revoked_at),
+                "grants": [
+                    {"role": role, "team": team, "runs_only": runs_only}
+                    for role, team, runs_only in token.grants
+                ],
             }
             for token in tokens.list_all(db)
         ]
+
+
+def grant(database: Database, caller: Principal, name: str, new: Grant) -> None:
+    """Give a token a role in a team or in all, in place of an earlier grant for the same."""
+    caller.require(Role.ADMIN)
+    if new.team is not None:
+        check_name("team", new.team)
+    if new.role is Role.WORKER:
+        raise BadInput("The role worker cannot be granted. Create a token with it.")
+    if new.runs_only and new.role is not Role.OPERATOR:
+        raise BadInput("Only the role operator can be limited to runs.")
+    with audited(database, caller, "grant", name, str(new)) as db:
+        token = tokens.lock(db, name)
+        if token.role is Role.WORKER:
+            raise BadInput(f"{name!r} is a worker's token, which can have no other role.")
+        kept = (old for old in token.grants if old.team != new.team)
+        tokens.set_grants(db, token.id, (*kept, new))
+
+
+def ungrant(database: Database, caller: Principal, name: str, team: str | None) -> None:
+    """Take back a token's grant for one team, or with None the one for all teams."""
+    caller.require(Role.ADMIN)
+    where = "all teams" if team is None else repr(team)
+    with audited(database, caller, "ungrant", name, f"in {where}") as db:
+        token = tokens.lock(db, name)
+        kept = [old for old in token.grants if old.team != team]
+        if len(kept) == len(token.grants):
+            has = "; ".join(map(str, kept)) or "none"
+            raise NotFound(
+                f"The token {name!r} has no grant for {where}. Its grants: {has}. "
+                "The role that it was created with ends only when it is revoked."
+            )
+        tokens.set_grants(db, token.id, kept)
 
 
 def revoke(database: Database, caller: Principal, name: str) -> None:

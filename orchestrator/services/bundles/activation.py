@@ -1,6 +1,6 @@
 """Making a loaded version of a bundle its current one: all of it, or nothing."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import sqlalchemy as sa
 
@@ -92,17 +92,22 @@ def _judge(
     errors = report.errors or ownership_errors(db, version, list(after.values()))
     if not (errors or loaded or version.reload_of):
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
+    narrowed = _narrowed((*report.dags, *known))
     if errors:
-        return VersionState.REJECTED, LoadResult((), errors, report.warnings)
+        return VersionState.REJECTED, LoadResult((), errors, report.warnings, narrowed)
     if _is_superseded(db, version, current):
-        return VersionState.SUPERSEDED, LoadResult((), (), report.warnings)
+        return VersionState.SUPERSEDED, LoadResult((), (), report.warnings, narrowed)
 
     before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in known if dag.present}
-    result = LoadResult(compare(before, after), (), report.warnings)
+    result = LoadResult(compare(before, after), (), report.warnings, narrowed)
     is_same_code = current is not None and current.code == version.code
     if is_same_code and taken <= loaded.keys() and not any_changed(before, after):
         return VersionState.UNCHANGED, result
     return VersionState.ACCEPTED, result
+
+
+def _narrowed(among: Iterable[DagSpec | Dag]) -> tuple[str, ...]:
+    return tuple(sorted({dag.dag_id for dag in among if dag.access_control is not None}))
 
 
 def _is_superseded(db: sa.Connection, version: Version, current: Version | None) -> bool:
@@ -120,10 +125,13 @@ def ownership_errors(
         dag = dags.lookup(db, spec.dag_id)
         # A team may move a DAG from one of its bundles to another, once the first has let go.
         if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):
+            place = f"the bundle {dag.bundle!r} of {dag.team!r} ({dag.summary.file})"
+            if dag.access_control is not None and dag.team != version.team:
+                place = "another team"
             message = (
-                f"The DAG id {spec.dag_id!r} belongs to the bundle {dag.bundle!r} of {dag.team!r} "
-                f"({dag.summary.file}). Choose another id, or ask an admin to run `orchestrator "
-                f"dags transfer {spec.dag_id} {version.team}/{version.bundle}`."
+                f"The DAG id {spec.dag_id!r} belongs to {place}. Choose another id, or ask an "
+                f"admin to run `orchestrator dags transfer {spec.dag_id} "
+                f"{version.team}/{version.bundle}`."
             )
             errors.append(LoadError(spec.file, spec.line, message))
     return tuple(errors)

@@ -1,5 +1,6 @@
 """Reading bundles: their versions, how a submission went, and what does not load."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
@@ -9,7 +10,10 @@ import sqlalchemy as sa
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import how_to_choose
 from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import VersionState
+from orchestrator.services.access import dag_access
+from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Version
@@ -40,16 +44,18 @@ def get_progress(cluster: Cluster, caller: Principal, version_id: int) -> Progre
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         able = workers.list_not_draining(db)
-        version = bundles.version(db, version_id)
+        (version,) = version_access.shown(db, caller, [bundles.version(db, version_id)])
         warnings = list(version.result.warnings)
         if version.state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
-            warnings += _stalled_schedules(db, version.bundle_id)
+            warnings += _stalled_schedules(db, caller, version.bundle_id)
     return Progress(version, warnings, len(able))
 
 
-def _stalled_schedules(db: sa.Connection, bundle_id: int) -> Iterator[LoadWarning]:
+def _stalled_schedules(
+    db: sa.Connection, caller: Principal, bundle_id: int
+) -> Iterator[LoadWarning]:
     for dag in dags.list_all(db, bundle_id):
-        if dag.present and dag.is_stalled:
+        if dag.present and dag.is_stalled and caller.may_on(Right.READ, dag):
             message = how_to_choose(dag.dag_id, dag.summary.file)
             yield LoadWarning("choose-airflow", message, dag.summary.file, None, dag.dag_id)
 
@@ -57,30 +63,34 @@ def _stalled_schedules(db: sa.Connection, bundle_id: int) -> Iterator[LoadWarnin
 def list_bundles(
     cluster: Cluster, caller: Principal, *, limit: int, offset: int
 ) -> list[BundleSummary]:
-    """List the bundles that have had a version accepted."""
+    """List the bundles that have had a version accepted, but not those of hidden DAGs alone."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        in_use = [(bundle, pk) for bundle in bundles.list_all(db) if (pk := bundle.version_id)]
-        return [
-            BundleSummary(
-                bundle.owner,
-                bundle.name,
-                bundles.version(db, version_id).number,
-                [dag.dag_id for dag in dags.list_all(db, bundle.id) if dag.present],
-            )
-            for bundle, version_id in in_use[offset : offset + limit]
-        ]
+        in_use, every_dag = bundles.list_in_use(db), dags.list_all(db)
+    readable, with_hidden = defaultdict(list), set()
+    for dag in every_dag:
+        if not caller.may_on(Right.READ, dag):
+            with_hidden.add(dag.bundle_id)
+        elif dag.present:
+            readable[dag.bundle_id].append(dag.dag_id)
+    found = [
+        BundleSummary(bundle.owner, bundle.name, number, readable[bundle.id])
+        for bundle, number in in_use
+        if readable[bundle.id] or bundle.id not in with_hidden
+    ]
+    return found[offset : offset + limit]
 
 
 def list_versions(cluster: Cluster, caller: Principal, dag_id: str) -> list[Version]:
     """List every submission of the DAG's bundle, newest first."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return bundles.history(db, dags.get(db, dag_id).bundle_id)
+        dag = dag_access.require(db, caller, Right.READ, dag_id)
+        return version_access.shown(db, caller, bundles.history(db, dag.bundle_id))
 
 
 def list_refused(cluster: Cluster, caller: Principal) -> list[Version]:
-    """List each bundle's last submission, where that did not load.
+    """List each bundle's last submission, where that did not load and hides no DAG.
 
     A bundle that has never loaded is listed only for a day: it may be a slip, such as the wrong
     folder, that nobody will mend.
@@ -89,5 +99,8 @@ def list_refused(cluster: Cluster, caller: Principal) -> list[Version]:
     with cluster.database.connect() as db:
         in_use = {bundle.id for bundle in bundles.list_all(db) if bundle.version_id}
         lately = current_time(db) - _NEVER_LOADED_SHOWN_FOR
-        refused = sorted(bundles.refused_versions(db), key=lambda version: version.id)
+        access = version_access.VersionAccess(db, caller)
+        refused = sorted(
+            filter(access.sees_all_of, bundles.refused_versions(db)), key=lambda v: v.id
+        )
     return [v for v in refused if v.bundle_id in in_use or v.submitted_at > lately]

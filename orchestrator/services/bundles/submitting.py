@@ -13,21 +13,23 @@ from orchestrator.bundle import unpack
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import VersionState
 from orchestrator.core.validation import check_name
 from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
+from orchestrator.store.secrets import variables
 
 
 def check_submitter(caller: Principal, team: str | None, name: str) -> str:
     """Refuse a submission that needs no look at its upload. Returns the team that it is for."""
     caller.require(Role.OPERATOR)
-    owner = check_name("team", team or caller.team)
-    caller.require_team(owner)
+    owner = caller.acting_for(team and check_name("team", team))
     check_name("bundle name", name)
     return owner
 
@@ -68,8 +70,7 @@ def roll_back(cluster: Cluster, caller: Principal, dag_id: str, number: int | No
     caller.require(Role.OPERATOR)
     detail = f"to {number or 'the version before'}"
     with audited(cluster.database, caller, "rollback", dag_id, detail) as db:
-        dag = dags.get(db, dag_id)
-        caller.require_team(dag.team)
+        dag = dag_access.require(db, caller, Right.MANAGE, dag_id)
         chosen = _rollback_target(db, dag, number)
         version_id = load_requests.submit(
             db, dag.bundle_id, chosen.code, caller.name, rollback_to=chosen.id
@@ -104,8 +105,7 @@ def reload(cluster: Cluster, caller: Principal, dag_id: str) -> Version:
     """Load the DAG's bundle again, for files whose graph depends on something outside them."""
     caller.require(Role.OPERATOR)
     with audited(cluster.database, caller, "reload", dag_id) as db:
-        dag = dags.get(db, dag_id)
-        caller.require_team(dag.team)
+        dag = dag_access.require(db, caller, Right.MANAGE, dag_id)
         version_id = load_requests.reload(db, dag.bundle_id, caller.name)
     return _announce(cluster, version_id)
 
@@ -128,8 +128,14 @@ def transfer_dag(cluster: Cluster, caller: Principal, dag_id: str, team: str, bu
 
 
 def transfer_bundle(cluster: Cluster, caller: Principal, team: str, name: str, to: str) -> None:
-    """Give a bundle to another team."""
+    """Give a bundle to another team. It is loaded again if it would read other Variables there."""
     caller.require(Role.ADMIN)
     with audited(cluster.database, caller, "transfer", f"{team}/{name}", f"to {to}") as db:
         bundles.lock_all(db)
-        bundles.transfer(db, bundles.get(db, team, name), check_name("team", to))
+        bundle = bundles.get(db, team, name)
+        bundles.transfer(db, bundle, check_name("team", to))
+        current = bundles.current_version(db, bundle.id)
+        read = current.variables_read if current else {}
+        if variables.revisions(db, read, team) != variables.revisions(db, read, to):
+            load_requests.reload(db, bundle.id, caller.name)
+    cluster.announce_jobs()

@@ -1,17 +1,23 @@
-"""Measuring the whole cluster, for the Cluster page and for metrics."""
+"""Measuring the whole cluster, for the Cluster page and for metrics.
+
+Tasks and runs count only if the caller may read their DAG. Workers are shown as they are.
+"""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import dag_access
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.cluster.pools import PoolUsage, with_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import dags
+from orchestrator.store.bundles.records import NarrowedDag
 from orchestrator.store.cluster import leadership, workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import attempts, runs
+from orchestrator.store.runs import runs
 
 # An attempt's end is stamped a moment before it commits, so the newest are left for next time.
 _SETTLE = timedelta(seconds=2)
@@ -36,11 +42,27 @@ class Capacity(NamedTuple):
     pools: list[PoolUsage]
 
 
+class Readers(NamedTuple):
+    """Who may read a DAG that has `access_control`. Many DAGs have the same."""
+
+    team: str
+    named: frozenset[str]
+
+    @classmethod
+    def of(cls, dag: NarrowedDag) -> "Readers":
+        named = (name for name, rights in dag.access_control.items() if Right.READ in rights)
+        return cls(dag.team, frozenset(named))
+
+    def include(self, caller: Principal) -> bool:
+        return caller.may(Right.READ, self.team, dict.fromkeys(self.named, (Right.READ,)))
+
+
 class EndedAttempt(NamedTuple):
     """How an attempt ended, and how long it took from queued to running."""
 
     outcome: str
     hand_off_seconds: float
+    readers: Readers | None  # None for everyone
 
 
 class Sample(NamedTuple):
@@ -51,7 +73,7 @@ class Sample(NamedTuple):
     has_leader: bool
     open_runs: int
     schedule_lag_seconds: float
-    ended: list[EndedAttempt]
+    ended: list[EndedAttempt]  # of every DAG: they are counted once, for all later callers
     ended_until: datetime  # pass it as `since` next time
 
 
@@ -59,9 +81,10 @@ def get_capacity(cluster: Cluster, caller: Principal) -> Capacity:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         roster, leader = workers.list_all(db), leadership.current(db)
-        usage = slot_usage.measure(db, cluster.graphs)
+        hidden = dag_access.hidden_ids(db, caller)
+        usage = slot_usage.measure(db, cluster.graphs, hidden)
         pools = with_usage(db, usage)
-        running = slot_usage.running_by_queue(db, cluster.graphs)
+        running = slot_usage.running_by_queue(db, cluster.graphs, hidden)
     names = {limit.name for limit in (*usage.sizes, *usage.waiting) if limit.kind == "queue"}
     queues = []
     for name in sorted(names):
@@ -83,16 +106,21 @@ def take_sample(cluster: Cluster, caller: Principal, since: datetime) -> Sample:
     with cluster.database.connect() as db:
         now = current_time(db)
         until = max(since, now - _SETTLE)
-        waiting = slot_usage.measure(db, cluster.graphs).waiting
+        hidden = dag_access.hidden_ids(db, caller)
+        waiting = slot_usage.measure(db, cluster.graphs, hidden).waiting
+        overdue = (now - at for dag_id, at in dags.due(db, now) if dag_id not in hidden)
+        narrowed = {dag.dag_id: Readers.of(dag) for dag in dags.list_narrowed(db)}
         return Sample(
             workers.list_all(db),
             {limit.name: count for limit, count in waiting.items() if limit.kind == "queue"},
             leadership.current(db) is not None,
-            runs.count_open(db),
-            max(((now - at).total_seconds() for _, at in dags.due(db, now)), default=0),
+            runs.count_open_except(db, hidden),
+            max(overdue, default=timedelta()).total_seconds(),
             [
-                EndedAttempt(outcome, max(0, (started_at - queued_at).total_seconds()))
-                for outcome, queued_at, started_at in attempts.ended_between(db, since, until)
+                EndedAttempt(
+                    outcome, max(0, (start - queued).total_seconds()), narrowed.get(dag_id)
+                )
+                for dag_id, outcome, queued, start in runs.attempts_ended(db, since, until)
             ],
             until,
         )

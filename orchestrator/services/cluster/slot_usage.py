@@ -1,6 +1,7 @@
 """Who has slots and who wants them, cluster-wide, counted as the coordinator counts."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import sqlalchemy as sa
@@ -21,10 +22,13 @@ class SlotUsage:
     waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
 
 
-def measure(db: sa.Connection, graphs: GraphCache) -> SlotUsage:
+def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ()) -> SlotUsage:
+    """Count the tasks of all DAGs but the `hidden` ones."""
     usage = SlotUsage(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
     for run_pk, dag_version_id, task_id, state, count in instances.count_slot_users(db):
         graph = graphs.get(db, dag_version_id)
+        if graph.spec.dag_id in hidden:
+            continue
         for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk):
             if state is not TaskState.SCHEDULED:
                 usage.used[demand.limit] += demand.amount * count
@@ -33,10 +37,13 @@ def measure(db: sa.Connection, graphs: GraphCache) -> SlotUsage:
     return usage
 
 
-def running_by_queue(db: sa.Connection, graphs: GraphCache) -> Counter[str]:
+def running_by_queue(
+    db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ()
+) -> Counter[str]:
     """Count the running task instances of each queue."""
     running: Counter[str] = Counter()
     for _, dag_version_id, task_id, state, count in instances.count_slot_users(db):
-        if state is TaskState.RUNNING:
-            running[graphs.get(db, dag_version_id).tasks[task_id].queue] += count
+        graph = graphs.get(db, dag_version_id)
+        if state is TaskState.RUNNING and graph.spec.dag_id not in hidden:
+            running[graph.tasks[task_id].queue] += count
     return running

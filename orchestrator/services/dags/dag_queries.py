@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.dag import DagSpec, Dialect
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import PlannedRun, Schedule
 from orchestrator.protocol.questions import FindRuns
+from orchestrator.services.access import dag_access
+from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
@@ -66,12 +71,12 @@ def list_dags(
     paused: bool | None = None,
     removed: bool = False,
 ) -> list[Dag]:
-    """List DAGs by id. With `removed`, also those that their bundle no longer holds."""
+    """List the DAGs that the caller may read. With `removed`, also those gone from a bundle."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         return [
             dag
-            for dag in dags.list_all(db)
+            for dag in dag_access.as_shown(db, caller, dags.list_all(db))
             if search.lower() in dag.dag_id.lower()
             and (dag.present or removed)
             and tag in (None, *dag.summary.tags)
@@ -79,6 +84,18 @@ def list_dags(
             and team in (None, dag.team)
             and paused in (None, dag.paused)
         ]
+
+
+def _read(db: sa.Connection, caller: Principal, dag_id: str) -> Dag:
+    return dag_access.as_shown(db, caller, [dag_access.require(db, caller, Right.READ, dag_id)])[0]
+
+
+def lookup(cluster: Cluster, caller: Principal, dag_id: str) -> Dag | None:
+    """Return a DAG, or None if the caller knows of none with this id."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        dag = dag_access.lookup(db, caller, dag_id)
+        return dag and dag_access.as_shown(db, caller, [dag])[0]
 
 
 def get_activity(
@@ -90,6 +107,9 @@ def get_activity(
     with cluster.database.connect() as db:
         recent = runs.recent_runs(db, [dag.dag_id for dag in listed], recent_runs)
         versions = {key: bundles.version_of_dag(db, pk) for key, pk in one_of_each.items()}
+        versions = dict(
+            zip(versions, version_access.shown(db, caller, versions.values()), strict=True)
+        )
     return DagActivity(recent, {d.dag_id: _warnings_of(d, versions[d.bundle_id]) for d in listed})
 
 
@@ -105,13 +125,14 @@ def get_overview(
     """Read a DAG with the named run. If none is named, `or_latest` picks its latest."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        dag = dags.get(db, dag_id)
+        dag = _read(db, caller, dag_id)
         run = runs.get(db, dag_id, run_id) if run_id else None
         if or_latest and run is None:
             run = next(iter(runs.find(db, FindRuns(dag_ids=(dag_id,), limit=1))), None)
         shown = (run or dag).dag_version_id
         recent = runs.recent_runs(db, [dag_id], recent_runs)[dag_id]
         graph, version = cluster.graphs.get(db, shown), bundles.version_of_dag(db, shown)
+        (version,) = version_access.shown(db, caller, [version])
     return DagOverview(dag, run, graph, version, recent, _warnings_of(dag, version))
 
 
@@ -126,7 +147,7 @@ def _warnings_of(dag: Dag, version: Version) -> list[LoadWarning]:
 def get_definition(cluster: Cluster, caller: Principal, dag_id: str) -> DagDefinition:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        dag = dags.get(db, dag_id)
+        dag = _read(db, caller, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
         now = current_time(db)
 
@@ -146,13 +167,14 @@ def get_graph(cluster: Cluster, caller: Principal, dag_id: str) -> Graph:
     """Read the graph of the DAG's newest version."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return cluster.graphs.get(db, dags.get(db, dag_id).dag_version_id)
+        return cluster.graphs.get(db, _read(db, caller, dag_id).dag_version_id)
 
 
 def list_upcoming(cluster: Cluster, caller: Principal, dag_id: str, count: int) -> list[PlannedRun]:
     """List what the DAG's time schedule will start next, if it is not paused."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.READ, dag_id)
         dag = dags.get_present(db, dag_id)
         schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
         now = current_time(db)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from orchestrator.core.errors import Conflict
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
@@ -20,7 +22,7 @@ def delete_dag(database: Database, caller: Principal, dag_id: str) -> None:
     """Delete a DAG with all its runs and logs. It is refused while a run is open."""
     caller.require(Role.OPERATOR)
     with database.connect() as db:
-        caller.require_team(dags.get(db, dag_id).team)
+        dag_access.require(db, caller, Right.DELETE, dag_id)
         if runs.count_open(db, dag_id):
             way_out = "Cancel them first, and let their teardowns end."
             raise Conflict(f"DAG {dag_id!r} has runs that have not ended. {way_out}")

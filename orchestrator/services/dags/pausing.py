@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.errors import BadInput, Conflict
+from orchestrator.core.errors import BadInput, Conflict, Forbidden
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import Dialect, how_to_choose
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
@@ -34,20 +36,20 @@ def switch(
     action = {True: "pause", False: "unpause", None: "choose version"}[paused]
     detail = f"as Airflow {dialect}" if dialect else None
     with audited(cluster.database, caller, action, dag_id, detail) as db:
-        dag = dags.get(db, dag_id)
-        reload_id = _choose(db, dag, dialect, caller.name) if dialect else None
+        dag = dag_access.require(db, caller, Right.PAUSE, dag_id)
+        reload_id = _choose(db, caller, dag, dialect) if dialect else None
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
         if not (paused or dialect or dag.chosen_dialect) and dag.awaits_choice(spec):
             raise Conflict(how_to_choose(dag_id, spec.file))
         if paused is not None:
             dags.set_paused(db, dag_id, paused)
-        dag = dags.get(db, dag_id)
+        (dag,) = dag_access.as_shown(db, caller, [dags.get(db, dag_id)])
     if reload_id:
         cluster.announce_jobs()
     return Switched(dag, reload_id)
 
 
-def _choose(db: sa.Connection, dag: Dag, dialect: Dialect, actor: str) -> int | None:
+def _choose(db: sa.Connection, caller: Principal, dag: Dag, dialect: Dialect) -> int | None:
     """Settle a guess. Returns the version that loads the file as that Airflow, if it must be."""
     if not dag.dialect.guessed and dialect != dag.dialect.version:
         raise Conflict(
@@ -57,6 +59,9 @@ def _choose(db: sa.Connection, dag: Dag, dialect: Dialect, actor: str) -> int | 
     if not dag.summary.dialect.guessed:
         return None
     bundles.lock(db, dag.bundle_id)  # before the DAG's row, as activation does
+    in_file = (d for d in dags.list_all(db, dag.bundle_id) if d.summary.file == dag.summary.file)
+    if not all(caller.may_on(Right.PAUSE, other) for other in in_file):
+        raise Forbidden(f"The choice is for every DAG of {dag.summary.file}. {caller.why_not(dag)}")
     dags.choose_dialect(db, dag, dialect)
     is_loaded = dialect == dag.summary.dialect.version
-    return None if is_loaded else load_requests.reload(db, dag.bundle_id, actor)
+    return None if is_loaded else load_requests.reload(db, dag.bundle_id, caller.name)

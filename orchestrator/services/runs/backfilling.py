@@ -13,8 +13,10 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import conf_text, run_id_for
+from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.context import Cluster
 from orchestrator.store import events
@@ -41,6 +43,7 @@ def backfill_dag(
         if dry_run
         else audited(database, caller, "backfill", dag_id, detail) as db
     ):
+        dag_access.require(db, caller, Right.TRIGGER, dag_id)
         return backfill(db, dag_id, first, last, conf, dry_run=dry_run)
 
 

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.run_commands.commands import Clear, Effects, RunCommand, Selection, describe
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.command_plans import Plan
@@ -45,8 +47,8 @@ def clear(
 ) -> CommandReport:
     """Have tasks run again: on the run's own code, or with `latest` on the newest."""
     caller.require(Role.OPERATOR)
-    newest = _newest_version(cluster, dag_id) if latest else None
-    command = Clear(selection, newest, preview=preview)
+    newest = _newest_version(cluster, caller, dag_id) if latest else None
+    command = Clear(selection, newest, grants=caller.grants, preview=preview)
     return apply(cluster, caller, dag_id, run_id, command, dry_run=dry_run)
 
 
@@ -62,12 +64,13 @@ def apply(
     """Work out what a command does, and unless it is a dry run, have the coordinator do it."""
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
-        run = find_run(db, dag_id, run_id)
+        dag = dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+        run = find_run(db, caller, dag_id, run_id)
         plan = Plan(db, cluster.graphs, run.pk, datetime.now(UTC))
         report = CommandReport(
             plan.work_out(command, caller.name),
             bundles.version_of_dag(db, plan.dag_version_id).number,
-            dags.get(db, dag_id).version,
+            dag.version,
             plan.digest,
             applied=False,
         )
@@ -84,12 +87,13 @@ def apply(
     return report._replace(effects=applied.effects, applied=True) if applied else report
 
 
-def _newest_version(cluster: Cluster, dag_id: str) -> int:
+def _newest_version(cluster: Cluster, caller: Principal, dag_id: str) -> int:
     """Return the id of the DAG's newest version.
 
     A file that reads the outside is loaded again first, or the tasks would find it changed.
     """
     with cluster.database.transaction() as db:
+        dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
         dag = dags.get_present(db, dag_id)
         if not cluster.graphs.get(db, dag.dag_version_id).spec.can_change_any_time:
             return dag.dag_version_id

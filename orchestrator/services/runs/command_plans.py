@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core.errors import BadInput, Conflict
+from orchestrator.core.permissions import Principal
 from orchestrator.core.run_commands import external_task_markers
 from orchestrator.core.run_commands.commands import (
     Cancel,
@@ -25,7 +26,9 @@ from orchestrator.core.run_commands.commands import (
 from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import ExternalMarker
+from orchestrator.core.spec.rights import Right
 from orchestrator.protocol.questions import FindRuns
+from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
 
@@ -56,6 +59,7 @@ class Plan:
         self._db, self._graphs, self._now, self._before_reading = db, graphs, now, before_reading
         self._planned: dict[int, Planned] = {}
         self._unfollowed: list[str] = []
+        self._asker: Principal | None = None  # of a clear, if their rights limit it
         self.own = self._read(pk)
         self.dag_version_id = self.own.run.dag_version_id  # that the run has afterwards
         self.digest = ""  # of what a person who saw the preview has agreed to
@@ -97,6 +101,7 @@ class Plan:
         return self._planned[pk]
 
     def _clear(self, clear: Clear, actor: str) -> None:
+        self._asker = None if clear.grants is None else Principal(actor, "", clear.grants)
         newer = None
         if clear.dag_version and clear.dag_version != self.dag_version_id:
             self.dag_version_id, newer = (
@@ -142,12 +147,20 @@ class Plan:
         except BadInput as unknown:
             self._unfollowed.append(f"{name} is not followed: {str(unknown).rstrip('.')}.")
             return
+        if not self._may_clear(dag_id):
+            self._unfollowed.append(f"{name} is not followed: you may not clear runs of {dag_id}.")
+            return
         for run in runs.find(self._db, FindRuns(dag_ids=(dag_id,), logical_dates=(date,))):
             if task_id in self._read(run.pk).change.graph.tasks:
                 yield run.pk, task_id
             else:
                 lack = f"the run {run.info.run_id} of {dag_id} has no task {task_id}"
                 self._unfollowed.append(f"{name} is not followed: {lack}.")
+
+    def _may_clear(self, dag_id: str) -> bool:
+        if self._asker is None or (dag := dags.lookup(self._db, dag_id)) is None:
+            return True
+        return self._asker.may_on(Right.CHANGE_RUNS, dag)
 
 
 def _markers(planned: Planned, cleared: list[Instance]) -> list[tuple[Instance, ExternalMarker]]:

@@ -9,12 +9,13 @@ from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.spec.dag import TaskSpec
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import parse_moment
 from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
+from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports
-from orchestrator.store.bundles import dags
 from orchestrator.store.runs import instances, runs
 
 
@@ -25,11 +26,12 @@ class RunHistory(NamedTuple):
     has_more: bool
 
 
-def find_run(db: sa.Connection, dag_id: str, run_id: str) -> runs.Run:
-    """Find a run by its id, or else by its logical date."""
+def find_run(db: sa.Connection, caller: Principal, dag_id: str, run_id: str) -> runs.Run:
+    """Find a run that the caller may read, by its id, or else by its logical date."""
+    caller.require(Role.VIEWER)
+    dag_access.require(db, caller, Right.READ, dag_id)
     if run := runs.lookup(db, dag_id, run_id):
         return run
-    dags.get(db, dag_id)  # the better complaint, if it is the DAG that is unknown
     try:
         wanted = FindRuns(dag_ids=(dag_id,), logical_dates=(parse_moment(run_id),))
     except BadInput:
@@ -50,7 +52,7 @@ def get_run(
     """Report on a run: alone, with its tasks, or with their return values too."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        run = find_run(db, dag_id, run_id)
+        run = find_run(db, caller, dag_id, run_id)
         if detail == "run":
             return reports.run_summary(run)
         return reports.run_report(db, run, return_values=detail == "values")
@@ -61,8 +63,9 @@ def list_runs(cluster: Cluster, caller: Principal, wanted: FindRuns, offset: int
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         for dag_id in wanted.dag_ids:
-            dags.get(db, dag_id)
-        return [reports.run_summary(run) for run in runs.find(db, wanted, offset)]
+            dag_access.require(db, caller, Right.READ, dag_id)
+        hidden = () if wanted.dag_ids else dag_access.hidden_ids(db, caller)
+        return [reports.run_summary(run) for run in runs.find(db, wanted, offset, hidden=hidden)]
 
 
 def get_history(
@@ -70,6 +73,7 @@ def get_history(
 ) -> RunHistory:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.READ, dag_id)
         found = runs.find(db, FindRuns(dag_ids=(dag_id,), limit=limit + 1), offset)
     return RunHistory(found[:limit], len(found) > limit)
 

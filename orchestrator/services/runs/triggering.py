@@ -8,14 +8,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict
-from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import check_run_id, conf_text, run_id_for
+from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports
 from orchestrator.store import events
@@ -36,6 +38,7 @@ def trigger_run(
     """Start a run for a person, also of a paused DAG."""
     caller.require(Role.OPERATOR)
     with cluster.database.transaction(notify=True) as db:
+        dag_access.require(db, caller, Right.TRIGGER, dag_id)
         run = trigger(db, dag_id, run_id, logical_date, conf)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
@@ -79,7 +82,12 @@ def trigger(
     return runs.by_pk(db, pk)
 
 
-def reset(db: sa.Connection, run: runs.Run, actor: str) -> int:
-    """Ask that a run be cleared onto the newest code, for a task. Returns the command's id."""
+def reset(
+    db: sa.Connection, run: runs.Run, actor: str, grants: tuple[Grant, ...] | None = None
+) -> int:
+    """Ask that a run be cleared onto the newest code, for a task. Returns the command's id.
+
+    Markers lead on only to the DAGs that `grants` may clear.
+    """
     newest = dags.get_present(db, run.info.dag_id).dag_version_id
-    return commands.add(db, run.pk, Clear(dag_version=newest), actor, by_task=True)
+    return commands.add(db, run.pk, Clear(dag_version=newest, grants=grants), actor, by_task=True)

@@ -1,4 +1,7 @@
-"""Reading and changing connections for a person. Only an admin sees passwords, which is audited."""
+"""Reading and changing connections for a person. Each look at a password is audited.
+
+`team` names whose they are. By default it is an operator's own team, and for an admin the cluster.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
@@ -7,9 +10,10 @@ import msgspec
 import sqlalchemy as sa
 
 from orchestrator.core.connections import embedded_secrets
-from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
+from orchestrator.core.errors import BadInput, Conflict, OrchestratorError
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import ConnectionRecord
+from orchestrator.services.access import ownership
 from orchestrator.services.access.audit_trail import audited, joined
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import connections
@@ -24,79 +28,112 @@ class ConnectionSummary(NamedTuple):
     port: int | None
     login: str | None
     description: str | None
+    team: str | None
 
 
 def list_summaries(
-    cluster: Cluster, caller: Principal, search: str = "", *, limit: int, offset: int
+    cluster: Cluster,
+    caller: Principal,
+    search: str = "",
+    team: str | None = None,
+    *,
+    one_owner: bool = False,
+    limit: int,
+    offset: int,
 ) -> list[ConnectionSummary]:
-    """List the connections whose id contains `search`."""
+    """List the connections whose id contains `search`: the cluster's, and the caller's teams'."""
     caller.require(Role.OPERATOR)
+    is_listed = ownership.listed_for(caller, team, one_owner=one_owner)
     with cluster.database.connect() as db:
-        found = [c for c in connections.list_all(db, cluster.cipher) if search in c.conn_id]
-    return [_summarise(record) for record in found[offset : offset + limit]]
+        listed = connections.list_of_teams(db, cluster.cipher, is_listed)
+    found = [(record, owner) for record, owner in listed if search in record.conn_id]
+    return [_summarise(record, owner) for record, owner in found[offset : offset + limit]]
 
 
-def _summarise(record: ConnectionRecord) -> ConnectionSummary:
+def _summarise(record: ConnectionRecord, owner: str | None) -> ConnectionSummary:
     host, login, description = (
         text and embedded_secrets.hide(text)
         for text in (record.host, record.login, record.description)
     )
     return ConnectionSummary(
-        record.conn_id, record.conn_type, host, record.port, login, description
+        record.conn_id, record.conn_type, host, record.port, login, description, owner
     )
 
 
-def read(cluster: Cluster, caller: Principal, conn_id: str) -> ConnectionRecord:
-    caller.require(Role.ADMIN)
-    with audited(cluster.database, caller, "read connection", conn_id) as db:
-        if (found := connections.get(db, cluster.cipher, conn_id)) is None:
-            raise _not_found(cluster, db, conn_id)
+def read(
+    cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None
+) -> ConnectionRecord:
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    detail = ownership.audit_detail(owner)
+    with audited(cluster.database, caller, "read connection", conn_id, detail) as db:
+        if (found := connections.get(db, cluster.cipher, conn_id, team=owner)) is None:
+            raise _not_found(db, caller, conn_id, owner)
         return found
 
 
-def export(cluster: Cluster, caller: Principal) -> list[ConnectionRecord]:
-    caller.require(Role.ADMIN)
-    with audited(cluster.database, caller, "export", "connections") as db:
-        return connections.list_all(db, cluster.cipher)
+def export(cluster: Cluster, caller: Principal, team: str | None = None) -> list[ConnectionRecord]:
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    detail = ownership.audit_detail(owner)
+    with audited(cluster.database, caller, "export", "connections", detail) as db:
+        return connections.list_all(db, cluster.cipher, team=owner)
 
 
 def add_many(
-    cluster: Cluster, caller: Principal, given: Iterable[Mapping[str, object]], *, overwrite: bool
+    cluster: Cluster,
+    caller: Principal,
+    given: Iterable[Mapping[str, object]],
+    team: str | None = None,
+    *,
+    overwrite: bool,
 ) -> None:
     """Add all of them or none. With `overwrite`, one that exists is replaced whole."""
-    caller.require(Role.ADMIN)
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
     records = [_to_record(fields) for fields in given]
-    with audited(
-        cluster.database, caller, "set connection", joined(r.conn_id for r in records)
-    ) as db:
+    target, detail = joined(r.conn_id for r in records), ownership.audit_detail(owner)
+    with audited(cluster.database, caller, "set connection", target, detail) as db:
         for record in records:
-            if not connections.put(db, cluster.cipher, record, overwrite=overwrite):
-                way_out = "Edit it, or replace it with --overwrite."
-                raise Conflict(f"The connection {record.conn_id!r} exists. {way_out}")
+            if not connections.put(db, cluster.cipher, record, overwrite=overwrite, team=owner):
+                raise Conflict(
+                    f"The connection {record.conn_id!r}{ownership.of(owner)} exists. "
+                    "Edit it, or replace it with --overwrite."
+                )
 
 
-def edit(cluster: Cluster, caller: Principal, conn_id: str, given: Mapping[str, object]) -> None:
+def edit(
+    cluster: Cluster,
+    caller: Principal,
+    conn_id: str,
+    given: Mapping[str, object],
+    team: str | None = None,
+) -> None:
     """Change the fields given, and keep the others. None or an empty text empties a field.
 
     A secret that is still hidden as a summary showed it keeps its value.
     """
-    caller.require(Role.ADMIN)
-    with audited(cluster.database, caller, "edit connection", conn_id, ", ".join(given)) as db:
-        if (old := connections.lock(db, cluster.cipher, conn_id)) is None:
-            raise _not_found(cluster, db, conn_id)
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    detail = ownership.audit_detail(owner, ", ".join(given))
+    with audited(cluster.database, caller, "edit connection", conn_id, detail) as db:
+        if (old := connections.lock(db, cluster.cipher, conn_id, team=owner)) is None:
+            raise _not_found(db, caller, conn_id, owner)
         fields = msgspec.structs.asdict(old)
         for name, new in given.items():
             if isinstance(new, str) and isinstance(fields[name], str):
                 new = embedded_secrets.restore(new, fields[name])
             fields[name] = None if new == "" else new
-        connections.put(db, cluster.cipher, _to_record(fields), overwrite=True)
+        connections.put(db, cluster.cipher, _to_record(fields), overwrite=True, team=owner)
 
 
-def delete(cluster: Cluster, caller: Principal, conn_id: str) -> None:
-    caller.require(Role.ADMIN)
-    with audited(cluster.database, caller, "delete connection", conn_id) as db:
-        if not connections.delete(db, conn_id):
-            raise NotFound(f"There is no connection {conn_id!r}.")
+def delete(cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None) -> None:
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    detail = ownership.audit_detail(owner)
+    with audited(cluster.database, caller, "delete connection", conn_id, detail) as db:
+        if not connections.delete(db, conn_id, team=owner):
+            raise _not_found(db, caller, conn_id, owner)
 
 
 def _to_record(fields: Mapping[str, object]) -> ConnectionRecord:
@@ -110,6 +147,7 @@ def _to_record(fields: Mapping[str, object]) -> ConnectionRecord:
     return record
 
 
-def _not_found(cluster: Cluster, db: sa.Connection, conn_id: str) -> NotFound:
-    known = (record.conn_id for record in connections.list_all(db, cluster.cipher))
-    return NotFound(f"There is no connection {conn_id!r}.{did_you_mean(conn_id, known)}")
+def _not_found(
+    db: sa.Connection, caller: Principal, conn_id: str, owner: str | None
+) -> OrchestratorError:
+    return ownership.not_found(caller, "connection", conn_id, owner, connections.ids(db))

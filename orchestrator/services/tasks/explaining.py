@@ -33,7 +33,7 @@ def explain(
     """Explain a task. For a group or a whole mapped task, pick what most needs attention."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        run = find_run(db, dag_id, run_id)
+        run = find_run(db, caller, dag_id, run_id)
         graph = cluster.graphs.get(db, run.dag_version_id)
         is_group = any(group.group_id == name for group in graph.spec.groups)
         members = graph.members(name) if is_group else [name]

@@ -50,7 +50,7 @@ def find(
     """
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        row = find_instance(cluster, db, find_run(db, dag_id, run_id), task_id, map_index)
+        row = find_instance(cluster, db, find_run(db, caller, dag_id, run_id), task_id, map_index)
     tries = row.tries if row else 0
     if must_exist and attempt and attempt > tries:
         raise NotFound(f"{task_id!r} has had {tries} tries, so there is no try {attempt}.")

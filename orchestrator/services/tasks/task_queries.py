@@ -56,7 +56,7 @@ def get_instance(
 ) -> InstanceDetails:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        row = find_instance(cluster, db, find_run(db, dag_id, run_id), task_id, map_index)
+        row = find_instance(cluster, db, find_run(db, caller, dag_id, run_id), task_id, map_index)
         return _details(db, row, with_xcom=True)
 
 

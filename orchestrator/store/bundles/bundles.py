@@ -87,6 +87,15 @@ def list_all(db: sa.Connection) -> list[Bundle]:
     return [Bundle(*row) for row in db.execute(query)]
 
 
+def list_in_use(db: sa.Connection) -> list[tuple[Bundle, int]]:
+    """List the bundles that have a current version, each with its number."""
+    query = sa.select(_V.number, *_BUNDLE).join_from(
+        bundles, versions, bundles.c.version_id == _V.id
+    )
+    rows = db.execute(query.order_by(bundles.c.owner, bundles.c.name))
+    return [(Bundle(*bundle), number) for number, *bundle in rows]
+
+
 def get(db: sa.Connection, owner: str, name: str) -> Bundle:
     known = {f"{bundle.owner}/{bundle.name}": bundle for bundle in list_all(db)}
     if (path := f"{owner}/{name}") not in known:
@@ -219,5 +228,5 @@ def refused_versions(db: sa.Connection) -> list[Version]:
     """List each bundle's last submission, where that did not load."""
     decided = _V.state != VersionState.LOADING
     last = sa.select(sa.func.max(_V.id)).where(decided).group_by(_V.bundle_id)
-    refused = (_V.id.in_(last), _V.state == VersionState.REJECTED)
-    return [version(db, pk) for pk in db.scalars(sa.select(_V.id).where(*refused))]
+    refused = _VERSION.where(_V.id.in_(last.correlate(None)), _V.state == VersionState.REJECTED)
+    return [_to_version(row) for row in db.execute(refused)]

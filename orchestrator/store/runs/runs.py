@@ -18,7 +18,7 @@ from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
 from orchestrator.store.db.tables.code import dags
-from orchestrator.store.db.tables.history import instances, runs
+from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import pauses
 
 _MOST_ROWS = 2**31 - 1
@@ -228,6 +228,16 @@ def count_open(db: sa.Connection, dag_id: str | None = None) -> int:
 def count_open_except(db: sa.Connection, hidden: Collection[str]) -> int:
     """Count the open runs of all DAGs but these."""
     return db.scalar(_COUNT_OPEN.where(_C.dag_id.not_in(hidden))) or 0
+
+
+def attempts_ended(
+    db: sa.Connection, after: datetime, until: datetime
+) -> list[tuple[str, str, datetime, datetime]]:
+    """The DAG and the outcome of each attempt that ended then, and when it was queued and began."""
+    tried = attempts.c
+    query = sa.select(_C.dag_id, tried.outcome, tried.queued_at, tried.started_at)
+    query = query.select_from(attempts.join(instances).join(runs))
+    return list(db.execute(query.where(tried.ended_at > after, tried.ended_at <= until)).tuples())
 
 
 def room_for(db: sa.Connection, dag_id: str, most: int) -> int:

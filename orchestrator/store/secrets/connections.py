@@ -41,8 +41,10 @@ def resolve(
     return _open(cipher, rows[-1]) if rows else None
 
 
-def ids(db: sa.Connection, *, team: str | None = None) -> list[str]:
-    return list(db.scalars(sa.select(_C.conn_id).where(owned_by(connections, team))))
+def ids(db: sa.Connection) -> list[tuple[str, str | None]]:
+    """List the id of every connection, with its team."""
+    rows = db.execute(_ALL.with_only_columns(_C.conn_id, _C.team))
+    return [(conn_id, team or None) for conn_id, team in rows]
 
 
 def list_all(

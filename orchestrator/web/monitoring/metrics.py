@@ -11,15 +11,14 @@ from orchestrator.core.spec.dag import DEFAULT_QUEUE
 from orchestrator.services.cluster import monitoring
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth.callers import Viewer
+from orchestrator.web.monitoring.attempt_counts import AttemptCounts
 
 router = APIRouter(tags=["monitoring"])
-
-_HAND_OFF_BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
 
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request, caller: Viewer) -> Response:
-    """In Prometheus's text format."""
+    """In Prometheus's text format. Tasks and runs count if the caller may read their DAG."""
     return Response(
         request.app.state.metrics.scrape(caller), media_type=prometheus.CONTENT_TYPE_LATEST
     )
@@ -38,17 +37,7 @@ class Metrics:
         self._unwell = self._gauge("unwell_workers", "Workers that cannot start some work.")
         self._open_runs = self._gauge("open_runs", "Runs that are queued or running.")
         self._lag = self._gauge("schedule_lag_seconds", "How overdue the latest schedule is.")
-        self._outcomes = prometheus.Counter(
-            "orchestrator_attempts", "Attempts that ended.", ["outcome"], registry=self._registry
-        )
-        for outcome in ("success", "failed", "skipped"):
-            self._outcomes.labels(outcome)
-        self._hand_off = prometheus.Histogram(
-            "orchestrator_hand_off_seconds",
-            "From queued to running.",
-            buckets=_HAND_OFF_BUCKETS,
-            registry=self._registry,
-        )
+        self._attempts = AttemptCounts()
         self._counted_until = monitoring.database_time(cluster)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> prometheus.Gauge:
@@ -62,11 +51,10 @@ class Metrics:
             self._leader.set(sample.has_leader)
             self._open_runs.set(sample.open_runs)
             self._lag.set(sample.schedule_lag_seconds)
-            for attempt in sample.ended:
-                self._outcomes.labels(attempt.outcome).inc()
-                self._hand_off.observe(attempt.hand_off_seconds)
+            self._attempts.add(sample.ended)
             self._counted_until = sample.ended_until
-            return prometheus.generate_latest(self._registry)
+            parts = self._registry, self._attempts.seen_by(caller)
+            return b"".join(map(prometheus.generate_latest, parts))
 
     def _set_queues(self, sample: monitoring.Sample) -> None:
         busy: Counter[str] = Counter()

@@ -2,12 +2,15 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Depends, HTTPException, Request, Response
 
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import ownership
 from orchestrator.web.auth import session_cookie
 from orchestrator.web.auth.callers import BearerDep, identify
 from orchestrator.web.dependencies import ClusterDep
@@ -68,7 +71,9 @@ class PageRequest:
             self.http,
             template,
             caller=self.caller,
-            may_operate=self.caller.has_role(Role.OPERATOR),
+            may=lambda right, dag: self.caller.may_on(Right(right), dag),
+            manages=partial(ownership.manages, self.caller),
+            is_operator=self.caller.has_role(Role.OPERATOR),
             is_admin=self.caller.has_role(Role.ADMIN),
             csrf=session_cookie.csrf_token(self.http),
             static=f"/static/{static_files.EDITION}",
@@ -80,6 +85,7 @@ class PageRequest:
 def _page_request(request: Request, cluster: ClusterDep, bearer: BearerDep) -> PageRequest:
     """Identify the caller, or send a browser to the login page."""
     if caller := identify(cluster, request, bearer):
+        caller.require(Role.VIEWER)
         return PageRequest(request, caller)
     if not wants_page(request):
         raise HTTPException(401, "A token is needed.", {"WWW-Authenticate": "Bearer"})

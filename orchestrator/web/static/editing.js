@@ -2,6 +2,9 @@
 
 import { on } from "./dom.js";
 
+// With its key, the field marked `data-owner` says which record it is: a team's, or the cluster's.
+const CONTENT = "[name]:not([data-existing], [data-owner])";
+
 on("click", "[data-edit]", ({ dataset }) => {
   const form = document.querySelector("form[data-keyed-by]");
   form.reset();
@@ -23,6 +26,7 @@ on("change", "[data-existing]", (box) => showWhatIsKept(box.form, box.checked));
 
 function setEditing(form, isEditing) {
   form.elements[form.dataset.keyedBy].readOnly = isEditing;
+  form.querySelector("[data-owner]").readOnly = isEditing;
   form.querySelector('[type="reset"]').hidden = !isEditing;
   const box = form.querySelector("[data-existing]");
   if (box) Object.assign(box, { checked: isEditing, disabled: isEditing });
@@ -30,7 +34,7 @@ function setEditing(form, isEditing) {
 }
 
 function showWhatIsKept(form, isEditing) {
-  for (const field of form.querySelectorAll("[name]:not([data-existing])")) {
+  for (const field of form.querySelectorAll(CONTENT)) {
     if (field.name === form.dataset.keyedBy) continue;
     field.dataset.hint ??= field.placeholder;
     field.placeholder = !isEditing ? field.dataset.hint : "was" in field.dataset ? "" : "unchanged";
@@ -42,14 +46,16 @@ function showWhatIsKept(form, isEditing) {
 export function saving(form, valueOf) {
   const { route, keyedBy } = form.dataset;
   const key = form.elements[keyedBy].value;
-  const changed = [...form.querySelectorAll("[name]:not([data-existing])")]
+  const changed = [...form.querySelectorAll(CONTENT)]
     .filter((field) => field.name !== keyedBy && field.value !== (field.dataset.was ?? ""))
     .map((field) => [field.name, field.value === "" ? emptied(field) : valueOf(field)]);
   const fields = Object.fromEntries(changed);
   const box = form.querySelector("[data-existing]");
-  if (!box) return ["PATCH", route, { [key]: fields }];
-  if (box.checked) return ["PATCH", `${route}/${encodeURIComponent(key)}`, fields];
-  return ["POST", route, [{ [keyedBy]: key, ...fields }]];
+  const team = form.querySelector("[data-owner]").value.trim();
+  const query = team && `?${new URLSearchParams({ team })}`;
+  if (!box) return ["PATCH", route + query, { [key]: fields }];
+  if (box.checked) return ["PATCH", `${route}/${encodeURIComponent(key)}${query}`, fields];
+  return ["POST", route + query, [{ [keyedBy]: key, ...fields }]];
 }
 
 function emptied(field) {

@@ -23,7 +23,7 @@ on("submit", "form[data-route]", async (form, event) => {
   complaint.textContent = "";
   setSending(form, true);
   try {
-    const request = form.hasAttribute("data-keyed-by") ? saving(form, valueOf) : ["POST", route, bodyOf(form)];
+    const request = form.hasAttribute("data-keyed-by") ? saving(form, valueOf) : ["POST", filledIn(route, form), bodyOf(form)];
     const answer = await api(...request);
     // The form stays locked until the page has gone, or a second click would start a second run.
     if (then === "open-run") return location.assign(`${route}/${encodeURIComponent(answer.run_id)}`);
@@ -50,9 +50,17 @@ function showToken(token) {
   ask("Copy the token now: it is not shown again", "", make("pre", { className: "value" }, token));
 }
 
+/** The route, with a field's value where it has that field's name in braces. */
+function filledIn(route, form) {
+  for (const { name, value } of form.querySelectorAll("[data-in-route]")) {
+    route = route.replace(`{${name}}`, encodeURIComponent(value));
+  }
+  return route;
+}
+
 function bodyOf(form) {
   const body = {};
-  for (const field of form.querySelectorAll("[name]")) {
+  for (const field of form.querySelectorAll("[name]:not([data-in-route])")) {
     const { into, kind } = field.dataset;
     const value = valueOf(field);
     if (value === undefined) continue;

@@ -19,8 +19,9 @@ OPERATOR = {
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
     "backfilling.backfill_dag",
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
-    *("variables.list_descriptions", "connections.list_summaries"),
+    *("pools.set_many", "pools.delete"),
 }
+OPERATOR_MODULES = {"variables", "connections"}
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("source_code", "explaining", "task_logs", "tries", "monitoring"),
@@ -63,6 +64,8 @@ def test_a_use_case_asks_for_its_role_before_it_touches_anything(name):
     arguments = dict.fromkeys(inspect.signature(USE_CASES[name]).parameters)
     with pytest.raises(RoleAskedFor) as asked:
         USE_CASES[name](**arguments | {"caller": Nobody("nobody", "team", ())})
-    only_reads = name in VIEWER or name.partition(".")[0] in VIEWER_MODULES
-    expected = Role.VIEWER if only_reads else Role.OPERATOR if name in OPERATOR else Role.ADMIN
+    module = name.partition(".")[0]
+    only_reads = name in VIEWER or module in VIEWER_MODULES
+    operates = name in OPERATOR or module in OPERATOR_MODULES
+    expected = Role.VIEWER if only_reads else Role.OPERATOR if operates else Role.ADMIN
     assert asked.value.args == (expected,)

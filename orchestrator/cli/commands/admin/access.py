@@ -1,7 +1,9 @@
 """`tokens` and `audit`. With a database URL, tokens need no server: that makes the first one."""
 
 import re
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from typing import Any
 
 import click
 
@@ -10,7 +12,7 @@ from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.output import console
 from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
-from orchestrator.core.permissions import DATABASE_ACCESS, Role
+from orchestrator.core.permissions import DATABASE_ACCESS, Grant, Role
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -35,7 +37,9 @@ def tokens() -> None:
 @tokens.command()
 @click.argument("name")
 @click.option("--role", required=True, type=click.Choice([role.value for role in Role]))
-@click.option("--team", help="Tokens of one team share their bundles.  [default: NAME]")
+@click.option(
+    "--team", help="The team in which it has that role.  [default: NAME; a worker is shared]"
+)
 @click.option("--expires", default="365d", show_default=True, help="30m, 12h, 90d or never.")
 def create(name: str, role: str, team: str | None, expires: str) -> None:
     """Print a new token. It cannot be shown again."""
@@ -62,7 +66,68 @@ def list_tokens(as_json: bool) -> None:
         found = tokens.list_all(open_database(), DATABASE_ACCESS)
     else:
         found = Client().list("/tokens")
-    console.print_records(found, as_json, "name", "team", "role", "expires_at", "revoked_at")
+    rows = found if as_json else [{**t, "grants": _in_words(t["grants"])} for t in found]
+    keys = ("name", "team", "role", "expires_at", "revoked_at", "grants")
+    console.print_records(rows, as_json, *keys)
+
+
+def _in_words(grants: Iterable[Mapping[str, Any]]) -> str:
+    return ", ".join(str(Grant(**grant)) for grant in grants)
+
+
+_where = options.combined(
+    click.option("--team", help="In this team."),
+    click.option("--all-teams", is_flag=True, help="In every team, also those to come."),
+)
+
+
+def _require_one_place(team: str | None, all_teams: bool) -> None:
+    if all_teams == (team is not None):
+        raise click.UsageError("Give either --team or --all-teams.")
+
+
+@tokens.command()
+@click.argument("name")
+@click.option("--role", required=True, type=click.Choice(["viewer", "operator", "admin"]))
+@_where
+@click.option(
+    "--runs-only",
+    is_flag=True,
+    help="An operator who triggers, pauses, backfills, clears, marks and cancels, and no more.",
+)
+def grant(name: str, role: str, team: str | None, all_teams: bool, runs_only: bool) -> None:
+    """Give a token a role in another team, or in all.
+
+    It replaces an earlier grant for the same. An admin of one team may do there what an operator
+    may, and is no admin of the cluster.
+    """
+    _require_one_place(team, all_teams)
+    new = Grant(Role(role), team, runs_only)
+    if _has_database():
+        from orchestrator.cli.commands.admin.database import open_database
+        from orchestrator.services.access import tokens
+
+        tokens.grant(open_database(), DATABASE_ACCESS, name, new)
+    else:
+        body = {**new._asdict(), "all_teams": all_teams}
+        Client().call("POST", path("tokens", name, "grants"), body)
+    click.echo(f"{name} is now {new}.")
+
+
+@tokens.command()
+@click.argument("name")
+@_where
+def ungrant(name: str, team: str | None, all_teams: bool) -> None:
+    """Take back a token's grant for one team, or its grant for all teams."""
+    _require_one_place(team, all_teams)
+    if _has_database():
+        from orchestrator.cli.commands.admin.database import open_database
+        from orchestrator.services.access import tokens
+
+        tokens.ungrant(open_database(), DATABASE_ACCESS, name, team)
+    else:
+        Client().call("DELETE", path("tokens", name, "grants"), team=team, all_teams=all_teams)
+    click.echo(f"Took back the grant of {name} for {team or 'all teams'}.")
 
 
 @tokens.command()

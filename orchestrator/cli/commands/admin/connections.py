@@ -12,6 +12,7 @@ import msgspec
 
 from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path
+from orchestrator.cli.commands.admin.team_exports import say_teams_left_out
 from orchestrator.cli.output import console
 from orchestrator.core.connections import connection_uri
 from orchestrator.core.errors import BadInput
@@ -31,9 +32,9 @@ def connections() -> None:
     """Connections, which are stored encrypted."""
 
 
-def _store(records: Sequence[ConnectionRecord], overwrite: bool) -> None:
+def _store(records: Sequence[ConnectionRecord], overwrite: bool, team: str | None) -> None:
     body = [msgspec.structs.asdict(record) for record in records]
-    Client().call("POST", "/connections", body, overwrite=overwrite)
+    Client().call("POST", "/connections", body, overwrite=overwrite, team=team)
 
 
 def _check_extra(text: str | None) -> None:
@@ -51,7 +52,15 @@ def _check_extra(text: str | None) -> None:
 @click.option("--conn-json", "document", metavar="JSON", help="All of it, as a JSON object.")
 @_parts
 @_overwrite
-def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **parts: Any) -> None:
+@options.owner
+def add(
+    conn_id: str,
+    uri: str | None,
+    document: str | None,
+    overwrite: bool,
+    team: str | None,
+    **parts: Any,
+) -> None:
     """Add a connection."""
     parts = {name: value for name, value in parts.items() if value is not None}
     if [bool(uri), bool(document), "conn_type" in parts].count(True) != 1:
@@ -69,32 +78,33 @@ def add(conn_id: str, uri: str | None, document: str | None, overwrite: bool, **
         )
         parts = {**msgspec.to_builtins(whole), **parts}
         del parts["conn_id"]
-    _store([connection_uri.from_json(conn_id, parts)], overwrite)
+    _store([connection_uri.from_json(conn_id, parts)], overwrite, team)
     click.echo(f"Added {conn_id}.")
 
 
 @connections.command()
 @click.argument("conn_id", metavar="ID")
 @_parts
+@options.owner
 @options.as_json
-def edit(conn_id: str, as_json: bool, **parts: str | None) -> None:
+def edit(conn_id: str, team: str | None, as_json: bool, **parts: str | None) -> None:
     """Change the fields given, and keep the others. An empty value empties a field."""
     if not (given := {name: value for name, value in parts.items() if value is not None}):
         raise BadInput("Name a field to change, such as --conn-host.")
     _check_extra(given.get("extra"))
     record = connection_uri.from_json(conn_id, given)
-    Client().call(
-        "PATCH", path("connections", conn_id), {name: getattr(record, name) for name in given}
-    )
+    body = {name: getattr(record, name) for name in given}
+    Client().call("PATCH", path("connections", conn_id), body, team=team)
     console.print_result({"conn_id": conn_id}, as_json, f"Changed {conn_id}.")
 
 
 @connections.command()
 @click.argument("conn_id", metavar="ID")
+@options.owner
 @options.as_json
-def get(conn_id: str, as_json: bool) -> None:
+def get(conn_id: str, team: str | None, as_json: bool) -> None:
     """Show a connection, with its password."""
-    found = Client().get(path("connections", conn_id))
+    found = Client().get(path("connections", conn_id), team=team)
     found["uri"] = connection_uri.to_uri(msgspec.convert(found, ConnectionRecord))
     if as_json:
         console.print_json(found)
@@ -106,29 +116,32 @@ def get(conn_id: str, as_json: bool) -> None:
 
 @connections.command("list")
 @click.option("--search", "--conn-id", help="Part of the id.")
+@options.of_team
 @options.as_json
-def list_connections(search: str | None, as_json: bool) -> None:
-    """List connections, without passwords and extras."""
-    keys = ("conn_id", "conn_type", "host", "port", "login", "description")
-    console.print_records(Client().list("/connections", search=search), as_json, *keys)
+def list_connections(search: str | None, team: str | None, as_json: bool) -> None:
+    """List the cluster's connections and your teams', without passwords and extras."""
+    keys = ("conn_id", "conn_type", "host", "port", "login", "description", "team")
+    console.print_records(Client().list("/connections", search=search, team=team), as_json, *keys)
 
 
 @connections.command()
 @click.argument("conn_id", metavar="ID")
-def delete(conn_id: str) -> None:
+@options.owner
+def delete(conn_id: str, team: str | None) -> None:
     """Delete a connection."""
-    Client().call("DELETE", path("connections", conn_id))
+    Client().call("DELETE", path("connections", conn_id), team=team)
     click.echo(f"Deleted {conn_id}.")
 
 
 @connections.command("import")
 @click.argument("file", type=options.EXISTING_FILE)
 @_overwrite
-def import_connections(file: Path, overwrite: bool) -> None:
+@options.owner
+def import_connections(file: Path, overwrite: bool, team: str | None) -> None:
     """Add the connections in a JSON, YAML or env file that `export`, or Airflow's, wrote."""
     from orchestrator.core.connections.airflow_exports import parse_connections
 
-    _store(found := parse_connections(file.read_bytes(), file.name), overwrite)
+    _store(found := parse_connections(file.read_bytes(), file.name), overwrite, team)
     click.echo(f"Connections imported: {len(found)}.")
 
 
@@ -146,9 +159,11 @@ def import_connections(file: Path, overwrite: bool) -> None:
     type=click.Choice(["uri", "json"]),
     help="Of each line of an env file.  [default: uri]",
 )
-def export(file: str, file_format: str | None, form: str | None) -> None:
-    """Write all connections, with their passwords, as Airflow imports them."""
-    found = Client().get("/exports/connections")
+@options.owner
+def export(file: str, file_format: str | None, form: str | None, team: str | None) -> None:
+    """Write a team's or the cluster's connections, with their passwords, for Airflow or us."""
+    client = Client()
+    found = client.get("/exports/connections", team=team)
     document = {c["conn_id"]: {k: v for k, v in c.items() if k != "conn_id"} for c in found}
     match file_format or Path(file).name.rpartition(".")[2].lower():
         case "yaml" | "yml":
@@ -163,3 +178,5 @@ def export(file: str, file_format: str | None, form: str | None) -> None:
         case _:
             text = json.dumps(document, indent=2)
     console.write_export(file, text)
+    if team is None:
+        say_teams_left_out(client.list("/connections"), client.list("/connections", one_owner=True))

@@ -7,6 +7,7 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path
+from orchestrator.cli.commands.admin.team_exports import say_teams_left_out
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, NotFound
 
@@ -28,14 +29,17 @@ def variables() -> None:
     is_flag=True,
     help="Store the value as a JSON string.",
 )
+@options.owner
 def set_variable(
-    key: str, value: str | None, description: str | None, serialize_json: bool
+    key: str, value: str | None, description: str | None, serialize_json: bool, team: str | None
 ) -> None:
     """Set a Variable's value, its description, or both."""
     if value is None and description is None:
         raise click.UsageError("Missing argument 'VALUE'.")
     text = json.dumps(value) if serialize_json and value is not None else value
-    Client().call("PATCH", "/variables", {key: {"value": text, "description": description}})
+    Client().call(
+        "PATCH", "/variables", {key: {"value": text, "description": description}}, team=team
+    )
     console.print_result({"key": key}, serialize_json, f"Set {key}.")
 
 
@@ -43,10 +47,11 @@ def set_variable(
 @click.argument("key")
 @click.option("-d", "--default", help="What to print if there is no such Variable.")
 @click.option("-j", "--json", "is_json", is_flag=True, help="Refuse a value that is not JSON.")
-def get(key: str, default: str | None, is_json: bool) -> None:
+@options.owner
+def get(key: str, default: str | None, is_json: bool, team: str | None) -> None:
     """Print a Variable's value."""
     try:
-        value = Client().get(path("variables", key))["value"]
+        value = Client().get(path("variables", key), team=team)["value"]
     except NotFound:
         if default is None:
             raise
@@ -60,17 +65,20 @@ def get(key: str, default: str | None, is_json: bool) -> None:
 
 
 @variables.command("list")
+@options.of_team
 @options.as_json
-def list_variables(as_json: bool) -> None:
-    """List Variables, without their values."""
-    console.print_records(Client().list("/variables"), as_json, "key", "description")
+def list_variables(team: str | None, as_json: bool) -> None:
+    """List the cluster's Variables and your teams', without their values."""
+    found = Client().list("/variables", team=team)
+    console.print_records(found, as_json, "key", "description", "team")
 
 
 @variables.command()
 @click.argument("key")
-def delete(key: str) -> None:
+@options.owner
+def delete(key: str, team: str | None) -> None:
     """Delete a Variable."""
-    Client().call("DELETE", path("variables", key))
+    Client().call("DELETE", path("variables", key), team=team)
     click.echo(f"Deleted {key}.")
 
 
@@ -84,29 +92,36 @@ def delete(key: str) -> None:
     default="overwrite",
     show_default=True,
 )
-def import_variables(file: Path, on_existing: str) -> None:
+@options.owner
+def import_variables(file: Path, on_existing: str, team: str | None) -> None:
     """Set the Variables in a file that `export`, or Airflow's, wrote."""
     from orchestrator.core.connections.airflow_exports import parse_variables
 
     client, found = Client(), parse_variables(file.read_bytes(), file.name)
     if on_existing != "overwrite":
-        taken = [known["key"] for known in client.list("/variables") if known["key"] in found]
+        existing = client.list("/variables", team=team, one_owner=True)
+        taken = [known["key"] for known in existing if known["key"] in found]
         if taken and on_existing == "fail":
             raise BadInput(f"These exist, so nothing was imported: {console.first_of(taken, 20)}.")
         found = {key: found[key] for key in found.keys() - taken}
     body = {key: {"value": value, "description": about} for key, (value, about) in found.items()}
-    client.call("PATCH", "/variables", body)
+    client.call("PATCH", "/variables", body, team=team)
     click.echo(f"Variables imported: {len(found)}.")
 
 
 @variables.command()
 @click.argument("file", default="-")
-def export(file: str) -> None:
-    """Write all Variables, with their values, as Airflow imports them."""
+@options.owner
+def export(file: str, team: str | None) -> None:
+    """Write a team's or the cluster's Variables, with their values, as Airflow imports them."""
+    client = Client()
+    found = client.get("/exports/variables", team=team)
     document = {
         v["key"]: {"value": v["value"], "description": v["description"]}
         if v["description"]
         else v["value"]
-        for v in Client().get("/exports/variables")
+        for v in found
     }
     console.write_export(file, json.dumps(document, indent=2))
+    if team is None:
+        say_teams_left_out(client.list("/variables"), found)

@@ -13,6 +13,7 @@ from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import bundle_queries, submitting
 from orchestrator.store.bundles.records import Version
+from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Admin, Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body
@@ -150,14 +151,14 @@ class Rollback(Body):
 
 @router.post("/dags/{dag_id}/rollback", status_code=202)
 def rollback(
-    cluster: ClusterDep, caller: Operator, dag_id: str, body: Rollback | None = None
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Rollback | None = None
 ) -> Submission:
     """Submits an earlier version of the DAG's whole bundle again: by default the one before."""
     return _view(submitting.roll_back(cluster, caller, dag_id, body.version if body else None))
 
 
 @router.post("/dags/{dag_id}/reload", status_code=202)
-def reload(cluster: ClusterDep, caller: Operator, dag_id: str) -> Submission:
+def reload(cluster: ClusterDep, caller: DagOperator, dag_id: str) -> Submission:
     """Loads the DAG's bundle again, for files whose graph depends on something outside them."""
     return _view(submitting.reload(cluster, caller, dag_id))
 

@@ -8,7 +8,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from orchestrator.services.secrets import connections
-from orchestrator.web.auth.callers import Admin, Operator
+from orchestrator.web.api.owner_param import Owner
+from orchestrator.web.auth.callers import Operator
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import AsciiJson, Body
 
@@ -22,6 +23,7 @@ class ConnectionView(Body):
     port: int | None = None
     login: str | None = None
     description: str | None = None
+    team: str | None = None
 
 
 class WholeConnection(TypedDict, total=False):
@@ -38,33 +40,48 @@ class WholeConnection(TypedDict, total=False):
 
 @router.get("/connections")
 def list_connections(
-    cluster: ClusterDep, caller: Operator, paging: PagingDep, search: str = ""
+    cluster: ClusterDep,
+    caller: Operator,
+    paging: PagingDep,
+    search: str = "",
+    team: str | None = None,
+    one_owner: bool = False,
 ) -> list[ConnectionView]:
-    """Without passwords and extras, and with the secrets in URLs hidden."""
+    """Without passwords and extras, and with the secrets in URLs hidden.
+
+    They are the cluster's, whose `team` is null, and those of the caller's teams.
+    With `team` or `one_owner`, only those that a change with the same `team` would reach.
+    """
     found = connections.list_summaries(
-        cluster, caller, search, limit=paging.limit, offset=paging.offset
+        cluster, caller, search, team, one_owner=one_owner, limit=paging.limit, offset=paging.offset
     )
     return [ConnectionView(**summary._asdict()) for summary in found]
 
 
 @router.get("/connections/{conn_id:path}", response_model=WholeConnection)
-def show_connection(cluster: ClusterDep, caller: Admin, conn_id: str) -> Response:
+def show_connection(
+    cluster: ClusterDep, caller: Operator, conn_id: str, team: Owner = None
+) -> Response:
     """With its password."""
-    return AsciiJson(msgspec.structs.asdict(connections.read(cluster, caller, conn_id)))
+    return AsciiJson(msgspec.structs.asdict(connections.read(cluster, caller, conn_id, team)))
 
 
 @router.get("/exports/connections", response_model=list[WholeConnection])
-def export_connections(cluster: ClusterDep, caller: Admin) -> Response:
-    """All of them, with their passwords."""
-    return AsciiJson([msgspec.structs.asdict(c) for c in connections.export(cluster, caller)])
+def export_connections(cluster: ClusterDep, caller: Operator, team: Owner = None) -> Response:
+    """All of one team's, or of the cluster's, with their passwords."""
+    return AsciiJson([msgspec.structs.asdict(c) for c in connections.export(cluster, caller, team)])
 
 
 @router.post("/connections", status_code=204)
 def add_connections(
-    cluster: ClusterDep, caller: Admin, body: list[WholeConnection], overwrite: bool = False
+    cluster: ClusterDep,
+    caller: Operator,
+    body: list[WholeConnection],
+    overwrite: bool = False,
+    team: Owner = None,
 ) -> None:
     """Adds each one: all, or none. With `overwrite` it replaces a whole connection."""
-    connections.add_many(cluster, caller, body, overwrite=overwrite)
+    connections.add_many(cluster, caller, body, team, overwrite=overwrite)
 
 
 class ConnectionEdit(Body):
@@ -79,12 +96,17 @@ class ConnectionEdit(Body):
 
 
 @router.patch("/connections/{conn_id:path}", status_code=204)
-def edit_connection(cluster: ClusterDep, caller: Admin, conn_id: str, body: ConnectionEdit) -> None:
+def edit_connection(
+    cluster: ClusterDep, caller: Operator, conn_id: str, body: ConnectionEdit, team: Owner = None
+) -> None:
     """Changes the fields given, and keeps the others. Null or an empty text empties a field."""
-    connections.edit(cluster, caller, conn_id, body.model_dump(exclude_unset=True, by_alias=True))
+    given = body.model_dump(exclude_unset=True, by_alias=True)
+    connections.edit(cluster, caller, conn_id, given, team)
 
 
 @router.delete("/connections/{conn_id:path}", status_code=204)
-def delete_connection(cluster: ClusterDep, caller: Admin, conn_id: str) -> None:
+def delete_connection(
+    cluster: ClusterDep, caller: Operator, conn_id: str, team: Owner = None
+) -> None:
     """Tasks that use it fail from now on."""
-    connections.delete(cluster, caller, conn_id)
+    connections.delete(cluster, caller, conn_id, team)

@@ -12,7 +12,8 @@ from orchestrator.core.validation import parse_moment
 from orchestrator.services.dags import dag_queries, deleting, pausing
 from orchestrator.services.runs import backfilling
 from orchestrator.store.bundles.records import Dag
-from orchestrator.web.auth.callers import Operator, Viewer
+from orchestrator.web.api.dag_callers import DagOperator
+from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.drawing import exports
 from orchestrator.web.drawing.folding import fold
@@ -191,7 +192,7 @@ class SwitchedDag(DagView):
 
 @router.patch("/{dag_id}")
 def pause_or_unpause(
-    cluster: ClusterDep, caller: Operator, dag_id: str, body: PauseSwitch
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: PauseSwitch
 ) -> SwitchedDag:
     """Pausing lets running tasks finish, and starts no other task and no run.
 
@@ -216,7 +217,7 @@ class BackfillDate(TypedDict):
 
 @router.post("/{dag_id}/backfills")
 def backfill(
-    cluster: ClusterDep, caller: Operator, dag_id: str, body: Backfill
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Backfill
 ) -> list[BackfillDate]:
     """Starts a run for each date of the schedule in the range. Null: the date has a run already."""
     first, last = parse_moment(body.first), parse_moment(body.last)
@@ -227,6 +228,6 @@ def backfill(
 
 
 @router.delete("/{dag_id}", status_code=204)
-def delete_dag(cluster: ClusterDep, caller: Operator, dag_id: str) -> None:
+def delete_dag(cluster: ClusterDep, caller: DagOperator, dag_id: str) -> None:
     """With all its runs and logs. It returns, as a new DAG, if it is submitted again."""
     deleting.delete_dag(cluster.database, caller, dag_id)

@@ -4,7 +4,8 @@ from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from orchestrator.services.cluster import pools
-from orchestrator.web.auth.callers import Admin, Viewer
+from orchestrator.web.api.owner_param import Owner
+from orchestrator.web.auth.callers import Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body
 
@@ -17,6 +18,7 @@ class PoolView(TypedDict):
     used: int
     waiting: int
     description: str | None
+    team: str | None
 
 
 def _view(pool: pools.PoolUsage) -> PoolView:
@@ -26,19 +28,20 @@ def _view(pool: pools.PoolUsage) -> PoolView:
         "used": pool.used,
         "waiting": pool.waiting,
         "description": pool.description,
+        "team": pool.team,
     }
 
 
 @router.get("/pools")
 def list_pools(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[PoolView]:
-    """-1 slots means no limit."""
+    """The cluster's, whose `team` is null, and every team's. -1 slots means no limit."""
     return [_view(pool) for pool in paging.of(pools.list_pools(cluster, caller))]
 
 
 @router.get("/pools/{name:path}")
-def show_pool(cluster: ClusterDep, caller: Viewer, name: str) -> PoolView:
-    """`waiting` counts the tasks that are ready or queued."""
-    return _view(pools.get_pool(cluster, caller, name))
+def show_pool(cluster: ClusterDep, caller: Viewer, name: str, team: Owner = None) -> PoolView:
+    """The team's own, or else the cluster's. `waiting` counts tasks that are ready or queued."""
+    return _view(pools.get_pool(cluster, caller, name, team))
 
 
 class PoolSetting(Body):
@@ -47,13 +50,18 @@ class PoolSetting(Body):
 
 
 @router.patch("/pools", status_code=204)
-def set_pools(cluster: ClusterDep, caller: Admin, body: dict[str, PoolSetting]) -> None:
+def set_pools(
+    cluster: ClusterDep, caller: Operator, body: dict[str, PoolSetting], team: Owner = None
+) -> None:
     """Makes or changes each pool named: all, or none. What is left out or null stays as it is."""
     changes = {name: pools.PoolChange(new.slots, new.description) for name, new in body.items()}
-    pools.set_many(cluster, caller, changes)
+    pools.set_many(cluster, caller, changes, team)
 
 
 @router.delete("/pools/{name:path}", status_code=204)
-def delete_pool(cluster: ClusterDep, caller: Admin, name: str) -> None:
-    """Its tasks wait until it is made again. `default_pool` only loses its limit."""
-    pools.delete(cluster, caller, name)
+def delete_pool(cluster: ClusterDep, caller: Operator, name: str, team: Owner = None) -> None:
+    """A team's tasks then use the cluster's of that name, or wait until there is one.
+
+    The cluster's `default_pool` only loses its limit.
+    """
+    pools.delete(cluster, caller, name, team)

@@ -13,7 +13,8 @@ from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import clear_mark_cancel, run_queries, triggering
-from orchestrator.web.auth.callers import Operator, Viewer
+from orchestrator.web.api.dag_callers import DagOperator
+from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import AsciiJson, Body
 
@@ -28,7 +29,7 @@ class Trigger(Body):
 
 @router.post("", status_code=201, response_model=RunView)
 def trigger(
-    cluster: ClusterDep, caller: Operator, dag_id: str, body: Trigger | None = None
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Trigger | None = None
 ) -> Response:
     """Starts a run, also of a paused DAG."""
     body = body or Trigger()
@@ -118,7 +119,7 @@ class MarkRequest(Choice):
 
 @router.post("/{run_id}/clear")
 def clear(
-    cluster: ClusterDep, caller: Operator, dag_id: str, run_id: str, body: ClearRequest
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, run_id: str, body: ClearRequest
 ) -> Effect:
     """Runs a task, a group or the whole run again: on its own code, or with `latest` the newest."""
     flags = body.model_dump(exclude={"task", "dry_run", "preview", "latest"})
@@ -137,7 +138,7 @@ def clear(
 
 @router.post("/{run_id}/mark")
 def mark(
-    cluster: ClusterDep, caller: Operator, dag_id: str, run_id: str, body: MarkRequest
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, run_id: str, body: MarkRequest
 ) -> Effect:
     """Sets the state of a task or group, and stops it if it runs. What follows is decided anew."""
     selection = Selection(body.task, body.map_index, body.downstream, upstream=body.upstream)
@@ -148,7 +149,11 @@ def mark(
 
 @router.post("/{run_id}/cancel")
 def cancel(
-    cluster: ClusterDep, caller: Operator, dag_id: str, run_id: str, body: Previewed | None = None
+    cluster: ClusterDep,
+    caller: DagOperator,
+    dag_id: str,
+    run_id: str,
+    body: Previewed | None = None,
 ) -> Effect:
     """Kills what runs, and fails what has not ended. Teardowns run, unless it is called again."""
     body = body or Previewed()

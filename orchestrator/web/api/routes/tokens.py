@@ -7,7 +7,8 @@ from fastapi import APIRouter, HTTPException, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from orchestrator.core.permissions import Role
+from orchestrator.core.errors import BadInput
+from orchestrator.core.permissions import Grant, Role
 from orchestrator.services.access import authentication, tokens
 from orchestrator.web.auth.callers import Admin, BearerDep, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
@@ -35,7 +36,10 @@ class NewToken(TypedDict):
 
 @router.post("/tokens", status_code=201)
 def create_token(cluster: ClusterDep, caller: Admin, body: TokenWish) -> NewToken:
-    """It expires after `seconds`; null means never. Its team defaults to its name."""
+    """It expires after `seconds`; null means never. Its team defaults to its name.
+
+    A worker's token without a team is for a shared worker.
+    """
     lifetime = None if body.seconds is None else timedelta(seconds=body.seconds)
     secret = tokens.create(cluster.database, caller, body.name, body.role, body.team, lifetime)
     return {"token": secret}
@@ -45,6 +49,37 @@ def create_token(cluster: ClusterDep, caller: Admin, body: TokenWish) -> NewToke
 def revoke_token(cluster: ClusterDep, caller: Admin, name: str) -> None:
     """It is refused from the next request on."""
     tokens.revoke(cluster.database, caller, name)
+
+
+class NewGrant(Body):
+    role: Role
+    team: str | None = None
+    all_teams: bool = False
+    runs_only: bool = False
+
+
+@router.post("/tokens/{name}/grants", status_code=204)
+def grant_role(cluster: ClusterDep, caller: Admin, name: str, body: NewGrant) -> None:
+    """Gives a token a role in a `team` or in `all_teams`, in place of an earlier grant for that.
+
+    An operator with `runs_only` reads, triggers, pauses, backfills, clears, marks and cancels.
+    """
+    grant = Grant(body.role, _team_or_all(body.team, body.all_teams), body.runs_only)
+    tokens.grant(cluster.database, caller, name, grant)
+
+
+@router.delete("/tokens/{name}/grants", status_code=204)
+def take_back_grant(
+    cluster: ClusterDep, caller: Admin, name: str, team: str | None = None, all_teams: bool = False
+) -> None:
+    """Takes back the grant for one `team`, or the one for `all_teams`."""
+    tokens.ungrant(cluster.database, caller, name, _team_or_all(team, all_teams))
+
+
+def _team_or_all(team: str | None, all_teams: bool) -> str | None:
+    if all_teams == (team is not None):
+        raise BadInput("Give either a team or all teams.")
+    return team
 
 
 class LoginLink(TypedDict):

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
 from orchestrator.services.secrets import variables
-from orchestrator.web.auth.callers import Admin, Operator
+from orchestrator.web.api.owner_param import Owner
+from orchestrator.web.auth.callers import Operator
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import AsciiJson, Body
 
@@ -16,32 +17,41 @@ router = APIRouter(tags=["variables and connections"])
 class VariableView(TypedDict):
     key: str
     description: str | None
+    team: str | None
     value: NotRequired[str]
 
 
 @router.get("/variables")
 def list_variables(
-    cluster: ClusterDep, caller: Operator, paging: PagingDep, search: str = ""
+    cluster: ClusterDep,
+    caller: Operator,
+    paging: PagingDep,
+    search: str = "",
+    team: str | None = None,
+    one_owner: bool = False,
 ) -> list[VariableView]:
-    """Without their values."""
-    found = paging.of(variables.list_descriptions(cluster, caller, search))
-    return [{"key": key, "description": description} for key, description in found]
+    """Without their values: the cluster's, whose `team` is null, and those of the caller's teams.
+
+    With `team` or `one_owner`, only those that a change with the same `team` would reach.
+    """
+    found = variables.list_summaries(cluster, caller, search, team, one_owner=one_owner)
+    return [{"key": v.key, "description": v.description, "team": v.team} for v in paging.of(found)]
 
 
 @router.get("/variables/{key:path}", response_model=VariableView)
-def show_variable(cluster: ClusterDep, caller: Admin, key: str) -> Response:
+def show_variable(cluster: ClusterDep, caller: Operator, key: str, team: Owner = None) -> Response:
     """With its value."""
-    found = variables.read(cluster, caller, key)
-    return AsciiJson({"key": key, "value": found.value, "description": found.description})
+    return AsciiJson(_with_value(variables.read(cluster, caller, key, team)))
 
 
 @router.get("/exports/variables", response_model=list[VariableView])
-def export_variables(cluster: ClusterDep, caller: Admin) -> Response:
-    """All of them, with their values."""
-    found = variables.export(cluster, caller)
-    return AsciiJson(
-        [{"key": v.key, "value": v.value, "description": v.description} for v in found]
-    )
+def export_variables(cluster: ClusterDep, caller: Operator, team: Owner = None) -> Response:
+    """All of one team's, or of the cluster's, with their values."""
+    return AsciiJson([_with_value(found) for found in variables.export(cluster, caller, team)])
+
+
+def _with_value(v: variables.Variable) -> VariableView:
+    return {"key": v.key, "value": v.value, "description": v.description, "team": v.team}
 
 
 class VariableSetting(Body):
@@ -50,7 +60,9 @@ class VariableSetting(Body):
 
 
 @router.patch("/variables", status_code=204)
-def set_variables(cluster: ClusterDep, caller: Admin, body: dict[str, VariableSetting]) -> None:
+def set_variables(
+    cluster: ClusterDep, caller: Operator, body: dict[str, VariableSetting], team: Owner = None
+) -> None:
     """Sets each one named: all, or none. What is left out or null stays as it is.
 
     A bundle that read one while loading is loaded again.
@@ -58,10 +70,10 @@ def set_variables(cluster: ClusterDep, caller: Admin, body: dict[str, VariableSe
     changes = {
         key: variables.VariableChange(new.value, new.description) for key, new in body.items()
     }
-    variables.set_many(cluster, caller, changes)
+    variables.set_many(cluster, caller, changes, team)
 
 
 @router.delete("/variables/{key:path}", status_code=204)
-def delete_variable(cluster: ClusterDep, caller: Admin, key: str) -> None:
+def delete_variable(cluster: ClusterDep, caller: Operator, key: str, team: Owner = None) -> None:
     """A bundle that read it while loading is loaded again."""
-    variables.delete(cluster, caller, key)
+    variables.delete(cluster, caller, key, team)

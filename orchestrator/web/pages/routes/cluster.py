@@ -1,4 +1,4 @@
-"""The Cluster page, and those for admins."""
+"""The Cluster page, and those for operators and admins."""
 
 from typing import Annotated
 
@@ -33,20 +33,17 @@ def cluster_page(cluster: ClusterDep, request: PageRequestDep) -> Response:
 
 
 @router.get("/connections")
-def connections_page(
-    cluster: ClusterDep, request: PageRequestDep, admin: _Admin, paging: PagingDep
-) -> Response:
-    found = connections.list_summaries(cluster, admin, limit=paging.limit, offset=paging.offset)
+def connections_page(cluster: ClusterDep, request: PageRequestDep, paging: PagingDep) -> Response:
+    found = connections.list_summaries(
+        cluster, request.caller, limit=paging.limit, offset=paging.offset
+    )
     return request.render("connections.html", page=paging, records=found)
 
 
 @router.get("/variables")
-def variables_page(
-    cluster: ClusterDep, request: PageRequestDep, admin: _Admin, paging: PagingDep
-) -> Response:
-    found = paging.of(variables.list_descriptions(cluster, admin))
-    records = [{"key": key, "description": description} for key, description in found]
-    return request.render("variables.html", page=paging, records=records)
+def variables_page(cluster: ClusterDep, request: PageRequestDep, paging: PagingDep) -> Response:
+    found = paging.of(variables.list_summaries(cluster, request.caller))
+    return request.render("variables.html", page=paging, records=found)
 
 
 @router.get("/tokens")

@@ -57,6 +57,7 @@ def code_page(
         previous=previous,
         names=list(files.checksums),
         file=file,
+        is_whole=files.is_whole,
         lines=[] if before else _highlighted(file, files.text(file)),
         changes=_changes(before, files) if before else None,
     )

@@ -22,6 +22,7 @@ def dags_page(
     paging: PagingDep,
     search: str = "",
     tag: str = "",
+    team: str = "",
     owner: str = "",
     show: str = "",
 ) -> Response:
@@ -31,6 +32,7 @@ def dags_page(
         for dag in every
         if search.lower() in f"{dag.dag_id} {dag.summary.description or ''}".lower()
         and tag in ("", *dag.summary.tags)
+        and team in ("", dag.team)
         and owner in ("", *dag.summary.owners)
         and show in ("", "paused" if dag.paused else "active")
     ]
@@ -46,6 +48,7 @@ def dags_page(
         refused=bundle_queries.list_refused(cluster, request.caller),
         warnings=activity.warnings,
         tags=sorted({tag for dag in every for tag in dag.summary.tags}),
+        teams=sorted({dag.team for dag in every}),
         owners=sorted({owner for dag in every for owner in dag.summary.owners}),
     )
 

@@ -1,0 +1,60 @@
+"""Whose Variables, connections and pools a caller means, and whose they may see listed.
+
+An owner is a team, or None for the whole cluster.
+"""
+
+from collections.abc import Callable
+
+from orchestrator.core.errors import Forbidden, NotFound, OrchestratorError, did_you_mean
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.spec.rights import Right
+from orchestrator.core.validation import check_name
+
+
+def owner_for(caller: Principal, team: str | None) -> str | None:
+    """Return the owner that a request is for: by default an operator's team, or the cluster."""
+    if team is not None:
+        # An empty name is refused too: an unset shell variable must not publish a team's secret.
+        return caller.acting_for(check_name("team", team))
+    return None if caller.has_role(Role.ADMIN) else caller.acting_for(None)
+
+
+def manages(caller: Principal, owner: str | None) -> bool:
+    return caller.has_role(Role.ADMIN) if owner is None else caller.may(Right.MANAGE, owner)
+
+
+def listed_for(
+    caller: Principal, team: str | None, *, one_owner: bool = False
+) -> Callable[[str | None], bool]:
+    """Choose the owners whose secrets a list names: the cluster, and the teams that they manage.
+
+    With a `team` or with `one_owner`, it is only the one that `owner_for` gives.
+    """
+    if team is not None or one_owner:
+        wanted = owner_for(caller, team)
+        return lambda owner: owner == wanted
+    return lambda owner: owner is None or manages(caller, owner)
+
+
+def of(owner: str | None) -> str:
+    """The words that follow a name in a message, to say whose it is."""
+    return f" of the team {owner!r}" if owner else ""
+
+
+def audit_detail(owner: str | None, detail: str | None = None) -> str | None:
+    return "; ".join(filter(None, (detail, owner and f"team {owner}"))) or None
+
+
+def not_found(
+    caller: Principal, kind: str, name: str, owner: str | None, known: list[tuple[str, str | None]]
+) -> OrchestratorError:
+    """Say that an owner has no such thing, and who does. `known` has names with their owners."""
+    missing = f"There is no {kind} {name!r}{of(owner)}."
+    others = [other for found, other in known if found == name and other != owner]
+    if teams := [other for other in others if other and manages(caller, other)]:
+        return NotFound(f"{missing} The team {teams[0]!r} has one: give --team {teams[0]}.")
+    if None not in others:
+        return NotFound(missing + did_you_mean(name, (n for n, other in known if other == owner)))
+    if caller.has_role(Role.ADMIN):
+        return NotFound(f"{missing} The whole cluster has one: leave out --team.")
+    return Forbidden(f"{missing} The whole cluster has one, and that needs the role admin.")
