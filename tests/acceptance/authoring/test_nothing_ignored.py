@@ -83,7 +83,6 @@ def report(orchestrator, project, environment):
 @pytest.mark.parametrize(
     ("text", "file", "line"),
     [
-        ("access_control", "shop.py", 11),
         ("owner_links", "shop.py", 11),
         ("resources of 'policies'", "shop.py", 13),
         ("executor_config of 'linked'", "shop.py", 14),
@@ -102,7 +101,7 @@ def test_check_names_what_has_no_effect(report, text, file, line):
 
 
 def test_check_names_nothing_else(report):
-    assert (len(report["warnings"]), report["errors"]) == (11, [])
+    assert (len(report["warnings"]), report["errors"]) == (10, [])
 
 
 def test_policies_on_the_path_and_of_packages_are_applied(report):
@@ -131,7 +130,7 @@ def test_a_worker_and_a_submission_name_the_settings_of_both_machines(
     assert "AIRFLOW__LOGGING__REMOTE_LOGGING has no effect" in cluster.services["w"].output()
     here = {"AIRFLOW__METRICS__STATSD_ON": "True"}
     said = cluster.cli("submit", project.path / "dags", env=here).text
-    for name in ("REMOTE_LOGGING", "STATSD_ON", "airflow.cfg", "access_control", "broken.py"):
+    for name in ("REMOTE_LOGGING", "STATSD_ON", "airflow.cfg", "owner_links", "broken.py"):
         assert name in said
 
 

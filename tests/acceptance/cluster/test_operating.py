@@ -142,7 +142,7 @@ def test_explain_traces_a_skipped_join_to_its_branch_and_gives_the_way_out(clust
 
 def test_what_people_do_goes_into_the_audit_trail(cluster, probe):
     (run := probe.start(cluster, LINE)).wait()
-    person = cluster.client(cluster.new_token(probe.dag_id, "operator"))
+    person = cluster.client(cluster.new_token(probe.dag_id, "operator", team="admin"))
     person("dags", "unpause", probe.dag_id)
     person("tasks", "clear", *run.ids, "third", "--yes")
     person("tasks", "mark", *run.ids, "first", "failed")

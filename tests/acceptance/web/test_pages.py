@@ -44,7 +44,7 @@ def test_an_old_or_mangled_link_does_not_log_in(cluster):
 
 def test_a_cookie_works_only_from_our_own_pages_and_only_while_its_token_does(cluster, probe):
     probe.submit(cluster, ONE_TASK)
-    browser, home = logged_in(cluster, cluster.new_token(probe.dag_id, "operator"))
+    browser, home = logged_in(cluster, cluster.new_token(probe.dag_id, "operator", team="admin"))
     proof = {"X-CSRF-Token": re.search(r'name="csrf-token" content="(.*?)"', home.text)[1]}
     route = f"{cluster.url}/api/v1/dags/{probe.dag_id}/runs"
     for headers in ({}, {"X-CSRF-Token": "guessed"}):

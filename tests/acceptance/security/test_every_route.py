@@ -1,0 +1,213 @@
+"""Every route of the server, as every kind of caller, against a table of what is allowed."""
+
+import re
+from typing import NamedTuple
+
+import pytest
+import requests
+from support.command import write
+
+from orchestrator.web import app
+
+CODE = """
+    from datetime import datetime
+    from airflow.sdk import DAG, task
+
+    with DAG("{}", schedule="@daily", start_date=datetime(2024, 1, 1), access_control={}):
+        # The run stays open, so that those who may delete the DAG are told to wait.
+        task(print, task_id="first")() >> task(print, task_id="last", queue="walk_unserved")()
+"""
+NARROWING = {"walk_reads": {"can_read"}, "walk_edits": {"can_edit"}}
+
+# The role of each caller's token, its team, and a grant.
+CALLERS = {
+    "own viewer": ("viewer", "walk_own", None),
+    "own operator": ("operator", "walk_own", None),
+    "own admin": ("admin", "walk_own", None),
+    "other viewer": ("viewer", "walk_other", None),
+    "other operator": ("operator", "walk_other", None),
+    "other admin": ("admin", "walk_other", None),
+    "granted operator": ("viewer", "walk_other", {"role": "operator", "team": "walk_own"}),
+    "granted team admin": ("viewer", "walk_other", {"role": "admin", "team": "walk_own"}),
+    "viewer of all": ("viewer", "walk_other", {"role": "viewer", "all_teams": True}),
+    "operator of all": ("viewer", "walk_other", {"role": "operator", "all_teams": True}),
+    "on call": ("viewer", "walk_other", {"role": "operator", "all_teams": True, "runs_only": True}),
+    "operator named to read": ("operator", "walk_reads", None),
+    "viewer named to edit": ("viewer", "walk_edits", None),
+    "operator named to edit": ("operator", "walk_edits", None),
+    "worker": ("worker", None, None),
+}
+ADMINS = {"own admin", "other admin"}
+MANAGERS = ADMINS | {"own operator", "granted operator", "granted team admin", "operator of all"}
+RUNNERS = MANAGERS | {"on call"}
+EVERYONE = CALLERS.keys() - {"worker"}
+OPERATORS = RUNNERS | {"other operator", "operator named to read", "operator named to edit"}
+OUTSIDERS = {"other viewer", "other operator"}  # from whom the narrowed DAG is hidden
+
+
+class Rule(NamedTuple):
+    """Who is let through, what they send, and the status that they get. Little of it changes."""
+
+    allowed: set
+    status: int = 200
+    body: object = None
+    query: str = ""
+
+
+API, DAG = "/api/v1", "/dags/{dag_id}"
+RUN = DAG + "/runs/{run_id}"
+TASK = RUN + "/tasks/{task_id}"
+READ, TEAMS = Rule(EVERYONE), "team=walk_own"
+DRY = {"dry_run": True}
+TABLE = {
+    f"GET {API}/dags": READ,
+    f"GET {API}{DAG}": READ,
+    f"GET {API}{DAG}/upcoming": READ,
+    f"GET {API}{DAG}/graph": Rule(EVERYONE, query="format=dot"),
+    f"GET {API}{DAG}/versions": READ,
+    f"GET {API}{DAG}/runs": READ,
+    f"GET {API}{RUN}": READ,
+    f"GET {API}{TASK}": READ,
+    f"GET {API}{TASK}/log": READ,
+    f"GET {API}{TASK}/explanation": READ,
+    f"PATCH {API}{DAG}": Rule(RUNNERS, 200, {"paused": True}),
+    f"POST {API}{DAG}/runs": Rule(RUNNERS, 409, {"run_id": "open"}),
+    f"POST {API}{DAG}/backfills": Rule(
+        RUNNERS, 200, {"first": "2024-01-01", "last": "2024-01-02", **DRY}
+    ),
+    f"POST {API}{RUN}/clear": Rule(RUNNERS, 200, {"latest": True, **DRY}),
+    f"POST {API}{RUN}/mark": Rule(RUNNERS, 200, {"task": "last", "state": "failed", **DRY}),
+    f"POST {API}{RUN}/cancel": Rule(RUNNERS, 200, DRY),
+    f"DELETE {API}{DAG}": Rule(MANAGERS, 409),
+    f"POST {API}{DAG}/rollback": Rule(MANAGERS, 404, {"version": 999}),
+    f"POST {API}{DAG}/reload": Rule(MANAGERS, 202),
+    f"POST {API}{DAG}/transfer": Rule(ADMINS, 400, {"team": "?", "bundle": "?"}),
+    f"GET {API}/bundles": READ,
+    f"GET {API}/load-errors": READ,
+    f"GET {API}/submissions/{{submission_id}}": READ,
+    f"POST {API}/bundles/{{name}}/versions": Rule(MANAGERS, 400, query=f"root=dags&{TEAMS}"),
+    f"POST {API}/bundles/{{team}}/{{name}}/transfer": Rule(ADMINS, 404, {"team": "walk_other"}),
+    f"GET {API}/workers": READ,
+    f"POST {API}/workers/{{name}}/drain": Rule(ADMINS, 404),
+    f"GET {API}/pools": READ,
+    f"GET {API}/pools/{{name}}": Rule(EVERYONE, 404, query=TEAMS),
+    f"PATCH {API}/pools": Rule(MANAGERS, 204, {}, TEAMS),
+    f"DELETE {API}/pools/{{name}}": Rule(MANAGERS, 404, query=TEAMS),
+    f"GET {API}/variables": Rule(OPERATORS),
+    f"GET {API}/variables/{{key}}": Rule(MANAGERS, 404, query=TEAMS),
+    f"GET {API}/exports/variables": Rule(MANAGERS, query=TEAMS),
+    f"PATCH {API}/variables": Rule(MANAGERS, 204, {}, TEAMS),
+    f"DELETE {API}/variables/{{key}}": Rule(MANAGERS, 404, query=TEAMS),
+    f"GET {API}/connections": Rule(OPERATORS),
+    f"GET {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, query=TEAMS),
+    f"GET {API}/exports/connections": Rule(MANAGERS, query=TEAMS),
+    f"POST {API}/connections": Rule(MANAGERS, 204, [], TEAMS),
+    f"PATCH {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, {"host": "h"}, TEAMS),
+    f"DELETE {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, query=TEAMS),
+    f"GET {API}/tokens": Rule(ADMINS),
+    f"POST {API}/tokens": Rule(ADMINS, 400, {"name": "?", "role": "admin"}),
+    f"DELETE {API}/tokens/{{name}}": Rule(ADMINS, 404),
+    f"POST {API}/tokens/{{name}}/grants": Rule(ADMINS, 404, {"role": "admin", "all_teams": True}),
+    f"DELETE {API}/tokens/{{name}}/grants": Rule(ADMINS, 404, query=TEAMS),
+    f"GET {API}/audit": Rule(ADMINS),
+    f"GET {API}/login-link": READ,
+    f"GET {API}/openapi.json": READ,
+    f"GET {API}/docs": READ,
+    "GET /metrics": READ,
+    "GET /static/{edition}/{name}": Rule(EVERYONE, 404),
+    "GET /": READ,
+    f"GET {DAG}": READ,
+    f"GET {DAG}/grid": READ,
+    f"GET {DAG}/timeline": READ,
+    f"GET {DAG}/code": READ,
+    f"GET {DAG}/runs": READ,
+    f"GET {DAG}/trigger": READ,
+    f"GET {DAG}/panel": Rule(EVERYONE, query="run=open&task=first&tab=xcom"),
+    f"GET {DAG}/runs/{{run}}": READ,
+    f"GET {DAG}/runs/{{run}}/timeline": READ,
+    f"GET {DAG}/runs/{{run}}/code": READ,
+    f"GET {TASK}/log": READ,
+    f"GET {TASK}/log.txt": READ,
+    "GET /cluster": READ,
+    "GET /cluster/variables": Rule(OPERATORS),
+    "GET /cluster/connections": Rule(OPERATORS),
+    "GET /cluster/tokens": Rule(ADMINS),
+    "GET /cluster/audit": Rule(ADMINS),
+}
+# These are open to all, or have callers of their own, and their own tests.
+ELSEWHERE = re.compile(r"\w+ /(health|login|logout|gateway)(/.*)?")
+
+
+def every_route():
+    for prefix, routers in app.ROUTERS.items():
+        for route in (route for router in routers for route in router.routes):
+            for method in getattr(route, "methods", ["WEBSOCKET"]):
+                yield f"{method} {prefix}{route.path.replace(':path', '')}"
+
+
+@pytest.fixture(scope="module")
+def ask(cluster, tmp_path_factory):
+    """Makes a request as one of the callers, about one of two DAGs that have an open run."""
+    folder = tmp_path_factory.mktemp("walk")
+    write(folder / "open.py", CODE.format("walk_open", None))
+    write(folder / "narrowed.py", CODE.format("walk_narrowed", NARROWING))
+    submission = cluster.submit(folder, "--team", "walk_own", "--json").json["id"]
+    runs = [cluster.trigger(dag_id, run_id="open") for dag_id in ("walk_open", "walk_narrowed")]
+    tokens = {"wrong token": "orc_wrong"}
+    for caller, (role, team, grant) in CALLERS.items():
+        name = f"walk_{caller.replace(' ', '_')}"
+        tokens[caller] = cluster.new_token(name, role, team=team)
+        if grant:
+            cluster.api("POST", f"/tokens/{name}/grants", grant)
+    for run in runs:
+        run.wait_for("last", state="scheduled")
+
+    def send(caller, route, dag_id):
+        known = {"dag_id": dag_id, "run_id": "open", "run": "open", "task_id": "first"}
+        known["submission_id"] = str(submission)
+        method, path = route.split()
+        path = re.sub(r"\{(\w+)\}", lambda part: known.get(part[1], "walk_nothing"), path)
+        headers = {"Authorization": f"Bearer {tokens[caller]}"} if caller in tokens else {}
+        url, body = f"{cluster.url}{path}?{TABLE[route].query}", TABLE[route].body
+        return session.request(method, url, json=body, headers=headers, timeout=60)
+
+    with requests.Session() as session:
+        yield send
+    for run in runs:
+        run.command("cancel")
+
+
+def test_the_table_has_every_route_and_no_other(cluster):
+    routes = set(every_route())
+    assert {route for route in routes if not ELSEWHERE.fullmatch(route)} == TABLE.keys()
+    paths = cluster.api("GET", "/openapi.json")["paths"]
+    assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} <= routes
+
+
+@pytest.mark.parametrize("route", TABLE)
+def test_each_caller_gets_what_the_table_says(ask, route):
+    rule = TABLE[route]
+    expected = {caller: rule.status if caller in rule.allowed else 403 for caller in CALLERS}
+    expected |= {"no token": 401, "wrong token": 401}
+    answers = {caller: ask(caller, route, "walk_open") for caller in expected}
+    assert {caller: answer.status_code for caller, answer in answers.items()} == expected
+    assert "opens only the gateway" in answers["worker"].text
+    for caller in OUTSIDERS:
+        assert "narrowed" not in answers[caller].text
+        if DAG in route and rule.allowed in (RUNNERS, MANAGERS):
+            assert "belongs to the team 'walk_own'" in answers[caller].text
+            assert "--role operator --team walk_own`" in answers[caller].text
+
+
+@pytest.mark.parametrize("route", [route for route in TABLE if DAG in route])
+def test_a_narrowed_dag_is_shared_with_those_named_and_unknown_to_the_rest(ask, route):
+    rule = TABLE[route]
+    allowed = rule.allowed | ({"operator named to edit"} if rule.allowed is RUNNERS else set())
+    expected = {c: rule.status if c in allowed else 403 for c in CALLERS if c not in OUTSIDERS}
+    assert {c: ask(c, route, "walk_narrowed").status_code for c in expected} == expected
+    for caller in OUTSIDERS:
+        # A near miss of its id, for which a reader would be told "Did you mean".
+        hidden, unknown = (ask(caller, route, each) for each in ("walk_narrowed", "walk_narrowex"))
+        assert hidden.status_code == unknown.status_code and hidden.status_code in (403, 404)
+        assert hidden.text == unknown.text.replace("walk_narrowex", "walk_narrowed")
+        assert "walk_narrowed" not in unknown.text
