@@ -36,16 +36,16 @@ def provider(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, provider):
-    """It has a second server, whose mapping is another, and Flower under another host name."""
+    """It has a second server, whose mapping is another, and Flower at another host and path."""
     with Cluster(tmp_path_factory.mktemp("sso")) as cluster:
         second, flower = free_port(), free_port()
         cluster.second_url = f"http://127.0.0.1:{second}"
-        cluster.flower_url = f"http://localhost:{flower}"
+        cluster.flower_url = f"http://localhost:{flower}/flower"
         other = provider.settings("platform=admin,/EU/Sales: eng=viewer")
         cluster.start("second", "server", "--port", second, **other)
         cluster.start(
             "flower",
-            *("flower", "--port", flower),
+            *("flower", "--port", flower, "--url-prefix", "flower"),
             ORCHESTRATOR_URL=cluster.url,
             ORCHESTRATOR_DATABASE_URL=None,
             ORCHESTRATOR_SECRET_KEY=None,
@@ -330,13 +330,13 @@ def test_flower_lets_an_admin_in_by_the_same_login_until_they_log_out(cluster, p
     page.get_by_role("link", name="Log in with single sign-on").click()
     provider.sign_on(page, "ada")
     page.wait_for_url(f"{cluster.flower_url}/tasks?state=FAILURE")
-    stop = "fetch('/api/worker/shutdown/none', {method: 'POST'}).then(answer => answer.status)"
+    stop = "fetch('api/worker/shutdown/none', {method: 'POST'}).then(answer => answer.status)"
     assert page.evaluate(stop) == 404
     assert audit(cluster, "person:ada@example.com")[:2] == [
-        "use flower: flower: POST /api/worker/shutdown/none",
+        "use flower: flower: POST /flower/api/worker/shutdown/none",
         "log in: flower: from a browser's login",
     ]
-    jar = {c["name"]: c["value"] for c in page.context.cookies(cluster.flower_url)}
+    jar = {c["name"]: c["value"] for c in page.context.cookies(page.url)}
     (secret,) = (value for name, value in jar.items() if name.startswith("orchestrator_flower"))
     assert cluster.request("GET", "/dags", token=secret).status_code == 401
     from_elsewhere = {"cookies": jar, "headers": {"Origin": "http://other.test"}}
