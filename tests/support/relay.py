@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -15,6 +16,7 @@ class Relay:
         self._cut = False
         self._trap = None
         self.replies_lost = 0
+        self.bytes_per_second = None  # of each connection, each way
         threading.Thread(target=self._accept, daemon=True).start()
 
     def __enter__(self):
@@ -86,6 +88,8 @@ class _Link:
                     break
                 if not self.silent:
                     sink.sendall(data)
+                if rate := self._relay.bytes_per_second:
+                    time.sleep(len(data) / rate)
         if not self.silent or source is self._client:
             self.close()
 

@@ -62,8 +62,7 @@ def renew(db: sa.Connection, epoch: int) -> datetime | None:
 
 def extend_timeouts(db: sa.Connection) -> None:
     """Give this one transaction two minutes. Should we freeze in it, a takeover waits as long."""
-    for setting in ("idle_in_transaction_session_timeout", "statement_timeout"):
-        db.execute(sa.select(sa.func.set_config(setting, "120s", True)))
+    db.execute(sa.select(sa.func.set_config("idle_in_transaction_session_timeout", "120s", True)))
 
 
 def resign(db: sa.Connection, epoch: int) -> None:

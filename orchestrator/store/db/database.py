@@ -12,6 +12,17 @@ from orchestrator.core.errors import Unreachable
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 
 
+class DatabaseOutage(Unreachable):
+    """The database did not do it, this time.
+
+    `condition` is the driver's name for the cause, such as DiskFull, if Postgres gave one.
+    """
+
+    def __init__(self, message: str, condition: str = "") -> None:
+        super().__init__(message)
+        self.condition = condition
+
+
 class Listener(Protocol):
     """How the coordinator waits to be woken."""
 

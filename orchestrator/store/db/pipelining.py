@@ -4,15 +4,19 @@ BEGIN, and an INSERT that returns nothing, are held back and travel with the nex
 transaction. An error in one is raised by that statement.
 """
 
+import select
 from typing import Any
 
 import psycopg2
 import sqlalchemy as sa
 from psycopg2 import errorcodes, extensions
 
+from orchestrator.store.db import large_values
 from orchestrator.store.db.prepared import Prepared
 
-_MOST_BYTES = 1024 * 1024
+
+class NoAnswer(psycopg2.OperationalError):
+    """The server stayed silent for too long."""
 
 
 class Connection(extensions.connection):
@@ -20,6 +24,10 @@ class Connection(extensions.connection):
 
     held: bytearray | None = None  # None outside a transaction
     prepared: Prepared | None = None
+
+    def __init__(self, dsn: str, silence_seconds: float | None) -> None:
+        self.silence_seconds = silence_seconds
+        super().__init__(dsn)
 
     def run(
         self, db: sa.Connection, statement: str, parameters: Any = None, *, can_wait: bool = False
@@ -49,26 +57,30 @@ class Connection(extensions.connection):
 
     def send(self, cursor: Any, statement: str, parameters: Any, *, can_wait: bool) -> None:
         """Send a statement after all that is held back, or if it `can_wait`, hold it back too."""
+        if self.held is not None and _size_of(parameters) > large_values.MESSAGE_BYTES:
+            _send_held(cursor)
+            parameters = large_values.send_ahead(cursor, parameters)
         if self.held is None or not (self.held or can_wait):
             cursor.execute(statement, parameters)
             return
         self.held += cursor.mogrify(statement, parameters) + b";"
-        if not can_wait or len(self.held) > _MOST_BYTES:
+        if not can_wait or len(self.held) > large_values.MESSAGE_BYTES:
             _send_held(cursor)
 
 
 class PreparingConnection(Connection):
     """A connection that also prepares its frequent statements."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, dsn: str, silence_seconds: float | None) -> None:
+        super().__init__(dsn, silence_seconds)
         self.prepared = Prepared()
 
 
 def install(engine: sa.Engine) -> None:
     """Route the statements that SQLAlchemy runs through these connections' `send`."""
+    extensions.set_wait_callback(_wait_with_deadline)
     sa.event.listen(engine, "do_execute", _execute)
-    sa.event.listen(engine, "do_executemany", _send_held)
+    sa.event.listen(engine, "do_executemany", _execute_many)
     sa.event.listen(engine, "handle_error", _drop_if_demoted)
 
 
@@ -90,6 +102,23 @@ def driver(db: sa.Connection) -> Connection:
     return connection
 
 
+def _wait_with_deadline(connection: Any) -> None:
+    """Wait for the server's answer for as long as data moves, and give up on a silent one.
+
+    A frozen server still acknowledges packets, so no socket option notices it.
+    """
+    seconds = getattr(connection, "silence_seconds", None)  # this serves the whole process
+    while (state := connection.poll()) != extensions.POLL_OK:
+        watch = select.poll()
+        watch.register(connection, select.POLLIN | select.POLLOUT * (state != extensions.POLL_READ))
+        if not watch.poll(seconds and seconds * 1000):
+            raise NoAnswer(f"no answer for {seconds:.0f} s")
+
+
+def _size_of(parameters: Any) -> int:
+    return large_values.size_of(parameters.values()) if isinstance(parameters, dict) else 0
+
+
 def _is_demoted(error: BaseException) -> bool:
     """Whether a failover has made this server read-only. A new connection finds the primary."""
     return getattr(error, "pgcode", None) == errorcodes.READ_ONLY_SQL_TRANSACTION
@@ -109,7 +138,18 @@ def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool
     return True
 
 
-def _send_held(cursor: Any, *_: object) -> None:
+def _execute_many(cursor: Any, statement: str, rows: Any, context: Any) -> bool:
+    """Send a transaction's bulky rows in short messages. SQLAlchemy sends any others."""
+    is_bulky = (
+        cursor.connection.held is not None and sum(map(_size_of, rows)) > large_values.MESSAGE_BYTES
+    )
+    for parameters in rows if is_bulky else ():
+        cursor.connection.send(cursor, statement, parameters, can_wait=True)
+    _send_held(cursor)
+    return is_bulky
+
+
+def _send_held(cursor: Any) -> None:
     if held := cursor.connection.held:
         text = bytes(held)
         held.clear()

@@ -4,63 +4,35 @@ import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, ClassVar
 
-import psycopg2
+import psycopg2.errors
 import sqlalchemy as sa
-from psycopg2 import extensions
 
-from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.store.db import pipelining, prepared
-from orchestrator.store.db.database import Database, Listener, is_outage
+from orchestrator.store.db import pipelining, postgres_url, prepared
+from orchestrator.store.db.connecting import Connector, NoPrimary, cause_of
+from orchestrator.store.db.database import Database, DatabaseOutage, Listener, is_outage
 
 _CHANNEL = "orchestrator"
-_CONNECT_SECONDS = 5.0
 _SILENCE_SECONDS = 20.0
-_SESSION = {"TimeZone": "UTC", "client_encoding": "UTF8"}
 _TIMEOUTS = {
-    "statement_timeout": "15s",
     "lock_timeout": "8s",
-    # Frees the locks of a frozen process, the leader's among them.
+    # These free the locks of a frozen process, the leader's among them: between two statements, and
+    # in the middle of an answer that it has stopped reading.
     "idle_in_transaction_session_timeout": "5s",
+    "tcp_user_timeout": "10s",
+    # This one counts the sending of the answer too, so it is only a backstop. We hang up on a
+    # statement that stays silent, and the next setting has Postgres notice that and stop it.
+    "statement_timeout": "1h",
+    "client_connection_check_interval": "2s",
 }
-_KEEPALIVE = {
-    "connect_timeout": int(_CONNECT_SECONDS),
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 10_000,
-}
-
-
-def _wait_with_deadline(connection: Any) -> None:
-    """Wait for the server's answer, and give up on one that stays silent.
-
-    A frozen server still acknowledges packets, so no socket option notices it.
-    """
-    while (state := connection.poll()) != extensions.POLL_OK:
-        connecting = connection.status not in (extensions.STATUS_READY, extensions.STATUS_BEGIN)
-        seconds = _CONNECT_SECONDS if connecting else _SILENCE_SECONDS
-        watch = select.poll()
-        watch.register(connection, select.POLLIN | select.POLLOUT * (state != extensions.POLL_READ))
-        if not watch.poll(seconds * 1000):
-            raise psycopg2.OperationalError(f"no answer for {seconds:.0f} s")
-
-
-def _parse(url: str) -> sa.URL:
-    try:
-        parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
-        parsed = None
-    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
-        raise BadInput("The database URL must look like postgresql://USER:PASSWORD@HOST:PORT/NAME.")
-    if "@" in (parsed.host or ""):
-        raise BadInput("The database URL has an @ in its password: write it as %40.")
-    return parsed.set(drivername="postgresql+psycopg2")
 
 
 class Postgres(Database):
     """A pool of connections to a cluster's database."""
+
+    # When any pool of this process last heard that the disk is full, by the monotonic clock.
+    disk_full_at: ClassVar[float | None] = None
 
     def __init__(
         self,
@@ -76,17 +48,16 @@ class Postgres(Database):
         `ping` tests a connection before each use, for callers that do not repeat a failed call.
         `prepare` has Postgres plan frequent statements once, for the path of an attempt.
         """
-        parsed = _parse(url)
-        self.address = f"{parsed.host or 'localhost'}:{parsed.port or 5432}/{parsed.database or ''}"
-        settings = _SESSION | _TIMEOUTS if timeouts else _SESSION
-        settings = settings | prepared.SESSION if prepare else settings
-        kind = pipelining.PreparingConnection if prepare else pipelining.Connection
-        if timeouts:
-            extensions.set_wait_callback(_wait_with_deadline)
-        options = [*parsed.normalized_query.get("options", ())]
-        options += (f"-c {name}={value}" for name, value in settings.items())
+        self.url = postgres_url.parse(url)
+        connector = Connector(
+            self.url,
+            pipelining.PreparingConnection if prepare else pipelining.Connection,
+            (_TIMEOUTS if timeouts else {}) | (prepared.SESSION if prepare else {}),
+            _SILENCE_SECONDS if timeouts else None,
+        )
         self.engine = sa.create_engine(
-            parsed,
+            "postgresql+psycopg2://",
+            creator=connector.connect,
             isolation_level="AUTOCOMMIT",
             executemany_mode="values_plus_batch",
             executemany_batch_page_size=500,
@@ -98,11 +69,6 @@ class Postgres(Database):
             pool_use_lifo=True,
             pool_reset_on_return=None,
             pool_pre_ping=ping,
-            connect_args={
-                **_KEEPALIVE,
-                "connection_factory": kind,
-                "options": " ".join(options),
-            },
         )
         pipelining.install(self.engine)
 
@@ -114,9 +80,16 @@ class Postgres(Database):
         except sa.exc.SQLAlchemyError as error:
             if not is_outage(error):
                 raise
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            cause = cause.rpartition("failed: ")[2].rstrip(".")
-            raise Unreachable(f"Cannot reach Postgres at {self.address}: {cause}.") from None
+            raise self._outage(getattr(error, "orig", error)) from None
+
+    def _outage(self, error: BaseException) -> DatabaseOutage:
+        if isinstance(error, psycopg2.errors.DiskFull):
+            Postgres.disk_full_at = time.monotonic()
+        has_answered = isinstance(error, NoPrimary) or getattr(error, "pgcode", None)
+        return DatabaseOutage(
+            f"Cannot reach Postgres at {self.url}: {cause_of(error)}.",
+            type(error).__name__ if has_answered else "",
+        )
 
     def listen(self) -> Listener:
         return _Notifications(self.engine)
