@@ -4,8 +4,9 @@ import os
 from typing import Any
 
 from celery import Celery
+from kombu import Connection
 
-from orchestrator.broker.address import PREFIX, TIMEOUT_SECONDS, split_tls
+from orchestrator.broker.address import PREFIX, TIMEOUT_SECONDS, BrokerAddress, parse
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
 
 ATTEMPT_TASK = "orchestrator.attempt"
@@ -23,14 +24,15 @@ _OVERRIDES = (
 
 
 def _app(url: str, transport: dict[str, Any], **settings: Any) -> Celery:
-    bare, tls = split_tls(url)
+    address = parse(url)
+    transport = {"global_keyprefix": CELERY_PREFIX, **transport, **address.timeouts}
     for name in _OVERRIDES:
         os.environ.pop(f"CELERY_{name}", None)
-    app = Celery("orchestrator", broker=bare)
+    app = Celery("orchestrator", broker=address.for_kombu())
     app.set_default()  # or other threads would get an app of Celery's own, with its default broker
     app.conf.update(
-        broker_use_ssl=tls or False,
-        broker_transport_options={"global_keyprefix": CELERY_PREFIX, **transport},
+        broker_use_ssl=address.tls or False,
+        broker_transport_options=transport,
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
@@ -38,7 +40,31 @@ def _app(url: str, transport: dict[str, Any], **settings: Any) -> Celery:
         task_publish_retry=False,
         **settings,
     )
+    app.amqp.Connection = _connection_class(address)
     return app
+
+
+def _connection_class(address: BrokerAddress) -> type[Connection]:
+    added: dict[str, Any] = {}
+    if address.master_name:
+        added = {"master_name": address.master_name, "sentinel_kwargs": address.sentinel_options()}
+
+    class BrokerConnection(Connection):
+        """Keeps the sentinels' passwords out of the settings and statistics that Flower shows."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            options["transport_options"] = (options.get("transport_options") or {}) | added
+            super().__init__(*arguments, **options)
+
+        def info(self) -> Any:
+            return super().info() | {"transport_options": {}, "alternates": []}
+
+        def heartbeat_check(self, rate: int = 2) -> None:
+            """Notice a silent subscription. kombu does so only in an event loop: not in Flower."""
+            transport: Any = self.transport
+            transport.cycle.maybe_check_subclient_health()
+
+    return BrokerConnection
 
 
 def publisher_app(url: str) -> Celery:

@@ -27,7 +27,7 @@ class Publisher:
     """The `Transport` of a cluster. It has threads of its own, so Redis can never stall a step."""
 
     def __init__(self, url: str) -> None:
-        self._name = address.describe(url)
+        self._name = str(address.parse(url))
         self._app = publisher_app(url)
         self._client = address.connect(url)
         self._wakeups = WakeupSender(url)

@@ -9,8 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import redis
+from redis.client import PubSub
 
 from orchestrator.broker import address
+
+_QUIET_SECONDS = 5
 
 
 class WakeupSender:
@@ -18,12 +21,13 @@ class WakeupSender:
 
     def __init__(self, url: str) -> None:
         self._client = address.connect(url)
+        self._channel = wakeup_channel(address.parse(url).db)
 
     def notify(self, *names: str) -> None:
         """Publish each name, which is a worker's id, or `JOBS` for all workers."""
         with suppress(redis.RedisError):
             for name in names:
-                self._client.publish(_channel(self._client), name)
+                self._client.publish(self._channel, name)
 
 
 class WakeupListener:
@@ -31,6 +35,7 @@ class WakeupListener:
 
     def __init__(self, url: str, on_wakeup: Callable[[str], None]) -> None:
         self._client = address.connect(url)
+        self._channel = wakeup_channel(address.parse(url).db)
         self._on_wakeup = on_wakeup
 
     def start(self) -> None:
@@ -39,18 +44,23 @@ class WakeupListener:
     def _listen(self) -> None:
         while True:
             with suppress(redis.RedisError), self._client.pubsub() as subscription:
-                subscription.subscribe(_channel(self._client))
-                while True:
-                    if (event := subscription.get_message(timeout=30)) is None:
-                        subscription.ping()
-                    elif event["type"] == "message":
-                        self._on_wakeup(event["data"])
+                subscription.subscribe(self._channel)
+                self._relay(subscription)
             time.sleep(1)
 
+    def _relay(self, subscription: PubSub) -> None:
+        """Pass wake-ups on until a ping goes unanswered, as after a master has vanished."""
+        awaits_pong = False
+        while (event := subscription.get_message(timeout=_QUIET_SECONDS)) or not awaits_pong:
+            if awaits_pong := event is None:
+                subscription.ping()
+            elif event["type"] == "message":
+                self._on_wakeup(event["data"])
 
-def _channel(client: redis.Redis) -> str:
+
+def wakeup_channel(db: int) -> str:
     """Return the channel of this database.
 
     Channels span a server's databases, and two clusters may share a server.
     """
-    return f"{address.PREFIX}{client.get_connection_kwargs().get('db', 0)}:wakeups"
+    return f"{address.PREFIX}{db}:wakeups"

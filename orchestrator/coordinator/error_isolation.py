@@ -10,7 +10,9 @@ import sqlalchemy as sa
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.states import RunState
 from orchestrator.store.bundles import dags
-from orchestrator.store.db.database import is_outage
+from orchestrator.store.cluster import coordinator_faults
+from orchestrator.store.cluster.coordinator_faults import Fault
+from orchestrator.store.db.database import DatabaseOutage, is_outage
 from orchestrator.store.runs import commands, instances, runs
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,12 @@ class IsolatedError(Exception):
     run_pk: int | None = None
     dag_id: str | None = None
     command_id: int | None = None
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether it only says no to a command, which is no fault of the cluster."""
+        cause = self.__cause__
+        return self.command_id is not None and isinstance(cause, OrchestratorError)
 
 
 @contextmanager
@@ -43,9 +51,20 @@ def isolate_errors(
         raise IsolatedError(reason, run_pk, dag_id, command_id) from error
 
 
+def kind_of(error: BaseException) -> str:
+    """Name an error without its text, which may name a DAG."""
+    while isinstance(error, IsolatedError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, DatabaseOutage):
+        return error.condition
+    return type(getattr(error, "orig", error)).__name__
+
+
 def quarantine(db: sa.Connection, failure: IsolatedError) -> None:
     """Fail the run, pause the DAG or refuse the command, so that its error does not recur."""
     log.error("Containing %r", failure, exc_info=failure.__cause__)
+    if not failure.is_refusal:
+        coordinator_faults.record(db, Fault.CONTAINED, kind_of(failure))
     if failure.command_id is not None:
         commands.set_result(db, failure.command_id, commands.Result(refusal=failure.reason))
     if failure.run_pk is not None:

@@ -9,13 +9,16 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+import sqlalchemy as sa
+
 from orchestrator.coordinator import error_isolation
 from orchestrator.coordinator.engine import HOUSEKEEPING_SECONDS, Engine
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.scheduling.worker_health import Liveness
 from orchestrator.protocol.transport import Transport
-from orchestrator.store.cluster import leadership
-from orchestrator.store.db.database import Database
+from orchestrator.store.cluster import coordinator_faults, leadership
+from orchestrator.store.cluster.coordinator_faults import Fault
+from orchestrator.store.db.database import Database, DatabaseOutage
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +26,7 @@ _RETRY_SECONDS = 0.5
 # While workers have messages waiting, outcomes are gathered so that several share a step.
 _GATHER_SECONDS = 0.015
 _HEAVY_SECONDS = 0.5
+_FAILURES_BEFORE_UNWELL = 2
 
 
 class _LeadershipLost(Exception):
@@ -49,6 +53,7 @@ class Coordinator:
         self._failure: error_isolation.IsolatedError | None = None
         self._last_logged = ""
         self._needs_time = False
+        self._failures_in_a_row = 0
 
     def serve(self, stop: threading.Event, on_step: Callable[[], None] = lambda: None) -> None:
         """Run until `stop` is set, calling `on_step` each time round as a sign of life."""
@@ -74,8 +79,9 @@ class Coordinator:
         try:
             if self._epoch is None and not self._take_over():
                 return _RETRY_SECONDS
+            is_fresh = engine is None
             engine = engine or Engine(self._liveness, scheduling=self._scheduling)
-            idle_seconds = self._step(engine)
+            idle_seconds = self._step(engine, is_fresh=is_fresh)
         except error_isolation.IsolatedError as failure:
             self._failure = failure
             return 0
@@ -87,12 +93,25 @@ class Coordinator:
             # Postgres may have taken a huge step on a busy machine for a frozen leader.
             self._needs_time |= time.thread_time() - working_since > _HEAVY_SECONDS
             self._log_once(str(error))
-        except Exception:
+            if isinstance(error, DatabaseOutage) and error.condition:  # else nothing can be stored
+                self._count_failure(error)
+        except Exception as error:
             log.exception("A step failed. Starting again from what is stored.")
+            self._count_failure(error)
         else:
             self._engine, self._last_logged, self._needs_time = engine, "", False
+            self._failures_in_a_row = 0
             return idle_seconds
         return _RETRY_SECONDS
+
+    def _count_failure(self, error: Exception) -> None:
+        """Once steps keep failing, say so where `/health` looks, if the database lets us."""
+        if self._epoch is None:
+            return
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _FAILURES_BEFORE_UNWELL:
+            with suppress(Unreachable, sa.exc.SQLAlchemyError), self._database.connect() as db:
+                coordinator_faults.record(db, Fault.FAILING, error_isolation.kind_of(error))
 
     def _take_over(self) -> bool:
         with self._database.transaction() as db:
@@ -104,7 +123,7 @@ class Coordinator:
             log.info("Leading, as %s.", self.name)
         return epoch is not None
 
-    def _step(self, engine: Engine) -> float:
+    def _step(self, engine: Engine, *, is_fresh: bool) -> float:
         """Make one step in a transaction that checks our leadership, and send its messages."""
         assert self._epoch is not None
         if self._failure:
@@ -120,6 +139,8 @@ class Coordinator:
             if self._needs_time:
                 leadership.extend_timeouts(db)
             outbox = engine.step(db, now, began, self._transport.beats())
+            if is_fresh:  # the first good step after a failure or a takeover
+                coordinator_faults.clear(db, Fault.FAILING)
             if self._clock() - began > HOUSEKEEPING_SECONDS:
                 leadership.renew(db, self._epoch)
         if outbox:

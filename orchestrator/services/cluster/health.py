@@ -1,41 +1,84 @@
 """Finding out which part of the cluster is unwell. Anyone may ask, so it gives no names."""
 
+import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import timedelta
 from typing import Any
 
-from orchestrator.broker import address
+import sqlalchemy as sa
+
+from orchestrator.broker import suitability
+from orchestrator.core.errors import Unreachable
 from orchestrator.protocol.cluster.heartbeats import WorkerStatus
 from orchestrator.services.context import Cluster
-from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.cluster import coordinator_faults, leadership, workers
+from orchestrator.store.cluster.coordinator_faults import Fault
+from orchestrator.store.db import write_probe
 from orchestrator.store.db.columns import current_time
+from orchestrator.store.db.database import Database
 
 OK = "ok"
-_UNREACHABLE = "unreachable"
+UNREACHABLE = "unreachable"
+_UNKNOWN = {"coordinator": "unknown", "workers": "unknown"}
 _DEADLINE_SECONDS = 3.0
-_probes = ThreadPoolExecutor(8, thread_name_prefix="health")
+
+
+class _Probe:
+    """Runs one look at a time, which all who ask meanwhile share: a crowd costs no more."""
+
+    def __init__(self, look: Callable[[Any], dict[str, str]]) -> None:
+        self._look = look
+        self._threads = ThreadPoolExecutor(thread_name_prefix="health")
+        self._lock = threading.Lock()
+        self._latest: dict[object, Future[dict[str, str]]] = {}
+
+    def start(self, subject: object) -> Future[dict[str, str]]:
+        with self._lock:
+            if subject not in self._latest or self._latest[subject].done():
+                self._latest[subject] = self._threads.submit(self._look, subject)
+            return self._latest[subject]
 
 
 def check(cluster: Cluster) -> dict[str, str]:
     """Describe the database, the coordinator, the workers and the broker, within a deadline."""
-    stored: Future[Any] = _probes.submit(_from_database, cluster)
-    broker: Future[Any] = _probes.submit(address.require, cluster.broker_url)
-    wait((stored, broker), _DEADLINE_SECONDS)
-    parts = {"database": _UNREACHABLE, "coordinator": "unknown", "workers": "unknown"}
-    if _succeeded(stored):
-        parts = stored.result()
-    return parts | {"broker": OK if _succeeded(broker) else _UNREACHABLE}
+    looks = (_database_probe.start(cluster.database), _broker_probe.start(cluster.broker_url))
+    parts = {"database": UNREACHABLE, **_UNKNOWN, "broker": UNREACHABLE}
+    for look in wait(looks, _DEADLINE_SECONDS).done:
+        if look.exception() is None:
+            parts |= look.result()
+    return parts
 
 
-def _succeeded(probe: Future[Any]) -> bool:
-    """Whether a probe has ended well. One that has not even begun is cancelled."""
-    return not probe.cancel() and probe.done() and probe.exception() is None
+def _from_broker(url: str) -> dict[str, str]:
+    defect = suitability.find_defect(url)
+    return {"broker": defect.summary if defect else OK}
 
 
-def _from_database(cluster: Cluster) -> dict[str, str]:
-    with cluster.database.connect() as db:
-        leader, roster = leadership.current(db), workers.list_all(db)
-        now = current_time(db)
+def _from_database(database: Database) -> dict[str, str]:
+    problem = write_probe.why_no_writes(database)
+    try:
+        with database.connect() as db:
+            services = {"coordinator": _coordinator(db), "workers": _workers(db)}
+    except Unreachable:
+        # Of several hosts we use only the primary. With none, this server can answer nothing.
+        return {"database": f"{UNREACHABLE}: {problem}" if problem else UNREACHABLE}
+    return {"database": problem or OK, **services}
+
+
+def _coordinator(db: sa.Connection) -> str:
+    faults = coordinator_faults.recent(db)
+    if Fault.FAILING in faults:
+        return f"its steps keep failing ({faults[Fault.FAILING]})"
+    if leadership.current(db) is None:
+        return "none leads"
+    if Fault.CONTAINED in faults:
+        return f"contained a fault in the last minute ({faults[Fault.CONTAINED]})"
+    return OK
+
+
+def _workers(db: sa.Connection) -> str:
+    roster, now = workers.list_all(db), current_time(db)
     serving = any(
         worker.status is WorkerStatus.CONSUMING
         and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
@@ -43,8 +86,7 @@ def _from_database(cluster: Cluster) -> dict[str, str]:
     )
     unwell = sum(bool(worker.problems) for worker in roster)
     condition = f"{unwell} of {len(roster)} unwell" if unwell else OK
-    return {
-        "database": OK,
-        "coordinator": OK if leader else "none leads",
-        "workers": condition if serving else "none takes work",
-    }
+    return condition if serving else "none takes work"
+
+
+_database_probe, _broker_probe = _Probe(_from_database), _Probe(_from_broker)

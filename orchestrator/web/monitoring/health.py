@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from orchestrator.services.cluster.health import OK, check
+from orchestrator.services.cluster.health import OK, UNREACHABLE, check
 from orchestrator.web.dependencies import ClusterDep
 from orchestrator.web.json_bodies import AsciiJson
 
@@ -14,4 +14,5 @@ def health(cluster: ClusterDep) -> Response:
     """503 only without the database: otherwise this server can still answer, and say why."""
     parts = check(cluster)
     status = OK if set(parts.values()) == {OK} else "unwell"
-    return AsciiJson({"status": status, **parts}, 200 if parts["database"] == OK else 503)
+    is_cut_off = parts["database"].startswith(UNREACHABLE)
+    return AsciiJson({"status": status, **parts}, 503 if is_cut_off else 200)

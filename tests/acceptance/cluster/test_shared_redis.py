@@ -63,7 +63,7 @@ def test_every_connection_checks_the_certificate(secured, connect, fault):
 
 def test_a_url_can_say_to_check_nothing_in_either_spelling():
     for word in ("none", "CERT_NONE"):
-        _, tls = address.split_tls(f"rediss://host/0?ssl_cert_reqs={word}")
+        tls = address.parse(f"rediss://host/0?ssl_cert_reqs={word}").tls
         assert tls == {"ssl_cert_reqs": ssl.CERT_NONE, "ssl_check_hostname": False}
 
 

@@ -32,7 +32,7 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def require_broker() -> str:
-    from orchestrator.broker import address
+    from orchestrator.broker import suitability
 
-    address.require(url := settings.BROKER_URL.require())
+    suitability.require(url := settings.BROKER_URL.require())
     return url
