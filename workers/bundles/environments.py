@@ -14,7 +14,7 @@ from pathlib import Path
 from orchestrator.bundle.requirements import Requirements, find, read_text
 from orchestrator.config import pip_settings
 from orchestrator.core import providers
-from workers.bundles import installer, requirement_locks
+from workers.bundles import installer, requirement_locks, runtime_conflicts
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 _LEFT_BY_BUILDS = re.compile(r"build|__pycache__|.*\.egg-info")
@@ -101,5 +101,7 @@ def _build(place: Path, requirements: Requirements, lock: str) -> None:
         *([site.getusersitepackages()] if site.ENABLE_USER_SITE else []),
     ]
     lines = (f"import site; site.addsitedir({folder!r})\n" for folder in ours)
-    (next(place.glob("lib/*/site-packages")) / "zz_worker.pth").write_text("".join(lines))
+    site_packages = next(place.glob("lib/*/site-packages"))
+    (site_packages / "zz_worker.pth").write_text("".join(lines))
+    runtime_conflicts.refuse_conflicts(place / "bin/python", site_packages)
     (place / "ready").touch()

@@ -1,0 +1,43 @@
+"""A program that uses each library that our runtime needs, in a bundle's environment.
+
+A bundle's versions win over the worker's, for our code too. This fails, with a traceback, if one
+of them is too old or too new for us. It covers what we import only when a task needs it.
+"""
+
+from datetime import UTC, datetime
+from importlib import import_module
+
+_MODULES = (
+    "orchestrator.runtime.forkserver.server",
+    "orchestrator.runtime.airflow_command",
+    "orchestrator.runtime.triggerer.event_loop",
+    "orchestrator.airflow_compat.shims.provider_utils",
+    "dateutil.relativedelta",
+    "packaging.requirements",
+    "packaging.utils",
+    "requests.adapters",
+)
+
+
+def main() -> None:
+    for module in _MODULES:
+        import_module(module)
+
+    from pathspec import GitIgnoreSpec
+
+    from orchestrator.authoring.config import timezone
+    from orchestrator.authoring.templates.macros import ds_format_locale
+    from orchestrator.core.scheduling.cron import Cron
+    from orchestrator.core.spec.params import schema_violation
+    from orchestrator.runtime.forkserver.rehearsal import rehearse
+
+    GitIgnoreSpec.from_lines(["*.py"]).check_file("dag.py")
+    timezone.parse("2026-01-01T00:00", timezone.parse_timezone("Europe/Paris"))
+    ds_format_locale("2026-01-01", "%Y-%m-%d", "EEEE")
+    Cron("@daily", "UTC").after(datetime.now(UTC))
+    schema_violation("2026-01-01T00:00", {"type": "string", "format": "date-time"})
+    rehearse()
+
+
+if __name__ == "__main__":
+    main()
