@@ -9,6 +9,7 @@ from orchestrator.core.errors import Forbidden, NotFound, OrchestratorError, did
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import check_name
+from orchestrator.core.wording import listed
 
 
 def owner_for(caller: Principal, team: str | None) -> str | None:
@@ -52,7 +53,7 @@ def not_found(
     missing = f"There is no {kind} {name!r}{of(owner)}."
     others = [other for found, other in known if found == name and other != owner]
     if teams := [other for other in others if other and manages(caller, other)]:
-        return NotFound(f"{missing} The team {teams[0]!r} has one: give --team {teams[0]}.")
+        return NotFound(f"{missing} There is one in {listed(teams)}: give --team {teams[0]}.")
     if None not in others:
         return NotFound(missing + did_you_mean(name, (n for n, other in known if other == owner)))
     if caller.has_role(Role.ADMIN):

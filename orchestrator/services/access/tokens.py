@@ -31,6 +31,11 @@ class TokenView(TypedDict):
     grants: list[GrantView]
 
 
+def default_lifetime(role: Role) -> timedelta | None:
+    """A worker's token lasts until it is revoked, or a whole fleet would stop on one day."""
+    return None if role is Role.WORKER else DEFAULT_LIFETIME
+
+
 def create(
     database: Database,
     caller: Principal,

@@ -69,7 +69,7 @@ def test_teams_cannot_overwrite_each_other_until_an_admin_transfers(cluster, tmp
         d["dag_id"] for d in cluster.cli("dags", "list", "--json").json
     }
     assert "bundle 'dags' of 'north'" in submit("south", "north_dag", code=2).err
-    assert "belongs to 'north'" in clients["south"]("dags", "rollback", "north_dag", code=2).err
+    assert "the team 'north'" in clients["south"]("dags", "rollback", "north_dag", code=2).err
     clients["south"]("dags", "transfer", "north_dag", "south/dags", code=2)
 
     cluster.cli("dags", "transfer", "north_dag", "south/dags")

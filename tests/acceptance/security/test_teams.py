@@ -151,6 +151,8 @@ def test_a_clear_follows_a_marker_only_where_the_asker_may_clear(cluster, teams,
 
 def test_grants_that_make_no_sense_are_refused(cluster, teams):
     cluster.new_token("tt_worker", "worker")
+    (worker,) = (t for t in cluster.api("GET", "/tokens", limit=1000) if t["name"] == "tt_worker")
+    assert (worker["team"], worker["expires_at"]) == (None, None)
     for name, body, cause in (
         ("tt_worker", {"role": "viewer", "team": "a"}, "worker's token"),
         ("tt_sales", {"role": "worker", "team": "a"}, "cannot be granted"),
@@ -177,6 +179,7 @@ def test_a_teams_variables_are_its_own(cluster, teams, tmp_path):
     hr, sales = teams.hr, teams.sales
     cluster.api("PATCH", "/variables", {"tt_region": {"value": "all"}, "tt_wide": {"value": "w"}})
     hr.cli("variables", "set", "tt_region", "north")
+    assert "tasks of tt_hr still get" in cluster.cli("variables", "set", "tt_region", "all").err
     assert hr.get("/variables/tt_region")["value"] == "north"
     assert cluster.api("GET", "/variables/tt_region")["value"] == "all"
     assert cluster.cli("variables", "get", "tt_region", "--team", "tt_hr").out == "north\n"

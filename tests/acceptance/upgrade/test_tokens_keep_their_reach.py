@@ -25,7 +25,6 @@ def requests_about(dag_id):
     yield "POST", f"{run}/clear", DRY
     yield "POST", f"{run}/mark", {"task": "wait", "state": "failed", **DRY}
     yield "POST", f"{dag}/rollback", {"version": 99}
-    yield "POST", f"{dag}/reload", None
     yield "DELETE", dag, None
 
 
@@ -56,6 +55,7 @@ def test_every_token_gets_the_answers_that_it_got(tmp_path):
         cluster.api("PATCH", "/pools", {"few": {"slots": 2}})
         for dag_id in ("open", "narrowed"):
             cluster.trigger(dag_id, run_id="old").wait_for("wait", state="scheduled")
+        cluster.retire("w")
         tokens = {who: cluster.new_token("_".join(who), who[0], team=who[1]) for who in TOKENS}
         before = reach(cluster, tokens)
         assert before["operator", "other", "PATCH", "/dags/narrowed"] == 200

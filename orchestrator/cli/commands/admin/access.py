@@ -40,9 +40,11 @@ def tokens() -> None:
 @click.option(
     "--team", help="The team in which it has that role.  [default: NAME; a worker is shared]"
 )
-@click.option("--expires", default="365d", show_default=True, help="30m, 12h, 90d or never.")
-def create(name: str, role: str, team: str | None, expires: str) -> None:
+@click.option("--expires", help="30m, 12h, 90d or never.  [default: 365d; for a worker, never]")
+def create(name: str, role: str, team: str | None, expires: str | None) -> None:
     """Print a new token. It cannot be shown again."""
+    if expires is None:
+        expires = "never" if role == Role.WORKER else "365d"
     lifetime = _lifetime(expires)
     if not _has_database():
         seconds = lifetime.total_seconds() if lifetime else None

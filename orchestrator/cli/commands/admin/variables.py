@@ -10,6 +10,7 @@ from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.commands.admin.team_exports import say_teams_left_out
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.wording import listed
 
 
 @click.group()
@@ -37,10 +38,25 @@ def set_variable(
     if value is None and description is None:
         raise click.UsageError("Missing argument 'VALUE'.")
     text = json.dumps(value) if serialize_json and value is not None else value
-    Client().call(
+    client = Client()
+    client.call(
         "PATCH", "/variables", {key: {"value": text, "description": description}}, team=team
     )
     console.print_result({"key": key}, serialize_json, f"Set {key}.")
+    if team is None:
+        _say_if_hidden(client, key)
+
+
+def _say_if_hidden(client: Client, key: str) -> None:
+    """Name the teams that will not see the value, if it is the cluster's that has been set."""
+
+    def owners(**query: bool) -> list[str | None]:
+        return [
+            v["team"] for v in client.list("/variables", search=key, **query) if v["key"] == key
+        ]
+
+    if (teams := [team for team in owners() if team]) and owners(one_owner=True) == [None]:
+        console.say(f"The tasks of {listed(teams)} still get their team's own {key}.")
 
 
 @variables.command()

@@ -38,9 +38,11 @@ class NewToken(TypedDict):
 def create_token(cluster: ClusterDep, caller: Admin, body: TokenWish) -> NewToken:
     """It expires after `seconds`; null means never. Its team defaults to its name.
 
-    A worker's token without a team is for a shared worker.
+    A worker's token by default never expires, and without a team is for shared workers.
     """
     lifetime = None if body.seconds is None else timedelta(seconds=body.seconds)
+    if "seconds" not in body.model_fields_set:
+        lifetime = tokens.default_lifetime(body.role)
     secret = tokens.create(cluster.database, caller, body.name, body.role, body.team, lifetime)
     return {"token": secret}
 
