@@ -9,7 +9,7 @@ CODE = """
 
     for dag_id, access in {"open": None, "narrowed": {"audit": {"can_read"}}}.items():
         with DAG(dag_id, schedule="@daily", start_date=datetime(2024, 1, 1), access_control=access):
-            task(print, task_id="wait", queue="unserved")()
+            task(print, task_id="wait", pool="missing")()
 """
 TOKENS = [(role, team) for role in ("viewer", "operator", "admin") for team in ("own", "other")]
 DRY = {"dry_run": True}
