@@ -27,14 +27,18 @@ from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.states import Ending
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
+from orchestrator.protocol.cluster.heartbeats import (
+    Greet,
+    WorkerIdentity,
+    WorkerStatus,
+    worker_id_suffix,
+)
 from orchestrator.protocol.notices import Outcome
-from orchestrator.services.workers.service import WorkerService
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.runs import attempts
-from orchestrator.store.secrets.cipher import Cipher, new_key
 from workers.execution.active_attempts import ActiveAttempts
+from workers.gateway_client import GatewayClient
 from workers.heartbeat import Heartbeat, beat_interval
 from workers.lease import Lease
 
@@ -161,12 +165,10 @@ def throughput(cluster: Cluster, finish: Finish) -> list[list[str]]:
 
 
 def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
-    """The real heartbeat, on a few shared connections."""
-    database, broker = (
-        Postgres(cluster.postgres.url, pool_size=8, prepare=True),
-        address.connect(cluster.redis.url),
-    )
-    names, interval = [f"idle{n}" for n in range(FLEET)], beat_interval(DEFAULT_LEASE_SECONDS)
+    """The real heartbeat, through the gateway."""
+    broker, interval = address.connect(cluster.redis.url), beat_interval(DEFAULT_LEASE_SECONDS)
+    (greeting,) = GatewayClient(cluster.url, cluster.worker_token).send([Greet()])
+    names = [f"idle{n}{worker_id_suffix(greeting.token_id)}" for n in range(FLEET)]
     stop = threading.Event()
 
     def beat_in_redis() -> None:
@@ -177,14 +179,17 @@ def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
     threading.Thread(target=beat_in_redis, daemon=True).start()
     for name in names:
         lease = Lease(DEFAULT_LEASE_SECONDS, lambda _: None)
+        gateway = GatewayClient(cluster.url, cluster.worker_token)
+        gateway.speak_for(name)
         Heartbeat(
-            WorkerService(database, Cipher(new_key())),
-            identity(name, 8),
+            gateway,
+            identity(name, 8)._replace(name="idle"),
             lease,
             ActiveAttempts(),
+            ActiveAttempts(),
             tuple,
-            on_drain=stop.set,
-            on_jobs=lambda: None,
+            on_answer=lambda _: None,
+            on_dismissal=lambda _: stop.set(),
         ).start()
     before = cpu_seconds(cluster)
     time.sleep(seconds)

@@ -17,12 +17,14 @@ from celery.worker.request import Request
 from orchestrator.broker.celery_app import ATTEMPT_TASK, worker_app
 from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
+from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.states import Ending
 from workers.heartbeat import beat_interval
 from workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
+_DISMISSED = 2  # the exit code for bad input, as when it starts with that token
 _CELERY_STOP_SECONDS = 3.0
 # Events for Flower go out in batches, rather than three times in the path of each task.
 _EVENT_SECONDS = 0.5
@@ -35,15 +37,16 @@ class TaskFailed(Exception):
 class CeleryWorker:
     """Runs Celery's consumer in this process, and hands each message to the worker."""
 
-    def __init__(self, worker: Worker, broker_url: str) -> None:
+    def __init__(self, worker: Worker, broker_url: str, team: str | None) -> None:
         self._worker = worker
+        self._queues = [queue_name(team, queue) for queue in worker.identity.queues]
         self._app = worker_app(broker_url)
         self._redis_heartbeat = RedisHeartbeat(
             broker_url,
             worker.identity.id,
             beat_interval(worker.identity.lease_seconds),
             should_beat=worker.lease.is_worth_keeping,
-            on_beat=lambda sent_at: worker.lease.renew(sent_at, by_database=False),
+            on_beat=lambda sent_at: worker.lease.renew(sent_at, by_cluster=False),
         )
         self._wakeups = WakeupListener(broker_url, worker.on_wakeup)
         self._consumer: Any = None
@@ -61,7 +64,7 @@ class CeleryWorker:
             signal.signal(number, self._on_signal)
         controller = self._app.WorkController(
             hostname=me.name if "@" in me.name else f"{me.name}@{me.host}",
-            queues=list(me.queues),
+            queues=self._queues,
             concurrency=me.slots,
             pool_cls=self._pool_class(),
             without_gossip=True,
@@ -79,7 +82,10 @@ class CeleryWorker:
             self._exit_code = 0 if asked_to_stop else 1
             worker.drain()
             closer.join()
-        return self._exit_code
+        return self._code()
+
+    def _code(self) -> int:
+        return _DISMISSED if self._worker.dismissal else self._exit_code
 
     def _on_signal(self, number: int, frame: object) -> None:
         # On a thread, since a handler may have interrupted the holder of any lock.
@@ -94,7 +100,10 @@ class CeleryWorker:
         """Stop Celery once the worker has drained, so that Flower sees it until then."""
         while not self._worker.draining.wait(1):
             on_alive()
-        log.info("Taking nothing new. Running tasks will finish; Ctrl-C stops them now.")
+        if why := self._worker.dismissal:
+            log.error("%s Stopping, and with it all tasks.", why)
+        else:
+            log.info("Taking nothing new. Running tasks will finish; Ctrl-C stops them now.")
         self._in_event_loop(self._stop_consuming)
         self._worker.finish(on_alive)
         self._redis_heartbeat.stop()
@@ -105,7 +114,7 @@ class CeleryWorker:
     def _exit_if_stuck(self) -> None:
         """Exit by force if Celery does not: it would wait for ever on a silent broker."""
         time.sleep(_CELERY_STOP_SECONDS)
-        os._exit(self._exit_code)
+        os._exit(self._code())
 
     def _stop_consuming(self) -> None:
         if self._consumer and self._consumer.task_consumer:
@@ -149,9 +158,7 @@ class CeleryWorker:
                 if worker.draining.is_set():
                     outer._in_event_loop(outer._stop_consuming)
                 else:
-                    log.info(
-                        "%s serves %s.", worker.identity.name, ", ".join(worker.identity.queues)
-                    )
+                    log.info("%s serves %s.", worker.identity.name, ", ".join(outer._queues))
 
             def stop(self, parent: Any) -> None:
                 worker.set_consuming(False)

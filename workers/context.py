@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from orchestrator.core.spec.dag import DagSpec
+from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.supervision.cluster_client import ClusterClient
 from workers.bundles.provisioner import Provisioner
 from workers.health import ProblemTracker
@@ -24,3 +25,5 @@ class WorkerContext:
     gives_work_back: bool = True
     # Applied to each DAG that is loaded, for what `run` does otherwise than a cluster.
     adapt: Callable[[DagSpec], DagSpec] = lambda spec: spec
+    # Set in the copy that a background job works with.
+    job: JobHold | None = None

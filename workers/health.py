@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from orchestrator.core import limits
-from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.errors import Forbidden, OrchestratorError
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 
 log = logging.getLogger(__name__)
@@ -112,6 +112,8 @@ class ProblemTracker:
 def _passes(probe: Callable[[], object]) -> bool:
     try:
         probe()
+    except Forbidden:  # code is handed out only with a claim, so the next task has to show
+        return True
     except (OrchestratorError, OSError):
         return False
     except Exception:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from itertools import count
 
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
-from orchestrator.core.errors import Unreachable
+from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.scheduling.worker_health import BEATS_PER_LEASE, WorkerProblem
+from orchestrator.process.outages import retry_on_outage
 from orchestrator.protocol.cluster.heartbeats import (
     AbandonClaims,
     AnnounceCapacity,
@@ -19,10 +20,13 @@ from orchestrator.protocol.cluster.heartbeats import (
     WorkerStatus,
 )
 from orchestrator.protocol.cluster.interface import ClusterApi, Request
+from orchestrator.protocol.cluster.wire import TokenRefused
 from workers.execution.active_attempts import ActiveAttempts
 from workers.lease import Lease
 
 log = logging.getLogger(__name__)
+
+START_WAIT_SECONDS = 10.0  # for a server that is only just starting, too
 
 
 def beat_interval(lease_seconds: float) -> float:
@@ -38,14 +42,14 @@ class Heartbeat:
         identity: WorkerIdentity,
         lease: Lease,
         attempts: ActiveAttempts,
+        jobs: ActiveAttempts,
         problems: Callable[[], tuple[WorkerProblem, ...]],
         *,
-        on_drain: Callable[[], None],
-        on_jobs: Callable[[], None],
+        on_answer: Callable[[BeatAnswer], None],
+        on_dismissal: Callable[[OrchestratorError], None],
     ) -> None:
-        """`cluster` has a connection of its own, so that a beat never waits behind other calls."""
-        self._cluster, self._lease, self._attempts = cluster, lease, attempts
-        self._problems, self._on_drain, self._on_jobs = problems, on_drain, on_jobs
+        self._cluster, self._lease, self._attempts, self._jobs = cluster, lease, attempts, jobs
+        self._problems, self._on_answer, self._on_dismissal = problems, on_answer, on_dismissal
         self.identity = identity
         self.status = WorkerStatus.DISCONNECTED
         self._announced: object = None
@@ -55,7 +59,7 @@ class Heartbeat:
         self._thread = threading.Thread(target=self._run, name="heartbeat", daemon=True)
 
     def start(self) -> None:
-        self._beat()
+        retry_on_outage(self._beat, START_WAIT_SECONDS)
         self._thread.start()
 
     def beat_now(self) -> None:
@@ -75,11 +79,13 @@ class Heartbeat:
             self._wakeup.clear()
             leaving = self._stopping
             try:
-                self._cluster.send([SignOff(self.identity.id)]) if leaving else self._beat()
+                self._cluster.send([SignOff()]) if leaving else self._beat()
                 failing = False
+            except TokenRefused as refusal:
+                self._on_dismissal(refusal)
             except Exception as error:
                 if not failing:
-                    log.warning("%s", error, exc_info=not isinstance(error, Unreachable))
+                    log.warning("%s", error, exc_info=not isinstance(error, OrchestratorError))
                 failing = True
 
     def _beat(self) -> None:
@@ -88,20 +94,18 @@ class Heartbeat:
         claimed_before = [each for each in self._attempts.snapshot().values() if each.is_claimed]
         answer: BeatAnswer
         (answer,) = self._cluster.send([Beat(identity, status, next(self._numbers), problems)])
-        self._lease.renew(sent_at, by_database=True)
-        if answer.has_free_jobs:
-            self._on_jobs()
+        self._lease.renew(sent_at, by_cluster=True)
+        self._on_answer(answer)
         for attempt in claimed_before:
             if not answer.claims.get(attempt.claim):
                 attempt.stop("it was cleared, marked, cancelled or given up")
         news: list[Request[None]] = []
         # Most of these have simply ended since the beat, and for those it changes nothing.
-        if forgotten := answer.claims.keys() - self._attempts.snapshot().keys():
-            news.append(AbandonClaims(identity, frozenset(forgotten)))
+        running = {*self._attempts.snapshot(), *self._jobs.snapshot()}
+        if forgotten := {*answer.claims, *answer.job_claims} - running:
+            news.append(AbandonClaims(frozenset(forgotten)))
         if condition != self._announced:
             news.append(AnnounceCapacity())
         if news:
             self._cluster.send(news)
             self._announced = condition
-        if answer.should_drain:
-            self._on_drain()

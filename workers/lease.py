@@ -17,15 +17,15 @@ class Lease:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._window = seconds * SELF_FENCE
-        self._longest_without_database = seconds * LEASES_WITHOUT_DATABASE
+        self._longest_without_cluster = seconds * LEASES_WITHOUT_DATABASE
         self._allow_until, self._clock = allow_until, clock
         self._changed = threading.Condition()
         self._deadline = 0.0
         self._term = 0
         self._ended = False
-        self._database_heard_at = 0.0
+        self._cluster_heard_at = 0.0
 
-    def renew(self, sent_at: float, *, by_database: bool) -> None:
+    def renew(self, sent_at: float, *, by_cluster: bool) -> None:
         """Extend it for a heartbeat that got through, counted from when that was sent."""
         deadline = sent_at + self._window
         with self._changed:
@@ -33,12 +33,12 @@ class Lease:
             if self._ended:
                 return
             if now >= self._deadline:
-                # We may have been given up, and only a beat to the database signs us on again.
-                if not by_database or now >= deadline:
+                # We may have been given up, and only a beat to the gateway signs us on again.
+                if not by_cluster or now >= deadline:
                     return
                 self._term += 1
-            if by_database:
-                self._database_heard_at = sent_at
+            if by_cluster:
+                self._cluster_heard_at = sent_at
             self._deadline = max(self._deadline, deadline)
             self._allow_until(self._deadline)
             self._changed.notify_all()
@@ -46,9 +46,9 @@ class Lease:
     def is_worth_keeping(self) -> bool:
         """Whether to go on beating through Redis.
 
-        A worker that has lost the database for good must fall silent, to be given up.
+        A worker that has lost the gateway for good must fall silent, to be given up.
         """
-        return self._clock() - self._database_heard_at < self._longest_without_database
+        return self._clock() - self._cluster_heard_at < self._longest_without_cluster
 
     def end(self) -> None:
         with self._changed:

@@ -1,16 +1,25 @@
 """The worker itself, apart from how messages reach it: its parts, and how it starts and stops."""
 
+import logging
 import secrets
 import socket
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
 
 from orchestrator.core import limits
+from orchestrator.core.errors import Forbidden, OrchestratorError, Unreachable
 from orchestrator.core.states import Ending
 from orchestrator.protocol.cluster.attempts import ClaimAttempt
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
+from orchestrator.protocol.cluster.heartbeats import (
+    BeatAnswer,
+    WorkerIdentity,
+    WorkerStatus,
+    worker_id_suffix,
+)
 from orchestrator.protocol.cluster.interface import ClusterApi
-from orchestrator.protocol.transport import JOBS
+from orchestrator.protocol.cluster.wire import TokenRefused
+from orchestrator.protocol.transport import JOBS, dismissal_of
 from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.attempt import AttemptResult, run_attempt
@@ -20,22 +29,27 @@ from workers.lease import Lease
 from workers.sandbox.sandbox import Preload
 from workers.triggerer.triggerer import Triggerer
 
+log = logging.getLogger(__name__)
+
 _SIGN_OFF_SECONDS = 3.0
 # A slot that has given a task back rests, or it would snatch every message from healthy workers.
 _REST_SECONDS = 1.0
 
 
-def new_identity(name: str, queues: Sequence[str], slots: int, lease: float) -> WorkerIdentity:
-    worker_id = f"{name}:{secrets.token_hex(4)}"
-    return WorkerIdentity(worker_id, name, socket.gethostname(), tuple(queues), slots, lease)
+def new_identity(
+    name: str, queues: Sequence[str], slots: int, lease: float, token_id: int = 0
+) -> WorkerIdentity:
+    worker_id = f"{name}:{secrets.token_hex(4)}{worker_id_suffix(token_id)}"
+    host = socket.gethostname()
+    return WorkerIdentity(
+        worker_id, name, host, tuple(queues), slots, lease, version("orchestrator")
+    )
 
 
 class Worker:
     """Runs the attempts that it is handed, and finds background jobs and triggers by itself."""
 
-    def __init__(
-        self, context: WorkerContext, identity: WorkerIdentity, heartbeat_cluster: ClusterApi
-    ) -> None:
+    def __init__(self, context: WorkerContext, identity: WorkerIdentity, api: ClusterApi) -> None:
         self.context = context
         self.lease = Lease(identity.lease_seconds, context.sandbox.allow_until)
         self.draining = threading.Event()
@@ -43,15 +57,17 @@ class Worker:
         self._jobs = JobRunner(context, lambda: self.identity, self.lease)
         self._triggerer = Triggerer(context, lambda: self.identity, self.lease)
         self._heartbeat: Heartbeat = Heartbeat(
-            heartbeat_cluster,
+            api,
             identity,
             self.lease,
             self._attempts,
+            self._jobs.active,
             context.problems.current,
-            on_drain=self.drain,
-            on_jobs=self._look_for_jobs,
+            on_answer=self._on_beat,
+            on_dismissal=self.dismiss,
         )
         self._aborted = False
+        self.dismissal: OrchestratorError | None = None  # why the cluster has sent it away
         context.problems.on_change = self._heartbeat.beat_now
 
     @property
@@ -76,8 +92,12 @@ class Worker:
         with self._attempts.new(message_id) as active:
             if active is None:
                 return AttemptResult(None, "the worker is draining")
-            request = ClaimAttempt(instance_id, token, active.claim, self.identity, message_id)
-            result = run_attempt(self.context, self.lease, active, request, test_mode=test_mode)
+            request = ClaimAttempt(instance_id, token, active.claim, self.identity.name, message_id)
+            try:
+                result = run_attempt(self.context, self.lease, active, request, test_mode=test_mode)
+            except (Forbidden, Unreachable) as error:  # the heartbeat or the lease ends its claim
+                log.warning("An attempt was left unreported. %s", error)
+                return AttemptResult(None, str(error))
         if result.ending is Ending.DEFERRED:
             self._triggerer.wake()
         elif result.cannot_start:
@@ -85,12 +105,22 @@ class Worker:
         return result
 
     def on_wakeup(self, name: str) -> None:
-        """Act on a wake-up call, which is `JOBS` for all workers, or one worker's id."""
+        """Act on a wake-up call, which is `JOBS` for all workers, or names one."""
         if name == JOBS:
             self._look_for_jobs()
         elif name == self.identity.id:
             self._heartbeat.beat_now()
             self._triggerer.recheck()
+        elif name == dismissal_of(self.identity.id):
+            self.dismiss(TokenRefused("The worker's token has expired or has been revoked."))
+
+    def _on_beat(self, answer: BeatAnswer) -> None:
+        if answer.has_free_jobs:
+            self._look_for_jobs()
+        if answer.has_triggers:
+            self._triggerer.expect_some()
+        if answer.should_drain:
+            self.drain()
 
     def _look_for_jobs(self) -> None:
         self._jobs.wake()
@@ -128,6 +158,12 @@ class Worker:
         self._aborted = True
         for attempt in self._attempts.snapshot().values():
             attempt.stop(reason)
+
+    def dismiss(self, why: OrchestratorError) -> None:
+        """End the lease, and with it all user code: nothing that it does could be stored."""
+        self.dismissal = self.dismissal or why
+        self.lease.end()
+        self.abort(f"worker lost: {why}")
 
     def finish(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Wait for what runs, then sign off. Nothing is left running."""

@@ -10,6 +10,7 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after, wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.scheduling.admission import Demands, demands_of
+from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import RunState
 from orchestrator.protocol.cluster.background_jobs import RunCallbacks
@@ -21,8 +22,10 @@ from orchestrator.store.runs import instances, runs
 class ActiveRun:
     """One run: its state machine, and which of its task instances wait for what."""
 
-    def __init__(self, run: runs.Run, graph: Graph, stored: list[Instance]) -> None:
-        self.row = run
+    def __init__(
+        self, run: runs.Run, graph: Graph, stored: list[Instance], placement: Placement = SHARED
+    ) -> None:
+        self.row, self.placement = run, placement
         self.pk, self.info, self.graph = run.pk, run.info, graph
         self.by_id = {instance.id: instance for instance in stored}
         # One that is not running is here only until the processes of its attempts are gone.
@@ -53,7 +56,8 @@ class ActiveRun:
         """Return the limits that a task of this run counts against."""
         if task_id not in self._demands:
             task = self.graph.tasks.get(task_id)
-            self._demands[task_id] = demands_of(self.graph.spec, task, self.pk) if task else ()
+            demands = demands_of(self.graph.spec, task, self.pk, self.placement) if task else ()
+            self._demands[task_id] = demands
         return self._demands[task_id]
 
     def deadline(self) -> datetime | None:
@@ -71,7 +75,7 @@ class ActiveRun:
         return TaskMessage(
             instance.id,
             instance.token or "",
-            self.graph.tasks[instance.task_id].queue,
+            self.placement.queue(self.graph.tasks[instance.task_id].queue),
             f"{self.info.dag_id}.{instance.task_id}",
             f"{instance.name} in {self.info.run_id}",
         )

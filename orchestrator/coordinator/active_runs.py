@@ -17,8 +17,10 @@ from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.scheduling.admission import Admission, Demands, demands_of
+from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
+from orchestrator.store.cluster import placements
 from orchestrator.store.runs import instances, runs
 
 _LOWEST_WEIGHT = -(2**63)
@@ -36,6 +38,7 @@ class ActiveRuns:
         self.touched: dict[ActiveRun, None] = {}
         self.dags_to_recheck: set[str] = set()  # where a wait for the past may be over
         self._unstartable: set[tuple[str, int]] = set()  # by queue and DAG version
+        self._placements: dict[str, Placement] = {}  # by team, for those that have one
         self._timers: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
 
@@ -46,11 +49,13 @@ class ActiveRuns:
         if row.pause_exemptions is not None:
             instances.unqueue(db, pk)
         stored = instances.load(db, pk)
-        run = self.runs[pk] = ActiveRun(row, self.graphs.get(db, row.dag_version_id), stored)
+        graph, dag_id = self.graphs.get(db, row.dag_version_id), row.info.dag_id
+        placement = placements.by_dag(db, self._placements, [dag_id]).get(dag_id, SHARED)
+        run = self.runs[pk] = ActiveRun(row, graph, stored, placement)
         for version in filter(None, {i.claimed_version for i in stored if i.held}):
             run.older_graphs[version] = self.graphs.get(db, version)
         if row.info.state is RunState.RUNNING:
-            self.running[row.info.dag_id][pk] = run
+            self.running[dag_id][pk] = run
         for instance in stored:
             self.place(run, instance)
             if instance.state is TaskState.QUEUED:
@@ -74,6 +79,18 @@ class ActiveRuns:
             if run.info.dag_id in dag_ids and not runs.exists(db, run.pk):
                 self.drop(run.pk)
         self.dags_to_recheck |= dag_ids
+
+    def update_placements(self, db: sa.Connection, now: datetime) -> None:
+        """Move the runs whose team has gained or lost workers or pools, or is now another."""
+        before, self._placements = self._placements, placements.by_team(db)
+        if before or self._placements:
+            running = [run for run in self.runs.values() if run.machine]
+            by_dag = placements.by_dag(db, self._placements, {run.info.dag_id for run in running})
+            for run in running:
+                if run.placement != by_dag.get(run.info.dag_id, SHARED):
+                    run.save(db, now)
+                    instances.unqueue(db, run.pk)  # their messages are in the wrong queue
+                    self.reload(db, run, now)
 
     def set_unstartable(
         self, db: sa.Connection, unstartable: set[tuple[str, int]], now: datetime
@@ -147,7 +164,7 @@ class ActiveRuns:
             if task.is_teardown and run.dying:
                 run.postponed.append(instance)
                 return
-            if (task.queue, run.row.dag_version_id) in self._unstartable:
+            if (run.placement.queue(task.queue), run.row.dag_version_id) in self._unstartable:
                 return
             run.offered.add(instance)
             demands, weight = run.demands(task.task_id), run.graph.weights[task.task_id]
@@ -159,7 +176,7 @@ class ActiveRuns:
     def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
         """Return the limits that an instance holds, by the code that its process runs."""
         if instance.held and (older := run.older_graphs.get(instance.claimed_version)):
-            return demands_of(older.spec, older.tasks[instance.task_id], run.pk)
+            return demands_of(older.spec, older.tasks[instance.task_id], run.pk, run.placement)
         return run.demands(instance.task_id)
 
     def next_timer(self) -> datetime | None:

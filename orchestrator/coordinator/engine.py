@@ -18,11 +18,12 @@ from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Livenes
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.transport import Outbox
 from orchestrator.store import events
-from orchestrator.store.cluster import pools, workers
+from orchestrator.store.cluster import pools, receipts, workers
 from orchestrator.store.events import Event, Kind
 from orchestrator.store.runs import commands, instances, runs
 
 HOUSEKEEPING_SECONDS = 1.0
+_CLEANUP_SECONDS = 60.0
 
 
 class Engine:
@@ -37,7 +38,7 @@ class Engine:
         self._lifecycle = RunLifecycle(self._active_runs, scheduling)
         self._loaded = False
         self._has_more_work = False
-        self._next_housekeeping = 0.0
+        self._next_housekeeping = self._next_cleanup = 0.0
 
     def step(
         self, db: sa.Connection, now: datetime, clock: float, beats: BrokerHeartbeats | None
@@ -48,6 +49,7 @@ class Engine:
         """
         outbox = Outbox()
         if not self._loaded:
+            self._active_runs.update_placements(db, now)
             self._load(db)
         batch = events.drain(db)
         self._has_more_work = len(batch) == events.BATCH
@@ -184,6 +186,7 @@ class Engine:
         self._active_runs.admission.sizes = cluster_sizes(
             (w.capacity for w in known_workers), pools.sizes(db)
         )
+        self._active_runs.update_placements(db, now)
         self._active_runs.set_unstartable(db, set(workers.unstartable_tasks(known_workers)), now)
         return known_workers
 
@@ -200,6 +203,9 @@ class Engine:
         recovery.remove_lost_workers(db, self._liveness, known_workers, beats, clock, outbox)
         self._has_more_work |= recovery.fail_orphaned_attempts(db, outbox)
         recovery.republish(db, self._active_runs.unclaimed, known_workers, clock, outbox)
+        if clock >= self._next_cleanup:
+            self._next_cleanup = clock + _CLEANUP_SECONDS
+            receipts.delete_old(db, now)
         self._lifecycle.look_ahead(
             db, now, now + timedelta(seconds=2 * HOUSEKEEPING_SECONDS), outbox
         )

@@ -8,7 +8,7 @@ from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness, StoredHeartbeat
 from orchestrator.core.states import Ending, TaskState
 from orchestrator.protocol.notices import Outcome
-from orchestrator.protocol.transport import JOBS, Outbox
+from orchestrator.protocol.transport import JOBS, Outbox, dismissal_of
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.runs import attempts, instances, logs
 
@@ -23,7 +23,11 @@ def remove_lost_workers(
     now: float,
     outbox: Outbox,
 ) -> None:
-    """Remove the workers that have been silent for a whole lease."""
+    """Remove the workers that have been silent for a whole lease.
+
+    One whose token is no longer valid is told so, since it may be hearing from nobody else.
+    """
+    outbox.wakeups.update(dismissal_of(each.id) for each in known_workers if each.is_dismissed)
     heartbeats = [
         StoredHeartbeat(worker.id, worker.beats, worker.lease_seconds) for worker in known_workers
     ]
@@ -42,7 +46,8 @@ def fail_orphaned_attempts(db: sa.Connection, outbox: Outbox) -> bool:
     for claim in orphans:
         reason = f"worker lost: {claim.task.worker} stopped answering"
         if attempts.end(db, claim, Outcome(Ending.FAILED, reason), died=True):
-            logs.append(db, claim.writer, {logs.LAST_POSITION: f"\n--- {reason} ---\n".encode()})
+            note = {logs.LAST_POSITION: f"\n--- {reason} ---\n".encode()}
+            logs.append(db, attempts.log_writer(claim), note)
             if claim.message_id:
                 outbox.lost[claim.message_id] = reason
     if jobs.free_orphans(db):
@@ -62,9 +67,7 @@ def republish(
     queued = {row.id for row in instances.read(db, overdue) if row.state is TaskState.QUEUED}
     for instance_id in set(overdue) - queued:
         unclaimed.claimed(instance_id)
-    idle = {
-        q for worker in known_workers if worker.busy < worker.capacity.slots for q in worker.queues
-    }
+    idle = {q for each in known_workers if each.busy < each.capacity.slots for q in each.served}
     if again := unclaimed.resend((key for key in overdue if key in queued), idle, now):
         log.info("Publishing %d unclaimed messages again.", len(again))
         outbox.messages += again

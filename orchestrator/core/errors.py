@@ -31,6 +31,13 @@ class Unreachable(OrchestratorError):
     """A service did not answer. The request may or may not have taken effect."""
 
 
+def root_cause(error: BaseException) -> str:
+    """Return the words of the innermost error, such as "Connection refused"."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or str(error)
+
+
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """Return a sentence that suggests the nearest candidate, or "" if none is near."""
     from difflib import get_close_matches  # here, as every process imports this module

@@ -11,7 +11,11 @@ XCOM_BYTES = 48 * MB
 CONF_BYTES = 1 * MB
 VARIABLE_BYTES = 8 * MB
 JSON_DEPTH = 100
-MESSAGE_BYTES = 256 * MB  # between a task's process and its supervisor
+MESSAGE_BYTES = 256 * MB  # from a task's process to its worker, or from a worker to the gateway
+BATCH_REQUESTS = 16
+WORKER_SLOTS = 1_000
+WORKER_QUEUES = 100
+LEASE_SECONDS = (3, 3600)
 
 LOG_HEAD_BYTES = 16 * MB
 LOG_TAIL_BYTES = 1 * MB

@@ -196,10 +196,13 @@ class Answer(_Message, frozen=True):
     value: Raw = Raw(b"null")
 
 
+ErrorName = Literal["BadInput", "NotFound", "Conflict", "TooLarge", "Forbidden", "Unreachable"]
+
+
 class Refusal(_Message, frozen=True):
     """The reply to a question that failed, naming a class of `core.errors`."""
 
-    error: Literal["BadInput", "NotFound", "Conflict", "TooLarge", "Unreachable"]
+    error: ErrorName
     message: str
 
 

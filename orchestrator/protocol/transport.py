@@ -8,6 +8,11 @@ from orchestrator.core.scheduling.worker_health import BrokerHeartbeats
 JOBS = "jobs"  # a wake-up that every worker hears; each also hears its own id
 
 
+def dismissal_of(worker_id: str) -> str:
+    """The wake-up that tells a worker that its token has been revoked or has expired."""
+    return f"dismiss {worker_id}"
+
+
 class TaskMessage(NamedTuple):
     """Tells a worker of the queue that there is a task instance to claim with this token."""
 

@@ -38,6 +38,7 @@ class StandaloneCluster:
         self.url = f"http://{LOOPBACK}:{port}"
         self.logs = home / "logs"
         self.token_file = home / "admin-token"
+        self._worker_token_file = home / "worker-token"
         self.postgres = StandalonePostgres(home / "postgres", logs=self.logs)
         self.redis = StandaloneRedis(home / "redis", logs=self.logs)
         self._home = home
@@ -122,8 +123,11 @@ class StandaloneCluster:
         server = self._start_service(
             partial(start, "server", "--host", LOOPBACK, "--port", str(self._port))
         )
-        self._start_service(partial(start, "worker", *slots, stopping=_DRAIN_BRIEFLY))
+        worker = self._start_service(partial(self._start_worker, *slots))
         token = self._token()
+        server.child.wait_until(lambda: server.child.listens_on(self._port), _READY_SECONDS)
+        if self._is_refused(self._worker_token()):
+            worker.restart()
         self._wait_until_healthy(server.child)
         if self._is_refused(token):
             self.token_file.unlink()
@@ -131,15 +135,28 @@ class StandaloneCluster:
         address = {"url": self.url, "token": self._token(), "database_url": self.postgres.url}
         write_private(self._address_file, json.dumps(address))
 
+    def _start_worker(self, *options: str) -> ChildProcess:
+        if self._is_refused(self._worker_token()):
+            self._worker_token_file.unlink()
+        commands = self._commands.without(settings.DATABASE_URL, settings.SECRET_KEY)
+        commands = commands.given({settings.URL: self.url, settings.TOKEN: self._worker_token()})
+        return commands.start("worker", *options, stopping=_DRAIN_BRIEFLY)
+
     @property
     def _address_file(self) -> Path:
         return self._home / home_folder.CLUSTER_FILE
 
     def _token(self) -> str:
-        # A lost token still holds its name. The team stays, because it owns the bundles.
-        name = f"local-{secrets.token_hex(3)}"
-        create = ("tokens", "create", name, "--role=admin", "--team=local", "--expires=never")
-        return read_or_create_secret(self.token_file, partial(self._commands.output_of, *create))
+        # The team is always the same, because it owns the bundles.
+        return self._kept_token(self.token_file, "local", "--role=admin", "--team=local")
+
+    def _worker_token(self) -> str:
+        return self._kept_token(self._worker_token_file, "worker", "--role=worker")
+
+    def _kept_token(self, file: Path, stem: str, *options: str) -> str:
+        name = f"{stem}-{secrets.token_hex(3)}"  # a lost token still holds its name
+        create = ("tokens", "create", name, *options, "--expires=never")
+        return read_or_create_secret(file, partial(self._commands.output_of, *create))
 
     def _start_service(self, launch: Callable[[], ChildProcess]) -> RestartingService:
         """Start a service, and keep it running.

@@ -30,6 +30,10 @@ class RestartingService:
         elif (code := self.child.exit_code) is not None:
             self._plan_restart(code, now)
 
+    def restart(self) -> None:
+        self.child.stop(hurry=lambda: True)
+        self._start()
+
     def _start(self) -> None:
         self.child = self._launch()
         self._started_at = time.monotonic()

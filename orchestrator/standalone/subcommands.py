@@ -27,6 +27,9 @@ class Subcommands:
         """Return a copy whose commands also get these settings."""
         return Subcommands(self.logs, {**self.values, **values})
 
+    def without(self, *settings: Setting) -> "Subcommands":
+        return self.given(dict.fromkeys(settings, ""))
+
     def start(self, *arguments: str, stopping: StopPolicy = _TERMINATE) -> ChildProcess:
         return ChildProcess(
             arguments[0],

@@ -1,11 +1,12 @@
 """Telling the cluster what a claimed attempt does: its log, its rendered fields and its outcome."""
 
 import time
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from orchestrator.core import limits
-from orchestrator.core.errors import Unreachable
+from orchestrator.core.errors import BadInput, OrchestratorError
 from orchestrator.core.states import Ending
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.cluster.attempts import (
@@ -35,9 +36,9 @@ class AttemptReporter:
     def __init__(self, cluster: ClusterClient, claim: Claim) -> None:
         self._cluster, self.claim = cluster, claim
         if claim.starts_over:
-            cluster.call(ClearXComs(claim))
+            cluster.call(ClearXComs(claim.hold))
         self.run = cluster.run_of(claim)
-        self.requests = TaskRequestHandler(cluster, self.run, claim)
+        self.requests = TaskRequestHandler(cluster, claim.hold, self.run)
         self.log = TaskLog(self.requests.masker)
         self.outcome: Outcome | None = None
         # Known once the outcome is stored. False if the task was cleared, marked or given up.
@@ -47,9 +48,9 @@ class AttemptReporter:
 
     def read_handover(self) -> Handover:
         """Fetch what its trigger, or its last poke, has left for it. Raises BadInput."""
-        if self.claim.handover is None:
+        if not self.claim.has_handover:
             return Handover(None, [])
-        handover = self._cluster.call(ReadHandover(self.claim))
+        handover = self._cluster.call(ReadHandover(self.claim.hold))
         self.requests.hide(handover.secrets)
         return handover
 
@@ -87,14 +88,13 @@ class AttemptReporter:
         """Store the log so far, and the rendered fields. In an outage they wait in memory."""
         if time.monotonic() < self._quiet_until:
             return
-        rendered = [SetRendered(self.claim, self._rendered)] if self._rendered else []
-        if writes := [*self._log_writes(), *rendered]:
-            try:
+        rendered = [SetRendered(self.claim.hold, self._rendered)] if self._rendered else []
+        try:
+            if writes := [*self._log_writes(self._cluster.call_once), *rendered]:
                 self._cluster.call_once(writes[-1], preceded_by=writes[:-1])
-            except Unreachable:
-                self._quiet_until = time.monotonic() + _PAUSE_AFTER_OUTAGE
-            else:
                 self._mark_stored()
+        except OrchestratorError:
+            self._quiet_until = time.monotonic() + _PAUSE_AFTER_OUTAGE
 
     def finish(self, fallback_reason: str, *, cut_short: bool = False) -> Outcome:
         """Store the rest and free the slot, now that nothing of the attempt runs any more.
@@ -109,13 +109,14 @@ class AttemptReporter:
             died = self.outcome is None or outcome.owes_callbacks
             self._report(outcome, died=died, release=True, cut_short=cut_short)
         else:
-            self._cluster.call(ReleaseClaim(self.claim, cut_short), preceded_by=self._log_writes())
-        return outcome
+            release = ReleaseClaim(self.claim.hold, cut_short)
+            self._cluster.call(release, preceded_by=self._log_writes(self._cluster.call))
+        return self.outcome or outcome
 
     def _report(self, outcome: Outcome, *, died: bool, release: bool, cut_short: bool) -> None:
         masker, goes_on = self.requests.masker, outcome.carry or outcome.deferral
         report = ReportOutcome(
-            claim=self.claim,
+            hold=self.claim.hold,
             outcome=outcome,
             died=died,
             release=release,
@@ -123,13 +124,25 @@ class AttemptReporter:
             rendered=self._rendered,
             masked_xcoms={k: masked_xcom(masker, k, text) for k, text in outcome.xcoms.items()},
             secrets=sorted(self.requests.secrets) if goes_on else [],
+            log={},
         )
-        self.counts = self._cluster.call(report, preceded_by=self._log_writes())
+        try:
+            self._store_surplus_log(self._cluster.call)
+            self.counts = self._cluster.call(replace(report, log=self.log.unstored()))
+        except BadInput as refusal:  # such as by a proxy, for its size
+            self.outcome = Outcome(Ending.FAILED, f"its outcome could not be stored: {refusal}")
+            bare = replace(report, outcome=self.outcome, died=True, rendered=None, masked_xcoms={})
+            self.counts = self._cluster.call(bare) and release
         self._mark_stored()
 
-    def _log_writes(self) -> list[Request[None]]:
+    def _store_surplus_log(self, call: Callable[[Request[None]], None]) -> None:
+        self.log.store_surplus(lambda chunks: call(AppendLog(self.claim.hold, chunks)))
+
+    def _log_writes(self, call: Callable[[Request[None]], None]) -> list[Request[None]]:
+        """Return the request, if any, that stores the log. What would not fit is sent first."""
+        self._store_surplus_log(call)
         chunks = self.log.unstored()
-        return [AppendLog(self.claim.writer, chunks)] if chunks else []
+        return [AppendLog(self.claim.hold, chunks)] if chunks else []
 
     def _mark_stored(self) -> None:
         self.log.mark_stored()

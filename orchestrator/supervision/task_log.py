@@ -1,8 +1,13 @@
 """An attempt's output on its way to the database: masked, capped, and cut into chunks."""
 
+from collections.abc import Callable
+from itertools import islice
+
 from orchestrator.core import limits
 from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES, LogChunks
 from orchestrator.supervision.log_masking import Masker
+
+_CHUNKS_PER_REQUEST = 2  # which stays under the 1 MB that many proxies allow by default
 
 
 class TaskLog:
@@ -42,6 +47,12 @@ class TaskLog:
             self._position += 1
         self._fresh.clear()
         return self._unstored
+
+    def store_surplus(self, store: Callable[[LogChunks], object]) -> None:
+        """Store the oldest chunks, a few at a time, until the rest fits into one request."""
+        while len(unstored := self.unstored()) > _CHUNKS_PER_REQUEST:
+            store(oldest := dict(islice(unstored.items(), _CHUNKS_PER_REQUEST)))
+            self._unstored = {at: data for at, data in unstored.items() if at not in oldest}
 
     def mark_stored(self) -> None:
         self._unstored = {}

@@ -5,19 +5,23 @@ User code needs no credentials of its own, and each secret that it is given is n
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterable
 from functools import cache, partial
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
 
 from orchestrator.core.connections.sensitive_values import environment_secrets, variable_secrets
-from orchestrator.core.errors import BadInput, NotFound, OrchestratorError
+from orchestrator.core.errors import BadInput, NotFound, OrchestratorError, Unreachable
 from orchestrator.core.records import RunInfo, TaskInfo
 from orchestrator.core.validation import parse_conf
 from orchestrator.process.channel import as_json
+from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol import questions
-from orchestrator.protocol.cluster.attempts import Claim, RunRecord
+from orchestrator.protocol.cluster.attempts import RunRecord
+from orchestrator.protocol.cluster.holds import Hold
 from orchestrator.protocol.cluster.task_data import (
     Read,
     ReadQuestion,
@@ -33,7 +37,10 @@ from orchestrator.supervision.value_masking import masked_conf, masked_xcom
 
 log = logging.getLogger(__name__)
 
+_REFUSALS = get_args(questions.ErrorName)
 _SHORTEST_INHERITED_SECRET = 10
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.5
 
 
 class TaskRequestHandler:
@@ -42,17 +49,14 @@ class TaskRequestHandler:
     def __init__(
         self,
         cluster: ClusterClient,
+        hold: Hold | None,
         run: RunRecord | None = None,
-        claim: Claim | None = None,
         *,
-        actor: str | None = None,
+        is_test: bool = False,
     ) -> None:
-        """A task has a run and a claim, a callback only a run, and a file that is loading neither.
-
-        `actor` lets code that is in no run trigger runs all the same, under that name.
-        """
-        self._cluster, self._run, self._claim = cluster, run, claim
-        self._actor = f"{run.info.dag_id}/{run.info.run_id}" if run else actor
+        """Tasks and callbacks have a run. Outside one, only a test's own code may trigger runs."""
+        self._cluster, self._hold, self._run = cluster, hold, run
+        self._may_trigger = run is not None or is_test
         self.masker = Masker()
         self.secrets: set[str] = set()
         self.variables_read: dict[str, str | None] = {}  # the revision of each
@@ -78,7 +82,7 @@ class TaskRequestHandler:
                 return self._pull_item(task_id, position)
             case questions.PushXCom(key, value):
                 masked = masked_xcom(self.masker, key, value)
-                self._cluster.call(WriteXCom(self._claim, key, value, masked))
+                self._cluster.call(WriteXCom(self._hold, key, value, masked))
             case questions.SetVariable():
                 self._set_variable(question)
             case questions.TriggerRun():
@@ -94,9 +98,7 @@ class TaskRequestHandler:
     def _read(self, question: ReadQuestion) -> object:
         if isinstance(question, questions.FindAssetEvents) and question.key is None:
             self._own_run()
-        run = self._run
-        request = Read(question, run.pk, run.info.logical_date) if run else Read(question)
-        answer = self._cluster.call(request)
+        answer = self._cluster.call(Read(question, self._hold))
         self.hide(answer.secrets)
         if isinstance(question, questions.GetVariable):
             self.variables_read.setdefault(question.key, answer.revision)
@@ -121,13 +123,20 @@ class TaskRequestHandler:
             self.hide(variable_secrets(change.key, change.value))
         if change.description:
             change = replace(change, description=self.masker.hide(change.description))
-        self._cluster.call(WriteVariable(self._claim, change, reload_readers=bool(self._run)))
+        self._cluster.call(WriteVariable(self._hold, change))
 
     def _trigger_run(self, trigger: questions.TriggerRun) -> RunInfo:
-        if self._actor is None:
+        if not self._may_trigger:
             raise _not_in_a_task()
         masked = masked_conf(self.masker, parse_conf(trigger.conf))
-        return self._cluster.call_once(StartRun(self._claim, trigger, masked, self._actor))
+        request = StartRun(self._hold, trigger, masked)
+        deadline, pause = time.monotonic() + OUTAGE_RETRY_SECONDS, _FIRST_PAUSE_SECONDS
+        while (run := self._cluster.call(request)) is None:
+            if time.monotonic() > deadline:
+                raise Unreachable(f"No coordinator has cleared the run of {trigger.dag_id!r}.")
+            time.sleep(pause)
+            pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
+        return run
 
     def _own_run(self) -> RunRecord:
         if self._run is None:
@@ -151,7 +160,8 @@ def reply_to(question: AnyQuestion, answer: Callable[[AnyQuestion], object]) -> 
 
 
 def refusal_of(error: OrchestratorError) -> Refusal:
-    return Refusal(type(error).__name__, str(error))  # type: ignore[arg-type]
+    known = (kind.__name__ for kind in type(error).__mro__ if kind.__name__ in _REFUSALS)
+    return Refusal(next(known, "BadInput"), str(error))  # type: ignore[arg-type]
 
 
 def refuse_argument(kind: str, error: msgspec.ValidationError) -> Refusal:

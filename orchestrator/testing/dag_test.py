@@ -131,7 +131,7 @@ class _TestRun:
         info = record.info
         task_log.info("The run of %s ended: %s", info.dag_id, info.state)
         with current.using(
-            supervisor=InProcessSupervisor(TaskRequestHandler(cluster.client, record))
+            supervisor=InProcessSupervisor(TaskRequestHandler(cluster.client, None, record))
         ):
             if self._dag.on_success_callback or self._dag.on_failure_callback:
                 reason = "success" if info.state is RunState.SUCCESS else "task_failure"
@@ -169,7 +169,7 @@ class _TestRun:
 
     def _run_attempt(self, message: TaskMessage) -> None:
         client = self._cluster.client
-        request = ClaimAttempt(message.instance_id, message.token, message.token, WORKER)
+        request = ClaimAttempt(message.instance_id, message.token, message.token, WORKER.name)
         if (claim := client.call(request)) is None:  # another task has failed fast
             return
         reporter, task = AttemptReporter(client, claim), claim.task

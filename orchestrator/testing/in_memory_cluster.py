@@ -29,7 +29,7 @@ from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import AnyQuestion, Question
 from orchestrator.protocol.transport import TaskMessage
 from orchestrator.services.bundles import activation
-from orchestrator.services.workers.service import WorkerService
+from orchestrator.services.workers.service import LocalCluster
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.db.sqlite import Sqlite
@@ -53,7 +53,7 @@ class InMemoryCluster:
     def __init__(self) -> None:
         self.database, self.cipher = _UninterruptedSqlite(), Cipher(new_key())
         weakref.finalize(self, self.database.close)
-        self._service = WorkerService(self.database, self.cipher, sleep=lambda _: self.step())
+        self._service = LocalCluster(self.database, self.cipher, WORKER.id)
         self.messages: deque[TaskMessage] = deque()  # in place of the broker's queue
         self.restart()
         self.client.call(Beat(WORKER, WorkerStatus.CONSUMING, 1))
@@ -86,10 +86,12 @@ class InMemoryCluster:
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
         """Answer as a cluster does, but let a task trigger a DAG that no test has run."""
-        for request in requests:
-            if isinstance(request, StartRun):
-                self._register_if_unknown(request.trigger.dag_id)
-        return self._service.send(requests)
+        if not isinstance(request := requests[-1], StartRun):
+            return self._service.send(requests)
+        self._register_if_unknown(request.trigger.dag_id)
+        while (answers := self._service.send(requests))[-1] is None:
+            self.step()
+        return answers
 
     def _register_if_unknown(self, dag_id: str) -> None:
         with self.database.connect() as db:
@@ -99,7 +101,9 @@ class InMemoryCluster:
             self.register(DagSpec(dag_id=dag_id, file="", dialect=dialect, tasks=()))
 
     def ask(self, question: Question[T]) -> T:
-        return InProcessSupervisor(TaskRequestHandler(self.client, actor="a test")).ask(question)
+        return InProcessSupervisor(TaskRequestHandler(self.client, None, is_test=True)).ask(
+            question
+        )
 
     def tell(self, notice: Notice) -> None:
         """Only a task has notices to keep."""

@@ -31,8 +31,8 @@ class Cluster:
         self.folder = folder
         self.postgres = StandalonePostgres(folder / "postgres", postgres or {})
         self.redis = StandaloneRedis(folder / "redis")
-        self._port = free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
         self.key = new_key()
         self.services = {}
         self._first_workers = workers or {}
@@ -51,11 +51,12 @@ class Cluster:
             self.admin("db", "migrate")
             self._launch_server()
             self.start_coordinator()
-            for name, slots in self._first_workers.items():
-                self.start_worker(name, slots)
             self.token = self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
             self.cli = self.client(self.token)
             self._wait_for_server()
+            self._make_worker_token()
+            for name, slots in self._first_workers.items():
+                self.start_worker(name, slots)
             self._stack = self._stack.pop_all()
         return self
 
@@ -104,11 +105,11 @@ class Cluster:
         return self._wait_for_server()
 
     def _launch_server(self, **variables):
-        self.start("server", "server", "--port", self._port, **variables)
+        self.start("server", "server", "--port", self.port, **variables)
 
     def _wait_for_server(self):
         server = self.services["server"]
-        server.wait_until(lambda: server.listens_on(self._port), 60)
+        server.wait_until(lambda: server.listens_on(self.port), 60)
         return server
 
     def start_coordinator(self, name="coordinator"):
@@ -116,7 +117,27 @@ class Cluster:
 
     def start_worker(self, name, slots=4, queues="default", prefix=(), **variables):
         arguments = ("worker", "--name", name, "--slots", slots, "--queues", queues)
-        return self.start(name, *arguments, prefix=prefix, **(self._worker_variables | variables))
+        variables = self._worker_settings() | self._worker_variables | variables
+        return self.start(name, *arguments, prefix=prefix, **variables)
+
+    def _make_worker_token(self):
+        self.worker_token = self.new_token("shared-workers", "worker")
+
+    def _worker_settings(self):
+        return {
+            "ORCHESTRATOR_URL": self.url,
+            "ORCHESTRATOR_TOKEN": self.worker_token,
+            "ORCHESTRATOR_DATABASE_URL": None,
+            "ORCHESTRATOR_SECRET_KEY": None,
+            "ORCHESTRATOR_PUBLIC_URL": None,
+        }
+
+    def start_other_server(self, name, port=None, **variables):
+        """Starts one more server, and returns its URL."""
+        port = port or free_port()
+        server = self.start(name, "server", "--port", port, **variables)
+        server.wait_until(lambda: server.listens_on(port), 60)
+        return f"http://127.0.0.1:{port}"
 
     def start_flower(self):
         port = free_port()

@@ -21,6 +21,16 @@ class EarlierCluster(Cluster):
     def client(self, token):
         return super().client(token).given(PYTHONPATH=self._code)
 
+    def _has_gateway(self):
+        return self._code is None or (self._code / "orchestrator" / "web" / "gateway").exists()
+
+    def _make_worker_token(self):
+        if self._has_gateway():
+            super()._make_worker_token()
+
+    def _worker_settings(self):
+        return super()._worker_settings() if self._has_gateway() else {}
+
     def upgrade(self):
         """To this checkout. The workers are left for the caller to start."""
         self._stop_services()
@@ -29,6 +39,7 @@ class EarlierCluster(Cluster):
         assert "upgraded" in self.admin("db", "migrate").text
         self.start_server()
         self.start_coordinator()
+        self._make_worker_token()
 
 
 def _unpack(commit, folder):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.errors import Forbidden, OrchestratorError
 from orchestrator.core.states import Ending
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol.cluster.attempts import Claim, ClaimAttempt, GiveBackClaim
@@ -98,7 +98,7 @@ class _ClaimedAttempt:
         self._reporter.store_progress()
 
     def _not_started(self, error: Exception) -> AttemptResult:
-        if isinstance(error, CannotStart) or self._lease_has_lapsed():
+        if isinstance(error, CannotStart | Forbidden) or self._lease_has_lapsed():
             return self._give_back()._replace(cannot_start=isinstance(error, CannotStart))
         return self._finish(f"{self._claim.task.worker} could not start it: {error}")
 
@@ -108,5 +108,5 @@ class _ClaimedAttempt:
         return AttemptResult(outcome.ending if self._reporter.counts else None, outcome.reason)
 
     def _give_back(self) -> AttemptResult:
-        self._context.cluster.call(GiveBackClaim(self._claim))
+        self._context.cluster.call(GiveBackClaim(self._claim.hold))
         return AttemptResult(None, "it was given back before it started")

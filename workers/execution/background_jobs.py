@@ -6,6 +6,7 @@ Each kind has threads of its own, so that no job waits for a task's slot.
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
@@ -82,7 +83,7 @@ class JobRunner:
             if active is None or (term := self._lease.term()) is None:
                 return False
             job = cluster.call(
-                ClaimJob(kind, self._identity(), active.claim, self._still_refused())
+                ClaimJob(kind, self._identity().queues, active.claim, self._still_refused())
             )
             if job is None:
                 return False
@@ -90,11 +91,11 @@ class JobRunner:
             try:
                 result = self._perform(job)
                 if self._lease.term() == term:  # else our own guard may have cut it short
-                    cluster.call(FinishJob(job, result))
+                    cluster.call(FinishJob(job.hold, result))
             except CannotStart as error:
                 self._refused[job.id], is_refused = error.code, True
             finally:
-                cluster.call(GiveBackJob(job, is_refused))
+                cluster.call(GiveBackJob(job.hold, is_refused))
             return True
 
     def _still_refused(self) -> list[int]:
@@ -107,29 +108,26 @@ class JobRunner:
     def _perform(self, job: ClaimedJob) -> JobResult:
         if job.tries > _MOST_TRIES + 1:  # even giving it up has failed
             return None
-        context, gives_up = self._context, job.tries > _MOST_TRIES
-        is_last_resort = partial(context.cluster.call, IsLastResort(job))
+        context, gives_up = replace(self._context, job=job.hold), job.tries > _MOST_TRIES
+        is_last_resort = partial(context.cluster.call, IsLastResort(job.hold))
         match body := job.decode():
-            case LoadVersion(version_id) if gives_up:
+            case LoadVersion() if gives_up:
                 error = LoadError(".", None, _TOO_MANY_TRIES)
-                return VersionLoaded(version_id, LoadReport(errors=(error,)))
+                return VersionLoaded(LoadReport(errors=(error,)))
             case LoadVersion(version_id):
                 loaded = load_version(context, version_id, is_last_resort)
-                return VersionLoaded(
-                    version_id, loaded.report, loaded.libraries, loaded.variables_read
-                )
+                return VersionLoaded(loaded.report, loaded.libraries, loaded.variables_read)
             case Refresh():
-                plan = context.cluster.call(PlanRefresh(body))
+                plan = context.cluster.call(PlanRefresh(job.hold))
                 if gives_up:
                     return FilesRefreshed(plan, failure=_TOO_MANY_TRIES)
                 return refresh_files(context, plan, is_last_resort)
             case RunCallbacks():
-                return self._run_callbacks(job, body)
+                return self._run_callbacks(job, CallbackRunner(context, body))
 
-    def _run_callbacks(self, job: ClaimedJob, body: RunCallbacks) -> JobResult:
-        callbacks = CallbackRunner(self._context, body)
+    def _run_callbacks(self, job: ClaimedJob, callbacks: CallbackRunner) -> JobResult:
         can_wait = self._context.gives_work_back and job.refusals < _MOST_POSTPONEMENTS
         if callbacks.run() or not can_wait:
-            return callbacks.deliver_output(job.claim)
+            return callbacks.deliver_output()
         # What keeps the file from loading is often the very thing that they would report.
         return Postponed(min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY))

@@ -1,6 +1,6 @@
 """The background job that runs a DAG's callbacks, or those that a dead attempt could not run."""
 
-from orchestrator.protocol.cluster.attempts import GetRun, LogWriter
+from orchestrator.protocol.cluster.attempts import GetRun
 from orchestrator.protocol.cluster.background_jobs import CallbacksLogged, RunCallbacks
 from orchestrator.protocol.jobs import Callback
 from orchestrator.protocol.notices import Notice, Outcome
@@ -18,7 +18,7 @@ class CallbackRunner:
     def __init__(self, context: WorkerContext, job: RunCallbacks) -> None:
         self._context, self._job = context, job
         self._run = context.cluster.call(GetRun(job.run_pk))
-        self._requests = TaskRequestHandler(context.cluster, self._run)
+        self._requests = TaskRequestHandler(context.cluster, context.job, self._run)
         self._log = TaskLog(self._requests.masker)
         self._has_loaded = True
 
@@ -36,11 +36,11 @@ class CallbackRunner:
         self._log.close()
         return self._has_loaded
 
-    def deliver_output(self, claim: str) -> CallbacksLogged | None:
+    def deliver_output(self) -> CallbacksLogged | None:
         """Return what they printed, for their task's log. If there is no task, echo it."""
         job, chunks = self._job, self._log.unstored()
         if job.task and job.instance_id:
-            return CallbacksLogged(LogWriter(job.instance_id, job.task.tries, claim), chunks)
+            return CallbacksLogged(chunks)
         if text := b"".join(chunks.values()).decode(errors="replace").rstrip():
             self._context.echo(f"Callbacks of {job.run.dag_id}, {job.run.run_id}:\n{text}")
         return None

@@ -49,7 +49,7 @@ class _LoadJob:
     """Runs one job to its end in a fresh process, whose `ProcessHandler` it is."""
 
     def __init__(self, context: WorkerContext, python: str, job: Job) -> None:
-        self.requests = TaskRequestHandler(context.cluster)
+        self.requests = TaskRequestHandler(context.cluster, context.job)
         self.result: Notice | None = None
         self._output = b""
         self.ending = supervise(context.sandbox, context.sandbox.spawn(Preload(python)), job, self)

@@ -12,7 +12,7 @@ from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.triggers import (
     AppendTriggerLogs,
     FinishTrigger,
-    GiveBackTrigger,
+    GiveBackTriggers,
     TriggerClaim,
     TriggerContents,
 )
@@ -40,7 +40,7 @@ class ActiveTrigger:
         claim: TriggerClaim,
         contents: TriggerContents,
     ) -> None:
-        self._cluster, self._worker_id, self.claim = cluster, worker.id, claim
+        self._cluster, self.claim = cluster, claim
         self.deferral, self._secrets = contents.deferral, contents.secrets
         self._masker = Masker()
         self._masker.add(contents.secrets)
@@ -81,7 +81,7 @@ class ActiveTrigger:
             self.log.note("the trigger was stopped")
         self.log.close()
         try:
-            rest_of_log = AppendTriggerLogs([(self.claim, self.log.unstored())])
+            rest_of_log = AppendTriggerLogs([(self.claim.key, self.log.unstored())])
             self._cluster.call(self._last_request(fired), preceded_by=[rest_of_log])
         finally:
             self.ended.set()
@@ -89,7 +89,7 @@ class ActiveTrigger:
     def _last_request(self, fired: Fired | None) -> Request[None]:
         if fired:
             resumption = Resumption(self.deferral.method, self.deferral.kwargs, fired)
-            return FinishTrigger(self.claim, Handover(resumption, self._secrets))
+            return FinishTrigger(self.claim.key, Handover(resumption, self._secrets))
         if self.stop_reason is StopReason.UNWANTED:
-            return FinishTrigger(self.claim, None)
-        return GiveBackTrigger(self._worker_id, self.claim)
+            return FinishTrigger(self.claim.key, None)
+        return GiveBackTriggers([self.claim.key])

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from orchestrator.core.errors import OrchestratorError, Unreachable
+from orchestrator.protocol.cluster.holds import TriggersHold
 from orchestrator.protocol.cluster.triggers import AppendTriggerLogs
 from orchestrator.protocol.deferral import Fired, Firing, TriggerOrders, TriggerStart
 from orchestrator.protocol.jobs import RunTriggers
@@ -39,14 +40,21 @@ class TriggerProcess:
         self, context: WorkerContext, lease: Lease, term: int, triggers: Sequence[ActiveTrigger]
     ) -> None:
         self._context, self._lease, self._term = context, lease, term
-        self._dag_version_id = triggers[0].claim.dag_version_id
+        first = triggers[0].claim
+        self._dag_version_id, hold = (
+            first.dag_version_id,
+            TriggersHold(first.version_id, first.team),
+        )
         self._offering = threading.Lock()
         self.is_open = True
         self._offered = list(triggers)
         self._running: dict[int, ActiveTrigger] = {}
         self._stop_by: dict[int, float] = {}
         self._with_new_output: dict[int, ActiveTrigger] = {}
-        self._requests, self._process = TaskRequestHandler(context.cluster), ActiveAttempt(None)
+        self._requests, self._process = (
+            TaskRequestHandler(context.cluster, hold),
+            ActiveAttempt(None),
+        )
         self._last_output = b""
         self._needed_at = self._logged_at = time.monotonic()
         self._killed = self._cannot_start = False
@@ -158,7 +166,7 @@ class TriggerProcess:
     def _store_logs(self) -> None:
         running = [each for each in self._with_new_output.values() if not each.ended.is_set()]
         with suppress(Unreachable):
-            logs = [(each.claim, each.log.unstored()) for each in running]
+            logs = [(each.claim.key, each.log.unstored()) for each in running]
             self._context.cluster.call_once(AppendTriggerLogs(logs))
             for trigger in running:
                 trigger.log.mark_stored()

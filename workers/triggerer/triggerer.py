@@ -13,11 +13,12 @@ from orchestrator.protocol.cluster.attempts import Handover
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
 from orchestrator.protocol.cluster.triggers import (
     TRIGGERS_PER_CLAIM,
-    AbandonTriggers,
     ClaimedTrigger,
     ClaimTriggers,
     FinishTrigger,
+    GiveBackTriggers,
     ListTriggers,
+    TriggerKey,
 )
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from workers.context import WorkerContext
@@ -38,7 +39,7 @@ class Triggerer:
         self, context: WorkerContext, identity: Callable[[], WorkerIdentity], lease: Lease
     ) -> None:
         self._context, self._identity, self._lease = context, identity, lease
-        self._triggers: dict[int, ActiveTrigger] = {}
+        self._triggers: dict[TriggerKey, ActiveTrigger] = {}
         self._processes: dict[object, TriggerProcess] = {}  # those that take new triggers
         self._wakeup = threading.Event()
         self._needs_recheck = False
@@ -55,6 +56,12 @@ class Triggerer:
     def recheck(self) -> None:
         """Ask which triggers are still wanted, since a task may have stopped waiting."""
         if self._triggers:
+            self._needs_recheck = True
+            self._wakeup.set()
+
+    def expect_some(self) -> None:
+        """Take in that this worker holds triggers, which a late request may have claimed."""
+        if not self._triggers:
             self._needs_recheck = True
             self._wakeup.set()
 
@@ -96,7 +103,7 @@ class Triggerer:
         while not self._closed and (term := self._lease.term()) is not None:
             problems = self._context.problems.current()
             barred = [each.dag_version_id for each in problems if each.dag_version_id]
-            request = ClaimTriggers(self._identity(), secrets.token_hex(8), barred)
+            request = ClaimTriggers(self._identity().queues, secrets.token_hex(8), barred)
             batch = self._context.cluster.call(request)
             for claimed in batch:
                 self._start(claimed, term)
@@ -107,22 +114,21 @@ class Triggerer:
         cluster, claim, contents = self._context.cluster, claimed.claim, claimed.contents
         if isinstance(contents, str):
             failure = Resumption("", "", Fired(Firing.ERROR, contents))
-            cluster.call_once(FinishTrigger(claim, Handover(failure, [])))
+            cluster.call_once(FinishTrigger(claim.key, Handover(failure, [])))
             return
-        self._triggers[claim.id] = active = ActiveTrigger(
+        self._triggers[claim.key] = active = ActiveTrigger(
             cluster, self._identity(), claim, contents
         )
-        key = (claim.version_id, contents.deferral.dialect, term)
+        key = (claim.version_id, claim.team, contents.deferral.dialect, term)
         if not (key in self._processes and self._processes[key].offer(active)):
             self._processes[key] = TriggerProcess(self._context, self._lease, term, [active])
 
     def _compare_with_cluster(self) -> None:
         self._triggers = {key: t for key, t in self._triggers.items() if not t.ended.is_set()}
         self._processes = {key: each for key, each in self._processes.items() if each.is_open}
-        cluster, worker_id = self._context.cluster, self._identity().id
-        stored = cluster.call_once(ListTriggers(worker_id))
+        stored = dict(self._context.cluster.call_once(ListTriggers()))
         if forgotten := stored.keys() - self._triggers.keys():
-            cluster.call_once(AbandonTriggers(worker_id, forgotten))
+            self._context.cluster.call_once(GiveBackTriggers(sorted(forgotten)))
         for key, trigger in self._triggers.items():
             if not stored.get(key):
                 trigger.stop(StopReason.UNWANTED if key in stored else StopReason.MOVING)

@@ -21,12 +21,13 @@ from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
 from orchestrator.core.states import RunType, TaskState
 from orchestrator.core.validation import run_id_for
+from orchestrator.protocol.cluster.holds import AttemptHold, JobHold
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import Read, StartRun
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
-from orchestrator.services.workers.service import WorkerService
+from orchestrator.services.workers.service import LocalCluster
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.runs import instances, runs
@@ -66,13 +67,14 @@ class LocalEngine:
         self.database = Sqlite(folder / "run.db")
         self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
         self._cipher = cipher.Cipher(cipher.new_key())
-        self._service = WorkerService(self.database, self._cipher)
+        identity = new_identity("local", (), slots, FOREVER)
+        self._service = LocalCluster(self.database, self._cipher, identity.id)
         cluster = ClusterClient(self, self.logs.url)
         provisioner = Provisioner(cluster, lambda code: Path(code.root), lambda *_: self._python)
         self._context = WorkerContext(
             cluster, sandbox, provisioner, console.say, gives_work_back=False, adapt=_for_one_run
         )
-        self.worker = Worker(self._context, new_identity("local", (), slots, FOREVER), self)
+        self.worker = Worker(self._context, identity, self)
         self._known: set[str] = set()
         self._searching = threading.Lock()
         self._searched_root = False
@@ -119,7 +121,8 @@ class LocalEngine:
                 db, name, root, self._dialect, LoadReport(specs), loaded.libraries
             )
             for name, slots in _pools_of(specs).items():
-                pools.put(db, pools.Pool(name, max(slots, pools.sizes(db).get(name, 0)), None))
+                earlier = pools.sizes(db).get((name, None), 0)
+                pools.put(db, pools.Pool(name, max(slots, earlier), None))
         self._known.update(spec.dag_id for spec in specs)
         self.worker.add_queues(task.queue for spec in specs for task in spec.tasks)
 
@@ -127,7 +130,9 @@ class LocalEngine:
         """Answer as a cluster does, once any DAG that a task names has been loaded."""
         for request in requests:
             match request:
-                case StartRun(trigger=TriggerRun(dag_id)) | Read(DescribeDag(dag_id), int()):
+                case StartRun(trigger=TriggerRun(dag_id)) | Read(
+                    DescribeDag(dag_id), AttemptHold() | JobHold()
+                ):
                     self._load_if_unknown(dag_id)
         return self._service.send(requests)
 

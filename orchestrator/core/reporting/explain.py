@@ -15,6 +15,7 @@ from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.trigger_rules import RUN
 from orchestrator.core.scheduling.admission import Limit, Sizes, demands_of, unmet, why_waiting
+from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import GRAPH_CHANGED
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
@@ -43,6 +44,7 @@ class ClusterSnapshot(NamedTuple):
     cancelled: bool = False
     newer_code: Graph | None = None  # than the run's
     unstartable: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
+    placement: Placement = SHARED
 
 
 class _Step(NamedTuple):
@@ -123,7 +125,7 @@ class Explainer:
             return self._ended(instance)
         if instance.is_paused(self._cluster.pause_exemptions) and instance.state in _WAITING_STATES:
             return _Step(instance, f"{name} waits", self._pause())
-        queue = self._graph.tasks[instance.task_id].queue
+        queue = self._cluster.placement.queue(self._graph.tasks[instance.task_id].queue)
         match instance.state:
             case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._cluster.unstartable:
                 what = f"{name} is ready, but every worker of the queue {queue!r} is unwell"
@@ -172,14 +174,14 @@ class Explainer:
         dying = [i.name for i in self._by_name.values() if i.held and not i.token]
         if task.is_teardown and dying:
             return f"the processes of {listed(dying)} have not died yet"
-        demands = demands_of(self._graph.spec, task, cluster.run_pk)
+        demands = demands_of(self._graph.spec, task, cluster.run_pk, cluster.placement)
         if not cluster.has_leader and not unmet(demands, cluster.sizes, cluster.used):
             return _NO_COORDINATOR
         return why_waiting(demands, cluster.sizes, cluster.used)
 
     def _why_unclaimed(self, instance: Instance) -> str:
         task, sizes = self._graph.tasks[instance.task_id], self._cluster.sizes
-        demands = demands_of(self._graph.spec, task, self._cluster.run_pk)
+        demands = demands_of(self._graph.spec, task, self._cluster.run_pk, self._cluster.placement)
         on_queue = tuple(demand for demand in demands if demand.limit.kind == "queue")
         if unmet(on_queue, sizes, {}):
             return f"but {why_waiting(on_queue, sizes, {})}"

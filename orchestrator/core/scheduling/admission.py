@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect, TaskSpec
 
 T = TypeVar("T", bound=Hashable)
@@ -21,6 +22,7 @@ class Limit(NamedTuple):
     kind: Literal["queue", "waiters", "pool", "dag", "task"]
     name: str
     run: int | None = None  # set if each run has an allowance of its own
+    team: str | None = None  # set for a team's own pool
 
 
 class Demand(NamedTuple):
@@ -51,24 +53,27 @@ class Sizes(dict[Limit, float]):
         self.shared: dict[str, tuple[frozenset[str], int]] = {}
 
 
-def demands_of(dag: DagSpec, task: TaskSpec, run: int) -> Demands:
+def demands_of(dag: DagSpec, task: TaskSpec, run: int, placement: Placement = SHARED) -> Demands:
     """Return the limits that a task counts against."""
     per_run = run if dag.dialect.version is Dialect.AIRFLOW_3 else None
     demands = [
-        Demand(Limit("pool", task.pool), task.pool_slots),
+        Demand(Limit("pool", task.pool, team=placement.pool_team(task.pool)), task.pool_slots),
         Demand(Limit("dag", dag.dag_id, per_run), size=dag.max_active_tasks),
     ]
     for scope, size in ((None, task.max_active_per_dag), (run, task.max_active_per_run)):
         if size is not None:
             demands.append(Demand(Limit("task", f"{dag.dag_id}.{task.task_id}", scope), size=size))
-    demands.append(Demand(Limit("queue", task.queue)))
+    queue = placement.queue(task.queue)
+    demands.append(Demand(Limit("queue", queue)))
     if task.waits_in_slot:
-        demands.append(Demand(Limit("waiters", task.queue)))
+        demands.append(Demand(Limit("waiters", queue)))
     return tuple(demands)
 
 
-def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> Sizes:
-    """Compute the sizes of the queues and the pools."""
+def cluster_sizes(
+    workers: Iterable[WorkerSlots], pools: Mapping[tuple[str, str | None], int]
+) -> Sizes:
+    """Compute the sizes of the queues, and of the pools, which are given by name and team."""
     slots: Counter[str] = Counter()
     leaving: Counter[str] = Counter()
     by_queues: Counter[frozenset[str]] = Counter()
@@ -79,7 +84,8 @@ def cluster_sizes(workers: Iterable[WorkerSlots], pools: Mapping[str, int]) -> S
     sizes = Sizes()
     sizes.shared = _sharing_workers(+by_queues)
     sizes[Limit("pool", DEFAULT_POOL)] = math.inf
-    sizes.update((Limit("pool", name), math.inf if n < 0 else n) for name, n in pools.items())
+    for (name, team), size in pools.items():
+        sizes[Limit("pool", name, team=team)] = math.inf if size < 0 else size
     for queue, total in (+slots).items():
         # A few messages wait in the broker, so that a freed slot need not wait for us.
         sizes[Limit("queue", queue)] = total + math.ceil(total / 2) + leaving[queue]
@@ -122,7 +128,7 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
     name, size = demand.limit.name, size_of(demand, sizes)
     match demand.limit.kind:
         case "queue" if not size:
-            return f"no worker serves the queue {name!r}: start one with --queues {name}"
+            return _why_unserved(name)
         case "queue":
             return f"every slot of the queue {name!r} is busy"
         case "waiters":
@@ -138,6 +144,16 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
         case "task":
             option = "max_active_tis_per_dag" + ("" if demand.limit.run is None else "run")
             return f"the task is at its {option} of {size:.0f}"
+
+
+def _why_unserved(name: str) -> str:
+    team, _, queue = name.partition("/") if "/" in name else ("", "", name)
+    if not team:
+        return f"no worker serves the queue {queue!r}: start one with --queues {queue}"
+    return (
+        f"the team {team!r} has workers of its own, and none serves the queue {queue!r}: "
+        f"start one with the team's worker token and --queues {queue}"
+    )
 
 
 @dataclass

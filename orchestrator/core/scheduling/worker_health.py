@@ -9,7 +9,7 @@ BEATS_PER_LEASE = 12
 # A worker kills its attempts this far into a lease, counted from when its last beat was sent.
 SELF_FENCE = 0.75
 
-
+# How long beats through the broker alone keep a worker. It then stops them itself.
 LEASES_WITHOUT_DATABASE = 20
 _LONGEST_GAP_SECONDS = 4.0
 
@@ -33,10 +33,12 @@ class Liveness:
     """Decides when a worker counts as lost, with no need for clocks to agree.
 
     Lost means that both stores could be read for a whole lease, and neither showed a new beat.
+    The broker asks for no token, so its beats count only for as long as a worker would send them.
     """
 
     def __init__(self) -> None:
         self._heard: dict[str, tuple[int, float]] = {}
+        self._stored: dict[str, tuple[int, float]] = {}  # the same, for the database alone
         self._last_look: float | None = None
 
     def lost(
@@ -45,14 +47,19 @@ class Liveness:
         """Take in the latest counts, and return the workers that are lost. Call it regularly."""
         watched = self._last_look is not None and now - self._last_look < _LONGEST_GAP_SECONDS
         before, self._heard = self._heard if watched else {}, {}
+        stored_before, self._stored = self._stored if watched else {}, {}
         if broker is None or now - broker.read_at > _LONGEST_GAP_SECONDS:
             self._last_look = None
             return []
         self._last_look = now
         lost = []
         for heartbeat in heartbeats:
+            known, since = stored_before.get(heartbeat.worker_id, (None, now))
+            since = since if known == heartbeat.beats else now
+            self._stored[heartbeat.worker_id] = heartbeat.beats, since
+            counts = now - since < (LEASES_WITHOUT_DATABASE + 1) * heartbeat.lease_seconds
             # Two threads count the beats, so a change in either is news.
-            count = hash((heartbeat.beats, broker.counts.get(heartbeat.worker_id)))
+            count = hash((heartbeat.beats, counts and broker.counts.get(heartbeat.worker_id)))
             known, since = before.get(heartbeat.worker_id, (None, now))
             self._heard[heartbeat.worker_id] = (count, since if count == known else now)
             if count == known and broker.read_at - since > heartbeat.lease_seconds:

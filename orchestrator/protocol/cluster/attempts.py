@@ -3,25 +3,17 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.core.records import RunInfo, TaskInfo
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
-from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.holds import AttemptHold
+from orchestrator.protocol.cluster.interface import Request, new_receipt
 from orchestrator.protocol.deferral import Resumption
 from orchestrator.protocol.notices import Outcome, Rendered
 
 LOG_CHUNK_BYTES = 256 * 1024
 
 LogChunks = dict[int, bytes]  # by position among all that one writer has written
-
-
-class LogWriter(NamedTuple):
-    """Who writes to a try's log: its attempt, its trigger, or the job that runs its callbacks."""
-
-    instance_id: int
-    attempt: int
-    claim: str
 
 
 class MaskedValue(NamedTuple):
@@ -44,16 +36,16 @@ class Claim(NamedTuple):
     queued_at: datetime
     now: datetime
     run_revision: int
-    handover: str | None = None  # encrypted; `ReadHandover` opens it
+    has_handover: bool = False  # which `ReadHandover` fetches
 
     @property
     def starts_over(self) -> bool:
         """Whether an earlier process may have left XComs that no longer count."""
-        return self.handover is None and (self.task.tries > 1 or self.reschedules > 0)
+        return not self.has_handover and (self.task.tries > 1 or self.reschedules > 0)
 
     @property
-    def writer(self) -> LogWriter:
-        return LogWriter(self.instance_id, self.task.tries, self.claim)
+    def hold(self) -> AttemptHold:
+        return AttemptHold(self.instance_id, self.task.tries, self.claim)
 
 
 class Handover(Struct, frozen=True):
@@ -78,12 +70,15 @@ class RunRecord(Struct, frozen=True):
 
 
 class ClaimAttempt(Request[Claim | None], frozen=True):
-    """Take the task that a message offers. None if it is stale or doubled, or its run is paused."""
+    """Take the task that a message offers.
+
+    None if the message is stale or doubled, the run is paused, or the task is for other workers.
+    """
 
     instance_id: int
     token: str
     claim: str  # unique to this delivery
-    worker: WorkerIdentity
+    worker_name: str
     message_id: str | None = None
 
 
@@ -96,33 +91,34 @@ class GetRun(Request[RunRecord | None], frozen=True):
 class ClearXComs(Request[None], frozen=True):
     """Delete the XComs that an earlier try or poke of the task has left."""
 
-    claim: Claim
+    hold: AttemptHold
+    receipt: str = field(default_factory=new_receipt)
 
 
 class ReadHandover(Request[Handover], frozen=True):
     """Decrypt a claim's handover. Raises BadInput if the cluster lacks the key."""
 
-    claim: Claim
+    hold: AttemptHold
 
 
 class AppendLog(Request[None], frozen=True):
     """Store more of a try's log. A chunk that is stored already is left as it is."""
 
-    writer: LogWriter
+    hold: AttemptHold
     chunks: LogChunks
 
 
 class SetRendered(Request[None], frozen=True):
     """Store the rendered template fields of an attempt that still runs."""
 
-    claim: Claim
+    hold: AttemptHold
     rendered: Rendered
 
 
 class ReportOutcome(Request[bool], frozen=True, kw_only=True):
     """Store how an attempt ended. False if its task has been cleared, marked or given up."""
 
-    claim: Claim
+    hold: AttemptHold
     outcome: Outcome
     died: bool  # so a job has to run its callbacks
     release: bool  # False keeps the claim, and with it the slot, while its callbacks run
@@ -130,16 +126,17 @@ class ReportOutcome(Request[bool], frozen=True, kw_only=True):
     rendered: Rendered | None
     masked_xcoms: dict[str, MaskedValue | None]  # by key
     secrets: list[str]  # what its log hid, which its trigger and its next poke must hide too
+    log: LogChunks  # the rest of it
 
 
 class ReleaseClaim(Request[None], frozen=True):
     """Free the slot of an attempt that has reported, now that its processes are gone."""
 
-    claim: Claim
+    hold: AttemptHold
     cut_short: bool
 
 
 class GiveBackClaim(Request[None], frozen=True):
     """Undo a claim whose process never started, at no cost in tries."""
 
-    claim: Claim
+    hold: AttemptHold

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.core.records import RunInfo, TaskInfo
-from orchestrator.protocol.cluster.attempts import LogChunks, LogWriter
+from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
 
 JobKind = Literal["load", "refresh", "callbacks"]  # the tags of the three bodies, which are stored
@@ -57,6 +57,10 @@ class ClaimedJob(NamedTuple):
     queue: str | None
     body: str  # left as JSON, so that a job whose body is unreadable can still be given up
 
+    @property
+    def hold(self) -> JobHold:
+        return JobHold(self.id, self.claim)
+
     def decode(self) -> JobBody:
         body: JobBody = msgspec.json.decode(self.body, type=JobBody)
         return body
@@ -65,7 +69,6 @@ class ClaimedJob(NamedTuple):
 class CallbacksLogged(Struct, frozen=True, tag=True):
     """The result of a task's `RunCallbacks` job: more for the log of that task."""
 
-    writer: LogWriter
     chunks: LogChunks
 
 
@@ -82,7 +85,7 @@ class ClaimJob(Request[ClaimedJob | None], frozen=True):
     """Take the oldest free job of one kind."""
 
     kind: JobKind
-    worker: WorkerIdentity
+    queues: tuple[str, ...]
     claim: str
     but_not: list[int]  # the ids of jobs that this worker has refused
 
@@ -90,24 +93,24 @@ class ClaimJob(Request[ClaimedJob | None], frozen=True):
 class PlanRefresh(Request[RefreshPlan], frozen=True):
     """Ask which files a `Refresh` job has to load again."""
 
-    job: Refresh
+    hold: JobHold
 
 
 class FinishJob(Request[None], frozen=True):
     """Delete a job and store its result, unless another worker has been given it meanwhile."""
 
-    job: ClaimedJob
+    hold: JobHold
     result: JobResult
 
 
 class GiveBackJob(Request[None], frozen=True):
     """Free a job for any worker, if it is still held. A refusal costs the job no try."""
 
-    job: ClaimedJob
+    hold: JobHold
     refused: bool = False
 
 
 class IsLastResort(Request[bool], frozen=True):
     """Whether as many workers have refused a job as there are others who could take it."""
 
-    job: ClaimedJob
+    hold: JobHold

@@ -96,7 +96,6 @@ class RefreshPlan(Struct, frozen=True):
 class VersionLoaded(Struct, frozen=True, tag=True):
     """The result of a `LoadVersion` job."""
 
-    version_id: int
     report: LoadReport
     libraries: dict[str, tuple[str, ...]] = {}  # by file
     variables_read: dict[str, str | None] = {}  # the revision of each

@@ -26,6 +26,25 @@ class WorkerIdentity(NamedTuple):
     queues: tuple[str, ...]
     slots: int
     lease_seconds: float
+    version: str = ""  # of orchestrator
+
+
+class Greeting(Struct, frozen=True):
+    """What a worker learns from the gateway before it signs on."""
+
+    token_id: int
+    team: str | None  # None for a shared worker
+    version: str  # of the server
+    public_url: str | None
+
+
+class Greet(Request[Greeting], frozen=True):
+    """Check the token and the versions. It is the one request that names no worker."""
+
+
+def worker_id_suffix(token_id: int) -> str:
+    """What the id of a worker must end in, so that no other token's holder can pose as it."""
+    return f":{token_id}"
 
 
 class BeatAnswer(Struct, frozen=True):
@@ -33,6 +52,8 @@ class BeatAnswer(Struct, frozen=True):
 
     should_drain: bool
     claims: dict[str, bool]  # those stored for this worker, each with whether it is still wanted
+    job_claims: list[str]  # the same for background jobs
+    has_triggers: bool  # whether any are stored for this worker
     has_free_jobs: bool  # or free triggers
 
 
@@ -50,13 +71,10 @@ class AnnounceCapacity(Request[None], frozen=True):
 
 
 class AbandonClaims(Request[None], frozen=True):
-    """Fail the attempts whose claims are stored for a worker that no longer supervises them."""
+    """Fail the attempts, and free the jobs, that a worker has claimed and does not run."""
 
-    worker: WorkerIdentity
     claims: frozenset[str]
 
 
 class SignOff(Request[None], frozen=True):
     """Remove the worker. Whatever it still holds counts as lost."""
-
-    worker_id: str

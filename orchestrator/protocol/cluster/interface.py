@@ -1,5 +1,6 @@
 """The one interface through which a worker reaches the cluster."""
 
+import secrets
 from collections.abc import Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -11,8 +12,13 @@ T = TypeVar("T")
 class Request(Struct, Generic[T], frozen=True, tag=True):
     """Something that a worker asks for, whose answer is a `T`. Both can be written as JSON.
 
-    Unless its docstring says otherwise, a request is safe to repeat.
+    Every request is safe to repeat, and a copy of it that arrives late does no harm.
     """
+
+
+def new_receipt() -> str:
+    """Name a request whose copy would do harm. Of all with one name, only the first is done."""
+    return secrets.token_hex(8)
 
 
 class ClusterApi(Protocol):

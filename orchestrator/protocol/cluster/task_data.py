@@ -1,15 +1,15 @@
 """A worker's requests on behalf of user code: Variables, connections, XComs and runs."""
 
-from datetime import datetime
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.records import RunInfo
 from orchestrator.protocol import questions
-from orchestrator.protocol.cluster.attempts import Claim, MaskedValue
-from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.attempts import MaskedValue
+from orchestrator.protocol.cluster.holds import Hold
+from orchestrator.protocol.cluster.interface import Request, new_receipt
 
 T = TypeVar("T")
 
@@ -29,7 +29,10 @@ class UnstorableValue(BadInput):
 
 
 class UserCodeRequest(Request[T], frozen=True):
-    """A request whose values come from user code, and so may raise UnstorableValue."""
+    """A request whose values come from user code, and so may raise UnstorableValue.
+
+    Its `hold` says whose code that is. Only under `run`, `check` and tests can it be None.
+    """
 
 
 class ReadAnswer(Struct, frozen=True):
@@ -44,8 +47,7 @@ class Read(UserCodeRequest[ReadAnswer], frozen=True):
     """Answer a question that changes nothing."""
 
     question: ReadQuestion
-    run_pk: int | None = None  # of the code that asks, unless that is a file being loaded
-    logical_date: datetime | None = None
+    hold: Hold | None
 
 
 class MappedInput(Struct, frozen=True):
@@ -65,27 +67,25 @@ class ReadMappedInput(UserCodeRequest[MappedInput], frozen=True):
 class WriteXCom(UserCodeRequest[None], frozen=True):
     """Raises Conflict unless the claim's attempt is running and still wanted."""
 
-    claim: Claim | None
+    hold: Hold | None
     key: str
     value: str
     masked: MaskedValue | None
+    receipt: str = field(default_factory=new_receipt)
 
 
 class WriteVariable(UserCodeRequest[None], frozen=True):
-    """Set or delete a Variable. Raises Conflict if there is a claim, and it no longer holds."""
+    """Set or delete a Variable."""
 
-    claim: Claim | None
+    hold: Hold | None
     change: questions.SetVariable
-    reload_readers: bool  # False while a file is loading, or it might be loaded for ever
+    receipt: str = field(default_factory=new_receipt)
 
 
-class StartRun(UserCodeRequest[RunInfo], frozen=True):
-    """Trigger a run, or reset one and wait until the coordinator has opened it again.
+class StartRun(UserCodeRequest[RunInfo | None], frozen=True):
+    """Trigger or reset a run. None until the coordinator has done a reset: send it again."""
 
-    It is not safe to repeat, and must be sent alone: the cluster itself outlasts an outage for it.
-    """
-
-    claim: Claim | None
+    hold: Hold | None
     trigger: questions.TriggerRun
     masked_conf: MaskedValue | None
-    actor: str
+    receipt: str = field(default_factory=new_receipt)

@@ -1,23 +1,29 @@
 """A worker's requests about the triggers that deferred tasks wait for."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from orchestrator.core.records import TaskInfo
-from orchestrator.protocol.cluster.attempts import Handover, LogChunks, LogWriter
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.attempts import Handover, LogChunks
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.deferral import Deferral
 
 TRIGGERS_PER_CLAIM = 500
 
 
-class TriggerClaim(Struct, frozen=True):
-    """A worker's hold on a trigger. A write that names it lands only while it holds."""
+class TriggerKey(NamedTuple):
+    """A worker's claim on a trigger. A write that names it lands only while it holds."""
 
     id: int
     claim: str
-    instance_id: int
-    token: str
+
+
+class TriggerClaim(Struct, frozen=True):
+    """A trigger that a worker has claimed, and the task that waits for it."""
+
+    id: int
+    claim: str
     seconds_left: float | None  # when it was claimed
     wanted: bool
     dag_id: str
@@ -25,10 +31,11 @@ class TriggerClaim(Struct, frozen=True):
     task: TaskInfo
     dag_version_id: int
     version_id: int
+    team: str
 
     @property
-    def writer(self) -> LogWriter:
-        return LogWriter(self.instance_id, self.task.tries, f"{self.claim}.{self.id}")
+    def key(self) -> TriggerKey:
+        return TriggerKey(self.id, self.claim)
 
 
 class TriggerContents(Struct, frozen=True):
@@ -48,39 +55,29 @@ class ClaimedTrigger(Struct, frozen=True):
 class ClaimTriggers(Request[list[ClaimedTrigger]], frozen=True):
     """Take the oldest free triggers of the worker's queues, up to `TRIGGERS_PER_CLAIM`."""
 
-    worker: WorkerIdentity
+    queues: tuple[str, ...]
     claim: str
     but_not_of: list[int]  # the DAG versions that this worker cannot start
 
 
-class ListTriggers(Request[dict[int, bool]], frozen=True):
-    """List the ids of a worker's triggers, each with whether its task still waits for it."""
-
-    worker_id: str
+class ListTriggers(Request[list[tuple[TriggerKey, bool]]], frozen=True):
+    """List a worker's triggers, each with whether its task still waits for it."""
 
 
 class AppendTriggerLogs(Request[None], frozen=True):
     """Store output for those of the triggers that are still held."""
 
-    logs: list[tuple[TriggerClaim, LogChunks]]
+    logs: list[tuple[TriggerKey, LogChunks]]
 
 
 class FinishTrigger(Request[None], frozen=True):
     """Delete a trigger. With a handover, its task resumes."""
 
-    trigger: TriggerClaim
+    trigger: TriggerKey
     handover: Handover | None
 
 
-class GiveBackTrigger(Request[None], frozen=True):
-    """Free a trigger that has not fired, for any worker to run."""
+class GiveBackTriggers(Request[None], frozen=True):
+    """Free triggers that have not fired, for any worker to run."""
 
-    worker_id: str
-    trigger: TriggerClaim
-
-
-class AbandonTriggers(Request[None], frozen=True):
-    """Free the triggers that are stored for a worker which no longer runs them."""
-
-    worker_id: str
-    ids: set[int]
+    triggers: list[TriggerKey]

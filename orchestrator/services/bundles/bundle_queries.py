@@ -17,7 +17,7 @@ from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Version
-from orchestrator.store.cluster import workers
+from orchestrator.store.cluster import placements, workers
 from orchestrator.store.db.columns import current_time
 
 _NEVER_LOADED_SHOWN_FOR = timedelta(days=1)
@@ -43,8 +43,8 @@ class BundleSummary(NamedTuple):
 def get_progress(cluster: Cluster, caller: Principal, version_id: int) -> Progress:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        able = workers.list_not_draining(db)
         (version,) = version_access.shown(db, caller, [bundles.version(db, version_id)])
+        able = workers.list_not_draining(db, placements.worker_team(db, version.team))
         warnings = list(version.result.warnings)
         if version.state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
             warnings += _stalled_schedules(db, caller, version.bundle_id)

@@ -84,13 +84,12 @@ def get_capacity(cluster: Cluster, caller: Principal) -> Capacity:
         hidden = dag_access.hidden_ids(db, caller)
         usage = slot_usage.measure(db, cluster.graphs, hidden)
         pools = with_usage(db, usage)
-        running = slot_usage.running_by_queue(db, cluster.graphs, hidden)
     names = {limit.name for limit in (*usage.sizes, *usage.waiting) if limit.kind == "queue"}
     queues = []
     for name in sorted(names):
-        serving = [worker.capacity.slots for worker in roster if name in worker.queues]
-        waiting = usage.waiting[Limit("queue", name)]
-        queues.append(QueueUsage(name, len(serving), sum(serving), running[name], waiting))
+        serving = [worker.capacity.slots for worker in roster if name in worker.served]
+        running, waiting = (each[Limit("queue", name)] for each in (usage.running, usage.waiting))
+        queues.append(QueueUsage(name, len(serving), sum(serving), running, waiting))
     return Capacity(roster, leader, queues, pools)
 
 

@@ -58,7 +58,7 @@ def with_usage(db: sa.Connection, usage: slot_usage.SlotUsage) -> list[PoolUsage
     every = (pools.Pool(DEFAULT_POOL, -1, None), *pools.list_all(db))
     found = []
     for pool in {(pool.name, pool.team): pool for pool in every}.values():
-        limit = Limit("pool", pool.name)
+        limit = Limit("pool", pool.name, team=pool.team)
         used, waiting = usage.used[limit], usage.waiting[limit]
         found.append(PoolUsage(pool.name, pool.slots, used, waiting, pool.description, pool.team))
     return found

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from orchestrator.core.scheduling.admission import Limit, Sizes, cluster_sizes, demands_of
+from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
-from orchestrator.store.cluster import pools, workers
+from orchestrator.store.cluster import placements, pools, workers
 from orchestrator.store.runs import instances
 
 
@@ -20,30 +21,18 @@ class SlotUsage:
     sizes: Sizes
     used: Counter[Limit] = field(default_factory=Counter)
     waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
+    running: Counter[Limit] = field(default_factory=Counter)
 
 
 def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ()) -> SlotUsage:
     """Count the tasks of all DAGs but the `hidden` ones."""
     usage = SlotUsage(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
-    for run_pk, dag_version_id, task_id, state, count in instances.count_slot_users(db):
-        graph = graphs.get(db, dag_version_id)
-        if graph.spec.dag_id in hidden:
-            continue
-        for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk):
+    users = [row for row in instances.count_slot_users(db) if row.dag_id not in hidden]
+    placed = placements.by_dag(db, placements.by_team(db), {row.dag_id for row in users})
+    for run_pk, dag_id, dag_version_id, task_id, state, count in users:
+        graph, placement = graphs.get(db, dag_version_id), placed.get(dag_id, SHARED)
+        for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk, placement):
             if state is not TaskState.SCHEDULED:
                 usage.used[demand.limit] += demand.amount * count
-            if state is not TaskState.RUNNING:
-                usage.waiting[demand.limit] += count
+            (usage.running if state is TaskState.RUNNING else usage.waiting)[demand.limit] += count
     return usage
-
-
-def running_by_queue(
-    db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ()
-) -> Counter[str]:
-    """Count the running task instances of each queue."""
-    running: Counter[str] = Counter()
-    for _, dag_version_id, task_id, state, count in instances.count_slot_users(db):
-        graph = graphs.get(db, dag_version_id)
-        if state is TaskState.RUNNING and graph.spec.dag_id not in hidden:
-            running[graph.tasks[task_id].queue] += count
-    return running

@@ -43,30 +43,23 @@ def submit_and_wait(
     database: Database,
     write: Callable[[sa.Connection], Written],
     seconds: float,
-    *,
-    fence: Callable[[sa.Connection], None] = lambda db: None,
-    sleep: Callable[[float], None] = time.sleep,
 ) -> Applied | None:
     """Commit `write` exactly once, and wait for the coordinator to apply the command that it adds.
 
     Writing and waiting each last through an outage, for up to `seconds`. None means that the
     command is stored and has not been seen applied; it still will be, once a coordinator leads.
-
-    `fence` runs first in each transaction, and may refuse by raising. If `write` may create a run,
-    `fence` must lock some row, so that a repeat waits for a commit that is still under way.
     """
     written: Written | None = None
 
     def write_once() -> Written:
         nonlocal written
         with database.transaction(notify=True) as db:
-            fence(db)
             # An earlier try may have committed and lost its reply.
             if written is None or not _is_stored(db, written):
                 written = write(db)
             return written
 
-    return _wait(database, retry_on_outage(write_once, seconds), seconds, sleep)
+    return _wait(database, retry_on_outage(write_once, seconds), seconds)
 
 
 def _is_stored(db: sa.Connection, written: Written) -> bool:
@@ -76,9 +69,7 @@ def _is_stored(db: sa.Connection, written: Written) -> bool:
     return commands.exists(db, written.command_id)
 
 
-def _wait(
-    database: Database, written: Written, seconds: float, sleep: Callable[[float], None]
-) -> Applied | None:
+def _wait(database: Database, written: Written, seconds: float) -> Applied | None:
     run_pk, command_id = written
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
@@ -90,6 +81,6 @@ def _wait(
                 raise RunDeleted("The run has been deleted.")
             if result:
                 return Applied(run, result)
-        sleep(pause)
+        time.sleep(pause)
         pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
     return None

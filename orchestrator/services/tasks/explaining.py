@@ -9,13 +9,14 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
 from orchestrator.core.runs.instance import Instance
+from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState, most_urgent
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
 from orchestrator.store.bundles import dags
-from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.cluster import leadership, placements, workers
 from orchestrator.store.runs import instances, pauses, runs
 
 
@@ -82,6 +83,7 @@ def _explain(
         unstartable={
             queue: why for (queue, code), why in unstartable if code == run.dag_version_id
         },
+        placement=placements.by_team(db).get(dag.team, SHARED),
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), snapshot).explain(instance)

@@ -1,7 +1,6 @@
 """Handing out background jobs (loading, refreshing, callbacks), and storing their results."""
 
-import msgspec
-
+from orchestrator.core.errors import BadInput
 from orchestrator.protocol.cluster.background_jobs import (
     CallbacksLogged,
     ClaimedJob,
@@ -9,11 +8,14 @@ from orchestrator.protocol.cluster.background_jobs import (
     FinishJob,
     GiveBackJob,
     IsLastResort,
+    LoadVersion,
     Postponed,
     Refresh,
+    RunCallbacks,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.services.bundles import activation
+from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
 from orchestrator.store.cluster import jobs, workers
@@ -24,31 +26,39 @@ handlers = Handlers()
 
 @handlers.of(ClaimJob)
 def claim_job(store: OpenStore, request: ClaimJob) -> ClaimedJob | None:
-    return jobs.claim(store.db, request.kind, request.worker, request.claim, request.but_not)
+    worker_id, _, team = store.sender
+    return jobs.claim(
+        store.db, request.kind, worker_id, request.queues, request.claim, request.but_not, team
+    )
 
 
 @handlers.of(FinishJob, Commit.AND_NOTIFY)
 def finish_job(store: OpenStore, request: FinishJob) -> None:
-    db, job = store.db, request.job
-    if not jobs.finish(db, job):
+    db, result = store.db, request.result
+    job = jobs.finish(db, store.sender.worker_id, request.hold)
+    if job is None or result is None:
         return
-    match result := request.result:
-        case VersionLoaded(version_id, report, libraries, variables_read):
+    match job.decode(), result:
+        case LoadVersion(version_id), VersionLoaded(report, libraries, variables_read):
             activation.finish_load(db, version_id, report, libraries, variables_read)
-        case FilesRefreshed():
-            finish_refresh(db, msgspec.json.decode(job.body, type=Refresh), result)
-        case CallbacksLogged(writer, chunks):
-            logs.append(db, writer, chunks)
-        case Postponed(seconds):
+        case Refresh() as refresh, FilesRefreshed() as refreshed:
+            finish_refresh(db, refresh, refreshed)
+        case RunCallbacks() as owed, CallbacksLogged(chunks) if owed.task and owed.instance_id:
+            logs.append(db, logs.LogWriter(owed.instance_id, owed.task.tries, job.claim), chunks)
+        case RunCallbacks(), Postponed(seconds):
             jobs.add_again(db, job, seconds)
+        case _:
+            raise BadInput(f"{type(result).__name__} is no result of that job.")
 
 
 @handlers.of(GiveBackJob)
 def give_back_job(store: OpenStore, request: GiveBackJob) -> None:
-    (jobs.refuse if request.refused else jobs.give_back)(store.db, request.job)
+    free = jobs.refuse if request.refused else jobs.give_back
+    free(store.db, store.sender.worker_id, request.hold)
 
 
 @handlers.of(IsLastResort)
 def is_last_resort(store: OpenStore, request: IsLastResort) -> bool:
-    job, able = request.job, workers.list_not_draining(store.db)
+    job = authorization.require_job(store, request.hold)
+    able = workers.list_not_draining(store.db, store.sender.team)
     return job.refusals + 1 >= len([each for each in able if job.queue in each.queues] or able)

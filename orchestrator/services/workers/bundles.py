@@ -12,6 +12,7 @@ from orchestrator.protocol.cluster.bundles import (
     PlanLoad,
     SetLock,
 )
+from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
 from orchestrator.store.bundles import bundles, dags
 
@@ -20,23 +21,27 @@ handlers = Handlers()
 
 @handlers.of(GetDagFile)
 def get_dag_file(store: OpenStore, request: GetDagFile) -> DagFile:
+    authorization.require_dag_version(store, request.dag_version_id)
     spec, version_id = dags.spec_and_version(store.db, request.dag_version_id)
     return DagFile(version_id, spec.file, spec.dialect, pins_of(spec))
 
 
 @handlers.of(GetBundleVersion)
 def get_bundle_version(store: OpenStore, request: GetBundleVersion) -> BundleVersion:
+    authorization.require_version(store, request.version_id)
     version = bundles.version(store.db, request.version_id)
     return BundleVersion(version.code, version.libraries)
 
 
 @handlers.of(DownloadBundle)
 def download_bundle(store: OpenStore, request: DownloadBundle) -> bytes:
+    authorization.require_archive(store, request.digest)
     return bundles.archive(store.db, request.digest)
 
 
 @handlers.of(PlanLoad)
 def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
+    authorization.require_loading(store, request.version_id)
     db = store.db
     version = bundles.version(db, request.version_id)
     loaded_as = version.id if version.state is VersionState.ACCEPTED else version.reload_of
@@ -60,4 +65,5 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
 
 @handlers.of(SetLock)
 def set_lock(store: OpenStore, request: SetLock) -> str:
+    authorization.require_loading(store, request.version_id)
     return bundles.set_lock(store.db, request.version_id, request.lock)

@@ -21,11 +21,25 @@ class Commit(IntEnum):
     AND_NOTIFY = 2  # together, and then wake the coordinator
 
 
+class Sender(NamedTuple):
+    """The worker that a request comes from, as its token shows."""
+
+    worker_id: str
+    token_id: int | None = None
+    team: str | None = None  # None for a shared worker
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it has the database in its own process, so that nothing can be kept from it."""
+        return self.token_id is None
+
+
 class OpenStore(NamedTuple):
-    """What a handler works with: a connection, and the key to what is stored encrypted."""
+    """What a handler works with: a connection, the key to the secrets, and who is asking."""
 
     db: sa.Connection
     cipher: Cipher
+    sender: Sender
 
 
 class Handler(NamedTuple):

@@ -1,12 +1,21 @@
 """Signing workers on and off, and telling each what it should no longer run."""
 
+from importlib.metadata import version
+
+from orchestrator.config import settings
+from orchestrator.core import limits
+from orchestrator.core.errors import BadInput, Forbidden
 from orchestrator.core.states import Ending
+from orchestrator.core.validation import check_name
 from orchestrator.protocol.cluster.heartbeats import (
     AbandonClaims,
     AnnounceCapacity,
     Beat,
     BeatAnswer,
+    Greet,
+    Greeting,
     SignOff,
+    WorkerIdentity,
 )
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
@@ -17,12 +26,44 @@ from orchestrator.store.runs import attempts
 handlers = Handlers()
 
 
+@handlers.of(Greet)
+def greet(store: OpenStore, request: Greet) -> Greeting:
+    _, token_id, team = store.sender
+    public_url = settings.PUBLIC_URL.get() if settings.PUBLIC_URL.is_set() else None
+    return Greeting(token_id or 0, team, version("orchestrator"), public_url)
+
+
 @handlers.of(Beat)
 def beat(store: OpenStore, request: Beat) -> BeatAnswer:
-    db, worker = store.db, request.worker
-    should_drain = workers.beat(db, worker, request.status, request.number, request.problems)
-    claims = {key: is_wanted for key, (_, is_wanted) in attempts.held_by(db, worker.id).items()}
-    return BeatAnswer(should_drain, claims, jobs.any_free(db))
+    db, worker, (worker_id, token_id, team) = store.db, request.worker, store.sender
+    if worker.id != worker_id:
+        raise Forbidden("A worker can beat only for itself.")
+    if not store.sender.is_local:
+        _check(worker)
+    should_drain = workers.beat(
+        db, worker, request.status, request.number, request.problems, token_id=token_id, team=team
+    )
+    claims = {key: is_wanted for key, (_, is_wanted) in attempts.held_by(db, worker_id).items()}
+    job_claims = [job.claim for job in jobs.held_by(db, worker_id)]
+    has_triggers, has_free_jobs = jobs.outlook(db, worker_id, worker.queues, team)
+    return BeatAnswer(should_drain, claims, job_claims, has_triggers, has_free_jobs)
+
+
+def _check(worker: WorkerIdentity) -> None:
+    """Refuse what the `worker` command would, since the coordinator computes with it."""
+    shortest, longest = limits.LEASE_SECONDS
+    if not (
+        1 <= worker.slots <= limits.WORKER_SLOTS and shortest <= worker.lease_seconds <= longest
+    ):
+        raise BadInput(
+            f"A worker has 1 to {limits.WORKER_SLOTS:,} slots, "
+            f"and a lease of {shortest} to {longest} seconds."
+        )
+    if len(worker.queues) > limits.WORKER_QUEUES:
+        raise BadInput(f"A worker serves at most {limits.WORKER_QUEUES} queues.")
+    check_name("worker name", worker.name)
+    for queue in worker.queues:
+        check_name("queue", queue)
 
 
 @handlers.of(AnnounceCapacity, Commit.AND_NOTIFY)
@@ -32,13 +73,17 @@ def announce_capacity(store: OpenStore, request: AnnounceCapacity) -> None:
 
 @handlers.of(AbandonClaims, Commit.AND_NOTIFY)
 def abandon_claims(store: OpenStore, request: AbandonClaims) -> None:
-    lost = Outcome(Ending.FAILED, f"worker lost: {request.worker.name} could not report on it")
-    for key, (claim, _) in attempts.held_by(store.db, request.worker.id).items():
+    db, worker_id = store.db, store.sender.worker_id
+    for key, (claim, _) in attempts.held_by(db, worker_id).items():
         if key in request.claims:
-            attempts.end(store.db, claim, lost, died=True)
+            reason = f"worker lost: {claim.task.worker} could not report on it"
+            attempts.end(db, claim, Outcome(Ending.FAILED, reason), died=True)
+    for job in jobs.held_by(db, worker_id):
+        if job.claim in request.claims:
+            jobs.refuse(db, worker_id, job.hold)
 
 
 @handlers.of(SignOff, Commit.AND_NOTIFY)
 def sign_off(store: OpenStore, request: SignOff) -> None:
-    workers.remove(store.db, request.worker_id)
+    workers.remove(store.db, store.sender.worker_id)
     events.add(store.db, events.Kind.CAPACITY)

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
+from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.reloads import by_id
 from orchestrator.protocol.cluster.background_jobs import PlanRefresh, Refresh
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan
 from orchestrator.services.bundles import activation
+from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.records import Dag, Version
@@ -25,7 +27,9 @@ handlers = Handlers()
 
 @handlers.of(PlanRefresh)
 def plan_refresh(store: OpenStore, request: PlanRefresh) -> RefreshPlan:
-    db, job = store.db, request.job
+    db, job = store.db, authorization.require_job(store, request.hold).decode()
+    if not isinstance(job, Refresh):
+        raise BadInput("That job is no refresh.")
     # First, so that every one of these runs was due before the load began.
     waiting = refreshes.waiting_runs(db, job.bundle_id)
     version = bundles.current_version(db, job.bundle_id)
@@ -82,7 +86,9 @@ def finish_refresh(db: sa.Connection, job: Refresh, result: FilesRefreshed) -> N
     causes = {d.dag_id: cause for d in known if (cause := errors.get(d.summary.file)) is not None}
     tried = [d.dag_id for d in known if d.summary.queue == job.queue and d.summary.file in errors]
     refreshes.record_loads(db, tried, causes)
-    refreshes.pin(db, plan.waiting_runs, causes)
+    # The plan comes back from a worker, which has a say over the runs of this bundle alone.
+    own = set(refreshes.waiting_runs(db, job.bundle_id))
+    refreshes.pin(db, [run for run in plan.waiting_runs if run in own], causes)
 
 
 def _store_files(db: sa.Connection, version: Version, result: FilesRefreshed) -> dict[str, str]:

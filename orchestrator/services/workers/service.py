@@ -1,13 +1,20 @@
-"""The `ClusterApi` that answers a worker's requests straight from the database."""
+"""Answering workers' requests from the database: for the gateway, and for `run` and tests."""
 
-import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.core.errors import BadInput
+from orchestrator.protocol.cluster.attempts import (
+    AppendLog,
+    ClaimAttempt,
+    ReportOutcome,
+    SetRendered,
+)
+from orchestrator.protocol.cluster.heartbeats import Beat
 from orchestrator.protocol.cluster.interface import Request
-from orchestrator.protocol.cluster.task_data import StartRun, UnstorableValue, UserCodeRequest
+from orchestrator.protocol.cluster.task_data import UnstorableValue, UserCodeRequest
 from orchestrator.services.workers import (
     attempts,
     background_jobs,
@@ -15,43 +22,80 @@ from orchestrator.services.workers import (
     heartbeats,
     refreshes,
     task_data,
+    triggered_runs,
     triggers,
 )
-from orchestrator.services.workers.handlers import Commit, OpenStore
+from orchestrator.services.workers.handlers import Commit, OpenStore, Sender
+from orchestrator.store.db import locks
 from orchestrator.store.db.database import Database
 from orchestrator.store.secrets.cipher import Cipher
 
-_SUBJECTS = (attempts, background_jobs, bundles, heartbeats, refreshes, task_data, triggers)
+_SUBJECTS = (
+    attempts,
+    background_jobs,
+    bundles,
+    heartbeats,
+    refreshes,
+    task_data,
+    triggered_runs,
+    triggers,
+)
 HANDLERS = {kind: each for subject in _SUBJECTS for kind, each in subject.handlers.items()}
+# These come from every worker all the time, and each writes only a few rows of its own.
+_SHARE_A_COMMIT = {ClaimAttempt, AppendLog, SetRendered, ReportOutcome, Beat}
+
+
+class Batch(NamedTuple):
+    """The requests that one worker has sent at once. They commit whole, or not at all."""
+
+    sender: Sender
+    requests: Sequence[Request[Any]]
+
+    @property
+    def can_share_a_commit(self) -> bool:
+        return all(type(request) in _SHARE_A_COMMIT for request in self.requests)
 
 
 class WorkerService:
-    """Answers batches of requests, each batch in one commit. It keeps nothing between them."""
+    """Answers batches of requests. It keeps nothing between them."""
 
-    def __init__(
-        self, database: Database, cipher: Cipher, sleep: Callable[[float], None] = time.sleep
-    ) -> None:
-        """`sleep` passes the time while a request waits for the coordinator."""
-        self._database, self._cipher, self._sleep = database, cipher, sleep
+    def __init__(self, database: Database, cipher: Cipher) -> None:
+        self._database, self._cipher = database, cipher
 
-    def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+    def answer(self, batch: Batch) -> list[Any]:
+        """Answer one batch, in a commit of its own."""
         try:
-            if len(requests) == 1 and isinstance(requests[0], StartRun):
-                return [task_data.start_run(self._database, requests[0], self._sleep)]
-            return self._answer_together(requests)
+            return self.answer_together([batch])[0]
         except (sa.exc.StatementError, OverflowError) as error:
-            if not all(isinstance(request, UserCodeRequest) for request in requests):
-                raise
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise UnstorableValue(cause) from error
+            if all(isinstance(request, UserCodeRequest) for request in batch.requests):
+                raise UnstorableValue(cause) from error
+            if isinstance(error, sa.exc.DataError | OverflowError):
+                raise BadInput(f"The database cannot store that: {cause}") from error
+            raise
 
-    def _answer_together(self, requests: Sequence[Request[Any]]) -> list[Any]:
-        handlers = [HANDLERS[type(request)] for request in requests]
-        commit = max(handler.commit for handler in handlers)
-        if commit is Commit.EACH_STATEMENT and len(requests) == 1:
+    def answer_together(self, batches: Sequence[Batch]) -> list[list[Any]]:
+        """Answer batches in one commit. If one of them raises, none has had any effect."""
+        commits = [HANDLERS[type(r)].commit for batch in batches for r in batch.requests]
+        if commits == [Commit.EACH_STATEMENT]:
             connection = self._database.connect()
         else:
-            connection = self._database.transaction(notify=commit is Commit.AND_NOTIFY)
+            connection = self._database.transaction(notify=Commit.AND_NOTIFY in commits)
         with connection as db:
-            store = OpenStore(db, self._cipher)
-            return [h.answer(store, r) for h, r in zip(handlers, requests, strict=True)]
+            if len(batches) > 1:
+                locks.wait_only_briefly(db)
+            return [self._answer(db, batch) for batch in batches]
+
+    def _answer(self, db: sa.Connection, batch: Batch) -> list[Any]:
+        store = OpenStore(db, self._cipher, batch.sender)
+        return [HANDLERS[type(request)].answer(store, request) for request in batch.requests]
+
+
+class LocalCluster:
+    """The `ClusterApi` of a worker that has the database in its own process, and needs no token."""
+
+    def __init__(self, database: Database, cipher: Cipher, worker_id: str) -> None:
+        self._service, self._sender = WorkerService(database, cipher), Sender(worker_id)
+
+    def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        return self._service.answer(Batch(self._sender, requests))

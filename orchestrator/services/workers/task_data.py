@@ -1,39 +1,37 @@
-"""Reading and writing for user code: Variables, connections, XComs and runs.
+"""Reading and writing for user code: Variables, connections and XComs.
 
 This is where a secret is read and decrypted for a task. Each answer lists the secrets that it
-holds, so that the worker can hide them in the task's log.
+holds, so that the worker can hide them in the task's log. User code sees what an operator of its
+DAG's team sees.
 """
 
-from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
 
 import sqlalchemy as sa
 
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
-from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable
-from orchestrator.core.records import UNMAPPED, RunInfo
-from orchestrator.core.states import FINAL_STATES, RunType
-from orchestrator.core.validation import parse_conf, run_id_for
-from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
+from orchestrator.core.errors import Conflict, Forbidden
+from orchestrator.core.records import UNMAPPED
+from orchestrator.core.spec.rights import Right
+from orchestrator.core.states import FINAL_STATES
 from orchestrator.protocol import questions, xcom_codec
-from orchestrator.protocol.cluster.attempts import Claim
+from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.protocol.cluster.task_data import (
     MappedInput,
     Read,
     ReadAnswer,
     ReadMappedInput,
-    StartRun,
     WriteVariable,
     WriteXCom,
 )
+from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
-from orchestrator.services.runs import triggering
-from orchestrator.services.runs.commands import CommandRefused, RunDeleted, Written, submit_and_wait
+from orchestrator.services.workers import authorization
+from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
-from orchestrator.store.access import audit
+from orchestrator.store.access import admin_teams
 from orchestrator.store.bundles import dags
-from orchestrator.store.db.database import Database
+from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import assets, attempts, instances, runs, xcoms
 from orchestrator.store.secrets import connections, variables
 
@@ -42,46 +40,63 @@ handlers = Handlers()
 
 @handlers.of(Read)
 def read(store: OpenStore, request: Read) -> ReadAnswer:
-    db = store.db
+    db, asker = store.db, authorization.asker_of(store, request.hold)
     match question := request.question:
         case questions.GetVariable(key):
-            if (variable := variables.get(db, store.cipher, key)) is None:
+            if (variable := variables.resolve(db, store.cipher, key, asker.team)) is None:
                 return ReadAnswer(None)
             secrets = frozenset(variable_secrets(key, variable.value))
             return ReadAnswer(variable.value, secrets, variable.revision)
         case questions.GetConnection(conn_id):
-            record = connections.get(db, store.cipher, conn_id)
+            record = connections.resolve(db, store.cipher, conn_id, asker.team)
             return ReadAnswer(record, frozenset(secrets_of(record) if record else ()))
         case questions.PullXComs():
-            values, inside = xcoms.pull(db, question, request.logical_date or datetime.now(UTC))
-            return ReadAnswer(values, frozenset(inside))
+            return _pull_xcoms(db, asker, question)
         case questions.FindRuns():
-            found = runs.find(db, question)
+            found = runs.find(db, question, hidden=dag_access.hidden_ids(db, asker.principal))
             secrets = frozenset(secret for run in found for secret in run.secrets)
             return ReadAnswer([run.info for run in found], secrets)
         case questions.FindTasks(dag_id, run_id, task_ids):
-            run = runs.lookup(db, dag_id, run_id)
+            run = runs.lookup(db, dag_id, run_id) if _may_read(db, asker, dag_id) else None
             rows = instances.of_run(db, run.pk, task_ids) if run else ()
             return ReadAnswer([instances.to_info_for_user_code(row) for row in rows])
         case questions.DescribeDag(dag_id):
-            if (dag := dags.lookup(db, dag_id)) is None or not dag.present:
+            if (dag := dag_access.lookup(db, asker.principal, dag_id)) is None or not dag.present:
                 return ReadAnswer(None)
             return ReadAnswer(questions.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused))
-        case questions.FindAssetEvents():
-            return _asset_events(db, question.key, request.run_pk)
+        case questions.FindAssetEvents(key):
+            return _asset_events(db, asker, key)
 
 
-def _asset_events(db: sa.Connection, key: str | None, run_pk: int | None) -> ReadAnswer:
+def _may_read(db: sa.Connection, asker: Asker, dag_id: str) -> bool:
+    """False if there is no such DAG. One that is hidden is refused, as "none" would be wrong."""
+    if dag_id == asker.dag_id:
+        return True
+    if (dag := dags.lookup(db, dag_id)) and not asker.principal.may_on(Right.READ, dag):
+        raise Forbidden(f"The access_control of {dag_id!r} hides it from the team {asker.team!r}.")
+    return dag is not None
+
+
+def _pull_xcoms(db: sa.Connection, asker: Asker, wanted: questions.PullXComs) -> ReadAnswer:
+    if not _may_read(db, asker, wanted.dag_id):
+        return ReadAnswer([])
+    own = runs.lookup_pk(db, asker.run_pk) if wanted.include_prior_dates and asker.run_pk else None
+    values, inside = xcoms.pull(db, wanted, own.info.logical_date if own else datetime.now(UTC))
+    return ReadAnswer(values, frozenset(inside))
+
+
+def _asset_events(db: sa.Connection, asker: Asker, key: str | None) -> ReadAnswer:
     if key is not None:
-        found = assets.with_key(db, key)
+        found = assets.with_key(db, key, hidden=dag_access.hidden_ids(db, asker.principal))
     else:
-        found = assets.of_run(db, run_pk) if run_pk else []
+        found = assets.of_run(db, asker.run_pk) if asker.run_pk else []
     return ReadAnswer(found, frozenset(secret for each in found for secret in each.update.secrets))
 
 
 @handlers.of(ReadMappedInput)
 def read_mapped_input(store: OpenStore, request: ReadMappedInput) -> MappedInput:
     db, run_pk, task_id = store.db, request.run_pk, request.task_id
+    authorization.require_run(store, run_pk)
     if any(row.state not in FINAL_STATES for row in instances.of_run(db, run_pk, [task_id])):
         raise Conflict(f"The task {task_id!r}, which this one is mapped over, has not ended.")
     results, secrets = xcoms.results(db, run_pk, task_id)
@@ -92,53 +107,38 @@ def read_mapped_input(store: OpenStore, request: ReadMappedInput) -> MappedInput
 
 @handlers.of(WriteXCom, Commit.TOGETHER)
 def write_xcom(store: OpenStore, request: WriteXCom) -> None:
-    if request.claim is None or not attempts.is_wanted(store.db, request.claim):
+    db, worker_id, hold = store.db, store.sender.worker_id, request.hold
+    claim = attempts.held(db, hold, worker_id) if isinstance(hold, AttemptHold) else None
+    if claim is None or not attempts.is_wanted(db, claim):
         raise Conflict("Only a task that is still running can push an XCom.")
-    xcoms.put(store.db, request.claim.instance_id, request.key, request.value, request.masked)
+    if receipts.issue(db, worker_id, request.receipt):
+        xcoms.put(db, claim.instance_id, request.key, request.value, request.masked)
 
 
 @handlers.of(WriteVariable, Commit.TOGETHER)
 def write_variable(store: OpenStore, request: WriteVariable) -> None:
-    db, change = store.db, request.change
-    _require_held(db, request.claim)
-    if change.value is None:
-        has_changed = variables.delete(db, [change.key])
-    else:
-        has_changed = variables.put(db, store.cipher, change.key, change.value, change.description)
-    if has_changed and request.reload_readers:
-        load_requests.reload_readers(db, [change.key])
+    db, change, asker = store.db, request.change, authorization.writer_of(store, request.hold)
+    if not receipts.issue(db, store.sender.worker_id, request.receipt):
+        return
+    team = _team_to_write_for(db, asker, change.key)
+    if change.value is not None:
+        has_changed = variables.put(
+            db, store.cipher, change.key, change.value, change.description, team=team
+        )
+    elif not (has_changed := variables.delete(db, [change.key], team=team)) and team:
+        _refuse_if_shared(db, change.key, team)
+    if has_changed and not asker.is_loading:  # or a file might be loaded for ever
+        load_requests.reload_readers(db, [change.key], team=team)
 
 
-def start_run(database: Database, request: StartRun, sleep: Callable[[float], None]) -> RunInfo:
-    """Answer `StartRun`, which may wait for the coordinator, and so has its own transactions."""
-    trigger, dag_id = request.trigger, request.trigger.dag_id
-    date, conf = trigger.logical_date, parse_conf(trigger.conf)
-    run_id = trigger.run_id or (run_id_for(RunType.MANUAL, date) if date else None)
-
-    def write(db: sa.Connection) -> Written:
-        if trigger.reset and run_id and (run := runs.lookup(db, dag_id, run_id)):
-            written = Written(run.pk, triggering.reset(db, run, request.actor))
-        else:
-            run = triggering.trigger(db, dag_id, run_id, date, conf, by_task=True)
-            written = Written(run.pk)
-            if request.masked_conf:
-                runs.mask_conf(db, run.pk, request.masked_conf)
-        audit.record(db, request.actor, "trigger", f"{dag_id}/{run.info.run_id}")
-        return written
-
-    fence = partial(_require_held, claim=request.claim)
-    try:
-        applied = submit_and_wait(database, write, OUTAGE_RETRY_SECONDS, fence=fence, sleep=sleep)
-    except CommandRefused as refusal:
-        raise BadInput(f"The run {run_id!r} could not be reset: {refusal}") from None
-    except RunDeleted:
-        raise NotFound(f"The triggered run of {dag_id!r} has been deleted.") from None
-    if applied is None:
-        raise Unreachable(f"No coordinator cleared the run {run_id!r} of {dag_id!r}.")
-    return applied.run.info
+def _team_to_write_for(db: sa.Connection, asker: Asker, key: str) -> str | None:
+    """Choose its team's own Variable. An admin's team changes the cluster's, unless it has one."""
+    if asker.team is None or not admin_teams.includes(db, asker.team):
+        return asker.team
+    is_own = variables.revisions(db, [key], asker.team) != variables.revisions(db, [key])
+    return asker.team if is_own else None
 
 
-def _require_held(db: sa.Connection, claim: Claim | None) -> None:
-    """Refuse a write that waited through an outage, and could land after those of the next try."""
-    if claim and not attempts.is_held(db, claim):
-        raise Conflict("This attempt has been given up.")
+def _refuse_if_shared(db: sa.Connection, key: str, team: str) -> None:
+    if variables.revisions(db, [key]):
+        raise Forbidden(f"The Variable {key!r} is the whole cluster's: {team!r} cannot delete it.")

@@ -4,14 +4,14 @@ import msgspec
 
 from orchestrator.core.errors import BadInput
 from orchestrator.protocol.cluster.triggers import (
-    AbandonTriggers,
     AppendTriggerLogs,
     ClaimedTrigger,
     ClaimTriggers,
     FinishTrigger,
-    GiveBackTrigger,
+    GiveBackTriggers,
     ListTriggers,
     TriggerClaim,
+    TriggerKey,
 )
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.store.runs import logs, triggers
@@ -22,8 +22,10 @@ handlers = Handlers()
 
 @handlers.of(ClaimTriggers)
 def claim_triggers(store: OpenStore, request: ClaimTriggers) -> list[ClaimedTrigger]:
-    worker = request.worker
-    claimed = triggers.claim(store.db, worker.id, worker.queues, request.claim, request.but_not_of)
+    worker_id, _, team = store.sender
+    claimed = triggers.claim(
+        store.db, worker_id, request.queues, request.claim, request.but_not_of, team
+    )
     return [_decrypt(store.cipher, trigger) for trigger in claimed]
 
 
@@ -36,30 +38,24 @@ def _decrypt(cipher: Cipher, stored: triggers.StoredTrigger) -> ClaimedTrigger:
 
 
 @handlers.of(ListTriggers)
-def list_triggers(store: OpenStore, request: ListTriggers) -> dict[int, bool]:
-    return triggers.held_by(store.db, request.worker_id)
+def list_triggers(store: OpenStore, request: ListTriggers) -> list[tuple[TriggerKey, bool]]:
+    return triggers.held_by(store.db, store.sender.worker_id)
 
 
 @handlers.of(AppendTriggerLogs, Commit.TOGETHER)
 def append_trigger_logs(store: OpenStore, request: AppendTriggerLogs) -> None:
-    held = triggers.still_held(store.db, (trigger for trigger, _ in request.logs))
-    for trigger, chunks in request.logs:
-        if trigger.id in held:
-            logs.append(store.db, trigger.writer, chunks)
+    held = triggers.still_held(store.db, store.sender.worker_id, (key for key, _ in request.logs))
+    for key, chunks in request.logs:
+        if key in held:
+            logs.append(store.db, held[key], chunks)
 
 
 @handlers.of(FinishTrigger, Commit.AND_NOTIFY)
 def finish_trigger(store: OpenStore, request: FinishTrigger) -> None:
     sealed = triggers.seal_handover(store.cipher, request.handover) if request.handover else None
-    triggers.finish(store.db, request.trigger, sealed)
+    triggers.finish(store.db, store.sender.worker_id, request.trigger, sealed)
 
 
-@handlers.of(GiveBackTrigger, Commit.TOGETHER)
-def give_back_trigger(store: OpenStore, request: GiveBackTrigger) -> None:
-    if held := triggers.still_held(store.db, [request.trigger]):
-        triggers.give_back(store.db, request.worker_id, held)
-
-
-@handlers.of(AbandonTriggers)
-def abandon_triggers(store: OpenStore, request: AbandonTriggers) -> None:
-    triggers.give_back(store.db, request.worker_id, request.ids)
+@handlers.of(GiveBackTriggers, Commit.TOGETHER)
+def give_back_triggers(store: OpenStore, request: GiveBackTriggers) -> None:
+    triggers.give_back(store.db, store.sender.worker_id, request.triggers)

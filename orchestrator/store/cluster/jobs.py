@@ -2,58 +2,107 @@
 
 from collections.abc import Collection
 from datetime import timedelta
+from functools import lru_cache
 
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.protocol.cluster.background_jobs import ClaimedJob, JobBody, JobKind, Refresh
-from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
-from orchestrator.store.db.columns import NOW, current_time
+from orchestrator.protocol.cluster.background_jobs import (
+    ClaimedJob,
+    JobBody,
+    JobKind,
+    LoadVersion,
+    Refresh,
+    RunCallbacks,
+)
+from orchestrator.protocol.cluster.holds import JobHold
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import NOW, Text, current_time
+from orchestrator.store.db.tables.code import dags, versions
 from orchestrator.store.db.tables.coordination import jobs, workers
-from orchestrator.store.runs import triggers
+from orchestrator.store.runs import teams, triggers
 
 _C = jobs.c
 _ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
 _FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(claim=None)
 _FREE = _C.claim.is_(None) & (_C.not_before.is_(None) | (_C.not_before <= NOW))
-_SERVED = sa.exists().where(workers.c.queues.contains('"' + _C.queue + '"')).correlate(jobs)
-_ANY_FREE = sa.select(sa.exists().where(_FREE, _C.queue.is_(None) | _SERVED) | triggers.ANY_FREE)
+_TEAM = teams.of_bundle(_C.bundle_id)
+_COLUMNS = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
+_HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C.claim.is_not(None))
 
 
 def add(db: sa.Connection, body: JobBody) -> None:
-    text = msgspec.json.encode(body).decode()
     queue = body.queue if isinstance(body, Refresh) else None
-    db.execute(sa.insert(jobs).values(kind=body.__struct_config__.tag, body=text, queue=queue))
+    db.execute(_insert(body).values(queue=queue))
 
 
 def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:
     """Queue a finished job once more, to be tried after `delay` seconds."""
     not_before = current_time(db) + timedelta(seconds=delay)
-    row = {"body": job.body, "refusals": job.refusals + 1, "not_before": not_before}
-    db.execute(sa.insert(jobs).values(kind=job.decode().__struct_config__.tag, **row))
+    db.execute(_insert(job.decode()).values(refusals=job.refusals + 1, not_before=not_before))
+
+
+def _insert(body: JobBody) -> sa.Insert:
+    kind, text = body.__struct_config__.tag, msgspec.json.encode(body).decode()
+    return sa.insert(jobs).values(kind=kind, body=text, bundle_id=_bundle_of(body))
+
+
+def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int]:
+    match body:
+        case Refresh():
+            return body.bundle_id
+        case LoadVersion():
+            query = sa.select(versions.c.bundle_id).where(versions.c.id == body.version_id)
+        case RunCallbacks():
+            query = sa.select(dags.c.bundle_id).where(dags.c.dag_id == body.run.dag_id)
+    return query.scalar_subquery()
+
+
+def _free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
+    """The ids of the jobs that a worker of these queues and this team could claim."""
+    served = _C.queue.is_(None) | _C.queue.in_(queues)
+    ours = teams.is_run_by(_TEAM, sa.literal(team, Text))
+    return sa.select(_C.id).where(_FREE, served, ours).correlate(None)
 
 
 def claim(
-    db: sa.Connection, kind: JobKind, me: WorkerIdentity, claim: str, but_not: Collection[int] = ()
+    db: sa.Connection,
+    kind: JobKind,
+    worker_id: str,
+    queues: Collection[str],
+    claim: str,
+    but_not: Collection[int] = (),
+    team: str | None = None,
 ) -> ClaimedJob | None:
     """Claim the oldest free job of a kind. Safe to repeat with the same `claim`."""
-    columns = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
-    if row := db.execute(sa.select(*columns).where(_C.claim == claim)).first():
+    again = sa.select(*_COLUMNS).where(_C.claim == claim, _C.worker_id == worker_id)
+    if row := db.execute(again).first():
         return ClaimedJob(*row)
-    free = (
-        sa.select(_C.id)
-        .where(_C.kind == kind, _FREE, _C.id.not_in(but_not))
-        .where(_C.queue.is_(None) | _C.queue.in_(me.queues))
-        .order_by(_C.id)
-        .limit(1)
-        .with_for_update(skip_locked=True, of=jobs)
-        .correlate(None)
-        .scalar_subquery()
-    )
-    take = sa.update(jobs).where(_C.id == free)
-    take = take.values(claim=claim, worker_id=me.id, tries=_C.tries + 1)
-    row = db.execute(take.returning(*columns)).first()
+    free = _free_for(queues, team).where(_C.kind == kind, _C.id.not_in(but_not))
+    oldest = free.order_by(_C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
+    take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
+    take = take.values(claim=claim, worker_id=worker_id, tries=_C.tries + 1)
+    row = db.execute(take.returning(*_COLUMNS)).first()
     return ClaimedJob(*row) if row else None
+
+
+def _ours(worker_id: str, hold: JobHold) -> sa.ColumnElement[bool]:
+    return (_C.id == hold.id) & (_C.claim == hold.claim) & (_C.worker_id == worker_id)
+
+
+def held(db: sa.Connection, worker_id: str, hold: JobHold) -> ClaimedJob | None:
+    row = db.execute(sa.select(*_COLUMNS).where(_ours(worker_id, hold))).first()
+    return ClaimedJob(*row) if row else None
+
+
+def held_by(db: sa.Connection, worker_id: str) -> list[ClaimedJob]:
+    return [ClaimedJob(*row) for row in direct.rows(db, _HELD_BY, {"holder": worker_id})]
+
+
+def team_of(db: sa.Connection, job: ClaimedJob) -> str | None:
+    """The team that a job runs as. None if its code was deleted before it was queued."""
+    team: str | None = db.scalar(sa.select(_TEAM).select_from(jobs).where(_C.id == job.id))
+    return team
 
 
 def exists(db: sa.Connection, body: JobBody) -> bool:
@@ -67,19 +116,20 @@ def lock_if_unclaimed(db: sa.Connection, body: JobBody) -> bool:
     return db.execute(sa.select(_C.id).where(*waiting).with_for_update()).first() is not None
 
 
-def finish(db: sa.Connection, job: ClaimedJob) -> bool:
-    """Delete a job that is done. False if another worker has it now, whose result will count."""
-    return db.execute(sa.delete(jobs).where(_C.id == job.id, _C.claim == job.claim)).rowcount == 1
+def finish(db: sa.Connection, worker_id: str, hold: JobHold) -> ClaimedJob | None:
+    """Delete a job that is done. None if another worker has it now, whose result will count."""
+    row = db.execute(sa.delete(jobs).where(_ours(worker_id, hold)).returning(*_COLUMNS)).first()
+    return ClaimedJob(*row) if row else None
 
 
-def give_back(db: sa.Connection, job: ClaimedJob) -> None:
-    db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(claim=None))
+def give_back(db: sa.Connection, worker_id: str, hold: JobHold) -> None:
+    db.execute(sa.update(jobs).where(_ours(worker_id, hold)).values(claim=None))
 
 
-def refuse(db: sa.Connection, job: ClaimedJob) -> None:
+def refuse(db: sa.Connection, worker_id: str, hold: JobHold) -> None:
     """Give back a job that this worker could not start, at no cost in tries."""
-    undo = {"claim": None, "tries": job.tries - 1, "refusals": job.refusals + 1}
-    db.execute(sa.update(jobs).where(_C.id == job.id, _C.claim == job.claim).values(undo))
+    undo = {"claim": None, "tries": _C.tries - 1, "refusals": _C.refusals + 1}
+    db.execute(sa.update(jobs).where(_ours(worker_id, hold)).values(undo))
 
 
 def free_orphans(db: sa.Connection) -> bool:
@@ -87,9 +137,18 @@ def free_orphans(db: sa.Connection) -> bool:
     return triggers.free_orphans(db) | (db.execute(_FREE_ORPHANS).rowcount > 0)
 
 
-def any_free(db: sa.Connection) -> bool:
-    """Whether a job or a trigger waits for a worker to claim it."""
-    return bool(db.scalar(_ANY_FREE))
+def outlook(
+    db: sa.Connection, worker_id: str, queues: tuple[str, ...], team: str | None
+) -> tuple[bool, bool]:
+    """Whether the worker holds any trigger, and whether it could claim a job or a trigger."""
+    has_triggers, has_free = db.execute(_outlook(queues, team), {"holder": worker_id}).one()
+    return bool(has_triggers), bool(has_free)
+
+
+@lru_cache(maxsize=256)  # each beat needs it, and it takes longer to build than to run
+def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool]:
+    any_free = _free_for(queues, team).exists() | triggers.free_for(queues, team).exists()
+    return sa.select(triggers.ANY_HELD, any_free)
 
 
 def count(db: sa.Connection) -> int:

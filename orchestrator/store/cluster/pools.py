@@ -28,9 +28,9 @@ def list_all(db: sa.Connection) -> list[Pool]:
     return [Pool(r.name, r.slots, r.description, r.team or None) for r in db.execute(_ALL)]
 
 
-def sizes(db: sa.Connection) -> dict[str, int]:
-    """The slots of each cluster-wide pool."""
-    return {pool.name: pool.slots for pool in list_all(db) if pool.team is None}
+def sizes(db: sa.Connection) -> dict[tuple[str, str | None], int]:
+    """The slots of each pool, by its name and team."""
+    return {(pool.name, pool.team): pool.slots for pool in list_all(db)}
 
 
 def put(db: sa.Connection, pool: Pool) -> None:

@@ -10,9 +10,12 @@ from msgspec import Struct
 
 from orchestrator.core.scheduling import worker_health
 from orchestrator.core.scheduling.admission import WorkerSlots
+from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
-from orchestrator.store.db.columns import upsert
+from orchestrator.store.db import direct
+from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.tables.access import tokens
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import instances
 
@@ -32,6 +35,18 @@ class Worker(Struct, frozen=True):
     started_at: datetime
     seen_at: datetime
     problems: tuple[WorkerProblem, ...]
+    version: str
+    team: str | None  # None if it is shared
+    is_dismissed: bool  # its token has been revoked or has expired
+
+    @property
+    def served(self) -> tuple[str, ...]:
+        """Its queues, by the names that they have in the broker."""
+        return tuple(queue_name(self.team, queue) for queue in self.queues)
+
+    @property
+    def takes_tasks(self) -> bool:
+        return self.status is WorkerStatus.CONSUMING and not self.is_dismissed
 
     @property
     def problem(self) -> str | None:
@@ -40,14 +55,16 @@ class Worker(Struct, frozen=True):
     @property
     def condition(self) -> str:
         """Its status as people are shown it."""
-        return "unwell" if self.problems and self.status is WorkerStatus.CONSUMING else self.status
+        if self.is_dismissed:
+            return "dismissed"
+        return "unwell" if self.problems and self.takes_tasks else self.status
 
     @property
     def capacity(self) -> WorkerSlots:
         """The slots that the coordinator may count on."""
-        if self.status is WorkerStatus.CONSUMING:
-            return WorkerSlots(self.queues, self.slots)
-        return WorkerSlots(self.queues, 0, self.busy)
+        if self.takes_tasks:
+            return WorkerSlots(self.served, self.slots)
+        return WorkerSlots(self.served, 0, self.busy)
 
 
 _BUSY = (
@@ -55,7 +72,20 @@ _BUSY = (
     .where(instances.c.worker_id == workers.c.id, instances.c.claim.is_not(None))
     .scalar_subquery()
 )
-_ALL = sa.select(workers, _BUSY.label("busy")).order_by(workers.c.name, workers.c.started_at)
+_DISMISSED = sa.exists().where(
+    tokens.c.id == workers.c.token_id,
+    tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= NOW),
+)
+_ALL = sa.select(workers, _BUSY.label("busy"), _DISMISSED.label("is_dismissed")).order_by(
+    workers.c.name, workers.c.started_at
+)
+_CHANGING = ("queues", "status", "beats", "ailments")
+_BEAT = (
+    sa.update(workers)
+    .where(workers.c.id == sa.bindparam("worker"), workers.c.beats <= sa.bindparam("number"))
+    .values(seen_at=NOW)
+    .returning(workers.c.drain_requested)
+)
 
 
 def beat(
@@ -64,15 +94,22 @@ def beat(
     status: WorkerStatus,
     beats: int,
     problems: Sequence[WorkerProblem] = (),
+    *,
+    token_id: int | None = None,
+    team: str | None = None,
 ) -> bool:
     """Store a heartbeat, and return whether the worker has been asked to drain.
 
-    It also adds the worker's row: at its first beat, or after it was given up.
+    It also adds the worker's row: at its first beat, or after it was given up. A beat that a later
+    one has overtaken changes nothing, or the count would no longer show that the worker lives.
     """
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
     row["ailments"] = msgspec.json.encode(problems).decode()
-    changing = ("queues", "status", "beats", "seen_at", "ailments")
-    return bool(db.scalar(upsert(db, workers, *changing, returning="drain_requested"), row))
+    changes = {name: row[name] for name in _CHANGING}
+    if stored := direct.first(db, _BEAT, changes | {"worker": me.id, "number": beats}):
+        return bool(stored.drain_requested)
+    db.execute(upsert(db, workers), row | {"token_id": token_id, "team": team})
+    return False
 
 
 def list_all(db: sa.Connection) -> list[Worker]:
@@ -90,21 +127,24 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.started_at,
             row.seen_at,
             msgspec.json.decode(row.ailments, type=tuple[WorkerProblem, ...]),
+            row.version,
+            row.team,
+            row.is_dismissed,
         )
         for row in db.execute(_ALL)
     ]
 
 
-def list_not_draining(db: sa.Connection) -> list[Worker]:
-    """The workers that still take jobs, which come from the database and need no broker."""
-    return [worker for worker in list_all(db) if worker.status is not WorkerStatus.DRAINING]
+def list_not_draining(db: sa.Connection, team: str | None = None) -> list[Worker]:
+    """A team's own workers, or the shared ones, that still take jobs. Those need no broker."""
+    staying = (each for each in list_all(db) if each.status is not WorkerStatus.DRAINING)
+    return [each for each in staying if each.team == team and not each.is_dismissed]
 
 
 def unstartable_tasks(roster: Iterable[Worker]) -> dict[tuple[str, int], str]:
     """By queue and DAG version, why no worker that takes work can start such a task."""
-    consuming = (worker for worker in roster if worker.status is WorkerStatus.CONSUMING)
     return worker_health.unstartable_tasks(
-        worker_health.WorkerHealth(w.name, w.queues, w.problems) for w in consuming
+        worker_health.WorkerHealth(w.name, w.served, w.problems) for w in roster if w.takes_tasks
     )
 
 

@@ -16,13 +16,14 @@ from orchestrator.core.runs.retries import state_after
 from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.cluster.attempts import Claim, MaskedValue
+from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.protocol.notices import Outcome, Rendered
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import attempts, instances
-from orchestrator.store.runs import assets, pauses, triggers, xcoms
+from orchestrator.store.runs import assets, logs, pauses, teams, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
 
 STOPPED = "stopped"
@@ -44,7 +45,7 @@ _C = instances.c
 _CLAIM_COLUMNS = (
     *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
     *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
-    *(_C.queued_at, _C.resumption),
+    *(_C.queued_at, _C.resumption.is_not(None).label("has_handover")),
     NOW.label("now"),
     sa.literal_column("(SELECT revision FROM runs WHERE runs.id = run_pk)", sa.Integer).label(
         "revision"
@@ -58,7 +59,10 @@ _CLAIM = (
         _C.token == sa.bindparam("offered"),
         _C.state == TaskState.QUEUED,
         # Nobody would reap the claim of a worker that was already given up.
-        sa.exists().where(workers.c.id == sa.bindparam("claimant")),
+        sa.exists().where(
+            workers.c.id == sa.bindparam("claimant"),
+            teams.is_run_by(teams.of_run(_C.run_pk), workers.c.team),
+        ),
         ~pauses.INSTANCE_IS_HELD,
     )
     .values(
@@ -71,6 +75,8 @@ _CLAIM = (
 )
 _OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
 _CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
+_MINE = _CLAIMED.where(_C.worker_id == sa.bindparam("holder"))
+_MINE_LOCKED = _MINE.with_for_update()
 _REPORT = (
     sa.update(instances)
     .where(_OURS, _C.state == TaskState.RUNNING)
@@ -95,7 +101,7 @@ def _to_claim(row: Row) -> Claim:
         row.queued_at,
         row.now,
         row.revision,
-        row.resumption if row.reschedules else None,
+        bool(row.has_handover and row.reschedules),
     )
 
 
@@ -115,18 +121,35 @@ def claim(
 ) -> Claim | None:
     """Start an attempt of a queued task instance, if the message's token is still its own.
 
-    It returns None if the message is stale or a duplicate, or a pause holds the run. `claim` is
-    unique to this delivery.
+    It returns None if the message is stale or a duplicate, a pause holds the run, or its team's
+    tasks are not for this worker. `claim` is unique to this delivery.
     """
     where = {"row_id": instance_id, "offered": token, "claimant": worker_id}
     values = {"claim": claim, "worker_id": worker_id, "worker": worker, "message_id": message_id}
     row = direct.first(db, _CLAIM, where | values)
     # An earlier call may have committed and lost its reply.
-    row = row or db.execute(_CLAIMED, {"row_id": instance_id, "held": claim}).first()
-    if row and row.state is not TaskState.RUNNING:  # and it has been cleared or cancelled since
-        release(db, _to_claim(row))
-        return None
+    row = row or direct.first(
+        db, _MINE, {"row_id": instance_id, "held": claim, "holder": worker_id}
+    )
+    # If it has been stopped since, the claim stays: this may be a late copy, and its process alive.
+    return _to_claim(row) if row and row.state is TaskState.RUNNING else None
+
+
+def held(db: sa.Connection, hold: AttemptHold, worker_id: str) -> Claim | None:
+    """Return the claim as it is stored, if that worker holds it. It then does until the commit."""
+    fence = {"row_id": hold.instance_id, "held": hold.claim, "holder": worker_id}
+    row = direct.first(db, _MINE_LOCKED, fence)
     return _to_claim(row) if row else None
+
+
+def log_writer(claim: Claim) -> logs.LogWriter:
+    return logs.LogWriter(claim.instance_id, claim.task.tries, claim.claim)
+
+
+def sealed_handover(db: sa.Connection, claim: Claim) -> str | None:
+    query = sa.select(_C.resumption).where(_OURS, _C.reschedules > 0)
+    sealed: str | None = db.scalar(query, _fence(claim))
+    return sealed
 
 
 def give_back(db: sa.Connection, claim: Claim) -> None:
@@ -134,11 +157,6 @@ def give_back(db: sa.Connection, claim: Claim) -> None:
     undo = {"state": TaskState.SCHEDULED, "tries": claim.task.tries - (not claim.reschedules)}
     db.execute(_AMEND.where(_C.state == TaskState.RUNNING), _fence(claim) | undo)
     release(db, claim)
-
-
-def is_held(db: sa.Connection, claim: Claim) -> bool:
-    """Whether the claim still stands. If so, no later attempt can start until the commit."""
-    return db.execute(_CLAIMED.with_for_update(), _fence(claim)).first() is not None
 
 
 def is_wanted(db: sa.Connection, claim: Claim) -> bool:
@@ -172,7 +190,8 @@ def report(
 
     False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
     """
-    state, reason = _state_and_reason(claim, outcome)
+    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
+    reason = _reason_of(outcome)
     values = {
         "state": state,
         "reason": reason,
@@ -187,7 +206,7 @@ def report(
     }
     if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
-    _record_try(db, claim, _outcome_of_try(state), reason)
+    _record_try(db, claim, _outcome_of_try(outcome), reason)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
@@ -196,28 +215,27 @@ def report(
     return True
 
 
-def has_reported(db: sa.Connection, claim: Claim, outcome: Outcome) -> bool:
+def has_reported(db: sa.Connection, hold: AttemptHold, outcome: Outcome) -> bool:
     """Whether `report` has stored this very outcome before, in a commit whose reply was lost.
 
     The claim is gone from the row by then, so the outcome is known by the try's state and reason.
     """
-    state, reason = _state_and_reason(claim, outcome)
     same = sa.exists().where(
-        attempts.c.instance_id == claim.instance_id,
-        attempts.c.number == claim.task.tries,
-        attempts.c.outcome == _outcome_of_try(state),
-        attempts.c.reason.is_not_distinct_from(reason),
+        attempts.c.instance_id == hold.instance_id,
+        attempts.c.number == hold.attempt,
+        attempts.c.outcome == _outcome_of_try(outcome),
+        attempts.c.reason.is_not_distinct_from(_reason_of(outcome)),
     )
     return bool(db.scalar(sa.select(same)))
 
 
-def _state_and_reason(claim: Claim, outcome: Outcome) -> tuple[TaskState, str | None]:
-    state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
-    return state, outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
+def _reason_of(outcome: Outcome) -> str | None:
+    return outcome.reason and shortened(outcome.reason, limits.REASON_CHARS)
 
 
-def _outcome_of_try(state: TaskState) -> TaskState:
-    return TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state
+def _outcome_of_try(outcome: Outcome) -> TaskState:
+    """The state that it would have left as the last try."""
+    return state_after(outcome.ending, tries=1, max_tries=0)
 
 
 def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:
@@ -261,7 +279,7 @@ def _record_try(db: sa.Connection, claim: Claim, outcome: str, reason: str | Non
 
 def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
     """The worker's claims, each with whether the attempt is still wanted."""
-    rows = db.execute(_HELD_BY, {"holder": worker_id})
+    rows = direct.rows(db, _HELD_BY, {"holder": worker_id})
     return {row.claim: (_to_claim(row), row.token is not None) for row in rows}
 
 

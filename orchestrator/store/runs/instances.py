@@ -159,7 +159,7 @@ def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | 
 
 def count_slot_users(db: sa.Connection) -> Sequence[Row]:
     """Count the instances that want or have a slot, by open run, task and state."""
-    key = (runs.c.id, runs.c.dag_version_id, _C.task_id, _C.state)
+    key = (runs.c.id, runs.c.dag_id, runs.c.dag_version_id, _C.task_id, _C.state)
     query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
     wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])
     return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES, LogWriter
+from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, log_chunks, runs
@@ -14,6 +14,14 @@ from orchestrator.store.runs.instances import Row
 LAST_POSITION = 2**31 - 1  # for a note from outside, which must not collide with the attempt's own
 _CHUNKS_PER_PAGE = 16
 _C = log_chunks.c
+
+
+class LogWriter(NamedTuple):
+    """Who writes to a try's log: its attempt, its trigger, or the job that runs its callbacks."""
+
+    instance_id: int
+    attempt: int
+    claim: str
 
 
 class Page(NamedTuple):

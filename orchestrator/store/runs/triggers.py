@@ -12,22 +12,29 @@ import sqlalchemy as sa
 from orchestrator.core.runs.retries import after
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.cluster.attempts import Handover
-from orchestrator.protocol.cluster.triggers import TRIGGERS_PER_CLAIM, TriggerClaim, TriggerContents
+from orchestrator.protocol.cluster.triggers import (
+    TRIGGERS_PER_CLAIM,
+    TriggerClaim,
+    TriggerContents,
+    TriggerKey,
+)
 from orchestrator.store import events
-from orchestrator.store.db.columns import NOW
+from orchestrator.store.db.columns import NOW, Text
 from orchestrator.store.db.tables.code import dag_versions
 from orchestrator.store.db.tables.coordination import triggers, workers
 from orchestrator.store.db.tables.history import instances, runs
+from orchestrator.store.runs import logs, teams
 from orchestrator.store.runs.instances import to_info
 from orchestrator.store.secrets.cipher import Cipher
 
 _C, _I = triggers.c, instances.c
-ANY_FREE = sa.exists().where(_C.claim.is_(None))
+ANY_HELD = sa.exists().where(_C.worker_id == sa.bindparam("holder"))
+_TEAM = teams.of_run(_I.run_pk)
 _ALONE = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
 _FREE_ORPHANS = sa.update(triggers).where(*_ALONE).values(claim=None, worker_id=None)
 _WANTED = (_I.state == TaskState.DEFERRED) & _I.token.is_not_distinct_from(_C.token)
 _HELD = sa.select(
-    *(_C.id, _C.instance_id, _C.token, _C.sealed, _C.deadline, NOW.label("now")),
+    *(_C.id, _TEAM.label("team"), _C.sealed, _C.deadline, NOW.label("now")),
     *(_I.task_id, _I.map_index, _I.state, _I.tries, _I.max_tries, _I.worker, _I.started_at),
     *(_I.ended_at, runs.c.dag_id, runs.c.run_id, runs.c.dag_version_id, dag_versions.c.version_id),
     *(_I.queued_at, _WANTED.label("wanted")),
@@ -66,31 +73,37 @@ def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: TriggerCo
     db.execute(sa.insert(triggers), row)
 
 
+def free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
+    """The ids of the triggers that a worker of these queues and this team could claim."""
+    ours = teams.is_run_by(_TEAM, sa.literal(team, Text))
+    free = sa.select(_C.id).join_from(triggers, instances)
+    return free.where(_C.claim.is_(None), _C.queue.in_(queues), ours).correlate(None)
+
+
 def claim(
     db: sa.Connection,
     worker_id: str,
     queues: Collection[str],
     claim: str,
     but_not_of: Collection[int] = (),
+    team: str | None = None,
 ) -> list[StoredTrigger]:
     """Claim the oldest free triggers, up to a batch, apart from those of some DAG versions.
 
     Safe to repeat with the same `claim`.
     """
-    free = sa.select(_C.id).where(_C.claim.is_(None), _C.queue.in_(queues)).order_by(_C.id)
+    free = free_for(queues, team).order_by(_C.id)
     if but_not_of:
-        barred = sa.select(_I.id).join(runs).where(runs.c.dag_version_id.in_(but_not_of))
-        free = free.where(_C.instance_id.not_in(barred.where(_I.state == TaskState.DEFERRED)))
-    batch = free.limit(TRIGGERS_PER_CLAIM).with_for_update(skip_locked=True).correlate(None)
+        free = free.join(runs).where(runs.c.dag_version_id.not_in(but_not_of))
+    batch = free.limit(TRIGGERS_PER_CLAIM).with_for_update(skip_locked=True, of=triggers)
     signed_on = sa.exists().where(workers.c.id == worker_id)
     take = sa.update(triggers).where(_C.id.in_(batch), signed_on)
     db.execute(take.values(claim=claim, worker_id=worker_id))
+    mine = _HELD.where(_C.claim == claim, _C.worker_id == worker_id)
     return [
         StoredTrigger(
             row.id,
             claim,
-            row.instance_id,
-            row.token,
             row.deadline and (row.deadline - row.now).total_seconds(),
             row.wanted,
             row.dag_id,
@@ -98,16 +111,18 @@ def claim(
             to_info(row),
             row.dag_version_id,
             row.version_id,
+            row.team,
             row.sealed,
         )
-        for row in db.execute(_HELD.where(_C.claim == claim).order_by(_C.id))
+        for row in db.execute(mine.order_by(_C.id))
     ]
 
 
-def held_by(db: sa.Connection, worker_id: str) -> dict[int, bool]:
+def held_by(db: sa.Connection, worker_id: str) -> list[tuple[TriggerKey, bool]]:
     """The worker's triggers, each with whether its task still waits for it."""
-    query = sa.select(_C.id, _WANTED).select_from(triggers.join(instances))
-    return dict(db.execute(query.where(_C.worker_id == worker_id)).all())
+    query = sa.select(_C.id, _C.claim, _WANTED).select_from(triggers.join(instances))
+    rows = db.execute(query.where(_C.worker_id == worker_id))
+    return [(TriggerKey(key, claim), is_wanted) for key, claim, is_wanted in rows]
 
 
 def holders(db: sa.Connection, instance_ids: Collection[int]) -> set[str]:
@@ -116,17 +131,28 @@ def holders(db: sa.Connection, instance_ids: Collection[int]) -> set[str]:
     return set(db.scalars(sa.select(_C.worker_id).where(*held).distinct()))
 
 
-def still_held(db: sa.Connection, held: Iterable[TriggerClaim]) -> set[int]:
-    """The ids of those of the triggers whose claim still stands."""
-    claims = {trigger.id: trigger.claim for trigger in held}
-    rows = db.execute(sa.select(_C.id, _C.claim).where(_C.id.in_(claims)))
-    return {row.id for row in rows if row.claim == claims[row.id]}
+def still_held(
+    db: sa.Connection, worker_id: str, keys: Iterable[TriggerKey]
+) -> dict[TriggerKey, logs.LogWriter]:
+    """Those of the triggers that the worker still holds, each with where its output goes."""
+    asked = set(keys)
+    query = sa.select(_C.id, _C.claim, _C.instance_id, _I.tries).join_from(triggers, instances)
+    query = query.where(_C.worker_id == worker_id, _C.id.in_([key.id for key in asked]))
+    return {
+        key: logs.LogWriter(row.instance_id, row.tries, f"{row.claim}.{row.id}")
+        for row in db.execute(query)
+        if (key := TriggerKey(row.id, row.claim)) in asked
+    }
 
 
-def finish(db: sa.Connection, trigger: TriggerClaim, handover: str | None) -> bool:
+def _ours(worker_id: str, key: TriggerKey) -> sa.ColumnElement[bool]:
+    return (_C.id == key.id) & (_C.claim == key.claim) & (_C.worker_id == worker_id)
+
+
+def finish(db: sa.Connection, worker_id: str, key: TriggerKey, handover: str | None) -> bool:
     """Delete a trigger, and wake its task with a sealed `Handover`. False if the claim is lost."""
-    ours = (_C.id == trigger.id, _C.claim == trigger.claim)
-    if not db.execute(sa.delete(triggers).where(*ours)).rowcount:
+    delete = sa.delete(triggers).where(_ours(worker_id, key)).returning(_C.instance_id, _C.token)
+    if (trigger := db.execute(delete).first()) is None:
         return False
     if handover:
         waiting = (_I.token == trigger.token, _I.state == TaskState.DEFERRED)
@@ -141,9 +167,10 @@ def finish(db: sa.Connection, trigger: TriggerClaim, handover: str | None) -> bo
     return True
 
 
-def give_back(db: sa.Connection, worker_id: str, ids: Collection[int]) -> None:
-    ours = (_C.id.in_(ids), _C.worker_id == worker_id)
-    db.execute(sa.update(triggers).where(*ours).values(claim=None, worker_id=None))
+def give_back(db: sa.Connection, worker_id: str, keys: Iterable[TriggerKey]) -> None:
+    for key in keys:
+        ours = sa.update(triggers).where(_ours(worker_id, key))
+        db.execute(ours.values(claim=None, worker_id=None))
 
 
 def free_orphans(db: sa.Connection) -> bool:

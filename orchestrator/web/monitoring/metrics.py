@@ -60,8 +60,8 @@ class Metrics:
         busy: Counter[str] = Counter()
         free: Counter[str] = Counter()
         for worker in sample.workers:
-            busy.update(dict.fromkeys(worker.queues, worker.busy))
-            free.update(dict.fromkeys(worker.queues, max(0, worker.capacity.slots - worker.busy)))
+            busy.update(dict.fromkeys(worker.served, worker.busy))
+            free.update(dict.fromkeys(worker.served, max(0, worker.capacity.slots - worker.busy)))
         self._depth.clear()
         self._slots.clear()
         for queue in {DEFAULT_QUEUE, *busy, *sample.waiting}:

@@ -1,16 +1,9 @@
 import os
-import socket
-import sys
-import tempfile
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from support import relay
-from support.relay import Relay
-
-ISOLATE = ("unshare", "--net", *(() if os.geteuid() == 0 else ("--map-root-user",)))
-OTHER_MACHINE = relay.__file__.replace("relay.py", "other_machine.py")
+from support.isolation import only_server_and_broker
 
 
 def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_cluster, probe):
@@ -23,14 +16,8 @@ def test_workers_in_separate_network_namespaces_and_homes_share_one_run(new_clus
         with DAG(ID):
             task(lambda seen: list(seen), task_id="gather")(look.expand(item=[1, 2]))
     """
-    with ExitStack() as stack:
-        doors = stack.enter_context(tempfile.TemporaryDirectory())
-        for server in (cluster.postgres, cluster.redis):
-            door = socket.create_server(f"{doors}/{server.port}", family=socket.AF_UNIX)
-            stack.enter_context(Relay(server.port, door))
-        cluster.with_workers(
-            "a", "b", slots=1, prefix=(*ISOLATE, sys.executable, OTHER_MACHINE, doors)
-        )
+    with only_server_and_broker(cluster) as prefix:
+        cluster.with_workers("a", "b", slots=1, prefix=prefix)
         probe.hold("look")
         run = probe.start(cluster, body)
         probe.wait_for("start", 2)

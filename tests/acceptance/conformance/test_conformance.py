@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.command import CASES, clean_environment
+from support.isolation import only_server_and_broker
 
 FOLDER = CASES / "conformance"
 RECORDED = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
@@ -55,7 +56,16 @@ def test_dag_test_gives_the_recorded_results(version, tmp_path, subtests):
             assert_as_recorded(runs[name], name)
 
 
-def test_a_cluster_gives_the_recorded_results(cluster, tmp_path, subtests):
+@pytest.fixture
+def isolated_cluster(new_cluster):
+    with only_server_and_broker(cluster := new_cluster()) as prefix:
+        yield cluster.with_workers("w1", "w2", prefix=prefix)
+
+
+def test_workers_with_no_route_to_postgres_give_the_recorded_results(
+    isolated_cluster, tmp_path, subtests
+):
+    cluster = isolated_cluster
     # A bundle each for the two dialects, as files that name none follow their neighbours.
     for version in "23":
         (folder := tmp_path / f"airflow{version}").mkdir()

@@ -20,6 +20,7 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlsplit
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
@@ -29,6 +30,7 @@ import requests
 from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import frozen, stopped
+from support.flaky_proxy import COPY, LOSE_ANSWER, LOSE_REQUEST, PASS, FlakyProxy
 from support.probe_bundle import ProbeBundle
 from support.relay import Relay
 
@@ -69,8 +71,10 @@ LONG_LIVED = ("server", "coordinator", "w0")
 
 
 class Chaos:
-    def __init__(self, cluster, probe, relays, seconds, lease, seed):
+    def __init__(self, cluster, probe, other_server, proxy, relays, seconds, lease, seed):
         self.cluster, self.probe, self.relays = cluster, probe, relays
+        self.other_server = other_server  # which w1 and w2 use first, and which is killed
+        self.proxy = proxy  # through which w0 reaches the other
         self.seconds, self.lease, self.rng = seconds, lease, random.Random(seed)
         self.over = threading.Event()
         self.faults = Counter()
@@ -139,6 +143,9 @@ class Chaos:
             *((self.terminate, name) for name in ("w1", "w2")),
             *((self.freeze, name) for name in ("w0", "w1", "w2", "coordinator", "standby")),
             (self.cut_off, "w0"),
+            *[(self.garble, "gateway")] * 3,
+            *((fault, "other-server") for fault in (self.kill, self.kill, self.freeze)),
+            (self.freeze, "server"),
             *((fault, "redis") for fault in (self.flush, self.restart, self.freeze)),
             *((fault, "postgres") for fault in (self.restart, self.freeze)),
         ]
@@ -158,11 +165,16 @@ class Chaos:
         """As a restart policy would: a service does not start while a store is away."""
         service = self.cluster.services[name]
         while service.exit_code is not None:
-            start = (
-                self.cluster.start_coordinator if name == "standby" else self.cluster.start_worker
-            )
-            service = start(name)
+            service = self._start(name)
             wait_for(lambda s=service: s.exit_code is not None or " INFO " in s.output(), name, 300)
+
+    def _start(self, name):
+        cluster = self.cluster
+        if name == "standby":
+            return cluster.start_coordinator(name)
+        if name == "other-server":
+            return cluster.start(name, "server", "--port", urlsplit(self.other_server).port)
+        return cluster.start_worker(name, ORCHESTRATOR_URL=f"{self.other_server},{cluster.url}")
 
     def kill(self, name, _):
         self.cluster.kill(name)
@@ -185,6 +197,14 @@ class Chaos:
         time.sleep(seconds)
         for relay in self.relays:
             relay.heal()
+
+    def garble(self, _, seconds):
+        """Requests and answers are lost, and copies of others arrive when the fault ends."""
+        fates = [LOSE_REQUEST, LOSE_ANSWER, COPY, COPY, PASS]
+        self.proxy.fate = lambda body: random.choice(fates)
+        time.sleep(seconds / 2)
+        self.proxy.fate = lambda body: PASS
+        self.proxy.send_copies()
 
     def flush(self, *_):
         self.cluster.broker().flushall()
@@ -249,19 +269,18 @@ def _check_states(run):
 def run_chaos(folder, seconds, lease, seed, tasks_per_second, faults_per_minute):
     with ExitStack() as stack:
         cluster = stack.enter_context(Cluster(folder / "cluster", lease=lease))
-        database, broker = (
-            stack.enter_context(Relay(s.port)) for s in (cluster.postgres, cluster.redis)
-        )
+        other = cluster.start_other_server("other-server")
+        proxy = stack.enter_context(FlakyProxy(cluster.port))
+        gateway, broker = (stack.enter_context(Relay(s.port)) for s in (proxy, cluster.redis))
         cluster.start_coordinator("standby")
         cluster.start_worker(
             "w0",
-            ORCHESTRATOR_DATABASE_URL=database.in_place_of(cluster.postgres.url),
+            ORCHESTRATOR_URL=gateway.in_place_of(f"{proxy.url}/"),
             ORCHESTRATOR_BROKER_URL=broker.in_place_of(cluster.redis.url),
         )
-        cluster.with_workers("w1", "w2")
-        chaos = Chaos(
-            cluster, ProbeBundle(folder / "probe"), (database, broker), seconds, lease, seed
-        )
+        cluster.with_workers("w1", "w2", ORCHESTRATOR_URL=f"{other},{cluster.url}")
+        probe = ProbeBundle(folder / "probe")
+        chaos = Chaos(cluster, probe, other, proxy, (gateway, broker), seconds, lease, seed)
         chaos.run(tasks_per_second, faults_per_minute)
         return chaos, chaos.check()
 

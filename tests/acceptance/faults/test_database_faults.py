@@ -58,7 +58,8 @@ def test_calls_to_a_frozen_database_fail_by_a_deadline_and_all_recovers(fault_cl
 def test_a_commit_whose_reply_is_lost_counts_once(fault_cluster, probe, statements):
     with Relay(fault_cluster.postgres.port) as relay:
         url = relay.in_place_of(fault_cluster.postgres.url)
-        fault_cluster.with_workers("far", queues="far", ORCHESTRATOR_DATABASE_URL=url)
+        server = fault_cluster.start_other_server("far-server", ORCHESTRATOR_DATABASE_URL=url)
+        fault_cluster.with_workers("far", queues="far", ORCHESTRATOR_URL=server)
         probe.submit(
             fault_cluster, 'with DAG(ID):\n    step("first", 7, queue="far") >> step("second")'
         )
@@ -127,10 +128,10 @@ def test_a_hundred_tasks_at_once_need_only_a_few_connections(new_cluster, probe)
     assert not any("Cannot reach" in service.output() for service in cluster.services.values())
 
 
-def test_a_worker_that_has_lost_postgres_for_good_is_given_up_in_the_end(fault_cluster, probe):
-    with Relay(fault_cluster.postgres.port) as relay:
-        url = relay.in_place_of(fault_cluster.postgres.url)
-        shortest = {"ORCHESTRATOR_DATABASE_URL": url, "ORCHESTRATOR_LEASE_SECONDS": 3}
+def test_a_worker_that_has_lost_the_server_for_good_is_given_up_in_the_end(fault_cluster, probe):
+    with Relay(fault_cluster.port) as relay:
+        url = relay.in_place_of(f"{fault_cluster.url}/")
+        shortest = {"ORCHESTRATOR_URL": url, "ORCHESTRATOR_LEASE_SECONDS": 3}
         fault_cluster.with_workers("far", queues="far", **shortest)
         probe.hold("only")
         run = probe.start(fault_cluster, 'with DAG(ID):\n    step("only", queue="far")')

@@ -17,12 +17,12 @@ COMMANDS = "SELECT count(*) FROM commands JOIN runs ON runs.id = run_pk WHERE da
 
 def test_a_lost_reply_neither_resets_twice_nor_resets_the_run_that_it_made(fault_cluster, probe):
     child = fault_cluster.run(f"{probe.dag_id}_child", "fixed")
-    with Relay(fault_cluster.postgres.port) as relay:
-        url = relay.in_place_of(fault_cluster.postgres.url)
-        fault_cluster.with_workers("far", queues="far", ORCHESTRATOR_DATABASE_URL=url)
+    with Relay(fault_cluster.port) as relay:
+        url = relay.in_place_of(f"{fault_cluster.url}/")
+        fault_cluster.with_workers("far", queues="far", ORCHESTRATOR_URL=url)
         probe.submit(fault_cluster, BODY.format("far"))
         for resets in (0, 1):
-            relay.lose_the_reply_to(b"INSERT INTO audit", b"COMMIT")
+            relay.lose_the_reply_to(b"StartRun")
             assert fault_cluster.trigger(probe.dag_id).wait()["state"] == "success"
             assert child.wait()["tasks"]["inner"]["tries"] == relay.replies_lost == resets + 1
             assert fault_cluster.sql(COMMANDS, child.dag_id) == [(resets,)]

@@ -66,18 +66,18 @@ def freezing(cluster):
 
 @contextmanager
 def cutting_off(cluster):
-    with Relay(cluster.postgres.port) as database, Relay(cluster.redis.port) as broker:
+    with Relay(cluster.port) as gateway, Relay(cluster.redis.port) as broker:
         cluster.retire("w1")
         cluster.with_workers(
             "w1",
-            ORCHESTRATOR_DATABASE_URL=database.in_place_of(cluster.postgres.url),
+            ORCHESTRATOR_URL=gateway.in_place_of(f"{cluster.url}/"),
             ORCHESTRATOR_BROKER_URL=broker.in_place_of(cluster.redis.url),
         )
 
         @contextmanager
         def cut():
             with ExitStack() as stack:
-                for relay in (database, broker):
+                for relay in (gateway, broker):
                     relay.cut()
                     stack.callback(relay.heal)
                 yield

@@ -11,6 +11,7 @@ import psycopg2
 import pytest
 from support.cluster import Cluster
 from support.command import CHECKOUT, Command, clean_environment, states, wait_for
+from support.isolation import only_server_and_broker
 from support.servers import LOOPBACK, HttpServer, SmtpServer
 
 from workers.bundles.environments import Environments
@@ -79,6 +80,17 @@ def test_sql_operators_fill_watch_and_copy_a_postgres_table(site):
     assert got["copied"] == [["kettle", 2], ["mug", 5]]
     assert (got["kinds"], got["decorated"]) == (["date", "Decimal"], [[5]])
     assert got["driver"] == ["psycopg", True], "Airflow 3's driver, imported once per worker"
+
+
+def test_a_worker_with_no_route_to_postgres_runs_a_provider_and_a_trigger(site, keep_environments):
+    cluster = site.cluster
+    keep_environments(cluster.settings("isolated")["ORCHESTRATOR_HOME"])
+    with only_server_and_broker(cluster) as prefix:
+        cluster.with_workers("isolated", queues="isolated", prefix=prefix)
+        got = results(run := cluster.trigger("isolated"))
+        cluster.kill("isolated")
+    assert got == {"query": [[42]], "wait": None, "reaches_postgres": False}
+    assert "isolated runs the trigger" in run.log("wait")
 
 
 def test_an_airflow_2_file_gets_removed_names_and_psycopg2(site):

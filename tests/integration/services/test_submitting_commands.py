@@ -9,7 +9,7 @@ from support.command import wait_for
 from support.specs import dag, task
 from support.stored import install
 
-from orchestrator.core.errors import Conflict, Unreachable
+from orchestrator.core.errors import Unreachable
 from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.services.runs import triggering
 from orchestrator.services.runs.commands import CommandRefused, RunDeleted, Written, submit_and_wait
@@ -131,12 +131,3 @@ def test_the_wait_ends_when_the_run_is_deleted(database, run):
 def test_without_a_coordinator_the_wait_ends_and_the_command_stays(database, run):
     assert submit_and_wait(database, cancelling(run), 0.1) is None
     assert count(database, tables.coordination.commands) == 1
-
-
-def test_nothing_is_written_past_a_fence_that_refuses(database, run):
-    def fence(db):
-        raise Conflict("Given up.")
-
-    with pytest.raises(Conflict, match="Given up"):
-        submit_and_wait(database, cancelling(run), 30, fence=fence)
-    assert count(database, tables.coordination.commands) == 0

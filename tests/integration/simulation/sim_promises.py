@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from itertools import chain, product
 
 from sim_pause_and_cancel import PauseAuditor, TeardownAuditor
+from sim_worker import PUSHED
 from sim_world import Broken
 
 from orchestrator.core.runs.retries import state_after
@@ -13,6 +14,7 @@ from orchestrator.core.runs.trigger_rules import RUN, WAIT, Tally, decide, decid
 from orchestrator.core.states import FAILED_STATES, FINAL_STATES, TaskState
 
 DOUBLED = "SELECT 1 FROM runs WHERE dag_id = 'timed' GROUP BY logical_date HAVING count(*) > 1"
+PUSHED_LAST = f"SELECT value FROM xcoms WHERE instance_id = ? AND key = '{PUSHED}'"
 INSTANCES = """
     SELECT id, run_pk, task_id, state, tries, reason, skips FROM task_instances ORDER BY id
 """
@@ -44,6 +46,8 @@ class Auditor:
                 self._outcomes[row] = (state, tries, reason)
                 if state != state_after(self._world.finished[reason], 1, 0):
                     raise Broken(f"promise 2: {task} is {state}, which is not how it ended")
+                if self._raw.execute(PUSHED_LAST, (row,)).fetchone() != (reason,):
+                    raise Broken(f"promise 2: {task} lost the XCom that it pushed last")
                 if row in self._world.alive:
                     raise Broken(f"promise 2: a late worker ended the next attempt of {task}")
             allowed = (self._graphs[run].tasks[task].retry.retries + 1) * (

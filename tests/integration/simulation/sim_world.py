@@ -22,7 +22,7 @@ class FlakyDatabase(Sqlite):
     """A transaction may fail before its commit, or commit and lose its reply."""
 
     def __init__(self):
-        self.world = None
+        self.world, self._is_reliable = None, False
         super().__init__(clock=lambda: DATE + timedelta(seconds=self.world.time))
         with super().connect() as db:
             self.raw = db.connection.driver_connection
@@ -35,8 +35,6 @@ class FlakyDatabase(Sqlite):
     @contextmanager
     def transaction(self, *, notify=False):
         world = self.world
-        if world.time < world.database_back_at:
-            raise Unreachable("away")
         with super().transaction() as db:
             yield db
             if world.unlucky(0.02):
@@ -44,8 +42,21 @@ class FlakyDatabase(Sqlite):
         if world.unlucky(0.03):
             raise Unreachable("the reply was lost")
 
+    @contextmanager
+    def connect(self):
+        if self.world and self.world.time < self.world.database_back_at and not self._is_reliable:
+            raise Unreachable("away")
+        with super().connect() as db:
+            yield db
+
+    @contextmanager
     def reliable(self):
-        return super().transaction()
+        self._is_reliable = True
+        try:
+            with super().transaction() as db:
+                yield db
+        finally:
+            self._is_reliable = False
 
 
 class World:

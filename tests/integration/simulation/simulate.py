@@ -1,4 +1,4 @@
-"""A deterministic simulation of the coordinator under faults.
+"""A deterministic simulation of the coordinator and the gateway under faults.
 
 python tests/integration/simulation/simulate.py --seeds 10000
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from msgspec.structs import replace
+from sim_gateway import Gateway
 from sim_promises import Auditor
 from sim_worker import Worker
 from sim_world import Broken, FlakyDatabase, World
@@ -66,13 +67,14 @@ class Simulation:
             dags.set_paused(db, "test", False)
         self.graphs = _GraphOfRun(database.raw, [self.spec, timed])
         self.auditor = Auditor(world, self.graphs)
+        self.gateway = Gateway(world)
         self._names = (f"n{number}" for number in count())
         self.workers = [self._new_worker() for _ in range(2)]
         self.coordinators = {self._new_coordinator(): 0.0 for _ in range(2)}  # frozen until
         self.accepted = set()
 
     def _new_worker(self):
-        return Worker(self.world, next(self._names), self.graphs)
+        return Worker(self.world, self.gateway, next(self._names), self.graphs)
 
     def _new_coordinator(self):
         return Coordinator(self.world.database, self.world, clock=lambda: self.world.time)
@@ -101,6 +103,7 @@ class Simulation:
         awake = [worker for worker in self.workers if world.time >= worker.frozen_until]
         steps = [c.run_once for c, until in self.coordinators.items() if world.time >= until]
         steps += [step for worker in awake for step in (worker.beat, worker.work)]
+        steps.append(self.gateway.deliver_late)
         self.rng.shuffle(steps)
         for step in steps:
             step()
@@ -117,9 +120,9 @@ class Simulation:
             case 1 | 2:
                 worker.frozen_until = until
             case 3:
-                worker.no_database_until = worker.no_broker_until = until
+                worker.no_gateway_until = worker.no_broker_until = until
             case 4:
-                setattr(worker, rng.choice(["no_database_until", "no_broker_until"]), until)
+                setattr(worker, rng.choice(["no_gateway_until", "no_broker_until"]), until)
             case 5:
                 del self.coordinators[coordinator]
                 self.coordinators[self._new_coordinator()] = 0.0
@@ -139,6 +142,10 @@ class Simulation:
                 worker.unwell_until = until
             case 16:
                 self._trigger(by_task=True)
+            case 17 | 18:
+                self.gateway.kill_server(until)
+            case 19:
+                self.gateway.kill_all_servers(until)
 
     def _trigger(self, by_task=False):
         with suppress(Unreachable):

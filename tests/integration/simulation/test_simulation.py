@@ -4,7 +4,9 @@ from simulate import simulate
 
 from orchestrator.coordinator import recovery
 from orchestrator.core.run_commands import teardowns
+from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.store.bundles import dags
+from orchestrator.store.cluster import receipts
 from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables.history import instances
 from orchestrator.store.runs import attempts
@@ -50,7 +52,28 @@ def test_it_notices_a_claim_that_checks_no_token(monkeypatch):
 def test_it_notices_a_report_that_checks_no_token(monkeypatch):
     report = unfenced("held").values(ended_at=NOW).returning(instances.c.id)
     monkeypatch.setattr(attempts, "_REPORT", report)
+    unchecked = (sa.bindparam(name, type_=sa.Text).is_not(None) for name in ("held", "holder"))
+    mine = sa.select(*attempts._CLAIM_COLUMNS).where(instances.c.id == sa.bindparam("row_id"))
+    monkeypatch.setattr(attempts, "_MINE_LOCKED", mine.where(*unchecked))
     assert breaks(2)
+
+
+def test_it_notices_a_late_copy_of_a_write_that_is_done_again(monkeypatch):
+    monkeypatch.setattr(receipts, "issue", lambda *_: True)
+    assert breaks(2)
+
+
+def test_it_notices_a_late_copy_of_a_claim_that_frees_a_living_attempt(monkeypatch):
+    real_claim = attempts.claim
+
+    def claim(db, instance_id, token, **who):
+        hold = AttemptHold(instance_id, 0, who["claim"])
+        if stored := attempts.held(db, hold, who["worker_id"]):
+            attempts.release(db, stored)
+        return real_claim(db, instance_id, token, **who)
+
+    monkeypatch.setattr(attempts, "claim", claim)
+    assert breaks(3)
 
 
 def test_it_notices_that_nothing_is_published_again(monkeypatch):

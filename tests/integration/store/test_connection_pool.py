@@ -6,11 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Unreachable
-from orchestrator.protocol.cluster.attempts import LogWriter
 from orchestrator.store import events, schema
 from orchestrator.store.cluster import leadership
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.runs import logs
+from orchestrator.store.runs.logs import LogWriter
 
 END_THE_OTHERS = """
     SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity

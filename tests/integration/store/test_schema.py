@@ -7,7 +7,7 @@ from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.db.tables import metadata
 from orchestrator.store.secrets.cipher import new_key
 
-SERVICES = ["coordinator", "worker", "server"]
+SERVICES = ["coordinator", "server"]
 CONSTRAINTS = """
     SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint
     WHERE connamespace = 'public'::regnamespace AND conname NOT LIKE 'orchestrator_schema%%'

@@ -66,17 +66,20 @@ def test_one_worker_of_its_queue_gets_it_and_wakes_the_task_once(db, deferred):
     assert 590 < held.seconds_left <= 600
     assert [each.id for each in triggers.claim(db, "a", QUEUES, "y")] == [held.id]
     assert not triggers.claim(db, "b", QUEUES, "z")
-    assert (triggers.finish(db, held, FIRED), triggers.finish(db, held, FIRED)) == (True, False)
+    assert (
+        triggers.finish(db, "a", held.key, FIRED),
+        triggers.finish(db, "a", held.key, FIRED),
+    ) == (True, False)
     assert (state(db, deferred), len(events.drain(db))) == (TaskState.UP_FOR_RESCHEDULE, 1)
 
 
 def test_a_worker_that_was_given_up_can_neither_fire_nor_claim_it(db, deferred):
     (stale,) = triggers.claim(db, "a", QUEUES, "x")
     workers.remove(db, "a")
-    assert jobs.free_orphans(db) and jobs.any_free(db)
+    assert jobs.free_orphans(db) and jobs.outlook(db, "b", QUEUES, None) == (False, True)
     assert not triggers.claim(db, "a", QUEUES, "y")
     assert triggers.claim(db, "b", QUEUES, "z")
-    assert not triggers.finish(db, stale, FIRED)
+    assert not triggers.finish(db, "a", stale.key, FIRED)
     assert state(db, deferred) is TaskState.DEFERRED
 
 
@@ -84,8 +87,8 @@ def test_it_cannot_wake_a_later_try_of_its_task(db, deferred):
     (held,) = triggers.claim(db, "a", QUEUES, "x")
     later = Instance("only", state=TaskState.DEFERRED, token="later", id=deferred.id)
     instances.save(db, deferred.run_pk, [later], DATE)
-    assert triggers.held_by(db, "a") == {held.id: False}
-    triggers.finish(db, held, FIRED)
+    assert triggers.held_by(db, "a") == [(held.key, False)]
+    triggers.finish(db, "a", held.key, FIRED)
     assert (state(db, deferred), events.drain(db)) == (TaskState.DEFERRED, [])
 
 
@@ -97,10 +100,13 @@ def test_rotating_the_key_covers_it(db, deferred):
 
 
 def test_rotating_the_key_covers_its_event(db, deferred):
-    triggers.finish(db, *triggers.claim(db, "a", QUEUES, "x"), FIRED)
+    triggers.finish(db, "a", triggers.claim(db, "a", QUEUES, "x")[0].key, FIRED)
     newer = cipher.new_key()
     cipher.reseal(db, cipher.Cipher(f"{newer},{KEY}"))
     again = Instance("only", state=TaskState.QUEUED, token="t", id=deferred.id, reschedules=1)
     instances.save(db, deferred.run_pk, [again], DATE)
     claim = attempts.claim(db, deferred.id, "t", claim="d", worker_id="a", worker="a")
-    assert triggers.open_handover(cipher.Cipher(newer), claim.handover) == HANDOVER
+    assert (
+        triggers.open_handover(cipher.Cipher(newer), attempts.sealed_handover(db, claim))
+        == HANDOVER
+    )

@@ -73,7 +73,8 @@ def test_a_repeated_claim_starts_nothing_if_the_task_was_cleared_in_between(db, 
     run_pk = claim(db, queued).run_pk
     queued.state, queued.token = TaskState.PENDING, None
     instances.save(db, run_pk, [queued], DATE)
-    assert claim(db, queued) is None and stored(db, queued).claim is None
+    assert claim(db, queued) is None
+    assert stored(db, queued).claim, "it may be a late copy, whose process is alive"
 
 
 def test_a_worker_that_was_given_up_claims_nothing(db, queued):
@@ -128,7 +129,7 @@ def test_a_reschedule_and_a_claim_that_is_given_back_are_no_tries(db, queued):
 def test_any_bytes_and_any_text_can_be_stored_and_a_repeated_chunk_is_stored_once(db, queued):
     held = claim(db, queued)
     for _ in range(2):
-        logs.append(db, held.writer, {0: b"\0\xff", 1: b"end"})
+        logs.append(db, attempts.log_writer(held), {0: b"\0\xff", 1: b"end"})
     attempts.end(db, held, Outcome(Ending.FAILED, "a\0b\ud800"), died=False)
     assert logs.read(db, queued.id, 1).data == b"\0\xffend"
     assert stored(db, queued).reason == "a\\x00b\\ud800"
@@ -150,13 +151,13 @@ def test_a_deposed_leader_cannot_renew(db):
 
 def test_a_job_goes_to_one_worker_and_to_another_when_that_one_is_lost(db):
     jobs.add(db, LoadVersion(7))
-    job = jobs.claim(db, "load", WORKER, "a")
-    assert jobs.claim(db, "load", WORKER, "a") == job
-    assert jobs.claim(db, "load", WORKER._replace(id="other"), "b") is None
+    job = jobs.claim(db, "load", WORKER.id, (), "a")
+    assert jobs.claim(db, "load", WORKER.id, (), "a") == job
+    assert jobs.claim(db, "load", "other", (), "b") is None
     workers.remove(db, WORKER.id)
     assert jobs.free_orphans(db)
-    assert jobs.claim(db, "load", WORKER._replace(id="other"), "b").decode() == LoadVersion(7)
-    assert not jobs.finish(db, job)
+    assert jobs.claim(db, "load", "other", (), "b").decode() == LoadVersion(7)
+    assert not jobs.finish(db, WORKER.id, job.hold)
 
 
 def test_a_run_id_is_taken_once_and_only_ended_runs_are_deleted(db):
@@ -202,7 +203,7 @@ def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
     for _ in range(3):
         load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 1
-    jobs.claim(db, "load", WORKER, "a")
+    jobs.claim(db, "load", WORKER.id, (), "a")
     load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
 

@@ -1,4 +1,4 @@
-"""A worker's beats to the database."""
+"""A worker's beats to the cluster."""
 
 import threading
 from contextlib import closing
@@ -6,7 +6,7 @@ from contextlib import closing
 from support.command import wait_for
 
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
-from orchestrator.services.workers.service import WorkerService
+from orchestrator.services.workers.service import LocalCluster
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.secrets.cipher import Cipher, new_key
@@ -30,13 +30,14 @@ def test_a_worker_that_stops_in_the_middle_of_a_beat_still_signs_off():
     with closing(Sqlite()) as database:
         me = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
         heartbeat = Heartbeat(
-            WorkerService(database, Cipher(new_key())),
+            LocalCluster(database, Cipher(new_key()), me.id),
             me,
             Lease(30, wait_while_held),
             ActiveAttempts(),
+            ActiveAttempts(),
             tuple,
-            on_drain=list,
-            on_jobs=list,
+            on_answer=id,
+            on_dismissal=id,
         )
         heartbeat.start()
         assert roster()

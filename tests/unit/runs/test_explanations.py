@@ -11,7 +11,7 @@ from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.states import RunState, RunType, TaskState
 
-SIZES = cluster_sizes([WorkerSlots(("default",), 4)], {"small": 1})
+SIZES = cluster_sizes([WorkerSlots(("default",), 4)], {("small", None): 1})
 HEALTHY = ClusterSnapshot(1, SIZES, {}, has_leader=True, running_runs=1, max_active_runs=1)
 ROUTES = (
     task("choose", skips="branch"),

@@ -19,7 +19,9 @@ WIDE = dag(max_active_tasks=10_000)
 
 def new_admission(slots=4, **pools):
     made = Admission()
-    made.sizes = cluster_sizes([WorkerSlots(("default",), slots)], pools)
+    made.sizes = cluster_sizes(
+        [WorkerSlots(("default",), slots)], {(k, None): n for k, n in pools.items()}
+    )
     return made
 
 

@@ -16,8 +16,8 @@ def workers() -> None:
 @options.as_json
 def list_workers(as_json: bool) -> None:
     """List workers, with their slots, queues and load."""
-    keys = ("name", "status", "running", "slots", "queues", "host", "seen_at", "problem")
-    console.print_records(Client().list("/workers"), as_json, *keys)
+    keys = ("name", "status", "running", "slots", "queues", "team", "host", "version")
+    console.print_records(Client().list("/workers"), as_json, *keys, "seen_at", "problem")
 
 
 @workers.command()

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+from contextlib import ExitStack
 
 import click
 
@@ -13,36 +14,48 @@ from orchestrator.config import settings
 log = logging.getLogger(__name__)
 
 _SERVER_CONNECTIONS = 8
+_KEEP_ALIVE_SECONDS = 75  # longer than that of most load balancers, which would else answer 502
 
 
 @click.command()
 @listening(8080)
 def server(host: str, port: int) -> None:
-    """Serve the REST API and the pages."""
+    """Serve the REST API, the pages and the workers' gateway."""
     import uvicorn
 
     from orchestrator.broker.wakeups import WakeupSender
     from orchestrator.cli.commands.admin.database import open_database
     from orchestrator.services.context import Cluster
+    from orchestrator.services.workers.service import WorkerService
+    from orchestrator.services.workers.worker_tokens import WorkerTokens
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
+    from orchestrator.web.gateway import endpoint
 
     service_log.configure()
     database, broker_url = (
         open_database(_SERVER_CONNECTIONS, ping=True),
         settings.BROKER_URL.require(),
     )
-    app = create_app(
-        Cluster(
-            database,
-            Cipher(settings.SECRET_KEY.require()),
-            broker_url,
-            WakeupSender(broker_url).notify,
-        )
+    cipher = Cipher(settings.SECRET_KEY.require())
+    for_workers = open_database(endpoint.DATABASE_CONNECTIONS, prepare=True)
+    with ExitStack() as all_at_once:  # so that too few show now, and not once the workers come
+        for _ in range(endpoint.DATABASE_CONNECTIONS):
+            all_at_once.enter_context(for_workers.connect())
+    app = endpoint.Gateway(
+        create_app(Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify)),
+        WorkerService(for_workers, cipher),
+        WorkerTokens(for_workers),
     )
     listener = bind(host, port)
     log.info("Serving on http://%s:%d", host, port)
-    config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2, server_header=False)
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        timeout_graceful_shutdown=2,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        server_header=False,
+    )
     # uvicorn raises the signal again when it has stopped, which must not look like a crash.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+from importlib.metadata import version
 
 import click
 
@@ -11,12 +12,14 @@ from orchestrator.cli.commands.services.health import health_file_toucher
 from orchestrator.cli.commands.services.startup import require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import airflow_settings, home_folder, settings
+from orchestrator.core import limits
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
 from orchestrator.core.validation import check_name
+from orchestrator.process.outages import retry_on_outage
+from orchestrator.protocol.cluster.heartbeats import Greet, Greeting
+from orchestrator.protocol.cluster.interface import ClusterApi
 
 log = logging.getLogger(__name__)
-
-_WORKER_CONNECTIONS = 4
 
 
 @click.command()
@@ -24,7 +27,7 @@ _WORKER_CONNECTIONS = 4
     "--slots",
     "-c",
     "--concurrency",
-    type=click.IntRange(1, 1000),
+    type=click.IntRange(1, limits.WORKER_SLOTS),
     default=8,
     show_default=True,
     help="Tasks at once.",
@@ -35,35 +38,56 @@ _WORKER_CONNECTIONS = 4
 )
 def worker(slots: int, queues: str, name: str | None) -> None:
     """Run a worker. SIGTERM or Ctrl-C lets its tasks finish; a second Ctrl-C stops them."""
-    from orchestrator.cli.commands.admin.database import open_database
-    from orchestrator.services.workers.service import WorkerService
-    from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.supervision.cluster_client import ClusterClient, log_url_on
     from workers.bundles.bundle_cache import BundleCache
     from workers.bundles.environments import Environments
     from workers.bundles.provisioner import Provisioner
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
+    from workers.gateway_client import GatewayClient
     from workers.sandbox.sandbox import Sandbox
     from workers.worker import Worker, new_identity
 
     service_log.configure()
+    _warn_about_environment()
+    name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
+    served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
+    lease = settings.lease_seconds()
+    gateway = GatewayClient(settings.URL.require(), settings.TOKEN.require())
+    broker_url, greeting = require_broker(), _greet(gateway)
+    me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, lease, greeting.token_id)
+    gateway.speak_for(me.id)
+    public_url = settings.PUBLIC_URL.get() if settings.PUBLIC_URL.is_set() else greeting.public_url
+    cluster = ClusterClient(gateway, log_url_on(public_url or gateway.url))
+    cache = home_folder.ensure() / "cache"
+    bundles = BundleCache(cluster, cache / "bundles")
+    environments = Environments(cache / "environments", log.info)
+    provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
+    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), provisioner, echo=log.info)
+    fed = CeleryWorker(Worker(context, me, gateway), broker_url, greeting.team)
+    sys.exit(fed.serve(health_file_toucher("worker")))
+
+
+def _warn_about_environment() -> None:
     for reason in airflow_settings.refused(os.environ):
         log.error("No DAG file will load here. %s", reason)
     for warning in airflow_settings.ignored(os.environ):
         log.warning("%s", warning.message)
     for plugin in airflow_settings.installed_plugins():
         log.warning("Of the plugin %s only macros are used: no listener is called.", plugin)
-    name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
-    served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
-    me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, settings.lease_seconds())
-    database = open_database(min(slots + 1, _WORKER_CONNECTIONS), prepare=True)
-    broker_url, cipher = require_broker(), Cipher(settings.SECRET_KEY.require())
-    cache = home_folder.ensure() / "cache"
-    cluster = ClusterClient(WorkerService(database, cipher), log_url_on(settings.public_url()))
-    bundles = BundleCache(cluster, cache / "bundles")
-    environments = Environments(cache / "environments", log.info)
-    provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
-    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), provisioner, echo=log.info)
-    worker = Worker(context, me, WorkerService(open_database(prepare=True), cipher))
-    sys.exit(CeleryWorker(worker, broker_url).serve(health_file_toucher("worker")))
+    for setting in (settings.DATABASE_URL, settings.SECRET_KEY):
+        if setting.is_set():
+            log.warning(
+                "A worker does not use %s, and its tasks could find it. Remove it.", setting
+            )
+
+
+def _greet(gateway: ClusterApi) -> Greeting:
+    """Check the token and the versions."""
+    from workers.heartbeat import START_WAIT_SECONDS
+
+    answers = retry_on_outage(lambda: gateway.send([Greet()]), START_WAIT_SECONDS)
+    greeting: Greeting = answers[0]
+    if greeting.version != (own := version("orchestrator")):
+        log.warning("This worker has version %s, and the server %s.", own, greeting.version)
+    return greeting

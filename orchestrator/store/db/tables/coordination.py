@@ -35,6 +35,7 @@ jobs = sa.Table(
     required("tries", sa.Integer, default=0),
     required("refusals", sa.Integer, server_default="0"),  # by workers that could not start it
     sa.Column("queue", Text),  # if only its workers may take it
+    sa.Column("bundle_id", Id),  # whose team it runs as
     sa.Column("not_before", Moment),
     sa.Column("claim", Text),
     sa.Column("worker_id", Text),
@@ -70,6 +71,9 @@ workers = sa.Table(
     sa.Column("id", Text, primary_key=True),  # new at each start
     required("name", Text),
     required("host", Text),
+    required("version", Text, server_default=""),
+    sa.Column("token_id", Id),
+    sa.Column("team", Text),  # its token's; null for a shared worker
     required("queues", Text),
     required("slots", sa.Integer),
     required("lease_seconds", sa.Float),
@@ -79,4 +83,14 @@ workers = sa.Table(
     required("beats", sa.BigInteger),
     required("started_at", Moment, default=NOW),
     required("seen_at", Moment, default=NOW),
+)
+
+# The requests of workers that have been done, among those whose copies must not be.
+receipts = sa.Table(
+    "receipts",
+    metadata,
+    sa.Column("worker_id", Text, primary_key=True),
+    sa.Column("receipt", Text, primary_key=True),
+    sa.Column("result", Text),
+    required("at", Moment, default=NOW, index=True),
 )

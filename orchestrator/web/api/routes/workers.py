@@ -16,6 +16,8 @@ router = APIRouter(tags=["capacity"])
 class WorkerView(TypedDict):
     name: str
     host: str
+    team: str | None
+    version: str
     status: str
     problem: str | None
     queues: Sequence[str]
@@ -29,14 +31,16 @@ class WorkerView(TypedDict):
 def list_workers(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, queue: str | None = None
 ) -> list[WorkerView]:
-    """`status` is consuming, unwell, disconnected or draining.
+    """`status` is consuming, unwell, disconnected, draining or dismissed.
 
-    One that has died is listed until its lease is over.
+    One that has died is listed until its lease is over. `team` is null for a shared worker.
     """
     return [
         {
             "name": worker.name,
             "host": worker.host,
+            "team": worker.team,
+            "version": worker.version,
             "status": worker.condition,
             "problem": worker.problem,
             "queues": worker.queues,

@@ -1,11 +1,11 @@
-"""All that a worker asks of the cluster can pass as JSON, and can be asked twice."""
+"""All that a worker asks of the cluster can be asked again, at once or long after."""
 
-from pathlib import Path
+from itertools import cycle
 
-from support import relay
+import pytest
 from support.command import wait_for, write
+from support.flaky_proxy import COPY, LOSE_ANSWER, FlakyProxy
 
-OVER_JSON = Path(relay.__file__).with_name("over_json")
 TRIGGER = """
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
@@ -33,6 +33,10 @@ class Waiter(BaseOperator):
 def first(ti):
     assert ti.try_number == 2
     Variable.set("api_token", "very-secret")
+    ti.xcom_push("count", 1), ti.xcom_push("count", 2)
+    Variable.set("count", 1), Variable.set("count", 2)
+    begin(), wait_while_held()
+    assert [ti.xcom_pull("first", key="count"), Variable.get("count")] == [2, "2"]
     ti.xcom_push("login", BaseHook.get_connection("shop").password)
     print(Variable.get("api_token"))
     return [1, 2]
@@ -56,21 +60,41 @@ with DAG(ID, on_success_callback=callback("callback")):
 """
 
 
-def test_a_worker_does_all_its_work_with_requests_that_are_json_and_doubled(new_cluster, probe):
-    seen = probe.folder / "requests"
-    cluster = new_cluster(PYTHONPATH=OVER_JSON, REQUESTS_SEEN=seen).with_workers("w1")
+@pytest.fixture
+def proxied(new_cluster):
+    """Each first answer to a request is lost, and a copy of its repeat is kept for later."""
+    cluster, fates = new_cluster(), {}
+
+    def fate(body):
+        if b'"Beat"' in body:  # which is never repeated
+            return COPY
+        return next(fates.setdefault(body, cycle([LOSE_ANSWER, COPY])))
+
+    with FlakyProxy(cluster.port, fate) as proxy:
+        yield cluster.with_workers("w1", ORCHESTRATOR_URL=proxy.url), proxy
+
+
+def test_a_worker_does_all_its_work_with_requests_that_are_doubled_and_late(proxied, probe):
+    cluster, proxy = proxied
     cluster.cli("connections", "add", "shop", "--conn-uri", "http://me:hunter22@shop")
     write(probe.bundle / "knocking.py", TRIGGER)
     write(probe.folder / "inbox" / "early", "")
     probe.submit(cluster, BODY)
     write(probe.folder / "inbox" / "late", "")
 
+    probe.hold("first")
     run = cluster.trigger(probe.dag_id)
+    probe.wait_for("start")
+    proxy.send_copies()
+    probe.release()
     shown = run.wait()
+    proxy.send_copies()
+    assert run.show() == shown
     results = {name: task.get("return_value") for name, task in shown["tasks"].items()}
     assert shown["state"] == "success", shown["tasks"]
     assert (results["report"], results["wait"], results["late"]) == ([[2, 4], 1, True], "knock", 10)
     assert len(cluster.runs(f"{probe.dag_id}_child")) == 1
     assert "***" in run.log("first") and "very-secret" not in run.log("first")
     wait_for(lambda: len(probe.journal("callback")) == 2, "the task's and the DAG's callback")
-    assert {"ReportOutcome", "PlanRefresh", "FinishTrigger"} <= set(seen.read_text().split())
+    assert {"ReportOutcome", "PlanRefresh", "FinishTrigger"} <= proxy.kinds_seen
+    probe.submit(cluster, BODY + "# No job is left with a copy of a claim.")

@@ -1,0 +1,24 @@
+"""The address of a server, as client commands and workers are given it."""
+
+from urllib.parse import urlsplit
+
+from orchestrator.config import settings
+from orchestrator.core.errors import BadInput
+
+
+def base_url(given: str) -> str:
+    """Return the URL that routes are added to, without any login in it, or raise BadInput."""
+    try:
+        parts = urlsplit(given)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
+    url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+    return url.removesuffix("/api/v1")
+
+
+def is_loopback(url: str) -> bool:
+    """Whether it is on this machine, which a proxy cannot reach, and need not see the token for."""
+    return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")

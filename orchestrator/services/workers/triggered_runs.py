@@ -1,0 +1,68 @@
+"""Starting or resetting a run for user code: once, however often its worker asks."""
+
+import msgspec
+import sqlalchemy as sa
+
+from orchestrator.core.errors import BadInput, Forbidden, NotFound
+from orchestrator.core.records import RunInfo
+from orchestrator.core.spec.rights import Right
+from orchestrator.core.states import RunType
+from orchestrator.core.validation import parse_conf, run_id_for
+from orchestrator.protocol.cluster.task_data import StartRun
+from orchestrator.services.access import dag_access
+from orchestrator.services.runs import triggering
+from orchestrator.services.runs.commands import Written
+from orchestrator.services.workers import authorization
+from orchestrator.services.workers.authorization import Asker
+from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
+from orchestrator.store.access import audit
+from orchestrator.store.cluster import receipts
+from orchestrator.store.runs import commands, runs
+
+handlers = Handlers()
+
+
+@handlers.of(StartRun, Commit.AND_NOTIFY)
+def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
+    db, receipt = store.db, (store.sender.worker_id, request.receipt)
+    if receipts.issue(db, *receipt):
+        written = _write(store, request)
+        receipts.set_result(db, *receipt, msgspec.json.encode(written).decode())
+    else:
+        written = msgspec.json.decode(receipts.result(db, *receipt) or "", type=Written)
+    result = commands.result(db, written.command_id) if written.command_id else commands.Result()
+    if (run := runs.lookup_pk(db, written.run_pk)) is None:
+        raise NotFound(f"The triggered run of {request.trigger.dag_id!r} has been deleted.")
+    if result and result.refusal:
+        raise BadInput(f"The run {run.info.run_id!r} could not be reset: {result.refusal}")
+    return run.info if result else None
+
+
+def _write(store: OpenStore, request: StartRun) -> Written:
+    db, asker, trigger = store.db, authorization.writer_of(store, request.hold), request.trigger
+    own = runs.lookup_pk(db, asker.run_pk) if asker.run_pk else None
+    if own is None and not store.sender.is_local:
+        raise Forbidden("Only a task or a callback can trigger a run.")
+    actor = f"{own.info.dag_id}/{own.info.run_id}" if own else "a test"
+    dag_id, date = trigger.dag_id, trigger.logical_date
+    run_id = trigger.run_id or (run_id_for(RunType.MANUAL, date) if date else None)
+    _require(db, asker, Right.TRIGGER, dag_id)
+    if trigger.reset and run_id and (run := runs.lookup(db, dag_id, run_id)):
+        _require(db, asker, Right.CHANGE_RUNS, dag_id)
+        written = Written(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
+    else:
+        run = triggering.trigger(db, dag_id, run_id, date, parse_conf(trigger.conf), by_task=True)
+        written = Written(run.pk)
+        if request.masked_conf:
+            runs.mask_conf(db, run.pk, request.masked_conf)
+    audit.record(db, actor, "trigger", f"{dag_id}/{run.info.run_id}")
+    return written
+
+
+def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> None:
+    dag = dag_access.require(db, asker.principal, Right.READ, dag_id)
+    if not asker.principal.may_on(right, dag):
+        raise Forbidden(
+            f"DAG {dag_id!r} belongs to the team {dag.team!r}, which can let the tasks of "
+            f"{asker.team!r} start it with access_control={{{asker.team!r}: {{'can_edit'}}}}."
+        )

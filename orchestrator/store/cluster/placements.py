@@ -1,0 +1,46 @@
+"""What teams have of their own, which decides where the tasks of their DAGs go."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import sqlalchemy as sa
+
+from orchestrator.core.scheduling.placement import Placement
+from orchestrator.store.cluster import pools
+from orchestrator.store.db.tables.access import tokens
+from orchestrator.store.db.tables.code import bundles, dags
+from orchestrator.store.runs import teams
+
+_WITH_WORKERS = sa.select(tokens.c.team).where(teams.IS_TEAM_WORKER_TOKEN).distinct()
+
+
+def teams_with_workers(db: sa.Connection) -> set[str]:
+    return set(db.scalars(_WITH_WORKERS))
+
+
+def worker_team(db: sa.Connection, team: str) -> str | None:
+    """The team of the workers that do this team's work: itself, or None for the shared ones."""
+    return team if team in teams_with_workers(db) else None
+
+
+def by_team(db: sa.Connection) -> dict[str, Placement]:
+    """The placement of each team that has workers or pools of its own."""
+    with_workers, own_pools = teams_with_workers(db), defaultdict(set)
+    for pool in pools.list_all(db):
+        if pool.team:
+            own_pools[pool.team].add(pool.name)
+    return {
+        team: Placement(team, team in with_workers, frozenset(own_pools[team]))
+        for team in {*with_workers, *own_pools}
+    }
+
+
+def by_dag(
+    db: sa.Connection, of_teams: Mapping[str, Placement], dag_ids: Collection[str]
+) -> dict[str, Placement]:
+    """The placement of each of these DAGs whose team is among `of_teams`."""
+    if not (of_teams and dag_ids):
+        return {}
+    query = sa.select(dags.c.dag_id, bundles.c.owner).join_from(dags, bundles)
+    rows = db.execute(query.where(dags.c.dag_id.in_(dag_ids), bundles.c.owner.in_(of_teams)))
+    return {dag_id: of_teams[team] for dag_id, team in rows}

@@ -1,0 +1,1 @@
+"""The gateway: the one route through which workers reach the cluster."""

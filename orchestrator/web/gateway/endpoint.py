@@ -1,0 +1,114 @@
+"""Answering a worker's POST: who sent it, in which version, and what it asks.
+
+It is plain ASGI in front of the app, whose routing would cost more than a claim does.
+"""
+
+import logging
+from importlib.metadata import version
+from urllib.parse import unquote
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from orchestrator.core import limits
+from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge
+from orchestrator.process.channel import as_json
+from orchestrator.protocol.cluster import wire
+from orchestrator.protocol.cluster.heartbeats import Greet
+from orchestrator.services.workers.handlers import Sender
+from orchestrator.services.workers.service import Batch, WorkerService
+from orchestrator.services.workers.worker_tokens import WorkerTokens
+from orchestrator.web.gateway.group_commit import GROUPS_AT_ONCE, GroupCommit
+from orchestrator.web.gateway.threads import Threads
+
+log = logging.getLogger(__name__)
+
+_OTHERS_AT_ONCE = 4
+# One for each thread. That is all that a server needs for its workers, however many they are.
+DATABASE_CONNECTIONS = GROUPS_AT_ONCE + _OTHERS_AT_ONCE + 1
+_SMALL_BYTES = 256 * 1024  # what is decoded in the event loop, and may share a commit
+
+
+class Gateway:
+    """Middleware that serves the gateway's path, and passes all else on.
+
+    Tokens, frequent requests and all others have threads of their own, so that neither a flood of
+    wrong tokens nor large downloads hold up claims and reports.
+    """
+
+    def __init__(self, app: ASGIApp, service: WorkerService, tokens: WorkerTokens) -> None:
+        self._app, self._service, self._tokens = app, service, tokens
+        self._token_thread = Threads(1, "gateway-tokens")
+        self._other_threads = Threads(_OTHERS_AT_ONCE, "gateway")
+        self._group_commit = GroupCommit(service, self._other_threads)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] != wire.PATH:
+            return await self._app(scope, receive, send)
+        try:
+            status, body = 200, await self._answer(Request(scope, receive))
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            failure = _failure(error)
+            status, body = wire.STATUS_OF[failure.kind], as_json(failure)
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        return await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, request: Request) -> bytes:
+        sender = await self._sender(request.headers)
+        _require_same_protocol(request.headers)
+        body = await _read(request)
+        if len(body) > _SMALL_BYTES:
+            return await self._other_threads.run(lambda: self._answer_alone(_batch(sender, body)))
+        if (batch := _batch(sender, body)).can_share_a_commit:
+            return as_json(await self._group_commit.answer(batch))
+        return await self._other_threads.run(lambda: self._answer_alone(batch))
+
+    def _answer_alone(self, batch: Batch) -> bytes:
+        return as_json(self._service.answer(batch))
+
+    async def _sender(self, headers: Headers) -> Sender:
+        secret = headers.get("authorization", "").partition(" ")[2]
+        worker_id = unquote(headers.get(wire.WORKER_HEADER, ""))
+        if len(worker_id) > 2 * limits.ID_LENGTH:
+            raise BadInput("The worker's id is too long.")
+        return self._tokens.recall(secret, worker_id) or await self._token_thread.run(
+            lambda: self._tokens.check(secret, worker_id)
+        )
+
+
+def _require_same_protocol(headers: Headers) -> None:
+    if (theirs := headers.get(wire.PROTOCOL_HEADER, "none")) != str(wire.PROTOCOL):
+        raise wire.OtherProtocol(
+            f"The server is orchestrator {version('orchestrator')}, with protocol {wire.PROTOCOL}, "
+            f"and this worker has protocol {theirs[:20]}. Install the server's version here."
+        )
+
+
+async def _read(request: Request) -> bytearray:
+    body, most = bytearray(), limits.MESSAGE_BYTES
+    if int(request.headers.get("content-length", 0)) <= most:
+        async for part in request.stream():
+            body += part
+            if len(body) > most:
+                break
+        else:
+            return body
+    raise TooLarge(f"A worker can send at most {most // limits.MB} MB at once.")
+
+
+def _batch(sender: Sender, body: bytearray) -> Batch:
+    requests = wire.read_requests(body)
+    if not sender.worker_id and requests != [Greet()]:
+        raise BadInput(f"The header {wire.WORKER_HEADER} is missing.")
+    return Batch(sender, requests)
+
+
+def _failure(error: Exception) -> wire.Failure:
+    if not isinstance(error, OrchestratorError):
+        log.error("Answering a worker failed.", exc_info=error)
+        error = OrchestratorError("The server failed to answer. Its log says why.")
+    return wire.Failure.of(error)
