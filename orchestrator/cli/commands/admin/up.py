@@ -103,6 +103,8 @@ def _serve(cluster: StandaloneCluster, watcher: DagWatcher | None, signals: _Sto
 
 def _show_addresses(cluster: StandaloneCluster, flower: StandaloneFlower) -> None:
     login = f"user {flower.user}, password in {flower.password_file}"
+    if settings.OIDC_ISSUER.is_set():
+        login = "for admins, by the UI's login"
     _say(f"UI and API  {cluster.url}  (token in {cluster.token_file})")
     _say(f"Flower      http://{LOOPBACK}:{flower.port}  ({login})")
     _say(f"Postgres    {LOOPBACK}:{cluster.postgres.port}")
