@@ -19,6 +19,7 @@ from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
 from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.states import Ending
+from workers import remote_control
 from workers.heartbeat import beat_interval
 from workers.worker import Worker
 
@@ -51,6 +52,7 @@ class CeleryWorker:
         self._wakeups = WakeupListener(broker_url, worker.on_wakeup)
         self._consumer: Any = None
         self._exit_code = 0
+        remote_control.register(worker, team)
         self._register_task(self._app)
         self._register_bootstep(self._app)
 

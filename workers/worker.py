@@ -133,8 +133,13 @@ class Worker:
         self._heartbeat.beat_now()
 
     def add_queues(self, queues: Iterable[str]) -> None:
-        served = tuple(sorted({*self.identity.queues, *queues}))
-        self._heartbeat.identity = self.identity._replace(queues=served)
+        self._serve({*self.identity.queues, *queues})
+
+    def remove_queue(self, queue: str) -> None:
+        self._serve(set(self.identity.queues) - {queue})
+
+    def _serve(self, queues: set[str]) -> None:
+        self._heartbeat.identity = self.identity._replace(queues=tuple(sorted(queues)))
         self._heartbeat.beat_now()
 
     def terminate(self, message_id: str, reason: str) -> None:

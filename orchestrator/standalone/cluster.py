@@ -1,6 +1,7 @@
 """Starts, watches and stops the whole cluster of `up`, in one home folder."""
 
 import json
+import math
 import os
 import secrets
 import signal
@@ -25,10 +26,11 @@ from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.standalone.servers.redis import StandaloneRedis
 from orchestrator.standalone.subcommands import Subcommands
 
-_DRAIN_BRIEFLY = StopPolicy(ask=signal.SIGTERM, seconds=3, insist=signal.SIGQUIT)
+_DRAIN = StopPolicy(ask=signal.SIGTERM, seconds=math.inf, insist=signal.SIGQUIT)
 # After a crash, the last coordinator's lease has to run out first.
 _READY_SECONDS = 120
 _READY_POLL_SECONDS = 0.05
+_BRIEF_SECONDS = 3.0
 
 
 class StandaloneCluster:
@@ -48,7 +50,7 @@ class StandaloneCluster:
         self._commands = Subcommands(self.logs, {settings.HOME: str(home)})
         self._services: list[RestartingService] = []
         self._stopping = ExitStack()
-        self._hurried = False
+        self._patience = _BRIEF_SECONDS
 
     def __enter__(self) -> Self:
         try:
@@ -78,9 +80,9 @@ class StandaloneCluster:
         for service in self._services:
             service.poll(time.monotonic())
 
-    def hurry(self) -> None:
-        """Give running tasks no more time while the cluster stops."""
-        self._hurried = True
+    def give_tasks(self, seconds: float) -> None:
+        """Set how long running tasks may go on once the cluster is stopping, also if it is now."""
+        self._patience = seconds
 
     def _lock_home(self) -> None:
         refusal = (
@@ -123,7 +125,7 @@ class StandaloneCluster:
         server = self._start_service(
             partial(start, "server", "--host", LOOPBACK, "--port", str(self._port))
         )
-        worker = self._start_service(partial(self._start_worker, *slots))
+        worker = self._start_service(partial(self._start_worker, *slots), can_drain=True)
         token = self._token()
         server.child.wait_until(lambda: server.child.listens_on(self._port), _READY_SECONDS)
         if self._is_refused(self._worker_token()):
@@ -140,7 +142,7 @@ class StandaloneCluster:
             self._worker_token_file.unlink()
         commands = self._commands.without(settings.DATABASE_URL, settings.SECRET_KEY)
         commands = commands.given({settings.URL: self.url, settings.TOKEN: self._worker_token()})
-        return commands.start("worker", *options, stopping=_DRAIN_BRIEFLY)
+        return commands.start("worker", *options, stopping=_DRAIN)
 
     @property
     def _address_file(self) -> Path:
@@ -158,15 +160,19 @@ class StandaloneCluster:
         create = ("tokens", "create", name, *options, "--expires=never")
         return read_or_create_secret(file, partial(self._commands.output_of, *create))
 
-    def _start_service(self, launch: Callable[[], ChildProcess]) -> RestartingService:
+    def _start_service(self, launch: Callable[[], ChildProcess], *, can_drain: bool = False) -> RestartingService:
         """Start a service, and keep it running.
 
         Services stop in the reverse of the order in which they start.
         """
-        service = RestartingService(launch, self._report)
+        service = RestartingService(launch, self._report, can_drain=can_drain)
         self._services.append(service)
-        self._stopping.callback(lambda: service.child.stop(hurry=lambda: self._hurried))
+        self._stopping.callback(self._stop_service, service)
         return service
+
+    def _stop_service(self, service: RestartingService) -> None:
+        asked_at = time.monotonic()
+        service.child.stop(hurry=lambda: time.monotonic() - asked_at >= self._patience)
 
     def _start_server(self, server: StandaloneServer) -> None:
         self._stopping.enter_context(server)

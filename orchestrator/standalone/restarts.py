@@ -16,7 +16,9 @@ _SETTLED_SECONDS = 30
 class RestartingService:
     """Restarts its child after ever longer pauses, and gives up if it keeps dying."""
 
-    def __init__(self, launch: Callable[[], ChildProcess], report: Report) -> None:
+    def __init__(self, launch: Callable[[], ChildProcess], report: Report, *, can_drain: bool = False) -> None:
+        """If it `can_drain`, the exit code 0 means that someone asked it to go, and is no death."""
+        self._can_drain = can_drain
         self._launch = launch
         self._report = report
         self._pauses = iter(_PAUSES)
@@ -27,7 +29,10 @@ class RestartingService:
         if self._restart_at is not None:
             if now >= self._restart_at:
                 self._start()
-        elif (code := self.child.exit_code) is not None:
+        elif (code := self.child.exit_code) == 0 and self._can_drain:
+            self._report(f"{self.child.name} has drained; starting a new one.")
+            self._start()
+        elif code is not None:
             self._plan_restart(code, now)
 
     def restart(self) -> None:

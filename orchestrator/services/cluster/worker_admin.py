@@ -11,14 +11,14 @@ def list_workers(cluster: Cluster, caller: Principal, queue: str | None) -> list
     """List the workers of a queue, or all. One that has died is listed until its lease is over."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return [worker for worker in workers.list_all(db) if queue in (None, *worker.queues)]
+        return [worker for worker in workers.list_all(db) if queue in (None, *worker.queues, *worker.served)]
 
 
 def drain(cluster: Cluster, caller: Principal, name: str) -> None:
-    """Have the workers of this name take nothing new, finish what they run, and exit."""
+    """Have the worker of this name or id take nothing new, finish what it runs, and exit."""
     caller.require(Role.ADMIN)
     with audited(cluster.database, caller, "drain", name) as db:
-        if not (ids := workers.request_drain(db, name)):
+        if not (worker_id := workers.request_drain(db, name)):
             hint = did_you_mean(name, (worker.name for worker in workers.list_all(db)))
             raise NotFound(f"There is no worker {name!r}.{hint}")
-    cluster.notify_workers(*ids)
+    cluster.notify_workers(worker_id)

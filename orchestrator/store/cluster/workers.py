@@ -157,7 +157,15 @@ def remove(db: sa.Connection, worker_id: str, *, unless_beyond: int | None = Non
     db.execute(gone if unless_beyond is None else gone.where(workers.c.beats <= unless_beyond))
 
 
-def request_drain(db: sa.Connection, name: str) -> list[str]:
-    """Ask every worker of this name to drain, and return their ids."""
-    ask = sa.update(workers).where(workers.c.name == name).values(drain_requested=True)
-    return list(db.scalars(ask.returning(workers.c.id)))
+def request_drain(db: sa.Connection, name_or_id: str) -> str | None:
+    """Ask one worker to drain, and return its id.
+
+    Of several with one name it is the newest that is staying, as an older one may have died.
+    """
+    named = sa.select(workers.c.id).where(
+        (workers.c.id == name_or_id) | (workers.c.name == name_or_id)
+    )
+    is_leaving = workers.c.drain_requested | (workers.c.status == WorkerStatus.DRAINING)
+    chosen: str | None = db.scalar(named.order_by(is_leaving, workers.c.started_at.desc()).limit(1))
+    db.execute(sa.update(workers).where(workers.c.id == chosen).values(drain_requested=True))
+    return chosen

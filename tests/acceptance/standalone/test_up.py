@@ -154,7 +154,8 @@ def test_up_runs_a_dag_behind_passwords_and_keeps_the_run_across_a_restart(up):
     assert not (up.home / "cluster.json").exists()
     assert "orchestrator up" in up.cli("runs", "list", "greeting", code=3).err
 
-    (up.home / "admin-token").write_text("orc_revoked")
+    for name in ("admin-token", "worker-token"):
+        (up.home / name).write_text("orc_revoked")
     up.start()
     assert [run["state"] for run in up.json("runs", "list", "greeting")] == ["success"]
     assert "unchanged" in up.cli("submit", up.dags).out
@@ -179,11 +180,24 @@ def test_services_that_die_are_restarted(up):
         up.wait_to_say(f"{name} stopped")
     up.wait_for_greeting()
     assert up.greet() == "back"
+    assert not up.service("worker").environ().get("ORCHESTRATOR_DATABASE_URL")
 
 
 def test_stopping_ends_a_running_task_and_what_it_started(up):
     up.start_stubborn_task()
     assert up.stop(signal.SIGTERM) == 0
+    assert not up.survivors()
+
+
+def test_ctrl_c_names_the_running_task_and_waits_until_it_comes_again(up):
+    up.start_stubborn_task()
+    up.family()
+    up.process.send_signal(signal.SIGINT)
+    up.wait_to_say("Ctrl-C again")
+    assert re.search(r"  stubborn manual\S+ wait\n", up.output())
+    with pytest.raises(subprocess.TimeoutExpired):
+        up.process.wait(4)  # longer than tasks get after any other signal
+    assert up.stop(signal.SIGINT) == 0
     assert not up.survivors()
 
 

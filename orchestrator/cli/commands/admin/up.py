@@ -1,5 +1,6 @@
 """`orchestrator up`: a whole private cluster in the foreground."""
 
+import math
 import signal
 import time
 from contextlib import ExitStack, closing, suppress
@@ -72,18 +73,20 @@ class _StopSignals:
     """
 
     def __init__(self, cluster: StandaloneCluster) -> None:
-        self.received = False
+        self.received: int | None = None
         self._cluster = cluster
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
             signal.signal(number, self._handle)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
             signal.signal(signal.SIGHUP, self._handle)
 
-    def _handle(self, *_: object) -> None:
+    def _handle(self, number: int, _: object) -> None:
         if self.received:
-            self._cluster.hurry()
+            self._cluster.give_tasks(0)
             return
-        self.received = True
+        self.received = number
+        if number == signal.SIGINT:  # only a person can decide when it has been long enough
+            self._cluster.give_tasks(math.inf)
         raise KeyboardInterrupt
 
 
@@ -98,7 +101,23 @@ def _serve(cluster: StandaloneCluster, watcher: DagWatcher | None, signals: _Sto
                 _say("Ready. Ctrl-C stops the cluster.")
                 announced = True
             time.sleep(_TICK_SECONDS)
-    _say("Stopping. Running tasks get a few seconds; Ctrl-C again ends them now.")
+    if not (running := _running_tasks(cluster)):
+        _say("Stopping.")
+    elif signals.received == signal.SIGINT:
+        _say(f"Stopping once these tasks have ended. Ctrl-C again ends them now.{running}")
+    else:
+        _say(f"Stopping. These tasks get a few seconds more.{running}")
+
+
+def _running_tasks(cluster: StandaloneCluster) -> str:
+    """List them, each on a line of its own."""
+    from orchestrator.store.db.postgres import Postgres
+    from orchestrator.store.runs import claimed_tasks
+
+    with suppress(OrchestratorError), closing(Postgres(cluster.postgres.url)) as database:
+        with database.connect() as db:
+            return "".join(f"\n  {each}" for each in claimed_tasks.names(db))
+    return ""
 
 
 def _show_addresses(cluster: StandaloneCluster, flower: StandaloneFlower) -> None:

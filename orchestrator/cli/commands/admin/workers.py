@@ -24,11 +24,20 @@ def list_workers(as_json: bool) -> None:
 @click.argument("name")
 @click.option("--wait", is_flag=True, help="Return when it has gone.")
 def drain(name: str, wait: bool) -> None:
-    """Have a worker take nothing new, finish what it runs, and exit."""
+    """Have a worker take nothing new, finish what it runs, and exit.
+
+    Of several with one name, the newest drains. To choose another, give its id, which is in
+    `workers list --json`.
+    """
     client = Client()
-    client.call("POST", path("workers", name, "drain"))
+    named = [each for each in client.list("/workers") if name in (each["name"], each["id"])]
+    named.sort(key=lambda each: (each["status"] != "draining", each["started_at"]))
+    chosen = named.pop()["id"] if named else name
+    client.call("POST", path("workers", chosen, "drain"))
+    if named:
+        console.say(f"Other workers of that name go on: {', '.join(each['id'] for each in named)}")
     for listed in poll(lambda: client.list("/workers")):
-        states = {worker["status"] for worker in listed if worker["name"] == name}
+        states = {worker["status"] for worker in listed if worker["id"] == chosen}
         if not states or (not wait and states == {"draining"}):
             break
     click.echo(f"{name} {'is draining' if states else 'has gone'}.")

@@ -14,6 +14,7 @@ router = APIRouter(tags=["capacity"])
 
 
 class WorkerView(TypedDict):
+    id: str
     name: str
     host: str
     team: str | None
@@ -37,6 +38,7 @@ def list_workers(
     """
     return [
         {
+            "id": worker.id,
             "name": worker.name,
             "host": worker.host,
             "team": worker.team,
@@ -55,5 +57,8 @@ def list_workers(
 
 @router.post("/workers/{name}/drain", status_code=204)
 def drain(cluster: ClusterDep, caller: Admin, name: str) -> None:
-    """The worker takes nothing new, finishes what it runs, and exits."""
+    """The worker takes nothing new, finishes what it runs, and exits.
+
+    `name` may be its id. Of several workers with one name, the newest drains.
+    """
     worker_admin.drain(cluster, caller, name)
