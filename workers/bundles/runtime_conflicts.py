@@ -36,7 +36,7 @@ def refuse_conflicts(python: Path, site_packages: Path) -> None:
         raise OSError(f"The check of the installed requirements got signal {-done.returncode}.")
     if done.returncode == 0:
         return
-    error = done.stderr.strip().rpartition("\n")[2]
+    error = re.sub(r" \(/.*\)$", "", done.stderr.strip().rpartition("\n")[2])  # less a file's path
     culprits = _named_in(error, replacing) or _named_in(done.stderr, replacing) or list(replacing)
     raise BadInput(
         f"orchestrator's runtime shares the bundle's environment, and cannot work with "
