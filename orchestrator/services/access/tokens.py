@@ -1,5 +1,6 @@
 """Creating, listing and revoking tokens, and granting them roles in other teams."""
 
+import time
 from datetime import timedelta
 
 from typing_extensions import TypedDict
@@ -9,10 +10,13 @@ from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.validation import check_name
 from orchestrator.services.access.audit_trail import audited
+from orchestrator.store import events
 from orchestrator.store.access import tokens
 from orchestrator.store.db.database import Database
 
 DEFAULT_LIFETIME = timedelta(days=365)
+# How long a server goes by one look at a worker's token.
+TRUSTED_SECONDS = 0.2
 
 
 class GrantView(TypedDict):
@@ -49,6 +53,8 @@ def create(
     if team is not None and role is Role.WORKER:
         check_name("team", team)  # or an unset shell variable would make it a shared worker's
     with audited(database, caller, "create token", name, role) as db:
+        if role is Role.WORKER:  # it may change where a team's tasks run
+            events.add(db, events.Kind.CAPACITY)
         return tokens.create(db, name, role, team, lifetime)
 
 
@@ -110,4 +116,7 @@ def revoke(database: Database, caller: Principal, name: str) -> None:
     """Revoke a token, and with it the sessions that it has started."""
     caller.require(Role.ADMIN)
     with audited(database, caller, "revoke token", name) as db:
-        tokens.revoke(db, name)
+        if (role := tokens.revoke(db, name)) is Role.WORKER:
+            events.add(db, events.Kind.CAPACITY)
+    if role is Role.WORKER:
+        time.sleep(TRUSTED_SECONDS)  # so that every server refuses it once this has returned

@@ -62,7 +62,10 @@ def _write(store: OpenStore, request: StartRun) -> Written:
 def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> None:
     dag = dag_access.require(db, asker.principal, Right.READ, dag_id)
     if not asker.principal.may_on(right, dag):
+        # Without `Viewer`, its first `access_control` would hide it from every other team.
+        others = "" if dag.access_control is not None else ", 'Viewer': {'can_read'}"
         raise Forbidden(
             f"DAG {dag_id!r} belongs to the team {dag.team!r}, which can let the tasks of "
-            f"{asker.team!r} start it with access_control={{{asker.team!r}: {{'can_edit'}}}}."
+            f"{asker.team!r} start it with "
+            f"access_control={{{asker.team!r}: {{'can_edit'}}{others}}}."
         )

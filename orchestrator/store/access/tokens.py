@@ -100,7 +100,10 @@ def set_grants(db: sa.Connection, token_id: int, grants: Iterable[Grant]) -> Non
     db.execute(sa.update(tokens).where(_C.id == token_id).values(grants=in_order))
 
 
-def revoke(db: sa.Connection, name: str) -> None:
+def revoke(db: sa.Connection, name: str) -> Role:
+    """Revoke a token, and return the role that it had."""
     live = sa.update(tokens).where(_C.name == name, _C.revoked_at.is_(None))
-    if not db.execute(live.values(revoked_at=NOW)).rowcount:
+    role: Role | None = db.scalar(live.values(revoked_at=NOW).returning(_C.role))
+    if role is None:
         raise NotFound(f"There is no token {name!r} to revoke.")
+    return role

@@ -165,6 +165,13 @@ def test_grants_that_make_no_sense_are_refused(cluster, teams):
         assert answer.status_code in (400, 404) and cause in answer.json()["detail"]
 
 
+def test_revoking_a_teams_last_worker_token_says_where_its_tasks_go(cluster):
+    for name in ("tt_first", "tt_last"):
+        cluster.new_token(name, "worker", team="tt_apart")
+    assert not cluster.cli("tokens", "revoke", "tt_first").err
+    assert "go to shared workers" in cluster.admin("tokens", "revoke", "tt_last").err
+
+
 def test_a_token_that_manages_several_other_teams_must_name_one(cluster, teams):
     token = cluster.new_token("tt_roaming", "viewer")
     for team, status in (("tt_a", 204), ("tt_b", 400)):
@@ -196,6 +203,19 @@ def test_a_teams_variables_are_its_own(cluster, teams, tmp_path):
     hr.cli("variables", "import", file, "-a", "skip")
     assert hr.cli("variables", "export").json == {"tt_region": "north", "tt_wide": "ours"}
     assert cluster.api("GET", "/audit", target="tt_wide")[0]["detail"] == "team tt_hr"
+
+
+def test_a_file_follows_the_value_that_its_team_sees(cluster, teams, tmp_path):
+    def wait_for_task(task_id):
+        wait_for(lambda: task_id in teams.sales.get("/dags/tt_reader")["tasks"], task_id)
+
+    cluster.api("PATCH", "/variables", {"tt_name": {"value": "of_all"}})
+    code = HEAD + 'with DAG("tt_reader"):\n    task(print, task_id=Variable.get("tt_name"))()'
+    teams.sales.cli("submit", write(tmp_path / "tt_reader.py", code))
+    assert teams.sales.ask("PATCH", "/variables", {"tt_name": {"value": "of_sales"}}).ok
+    wait_for_task("of_sales")
+    cluster.api("POST", "/bundles/tt_sales/tt_reader/transfer", {"team": "tt_hr"})
+    wait_for_task("of_all")
 
 
 def test_a_teams_connections_and_pools_are_its_own(cluster, teams):

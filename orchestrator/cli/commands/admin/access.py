@@ -1,7 +1,7 @@
 """`tokens` and `audit`. With a database URL, tokens need no server: that makes the first one."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -57,17 +57,20 @@ def create(name: str, role: str, team: str | None, expires: str | None) -> None:
     click.echo(tokens.create(open_database(), DATABASE_ACCESS, name, Role(role), team, lifetime))
 
 
+def _all_tokens() -> Sequence[Mapping[str, Any]]:
+    if not _has_database():
+        return Client().list("/tokens")
+    from orchestrator.cli.commands.admin.database import open_database
+    from orchestrator.services.access import tokens
+
+    return tokens.list_all(open_database(), DATABASE_ACCESS)
+
+
 @tokens.command("list")
 @options.as_json
 def list_tokens(as_json: bool) -> None:
-    """List tokens."""
-    if _has_database():
-        from orchestrator.cli.commands.admin.database import open_database
-        from orchestrator.services.access import tokens
-
-        found = tokens.list_all(open_database(), DATABASE_ACCESS)
-    else:
-        found = Client().list("/tokens")
+    """List tokens, with their grants."""
+    found = _all_tokens()
     rows = found if as_json else [{**t, "grants": _in_words(t["grants"])} for t in found]
     keys = ("name", "team", "role", "expires_at", "revoked_at", "grants")
     console.print_records(rows, as_json, *keys)
@@ -136,6 +139,8 @@ def ungrant(name: str, team: str | None, all_teams: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Refuse a token from now on."""
+    # First, as the caller may be revoking their own token.
+    of_workers = [t for t in _all_tokens() if t["role"] == Role.WORKER and not t["revoked_at"]]
     if _has_database():
         from orchestrator.cli.commands.admin.database import open_database
         from orchestrator.services.access import tokens
@@ -144,6 +149,11 @@ def revoke(name: str) -> None:
     else:
         Client().call("DELETE", path("tokens", name))
     click.echo(f"Revoked {name}.")
+    team = next((token["team"] for token in of_workers if token["name"] == name), None)
+    if team and [token["team"] for token in of_workers].count(team) == 1:
+        console.say(
+            f"That was the last worker token of {team}: its tasks now go to shared workers."
+        )
 
 
 @click.command()
