@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from celery.worker.control import control_command, nok, ok
+from celery.worker.control import control_command
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.scheduling.placement import queue_name
@@ -25,7 +25,7 @@ _REFUSED = {
 def register(worker: Worker, team: str | None) -> None:
     """Replace Celery's own commands, in this process."""
     for name, why in _REFUSED.items():
-        _command(name, lambda state, why=why, **_: nok(why))
+        _command(name, lambda state, why=why, **_: {"error": why})
 
     def own_name(queue: str) -> str:
         return check_name("queue", queue.removeprefix(queue_name(team, "")))
@@ -34,14 +34,14 @@ def register(worker: Worker, team: str | None) -> None:
         served = queue_name(team, name := own_name(queue))
         state.consumer.call_soon(state.consumer.add_task_queue, served)
         worker.add_queues([name])
-        return ok(f"serving {served}, until it is restarted")
+        return {"ok": f"serving {served}, until it is restarted"}
 
     def cancel_consumer(state: Any, queue: str, **_: object) -> Reply:
         if (name := own_name(queue)) not in worker.identity.queues:
             raise BadInput(f"This worker does not serve the queue {queue!r}.")
         state.consumer.call_soon(state.consumer.cancel_task_queue, queue_name(team, name))
         worker.remove_queue(name)
-        return ok(f"no longer serving {queue}, until it is restarted")
+        return {"ok": f"no longer serving {queue}, until it is restarted"}
 
     _command("add_consumer", add_consumer)
     _command("cancel_consumer", cancel_consumer)
@@ -52,6 +52,6 @@ def _command(name: str, answer: Callable[..., Reply]) -> None:
         try:
             return answer(state, **arguments)
         except BadInput as error:
-            return nok(str(error))
+            return {"error": str(error)}
 
     control_command(name=name)(reply)

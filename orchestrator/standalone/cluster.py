@@ -160,7 +160,9 @@ class StandaloneCluster:
         create = ("tokens", "create", name, *options, "--expires=never")
         return read_or_create_secret(file, partial(self._commands.output_of, *create))
 
-    def _start_service(self, launch: Callable[[], ChildProcess], *, can_drain: bool = False) -> RestartingService:
+    def _start_service(
+        self, launch: Callable[[], ChildProcess], *, can_drain: bool = False
+    ) -> RestartingService:
         """Start a service, and keep it running.
 
         Services stop in the reverse of the order in which they start.

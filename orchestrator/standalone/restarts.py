@@ -16,7 +16,9 @@ _SETTLED_SECONDS = 30
 class RestartingService:
     """Restarts its child after ever longer pauses, and gives up if it keeps dying."""
 
-    def __init__(self, launch: Callable[[], ChildProcess], report: Report, *, can_drain: bool = False) -> None:
+    def __init__(
+        self, launch: Callable[[], ChildProcess], report: Report, *, can_drain: bool = False
+    ) -> None:
         """If it `can_drain`, the exit code 0 means that someone asked it to go, and is no death."""
         self._can_drain = can_drain
         self._launch = launch

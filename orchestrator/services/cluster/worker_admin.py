@@ -11,7 +11,11 @@ def list_workers(cluster: Cluster, caller: Principal, queue: str | None) -> list
     """List the workers of a queue, or all. One that has died is listed until its lease is over."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return [worker for worker in workers.list_all(db) if queue in (None, *worker.queues, *worker.served)]
+        return [
+            worker
+            for worker in workers.list_all(db)
+            if queue in (None, *worker.queues, *worker.served)
+        ]
 
 
 def drain(cluster: Cluster, caller: Principal, name: str) -> None:

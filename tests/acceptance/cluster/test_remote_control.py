@@ -5,12 +5,16 @@ from support.command import wait_for
 ONE_TASK = 'with DAG(ID):\n    step("only")'
 
 
-def test_flower_can_take_a_queue_from_a_teams_worker_and_is_told_what_it_cannot_do(new_cluster, probe):
+def test_flower_can_take_a_queue_from_a_teams_worker_and_is_told_what_it_cannot_do(
+    new_cluster, probe
+):
     cluster = new_cluster()
     token = cluster.new_token("own", "worker", team="admin")
     cluster.with_workers("w@host", ORCHESTRATOR_TOKEN=token).start_flower()
     probe.submit(cluster, ONE_TASK)
-    wait_for(lambda: "w@host" in cluster.flower("/api/workers?refresh=1").json(), "Flower to see it")
+    wait_for(
+        lambda: "w@host" in cluster.flower("/api/workers?refresh=1").json(), "Flower to see it"
+    )
 
     def press(button, **data):
         return cluster.flower(f"/api/worker/{button}/w@host", "POST", data=data)

@@ -40,7 +40,9 @@ def test_a_service_that_keeps_dying_waits_ever_longer_and_is_then_given_up(crash
 
 def test_a_worker_that_was_asked_to_drain_is_replaced_however_often(tmp_path):
     def drained():
-        return ChildProcess("worker", ["true"], logs=tmp_path, environment={}, stopping=StopPolicy())
+        return ChildProcess(
+            "worker", ["true"], logs=tmp_path, environment={}, stopping=StopPolicy()
+        )
 
     service = RestartingService(drained, print, can_drain=True)
     pauses = [restart_after_its_death(service, at=time.monotonic()) for _ in range(8)]

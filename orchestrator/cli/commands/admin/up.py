@@ -114,9 +114,9 @@ def _running_tasks(cluster: StandaloneCluster) -> str:
     from orchestrator.store.db.postgres import Postgres
     from orchestrator.store.runs import claimed_tasks
 
-    with suppress(OrchestratorError), closing(Postgres(cluster.postgres.url)) as database:
-        with database.connect() as db:
-            return "".join(f"\n  {each}" for each in claimed_tasks.names(db))
+    database = Postgres(cluster.postgres.url)
+    with suppress(OrchestratorError), closing(database), database.connect() as db:
+        return "".join(f"\n  {each}" for each in claimed_tasks.names(db))
     return ""
 
 
