@@ -18,7 +18,10 @@ airflow_option = click.option(
 _several = options.combined(
     click.argument("dag"),
     click.option(
-        "--regex", "--treat-dag-id-as-regex", is_flag=True, help="Every DAG whose id DAG matches."
+        "--regex",
+        "--treat-dag-id-as-regex",
+        is_flag=True,
+        help="All of yours whose id DAG matches.",
     ),
     options.yes,
     options.as_json,
@@ -29,8 +32,19 @@ def _chosen(client: Client, dag: str, regex: bool, yes: bool, *, paused: bool) -
     """Return the DAG or, with `regex`, the DAGs that match and that the user confirms."""
     if not regex:
         return [dag]
-    ids = (found["dag_id"] for found in client.list("/dags", paused=paused))
-    if matching := list(filter(options.parse_pattern(dag).search, ids)):
+    pattern = options.parse_pattern(dag)
+
+    def matches(right: str) -> list[str]:
+        ids = (found["dag_id"] for found in client.list("/dags", paused=paused, may=right))
+        return list(filter(pattern.search, ids))
+
+    matching = matches("pause")
+    if others := sorted(set(matches("read")) - set(matching)):
+        names = console.first_of(others, 20)
+        if not matching:
+            raise BadInput(f"You may pause or unpause none of the DAGs that match: {names}.")
+        console.say(f"Left out, as they are other teams': {names}.")
+    if matching:
         console.confirm(f"{'Unpause' if paused else 'Pause'} {', '.join(matching)}?", yes)
     else:
         console.say(f"No {'paused' if paused else 'active'} DAG matches.")

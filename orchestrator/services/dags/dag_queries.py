@@ -70,6 +70,7 @@ def list_dags(
     team: str | None = None,
     paused: bool | None = None,
     removed: bool = False,
+    may: Right = Right.READ,
 ) -> list[Dag]:
     """List the DAGs that the caller may read. With `removed`, also those gone from a bundle."""
     caller.require(Role.VIEWER)
@@ -82,6 +83,7 @@ def list_dags(
             and tag in (None, *dag.summary.tags)
             and bundle in (None, dag.bundle)
             and team in (None, dag.team)
+            and caller.may_on(may, dag)
             and paused in (None, dag.paused)
         ]
 

@@ -149,6 +149,15 @@ def test_a_clear_follows_a_marker_only_where_the_asker_may_clear(cluster, teams,
     assert "no grant" in cluster.cli("tokens", "ungrant", "tt_sales", "--all-teams", code=2).err
 
 
+def test_a_pattern_pauses_ones_own_dags_and_names_the_rest(cluster, teams, tmp_path):
+    teams.sales.cli("submit", write(tmp_path / "tt_quota.py", HEAD + 'dag = DAG("tt_quota")'))
+    for dag_id in ("tt_public", "tt_quota"):
+        cluster.api("PATCH", f"/dags/{dag_id}", {"paused": False})
+    done = teams.sales.cli("dags", "pause", "--regex", "tt_(public|quota)", "--yes")
+    assert done.out == "Paused tt_quota.\n" and "other teams': tt_public" in done.err
+    assert "none of" in teams.sales.cli("dags", "pause", "--regex", "tt_public", code=2).err
+
+
 def test_grants_that_make_no_sense_are_refused(cluster, teams):
     cluster.new_token("tt_worker", "worker")
     (worker,) = (t for t in cluster.api("GET", "/tokens", limit=1000) if t["name"] == "tt_worker")

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import parse_moment
 from orchestrator.services.dags import dag_queries, deleting, pausing
 from orchestrator.services.runs import backfilling
@@ -100,8 +101,12 @@ def list_dags(
     team: str | None = None,
     paused: bool | None = None,
     removed: bool = False,
+    may: Right = Right.READ,
 ) -> list[DagView]:
-    """With `removed`, also those that their bundle no longer holds."""
+    """Those over which the caller has the right `may`.
+
+    With `removed`, also those that their bundle no longer holds.
+    """
     found = dag_queries.list_dags(
         cluster,
         caller,
@@ -111,6 +116,7 @@ def list_dags(
         team=team,
         paused=paused,
         removed=removed,
+        may=may,
     )
     return [_view(dag) for dag in paging.of(found)]
 
