@@ -10,12 +10,14 @@ from flower.app import Flower
 from flower.command import extract_settings
 from flower.options import options
 from flower.urls import settings
+from flower.views import BaseHandler
 from flower.views.monitor import Healthcheck
 from tornado.httputil import HTTPServerRequest
 from tornado.web import RequestHandler, StaticFileHandler
 
 from orchestrator.broker.celery_app import worker_app
 from orchestrator.broker.flower_login import FlowerLogin
+from orchestrator.broker.queue_lengths import QueueLengths
 
 
 class _LoginCallback(RequestHandler):
@@ -64,6 +66,8 @@ def serve(
     options.max_tasks, options.max_workers = 10_000, 2_000
     options.purge_offline_workers = 300
     extract_settings()
+    queue_lengths = QueueLengths(broker_url)
+    BaseHandler.get_broker = lambda _: queue_lengths
     login = FlowerLogin(server, passwords, prefix)
     flower = _PrivateFlower(capp=worker_app(broker_url), options=options, login=login, **settings)
     flower.add_handlers(r".*", [(f"{prefix}/login/callback", _LoginCallback)])

@@ -1,5 +1,6 @@
 """The client of the REST API, for the commands that talk to a cluster."""
 
+import io
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
@@ -19,6 +21,8 @@ _NAMES_WITH_SLASHES = ("variables", "connections", "pools")
 _API = "/api/v1"
 _PAGE = 1000
 _TIMEOUTS = (5, 120)
+_LARGE_BODY = 256 * 1024
+_SLOWEST_BYTES_PER_SECOND = 100_000
 _OUTAGE_SECONDS = 300.0
 
 
@@ -72,6 +76,18 @@ def _find_token(url: str) -> str:
     )
 
 
+class _SlowLinkAdapter(HTTPAdapter):
+    """Sends a large body in blocks. As one, all of it would have to go within a single timeout."""
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
+        body = request.body
+        if isinstance(body, bytes) and len(body) > _LARGE_BODY:
+            request.body = io.BytesIO(body)  # type: ignore[assignment]
+            # The server answers only when it has passed the body on to Postgres.
+            options["timeout"] = (30, _TIMEOUTS[1] + len(body) / _SLOWEST_BYTES_PER_SECOND)
+        return super().send(request, *args, **options)
+
+
 class Client:
     """Makes requests to the routes under `base`, and raises our own errors for those that fail."""
 
@@ -82,6 +98,7 @@ class Client:
             raise BadInput(f"{settings.TOKEN} is not a token.")
         self._base = base
         self._session = requests.Session()
+        self._session.mount(self.url, _SlowLinkAdapter())
         if self._token:
             self._session.headers["Authorization"] = f"Bearer {self._token}"
         # A proxy cannot reach this machine's loopback, and should not see the token.

@@ -82,7 +82,9 @@ def refresh_files(
         if report.errors and plan.files is None:
             outside[file] = Reads.OUTSIDE  # it may be failing on what it reads, and is tried again
         outside |= report.outside_files
-        if not report.errors and (report.outside_files or plan.files is not None):
+        # The first release did not store `access_control`.
+        is_narrowed = any(spec.access_control is not None for spec in report.dags)
+        if not report.errors and (report.outside_files or plan.files is not None or is_narrowed):
             known = loaded.known.get(file, {})
             kept = (spec for spec in known.values() if spec.dag_id in plan.other_queues_dags)
             ours = (spec for spec in report.dags if spec.dag_id not in plan.other_queues_dags)

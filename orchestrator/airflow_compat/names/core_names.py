@@ -20,6 +20,11 @@ NAMES: dict[str, str] = {
     f"sdk {_DEFINITIONS}.context utils.dag_parsing_context": (
         "authoring.context.task_context:get_parsing_context"
     ),
+    "security.permissions": (
+        "authoring.dag.access_control:ACTION_CAN_READ,ACTION_CAN_EDIT,ACTION_CAN_CREATE,"
+        "ACTION_CAN_DELETE,ACTION_CAN_ACCESS_MENU,DEPRECATED_ACTION_CAN_DAG_READ,"
+        "DEPRECATED_ACTION_CAN_DAG_EDIT,DAG_ACTIONS,RESOURCE_DAG,RESOURCE_DAG_RUN"
+    ),
     # Tasks
     f"models sdk {_OPERATOR}": "authoring.tasks.base_operator:BaseOperator",
     "models models.operator sdk.types": "authoring.tasks.base_operator:Operator=BaseOperator",

@@ -66,7 +66,8 @@ class IgnoreFiles:
             if only_folders and not is_folder and self._choice.version is Dialect.AIRFLOW_3:
                 return None
             text = (path.as_posix() if is_tied else path.name) + "/" * (is_folder and marks_folders)
-            return spec.check_file(text).include
+            # Not `check_file`: a bundle with an older dbt brings a pathspec that lacks it.
+            return next((each.include for each in spec.patterns if each.match_file(text)), None)
 
         return rule
 

@@ -300,12 +300,6 @@ def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
     return list(past.values())
 
 
-def ended_between(db: sa.Connection, after: datetime, until: datetime) -> Sequence[Row]:
-    columns = (attempts.c.outcome, attempts.c.queued_at, attempts.c.started_at)
-    within = (attempts.c.ended_at > after, attempts.c.ended_at <= until)
-    return db.execute(sa.select(*columns).where(*within)).all()
-
-
 def of_run(db: sa.Connection, run_pk: int) -> Sequence[Row]:
     """List the tries of a run that have ended, by their number."""
     query = sa.select(attempts).join(instances).where(instances.c.run_pk == run_pk)

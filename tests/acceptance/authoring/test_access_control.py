@@ -1,7 +1,7 @@
 ASSET = """
     from airflow.sdk import asset
-
-    @asset(schedule=None, access_control={"sales": {"DAG Runs": {"can_fly"}}})
+    from airflow.security import permissions
+    @asset(schedule=None, access_control={"sales": {permissions.RESOURCE_DAG_RUN: {"can_fly"}}})
     def report():
         pass
 """

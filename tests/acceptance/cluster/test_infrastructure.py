@@ -135,6 +135,8 @@ def test_every_service_follows_a_failover(site, probe):
         wait_for(lambda: promoted.pubsub_numsub(f"orchestrator:{DB}:wakeups")[0][1], "wake-ups")
         assert promoted.acl_log() == [] and promoted.keys(f"{CELERY_PREFIX}*")
         site.sentinels.master.stop()
+    queues = site.flower("/api/queues/length").json()["active_queues"]
+    assert queues == [{"name": "default", "messages": 0}]
     logs = "".join(service.output() for service in site.services.values())
     assert not any(secret in logs for secret in SECRETS)
 

@@ -64,7 +64,6 @@ def test_every_token_gets_the_answers_that_it_got(tmp_path):
         cluster.upgrade()
         cluster.with_workers("w")
         # The release stored no `access_control`. It counts once the file has been loaded again.
-        cluster.api("POST", "/dags/narrowed/reload")
         newcomer = cluster.new_token("newcomer", "operator")
         wait_for(
             lambda: cluster.request("GET", "/dags/narrowed", token=newcomer).status_code == 404

@@ -1,7 +1,24 @@
 """The schema. Every change to it needs a migration. JSON is kept in text, which alters nothing."""
 
 # Importing a module adds its tables to the metadata.
-from orchestrator.store.db.tables import access, code, configuration, coordination, history, logins
+from orchestrator.store.db.tables import (
+    access,
+    code,
+    configuration,
+    coordination,
+    health,
+    history,
+    logins,
+)
 from orchestrator.store.db.tables.base import metadata
 
-__all__ = ["access", "code", "configuration", "coordination", "history", "logins", "metadata"]
+__all__ = [
+    "access",
+    "code",
+    "configuration",
+    "coordination",
+    "health",
+    "history",
+    "logins",
+    "metadata",
+]
