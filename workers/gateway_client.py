@@ -43,7 +43,7 @@ class GatewayClient:
         """`urls` has the address of one server or load balancer, or several with commas between."""
         if not (token.isascii() and token.isprintable()):
             raise BadInput(f"{settings.TOKEN} is not a token.")
-        self._servers = [_connect(url.strip()) for url in urls.strip(", ").split(",")]
+        self._servers = [_connect(url) for url in urls.strip(", ").split(",")]
         self._server = self._servers[0]
         self._patience = _Patience()
         self._headers = {
@@ -96,7 +96,7 @@ class GatewayClient:
 
 def _connect(given: str) -> _Server:
     """Set up connections with the proxies and the certificates that client commands would use."""
-    url = server_address.base_url(given)
+    url = server_address.server_url(given)
     request = requests.Request("POST", url + wire.PATH).prepare()
     with requests.Session() as session:
         found = session.merge_environment_settings(request.url, {}, None, None, None)

@@ -6,14 +6,15 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import count, islice
 from typing import Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 import requests
 from requests.adapters import HTTPAdapter
 
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
-from orchestrator.core.errors import BadInput, NotFound, Unreachable
+from orchestrator.config.server_address import is_loopback, server_url
+from orchestrator.core.errors import BadInput, NotFound, Unreachable, root_cause
 
 T = TypeVar("T")
 
@@ -39,19 +40,6 @@ def path(*parts: str) -> str:
 
 class NotLoggedIn(BadInput):
     """The server does not accept the token or the saved login."""
-
-
-def server_url(text: str) -> str:
-    """Return a server's URL in one spelling and without a password, or raise BadInput."""
-    try:
-        parts = urlsplit(text.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
-    url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-    return url.removesuffix(_API)
 
 
 def cluster_url() -> str:
@@ -101,9 +89,7 @@ class Client:
         self._session.mount(self.url, _SlowLinkAdapter())
         if self._token:
             self._session.headers["Authorization"] = f"Bearer {self._token}"
-        # A proxy cannot reach this machine's loopback, and should not see the token.
-        is_local = urlsplit(self.url).hostname in ("127.0.0.1", "::1", "localhost")
-        self._session.trust_env = not is_local
+        self._session.trust_env = not is_loopback(self.url)
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
 
     def request(self, method: str, route: str, **options: Any) -> requests.Response:
@@ -121,7 +107,7 @@ class Client:
             raise BadInput(f"{os.fsencode(error.object)!r} is not UTF-8 text.") from None
         except requests.RequestException as error:
             raise Unreachable(
-                f"Cannot reach the server at {self.url}: {_root_cause(error)}."
+                f"Cannot reach the server at {self.url}: {root_cause(error)}."
             ) from None
         if response.status_code < 300:
             return response
@@ -187,9 +173,3 @@ def poll(look: Callable[[], T], slowest: float = 1.0) -> Iterator[T]:
         else:
             seen_at, warned = time.monotonic(), False
             yield seen
-
-
-def _root_cause(error: BaseException) -> str:
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return getattr(error, "strerror", None) or str(error)

@@ -6,10 +6,10 @@ from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
 
 
-def base_url(given: str) -> str:
-    """Return the URL that routes are added to, without any login in it, or raise BadInput."""
+def server_url(given: str) -> str:
+    """Return the URL in one spelling and without a password, or raise BadInput."""
     try:
-        parts = urlsplit(given)
+        parts = urlsplit(given.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False

@@ -8,6 +8,7 @@ Each Python that a task starts imports this module, so it must import next to no
 
 import os
 
+from orchestrator.core import limits
 from orchestrator.core.errors import BadInput
 
 
@@ -44,7 +45,7 @@ DEFAULT_LEASE_SECONDS = 30.0
 
 DATABASE_URL = Setting(
     "ORCHESTRATOR_DATABASE_URL",
-    "The cluster's Postgres database: `postgresql://user:password@host/database`",
+    "For servers and coordinators, the database: `postgresql://user:password@host/database`",
     secret=True,
     hint="such as postgresql://USER:PASSWORD@HOST/NAME",
 )
@@ -57,7 +58,7 @@ BROKER_URL = Setting(
 SECRET_KEY = Setting(
     "ORCHESTRATOR_SECRET_KEY",
     "The key that encrypts stored secrets: the output of `orchestrator keygen`, "
-    "the same for every service",
+    "the same for every server",
     secret=True,
     hint="to the cluster's key, which `orchestrator keygen` makes",
 )
@@ -69,13 +70,16 @@ PUBLIC_URL = Setting(
 )
 URL = Setting(
     "ORCHESTRATOR_URL",
-    "The server that client commands talk to. Without it they use the cluster of `up`. "
-    "A worker that has no public URL uses this one in links",
+    "The server that workers, Flower and client commands talk to. Without it, commands use the "
+    "cluster of `up`. A worker takes several, separated by commas",
+    hint="to the server's address, such as https://HOST",
 )
 TOKEN = Setting(
     "ORCHESTRATOR_TOKEN",
-    "The token that client commands send, in place of a saved login",
+    "The token that a worker or a client command sends. Without it, commands use the login that "
+    "`orchestrator login` has saved",
     secret=True,
+    hint="to the output of `orchestrator tokens create NAME --role worker`",
 )
 HOME = Setting(
     "ORCHESTRATOR_HOME",
@@ -168,16 +172,12 @@ def secret_values() -> set[str]:
     return {setting.get() for setting in ALL if setting.secret and setting.is_set()}
 
 
-def public_url() -> str:
-    """Return the address that links to the pages start with."""
-    return (URL if URL.is_set() and not PUBLIC_URL.is_set() else PUBLIC_URL).get()
-
-
 def lease_seconds() -> float:
     text = LEASE_SECONDS.get()
+    shortest, longest = limits.LEASE_SECONDS
     try:
-        if 3 <= float(text) <= 3600:
+        if shortest <= float(text) <= longest:
             return float(text)
     except ValueError:
         pass
-    raise BadInput(f"{LEASE_SECONDS} must be a number from 3 to 3600, not {text!r}.")
+    raise BadInput(f"{LEASE_SECONDS} must be a number from {shortest} to {longest}, not {text!r}.")

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from orchestrator.broker import suitability
 from orchestrator.core.errors import Unreachable
-from orchestrator.protocol.cluster.heartbeats import WorkerStatus
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import coordinator_faults, leadership, workers
 from orchestrator.store.cluster.coordinator_faults import Fault
@@ -80,8 +79,7 @@ def _coordinator(db: sa.Connection) -> str:
 def _workers(db: sa.Connection) -> str:
     roster, now = workers.list_all(db), current_time(db)
     serving = any(
-        worker.status is WorkerStatus.CONSUMING
-        and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
+        worker.takes_tasks and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
         for worker in roster
     )
     unwell = sum(bool(worker.problems) for worker in roster)

@@ -54,17 +54,3 @@ def test_a_blank_value_of_a_required_setting_is_refused_with_an_example(monkeypa
     monkeypatch.setenv("ORCHESTRATOR_BROKER_URL", " ")
     with pytest.raises(BadInput, match="Set ORCHESTRATOR_BROKER_URL, such as redis://"):
         settings.BROKER_URL.require()
-
-
-@pytest.mark.parametrize(
-    ("public", "client", "expected"),
-    [
-        ("https://public", "http://inner", "https://public"),
-        ("", "http://inner", "http://inner"),
-        ("", "", "http://127.0.0.1:8080"),
-    ],
-)
-def test_links_use_the_public_url_or_else_the_clients(monkeypatch, public, client, expected):
-    monkeypatch.setenv("ORCHESTRATOR_PUBLIC_URL", public)
-    monkeypatch.setenv("ORCHESTRATOR_URL", client)
-    assert settings.public_url() == expected

@@ -31,6 +31,10 @@ def test_a_beat_in_either_store_keeps_it(stores):
     assert first_lost(*stores) is None
 
 
+def test_beats_in_the_broker_alone_keep_it_no_longer_than_it_would_send_them():
+    assert first_lost(until(9), beating, looks=range(1000)) == 9 + 21 * 30 + 31
+
+
 def test_nobody_is_lost_while_the_broker_cannot_be_read_nor_for_a_lease_after():
     assert first_lost(until(9), lambda second: None if 20 <= second < 100 else 0) == 131
 

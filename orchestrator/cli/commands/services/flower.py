@@ -6,10 +6,10 @@ import secrets
 
 import click
 
-from orchestrator.cli.api_client import server_url
 from orchestrator.cli.commands.services.startup import bind, listening, require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings
+from orchestrator.config.server_address import server_url
 from orchestrator.core.errors import BadInput
 
 log = logging.getLogger(__name__)
