@@ -5,12 +5,10 @@ import time
 from orchestrator.core.permissions import Role
 from orchestrator.protocol.cluster.heartbeats import worker_id_suffix
 from orchestrator.protocol.cluster.wire import TokenRefused
+from orchestrator.services.access.tokens import TRUSTED_SECONDS
 from orchestrator.services.workers.handlers import Sender
 from orchestrator.store.access import tokens
 from orchestrator.store.db.database import Database
-
-# How long a server goes by one look at a token. Revoking a worker's token waits as long.
-TRUSTED_SECONDS = 0.2
 
 
 class WorkerTokens:
