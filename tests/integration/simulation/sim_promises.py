@@ -38,6 +38,9 @@ class Auditor:
         touched = self._new_commands()
         self.pauses.check()
         self._teardowns.check()
+        claims = self._raw.execute("SELECT id, claim FROM task_instances").fetchall()
+        if not self._world.alive.items() <= set(claims):
+            raise Broken("promise 3: an attempt is alive without its claim, so another may start")
         for row, run, task, state, tries, reason, _ in self._raw.execute(INSTANCES):
             recorded = self._outcomes.pop(row, None)
             if recorded not in (None, (state, tries, reason)) and (run, task) not in touched:
