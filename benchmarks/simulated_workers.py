@@ -38,7 +38,7 @@ from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.runs import attempts
 from workers.execution.active_attempts import ActiveAttempts
-from workers.gateway_client import GatewayClient
+from workers.gateway.client import GatewayClient
 from workers.heartbeat import Heartbeat, beat_interval
 from workers.lease import Lease
 

@@ -10,10 +10,12 @@ from support.servers import LOOPBACK
 
 
 def write_certificate(path):
-    """A key and a self-signed certificate for loopback's address, but not for its name."""
+    """A key and a self-signed certificate for server.test and loopback's address, not localhost."""
     key = ec.generate_private_key(ec.SECP256R1())
     name, now = x509.Name.from_rfc4514_string("CN=server.test"), datetime.now(UTC)
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(LOOPBACK))])
+    names = x509.SubjectAlternativeName(
+        [x509.IPAddress(ip_address(LOOPBACK)), x509.DNSName("server.test")]
+    )
     builder = x509.CertificateBuilder(
         name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
     )

@@ -90,12 +90,12 @@ def read_requests(body: bytes | bytearray) -> list[Request[Any]]:
     return requests
 
 
-def read_answers(requests: Sequence[Request[Any]], body: bytes) -> list[Any]:
+def read_answers(requests: Sequence[Request[Any]], body: bytearray) -> list[Any]:
     """Decode the answers to these requests, or raise ValueError."""
     return list(_answer_decoder(tuple(map(type, requests)))(body))
 
 
 @cache
-def _answer_decoder(kinds: tuple[type, ...]) -> Callable[[bytes], tuple[Any, ...]]:
+def _answer_decoder(kinds: tuple[type, ...]) -> Callable[[bytearray], tuple[Any, ...]]:
     answers = [ANSWER_TO[kind] for kind in kinds]
     return msgspec.json.Decoder(tuple[*answers]).decode  # type: ignore[valid-type]

@@ -25,7 +25,7 @@ from orchestrator.protocol.cluster.heartbeats import (
 )
 from orchestrator.protocol.cluster.holds import AttemptHold, JobHold, TriggersHold
 from orchestrator.protocol.notices import Outcome, Rendered
-from workers.gateway_client import GatewayClient
+from workers.gateway.client import GatewayClient
 from workers.worker import new_identity
 
 BODY = """

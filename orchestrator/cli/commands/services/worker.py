@@ -44,7 +44,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     from workers.bundles.provisioner import Provisioner
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
-    from workers.gateway_client import GatewayClient
+    from workers.gateway.client import GatewayClient
     from workers.sandbox.sandbox import Sandbox
     from workers.worker import Worker, new_identity
 

@@ -1,0 +1,1 @@
+"""A worker's way to the cluster: the gateway of a server."""
