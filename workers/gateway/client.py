@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import msgspec
-
 from orchestrator.config import server_address, settings
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge, Unreachable, root_cause
@@ -24,7 +22,7 @@ class _Server(NamedTuple):
 
 
 class _Patience(threading.local):
-    """How long a thread waits for an answer. It grows, as the answer may be one that takes long."""
+    """How long a thread waits in silence. It grows, since a proxy may hold back signs of life."""
 
     seconds = wire.FIRST_TIMEOUT_SECONDS
 
@@ -81,12 +79,9 @@ class GatewayClient:
 
 def _read(server: _Server, requests: Sequence[Request[Any]], response: Response) -> list[Any]:
     try:
-        if response.status == 200:
-            return wire.read_answers(requests, response.body)
-        failure = msgspec.json.decode(response.body, type=wire.Failure)
+        return wire.read_answers(requests, response.body)
     except ValueError:
         raise _not_the_gateway(server, response) from None
-    raise failure.kind(failure.detail)
 
 
 def _not_the_gateway(server: _Server, response: Response) -> OrchestratorError:

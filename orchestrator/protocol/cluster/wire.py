@@ -1,6 +1,7 @@
 """The gateway's format: how a batch of requests, its answers and its errors travel over HTTP.
 
-A batch is one POST of a JSON list. Its answer is a list as long, or a `Failure`.
+A batch is one POST of a JSON list. Its answer is a list as long, or a `Failure`. A slow one begins
+with spaces, and then has the status 200 whichever it is.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -91,11 +92,14 @@ def read_requests(body: bytes | bytearray) -> list[Request[Any]]:
 
 
 def read_answers(requests: Sequence[Request[Any]], body: bytearray) -> list[Any]:
-    """Decode the answers to these requests, or raise ValueError."""
-    return list(_answer_decoder(tuple(map(type, requests)))(body))
+    """Decode the answers to these requests. Raises their failure, or else ValueError."""
+    answers = _answer_decoder(tuple(map(type, requests)))(body)
+    if isinstance(answers, Failure):
+        raise answers.kind(answers.detail)
+    return list(answers)
 
 
 @cache
-def _answer_decoder(kinds: tuple[type, ...]) -> Callable[[bytearray], tuple[Any, ...]]:
+def _answer_decoder(kinds: tuple[type, ...]) -> Callable[[bytearray], tuple[Any, ...] | Failure]:
     answers = [ANSWER_TO[kind] for kind in kinds]
-    return msgspec.json.Decoder(tuple[*answers]).decode  # type: ignore[valid-type]
+    return msgspec.json.Decoder(tuple[*answers] | Failure).decode  # type: ignore[valid-type]

@@ -3,7 +3,6 @@
 It is plain ASGI in front of the app, whose routing would cost more than a claim does.
 """
 
-import logging
 from importlib.metadata import version
 from urllib.parse import unquote
 
@@ -12,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from orchestrator.core import limits
-from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge
+from orchestrator.core.errors import BadInput, TooLarge
 from orchestrator.process.channel import as_json
 from orchestrator.protocol.cluster import wire
 from orchestrator.protocol.cluster.heartbeats import Greet
@@ -20,9 +19,8 @@ from orchestrator.services.workers.handlers import Sender
 from orchestrator.services.workers.service import Batch, WorkerService
 from orchestrator.services.workers.worker_tokens import WorkerTokens
 from orchestrator.web.gateway.group_commit import GROUPS_AT_ONCE, GroupCommit
+from orchestrator.web.gateway.reply import Reply
 from orchestrator.web.gateway.threads import Threads
-
-log = logging.getLogger(__name__)
 
 _OTHERS_AT_ONCE = 4
 # One for each thread. That is all that a server needs for its workers, however many they are.
@@ -46,26 +44,27 @@ class Gateway:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] != wire.PATH:
             return await self._app(scope, receive, send)
+        reply = Reply(send)
         try:
-            status, body = 200, await self._answer(Request(scope, receive))
+            await self._answer(Request(scope, receive), reply)
         except ClientDisconnect:
-            return None
+            pass
         except Exception as error:
-            failure = _failure(error)
-            status, body = wire.STATUS_OF[failure.kind], as_json(failure)
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        return await send({"type": "http.response.body", "body": body})
+            await reply.refuse(error)
+        return None
 
-    async def _answer(self, request: Request) -> bytes:
+    async def _answer(self, request: Request, reply: Reply) -> None:
         sender = await self._sender(request.headers)
         _require_same_protocol(request.headers)
         body = await _read(request)
-        if len(body) > _SMALL_BYTES:
-            return await self._other_threads.run(lambda: self._answer_alone(_batch(sender, body)))
-        if (batch := _batch(sender, body)).can_share_a_commit:
-            return as_json(await self._group_commit.answer(batch))
-        return await self._other_threads.run(lambda: self._answer_alone(batch))
+        batch = _batch(sender, body) if len(body) <= _SMALL_BYTES else None
+        if batch and batch.can_share_a_commit:
+            await reply.finish(as_json(await self._group_commit.answer(batch)))
+        else:
+            work = self._other_threads.run(
+                lambda: self._answer_alone(batch or _batch(sender, body))
+            )
+            await reply.finish(await reply.keep_waiting_for(work))
 
     def _answer_alone(self, batch: Batch) -> bytes:
         return as_json(self._service.answer(batch))
@@ -105,10 +104,3 @@ def _batch(sender: Sender, body: bytearray) -> Batch:
     if not sender.worker_id and requests != [Greet()]:
         raise BadInput(f"The header {wire.WORKER_HEADER} is missing.")
     return Batch(sender, requests)
-
-
-def _failure(error: Exception) -> wire.Failure:
-    if not isinstance(error, OrchestratorError):
-        log.error("Answering a worker failed.", exc_info=error)
-        error = OrchestratorError("The server failed to answer. Its log says why.")
-    return wire.Failure.of(error)

@@ -1,11 +1,14 @@
 """Workers outlast their servers, and stop with their tokens."""
 
+import random
+
 import pytest
 from support.cluster import Cluster
 from support.command import wait_for
 from support.faults import ALL_RAN_ONCE, LEASE, frozen, let_it_last, outcomes
 from support.flaky_proxy import LOSE_REQUEST, PASS, TOO_LARGE, FlakyProxy
 from support.probe_bundle import wait_until_dead
+from support.relay import Relay
 
 TWO_LINES = """
     @task
@@ -86,6 +89,18 @@ def test_revoking_a_workers_token_ends_its_lease(cluster, probe, reaches_a_serve
     wait_for(lambda: worker.exit_code is not None, "it to exit")
     assert worker.exit_code == 2 and "revoked" in worker.output()
     assert "Traceback" not in worker.output()
+
+
+def test_a_bundle_that_is_slow_to_come_from_postgres_is_waited_for(cluster, probe):
+    (probe.bundle / "model.bin").write_bytes(random.Random(0).randbytes(3_000_000))
+    with Relay(cluster.postgres.port) as link:
+        url = link.in_place_of(cluster.postgres.url)
+        server = cluster.start_other_server("distant", ORCHESTRATOR_DATABASE_URL=url)
+        cluster.with_workers("w", ORCHESTRATOR_URL=server)
+        link.bytes_per_second = 500_000  # twelve seconds, as it travels in hexadecimal
+        assert probe.start(cluster, 'with DAG(ID):\n    step("only")').wait()["state"] == "success"
+        cluster.retire("w"), cluster.retire("distant")
+    assert "Trying again" not in cluster.services["w"].output()
 
 
 def test_a_proxys_limit_on_size_fails_a_large_result_by_name_and_no_long_log(cluster, probe):
