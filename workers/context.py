@@ -25,5 +25,7 @@ class WorkerContext:
     gives_work_back: bool = True
     # Applied to each DAG that is loaded, for what `run` does otherwise than a cluster.
     adapt: Callable[[DagSpec], DagSpec] = lambda spec: spec
+    # The most bytes that an attempt may hold, unless its task asks for another amount.
+    task_memory: int | None = None
     # Set in the copy that a background job works with.
     job: JobHold | None = None

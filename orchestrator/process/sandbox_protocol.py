@@ -21,7 +21,8 @@ SHARE = b"h"
 TERMINATE = b"t"  # SIGTERM, and SIGKILL after a grace period
 KILL = b"k"
 LET_GO = b"l"  # it will exit by itself, so closing the socket is no order to kill
-EXIT_CODE = struct.Struct("!i")  # sent once every descendant is dead; negative for a signal
+# Sent once every descendant is dead: the code (negative for a signal), peak bytes and CPU seconds.
+EXIT_REPORT = struct.Struct("!iqd")
 NOT_STARTED = 1000
 
 # A program that user code has started, to the worker: its job's key, and then one question.

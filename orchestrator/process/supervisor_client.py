@@ -14,7 +14,7 @@ from orchestrator.core import errors, struct_json
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import GOODBYE, MessageReader, frame
 from orchestrator.protocol.jobs import Job
-from orchestrator.protocol.notices import Notice, Outcome
+from orchestrator.protocol.notices import Notice, Outcome, Usage
 from orchestrator.protocol.questions import Answer, Question, Refusal
 
 T = TypeVar("T")
@@ -55,9 +55,9 @@ class SupervisorClient:
         """Wait for the address that a `SubprocessClient` needs, which follows the job."""
         return struct_json.decode(self._reader.wait(), str)
 
-    def say_goodbye(self) -> None:
+    def say_goodbye(self, used: Usage) -> None:
         """Tell the supervisor that only an exit follows, and that no process is left behind."""
-        self._connection.sendall(GOODBYE)
+        self._connection.sendall(frame(used) + GOODBYE)
 
     def ask(self, question: Question[T]) -> T:
         return read_reply(question, self._exchange(question))

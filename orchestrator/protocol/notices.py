@@ -1,12 +1,17 @@
 """What a process of user code tells its supervisor with no answer expected, such as its result."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec.sizes import LARGEST
 from orchestrator.core.states import Ending
 from orchestrator.protocol.deferral import Deferral
+
+_Bytes = Annotated[int, Meta(ge=0, le=LARGEST)]
 
 
 class _Notice(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -23,6 +28,28 @@ class TimeLimit(_Notice, frozen=True):
 
     seconds: float | None
     reason: str = ""
+
+
+class Started(_Notice, frozen=True):
+    """A process's first message, which it sends before it has a job."""
+
+    pid: int
+    inherited_bytes: _Bytes  # what it shares with its fork server
+
+
+class MemoryWanted(_Notice, frozen=True):
+    """The memory that a task asks for. It replaces what the process has asked for before."""
+
+    size: _Bytes = 0  # 0 if it asks for nothing
+    source: str = ""  # the argument, for people
+    is_request: bool = False  # what it needs at least, and no limit
+
+
+class Usage(_Notice, frozen=True):
+    """What a process and its descendants have used."""
+
+    peak_memory_bytes: _Bytes
+    cpu_seconds: Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class Rendered(_Notice, frozen=True):
@@ -70,4 +97,6 @@ class Outcome(_Notice, frozen=True):
     owes_callbacks: bool = False  # it never got as far as its task, so a job has to run them
 
 
-Notice = TimeLimit | Rendered | Discovered | Surveyed | Parsed | Outcome
+Notice = (
+    TimeLimit | Started | MemoryWanted | Usage | Rendered | Discovered | Surveyed | Parsed | Outcome
+)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
+from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.resources import memory_wanted
 from orchestrator.config import settings
 from orchestrator.core import limits
 from orchestrator.core.states import Ending
@@ -84,16 +86,15 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     current.update(attempt=job, file_may_change=job.pinned is not None)
     try:
-        dag = _load_dag(job.source, job.run.dag_id)
-        if job.pinned:
-            require_pinned(
-                dag, job.task.task_id, job.pinned, Bundle(job.source.root), job.source.file
-            )
-        task = dag.get_task(job.task.task_id)
+        task = _load_task(job)
+        if task.run_as_user and _switch_user(task.run_as_user, job.source):
+            task = _load_task(job)
     except AirflowException as error:
         log_failure(str(error))
         supervisor.tell(Outcome(Ending.FAILED, str(error), owes_callbacks=True))
         return
+    if (wanted := memory_wanted(task)).size:
+        supervisor.tell(wanted)
     supervisor.tell(TimeLimit(None))
     run = TaskRun(job, task, can_defer=not job.test_mode)
     with suppress(AirflowTaskTerminated):
@@ -101,9 +102,38 @@ def _attempt(job: Attempt, supervisor: Supervisor) -> None:
         run.run()
 
 
+def _load_task(job: Attempt) -> BaseOperator:
+    dag, source = _load_dag(job.source, job.run.dag_id), job.source
+    if job.pinned:
+        require_pinned(dag, job.task.task_id, job.pinned, Bundle(source.root), source.file)
+    return dag.get_task(job.task.task_id)
+
+
+def _switch_user(name: str, source: Source, *, if_allowed: bool = False) -> bool:
+    """Become the task's user. Return True if the file must now be loaded again.
+
+    That is as in Airflow, and gives the file that user's home and temporary files.
+    """
+    from orchestrator.runtime.execution import impersonation
+
+    try:
+        has_switched = impersonation.become(name, Bundle(source.root))
+    except impersonation.Refused:
+        if if_allowed:
+            return False
+        raise
+    if has_switched:
+        shared.clear()
+    return has_switched
+
+
 def _callback(job: Callback, supervisor: Supervisor) -> None:
     try:
         dag = _load_dag(job.source, job.run.dag_id)
+        user = job.task and not job.missed_sla and dag.get_task(job.task.task_id).run_as_user
+        # The alert that a task could not run as its user must still go out.
+        if user and _switch_user(user, job.source, if_allowed=True):
+            dag = _load_dag(job.source, job.run.dag_id)
         reason = f"the callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
         supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
         run_callbacks(job, dag)

@@ -21,7 +21,7 @@ from orchestrator.protocol.cluster.attempts import (
 )
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.jobs import Attempt, Source
-from orchestrator.protocol.notices import Notice, Outcome, Rendered
+from orchestrator.protocol.notices import Notice, Outcome, Rendered, Usage
 from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.task_log import TaskLog
 from orchestrator.supervision.task_requests import TaskRequestHandler
@@ -33,8 +33,12 @@ _PAUSE_AFTER_OUTAGE = 2.0
 class AttemptReporter:
     """Collects what one attempt says, masks the secrets in it, and stores it under the claim."""
 
-    def __init__(self, cluster: ClusterClient, claim: Claim) -> None:
-        self._cluster, self.claim = cluster, claim
+    def __init__(
+        self, cluster: ClusterClient, claim: Claim, usage: Callable[[], Usage | None] = lambda: None
+    ) -> None:
+        """`usage` returns what the attempt's processes have used so far."""
+        self._cluster, self.claim, self._usage = cluster, claim, usage
+        self._stored_seconds = 0.0  # of CPU time
         if claim.starts_over:
             cluster.call(ClearXComs(claim.hold))
         self.run = cluster.run_of(claim)
@@ -109,7 +113,9 @@ class AttemptReporter:
             died = self.outcome is None or outcome.owes_callbacks
             self._report(outcome, died=died, release=True, cut_short=cut_short)
         else:
-            release = ReleaseClaim(self.claim.hold, cut_short)
+            if rest := self._usage():
+                rest = replace(rest, cpu_seconds=max(0, rest.cpu_seconds - self._stored_seconds))
+            release = ReleaseClaim(self.claim.hold, cut_short, rest)
             self._cluster.call(release, preceded_by=self._log_writes(self._cluster.call))
         return self.outcome or outcome
 
@@ -125,14 +131,18 @@ class AttemptReporter:
             masked_xcoms={k: masked_xcom(masker, k, text) for k, text in outcome.xcoms.items()},
             secrets=sorted(self.requests.secrets) if goes_on else [],
             log={},
+            usage=self._usage(),
         )
         try:
             self._store_surplus_log(self._cluster.call)
-            self.counts = self._cluster.call(replace(report, log=self.log.unstored()))
+            self.counts = is_stored = self._cluster.call(replace(report, log=self.log.unstored()))
         except BadInput as refusal:  # such as by a proxy, for its size
             self.outcome = Outcome(Ending.FAILED, f"its outcome could not be stored: {refusal}")
             bare = replace(report, outcome=self.outcome, died=True, rendered=None, masked_xcoms={})
-            self.counts = self._cluster.call(bare) and release
+            is_stored = self._cluster.call(bare)
+            self.counts = is_stored and release
+        if is_stored and report.usage:
+            self._stored_seconds = report.usage.cpu_seconds
         self._mark_stored()
 
     def _store_surplus_log(self, call: Callable[[Request[None]], None]) -> None:

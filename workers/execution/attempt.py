@@ -18,6 +18,7 @@ from workers.execution.process_start import note_start_failure, start_process
 from workers.health import CannotStart
 from workers.lease import Lease
 from workers.sandbox.supervisor import NeverStarted, supervise
+from workers.sandbox.usage_meter import UsageMeter
 
 
 class AttemptResult(NamedTuple):
@@ -56,7 +57,8 @@ class _ClaimedAttempt:
     ) -> None:
         self._context, self._active, self._claim = context, active, claim
         self._lease_has_lapsed = lease_has_lapsed
-        self._reporter = AttemptReporter(context.cluster, claim)
+        self._meter = UsageMeter()
+        self._reporter = AttemptReporter(context.cluster, claim, self._meter.total)
 
     def run(self, test_mode: bool) -> AttemptResult:
         context, task = self._context, self._claim.task
@@ -73,7 +75,9 @@ class _ClaimedAttempt:
             return self._give_back()
         job = replace(self._reporter.job(source, handover), pinned=pinned, test_mode=test_mode)
         try:
-            ending = supervise(context.sandbox, process, job, self)
+            ending = supervise(
+                context.sandbox, process, job, self, self._meter, context.task_memory
+            )
         except NeverStarted as error:
             return self._not_started(note_start_failure(context, version, error))
         if self._lease_has_lapsed():

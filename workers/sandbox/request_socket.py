@@ -35,6 +35,8 @@ class RequestSocket:
         self._repliers: dict[bytes, Replier] = {}
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(sandbox_protocol.socket_address(self._name))
+        if not self._name.startswith("@"):  # for tasks that run as other users; the key guards it
+            Path(self._name).chmod(0o666)
         self._listener.listen()
         self._closed = threading.Event()
         threading.Thread(target=self._accept, name="questions", daemon=True).start()

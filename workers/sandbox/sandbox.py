@@ -19,6 +19,7 @@ from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import frame
 from orchestrator.protocol.jobs import Source
+from workers.sandbox.memory_monitor import MemoryMonitor
 from workers.sandbox.processes import ForkServerHandle, Timestamp, UserProcess
 from workers.sandbox.request_socket import RequestSocket
 
@@ -61,7 +62,10 @@ def scrubbed_environment() -> dict[str, str]:
 class Sandbox:
     """Hands out fresh processes for user code, each forked from the server that suits it best."""
 
-    def __init__(self, bytecode_cache: Path, **variables: str) -> None:
+    def __init__(
+        self, bytecode_cache: Path, memory: MemoryMonitor | None = None, /, **variables: str
+    ) -> None:
+        self.memory = memory or MemoryMonitor()
         self._variables = {settings.BYTECODE_CACHE.name: str(bytecode_cache), **variables}
         self.request_socket = RequestSocket()
         self._lock = threading.RLock()
@@ -111,6 +115,7 @@ class Sandbox:
             self._closed = True
             guard, self._guard = self._guard, None
         self.request_socket.close()
+        self.memory.close()
         if guard:
             guard[1].close()
             guard[0].wait()

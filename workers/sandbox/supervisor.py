@@ -15,16 +15,21 @@ from orchestrator.core.errors import OrchestratorError, TooLarge, Unreachable
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader, frame
 from orchestrator.protocol.jobs import Job
-from orchestrator.protocol.notices import Notice, Outcome, TimeLimit
+from orchestrator.protocol.notices import MemoryWanted, Notice, Outcome, Started, TimeLimit, Usage
 from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
 from orchestrator.supervision.task_requests import refusal_of, refuse_argument, reply_to
+from workers.sandbox.memory_monitor import Watched
+from workers.sandbox.memory_policy import limit_for
 from workers.sandbox.processes import UserProcess
 from workers.sandbox.sandbox import Sandbox
+from workers.sandbox.usage_meter import UsageMeter
 
 TICK_SECONDS = 0.25
 _READ_BYTES = 64 * 1024
 _EXIT_SECONDS = limits.EXIT_SECONDS + limits.THREAD_SECONDS
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
+_LOADED = TimeLimit(None)
+_NOTHING_WANTED = MemoryWanted()
 _QUESTIONS = frozenset(kind.__name__ for kind in get_args(AnyQuestion))
 
 
@@ -53,14 +58,21 @@ class ProcessHandler(Protocol):
         """Do what is due. It is called four times a second."""
 
 
-def supervise(sandbox: Sandbox, child: UserProcess, job: Job, handler: ProcessHandler) -> str:
+def supervise(
+    sandbox: Sandbox,
+    child: UserProcess,
+    job: Job,
+    handler: ProcessHandler,
+    meter: UsageMeter | None = None,
+    task_memory: int | None = None,
+) -> str:
     """Give a process its job, and serve it until it and all its descendants are dead.
 
     Returns how it ended, in words, should it have sent no result. Raises NeverStarted if the fork
-    failed.
+    failed. `meter` learns what it uses, and `task_memory` is the default limit of an attempt.
     """
     try:
-        supervisor = _Supervisor(sandbox, child, handler)
+        supervisor = _Supervisor(sandbox, child, handler, meter or UsageMeter(), task_memory)
         with sandbox.request_socket.answering(supervisor.reply_to_descendant) as address:
             return supervisor.run(job, address)
     finally:
@@ -68,8 +80,17 @@ def supervise(sandbox: Sandbox, child: UserProcess, job: Job, handler: ProcessHa
 
 
 class _Supervisor:
-    def __init__(self, sandbox: Sandbox, child: UserProcess, handler: ProcessHandler) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        child: UserProcess,
+        handler: ProcessHandler,
+        meter: UsageMeter,
+        task_memory: int | None,
+    ) -> None:
         self._sandbox, self._child, self._handler = sandbox, child, handler
+        self._meter, self._task_memory = meter, task_memory
+        self._knows_limit = self._is_out_of_memory = self._has_outcome = False
         self._inbox = MessageReader(child.channel)
         self._poll = select.poll()
         for source in (child.channel, child.log, child.status):
@@ -82,12 +103,18 @@ class _Supervisor:
 
     def run(self, job: Job, address: str) -> str:
         self._send(frame(job) + frame(address))
-        while True:
-            ready = dict(self._poll.poll(TICK_SECONDS * 1000))
-            with self._handling:
-                if ending := self._poll_once(ready):
-                    self._ended = True
-                    return ending
+        self._watched = Watched(self._meter, self._kill_for_memory, self._child.has_ended)
+        self._sandbox.memory.add(self._watched)
+        try:
+            while True:
+                ready = dict(self._poll.poll(TICK_SECONDS * 1000))
+                with self._handling:
+                    if ending := self._poll_once(ready):
+                        self._ended = True
+                        return ending
+        finally:
+            self._sandbox.memory.remove(self._watched)
+            del self._watched  # it refers to us, and the collector would be slow to free both
 
     def reply_to_descendant(self, body: bytes) -> bytes:
         try:
@@ -103,7 +130,7 @@ class _Supervisor:
         if child.status.fileno() in ready:
             return self._handle_exit()
         self._read_ready(ready)
-        if self._said_goodbye:
+        if self._said_goodbye and not self._is_out_of_memory:
             child.order(sandbox_protocol.LET_GO)
             self._drain()
             return _describe_exit(0)
@@ -138,18 +165,33 @@ class _Supervisor:
             except (msgspec.DecodeError, OrchestratorError) as error:
                 self._kill(f"it sent the worker something unreadable ({error})")
                 return False
-            if isinstance(message, TimeLimit):
-                self._set_time_limit(message)
-            elif isinstance(message, Question):
+            if isinstance(message, Question):
                 self._send(self._reply(message))
             else:
-                self._handler.on_notice(message)
-                follow = isinstance(message, Outcome) and message.callbacks_follow
-                if isinstance(message, Outcome):
-                    seconds = _EXIT_SECONDS + (limits.CALLBACK_SECONDS if follow else 0)
-                    self._set_time_limit(TimeLimit(seconds, "it did not end in time"))
-                if follow:
-                    self._send(frame(Answer()))
+                self._take(message)
+
+    def _take(self, notice: Notice) -> None:
+        if isinstance(notice, TimeLimit):
+            self._set_time_limit(notice)
+            # Not sooner: until its file has loaded, nobody knows whether it asks for more.
+            if self._task_memory and not self._knows_limit and notice == _LOADED:
+                self._set_memory_limit(_NOTHING_WANTED)
+        elif isinstance(notice, Usage):
+            self._meter.account(notice)
+        elif isinstance(notice, Started):
+            if self._meter.pid is None:
+                self._meter.pid, self._meter.inherited = notice.pid, notice.inherited_bytes
+        elif isinstance(notice, MemoryWanted):
+            self._set_memory_limit(notice)
+        elif not isinstance(notice, Outcome):
+            self._handler.on_notice(notice)
+        elif not self._is_out_of_memory:  # else it may only be telling of a child that we killed
+            self._has_outcome = True
+            self._handler.on_notice(notice)
+            seconds = _EXIT_SECONDS + (limits.CALLBACK_SECONDS if notice.callbacks_follow else 0)
+            self._set_time_limit(TimeLimit(seconds, "it did not end in time"))
+            if notice.callbacks_follow:
+                self._send(frame(Answer()))
 
     def _decode_message(self, body: bytes) -> AnyQuestion | Notice | None:
         """Decode a message. A question with a wrong argument is refused here, and gives None."""
@@ -184,6 +226,16 @@ class _Supervisor:
             else time.monotonic() + limit.seconds + limits.KILL_GRACE_SECONDS
         )
 
+    def _set_memory_limit(self, wanted: MemoryWanted) -> None:
+        self._knows_limit = True
+        self._sandbox.memory.set_limit(self._watched, limit_for(wanted, self._task_memory))
+
+    def _kill_for_memory(self, reason: str) -> None:
+        """Kill it from the monitor's thread, which must not wait for the handler."""
+        self._killed_for = self._killed_for or reason
+        self._is_out_of_memory = True
+        self._child.order(sandbox_protocol.KILL)
+
     def _kill(self, reason: str) -> None:
         self._killed_for, self._deadline = self._killed_for or reason, None
         self._child.order(sandbox_protocol.KILL)
@@ -197,15 +249,22 @@ class _Supervisor:
 
     def _handle_exit(self) -> str:
         try:
-            report = self._child.status.recv(sandbox_protocol.EXIT_CODE.size)
+            report = self._child.status.recv(sandbox_protocol.EXIT_REPORT.size)
         except ConnectionError:
             report = b""
         if not report:
             self._sandbox.sweep(self._child)
         self._drain()
-        if self._killed_for:
-            return f"{self._killed_for}, so it was killed"
-        return _describe_exit(sandbox_protocol.EXIT_CODE.unpack(report)[0] if report else None)
+        code = None
+        if report:
+            code, peak, seconds = sandbox_protocol.EXIT_REPORT.unpack(report)
+            self._meter.account(Usage(peak, seconds))
+        if not self._killed_for:
+            return _describe_exit(code)
+        ending = f"{self._killed_for}, so it was killed"
+        if self._is_out_of_memory and self._has_outcome:
+            self._handler.on_output(f"After the task had ended, {ending}.\n".encode())
+        return ending
 
 
 def _describe_exit(code: int | None) -> str:

@@ -44,6 +44,9 @@ NAMES: dict[str, str] = {
         "operators.branching:SkipMixin"
     ),
     "utils utils.decorators": "authoring.tasks.default_args:apply_defaults",
+    f"utils.operator_resources {_DEFINITIONS}.operator_resources": (
+        "authoring.tasks.resources:Resources"
+    ),
     # Decorators
     f"decorators sdk {_DEFINITIONS}.decorators": "operators.decorators.task:task,setup,teardown",
     "operators.python": "operators.decorators.task:task",

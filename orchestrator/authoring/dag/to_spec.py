@@ -80,6 +80,9 @@ def _check_again(task: BaseOperator) -> None:
     """Check a task's arguments again, as a file may set them after it has made the operator."""
     if isinstance(task, MappedOperator):
         task.apply_partial_kwargs()
+        for name in ("resources", "executor_config"):
+            for value in task.values_by_index(name):
+                CHECKS[name](name, value)
     for name in CHECKS.keys() & vars(task).keys():
         setattr(task, name, CHECKS[name](name, getattr(task, name)))
     task.set_xcomargs_dependencies()

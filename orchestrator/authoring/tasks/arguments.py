@@ -1,6 +1,5 @@
 """The arguments that every operator takes: their defaults, and the checks on their values."""
 
-import getpass
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
@@ -10,6 +9,7 @@ from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.states import OLD_TRIGGER_RULES, TriggerRule, WeightRule
+from orchestrator.authoring.tasks import resources
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec import dag
 from orchestrator.core.spec.dag import Dialect
@@ -220,15 +220,6 @@ def _weight_rule(name: str, value: Any) -> Any:
     return WeightRule(value)
 
 
-def _run_as_user(name: str, value: Any) -> Any:
-    if value and value != getpass.getuser():
-        raise Unsupported(
-            f"run_as_user is not supported. Start a worker as {value!r} with a queue of its own, "
-            "and give the task that queue=."
-        )
-    return value
-
-
 def _executor(name: str, value: Any) -> Any:
     if value and not str(value).endswith(("CeleryExecutor", "LocalExecutor")):
         raise Unsupported(
@@ -272,8 +263,9 @@ CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
     "max_active_tis_per_dagrun": _most_at_once,
     "task_concurrency": _task_concurrency,
     "executor": _executor,
-    "run_as_user": _run_as_user,
+    "run_as_user": lambda name, value: value and _text(name, value),
+    "resources": resources.check,
     "inlets": lambda name, value: as_list(value),
     "outlets": lambda name, value: as_list(value),
-    "executor_config": lambda name, value: value or {},
+    "executor_config": lambda name, value: resources.check(name, value) or {},
 }

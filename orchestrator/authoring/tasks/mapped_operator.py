@@ -39,7 +39,7 @@ _TOLERATED_IN_ITEMS = {
 _SCHEDULED_BY = frozenset(
     {"pool", "pool_slots", "queue", "priority_weight", "retries", "retry_delay", "trigger_rule"}
     | {"max_active_tis_per_dag", "max_active_tis_per_dagrun", "task_concurrency"}
-    | {"start_date", "end_date", "sla", "resources"}
+    | {"start_date", "end_date", "sla"}
 )
 # What an operator takes over from the mapped task that it is built for.
 _INHERITED = (
@@ -167,6 +167,17 @@ class MappedOperator(BaseOperator):
     def operator_class(self) -> type[BaseOperator]:
         return self._operator_class
 
+    def values_by_index(self, name: str) -> list[Any]:
+        """What the file gives its indexes for one of the operator's arguments, where it shows."""
+        expansion = self._expansion
+        if self._into_op_kwargs:
+            return []
+        if isinstance(expansion, CrossProduct):
+            source = dict(zip(expansion.names, expansion.sources, strict=True)).get(name, ())
+            return [source] if isinstance(source, XComArg) else list(source)
+        items = () if isinstance(expansion.sources[0], XComArg) else expansion.sources[0]
+        return [item[name] for item in items if isinstance(item, Mapping) and name in item]
+
     def unmap(self, context: Context) -> BaseOperator:
         """Build the operator for the map index that is running."""
         arguments = self._expansion.arguments(context["ti"].map_index, context)
@@ -191,6 +202,8 @@ class MappedOperator(BaseOperator):
         value = vars(self)[name]
         if isinstance(value, list):  # it may have been appended to, or made by being read
             return bool(value != self._as_built.get(name, []))
+        if name == "executor_config" and name not in self._as_built:  # as may this
+            return bool(value)
         return value is not self._as_built.get(name, NOTSET)
 
     def apply_partial_kwargs(self) -> None:

@@ -18,6 +18,8 @@ def iso(moment: datetime | None) -> str | None:
 class TaskView(TypedDict):
     state: str
     tries: int
+    peak_memory_bytes: int | None  # these two are of its latest try
+    cpu_seconds: float | None
     return_value: NotRequired[Any]
     worker: NotRequired[str]
     started_at: NotRequired[str]

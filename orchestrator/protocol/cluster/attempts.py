@@ -9,7 +9,7 @@ from orchestrator.core.records import RunInfo, TaskInfo
 from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.protocol.cluster.interface import Request, new_receipt
 from orchestrator.protocol.deferral import Resumption
-from orchestrator.protocol.notices import Outcome, Rendered
+from orchestrator.protocol.notices import Outcome, Rendered, Usage
 
 LOG_CHUNK_BYTES = 256 * 1024
 
@@ -127,6 +127,7 @@ class ReportOutcome(Request[bool], frozen=True, kw_only=True):
     masked_xcoms: dict[str, MaskedValue | None]  # by key
     secrets: list[str]  # what its log hid, which its trigger and its next poke must hide too
     log: LogChunks  # the rest of it
+    usage: Usage | None = None  # None if no process was measured
 
 
 class ReleaseClaim(Request[None], frozen=True):
@@ -134,6 +135,7 @@ class ReleaseClaim(Request[None], frozen=True):
 
     hold: AttemptHold
     cut_short: bool
+    usage: Usage | None = None  # its peak, and the CPU time that no report has stored
 
 
 class GiveBackClaim(Request[None], frozen=True):

@@ -20,12 +20,14 @@ from orchestrator.authoring.states import task_state
 from orchestrator.authoring.tasks.arguments import as_list
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.authoring.tasks.mapped_operator import MappedOperator
+from orchestrator.authoring.tasks.resources import memory_wanted
 from orchestrator.authoring.templates.rendering import Renderer
 from orchestrator.core import limits
 from orchestrator.core.runs.retries import state_after
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import Ending
 from orchestrator.operators.branching import ends_by_skipping
+from orchestrator.process import usage
 from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
 from orchestrator.protocol.questions import PushXCom
@@ -105,8 +107,15 @@ class TaskRun:
 
     def _render(self) -> None:
         if isinstance(self.task, MappedOperator):
+            shared = memory_wanted(self.task)
             self.ti.task = self.task = self.task.unmap(self.context)
+            if (own := memory_wanted(self.task)) != shared:
+                self.supervisor.tell(own)
         task = self.task
+        if task.run_as_user:
+            from orchestrator.runtime.execution import impersonation
+
+            impersonation.require_current(task.run_as_user)
         if task._params or task.dag.params or self.ti.dag_run.conf:
             task.params = self.context.original_value("params")
         if type(task).prepare_template is not BaseOperator.prepare_template:
@@ -219,6 +228,7 @@ class TaskRun:
         if due := [] if self._stopped else callbacks.due_in_state(self.task, state):
             reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
             self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
+            self.supervisor.tell(usage.own())
             outcome = replace(outcome, callbacks_follow=True)
         self.supervisor.tell(outcome)
         callbacks.call_each(due, self.context)

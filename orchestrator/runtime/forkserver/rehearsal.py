@@ -20,10 +20,12 @@ from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.operators.decorators.task import task
 from orchestrator.operators.python.operators import PythonOperator
+from orchestrator.process import usage
 from orchestrator.process.channel import frame
 from orchestrator.process.environment import environment_restored
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Attempt, Source
+from orchestrator.protocol.notices import Started
 from orchestrator.protocol.questions import Answer
 from orchestrator.runtime import jobs
 from orchestrator.runtime.loading import loader
@@ -51,7 +53,9 @@ def rehearse() -> None:
                 with ours, theirs:
                     # The job, the supervisor's address, and the answer that a mapped task needs.
                     ours.sendall(frame(_attempt(task_id, now)) + frame("nowhere") + _AN_ITEM)
-                    jobs.run_linked_job(SupervisorClient(theirs))
+                    jobs.run_linked_job(link := SupervisorClient(theirs))
+                    link.tell(Started(0, usage.own_peak()))
+                    link.say_goodbye(usage.own())
     loader.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
 

@@ -24,10 +24,11 @@ import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.process import sandbox_protocol, tree
-from orchestrator.process.channel import MessageReader
+from orchestrator.process import sandbox_protocol, tree, usage
+from orchestrator.process.channel import MessageReader, frame
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
+from orchestrator.protocol.notices import Started, Usage
 from orchestrator.runtime import jobs, task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.forkserver import exit_cleanup, preloading, rehearsal, shared_loading
@@ -45,6 +46,12 @@ class _Child:
     pid: int
     status: socket.socket
     kill_at: float | None = None
+    used: Usage = usage.NOTHING
+
+    def kill(self) -> None:
+        """Kill it with its descendants, which it will not reap, and so not account for."""
+        self.used = usage.larger(self.used, usage.of_tree(self.pid))
+        tree.kill_tree(self.pid)
 
 
 class ForkServer:
@@ -77,7 +84,7 @@ class ForkServer:
             for forked in self._forked.values():
                 if forked.kill_at and forked.kill_at <= time.monotonic():
                     forked.kill_at = None
-                    tree.kill_tree(forked.pid)
+                    forked.kill()
 
     def _accept(self) -> None:
         try:
@@ -95,7 +102,7 @@ class ForkServer:
         except OSError as error:
             with suppress(BrokenPipeError):
                 os.write(log, f"Cannot fork: {error}\n".encode())
-            _report_exit(status, sandbox_protocol.NOT_STARTED)
+            _report_exit(status, sandbox_protocol.NOT_STARTED, usage.NOTHING)
         else:
             if pid == 0:
                 self._run_in_fork(order, channel, log, status)
@@ -143,13 +150,15 @@ class ForkServer:
         if order != sandbox_protocol.KILL:
             self._poll.unregister(forked.status)
         if order != sandbox_protocol.LET_GO:
-            tree.kill_tree(forked.pid)
+            forked.kill()
 
     def _reap(self) -> None:
         """Collect the children that have ended, kill what they left, and report their ends."""
         ended: dict[int, int] = {}
+        used: dict[int, Usage] = {}
         with suppress(ChildProcessError):
-            while (waited := os.waitpid(-1, os.WNOHANG))[0]:
+            while (waited := os.wait4(-1, os.WNOHANG))[0]:
+                used[waited[0]] = usage.of_rusage(waited[2])
                 ended[waited[0]] = os.waitstatus_to_exitcode(waited[1])
         gone = [self._forked.pop(fd) for fd, f in list(self._forked.items()) if f.pid in ended]
         for forked in gone:
@@ -160,14 +169,15 @@ class ForkServer:
         for forked in gone:
             with suppress(KeyError):
                 self._poll.unregister(forked.status)
-            _report_exit(
-                forked.status, 0 if ended[forked.pid] == _CLEAN_EXIT else ended[forked.pid]
-            )
+            code = 0 if ended[forked.pid] == _CLEAN_EXIT else ended[forked.pid]
+            _report_exit(forked.status, code, usage.larger(forked.used, used[forked.pid]))
 
 
-def _report_exit(status: socket.socket, code: int) -> None:
+def _report_exit(status: socket.socket, code: int, used: Usage) -> None:
     with status, suppress(OSError):
-        status.send(sandbox_protocol.EXIT_CODE.pack(code))
+        status.send(
+            sandbox_protocol.EXIT_REPORT.pack(code, used.peak_memory_bytes, used.cpu_seconds)
+        )
 
 
 def _run_job(channel: int, log: int) -> int:
@@ -181,6 +191,8 @@ def _run_job(channel: int, log: int) -> int:
     os.set_inheritable(channel, False)
     task_logging.send_to_descriptor(log)
     link, pid = SupervisorClient(socket.socket(fileno=channel)), os.getpid()
+    with suppress(ConnectionError):  # it was forked ahead of a need that never came
+        os.write(channel, frame(Started(pid, usage.own_peak())))
     link.follow_forks()
     relative_reads.watch()
     job = jobs.run_linked_job(link)
@@ -188,9 +200,12 @@ def _run_job(channel: int, log: int) -> int:
         exit_cleanup.clean_up_after(job)
     exit_cleanup.flush_output()
     if tree.has_children():
+        if os.getpid() == pid:  # they are about to be killed, and no account will include them
+            with suppress(OSError):
+                link.tell(usage.of_tree(pid))
         return 0
     if threading.active_count() == 1 and os.getpid() == pid:
-        link.say_goodbye()  # which spares the hand-off the time that an exit takes
+        link.say_goodbye(usage.own())  # which spares the hand-off the time that an exit takes
     return _CLEAN_EXIT
 
 
@@ -238,6 +253,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         assert isinstance(stream, io.TextIOWrapper)
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    tree.volunteer_for_oom_kill()
     gc.disable()
     task_logging.configure()
     preloading.warm_up()

@@ -9,8 +9,9 @@ from orchestrator.core.reporting.json_views import RunView, TaskView, iso
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import TaskState
 from orchestrator.protocol import xcom_codec
+from orchestrator.protocol.notices import Usage
 from orchestrator.store.bundles import dags
-from orchestrator.store.runs import instances, runs, xcoms
+from orchestrator.store.runs import attempts, instances, runs, xcoms
 
 
 def run_summary(run: runs.Run) -> RunView:
@@ -37,22 +38,38 @@ def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) 
     """Describe a run with its task instances, in the order in which they were made."""
     rows = instances.of_run(db, run.pk)
     values = xcoms.return_values(db, run.pk) if return_values else {}
+    used = attempts.latest_usage(db, run.pk)
     first_row: dict[str, int] = {}
     for row in rows:
         first_row.setdefault(row.task_id, row.id)
     tasks = {
-        instance_name(row.task_id, row.map_index): task_view(row, values.get(row.id))
+        instance_name(row.task_id, row.map_index): task_view(
+            row, values.get(row.id), used.get(row.id)
+        )
         for row in sorted(rows, key=lambda row: (first_row[row.task_id], row.map_index))
         if row.state is not TaskState.REMOVED or row.tries or row.map_index != UNMAPPED
     }
     if not rows:  # it has not started
         for task in dags.spec(db, run.dag_version_id).tasks:
-            tasks[task.task_id] = {"state": TaskState.PENDING, "tries": 0}
+            tasks[task.task_id] = pending_view()
     return {**run_summary(run), "tasks": tasks}
 
 
-def task_view(row: instances.Row, return_value: str | None = None) -> TaskView:
-    view: TaskView = {"state": row.state, "tries": row.tries}
+def pending_view() -> TaskView:
+    return {"state": TaskState.PENDING, "tries": 0, "peak_memory_bytes": None, "cpu_seconds": None}
+
+
+def task_view(
+    row: instances.Row,
+    return_value: str | None = None,
+    used: Usage | attempts.PastAttempt | None = None,
+) -> TaskView:
+    view: TaskView = {
+        "state": row.state,
+        "tries": row.tries,
+        "peak_memory_bytes": used.peak_memory_bytes if used else None,
+        "cpu_seconds": used.cpu_seconds if used else None,
+    }
     if return_value is not None:
         view["return_value"] = xcom_codec.to_plain(return_value)
     if row.tries:

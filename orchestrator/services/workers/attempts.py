@@ -86,7 +86,7 @@ def report_outcome(store: OpenStore, request: ReportOutcome) -> bool:
         if _store_outcome(store, claim, request):
             return True
         if request.release:
-            attempts.release(store.db, claim, cut_short=request.cut_short)
+            attempts.release(store.db, claim, cut_short=request.cut_short, usage=request.usage)
     return attempts.has_reported(store.db, request.hold, request.outcome)
 
 
@@ -102,6 +102,7 @@ def _store_outcome(store: OpenStore, claim: Claim, request: ReportOutcome) -> bo
         handover=outcome.carry
         and triggers.seal_handover(store.cipher, Handover(None, request.secrets, outcome.carry)),
         masked=request.masked_xcoms,
+        usage=request.usage,
     )
     if is_stored and outcome.deferral:
         contents = TriggerContents(outcome.deferral, request.secrets)
@@ -112,7 +113,7 @@ def _store_outcome(store: OpenStore, claim: Claim, request: ReportOutcome) -> bo
 @handlers.of(ReleaseClaim, Commit.AND_NOTIFY)
 def release_claim(store: OpenStore, request: ReleaseClaim) -> None:
     if claim := _held(store, request.hold):
-        attempts.release(store.db, claim, cut_short=request.cut_short)
+        attempts.release(store.db, claim, cut_short=request.cut_short, usage=request.usage)
 
 
 @handlers.of(GiveBackClaim, Commit.AND_NOTIFY)

@@ -7,9 +7,13 @@ while that still has the caller's claim.
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import sqlalchemy as sa
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from orchestrator.core import limits
 from orchestrator.core.runs.retries import state_after
@@ -17,10 +21,10 @@ from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.cluster.attempts import Claim, MaskedValue
 from orchestrator.protocol.cluster.holds import AttemptHold
-from orchestrator.protocol.notices import Outcome, Rendered
+from orchestrator.protocol.notices import Outcome, Rendered, Usage
 from orchestrator.store import events
 from orchestrator.store.db import direct
-from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import attempts, instances
 from orchestrator.store.runs import assets, logs, pauses, teams, triggers, xcoms
@@ -39,6 +43,8 @@ class PastAttempt(Struct, frozen=True):
     worker: str
     started_at: datetime
     ended_at: datetime | None
+    peak_memory_bytes: int | None = None
+    cpu_seconds: float | None = None
 
 
 _C = instances.c
@@ -185,6 +191,7 @@ def report(
     rendered: Rendered | None = None,
     handover: str | None = None,
     masked: Mapping[str, MaskedValue | None] = {},  # by XCom key
+    usage: Usage | None = None,
 ) -> bool:
     """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
 
@@ -206,7 +213,7 @@ def report(
     }
     if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
         return False
-    _record_try(db, claim, _outcome_of_try(outcome), reason)
+    _record_try(db, claim, _outcome_of_try(outcome), reason, usage)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
@@ -238,13 +245,24 @@ def _outcome_of_try(outcome: Outcome) -> TaskState:
     return state_after(outcome.ending, tries=1, max_tries=0)
 
 
-def release(db: sa.Connection, claim: Claim, *, cut_short: bool = False) -> None:
+def release(
+    db: sa.Connection, claim: Claim, *, cut_short: bool = False, usage: Usage | None = None
+) -> None:
     """Give up the claim of an attempt whose processes are gone, so that another may start."""
     free = _AMEND.where(_C.state != TaskState.RUNNING).values(claim=None).returning(_C.token)
     if row := db.execute(free, _fence(claim)).first():
         # An attempt whose outcome stands keeps its claim only to run its callbacks.
         kind = events.Kind.CALLBACKS_LOST if cut_short and row.token else events.Kind.TASK
         events.add(db, kind, claim.instance_id)
+        if usage:
+            key = (
+                attempts.c.instance_id == claim.instance_id,
+                attempts.c.number == claim.task.tries,
+            )
+            added = _with_usage(
+                sa.literal(usage.peak_memory_bytes, sa.BigInteger), sa.literal(usage.cpu_seconds)
+            )
+            db.execute(sa.update(attempts).where(*key).values(added))
 
 
 def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> bool:
@@ -269,12 +287,37 @@ def record_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) 
     return watchers | {row.worker_id for row in rows if row.claim}
 
 
-def _record_try(db: sa.Connection, claim: Claim, outcome: str, reason: str | None) -> None:
-    statement = upsert(db, attempts, "outcome", "reason", "worker", "ended_at")
+def _with_usage(peak: sa.ColumnElement[Any], seconds: sa.ColumnElement[Any]) -> dict[str, Any]:
+    """The values that add one more process to a try. Any of the four numbers may be null."""
+    old_peak, old_seconds = attempts.c.peak_memory_bytes, attempts.c.cpu_seconds
+    return {
+        "peak_memory_bytes": sa.case(
+            (peak > old_peak, peak), else_=sa.func.coalesce(old_peak, peak)
+        ),
+        "cpu_seconds": sa.func.coalesce(old_seconds + seconds, old_seconds, seconds),
+    }
+
+
+@cache
+def _upsert_try(dialect: str) -> sa.Insert:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(attempts).inline()
+    new = insert.excluded
+    values = {name: new[name] for name in ("outcome", "reason", "worker", "ended_at")}
+    statement: sa.Insert = insert.on_conflict_do_update(
+        index_elements=attempts.primary_key,
+        set_=values | _with_usage(new.peak_memory_bytes, new.cpu_seconds),
+    )
+    return statement
+
+
+def _record_try(
+    db: sa.Connection, claim: Claim, outcome: str, reason: str | None, usage: Usage | None = None
+) -> None:
     task = claim.task
     key = {"instance_id": claim.instance_id, "number": task.tries}
     facts = {"worker": task.worker, "queued_at": claim.queued_at, "started_at": task.started_at}
-    direct.write(db, statement, key | facts | {"outcome": outcome, "reason": reason})
+    ending = {"outcome": outcome, "reason": reason, **(asdict(usage) if usage else {})}
+    direct.write(db, _upsert_try(db.dialect.name), key | facts | ending)
 
 
 def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
@@ -294,10 +337,23 @@ def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
     query = sa.select(*columns).where(attempts.c.instance_id == instance.id)
     past = {row.number: PastAttempt(*row) for row in db.execute(query.order_by("number"))}
     if instance.state is TaskState.RUNNING:
-        past[instance.tries] = PastAttempt(
+        now = PastAttempt(
             instance.tries, instance.state, None, instance.worker, instance.started_at, None
         )
+        if poke := past.get(instance.tries):
+            now = replace(
+                now, peak_memory_bytes=poke.peak_memory_bytes, cpu_seconds=poke.cpu_seconds
+            )
+        past[instance.tries] = now
     return list(past.values())
+
+
+def latest_usage(db: sa.Connection, run_pk: int) -> dict[int, Usage]:
+    """What the latest try of each task instance of a run has used, where that is known."""
+    used = (attempts.c.peak_memory_bytes, attempts.c.cpu_seconds)
+    latest = (_C.run_pk == run_pk, attempts.c.number == _C.tries, used[0].is_not(None))
+    rows = db.execute(sa.select(_C.id, *used).join(attempts).where(*latest))
+    return {instance_id: Usage(peak, seconds) for instance_id, peak, seconds in rows}
 
 
 def of_run(db: sa.Connection, run_pk: int) -> Sequence[Row]:

@@ -58,7 +58,18 @@ FAULTS = {
         "does not nest",
     ),
     "variant": ("task.brnach", "Did you mean 'branch'?"),
-    "run_as_user": ("E(task_id='a', run_as_user='nobody-here')", "not supported", "queue"),
+    "run_as_user": ("E(task_id='a', run_as_user=1000)", "run_as_user", "must be text"),
+    "ram": ("E(task_id='a', resources={'ram': 'lots'})", "'lots'", "megabytes"),
+    "limit_memory": (
+        "E(task_id='a', executor_config={'KubernetesExecutor': {'limit_memory': '2 gigs'}})",
+        "limit_memory",
+        "512Mi",
+    ),
+    "mapped_limit": (
+        "E.partial(task_id='a').expand(executor_config=[{'KubernetesExecutor': {'limit_memory': 5}}])",  # noqa: E501
+        "limit_memory",
+        "unit",
+    ),
     "name": ("from airflow.operators.bash import BashOperater", "Did you mean 'BashOperator'?"),
     "own_name": ("from orchestrator import BashOperater", "Did you mean 'BashOperator'?"),
     "elsewhere": ("from airflow.operators.bash import FileSensor", "airflow.sensors.filesystem"),

@@ -157,6 +157,8 @@ def fill(cluster, probe):
 def test_history_is_whole_and_can_be_run_again_on_its_xcoms_and_secrets(cluster):
     run = cluster.run("history", "old")
     shown = run.show()
+    for task in shown["tasks"].values():
+        assert (task.pop("peak_memory_bytes"), task.pop("cpu_seconds")) == (None, None)
     assert {key: shown[key] for key in cluster.history} == cluster.history
     assert "extracted" in run.log("extract")
     cluster.cli("tasks", "clear", *run.ids, "report", "--downstream", "--yes")

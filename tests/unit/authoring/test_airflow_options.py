@@ -7,7 +7,6 @@ import pytest
 from orchestrator import DAG, AirflowConfigException, EmptyOperator, conf, task
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.to_spec import to_spec
-from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 
 
@@ -76,7 +75,6 @@ def test_only_airflow_2_can_allow_unknown_arguments(monkeypatch):
 @pytest.mark.parametrize(
     ("option", "fault", "message"),
     [
-        ("DEFAULT_IMPERSONATION", Unsupported, "Start a worker as 'no-one'"),
         ("DEFAULT_TASK_RETRIES", AirflowConfigException, "TASK_RETRIES must be a whole number"),
     ],
 )

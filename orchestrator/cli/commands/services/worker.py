@@ -14,6 +14,7 @@ from orchestrator.cli.output import service_log
 from orchestrator.config import airflow_settings, home_folder, settings
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
+from orchestrator.core.spec.sizes import parse_size
 from orchestrator.core.validation import check_name
 from orchestrator.process.outages import retry_on_outage
 from orchestrator.protocol.cluster.heartbeats import Greet, Greeting
@@ -36,7 +37,22 @@ log = logging.getLogger(__name__)
 @click.option(
     "--name", "-H", "--celery-hostname", help="[default: the host's name and the process id]"
 )
-def worker(slots: int, queues: str, name: str | None) -> None:
+@click.option(
+    "--task-memory",
+    type=parse_size,
+    metavar="SIZE",
+    help="The most that an attempt may use, such as 512M, unless its task asks for another amount.",
+)
+@click.option(
+    "--memory-reserve",
+    type=parse_size,
+    metavar="SIZE",
+    help="Stop the largest attempt when less than this is free; 0 for never.  "
+    "[default: a sixteenth of the machine or container, from 64M to 1G]",
+)
+def worker(
+    slots: int, queues: str, name: str | None, task_memory: int | None, memory_reserve: int | None
+) -> None:
     """Run a worker. SIGTERM or Ctrl-C lets its tasks finish; a second Ctrl-C stops them."""
     from orchestrator.supervision.cluster_client import ClusterClient, log_url_on
     from workers.bundles.bundle_cache import BundleCache
@@ -45,6 +61,7 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
     from workers.gateway.client import GatewayClient
+    from workers.sandbox.memory_monitor import MemoryMonitor
     from workers.sandbox.sandbox import Sandbox
     from workers.worker import Worker, new_identity
 
@@ -63,7 +80,8 @@ def worker(slots: int, queues: str, name: str | None) -> None:
     bundles = BundleCache(cluster, cache / "bundles")
     environments = Environments(cache / "environments", log.info)
     provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
-    context = WorkerContext(cluster, Sandbox(cache / "bytecode"), provisioner, echo=log.info)
+    sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve))
+    context = WorkerContext(cluster, sandbox, provisioner, echo=log.info, task_memory=task_memory)
     fed = CeleryWorker(Worker(context, me, gateway), broker_url, greeting.team)
     sys.exit(fed.serve(health_file_toucher("worker")))
 

@@ -94,6 +94,9 @@ attempts = sa.Table(
     required("queued_at", Moment),
     required("started_at", Moment),
     required("ended_at", Moment, default=NOW, index=True),
+    # Of all the processes of the try. Null if none was measured, as when its worker was lost.
+    sa.Column("peak_memory_bytes", sa.BigInteger),
+    sa.Column("cpu_seconds", sa.Float),
 )
 
 log_chunks = sa.Table(

@@ -7,7 +7,6 @@ from typing_extensions import TypedDict
 
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.json_views import TaskView, iso
-from orchestrator.core.states import TaskState
 from orchestrator.services.runs import reports
 from orchestrator.services.tasks import explaining, task_logs, task_queries
 from orchestrator.web.auth.callers import Viewer
@@ -24,6 +23,8 @@ class AttemptView(TypedDict):
     worker: str
     started_at: str
     ended_at: str | None
+    peak_memory_bytes: int | None
+    cpu_seconds: float | None
 
 
 class TaskDetail(TaskView):
@@ -45,7 +46,8 @@ def show_task(
     row, history, rendered, xcom = task_queries.get_instance(
         cluster, caller, dag_id, run_id, task_id, map_index
     )
-    view: TaskView = reports.task_view(row) if row else {"state": TaskState.PENDING, "tries": 0}
+    latest = next((past for past in history if row and past.number == row.tries), None)
+    view = reports.task_view(row, used=latest) if row else reports.pending_view()
     detail: TaskDetail = {
         **view,
         "attempts": [
@@ -56,6 +58,8 @@ def show_task(
                 "worker": past.worker,
                 "started_at": iso(past.started_at),
                 "ended_at": iso(past.ended_at),
+                "peak_memory_bytes": past.peak_memory_bytes,
+                "cpu_seconds": past.cpu_seconds,
             }
             for past in history
         ],
