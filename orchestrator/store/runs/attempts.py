@@ -51,7 +51,8 @@ _C = instances.c
 _CLAIM_COLUMNS = (
     *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
     *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
-    *(_C.queued_at, _C.resumption.is_not(None).label("has_handover")),
+    # Not IS NOT NULL, which some versions of SQLite get wrong in a RETURNING clause.
+    *(_C.queued_at, (_C.resumption != "").label("has_handover")),
     NOW.label("now"),
     sa.literal_column("(SELECT revision FROM runs WHERE runs.id = run_pk)", sa.Integer).label(
         "revision"
