@@ -12,8 +12,9 @@ ARG PROVIDERS=""
 RUN set -f; [ -z "$PROVIDERS" ] || UV_NO_CACHE=1 /opt/orchestrator/bin/orchestrator providers add $PROVIDERS
 
 FROM python:3.13-slim
+# git is for requirements such as `pkg @ git+https://…`, which a worker installs.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/orchestrator orchestrator
 COPY --from=build /opt/orchestrator /opt/orchestrator

@@ -21,7 +21,13 @@ spec:
           args: [orchestrator, coordinator]
           envFrom:
             - configMapRef: {name: orchestrator}
-            - secretRef: {name: orchestrator}
+          env:
+            - name: ORCHESTRATOR_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_DATABASE_URL}
+            - name: ORCHESTRATOR_BROKER_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_BROKER_URL}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

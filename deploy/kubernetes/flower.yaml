@@ -21,16 +21,19 @@ spec:
           args: [orchestrator, flower, --host, 0.0.0.0, --port, "5555"]
           envFrom:
             - configMapRef: {name: orchestrator}
-            - secretRef: {name: orchestrator}
+          env:
+            - {name: ORCHESTRATOR_URL, value: "http://server:8080"}
+            - name: ORCHESTRATOR_BROKER_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_BROKER_URL}
+            - name: ORCHESTRATOR_FLOWER_AUTH
+              valueFrom:
+                secretKeyRef: {name: flower, key: auth, optional: true} # none with single sign-on
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-          env:
-            - name: ORCHESTRATOR_FLOWER_AUTH
-              valueFrom:
-                secretKeyRef: {name: flower, key: auth}
           ports:
             - {name: http, containerPort: 5555}
           readinessProbe:

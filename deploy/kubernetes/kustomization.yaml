@@ -1,4 +1,4 @@
-# Needs the Secret `orchestrator`, a Postgres and a Redis; see docs/deploying.md.
+# Needs the Secrets `orchestrator` and `worker`, a Postgres and a Redis; see docs/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: orchestrator
@@ -8,12 +8,14 @@ resources:
   - server.yaml
   - worker.yaml
   - flower.yaml
+  - network-policy.yaml
 images:
   - name: orchestrator
     newName: registry.example.com/orchestrator
     newTag: 0.1.0
 configMapGenerator:
-  - name: orchestrator
+  - name: orchestrator # for all but the workers
     literals:
       - ORCHESTRATOR_LOG_FORMAT=json
       - ORCHESTRATOR_PUBLIC_URL=http://127.0.0.1:8080
+      - ORCHESTRATOR_FLOWER_URL=http://127.0.0.1:5555

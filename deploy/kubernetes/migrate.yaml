@@ -13,13 +13,30 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      containers:
+      initContainers:
         - name: migrate
           image: orchestrator
           args: [orchestrator, db, migrate]
-          envFrom:
-            - configMapRef: {name: orchestrator}
-            - secretRef: {name: orchestrator}
+          env:
+            - name: ORCHESTRATOR_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_DATABASE_URL}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+      containers:
+        - name: worker-token
+          image: orchestrator
+          args: [orchestrator, tokens, register, kubernetes-workers]
+          env:
+            - name: ORCHESTRATOR_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_DATABASE_URL}
+            - name: ORCHESTRATOR_TOKEN
+              valueFrom:
+                secretKeyRef: {name: worker, key: ORCHESTRATOR_TOKEN}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

@@ -29,7 +29,7 @@ spec:
             requests: {cpu: 250m, memory: 256Mi}
           ports:
             - {name: http, containerPort: 8080}
-          readinessProbe:
+          readinessProbe: # needs only Postgres: a worker cannot start until a server is ready
             httpGet: {path: /health, port: http}
             timeoutSeconds: 10
 ---

@@ -21,14 +21,22 @@ spec:
           image: orchestrator
           args: [orchestrator, worker, --slots, "8"]
           envFrom:
-            - configMapRef: {name: orchestrator}
-            - secretRef: {name: orchestrator}
+            - secretRef: {name: worker} # ORCHESTRATOR_TOKEN, and whatever else its tasks need
+          env:
+            - {name: ORCHESTRATOR_URL, value: "http://server:8080"}
+            - name: ORCHESTRATOR_BROKER_URL
+              valueFrom:
+                secretKeyRef: {name: orchestrator, key: ORCHESTRATOR_BROKER_URL}
+            - {name: ORCHESTRATOR_LOG_FORMAT, value: json}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           resources:
-            requests: {cpu: "1", memory: 1Gi}
-          livenessProbe: # passes during an outage of Postgres or Redis
+            # A worker stops its largest task before it gets to the limit, where the kubelet would
+            # kill them all. With a smaller request, the node could run out first.
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {memory: 4Gi}
+          livenessProbe: # passes during an outage of the servers or Redis
             exec:
               command: [orchestrator, health, worker]
             initialDelaySeconds: 30

@@ -1,11 +1,12 @@
 """Creating, listing and revoking tokens, and granting them roles in other teams."""
 
+import re
 import time
 from datetime import timedelta
 
 from typing_extensions import TypedDict
 
-from orchestrator.core.errors import BadInput, NotFound
+from orchestrator.core.errors import BadInput, Conflict, NotFound
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.validation import check_name
@@ -56,6 +57,37 @@ def create(
         if role is Role.WORKER:  # it may change where a team's tasks run
             events.add(db, events.Kind.CAPACITY)
         return tokens.create(db, name, role, team, lifetime)
+
+
+def register(
+    database: Database, caller: Principal, name: str, team: str | None, secret: str
+) -> bool:
+    """Make a worker's token of a secret that was chosen before the cluster ran.
+
+    Returns False if it is that token already. A secret that has been revoked stays so.
+    """
+    caller.require(Role.ADMIN)
+    if not re.fullmatch(r"orc_[\w-]{43,150}", secret, re.ASCII):
+        raise BadInput(
+            "A token is orc_ and 43 to 150 random letters and digits. "
+            "Make one with: echo orc_$(openssl rand -hex 32)"
+        )
+    if team is not None:
+        check_name("team", team)
+    with database.connect() as db:
+        known, valid = tokens.find(db, secret), tokens.verify(db, secret)
+    if known is None:
+        with audited(database, caller, "create token", name, Role.WORKER) as db:
+            events.add(db, events.Kind.CAPACITY)
+            tokens.create(db, name, Role.WORKER, team, None, secret)
+    elif valid is None:
+        raise Conflict(f"That token, {known.name!r}, has expired or is revoked. Use a new one.")
+    elif (known.name, known.role, known.team) != (name, Role.WORKER, team):
+        raise Conflict(
+            f"That is the token {known.name!r} already, with the role {known.role} "
+            f"and {f'the team {known.team}' if known.team else 'no team'}. Use a new one."
+        )
+    return known is None
 
 
 def list_all(database: Database, caller: Principal) -> list[TokenView]:

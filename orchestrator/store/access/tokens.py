@@ -47,10 +47,15 @@ def digest(secret: str) -> str:
 
 
 def create(
-    db: sa.Connection, name: str, role: Role, team: str | None, lifetime: timedelta | None
+    db: sa.Connection,
+    name: str,
+    role: Role,
+    team: str | None,
+    lifetime: timedelta | None,
+    secret: str = "",
 ) -> str:
     """Store a new token, and return its secret. An expired one gives up its name to it."""
-    secret = f"orc_{secrets.token_urlsafe(32)}"
+    secret = secret or f"orc_{secrets.token_urlsafe(32)}"
     now = current_time(db)
     db.execute(
         sa.update(tokens)
@@ -74,6 +79,12 @@ def create(
 def verify(db: sa.Connection, secret: str) -> Token | None:
     """Return the token with this secret, unless it has expired or is revoked."""
     row = db.execute(_BY_DIGEST, {"presented": digest(secret)}).first()
+    return Token(*row) if row else None
+
+
+def find(db: sa.Connection, secret: str) -> Token | None:
+    """Return the token with this secret, even if it has expired or is revoked."""
+    row = db.execute(_SELECT.where(_C.digest == digest(secret))).first()
     return Token(*row) if row else None
 
 

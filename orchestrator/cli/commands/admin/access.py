@@ -57,6 +57,24 @@ def create(name: str, role: str, team: str | None, expires: str | None) -> None:
     click.echo(tokens.create(open_database(), DATABASE_ACCESS, name, Role(role), team, lifetime))
 
 
+@tokens.command(
+    help=f"Make the value of {settings.TOKEN} a worker's token, unless it is one already.\n\n"
+    "This is for deployments that hand out their secrets before the cluster first runs. "
+    f"It needs {settings.DATABASE_URL}."
+)
+@click.argument("name")
+@click.option("--team", help="The team whose tasks its workers run.  [default: they are shared]")
+def register(name: str, team: str | None) -> None:
+    from orchestrator.cli.commands.admin.database import open_database
+    from orchestrator.services.access import tokens
+
+    secret = settings.TOKEN.get().strip()
+    if not secret:
+        raise BadInput(f"Set {settings.TOKEN} to the token that the workers will send.")
+    is_new = tokens.register(open_database(), DATABASE_ACCESS, name, team, secret)
+    click.echo(f"Registered {name}." if is_new else f"{name} is registered already.")
+
+
 def _all_tokens() -> Sequence[Mapping[str, Any]]:
     if not _has_database():
         return Client().list("/tokens")
