@@ -89,6 +89,9 @@ class Client:
         self._session.mount(self.url, _SlowLinkAdapter())
         if self._token:
             self._session.headers["Authorization"] = f"Bearer {self._token}"
+        # Read before the environment is shut out, which is only to keep loopback from proxies.
+        found = self._session.merge_environment_settings(self.url, {}, None, None, None)
+        self._session.verify = found["verify"]
         self._session.trust_env = not is_loopback(self.url)
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
 
@@ -114,6 +117,11 @@ class Client:
         try:
             detail = response.json()["detail"]
         except (ValueError, KeyError, TypeError):
+            if response.status_code == 413:
+                raise BadInput(
+                    f"A proxy in front of {self.url} takes no request of that size. "
+                    "Raise its limit, which in nginx is client_max_body_size."
+                ) from None
             answer = (
                 f"{response.status_code} {response.reason} {response.headers.get('Location', '')}"
             )

@@ -65,7 +65,7 @@ SECRET_KEY = Setting(
 PUBLIC_URL = Setting(
     "ORCHESTRATOR_PUBLIC_URL",
     "The server's address as users see it, for links in emails and for single sign-on. "
-    "With `https://`, the login cookie is `Secure`",
+    "The server serves under its path. With `https://`, the login cookie is `Secure`",
     default="http://127.0.0.1:8080",
 )
 URL = Setting(

@@ -1,16 +1,21 @@
 """Putting the server together: its routes, and how each kind of error becomes a response."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from importlib.metadata import version
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from orchestrator.core import errors
+from orchestrator.protocol.cluster import wire
 from orchestrator.services.context import Cluster
 from orchestrator.web.api import router as api
-from orchestrator.web.auth import openid_provider
+from orchestrator.web.auth import addresses, openid_provider
+from orchestrator.web.auth.root_path import RootPath, require_distinct
 from orchestrator.web.json_bodies import AsciiJson
 from orchestrator.web.monitoring import health, metrics
 from orchestrator.web.pages.page_request import render_bare, wants_page
@@ -48,9 +53,12 @@ _STATUS = {
 }
 
 
-def create_app(cluster: Cluster) -> FastAPI:
+def create_app(cluster: Cluster, root: str = "") -> FastAPI:
+    """`root` is the path under which a proxy serves us."""
+    require_distinct(root, _paths())
     # FastAPI's own documentation pages fetch scripts from the internet, and need no token.
     app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
+    app.router.redirect_slashes = False  # its redirects name the host, which a proxy may hide
     app.state.cluster = cluster
     app.state.provider = openid_provider.from_settings()
     app.state.metrics = metrics.Metrics(cluster)
@@ -62,9 +70,17 @@ def create_app(cluster: Cluster) -> FastAPI:
     app.add_exception_handler(RequestValidationError, _answer_invalid)
     app.add_exception_handler(HTTPException, _answer_refused)
     app.add_middleware(SizeLimit)
+    app.add_middleware(RootPath, root=root)
     for name in templates.list_templates():  # or the first visitor would wait for the compiler
         templates.get_template(name)
     return app
+
+
+def _paths() -> Iterator[str]:
+    yield wire.PATH
+    for prefix, routers in ROUTERS.items():
+        for router in routers:
+            yield from (prefix + route.path for route in router.routes if isinstance(route, Route))
 
 
 def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
@@ -77,6 +93,9 @@ def _answer_with(status: int) -> Callable[[Request, Exception], Awaitable[Respon
 async def _answer_refused(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     is_no_route = error.status_code == 404
+    if is_no_route and (path := request.scope["path"]).endswith("/"):
+        target = f"{quote(path.rstrip('/'))}?{request.url.query}".rstrip("?")
+        return RedirectResponse(addresses.on_this_server(request, target), 307)
     detail = f"There is nothing at {request.url.path[:200]}." if is_no_route else error.detail
     response = _problem(request, error.status_code, detail)
     response.headers.update(error.headers or {})

@@ -17,9 +17,8 @@ class SizeLimit:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         # The route for uploads checks the token before it reads a byte.
-        upload = scope["path"].startswith("/api/v1/bundles/") and scope["path"].endswith(
-            "/versions"
-        )
+        route = scope["path"].removeprefix(scope.get("root_path", ""))
+        upload = route.startswith("/api/v1/bundles/") and route.endswith("/versions")
         most = limits.BUNDLE_BYTES if upload else limits.REQUEST_BYTES
         declared = int(Headers(scope=scope).get("content-length", 0))
         seen = 0

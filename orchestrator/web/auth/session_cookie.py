@@ -7,11 +7,18 @@ from fastapi import Request, Response
 
 from orchestrator.config import settings
 from orchestrator.services.access import authentication
+from orchestrator.web.auth import addresses
 
 
 def _cookie_name(request: Request) -> str:
-    # Cookies know nothing of ports, and two clusters on one machine must not log each other out.
-    return f"orchestrator_session_{request.url.port or ''}".rstrip("_")
+    # Two clusters on one host must not log each other out. Cookies know nothing of ports, and
+    # one for a path is also sent to the paths below it.
+    name = f"orchestrator_session_{request.url.port or ''}".rstrip("_")
+    return name + addresses.root_path(request).replace("/", "_")
+
+
+def _cookie_path(request: Request) -> str:
+    return addresses.root_path(request) or "/"
 
 
 def set_cookie(request: Request, response: Response, secret: str) -> None:
@@ -19,6 +26,7 @@ def set_cookie(request: Request, response: Response, secret: str) -> None:
         _cookie_name(request),
         secret,
         max_age=int(authentication.SESSION_LIFETIME.total_seconds()),
+        path=_cookie_path(request),
         httponly=True,
         samesite="lax",
         secure=came_over_tls(request),
@@ -41,7 +49,7 @@ def came_over_tls(request: Request) -> bool:
 
 
 def delete_cookie(request: Request, response: Response) -> None:
-    response.delete_cookie(_cookie_name(request))
+    response.delete_cookie(_cookie_name(request), _cookie_path(request))
 
 
 def secret_of(request: Request) -> str:

@@ -35,14 +35,17 @@ class Gateway:
     wrong tokens nor large downloads hold up claims and reports.
     """
 
-    def __init__(self, app: ASGIApp, service: WorkerService, tokens: WorkerTokens) -> None:
+    def __init__(
+        self, app: ASGIApp, service: WorkerService, tokens: WorkerTokens, root: str = ""
+    ) -> None:
+        self._paths = (wire.PATH, root + wire.PATH)  # a proxy may or may not strip its own path
         self._app, self._service, self._tokens = app, service, tokens
         self._token_thread = Threads(1, "gateway-tokens")
         self._other_threads = Threads(_OTHERS_AT_ONCE, "gateway")
         self._group_commit = GroupCommit(service, self._other_threads)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] != wire.PATH:
+        if scope["type"] != "http" or scope["path"] not in self._paths:
             return await self._app(scope, receive, send)
         reply = Reply(send)
         try:

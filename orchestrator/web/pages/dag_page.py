@@ -18,7 +18,7 @@ _MOST_TASKS_SHOWN_OPEN = 40
 
 
 class Subject(DagOverview):
-    """The DAG, and perhaps the run, that a page is about, with the addresses of their pages."""
+    """The DAG, and perhaps the run, that a page is about, with their routes below the root."""
 
     @property
     def url(self) -> str:

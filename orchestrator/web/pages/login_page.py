@@ -1,6 +1,6 @@
 """The login page, and the answers with which a login ends."""
 
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
@@ -12,7 +12,6 @@ from orchestrator.web.pages.page_request import HEADERS, render_bare
 
 def render(request: Request, status: int, target: str, refusal: str | None = None) -> Response:
     """Show the ways to log in, each of which leads on to `target`."""
-    root = addresses.root_path(request)
     has_provider = openid_provider.is_configured(request)
     response = render_bare(
         request,
@@ -20,8 +19,7 @@ def render(request: Request, status: int, target: str, refusal: str | None = Non
         status,
         next=target,
         refusal=refusal,
-        action=f"{root}/login",
-        sso=f"{root}/login/sso?{urlencode({'next': target})}" if has_provider else None,
+        has_provider=has_provider,
     )
     if has_provider:
         flower = urlsplit(flower_url() or "").netloc or f"{request.url.hostname}:*"

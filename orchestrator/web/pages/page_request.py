@@ -11,7 +11,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import ownership
-from orchestrator.web.auth import session_cookie
+from orchestrator.web.auth import addresses, session_cookie
 from orchestrator.web.auth.callers import BearerDep, identify
 from orchestrator.web.dependencies import ClusterDep
 from orchestrator.web.pages import static_files
@@ -36,8 +36,10 @@ def wants_page(request: Request) -> bool:
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """Render a template. A page that asks again with its ETag mostly gets no body."""
-    theme = request.cookies.get("theme", "")
-    html = templates.get_template(template).render(request=request, theme=theme, **values)
+    theme, root = request.cookies.get("theme", ""), addresses.root_path(request)
+    html = templates.get_template(template).render(
+        request=request, theme=theme, root=root, **values
+    )
     body = html.encode(errors="backslashreplace")
     headers = HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
     if request.headers.get("if-none-match") == headers["ETag"]:
@@ -76,7 +78,7 @@ class PageRequest:
             is_operator=self.caller.has_role(Role.OPERATOR),
             is_admin=self.caller.has_role(Role.ADMIN),
             csrf=session_cookie.csrf_token(self.http),
-            static=f"/static/{static_files.EDITION}",
+            edition=static_files.EDITION,
             scripts=static_files.SCRIPTS,
             **values,
         )
@@ -90,7 +92,8 @@ def _page_request(request: Request, cluster: ClusterDep, bearer: BearerDep) -> P
     if not wants_page(request):
         raise HTTPException(401, "A token is needed.", {"WWW-Authenticate": "Bearer"})
     here = f"{quote(request.url.path)}?{request.url.query}".rstrip("?")
-    raise HTTPException(303, headers={"Location": f"/login?{urlencode({'next': here})}"})
+    login = addresses.on_this_server(request, f"/login?{urlencode({'next': here})}")
+    raise HTTPException(303, headers={"Location": login})
 
 
 PageRequestDep = Annotated[PageRequest, Depends(_page_request)]

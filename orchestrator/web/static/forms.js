@@ -4,7 +4,7 @@ import { navigate } from "./address.js";
 import { ask } from "./dialog.js";
 import { announce, make, on } from "./dom.js";
 import { saving } from "./editing.js";
-import { api } from "./server.js";
+import { api, visit } from "./server.js";
 
 on("input", "[data-filter]", (form) => {
   const filters = [...new FormData(form)].map(([name, value]) => [name, value || null]);
@@ -26,7 +26,7 @@ on("submit", "form[data-route]", async (form, event) => {
     const request = form.hasAttribute("data-keyed-by") ? saving(form, valueOf) : ["POST", filledIn(route, form), bodyOf(form)];
     const answer = await api(...request);
     // The form stays locked until the page has gone, or a second click would start a second run.
-    if (then === "open-run") return location.assign(`${route}/${encodeURIComponent(answer.run_id)}`);
+    if (then === "open-run") return visit(`${route}/${encodeURIComponent(answer.run_id)}`);
     form.reset();
     announce("changed");
     if (then === "show-token") showToken(answer.token);

@@ -2,7 +2,7 @@
 
 import { complain } from "./dialog.js";
 import { on } from "./dom.js";
-import { request } from "./server.js";
+import { request, root, visit } from "./server.js";
 
 const A_YEAR = 365 * 24 * 3600;
 
@@ -11,13 +11,13 @@ on("click", "#theme", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const wanted = (dataset.theme || system) === "dark" ? "light" : "dark";
   dataset.theme = wanted === system ? "" : wanted;
-  document.cookie = `theme=${dataset.theme}; path=/; max-age=${A_YEAR}; samesite=lax`;
+  document.cookie = `theme=${dataset.theme}; path=${root || "/"}; max-age=${A_YEAR}; samesite=lax`;
 });
 
 on("click", "#logout", async () => {
   try {
     await request("/logout", { method: "POST" });
-    location.assign("/login");
+    visit("/login");
   } catch (error) {
     complain(`You are still logged in. ${error.message}`);
   }

@@ -3,12 +3,13 @@
 import { announce, byId } from "./dom.js";
 import { morph } from "./morph.js";
 import { newsReader, repeat } from "./polling.js";
+import { currentRoute } from "./server.js";
 
 export function startLive() {
   const read = newsReader();
   repeat(async () => {
     const shape = document.querySelector("[data-shape]")?.dataset.shape ?? "";
-    const page = await read(location.href, { "X-Shape": shape });
+    const page = await read(currentRoute() + location.search, { "X-Shape": shape });
     if (!page) return;
     for (const fresh of page.querySelectorAll("[data-live]")) {
       if (fresh.dataset.live === "whole") byId(fresh.id).replaceWith(fresh);

@@ -5,14 +5,14 @@ import { announce, byId, make, on, when } from "./dom.js";
 import { followLog } from "./log.js";
 import { morphChildren } from "./morph.js";
 import { newsReader, repeat } from "./polling.js";
-import { Refusal } from "./server.js";
+import { currentRoute, Refusal } from "./server.js";
 
 let opener = null;
 
 /** The run is named too, so that a newer one cannot take its place under a reader's hands. */
 export function openTask(task, { index = null, run = currentRun() } = {}) {
   if (!byId("panel").contains(document.activeElement)) opener = document.activeElement;
-  navigate({ task, index, attempt: null, run: location.pathname.split("/")[3] === "runs" ? null : run || query().get("run") });
+  navigate({ task, index, attempt: null, run: currentRoute().split("/")[3] === "runs" ? null : run || query().get("run") });
   if (opener?.matches(":focus-visible")) byId("panel").focus();
 }
 

@@ -47,10 +47,10 @@ async function attempt(step) {
 /** Gives a function that fetches a document, or null if it is the same as last time. */
 export function newsReader() {
   let tag = "";
-  return async (url, headers) => {
+  return async (route, headers) => {
     const known = tag;
     tag = "";
-    const response = await request(url, { headers: { "If-None-Match": known, ...headers } });
+    const response = await request(route, { headers: { "If-None-Match": known, ...headers } });
     const html = response.status === 304 ? null : await response.text();
     tag = response.headers.get("ETag");
     return html && new DOMParser().parseFromString(html, "text/html");

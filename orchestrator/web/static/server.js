@@ -1,13 +1,19 @@
-// Requests to the server, as this session.
+// Requests to the server, as this session. A route is a path below the root, which only this file adds.
 
 const csrf = document.querySelector('meta[name="csrf-token"]').content;
+/** The path under which a proxy serves us, or an empty text. */
+export const root = document.querySelector('meta[name="root"]').content;
 
 export class Refusal extends Error {}
 
-export async function request(url, { headers, ...options } = {}) {
-  const response = await fetch(url, { ...options, headers: { "X-CSRF-Token": csrf, ...headers } });
+export const currentRoute = () => location.pathname.slice(root.length);
+
+export const visit = (route) => location.assign(root + route);
+
+export async function request(route, { headers, ...options } = {}) {
+  const response = await fetch(root + route, { ...options, headers: { "X-CSRF-Token": csrf, ...headers } });
   if (response.status === 401) {
-    location.assign(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`);
+    visit(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`);
   }
   if (response.status < 400) return response;
   const { detail } = await response.json().catch(() => ({}));

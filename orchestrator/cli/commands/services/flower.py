@@ -1,14 +1,13 @@
 """`orchestrator flower`."""
 
 import logging
-import re
 import secrets
 
 import click
 
 from orchestrator.cli.commands.services.startup import bind, listening, require_broker
 from orchestrator.cli.output import service_log
-from orchestrator.config import settings
+from orchestrator.config import settings, url_path
 from orchestrator.config.server_address import server_url
 from orchestrator.core.errors import BadInput
 
@@ -39,13 +38,13 @@ def flower(host: str, port: int, url_prefix: str | None) -> None:
 
 
 def _prefix(given: str | None) -> str:
-    path = (given or re.sub(r"^\w+://[^/]*|^[^/].*", "", settings.FLOWER_URL.get())).strip("/ ")
-    if not re.fullmatch(r"([\w~-][\w.~-]*(/[\w~-][\w.~-]*)*)?", path, re.ASCII):
+    path = given or url_path.path_of(settings.FLOWER_URL.get())
+    if (root := url_path.as_root(path)) is None:
         raise BadInput(
             f"Flower cannot serve under {path!r}. "
             f"Give --url-prefix or {settings.FLOWER_URL} a path such as /flower."
         )
-    return f"/{path}" if path else ""
+    return root
 
 
 def _server() -> str:

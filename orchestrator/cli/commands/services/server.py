@@ -9,7 +9,7 @@ import click
 
 from orchestrator.cli.commands.services.startup import bind, listening
 from orchestrator.cli.output import service_log
-from orchestrator.config import settings
+from orchestrator.config import settings, url_path
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ def server(host: str, port: int) -> None:
     from orchestrator.web.gateway import endpoint
 
     service_log.configure()
+    root = url_path.public_root()
     database, broker_url = (
         open_database(_SERVER_CONNECTIONS, ping=True),
         settings.BROKER_URL.require(),
@@ -43,12 +44,13 @@ def server(host: str, port: int) -> None:
         for _ in range(endpoint.DATABASE_CONNECTIONS):
             all_at_once.enter_context(for_workers.connect())
     app = endpoint.Gateway(
-        create_app(Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify)),
+        create_app(Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify), root),
         WorkerService(for_workers, cipher),
         WorkerTokens(for_workers),
+        root,
     )
     listener = bind(host, port)
-    log.info("Serving on http://%s:%d", host, port)
+    log.info("Serving on http://%s:%d%s", host, port, root)
     config = uvicorn.Config(
         app,
         log_config=None,

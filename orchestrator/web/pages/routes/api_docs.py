@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Response
 
+from orchestrator.web.auth import addresses
 from orchestrator.web.json_bodies import AsciiJson
 from orchestrator.web.pages.page_request import PageRequestDep
 
@@ -10,7 +11,8 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/api/v1/openapi.json")
 def openapi(request: PageRequestDep) -> Response:
-    return AsciiJson(request.http.app.openapi())
+    root = addresses.root_path(request.http)
+    return AsciiJson(request.http.app.openapi() | ({"servers": [{"url": root}]} if root else {}))
 
 
 @router.get("/api/v1/docs")

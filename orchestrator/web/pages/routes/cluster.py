@@ -28,7 +28,7 @@ _Admin = Annotated[Principal, Depends(_admin)]
 @router.get("")
 def cluster_page(cluster: ClusterDep, request: PageRequestDep) -> Response:
     capacity = monitoring.get_capacity(cluster, request.caller)
-    nearby = request.http.base_url.replace(port=_USUAL_FLOWER_PORT)
+    nearby = request.http.base_url.replace(port=_USUAL_FLOWER_PORT, path="/")
     return request.render("cluster.html", **capacity._asdict(), flower=flower_url() or nearby)
 
 
