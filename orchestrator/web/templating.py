@@ -2,6 +2,7 @@
 
 import jinja2
 
+from orchestrator.core.spec.sizes import format_size
 from orchestrator.core.states import most_urgent
 from orchestrator.web import formatting
 
@@ -16,6 +17,7 @@ templates = jinja2.Environment(
 templates.filters.update(
     moment=formatting.moment,
     span=formatting.span,
+    size=format_size,
     words=formatting.in_words,
     counted=formatting.counts_in_words,
     with_code=formatting.with_code,

@@ -135,6 +135,9 @@ def test_a_mapped_task_is_explained_by_the_index_that_failed(cluster, probe):
     assert run.explain("divide").startswith("divide[1] failed: ZeroDivisionError")
     panel = text_of(cluster.page(f"/dags/{probe.dag_id}/panel?run={quote(run.run_id)}&task=divide"))
     assert "1 failed, 2 success" in panel
+    route = f"/dags/{probe.dag_id}/panel?run={quote(run.run_id)}&task=divide&index=1"
+    megabytes = run.task("divide", map_index=1)["peak_memory_bytes"] / 2**20
+    assert f"Peak memory {megabytes:.0f} MB, CPU time " in text_of(cluster.page(route))
 
 
 def test_an_explanation_shows_commands_as_code_and_markup_as_text(cluster, probe):
