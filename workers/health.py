@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from orchestrator.core import limits
@@ -78,7 +79,7 @@ class ProblemTracker:
         with self._lock:
             return tuple(
                 WorkerProblem(problem.cause, code.id if code.kind == "dag version" else None)
-                for code, problem in self._problems.items()
+                for code, problem in islice(self._problems.items(), limits.WORKER_PROBLEMS)
             )
 
     def _probe_until_well(self) -> None:

@@ -15,6 +15,7 @@ MESSAGE_BYTES = 256 * MB  # from a task's process to its worker, or from a worke
 BATCH_REQUESTS = 16
 WORKER_SLOTS = 1_000
 WORKER_QUEUES = 100
+WORKER_PROBLEMS = 1_000  # that one beat tells of
 LEASE_SECONDS = (3, 3600)
 
 LOG_HEAD_BYTES = 16 * MB

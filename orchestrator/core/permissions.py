@@ -108,6 +108,11 @@ class Principal(NamedTuple):
     def may_on(self, right: Right, dag: OwnedDag) -> bool:
         return self.may(right, dag.team, dag.access_control)
 
+    def is_named_in(self, dag: OwnedDag) -> bool:
+        """Whether a DAG's `access_control` names a team of theirs, and not just everyone."""
+        teams = (n for n, rights in (dag.access_control or {}).items() if rights)
+        return any(g.is_named_by(n) for n in teams if n not in _BUILT_IN_ROLES for g in self.grants)
+
     def belongs_to(self, team: str) -> bool:
         """Whether they have any role in a team, and so read all its DAGs."""
         return self.may(Right.READ, team, {})

@@ -43,7 +43,7 @@ class TriggerProcess:
         first = triggers[0].claim
         self._dag_version_id, hold = (
             first.dag_version_id,
-            TriggersHold(first.version_id, first.team),
+            TriggersHold(first.team),
         )
         self._offering = threading.Lock()
         self.is_open = True

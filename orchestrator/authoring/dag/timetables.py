@@ -17,6 +17,7 @@ from orchestrator.core.scheduling.time_zones import zone_name
 from orchestrator.core.scheduling.timetables import manual_interval
 from orchestrator.core.spec import schedule as spec
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.soundness import is_positive
 
 Period = timedelta | relativedelta
 
@@ -327,7 +328,7 @@ def _delta(delta: Period) -> spec.Delta:
 
 def _period(delta: Period) -> spec.Delta:
     period = _delta(delta)
-    if timedelta(days=28 * period.months, seconds=period.seconds) <= timedelta():
+    if not is_positive(period):
         raise AirflowTimetableInvalid(f"A schedule's period must be positive, not {delta}.")
     return period
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from orchestrator.core import limits
+from orchestrator.core.spec.soundness import ID
 
-_ID = re.compile(r"[\w.-]+")
 _NUMBERED = re.compile(r"(.*)__(\d+)")
 
 
@@ -15,7 +15,7 @@ def check_id(name: str, value: object) -> str:
         raise TypeError(f"{name} must be text, not {type(value).__name__} {value!r:.60}.")
     if len(value) > limits.ID_LENGTH:
         raise ValueError(f"{name} {value[:40]!r}… is longer than {limits.ID_LENGTH} characters.")
-    if not _ID.fullmatch(value):
+    if not ID.fullmatch(value):
         raise ValueError(
             f"{name} {value!r} must be made of letters, digits, dashes, dots and underscores."
         )

@@ -207,3 +207,7 @@ def transfer(dag: str, bundle: str) -> None:
     team, name = options.split_bundle(bundle)
     Client().call("POST", path("dags", dag, "transfer"), {"team": team, "bundle": name})
     click.echo(f"{dag} belongs to {bundle} now. Remove it from the old bundle's files.")
+    console.say(
+        f"Until {team} submits it, it runs the old bundle's code with the secrets of {team}, "
+        f"and the workers of {team} are given that whole bundle."
+    )

@@ -74,8 +74,9 @@ def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
             break
         worker_seen_at = time.monotonic() if seen["workers"] else worker_seen_at
         if time.monotonic() - worker_seen_at > _NO_WORKER_SECONDS:
+            whose = f" of the team {team!r}" if (team := seen.get("worker_team")) else ""
             raise Unreachable(
-                "No worker is running. The first one to start will load the submission."
+                f"No worker{whose} is running. The first one to start will load the submission."
             )
     return seen
 

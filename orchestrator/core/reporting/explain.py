@@ -102,6 +102,8 @@ class Explainer:
             return f", but {_NO_COORDINATOR}"
         if cluster.refreshing:
             whose = f" of the queue {cluster.refresh_queue!r}" if cluster.refresh_queue else ""
+            if cluster.placement.has_workers:
+                whose += f", from among those of the team {cluster.placement.team!r},"
             return f": its file reads the outside, so a worker{whose} first has to load it again"
         if cluster.running_runs >= cluster.max_active_runs:
             held = ", with runs that its pause holds" if cluster.paused_runs else ""

@@ -22,9 +22,8 @@ class JobHold(Struct, frozen=True, tag=True):
 
 
 class TriggersHold(Struct, frozen=True, tag=True):
-    """Any claim on a team's trigger from one version of a bundle: those share a process."""
+    """Any claim on a trigger of this team. Those that share a process ask as one."""
 
-    version_id: int
     team: str
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 import sqlalchemy as sa
 
 from orchestrator.core.scheduling.asset_conditions import keys_in
+from orchestrator.core.spec import soundness
 from orchestrator.core.spec.changes import any_changed, compare
 from orchestrator.core.spec.dag import DagSpec, Dialect
 from orchestrator.core.spec.load_report import LoadError, LoadReport
@@ -89,7 +90,7 @@ def _judge(
     """Decide what becomes of a loaded version. It writes nothing."""
     loaded = {spec.dag_id: spec for spec in report.dags}
     after = {dag_id: spec for dag_id, spec in loaded.items() if dag_id not in taken}
-    errors = report.errors or ownership_errors(db, version, list(after.values()))
+    errors = report.errors or spec_errors(db, version, list(after.values()))
     if not (errors or loaded or version.reload_of):
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
     narrowed = _narrowed((*report.dags, *known))
@@ -116,12 +117,14 @@ def _is_superseded(db: sa.Connection, version: Version, current: Version | None)
     return bundles.has_later_submission(db, version)
 
 
-def ownership_errors(
+def spec_errors(
     db: sa.Connection, version: Version, specs: Sequence[DagSpec]
 ) -> tuple[LoadError, ...]:
-    """Report each of these DAG ids that belongs to another bundle."""
+    """Report each of these DAGs that is unsound, or whose id belongs to another bundle."""
     errors = []
     for spec in specs:
+        for flaw in soundness.flaws(spec):
+            errors.append(LoadError(spec.file, spec.line, f"DAG {spec.dag_id[:60]!r}: {flaw}."))
         dag = dags.lookup(db, spec.dag_id)
         # A team may move a DAG from one of its bundles to another, once the first has let go.
         if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):

@@ -29,6 +29,7 @@ class Progress(NamedTuple):
     version: Version
     warnings: list[LoadWarning]  # those of its load, and one for each schedule that is stalled
     workers: int  # that could load it
+    worker_team: str | None  # set if only that team's own workers could
 
 
 class BundleSummary(NamedTuple):
@@ -44,11 +45,11 @@ def get_progress(cluster: Cluster, caller: Principal, version_id: int) -> Progre
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         (version,) = version_access.shown(db, caller, [bundles.version(db, version_id)])
-        able = workers.list_not_draining(db, placements.worker_team(db, version.team))
+        able = workers.list_not_draining(db, team := placements.worker_team(db, version.team))
         warnings = list(version.result.warnings)
         if version.state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
             warnings += _stalled_schedules(db, caller, version.bundle_id)
-    return Progress(version, warnings, len(able))
+    return Progress(version, warnings, len(able), team)
 
 
 def _stalled_schedules(

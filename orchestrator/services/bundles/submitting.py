@@ -23,6 +23,7 @@ from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
+from orchestrator.store.runs import triggers
 from orchestrator.store.secrets import variables
 
 
@@ -125,6 +126,7 @@ def transfer_dag(cluster: Cluster, caller: Principal, dag_id: str, team: str, bu
         bundles.lock_all(db)
         dags.get(db, dag_id)
         dags.transfer(db, dag_id, bundles.ensure(db, team, bundle))
+        triggers.free_transferred(db)
 
 
 def transfer_bundle(cluster: Cluster, caller: Principal, team: str, name: str, to: str) -> None:
@@ -134,6 +136,7 @@ def transfer_bundle(cluster: Cluster, caller: Principal, team: str, name: str, t
         bundles.lock_all(db)
         bundle = bundles.get(db, team, name)
         bundles.transfer(db, bundle, check_name("team", to))
+        triggers.free_transferred(db)
         current = bundles.current_version(db, bundle.id)
         read = current.variables_read if current else {}
         if variables.revisions(db, read, team) != variables.revisions(db, read, to):

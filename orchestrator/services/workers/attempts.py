@@ -3,6 +3,7 @@
 A write whose claim the worker does not hold changes nothing. It is no error, as it may be a repeat.
 """
 
+from orchestrator.core import limits
 from orchestrator.protocol.cluster.attempts import (
     AppendLog,
     Claim,
@@ -39,7 +40,7 @@ def claim_attempt(store: OpenStore, request: ClaimAttempt) -> Claim | None:
         request.token,
         claim=request.claim,
         worker_id=store.sender.worker_id,
-        worker=request.worker_name,
+        worker=request.worker_name[: limits.ID_LENGTH],
         message_id=request.message_id,
     )
 

@@ -1,10 +1,12 @@
 """Signing workers on and off, and telling each what it should no longer run."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
 from orchestrator.config import settings
 from orchestrator.core import limits
-from orchestrator.core.errors import BadInput, Forbidden
+from orchestrator.core.errors import BadInput, Forbidden, TooLarge
+from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.core.states import Ending
 from orchestrator.core.validation import check_name
 from orchestrator.protocol.cluster.heartbeats import (
@@ -40,6 +42,7 @@ def beat(store: OpenStore, request: Beat) -> BeatAnswer:
         raise Forbidden("A worker can beat only for itself.")
     if not store.sender.is_local:
         _check(worker)
+        _check_size(worker, request.problems)
     should_drain = workers.beat(
         db, worker, request.status, request.number, request.problems, token_id=token_id, team=team
     )
@@ -59,11 +62,29 @@ def _check(worker: WorkerIdentity) -> None:
             f"A worker has 1 to {limits.WORKER_SLOTS:,} slots, "
             f"and a lease of {shortest} to {longest} seconds."
         )
-    if len(worker.queues) > limits.WORKER_QUEUES:
-        raise BadInput(f"A worker serves at most {limits.WORKER_QUEUES} queues.")
     check_name("worker name", worker.name)
     for queue in worker.queues:
         check_name("queue", queue)
+
+
+def _check_size(worker: WorkerIdentity, problems: Sequence[WorkerProblem]) -> None:
+    """Refuse what would slow the coordinator, which reads every worker's row each second."""
+    for what, size, most in (
+        ("queues", len(worker.queues), limits.WORKER_QUEUES),
+        ("problems", len(problems), limits.WORKER_PROBLEMS),
+        (
+            "characters in a cause",
+            max((len(p.cause) for p in problems), default=0),
+            limits.REASON_CHARS,
+        ),
+        (
+            "characters in its host and version",
+            len(worker.host + worker.version),
+            limits.REASON_CHARS,
+        ),
+    ):
+        if size > most:
+            raise TooLarge(f"A worker has at most {most:,} {what}.")
 
 
 @handlers.of(AnnounceCapacity, Commit.AND_NOTIFY)

@@ -132,4 +132,4 @@ def _id_clashes(
         if dag_id in taken
     )
     new = [spec for spec in report.dags if spec.dag_id not in specs.get(file, {})]
-    return [*in_bundle, *(error.message for error in activation.ownership_errors(db, version, new))]
+    return [*in_bundle, *(error.message for error in activation.spec_errors(db, version, new))]

@@ -1,18 +1,18 @@
 """Reading and writing for user code: Variables, connections and XComs.
 
 This is where a secret is read and decrypted for a task. Each answer lists the secrets that it
-holds, so that the worker can hide them in the task's log. User code sees what an operator of its
-DAG's team sees.
+holds, so that the worker can hide them in the task's log.
 """
 
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import Conflict, Forbidden
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.spec.rights import Right
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.states import FINAL_STATES
 from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.cluster.holds import AttemptHold
@@ -29,8 +29,10 @@ from orchestrator.services.bundles import load_requests
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
+from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import admin_teams
 from orchestrator.store.bundles import dags
+from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import assets, attempts, instances, runs, xcoms
 from orchestrator.store.secrets import connections, variables
@@ -53,44 +55,48 @@ def read(store: OpenStore, request: Read) -> ReadAnswer:
         case questions.PullXComs():
             return _pull_xcoms(db, asker, question)
         case questions.FindRuns():
-            found = runs.find(db, question, hidden=dag_access.hidden_ids(db, asker.principal))
-            secrets = frozenset(secret for run in found for secret in run.secrets)
-            return ReadAnswer([run.info for run in found], secrets)
+            return _find_runs(db, asker, question)
         case questions.FindTasks(dag_id, run_id, task_ids):
-            run = runs.lookup(db, dag_id, run_id) if _may_read(db, asker, dag_id) else None
+            View(db, asker).require_readable(dag_id)
+            run = runs.lookup(db, dag_id, run_id)
             rows = instances.of_run(db, run.pk, task_ids) if run else ()
             return ReadAnswer([instances.to_info_for_user_code(row) for row in rows])
         case questions.DescribeDag(dag_id):
-            if (dag := dag_access.lookup(db, asker.principal, dag_id)) is None or not dag.present:
+            (view := View(db, asker)).require_readable(dag_id)
+            if (dag := dags.lookup(db, dag_id)) is None or not dag.present:
                 return ReadAnswer(None)
-            return ReadAnswer(questions.DagStatus(dags.spec(db, dag.dag_version_id), dag.paused))
+            spec = view.of_spec(dags.spec(db, dag.dag_version_id))
+            return ReadAnswer(questions.DagStatus(spec, dag.paused))
         case questions.FindAssetEvents(key):
             return _asset_events(db, asker, key)
 
 
-def _may_read(db: sa.Connection, asker: Asker, dag_id: str) -> bool:
-    """False if there is no such DAG. One that is hidden is refused, as "none" would be wrong."""
-    if dag_id == asker.dag_id:
-        return True
-    if (dag := dags.lookup(db, dag_id)) and not asker.principal.may_on(Right.READ, dag):
-        raise Forbidden(f"The access_control of {dag_id!r} hides it from the team {asker.team!r}.")
-    return dag is not None
-
-
 def _pull_xcoms(db: sa.Connection, asker: Asker, wanted: questions.PullXComs) -> ReadAnswer:
-    if not _may_read(db, asker, wanted.dag_id):
-        return ReadAnswer([])
+    (view := View(db, asker)).require_readable(wanted.dag_id)
     own = runs.lookup_pk(db, asker.run_pk) if wanted.include_prior_dates and asker.run_pk else None
     values, inside = xcoms.pull(db, wanted, own.info.logical_date if own else datetime.now(UTC))
+    if inside:
+        view.require_secrets_of(wanted.dag_id)
     return ReadAnswer(values, frozenset(inside))
+
+
+def _find_runs(db: sa.Connection, asker: Asker, wanted: questions.FindRuns) -> ReadAnswer:
+    view = View(db, asker)
+    for dag_id in wanted.dag_ids:
+        view.require_readable(dag_id)
+    hidden = () if wanted.dag_ids else dag_access.hidden_ids(db, asker.principal)
+    shown = [view.of_run(run) for run in runs.find(db, wanted, hidden=hidden)]
+    secrets = frozenset(secret for _, inside in shown for secret in inside)
+    return ReadAnswer([info for info, _ in shown], secrets)
 
 
 def _asset_events(db: sa.Connection, asker: Asker, key: str | None) -> ReadAnswer:
     if key is not None:
-        found = assets.with_key(db, key, hidden=dag_access.hidden_ids(db, asker.principal))
+        found = assets.with_key(db, key)
     else:
         found = assets.of_run(db, asker.run_pk) if asker.run_pk else []
-    return ReadAnswer(found, frozenset(secret for each in found for secret in each.update.secrets))
+    shown = list(map(View(db, asker).of_event, found))
+    return ReadAnswer(shown, frozenset(secret for each in shown for secret in each.update.secrets))
 
 
 @handlers.of(ReadMappedInput)

@@ -15,6 +15,7 @@ from orchestrator.services.runs.commands import Written
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
+from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import audit
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import commands, runs
@@ -25,8 +26,9 @@ handlers = Handlers()
 @handlers.of(StartRun, Commit.AND_NOTIFY)
 def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
     db, receipt = store.db, (store.sender.worker_id, request.receipt)
+    asker = authorization.writer_of(store, request.hold)
     if receipts.issue(db, *receipt):
-        written = _write(store, request)
+        written = _write(store, asker, request)
         receipts.set_result(db, *receipt, msgspec.json.encode(written).decode())
     else:
         written = msgspec.json.decode(receipts.result(db, *receipt) or "", type=Written)
@@ -35,11 +37,14 @@ def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
         raise NotFound(f"The triggered run of {request.trigger.dag_id!r} has been deleted.")
     if result and result.refusal:
         raise BadInput(f"The run {run.info.run_id!r} could not be reset: {result.refusal}")
-    return run.info if result else None
+    if result is None:
+        return None
+    # A run that was reset keeps the conf that someone else gave it.
+    return View(db, asker).of_run(run)[0] if written.command_id else run.info
 
 
-def _write(store: OpenStore, request: StartRun) -> Written:
-    db, asker, trigger = store.db, authorization.writer_of(store, request.hold), request.trigger
+def _write(store: OpenStore, asker: Asker, request: StartRun) -> Written:
+    db, trigger = store.db, request.trigger
     own = runs.lookup_pk(db, asker.run_pk) if asker.run_pk else None
     if own is None and not store.sender.is_local:
         raise Forbidden("Only a task or a callback can trigger a run.")

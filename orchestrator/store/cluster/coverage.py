@@ -9,7 +9,6 @@ from orchestrator.store.db import direct
 from orchestrator.store.db.tables.code import dag_versions, versions
 from orchestrator.store.db.tables.coordination import triggers
 from orchestrator.store.db.tables.history import instances, runs
-from orchestrator.store.runs import teams
 
 _I = instances.c
 _HOLDER = sa.bindparam("holder", type_=sa.Text)
@@ -23,7 +22,7 @@ _CLAIMED_RUNS = sa.union(
     _OF_TRIGGERS.where(triggers.c.worker_id == _HOLDER),
 )
 _TASK = (
-    sa.select(teams.of_run(_I.run_pk).label("team"), _I.run_pk, runs.c.dag_id)
+    sa.select(_I.claimed_team.label("team"), _I.run_pk, runs.c.dag_id)
     .join_from(instances, runs)
     .where(_I.id == sa.bindparam("row_id"), _I.claim == sa.bindparam("held"))
     .where(_I.worker_id == _HOLDER)
@@ -52,12 +51,10 @@ def team_and_run(
 
 
 def holds_triggers(db: sa.Connection, worker_id: str, hold: TriggersHold) -> bool:
-    held = _OF_TRIGGERS.join(dag_versions).where(
-        triggers.c.worker_id == worker_id,
-        dag_versions.c.version_id == hold.version_id,
-        teams.of_run(_I.run_pk) == hold.team,
+    held = sa.exists().where(
+        triggers.c.worker_id == worker_id, triggers.c.claimed_team == hold.team
     )
-    return db.execute(held.limit(1)).first() is not None
+    return bool(db.scalar(sa.select(held)))
 
 
 def archives(

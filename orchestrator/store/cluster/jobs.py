@@ -81,7 +81,7 @@ def claim(
     free = _free_for(queues, team).where(_C.kind == kind, _C.id.not_in(but_not))
     oldest = free.order_by(_C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
     take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
-    take = take.values(claim=claim, worker_id=worker_id, tries=_C.tries + 1)
+    take = take.values(claim=claim, claimed_team=_TEAM, worker_id=worker_id, tries=_C.tries + 1)
     row = db.execute(take.returning(*_COLUMNS)).first()
     return ClaimedJob(*row) if row else None
 
@@ -101,7 +101,7 @@ def held_by(db: sa.Connection, worker_id: str) -> list[ClaimedJob]:
 
 def team_of(db: sa.Connection, job: ClaimedJob) -> str | None:
     """The team that a job runs as. None if its code was deleted before it was queued."""
-    team: str | None = db.scalar(sa.select(_TEAM).select_from(jobs).where(_C.id == job.id))
+    team: str | None = db.scalar(sa.select(_C.claimed_team).where(_C.id == job.id))
     return team
 
 
@@ -133,7 +133,10 @@ def refuse(db: sa.Connection, worker_id: str, hold: JobHold) -> None:
 
 
 def free_orphans(db: sa.Connection) -> bool:
-    """Free the jobs and the triggers of workers that were given up. True if there were any."""
+    """Free the jobs and triggers of workers that were given up, and triggers that have to move.
+
+    True if there were any.
+    """
     return triggers.free_orphans(db) | (db.execute(_FREE_ORPHANS).rowcount > 0)
 
 

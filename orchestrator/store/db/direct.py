@@ -29,16 +29,19 @@ def first(db: sa.Connection, statement: Statement, values: Values) -> Any:
     return next(iter(rows(db, statement, values)), None)
 
 
-def write(db: sa.Connection, statement: Statement, values: Values) -> None:
+def write(
+    db: sa.Connection, statement: Statement, values: Values, *, can_wait: bool = False
+) -> None:
     """Run a statement that returns nothing.
 
-    In a transaction, an INSERT travels with the next statement, which raises its errors.
+    In a transaction, an INSERT or one that `can_wait` travels with the next statement, which raises
+    its errors.
     """
     if db.dialect.name != "postgresql":
         db.execute(statement, values)
         return
     compiled = _compile(db.dialect, statement, tuple(values))
-    _run(db, compiled.text, compiled.bind(values), can_wait=statement.is_insert)
+    _run(db, compiled.text, compiled.bind(values), can_wait=can_wait or statement.is_insert)
 
 
 def _run(db: sa.Connection, text: str, values: Values, *, can_wait: bool) -> list[tuple[Any, ...]]:

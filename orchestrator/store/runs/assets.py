@@ -87,8 +87,8 @@ def of_run(db: sa.Connection, run_pk: int) -> list[AssetEvent]:
     return [_decode(event) for _, event in rows]
 
 
-def with_key(db: sa.Connection, key: str, *, hidden: Collection[str] = ()) -> list[AssetEvent]:
-    """Every update of an asset or an alias, oldest first, but for those by `hidden` DAGs."""
+def with_key(db: sa.Connection, key: str) -> list[AssetEvent]:
+    """Every update of an asset or an alias, oldest first."""
     query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(asset_events.c.id)
     found = map(_decode, db.scalars(query))
-    return [e for e in found if key in keys_of(e.update) and e.source.dag_id not in hidden]
+    return [e for e in found if key in keys_of(e.update)]

@@ -75,6 +75,7 @@ _CLAIM = (
     .values(
         state=TaskState.RUNNING,
         claimed_version=sa.null(),
+        claimed_team=teams.of_run(_C.run_pk),
         tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
         started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
     )
@@ -84,13 +85,8 @@ _OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
 _CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
 _MINE = _CLAIMED.where(_C.worker_id == sa.bindparam("holder"))
 _MINE_LOCKED = _MINE.with_for_update()
-_REPORT = (
-    sa.update(instances)
-    .where(_OURS, _C.state == TaskState.RUNNING)
-    .values(ended_at=NOW)
-    .returning(_C.id)
-)
 _AMEND = sa.update(instances).where(_OURS)
+_REPORT = _AMEND.values(ended_at=NOW)
 _HELD = sa.select(*_CLAIM_COLUMNS, _C.token).where(_C.claim.is_not(None))
 _HELD_BY = _HELD.where(_C.worker_id == sa.bindparam("holder"))
 _ORPHANS = _HELD.where(~sa.exists().where(workers.c.id == _C.worker_id))
@@ -196,8 +192,11 @@ def report(
 ) -> bool:
     """Store an outcome, with its XComs and an event; keep the claim if callbacks follow.
 
-    False if it no longer counts: the task was cleared, marked or given up, or this is a repeat.
+    The claim must be locked, as `held` returns it. False if the outcome no longer counts: the task
+    was cleared, marked or given up, or this is a repeat.
     """
+    if claim.task.state is not TaskState.RUNNING:
+        return False
     state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
     reason = _reason_of(outcome)
     values = {
@@ -212,8 +211,7 @@ def report(
         "carried": "" if handover else outcome.carry,
         "resumption": handover,
     }
-    if not direct.rows(db, _REPORT, _fence(claim) | values | _rendered_values(rendered)):
-        return False
+    direct.write(db, _REPORT, _fence(claim) | values | _rendered_values(rendered), can_wait=True)
     _record_try(db, claim, _outcome_of_try(outcome), reason, usage)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
@@ -268,7 +266,9 @@ def release(
 
 def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> bool:
     """Report and release, for an attempt whose processes are gone."""
-    counted = report(db, claim, outcome, died=died)
+    if (row := db.execute(_CLAIMED.with_for_update(), _fence(claim)).first()) is None:
+        return False
+    counted = report(db, _to_claim(row), outcome, died=died)
     if not counted:
         release(db, claim, cut_short=died)
     return counted

@@ -30,11 +30,15 @@ from orchestrator.store.secrets.cipher import Cipher
 _C, _I = triggers.c, instances.c
 ANY_HELD = sa.exists().where(_C.worker_id == sa.bindparam("holder"))
 _TEAM = teams.of_run(_I.run_pk)
-_ALONE = (_C.claim.is_not(None), ~sa.exists().where(workers.c.id == _C.worker_id))
-_FREE_ORPHANS = sa.update(triggers).where(*_ALONE).values(claim=None, worker_id=None)
+_OWN_TEAM = sa.select(_TEAM).where(_I.id == _C.instance_id).correlate(triggers).scalar_subquery()
+_RIGHTLY_HELD = sa.exists().where(
+    workers.c.id == _C.worker_id, teams.is_run_by(_C.claimed_team, workers.c.team)
+)
+_FREE = sa.update(triggers).where(_C.claim.is_not(None)).values(claim=None, worker_id=None)
+_FREE_ORPHANS = _FREE.where(~_RIGHTLY_HELD)
 _WANTED = (_I.state == TaskState.DEFERRED) & _I.token.is_not_distinct_from(_C.token)
 _HELD = sa.select(
-    *(_C.id, _TEAM.label("team"), _C.sealed, _C.deadline, NOW.label("now")),
+    *(_C.id, _C.claimed_team.label("team"), _C.sealed, _C.deadline, NOW.label("now")),
     *(_I.task_id, _I.map_index, _I.state, _I.tries, _I.max_tries, _I.worker, _I.started_at),
     *(_I.ended_at, runs.c.dag_id, runs.c.run_id, runs.c.dag_version_id, dag_versions.c.version_id),
     *(_I.queued_at, _WANTED.label("wanted")),
@@ -98,7 +102,7 @@ def claim(
     batch = free.limit(TRIGGERS_PER_CLAIM).with_for_update(skip_locked=True, of=triggers)
     signed_on = sa.exists().where(workers.c.id == worker_id)
     take = sa.update(triggers).where(_C.id.in_(batch), signed_on)
-    db.execute(take.values(claim=claim, worker_id=worker_id))
+    db.execute(take.values(claim=claim, claimed_team=_OWN_TEAM, worker_id=worker_id))
     mine = _HELD.where(_C.claim == claim, _C.worker_id == worker_id)
     return [
         StoredTrigger(
@@ -174,5 +178,13 @@ def give_back(db: sa.Connection, worker_id: str, keys: Iterable[TriggerKey]) -> 
 
 
 def free_orphans(db: sa.Connection) -> bool:
-    """Free the triggers of workers that were given up. True if there were any."""
+    """Free the triggers whose worker was given up, or is no longer one for their team.
+
+    True if there were any.
+    """
     return db.execute(_FREE_ORPHANS).rowcount > 0
+
+
+def free_transferred(db: sa.Connection) -> None:
+    """Free the triggers whose DAG has gone to another team, for that team's workers to run."""
+    db.execute(_FREE.where(_C.claimed_team != _OWN_TEAM))

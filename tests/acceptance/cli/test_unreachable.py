@@ -3,7 +3,7 @@ from support.ports import free_port
 
 
 @pytest.mark.parametrize(
-    "command", ["db migrate", "coordinator", "worker", "server", "tokens list"]
+    "command", ["db migrate", "coordinator", "server", "tokens list"]
 )
 def test_a_database_that_is_away_is_named_without_its_password(orchestrator, command):
     address = f"127.0.0.1:{free_port()}"
@@ -16,6 +16,7 @@ def test_a_database_that_is_away_is_named_without_its_password(orchestrator, com
 def test_a_broker_that_is_away_is_named_without_its_password(cluster, command):
     address = f"127.0.0.1:{free_port()}"
     env = {"ORCHESTRATOR_BROKER_URL": f"redis://:hunter2@{address}/0"}
+    env |= {"ORCHESTRATOR_URL": cluster.url, "ORCHESTRATOR_TOKEN": cluster.worker_token}
     done = cluster.admin(command, env=env, code=3)
     assert f"Redis at {address}" in done.err and "hunter2" not in done.text
 

@@ -12,6 +12,7 @@ from support.faults import ALL_RAN_ONCE, outcomes
 from support.probe_bundle import ProbeBundle
 
 from orchestrator.core.errors import BadInput, Forbidden, OrchestratorError
+from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.core.states import Ending
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster import attempts, bundles, task_data, triggers, wire
@@ -141,7 +142,7 @@ def test_nothing_is_read_or_written_without_a_claim_of_ones_own(scene):
         "SELECT d.id, v.id, digest FROM dag_versions d JOIN versions v ON v.id = version_id"
     )
     stolen, ids = AttemptHold(instance_id, 1, claim), scene.run.ids
-    holds = (stolen, JobHold(1, claim), TriggersHold(version, "sales"), None)
+    holds = (stolen, JobHold(1, claim), TriggersHold("sales"), None)
     asked = (
         questions.GetVariable("any"),
         questions.GetConnection("any"),
@@ -215,6 +216,12 @@ def test_an_oversized_message_is_refused_before_it_is_read(scene):
             f"{head}{wire.PROTOCOL_HEADER}: 1\r\nContent-Length: {2**32}\r\n\r\n".encode()
         )
         assert b" 413 " in connection.recv(1000)
+
+
+def test_a_beat_of_absurd_size_is_refused(scene):
+    for problems in ([WorkerProblem("full", 1)] * 5000, [WorkerProblem("x" * 10**6)]):
+        with pytest.raises(BadInput, match="at most"):
+            scene.idle(Beat(scene.idle.me, WorkerStatus.CONSUMING, 2, tuple(problems)))
 
 
 def test_a_bad_beat_in_a_shared_commit_fails_alone(scene):

@@ -1,8 +1,10 @@
 """Where a team's code runs, and what it can reach from there."""
 
+import re
+
 import pytest
 from support.cluster import Cluster
-from support.command import states, wait_for
+from support.command import states, wait_for, write
 from support.probe_bundle import ProbeBundle
 
 WHERE = """
@@ -101,9 +103,9 @@ def test_a_task_reaches_another_teams_dag_as_an_operator_of_its_team_would(clust
         from airflow.models import DagRun
         from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
         with DAG(ID):
-            find = lambda: [len(DagRun.find(dag_id=name)) for name in ("open", "hidden")]
-            task(find, task_id="find")()
+            task(lambda: sorted({run.dag_id for run in DagRun.find()}), task_id="find_all")()
             for name in ("open", "hidden", "ours"):
+                task(lambda name: len(DagRun.find(dag_id=name)), task_id=f"find_{name}")(name)
                 pull = lambda name, ti: ti.xcom_pull("make", dag_id=name, run_id="made")
                 task(pull, task_id=f"pull_{name}")(name)
                 TriggerDagRunOperator(task_id=f"start_{name}", trigger_dag_id=name)
@@ -111,10 +113,112 @@ def test_a_task_reaches_another_teams_dag_as_an_operator_of_its_team_would(clust
     submit(cluster, "east", ours, body)
     tasks = cluster.trigger(ours.dag_id).wait()["tasks"]
     failed = {name: each["reason"] for name, each in tasks.items() if each["state"] == "failed"}
-    assert failed.keys() == {"pull_hidden", "start_hidden", "start_open"}
+    assert failed.keys() == {"find_hidden", "pull_hidden", "start_hidden", "start_open"}
     assert "access_control" in failed["pull_hidden"] and "'west'" in failed["start_open"]
-    assert (tasks["pull_open"]["return_value"], tasks["find"]["return_value"]) == ("open", [1, 0])
+    assert [tasks[name]["return_value"] for name in ("pull_open", "find_open")] == ["open", 1]
+    assert {"open", "hidden"} & set(tasks["find_all"]["return_value"]) == {"open"}
     assert [len(cluster.runs(name)) for name in ("open", "hidden", "ours")] == [1, 1, 2]
+
+
+def test_a_secret_in_a_result_goes_only_to_its_team_and_to_those_that_its_dag_names(
+    cluster, tmp_path
+):
+    making = """
+        @task(outlets=[Asset("ledger")])
+        def make(outlet_events):
+            secret = Variable.get("db_password")
+            outlet_events[Asset("ledger")].extra = {"rows": 3, "login": secret}
+            return secret
+        naming = {"reader": {"can_read"}}
+        for name, control in {"plain": None, "naming": naming, "closed": {}}.items():
+            with DAG(name, access_control=control):
+                make()
+    """
+    reading = """
+        @task(inlets=[Asset("ledger")])
+        def events(inlet_events):
+            return [[e.source_dag_id, sorted(e.extra)] for e in inlet_events[Asset("ledger")]]
+        with DAG(ID):
+            events()
+            for name in ("plain", "naming"):
+                pull = lambda name, ti: len(ti.xcom_pull("make", dag_id=name, run_id="made"))
+                task(pull, task_id=name)(name)
+    """
+    cluster.cli("variables", "set", "db_password", "made-up-secret", "--team", "maker")
+    submit(cluster, "maker", ProbeBundle(tmp_path / "maker"), making)
+    for name in ("plain", "naming", "closed"):
+        assert cluster.trigger(name, run_id="made").wait()["state"] == "success"
+    submit(cluster, "reader", probe := ProbeBundle(tmp_path / "reader"), reading)
+    tasks = cluster.trigger(probe.dag_id).wait()["tasks"]
+    assert "holds a secret" in tasks["plain"]["reason"] and tasks["naming"]["return_value"] == 14
+    seen = [["plain", ["rows"]], ["naming", ["login", "rows"]], ["", ["rows"]]]
+    assert tasks["events"]["return_value"] == seen
+
+
+POLLING = """
+    import asyncio
+    from airflow.sdk import Variable
+    from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+    class Until(BaseTrigger):
+        def serialize(self):
+            return "polling.Until", {}
+
+        async def run(self):
+            while not (value := Variable.get("go", None)):
+                await asyncio.sleep(0.05)
+            yield TriggerEvent(value)
+"""
+WAITING = """
+    from airflow.sdk import BaseOperator
+    from polling import Until
+
+    class Wait(BaseOperator):
+        def execute(self, context):
+            self.defer(trigger=Until(), method_name="go_on")
+
+        def go_on(self, context, event):
+            return event
+
+    @task
+    def running():
+        begin(), wait_while_held()
+        return Variable.get("whose")
+
+    with DAG(ID):
+        Wait(task_id="wait"), step("other"), running()
+"""
+
+
+def test_a_trigger_follows_its_dag_to_other_code_teams_and_workers_and_a_task_does_not(
+    cluster, probe
+):
+    def triggers_run_by():
+        return re.findall(r"(\w+) runs the trigger", run.log("wait"))
+
+    for team in ("first", "second"):
+        cluster.cli("variables", "set", "whose", team, "--team", team)
+    write(probe.bundle / "polling.py", POLLING)
+    probe.hold("running")
+    for body in (WAITING, WAITING + "    # changed"):
+        probe.write(body)
+        cluster.submit(probe.bundle, "--team", "first", "--name", "moving")
+        if body is WAITING:
+            (run := cluster.trigger(probe.dag_id)).wait_for("other", state="success")
+            wait_for(triggers_run_by, "the trigger to start")
+    cluster.cli("tasks", "clear", *run.ids, "other", "--latest", "--yes")
+    run.wait_for("other", state="success", tries=2)
+
+    cluster.api("POST", "/bundles/first/moving/transfer", {"team": "second"})
+    wait_for(lambda: triggers_run_by() == ["shared"] * 2, "it to start again, for its new team")
+    token = cluster.new_token("second-workers", "worker", team="second")
+    cluster.with_workers("own2", ORCHESTRATOR_TOKEN=token)
+    wait_for(lambda: triggers_run_by()[-1] == "own2", "it to move to the team's worker")
+
+    cluster.cli("variables", "set", "go", "now", "--team", "second")
+    probe.release()
+    tasks = run.wait()["tasks"]
+    assert [tasks[name].get("return_value") for name in ("wait", "running")] == ["now", "first"]
 
 
 def test_a_teams_pool_hides_the_clusters_from_its_tasks_alone(cluster, tmp_path):

@@ -50,8 +50,7 @@ def test_it_notices_a_claim_that_checks_no_token(monkeypatch):
 
 
 def test_it_notices_a_report_that_checks_no_token(monkeypatch):
-    report = unfenced("held").values(ended_at=NOW).returning(instances.c.id)
-    monkeypatch.setattr(attempts, "_REPORT", report)
+    monkeypatch.setattr(attempts, "_REPORT", unfenced("held").values(ended_at=NOW))
     unchecked = (sa.bindparam(name, type_=sa.Text).is_not(None) for name in ("held", "holder"))
     mine = sa.select(*attempts._CLAIM_COLUMNS).where(instances.c.id == sa.bindparam("row_id"))
     monkeypatch.setattr(attempts, "_MINE_LOCKED", mine.where(*unchecked))

@@ -38,6 +38,7 @@ jobs = sa.Table(
     sa.Column("bundle_id", Id),  # whose team it runs as
     sa.Column("not_before", Moment),
     sa.Column("claim", Text),
+    sa.Column("claimed_team", Text),  # as that of a task instance
     sa.Column("worker_id", Text),
 )
 
@@ -51,6 +52,7 @@ triggers = sa.Table(
     required("sealed", Text),
     sa.Column("deadline", Moment),
     sa.Column("claim", Text, index=True),
+    sa.Column("claimed_team", Text),  # as that of a task instance
     sa.Column("worker_id", Text, index=True),
     sqlite_autoincrement=True,  # or SQLite would give an ended trigger's id to the next
 )

@@ -62,6 +62,7 @@ instances = sa.Table(
     sa.Column("token", Text),  # set when it is queued; taking it away stops the attempt
     sa.Column("claim", Text),  # set for as long as a process of it may be alive
     sa.Column("claimed_version", Id),  # the code of that process, if the run has moved on
+    sa.Column("claimed_team", Text),  # whose secrets it gets, also if its DAG is transferred
     sa.Column("message_id", Text),  # Celery's, and so Flower's
     sa.Column("worker_id", Text),
     sa.Column("worker", Text),

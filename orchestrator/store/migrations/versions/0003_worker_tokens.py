@@ -1,4 +1,4 @@
-"""The gateway: tokens for workers, the teams of workers and of jobs, and receipts."""
+"""The gateway: tokens for workers, the teams of workers and claims, and receipts."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,8 @@ def upgrade() -> None:
     _allow_worker_tokens()
     _add_bundles_to_jobs()
     _add_receipts()
+    for table in ("task_instances", "jobs", "triggers"):
+        op.add_column(table, sa.Column("claimed_team", sa.Text()))
     op.add_column("workers", sa.Column("version", sa.Text(), nullable=False, server_default=""))
     op.add_column("workers", sa.Column("token_id", sa.BigInteger()))
     op.add_column("workers", sa.Column("team", sa.Text()))

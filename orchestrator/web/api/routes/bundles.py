@@ -91,15 +91,17 @@ async def submit(
 
 class SubmissionProgress(Submission):
     workers: int
+    worker_team: str | None
 
 
 @router.get("/submissions/{submission_id}")
 def show_submission(
     cluster: ClusterDep, caller: Viewer, submission_id: Annotated[int, Path(ge=1, le=2**62)]
 ) -> SubmissionProgress:
-    """`workers` counts those that could load it."""
-    version, warnings, workers = bundle_queries.get_progress(cluster, caller, submission_id)
-    return {**_view(version), "warnings": msgspec.to_builtins(warnings), "workers": workers}
+    """`workers` counts those that could load it: the own ones of `worker_team`, or shared ones."""
+    version, warnings, workers, team = bundle_queries.get_progress(cluster, caller, submission_id)
+    shown = msgspec.to_builtins(warnings)
+    return {**_view(version), "warnings": shown, "workers": workers, "worker_team": team}
 
 
 class BundleView(TypedDict):
