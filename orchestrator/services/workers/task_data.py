@@ -7,12 +7,10 @@ holds, so that the worker can hide them in the task's log.
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
-from msgspec.structs import replace
 
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import Conflict, Forbidden
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.states import FINAL_STATES
 from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.cluster.holds import AttemptHold
@@ -32,7 +30,6 @@ from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import admin_teams
 from orchestrator.store.bundles import dags
-from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import assets, attempts, instances, runs, xcoms
 from orchestrator.store.secrets import connections, variables

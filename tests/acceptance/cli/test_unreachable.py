@@ -2,9 +2,7 @@ import pytest
 from support.ports import free_port
 
 
-@pytest.mark.parametrize(
-    "command", ["db migrate", "coordinator", "server", "tokens list"]
-)
+@pytest.mark.parametrize("command", ["db migrate", "coordinator", "server", "tokens list"])
 def test_a_database_that_is_away_is_named_without_its_password(orchestrator, command):
     address = f"127.0.0.1:{free_port()}"
     env = {"ORCHESTRATOR_DATABASE_URL": f"postgresql://me:hunter2@{address}/db"}
