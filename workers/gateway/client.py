@@ -49,7 +49,7 @@ class GatewayClient:
         return self._server.url
 
     def speak_for(self, worker_id: str) -> None:
-        self._headers[wire.WORKER_HEADER] = quote(worker_id)
+        self._headers[wire.WORKER_HEADER] = quote(worker_id, safe=":@+")
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
         server, body = self._server, as_json(requests)

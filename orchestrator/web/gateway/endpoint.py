@@ -6,8 +6,7 @@ It is plain ASGI in front of the app, whose routing would cost more than a claim
 from importlib.metadata import version
 from urllib.parse import unquote
 
-from starlette.datastructures import Headers
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from orchestrator.core import limits
@@ -26,6 +25,9 @@ _OTHERS_AT_ONCE = 4
 # One for each thread. That is all that a server needs for its workers, however many they are.
 DATABASE_CONNECTIONS = GROUPS_AT_ONCE + _OTHERS_AT_ONCE + 1
 _SMALL_BYTES = 256 * 1024  # what is decoded in the event loop, and may share a commit
+_WORKER_HEADER, _PROTOCOL_HEADER = wire.WORKER_HEADER.encode(), wire.PROTOCOL_HEADER.encode()
+
+Headers = dict[bytes, bytes]
 
 
 class Gateway:
@@ -49,17 +51,17 @@ class Gateway:
             return await self._app(scope, receive, send)
         reply = Reply(send)
         try:
-            await self._answer(Request(scope, receive), reply)
+            await self._answer(dict(scope["headers"]), receive, reply)
         except ClientDisconnect:
             pass
         except Exception as error:
             await reply.refuse(error)
         return None
 
-    async def _answer(self, request: Request, reply: Reply) -> None:
-        sender = await self._sender(request.headers)
-        _require_same_protocol(request.headers)
-        body = await _read(request)
+    async def _answer(self, headers: Headers, receive: Receive, reply: Reply) -> None:
+        sender = await self._sender(headers)
+        _require_same_protocol(headers)
+        body = await _read(headers, receive)
         batch = _batch(sender, body) if len(body) <= _SMALL_BYTES else None
         if batch and batch.can_share_a_commit:
             await reply.finish(as_json(await self._group_commit.answer(batch)))
@@ -73,8 +75,8 @@ class Gateway:
         return as_json(self._service.answer(batch))
 
     async def _sender(self, headers: Headers) -> Sender:
-        secret = headers.get("authorization", "").partition(" ")[2]
-        worker_id = unquote(headers.get(wire.WORKER_HEADER, ""))
+        secret = headers.get(b"authorization", b"").decode("latin-1").partition(" ")[2]
+        worker_id = unquote(headers.get(_WORKER_HEADER, b"").decode("latin-1"))
         if len(worker_id) > 2 * limits.ID_LENGTH:
             raise BadInput("The worker's id is too long.")
         return self._tokens.recall(secret, worker_id) or await self._token_thread.run(
@@ -83,21 +85,21 @@ class Gateway:
 
 
 def _require_same_protocol(headers: Headers) -> None:
-    if (theirs := headers.get(wire.PROTOCOL_HEADER, "none")) != str(wire.PROTOCOL):
+    if (theirs := headers.get(_PROTOCOL_HEADER, b"none").decode("latin-1")) != str(wire.PROTOCOL):
         raise wire.OtherProtocol(
             f"The server is orchestrator {version('orchestrator')}, with protocol {wire.PROTOCOL}, "
             f"and this worker has protocol {theirs[:20]}. Install the server's version here."
         )
 
 
-async def _read(request: Request) -> bytearray:
+async def _read(headers: Headers, receive: Receive) -> bytearray:
     body, most = bytearray(), limits.MESSAGE_BYTES
-    if int(request.headers.get("content-length", 0)) <= most:
-        async for part in request.stream():
-            body += part
-            if len(body) > most:
-                break
-        else:
+    declared = int(headers.get(b"content-length", 0))
+    while declared <= most and len(body) <= most:
+        if (message := await receive())["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message["body"]
+        if not message["more_body"] and len(body) <= most:
             return body
     raise TooLarge(f"A worker can send at most {most // limits.MB} MB at once.")
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from orchestrator.services.workers.service import Batch, WorkerService
-from orchestrator.web.gateway.threads import Threads
+from orchestrator.web.gateway.threads import Threads, settle
 
 GROUPS_AT_ONCE = 2
 _LARGEST_GROUP = 64
@@ -32,50 +32,45 @@ class GroupCommit:
         self._service, self._for_lone_batches = service, for_lone_batches
         self._threads = Threads(GROUPS_AT_ONCE, "gateway-commits")
         self._waiting: deque[_Waiting] = deque()
-        self._patience: asyncio.TimerHandle | None = None  # set while we wait for a commit
+        self._committing: list[_Waiting] | None = None  # the group that the next one waits for
+        self._patience: asyncio.TimerHandle | None = None
 
     def answer(self, batch: Batch) -> asyncio.Future[Answers]:
         self._waiting.append(entry := _Waiting(batch, asyncio.get_running_loop().create_future()))
-        if self._patience is None:
+        if self._committing is None:
             self._commit_next()
+        else:
+            self._limit_the_wait()
         return entry.answers
 
+    def _limit_the_wait(self) -> None:
+        if self._waiting and self._patience is None:
+            loop = asyncio.get_running_loop()
+            self._patience = loop.call_later(_PATIENCE_SECONDS, self._commit_next)
+
     def _commit_next(self) -> None:
-        self._patience = None
-        group = [self._waiting.popleft() for _ in range(min(len(self._waiting), _LARGEST_GROUP))]
-        if group:
-            timer = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, self._commit_next)
-            self._patience = timer
-            commit = self._threads.run(partial(self._commit, [each.batch for each in group]))
-            commit.add_done_callback(partial(self._on_commit, group, timer))
+        if self._patience:
+            self._patience.cancel()
+        self._committing = self._patience = None
+        if self._waiting:
+            size = min(len(self._waiting), _LARGEST_GROUP)
+            self._committing = group = [self._waiting.popleft() for _ in range(size)]
+            self._threads.start(partial(self._commit, group), partial(self._on_commit, group))
+            self._limit_the_wait()
 
-    def _commit(self, batches: list[Batch]) -> list[Answers]:
-        if len(batches) == 1:
-            return [self._service.answer(batches[0])]
-        return self._service.answer_together(batches)
+    def _commit(self, group: list[_Waiting]) -> list[Answers]:
+        if len(group) == 1:
+            return [self._service.answer(group[0].batch)]
+        return self._service.answer_together([each.batch for each in group])
 
-    def _on_commit(
-        self,
-        group: list[_Waiting],
-        timer: asyncio.TimerHandle,
-        commit: asyncio.Future[list[Answers]],
-    ) -> None:
-        if timer is self._patience:
-            timer.cancel()
+    def _on_commit(self, group: list[_Waiting], ending: list[Answers] | Exception) -> None:
+        if group is self._committing:
             self._commit_next()
-        if commit.exception() is None or len(group) == 1:
-            _deliver(group, commit)
-            return
-        for each in group:
-            alone = self._for_lone_batches.run(partial(self._commit, [each.batch]))
-            alone.add_done_callback(partial(_deliver, [each]))
-
-
-def _deliver(group: list[_Waiting], commit: asyncio.Future[list[Answers]]) -> None:
-    for position, each in enumerate(group):
-        if each.answers.cancelled():  # the server is stopping
-            continue
-        if error := commit.exception():
-            each.answers.set_exception(error)
-        else:
-            each.answers.set_result(commit.result()[position])
+        for position, (batch, answers) in enumerate(group):
+            if not isinstance(ending, Exception):
+                settle(answers, ending[position])
+            elif len(group) == 1:
+                settle(answers, ending)
+            else:
+                alone = partial(self._service.answer, batch)
+                self._for_lone_batches.start(alone, partial(settle, answers))

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-from contextlib import ExitStack
 
 import click
 
@@ -28,6 +27,7 @@ def server(host: str, port: int) -> None:
     from orchestrator.services.context import Cluster
     from orchestrator.services.workers.service import WorkerService
     from orchestrator.services.workers.worker_tokens import WorkerTokens
+    from orchestrator.store.db.thread_bound import ThreadBoundPostgres
     from orchestrator.store.secrets.cipher import Cipher
     from orchestrator.web.app import create_app
     from orchestrator.web.gateway import endpoint
@@ -39,10 +39,9 @@ def server(host: str, port: int) -> None:
         settings.BROKER_URL.require(),
     )
     cipher = Cipher(settings.SECRET_KEY.require())
-    for_workers = open_database(endpoint.DATABASE_CONNECTIONS, prepare=True)
-    with ExitStack() as all_at_once:  # so that too few show now, and not once the workers come
-        for _ in range(endpoint.DATABASE_CONNECTIONS):
-            all_at_once.enter_context(for_workers.connect())
+    for_workers = ThreadBoundPostgres(
+        settings.DATABASE_URL.require(), endpoint.DATABASE_CONNECTIONS
+    )
     app = endpoint.Gateway(
         create_app(Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify), root),
         WorkerService(for_workers, cipher),
@@ -54,6 +53,7 @@ def server(host: str, port: int) -> None:
     config = uvicorn.Config(
         app,
         log_config=None,
+        access_log=False,
         timeout_graceful_shutdown=2,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         server_header=False,
