@@ -78,7 +78,8 @@ class Connections:
         head = f"{self._start}{_lines(headers)}content-length: {len(body)}\r\n\r\n".encode()
         connection = self._take_idle() or self._connect()
         try:
-            connection.settimeout(seconds)
+            if connection.gettimeout() != seconds:
+                connection.settimeout(seconds)
             is_sent = _send(connection, head, body)
             response = _receive(connection)
         except BaseException:

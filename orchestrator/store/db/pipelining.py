@@ -139,14 +139,14 @@ def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool
 
 
 def _execute_many(cursor: Any, statement: str, rows: Any, context: Any) -> bool:
-    """Send a transaction's bulky rows in short messages. SQLAlchemy sends any others."""
-    is_bulky = (
-        cursor.connection.held is not None and sum(map(_size_of, rows)) > large_values.MESSAGE_BYTES
-    )
-    for parameters in rows if is_bulky else ():
-        cursor.connection.send(cursor, statement, parameters, can_wait=True)
+    """Send a transaction's rows, prepared and in short messages. SQLAlchemy sends any others."""
+    if (connection := cursor.connection).held is None:
+        return False
+    statement = connection.prefer_prepared(cursor, statement)
+    for parameters in rows:
+        connection.send(cursor, statement, parameters, can_wait=True)
     _send_held(cursor)
-    return is_bulky
+    return True
 
 
 def _send_held(cursor: Any) -> None:
