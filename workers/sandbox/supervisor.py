@@ -28,6 +28,8 @@ TICK_SECONDS = 0.25
 _READ_BYTES = 64 * 1024
 _EXIT_SECONDS = limits.EXIT_SECONDS + limits.THREAD_SECONDS
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
+# A short task's output waits in its pipe until it ends, which spares us a wake-up for each line.
+_UNFOLLOWED_SECONDS = 0.03
 _LOADED = TimeLimit(None)
 _NOTHING_WANTED = MemoryWanted()
 _QUESTIONS = frozenset(kind.__name__ for kind in get_args(AnyQuestion))
@@ -93,10 +95,10 @@ class _Supervisor:
         self._knows_limit = self._is_out_of_memory = self._has_outcome = False
         self._inbox = MessageReader(child.channel)
         self._poll = select.poll()
-        for source in (child.channel, child.log, child.status):
+        for source in (child.channel, child.status):
             self._poll.register(source, select.POLLIN)
         self._killed_for: str | None = None
-        self._said_goodbye = self._ended = False
+        self._said_goodbye = self._ended = self._follows_log = False
         self._next_tick = time.monotonic() + TICK_SECONDS
         self._handling = threading.Lock()  # the handler serves one thread at a time
         self._set_time_limit(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
@@ -105,9 +107,13 @@ class _Supervisor:
         self._send(frame(job) + frame(address))
         self._watched = Watched(self._meter, self._kill_for_memory, self._child.has_ended)
         self._sandbox.memory.add(self._watched)
+        follow_log_at = time.monotonic() + _UNFOLLOWED_SECONDS
         try:
             while True:
-                ready = dict(self._poll.poll(TICK_SECONDS * 1000))
+                if not self._follows_log and time.monotonic() >= follow_log_at:
+                    self._follow_log()
+                seconds = TICK_SECONDS if self._follows_log else _UNFOLLOWED_SECONDS
+                ready = dict(self._poll.poll(seconds * 1000))
                 with self._handling:
                     if ending := self._poll_once(ready):
                         self._ended = True
@@ -115,6 +121,11 @@ class _Supervisor:
         finally:
             self._sandbox.memory.remove(self._watched)
             del self._watched  # it refers to us, and the collector would be slow to free both
+
+    def _follow_log(self) -> None:
+        if not self._follows_log:
+            self._follows_log = True
+            self._poll.register(self._child.log, select.POLLIN)
 
     def reply_to_descendant(self, body: bytes) -> bytes:
         try:
@@ -242,6 +253,7 @@ class _Supervisor:
 
     def _drain(self) -> None:
         self._poll.unregister(self._child.status)
+        self._follow_log()
         # Bounded, in case a writer is left that we had no right to kill.
         stop_at = time.monotonic() + limits.KILL_GRACE_SECONDS
         while (ready := dict(self._poll.poll(0))) and time.monotonic() < stop_at:

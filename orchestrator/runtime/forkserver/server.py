@@ -9,6 +9,7 @@ left by a job that has ended, and is killed before that job's end is reported.
 import gc
 import io
 import os
+import resource
 import select
 import signal
 import socket
@@ -47,6 +48,7 @@ class _Child:
     status: socket.socket
     kill_at: float | None = None
     used: Usage = usage.NOTHING
+    is_let_go: bool = False  # nobody waits to hear of its end
 
     def kill(self) -> None:
         """Kill it with its descendants, which it will not reap, and so not account for."""
@@ -149,16 +151,18 @@ class ForkServer:
             return
         if order != sandbox_protocol.KILL:
             self._poll.unregister(forked.status)
-        if order != sandbox_protocol.LET_GO:
+        if order == sandbox_protocol.LET_GO:
+            forked.is_let_go = True
+        else:
             forked.kill()
 
     def _reap(self) -> None:
         """Collect the children that have ended, kill what they left, and report their ends."""
         ended: dict[int, int] = {}
-        used: dict[int, Usage] = {}
+        used: dict[int, resource.struct_rusage] = {}
         with suppress(ChildProcessError):
             while (waited := os.wait4(-1, os.WNOHANG))[0]:
-                used[waited[0]] = usage.of_rusage(waited[2])
+                used[waited[0]] = waited[2]
                 ended[waited[0]] = os.waitstatus_to_exitcode(waited[1])
         gone = [self._forked.pop(fd) for fd, f in list(self._forked.items()) if f.pid in ended]
         for forked in gone:
@@ -167,10 +171,15 @@ class ForkServer:
         if any(code != _CLEAN_EXIT for code in ended.values()):
             tree.kill_children(sparing={forked.pid for forked in self._forked.values()})
         for forked in gone:
+            if forked.is_let_go:
+                forked.status.close()
+                continue
             with suppress(KeyError):
                 self._poll.unregister(forked.status)
             code = 0 if ended[forked.pid] == _CLEAN_EXIT else ended[forked.pid]
-            _report_exit(forked.status, code, usage.larger(forked.used, used[forked.pid]))
+            _report_exit(
+                forked.status, code, usage.larger(forked.used, usage.of_rusage(used[forked.pid]))
+            )
 
 
 def _report_exit(status: socket.socket, code: int, used: Usage) -> None:
