@@ -12,8 +12,9 @@ SWEEP = b"w"  # brings a socket, which is closed once whatever a dead fork serve
 READY = b"r"
 UNFIT = b"u"  # preloading started a thread, which a fork would lose
 
-# Worker to fork server. FORK brings three descriptors: the channel, the log and the status socket.
+# Worker to fork server. For each process, FORK brings its channel, its log and its status socket.
 FORK = b"f"
+MOST_FORKS = 4
 # As FORK, but the process is sent libraries and perhaps a file to load, and then serves forks.
 SHARE = b"h"
 

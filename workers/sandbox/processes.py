@@ -12,6 +12,7 @@ from typing import NamedTuple
 from orchestrator.process import sandbox_protocol
 
 _SEND_SECONDS = 60.0
+_USES_BEFORE_BATCHES = 30
 # Under a minute, with time left for the attempt to start.
 _FRESH_SECONDS = 45.0
 # In every time zone, a day begins on a quarter of an hour.
@@ -41,24 +42,15 @@ class Timestamp(NamedTuple):
 class UserProcess:
     """The worker's end of one process of user code: its channel, its output and its status."""
 
-    def __init__(self, control: socket.socket, order: bytes, origin: "UserProcess | None") -> None:
-        """`origin` is the process behind `control`, if that is itself a fork."""
+    def __init__(self, origin: "UserProcess | None", theirs: list[int]) -> None:
+        """`origin` is its fork server's process, if that is a fork. Its own ends go in `theirs`."""
         self.origin = origin
         self.channel, their_channel = socket.socketpair()
         self.status, their_status = socket.socketpair()
         self.log, their_log = os.pipe()
+        theirs += (their_channel.detach(), their_log, their_status.detach())
         self.channel.settimeout(_SEND_SECONDS)
         self._closing = threading.Lock()
-        try:
-            theirs = [their_channel.fileno(), their_log, their_status.fileno()]
-            socket.send_fds(control, [order], theirs)
-        except BaseException:
-            self.close()
-            raise
-        finally:
-            their_channel.close()
-            their_status.close()
-            os.close(their_log)
 
     def order(self, order: bytes) -> None:
         """Tell its fork server to stop it, or to let it go. Safe from any thread, at any time."""
@@ -98,40 +90,51 @@ class ForkServerHandle:
         self.is_unusable = False
         self.uses = 0
         self.used_at = time.monotonic()
-        self._spare: UserProcess | None = None
+        self._spares: list[UserProcess] = []
 
     def is_stale(self) -> bool:
         """Whether what a library or a file read as it loaded may be out of date."""
         return (read_at := self.read_at) is not None and not read_at.is_recent()
 
-    def fork(self, order: bytes) -> UserProcess | None:
-        """Have it fork a process. None if the server has died, or never started."""
+    def fork(self, order: bytes, count: int = 1) -> list[UserProcess]:
+        """Have it fork processes. There are none if the server has died, or never started."""
+        if self.control is None:
+            return []
+        made: list[UserProcess] = []
+        theirs: list[int] = []
         try:
-            return UserProcess(self.control, order, self.process) if self.control else None
-        except ConnectionError:
+            made.extend(UserProcess(self.process, theirs) for _ in range(count))
+            socket.send_fds(self.control, [order], theirs)
+        except OSError as error:
+            for process in made:
+                process.close()
+            if not isinstance(error, ConnectionError):
+                raise
             self.close()
-            return None
+            return []
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        return made
 
     def take(self) -> UserProcess | None:
-        """Return the process that was forked ahead of need, and have the next one forked."""
-        child, self._spare = self._spare, None
-        if child and child.has_ended():
-            child.close()
-            child = None
-        child = child or self.fork(sandbox_protocol.FORK)
-        self._spare = self.fork(sandbox_protocol.FORK)
-        if child and not self._spare:
-            child.close()
-            return None
-        return child
+        """Return a process that was forked ahead of need, and see that another is."""
+        while self._spares and self._spares[0].has_ended():
+            self._spares.pop(0).close()
+        if len(self._spares) < 2:
+            # Forks cost less in a batch, which is worth its memory once the server is much used.
+            count = sandbox_protocol.MOST_FORKS if self.uses > _USES_BEFORE_BATCHES else 1
+            forked = self.fork(sandbox_protocol.FORK, max(count, 2 - len(self._spares)))
+            self._spares += forked
+        return self._spares.pop(0) if self._spares else None
 
     def close(self) -> None:
         """Let the server go. It exits when its last job has ended."""
-        if self._spare:
-            self._spare.close()
+        while self._spares:
+            self._spares.pop().close()
         if self.process:
             self.process.order(sandbox_protocol.LET_GO)
             self.process.close()
         if self.control:
             self.control.close()
-        self.control = self.process = self._spare = self.read_at = None
+        self.control = self.process = self.read_at = None

@@ -157,11 +157,11 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(parent_preload)).lock:
                 self._start(parent, parent_preload)
-                if (process := parent.fork(sandbox_protocol.SHARE)) is None:
+                if not (forked := parent.fork(sandbox_protocol.SHARE)):
                     server.is_unusable = parent.is_unusable
                     return
                 server.read_at = parent.read_at or Timestamp.now()
-            server.process = process
+            server.process = process = forked[0]
             process.channel.sendall(
                 frame([preload.libraries, preload.source, preload.root, preload.dialect])
             )

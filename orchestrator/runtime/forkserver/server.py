@@ -90,34 +90,47 @@ class ForkServer:
 
     def _accept(self) -> None:
         try:
-            order, descriptors, _, _ = socket.recv_fds(self._control, 1, 3)
+            order, descriptors, _, _ = socket.recv_fds(
+                self._control, 1, 3 * sandbox_protocol.MOST_FORKS
+            )
         except ConnectionError:
             order = b""
         if not order:
             self._poll.unregister(self._control)
             self._open = False
             return
-        channel, log, status_descriptor = descriptors
-        status = socket.socket(fileno=status_descriptor)
-        try:
-            pid = os.fork()
-        except OSError as error:
-            with suppress(BrokenPipeError):
-                os.write(log, f"Cannot fork: {error}\n".encode())
-            _report_exit(status, sandbox_protocol.NOT_STARTED, usage.NOTHING)
-        else:
+        # Back to back: after a fork we copy each page that we write, and so write as few as we can.
+        pids = []
+        for at in range(0, len(descriptors), 3):
+            try:
+                pids.append(pid := os.fork())
+            except OSError as error:
+                pids.append(-(error.errno or 1))
+                continue
             if pid == 0:
-                self._run_in_fork(order, channel, log, status)
+                self._run_in_fork(order, descriptors, at)
+        for at, pid in enumerate(pids):
+            self._keep(pid, *descriptors[3 * at : 3 * at + 3])
+
+    def _keep(self, pid: int, channel: int, log: int, status_descriptor: int) -> None:
+        """Watch a new fork. A negative `pid` is the number of the error that there was instead."""
+        status = socket.socket(fileno=status_descriptor)
+        if pid > 0:
             self._forked[status_descriptor] = _Child(pid, status)
             self._poll.register(status, select.POLLIN)
+        else:
+            with suppress(BrokenPipeError):
+                os.write(log, f"Cannot fork: {os.strerror(-pid)}\n".encode())
+            _report_exit(status, sandbox_protocol.NOT_STARTED, usage.NOTHING)
         os.close(channel)
         os.close(log)
 
-    def _run_in_fork(self, order: bytes, channel: int, log: int, status: socket.socket) -> NoReturn:
+    def _run_in_fork(self, order: bytes, descriptors: list[int], at: int) -> NoReturn:
         """Run a job or another server, and exit. Our errors go to the job's or worker's log."""
+        channel, log = descriptors.pop(at), descriptors.pop(at)
         code, errors = 1, 2 if order == sandbox_protocol.SHARE else log
         try:
-            self._close_inherited(status)
+            self._close_inherited(descriptors)
             code = (
                 _run_preloading_server(channel, log)
                 if order == sandbox_protocol.SHARE
@@ -129,14 +142,14 @@ class ForkServer:
         finally:
             os._exit(code)
 
-    def _close_inherited(self, status: socket.socket) -> None:
+    def _close_inherited(self, descriptors: list[int]) -> None:
         """Close, in the fork, the sockets and signal handlers that are the server's."""
         signal.set_wakeup_fd(-1)  # asyncio, once imported, has done so already
-        os.close(self._wakeup)
-        os.close(self._signals)
+        for descriptor in (self._wakeup, self._signals, *descriptors):
+            os.close(descriptor)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        for connection in (self._control, status, *(f.status for f in self._forked.values())):
+        for connection in (self._control, *(f.status for f in self._forked.values())):
             connection.close()
 
     def _handle_order(self, forked: _Child) -> None:
