@@ -1,21 +1,21 @@
-"""Publishes the coordinator's messages through Celery, and reads the workers' heartbeats."""
+"""Publishes the coordinator's messages to Celery's queues, and reads the workers' heartbeats."""
 
 import logging
 import queue
 import threading
 import time
+from collections import defaultdict
 from typing import Any
-from uuid import uuid4
 
 import redis
 from kombu.exceptions import OperationalError
 
-from orchestrator.broker import address
-from orchestrator.broker.celery_app import ATTEMPT_TASK, publisher_app
+from orchestrator.broker import address, envelopes
+from orchestrator.broker.celery_app import publisher_app
 from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.broker.wakeups import WakeupSender
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats
-from orchestrator.protocol.transport import Outbox, TaskMessage
+from orchestrator.protocol.transport import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,6 @@ class Publisher:
         self._wakeups = WakeupSender(url)
         self._outboxes: queue.SimpleQueue[Outbox] = queue.SimpleQueue()
         self._beats: BrokerHeartbeats | None = None
-        self._producer: Any = None
         for work in (self._publish_all, self._read_beats):
             threading.Thread(target=work, name="publisher", daemon=True).start()
 
@@ -63,7 +62,6 @@ class Publisher:
                     failing = False
                     break
                 except Exception as error:
-                    self._disconnect()
                     problem = error
             else:
                 if not failing:
@@ -76,35 +74,20 @@ class Publisher:
                     self._outboxes.get()
 
     def _publish(self, outbox: Outbox) -> None:
-        if self._producer is None:
-            self._producer = self._app.amqp.Producer(self._app.connection_for_write())
-        with self._producer.batch():
-            for message in outbox.messages:
-                self._publish_one(message)
+        by_queue: defaultdict[str, list[bytes]] = defaultdict(list)
+        for message in outbox.messages:
+            by_queue[message.queue].append(envelopes.envelope(self._app, message))
+        for name, sealed in by_queue.items():
+            self._client.lpush(envelopes.list_of(name), *sealed)
         outbox.messages.clear()
         self._wakeups.notify(*outbox.wakeups)
         if outbox.gone_workers:
             self._client.hdel(BEATS_KEY, *outbox.gone_workers)
         if outbox.lost:
             # Their worker cannot tell Flower any more.
-            with self._app.events.Dispatcher(self._producer.connection) as events:
+            with (
+                self._app.connection_for_write() as connection,
+                self._app.events.Dispatcher(connection) as events,
+            ):
                 for message_id, reason in outbox.lost.items():
                     events.send("task-failed", uuid=message_id, exception=reason)
-
-    def _publish_one(self, message: TaskMessage) -> None:
-        """Do what `send_task` does, less the routing and the result, which cost the most."""
-        headers, properties, body, _ = self._app.amqp.as_task_v2(
-            str(uuid4()),  # new each time, or Flower would take a duplicate for the original
-            ATTEMPT_TASK,
-            (message.instance_id, message.token),
-            shadow=message.title,
-            argsrepr=message.detail,
-            kwargsrepr="",
-            ignore_result=True,
-        )
-        self._producer.publish(body, routing_key=message.queue, headers=headers, **properties)
-
-    def _disconnect(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer is not None:
-            producer.connection.collect()

@@ -38,6 +38,7 @@ class Engine:
         self._lifecycle = RunLifecycle(self._active_runs, scheduling)
         self._loaded = False
         self._has_more_work = False
+        self._stepped_at = self._seconds_per_event = 0.0
         self._next_housekeeping = self._next_cleanup = 0.0
 
     def step(
@@ -53,6 +54,8 @@ class Engine:
             self._load(db)
         batch = events.drain(db)
         self._has_more_work = len(batch) == events.BATCH
+        self._seconds_per_event = (clock - self._stepped_at) / max(1, len(batch))
+        self._stepped_at = clock
         by_kind: defaultdict[str, list[Event]] = defaultdict(list)
         for event in batch:
             by_kind[event.kind].append(event)
@@ -96,9 +99,9 @@ class Engine:
             seconds = min(seconds, (timer - now).total_seconds())
         return max(0, seconds)
 
-    def has_backlog(self) -> bool:
-        """Whether enough messages wait for workers to keep them busy a while."""
-        return self._active_runs.admission.has_backlog()
+    def backlog_seconds(self) -> float:
+        """Return how long the messages that wait will keep the workers busy, at the latest pace."""
+        return self._active_runs.admission.backlog() * self._seconds_per_event
 
     def _load(self, db: sa.Connection) -> None:
         """Read the runs that are running, or that still have processes."""

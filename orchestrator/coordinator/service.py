@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
 # While workers have messages waiting, outcomes are gathered so that several share a step.
-_GATHER_SECONDS = 0.015
+_LONGEST_GATHERING = 0.03
 _HEAVY_SECONDS = 0.5
 _FAILURES_BEFORE_UNWELL = 2
 
@@ -64,8 +64,9 @@ class Coordinator:
                 if self._engine is None:
                     stop.wait(idle_seconds)
                     continue
-                if idle_seconds > _GATHER_SECONDS and self._engine.has_backlog():
-                    time.sleep(_GATHER_SECONDS)
+                gathering = min(self._engine.backlog_seconds(), _LONGEST_GATHERING)
+                if 0 < gathering < idle_seconds:
+                    time.sleep(gathering)
                 listener.wait(idle_seconds)
         if self._epoch is not None:
             with suppress(Unreachable), self._database.connect() as db:

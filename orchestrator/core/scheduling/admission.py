@@ -229,12 +229,14 @@ class Admission(Generic[T]):
             del self._queues[run]
             self._changed.add(run)
 
-    def has_backlog(self) -> bool:
-        """Whether a queue is full, with enough messages waiting to keep its slots busy a while."""
-        return any(
-            limit.kind == "queue" and used >= max(_DEEP_QUEUE, self.sizes.get(limit, 0))
+    def backlog(self) -> int:
+        """How many messages wait for a slot in the shortest of the queues that are full, or 0."""
+        full = (
+            used
             for limit, used in self._used.items()
+            if limit.kind == "queue" and used >= max(_DEEP_QUEUE, self.sizes.get(limit, 0))
         )
+        return min(full, default=0) // 3  # a queue holds its slots and half as many again
 
     def admit(self) -> Iterator[tuple[int, T]]:
         """Yield each task that fits now. It holds its demands until it is released."""

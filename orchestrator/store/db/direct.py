@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 Statement = sa.Select[*tuple[Any, ...]] | sa.Insert | sa.Update | sa.Delete
 Values = Mapping[str, Any]
+_FLOAT8 = 701  # the code of a column's type, which only the converter of floats looks at
 
 
 def rows(db: sa.Connection, statement: Statement, values: Values) -> Sequence[Any]:
@@ -67,7 +68,8 @@ class _Compiled:
         columns = statement.exported_columns
         self._row: Any = namedtuple("Row", map(str, columns.keys()), rename=True)  # type: ignore[misc]
         self._readers = [
-            column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns
+            column.type.dialect_impl(dialect).result_processor(dialect, _FLOAT8)
+            for column in columns
         ]
 
     def bind(self, values: Values) -> dict[str, Any]:

@@ -21,11 +21,11 @@ class ThreadBoundPostgres(Postgres):
     It connects at once, so that too few connections show at the start and not under load.
     """
 
-    def __init__(self, url: str, threads: int) -> None:
-        super().__init__(url, pool_size=threads, prepare=True)
+    def __init__(self, url: str, connections: int) -> None:
+        super().__init__(url, pool_size=connections, prepare=True)
         self._kept, self._outages = _Kept(), 0
         with ExitStack() as all_at_once:
-            for _ in range(threads):
+            for _ in range(connections):
                 all_at_once.enter_context(super().connect())
 
     @contextmanager

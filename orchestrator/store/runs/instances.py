@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from orchestrator.core.records import TaskInfo
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, Moment
 from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs.pauses import SUSPENDED
@@ -27,6 +28,7 @@ _READ = sa.select(
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
     SUSPENDED.label("suspended"),
 )
+_BY_ID = _READ.where(_C.id == sa.bindparam("row_id"))
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
 _OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
 _INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
@@ -38,6 +40,8 @@ _UPDATE = (
 
 
 def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
+    if len(ids) == 1:  # as at each hand-off
+        return direct.rows(db, _BY_ID, {"row_id": next(iter(ids))})
     return db.execute(_BY_IDS, {"ids": list(ids)}).all() if ids else ()
 
 
@@ -126,7 +130,9 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
             new[instance.task_id, instance.map_index] = instance
             key = {"run_pk": run_pk, "task_id": instance.task_id}
             inserts.append(values | key | {"queued_at": queued_at})
-    if updates:
+    if len(updates) == 1:
+        direct.write(db, _UPDATE, updates[0])
+    elif updates:
         db.execute(_UPDATE, updates)
     if inserts:
         for task_id, map_index, row_id in db.execute(_INSERT, inserts):
