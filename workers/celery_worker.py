@@ -19,7 +19,7 @@ from orchestrator.broker.heartbeat import RedisHeartbeat
 from orchestrator.broker.wakeups import WakeupListener
 from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.states import Ending
-from workers import remote_control
+from workers import own_memory, remote_control
 from workers.heartbeat import beat_interval
 from workers.worker import Worker
 
@@ -72,6 +72,7 @@ class CeleryWorker:
             without_gossip=True,
             without_mingle=True,
         )
+        own_memory.keep_small()
         worker.start()
         self._redis_heartbeat.start()
         self._wakeups.start()
