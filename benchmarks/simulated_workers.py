@@ -1,4 +1,4 @@
-"""What one coordinator and Postgres sustain, with workers that claim and report but start nothing.
+"""What one coordinator, one server and Postgres sustain, with workers that claim and report but start nothing.
 
 python benchmarks/simulated_workers.py
 """
@@ -10,7 +10,7 @@ import multiprocessing
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from multiprocessing.synchronize import Event
 
@@ -27,16 +27,16 @@ from orchestrator.broker.heartbeat import BEATS_KEY
 from orchestrator.config.settings import DEFAULT_LEASE_SECONDS
 from orchestrator.core.spec.mapping import Fixed
 from orchestrator.core.states import Ending
+from orchestrator.protocol.cluster.attempts import ClaimAttempt, ReportOutcome
 from orchestrator.protocol.cluster.heartbeats import (
+    Beat,
     Greet,
     WorkerIdentity,
     WorkerStatus,
     worker_id_suffix,
 )
 from orchestrator.protocol.notices import Outcome
-from orchestrator.store.cluster import workers
 from orchestrator.store.db.postgres import Postgres
-from orchestrator.store.runs import attempts
 from workers.execution.active_attempts import ActiveAttempts
 from workers.gateway.client import GatewayClient
 from workers.heartbeat import Heartbeat, beat_interval
@@ -63,51 +63,64 @@ WITH done AS (
 INSERT INTO events (kind, subject, dag_id) SELECT 'task', id, '' FROM done
 """
 
-Offers = list[tuple[int, str]]  # instance ids and tokens
-Finish = Callable[[Postgres, WorkerIdentity, Offers], None]
+SLOTS = 64
+Offer = tuple[int, str]  # an instance's id and token
 
 
 def identity(name: str, slots: int) -> WorkerIdentity:
-    return WorkerIdentity(name, name, "simulated", ("default",), slots, DEFAULT_LEASE_SECONDS)
+    return WorkerIdentity(name, "simulated", "host", ("default",), slots, DEFAULT_LEASE_SECONDS)
 
 
-def one_by_one(database: Postgres, me: WorkerIdentity, offers: Offers) -> None:
-    """As a real worker does: the same statements, and two commits for each task."""
-    for instance_id, token in offers:
-        with database.connect() as db:
-            claim = attempts.claim(
-                db, instance_id, token, claim=token, worker_id=me.id, worker=me.name
-            )
+class ThroughTheGateway:
+    """Stores tasks as a real worker does: a claim and a report for each, from many threads."""
+
+    def __init__(self, gateway: GatewayClient, database_url: str, me: WorkerIdentity) -> None:
+        self._gateway, self._threads = gateway, ThreadPoolExecutor(SLOTS // 4)
+
+    def finish(self, offers: list[Offer]) -> None:
+        list(self._threads.map(self._finish_one, offers))
+
+    def _finish_one(self, offer: Offer) -> None:
+        (claim,) = self._gateway.send([ClaimAttempt(*offer, offer[1], "simulated")])
         if claim:
-            with database.transaction(notify=True) as db:
-                attempts.report(db, claim, SUCCESS)
+            rest = {"rendered": None, "masked_xcoms": {}, "secrets": [], "log": {}}
+            ending = {"outcome": SUCCESS, "died": False, "release": True, "cut_short": False}
+            self._gateway.send([ReportOutcome(hold=claim.hold, **ending, **rest)])
 
 
-def together(database: Postgres, me: WorkerIdentity, offers: Offers) -> None:
-    """The same rows, in two commits for all. That leaves the coordinator a core of its own."""
-    ids, tokens = map(list, zip(*offers, strict=True))
-    with database.connect() as db:
-        claimed = db.exec_driver_sql(CLAIM_ALL, (me.id, me.name, ids, tokens)).scalars().all()
-    with database.transaction(notify=True) as db:
-        db.exec_driver_sql(REPORT_ALL, (list(claimed),))
+class InBulk:
+    """Stores the same rows with two statements for all. That leaves the coordinator a core."""
+
+    def __init__(self, gateway: GatewayClient, database_url: str, me: WorkerIdentity) -> None:
+        self._database, self._me = Postgres(database_url, prepare=True), me
+
+    def finish(self, offers: list[Offer]) -> None:
+        ids, tokens = map(list, zip(*offers, strict=True))
+        with self._database.connect() as db:
+            values = (self._me.id, self._me.name, ids, tokens)
+            claimed = db.exec_driver_sql(CLAIM_ALL, values).scalars().all()
+        with self._database.transaction(notify=True) as db:
+            db.exec_driver_sql(REPORT_ALL, (list(claimed),))
 
 
-def work(database_url: str, broker_url: str, stop: Event, finish: Finish) -> None:
+Way = type[ThroughTheGateway | InBulk]
+
+
+def work(urls: tuple[str, str, str], token: str, stop: Event, way: Way) -> None:
     """Takes Celery's messages straight from Redis."""
-    database, broker, me = (
-        Postgres(database_url, prepare=True),
-        address.connect(broker_url),
-        identity(secrets.token_hex(4), 64),
-    )
-    beat_at = 0.0
+    server_url, database_url, broker_url = urls
+    gateway, broker = GatewayClient(server_url, token), address.connect(broker_url)
+    (greeting,) = gateway.send([Greet()])
+    me = identity(secrets.token_hex(4) + worker_id_suffix(greeting.token_id), SLOTS)
+    gateway.speak_for(me.id)
+    store, beat_at = way(gateway, database_url, me), 0.0
     while not stop.is_set():
         if time.monotonic() > beat_at:
             beat_at = time.monotonic() + beat_interval(me.lease_seconds)
-            with database.connect() as db:
-                workers.beat(db, me, WorkerStatus.CONSUMING, int(beat_at))
+            gateway.send([Beat(me, WorkerStatus.CONSUMING, int(beat_at))])
         if messages := broker.rpop(f"{CELERY_PREFIX}default", me.slots):
             bodies = (base64.b64decode(json.loads(message)["body"]) for message in messages)
-            finish(database, me, [json.loads(body)[0] for body in bodies])
+            store.finish([json.loads(body)[0] for body in bodies])
         else:
             time.sleep(0.005)
 
@@ -116,6 +129,7 @@ def cpu_seconds(cluster: Cluster) -> dict[str, float]:
     postgres = psutil.Process(cluster.postgres.pid)
     parts = {
         "Coordinator": [psutil.Process(cluster.services["coordinator"].pid)],
+        "Server": [psutil.Process(cluster.services["server"].pid)],
         "Postgres": [postgres, *postgres.children()],
         "Redis": [psutil.Process(cluster.redis.pid)],
     }
@@ -127,19 +141,20 @@ def cpu_seconds(cluster: Cluster) -> dict[str, float]:
     return used
 
 
-def throughput(cluster: Cluster, finish: Finish) -> list[list[str]]:
+def throughput(cluster: Cluster, way: Way) -> list[list[str]]:
     spec = dag(
         task("each", mapped_by="each"), expansions={"each": Fixed(WIDTH)}, max_active_tasks=WIDTH
     )
     with closing(Postgres(cluster.postgres.url)) as database, database.transaction() as db:
         install(db, spec)
     stop = multiprocessing.Event()
-    arguments = (cluster.postgres.url, cluster.redis.url, stop, finish)
+    urls = (cluster.url, cluster.postgres.url, cluster.redis.url)
+    arguments = (urls, cluster.worker_token, stop, way)
     crew = [multiprocessing.Process(target=work, args=arguments) for _ in range(4)]
     for process in crew:
         process.start()
     try:
-        wait_for(lambda: len(cluster.consuming()) == len(crew))
+        wait_for(lambda: len(cluster.api("GET", "/workers")) == len(crew))
         before = cpu_seconds(cluster)
         for _ in range(RUNS):
             cluster.trigger("test")
@@ -183,7 +198,7 @@ def heartbeats(cluster: Cluster, seconds: int = 20) -> list[list[str]]:
         gateway.speak_for(name)
         Heartbeat(
             gateway,
-            identity(name, 8)._replace(name="idle"),
+            identity(name, 8),
             lease,
             ActiveAttempts(),
             ActiveAttempts(),
@@ -217,10 +232,10 @@ def connections(cluster: Cluster) -> list[list[str]]:
 
 
 if __name__ == "__main__":
-    for way in (one_by_one, together):
+    for way in (ThroughTheGateway, InBulk):
         with fresh_cluster() as running:
             print_table(
-                [f"Tasks stored {way.__name__.replace('_', ' ')}", "Measured"],
+                [way.__name__, "Measured"],
                 *throughput(running, way),
             )
         print()

@@ -51,7 +51,7 @@ DATABASE_URL = Setting(
 )
 BROKER_URL = Setting(
     "ORCHESTRATOR_BROKER_URL",
-    "The cluster's Redis: `redis://:password@host/0`, or `rediss://…` for TLS",
+    "The cluster's Redis: `redis://:password@host/0`, `rediss://…` for TLS, or `sentinel://…`",
     secret=True,
     hint="such as redis://:PASSWORD@HOST:6379/0",
 )
