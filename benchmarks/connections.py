@@ -3,6 +3,7 @@
 python benchmarks/connections.py
 """
 
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -11,8 +12,10 @@ from support.cluster import Cluster
 
 FLEETS = (1, 50)
 AT_A_TIME = 7  # that start, so that none waits too long for a core
-# Those of our services, which unlike this script's own have named themselves.
-OURS = "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'orchestrator%%'"
+OURS = """
+SELECT count(*) FROM pg_stat_activity
+WHERE backend_type = 'client backend' AND application_name != 'benchmark' AND state IS NOT NULL
+"""
 
 
 def most_connections(cluster: Cluster) -> int:
@@ -28,6 +31,7 @@ def most_connections(cluster: Cluster) -> int:
 def main() -> None:
     counts, started = [], 0
     with fresh_cluster() as cluster:
+        os.environ["PGAPPNAME"] = "benchmark"  # for this script's own connections
         for size in FLEETS:
             while started < size:
                 numbers = range(started, started := min(size, started + AT_A_TIME))

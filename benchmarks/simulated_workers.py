@@ -1,4 +1,4 @@
-"""What one coordinator, one server and Postgres sustain, with workers that claim and report but start nothing.
+"""What one coordinator, one server and Postgres sustain, with workers that start no process.
 
 python benchmarks/simulated_workers.py
 """
