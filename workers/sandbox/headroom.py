@@ -10,6 +10,7 @@ import psutil
 
 from orchestrator.process.usage import read_file, read_sizes
 
+MACHINE = "machine"
 _UNLIMITED = 2**62  # version 1 writes a number above this for none
 
 
@@ -31,14 +32,14 @@ class Headroom:
     def rooms(self) -> list[Room]:
         if sys.platform != "linux":
             memory = psutil.virtual_memory()
-            return [Room("machine", memory.total, memory.available)]
+            return [Room(MACHINE, memory.total, memory.available)]
         if self._cgroups is None:
             self._cgroups = list(_memory_cgroups(self._proc))
         machine = read_sizes(f"{self._proc}/meminfo")
         swap = machine.get(b"SwapFree", 0)
         if swap:
             swap = max(0, min([swap, *map(_swap_left, self._cgroups)]))
-        rooms = [Room("machine", machine[b"MemTotal"], machine[b"MemAvailable"] + swap)]
+        rooms = [Room(MACHINE, machine[b"MemTotal"], machine[b"MemAvailable"] + swap)]
         for folder in self._cgroups:
             with suppress(OSError, ValueError):  # the controller is off at this level
                 if room := _room_of(folder, is_top=folder is self._cgroups[-1]):

@@ -39,11 +39,17 @@ class Watched:
     limit: Limit | None = None
     due: float = 0
     is_killed: bool = False
+    size_at_shortage: int | None = None  # when the present shortage, if any, was first seen
 
     @property
     def own_size(self) -> int:
         """What its end would free."""
         return max(0, self.meter.held - self.meter.inherited)
+
+    def growth_in_shortage(self) -> int:
+        if self.size_at_shortage is None:
+            self.size_at_shortage = self.own_size
+        return max(0, self.own_size - self.size_at_shortage)
 
 
 class MemoryMonitor:
@@ -135,6 +141,8 @@ class MemoryMonitor:
         """Kill the largest job if memory is short and that helps. Return when to look again."""
         room, reserve = self._tightest(jobs)
         if room.free >= reserve:
+            for job in jobs:
+                job.size_at_shortage = None
             return memory_policy.pause_for(room.free - reserve)
         began = time.thread_time()
         for job in jobs:
@@ -142,10 +150,11 @@ class MemoryMonitor:
         room, reserve = self._tightest(jobs)  # a job may have ended meanwhile
         alive = [job for job in jobs if not (job.is_killed or job.has_ended())]
         index = memory_policy.choose_victim([job.own_size for job in alive], room.free, reserve)
-        if index is not None:
+        growth = sum(job.growth_in_shortage() for job in alive)
+        if index is not None and not memory_policy.can_wait(room, reserve, growth):
             self._kill(alive[index], memory_policy.ran_short(alive[index].meter.held, room))
             return memory_policy.SHORTEST_PAUSE
-        if room.free < reserve:
+        if room.free < reserve and index is None:
             self._warn(
                 f"The {room.name} has only {format_size(room.free)} of memory left. "
                 "Tasks hold too little of it for stopping one to help."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from orchestrator.core.limits import MB
 from orchestrator.core.spec.sizes import format_size
 from orchestrator.protocol.notices import MemoryWanted
-from workers.sandbox.headroom import Room
+from workers.sandbox.headroom import MACHINE, Room
 
 # In bytes a second: more than one thread can touch.
 _FASTEST_GROWTH = 8 * 1024 * MB
@@ -48,6 +48,14 @@ def choose_victim(sizes: Sequence[int], free: int, reserve: int) -> int | None:
     largest = max(sizes)
     would_help = largest >= reserve / 2 or free + sum(sizes) >= 2 * reserve
     return sizes.index(largest) if would_help else None
+
+
+def can_wait(room: Room, reserve: int, growth: int) -> bool:
+    """Whether to leave a shortage alone for now, given how much the jobs have grown during it.
+
+    A machine can stay a little short for good, as with a browser or ZFS's cache on it.
+    """
+    return room.name == MACHINE and room.free >= reserve / 4 and growth < reserve / 16
 
 
 def pause_for(margin: float) -> float:

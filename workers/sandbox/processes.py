@@ -124,7 +124,10 @@ class ForkServerHandle:
         if len(self._spares) < 2:
             # Forks cost less in a batch, which is worth its memory once the server is much used.
             count = sandbox_protocol.MOST_FORKS if self.uses > _USES_BEFORE_BATCHES else 1
-            forked = self.fork(sandbox_protocol.FORK, max(count, 2 - len(self._spares)))
+            try:
+                forked = self.fork(sandbox_protocol.FORK, max(count, 2 - len(self._spares)))
+            except OSError:  # too few descriptors for so many
+                forked = [] if self._spares else self.fork(sandbox_protocol.FORK)
             self._spares += forked
         return self._spares.pop(0) if self._spares else None
 

@@ -127,6 +127,12 @@ class _Supervisor:
             self._follows_log = True
             self._poll.register(self._child.log, select.POLLIN)
 
+    def _read_waiting_output(self) -> None:
+        watch = select.poll()
+        watch.register(self._child.log, select.POLLIN)
+        if watch.poll(0) and (data := os.read(self._child.log, _READ_BYTES)):
+            self._handler.on_output(data)
+
     def reply_to_descendant(self, body: bytes) -> bytes:
         try:
             question = msgspec.json.decode(body, type=AnyQuestion)
@@ -198,6 +204,8 @@ class _Supervisor:
             self._handler.on_notice(notice)
         elif not self._is_out_of_memory:  # else it may only be telling of a child that we killed
             self._has_outcome = True
+            if notice.callbacks_follow:  # so it is stored at once, and its log must be with it
+                self._read_waiting_output()
             self._handler.on_notice(notice)
             seconds = _EXIT_SECONDS + (limits.CALLBACK_SECONDS if notice.callbacks_follow else 0)
             self._set_time_limit(TimeLimit(seconds, "it did not end in time"))

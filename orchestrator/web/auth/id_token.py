@@ -56,6 +56,8 @@ def identity_of(claims: Claims) -> Identity:
     groups_claim = settings.OIDC_GROUPS_CLAIM.get()
     if claims.get("email_verified") in (False, "false"):  # anyone may have typed it in
         claims = claims | {"email": None}
+        if "@" in str(claims.get("preferred_username")):  # and this would pass for an address
+            claims = claims | {"preferred_username": None}
     found = claims.get(groups_claim)
     if found is None and groups_claim in (claims.get("_claim_names") or ()):
         raise Forbidden(

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from orchestrator.services.workers.service import Batch, WorkerService
-from orchestrator.web.gateway.threads import Threads, settle
+from orchestrator.web.gateway.threads import Threads, TooLate, settle
 
 GROUPS_AT_ONCE = 2
 _LARGEST_GROUP = 64
@@ -30,9 +30,7 @@ class GroupCommit:
 
     def __init__(self, service: WorkerService, for_lone_batches: Threads) -> None:
         self._service, self._for_lone_batches = service, for_lone_batches
-        # The second is used only past a commit that is stuck, as taking turns costs CPU.
-        self._threads = [Threads(1, "gateway-commits") for _ in range(GROUPS_AT_ONCE)]
-        self._groups_in_hand = [0] * GROUPS_AT_ONCE
+        self._threads = Threads(GROUPS_AT_ONCE, "gateway-commits")
         self._waiting: deque[_Waiting] = deque()
         self._committing: list[_Waiting] | None = None  # the group that the next one waits for
         self._patience: asyncio.TimerHandle | None = None
@@ -57,10 +55,7 @@ class GroupCommit:
         if self._waiting:
             size = min(len(self._waiting), _LARGEST_GROUP)
             self._committing = group = [self._waiting.popleft() for _ in range(size)]
-            idlest = self._groups_in_hand.index(min(self._groups_in_hand))
-            self._groups_in_hand[idlest] += 1
-            on_commit = partial(self._on_commit, group, idlest)
-            self._threads[idlest].start(partial(self._commit, group), on_commit)
+            self._threads.start(partial(self._commit, group), partial(self._on_commit, group))
             self._limit_the_wait()
 
     def _commit(self, group: list[_Waiting]) -> list[Answers]:
@@ -68,16 +63,13 @@ class GroupCommit:
             return [self._service.answer(group[0].batch)]
         return self._service.answer_together([each.batch for each in group])
 
-    def _on_commit(
-        self, group: list[_Waiting], thread: int, ending: list[Answers] | Exception
-    ) -> None:
-        self._groups_in_hand[thread] -= 1
+    def _on_commit(self, group: list[_Waiting], ending: list[Answers] | Exception) -> None:
         if group is self._committing:
             self._commit_next()
         for position, (batch, answers) in enumerate(group):
             if not isinstance(ending, Exception):
                 settle(answers, ending[position])
-            elif len(group) == 1:
+            elif len(group) == 1 or isinstance(ending, TooLate):
                 settle(answers, ending)
             else:
                 alone = partial(self._service.answer, batch)

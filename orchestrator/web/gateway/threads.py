@@ -18,6 +18,10 @@ T = TypeVar("T")
 OnEnd = Callable[[T | Exception], None]
 
 
+class TooLate(Unreachable):
+    """A call was dropped, as it had waited for a thread for longer than its worker waits."""
+
+
 class Threads:
     """A fixed number of threads, which drop a call that has waited too long for one of them."""
 
@@ -49,7 +53,7 @@ def _make(
     try:
         # Its worker has sent it again by now, and copies must not pile up during an outage.
         if time.monotonic() > too_late:
-            raise Unreachable("The server is too busy, or its database is too slow.")
+            raise TooLate("The server is too busy, or its database is too slow.")
         loop.call_soon_threadsafe(on_end, call())
     except Exception as error:
         if not loop.is_closed():

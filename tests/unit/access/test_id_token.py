@@ -85,6 +85,7 @@ def test_a_token_without_the_providers_signature_is_refused():
     [
         ({"email": "a@x.test", "preferred_username": "a", "groups": ["b", 1]}, "a@x.test", ("b",)),
         ({"email": "a@x.test", "email_verified": False, "preferred_username": "a"}, "a", ()),
+        ({"email_verified": False, "preferred_username": "b@x.test"}, "17", ()),
         ({"email": "a\nb", "groups": "Sales, EU"}, "17", ("Sales, EU",)),
     ],
 )

@@ -9,7 +9,7 @@ from orchestrator.process.usage import Reading
 from orchestrator.protocol.notices import MemoryWanted
 from workers.sandbox.headroom import Headroom, Room
 from workers.sandbox.memory_monitor import MemoryMonitor, Watched
-from workers.sandbox.memory_policy import choose_victim, default_reserve, limit_for
+from workers.sandbox.memory_policy import can_wait, choose_victim, default_reserve, limit_for
 from workers.sandbox.usage_meter import divided, without_borrowers
 
 MACHINE = Room("machine", 8192 * MB, 6144 * MB)
@@ -98,3 +98,11 @@ def test_a_child_that_borrows_its_parents_memory_is_not_counted():
     assert without_borrowers(tree, known={1}) == [parent, program]
     assert without_borrowers(tree, known={1, 2, 3}) == [parent, fork, program]
     assert divided([parent, fork, program], share_of=lambda _: None) == 550
+
+
+def test_steady_tasks_are_spared_on_a_machine_that_is_a_little_short_and_nowhere_else():
+    short = Room("machine", 16_384 * MB, 1000 * MB)
+    assert can_wait(short, 1024 * MB, growth=10 * MB)
+    assert not can_wait(short, 1024 * MB, growth=100 * MB)
+    assert not can_wait(short._replace(free=200 * MB), 1024 * MB, growth=0)
+    assert not can_wait(short._replace(name="container"), 1024 * MB, growth=0)
