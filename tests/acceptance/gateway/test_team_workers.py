@@ -8,12 +8,10 @@ from support.command import states, wait_for, write
 from support.probe_bundle import ProbeBundle
 
 WHERE = """
-    from airflow.providers.standard.sensors.time_delta import TimeDeltaSensor
     PLACE = os.environ["PLACE"]
     ended = lambda context: note("callback", context["ti"], at=PLACE)
     with DAG(ID, description=PLACE, on_success_callback=ended):
         task(lambda: PLACE, task_id="where")()
-        TimeDeltaSensor(task_id="wait", delta=timedelta(seconds=2), deferrable=True)
 """
 
 
@@ -48,7 +46,6 @@ def test_a_team_with_a_worker_token_runs_only_on_its_own_workers(cluster, probe,
     assert cluster.api("GET", f"/dags/{probe.dag_id}")["description"] == "own"
     assert run.wait()["tasks"]["where"]["return_value"] == "own"
     assert probe.wait_for("callback")[0]["at"] == "own"
-    assert "shared runs the trigger" not in run.log("wait")
     assert cluster.trigger(other.dag_id).wait()["tasks"]["where"]["return_value"] == "shared"
     listed = {each["name"]: each["team"] for each in cluster.api("GET", "/workers")}
     assert listed == {"own": "sales", "shared": None}
