@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import msgspec
+
 from orchestrator.config import server_address, settings
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge, Unreachable, root_cause
@@ -80,7 +82,7 @@ class GatewayClient:
 def _read(server: _Server, requests: Sequence[Request[Any]], response: Response) -> list[Any]:
     try:
         return wire.read_answers(requests, response.body)
-    except ValueError:
+    except (msgspec.DecodeError, UnicodeError):
         raise _not_the_gateway(server, response) from None
 
 

@@ -84,7 +84,7 @@ def read_requests(body: bytes | bytearray) -> list[Request[Any]]:
     """Decode a batch, or raise BadInput."""
     try:
         requests: list[Request[Any]] = _decode_batch(body)
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise errors.BadInput(f"That is no batch of a worker's requests: {error}") from None
     if not 1 <= len(requests) <= limits.BATCH_REQUESTS:
         raise errors.BadInput(f"A batch has 1 to {limits.BATCH_REQUESTS} requests.")
@@ -92,7 +92,7 @@ def read_requests(body: bytes | bytearray) -> list[Request[Any]]:
 
 
 def read_answers(requests: Sequence[Request[Any]], body: bytearray) -> list[Any]:
-    """Decode the answers to these requests. Raises their failure, or else ValueError."""
+    """Decode the answers to these requests. Raises their failure, or else DecodeError."""
     answers = _answer_decoder(tuple(map(type, requests)))(body)
     if isinstance(answers, Failure):
         raise answers.kind(answers.detail)
