@@ -88,7 +88,7 @@ def test_a_worker_with_no_route_to_postgres_runs_a_provider_and_a_trigger(site, 
     with only_server_and_broker(cluster) as prefix:
         cluster.with_workers("isolated", queues="isolated", prefix=prefix)
         got = results(run := cluster.trigger("isolated"))
-        cluster.kill("isolated")
+        cluster.services["isolated"].stop()
     assert got == {"query": [[42]], "wait": "woken", "reaches_postgres": False}
     assert "isolated runs the trigger" in run.log("wait")
 
