@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from orchestrator.broker import address
-from orchestrator.broker.celery_app import CELERY_PREFIX
+from orchestrator.broker.envelopes import list_of
 
 
 class QueueLengths:
@@ -19,4 +19,4 @@ class QueueLengths:
 
     def _count(self, names: list[str]) -> list[dict[str, Any]]:
         # One list each, as the coordinator gives no message a priority.
-        return [{"name": n, "messages": self._client.llen(CELERY_PREFIX + n)} for n in names]
+        return [{"name": n, "messages": self._client.llen(list_of(n))} for n in names]

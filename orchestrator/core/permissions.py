@@ -81,9 +81,9 @@ class Principal(NamedTuple):
     login_id: int | None = None  # for a person: their sign-on at the provider
 
     @classmethod
-    def of_team(cls, team: str, name: str = "") -> "Principal":
+    def of_team(cls, team: str) -> "Principal":
         """User code, which acts as an operator of its DAG's team."""
-        return cls(name or f"a task of {team}", team, (Grant(Role.OPERATOR, team),))
+        return cls(f"a task of {team}", team, (Grant(Role.OPERATOR, team),))
 
     @property
     def role(self) -> Role:

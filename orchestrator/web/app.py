@@ -10,7 +10,6 @@ from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
-from orchestrator.core import errors
 from orchestrator.protocol.cluster import wire
 from orchestrator.services.context import Cluster
 from orchestrator.web.api import router as api
@@ -43,14 +42,6 @@ ROUTERS = {
     api.PREFIX: api.ROUTERS,
     "": [module.router for module in (health, metrics, *_LOGINS, *_PAGES)],
 }
-_STATUS = {
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.TooLarge: 413,
-    errors.BadInput: 400,
-    errors.Forbidden: 403,
-    errors.Unreachable: 503,
-}
 
 
 def create_app(cluster: Cluster, root: str = "") -> FastAPI:
@@ -65,7 +56,7 @@ def create_app(cluster: Cluster, root: str = "") -> FastAPI:
     for prefix, routers in ROUTERS.items():
         for router in routers:
             app.include_router(router, prefix=prefix)
-    for kind, status in _STATUS.items():
+    for kind, status in wire.COMMON_STATUSES.items():
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _answer_invalid)
     app.add_exception_handler(HTTPException, _answer_refused)

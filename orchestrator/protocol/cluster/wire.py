@@ -38,16 +38,20 @@ class OtherProtocol(errors.BadInput):
     """The worker and the server are of versions that cannot work together."""
 
 
-STATUS_OF: dict[type[errors.OrchestratorError], int] = {
-    TokenRefused: 401,
-    OtherProtocol: 400,
-    task_data.UnstorableValue: 400,
+# The REST API and the pages answer with these too.
+COMMON_STATUSES: dict[type[errors.OrchestratorError], int] = {
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.BadInput: 400,
     errors.Forbidden: 403,
     errors.Unreachable: 503,
+}
+STATUS_OF: dict[type[errors.OrchestratorError], int] = {
+    TokenRefused: 401,
+    OtherProtocol: 400,
+    task_data.UnstorableValue: 400,
+    **COMMON_STATUSES,
     errors.OrchestratorError: 500,
 }
 _BY_NAME = {kind.__name__: kind for kind in STATUS_OF}

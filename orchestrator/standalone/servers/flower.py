@@ -31,14 +31,12 @@ class StandaloneFlower(StandaloneServer):
 
     def _launch(self, port: int) -> ChildProcess:
         self._last_port = port
-        commands = self._commands.given(
+        # It asks the server who may come in, and needs none of these.
+        unneeded = (settings.DATABASE_URL, settings.SECRET_KEY, settings.OIDC_CLIENT_SECRET)
+        commands = self._commands.without(*unneeded).given(
             {
                 settings.FLOWER_AUTH: f"{self.user}:{self._password}",
                 settings.URL: self._commands.values.get(settings.PUBLIC_URL, ""),
-                # It asks the server who may come in, and needs none of these.
-                settings.DATABASE_URL: "",
-                settings.SECRET_KEY: "",
-                settings.OIDC_CLIENT_SECRET: "",
             }
         )
         return commands.start("flower", "--host", LOOPBACK, "--port", str(port))
