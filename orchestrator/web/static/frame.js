@@ -2,7 +2,7 @@
 
 import { complain } from "./dialog.js";
 import { on } from "./dom.js";
-import { request, root, visit } from "./server.js";
+import { logOut, root } from "./server.js";
 
 const A_YEAR = 365 * 24 * 3600;
 
@@ -14,14 +14,7 @@ on("click", "#theme", () => {
   document.cookie = `theme=${dataset.theme}; path=${root || "/"}; max-age=${A_YEAR}; samesite=lax`;
 });
 
-on("click", "#logout", async () => {
-  try {
-    await request("/logout", { method: "POST" });
-    visit("/login");
-  } catch (error) {
-    complain(`You are still logged in. ${error.message}`);
-  }
-});
+on("click", "#logout", () => logOut().catch((error) => complain(`You are still logged in. ${error.message}`)));
 
 on("keydown", "body", (_, event) => {
   const search = document.querySelector('input[type="search"]');

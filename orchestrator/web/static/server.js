@@ -10,9 +10,23 @@ export const currentRoute = () => location.pathname.slice(root.length);
 
 export const visit = (route) => location.assign(root + route);
 
+// A poll that is refused meanwhile must not start a second navigation, which would abort the first.
+let isLoggingOut = false;
+
+export async function logOut() {
+  isLoggingOut = true;
+  try {
+    await request("/logout", { method: "POST" });
+  } catch (error) {
+    isLoggingOut = false;
+    throw error;
+  }
+  visit("/login");
+}
+
 export async function request(route, { headers, ...options } = {}) {
   const response = await fetch(root + route, { ...options, headers: { "X-CSRF-Token": csrf, ...headers } });
-  if (response.status === 401) {
+  if (response.status === 401 && !isLoggingOut) {
     visit(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`);
   }
   if (response.status < 400) return response;

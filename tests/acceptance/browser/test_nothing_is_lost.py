@@ -21,6 +21,18 @@ def test_log_out_works_in_a_tab_from_an_earlier_login(page, cluster):
     assert "/login" in page.goto("/cluster").url
 
 
+def test_a_poll_that_is_refused_during_log_out_leads_nowhere(page, cluster):
+    held = []
+    page.route("**/logout", lambda route: held.append((route, route.fetch())))
+    page.goto("/cluster")
+    press(page, "Log out")
+    expect(page.locator("#connection")).to_contain_text("Not up to date")
+    assert page.url == f"{cluster.url}/cluster"
+    ((route, answer),) = held
+    route.fulfill(response=answer)
+    page.wait_for_url(f"{cluster.url}/login")
+
+
 def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(page, cluster, probe):
     probe.submit(cluster, FORM)
     page.goto(f"/dags/{probe.dag_id}/trigger")
