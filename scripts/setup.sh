@@ -146,8 +146,12 @@ need_venv() {
     echo "Setting up $venv"
     need_uv
     "${1:-install_locked}"
+    compile_source
     echo "$wanted" >"$stamp"
 } >&2 9<"$root/scripts/setup.sh"
+
+# Where PYTHONDONTWRITEBYTECODE is set, each process would compile our source anew.
+compile_source() { "$venv/bin/python" -m compileall -q "$root/orchestrator" "$root/workers"; } >&2
 
 need_servers() {
     local missing
@@ -158,6 +162,7 @@ need_servers() {
 }
 
 need_test_programs() {
+    compile_source
     need_servers
     has git || install_packages git
     # Debian puts these two in sbin, which only root has on its PATH.

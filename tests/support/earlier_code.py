@@ -1,5 +1,6 @@
 """A cluster that runs the code of an earlier commit, in this checkout's Python environment."""
 
+import compileall
 import io
 import subprocess
 import tarfile
@@ -48,4 +49,5 @@ def _unpack(commit, folder):
     assert not done.returncode, f"This needs the history: git fetch --unshallow. {done.stderr}"
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
         archive.extractall(folder, filter="data")
+    compileall.compile_dir(folder, quiet=1)  # as an installed package is
     return folder
