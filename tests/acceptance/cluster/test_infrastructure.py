@@ -100,7 +100,8 @@ def test_a_redis_that_cannot_serve_is_refused_by_name(site):
     assert "master named other" in refusal(url.replace("=jobs", "=other"), Unreachable)
     with redis_server("cluster-enabled yes") as node:
         env = {"ORCHESTRATOR_BROKER_URL": f"redis://127.0.0.1:{node.port}"}
-        assert "cluster mode" in site.admin("coordinator", env=env, code=2).err
+        for service in ("coordinator", "server"):
+            assert "cluster mode" in site.admin(service, env=env, code=2).err
         assert "cluster mode" in refusal(f"redis://127.0.0.1:{node.port}/1")
 
 

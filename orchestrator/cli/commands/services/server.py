@@ -3,12 +3,14 @@
 import logging
 import os
 import signal
+from contextlib import suppress
 
 import click
 
-from orchestrator.cli.commands.services.startup import bind, listening
+from orchestrator.cli.commands.services.startup import bind, listening, require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings, url_path
+from orchestrator.core.errors import Unreachable
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +36,10 @@ def server(host: str, port: int) -> None:
 
     service_log.configure()
     root = url_path.public_root()
-    database, broker_url = (
-        open_database(_SERVER_CONNECTIONS, ping=True),
-        settings.BROKER_URL.require(),
-    )
+    database = open_database(_SERVER_CONNECTIONS, ping=True)
+    broker_url = settings.BROKER_URL.require()
+    with suppress(Unreachable):  # the pages and the gateway work while Redis is away
+        require_broker()
     cipher = Cipher(settings.SECRET_KEY.require())
     for_workers = ThreadBoundPostgres(
         settings.DATABASE_URL.require(), endpoint.DATABASE_CONNECTIONS
