@@ -19,6 +19,7 @@ from tornado.httpclient import AsyncHTTPClient, HTTPClientError
 from tornado.web import Finish, RequestHandler
 
 from orchestrator.config import settings
+from orchestrator.config.server_address import is_proxied_from_tls
 from orchestrator.core.errors import Unreachable
 
 log = logging.getLogger(__name__)
@@ -162,12 +163,8 @@ def _session_cookie(handler: RequestHandler) -> str:
 def _set_cookie(
     handler: RequestHandler, name: str, value: str, path: str, seconds: int | None
 ) -> None:
-    headers = handler.request.headers
-    over_tls = (
-        "https" in headers.get("X-Forwarded-Proto", "").lower()
-        or "proto=https" in headers.get("Forwarded", "").lower().replace('"', "")
-        or settings.FLOWER_URL.get().lower().startswith("https:")
-    )
+    is_public_over_tls = settings.FLOWER_URL.get().lower().startswith("https:")
+    over_tls = is_public_over_tls or is_proxied_from_tls(handler.request.headers)
     handler.set_cookie(
         name, value, path=path, max_age=seconds, httponly=True, samesite="Lax", secure=over_tls
     )

@@ -1,5 +1,6 @@
-"""The address of a server, as client commands and workers are given it."""
+"""The address of a server, and how a request reaches it."""
 
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from orchestrator.config import settings
@@ -22,3 +23,10 @@ def server_url(given: str) -> str:
 def is_loopback(url: str) -> bool:
     """Whether it is on this machine, which a proxy cannot reach, and need not see the token for."""
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
+
+
+def is_proxied_from_tls(headers: Mapping[str, str]) -> bool:
+    """Whether a proxy says that the browser speaks HTTPS to it. The headers must ignore case."""
+    return "https" in headers.get("x-forwarded-proto", "").lower() or "proto=https" in headers.get(
+        "forwarded", ""
+    ).lower().replace('"', "")

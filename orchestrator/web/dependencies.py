@@ -1,8 +1,9 @@
-"""What any route can ask FastAPI for: the cluster, and the query parameters that many share."""
+"""What any route can ask FastAPI for: the cluster, a form, and common query parameters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
+from urllib.parse import parse_qsl
 
 from fastapi import Depends, Query, Request
 
@@ -19,6 +20,13 @@ async def _cluster(request: Request) -> Cluster:
 
 
 ClusterDep = Annotated[Cluster, Depends(_cluster)]
+
+
+async def _form(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await request.body()).decode("latin-1")))
+
+
+FormDep = Annotated[dict[str, str], Depends(_form)]
 
 
 @dataclass

@@ -3,13 +3,18 @@
 An owner is a team, or None for the whole cluster.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
 
 from orchestrator.core.errors import Forbidden, NotFound, OrchestratorError, did_you_mean
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import check_name
 from orchestrator.core.wording import listed
+from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.context import Cluster
 
 
 def owner_for(caller: Principal, team: str | None) -> str | None:
@@ -18,6 +23,23 @@ def owner_for(caller: Principal, team: str | None) -> str | None:
         # An empty name is refused too: an unset shell variable must not publish a team's secret.
         return caller.acting_for(check_name("team", team))
     return None if caller.has_role(Role.ADMIN) else caller.acting_for(None)
+
+
+@contextmanager
+def managing(
+    cluster: Cluster,
+    caller: Principal,
+    team: str | None,
+    action: str,
+    target: str,
+    detail: str = "",
+) -> Iterator[tuple[sa.Connection, str | None]]:
+    """Check the caller's right, and give an audited transaction and the owner that it is for."""
+    caller.require(Role.OPERATOR)
+    owner = owner_for(caller, team)
+    details = "; ".join(filter(None, (detail, owner and f"team {owner}")))
+    with audited(cluster.database, caller, action, target, details or None) as db:
+        yield db, owner
 
 
 def manages(caller: Principal, owner: str | None) -> bool:
@@ -40,10 +62,6 @@ def listed_for(
 def of(owner: str | None) -> str:
     """The words that follow a name in a message, to say whose it is."""
     return f" of the team {owner!r}" if owner else ""
-
-
-def audit_detail(owner: str | None, detail: str | None = None) -> str | None:
-    return "; ".join(filter(None, (detail, owner and f"team {owner}"))) or None
 
 
 def not_found(

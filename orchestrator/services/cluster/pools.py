@@ -10,7 +10,8 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.admission import Limit
 from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.services.access import dag_access, ownership
-from orchestrator.services.access.audit_trail import audited, joined
+from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.ownership import managing
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import pools
@@ -68,11 +69,8 @@ def set_many(
     cluster: Cluster, caller: Principal, changes: Mapping[str, PoolChange], team: str | None = None
 ) -> None:
     """Make or change all of these pools, or none: an operator's team's, or the cluster's."""
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
     sizes = joined(str(change.slots) for change in changes.values() if change.slots is not None)
-    detail = ownership.audit_detail(owner, sizes)
-    with audited(cluster.database, caller, "set pool", joined(changes), detail) as db:
+    with managing(cluster, caller, team, "set pool", joined(changes), sizes) as (db, owner):
         for name, change in sorted(changes.items()):
             if change.slots is None:
                 pools.describe(db, name, change.description, team=owner)
@@ -85,10 +83,7 @@ def delete(cluster: Cluster, caller: Principal, name: str, team: str | None = No
 
     With no such pool they wait until it is made again. The cluster's default only loses its limit.
     """
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "delete pool", name, detail) as db:
+    with managing(cluster, caller, team, "delete pool", name) as (db, owner):
         if not pools.delete(db, name, team=owner) and (owner or name != DEFAULT_POOL):
             known = [(DEFAULT_POOL, None), *((p.name, p.team) for p in pools.list_all(db))]
             raise ownership.not_found(caller, "pool", name, owner, known)

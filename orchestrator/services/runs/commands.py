@@ -18,10 +18,10 @@ _LONGEST_PAUSE_SECONDS = 0.05
 
 
 class Written(NamedTuple):
-    """What a request has stored: a command for a run, or a new run, which needs no command."""
+    """A command that has been stored, and its run."""
 
     run_pk: int
-    command_id: int | None = None
+    command_id: int
 
 
 class Applied(NamedTuple):
@@ -63,8 +63,6 @@ def submit_and_wait(
 
 
 def _is_stored(db: sa.Connection, written: Written) -> bool:
-    if written.command_id is None:
-        return runs.exists(db, written.run_pk)
     commands.wait_for_writers(db, written.run_pk)
     return commands.exists(db, written.command_id)
 
@@ -74,7 +72,7 @@ def _wait(database: Database, written: Written, seconds: float) -> Applied | Non
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
         with suppress(Unreachable), database.connect() as db:
-            result = commands.result(db, command_id) if command_id else commands.Result()
+            result = commands.result(db, command_id)
             if result and result.refusal:
                 raise CommandRefused(result.refusal)
             if (run := runs.lookup_pk(db, run_pk)) is None:

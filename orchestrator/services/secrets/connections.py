@@ -14,7 +14,8 @@ from orchestrator.core.errors import BadInput, Conflict, OrchestratorError
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.services.access import ownership
-from orchestrator.services.access.audit_trail import audited, joined
+from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.ownership import managing
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import connections
 
@@ -63,20 +64,14 @@ def _summarise(record: ConnectionRecord, owner: str | None) -> ConnectionSummary
 def read(
     cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None
 ) -> ConnectionRecord:
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "read connection", conn_id, detail) as db:
+    with managing(cluster, caller, team, "read connection", conn_id) as (db, owner):
         if (found := connections.get(db, cluster.cipher, conn_id, team=owner)) is None:
             raise _not_found(db, caller, conn_id, owner)
         return found
 
 
 def export(cluster: Cluster, caller: Principal, team: str | None = None) -> list[ConnectionRecord]:
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "export", "connections", detail) as db:
+    with managing(cluster, caller, team, "export", "connections") as (db, owner):
         return connections.list_all(db, cluster.cipher, team=owner)
 
 
@@ -89,11 +84,9 @@ def add_many(
     overwrite: bool,
 ) -> None:
     """Add all of them or none. With `overwrite`, one that exists is replaced whole."""
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
     records = [_to_record(fields) for fields in given]
-    target, detail = joined(r.conn_id for r in records), ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "set connection", target, detail) as db:
+    target = joined(record.conn_id for record in records)
+    with managing(cluster, caller, team, "set connection", target) as (db, owner):
         for record in records:
             if not connections.put(db, cluster.cipher, record, overwrite=overwrite, team=owner):
                 raise Conflict(
@@ -113,10 +106,7 @@ def edit(
 
     A secret that is still hidden as a summary showed it keeps its value.
     """
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner, ", ".join(given))
-    with audited(cluster.database, caller, "edit connection", conn_id, detail) as db:
+    with managing(cluster, caller, team, "edit connection", conn_id, joined(given)) as (db, owner):
         if (old := connections.lock(db, cluster.cipher, conn_id, team=owner)) is None:
             raise _not_found(db, caller, conn_id, owner)
         fields = msgspec.structs.asdict(old)
@@ -128,10 +118,7 @@ def edit(
 
 
 def delete(cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None) -> None:
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "delete connection", conn_id, detail) as db:
+    with managing(cluster, caller, team, "delete connection", conn_id) as (db, owner):
         if not connections.delete(db, conn_id, team=owner):
             raise _not_found(db, caller, conn_id, owner)
 

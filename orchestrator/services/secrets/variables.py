@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import ownership
-from orchestrator.services.access.audit_trail import audited, joined
+from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.ownership import managing
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import variables
@@ -41,20 +42,14 @@ def list_summaries(
 
 
 def read(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> Variable:
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "read variable", key, detail) as db:
+    with managing(cluster, caller, team, "read variable", key) as (db, owner):
         if (found := variables.get(db, cluster.cipher, key, team=owner)) is None:
             raise _not_found(db, caller, key, owner)
         return found
 
 
 def export(cluster: Cluster, caller: Principal, team: str | None = None) -> list[Variable]:
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "export", "variables", detail) as db:
+    with managing(cluster, caller, team, "export", "variables") as (db, owner):
         return variables.list_all(db, cluster.cipher, team=owner)
 
 
@@ -65,10 +60,7 @@ def set_many(
     team: str | None = None,
 ) -> None:
     """Set all of them or none, and reload each bundle that read a changed one while loading."""
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "set variable", joined(changes), detail) as db:
+    with managing(cluster, caller, team, "set variable", joined(changes)) as (db, owner):
         changed = []
         for key, (value, description) in sorted(changes.items()):
             if value is None:
@@ -81,10 +73,7 @@ def set_many(
 
 def delete(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> None:
     """Delete a Variable, and reload each bundle that read it while loading."""
-    caller.require(Role.OPERATOR)
-    owner = ownership.owner_for(caller, team)
-    detail = ownership.audit_detail(owner)
-    with audited(cluster.database, caller, "delete variable", key, detail) as db:
+    with managing(cluster, caller, team, "delete variable", key) as (db, owner):
         if not variables.delete(db, [key], team=owner):
             raise _not_found(db, caller, key, owner)
         load_requests.reload_readers(db, [key], team=owner)

@@ -15,6 +15,8 @@ from orchestrator.services.workers.handlers import OpenStore
 from orchestrator.store.cluster import coverage, jobs
 from orchestrator.store.runs import attempts
 
+_Jobs = list[LoadVersion | Refresh | RunCallbacks]
+
 
 class Asker(NamedTuple):
     """The user code that a request comes from."""
@@ -74,42 +76,42 @@ def require_run(store: OpenStore, pk: int) -> None:
 
 
 def require_dag_version(store: OpenStore, dag_version_id: int) -> None:
-    if not store.sender.is_local and dag_version_id not in _dag_versions(store):
+    if not store.sender.is_local and dag_version_id not in _dag_versions(store, _jobs(store)):
         raise not_covered("that DAG")
 
 
 def require_version(store: OpenStore, version_id: int) -> None:
     """Refuse a version of a bundle, unless the worker is to run or load its code."""
-    if not store.sender.is_local and version_id not in _archives(store, _dag_versions(store)):
+    if not store.sender.is_local and version_id not in _archives(store):
         raise not_covered("that bundle")
 
 
 def require_archive(store: OpenStore, digest: str) -> None:
-    if digest not in _archives(store, _dag_versions(store)).values():
+    if digest not in _archives(store).values():
         raise not_covered("that bundle")
 
 
 def require_loading(store: OpenStore, version_id: int) -> None:
     """Refuse a version of a bundle, unless the worker is to load it. Running it is not enough."""
-    if version_id not in _archives(store, set()):
+    if version_id not in _archives(store, loading_only=True):
         raise not_covered("loading that bundle")
 
 
-def _jobs(store: OpenStore) -> list[LoadVersion | Refresh | RunCallbacks]:
+def _jobs(store: OpenStore) -> _Jobs:
     return [job.decode() for job in jobs.held_by(store.db, store.sender.worker_id)]
 
 
-def _dag_versions(store: OpenStore) -> set[int]:
+def _dag_versions(store: OpenStore, held: _Jobs) -> set[int]:
     running = coverage.claimed_runs(store.db, store.sender.worker_id).dag_version_ids
-    return running | {job.dag_version_id for job in _jobs(store) if isinstance(job, RunCallbacks)}
+    return running | {job.dag_version_id for job in held if isinstance(job, RunCallbacks)}
 
 
-def _archives(store: OpenStore, dag_version_ids: set[int]) -> dict[int, str]:
-    """By id, the digests of the versions that the worker is loading, or that have these DAGs."""
+def _archives(store: OpenStore, *, loading_only: bool = False) -> dict[int, str]:
+    """By id, the digests of the versions that the worker is loading or running."""
     held = _jobs(store)
     return coverage.archives(
         store.db,
-        dag_version_ids,
+        set() if loading_only else _dag_versions(store, held),
         version_ids={job.version_id for job in held if isinstance(job, LoadVersion)},
         bundle_ids={job.bundle_id for job in held if isinstance(job, Refresh)},
     )

@@ -1,5 +1,7 @@
 """Starting or resetting a run for user code: once, however often its worker asks."""
 
+from typing import NamedTuple
+
 import msgspec
 import sqlalchemy as sa
 
@@ -11,7 +13,6 @@ from orchestrator.core.validation import parse_conf, run_id_for
 from orchestrator.protocol.cluster.task_data import StartRun
 from orchestrator.services.access import dag_access
 from orchestrator.services.runs import triggering
-from orchestrator.services.runs.commands import Written
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
@@ -23,27 +24,34 @@ from orchestrator.store.runs import commands, runs
 handlers = Handlers()
 
 
+class _Started(NamedTuple):
+    """A run that a task has made, or one that it has reset with a command."""
+
+    run_pk: int
+    command_id: int | None = None
+
+
 @handlers.of(StartRun, Commit.AND_NOTIFY)
 def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
     db, receipt = store.db, (store.sender.worker_id, request.receipt)
     asker = authorization.writer_of(store, request.hold)
     if receipts.issue(db, *receipt):
-        written = _write(store, asker, request)
-        receipts.set_result(db, *receipt, msgspec.json.encode(written).decode())
+        started = _write(store, asker, request)
+        receipts.set_result(db, *receipt, msgspec.json.encode(started).decode())
     else:
-        written = msgspec.json.decode(receipts.result(db, *receipt) or "", type=Written)
-    result = commands.result(db, written.command_id) if written.command_id else commands.Result()
-    if (run := runs.lookup_pk(db, written.run_pk)) is None:
+        started = msgspec.json.decode(receipts.result(db, *receipt) or "", type=_Started)
+    result = commands.result(db, started.command_id) if started.command_id else commands.Result()
+    if (run := runs.lookup_pk(db, started.run_pk)) is None:
         raise NotFound(f"The triggered run of {request.trigger.dag_id!r} has been deleted.")
     if result and result.refusal:
         raise BadInput(f"The run {run.info.run_id!r} could not be reset: {result.refusal}")
     if result is None:
         return None
     # A run that was reset keeps the conf that someone else gave it.
-    return View(db, asker).of_run(run)[0] if written.command_id else run.info
+    return View(db, asker).of_run(run)[0] if started.command_id else run.info
 
 
-def _write(store: OpenStore, asker: Asker, request: StartRun) -> Written:
+def _write(store: OpenStore, asker: Asker, request: StartRun) -> _Started:
     db, trigger = store.db, request.trigger
     own = runs.lookup_pk(db, asker.run_pk) if asker.run_pk else None
     if own is None and not store.sender.is_local:
@@ -54,14 +62,14 @@ def _write(store: OpenStore, asker: Asker, request: StartRun) -> Written:
     _require(db, asker, Right.TRIGGER, dag_id)
     if trigger.reset and run_id and (run := runs.lookup(db, dag_id, run_id)):
         _require(db, asker, Right.CHANGE_RUNS, dag_id)
-        written = Written(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
+        started = _Started(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
     else:
         run = triggering.trigger(db, dag_id, run_id, date, parse_conf(trigger.conf), by_task=True)
-        written = Written(run.pk)
+        started = _Started(run.pk)
         if request.masked_conf:
             runs.mask_conf(db, run.pk, request.masked_conf)
     audit.record(db, actor, "trigger", f"{dag_id}/{run.info.run_id}")
-    return written
+    return started
 
 
 def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> None:

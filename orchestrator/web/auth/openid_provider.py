@@ -17,6 +17,7 @@ from cachetools import TTLCache, cached
 from fastapi import Depends, Request
 
 from orchestrator.config import settings
+from orchestrator.config.server_address import is_loopback
 from orchestrator.core.errors import BadInput, Forbidden, NotFound, Unreachable
 from orchestrator.services.access import people
 from orchestrator.web.auth import id_token
@@ -25,7 +26,6 @@ from orchestrator.web.auth.pending_login import PendingLogin
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 10
-_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _REQUIRED = (
     settings.OIDC_ISSUER,
     settings.OIDC_CLIENT_ID,
@@ -119,12 +119,12 @@ class OpenIdProvider:
             redirect_uri=login.redirect_uri,
             code_challenge_method="S256",
         )
-        client.trust_env = _is_remote(metadata.token_endpoint)
+        client.trust_env = not is_loopback(metadata.token_endpoint)
         return client
 
     def _get(self, url: str, **headers: str) -> dict[str, Any]:
         with requests.Session() as session:
-            session.trust_env = _is_remote(url)
+            session.trust_env = not is_loopback(url)
             response = session.get(url, headers=headers, timeout=_TIMEOUT_SECONDS)
         response.raise_for_status()
         return msgspec.json.decode(response.content, type=dict[str, Any])
@@ -144,11 +144,6 @@ class OpenIdProvider:
             raise Unreachable(f"{provider} gave an unusable answer: {error}.") from None
 
 
-def _is_remote(url: str) -> bool:
-    """Whether the URL is off this machine, where a proxy may be the way to it."""
-    return urlsplit(url).hostname not in _LOOPBACK
-
-
 def from_settings() -> OpenIdProvider | None:
     """Return the configured provider, if any. Raises BadInput for partial or malformed settings."""
     optional = (settings.OIDC_GROUPS_CLAIM, settings.OIDC_SCOPES)
@@ -159,7 +154,7 @@ def from_settings() -> OpenIdProvider | None:
     for setting in (settings.OIDC_ISSUER, settings.PUBLIC_URL, settings.FLOWER_URL):
         if setting.is_set() and not _is_plain_url(setting.get().strip()):
             raise BadInput(f"{setting} must look like https://HOST or https://HOST/PATH.")
-    if urlsplit(issuer).scheme == "http" and _is_remote(issuer):
+    if urlsplit(issuer).scheme == "http" and not is_loopback(issuer):
         raise BadInput(f"{settings.OIDC_ISSUER} must start with https://, unless on loopback.")
     if "/.well-known/" in issuer:
         raise BadInput(f"{settings.OIDC_ISSUER} must end before /.well-known/.")

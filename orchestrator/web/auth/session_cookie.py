@@ -6,6 +6,7 @@ import hmac
 from fastapi import Request, Response
 
 from orchestrator.config import settings
+from orchestrator.config.server_address import is_proxied_from_tls
 from orchestrator.services.access import authentication
 from orchestrator.web.auth import addresses
 
@@ -42,8 +43,7 @@ def came_over_tls(request: Request) -> bool:
     origin, public_url = headers.get("origin", ""), settings.PUBLIC_URL.get()
     return (
         request.url.scheme == "https"
-        or "https" in headers.get("x-forwarded-proto", "").lower()
-        or "proto=https" in headers.get("forwarded", "").lower().replace('"', "")
+        or is_proxied_from_tls(headers)
         or (origin if "://" in origin else public_url).lower().startswith("https:")
     )
 

@@ -79,12 +79,6 @@ def test_a_command_is_stored_once_and_its_result_is_seen_through_outages(databas
     assert count(database, tables.coordination.commands) == 1
 
 
-def test_a_run_is_made_once_though_the_reply_is_lost(database, run):
-    flaky = FlakyDatabase(database, ["reply lost"])
-    applied = submit_and_wait(flaky, lambda db: Written(triggering.trigger(db, "test").pk), 30)
-    assert applied.run.pk != run.pk and count(database, tables.history.runs) == 2
-
-
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_a_repeat_waits_for_a_commit_that_is_still_under_way(database, run):
     def commit_once_the_repeat_waits(slow, db):

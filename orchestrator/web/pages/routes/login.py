@@ -1,9 +1,6 @@
 """Logging in and out, and the style sheets and scripts that a login gives access to."""
 
-from urllib.parse import parse_qsl
-
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from orchestrator.core.errors import Forbidden
 from orchestrator.core.permissions import Principal
@@ -11,7 +8,7 @@ from orchestrator.services.access import authentication, people
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth import addresses, session_cookie
 from orchestrator.web.auth.callers import NOT_OWN_PAGE, Admin, BearerDep, identify
-from orchestrator.web.dependencies import ClusterDep
+from orchestrator.web.dependencies import ClusterDep, FormDep
 from orchestrator.web.json_bodies import Body
 from orchestrator.web.pages import login_page, static_files
 from orchestrator.web.pages.page_request import PageRequestDep
@@ -34,18 +31,13 @@ def login_form(
 
 
 @router.post("/login")
-async def login(request: Request, cluster: ClusterDep) -> Response:
+def login(request: Request, cluster: ClusterDep, form: FormDep) -> Response:
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise HTTPException(403, "Log in on this server's own page.")
-    form = dict(parse_qsl((await request.body()).decode("latin-1")))
     token, target = form.get("token", "").strip(), form.get("next", "/")
-
-    def check_token() -> Response:
-        if caller := authentication.identify_by_token(cluster.database, token):
-            return _log_in(request, cluster, caller, target, "a token")
-        return login_page.render(request, 401, target, "That token is unknown, expired or revoked.")
-
-    return await run_in_threadpool(check_token)
+    if caller := authentication.identify_by_token(cluster.database, token):
+        return _log_in(request, cluster, caller, target, "a token")
+    return login_page.render(request, 401, target, "That token is unknown, expired or revoked.")
 
 
 def _log_in(

@@ -2,7 +2,7 @@
 
 import hmac
 from typing import Annotated
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import Field
@@ -15,7 +15,7 @@ from orchestrator.services.access import handover
 from orchestrator.web.auth import addresses, openid_provider, session_cookie
 from orchestrator.web.auth.callers import NOT_OWN_PAGE, BearerDep
 from orchestrator.web.auth.openid_provider import ProviderDep
-from orchestrator.web.dependencies import ClusterDep
+from orchestrator.web.dependencies import ClusterDep, FormDep
 from orchestrator.web.json_bodies import AsciiJson, Body
 from orchestrator.web.pages import login_page
 from orchestrator.web.pages.flower_link import flower_url
@@ -34,10 +34,6 @@ def _browser(_: ProviderDep, request: PageRequestDep, bearer: BearerDep) -> Page
 
 
 _Browser = Annotated[PageRequest, Depends(_browser)]
-
-
-async def _form(request: Request) -> dict[str, str]:
-    return dict(parse_qsl((await request.body()).decode("latin-1")))
 
 
 @router.get("/login/provider")
@@ -61,7 +57,7 @@ def ask_about_commands(request: _Browser, challenge: _Challenge, port: _Port = N
 def hand_to_commands(
     cluster: ClusterDep,
     request: _Browser,
-    form: Annotated[dict[str, str], Depends(_form)],
+    form: FormDep,
     challenge: _Challenge,
     port: _Port = None,
 ) -> Response:
