@@ -204,7 +204,7 @@ class Engine:
         """Recover from lost workers and messages, look for due runs, and enforce timeouts."""
         known_workers = self._count_slots(db, now)
         recovery.remove_lost_workers(db, self._liveness, known_workers, beats, clock, outbox)
-        self._has_more_work |= recovery.fail_orphaned_attempts(db, outbox)
+        self._has_more_work |= recovery.fail_orphaned_attempts(db, known_workers, outbox)
         recovery.republish(db, self._active_runs.unclaimed, known_workers, clock, outbox)
         if clock >= self._next_cleanup:
             self._next_cleanup = clock + _CLEANUP_SECONDS

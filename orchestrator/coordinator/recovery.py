@@ -37,14 +37,19 @@ def remove_lost_workers(
         outbox.gone_workers.append(heartbeat.worker_id)
 
 
-def fail_orphaned_attempts(db: sa.Connection, outbox: Outbox) -> bool:
+def fail_orphaned_attempts(
+    db: sa.Connection, known_workers: list[workers.Worker], outbox: Outbox
+) -> bool:
     """Fail the attempts, and free the jobs, of workers that are gone.
 
     Their guards have killed the processes by now. Returns whether there were any attempts.
     """
     orphans = attempts.orphans(db)
+    dismissed = {w.name for w in known_workers if w.is_dismissed and w.id in outbox.gone_workers}
     for claim in orphans:
         reason = f"worker lost: {claim.task.worker} stopped answering"
+        if claim.task.worker in dismissed:
+            reason = f"worker lost: the token of {claim.task.worker} was revoked or has expired"
         if attempts.end(db, claim, Outcome(Ending.FAILED, reason), died=True):
             note = {logs.LAST_POSITION: f"\n--- {reason} ---\n".encode()}
             logs.append(db, attempts.log_writer(claim), note)

@@ -14,7 +14,14 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.trigger_rules import RUN
-from orchestrator.core.scheduling.admission import Limit, Sizes, demands_of, unmet, why_waiting
+from orchestrator.core.scheduling.admission import (
+    Limit,
+    Sizes,
+    demands_of,
+    unmet,
+    why_unserved,
+    why_waiting,
+)
 from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import GRAPH_CHANGED
 from orchestrator.core.spec.graph import Graph
@@ -45,6 +52,7 @@ class ClusterSnapshot(NamedTuple):
     newer_code: Graph | None = None  # than the run's
     unstartable: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
     placement: Placement = SHARED
+    free_triggers: Mapping[int, str] = {}  # by instance id, the queues of those that nobody runs
 
 
 class _Step(NamedTuple):
@@ -200,8 +208,12 @@ class Explainer:
             return _Step(instance, f"{what}. Try {instance.tries} failed", instance.reason)
         if instance.state is TaskState.UP_FOR_RESCHEDULE:
             return _Step(instance, f"{name} gave its slot back, and pokes again at {when}")
-        what = f"{name} is deferred, and holds no slot"
-        return _Step(instance, what, instance.reason)
+        if queue := self._cluster.free_triggers.get(instance.id):
+            queue = self._cluster.placement.queue(queue)
+            if Limit("queue", queue) not in self._cluster.sizes:
+                what = f"{name} is deferred, but its trigger is not running"
+                return _Step(instance, what, why_unserved(queue), link=", as ")
+        return _Step(instance, f"{name} is deferred, and holds no slot", instance.reason)
 
     def _how_to_clear(self, instance: Instance, lead: str, *flags: str) -> list[str]:
         run, newer = (self._run.dag_id, self._run.run_id), self._cluster.newer_code

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from orchestrator.core.errors import BadInput
 from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect, TaskSpec
+from orchestrator.core.validation import check_name
 
 T = TypeVar("T", bound=Hashable)
 
@@ -128,7 +130,7 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
     name, size = demand.limit.name, size_of(demand, sizes)
     match demand.limit.kind:
         case "queue" if not size:
-            return _why_unserved(name)
+            return why_unserved(name)
         case "queue":
             return f"every slot of the queue {name!r} is busy"
         case "waiters":
@@ -146,8 +148,13 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
             return f"the task is at its {option} of {size:.0f}"
 
 
-def _why_unserved(name: str) -> str:
+def why_unserved(name: str) -> str:
+    """Say how to get a worker for a queue, which is named as the broker knows it."""
     team, _, queue = name.partition("/") if "/" in name else ("", "", name)
+    try:
+        check_name("queue", queue)
+    except BadInput as error:
+        return f"no worker can serve its queue. {error}"
     if not team:
         return f"no worker serves the queue {queue!r}: start one with --queues {queue}"
     return (

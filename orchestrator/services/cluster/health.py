@@ -82,7 +82,7 @@ def _workers(db: sa.Connection) -> str:
         worker.takes_tasks and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
         for worker in roster
     )
-    unwell = sum(bool(worker.problems) for worker in roster)
+    unwell = sum(bool(worker.problem) for worker in roster)
     condition = f"{unwell} of {len(roster)} unwell" if unwell else OK
     return condition if serving else "none takes work"
 

@@ -17,7 +17,7 @@ from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, placements, workers
-from orchestrator.store.runs import instances, pauses, runs
+from orchestrator.store.runs import instances, pauses, runs, triggers
 
 
 class Explanation(NamedTuple):
@@ -66,7 +66,6 @@ def _explain(
     usage = slot_usage.measure(db, cluster.graphs)
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
-    unstartable = workers.unstartable_tasks(workers.list_all(db)).items()
     snapshot = ClusterSnapshot(
         run.pk,
         usage.sizes,
@@ -80,11 +79,19 @@ def _explain(
         refresh_queue=dag.summary.queue,
         cancelled=run.cancelled_by is not None,
         newer_code=newest if dag.present and dag.dag_version_id != run.dag_version_id else None,
-        unstartable={
-            queue: why for (queue, code), why in unstartable if code == run.dag_version_id
-        },
+        unstartable=_unstartable(workers.list_all(db), run.dag_version_id),
         placement=placements.by_team(db).get(dag.team, SHARED),
+        free_triggers=triggers.free_of_run(db, run.pk),
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), snapshot).explain(instance)
     return Explanation(instance.name, state, sentences)
+
+
+def _unstartable(roster: list[workers.Worker], dag_version_id: int) -> dict[str, str]:
+    """By queue, why none of its workers can start a task of this code."""
+    taking = [worker for worker in roster if worker.takes_tasks]
+    heard = {queue for worker in taking if not worker.is_silent for queue in worker.served}
+    silent = {q: f"{w.name}: {w.problem}" for w in taking for q in w.served if q not in heard}
+    unwell = workers.unstartable_tasks(roster).items()
+    return silent | {queue: why for (queue, code), why in unwell if code == dag_version_id}

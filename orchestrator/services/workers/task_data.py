@@ -136,10 +136,20 @@ def write_variable(store: OpenStore, request: WriteVariable) -> None:
 
 def _team_to_write_for(db: sa.Connection, asker: Asker, key: str) -> str | None:
     """Choose its team's own Variable. An admin's team changes the cluster's, unless it has one."""
-    if asker.team is None or not admin_teams.includes(db, asker.team):
-        return asker.team
-    is_own = variables.revisions(db, [key], asker.team) != variables.revisions(db, [key])
-    return asker.team if is_own else None
+    if (team := asker.team) is None or not admin_teams.ever_included(db, team):
+        return team
+    shared = variables.revisions(db, [key])
+    if variables.revisions(db, [key], team) != shared:
+        return team
+    if admin_teams.includes(db, team):
+        return None
+    if shared:  # a copy for the team would leave every other team with the old value, unawares
+        raise Forbidden(
+            f"The tasks of {team!r} can no longer set the cluster's Variable {key!r}: the team's "
+            f"last admin token was revoked. Create one with --team {team}, or give the team "
+            f"a Variable of its own with `orchestrator variables set --team {team}`."
+        )
+    return team
 
 
 def _refuse_if_shared(db: sa.Connection, key: str, team: str) -> None:

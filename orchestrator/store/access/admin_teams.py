@@ -10,5 +10,12 @@ _C = tokens.c
 
 def includes(db: sa.Connection, team: str) -> bool:
     """An expired token counts, so that what a team's tasks do changes only by someone's act."""
-    admin = sa.exists().where(_C.team == team, _C.role == Role.ADMIN, _C.revoked_at.is_(None))
-    return bool(db.scalar(sa.select(admin)))
+    return bool(db.scalar(sa.select(_has_admin(team).where(_C.revoked_at.is_(None)))))
+
+
+def ever_included(db: sa.Connection, team: str) -> bool:
+    return bool(db.scalar(sa.select(_has_admin(team))))
+
+
+def _has_admin(team: str) -> sa.Exists:
+    return sa.exists().where(_C.team == team, _C.role == Role.ADMIN)

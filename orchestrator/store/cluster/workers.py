@@ -19,6 +19,8 @@ from orchestrator.store.db.tables.access import tokens
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import instances
 
+_SILENT = "no server has heard from it for a whole lease, so it is dead or cannot reach one"
+
 
 class Worker(Struct, frozen=True):
     """A worker as of its last heartbeat. `busy` counts the attempts that it has claimed."""
@@ -38,6 +40,7 @@ class Worker(Struct, frozen=True):
     version: str
     team: str | None  # None if it is shared
     is_dismissed: bool  # its token has been revoked or has expired
+    is_silent: bool  # it is kept only by its beats through the broker, or is about to be given up
 
     @property
     def served(self) -> tuple[str, ...]:
@@ -50,6 +53,8 @@ class Worker(Struct, frozen=True):
 
     @property
     def problem(self) -> str | None:
+        if self.is_silent:
+            return _SILENT
         return "; ".join(dict.fromkeys(problem.cause for problem in self.problems)) or None
 
     @property
@@ -57,7 +62,7 @@ class Worker(Struct, frozen=True):
         """Its status as people are shown it."""
         if self.is_dismissed:
             return "dismissed"
-        return "unwell" if self.problems and self.takes_tasks else self.status
+        return "unwell" if self.problem and self.takes_tasks else self.status
 
     @property
     def capacity(self) -> WorkerSlots:
@@ -76,9 +81,9 @@ _DISMISSED = sa.exists().where(
     tokens.c.id == workers.c.token_id,
     tokens.c.revoked_at.is_not(None) | (tokens.c.expires_at <= NOW),
 )
-_ALL = sa.select(workers, _BUSY.label("busy"), _DISMISSED.label("is_dismissed")).order_by(
-    workers.c.name, workers.c.started_at
-)
+_ALL = sa.select(
+    workers, _BUSY.label("busy"), _DISMISSED.label("is_dismissed"), NOW.label("now")
+).order_by(workers.c.name, workers.c.started_at)
 _CHANGING = ("queues", "status", "beats", "ailments")
 _BEAT = (
     sa.update(workers)
@@ -130,6 +135,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.version,
             row.team,
             row.is_dismissed,
+            (row.now - row.seen_at).total_seconds() > row.lease_seconds,
         )
         for row in db.execute(_ALL)
     ]

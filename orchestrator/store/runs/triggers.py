@@ -84,6 +84,12 @@ def free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
     return free.where(_C.claim.is_(None), _C.queue.in_(queues), ours).correlate(None)
 
 
+def free_of_run(db: sa.Connection, run_pk: int) -> dict[int, str]:
+    """By task instance, the queues of a run's triggers that no worker has claimed."""
+    query = sa.select(_C.instance_id, _C.queue).join_from(triggers, instances)
+    return dict(db.execute(query.where(_I.run_pk == run_pk, _C.claim.is_(None))).all())
+
+
 def claim(
     db: sa.Connection,
     worker_id: str,

@@ -71,6 +71,21 @@ def test_a_worker_moves_to_another_server_when_its_own_freezes_or_dies(cluster, 
     cluster.kill("frozen")
 
 
+def test_a_worker_that_reaches_no_server_is_named_as_the_cause(cluster, probe):
+    with FlakyProxy(cluster.port) as proxy:
+        cluster.with_workers("w", ORCHESTRATOR_URL=proxy.url)
+        probe.submit(cluster, 'with DAG(ID):\n    step("only")')
+        assert cluster.trigger(probe.dag_id).wait()["state"] == "success"
+        proxy.fate = lambda body: LOSE_REQUEST
+        run = cluster.trigger(probe.dag_id)
+        wait_for(lambda: "w: no server has heard from it" in run.explain("only"), "the cause")
+        assert [worker["status"] for worker in cluster.api("GET", "/workers")] == ["unwell"]
+        proxy.fate = lambda body: PASS
+        assert outcomes(run.wait()) == ALL_RAN_ONCE
+        cluster.wait_until_healthy()
+        cluster.retire("w")
+
+
 @pytest.mark.parametrize("reaches_a_server", [True, False])
 def test_revoking_a_workers_token_ends_its_lease(cluster, probe, reaches_a_server):
     name = f"leaked-{reaches_a_server}"
@@ -85,6 +100,7 @@ def test_revoking_a_workers_token_ends_its_lease(cluster, probe, reaches_a_serve
         cluster.cli("tokens", "revoke", name)
         wait_until_dead(started["pid"])
         assert outcomes(run.wait()) == {("success", 2)}
+    assert "revoked" in run.task("only")["attempts"][0]["reason"]
     worker = cluster.services["w"]
     wait_for(lambda: worker.exit_code is not None, "it to exit")
     assert worker.exit_code == 2 and "revoked" in worker.output()

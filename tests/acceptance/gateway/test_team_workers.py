@@ -85,6 +85,26 @@ def test_a_task_has_its_teams_secrets_and_writes_only_its_teams_variables(cluste
     assert cluster.cli("variables", "get", "region").out.strip() == "everywhere"
 
 
+def test_revoking_an_admins_token_leaves_no_team_with_a_stale_variable(cluster, probe):
+    body = """
+        with DAG(ID):
+            task(lambda params: Variable.set("rate", params["rate"]), task_id="publish")()
+    """
+
+    def publish(rate):
+        ended = cluster.trigger(probe.dag_id, {"rate": rate}).wait()
+        return ended["tasks"]["publish"], cluster.cli("variables", "get", "rate").out.strip()
+
+    cluster.new_token("platform", "admin")
+    submit(cluster, "platform", probe, body)
+    assert publish("1")[1] == "1"
+    cluster.cli("tokens", "revoke", "platform")
+    task, rate = publish("2")
+    assert (task["state"], rate) == ("failed", "1") and "--team platform" in task["reason"]
+    cluster.new_token("successor", "admin", team="platform")
+    assert publish("3")[1] == "3"
+
+
 def test_a_task_reaches_another_teams_dag_as_an_operator_of_its_team_would(cluster, tmp_path):
     theirs, ours = ProbeBundle(tmp_path / "theirs"), ProbeBundle(tmp_path / "ours")
     kinds = """
@@ -209,6 +229,8 @@ def test_a_trigger_follows_its_dag_to_other_code_teams_and_workers_and_a_task_do
     cluster.api("POST", "/bundles/first/moving/transfer", {"team": "second"})
     wait_for(lambda: triggers_run_by() == ["shared"] * 2, "it to start again, for its new team")
     token = cluster.new_token("second-workers", "worker", team="second")
+    wait_for(lambda: "its trigger is not running" in run.explain("wait"), "the shared one to stop")
+    assert "'second' has workers of its own" in run.explain("wait")
     cluster.with_workers("own2", ORCHESTRATOR_TOKEN=token)
     wait_for(lambda: triggers_run_by()[-1] == "own2", "it to move to the team's worker")
 

@@ -36,6 +36,11 @@ def explain(name, tasks, *known, run_state=RunState.RUNNING, **around):
     return " ".join(explainer.explain(instances[name]))
 
 
+def test_a_queue_that_no_worker_could_serve_is_not_offered_as_a_flag():
+    said = explain("a", [task("a", queue="sales/default")], stored("a", "scheduled"))
+    assert "no worker can serve" in said and "--queues" not in said
+
+
 def test_a_task_below_a_skipped_join_is_told_which_task_to_mend():
     chose = stored("choose", "success", skips=("full", "after_full"))
     assert explain("report", ROUTES, chose).endswith(
