@@ -15,7 +15,7 @@ from orchestrator.core.wording import listed
 
 CODE = "ignored-argument"
 _NO_SLAS = "Airflow 3, which this file follows, has no SLAs. Use dagrun_timeout."
-_LATER = "all but a limit of memory"  # of a value that a task will return
+_LATER = "whatever a task returns for it besides a limit of memory"
 _ONE_LAYOUT = "The pages have one layout."
 _OF_DAGS = {
     "owner_links": "The pages do not show them. Put the links in doc_md.",
@@ -25,8 +25,9 @@ _OF_DAGS = {
 }
 # Of these, only the amount of memory is used.
 _PARTLY = {
-    "executor_config": "Every task runs on a worker, which enforces only a limit of memory, and "
-    "reserves nothing. Choose among workers with queue=.",
+    "executor_config": "Every task runs on a worker, which enforces only a limit of memory. "
+    "A request reserves nothing, though it raises a lower --task-memory. "
+    "Choose among workers with queue=.",
     "resources": "Only ram is enforced. Share out a worker with a pool and pool_slots.",
 }
 _OF_TASKS = {

@@ -14,6 +14,7 @@ from orchestrator.cli.commands.local import test
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.spec.sizes import format_size
 from orchestrator.core.wording import shortened
 
 _one_task = options.combined(
@@ -78,14 +79,20 @@ def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) ->
         console.print_json(detail)
         return
     click.echo(f"{task}: {detail['state']}\n")
-    keys = ("number", "outcome", "worker", "started_at", "ended_at", "reason")
-    console.print_records(detail["attempts"], False, *keys)
+    keys = ("number", "outcome", "worker", "started_at", "ended_at", "memory", "cpu", "reason")
+    console.print_records([each | _usage(each) for each in detail["attempts"]], False, *keys)
     for heading, values in (("field", detail["rendered"]), ("xcom", detail["xcom"])):
         if values:
             click.echo()
             console.print_table(
                 (heading, "value"), ((k, shortened(str(v), 500)) for k, v in values.items())
             )
+
+
+def _usage(attempt: dict[str, Any]) -> dict[str, str | None]:
+    if (peak := attempt["peak_memory_bytes"]) is None:
+        return {"memory": None, "cpu": None}
+    return {"memory": format_size(peak), "cpu": f"{attempt['cpu_seconds']:.2f} s"}
 
 
 @tasks.command()

@@ -4,6 +4,7 @@ import ctypes
 import os
 import pwd
 import signal
+import stat
 import sys
 import tempfile
 from contextlib import suppress
@@ -91,7 +92,8 @@ def _missing_capabilities() -> list[str]:
 
 def _switch(user: pwd.struct_passwd, groups: list[int]) -> None:
     with suppress(OSError):  # so that it can open /dev/stdout, which is a pipe of its own
-        os.fchmod(1, 0o622)
+        if stat.S_ISFIFO(os.fstat(1).st_mode):
+            os.fchmod(1, 0o622)
     parent = os.getppid()
     if sys.platform != "linux":
         os.initgroups(user.pw_name, user.pw_gid)
@@ -118,9 +120,11 @@ def _move_in(user: pwd.struct_passwd) -> None:
     os.environ["SHELL"] = user.pw_shell or "/bin/sh"
     for name in ("USERNAME", "MAIL", *(f"XDG_{each}" for each in _PERSONAL)):
         os.environ.pop(name, None)
-    for name in ("TMPDIR", "TEMP", "TMP"):
+    for name in ("TMPDIR", "TEMP", "TMP", "UV_CACHE_DIR"):
         if not os.access(os.environ.get(name, "/tmp"), os.W_OK | os.X_OK):
             os.environ.pop(name, None)
+    if not os.access(os.environ.get("UV_CACHE_DIR", user.pw_dir), os.W_OK | os.X_OK):
+        os.environ["UV_NO_CACHE"] = "1"  # or it could make no virtual environment
     tempfile.tempdir = None
     with suppress(OSError):
         if os.access(folder := os.getcwd(), os.R_OK | os.X_OK):  # noqa: PTH109

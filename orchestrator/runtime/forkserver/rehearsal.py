@@ -64,7 +64,8 @@ def _build(now: datetime) -> DAG:
     def wrap(text: str, ti: object = None) -> list[str]:
         return [text]
 
-    with DAG("rehearsal", start_date=now, default_args={"retries": 1}) as dag:
+    # With the installation's default user, the fork server itself would switch to it.
+    with DAG("rehearsal", start_date=now, default_args={"retries": 1, "run_as_user": None}) as dag:
         classic = PythonOperator(task_id="classic", python_callable=wrap, op_args=["{{ ds }}"])
         decorated = task(lambda number: number, task_id="decorated")(1)
         classic >> [decorated] >> task(wrap, task_id=_MAPPED).expand(text=task(wrap)(""))

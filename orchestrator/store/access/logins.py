@@ -55,5 +55,7 @@ def by_id(db: sa.Connection, login_id: int) -> Login | None:
 
 def end_sessions_of(db: sa.Connection, name: str) -> bool:
     """End every session and link of a person. Returns whether they had any."""
-    theirs = sa.select(_C.id).where(_C.name == name, _C.expires_at > NOW)
+    theirs = sa.select(_C.id).where(
+        sa.func.lower(_C.name) == sa.func.lower(name), _C.expires_at > NOW
+    )
     return bool(db.execute(sa.delete(sessions).where(sessions.c.login_id.in_(theirs))).rowcount)

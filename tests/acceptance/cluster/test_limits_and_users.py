@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 
 import pytest
 from support.cluster import Cluster
@@ -90,6 +91,8 @@ def test_the_workers_limit_holds_unless_a_task_asks_for_more(cluster):
     assert run.wait()["state"] == "success"
     first, second = run.task("shrinks")["attempts"]
     assert "past the limit of 150 MB from the worker's --task-memory" in first["reason"]
+    shown = cluster.cli("tasks", "show", *run.ids, "shrinks").out
+    assert len(re.findall(r"\d MB +\d+\.\d\d s", shown)) == 2, shown
     assert first["reason"] in run.log("shrinks", attempt=1)
     assert first["peak_memory_bytes"] > 150 * MB > second["peak_memory_bytes"]
     shown = cluster.cli("runs", "show", *run.ids, "--json").json["tasks"]["shrinks"]
@@ -127,3 +130,23 @@ def test_a_task_runs_as_its_user_or_not_at_all(cluster):
         "reads_others": [False, False],
     }, run.log("who")
     wait_for(lambda: f"called back by {OTHER.pw_uid}" in run.log("dies"))
+
+
+def test_the_default_user_is_that_of_tasks_alone(orchestrator, tmp_path):
+    dag = """
+        from airflow.sdk import DAG, task
+
+        with DAG("default_user", schedule=None):
+            @task.virtualenv
+            def who():
+                import os
+                return os.getuid()
+            who()
+    """
+    default = {"AIRFLOW__CORE__DEFAULT_IMPERSONATION": OTHER.pw_name}
+    done = orchestrator("run", write(tmp_path / "dag.py", dag), "--json", env=default, code=None)
+    who = done.json["tasks"]["who"]
+    if IS_ROOT:
+        assert who.get("return_value") == OTHER.pw_uid, done.text
+    else:
+        assert "the worker may not switch users" in who["reason"]
