@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from celery import Celery, Task, bootsteps
+from celery import Celery, Task, bootsteps, signals
 from celery.concurrency.thread import TaskPool
 from celery.exceptions import Ignore
 from celery.worker import state
@@ -33,6 +33,16 @@ _EVENT_SECONDS = 0.5
 
 class TaskFailed(Exception):
     """Makes Flower show a failure. It is raised after the outcome is stored."""
+
+
+@signals.task_postrun.connect
+def _drop_traceback(retval: object, **_: object) -> None:
+    """Break the cycle from a task's exception to Celery's report of it, which takes 300 kB.
+
+    After an outage dozens come at once, and Python would keep the pages that they had taken.
+    """
+    if isinstance(retval, BaseException):
+        retval.__traceback__ = None
 
 
 class CeleryWorker:

@@ -298,7 +298,7 @@ def main():
     grown = False
     for key, (early, late) in chaos.growth().items():
         print(f"{key:20} {early:7.1f} -> {late:7.1f}")
-        grown |= late > 1.05 * early + (2 if key.endswith("MB") else 12)
+        grown |= late > (1.02 * early if key.endswith("MB") else early + 12)
     sys.exit("Something has grown." if grown else 0)
 
 
