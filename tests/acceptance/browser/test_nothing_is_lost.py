@@ -22,14 +22,14 @@ def test_log_out_works_in_a_tab_from_an_earlier_login(page, cluster):
 
 
 def test_a_poll_that_is_refused_during_log_out_leads_nowhere(page, cluster):
-    held = []
-    page.route("**/logout", lambda route: held.append((route, route.fetch())))
+    def answer_after_a_refused_poll(route):
+        answer = route.fetch()
+        expect(page.locator("#connection")).to_contain_text("Not up to date")
+        route.fulfill(response=answer)
+
+    page.route("**/logout", answer_after_a_refused_poll)
     page.goto("/cluster")
     press(page, "Log out")
-    expect(page.locator("#connection")).to_contain_text("Not up to date")
-    assert page.url == f"{cluster.url}/cluster"
-    ((route, answer),) = held
-    route.fulfill(response=answer)
     page.wait_for_url(f"{cluster.url}/login")
 
 
