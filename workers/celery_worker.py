@@ -8,9 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from celery import Celery, Task, bootsteps, signals
+from celery import Celery, Task, bootsteps
 from celery.concurrency.thread import TaskPool
-from celery.exceptions import Ignore
 from celery.worker import state
 from celery.worker.request import Request
 
@@ -20,6 +19,7 @@ from orchestrator.broker.wakeups import WakeupListener
 from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.states import Ending
 from workers import own_memory, remote_control
+from workers.execution.attempt import AttemptResult
 from workers.heartbeat import beat_interval
 from workers.worker import Worker
 
@@ -29,20 +29,6 @@ _DISMISSED = 2  # the exit code for bad input, as when it starts with that token
 _CELERY_STOP_SECONDS = 3.0
 # Events for Flower go out in batches, rather than three times in the path of each task.
 _EVENT_SECONDS = 0.5
-
-
-class TaskFailed(Exception):
-    """Makes Flower show a failure. It is raised after the outcome is stored."""
-
-
-@signals.task_postrun.connect
-def _drop_traceback(retval: object, **_: object) -> None:
-    """Break the cycle from a task's exception to Celery's report of it, which takes 300 kB.
-
-    After an outage dozens come at once, and Python would keep the pages that they had taken.
-    """
-    if isinstance(retval, BaseException):
-        retval.__traceback__ = None
 
 
 class CeleryWorker:
@@ -180,26 +166,28 @@ class CeleryWorker:
 
         app.steps["consumer"].add(Consuming)
 
-    def _show_revoked(self, message_id: str | None) -> None:
-        def send() -> None:
-            if events := self._consumer.event_dispatcher:
-                events.send("task-revoked", uuid=message_id, terminated=True)
-
-        self._in_event_loop(send)
-
     def _register_task(self, app: Celery) -> None:
-        outer, worker = self, self._worker
+        worker, slot = self._worker, threading.local()
 
         class AttemptRequest(Request):
             def terminate(self, pool: Any, signal: Any = None) -> None:
                 worker.terminate(self.id, "it was terminated through Flower or Celery")
 
-        @app.task(name=ATTEMPT_TASK, bind=True, throws=(TaskFailed,), Request=AttemptRequest)
-        def attempt(task: "Task[Any, str]", instance_id: int, token: str) -> str:
-            result = worker.run(instance_id, token, task.request.id)
-            if result.ending is None or task.request.id in state.revoked:
-                outer._show_revoked(task.request.id)
-                raise Ignore
-            if result.ending in (Ending.FAILED, Ending.FAILED_FOR_GOOD):
-                raise TaskFailed(result.reason)
-            return result.ending.value
+            def send_event(self, type: str, **fields: Any) -> None:
+                """Tell Flower how the attempt has really ended. This runs on its slot's thread.
+
+                The task does not raise instead, as Celery builds 600 kB for each exception, and
+                the dozens that follow an outage would grow the worker for good.
+                """
+                if type == "task-succeeded":
+                    result: AttemptResult = slot.result
+                    if result.ending is None or self.id in state.revoked:
+                        type, fields = "task-revoked", {"terminated": True}
+                    elif result.ending in (Ending.FAILED, Ending.FAILED_FOR_GOOD):
+                        type, fields = "task-failed", {"exception": result.reason}
+                super().send_event(type, **fields)
+
+        @app.task(name=ATTEMPT_TASK, bind=True, Request=AttemptRequest)
+        def attempt(task: "Task[Any, str | None]", instance_id: int, token: str) -> str | None:
+            slot.result = result = worker.run(instance_id, token, task.request.id)
+            return result.ending and result.ending.value
