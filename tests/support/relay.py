@@ -55,7 +55,7 @@ class Relay:
                 client, _ = self._listener.accept()
                 try:
                     _Link(self, client, self._connect())
-                except ConnectionError:
+                except OSError:
                     client.close()
 
     def _connect(self):
@@ -73,9 +73,10 @@ class _Link:
         self._matched = 0
         self._doomed = False
         relay._links.add(self)
+        for end in (client, server):  # before either thread, which may close both at once
+            if end.family == socket.AF_INET:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for source, sink in ((client, server), (server, client)):
-            if source.family == socket.AF_INET:
-                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._carry, args=(source, sink), daemon=True).start()
 
     def _carry(self, source, sink):

@@ -245,6 +245,7 @@ class Chaos:
         assert dates == [self.start + timedelta(seconds=at) for at in ticks], "promise 4"
         for name in LONG_LIVED:
             assert cluster.services[name].exit_code is None, f"{name} died"
+        wait_for(lambda: "w0" in cluster.consuming(), "w0 to take work again")
         return len(starts)
 
     def growth(self):
