@@ -43,11 +43,11 @@ def find_instance(
     known = cluster.graphs.get(db, run.dag_version_id).tasks
     if task_id not in known:
         raise NotFound(f"The run has no task {task_id!r}.{did_you_mean(task_id, known)}")
-    indexes = [row.map_index for row in instances.of_run(db, run.pk, [task_id])]
-    if not indexes:
-        return None
+    by_index = {row.map_index: row for row in instances.of_run(db, run.pk, [task_id])}
+    if not by_index or map_index in by_index:  # the run may have started since the first look
+        return by_index.get(map_index)
     if map_index == UNMAPPED:
-        raise BadInput(f"{task_id!r} is mapped. Name an index, from 0 to {max(indexes)}.")
+        raise BadInput(f"{task_id!r} is mapped. Name an index, from 0 to {max(by_index)}.")
     raise NotFound(f"The run has no task {instance_name(task_id, map_index)}.")
 
 
