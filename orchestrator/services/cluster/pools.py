@@ -69,6 +69,7 @@ def set_many(
     cluster: Cluster, caller: Principal, changes: Mapping[str, PoolChange], team: str | None = None
 ) -> None:
     """Make or change all of these pools, or none: an operator's team's, or the cluster's."""
+    caller.require(Role.OPERATOR)
     sizes = joined(str(change.slots) for change in changes.values() if change.slots is not None)
     with managing(cluster, caller, team, "set pool", joined(changes), sizes) as (db, owner):
         for name, change in sorted(changes.items()):

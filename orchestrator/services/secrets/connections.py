@@ -84,6 +84,7 @@ def add_many(
     overwrite: bool,
 ) -> None:
     """Add all of them or none. With `overwrite`, one that exists is replaced whole."""
+    caller.require(Role.OPERATOR)
     records = [_to_record(fields) for fields in given]
     target = joined(record.conn_id for record in records)
     with managing(cluster, caller, team, "set connection", target) as (db, owner):
@@ -106,6 +107,7 @@ def edit(
 
     A secret that is still hidden as a summary showed it keeps its value.
     """
+    caller.require(Role.OPERATOR)
     with managing(cluster, caller, team, "edit connection", conn_id, joined(given)) as (db, owner):
         if (old := connections.lock(db, cluster.cipher, conn_id, team=owner)) is None:
             raise _not_found(db, caller, conn_id, owner)

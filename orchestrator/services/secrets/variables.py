@@ -60,6 +60,7 @@ def set_many(
     team: str | None = None,
 ) -> None:
     """Set all of them or none, and reload each bundle that read a changed one while loading."""
+    caller.require(Role.OPERATOR)
     with managing(cluster, caller, team, "set variable", joined(changes)) as (db, owner):
         changed = []
         for key, (value, description) in sorted(changes.items()):
