@@ -27,6 +27,6 @@ def is_loopback(url: str) -> bool:
 
 def is_proxied_from_tls(headers: Mapping[str, str]) -> bool:
     """Whether a proxy says that the browser speaks HTTPS to it. The headers must ignore case."""
-    return "https" in headers.get("x-forwarded-proto", "").lower() or "proto=https" in headers.get(
-        "forwarded", ""
-    ).lower().replace('"', "")
+    scheme = headers.get("x-forwarded-proto", "").lower()
+    forwarded = headers.get("forwarded", "").lower().replace('"', "")
+    return "https" in scheme or "proto=https" in forwarded
