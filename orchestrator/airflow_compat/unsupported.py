@@ -3,7 +3,6 @@
 import re
 
 from orchestrator.authoring.exceptions import NO_TABLES
-from orchestrator.config.airflow_settings import NO_SECRETS_BACKENDS
 
 _OWN_STORE = "Keep the value in a Variable or in your own storage."
 _NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."
@@ -26,7 +25,7 @@ REFUSED = {
     r"airflow\.lineage\.entities": "No lineage is kept. Use assets as inlets and outlets.",
     r"airflow\.sdk\.result": "Read the task's XCom with the REST API.",
     r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
-    r"airflow\.secrets": NO_SECRETS_BACKENDS,
+    r"airflow\.secrets": "Set AIRFLOW_CONN_* and AIRFLOW_VAR_*.",
     r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",
     r".*\.operators\.hitl": "Wait for a person with a sensor, or with `orchestrator tasks mark`.",
     r".*\.(AssetWatcher|AssetEventSensor|sensors\.asset)": (

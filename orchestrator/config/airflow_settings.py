@@ -1,7 +1,7 @@
 """Reports which of Airflow's settings have no effect here, so that nobody counts on them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 
 from orchestrator.bundle.layout import has_companions
@@ -10,27 +10,16 @@ from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadWarning
 
 CODE = "ignored-setting"
-NO_SECRETS_BACKENDS = (
-    "Secrets backends are not supported. Import the values with `orchestrator connections import` "
-    "and `orchestrator variables import`, or set AIRFLOW_CONN_* and AIRFLOW_VAR_*."
-)
-NO_XCOM_BACKENDS = "XCom backends are not supported. Store large values yourself and pass the path."
 _NO_CONFIG_FILE = (
     "airflow.cfg is not read. Give the workers what your DAGs need of it as AIRFLOW__SECTION__KEY."
 )
-# A task would read other values than under Airflow, so no file loads while one of these is set.
-_REFUSED = {
-    "AIRFLOW__SECRETS__BACKEND": NO_SECRETS_BACKENDS,
-    "AIRFLOW__WORKERS__SECRETS_BACKEND": NO_SECRETS_BACKENDS,
-    "AIRFLOW__CORE__XCOM_BACKEND": NO_XCOM_BACKENDS,
-}
 
 _HONOURED = {
     "core": "check_slas dag_discovery_safe_mode dag_ignore_file_syntax dagbag_import_timeout "
     "dag_run_conf_overrides_params dags_are_paused_at_creation dags_folder default_impersonation "
     "default_task_execution_timeout default_task_retries default_task_retry_delay "
     "default_task_weight_rule default_timezone max_active_runs_per_dag max_active_tasks_per_dag "
-    "max_consecutive_failed_dag_runs_per_dag plugins_folder",
+    "max_consecutive_failed_dag_runs_per_dag plugins_folder xcom_backend",
     "email": "default_email_on_failure default_email_on_retry email_backend email_conn_id "
     "from_email html_content_template ssl_context subject_template",
     "kerberos": "ccache keytab kinit_path principal",
@@ -38,9 +27,11 @@ _HONOURED = {
     "operators": "allow_illegal_arguments default_deferrable default_owner default_queue",
     "scheduler": "catchup_by_default create_cron_data_intervals create_delta_data_intervals "
     "ignore_first_depends_on_past_by_default",
+    "secrets": "backend backend_kwargs",
     "sensors": "default_timeout",
     "smtp": "smtp_host smtp_mail_from smtp_password smtp_password_cmd smtp_port smtp_retry_limit "
     "smtp_ssl smtp_starttls smtp_timeout smtp_user",
+    "workers": "secrets_backend secrets_backend_kwargs",
 }
 _READ = [
     f"AIRFLOW__{section}__{key}".upper()
@@ -51,13 +42,13 @@ _READ = [
 _SECTIONS = (
     *_HONOURED,
     *("api", "api_auth", "callbacks", "celery", "celery_broker_transport_options", "cli"),
-    *("celery_kubernetes_executor", "celery_result_backend_transport_options", "common_io"),
+    *("celery_kubernetes_executor", "celery_result_backend_transport_options"),
     *("aws_batch_executor", "aws_ecs_executor", "aws_lambda_executor", "azure_remote_logging"),
     *("connection_test", "dag_processor", "dask", "database", "datasets", "debug", "edge"),
     *("elasticsearch", "elasticsearch_configs", "execution_api", "fab", "kubernetes"),
-    *("kubernetes_executor", "lineage", "local_kubernetes_executor", "metrics", "openlineage"),
-    *("opensearch", "opensearch_configs", "profiling", "sdk", "secrets", "sentry", "state_store"),
-    *("traces", "triggerer", "usage_data_collection", "webserver", "workers"),
+    *("kubernetes_executor", "lineage", "local_kubernetes_executor", "metrics"),
+    *("opensearch", "opensearch_configs", "profiling", "sdk", "sentry", "state_store"),
+    *("traces", "triggerer", "usage_data_collection", "webserver"),
 )
 _OFF, _ON = ("false", "f", "0"), ("true", "t", "1")
 # With these values they ask for what happens anyway.
@@ -71,7 +62,6 @@ _AS_IT_IS = {
     "logging__remote_logging": _OFF,
     "metrics__otel_on": _OFF,
     "metrics__statsd_on": _OFF,
-    "openlineage__disabled": _ON,
     "sentry__sentry_on": _OFF,
     "traces__otel_on": _OFF,
 }
@@ -83,7 +73,6 @@ _INSTEAD = {
     ("logging__remote", "core__remote", "elasticsearch", "opensearch", "azure_remote_logging"): (
         "Task logs are kept in Postgres, and sent nowhere else."
     ),
-    ("secrets__", "workers__secrets"): NO_SECRETS_BACKENDS,
     ("core__sensitive_var",): "Hide other values with mask_secret().",
     ("core__parallelism", "celery__worker_concurrency"): "Use `orchestrator worker --slots`.",
     ("core__default_pool",): "Use `orchestrator pools set default_pool`.",
@@ -94,13 +83,6 @@ _INSTEAD = {
     ("celery__broker_url",): f"Use {settings.BROKER_URL}.",
     ("webserver__base_url", "api__base_url"): f"Use {settings.PUBLIC_URL}.",
 }
-
-
-def refused(environ: Mapping[str, str]) -> Iterator[str]:
-    """Yield the reasons, if any, why no file may load with these settings."""
-    for variable, instead in _REFUSED.items():
-        if environ.get(variable, "").rpartition(".")[2] not in ("", "BaseXCom"):
-            yield f"{variable} is set. {instead}"
 
 
 def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWarning]:
@@ -137,7 +119,7 @@ def is_chosen(plugin: str) -> bool:
 
 
 def _warning_about(variable: str, value: str) -> str | None:
-    if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in (*_READ, *_REFUSED):
+    if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in _READ:
         return None
     name = variable.removeprefix("AIRFLOW__").lower()
     if value.strip().lower() in _AS_IT_IS.get(name, ()):

@@ -14,7 +14,15 @@ from importlib import import_module
 from typing import Any
 
 from orchestrator.airflow_compat import unsupported
-from orchestrator.airflow_compat.names import core_names, operator_names, provider_names
+from orchestrator.airflow_compat.names import (
+    core_names,
+    integration_names,
+    operator_names,
+    plugin_names,
+    provider_names,
+    scheduling_names,
+    waiting_names,
+)
 from orchestrator.authoring import current
 from orchestrator.core import providers
 from orchestrator.core.errors import did_you_mean
@@ -22,6 +30,15 @@ from orchestrator.core.spec.dag import Dialect
 
 Location = tuple[str, str]  # our module, and the name in it
 
+_TABLES = (
+    core_names,
+    operator_names,
+    provider_names,
+    integration_names,
+    plugin_names,
+    scheduling_names,
+    waiting_names,
+)
 STANDARD = "airflow.providers.standard"
 # The provider that gives other providers one spelling for both versions of Airflow.
 _COMPAT = "airflow.providers.common.compat.sdk"
@@ -71,10 +88,9 @@ def installed_folders(package: str) -> list[str]:
 
 @cache
 def _built_in() -> dict[str, dict[str, Location]]:
-    """All three tables as one: by Airflow's module, then by name."""
+    """All tables as one: by Airflow's module, then by name."""
     served: dict[str, dict[str, Location]] = {}
-    tables = (core_names.NAMES, operator_names.NAMES, provider_names.NAMES)
-    for paths, row in (item for table in tables for item in table.items()):
+    for paths, row in (item for table in _TABLES for item in table.NAMES.items()):
         locations = dict(_locations(row))
         for path in paths.split():
             served.setdefault("airflow" if path == "." else f"airflow.{path}", {}).update(locations)

@@ -1,4 +1,4 @@
-"""Airflow's import paths for operators, sensors, hooks, schedules and settings."""
+"""Airflow's import paths for operators, sensors, hooks, assets and settings."""
 
 _OPERATORS = "providers.standard.operators"
 _SENSORS = "providers.standard.sensors"
@@ -102,24 +102,4 @@ NAMES: dict[str, str] = {
     ),
     "sdk sdk.definitions.asset.metadata datasets.metadata": "authoring.assets.definitions:Metadata",
     "sdk sdk.definitions.asset.decorators": "operators.decorators.asset:asset",
-    # Timetables
-    "timetables.base": "authoring.dag.timetables:Timetable,DataInterval",
-    "timetables.simple sdk.definitions.timetables.simple": (
-        "authoring.dag.timetables:NullTimetable,OnceTimetable,ContinuousTimetable,"
-        "AssetTriggeredTimetable,DatasetTriggeredTimetable"
-    ),
-    "sdk timetables.interval sdk.definitions.timetables.interval": (
-        "authoring.dag.timetables:CronDataIntervalTimetable,DeltaDataIntervalTimetable"
-    ),
-    "sdk timetables.trigger sdk.definitions.timetables.trigger": (
-        "authoring.dag.timetables:CronTriggerTimetable,DeltaTriggerTimetable,"
-        "MultipleCronTriggerTimetable"
-    ),
-    "sdk timetables.events sdk.definitions.timetables.events": (
-        "authoring.dag.timetables:EventsTimetable"
-    ),
-    "sdk timetables.assets sdk.definitions.timetables.assets": (
-        "authoring.dag.timetables:AssetOrTimeSchedule"
-    ),
-    "timetables.datasets": "authoring.dag.timetables:DatasetOrTimeSchedule",
 }

@@ -23,7 +23,6 @@ from orchestrator.authoring.exceptions import (
     unsupported_function,
 )
 from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.config.airflow_settings import NO_XCOM_BACKENDS
 from orchestrator.core.records import RETURN_KEY
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 
@@ -151,7 +150,7 @@ class BaseXCom:
     XCOM_RETURN_KEY = RETURN_KEY
 
     def __init_subclass__(cls) -> None:
-        raise Unsupported(NO_XCOM_BACKENDS)
+        raise Unsupported("XCom backends are not supported.")
 
 
 DagTag = _TableType("DagTag", (), {})

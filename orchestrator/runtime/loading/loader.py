@@ -9,10 +9,8 @@ from types import ModuleType
 from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
-from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.authoring.extensions import policies
 from orchestrator.authoring.graph import scope
-from orchestrator.config import airflow_settings
 from orchestrator.core import limits
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.bundle import Bundle, CachingLoader
@@ -39,8 +37,6 @@ def load_seconds() -> float | None:
 
 def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     """Run a DAG file, apply the policies, and return its DAGs. Raises whatever the file raises."""
-    for reason in airflow_settings.refused(os.environ):
-        raise Unsupported(reason)
     import_hook.install()
     bundle.activate()
     path = f"{bundle.root}/{file}"

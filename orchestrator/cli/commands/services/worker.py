@@ -87,8 +87,6 @@ def worker(
 
 
 def _warn_about_environment() -> None:
-    for reason in airflow_settings.refused(os.environ):
-        log.error("No DAG file will load here. %s", reason)
     for warning in airflow_settings.ignored(os.environ):
         log.warning("%s", warning.message)
     for plugin in airflow_settings.installed_plugins():
