@@ -1,0 +1,19 @@
+"""The assets that a DAG names, and the triggers that watch them, as they are stored in JSON."""
+
+from msgspec import Struct
+
+
+class WatcherSpec(Struct, frozen=True):
+    """One watcher of an asset. Its trigger's arguments may be secret, and so stay in the file."""
+
+    name: str
+    trigger: str  # the name of its class
+    fingerprint: str  # of its class and arguments. Of a team's equal triggers, only one runs
+
+
+class AssetSpec(Struct, frozen=True, omit_defaults=True):
+    """An asset in a DAG's schedule, or among the inlets and outlets of its tasks."""
+
+    name: str
+    uri: str
+    watchers: tuple[WatcherSpec, ...] = ()
