@@ -47,7 +47,7 @@ def _find() -> dict[str, ProviderInfo]:
     return found
 
 
-def _entries(section: str) -> list[tuple[str, dict[str, str]]]:
+def _entries(section: str) -> list[tuple[str, Any]]:
     return [(name, entry) for name, p in PROVIDERS.items() for entry in p.data.get(section, ())]
 
 
@@ -57,6 +57,7 @@ HOOKS = {
     for package, entry in _entries("connection-types")
 }
 DECORATORS = {entry["name"]: entry["class-name"] for _, entry in _entries("task-decorators")}
+FILESYSTEMS = [module for _, module in _entries("filesystems")]
 
 
 def default_setting(section: str, key: str) -> str | None:
@@ -73,6 +74,7 @@ class ProvidersManager:
 
     def __init__(self) -> None:
         self.providers, self.hooks = PROVIDERS, HOOKS
+        self.filesystem_module_names = FILESYSTEMS
         self.dialects = {
             entry["dialect-type"]: DialectInfo(
                 entry["dialect-type"], entry["dialect-class-name"], package

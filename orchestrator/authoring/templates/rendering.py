@@ -42,6 +42,13 @@ class literal(Resolvable):
         return self.value
 
 
+class TemplatedValue:
+    """An immutable value whose text may hold a template, as a path's may."""
+
+    def rendered(self, render: Callable[[str], Any]) -> Any:
+        raise NotImplementedError
+
+
 class TemplateError(AirflowException):
     """A field could not be rendered. The message names it."""
 
@@ -212,6 +219,8 @@ class Renderer:
             return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
         if isinstance(value, set):
             return {self.render(item) for item in value}
+        if isinstance(value, TemplatedValue):
+            return value.rendered(lambda text: self._render_text(text, may_be_file=False))
         if _resolves_itself(value):
             return value.resolve(self._context)
         if template_fields_of(value):
@@ -223,8 +232,8 @@ class Renderer:
             )
         return value
 
-    def _render_text(self, text: str) -> Any:
-        is_file = text.endswith(self._extensions)
+    def _render_text(self, text: str, may_be_file: bool = True) -> Any:
+        is_file = may_be_file and text.endswith(self._extensions)
         if not is_file and "{" not in text and "\r" not in text and self._has_usual_syntax():
             plain = text.removesuffix("\n")  # all that Jinja would do
             return (

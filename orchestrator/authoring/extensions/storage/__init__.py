@@ -1,0 +1,1 @@
+"""Object storage: `ObjectStoragePath`, and the filesystems behind it."""
