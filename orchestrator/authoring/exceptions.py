@@ -83,6 +83,10 @@ class AirflowConfigException(AirflowException):
     """An option of `conf` is missing, or has a value of the wrong kind."""
 
 
+class AirflowSecretsBackendAccessDenied(PermissionError):
+    """Raised by a secrets backend to end the search, where any other error passes it over."""
+
+
 class AirflowOptionalProviderFeatureException(AirflowException):
     """A provider's feature needs a package that is not installed."""
 

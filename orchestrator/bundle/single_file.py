@@ -1,13 +1,15 @@
 """Finds what a DAG file needs when it is submitted alone, from a folder that may be anyone's."""
 
 import ast
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.bundle.file_walker import FileWalker
 from orchestrator.bundle.layout import COMPANIONS, has_companions
+from orchestrator.core.connections.sensitive_values import SECRETS_BACKENDS
 from orchestrator.core.errors import BadInput
 
 # These act on every DAG, though none names them.
@@ -17,7 +19,8 @@ _BESIDE_DAGS = ("plugins", "config/airflow_local_settings.py")
 def needed_by(target: Path, root: Path, walker: FileWalker) -> set[Path]:
     """Return the file, and all that it or its helper modules import or name."""
     found, unread = {target}, [target]
-    places = [root / ".airflowignore"]
+    backends = filter(None, (os.environ.get(setting) for setting in SECRETS_BACKENDS))
+    places = [root / ".airflowignore", *_places_of_modules(backends, root)]
     if has_companions(root):
         places += (root.parent / name for name in _BESIDE_DAGS)
     while unread:
@@ -33,10 +36,7 @@ def needed_by(target: Path, root: Path, walker: FileWalker) -> set[Path]:
 
 def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
     """Yield the top-level modules that a file imports, and the paths that it holds as text."""
-    folders = [root, root / "plugins"]
-    beside = (root.name, *COMPANIONS) if has_companions(root) else ()
-    if beside:
-        folders += [root.parent / name for name in ("plugins", "config")]
+    beside = _names_beside(root)
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source := file.read_bytes())
@@ -55,10 +55,22 @@ def _places_named_in(file: Path, root: Path) -> Iterator[Path]:
                     yield root.parent.joinpath(*parts)
         elif isinstance(node, ast.Call) and b"__file__" in source:
             yield from _globbed(node, file.parent)
-        for name in (module.partition(".")[0] for module in modules):
-            yield from (folder / f"{name}{end}" for folder in folders for end in ("", ".py"))
-            if name in beside:
-                yield root.parent / name
+        if modules:
+            yield from _places_of_modules(modules, root)
+
+
+def _names_beside(root: Path) -> tuple[str, ...]:
+    return (root.name, *COMPANIONS) if has_companions(root) else ()
+
+
+def _places_of_modules(modules: Iterable[str], root: Path) -> Iterator[Path]:
+    folders = [root, root / "plugins"]
+    if beside := _names_beside(root):
+        folders += [root.parent / name for name in ("plugins", "config")]
+    for name in filter(str.isidentifier, (module.partition(".")[0] for module in modules)):
+        yield from (folder / f"{name}{end}" for folder in folders for end in ("", ".py"))
+        if name in beside:
+            yield root.parent / name
 
 
 def _globbed(call: ast.Call, folder: Path) -> Iterator[Path]:

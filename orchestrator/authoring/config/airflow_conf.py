@@ -10,12 +10,14 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.config.airflow_defaults import MOVED, default_of, options_of
 from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.core.connections.sensitive_values import is_sensitive
 from orchestrator.protocol.questions import Mask
 
 _REQUIRED: Any = object()
+_ALSO_SENSITIVE = ("sql_alchemy_conn", "broker_url", "result_backend", "fernet_key")
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
@@ -103,9 +105,11 @@ def _look_up(section: str, key: str) -> str | None:
     """An option's text, or None. A sensitive value is also masked in the task's log."""
     name = _variable(section, key)
     text = os.environ.get(name)
-    if is_sensitive(key):
+    if is_sensitive(key) or key.lower() in _ALSO_SENSITIVE:
         if text is None and (command := os.environ.get(f"{name}_CMD")):
             text = subprocess.check_output(shlex.split(command), text=True).strip()
+        if text is None and os.environ.get(f"{name}_SECRET"):
+            text = secrets_search.option(f"{name}_SECRET")
         if text:
             current.supervisor().ask(Mask((text,)))
     if text is not None:

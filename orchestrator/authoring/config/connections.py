@@ -1,22 +1,26 @@
-"""Reading connections: from AIRFLOW_CONN_<ID> in the environment, or else from the cluster."""
+"""Reading connections: from a secrets backend, AIRFLOW_CONN_<ID>, or else the cluster."""
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 from msgspec.structs import asdict
 
 from orchestrator import registry
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.exceptions import AirflowException, AirflowNotFoundException
 from orchestrator.authoring.logs import LoggingMixin, task_log
 from orchestrator.core import providers
 from orchestrator.core.connections import connection_uri
 from orchestrator.core.connections.sensitive_values import secrets_of
 from orchestrator.core.records import ConnectionRecord
-from orchestrator.protocol.questions import GetConnection, Mask
+from orchestrator.protocol.questions import GetConnection
+
+T = TypeVar("T")
 
 _BUILT_IN = {"fs_default": ConnectionRecord("fs_default", "fs", extra='{"path": "/"}')}
 
@@ -50,13 +54,14 @@ class Connection:
                 raise AirflowException("Give a Connection either a uri or its parts, not both.")
             vars(self).update(asdict(connection_uri.from_uri(self.conn_id, uri)))
         self.description = description
-        if secrets := secrets_of(self._record()):
-            current.supervisor().ask(Mask(tuple(secrets)))
+        _mask(self)
 
     @classmethod
     def get(cls, conn_id: str) -> Self:
         if connection := cls.find(conn_id):
             return connection
+        if failure := secrets_search.why_missing("get_connection", conn_id):
+            raise AirflowNotFoundException(f"{failure} It isn't defined anywhere else.")
         raise AirflowNotFoundException(
             f"The connection {conn_id!r} isn't defined. Add it with `orchestrator connections "
             f"add`, or set {_environment_name(conn_id)}."
@@ -65,10 +70,26 @@ class Connection:
     get_connection_from_secrets = get
 
     @classmethod
+    async def async_get(cls, conn_id: str) -> Self:
+        return await _off_the_loop(cls.get, conn_id)
+
+    @classmethod
     def find(cls, conn_id: str) -> Self | None:
         """The connection with this id, or None if it is defined nowhere."""
-        if text := os.environ.get(_environment_name(conn_id)):
-            return cls(**asdict(connection_uri.from_text(conn_id, text)))
+
+        def in_environment() -> Self | None:
+            text = os.environ.get(_environment_name(conn_id))
+            return cls(**asdict(connection_uri.from_text(conn_id, text))) if text else None
+
+        if found := secrets_search.search("get_connection", conn_id, in_environment):
+            if not isinstance(found, Connection):
+                raise AirflowException(
+                    f"The secrets backend's get_connection() gave a {type(found).__name__} for "
+                    f"{conn_id!r}, and not a Connection."
+                )
+            if secrets_search.configured():  # it may have filled in the fields one by one
+                _mask(found)
+            return cast(Self, found)
         record = current.supervisor().ask(GetConnection(conn_id)) or _BUILT_IN.get(conn_id)
         return cls(**asdict(record)) if record else None
 
@@ -162,7 +183,7 @@ class BaseHook(LoggingMixin):
 
     @classmethod
     async def aget_connection(cls, conn_id: str) -> Connection:
-        return cls.get_connection(conn_id)
+        return await _off_the_loop(cls.get_connection, conn_id)
 
     @classmethod
     def get_connections(cls, conn_id: str) -> list[Connection]:
@@ -174,6 +195,17 @@ class BaseHook(LoggingMixin):
 
     def get_conn(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define get_conn().")
+
+
+def _mask(connection: Connection) -> None:
+    secrets_search.mask(secrets_of(connection._record()))
+
+
+async def _off_the_loop(get: Callable[[str], T], conn_id: str) -> T:
+    """A backend may wait for the network, which must not hold up other triggers."""
+    import asyncio
+
+    return await asyncio.to_thread(get, conn_id) if secrets_search.configured() else get(conn_id)
 
 
 def _environment_name(conn_id: str) -> str:

@@ -1,14 +1,15 @@
-"""Reading and writing Variables. AIRFLOW_VAR_<KEY> in the environment hides the cluster's value."""
+"""Reading and writing Variables. A secrets backend or AIRFLOW_VAR_<KEY> hides the cluster's."""
 
 import json
 import os
 from typing import Any
 
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.exceptions import unsupported_function
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connections.sensitive_values import variable_secrets
-from orchestrator.protocol.questions import GetVariable, Mask, SetVariable
+from orchestrator.protocol.questions import GetVariable, SetVariable
 
 _REQUIRED: Any = object()
 
@@ -22,6 +23,8 @@ class VariableNotFound(KeyError, AirflowRuntimeError):
 
     def __str__(self) -> str:
         key = self.args[0]
+        if failure := secrets_search.why_missing("get_variable", key):
+            return f"{failure} It is defined nowhere else."
         return (
             f"The variable {key!r} does not exist. Add it with `orchestrator variables set`, "
             f"or set {_environment_name(key)}."
@@ -54,19 +57,15 @@ class Variable:
                 raise VariableNotFound(key)
             return fallback
         try:
-            return json.loads(text) if deserialize_json else text
+            return json.loads(text) if deserialize_json and isinstance(text, str) else text
         except json.JSONDecodeError as error:
             message = f"The variable {key!r} is not valid JSON: {error.msg}"
             raise json.JSONDecodeError(message, error.doc, error.pos) from None
 
     @staticmethod
-    def get_variable_from_secrets(key: str) -> str | None:
-        text = os.environ.get(_environment_name(key))
-        if text is None:
-            return current.supervisor().ask(GetVariable(key))
-        if secrets := variable_secrets(key, text):
-            current.supervisor().ask(Mask(tuple(secrets)))
-        return text
+    def get_variable_from_secrets(key: str) -> Any:
+        value = _outside_cluster(key)
+        return current.supervisor().ask(GetVariable(key)) if value is None else value
 
     @staticmethod
     def set(
@@ -74,6 +73,8 @@ class Variable:
     ) -> None:
         if (name := _environment_name(key)) in os.environ:
             task_log.warning("%s hides the value now stored as %r.", name, key)
+        elif _outside_cluster(key) is not None:
+            task_log.warning("The secrets backend hides the value now stored as %r.", key)
         text = json.dumps(value, indent=2) if serialize_json else str(value)
         current.supervisor().ask(SetVariable(key, text, description))
 
@@ -100,6 +101,17 @@ class Variable:
     keys = unsupported_function(
         "Variable.keys()", "Keep the names in one Variable, or use the REST API."
     )
+
+
+def _outside_cluster(key: str) -> Any:
+    """The value in a secrets backend or the environment. A backend's need not be text."""
+    value = secrets_search.search(
+        "get_variable", key, lambda: os.environ.get(_environment_name(key))
+    )
+    if value is not None:
+        text = value if isinstance(value, str) else json.dumps(value, default=str, skipkeys=True)
+        secrets_search.mask(variable_secrets(key, text))
+    return value
 
 
 def _environment_name(key: str) -> str:

@@ -11,20 +11,21 @@ from orchestrator.core.records import ConnectionRecord
 
 
 def parse_connections(data: bytes, file_name: str) -> list[ConnectionRecord]:
-    records = []
-    for conn_id, entry in _entries(data, file_name).items():
-        if isinstance(entry, str):
-            records.append(connection_uri.from_text(conn_id, entry))
-        elif isinstance(entry, dict):
-            records.append(connection_uri.from_json(conn_id, entry))
-        else:
-            raise BadInput(f"{file_name}: the connection {conn_id!r} is not a URI or an object.")
-    return records
+    entries = parse_entries(data, file_name)
+    return [parse_connection(conn_id, entry, file_name) for conn_id, entry in entries.items()]
+
+
+def parse_connection(conn_id: str, entry: object, file_name: str) -> ConnectionRecord:
+    if isinstance(entry, str):
+        return connection_uri.from_text(conn_id, entry)
+    if isinstance(entry, dict):
+        return connection_uri.from_json(conn_id, entry)
+    raise BadInput(f"{file_name}: the connection {conn_id!r} is not a URI or an object.")
 
 
 def parse_variables(data: bytes, file_name: str) -> dict[str, tuple[str, str | None]]:
     """Return each Variable's value and description, by its key."""
-    return {key: _variable(entry) for key, entry in _entries(data, file_name).items()}
+    return {key: _variable(entry) for key, entry in parse_entries(data, file_name).items()}
 
 
 def _variable(entry: Any) -> tuple[str, str | None]:
@@ -37,7 +38,8 @@ def _variable(entry: Any) -> tuple[str, str | None]:
     return value, description
 
 
-def _entries(data: bytes, file_name: str) -> dict[str, Any]:
+def parse_entries(data: bytes, file_name: str) -> dict[str, Any]:
+    """Return what a JSON, YAML or .env file has for each id or key."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -79,11 +81,14 @@ def _read_env(text: str, file_name: str) -> object:
 
     Airflow writes values bare, so quotes and # in them are data, unlike in a shell's file.
     """
-    entries = {}
+    entries: dict[str, str] = {}
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip() and not line.lstrip().startswith("#"):
             key, separator, value = line.removesuffix("\n").partition("=")
             if not (separator and key.strip()):
                 raise BadInput(f"{file_name}, line {number}: expected NAME=VALUE.")
-            entries[key.strip()] = value
+            name = key.strip().removeprefix("export ").lstrip()
+            value = value.lstrip() if key[-1].isspace() else value  # as in NAME = VALUE
+            if entries.setdefault(name, value) != value:
+                raise BadInput(f"{file_name}, line {number}: {name} already has another value.")
     return entries

@@ -14,6 +14,8 @@ _SENSITIVE_WORDS = (
     *("credential", "pwd", "webhook_url"),
 )
 
+# The settings that name a secrets backend, in the order of search.
+SECRETS_BACKENDS = ("AIRFLOW__WORKERS__SECRETS_BACKEND", "AIRFLOW__SECRETS__BACKEND")
 
 # Under other sensitive names a number is a port or a lifetime.
 _PASSWORDS = ("password", "passwd", "passphrase", "secret")
@@ -33,12 +35,14 @@ def variable_secrets(key: str, value: str) -> list[str]:
 
 
 def environment_secrets(environment: Mapping[str, str]) -> Iterator[str]:
-    """Yield the secrets in the values of AIRFLOW_VAR_… and AIRFLOW_CONN_…."""
+    """Yield the secrets in AIRFLOW_VAR_…, AIRFLOW_CONN_… and backends' arguments."""
     for name, text in environment.items():
         if name.startswith("AIRFLOW_VAR_"):
             yield from variable_secrets(name, text)
         elif name.startswith("AIRFLOW_CONN_"):
             yield from _secrets_in(text, sensitive=False)
+        elif name.startswith(SECRETS_BACKENDS):
+            yield from variable_secrets(name.partition("_KWARG__")[2], text)
 
 
 def is_sensitive(name: str) -> bool:

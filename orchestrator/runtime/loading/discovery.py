@@ -10,7 +10,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.airflow_compat import import_hook
+from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.config.airflow_conf import conf
+from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.authoring.logs import display_text
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import Dialect, DialectChoice
@@ -33,11 +37,12 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     bundle = Bundle(job.root)
     choices = DialectChooser(bundle, job)
     target = Path(job.root, job.target)
+    errors = list(_secrets_backend_errors(bundle))
     if not target.is_dir():
-        return Discovered({bundle.relative(str(target)): choices.of(target)})
+        return Discovered({bundle.relative(str(target)): choices.of(target)}, tuple(errors))
     if safe_mode is None:
         safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
-    files, errors = {}, []
+    files = {}
     for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle)):
         file = bundle.relative(str(path))
         try:
@@ -54,6 +59,17 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
         except OSError as error:
             errors.append(LoadError(file, None, f"The file cannot be read: {error.strerror}."))
     return Discovered(files, tuple(errors))
+
+
+def _secrets_backend_errors(bundle: Bundle) -> Iterator[LoadError]:
+    """Airflow does not start with a backend that is named wrongly, so no DAG relies on that."""
+    for backend in secrets_search.configured():
+        import_hook.install()
+        bundle.activate()
+        try:
+            backend.check()
+        except AirflowConfigException as error:
+            yield LoadError("environment", None, current.redacted(str(error)))
 
 
 def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:

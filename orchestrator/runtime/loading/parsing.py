@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.ignored_arguments import warnings_for
 from orchestrator.authoring.dag.to_spec import to_spec
@@ -106,6 +107,9 @@ def _round_tripped(spec: DagSpec) -> DagSpec:
 
 
 def _warnings(dags: list[DAG], file: str) -> Iterator[LoadWarning]:
+    while secrets_search.failures:
+        failure = secrets_search.failures.popitem()[1]
+        yield LoadWarning("secrets-backend", f"{failure} The file loaded without it.", file)
     counts = Counter(dag.dag_id for dag in dags)
     for dag in {dag.dag_id: dag for dag in dags}.values():
         if counts[dag.dag_id] > 1:

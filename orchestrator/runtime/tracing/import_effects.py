@@ -15,6 +15,8 @@ from functools import wraps
 from types import FrameType
 from typing import Any
 
+from orchestrator.authoring.config import secrets_search
+
 _FUNCTIONS = (
     *((os, name) for name in ("urandom", "getrandom", "getpid", "getppid") if hasattr(os, name)),
     *((random, name) for name in ("_urandom", "seed", "random", "getrandbits")),
@@ -32,6 +34,7 @@ _CHANGES = frozenset(
         "subprocess.Popen",
         "socket.connect",
         "sqlite3.connect",
+        secrets_search.AUDIT_EVENT,
     }
 )
 # What they ask, and of whom, is the same for every attempt; or it only goes into a log record.

@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.config import settings
 from orchestrator.core.spec.dag import Reads
 from orchestrator.protocol.notices import Notice
@@ -28,7 +29,9 @@ from orchestrator.runtime.tracing.clock_use import clock_shapes_graph
 T = TypeVar("T")
 
 _PATH_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "sqlite3.connect"})
-_NETWORK_EVENTS = frozenset({"socket.connect", "socket.sendto", "socket.getaddrinfo"})
+_OUTSIDE_EVENTS = frozenset(
+    {"socket.connect", "socket.sendto", "socket.getaddrinfo", secrets_search.AUDIT_EVENT}
+)
 _PROCESS_EVENTS = frozenset({"subprocess.Popen", "os.system", "os.posix_spawn", "os.fork"})
 # What libraries read of the machine itself.
 _SYSTEM = (
@@ -114,7 +117,7 @@ class OutsideReadTracer:
         if event in _PATH_EVENTS:
             if not (event == "open" and arguments[2] & _NOTHING_TO_READ):
                 self._see_path(arguments[0], sys._getframe(1))
-        elif event in _NETWORK_EVENTS or (event in _PROCESS_EVENTS and not self._importing):
+        elif event in _OUTSIDE_EVENTS or (event in _PROCESS_EVENTS and not self._importing):
             self._found.add(Reads.OUTSIDE)
         elif event == "import" and str(arguments[1]).endswith(tuple(EXTENSION_SUFFIXES)):
             self._see_extension(arguments[0], arguments[1])

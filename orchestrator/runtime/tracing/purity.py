@@ -34,6 +34,7 @@ from typing import Any, NoReturn
 
 import pendulum.tz
 
+from orchestrator.authoring.config import secrets_search
 from orchestrator.config import settings
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import OUR_FOLDER
@@ -74,6 +75,7 @@ _OUTSIDE_EVENTS = (
     "ctypes.",
     "mmap.",
     "_thread.",
+    secrets_search.AUDIT_EVENT,
 )
 _CODE = (".py", ".pyc")
 # These read only code and time zones, which are the same for every attempt.

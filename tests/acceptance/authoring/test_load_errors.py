@@ -134,7 +134,7 @@ def test_a_file_that_hangs_is_cut_off_at_its_line(new_folder):
     assert error["line"] == FIRST_LINE + 2 and "0.5 s" in error["message"]
 
 
-def test_a_configured_secrets_backend_is_refused_and_not_passed_over(new_folder):
+def test_a_secrets_backend_that_cannot_be_imported_is_not_passed_over(new_folder):
     folder = new_folder({"plain.py": file_for("plain", "pass")})
     (error,) = folder.check(code=2, AIRFLOW__SECRETS__BACKEND="vault.Backend")["errors"]
-    assert "Secrets backends are not supported" in error["message"]
+    assert "AIRFLOW__SECRETS__BACKEND names vault.Backend, which cannot be" in error["message"]
