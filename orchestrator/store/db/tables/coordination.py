@@ -37,6 +37,7 @@ jobs = sa.Table(
     sa.Column("queue", Text),  # if only its workers may take it
     sa.Column("bundle_id", Id),  # whose team it runs as
     sa.Column("not_before", Moment),
+    sa.Column("sequence", Id, index=True),  # jobs that share one run in order, one at a time
     sa.Column("claim", Text),
     sa.Column("claimed_team", Text),  # as that of a task instance
     sa.Column("worker_id", Text),
@@ -81,6 +82,7 @@ workers = sa.Table(
     required("lease_seconds", sa.Float),
     required("status", Text),
     required("ailments", Text, server_default="[]"),
+    required("listener_hooks", Text, server_default="[]"),  # of the plugins installed on it
     required("drain_requested", sa.Boolean, default=False),
     required("beats", sa.BigInteger),
     required("started_at", Moment, default=NOW),

@@ -77,6 +77,8 @@ instances = sa.Table(
     sa.Column("resumption", Text),  # what its trigger has left for it, sealed
     sa.Column("rendered", Text),
     sa.Column("map_label", Text),
+    sa.Column("links", Text),  # its operator's extra links
+    sa.Column("overrides", Text),  # what policies and its priority strategy have set for a try
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
     partial_index("ix_task_instances_claimed", "worker_id", where="claim IS NOT NULL"),
     sa.CheckConstraint("state != 'queued' OR token IS NOT NULL", name="queued_has_token"),
