@@ -73,6 +73,13 @@ class Surveyed(_Notice, frozen=True):
     files: dict[str, FileSurvey]
 
 
+class PluginsInspected(_Notice, frozen=True):
+    """The result of `InspectPlugins`."""
+
+    hooks: tuple[str, ...]  # of their listeners, if they may need a background job
+    warnings: tuple[LoadWarning, ...]
+
+
 class Parsed(_Notice, frozen=True):
     """The result of `Parse`."""
 
@@ -94,9 +101,18 @@ class Outcome(_Notice, frozen=True):
     deferral: Deferral | None = None  # DEFERRED
     # The process stays to run callbacks. It waits for an `Answer`, which means "recorded".
     callbacks_follow: bool = False
-    owes_callbacks: bool = False  # it never got as far as its task, so a job has to run them
+    owes_callbacks: bool = False  # it was stopped, or never got to its task: a job runs them
 
 
 Notice = (
-    TimeLimit | Started | MemoryWanted | Usage | Rendered | Discovered | Surveyed | Parsed | Outcome
+    TimeLimit
+    | Started
+    | MemoryWanted
+    | Usage
+    | Rendered
+    | Discovered
+    | Surveyed
+    | PluginsInspected
+    | Parsed
+    | Outcome
 )
