@@ -60,7 +60,15 @@ class Events(_Tagged, frozen=True):
     restrict_to_events: bool = False
 
 
-Timetable = Once | Continuous | CronIntervals | DeltaIntervals | CronTicks | DeltaTicks | Events
+class Custom(_Tagged, frozen=True):
+    """A user's own class picks the runs, so only a worker can tell them."""
+
+    name: str
+
+
+Timetable = (
+    Once | Continuous | CronIntervals | DeltaIntervals | CronTicks | DeltaTicks | Events | Custom
+)
 
 
 class AssetUpdated(_Tagged, frozen=True):
@@ -108,3 +116,10 @@ class PlannedRun(Struct, frozen=True):
     logical_date: datetime
     interval: Interval
     run_after: datetime
+
+
+class NamedRun(Struct, frozen=True):
+    """A run that may not exist yet, with the id that its timetable gives it."""
+
+    dates: PlannedRun
+    run_id: str

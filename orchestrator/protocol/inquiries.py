@@ -1,0 +1,45 @@
+"""What the cluster can only learn from a user's code, such as a timetable, and the findings."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from orchestrator.core.spec.schedule import Interval, NamedRun
+
+
+class _Tagged(Struct, frozen=True, tag=True, omit_defaults=True):
+    """The base of inquiries and findings."""
+
+
+class NextRuns(_Tagged, frozen=True):
+    """Which runs follow the one that covered `last`? Past the first, as far as a moment allows."""
+
+    last: Interval | None
+    catchup: bool
+    most: int
+    most_ahead: int  # of those that are not due yet
+    seconds: float
+
+
+class RunsBetween(_Tagged, frozen=True):
+    """Which runs would a backfill of these logical dates make?"""
+
+    first: datetime
+    last: datetime
+
+
+class ManualRun(_Tagged, frozen=True):
+    """Which interval and id does a run get that is triggered for this date?"""
+
+    logical_date: datetime
+
+
+Inquiry = NextRuns | RunsBetween | ManualRun
+
+
+class Finding(_Tagged, frozen=True):
+    """The answer to an inquiry, as far as it got before any fault."""
+
+    runs: tuple[NamedRun, ...] = ()
+    is_cut: bool = False  # more runs may follow
+    fault: str | None = None
