@@ -45,6 +45,13 @@ def _find_built_in_hook(conn_type: str | None) -> Any:
     return None
 
 
+def _without_ignored(top: Any, files: list[Any]) -> list[Any]:
+    from orchestrator.runtime.loading.ignored_plugins import without_ignored
+
+    return without_ignored(top, files)
+
+
+registry.without_ignored = _without_ignored
 registry.run_dag_test = _run_dag_test
 registry.get_task_decorator = _get_task_decorator
 registry.find_built_in_hook = _find_built_in_hook

@@ -92,6 +92,11 @@ LEASE_SECONDS = Setting(
     "How long a worker that has gone silent keeps its tasks, from 3 to 3600",
     default=f"{DEFAULT_LEASE_SECONDS:g}",
 )
+LISTENER_SECONDS = Setting(
+    "ORCHESTRATOR_LISTENER_SECONDS",
+    "On a worker, how long one call of a listener may take, up to 120",
+    default="30",
+)
 LOG_FORMAT = Setting(
     "ORCHESTRATOR_LOG_FORMAT",
     "The format of a service's log: `text`, or `json` for one JSON object a line",
@@ -170,6 +175,18 @@ ALL = tuple(value for value in list(globals().values()) if isinstance(value, Set
 def secret_values() -> set[str]:
     """Return the values that the secret settings have in this process."""
     return {setting.get() for setting in ALL if setting.secret and setting.is_set()}
+
+
+def listener_seconds() -> float:
+    text = LISTENER_SECONDS.get()
+    try:
+        if 0 < float(text) <= limits.LISTENER_SECONDS:
+            return float(text)
+    except ValueError:
+        pass
+    raise BadInput(
+        f"{LISTENER_SECONDS} must be above 0 and at most {limits.LISTENER_SECONDS}, not {text!r}."
+    )
 
 
 def lease_seconds() -> float:

@@ -14,6 +14,7 @@ class TaskState(StrEnum):
     UP_FOR_RETRY = "up_for_retry"
     UP_FOR_RESCHEDULE = "up_for_reschedule"
     DEFERRED = "deferred"  # it waits for a trigger, and has no slot
+    AWAITING_INPUT = "awaiting_input"  # it waits for a person's answer, and has no slot
     SUCCESS = "success"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -29,8 +30,8 @@ SLEEPING_STATES = frozenset({TaskState.UP_FOR_RETRY, TaskState.UP_FOR_RESCHEDULE
 
 # Those that a person should see first come first.
 STATES_BY_URGENCY = (
-    *("failed", "upstream_failed", "up_for_retry", "running", "deferred", "up_for_reschedule"),
-    *("queued", "scheduled", "pending", "success", "skipped", "removed"),
+    *("failed", "upstream_failed", "up_for_retry", "awaiting_input", "running", "deferred"),
+    *("up_for_reschedule", "queued", "scheduled", "pending", "success", "skipped", "removed"),
 )
 URGENCY = {state: rank for rank, state in enumerate(STATES_BY_URGENCY)}
 
@@ -78,3 +79,4 @@ class Ending(StrEnum):
     FAILED_FOR_GOOD = "failed_for_good"
     RESCHEDULE = "reschedule"
     DEFERRED = "deferred"
+    AWAITING_INPUT = "awaiting_input"

@@ -10,6 +10,7 @@ from orchestrator.core.records import (
 )
 from orchestrator.core.spec.dag import Dialect, DialectChoice, Pinned
 from orchestrator.protocol.deferral import Resumption
+from orchestrator.protocol.listeners import StateChange
 
 
 class _Job(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -56,6 +57,7 @@ class Attempt(_Job, frozen=True, kw_only=True):
     carried: str | None = None  # from the `Outcome` that last gave it back
     resumption: Resumption | None = None  # if it had deferred
     pinned: Pinned | None = None
+    has_plugins: bool = False  # `DagSpec.has_plugins`
     log_url: str = ""
     test_mode: bool = False  # `tasks test`: there is nobody to reschedule it, so wait in place
 
@@ -72,6 +74,11 @@ class Callback(_Job, frozen=True):
     reason: str
     log_url: str = ""
     missed_sla: tuple[str, ...] = ()  # if any, it is these tasks that are to be reported
+    changes: tuple[StateChange, ...] = ()  # if any, it is listeners that are called
+
+
+class InspectPlugins(_Job, frozen=True):
+    """Load the plugins that are installed on the worker. Ends with `PluginsInspected`."""
 
 
 class RunTriggers(_Job, frozen=True):
@@ -80,4 +87,4 @@ class RunTriggers(_Job, frozen=True):
     root: str
 
 
-Job = Discover | Survey | Parse | Attempt | Callback | RunTriggers
+Job = Discover | Survey | InspectPlugins | Parse | Attempt | Callback | RunTriggers

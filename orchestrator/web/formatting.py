@@ -17,6 +17,7 @@ SIGNS = {
     "up_for_retry": "M11.2 8.6A3.2 3.2 0 1 1 10 5.6M10.6 3.8v2.3H8.3",
     "running": "M6.3 5v6l4.6-3z",
     "deferred": "M5.5 5.3h5l-5 5.4h5",
+    "awaiting_input": "M5.9 6.2a2.1 2.1 0 1 1 3.2 1.8Q8 8.6 8 9.3M8 11.9h.01",
     "up_for_reschedule": "M6.3 5v6M9.7 5v6",
     "queued": "M4.8 5.2h6.4M4.8 8h6.4M4.8 10.8h3.6",
     "scheduled": "M8 4.6V8l2.4 1.6",

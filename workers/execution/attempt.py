@@ -65,7 +65,7 @@ class _ClaimedAttempt:
         version = self._reporter.run.dag_version_id
         try:
             handover = self._reporter.read_handover()
-            pinned = context.provisioner.file_of(version).pins.get(task.task_id)
+            file = context.provisioner.file_of(version)
             source, process = start_process(context, version)
         except (OrchestratorError, OSError) as error:
             return self._not_started(error)
@@ -73,7 +73,12 @@ class _ClaimedAttempt:
         if self._lease_has_lapsed() or self._active.stop_reason:
             process.close()
             return self._give_back()
-        job = replace(self._reporter.job(source, handover), pinned=pinned, test_mode=test_mode)
+        job = replace(
+            self._reporter.job(source, handover),
+            pinned=file.pins.get(task.task_id),
+            has_plugins=file.has_plugins,
+            test_mode=test_mode,
+        )
         try:
             ending = supervise(
                 context.sandbox, process, job, self, self._meter, context.task_memory

@@ -1,7 +1,11 @@
 """The background job that runs a DAG's callbacks, or those that a dead attempt could not run."""
 
 from orchestrator.protocol.cluster.attempts import GetRun
-from orchestrator.protocol.cluster.background_jobs import CallbacksLogged, RunCallbacks
+from orchestrator.protocol.cluster.background_jobs import (
+    CallbacksLogged,
+    CallListeners,
+    RunCallbacks,
+)
 from orchestrator.protocol.jobs import Callback
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import AnyQuestion
@@ -28,7 +32,10 @@ class CallbackRunner:
         if self._run:  # else it has been deleted
             source, process = start_process(context, job.dag_version_id)
             link = context.cluster.log_url(job.run.dag_id, job.run.run_id, job.task)
-            callback = Callback(source, job.run, job.task, job.reason, link, job.missed_sla)
+            changes = job.changes if isinstance(job, CallListeners) else ()
+            callback = Callback(
+                source, job.run, job.task, job.reason, link, job.missed_sla, changes=changes
+            )
             try:
                 supervise(context.sandbox, process, callback, self)
             except NeverStarted as error:
@@ -42,7 +49,8 @@ class CallbackRunner:
         if job.task and job.instance_id:
             return CallbacksLogged(chunks)
         if text := b"".join(chunks.values()).decode(errors="replace").rstrip():
-            self._context.echo(f"Callbacks of {job.run.dag_id}, {job.run.run_id}:\n{text}")
+            what = "Listeners" if isinstance(job, CallListeners) else "Callbacks"
+            self._context.echo(f"{what} of {job.run.dag_id}, {job.run.run_id}:\n{text}")
         return None
 
     def on_output(self, data: bytes) -> None:

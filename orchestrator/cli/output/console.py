@@ -23,6 +23,7 @@ COLOURS = {
     "running": "cyan",
     "up_for_retry": "yellow",
     "deferred": "blue",
+    "awaiting_input": "blue",
 }
 _CONTROL = dict.fromkeys((*range(32), *range(127, 160)), " ")
 _TAIL_LINES = 20

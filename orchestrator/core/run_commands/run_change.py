@@ -42,6 +42,7 @@ class RunChange:
         self.stopped: dict[int, str] = {}  # the tries in progress, each with the reason
         self.unqueued: list[int] = []  # whose messages no longer count
         self.stale_xcoms: list[int] = []
+        self.marked: list[Instance] = []
         self.is_revised = False  # results that were final are no longer so
         self.state: RunState | None = None
         self.reason: str | None = None
@@ -102,7 +103,7 @@ class RunChange:
         for instance in self._interrupt(chosen, reason):
             rules.force(instance, mark.state, reason, self._now)
         self._revise(chosen)
-        self._released = self._going_on_below(chosen)
+        self.marked, self._released = chosen, self._going_on_below(chosen)
 
     def cancel(self, actor: str) -> None:
         """Fail what has not ended, except for the teardowns that the run owes.

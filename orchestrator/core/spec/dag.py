@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from orchestrator.core.spec.assets import AssetSpec
 from orchestrator.core.spec.mapping import Length
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
@@ -190,6 +191,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     expansions: dict[str, Length] = {}
     edge_labels: tuple[EdgeLabel, ...] = ()
     params: dict[str, ParamSpec] = {}
+    assets: tuple[AssetSpec, ...] = ()
     reads: Reads | None = None
     ids_vary: bool = False  # at every load, so no attempt could find the same graph
 
@@ -204,6 +206,8 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fail_fast: bool = False
     has_success_callback: bool = False
     has_failure_callback: bool = False
+    has_plugins: bool = False  # that an attempt has to load
+    listener_hooks: tuple[str, ...] = ()  # of those plugins, if they may need a background job
     # What it lets other teams do, by Airflow's role name. With None, everyone reads it.
     access_control: dict[str, tuple[Right, ...]] | None = None
 

@@ -10,8 +10,11 @@ from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.listeners import StateChange
 
-JobKind = Literal["load", "refresh", "callbacks"]  # the tags of the three bodies, which are stored
+JobKind = Literal[
+    "load", "refresh", "callbacks", "listeners"
+]  # the tags of the bodies, which are stored
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -44,7 +47,13 @@ class RunCallbacks(Struct, frozen=True, tag="callbacks"):
     missed_sla: tuple[str, ...] = ()
 
 
-JobBody = LoadVersion | Refresh | RunCallbacks
+class CallListeners(RunCallbacks, frozen=True, tag="listeners"):
+    """Tell listeners of changes in a run. Those of one run are told in order."""
+
+    changes: tuple[StateChange, ...] = ()
+
+
+JobBody = LoadVersion | Refresh | RunCallbacks | CallListeners
 
 
 class ClaimedJob(NamedTuple):

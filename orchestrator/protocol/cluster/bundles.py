@@ -26,6 +26,7 @@ class DagFile(Struct, frozen=True):
     file: str
     dialect: DialectChoice
     pins: dict[str, Pinned]  # by task id; empty unless the file reads the outside
+    has_plugins: bool = False
 
 
 class GetDagFile(Request[DagFile], frozen=True):

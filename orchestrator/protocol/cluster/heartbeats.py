@@ -27,6 +27,7 @@ class WorkerIdentity(NamedTuple):
     slots: int
     lease_seconds: float
     version: str = ""  # of orchestrator
+    listener_hooks: tuple[str, ...] = ()  # of the plugins that are installed on it
 
 
 class Greeting(Struct, frozen=True):

@@ -23,7 +23,7 @@ handlers = Handlers()
 def get_dag_file(store: OpenStore, request: GetDagFile) -> DagFile:
     authorization.require_dag_version(store, request.dag_version_id)
     spec, version_id = dags.spec_and_version(store.db, request.dag_version_id)
-    return DagFile(version_id, spec.file, spec.dialect, pins_of(spec))
+    return DagFile(version_id, spec.file, spec.dialect, pins_of(spec), spec.has_plugins)
 
 
 @handlers.of(GetBundleVersion)

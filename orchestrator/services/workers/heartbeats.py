@@ -19,6 +19,7 @@ from orchestrator.protocol.cluster.heartbeats import (
     SignOff,
     WorkerIdentity,
 )
+from orchestrator.protocol.listeners import JOB_HOOKS
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.store import events
@@ -65,6 +66,8 @@ def _check(worker: WorkerIdentity) -> None:
     check_name("worker name", worker.name)
     for queue in worker.queues:
         check_name("queue", queue)
+    if len(JOB_HOOKS.intersection(worker.listener_hooks)) < len(worker.listener_hooks):
+        raise BadInput("A worker names each of its listeners' hooks once, and no others.")
 
 
 def _check_size(worker: WorkerIdentity, problems: Sequence[WorkerProblem]) -> None:

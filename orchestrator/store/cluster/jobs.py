@@ -8,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from orchestrator.protocol.cluster.background_jobs import (
+    CallListeners,
     ClaimedJob,
     JobBody,
     JobKind,
@@ -25,7 +26,9 @@ from orchestrator.store.runs import teams, triggers
 _C = jobs.c
 _ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
 _FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(claim=None)
-_FREE = _C.claim.is_(None) & (_C.not_before.is_(None) | (_C.not_before <= NOW))
+_EARLIER = jobs.alias("earlier")
+_IS_NEXT = ~sa.exists().where(_EARLIER.c.sequence == _C.sequence, _EARLIER.c.id < _C.id)
+_FREE = _C.claim.is_(None) & _IS_NEXT & (_C.not_before.is_(None) | (_C.not_before <= NOW))
 _TEAM = teams.of_bundle(_C.bundle_id)
 _COLUMNS = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
 _HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C.claim.is_not(None))
@@ -33,7 +36,8 @@ _HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C
 
 def add(db: sa.Connection, body: JobBody) -> None:
     queue = body.queue if isinstance(body, Refresh) else None
-    db.execute(_insert(body).values(queue=queue))
+    sequence = body.run_pk if isinstance(body, CallListeners) else None
+    db.execute(_insert(body).values(queue=queue, sequence=sequence))
 
 
 def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:

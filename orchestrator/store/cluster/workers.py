@@ -41,6 +41,7 @@ class Worker(Struct, frozen=True):
     team: str | None  # None if it is shared
     is_dismissed: bool  # its token has been revoked or has expired
     is_silent: bool  # it is kept only by its beats through the broker, or is about to be given up
+    listener_hooks: tuple[str, ...] = ()
 
     @property
     def served(self) -> tuple[str, ...]:
@@ -110,6 +111,7 @@ def beat(
     """
     row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
     row["ailments"] = msgspec.json.encode(problems).decode()
+    row["listener_hooks"] = json.dumps(me.listener_hooks)
     changes = {name: row[name] for name in _CHANGING}
     if stored := direct.first(db, _BEAT, changes | {"worker": me.id, "number": beats}):
         return bool(stored.drain_requested)
@@ -136,6 +138,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.team,
             row.is_dismissed,
             (row.now - row.seen_at).total_seconds() > row.lease_seconds,
+            tuple(json.loads(row.listener_hooks)),
         )
         for row in db.execute(_ALL)
     ]

@@ -31,7 +31,7 @@ from orchestrator.store.runs import assets, logs, pauses, teams, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
 
 STOPPED = "stopped"
-_PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED)
+_PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED, Ending.AWAITING_INPUT)
 
 
 class PastAttempt(Struct, frozen=True):
