@@ -10,6 +10,7 @@ from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
 from orchestrator.core.spec.sizes import LARGEST
 from orchestrator.core.states import Ending
 from orchestrator.protocol.deferral import Deferral
+from orchestrator.protocol.inquiries import Finding
 
 _Bytes = Annotated[int, Meta(ge=0, le=LARGEST)]
 
@@ -86,6 +87,12 @@ class Parsed(_Notice, frozen=True):
     report: LoadReport
 
 
+class Found(_Notice, frozen=True):
+    """The result of `Answering`."""
+
+    finding: Finding
+
+
 class Outcome(_Notice, frozen=True):
     """The result of an attempt: how it ended, and all that is to be committed with that."""
 
@@ -114,5 +121,6 @@ Notice = (
     | Surveyed
     | PluginsInspected
     | Parsed
+    | Found
     | Outcome
 )
