@@ -53,6 +53,15 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = UNMAPPED
 
 
+class _TaskInstanceType(NotATable):
+    """Lets a listener tell a running task from a stored one by its class, as in Airflow 3."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if cls is RuntimeTaskInstance:
+            return issubclass(type(instance), TaskInstance) and instance._context is not None
+        return type(instance) is not RuntimeTaskInstance and super().__instancecheck__(instance)
+
+
 @unsupported_attributes(
     "ti",
     {
@@ -75,7 +84,7 @@ class TaskInstanceKey(NamedTuple):
         ),
     },
 )
-class TaskInstance(ModelMethods, metaclass=NotATable):
+class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
     """One task in one run, as user code sees it. Only the running task's can push XComs."""
 
     _fields = (
@@ -410,6 +419,16 @@ class TaskInstance(ModelMethods, metaclass=NotATable):
     clear_xcom_data = unsupported_function(
         "ti.clear_xcom_data()", "A retry starts without XComs anyway."
     )
+
+
+class RuntimeTaskInstance(TaskInstance):
+    """The running task's instance, as Airflow 3 hands it to listeners."""
+
+    @classmethod
+    def of(cls, ti: TaskInstance) -> RuntimeTaskInstance:
+        view = cls.__new__(cls)
+        view.__dict__ = vars(ti)
+        return view
 
 
 def _members_of(dag_id: str, group_id: str | None) -> list[str]:

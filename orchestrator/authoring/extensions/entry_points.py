@@ -1,34 +1,76 @@
-"""What installed packages register for Airflow: plugins and policies."""
+"""What installed packages register for Airflow: plugins and policies.
+
+A bundle's requirements come before the worker's own packages on the path. What is registered on
+the worker is found all the same, and is imported from there.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 
+def _is_of_this_environment(folder: str) -> bool:
+    return folder.startswith(os.path.join(sys.prefix, ""))  # noqa: PTH118
+
+
+# The path before any bundle is on it. In a bundle's environment, its own packages come last.
+WORKER_PATH = sorted(sys.path, key=_is_of_this_environment)
+
+
+class _WorkerPackages(MetaPathFinder):
+    """Finds the packages of the worker's entry points, whatever else has their names."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(fullname, WORKER_PATH) if fullname in self.names else None
+        return spec if spec and spec.origin else None  # a namespace package spans both
+
+
+_FINDER = _WorkerPackages()
+
+
 def registered(group: str) -> list[EntryPoint]:
-    """The entry points of a group.
+    """The entry points of a group, the worker's first.
 
     Most installations have none, and are spared the import of `importlib.metadata`.
     """
-    if not any(_mentions(folder, f"[{group}]".encode()) for folder in sys.path):
-        return []
-    from importlib.metadata import entry_points
+    found: dict[str, EntryPoint] = {}
+    for folder in WORKER_PATH:
+        for entry in _entries_in(folder, group):
+            found.setdefault(entry.value, entry)
+            if not _is_of_this_environment(folder) and not entry.module.startswith("airflow."):
+                _FINDER.names.add(entry.module.partition(".")[0])
+    if _FINDER.names and _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    return list(found.values())
 
-    return list(entry_points(group=group))
 
-
-def _mentions(folder: str, heading: bytes) -> bool:
+def _entries_in(folder: str, group: str) -> Iterator[EntryPoint]:
+    names: list[str] = []
     with suppress(OSError):
-        for name in os.listdir(folder or "."):  # noqa: PTH208
-            if name.endswith((".dist-info", ".egg-info")):
-                path = os.path.join(folder, name, "entry_points.txt")  # noqa: PTH118
-                with suppress(OSError), open(path, "rb") as file:  # noqa: PTH123
-                    if heading in file.read():
-                        return True
+        names = os.listdir(folder or ".")  # noqa: PTH208
+    for name in sorted(name for name in names if name.endswith((".dist-info", ".egg-info"))):
+        if _mentions(metadata := os.path.join(folder, name), group):  # noqa: PTH118
+            from importlib.metadata import Distribution
+
+            yield from Distribution.at(metadata).entry_points.select(group=group)
+
+
+def _mentions(metadata: str, group: str) -> bool:
+    with suppress(OSError), open(f"{metadata}/entry_points.txt", "rb") as file:  # noqa: PTH123
+        return f"[{group}]".encode() in file.read()
     return False

@@ -1,85 +1,167 @@
-"""AirflowPlugin, and loading plugins. Of all that they offer, only macros are used."""
+"""AirflowPlugin, and finding and loading plugins: the worker's first, and then the bundle's."""
 
 import os
+import re
 import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
-from orchestrator.authoring.exceptions import AirflowException
+from orchestrator import registry
+from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTimeout
 from orchestrator.authoring.extensions.entry_points import registered
 from orchestrator.authoring.templates import macros
+from orchestrator.config.airflow_settings import is_chosen
 
-defined: list[type["AirflowPlugin"]] = []
+_MAY_DEFINE_ONE = re.compile(rb"AirflowPlugin|\bclass\s+\w+\s*\([^)]*Plugin")
+
+
+class AirflowPluginException(Exception):
+    """A plugin cannot be used."""
 
 
 class AirflowPlugin:
-    """The base of plugins. Defining a subclass registers it, and its macros."""
+    """The base of plugins. Defining a subclass makes its macros available."""
 
     name: str | None = None
+    source: str | None = None
     macros: Sequence[Callable[..., Any]] = ()
+    listeners: Sequence[Any] = ()
+    hook_lineage_readers: Sequence[Any] = ()
+    operator_extra_links: Sequence[Any] = ()
+    global_operator_extra_links: Sequence[Any] = ()
+    priority_weight_strategies: Sequence[Any] = ()
+    timetables: Sequence[Any] = ()
+    deadline_references: Sequence[Any] = ()
 
     def __init_subclass__(cls) -> None:
-        defined.append(cls)
-        if cls.name and cls.macros:
+        if cls.name and cls.macros and cls.name not in _by_name:
             functions = {function.__name__: function for function in cls.macros}
             setattr(macros, cls.name, SimpleNamespace(**functions))
 
     @classmethod
     def validate(cls) -> None:
         if not cls.name:
-            raise AirflowException(f"The plugin {cls.__name__} needs a name.")
+            raise AirflowPluginException(f"The plugin {cls.__name__} needs a name.")
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
-        pass
+        """Runs once in each process that loads the plugin."""
+
+
+class Loaded(NamedTuple):
+    """What came of loading a source. Its error is no obstacle to the other sources."""
+
+    plugins: list[AirflowPlugin]
+    hidden: list[str]  # the names of those left out, as another plugin has that name
+    error: BaseException | None
+
+
+_by_place: dict[str, Loaded] = {}
+_by_name: dict[str, AirflowPlugin] = {}
+_bundle_folders: list[Path] = []
+_searched: list[Path] | None = None  # the bundle folders that there were at the last search
 
 
 class PluginSource(NamedTuple):
-    """A file of the plugins folder, or an installed package's entry point."""
+    """A file of a plugins folder, or an installed package's entry point."""
 
     place: str
-    load: Callable[[], object]
+    fetch: Callable[[], object]  # returns a module, or a plugin's class
+    is_likely: bool = True  # to define a plugin. The other files hold operators and helpers.
 
-    def try_load(self) -> BaseException | None:
-        """Load it, and return its error if it has one, so that it is no obstacle to the others."""
-        try:
-            self.load()
-        except (Exception, SystemExit) as error:
-            return error
-        return None
+    def load(self) -> Loaded:
+        """Import it, and call `on_load` of its plugins. Only the first call does anything."""
+        if self.place not in _by_place:
+            found = _by_place[self.place] = Loaded([], [], None)
+            try:
+                for kind in _classes_in(self.fetch()):
+                    self._register(kind, found)
+            except (Exception, SystemExit, AirflowTaskTimeout) as error:
+                _by_place[self.place] = found._replace(error=error)
+        return _by_place[self.place]
+
+    def _register(self, kind: type[AirflowPlugin], found: Loaded) -> None:
+        kind.validate()
+        if (name := str(kind.name)) not in _by_name:
+            plugin = kind()
+            plugin.source = self.place
+            plugin.on_load()
+            found.plugins.append(_by_name.setdefault(name, plugin))
+        elif type(_by_name[name]) is not kind:
+            found.hidden.append(name)
 
 
-def folder() -> Path | None:
-    """The plugins folder: the configured one, or else the one in AIRFLOW_HOME."""
-    name = os.environ.get("AIRFLOW__CORE__PLUGINS_FOLDER")
-    return Path(name) if name else home_folder()
+def _classes_in(found: object) -> list[type[AirflowPlugin]]:
+    values = vars(found).values() if isinstance(found, ModuleType) else [found]
+    classes = [v for v in values if isinstance(v, type) and issubclass(v, AirflowPlugin)]
+    # A base that a named plugin extends needs no name of its own.
+    bases = {base for kind in classes if kind.name for base in kind.__mro__[1:]}
+    return [kind for kind in classes if kind.name or kind not in {AirflowPlugin, *bases}]
 
 
-def home_folder() -> Path | None:
-    """`plugins` in AIRFLOW_HOME, if it holds a plugin. Beside DAG files it may be any package."""
-    top = Path(os.environ.get("AIRFLOW_HOME", os.devnull), "plugins")
-    return top if any(map(_defines_plugin, top.rglob("*.py"))) else None
+def loaded() -> list[AirflowPlugin]:
+    """Return the plugins, which are loaded at the first call. One that fails to is left out."""
+    global _searched
+    if _searched != _bundle_folders:
+        _searched = list(_bundle_folders)
+        for source in likely_sources():
+            source.load()
+    return in_use()
 
 
-def _defines_plugin(file: Path) -> bool:
-    return file.is_file() and b"AirflowPlugin" in file.read_bytes()
+def in_use() -> list[AirflowPlugin]:
+    """The plugins that have been loaded so far."""
+    return list(_by_name.values())
+
+
+def add_bundle(home: str) -> None:
+    """Look for plugins in the `plugins` folder of this bundle too."""
+    if (folder := Path(home, "plugins")) not in _bundle_folders:
+        _bundle_folders.append(folder)
+
+
+def likely_sources() -> list[PluginSource]:
+    return [source for source in sources() if source.is_likely]
 
 
 def sources() -> Iterator[PluginSource]:
-    """Everything that may define a plugin, the likeliest first."""
-    if top := folder():
-        if str(top) not in sys.path:
-            sys.path.append(str(top))
-        files = (file for file in sorted(top.rglob("*.py")) if file.is_file())
-        for file in sorted(files, key=lambda file: not _defines_plugin(file)):
-            yield PluginSource(str(file), partial(_import_file, top, file))
-    for entry in registered("airflow.plugins"):
-        yield PluginSource(entry.value, entry.load)
+    """Everything that may define a plugin. Of two plugins with one name, the first counts."""
+    for folder in _WORKER_FOLDERS:
+        yield from _files_in(folder)
+    for entry in _INSTALLED:
+        yield PluginSource(entry.value, entry.load, is_chosen(entry.value))
+    for folder in dict.fromkeys([*_bundle_folders, *_configured_folders()]):
+        if folder not in _WORKER_FOLDERS:
+            yield from _files_in(folder)
+
+
+def _configured_folders() -> list[Path]:
+    if name := os.environ.get("AIRFLOW__CORE__PLUGINS_FOLDER"):
+        return [Path(name)]
+    return [Path(home, "plugins")] if (home := os.environ.get("AIRFLOW_HOME")) else []
+
+
+def _files_in(top: Path) -> list[PluginSource]:
+    if not (files := [file for file in sorted(top.rglob("*.py")) if file.is_file()]):
+        return []
+    found = [
+        PluginSource(str(file), partial(_import_file, top, file), _may_define_one(file))
+        for file in registry.without_ignored(top, files)
+    ]
+    # Beside DAG files, a folder of that name may be any package.
+    if str(top) not in sys.path and not any(source.is_likely for source in found):
+        return []
+    return sorted(found, key=lambda source: not source.is_likely)
+
+
+def _may_define_one(file: Path) -> bool:
+    return file.is_file() and bool(_MAY_DEFINE_ONE.search(file.read_bytes()))
 
 
 def macros_of(name: str) -> Any:
@@ -88,8 +170,8 @@ def macros_of(name: str) -> Any:
     So only a template that needs a plugin's macros pays for loading it.
     """
     faults = []
-    for source in sources():
-        if fault := source.try_load():
+    for source in sorted(sources(), key=lambda source: not source.is_likely):
+        if fault := source.load().error:
             faults.append(f" {Path(source.place).name} cannot be imported: {fault!r}.")
         if hasattr(macros, name):
             return getattr(macros, name)
@@ -98,16 +180,27 @@ def macros_of(name: str) -> Any:
     raise kind(f"There is no macro or plugin named {name!r}.{''.join(faults)}")
 
 
-def _import_file(top: Path, file: Path) -> None:
+def _import_file(top: Path, file: Path) -> ModuleType | None:
+    if str(top) not in sys.path:
+        sys.path.append(str(top))
     parts = file.relative_to(top).with_suffix("").parts
     name = ".".join(parts).removesuffix(".__init__")
     first = find_spec(parts[0]) if all(part.isidentifier() for part in parts) else None
     places = [first.origin, *(first.submodule_search_locations or ())] if first else []
     if any(place and Path(place).is_relative_to(top) for place in places):
-        import_module(name)
-        return
+        return import_module(name)
     # Its own name is another module's, or is none that can be imported.
-    spec = spec_from_file_location(f"plugin_{name}", file)
-    if spec and spec.loader and spec.name not in sys.modules:
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        spec.loader.exec_module(module)
+    spec = spec_from_file_location(f"plugin_{zlib.crc32(bytes(top)):08x}_{name}", file)
+    if not (spec and spec.loader):
+        return None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+# Looked for once, as Airflow does when it starts, so that an attempt pays nothing.
+_INSTALLED = registered("airflow.plugins")
+_WORKER_FOLDERS = [f for f in _configured_folders() if any(map(_may_define_one, f.rglob("*.py")))]
+# Before a bundle's folders, so that its modules do not hide those that these plugins import.
+sys.path += [str(folder) for folder in _WORKER_FOLDERS if str(folder) not in sys.path]
+ANY_INSTALLED = bool(_WORKER_FOLDERS) or any(is_chosen(entry.value) for entry in _INSTALLED)

@@ -25,13 +25,15 @@ from orchestrator.authoring.templates.rendering import Renderer
 from orchestrator.core import limits
 from orchestrator.core.runs.retries import state_after
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.core.states import Ending
+from orchestrator.core.states import Ending, TaskState
 from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.process import usage
 from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.listeners import TASK_HOOKS
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
 from orchestrator.protocol.questions import PushXCom
 from orchestrator.runtime.execution import callbacks, deferral
+from orchestrator.runtime.execution.listener_calls import Listeners
 from orchestrator.runtime.execution.return_value import Result, result_of
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
@@ -54,6 +56,7 @@ class TaskRun:
         self._rendered_fields: dict[str, str] = {}
         self._pid = os.getpid()
         self._retries = task.retries
+        self._listeners = Listeners.find()
         self._stopped = False
         self._deadline: float | None = None  # of execution_timeout
 
@@ -88,11 +91,16 @@ class TaskRun:
         task, context = self.task, self.context
         os.environ.update(context_to_airflow_vars({"ti": self.ti, "task": task}, True))
         if self.job.carried is None:  # otherwise it only goes on waiting
+            is_airflow_3 = current.dialect() is Dialect.AIRFLOW_3
+            if self._listeners and is_airflow_3:
+                self._listeners.task_running(self.ti)
             if task._pre_execute_hook:
                 finish_call(task._pre_execute_hook(context), context)
             if _has_own(task, "pre_execute"):
                 _call_step(task.pre_execute, context=context)
             callbacks.call_each(as_list(task.on_execute_callback), context)
+            if self._listeners and not is_airflow_3:
+                self._listeners.task_running(self.ti)
         try:
             value = self._execute()
         except exceptions.TaskDeferred as deferred:
@@ -225,13 +233,29 @@ class TaskRun:
         self._render_map_index()
         state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)
         self.ti.finish(task_state(state))
-        if due := [] if self._stopped else callbacks.due_in_state(self.task, state):
+        if self._stopped:  # a job reports its end, unless a person has stopped it
+            outcome = replace(outcome, owes_callbacks=True)
+        if due := [] if self._stopped else self._due_in_state(state, outcome):
             reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
             self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
             self.supervisor.tell(usage.own())
             outcome = replace(outcome, callbacks_follow=True)
         self.supervisor.tell(outcome)
         callbacks.call_each(due, self.context)
+
+    def _due_in_state(self, state: TaskState, outcome: Outcome) -> callbacks.Callbacks:
+        """The callbacks and the calls of listeners that follow an outcome, in Airflow's order."""
+        due, listeners = callbacks.due_in_state(self.task, state), self._listeners
+        if listeners is None or state not in TASK_HOOKS:
+            return due
+        if outcome.assets:
+            due.append(lambda _: listeners.assets_changed(self.ti, outcome.assets))
+        error = self.context.get("exception")
+        is_first = error is not None and current.dialect() is Dialect.AIRFLOW_2
+        due.insert(
+            0 if is_first else len(due), lambda _: listeners.task_ended(self.ti, state, error)
+        )
+        return due
 
     def _render_map_index(self) -> None:
         """Render `map_index_template`, last, as it may use what the task put in its context."""

@@ -11,18 +11,17 @@ from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.extensions import plugins, policies
 from orchestrator.config import airflow_settings
-from orchestrator.core import limits
+from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.core.spec.load_report import LoadWarning
-from orchestrator.protocol.notices import Discovered, TimeLimit
+from orchestrator.protocol.notices import Discovered, PluginsInspected
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.loading.airflowignore import IgnoreFiles
+from orchestrator.runtime.loading import plugin_loading
 from orchestrator.runtime.loading.load_errors import load_error_of
 
 _IGNORED, _BROKEN = "ignored-plugin", "broken-plugin"
 _NOT_SHOWN = "The pages cannot be extended."
 _OF_PLUGINS = {
-    "listeners": "Listeners are not called. Use callbacks, which a task_policy can add.",
     "timetables": "Use a built-in timetable.",
     "priority_weight_strategies": "Use priority_weight.",
     "ti_deps": "Use a sensor or a short circuit.",
@@ -37,6 +36,16 @@ _OF_PLUGINS = {
     **dict.fromkeys(("menu_links", "appbuilder_menu_items", "flask_blueprints"), _NOT_SHOWN),
     **dict.fromkeys(("fastapi_apps", "fastapi_root_middlewares"), "The API cannot be extended."),
 }
+_OF_LISTENERS = {
+    **dict.fromkeys(
+        ("on_new_dag_import_error", "on_existing_dag_import_error"),
+        "A file that does not load is refused to whoever submits it.",
+    ),
+    **dict.fromkeys(
+        ("on_asset_created", "on_asset_alias_created", "on_dataset_created"),
+        "Assets are not registered before they are updated. Use on_asset_changed.",
+    ),
+}
 _OF_LOCAL_SETTINGS = {
     "get_dagbag_import_timeout": "Set AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT.",
     "policy": "Call it task_policy.",
@@ -50,35 +59,27 @@ def report_discovery(found: Discovered, root: str) -> None:
     """Tell the supervisor which files were found, with these warnings. Its last report counts."""
     bundle, supervisor = Bundle(root), current.supervisor()
     warnings = airflow_settings.ignored(os.environ, root)
-    import_hook.install()
-    bundle.activate()
+    plugin_loading.activate(bundle)
     choice = next(iter(found.files.values()), DialectChoice(Dialect.AIRFLOW_2, ""))
     current.update(dialect=choice.version)
-    if (hidden := plugins.home_folder()) and hidden != (used := plugins.folder()):
-        message = f"These plugins are not loaded, as those in {_shown(bundle, f'{used}/')} are."
-        warnings.append(LoadWarning(_IGNORED, message, str(hidden)))
-    for source in _plugin_sources(choice):
+    sources = [s for s in plugins.sources() if airflow_settings.is_chosen(s.place)]
+    for source in sorted(sources, key=lambda source: not source.is_likely):
         file = _shown(bundle, source.place)
         # In case it hangs or ends the process.
         stopped = LoadWarning(_BROKEN, "Importing this plugin did not come to an end.", file)
         supervisor.tell(replace(found, warnings=(*warnings, stopped)))
-        supervisor.tell(TimeLimit(limits.LOAD_SECONDS, "a plugin did not load in time"))
         warnings += _plugin_warnings(bundle, source, file)
     supervisor.tell(replace(found, warnings=tuple(warnings)))
     supervisor.tell(replace(found, warnings=(*warnings, *_policy_warnings(bundle))))
 
 
-def _plugin_sources(choice: DialectChoice) -> Iterator[plugins.PluginSource]:
-    top = plugins.folder()
-    ignored = top and IgnoreFiles(top, choice)
-    for source in plugins.sources():
-        path = Path(source.place)
-        if top and ignored and path.is_relative_to(top):
-            folders = (folder for folder in path.parents if top in folder.parents)
-            if not (ignored.hides(path) or any(ignored.hides(each, True) for each in folders)):
-                yield source
-        elif airflow_settings.is_chosen(source.place):
-            yield source
+def inspect_installed() -> PluginsInspected:
+    """Load the worker's own plugins, for their listeners' hooks and for these warnings."""
+    import_hook.install()
+    current.update(dialect=Dialect.AIRFLOW_3)
+    sources, nowhere = plugins.likely_sources(), Bundle(os.devnull)
+    warnings = [w for each in sources for w in _plugin_warnings(nowhere, each, each.place)]
+    return PluginsInspected(plugin_loading.job_hooks(), tuple(warnings))
 
 
 def _shown(bundle: Bundle, place: str) -> str:
@@ -88,20 +89,48 @@ def _shown(bundle: Bundle, place: str) -> str:
 def _plugin_warnings(
     bundle: Bundle, source: plugins.PluginSource, file: str
 ) -> Iterator[LoadWarning]:
-    known = len(plugins.defined)
-    if fault := source.try_load():
-        error = load_error_of(fault, bundle, source.place)
-        message = f"This plugin cannot be imported, so it is left out. {error.message}"
+    found = plugin_loading.load_source(source)
+    if found.error:
+        error = load_error_of(found.error, bundle, source.place)
+        message = f"This plugin cannot be loaded, so it is left out. {error.message}"
         yield LoadWarning(_BROKEN, message, file, error.line if error.file == file else None)
-    for plugin in plugins.defined[known:]:
-        name = plugin.name or plugin.__name__
-        for attribute, instead in _OF_PLUGINS.items():
-            if getattr(plugin, attribute, None):
-                message = f"{attribute} of the plugin {name!r} has no effect. {instead}"
-                yield LoadWarning(_IGNORED, message, file)
-        if "on_load" in vars(plugin):
-            message = f"on_load of the plugin {name!r} is not called. Do that work in a policy."
+    for name in found.hidden:
+        yield LoadWarning(_IGNORED, f"It is left out, as another plugin is named {name!r}.", file)
+    for plugin in found.plugins:
+        if not source.is_likely:
+            message = (
+                f"Tasks do not load the plugin {plugin.name!r}: name AirflowPlugin in its file."
+            )
             yield LoadWarning(_IGNORED, message, file)
+        unused = [(name, why) for name, why in _OF_PLUGINS.items() if getattr(plugin, name, None)]
+        unused += [each for listener in plugin.listeners for each in _unused_hooks(listener)]
+        for name, why in unused:
+            yield LoadWarning(
+                _IGNORED, f"{name} of the plugin {plugin.name!r} has no effect. {why}", file
+            )
+
+
+def _unused_hooks(listener: object) -> Iterator[tuple[str, str]]:
+    """The hooks of a listener that are never called, each with the reason."""
+    from pluggy import PluginValidationError
+
+    from orchestrator.authoring.extensions import listeners
+
+    manager = listeners.ListenerManager()
+    try:
+        manager.add_listener(listener)
+    except PluginValidationError as error:
+        yield "A listener", " ".join(str(error).split())
+        return
+    if not (hooks := manager.pm.get_hookcallers(listener) or ()):
+        yield "A listener", "It must be a module or an object with @hookimpl functions."
+    known = [name for name, hook in vars(manager.hook).items() if hook.has_spec()]
+    for name in (hook.name for hook in hooks):
+        if name not in known:
+            yield (
+                name,
+                _OF_LISTENERS.get(name, f"There is no such hook.{did_you_mean(name, known)}"),
+            )
 
 
 def _policy_warnings(bundle: Bundle) -> Iterator[LoadWarning]:

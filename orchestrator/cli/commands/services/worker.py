@@ -61,6 +61,7 @@ def worker(
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
     from workers.gateway.client import GatewayClient
+    from workers.loading import installed_plugins
     from workers.sandbox.memory_monitor import MemoryMonitor
     from workers.sandbox.sandbox import Sandbox
     from workers.worker import Worker, new_identity
@@ -70,6 +71,7 @@ def worker(
     name = check_name("worker name", name or f"{socket.gethostname()}-{os.getpid()}")
     served = [check_name("queue", queue.strip()) for queue in queues.split(",") if queue.strip()]
     lease = settings.lease_seconds()
+    settings.listener_seconds()  # so that a bad value is refused now
     gateway = GatewayClient(settings.URL.require(), settings.TOKEN.require())
     broker_url, greeting = require_broker(), _greet(gateway)
     me = new_identity(name, sorted(set(served)) or [DEFAULT_QUEUE], slots, lease, greeting.token_id)
@@ -81,6 +83,7 @@ def worker(
     environments = Environments(cache / "environments", log.info)
     provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
     sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve))
+    me = me._replace(listener_hooks=installed_plugins.listener_hooks(sandbox))
     context = WorkerContext(cluster, sandbox, provisioner, echo=log.info, task_memory=task_memory)
     fed = CeleryWorker(Worker(context, me, gateway), broker_url, greeting.team)
     sys.exit(fed.serve(health_file_toucher("worker")))
@@ -89,8 +92,6 @@ def worker(
 def _warn_about_environment() -> None:
     for warning in airflow_settings.ignored(os.environ):
         log.warning("%s", warning.message)
-    for plugin in airflow_settings.installed_plugins():
-        log.warning("Of the plugin %s only macros are used: no listener is called.", plugin)
     for setting in (settings.DATABASE_URL, settings.SECRET_KEY):
         if setting.is_set():
             log.warning(

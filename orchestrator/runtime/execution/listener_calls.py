@@ -1,0 +1,174 @@
+"""Calling listeners. One that raises or hangs changes nothing, and the next is still called."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.authoring import current
+from orchestrator.authoring.assets.definitions import Asset, AssetAlias, AssetRef, Dataset
+from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.context.task_instance import RuntimeTaskInstance, TaskInstance
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
+from orchestrator.authoring.states import task_state
+from orchestrator.config import settings
+from orchestrator.core import limits
+from orchestrator.core.records import AssetUpdate
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import RunState, TaskState
+from orchestrator.protocol.jobs import Callback
+from orchestrator.protocol.listeners import RUN_HOOKS, TASK_HOOKS, StateChange
+from orchestrator.protocol.notices import TimeLimit
+from orchestrator.runtime.task_logging import log_failure
+from orchestrator.runtime.timeouts import alarm
+from orchestrator.runtime.tracebacks import user_traceback
+
+if TYPE_CHECKING:
+    from orchestrator.authoring.extensions.listeners import ListenerManager
+
+_REGISTRY = "orchestrator.authoring.extensions.listeners"
+_FOR_LISTENERS = TimeLimit(limits.CALLBACK_SECONDS, "its listeners did not end in time")
+
+
+class TaskRunnerMarker:
+    """The `component` of the lifecycle hooks in an attempt of Airflow 3."""
+
+
+class TaskCommandMarker:
+    """The same in Airflow 2."""
+
+
+class ListenerJob:
+    """The `component` in a process that tells of a run, or of a task that has no process."""
+
+
+class Listeners:
+    """The listeners of this process."""
+
+    def __init__(self, manager: "ListenerManager") -> None:
+        self._manager = manager
+        self._is_airflow_2 = current.dialect() is Dialect.AIRFLOW_2
+
+    @classmethod
+    def find(cls) -> "Listeners | None":
+        """Return them, if there are any. A process without any is spared the import of pluggy."""
+        manager = _REGISTRY in sys.modules and sys.modules[_REGISTRY].manager_if_used()
+        return cls(manager) if manager else None
+
+    def call(self, hook: str, **arguments: Any) -> None:
+        for listener in self._manager.listeners_of(hook):
+            self._call_one(listener, hook, **arguments)
+
+    def task_running(self, ti: TaskInstance) -> None:
+        self._of_task("on_task_instance_running", ti, TaskState.QUEUED)
+
+    def task_ended(self, ti: TaskInstance, state: TaskState, error: Any) -> None:
+        self._of_task(TASK_HOOKS[state], ti, TaskState.RUNNING, error)
+
+    def assets_changed(self, ti: TaskInstance, updates: Sequence[AssetUpdate]) -> None:
+        """Tell of updates. A listener that has both names of the hook is called by the file's."""
+        from orchestrator.authoring.extensions.listeners import AssetEvent
+
+        old, new = map(self._manager.listeners_of, ("on_dataset_changed", "on_asset_changed"))
+        for update in updates:
+            declared = AssetRef(uri=update.uri).resolve()
+            kind = Dataset if self._is_airflow_2 else Asset
+            asset = kind(
+                name=update.name, uri=update.uri, group=declared.group, extra=declared.extra
+            )
+            for listener in (each for each in old if self._is_airflow_2 or each not in new):
+                self._call_one(listener, "on_dataset_changed", dataset=asset)
+            for listener in (each for each in new if not self._is_airflow_2 or each not in old):
+                self._call_one(listener, "on_asset_changed", asset=asset)
+            source = (ti.dag_id, ti.task_id, ti.run_id, ti.map_index)
+            aliases = [AssetAlias(name) for name in update.aliases]
+            event = AssetEvent(asset, json.loads(update.extra), *source, aliases)
+            self.call("on_asset_event_emitted", asset_event=event)
+
+    def state_changed(self, run: DagRun, change: StateChange, log_url: str) -> None:
+        if change.task:
+            ti = TaskInstance.from_info(change.task, run)
+            ti.log_url = log_url
+            self._of_task(change.hook, ti, change.previous, change.message)
+        else:
+            is_bare = self._is_airflow_2 and change.message in ("started", "timed_out")
+            self.call(change.hook, dag_run=run, msg="" if is_bare else change.message)
+
+    def _of_task(
+        self, hook: str, ti: TaskInstance, previous: TaskState | None, error: Any = None
+    ) -> None:
+        from orchestrator.airflow_compat.shims.database import Session
+
+        for listener in self._manager.listeners_of(hook):
+            # Providers are told that this is Airflow 3, and so are called as it would.
+            as_in_3 = not self._is_airflow_2 or _module_of(listener).startswith(
+                "airflow.providers."
+            )
+            if as_in_3 or hook != TASK_HOOKS[TaskState.SKIPPED]:
+                self._call_one(
+                    listener,
+                    hook,
+                    previous_state=previous and task_state(previous),
+                    task_instance=RuntimeTaskInstance.of(ti) if as_in_3 and ti._context else ti,
+                    error=error,
+                    session=Session(),
+                )
+
+    def _call_one(self, listener: Any, hook: str, **arguments: Any) -> None:
+        try:
+            seconds = settings.listener_seconds()
+            message = f"It was still running after {seconds:g} s ({settings.LISTENER_SECONDS})."
+            with alarm(seconds, partial(AirflowTaskTimeout, message)):
+                self._manager.call(listener, hook, **arguments)
+        except (KeyboardInterrupt, AirflowTaskTerminated):
+            raise
+        except BaseException as error:
+            name = f"{hook} of the listener {_module_of(listener)}"
+            log_failure(f"{name} failed, which changes nothing.\n{user_traceback(error)}")
+
+
+def _module_of(listener: Any) -> str:
+    return str(getattr(listener, "__module__", None) or getattr(listener, "__name__", listener))
+
+
+@contextmanager
+def lifecycle(component: object) -> Iterator[None]:
+    """Call `on_starting` before the block, which loads a DAG file, and `before_stopping` after."""
+    if listeners := Listeners.find():
+        current.supervisor().tell(_FOR_LISTENERS)
+        listeners.call("on_starting", component=component)
+        current.supervisor().tell(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
+    yield
+    if listeners := Listeners.find():
+        listeners.call("before_stopping", component=component)
+
+
+def attempt_lifecycle() -> Any:
+    is_old = current.dialect() is Dialect.AIRFLOW_2
+    return lifecycle(TaskCommandMarker() if is_old else TaskRunnerMarker())
+
+
+def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
+    """Run a job's calls. They are made without the DAG if its file does not load."""
+    with lifecycle(ListenerJob()):
+        try:
+            dag = load_dag()
+        except Exception as error:
+            dag = None
+            log_failure(f"The listeners are called without the DAG. {error}")
+        for change in job.changes:
+            current.supervisor().tell(_FOR_LISTENERS)
+            if listeners := Listeners.find():
+                listeners.state_changed(DagRun.from_info(job.run, dag), change, job.log_url)
+
+
+def tell_of_test_run(run: DagRun) -> None:
+    """Call the hook for the state of a run under `dag.test()`."""
+    state = RunState(run.state)
+    messages = {RunState.SUCCESS: "success", RunState.FAILED: "task_failure"}
+    if listeners := Listeners.find():
+        change = StateChange(RUN_HOOKS[state], messages.get(state, "started"))
+        listeners.state_changed(run, change, "")
