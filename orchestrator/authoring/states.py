@@ -1,5 +1,6 @@
 """Airflow's enumerations of states, run types and rules. Their members equal those in `core`."""
 
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -29,6 +30,16 @@ def _choices(name: str, *values: str) -> Any:
     return _Choices(name, members, module=__name__)  # type: ignore[call-arg]
 
 
+def _generate_run_id(run_type: str, logical_date: datetime | None = None, suffix: str = "") -> str:
+    """Airflow 2 passes the date, and Airflow 3 the text."""
+    return f"{run_type}__{logical_date.isoformat() if logical_date else suffix}"
+
+
+def _run_type_of(run_id: str) -> Any:
+    named = (each for each in DagRunType if run_id.startswith(f"{each}__"))
+    return next(named, DagRunType.MANUAL)
+
+
 TriggerRule = _choices("TriggerRule", *dag.TriggerRule, *OLD_TRIGGER_RULES)
 WeightRule = _choices("WeightRule", *dag.WeightRule)
 DagRunState = _choices("DagRunState", *states.RunState)
@@ -37,6 +48,8 @@ DagRunType = _choices(
     *states.RunType,
     "dataset_triggered",
 )
+DagRunType.generate_run_id = _generate_run_id
+DagRunType.from_run_id = staticmethod(_run_type_of)
 DagRunType.BACKFILL_JOB = DagRunType.BACKFILL
 TaskInstanceState = _choices(
     "TaskInstanceState",

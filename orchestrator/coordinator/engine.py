@@ -18,7 +18,7 @@ from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Livenes
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.transport import Outbox
 from orchestrator.store import events
-from orchestrator.store.cluster import pools, receipts, workers
+from orchestrator.store.cluster import findings, pools, receipts, workers
 from orchestrator.store.events import Event, Kind
 from orchestrator.store.runs import commands, instances, runs
 
@@ -209,6 +209,7 @@ class Engine:
         if clock >= self._next_cleanup:
             self._next_cleanup = clock + _CLEANUP_SECONDS
             receipts.delete_old(db, now)
+            findings.delete_old(db, now)
         self._lifecycle.look_ahead(
             db, now, now + timedelta(seconds=2 * HOUSEKEEPING_SECONDS), outbox
         )

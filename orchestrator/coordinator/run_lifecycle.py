@@ -100,17 +100,17 @@ class RunLifecycle:
         if not self._scheduling:
             self.to_plan.clear()
         for dag_id in self.to_plan.take_some():
-            self._plan(db, dag_id, now)
+            self._plan(db, dag_id, now, outbox)
         for dag_id in self.to_start.take_some():
             self._start(db, dag_id, now, outbox)
 
-    def _plan(self, db: sa.Connection, dag_id: str, now: datetime) -> None:
+    def _plan(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
         """Create a DAG's due runs."""
         self._full.discard(dag_id)
         with isolate_errors(dag_id=dag_id):
             if dag := dags.to_schedule(db, dag_id):
                 spec = self._active_runs.graphs.get(db, dag.dag_version_id).spec
-                if scheduled_runs.make_due_runs(db, dag, spec, now):
+                if scheduled_runs.make_due_runs(db, dag, spec, now, outbox):
                     self._full.add(dag_id)
                 self.to_start.add(dag_id)
 

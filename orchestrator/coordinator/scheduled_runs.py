@@ -1,23 +1,36 @@
 """Creates the runs that a timetable or an asset calls for."""
 
+from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling import timetables
+from orchestrator.core.scheduling import stored_plans, timetables
 from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.core.spec.schedule import Continuous, Interval, PlannedRun, Schedule
+from orchestrator.core.spec.schedule import (
+    Continuous,
+    Custom,
+    Interval,
+    NamedRun,
+    PlannedRun,
+    Schedule,
+)
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import run_id_for
-from orchestrator.store.bundles import dags
+from orchestrator.protocol.transport import JOBS, Outbox
+from orchestrator.services.dags import planning
+from orchestrator.store.bundles import dags, plans
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import assets, runs
 
 _MOST_AT_ONCE = 200
 
 
-def make_due_runs(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> bool:
+def make_due_runs(
+    db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime, outbox: Outbox
+) -> bool:
     """Create as many due runs as `max_active_runs` allows. True if more may wait for room."""
     if dag.awaits_choice(spec):
         dags.set_next_run(db, dag.dag_id, dag.last_interval, None)
@@ -26,22 +39,52 @@ def make_due_runs(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> 
     room = 0 if dag.paused else runs.room_for(db, dag.dag_id, most)
     if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):
         room -= 1
-    last = dag.last_interval
-    plan = timetables.next_run(spec.schedule, last, now)
+    last, schedule = dag.last_interval, spec.schedule
+    plan = _stored_plan(db, dag, schedule, now) if isinstance(schedule.timetable, Custom) else None
+    coming = iter(plan.left) if plan else _computed_runs(schedule, last, now)
+    run = next(coming, None)
     for _ in range(_MOST_AT_ONCE):
-        if room <= 0 or plan is None or plan.run_after > now:
+        if room <= 0 or run is None or run.dates.run_after > now:
             break
+        date = run.dates.logical_date
         # A backfill, or a person, may have run this date already.
-        if not runs.logical_dates(db, dag.dag_id, plan.logical_date, plan.logical_date):
-            run_id = run_id_for(RunType.SCHEDULED, plan.logical_date)
-            runs.create(db, dag.dag_id, dag.dag_version_id, run_id, RunType.SCHEDULED, plan)
+        if not runs.logical_dates(db, dag.dag_id, date, date):
+            runs.create_named(db, dag.dag_id, dag.dag_version_id, run, RunType.SCHEDULED)
             room -= 1
-        last = plan.interval
-        plan = timetables.next_run(spec.schedule, last, now)
-    if (last, plan and plan.run_after) != (dag.last_interval, dag.next_run_at):
-        dags.set_next_run(db, dag.dag_id, last, plan)
-    is_due = plan is not None and plan.run_after <= now
-    return room <= 0 and (is_due or spec.schedule.assets is not None)
+        last, run = run.dates.interval, next(coming, None)
+    following = run.dates if run else None
+    if (last, following and following.run_after) != (dag.last_interval, dag.next_run_at):
+        dags.set_next_run(db, dag.dag_id, last, following)
+    is_due = following is not None and following.run_after <= now
+    # As in Airflow, a timetable is asked again after each run. A catch-up uses up its plan first.
+    is_used = plan and last != plan.after and not is_due
+    if plan and (plan.is_old or is_used) and planning.request_plan(db, dag, schedule, last, now):
+        outbox.wakeups.add(JOBS)
+    return room <= 0 and (is_due or schedule.assets is not None)
+
+
+def _computed_runs(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[NamedRun]:
+    for run in timetables.runs_after(schedule, last, now):
+        yield NamedRun(run, run_id_for(RunType.SCHEDULED, run.logical_date))
+
+
+class _UsablePlan(NamedTuple):
+    """What still holds of a custom timetable's plan."""
+
+    after: Interval | None
+    left: tuple[NamedRun, ...]
+    is_old: bool
+
+
+def _stored_plan(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime) -> _UsablePlan:
+    plan = plans.lookup(db, dag.dag_id, dag.dag_version_id)
+    if plan is None or (left := stored_plans.runs_left(plan, dag.last_interval)) is None:
+        return _UsablePlan(None, (), is_old=True)
+    if dag.paused:
+        return _UsablePlan(dag.last_interval, left, is_old=False)
+    if not schedule.catchup and stored_plans.is_overtaken(plan, left, now):
+        return _UsablePlan(None, (), is_old=True)
+    return _UsablePlan(plan.after, left, dag.replan_at is None or dag.replan_at <= now)
 
 
 def _make_asset_run(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime) -> bool:

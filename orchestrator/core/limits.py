@@ -34,6 +34,7 @@ LOAD_SECONDS = 30.0
 SURVEY_SECONDS = 300.0  # for the migration summary of a whole folder
 CALLBACK_SECONDS = 300.0
 LISTENER_SECONDS = 120  # the most that one call can be allowed
+TIMETABLE_SECONDS = 20.0
 EXIT_SECONDS = 20.0  # for the handlers that a task registers with atexit
 THREAD_SECONDS = 5.0  # for the threads that it leaves running
 KILL_GRACE_SECONDS = 5.0

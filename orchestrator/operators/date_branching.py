@@ -7,9 +7,11 @@ from typing import Any
 from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.current import Context
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.timetables.base import DagRunInfo, DataInterval
 from orchestrator.core.records import RunInfo
 from orchestrator.core.scheduling.timetables import next_run
-from orchestrator.core.spec.schedule import Interval, Schedule
+from orchestrator.core.spec.schedule import Custom, Interval, PlannedRun, Schedule
 from orchestrator.core.states import RunType
 from orchestrator.operators.branching import BaseBranchOperator
 from orchestrator.operators.weekday import Days, WeekDay
@@ -101,17 +103,22 @@ class LatestOnlyOperator(BaseBranchOperator):
 
     def choose_branch(self, context: Context) -> TaskIds:
         attempt = current.attempt()
-        if attempt and _is_overtaken(attempt.run, attempt.now):
+        if attempt and _is_overtaken(self.dag, attempt.run, attempt.now):
             self.log.info("A later run is due, so the tasks after this one are skipped.")
             return []
         return sorted(self.downstream_task_ids)
 
 
-def _is_overtaken(run: RunInfo, now: datetime) -> bool:
+def _is_overtaken(dag: DAG, run: RunInfo, now: datetime) -> bool:
     """Whether the schedule has a run after this one that is already due."""
     if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL):
         return False
     status = current.supervisor().ask(DescribeDag(run.dag_id))
     endless = Schedule(status.spec.schedule.timetable if status else None, catchup=True)
-    following = next_run(endless, Interval(run.interval_start, run.interval_end), now)
+    last = Interval(run.interval_start, run.interval_end)
+    following: PlannedRun | DagRunInfo | None
+    if isinstance(endless.timetable, Custom):
+        following = dag.next_dagrun_info(DataInterval.of(last.start, last.end), restricted=False)
+    else:
+        following = next_run(endless, last, now)
     return following is not None and following.run_after < now

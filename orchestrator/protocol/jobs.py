@@ -10,6 +10,7 @@ from orchestrator.core.records import (
 )
 from orchestrator.core.spec.dag import Dialect, DialectChoice, Pinned
 from orchestrator.protocol.deferral import Resumption
+from orchestrator.protocol.inquiries import Inquiry
 from orchestrator.protocol.listeners import StateChange
 
 
@@ -87,4 +88,12 @@ class RunTriggers(_Job, frozen=True):
     root: str
 
 
-Job = Discover | Survey | InspectPlugins | Parse | Attempt | Callback | RunTriggers
+class Answering(_Job, frozen=True):
+    """Put an inquiry to a DAG's code. Each `Found` replaces the one before."""
+
+    source: Source
+    dag_id: str
+    inquiry: Inquiry
+
+
+Job = Discover | Survey | InspectPlugins | Parse | Attempt | Callback | RunTriggers | Answering

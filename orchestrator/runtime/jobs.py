@@ -14,7 +14,9 @@ from orchestrator.core import limits
 from orchestrator.core.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
+from orchestrator.protocol.inquiries import Finding
 from orchestrator.protocol.jobs import (
+    Answering,
     Attempt,
     Callback,
     Discover,
@@ -24,7 +26,7 @@ from orchestrator.protocol.jobs import (
     Source,
     Survey,
 )
-from orchestrator.protocol.notices import Outcome, Parsed, TimeLimit
+from orchestrator.protocol.notices import Found, Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
@@ -52,7 +54,7 @@ def run_linked_job(link: SupervisorClient) -> Job:
 
 def _export_to_subprocesses(job: Job, address: str) -> None:
     """Put in the environment what a Python that user code starts needs to reach the supervisor."""
-    if isinstance(job, Attempt | Callback | Parse):
+    if isinstance(job, Attempt | Callback | Parse | Answering):
         source = job.source
         about = (source.root, source.file, source.dialect.version, address)
         os.environ[settings.TASK.name] = as_json(about).decode()
@@ -72,6 +74,8 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             plugin_warnings.report_discovery(discover(job), job.root)
         case Callback():
             _callback(job, supervisor)
+        case Answering():
+            _answer(job, supervisor)
         case Survey():
             from orchestrator.runtime.loading.readiness_survey import survey
 
@@ -141,6 +145,17 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
         log_failure(f"The callbacks cannot run. {error}")
         if isinstance(error, _DidNotLoad):
             supervisor.tell(Outcome(Ending.FAILED, str(error)))
+
+
+def _answer(job: Answering, supervisor: Supervisor) -> None:
+    from orchestrator.runtime.execution import timetable_inquiries
+
+    try:
+        dag = _load_dag(job.source, job.dag_id)
+    except AirflowException as error:
+        supervisor.tell(Found(Finding(is_cut=True, fault=str(error))))
+    else:
+        timetable_inquiries.answer(job.inquiry, dag, Bundle(job.source.root))
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:

@@ -1,11 +1,12 @@
-"""Running background jobs: loading and refreshing bundles, and callbacks.
+"""Running background jobs: loading and refreshing bundles, callbacks, and inquiries.
 
-Each kind has threads of its own, so that no job waits for a task's slot.
+Each kind has room of its own, so that no job waits for a task's slot or for another kind.
 """
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import get_args
@@ -28,16 +29,18 @@ from orchestrator.protocol.cluster.background_jobs import (
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.inquiries import Finding
 from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.callbacks import CallbackRunner
+from workers.execution.inquiries import find_out
 from workers.health import CannotStart, CodeVersion
 from workers.lease import Lease
 from workers.loading.bundle_versions import load_version, refresh_files
 
 log = logging.getLogger(__name__)
 
-_THREADS_PER_KIND = 2
+_MOST_PER_KIND = 2
 _MOST_TRIES = 3
 _TOO_MANY_TRIES = f"{_MOST_TRIES} workers failed while loading it."
 _LONGEST_DELAY = 300.0
@@ -53,41 +56,48 @@ class JobRunner:
         self._context, self._identity, self._lease = context, identity, lease
         self.active = ActiveAttempts()
         self._refused: dict[int, CodeVersion] = {}  # by job id
-        self._wakeups: list[threading.Event] = []
+        self._running: dict[str, JobKind] = {}  # by claim
+        self._wakeup = threading.Event()
 
     def start(self) -> None:
-        for kind in get_args(JobKind) * _THREADS_PER_KIND:
-            self._wakeups.append(wakeup := threading.Event())
-            threading.Thread(
-                target=self._serve, args=(kind, wakeup), name="jobs", daemon=True
-            ).start()
+        threading.Thread(target=self._serve, name="jobs", daemon=True).start()
 
     def wake(self) -> None:
-        for wakeup in self._wakeups:
-            wakeup.set()
+        self._wakeup.set()
 
-    def _serve(self, kind: JobKind, wakeup: threading.Event) -> None:
-        while wakeup.wait():
-            wakeup.clear()
-            try:
-                while self._run_next(kind):
+    def _serve(self) -> None:
+        while self._wakeup.wait():
+            self._wakeup.clear()
+            with _errors_logged():
+                while self._start_next():
                     pass
-            except Exception as error:
-                is_unexpected = not isinstance(error, OrchestratorError)
-                log.error("A job failed: %s", error, exc_info=is_unexpected)
 
-    def _run_next(self, kind: JobKind) -> bool:
-        """Run one job. Return False if there was none to take."""
-        cluster = self._context.cluster
-        with self.active.new() as active:
-            if active is None or (term := self._lease.term()) is None:
+    def _start_next(self) -> bool:
+        """Start one job on a thread of its own. Return False if there was none to take."""
+        running = list(self._running.copy().values())
+        kinds = tuple(kind for kind in get_args(JobKind) if running.count(kind) < _MOST_PER_KIND)
+        with ExitStack() as held:
+            active = held.enter_context(self.active.new())
+            if not kinds or active is None or (term := self._lease.term()) is None:
                 return False
-            job = cluster.call(
-                ClaimJob(kind, self._identity().queues, active.claim, self._still_refused())
+            job = self._context.cluster.call(
+                ClaimJob(kinds, self._identity().queues, active.claim, self._still_refused())
             )
             if job is None:
                 return False
-            is_refused = False
+            self._running[job.claim] = job.kind
+            held.callback(self._running.pop, job.claim)
+            handed = held.pop_all()
+            try:
+                threading.Thread(target=self._run, args=(job, term, handed), daemon=True).start()
+            except RuntimeError:  # no thread to be had; a beat gives back what is not listed
+                handed.close()
+                raise
+            return True
+
+    def _run(self, job: ClaimedJob, term: int, held: ExitStack) -> None:
+        cluster, is_refused = self._context.cluster, False
+        with held, _errors_logged():
             try:
                 result = self._perform(job)
                 if self._lease.term() == term:  # else our own guard may have cut it short
@@ -96,7 +106,7 @@ class JobRunner:
                 self._refused[job.id], is_refused = error.code, True
             finally:
                 cluster.call(GiveBackJob(job.hold, is_refused))
-            return True
+        self.wake()
 
     def _still_refused(self) -> list[int]:
         """List the jobs that this worker has refused, for a problem that it still has."""
@@ -124,6 +134,10 @@ class JobRunner:
                 return refresh_files(context, plan, is_last_resort)
             case RunCallbacks():
                 return self._run_callbacks(job, CallbackRunner(context, body))
+            case _ if gives_up:
+                return Finding(is_cut=True, fault=_TOO_MANY_TRIES)
+            case _:
+                return find_out(context, body.dag_id, body.dag_version_id, body.inquiry)
 
     def _run_callbacks(self, job: ClaimedJob, callbacks: CallbackRunner) -> JobResult:
         can_wait = self._context.gives_work_back and job.refusals < _MOST_POSTPONEMENTS
@@ -131,3 +145,12 @@ class JobRunner:
             return callbacks.deliver_output()
         # What keeps the file from loading is often the very thing that they would report.
         return Postponed(min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY))
+
+
+@contextmanager
+def _errors_logged() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        is_unexpected = not isinstance(error, OrchestratorError)
+        log.error("A job failed: %s", error, exc_info=is_unexpected)

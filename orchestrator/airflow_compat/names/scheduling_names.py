@@ -1,24 +1,46 @@
 """Airflow's import paths for timetables, deadlines, metrics and remote logs."""
 
+_OURS, _SDK = "authoring.timetables", "sdk.definitions.timetables"
+
 NAMES: dict[str, str] = {
     # Timetables
-    "timetables.base": "authoring.dag.timetables:Timetable,DataInterval",
-    "timetables.simple sdk.definitions.timetables.simple": (
-        "authoring.dag.timetables:NullTimetable,OnceTimetable,ContinuousTimetable,"
-        "AssetTriggeredTimetable,DatasetTriggeredTimetable"
+    "timetables.base timetables.simple timetables.interval timetables.trigger timetables.events": (
+        f"{_OURS}.base:Timetable,DataInterval,DagRunInfo,TimeRestriction"
     ),
-    "sdk timetables.interval sdk.definitions.timetables.interval": (
-        "authoring.dag.timetables:CronDataIntervalTimetable,DeltaDataIntervalTimetable"
+    "sdk.bases.timetable": f"{_OURS}.base:BaseTimetable=Timetable",
+    f"timetables._cron timetables.interval timetables.trigger {_SDK}._cron": (
+        f"{_OURS}.steps:CronMixin"
     ),
-    "sdk timetables.trigger sdk.definitions.timetables.trigger": (
-        "authoring.dag.timetables:CronTriggerTimetable,DeltaTriggerTimetable,"
-        "MultipleCronTriggerTimetable"
+    f"timetables._delta timetables.interval timetables.trigger {_SDK}._delta": (
+        f"{_OURS}.steps:DeltaMixin"
     ),
-    "sdk timetables.events sdk.definitions.timetables.events": (
-        "authoring.dag.timetables:EventsTimetable"
+    f"timetables.simple {_SDK}.simple": (
+        f"{_OURS}.simple:NullTimetable,OnceTimetable,ContinuousTimetable"
     ),
-    "sdk timetables.assets sdk.definitions.timetables.assets": (
-        "authoring.dag.timetables:AssetOrTimeSchedule"
+    "timetables.simple": f"{_OURS}.simple:_TrivialTimetable=NullTimetable",
+    f"timetables.simple timetables.assets timetables.datasets {_SDK}.simple {_SDK}.assets": (
+        f"{_OURS}.assets:AssetTriggeredTimetable,DatasetTriggeredTimetable"
     ),
-    "timetables.datasets": "authoring.dag.timetables:DatasetOrTimeSchedule",
+    f"sdk timetables.interval {_SDK}.interval": (
+        f"{_OURS}.interval:CronDataIntervalTimetable,DeltaDataIntervalTimetable"
+    ),
+    "timetables.interval": (
+        f"{_OURS}.interval:_DataIntervalTimetable=DataIntervalTimetable {_OURS}.steps:Delta=Period"
+    ),
+    f"sdk timetables.trigger {_SDK}.trigger": (
+        f"{_OURS}.trigger:CronTriggerTimetable,DeltaTriggerTimetable,MultipleCronTriggerTimetable"
+    ),
+    "timetables.trigger": f"{_OURS}.trigger:_TriggerTimetable=TriggerTimetable",
+    f"sdk timetables.events {_SDK}.events": f"{_OURS}.simple:EventsTimetable",
+    f"sdk timetables.assets {_SDK}.assets": f"{_OURS}.assets:AssetOrTimeSchedule",
+    "timetables.datasets": f"{_OURS}.assets:DatasetOrTimeSchedule",
+    # What a timetable's `serialize` and `deserialize` are written with
+    "serialization.serialized_objects serialization.encoders": (
+        f"{_OURS}.steps:encode_timezone=name_of_zone,encode_relativedelta=encode_period,"
+        "encode_interval=encode_period"
+    ),
+    "serialization.serialized_objects serialization.decoders": (
+        f"{_OURS}.steps:decode_timezone=as_zone,decode_relativedelta=decode_period,"
+        "decode_interval=decode_period"
+    ),
 }

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
-from typing import Any
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -11,16 +12,22 @@ from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.context.dag_run import DagRun
-from orchestrator.authoring.dag import timetables
-from orchestrator.authoring.dag.timetables import DagRunInfo, DataInterval
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.tasks.arguments import date_given, moment
+from orchestrator.authoring.timetables import planning, schedules
+from orchestrator.authoring.timetables.base import (
+    DagRunInfo,
+    DataInterval,
+    TimeRestriction,
+    Timetable,
+)
 from orchestrator.core.scheduling.cron import PRESETS
 from orchestrator.core.scheduling.timetables import manual_interval, next_run, runs_between
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import (
     CronIntervals,
     CronTicks,
+    Custom,
     DeltaIntervals,
     DeltaTicks,
     Interval,
@@ -40,6 +47,11 @@ class DagScheduling:
     _start_date: Any
     _end_date: Any
     _catchup: bool | None
+
+    if TYPE_CHECKING:
+
+        @property
+        def tasks(self) -> list[Any]: ...
 
     @property
     def start_date(self) -> datetime | None:
@@ -90,11 +102,11 @@ class DagScheduling:
     schedule_interval = schedule
 
     @property
-    def timetable(self) -> timetables.Timetable:
-        return timetables.to_timetable(self.schedule, dialect=self.dialect, timezone=self.timezone)
+    def timetable(self) -> Timetable:
+        return schedules.to_timetable(self.schedule, dialect=self.dialect, timezone=self.timezone)
 
     @timetable.setter
-    def timetable(self, value: timetables.Timetable) -> None:
+    def timetable(self, value: Timetable) -> None:
         self._schedule = value
 
     def _catches_up(self, dialect: Dialect) -> bool:
@@ -111,7 +123,7 @@ class DagScheduling:
     def _as_schedule(
         self, dialect: Dialect, start: datetime | None = None, end: datetime | None = None
     ) -> Schedule:
-        return timetables.build_schedule(
+        return schedules.build_schedule(
             self._schedule_for(dialect),
             dialect=dialect,
             timezone=self.timezone,
@@ -149,24 +161,36 @@ class DagScheduling:
     def get_run_data_interval(self, run: DagRun) -> DataInterval:
         return DataInterval.of(run.data_interval_start, run.data_interval_end)
 
+    @property
+    def _time_restriction(self) -> TimeRestriction:
+        """From the first start date to the last end date of the DAG and its tasks."""
+        given = moment("start_date", self.default_args.get("start_date"), self.timezone)
+        starts = (self.start_date, *([task.start_date for task in self.tasks] or [given]))
+        ends = [task.end_date for task in self.tasks if task.end_date]
+        end = self.end_date or (max(ends) if ends and len(ends) == len(self.tasks) else None)
+        return TimeRestriction(min(filter(None, starts), default=None), end, self.catchup)
+
     def next_dagrun_info(
         self, last_automated_dagrun: DataInterval | None, *, restricted: bool = True
     ) -> DagRunInfo | None:
-        schedule = replace(self._as_schedule(self.dialect), catchup=True)
-        if restricted:
-            start = self.start_date or moment(
-                "start_date", self.default_args.get("start_date"), self.timezone
-            )
-            schedule = self._as_schedule(self.dialect, start, self.end_date)
+        restriction = self._time_restriction if restricted else TimeRestriction(None, None, True)
         last = Interval(*last_automated_dagrun) if last_automated_dagrun else None
-        run = next_run(schedule, last, timezone.utcnow())
+        schedule = self._as_schedule(self.dialect, restriction.earliest, restriction.latest)
+        if isinstance(schedule.timetable, Custom):
+            run = next(planning.runs_after(self.timetable, last, restriction), None)
+        else:
+            run = next_run(replace(schedule, catchup=restriction.catchup), last, timezone.utcnow())
         return DagRunInfo.of(run) if run else None
 
     def iter_dagrun_infos_between(
         self, earliest: datetime, latest: datetime
     ) -> Iterator[DagRunInfo]:
-        bounds = timezone.plain_utc(earliest), timezone.plain_utc(latest)
-        return map(DagRunInfo.of, runs_between(self._as_schedule(self.dialect), *bounds))
+        first, last = timezone.plain_utc(earliest), timezone.plain_utc(latest)
+        schedule = self._as_schedule(self.dialect)
+        if not isinstance(schedule.timetable, Custom):
+            return map(DagRunInfo.of, runs_between(schedule, first, last))
+        runs = planning.runs_after(self.timetable, None, TimeRestriction(first, last, True))
+        return map(DagRunInfo.of, takewhile(lambda run: run.logical_date <= last, runs))
 
     # Airflow 2's older ways to ask the same
 

@@ -21,7 +21,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.spec import dag as spec
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice, TaskSpec
 from orchestrator.core.spec.params import check_conf
-from orchestrator.core.spec.schedule import Continuous, Schedule
+from orchestrator.core.spec.schedule import Schedule
 
 _FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as_native_obj")
 
@@ -37,7 +37,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
                 _check_again(task)
         dag.validate()
         tasks = tuple(map(_task_spec, dag.tasks))
-        schedule = _schedule(dag, dag.dialect, tasks)
+        schedule = _schedule(dag, dag.dialect)
         _check_schedule(dag, schedule)
         timeout = time_limit("dagrun_timeout", dag.dagrun_timeout)
         return DagSpec(
@@ -56,7 +56,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             ),
             params=dag.params.to_specs(),
             schedule=schedule,
-            other_schedule=_other_schedule(dag, tasks) if choice.guessed else None,
+            other_schedule=_other_schedule(dag) if choice.guessed else None,
             starts_paused=_starts_paused(dag),
             max_active_runs=whole_number("max_active_runs", dag.max_active_runs, least=0),
             max_active_tasks=whole_number("max_active_tasks", dag.max_active_tasks, least=0),
@@ -175,18 +175,15 @@ def _group_specs(dag: DAG) -> Iterator[spec.GroupSpec]:
         yield spec.GroupSpec(group_id, str(group.label), parent, _text(group.tooltip) or "")
 
 
-def _schedule(dag: DAG, dialect: Dialect, tasks: tuple[TaskSpec, ...]) -> Schedule:
-    """The DAG's schedule, from the first start date to the last end date of it and its tasks."""
-    starts = filter(None, (dag.start_date, *(task.start_date for task in tasks)))
-    ends = [task.end_date for task in tasks if task.end_date]
-    end = dag.end_date or (max(ends) if ends and len(ends) == len(tasks) else None)
-    return dag._as_schedule(dialect, min(starts, default=None), end)
+def _schedule(dag: DAG, dialect: Dialect) -> Schedule:
+    earliest, latest, _ = dag._time_restriction
+    return dag._as_schedule(dialect, earliest, latest)
 
 
-def _other_schedule(dag: DAG, tasks: tuple[TaskSpec, ...]) -> Schedule:
+def _other_schedule(dag: DAG) -> Schedule:
     """The schedule that the DAG would have in the other dialect, for when ours is a guess."""
     (other,) = set(Dialect) - {dag.dialect}
-    return _schedule(dag, other, tasks)
+    return _schedule(dag, other)
 
 
 def _check_schedule(dag: DAG, schedule: Schedule) -> None:
@@ -194,13 +191,15 @@ def _check_schedule(dag: DAG, schedule: Schedule) -> None:
         return
     if schedule.timetable or schedule.assets:
         _check_defaults(dag)
-    if schedule.timetable is None:
+    if schedule.timetable is None or not dag.timetable.can_be_scheduled:
         return
     has_start = dag.start_date or dag.default_args.get("start_date")
     if not has_start and (schedule.catchup or dag.dialect is Dialect.AIRFLOW_2):
         raise ValueError(f"DAG {dag.dag_id!r} has a schedule, so it needs a start_date.")
-    if isinstance(schedule.timetable, Continuous) and int(dag.max_active_runs) > 1:
-        raise ValueError(f"DAG {dag.dag_id!r} runs continuously, so it needs max_active_runs=1.")
+    if (most := dag.timetable.active_runs_limit) is not None and int(dag.max_active_runs) > most:
+        raise ValueError(
+            f"DAG {dag.dag_id!r} runs by {schedule.summary}, so it needs max_active_runs={most}."
+        )
 
 
 def _check_defaults(dag: DAG) -> None:

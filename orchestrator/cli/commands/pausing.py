@@ -111,6 +111,8 @@ def change(client: Client, dag_id: str, airflow: int | None, **more: bool) -> di
 
 def _what_follows(reading: dict[str, Any]) -> str:
     """Say which runs will follow when the DAG is unpaused."""
+    if why := reading.get("unknown"):
+        return f"Which runs will follow is not known. {why}"
     due, date = reading["runs_due"], console.short_time(reading["first_logical_date"])
     if due:
         count = "More than " * reading["more"] + console.counted(due, "run")

@@ -1,4 +1,7 @@
-"""Computes when a schedule's runs are due, and which time each covers. All results are in UTC."""
+"""Computes when a schedule's runs are due, and which time each covers. All results are in UTC.
+
+A `Custom` timetable has no runs here: `stored_plans.py` has those.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -24,7 +27,7 @@ from orchestrator.core.spec.schedule import (
 )
 
 # Without catch-up, a run that came due this recently is on time rather than missed.
-_GRACE = timedelta(minutes=1)
+GRACE = timedelta(minutes=1)
 _SHORTEST_FIRST_RUN_WINDOW = timedelta(minutes=5)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -138,11 +141,11 @@ def _next_delta_interval(
     if last:
         bounds.append(last.end if last.end > last.start else _shift(last.end, period))
     if not schedule.catchup:
-        bounds.append(_shift(_round_down(now, period, schedule.start_date or now), period, -1))
+        bounds.append(_shift(round_down(now, period, schedule.start_date or now), period, -1))
     return Interval(max(bounds), _shift(max(bounds), period)) if bounds else None
 
 
-def _round_down(moment: datetime, period: Delta, anchor: datetime) -> datetime:
+def round_down(moment: datetime, period: Delta, anchor: datetime) -> datetime:
     """Round a time down to the start of a period.
 
     Months are counted from `anchor`; periods of a fixed length, from 1970.
@@ -177,13 +180,13 @@ def _next_tick_of(
     if last:
         bounds.append(cron.after(last.end))
     if not bounds:
-        return _first_tick(cron, immediately, now)
+        return first_tick(cron, immediately, now)
     if not schedule.catchup and max(bounds) < now:
         bounds.append(cron.at_or_before(now))
     return max(bounds)
 
 
-def _first_tick(cron: Cron, immediately: bool | float, now: datetime) -> datetime:
+def first_tick(cron: Cron, immediately: bool | float, now: datetime) -> datetime:
     """Choose the first tick with no start date: the last, if recent enough, or else the next."""
     past, coming = cron.at_or_before(now), cron.at_or_after(now)
     if immediately is True:
@@ -202,7 +205,7 @@ def _next_delta_tick(
     if last:
         bounds.append(_shift(last.end, period))
     tick = max(bounds, default=now)
-    missed = now >= min(tick + _GRACE, _shift(tick, period))
+    missed = now >= min(tick + GRACE, _shift(tick, period))
     return now if missed and not schedule.catchup else tick
 
 
@@ -212,7 +215,7 @@ def _next_event(
     position = max(
         bisect_left(dates, schedule.start_date) if schedule.start_date else 0,
         bisect_right(dates, last.end) if last else 0,
-        0 if schedule.catchup else bisect_left(dates, now - _GRACE),
+        0 if schedule.catchup else bisect_left(dates, now - GRACE),
     )
     if position == len(dates):
         return None

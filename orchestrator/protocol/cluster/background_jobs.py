@@ -10,11 +10,11 @@ from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.inquiries import Finding, Inquiry, NextRuns
 from orchestrator.protocol.listeners import StateChange
 
-JobKind = Literal[
-    "load", "refresh", "callbacks", "listeners"
-]  # the tags of the bodies, which are stored
+# The tags of the bodies, which are stored.
+JobKind = Literal["load", "refresh", "callbacks", "listeners", "plan", "plan_again", "inquire"]
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -53,13 +53,37 @@ class CallListeners(RunCallbacks, frozen=True, tag="listeners"):
     changes: tuple[StateChange, ...] = ()
 
 
-JobBody = LoadVersion | Refresh | RunCallbacks | CallListeners
+class Inquire(Struct, frozen=True, tag="inquire"):
+    """Put an inquiry to a DAG's code, for someone who waits for the finding under `key`."""
+
+    dag_id: str
+    dag_version_id: int
+    inquiry: Inquiry
+    key: str
+
+
+class PlanRuns(Struct, frozen=True, tag="plan"):
+    """Have a custom timetable plan its DAG's next runs."""
+
+    dag_id: str
+    dag_version_id: int
+    inquiry: NextRuns
+
+
+class PlanAgain(PlanRuns, frozen=True, tag="plan_again"):
+    """The same for one that has failed. As a kind of its own, it holds up no sound one."""
+
+
+# Those that run the code of one DAG.
+DagJob = RunCallbacks | CallListeners | Inquire | PlanRuns | PlanAgain
+JobBody = LoadVersion | Refresh | DagJob
 
 
 class ClaimedJob(NamedTuple):
     """A worker's hold on a background job, with what the job is to do."""
 
     id: int
+    kind: JobKind
     claim: str
     tries: int
     refusals: int
@@ -87,13 +111,13 @@ class Postponed(Struct, frozen=True, tag=True):
     seconds: float
 
 
-JobResult = VersionLoaded | FilesRefreshed | CallbacksLogged | Postponed | None
+JobResult = VersionLoaded | FilesRefreshed | CallbacksLogged | Postponed | Finding | None
 
 
 class ClaimJob(Request[ClaimedJob | None], frozen=True):
-    """Take the oldest free job of one kind."""
+    """Take the oldest free job of any of these kinds."""
 
-    kind: JobKind
+    kinds: tuple[JobKind, ...]
     queues: tuple[str, ...]
     claim: str
     but_not: list[int]  # the ids of jobs that this worker has refused

@@ -1,37 +1,25 @@
 """Reading DAGs: the list, one DAG's definition, and the runs that its schedule will start."""
 
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.scheduling import timetables
-from orchestrator.core.spec.dag import DagSpec, Dialect
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import PlannedRun, Schedule
+from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
+from orchestrator.services.dags import forecasts
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import runs
-
-_MOST_COUNTED = 10_000
-
-
-class Forecast(NamedTuple):
-    """What unpausing a DAG would start at once, as one version of Airflow reads its file."""
-
-    dialect: Dialect
-    runs_due: int
-    more: bool  # counting stopped at `runs_due`
-    first: PlannedRun | None
 
 
 class DagDefinition(NamedTuple):
@@ -39,7 +27,7 @@ class DagDefinition(NamedTuple):
 
     dag: Dag
     spec: DagSpec
-    on_unpause: list[Forecast]  # two, if a person must choose the version of Airflow
+    on_unpause: list[forecasts.Forecast]  # two, if a person must choose the version of Airflow
 
 
 class DagOverview(NamedTuple):
@@ -152,17 +140,7 @@ def get_definition(cluster: Cluster, caller: Principal, dag_id: str) -> DagDefin
         dag = _read(db, caller, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
         now = current_time(db)
-
-    def forecast(schedule: Schedule, dialect: Dialect) -> Forecast:
-        first = timetables.next_run(schedule, dag.last_interval, now)
-        due = timetables.count_due(schedule, dag.last_interval, now, _MOST_COUNTED + 1)
-        return Forecast(dialect, min(due, _MOST_COUNTED), due > _MOST_COUNTED, first)
-
-    forecasts = [forecast(spec.schedule, spec.dialect.version)]
-    if spec.other_schedule is not None and dag.awaits_choice(spec):
-        (other,) = set(Dialect) - {spec.dialect.version}
-        forecasts.append(forecast(spec.other_schedule, other))
-    return DagDefinition(dag, spec, forecasts)
+    return DagDefinition(dag, spec, forecasts.on_unpause(cluster, dag, spec, now))
 
 
 def get_graph(cluster: Cluster, caller: Principal, dag_id: str) -> Graph:
@@ -180,4 +158,4 @@ def list_upcoming(cluster: Cluster, caller: Principal, dag_id: str, count: int) 
         dag = dags.get_present(db, dag_id)
         schedule = cluster.graphs.get(db, dag.dag_version_id).spec.schedule
         now = current_time(db)
-    return list(islice(timetables.runs_after(schedule, dag.last_interval, now), count))
+    return forecasts.upcoming(cluster, dag, schedule, count, now)

@@ -14,15 +14,18 @@ from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import PlannedRun
+from orchestrator.core.spec.schedule import Custom, PlannedRun
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import check_run_id, conf_text, run_id_for
+from orchestrator.protocol.inquiries import Finding, ManualRun
+from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports
 from orchestrator.store import events
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
+from orchestrator.store.bundles.records import Dag
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import commands, runs
 
@@ -37,12 +40,23 @@ def trigger_run(
 ) -> RunView:
     """Start a run for a person, also of a paused DAG."""
     caller.require(Role.OPERATOR)
+    with cluster.database.connect() as db:
+        dag = dag_access.require(db, caller, Right.TRIGGER, dag_id)
+        inquiry = inquiry_for(db, dag, logical_date)
+    found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
         dag_access.require(db, caller, Right.TRIGGER, dag_id)
-        run = trigger(db, dag_id, run_id, logical_date, conf)
+        run = trigger(db, dag_id, run_id, logical_date, conf, found)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
         return reports.run_report(db, run, return_values=False)
+
+
+def inquiry_for(db: sa.Connection, dag: Dag, logical_date: datetime | None) -> ManualRun | None:
+    """What a custom timetable has to say before this DAG can be triggered."""
+    if not (dag.present and dag.summary.has_custom_timetable):
+        return None
+    return ManualRun((logical_date or current_time(db)).astimezone(UTC))
 
 
 def trigger(
@@ -51,10 +65,14 @@ def trigger(
     run_id: str | None = None,
     logical_date: datetime | None = None,
     conf: Mapping[str, Any] | None = None,
+    found: Finding | None = None,
     *,
     by_task: bool = False,
 ) -> runs.Run:
-    """Create a manual run. One that a person starts runs although its DAG is paused."""
+    """Create a manual run. One that a person starts runs although its DAG is paused.
+
+    `found` is the answer to `inquiry_for`, if that gave one.
+    """
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
     text = conf_text(conf or {})
@@ -65,12 +83,16 @@ def trigger(
         check_run_id(run_id, any_prefix=is_free)
     pause = None if by_task else dag.pause_number
 
+    is_custom = found or isinstance(spec.schedule.timetable, Custom)
+    named = next(iter(inquiries.runs_of(dag_id, found)), None) if is_custom else None
+    # The usual id is left to us, so that a second run for the same date gets one too.
+    if named and named.run_id != run_id_for(RunType.MANUAL, named.dates.logical_date):
+        run_id = run_id or check_run_id(named.run_id)
+
     def create(now: datetime) -> int | None:
         date = (logical_date or now).astimezone(UTC)
-        plan = PlannedRun(
-            date, timetables.manual_interval(spec.schedule, date), logical_date or now
-        )
-        name = run_id or run_id_for(RunType.MANUAL, now)
+        usual = PlannedRun(date, timetables.manual_interval(spec.schedule, date), date)
+        plan, name = named.dates if named else usual, run_id or run_id_for(RunType.MANUAL, now)
         return runs.create(db, dag_id, dag.dag_version_id, name, RunType.MANUAL, plan, text, pause)
 
     now = current_time(db)

@@ -1,24 +1,29 @@
 """Handing out background jobs (loading, refreshing, callbacks), and storing their results."""
 
 from orchestrator.core.errors import BadInput
+from orchestrator.core.scheduling.stored_plans import flaws_of_runs
 from orchestrator.protocol.cluster.background_jobs import (
     CallbacksLogged,
     ClaimedJob,
     ClaimJob,
     FinishJob,
     GiveBackJob,
+    Inquire,
     IsLastResort,
     LoadVersion,
+    PlanRuns,
     Postponed,
     Refresh,
     RunCallbacks,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
+from orchestrator.protocol.inquiries import Finding
 from orchestrator.services.bundles import activation
+from orchestrator.services.dags import planning
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
-from orchestrator.store.cluster import jobs, workers
+from orchestrator.store.cluster import findings, jobs, workers
 from orchestrator.store.runs import logs
 
 handlers = Handlers()
@@ -28,7 +33,7 @@ handlers = Handlers()
 def claim_job(store: OpenStore, request: ClaimJob) -> ClaimedJob | None:
     worker_id, _, team = store.sender
     return jobs.claim(
-        store.db, request.kind, worker_id, request.queues, request.claim, request.but_not, team
+        store.db, request.kinds, worker_id, request.queues, request.claim, request.but_not, team
     )
 
 
@@ -47,8 +52,18 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
             logs.append(db, logs.LogWriter(owed.instance_id, owed.task.tries, job.claim), chunks)
         case RunCallbacks(), Postponed(seconds):
             jobs.add_again(db, job, seconds)
+        case PlanRuns() as planned, Finding() as finding:
+            planning.finish_plan(db, planned, _checked(finding))
+        case Inquire(key=key), Finding() as finding:
+            findings.put(db, key, _checked(finding))
         case _:
             raise BadInput(f"{type(result).__name__} is no result of that job.")
+
+
+def _checked(finding: Finding) -> Finding:
+    """The finding, or a fault in its place: the user's own code has had the last say in it."""
+    fault = next(flaws_of_runs(finding.runs), None)
+    return Finding(is_cut=True, fault=fault) if fault else finding
 
 
 @handlers.of(GiveBackJob)

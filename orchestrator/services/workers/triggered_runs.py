@@ -10,7 +10,10 @@ from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import parse_conf, run_id_for
+from orchestrator.protocol.cluster.background_jobs import Inquire
 from orchestrator.protocol.cluster.task_data import StartRun
+from orchestrator.protocol.inquiries import Finding
+from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.runs import triggering
 from orchestrator.services.workers import authorization
@@ -18,6 +21,7 @@ from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import audit
+from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import commands, runs
 
@@ -35,8 +39,16 @@ class _Started(NamedTuple):
 def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
     db, receipt = store.db, (store.sender.worker_id, request.receipt)
     asker = authorization.writer_of(store, request.hold)
+    if asker.run_pk is None and not store.sender.is_local:
+        raise Forbidden("Only a task or a callback can trigger a run.")
+    question = (
+        None if receipts.result(db, *receipt) else _question_to_timetable(store, asker, request)
+    )
+    found = inquiries.poll(db, question) if question else None
+    if question and not found:
+        return None
     if receipts.issue(db, *receipt):
-        started = _write(store, asker, request)
+        started = _write(store, asker, request, found)
         receipts.set_result(db, *receipt, msgspec.json.encode(started).decode())
     else:
         started = msgspec.json.decode(receipts.result(db, *receipt) or "", type=_Started)
@@ -51,20 +63,27 @@ def start_run(store: OpenStore, request: StartRun) -> RunInfo | None:
     return View(db, asker).of_run(run)[0] if started.command_id else run.info
 
 
-def _write(store: OpenStore, asker: Asker, request: StartRun) -> _Started:
+def _question_to_timetable(store: OpenStore, asker: Asker, request: StartRun) -> Inquire | None:
+    """The job that has to be done first, if the DAG's timetable is custom."""
+    db, trigger = store.db, request.trigger
+    dag = _require(db, asker, Right.TRIGGER, trigger.dag_id)
+    inquiry = triggering.inquiry_for(db, dag, trigger.logical_date)
+    key = f"{store.sender.worker_id}/{request.receipt}"
+    return Inquire(dag.dag_id, dag.dag_version_id, inquiry, key) if inquiry else None
+
+
+def _write(store: OpenStore, asker: Asker, request: StartRun, found: Finding | None) -> _Started:
     db, trigger = store.db, request.trigger
     own = runs.lookup_pk(db, asker.run_pk) if asker.run_pk else None
-    if own is None and not store.sender.is_local:
-        raise Forbidden("Only a task or a callback can trigger a run.")
     actor = f"{own.info.dag_id}/{own.info.run_id}" if own else "a test"
     dag_id, date = trigger.dag_id, trigger.logical_date
     run_id = trigger.run_id or (run_id_for(RunType.MANUAL, date) if date else None)
-    _require(db, asker, Right.TRIGGER, dag_id)
     if trigger.reset and run_id and (run := runs.lookup(db, dag_id, run_id)):
         _require(db, asker, Right.CHANGE_RUNS, dag_id)
         started = _Started(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
     else:
-        run = triggering.trigger(db, dag_id, run_id, date, parse_conf(trigger.conf), by_task=True)
+        conf = parse_conf(trigger.conf)
+        run = triggering.trigger(db, dag_id, run_id, date, conf, found, by_task=True)
         started = _Started(run.pk)
         if request.masked_conf:
             runs.mask_conf(db, run.pk, request.masked_conf)
@@ -72,7 +91,7 @@ def _write(store: OpenStore, asker: Asker, request: StartRun) -> _Started:
     return started
 
 
-def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> None:
+def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> Dag:
     dag = dag_access.require(db, asker.principal, Right.READ, dag_id)
     if not asker.principal.may_on(right, dag):
         # Without `Viewer`, its first `access_control` would hide it from every other team.
@@ -82,3 +101,4 @@ def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> None
             f"{asker.team!r} start it with "
             f"access_control={{{asker.team!r}: {{'can_edit'}}{others}}}."
         )
+    return dag

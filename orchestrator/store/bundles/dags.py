@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from operator import itemgetter
 from statistics import mode
 from typing import Any
 
@@ -16,11 +17,12 @@ from orchestrator.core.spec.dag import (
     how_to_choose,
 )
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import Interval, PlannedRun
+from orchestrator.core.spec.schedule import Custom, Interval, PlannedRun
 from orchestrator.store import events
+from orchestrator.store.bundles import plans
 from orchestrator.store.bundles.records import Dag, NarrowedDag, Summary
 from orchestrator.store.db import direct
-from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.columns import Moment, upsert
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags, versions
 from orchestrator.store.db.tables.history import runs
 
@@ -40,10 +42,9 @@ _PAUSE = _CHANGE.values(paused=True, pause_number=_C.pause_number + 1)
 _SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
     dag_versions.c.id == sa.bindparam("pk")
 )
-_DUE = (
-    sa.select(_C.dag_id, _C.next_run_at)
-    .where(_SCHEDULING, _C.next_run_at <= sa.bindparam("until"))
-    .order_by(_C.next_run_at)
+_UNTIL = sa.bindparam("until", type_=Moment())
+_DUE = sa.select(_C.dag_id, _C.next_run_at, _C.replan_at).where(
+    _SCHEDULING, (_C.next_run_at <= _UNTIL) | (_C.replan_at <= _UNTIL)
 )
 _NARROWED = (
     sa.select(_C.dag_id, _C.bundle_id, bundles.c.owner, _C.access_control)
@@ -69,6 +70,7 @@ def _summarise(spec: DagSpec, earlier_queue: str | None) -> str:
         spec.dialect,
         guess_picks_dates(spec),
         _main_queue(spec) or earlier_queue,
+        isinstance(spec.schedule.timetable, Custom),
     )
     return struct_json.encode(summary).decode()
 
@@ -77,6 +79,7 @@ def _to_dag(row: Any) -> Dag:
     last = row.last_interval_start and Interval(row.last_interval_start, row.last_interval_end)
     summary = struct_json.decode(row.summary, Summary)
     stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
+    stopped = row.timetable_error and f"Its timetable starts no run: {row.timetable_error}"
     dag = Dag(
         row.dag_id,
         row.dag_version_id,
@@ -90,11 +93,13 @@ def _to_dag(row: Any) -> Dag:
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem or row.reload_error or stale,
+        row.problem or stopped or row.reload_error or stale,
         summary,
         row.chosen_dialect and Dialect(row.chosen_dialect),
         row.access_control and _decode_access(row.access_control),
         row.reload_error,
+        row.replan_at,
+        row.timetable_error,
     )
     if dag.is_stalled and not dag.problem:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
@@ -170,6 +175,8 @@ def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None
     """
     switch = _PAUSE if paused else _CHANGE.values(paused=False)
     db.execute(switch.values(problem=problem), {"dag": dag_id})
+    if not paused:  # nobody has kept its plan fresh meanwhile
+        plans.forget(db, dag_id)
     events.add(db, events.Kind.DAG, dag_id=dag_id)
 
 
@@ -214,8 +221,9 @@ def set_next_run(
 
 
 def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
-    """List the unpaused DAGs whose next run is due by `until`, each with that time."""
-    return [(dag_id, at) for dag_id, at in db.execute(_DUE, {"until": until})]
+    """List the unpaused DAGs that are due a run or a new plan by `until`, the earliest first."""
+    rows = db.execute(_DUE, {"until": until})
+    return sorted(((dag_id, min(filter(None, at))) for dag_id, *at in rows), key=itemgetter(1))
 
 
 def delete(db: sa.Connection, dag_id: str) -> None:
@@ -247,6 +255,8 @@ def set_current_version(
         "summary": _summarise(spec, earlier_queue),
         "present": True,
         "problem": None,
+        "replan_at": None,
+        "timetable_error": None,
         "access_control": None if access is None else struct_json.encode(access).decode(),
     }
     db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": spec.starts_paused})

@@ -65,6 +65,7 @@ class Summary(Struct, frozen=True):
     dialect: DialectChoice
     guess_picks_dates: bool = False
     queue: str | None = None  # of most of its tasks, or of those that it last had
+    has_custom_timetable: bool = False
 
 
 class NarrowedDag(NamedTuple):
@@ -96,6 +97,8 @@ class Dag(NamedTuple):
     chosen_dialect: Dialect | None
     access_control: AccessControl | None = None
     reload_error: str | None = None  # its bundle's, which may be about another file
+    replan_at: datetime | None = None
+    timetable_error: str | None = None
 
     @property
     def dialect(self) -> DialectChoice:

@@ -30,7 +30,7 @@ _EARLIER = jobs.alias("earlier")
 _IS_NEXT = ~sa.exists().where(_EARLIER.c.sequence == _C.sequence, _EARLIER.c.id < _C.id)
 _FREE = _C.claim.is_(None) & _IS_NEXT & (_C.not_before.is_(None) | (_C.not_before <= NOW))
 _TEAM = teams.of_bundle(_C.bundle_id)
-_COLUMNS = (_C.id, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
+_COLUMNS = (_C.id, _C.kind, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
 _HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C.claim.is_not(None))
 
 
@@ -59,6 +59,8 @@ def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int]:
             query = sa.select(versions.c.bundle_id).where(versions.c.id == body.version_id)
         case RunCallbacks():
             query = sa.select(dags.c.bundle_id).where(dags.c.dag_id == body.run.dag_id)
+        case _:
+            query = sa.select(dags.c.bundle_id).where(dags.c.dag_id == body.dag_id)
     return query.scalar_subquery()
 
 
@@ -71,18 +73,18 @@ def _free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
 
 def claim(
     db: sa.Connection,
-    kind: JobKind,
+    kinds: Collection[JobKind],
     worker_id: str,
     queues: Collection[str],
     claim: str,
     but_not: Collection[int] = (),
     team: str | None = None,
 ) -> ClaimedJob | None:
-    """Claim the oldest free job of a kind. Safe to repeat with the same `claim`."""
+    """Claim the oldest free job of these kinds. Safe to repeat with the same `claim`."""
     again = sa.select(*_COLUMNS).where(_C.claim == claim, _C.worker_id == worker_id)
     if row := db.execute(again).first():
         return ClaimedJob(*row)
-    free = _free_for(queues, team).where(_C.kind == kind, _C.id.not_in(but_not))
+    free = _free_for(queues, team).where(_C.kind.in_(kinds), _C.id.not_in(but_not))
     oldest = free.order_by(_C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
     take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
     take = take.values(claim=claim, claimed_team=_TEAM, worker_id=worker_id, tries=_C.tries + 1)
@@ -118,6 +120,12 @@ def lock_if_unclaimed(db: sa.Connection, body: JobBody) -> bool:
     """Whether this job still waits. If so, nobody begins it until the transaction ends."""
     waiting = (_C.body == msgspec.json.encode(body).decode(), _C.claim.is_(None))
     return db.execute(sa.select(_C.id).where(*waiting).with_for_update()).first() is not None
+
+
+def withdraw(db: sa.Connection, body: JobBody) -> None:
+    """Delete a job whose result is no longer wanted, unless a worker has begun it."""
+    same = _C.body == msgspec.json.encode(body).decode()
+    db.execute(sa.delete(jobs).where(same, _C.claim.is_(None)))
 
 
 def finish(db: sa.Connection, worker_id: str, hold: JobHold) -> ClaimedJob | None:

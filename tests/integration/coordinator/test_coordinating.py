@@ -97,5 +97,5 @@ def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_i
         events.add(stepped.db, events.Kind.CAPACITY)
     attempts.end(stepped.db, claim, Outcome(Ending.FAILED, "killed"), died=True)
     stepped.settle()
-    owed = jobs.claim(stepped.db, "callbacks", WORKER.id, (), "job")
+    owed = jobs.claim(stepped.db, ["callbacks"], WORKER.id, (), "job")
     assert owed and owed.decode().instance_id == claim.instance_id

@@ -151,12 +151,12 @@ def test_a_deposed_leader_cannot_renew(db):
 
 def test_a_job_goes_to_one_worker_and_to_another_when_that_one_is_lost(db):
     jobs.add(db, LoadVersion(7))
-    job = jobs.claim(db, "load", WORKER.id, (), "a")
-    assert jobs.claim(db, "load", WORKER.id, (), "a") == job
-    assert jobs.claim(db, "load", "other", (), "b") is None
+    job = jobs.claim(db, ["load"], WORKER.id, (), "a")
+    assert jobs.claim(db, ["load"], WORKER.id, (), "a") == job
+    assert jobs.claim(db, ["load"], "other", (), "b") is None
     workers.remove(db, WORKER.id)
     assert jobs.free_orphans(db)
-    assert jobs.claim(db, "load", "other", (), "b").decode() == LoadVersion(7)
+    assert jobs.claim(db, ["load"], "other", (), "b").decode() == LoadVersion(7)
     assert not jobs.finish(db, WORKER.id, job.hold)
 
 
@@ -203,7 +203,7 @@ def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
     for _ in range(3):
         load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 1
-    jobs.claim(db, "load", WORKER.id, (), "a")
+    jobs.claim(db, ["load"], WORKER.id, (), "a")
     load_requests.reload_readers(db, ["cursor"])
     assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
 

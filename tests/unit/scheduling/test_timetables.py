@@ -11,8 +11,8 @@ from dateutil import tz
 from dateutil.relativedelta import MO, relativedelta
 from support.command import CASES
 
-from orchestrator.authoring.dag import timetables as kinds
 from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.authoring.timetables import schedules, simple, trigger
 from orchestrator.core.scheduling.timetables import (
     count_due,
     manual_interval,
@@ -31,7 +31,7 @@ def at(text):
 
 
 def build(schedule, start="2024-01-01", *, dialect=2, zone="UTC", catchup=True, end=None):
-    built = kinds.build_schedule(
+    built = schedules.build_schedule(
         schedule,
         dialect=Dialect(dialect),
         timezone=zone,
@@ -127,7 +127,7 @@ def test_a_cron_that_never_ticks_loads_and_never_runs():
 
 
 def test_several_crons_run_in_turn_and_share_a_common_tick():
-    timetable = kinds.MultipleCronTriggerTimetable("0 0,12 * * *", "0 0,8 * * *", timezone="UTC")
+    timetable = trigger.MultipleCronTriggerTimetable("0 0,12 * * *", "0 0,8 * * *", timezone="UTC")
     assert [moment.hour for moment in due_times(build(timetable), 4)] == [0, 8, 12, 0]
 
 
@@ -135,7 +135,7 @@ def test_several_crons_run_in_turn_and_share_a_common_tick():
     ("immediately", "day"), [(False, 6), (True, 5), (HOUR, 6), (12 * HOUR, 5)], ids=str
 )
 def test_run_immediately_picks_the_first_run_of_a_dag_without_a_start_date(immediately, day):
-    timetable = kinds.CronTriggerTimetable("@daily", timezone="UTC", run_immediately=immediately)
+    timetable = trigger.CronTriggerTimetable("@daily", timezone="UTC", run_immediately=immediately)
     assert due_times(build(timetable, None, catchup=False), 1, "2024-03-05T10:00")[0].day == day
 
 
@@ -145,7 +145,7 @@ def test_months_are_calendar_months():
 
 def test_without_catchup_a_run_is_not_lost_or_moved_by_asking_just_after_it_is_due():
     due, now = at("2024-03-05"), at("2024-03-05T00:00:02")
-    events = build(kinds.EventsTimetable([due - DAY, due]), catchup=False)
+    events = build(simple.EventsTimetable([due - DAY, due]), catchup=False)
     assert next_run(events, None, now).run_after == due
     period = build(DAY, dialect=3, catchup=False)
     assert next_run(period, Interval(due - DAY, due - DAY), now).run_after == due
@@ -159,8 +159,8 @@ def test_without_catchup_a_run_is_not_lost_or_moved_by_asking_just_after_it_is_d
         (6 * HOUR, 2, "2024-03-04T18:00", "2024-03-05"),
         ("0 6 * * *", 3, "2024-03-05", "2024-03-05"),
         (None, 2, "2024-03-05", "2024-03-05"),
-        (kinds.DeltaTriggerTimetable(DAY, interval=HOUR), 3, "2024-03-04T23:00", "2024-03-05"),
-        (kinds.EventsTimetable([at("2024-02-02")], True), 3, "2024-02-02", "2024-02-02"),
+        (trigger.DeltaTriggerTimetable(DAY, interval=HOUR), 3, "2024-03-04T23:00", "2024-03-05"),
+        (simple.EventsTimetable([at("2024-02-02")], True), 3, "2024-02-02", "2024-02-02"),
     ],
 )
 def test_a_manual_run_covers_what_it_does_in_airflow(schedule, dialect, start, end):
@@ -169,7 +169,8 @@ def test_a_manual_run_covers_what_it_does_in_airflow(schedule, dialect, start, e
 
 
 @pytest.mark.parametrize(
-    "schedule", ["@daily", DAY, kinds.CronTriggerTimetable("@daily", timezone="UTC", interval=DAY)]
+    "schedule",
+    ["@daily", DAY, trigger.CronTriggerTimetable("@daily", timezone="UTC", interval=DAY)],
 )
 def test_a_backfill_has_both_of_its_ends(schedule):
     runs = runs_between(build(schedule, catchup=False), at("2024-02-01"), at("2024-02-03"))
@@ -184,11 +185,6 @@ def test_due_runs_are_counted_up_to_a_bound():
     assert count_due(build("@continuous"), None, now, 100) == 1
 
 
-class Workdays(kinds.Timetable):
-    def next_dagrun_info(self, **_):
-        return None
-
-
 @pytest.mark.parametrize(
     ("schedule", "cause"),
     [
@@ -198,7 +194,7 @@ class Workdays(kinds.Timetable):
         (timedelta(0), "must be positive"),
         (relativedelta(weekday=MO), "Use a cron"),
         (5, "not a schedule"),
-        (Workdays(), "EventsTimetable"),
+        (simple.OnceTimetable, "Give an instance"),
     ],
 )
 def test_a_bad_schedule_is_refused_with_its_cause(schedule, cause):

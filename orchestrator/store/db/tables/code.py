@@ -77,6 +77,25 @@ dags = sa.Table(
     # Kept here, not looked up among the runs: deleting old runs must not repeat them.
     sa.Column("last_interval_start", Moment),
     sa.Column("last_interval_end", Moment),
+    sa.Column("replan_at", Moment, index=True),  # when to ask its custom timetable again
+    sa.Column("timetable_error", Text),  # why that gives no next run
     sa.Column("problem", Text),
     sa.Column("access_control", Text),  # that of its current version, which covers all its runs
+)
+
+timetable_plans = sa.Table(
+    "timetable_plans",
+    metadata,
+    part_of("dag_id", "dags.dag_id", primary_key=True),
+    required("dag_version_id", Id),
+    required("plan", Text),
+)
+
+# What workers have found by asking a DAG's code, for those who wait for it.
+findings = sa.Table(
+    "findings",
+    metadata,
+    sa.Column("key", Text, primary_key=True),
+    sa.Column("finding", Text),
+    required("asked_at", Moment, default=NOW),
 )

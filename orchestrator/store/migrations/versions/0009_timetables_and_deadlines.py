@@ -1,8 +1,29 @@
-"""The runs that custom timetables have planned, and deadlines."""
+"""The runs that custom timetables have planned, workers' findings, and deadlines."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0009"
 down_revision = "0008"
 
+_MOMENT = sa.DateTime(timezone=True)
+
 
 def upgrade() -> None:
-    pass
+    op.add_column("dags", sa.Column("replan_at", _MOMENT))
+    op.add_column("dags", sa.Column("timetable_error", sa.Text))
+    op.create_index("ix_dags_replan_at", "dags", ["replan_at"])
+    op.create_table(
+        "timetable_plans",
+        sa.Column(
+            "dag_id", sa.Text, sa.ForeignKey("dags.dag_id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("dag_version_id", sa.BigInteger, nullable=False),
+        sa.Column("plan", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "findings",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("finding", sa.Text),
+        sa.Column("asked_at", _MOMENT, nullable=False),
+    )

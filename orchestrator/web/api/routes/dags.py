@@ -60,6 +60,7 @@ class Reading(TypedDict):
     more: bool
     first_logical_date: str | None
     first_run_at: str | None
+    unknown: str | None  # why a custom timetable's runs cannot be told
 
 
 class DagDetail(DagView):
@@ -132,8 +133,9 @@ def show_dag(cluster: ClusterDep, caller: Viewer, dag_id: str) -> DagDetail:
             "more": more,
             "first_logical_date": iso(first.logical_date) if first else None,
             "first_run_at": iso(first.run_after) if first else None,
+            "unknown": unknown,
         }
-        for dialect, runs_due, more, first in forecasts
+        for dialect, runs_due, more, first, unknown in forecasts
     ]
     tasks: dict[str, TaskDefinition] = {
         task.task_id: {

@@ -1,0 +1,1 @@
+"""Timetables: the built-in ones, which users may extend, and what a `schedule` argument means."""
