@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.error_isolation import isolate_errors
+from orchestrator.coordinator.listener_jobs import ListenerJobs
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.scheduling.admission import Admission, Demands, demands_of
@@ -33,6 +34,7 @@ class ActiveRuns:
         self.graphs = GraphCache()
         self.admission: Admission[Instance] = Admission()
         self.unclaimed = UnclaimedMessages()
+        self.listeners = ListenerJobs()
         self.runs: dict[int, ActiveRun] = {}
         self.running: defaultdict[str, dict[int, ActiveRun]] = defaultdict(dict)  # by DAG id
         self.touched: dict[ActiveRun, None] = {}

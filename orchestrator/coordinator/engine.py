@@ -105,6 +105,7 @@ class Engine:
 
     def _load(self, db: sa.Connection) -> None:
         """Read the runs that are running, or that still have processes."""
+        self._active_runs.listeners.note_workers(workers.list_all(db))
         running = runs.running_pks(db)
         for pk in sorted(running | instances.runs_with_claims(db)):
             try:
@@ -160,6 +161,7 @@ class Engine:
         self, db: sa.Connection, run: ActiveRun, row: instances.Row, kind: str, outbox: Outbox
     ) -> None:
         """Have a worker run the callbacks that a dead attempt could not."""
+        self._active_runs.listeners.attempt_died(db, outbox, run, row)
         task = run.graph.tasks.get(row.task_id)
         failed = row.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY)
         if (
@@ -186,6 +188,7 @@ class Engine:
     def _count_slots(self, db: sa.Connection, now: datetime) -> list[workers.Worker]:
         """Update the sizes of queues and pools, and return the workers."""
         known_workers = workers.list_all(db)
+        self._active_runs.listeners.note_workers(known_workers)
         self._active_runs.admission.sizes = cluster_sizes(
             (w.capacity for w in known_workers), pools.sizes(db)
         )

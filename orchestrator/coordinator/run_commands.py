@@ -66,7 +66,8 @@ class RunCommandApplier:
                 runs.set_cancelled_by(db, run.pk, change.cancelled_by)
             if change.state is not None:
                 runs.set_state(db, run.pk, change.state, change.reason)
-            self._active_runs.load(db, run.pk)
+            loaded = self._active_runs.load(db, run.pk)
+            self._active_runs.listeners.command_applied(db, self._outbox, loaded, change)
             self.changed_runs.append(Planned(run, change))
 
     def _stop_attempts(self, change: RunChange) -> None:

@@ -126,7 +126,8 @@ class RunLifecycle:
                     return
                 if room > 0:
                     runs.set_state(db, queued.pk, RunState.RUNNING)
-                    self._active_runs.load(db, queued.pk)
+                    run = self._active_runs.load(db, queued.pk)
+                    self._active_runs.listeners.run_changed(db, outbox, run, RunState.RUNNING)
                 elif not self._make_room(db, dag_id, queued.logical_date, now):
                     return
 
@@ -170,6 +171,7 @@ class RunLifecycle:
                 summarise_cancel(run.machine, actor) if actor else summarise(run.machine, stale)
             )
             runs.set_state(db, run.pk, state, summary)
+            self._active_runs.listeners.run_changed(db, outbox, run, state)
             self._active_runs.drop(run.pk)
             reason = "task_failure" if state is RunState.FAILED else "success"
             self._after_end(db, run, state, reason, outbox)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
+from orchestrator.authoring.extensions import plugins
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.authoring.tasks.resources import memory_wanted
 from orchestrator.config import settings
@@ -20,6 +21,7 @@ from orchestrator.protocol.jobs import (
     Attempt,
     Callback,
     Discover,
+    InspectPlugins,
     Job,
     Parse,
     RunTriggers,
@@ -30,6 +32,7 @@ from orchestrator.protocol.notices import Found, Outcome, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.execution import listener_calls
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
 from orchestrator.runtime.loading.discovery import discover
@@ -37,6 +40,7 @@ from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds, shared
 from orchestrator.runtime.loading.parsing import parse
 from orchestrator.runtime.loading.pinned_graph import require_pinned
+from orchestrator.runtime.loading.plugin_loading import load_plugins
 from orchestrator.runtime.task_logging import log_failure
 
 
@@ -65,13 +69,23 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
     task_logging.configure()
     match job:
         case Attempt():
-            _attempt(job, supervisor)
+            if job.has_plugins or plugins.ANY_INSTALLED:
+                load_plugins(job.source)
+            with listener_calls.attempt_lifecycle():
+                _attempt(job, supervisor)
         case Parse():
             supervisor.tell(Parsed(parse(job.source)))
         case Discover():
             from orchestrator.runtime.loading import plugin_warnings
 
             plugin_warnings.report_discovery(discover(job), job.root)
+        case InspectPlugins():
+            from orchestrator.runtime.loading import plugin_warnings
+
+            supervisor.tell(plugin_warnings.inspect_installed())
+        case Callback() if job.changes:
+            load_plugins(job.source)
+            listener_calls.run_listeners(job, lambda: _load_dag(job.source, job.run.dag_id))
         case Callback():
             _callback(job, supervisor)
         case Answering():
