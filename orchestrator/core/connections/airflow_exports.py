@@ -41,7 +41,7 @@ def _variable(entry: Any) -> tuple[str, str | None]:
 def parse_entries(data: bytes, file_name: str) -> dict[str, Any]:
     """Return what a JSON, YAML or .env file has for each id or key."""
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode(json.detect_encoding(data))  # PowerShell writes UTF-16
     except UnicodeDecodeError:
         raise BadInput(f"{file_name} is not UTF-8 text.") from None
     extension = PurePath(file_name).name.rpartition(".")[2].lower()

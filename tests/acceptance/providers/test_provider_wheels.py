@@ -25,6 +25,7 @@ pytestmark = pytest.mark.timeout(900)  # the first run installs the packages
 
 def connections(cluster, folder, ports, web, smtp):
     aws = {"endpoint_url": f"http://{LOOPBACK}:{ports['s3']}", "region_name": "us-east-1"}
+    account = {"conn_type": "aws", "login": "fake-id", "password": "fake-key", "extra": aws}
     mail = {"disable_tls": True, "disable_ssl": True, "from_email": "shop@shop.test"}
     ssh = {"host": LOOPBACK, "port": ports["ssh"], "login": "ann", "password": "open-sesame"}
     trust = {"look_for_keys": False, "host_key": (folder / "host_key").read_text().strip()}
@@ -34,12 +35,8 @@ def connections(cluster, folder, ports, web, smtp):
         "web": web.url,
         "slack": {"conn_type": "slackwebhook", "password": f"{web.url}/slack"},
         "smtp_default": {"conn_type": "smtp", "host": LOOPBACK, "port": smtp.port, "extra": mail},
-        "aws_default": {
-            "conn_type": "aws",
-            "login": "fake-id",
-            "password": "fake-key",
-            "extra": aws,
-        },
+        "aws_default": account,
+        "backup": account,
         "box": {"conn_type": "ssh", **ssh, "extra": trust},
     }
 
@@ -63,10 +60,11 @@ def site(tmp_path_factory, environments, keep_environments):
         listed.write_text(json.dumps(connections(cluster, folder, ports, web, smtp)))
         keep_environments(cluster.settings("worker")["ORCHESTRATOR_HOME"])
         docker = f"http://{LOOPBACK}:{ports['docker']}"
-        cluster.with_workers("worker", DOCKER_URL=docker, AWS_EC2_METADATA_DISABLED="true")
+        moto = {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{ports['s3']}", **NO_CLOUD}
+        cluster.with_workers("worker", DOCKER_URL=docker, **moto)
         cluster.cli("connections", "import", listed)
         cluster.submit(NEWEST)
-        yield SimpleNamespace(cluster=cluster, folder=folder, web=web, smtp=smtp)
+        yield SimpleNamespace(cluster=cluster, folder=folder, web=web, smtp=smtp, moto=moto)
 
 
 def results(run):
@@ -139,6 +137,41 @@ def test_a_deferred_s3_sensor_sees_what_a_transfer_writes(site):
     got = results(waiting)
     assert got["read"] == ["product,quantity\nmug,5\n", ["marker", "rows.csv"]]
     assert got["setting"].startswith("airflow.providers.amazon."), "the provider's own default"
+
+
+def test_object_storage_paths_reach_s3_and_pass_through_xcom_and_templates(site):
+    run = site.cluster.trigger("object_paths")
+    keys = ["done/orders.csv", "object_paths.csv", "streamed.csv"]
+    assert results(run)["read"] == ["mug,5\n", 6, False, "aws_default", keys]
+
+
+def test_secrets_come_from_vault_then_aws_and_then_the_cluster(site, keep_environments):
+    def in_vault(path, **fields):
+        site.web.answer(f"/v1/secret/data/{path}", {"data": {"data": fields, "metadata": {}}})
+
+    site.web.answer("/v1/auth/token/lookup-self", {"data": {}})
+    in_vault("connections/in_vault", conn_uri="mysql://bob:kept-by-vault@db.shop.test")
+    in_vault("variables/colour", value="from vault")
+    settings = {
+        "AIRFLOW__WORKERS__SECRETS_BACKEND": (
+            "airflow.providers.hashicorp.secrets.vault.VaultBackend"
+        ),
+        "AIRFLOW__WORKERS__SECRETS_BACKEND_KWARGS": json.dumps(
+            {"url": site.web.url, "token": "fake-vault-token"}
+        ),
+        "AIRFLOW__SECRETS__BACKEND": (
+            "airflow.providers.amazon.aws.secrets.secrets_manager.SecretsManagerBackend"
+        ),
+        "AIRFLOW__SECRETS__BACKEND_KWARGS": '{"region_name": "us-east-1"}',
+        "AWS_ACCESS_KEY_ID": "fake-id",
+        "AWS_SECRET_ACCESS_KEY": "fake-key",
+    }
+    keep_environments(site.cluster.settings("secrets")["ORCHESTRATOR_HOME"])
+    site.cluster.with_workers("secrets", queues="secrets", **settings, **site.moto)
+    got = results(run := site.cluster.trigger("stored_secrets"))
+    site.cluster.services["secrets"].stop()
+    assert got["read"] == [["mysql", "postgres", "sqlite"], ["from vault", "from aws", "7"]]
+    assert "passwords: *** ***" in run.log("read") and "ERROR" not in run.log("read")
 
 
 def test_a_file_goes_by_sftp_and_is_read_over_ssh(site, tmp_path):

@@ -4,7 +4,7 @@ import re
 import shutil
 import stat
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import fsspec
@@ -82,8 +82,8 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
         elif isinstance(first, str) and (address := _ADDRESS.fullmatch(first)):
             first, conn_id = f"{address[1]}://{address[3]}", conn_id or address[2]
             protocol = protocol or address[1]
-        if protocol and get_upath_class(protocol) is None:  # a scheme for `attach`
-            register_implementation(protocol, type("AttachedPath", (UPath,), {}))
+        if protocol:
+            _allow_scheme(protocol)
         super().__init__(first, *rest, protocol=protocol, **options)
         self.conn_id = conn_id or None
         self._store = _LazyFileSystem(self.protocol, self.conn_id, self.__wrapped__.storage_options)
@@ -241,12 +241,19 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
         return hash(str(self))
 
     def __str__(self) -> str:
-        if self.protocol and self.conn_id:
+        if self.protocol and self.conn_id and self.is_absolute():
             return f"{self.protocol}://{self.conn_id}@{self.path}"
         return str(self.__wrapped__)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self)!r})"
+
+
+@cache
+def _allow_scheme(protocol: str) -> None:
+    """Let a path have a scheme that fsspec does not know, since `attach` may serve it."""
+    if get_upath_class(protocol) is None:
+        register_implementation(protocol, type("AttachedPath", (UPath,), {}))
 
 
 def _as_path(path: Any) -> ObjectStoragePath:

@@ -1,0 +1,6 @@
+both: file
+number: 5
+nested:
+  rows: 3
+listed:
+  - only
