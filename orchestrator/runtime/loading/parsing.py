@@ -19,6 +19,7 @@ from orchestrator.core.spec.dag import ArgumentHashes, DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
 from orchestrator.protocol.jobs import Source
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.loading import plugin_loading
 from orchestrator.runtime.loading.bash_warnings import airflow_calls
 from orchestrator.runtime.loading.discovery import is_discoverable
 from orchestrator.runtime.loading.load_errors import load_error_of
@@ -34,10 +35,15 @@ def parse(source: Source) -> LoadReport:
     bundle.activate()
     watch = ImportTracer(bundle)
     with watch.watching():
+        plugin_loading.load_plugins(source)
         dags, report = inspect_file(bundle, source, OutsideReadTracer(bundle))
         if dags and any(map(is_provider, list(sys.modules))):
             import_hooks(dags)
-    return replace(report, libraries=watch.libraries() if dags else ())
+    return replace(
+        report,
+        dags=plugin_loading.with_plugins(report.dags),
+        libraries=watch.libraries() if dags else (),
+    )
 
 
 def inspect_file(
