@@ -25,6 +25,8 @@ _SECTIONS = {
         "dags": ("dags:dags", "List, trigger, pause, backfill, roll back."),
         "runs": ("runs:runs", "List, show, cancel, rerun."),
         "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test one without servers."),
+        "approvals": ("approvals:approvals", "List and answer the tasks that wait for a person."),
+        "assets": ("assets:assets", "List assets and their watchers; update one from outside."),
         "bundles": ("submit:bundles", "List and transfer bundles."),
         "variables": ("admin.variables:variables", "Set, list, import, export."),
         "connections": ("admin.connections:connections", "Add, list, import, export."),

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from orchestrator.core.spec.schedule import Interval
 from orchestrator.core.states import RunState, RunType, TaskState
 
 RETURN_KEY = "return_value"
@@ -76,10 +77,17 @@ class AssetUpdate(Struct, frozen=True, omit_defaults=True):
 
 
 class AssetEvent(Struct, frozen=True):
-    """An update of an asset, with its time and the task instance that made it."""
+    """An update of an asset, with its time and the task instance that made it, if one did."""
 
     update: AssetUpdate
     at: datetime
-    source: RunInfo
-    task_id: str
-    map_index: int
+    source: RunInfo | None = None  # None if it came from outside, or from a watcher
+    task_id: str | None = None
+    map_index: int = UNMAPPED
+    team: str | None = None  # of a watcher, which alone is handed the secrets in its event
+
+    @property
+    def interval(self) -> Interval:
+        """The data interval that it stands for."""
+        run = self.source
+        return Interval(run.interval_start, run.interval_end) if run else Interval(self.at, self.at)

@@ -31,6 +31,7 @@ class Firing(StrEnum):
     SUCCESS = "success"  # these three end the task, and come with an encoded dict of XComs
     SKIPPED = "skipped"
     FAILED = "failed"
+    REPLY = "reply"  # it waited for a person and not for a trigger, and has to ask for the reply
 
 
 class Fired(Struct, frozen=True):
@@ -48,7 +49,7 @@ class Resumption(Struct, frozen=True):
     fired: Fired
 
 
-class TriggerStart(Struct, frozen=True):
+class TriggerStart(Struct, frozen=True, tag=True):
     """A trigger to run, and the task that waits for it."""
 
     id: int
@@ -57,9 +58,24 @@ class TriggerStart(Struct, frozen=True):
     run_id: str
     task: TaskInfo
 
+    @property
+    def dialect(self) -> Dialect:
+        return self.deferral.dialect
+
+
+class WatcherStart(Struct, frozen=True, tag=True):
+    """A watcher to run, and where to find it."""
+
+    id: int
+    name: str
+    asset_uri: str
+    dag_id: str
+    dag_file: str
+    dialect: Dialect
+
 
 class TriggerOrders(Struct, frozen=True):
     """The triggers that a triggerer's process is to start and to stop."""
 
-    start: list[TriggerStart]
+    start: list[TriggerStart | WatcherStart]
     stop: dict[int, bool]  # each with whether to call its `on_kill`; repeated until it has ended

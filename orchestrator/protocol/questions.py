@@ -12,6 +12,7 @@ from orchestrator.core.records import (
     TaskInfo,
     XComValue,
 )
+from orchestrator.core.runs.approvals import Approval, ApprovalRequest
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.states import RunState, RunType
 from orchestrator.protocol.deferral import Fired, TriggerOrders
@@ -56,6 +57,13 @@ class SetVariable(Question[None], frozen=True):
     key: str
     value: str | None  # None deletes it
     description: str | None = None
+
+
+class ListVariableKeys(Question[list[str]], frozen=True):
+    """List the keys of the Variables that `GetVariable` would find, in order."""
+
+    answer = list[str]
+    prefix: str = ""
 
 
 class GetConnection(Question[ConnectionRecord | None], frozen=True):
@@ -163,6 +171,36 @@ class FindAssetEvents(Question[list[AssetEvent]], frozen=True):
     key: str | None = None
 
 
+class AskPerson(Question[None], frozen=True):
+    """Show a request to people. The task then ends its attempt, to await their input."""
+
+    request: ApprovalRequest
+
+
+class GetApproval(Question[Approval | None], frozen=True):
+    """Get what this task instance has last asked a person, with the reply if there is one."""
+
+    answer = Approval | None
+
+
+class GetState(Question[str | None], frozen=True):
+    """Get a value, as JSON, from the state store of this task instance or of an asset."""
+
+    answer = str | None
+    asset: str | None  # "uri:…" or "name:…"; None for the task's own store
+    key: str
+
+
+class SetState(Question[None], frozen=True):
+    """Set or delete a value in such a store."""
+
+    asset: str | None
+    key: str | None  # None deletes all
+    value: str | None = None  # None deletes it
+    seconds: float | None = None  # for which a task's value is kept; None for as long as its run
+    until_success: bool = False
+
+
 class TriggerNews(Question[TriggerOrders], frozen=True):
     """Report the output and the ends of triggers, and get the next orders."""
 
@@ -171,11 +209,26 @@ class TriggerNews(Question[TriggerOrders], frozen=True):
     ended: dict[int, Fired | None]  # None if it was stopped
 
 
+class WatchedAssets(Question[dict[str, str]], frozen=True):
+    """Get, by URI, the names of the assets that a running watcher updates."""
+
+    answer = dict[str, str]
+    id: int
+
+
+class WatcherEvent(Question[None], frozen=True):
+    """Update those assets. The answer comes when that is stored."""
+
+    id: int
+    extra: str
+
+
 AnyQuestion = (
     Mask
     | Redact
     | GetVariable
     | SetVariable
+    | ListVariableKeys
     | GetConnection
     | PushXCom
     | PullXComs
@@ -186,7 +239,13 @@ AnyQuestion = (
     | DescribeDag
     | TriggerRun
     | FindAssetEvents
+    | AskPerson
+    | GetApproval
+    | GetState
+    | SetState
     | TriggerNews
+    | WatchedAssets
+    | WatcherEvent
 )
 
 

@@ -3,6 +3,7 @@
 User code needs no credentials of its own, and each secret that it is given is noted for masking.
 """
 
+import json
 import logging
 import os
 import time
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from orchestrator.core.connections.sensitive_values import environment_secrets, variable_secrets
 from orchestrator.core.errors import BadInput, NotFound, OrchestratorError, Unreachable
 from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.runs.approvals import ApprovalRequest
 from orchestrator.core.validation import parse_conf
 from orchestrator.process.channel import as_json
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
@@ -27,6 +29,8 @@ from orchestrator.protocol.cluster.task_data import (
     ReadQuestion,
     StartRun,
     UnstorableValue,
+    WriteApproval,
+    WriteState,
     WriteVariable,
     WriteXCom,
 )
@@ -85,12 +89,17 @@ class TaskRequestHandler:
                 self._cluster.call(WriteXCom(self._hold, key, value, masked))
             case questions.SetVariable():
                 self._set_variable(question)
+            case questions.AskPerson(request):
+                self._cluster.call(WriteApproval(self._hold, self._masked_request(request)))
+            case questions.SetState():
+                inside = self.masker.found_in_json(question.value or "")
+                self._cluster.call(WriteState(self._hold, question, inside))
             case questions.TriggerRun():
                 return self._trigger_run(question)
             case questions.FindTasks():
                 return self._find_tasks(question)
-            case questions.TriggerNews():
-                raise BadInput("A worker cannot answer TriggerNews.")
+            case questions.TriggerNews() | questions.WatchedAssets() | questions.WatcherEvent():
+                raise BadInput(f"A worker cannot answer {type(question).__name__}.")
             case _:
                 return self._read(question)
         return None
@@ -124,6 +133,15 @@ class TaskRequestHandler:
         if change.description:
             change = replace(change, description=self.masker.hide(change.description))
         self._cluster.call(WriteVariable(self._hold, change))
+
+    def _masked_request(self, request: ApprovalRequest) -> ApprovalRequest:
+        hide, params = self.masker.hide, {}
+        for name, param in request.params.items():
+            is_secret = bool(self.masker.found_in_json(json.dumps(param.default)))
+            description = param.description and hide(param.description)
+            params[name] = replace(param, description=description, is_secret=is_secret)
+        body = request.body and hide(request.body)
+        return replace(request, subject=hide(request.subject), body=body, params=params)
 
     def _trigger_run(self, trigger: questions.TriggerRun) -> RunInfo:
         if not self._may_trigger:

@@ -8,7 +8,7 @@ import logging
 import re
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,15 @@ from orchestrator.runtime import task_logging
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
 from orchestrator.services.runs import triggering
-from orchestrator.store.runs import instances, runs
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import approvals, instances, runs
 from orchestrator.store.secrets import connections, variables
 from orchestrator.supervision.attempt_reporter import AttemptReporter
 from orchestrator.supervision.task_requests import TaskRequestHandler
+from orchestrator.supervision.terminal_answers import TerminalAnswers
 from orchestrator.testing.in_memory_cluster import WORKER, InMemoryCluster, InProcessSupervisor
+
+_PATIENCE = timedelta(seconds=0.1)  # for input, before a request's timeout is looked at again
 
 
 def run(
@@ -118,6 +122,7 @@ class _TestRun:
         self.file = Path(dag.fileloc).name
         self.dialect = DialectChoice(dag.dialect, "it was made so")
         self._source = Source(dag.folder, self.file, self.dialect)
+        self._answers = TerminalAnswers()
 
     def run(self, date: datetime, conf: Mapping[str, Any]) -> DagRun:
         cluster, pk = self._cluster, self._start(date, conf)
@@ -157,10 +162,29 @@ class _TestRun:
         """Wait for a task to be queued. None if the run has ended, or can never go on."""
         cluster = self._cluster
         cluster.step()
-        while not cluster.messages and self._is_open(pk) and (due := cluster.next_wakeup()):
-            time.sleep(max(0.0, (due - datetime.now(UTC)).total_seconds()))
-            cluster.step(not_before=due)
+        while not cluster.messages and self._is_open(pk):
+            if self._ask_person(pk):
+                cluster.step()
+            elif due := cluster.next_wakeup():
+                time.sleep(max(0.0, (due - datetime.now(UTC)).total_seconds()))
+                cluster.step(not_before=due)
+            else:
+                break
         return cluster.messages.popleft() if cluster.messages else None
+
+    def _ask_person(self, pk: int) -> bool:
+        """Wait for the reply to one request of the run's tasks. False if none is open."""
+        with self._cluster.database.connect() as db:
+            waiting, now = approvals.list_open(db, run_pk=pk), current_time(db)
+        # The time is counted, and not read, as a test may have frozen the clock.
+        while waiting and not (
+            found := self._answers.step(waiting, now, _PATIENCE.total_seconds())
+        ):
+            now += _PATIENCE
+        if waiting and found:
+            with self._cluster.database.transaction() as db:
+                approvals.settle(db, *found)
+        return bool(waiting)
 
     def _is_open(self, pk: int) -> bool:
         """Queued counts: the coordinator puts back a run that waits for an earlier, queued one."""

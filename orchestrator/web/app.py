@@ -20,6 +20,8 @@ from orchestrator.web.monitoring import health, metrics
 from orchestrator.web.pages.page_request import render_bare, wants_page
 from orchestrator.web.pages.routes import (
     api_docs,
+    approvals,
+    assets,
     code,
     dags,
     graph,
@@ -36,7 +38,10 @@ from orchestrator.web.size_limit import SizeLimit
 from orchestrator.web.templating import templates
 
 _LOGINS = (login, single_sign_on, login_handover)
-_PAGES = (api_docs, dags, graph, grid, timeline, code, task_panel, task_log, cluster_pages)
+_PAGES = (
+    *(api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
+    *(approvals, assets, cluster_pages),
+)
 # Every route of the server, by the prefix of its path.
 ROUTERS = {
     api.PREFIX: api.ROUTERS,

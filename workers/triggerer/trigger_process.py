@@ -11,11 +11,10 @@ from contextlib import suppress
 
 from orchestrator.core.errors import OrchestratorError, Unreachable
 from orchestrator.protocol.cluster.holds import TriggersHold
-from orchestrator.protocol.cluster.triggers import AppendTriggerLogs
-from orchestrator.protocol.deferral import Fired, Firing, TriggerOrders, TriggerStart
+from orchestrator.protocol.deferral import Fired, Firing, TriggerOrders, TriggerStart, WatcherStart
 from orchestrator.protocol.jobs import RunTriggers
 from orchestrator.protocol.notices import Notice
-from orchestrator.protocol.questions import AnyQuestion, TriggerNews
+from orchestrator.protocol.questions import AnyQuestion, TriggerNews, WatchedAssets, WatcherEvent
 from orchestrator.supervision.task_requests import TaskRequestHandler
 from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempt
@@ -23,7 +22,8 @@ from workers.execution.process_start import note_start_failure, start_process
 from workers.health import CannotStart
 from workers.lease import Lease
 from workers.sandbox.supervisor import NeverStarted, supervise
-from workers.triggerer.active_trigger import ActiveTrigger, StopReason
+from workers.triggerer.active_trigger import HeldTrigger, StopReason
+from workers.triggerer.active_watcher import ActiveWatcher
 
 log = logging.getLogger(__name__)
 
@@ -37,20 +37,16 @@ class TriggerProcess:
     """Starts one process for triggers, and is its `ProcessHandler` on a thread of its own."""
 
     def __init__(
-        self, context: WorkerContext, lease: Lease, term: int, triggers: Sequence[ActiveTrigger]
+        self, context: WorkerContext, lease: Lease, term: int, triggers: Sequence[HeldTrigger]
     ) -> None:
         self._context, self._lease, self._term = context, lease, term
-        first = triggers[0].claim
-        self._dag_version_id, hold = (
-            first.dag_version_id,
-            TriggersHold(first.team),
-        )
+        self._dag_version_id, hold = triggers[0].dag_version_id, TriggersHold(triggers[0].team)
         self._offering = threading.Lock()
         self.is_open = True
         self._offered = list(triggers)
-        self._running: dict[int, ActiveTrigger] = {}
+        self._running: dict[int, HeldTrigger] = {}
         self._stop_by: dict[int, float] = {}
-        self._with_new_output: dict[int, ActiveTrigger] = {}
+        self._with_new_output: dict[int, HeldTrigger] = {}
         self._requests, self._process = (
             TaskRequestHandler(context.cluster, hold),
             ActiveAttempt(None),
@@ -60,7 +56,7 @@ class TriggerProcess:
         self._killed = self._cannot_start = False
         threading.Thread(target=self._serve, name="triggers", daemon=True).start()
 
-    def offer(self, trigger: ActiveTrigger) -> bool:
+    def offer(self, trigger: HeldTrigger) -> bool:
         """Add a trigger. Return False if the process has ended."""
         with self._offering:
             if self.is_open:
@@ -81,7 +77,7 @@ class TriggerProcess:
             for trigger in self._triggers():  # the triggerer gives back what it finds forgotten
                 trigger.ended.set()
 
-    def _triggers(self) -> list[ActiveTrigger]:
+    def _triggers(self) -> list[HeldTrigger]:
         return [*self._running.values(), *self._offered]
 
     def _supervise(self) -> str:
@@ -116,17 +112,17 @@ class TriggerProcess:
         for part in filter(None, (left[:half], left[half:])):
             TriggerProcess(self._context, self._lease, self._term, part)
 
-    def _may_crash_again(self, trigger: ActiveTrigger, ending: str) -> bool:
+    def _may_crash_again(self, trigger: HeldTrigger, ending: str) -> bool:
         trigger.crashes_alone += 1
         self._write(trigger, self._last_output.decode(errors="replace"))
-        trigger.log.note(ending)
+        trigger.write(f"--- {ending} ---\n")
         if trigger.crashes_alone >= _MOST_CRASHES:
-            trigger.finish(Fired(Firing.ERROR, f"{trigger.deferral.name} failed: {ending}."))
+            trigger.finish(Fired(Firing.ERROR, f"{trigger.name} failed: {ending}."))
         return not trigger.ended.is_set()
 
-    def _write(self, trigger: ActiveTrigger, text: str) -> None:
-        trigger.log.write(self._requests.masker.hide(text).encode())
-        self._with_new_output[trigger.claim.id] = trigger
+    def _write(self, trigger: HeldTrigger, text: str) -> None:
+        trigger.write(self._requests.masker.hide(text))
+        self._with_new_output[trigger.key.id] = trigger
 
     def _exchange(self, news: TriggerNews) -> TriggerOrders:
         """Take in what the triggers have done, and say which to start and stop."""
@@ -136,22 +132,17 @@ class TriggerProcess:
         for key, fired in news.ended.items():
             if fired and fired.kind is Firing.ERROR:
                 fired = Fired(fired.kind, self._requests.masker.hide(fired.value))
-            elif fired:
-                self._running[key].note_secrets_in(fired, self._requests.secrets)
-            self._running[key].finish(fired)
+            self._running[key].finish(fired, self._requests.secrets)
             del self._running[key]
             self._stop_by.pop(key, None)
         return TriggerOrders(self._starts(), self._stops())
 
-    def _starts(self) -> list[TriggerStart]:
+    def _starts(self) -> list[TriggerStart | WatcherStart]:
         with self._offering:
             new, self._offered = self._offered, []
-        self._running.update((trigger.claim.id, trigger) for trigger in new)
-        self._with_new_output.update((trigger.claim.id, trigger) for trigger in new)
-        return [
-            TriggerStart(t.claim.id, t.deferral, t.claim.dag_id, t.claim.run_id, t.claim.task)
-            for t in new
-        ]
+        self._running.update((trigger.key.id, trigger) for trigger in new)
+        self._with_new_output.update((trigger.key.id, trigger) for trigger in new)
+        return [trigger.order() for trigger in new]
 
     def _stops(self) -> dict[int, bool]:
         self._note_stops()
@@ -166,10 +157,8 @@ class TriggerProcess:
     def _store_logs(self) -> None:
         running = [each for each in self._with_new_output.values() if not each.ended.is_set()]
         with suppress(Unreachable):
-            logs = [(each.claim.key, each.log.unstored()) for each in running]
-            self._context.cluster.call_once(AppendTriggerLogs(logs))
-            for trigger in running:
-                trigger.log.mark_stored()
+            if running:
+                running[0].store_logs(self._context.cluster, running)
             self._with_new_output.clear()
 
     def _kill(self) -> None:
@@ -182,6 +171,10 @@ class TriggerProcess:
     def answer(self, question: AnyQuestion) -> object:
         if isinstance(question, TriggerNews):
             return self._exchange(question)
+        if isinstance(question, WatchedAssets | WatcherEvent):
+            watcher = self._running.get(question.id)
+            if isinstance(watcher, ActiveWatcher):
+                return watcher.answer(question, self._requests.masker)
         return self._requests.answer(question)
 
     def on_notice(self, notice: Notice) -> None:

@@ -1,4 +1,4 @@
-"""Claiming the triggers of deferred tasks, which need no slot, and giving each a process."""
+"""Claiming deferred tasks' triggers and assets' watchers, which need no slot, and running each."""
 
 import logging
 import secrets
@@ -15,15 +15,19 @@ from orchestrator.protocol.cluster.triggers import (
     TRIGGERS_PER_CLAIM,
     ClaimedTrigger,
     ClaimTriggers,
+    ClaimWatchers,
     FinishTrigger,
     GiveBackTriggers,
     ListTriggers,
+    ListWatchers,
+    ReleaseWatcher,
     TriggerKey,
 )
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from workers.context import WorkerContext
 from workers.lease import Lease
-from workers.triggerer.active_trigger import ActiveTrigger, StopReason
+from workers.triggerer.active_trigger import ActiveTrigger, HeldTrigger, StopReason
+from workers.triggerer.active_watcher import ActiveWatcher
 from workers.triggerer.trigger_process import TriggerProcess
 
 log = logging.getLogger(__name__)
@@ -39,7 +43,7 @@ class Triggerer:
         self, context: WorkerContext, identity: Callable[[], WorkerIdentity], lease: Lease
     ) -> None:
         self._context, self._identity, self._lease = context, identity, lease
-        self._triggers: dict[TriggerKey, ActiveTrigger] = {}
+        self._triggers: dict[TriggerKey, HeldTrigger] = {}
         self._processes: dict[object, TriggerProcess] = {}  # those that take new triggers
         self._wakeup = threading.Event()
         self._needs_recheck = False
@@ -108,7 +112,14 @@ class Triggerer:
             for claimed in batch:
                 self._start(claimed, term)
             if len(batch) < TRIGGERS_PER_CLAIM:
+                self._claim_watchers(barred, term)
                 return
+
+    def _claim_watchers(self, barred: list[int], term: int) -> None:
+        cluster, worker = self._context.cluster, self._identity()
+        for claim in cluster.call(ClaimWatchers(worker.queues, secrets.token_hex(8), barred)):
+            file = self._context.provisioner.file_of(claim.dag_version_id)
+            self._run(ActiveWatcher(cluster, worker.name, claim, file), term)
 
     def _start(self, claimed: ClaimedTrigger, term: int) -> None:
         cluster, claim, contents = self._context.cluster, claimed.claim, claimed.contents
@@ -116,19 +127,23 @@ class Triggerer:
             failure = Resumption("", "", Fired(Firing.ERROR, contents))
             cluster.call_once(FinishTrigger(claim.key, Handover(failure, [])))
             return
-        self._triggers[claim.key] = active = ActiveTrigger(
-            cluster, self._identity(), claim, contents
-        )
-        key = (claim.version_id, claim.team, contents.deferral.dialect, term)
-        if not (key in self._processes and self._processes[key].offer(active)):
-            self._processes[key] = TriggerProcess(self._context, self._lease, term, [active])
+        self._run(ActiveTrigger(cluster, self._identity(), claim, contents), term)
+
+    def _run(self, held: HeldTrigger, term: int) -> None:
+        self._triggers[held.key], key = held, (held.kind, term)
+        if not (key in self._processes and self._processes[key].offer(held)):
+            self._processes[key] = TriggerProcess(self._context, self._lease, term, [held])
 
     def _compare_with_cluster(self) -> None:
         self._triggers = {key: t for key, t in self._triggers.items() if not t.ended.is_set()}
         self._processes = {key: each for key, each in self._processes.items() if each.is_open}
-        stored = dict(self._context.cluster.call_once(ListTriggers()))
-        if forgotten := stored.keys() - self._triggers.keys():
-            self._context.cluster.call_once(GiveBackTriggers(sorted(forgotten)))
+        call = self._context.cluster.call_once
+        triggers, watchers = dict(call(ListTriggers())), dict(call(ListWatchers()))
+        if forgotten := triggers.keys() - self._triggers.keys():
+            call(GiveBackTriggers(sorted(forgotten)))
+        for key in watchers.keys() - self._triggers.keys():
+            call(ReleaseWatcher(key))
+        stored = triggers | watchers  # no two requests have one claim, so their keys differ
         for key, trigger in self._triggers.items():
             if not stored.get(key):
                 trigger.stop(StopReason.UNWANTED if key in stored else StopReason.MOVING)

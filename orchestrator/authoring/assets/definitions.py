@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.core.scheduling.asset_uris import normal_uri
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import AllOf, AnyOf, AssetCondition, AssetUpdated
 from orchestrator.protocol.questions import FindAssetEvents
@@ -47,6 +47,20 @@ class NamedAsset(BaseAsset):
         return hash(self.key)
 
 
+@dataclass
+class AssetWatcher:
+    """A trigger that updates an asset with each of its events."""
+
+    name: str
+    trigger: Any
+
+    def __post_init__(self) -> None:
+        _checked(self.name)
+        if not getattr(self.trigger, "can_watch_assets", False):
+            kind = type(self.trigger).__name__
+            raise ValueError(f"{kind} cannot watch an asset, as it is no BaseEventTrigger.")
+
+
 @stored_as("Asset")
 @dataclass(init=False, eq=False)
 class Asset(NamedAsset):
@@ -66,7 +80,7 @@ class Asset(NamedAsset):
         *,
         group: str | None = None,
         extra: dict[str, Any] | None = None,
-        watchers: Iterable[object] | None = None,
+        watchers: Iterable[Any] | None = None,
         access_control: object = None,
     ) -> None:
         if name is None and uri is None:
@@ -78,10 +92,9 @@ class Asset(NamedAsset):
                 "An Asset has no access control of its own. Give access_control to the DAGs that "
                 "update it, or to @asset."
             )
-        if watchers:
-            raise Unsupported(
-                "Asset watchers are not supported. Use a sensor whose `outlets` name the asset."
-            )
+        self.watchers: list[AssetWatcher] = list(watchers or ())
+        if not all(isinstance(watcher, AssetWatcher) for watcher in self.watchers):
+            raise TypeError("An asset's watchers must be like AssetWatcher(name=…, trigger=…).")
         self.uri = normal_uri(
             _checked(name if uri is None else uri if isinstance(uri, str) else str(uri))
         )
@@ -210,21 +223,6 @@ class Metadata:
         self.asset = Dataset(uri=asset) if isinstance(asset, str) else asset
         self.extra = extra or {}
         self.alias = AssetAlias(alias) if isinstance(alias, str) else alias
-
-
-def normal_uri(uri: str) -> str:
-    """Normalise a URI, so that each location has one spelling, without a password."""
-    parts = urlsplit(uri)
-    if not parts.scheme or parts.scheme.startswith("x-"):
-        return uri
-    if parts.scheme == "airflow":
-        raise ValueError(f"The scheme of {uri!r} is reserved. Choose another.")
-    return parts._replace(
-        netloc=parts.netloc.rpartition("@")[2] if parts.password else parts.netloc,
-        path=parts.path.rstrip("/") or "/",
-        query=urlencode(sorted(parse_qsl(parts.query))),
-        fragment="",
-    ).geturl()
 
 
 def _checked(name: object) -> str:

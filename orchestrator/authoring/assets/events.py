@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Self
 
 from orchestrator.authoring import current
 from orchestrator.authoring.assets.definitions import (
@@ -12,14 +13,15 @@ from orchestrator.authoring.assets.definitions import (
     AssetRef,
     Metadata,
     NamedAsset,
-    normal_uri,
 )
 from orchestrator.authoring.config.timezone import convert_to_utc
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.core import limits
 from orchestrator.core.records import AssetEvent, AssetUpdate, RunInfo
 from orchestrator.core.scheduling.asset_conditions import keys_of
+from orchestrator.core.scheduling.asset_uris import normal_uri
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindAssetEvents
 
 
@@ -90,14 +92,68 @@ class Event:
         self.extra = json.loads(event.update.extra)
         self.timestamp = convert_to_utc(event.at)
         self.source_aliases = [AssetAlias(name) for name in event.update.aliases]
-        self.source_dag_id = event.source.dag_id
-        self.source_run_id = event.source.run_id
+        self.source_dag_id = event.source and event.source.dag_id
+        self.source_run_id = event.source and event.source.run_id
         self.source_task_id = event.task_id
         self.source_map_index = event.map_index
-        self.source_dag_run = _run_view(event.source)
+        self.source_dag_run = event.source and _run_view(event.source)
+        self.partition_key = None
+
+    def model_dump(self, *, mode: str = "python") -> dict[str, Any]:
+        """The event as a dict, as Airflow 3's events give it. With mode="json", of JSON's types."""
+        at, asset = self.timestamp, self.asset
+        sources = ("source_dag_id", "source_run_id", "source_task_id", "source_map_index")
+        return {
+            "timestamp": at.isoformat().replace("+00:00", "Z") if mode == "json" else at,
+            "extra": self.extra,
+            "asset": {"name": asset.name, "uri": asset.uri, "group": asset.group, "extra": {}},
+            **{name: getattr(self, name) for name in (*sources, "partition_key")},
+        }
 
     def __repr__(self) -> str:
         return f"Event(uri={self.uri!r}, extra={self.extra!r}, from={self.source_dag_id!r})"
+
+
+class EventHistory(list[Event]):
+    """The past events of one inlet. Each method changes the selection, and returns the list."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        super().__init__(events)
+        self._all = list(self)
+        self._after: datetime | None = None
+        self._before: datetime | None = None
+        self._ascending = True
+        self._limit: int | None = None
+
+    def after(self, after: datetime | str) -> Self:
+        self._after = _moment(after)
+        return self._select()
+
+    def before(self, before: datetime | str) -> Self:
+        self._before = _moment(before)
+        return self._select()
+
+    def ascending(self, ascending: bool = True) -> Self:
+        self._ascending = ascending
+        return self._select()
+
+    def limit(self, limit: int) -> Self:
+        self._limit = limit
+        return self._select()
+
+    def _select(self) -> Self:
+        self[:] = [
+            event
+            for event in (self._all if self._ascending else reversed(self._all))
+            if (self._after or event.timestamp)
+            <= event.timestamp
+            <= (self._before or event.timestamp)
+        ][: self._limit]
+        return self
+
+
+def _moment(given: datetime | str) -> datetime:
+    return parse_moment(given if isinstance(given, str) else given.isoformat())
 
 
 class InletEvents(Mapping[Any, list[Event]]):
@@ -106,9 +162,9 @@ class InletEvents(Mapping[Any, list[Event]]):
     def __init__(self, inlets: Iterable[object]) -> None:
         self._inlets = [inlet for inlet in inlets if isinstance(inlet, NamedAsset)]
 
-    def __getitem__(self, inlet: NamedAsset | str | int) -> list[Event]:
+    def __getitem__(self, inlet: NamedAsset | str | int) -> EventHistory:
         key = _key(self._inlets[inlet] if isinstance(inlet, int) else inlet)
-        return [Event(event) for event in current.supervisor().ask(FindAssetEvents(key))]
+        return EventHistory(map(Event, current.supervisor().ask(FindAssetEvents(key))))
 
     def __iter__(self) -> Iterator[NamedAsset]:
         return iter(self._inlets)

@@ -13,6 +13,7 @@ from orchestrator.authoring.assets.events import (
     TriggeringEvents,
     triggering_events,
 )
+from orchestrator.authoring.assets.state_stores import AssetStateStores, TaskStateStore
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.connections import BaseHook, Connection
 from orchestrator.authoring.config.timezone import convert_to_utc
@@ -29,11 +30,6 @@ if TYPE_CHECKING:
 
 Getter = Callable[["LazyValues"], Any]
 
-_UNSUPPORTED_KEYS = dict.fromkeys(
-    ("task_state_store", "asset_state_store"),
-    "Keep the value in a Variable or in your own storage.",
-)
-
 
 class Context(MutableMapping[str, Any]):
     """The mapping that templates, functions and callbacks get: `ds`, `ti`, `params` and so on."""
@@ -49,13 +45,13 @@ class Context(MutableMapping[str, Any]):
         context = Context() if current.dialect() is Dialect.AIRFLOW_2 else _DictContext()
         context._lazy_values = LazyValues(ti)
         context._unread = dict(_GETTERS[current.dialect()])
+        if not (getattr(ti.task, "inlets", None) or getattr(ti.task, "outlets", None)):
+            context._unread.pop("asset_state_store", None)
         return context
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values and name in self._unread and self._lazy_values is not None:
             return self._lazy_values[name]
-        if name not in self._values and name in _UNSUPPORTED_KEYS:
-            raise KeyError(f"{name} is not supported. {_UNSUPPORTED_KEYS[name]}")
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -260,6 +256,8 @@ _GETTERS: dict[Dialect, dict[str, Getter]] = {
         **_SHARED,
         "triggering_asset_events": _triggering_events,
         "task_reschedule_count": _reschedule_count,
+        "task_state_store": lambda lazy: TaskStateStore(),
+        "asset_state_store": lambda lazy: AssetStateStores(lazy["inlets"], lazy["outlets"]),
         "partition_key": lambda lazy: None,
         "partition_date": lambda lazy: None,
     },

@@ -1,10 +1,11 @@
 """`BaseTrigger`, which deferred tasks wait for, and the events that a trigger can yield."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator, Hashable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from orchestrator.authoring.exceptions import TaskDeferred
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.protocol.xcom_classes import stored_as
 
@@ -95,3 +96,56 @@ class BaseTrigger(LoggingMixin):
 
     async def on_kill(self) -> None:
         """Runs before `cleanup` if the task was cleared, marked or cancelled."""
+
+
+class BaseEventTrigger(BaseTrigger):
+    """A trigger that can watch an asset: each event that it yields is an update of that asset."""
+
+    can_watch_assets = True
+    asset_state_store: Any = None  # of the assets that it watches
+
+    def shared_stream_key(self) -> Hashable | None:
+        """Watchers with the same key, if it is not None, read one stream between them."""
+        return None
+
+    @classmethod
+    def open_shared_stream(cls, kwargs: dict[str, Any]) -> AsyncIterator[Any]:
+        raise NotImplementedError(f"{cls.__name__} has no open_shared_stream() method.")
+
+    @classmethod
+    def create_shared_stream_producer(cls, kwargs: dict[str, Any]) -> Any:
+        """Takes the place of `open_shared_stream` for a source that wants acknowledgements."""
+        raise NotImplementedError(f"{cls.__name__} has no create_shared_stream_producer() method.")
+
+    def filter_shared_stream(
+        self, shared_stream: AsyncIterator[Any]
+    ) -> AsyncGenerator[TriggerEvent, None]:
+        raise NotImplementedError(f"{type(self).__name__} has no filter_shared_stream() method.")
+
+
+class HITLTrigger(BaseTrigger):
+    """Stands for a person's reply. It never runs: a task that defers to it awaits input.
+
+    What it is told of the request is stored already, by `upsert_hitl_detail`.
+    """
+
+    def __init__(self, *, timeout_datetime: datetime | None = None, **request: Any) -> None:
+        super().__init__()
+        self.timeout_datetime = timeout_datetime
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return "airflow.providers.standard.triggers.hitl.HITLTrigger", {}
+
+
+class TaskAwaitingInput(TaskDeferred):
+    """Waits for the reply to the task's request, then calls the operator's named method with it."""
+
+    def __init__(
+        self,
+        *,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        trigger = HITLTrigger()
+        super().__init__(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)

@@ -3,7 +3,7 @@
 import shutil
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from orchestrator.cli.output import console
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.records import ConnectionRecord
+from orchestrator.core.runs.approvals import Approval
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
@@ -30,9 +31,10 @@ from orchestrator.services.runs import triggering
 from orchestrator.services.workers.service import LocalCluster
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
-from orchestrator.store.runs import instances, runs
+from orchestrator.store.runs import approvals, instances, runs
 from orchestrator.store.secrets import cipher, connections, variables
 from orchestrator.supervision.cluster_client import ClusterClient
+from orchestrator.supervision.terminal_answers import TerminalAnswers
 from workers.bundles.environments import Environments
 from workers.bundles.provisioner import Provisioner
 from workers.context import WorkerContext
@@ -75,6 +77,7 @@ class LocalEngine:
             cluster, sandbox, provisioner, console.say, gives_work_back=False, adapt=_for_one_run
         )
         self.worker = Worker(self._context, identity, self)
+        self._answers = TerminalAnswers()
         self._known: set[str] = set()
         self._searching = threading.Lock()
         self._searched_root = False
@@ -166,12 +169,25 @@ class LocalEngine:
         threading.Thread(target=coordinator.serve, args=(self._stop,), daemon=True).start()
 
     def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> AttemptResult:
-        """Run one try of one task, with no coordinator."""
-        instance = Instance(task_id, map_index, TaskState.QUEUED, token="test")
+        """Run one attempt of one task, with no coordinator. It goes on from an earlier one."""
         with self.database.transaction() as db:
+            (instance,) = instances.load(db, run.pk) or [Instance(task_id, map_index)]
+            instance.state, instance.token = TaskState.QUEUED, "test"
             instances.save(db, run.pk, [instance], run.info.run_after)
-        self.worker.start()
+        if not instance.tries:
+            self.worker.start()
         return self.worker.run(instance.id, "test", test_mode=True)
+
+    def open_approvals(self) -> list[Approval]:
+        """The requests of the tasks that have begun to wait."""
+        with self.database.connect() as db:
+            return approvals.list_open(db, only_waiting=True)
+
+    def answer(self, waiting: Sequence[Approval], seconds: float = 0) -> None:
+        """Ask the user, and store a reply if one comes within `seconds`."""
+        if found := self._answers.step(waiting, datetime.now(UTC), seconds):
+            with self.database.transaction(notify=True) as db:
+                approvals.settle(db, *found)
 
     def close(self) -> None:
         self._stop.set()

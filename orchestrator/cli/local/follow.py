@@ -3,7 +3,7 @@
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import click
 
@@ -12,7 +12,7 @@ from orchestrator.cli.output import console, progress
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.core.runs.instance import instance_name
-from orchestrator.core.states import OPEN_RUN_STATES, TaskState
+from orchestrator.core.states import OPEN_RUN_STATES, Ending, TaskState
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import reports
 from orchestrator.store.cluster import jobs
@@ -43,7 +43,8 @@ def follow_run(
 ) -> None:
     """Show a run's progress until it, the runs that it triggered and their callbacks have ended."""
     handled, draw_at = 0, 0.0
-    with closing(progress.for_this_terminal()) as display:
+    with ExitStack() as stack:
+        display = stack.enter_context(closing(progress.for_this_terminal()))
         while True:
             with engine.database.connect() as db:
                 done = not (runs.count_open(db) or instances.runs_with_claims(db))
@@ -62,7 +63,13 @@ def follow_run(
                 lines = list(engine.logs.new_lines(keep=True))
                 if not quiet:
                     display.show_log([*lines, *(engine.logs.last_lines() if done else ())])
+                waiting = engine.open_approvals()
+                if waiting and isinstance(display, progress.LiveProgress):
+                    stack.close()  # a table that is redrawn would wipe out what is being typed
+                    display = progress.Progress()
                 display.show_tasks(tasks)
+                if not handled:
+                    engine.answer(waiting)
                 # A wide run must not spend its time on being looked at.
                 draw_at = time.monotonic() + max(_DRAW_SECONDS, 20 * (time.monotonic() - began))
             if done:
@@ -106,7 +113,26 @@ def follow_task(
     interruptions: Interruptions,
     err: bool,
 ) -> AttemptResult:
-    """Run one task by itself, and print its log as it comes."""
+    """Run one task by itself, print its log as it comes, and answer what it asks a person."""
+    while True:
+        result = _follow_attempt(engine, run, task_id, map_index, interruptions, err)
+        while (waiting := engine.open_approvals()) and not interruptions.count:
+            engine.answer(waiting, _DRAW_SECONDS)
+        if result.ending is not Ending.AWAITING_INPUT or interruptions.count:
+            break
+    for _, line in engine.logs.last_lines():
+        click.echo(line, err=err)
+    return result
+
+
+def _follow_attempt(
+    engine: LocalEngine,
+    run: runs.Run,
+    task_id: str,
+    map_index: int,
+    interruptions: Interruptions,
+    err: bool,
+) -> AttemptResult:
     with ThreadPoolExecutor(1) as thread:
         attempt = thread.submit(engine.run_alone, run, task_id, map_index)
         try:
@@ -118,8 +144,7 @@ def follow_task(
                     break
                 if interruptions.count:
                     engine.worker.abort("interrupted")
-        finally:
+        except BaseException:
             engine.worker.abort("interrupted")
-    for _, line in engine.logs.last_lines():
-        click.echo(line, err=err)
+            raise
     return attempt.result()

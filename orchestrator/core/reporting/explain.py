@@ -10,6 +10,7 @@ from typing import NamedTuple
 from orchestrator.core.lint.reachability import chosen_by, skipped_joins
 from orchestrator.core.records import RunInfo
 from orchestrator.core.run_commands.rules import obsolete
+from orchestrator.core.runs.approvals import Approval, what_timeout_does
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
@@ -26,9 +27,10 @@ from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import GRAPH_CHANGED
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
-from orchestrator.core.wording import JOIN_RULE, listed
+from orchestrator.core.wording import JOIN_RULE, listed, shortened
 
 _LONGEST_TRAIL = 5
+_LONGEST_SUBJECT = 200
 _WAITING_STATES = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
 _NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
 
@@ -53,6 +55,7 @@ class ClusterSnapshot(NamedTuple):
     unstartable: Mapping[str, str] = {}  # by queue, why no worker can start this run's code
     placement: Placement = SHARED
     free_triggers: Mapping[int, str] = {}  # by instance id, the queues of those that nobody runs
+    approvals: Mapping[str, Approval] = {}  # by the name of the instance that waits for each
 
 
 class _Step(NamedTuple):
@@ -148,6 +151,8 @@ class Explainer:
                 return _Step(instance, f"{name} is queued, {self._why_unclaimed(instance)}")
             case TaskState.RUNNING:
                 return _Step(instance, f"{name} is running, on try {instance.tries}")
+            case TaskState.AWAITING_INPUT if name in self._cluster.approvals:
+                return _Step(instance, _whom_it_awaits(self._cluster.approvals[name]))
         return self._asleep(instance)
 
     def _ended(self, instance: Instance) -> _Step:
@@ -239,6 +244,8 @@ class Explainer:
             return self._how_to_clear(root, "Once it is mended", "--downstream")
         if root.state is TaskState.UP_FOR_RETRY:
             return self._how_to_clear(root, "To try again now")
+        if approval := self._cluster.approvals.get(root.name):
+            return [_how_to_answer(approval)]
         if root.state is TaskState.PENDING and root.reason:
             return ["It goes on once that has succeeded there, or is marked so."]
         by = self._by_name.get(root.cause or "")
@@ -250,6 +257,23 @@ class Explainer:
                 return [f"To run after either path, use {JOIN_RULE}."]
             return [f"To run {join.task_id} after either path, give it the rule {JOIN_RULE}."]
         return []
+
+
+def _whom_it_awaits(approval: Approval) -> str:
+    request = approval.request
+    whom = listed([person.name for person in request.assigned], "or") or "a person"
+    subject = shortened(request.subject, _LONGEST_SUBJECT)
+    text = f"{approval.name} waits for {whom} to answer {subject!r}, and holds no slot"
+    if approval.deadline:
+        text += f". At {approval.deadline:%Y-%m-%d %H:%M:%S} UTC {what_timeout_does(request)}"
+    return text
+
+
+def _how_to_answer(approval: Approval) -> str:
+    request, task = approval.request, (approval.dag_id, approval.run_id, approval.name)
+    options = listed([*map(repr, request.options)], "or")
+    command = shlex.join(["orchestrator", "approvals", "answer", *task, "OPTION"])
+    return f"To answer {options}: {command}{' [--params JSON]' * bool(request.params)}"
 
 
 def _to_sentences(steps: list[_Step]) -> list[str]:

@@ -20,8 +20,8 @@ from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.sensors.waiting import has_users_code
 from orchestrator.protocol.questions import DescribeDag, FindRuns, FindTasks
 
-# A file may list these. No task of ours is ever in one.
-_OTHER_TASK_STATES = ("restarting", "awaiting_input")
+# A file may list it. No task of ours is ever in it.
+_OTHER_TASK_STATES = ("restarting",)
 
 
 class ExternalTaskSensor(BuiltInSensor):
@@ -199,7 +199,7 @@ class ExternalTaskSensor(BuiltInSensor):
             self._require(status.spec if status else None, task_ids)
         if group:
             # Until the group exists, its own name stands for a task that is missing.
-            return (_tasks_in(status.spec, group) if status else ()) or (group,)
+            return (tasks_in(status.spec, group) if status else ()) or (group,)
         return task_ids
 
     def _require(self, dag: DagSpec | None, task_ids: tuple[str, ...]) -> None:
@@ -290,7 +290,7 @@ class ExternalTaskMarker(EmptyOperator):
         return self._expansion is None and "{" not in repr(self._marker)
 
 
-def _tasks_in(dag: DagSpec, group_id: str) -> tuple[str, ...]:
+def tasks_in(dag: DagSpec, group_id: str) -> tuple[str, ...]:
     inside = {group_id}
     while more := {group.group_id for group in dag.groups if group.parent in inside} - inside:
         inside |= more

@@ -56,12 +56,16 @@ class FileSensor(BuiltInSensor):
     def poke(self, context: Context) -> bool:
         pattern = self.path
         self.log.info("Looking for %s", pattern)
-        matches = glob.iglob(pattern, recursive=self.recursive)  # noqa: PTH207 (it is absolute)
-        return any(_holds_a_file(match) for match in matches)
+        return matches_a_file(pattern, self.recursive)
 
     def execute_complete(self, context: Context, event: Any = None) -> None:
         if not event:
             raise AirflowException(f"The trigger did not find {self.filepath}.")
+
+
+def matches_a_file(pattern: str, recursive: bool) -> bool:
+    matches = glob.iglob(pattern, recursive=recursive)  # noqa: PTH207 (it is absolute)
+    return any(_holds_a_file(match) for match in matches)
 
 
 def _holds_a_file(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""A worker's requests on behalf of user code: Variables, connections, XComs and runs."""
+"""A worker's requests on behalf of user code: Variables, connections, XComs, state and runs."""
 
 from typing import Any, TypeVar
 
@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.records import RunInfo
+from orchestrator.core.runs.approvals import ApprovalRequest
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.cluster.holds import Hold
@@ -15,12 +16,15 @@ T = TypeVar("T")
 
 ReadQuestion = (
     questions.GetVariable
+    | questions.ListVariableKeys
     | questions.GetConnection
     | questions.PullXComs
     | questions.FindRuns
     | questions.FindTasks
     | questions.DescribeDag
     | questions.FindAssetEvents
+    | questions.GetApproval
+    | questions.GetState
 )
 
 
@@ -79,6 +83,23 @@ class WriteVariable(UserCodeRequest[None], frozen=True):
 
     hold: Hold | None
     change: questions.SetVariable
+    receipt: str = field(default_factory=new_receipt)
+
+
+class WriteApproval(UserCodeRequest[None], frozen=True):
+    """Store what a task asks a person. Raises Conflict as `WriteXCom` does."""
+
+    hold: Hold | None
+    request: ApprovalRequest
+    receipt: str = field(default_factory=new_receipt)
+
+
+class WriteState(UserCodeRequest[None], frozen=True):
+    """Change the state store of a task instance or of an asset."""
+
+    hold: Hold | None
+    change: questions.SetState
+    secrets: list[str]  # in the value, which whoever reads it must hide too
     receipt: str = field(default_factory=new_receipt)
 
 

@@ -1,15 +1,16 @@
-"""A worker's requests about the triggers that deferred tasks wait for."""
+"""A worker's requests about the triggers that deferred tasks wait for, or that watch assets."""
 
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.core.records import TaskInfo
 from orchestrator.protocol.cluster.attempts import Handover, LogChunks
-from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.interface import Request, new_receipt
 from orchestrator.protocol.deferral import Deferral
 
 TRIGGERS_PER_CLAIM = 500
+WATCHER_LOG_CHARS = 16_000  # of which the last are kept
 
 
 class TriggerKey(NamedTuple):
@@ -81,3 +82,55 @@ class GiveBackTriggers(Request[None], frozen=True):
     """Free triggers that have not fired, for any worker to run."""
 
     triggers: list[TriggerKey]
+
+
+class WatcherClaim(Struct, frozen=True):
+    """A watcher that a worker has claimed. Its trigger is found by loading its DAG's file."""
+
+    key: TriggerKey
+    dag_id: str
+    asset_uri: str
+    name: str
+    dag_version_id: int
+    version_id: int
+    team: str
+
+
+class ClaimWatchers(Request[list[WatcherClaim]], frozen=True):
+    """Take the free watchers of the worker's queues."""
+
+    queues: tuple[str, ...]
+    claim: str
+    but_not_of: list[int]  # the DAG versions that this worker cannot start
+
+
+class ListWatchers(Request[list[tuple[TriggerKey, bool]]], frozen=True):
+    """List a worker's watchers, each with whether it is still wanted."""
+
+
+class GetWatchedAssets(Request[dict[str, str]], frozen=True):
+    """Get, by URI, the names of the assets that a watcher updates."""
+
+    watcher: TriggerKey
+
+
+class ReportWatcherEvent(Request[None], frozen=True):
+    """Update a watcher's assets. Raises Forbidden unless it is still held."""
+
+    watcher: TriggerKey
+    extra: str
+    secrets: list[str]  # in the extra
+    receipt: str = field(default_factory=new_receipt)
+
+
+class SetWatcherLogs(Request[None], frozen=True):
+    """Store the end of the output of those of the watchers that are still held."""
+
+    logs: list[tuple[TriggerKey, str]]
+
+
+class ReleaseWatcher(Request[None], frozen=True):
+    """Free a watcher. After an error it is not run again at once."""
+
+    watcher: TriggerKey
+    error: str | None = None

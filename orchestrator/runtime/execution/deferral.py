@@ -1,5 +1,6 @@
 """`self.defer()`, as an attempt sees it: leaving with a trigger, and coming back with its event."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,11 +14,13 @@ from orchestrator.authoring.exceptions import (
     AirflowSkipException,
     TaskDeferred,
 )
-from orchestrator.authoring.extensions.triggers import FAILED_TRIGGER
+from orchestrator.authoring.extensions.triggers import FAILED_TRIGGER, HITLTrigger
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.errors import BadInput
+from orchestrator.core.states import Ending
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
+from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.xcom_codec import decode, encode
 from orchestrator.runtime.loading.loader import module_name
 
@@ -36,11 +39,30 @@ def execute(
         try:
             return step(context=context)
         except TaskDeferred as raised:
-            if not in_place:
+            if not in_place or isinstance(raised.trigger, HITLTrigger):
                 raise
             deferred = raised
         fired = _wait(deferred, context)
         step = partial(_resume, task, deferred.method_name, deferred.kwargs or {}, fired)
+
+
+def outcome_of(
+    deferred: TaskDeferred, task: BaseOperator, file: str, seconds_left: float | None
+) -> Outcome:
+    """End an attempt that waits for a trigger or a person. The arguments are `deferral_of`'s."""
+    if not isinstance(deferred.trigger, HITLTrigger):
+        request = deferral_of(deferred, task, file, seconds_left)
+        task_log.info("Deferred, to wait for %s.", request.name)
+        return Outcome(Ending.DEFERRED, f"it waits for {request.name}", deferral=request)
+    until = deferred.trigger.timeout_datetime
+    request = deferral_of(deferred, task, file, until.timestamp() - time.time() if until else None)
+    task_log.info("Waiting for a person to answer.")
+    return Outcome(Ending.AWAITING_INPUT, "it waits for a person", deferral=request)
+
+
+def has_used_up_time(resumption: Resumption | None) -> bool:
+    """Whether the wait before this attempt counts for execution_timeout. A person's does not."""
+    return resumption is not None and resumption.fired.kind is not Firing.REPLY
 
 
 def deferral_of(
@@ -105,6 +127,10 @@ def _resume(
     """Go on with a task as its trigger says: call its method, or end it."""
     if fired.kind is Firing.EVENT:
         return task.resume_execution(method, {**kwargs, "event": decode(fired.value)}, context)
+    if fired.kind is Firing.REPLY:
+        from orchestrator.operators.approvals.requests import event_of_reply
+
+        return task.resume_execution(method, {**kwargs, "event": event_of_reply()}, context)
     if fired.kind in (Firing.ERROR, Firing.TIMEOUT):
         failure = {"error": fired.value, "timed_out": fired.kind is Firing.TIMEOUT}
         return task.resume_execution(FAILED_TRIGGER, failure, context)

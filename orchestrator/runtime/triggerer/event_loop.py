@@ -12,7 +12,7 @@ import time
 from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn, TextIO
 from weakref import WeakKeyDictionary
 
@@ -21,10 +21,11 @@ from orchestrator.airflow_compat.shims.utils import import_string
 from orchestrator.authoring import current
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.context.task_instance import TaskInstance
+from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.extensions.triggers import BaseTrigger
 from orchestrator.authoring.logs import task_log
 from orchestrator.core import limits
-from orchestrator.protocol.deferral import Fired, TriggerStart
+from orchestrator.protocol.deferral import Fired, TriggerStart, WatcherStart
 from orchestrator.protocol.jobs import RunTriggers
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.protocol.questions import Supervisor, TriggerNews
@@ -33,6 +34,7 @@ from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading import loader
 from orchestrator.runtime.triggerer import run_trigger
+from orchestrator.runtime.triggerer.watching import Watching
 
 _NEWS_SECONDS = 0.2
 _MOST_ENDINGS = 4  # in one message, since each may be as large as an XCom
@@ -45,7 +47,7 @@ _loading = threading.Lock()
 class _RunningTrigger:
     """One trigger on one event loop, with the output that it has not yet sent."""
 
-    def __init__(self, start: TriggerStart, loop: "_Loop") -> None:
+    def __init__(self, start: TriggerStart | WatcherStart, loop: "_Loop") -> None:
         self.start, self.loop = start, loop
         self.output: deque[str] = deque()
         self.future: object = None  # a loop holds its tasks only weakly
@@ -74,10 +76,13 @@ class _RunningTrigger:
         return text[:end][-limits.LOG_HEAD_BYTES :]
 
     async def run(self, bundle: Bundle) -> Fired | None:
+        if isinstance(self.start, WatcherStart):
+            return await self._watch(self.start, bundle)
+        name = self.start.deferral.name
         try:
             trigger = _build(self.start, bundle)
         except BaseException as error:
-            return run_trigger.failure(self.start.deferral.name, error)
+            return run_trigger.failure(name, error)
         try:
             if self._stopped:
                 return None
@@ -86,22 +91,38 @@ class _RunningTrigger:
             )
             return await self._waiting
         except BaseException as error:
-            return None if self._stopped else run_trigger.failure(self.start.deferral.name, error)
+            return None if self._stopped else run_trigger.failure(name, error)
         finally:
             await run_trigger.clean_up(trigger, kill=self._kill)
 
+    async def _watch(self, start: WatcherStart, bundle: Bundle) -> Fired | None:
+        if self._stopped:
+            return None
+        load = partial(_load, bundle, start.dag_file)
+        watching = Watching(start, load, lambda: self._stopped, lambda: self._kill)
+        self._waiting = asyncio.create_task(watching.run())
+        try:
+            await self._waiting
+        except BaseException as error:
+            return None if self._stopped else run_trigger.failure(start.name, error)
+        return None
+
 
 @cache
-def _load_once(bundle: Bundle, file: str) -> None:
-    loader.load_file(bundle, file, None)
+def _load_once(bundle: Bundle, file: str) -> list[DAG]:
+    return loader.load_file(bundle, file, None)
+
+
+def _load(bundle: Bundle, file: str) -> list[DAG]:
+    with _loading:
+        return _load_once(bundle, file)
 
 
 def _build(start: TriggerStart, bundle: Bundle) -> BaseTrigger:
     """Make a trigger from its stored class path and arguments."""
     deferral = start.deferral
     if deferral.dag_file:
-        with _loading:
-            _load_once(bundle, deferral.dag_file)
+        _load(bundle, deferral.dag_file)
     trigger: BaseTrigger = import_string(deferral.class_path)(**decode(deferral.arguments))
     trigger.trigger_id = start.id
     trigger.task_instance = TaskInstance.from_info(start.task, DagRun(start.dag_id, start.run_id))
@@ -197,7 +218,7 @@ class _Triggerer:
             self._ended.append((running, await running.run(self._bundle)))
             self._wakeup.set()
 
-        current.update(dialect=running.start.deferral.dialect)
+        current.update(dialect=running.start.dialect)
         before = _current.set(running)
         running.future = asyncio.run_coroutine_threadsafe(run(), running.loop.events)
         _current.reset(before)

@@ -3,18 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec import soundness
 from orchestrator.core.spec.changes import any_changed, compare
-from orchestrator.core.spec.dag import DagSpec, Dialect
+from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, Dialect
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.bundles import load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.records import Dag, LoadResult, Version
-from orchestrator.store.runs import assets
+from orchestrator.store.runs import assets, watchers
 from orchestrator.store.secrets import variables
 
 
@@ -72,7 +73,15 @@ def add_local_version(
     report: LoadReport,
     libraries: Mapping[str, Sequence[str]],
 ) -> None:
-    """Make DAGs current that were loaded in place, by `run` or a test, and have no archive."""
+    """Make DAGs current that were loaded in place, by `run` or a test, and have no archive.
+
+    Their assets are not watched: a watcher would take the messages that a cluster waits for.
+    """
+    unwatched = (
+        replace(spec, assets=tuple(replace(asset, watchers=()) for asset in spec.assets))
+        for spec in report.dags
+    )
+    report = replace(report, dags=tuple(unwatched))
     bundles.put_archive(db, "in place", b"")
     code = BundleCode("in place", root, ".", dialect)
     version_id = bundles.add_version(db, bundles.ensure(db, "local", name), code, "local")
@@ -159,6 +168,9 @@ def _activate(
             )
             condition = spec.schedule.assets
             assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
+            if any(asset.watchers for asset in spec.assets):
+                queue = dags.get(db, dag_id).summary.queue or DEFAULT_QUEUE
+                watchers.replace(db, dag_id, dag_version_id, spec.assets, queue)
     dags.set_absent(db, [dag.dag_id for dag in known if dag.present and dag.dag_id not in loaded])
     bundles.set_current_version(db, version.bundle_id, version.id)
 

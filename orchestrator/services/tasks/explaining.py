@@ -17,7 +17,7 @@ from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, placements, workers
-from orchestrator.store.runs import instances, pauses, runs, triggers
+from orchestrator.store.runs import approvals, instances, pauses, runs, triggers
 
 
 class Explanation(NamedTuple):
@@ -82,6 +82,7 @@ def _explain(
         unstartable=_unstartable(workers.list_all(db), run.dag_version_id),
         placement=placements.by_team(db).get(dag.team, SHARED),
         free_triggers=triggers.free_of_run(db, run.pk),
+        approvals={each.name: each for each in approvals.list_open(db, run_pk=run.pk)},
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), snapshot).explain(instance)

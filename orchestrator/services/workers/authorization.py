@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from orchestrator.core.errors import Forbidden
+from orchestrator.core.errors import BadInput, Forbidden
 from orchestrator.core.permissions import DATABASE_ACCESS, Principal
+from orchestrator.protocol.cluster.attempts import Claim
 from orchestrator.protocol.cluster.background_jobs import (
     ClaimedJob,
     LoadVersion,
@@ -13,7 +14,7 @@ from orchestrator.protocol.cluster.background_jobs import (
 from orchestrator.protocol.cluster.holds import AttemptHold, Hold, JobHold, TriggersHold
 from orchestrator.services.workers.handlers import OpenStore
 from orchestrator.store.cluster import coverage, jobs
-from orchestrator.store.runs import attempts
+from orchestrator.store.runs import attempts, watchers
 
 _Jobs = list[LoadVersion | Refresh | RunCallbacks]
 
@@ -48,6 +49,8 @@ def asker_of(store: OpenStore, hold: Hold | None) -> Asker:
                 asker = Asker(team, is_loading=True)
         case TriggersHold() if coverage.holds_triggers(db, sender.worker_id, hold):
             asker = Asker(hold.team)
+        case TriggersHold() if hold.team in watchers.code_held_by(db, sender.worker_id).values():
+            asker = Asker(hold.team, is_loading=True)  # as it loads the watchers' files
         case None if sender.is_local:
             asker = Asker(None, is_loading=True)
     if asker is None:
@@ -60,6 +63,22 @@ def writer_of(store: OpenStore, hold: Hold | None) -> Asker:
     if isinstance(hold, AttemptHold):
         attempts.held(store.db, hold, store.sender.worker_id)
     return asker_of(store, hold)
+
+
+def instance_of(hold: Hold | None) -> int:
+    """The task instance of a hold that `asker_of` has accepted."""
+    if not isinstance(hold, AttemptHold):
+        raise BadInput("That is possible only in a task's own process.")
+    return hold.instance_id
+
+
+def require_attempt(store: OpenStore, hold: Hold | None) -> Claim:
+    """Return an attempt's claim, which then holds until the commit."""
+    worker_id = store.sender.worker_id
+    claim = attempts.held(store.db, hold, worker_id) if isinstance(hold, AttemptHold) else None
+    if claim is None:
+        raise not_covered("that task")
+    return claim
 
 
 def require_job(store: OpenStore, hold: JobHold) -> ClaimedJob:
@@ -103,6 +122,7 @@ def _jobs(store: OpenStore) -> _Jobs:
 
 def _dag_versions(store: OpenStore, held: _Jobs) -> set[int]:
     running = coverage.claimed_runs(store.db, store.sender.worker_id).dag_version_ids
+    running.update(watchers.code_held_by(store.db, store.sender.worker_id))
     return running | {job.dag_version_id for job in held if isinstance(job, RunCallbacks)}
 
 

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+from orchestrator.core import limits, struct_json
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
-from orchestrator.core.errors import Conflict, Forbidden
+from orchestrator.core.errors import Conflict, Forbidden, TooLarge
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.states import FINAL_STATES
+from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.protocol import questions, xcom_codec
 from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.protocol.cluster.task_data import (
@@ -19,19 +20,21 @@ from orchestrator.protocol.cluster.task_data import (
     Read,
     ReadAnswer,
     ReadMappedInput,
+    WriteApproval,
+    WriteState,
     WriteVariable,
     WriteXCom,
 )
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
-from orchestrator.services.workers import authorization
+from orchestrator.services.workers import authorization, saved_state
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import admin_teams
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import receipts
-from orchestrator.store.runs import assets, attempts, instances, runs, xcoms
+from orchestrator.store.runs import approvals, assets, attempts, instances, runs, xcoms
 from orchestrator.store.secrets import connections, variables
 
 handlers = Handlers()
@@ -46,6 +49,8 @@ def read(store: OpenStore, request: Read) -> ReadAnswer:
                 return ReadAnswer(None)
             secrets = frozenset(variable_secrets(key, variable.value))
             return ReadAnswer(variable.value, secrets, variable.revision)
+        case questions.ListVariableKeys(prefix):
+            return ReadAnswer(variables.keys(db, prefix, asker.team))
         case questions.GetConnection(conn_id):
             record = connections.resolve(db, store.cipher, conn_id, asker.team)
             return ReadAnswer(record, frozenset(secrets_of(record) if record else ()))
@@ -66,6 +71,10 @@ def read(store: OpenStore, request: Read) -> ReadAnswer:
             return ReadAnswer(questions.DagStatus(spec, dag.paused))
         case questions.FindAssetEvents(key):
             return _asset_events(db, asker, key)
+        case questions.GetApproval():
+            return ReadAnswer(approvals.latest(db, authorization.instance_of(request.hold)))
+        case questions.GetState():
+            return saved_state.read(store, request.hold, asker, question)
 
 
 def _pull_xcoms(db: sa.Connection, asker: Asker, wanted: questions.PullXComs) -> ReadAnswer:
@@ -116,6 +125,21 @@ def write_xcom(store: OpenStore, request: WriteXCom) -> None:
         raise Conflict("Only a task that is still running can push an XCom.")
     if receipts.issue(db, worker_id, request.receipt):
         xcoms.put(db, claim.instance_id, request.key, request.value, request.masked)
+
+
+@handlers.of(WriteApproval, Commit.TOGETHER)
+def write_approval(store: OpenStore, request: WriteApproval) -> None:
+    db, claim = store.db, authorization.require_attempt(store, request.hold)
+    if claim.task.state is not TaskState.RUNNING or not attempts.is_wanted(db, claim):
+        raise Conflict("Only a task that is still running can ask a person.")
+    if len(struct_json.encode(request.request)) > limits.APPROVAL_BYTES:
+        most = limits.APPROVAL_BYTES // limits.MB
+        raise TooLarge(f"What a task asks a person may take at most {most} MB.")
+    if receipts.issue(db, store.sender.worker_id, request.receipt):
+        approvals.add(db, claim.instance_id, request.request)
+
+
+handlers.of(WriteState, Commit.TOGETHER)(saved_state.write)
 
 
 @handlers.of(WriteVariable, Commit.TOGETHER)

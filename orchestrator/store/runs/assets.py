@@ -1,6 +1,7 @@
 """Updates of assets, and their way to the runs that they trigger."""
 
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -30,19 +31,48 @@ def record_updates(
         return
     source, now = runs.by_pk(db, run_pk).info, current_time(db)
     for update in updates:
-        event = struct_json.encode(AssetEvent(update, now, source, task.task_id, task.map_index))
-        row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}
-        insert = sa.insert(asset_events).values(row | {"event": event.decode()})
-        event_id = db.scalar(insert.returning(asset_events.c.id))
-        consumers = (
-            sa.select(dags.c.dag_id)
-            .join(asset_consumers)
-            .where(asset_consumers.c.key.in_(keys_of(update)), dags.c.present, ~dags.c.paused)
-            .with_for_update(read=True, key_share=True, of=dags)  # or it may be deleted meanwhile
-        )
-        for dag_id in set(db.scalars(consumers)):
-            db.execute(sa.insert(asset_deliveries).values(dag_id=dag_id, event_id=event_id))
-            events.add(db, events.Kind.ASSET, dag_id=dag_id)
+        record(db, AssetEvent(update, now, source, task.task_id, task.map_index), instance_id)
+
+
+def record(
+    db: sa.Connection,
+    event: AssetEvent,
+    instance_id: int | None = None,
+    *,
+    only_for: Collection[str] | None = None,
+) -> set[str]:
+    """Store one update. Returns the unpaused DAGs, perhaps of only some, that it is queued for."""
+    update = event.update
+    row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}
+    insert = sa.insert(asset_events).values(row | {"event": struct_json.encode(event).decode()})
+    event_id = db.scalar(insert.returning(asset_events.c.id))
+    consumers = (
+        sa.select(dags.c.dag_id)
+        .join(asset_consumers)
+        .where(asset_consumers.c.key.in_(keys_of(update)), dags.c.present, ~dags.c.paused)
+        .with_for_update(read=True, key_share=True, of=dags)  # or it may be deleted meanwhile
+    )
+    reached = {each for each in db.scalars(consumers) if only_for is None or each in only_for}
+    for dag_id in reached:
+        db.execute(sa.insert(asset_deliveries).values(dag_id=dag_id, event_id=event_id))
+        events.add(db, events.Kind.ASSET, dag_id=dag_id)
+    return reached
+
+
+def uri_of(db: sa.Connection, name: str) -> str | None:
+    """The URI that the asset of this name had at its last update."""
+    query = sa.select(asset_events.c.uri).where(asset_events.c.name == name)
+    uri: str | None = db.scalar(query.order_by(asset_events.c.id.desc()).limit(1))
+    return uri
+
+
+def last_updates(db: sa.Connection, uris: Collection[str]) -> dict[str, datetime]:
+    """When each of these assets was last updated, if it ever was."""
+    newest = sa.select(sa.func.max(asset_events.c.id)).where(asset_events.c.uri.in_(uris))
+    query = sa.select(asset_events.c.event).where(
+        asset_events.c.id.in_(newest.group_by(asset_events.c.uri))
+    )
+    return {event.update.uri: event.at for event in map(_decode, db.scalars(query))}
 
 
 def set_consumer(db: sa.Connection, dag_id: str, keys: Iterable[str]) -> None:

@@ -1,4 +1,4 @@
-"""Encryption of Variables, connections, and what passes to and from triggers."""
+"""Encryption of Variables, connections, saved state, and what passes to and from triggers."""
 
 import sqlalchemy as sa
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -8,6 +8,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.store.db.tables.configuration import connections, variables
 from orchestrator.store.db.tables.coordination import triggers
 from orchestrator.store.db.tables.history import instances
+from orchestrator.store.db.tables.waiting import asset_states, task_states
 
 
 def new_key() -> str:
@@ -53,6 +54,8 @@ def reseal(db: sa.Connection, cipher: Cipher) -> int:
         "connection": connections.c.sealed,
         "trigger": triggers.c.sealed,
         "event for task instance": instances.c.resumption,
+        "state of task instance": task_states.c.sealed,
+        "state of asset": asset_states.c.sealed,
     }
     for kind, column in places.items():
         table = column.table

@@ -67,6 +67,12 @@ def summaries(db: sa.Connection, keys: Collection[str] | None = None) -> list[Va
     return [VariableSummary(key, description, team or None) for key, description, team in rows]
 
 
+def keys(db: sa.Connection, prefix: str, team: str | None) -> list[str]:
+    """The keys with this prefix that `resolve` would find, in order."""
+    found = db.scalars(sa.select(_C.key).where(seen_by(variables, team)))
+    return sorted({key for key in found if key.startswith(prefix)})  # SQLite's LIKE ignores case
+
+
 def revisions(db: sa.Connection, keys: Iterable[str], team: str | None = None) -> dict[str, str]:
     """The revision of each Variable that `resolve` would find."""
     query = _ALL.with_only_columns(_C.key, _C.revision)

@@ -1,6 +1,8 @@
 """The API's route modules, in the order in which the OpenAPI document lists them."""
 
 from orchestrator.web.api.routes import (
+    approvals,
+    assets,
     audit,
     bundles,
     connections,
@@ -14,5 +16,8 @@ from orchestrator.web.api.routes import (
 )
 
 PREFIX = "/api/v1"
-_MODULES = (dags, runs, tasks, bundles, workers, pools, variables, connections, tokens, audit)
+_MODULES = (
+    *(dags, runs, tasks, approvals, assets, bundles, workers),
+    *(pools, variables, connections, tokens, audit),
+)
 ROUTERS = [module.router for module in _MODULES]

@@ -27,6 +27,7 @@ on("submit", "form[data-route]", async (form, event) => {
     const answer = await api(...request);
     // The form stays locked until the page has gone, or a second click would start a second run.
     if (then === "open-run") return visit(`${route}/${encodeURIComponent(answer.run_id)}`);
+    if (then === "reload") return location.reload();
     form.reset();
     announce("changed");
     if (then === "show-token") showToken(answer.token);
@@ -62,6 +63,10 @@ function bodyOf(form) {
   const body = {};
   for (const field of form.querySelectorAll("[name]:not([data-in-route])")) {
     const { into, kind } = field.dataset;
+    if (kind === "member") {
+      body[field.name] = [...(body[field.name] ?? []), ...(field.checked ? [JSON.parse(field.value)] : [])];
+      continue;
+    }
     const value = valueOf(field);
     if (value === undefined) continue;
     if (into) body[into] = { ...body[into], [field.name]: value };

@@ -9,6 +9,7 @@ from orchestrator.store.db.tables import (
     health,
     history,
     logins,
+    waiting,
 )
 from orchestrator.store.db.tables.base import metadata
 
@@ -21,4 +22,5 @@ __all__ = [
     "history",
     "logins",
     "metadata",
+    "waiting",
 ]

@@ -1,0 +1,92 @@
+"""The state stores of task instances and of assets. Values are encrypted, as they may be secret."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from orchestrator.core.states import TaskState
+from orchestrator.store.db.columns import NOW, current_time, upsert
+from orchestrator.store.db.tables.history import attempts
+from orchestrator.store.db.tables.waiting import asset_states, task_states
+from orchestrator.store.secrets.cipher import Cipher
+
+_T, _A = task_states.c, asset_states.c
+# Judged as it is read, so that the success of a task without any state costs no statement.
+_OUTLIVED = sa.exists().where(
+    attempts.c.instance_id == _T.instance_id,
+    attempts.c.number >= _T.until_success_of,
+    attempts.c.outcome == TaskState.SUCCESS,
+)
+_IS_KEPT = (_T.expires_at.is_(None) | (_T.expires_at > NOW)) & ~_OUTLIVED
+
+
+class State(NamedTuple):
+    """One value as JSON, and the secrets in it."""
+
+    value: str
+    secrets: list[str]
+
+
+def _seal(cipher: Cipher, state: State) -> str:
+    return cipher.seal(msgspec.json.encode(state).decode())
+
+
+def _open(cipher: Cipher, sealed: str | None, key: str) -> State | None:
+    if sealed is None:
+        return None
+    return msgspec.json.decode(cipher.open(sealed, f"The state {key!r}"), type=State)
+
+
+def of_task(db: sa.Connection, cipher: Cipher, instance_id: int, key: str) -> State | None:
+    query = sa.select(_T.sealed).where(_T.instance_id == instance_id, _T.key == key, _IS_KEPT)
+    return _open(cipher, db.scalar(query), key)
+
+
+def put_for_task(
+    db: sa.Connection,
+    cipher: Cipher,
+    instance_id: int,
+    key: str,
+    state: State,
+    expires_at: datetime | None,
+    until_success_of: int | None,
+) -> None:
+    values = {
+        "sealed": _seal(cipher, state),
+        "expires_at": expires_at,
+        "until_success_of": until_success_of,
+    }
+    db.execute(upsert(db, task_states, *values), {"instance_id": instance_id, "key": key, **values})
+
+
+def delete_of_task(db: sa.Connection, instance_id: int, key: str | None) -> None:
+    """Delete one value, or with None all."""
+    delete = sa.delete(task_states).where(_T.instance_id == instance_id)
+    db.execute(delete if key is None else delete.where(_T.key == key))
+
+
+def of_asset(db: sa.Connection, cipher: Cipher, uri: str, key: str, team: str) -> State | None:
+    """Read a team's own value, or else the newest of another team's that holds no secret."""
+    is_own = _A.team == team
+    query = sa.select(_A.sealed).where(_A.uri == uri, _A.key == key, is_own | ~_A.has_secrets)
+    best = query.order_by(is_own.desc(), _A.written_at.desc()).limit(1)
+    return _open(cipher, db.scalar(best), key)
+
+
+def put_for_asset(
+    db: sa.Connection, cipher: Cipher, uri: str, key: str, team: str, state: State
+) -> None:
+    values = {
+        "sealed": _seal(cipher, state),
+        "has_secrets": bool(state.secrets),
+        "written_at": current_time(db),
+    }
+    db.execute(upsert(db, asset_states, *values), {"uri": uri, "key": key, "team": team, **values})
+
+
+def delete_of_asset(db: sa.Connection, uri: str, key: str | None, team: str) -> None:
+    """Delete one of a team's values, or with None all."""
+    delete = sa.delete(asset_states).where(_A.uri == uri, _A.team == team)
+    db.execute(delete if key is None else delete.where(_A.key == key))
