@@ -21,6 +21,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.logs import task_log
+from orchestrator.authoring.timetables.planning import manual_run
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
 from orchestrator.core.errors import BadInput
 from orchestrator.core.runs.instance import instance_name
@@ -31,10 +32,12 @@ from orchestrator.core.spec.dag import (
     DialectChoice,
     RetryPolicy,
 )
+from orchestrator.core.spec.schedule import Custom
 from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType, TaskState
 from orchestrator.core.validation import run_id_for
 from orchestrator.process.environment import environment_restored
 from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
+from orchestrator.protocol.inquiries import Finding
 from orchestrator.protocol.jobs import Callback, Source
 from orchestrator.protocol.transport import TaskMessage
 from orchestrator.runtime import task_logging
@@ -146,12 +149,14 @@ class _TestRun:
     def _start(self, date: datetime, conf: Mapping[str, Any]) -> int:
         """Make the run, in place of an earlier test's with the same date. Returns its key."""
         dag_id, run_id = self._dag.dag_id, run_id_for(RunType.MANUAL, date)
+        is_custom = isinstance(self._dag._as_schedule(self._dag.dialect).timetable, Custom)
+        found = Finding((manual_run(self._dag.timetable, date),)) if is_custom else None
         with self._cluster.database.transaction() as db:
             if earlier := runs.lookup(db, dag_id, run_id):
                 runs.set_state(db, earlier.pk, RunState.FAILED)
                 runs.delete_ended(db, [earlier.pk])
             try:
-                pk = triggering.trigger(db, dag_id, run_id, date, conf).pk
+                pk = triggering.trigger(db, dag_id, run_id, date, conf, found).pk
             except BadInput as error:
                 raise ParamValidationError(str(error)) from None
             runs.set_state(db, pk, RunState.RUNNING)

@@ -20,6 +20,7 @@ from orchestrator.core import struct_json
 from orchestrator.core.scheduling.worker_health import Liveness
 from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, DialectChoice
 from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.schedule import Custom
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import read_reply
 from orchestrator.protocol.cluster.heartbeats import Beat, WorkerIdentity, WorkerStatus
@@ -80,6 +81,8 @@ class InMemoryCluster:
     def register(self, spec: DagSpec) -> None:
         """Store a DAG, in place of any with its id. The coordinator starts no run of it."""
         spec = struct_json.decode(as_json(spec), DagSpec)  # as it would leave a worker
+        if isinstance(spec.schedule.timetable, Custom):  # there is no worker to ask it
+            spec = replace(spec, schedule=replace(spec.schedule, timetable=None))
         report = LoadReport((replace(spec, starts_paused=False, max_active_runs=0),))
         with self.database.transaction() as db:
             activation.add_local_version(db, spec.dag_id, "", spec.dialect.version, report, {})

@@ -29,6 +29,7 @@ from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
 from orchestrator.services.workers.service import LocalCluster
+from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.runs import approvals, instances, runs
@@ -39,6 +40,7 @@ from workers.bundles.environments import Environments
 from workers.bundles.provisioner import Provisioner
 from workers.context import WorkerContext
 from workers.execution.attempt import AttemptResult
+from workers.execution.inquiries import find_out
 from workers.loading.dag_files import LoadedBundle, load_files, survey
 from workers.local_transport import LocalTransport
 from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
@@ -158,9 +160,12 @@ class LocalEngine:
     def trigger(
         self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
     ) -> runs.Run:
+        with self.database.connect() as db:
+            inquiry = triggering.inquiry_for(db, dag := dags.get(db, dag_id), date)
+        found = find_out(self._context, dag_id, dag.dag_version_id, inquiry) if inquiry else None
         with self.database.transaction(notify=True) as db:
             run_id = run_id_for(RunType.MANUAL, date) if date else None
-            return triggering.trigger(db, dag_id, run_id, date, conf)
+            return triggering.trigger(db, dag_id, run_id, date, conf, found)
 
     def start(self) -> None:
         self.worker.set_consuming(True)

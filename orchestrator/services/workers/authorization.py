@@ -7,6 +7,8 @@ from orchestrator.core.permissions import DATABASE_ACCESS, Principal
 from orchestrator.protocol.cluster.attempts import Claim
 from orchestrator.protocol.cluster.background_jobs import (
     ClaimedJob,
+    DagJob,
+    JobBody,
     LoadVersion,
     Refresh,
     RunCallbacks,
@@ -16,7 +18,7 @@ from orchestrator.services.workers.handlers import OpenStore
 from orchestrator.store.cluster import coverage, jobs
 from orchestrator.store.runs import attempts, watchers
 
-_Jobs = list[LoadVersion | Refresh | RunCallbacks]
+_Jobs = list[JobBody]
 
 
 class Asker(NamedTuple):
@@ -123,7 +125,7 @@ def _jobs(store: OpenStore) -> _Jobs:
 def _dag_versions(store: OpenStore, held: _Jobs) -> set[int]:
     running = coverage.claimed_runs(store.db, store.sender.worker_id).dag_version_ids
     running.update(watchers.code_held_by(store.db, store.sender.worker_id))
-    return running | {job.dag_version_id for job in held if isinstance(job, RunCallbacks)}
+    return running | {job.dag_version_id for job in held if isinstance(job, DagJob)}
 
 
 def _archives(store: OpenStore, *, loading_only: bool = False) -> dict[int, str]:

@@ -22,13 +22,14 @@ export async function unpause(route) {
     const doubt = make("p", {}, `Nothing in ${file} says which Airflow it is for, and that decides its dates. Choose one.`);
     answer = question(doubt, ...readings.toSorted((a, b) => a.airflow - b.airflow).map(choice));
     byId("dialog-yes").disabled = true;
-  } else if (readings[0].runs_due > 1) {
+  } else if (readings[0].runs_due > 1 || readings[0].more || readings[0].unknown) {
     answer = question(make("p", {}, describe(readings[0])));
   }
   if (await answer) await api("PATCH", route, wish);
 }
 
-function describe({ airflow, more, runs_due: due, first_logical_date: first }) {
+function describe({ airflow, more, unknown, runs_due: due, first_logical_date: first }) {
+  if (unknown) return `As Airflow ${airflow}: which runs will follow is not known. ${unknown}`;
   const count = `${more ? "more than " : ""}${due} ${due === 1 ? "run starts" : "runs start"} at once`;
   return `As Airflow ${airflow}: ${count}.${first ? ` The first is for ${first.slice(0, 16).replace("T", " ")}.` : ""}`;
 }
