@@ -28,7 +28,11 @@ update_hitl_detail_response = unsupported_function(
 
 
 class HITLTriggerEventError(Exception):
-    """A request has ended without options."""
+    """A request has ended without options. Its argument is the event."""
+
+    def __str__(self) -> str:
+        event = self.args[0] if self.args else ""
+        return str(event.get("error", event) if isinstance(event, Mapping) else event)
 
 
 class HITLTimeoutError(HITLTriggerEventError):
