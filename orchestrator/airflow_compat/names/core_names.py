@@ -112,7 +112,7 @@ NAMES: dict[str, str] = {
     "exceptions sdk.exceptions providers.standard.exceptions": "authoring.exceptions:*",
     # Extensions
     "triggers.base": (
-        "authoring.extensions.triggers:BaseTrigger,BaseEventTrigger=BaseTrigger,TriggerEvent,"
+        "authoring.extensions.triggers:BaseTrigger,TriggerEvent,"
         "StartTriggerArgs,"
         "BaseTaskEndEvent,TaskSuccessEvent,TaskFailedEvent,TaskSkippedEvent"
     ),

@@ -6,10 +6,9 @@ from typing import Any
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config import secrets_search
-from orchestrator.authoring.exceptions import unsupported_function
 from orchestrator.authoring.logs import task_log
 from orchestrator.core.connections.sensitive_values import variable_secrets
-from orchestrator.protocol.questions import GetVariable, SetVariable
+from orchestrator.protocol.questions import GetVariable, ListVariableKeys, SetVariable
 
 _REQUIRED: Any = object()
 
@@ -98,9 +97,10 @@ class Variable:
     def delete(key: str) -> None:
         current.supervisor().ask(SetVariable(key, None))
 
-    keys = unsupported_function(
-        "Variable.keys()", "Keep the names in one Variable, or use the REST API."
-    )
+    @staticmethod
+    def keys(prefix: str | None = None) -> list[str]:
+        """List the keys that the cluster stores. Those of secrets backends cannot be listed."""
+        return current.supervisor().ask(ListVariableKeys(prefix or ""))
 
 
 def _outside_cluster(key: str) -> Any:
