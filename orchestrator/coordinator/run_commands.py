@@ -10,7 +10,9 @@ from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.core.errors import BadInput
 from orchestrator.core.run_commands.commands import Cancel, RunCommand
 from orchestrator.core.run_commands.run_change import RunChange
+from orchestrator.core.states import OPEN_RUN_STATES
 from orchestrator.protocol.transport import Outbox
+from orchestrator.services.runs import deadline_alerts
 from orchestrator.services.runs.command_plans import Plan, Planned
 from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
 
@@ -67,6 +69,8 @@ class RunCommandApplier:
             if change.state is not None:
                 runs.set_state(db, run.pk, change.state, change.reason)
             loaded = self._active_runs.load(db, run.pk)
+            if change.state in OPEN_RUN_STATES and loaded.graph.spec.deadlines:
+                deadline_alerts.start_again(db, run.pk, self._now)
             self._active_runs.listeners.command_applied(db, self._outbox, loaded, change)
             self.changed_runs.append(Planned(run, change))
 

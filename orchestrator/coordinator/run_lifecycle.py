@@ -1,4 +1,4 @@
-"""Creates, starts and ends runs, and enforces their timeouts and SLAs."""
+"""Creates, starts and ends runs, and enforces their timeouts, SLAs and deadlines."""
 
 import logging
 from collections import OrderedDict
@@ -18,8 +18,10 @@ from orchestrator.core.spec.dag import DagSpec, Reads
 from orchestrator.core.states import RunState
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.bundles import load_requests
+from orchestrator.services.runs import deadline_alerts
 from orchestrator.store.bundles import dags, refreshes
-from orchestrator.store.runs import assets, runs
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import assets, deadlines, runs
 
 log = logging.getLogger(__name__)
 
@@ -149,6 +151,7 @@ class RunLifecycle:
         return True
 
     def enforce_timeouts(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
+        _settle_deadlines(db, deadlines.due(db, now), now, outbox)
         for run in list(self._active_runs.runs.values()):
             with isolate_errors(run_pk=run.pk):
                 _check_slas(db, run, now, outbox)
@@ -184,6 +187,8 @@ class RunLifecycle:
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.capacity_changed(spec.dag_id)
         self._active_runs.recheck_past_dependencies(spec.dag_id)
+        if spec.deadlines:  # `run` would not stay for the next look
+            _settle_deadlines(db, deadlines.of_run(db, run.pk), current_time(db), outbox)
         if run.row.cancelled_by:  # which calls nothing back, with teardowns or without
             return
         _check_slas(db, run, None, outbox)
@@ -195,6 +200,13 @@ class RunLifecycle:
             dags.set_paused(
                 db, spec.dag_id, True, f"It was paused after {most} failed runs in a row."
             )
+
+
+def _settle_deadlines(
+    db: sa.Connection, among: list[deadlines.Deadline], now: datetime, outbox: Outbox
+) -> None:
+    if deadline_alerts.settle(db, among, now):
+        outbox.wakeups.add(JOBS)
 
 
 def _check_slas(db: sa.Connection, run: ActiveRun, now: datetime | None, outbox: Outbox) -> None:

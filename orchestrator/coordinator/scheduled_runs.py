@@ -21,6 +21,7 @@ from orchestrator.core.states import RunType
 from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.dags import planning
+from orchestrator.services.runs import new_runs
 from orchestrator.store.bundles import dags, plans
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import assets, runs
@@ -37,7 +38,7 @@ def make_due_runs(
         return False
     most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
     room = 0 if dag.paused else runs.room_for(db, dag.dag_id, most)
-    if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec.schedule, now):
+    if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec, now):
         room -= 1
     last, schedule = dag.last_interval, spec.schedule
     plan = _stored_plan(db, dag, schedule, now) if isinstance(schedule.timetable, Custom) else None
@@ -49,7 +50,7 @@ def make_due_runs(
         date = run.dates.logical_date
         # A backfill, or a person, may have run this date already.
         if not runs.logical_dates(db, dag.dag_id, date, date):
-            runs.create_named(db, dag.dag_id, dag.dag_version_id, run, RunType.SCHEDULED)
+            new_runs.create_for_date(db, spec, dag.dag_version_id, run, RunType.SCHEDULED)
             room -= 1
         last, run = run.dates.interval, next(coming, None)
     following = run.dates if run else None
@@ -87,8 +88,9 @@ def _stored_plan(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime)
     return _UsablePlan(plan.after, left, dag.replan_at is None or dag.replan_at <= now)
 
 
-def _make_asset_run(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime) -> bool:
+def _make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> bool:
     """Create a run if the waiting asset events meet the DAG's condition. True if it did."""
+    schedule = spec.schedule
     assert schedule.assets
     # Updates of a frequent asset pile up while a rare one is awaited.
     wanted = keys_in(schedule.assets)
@@ -101,9 +103,8 @@ def _make_asset_run(db: sa.Connection, dag: Dag, schedule: Schedule, now: dateti
         return False
     sources = [event.source for event in waiting.values()]
     span = Interval(min(s.interval_start for s in sources), max(s.interval_end for s in sources))
-    run_id = run_id_for(RunType.ASSET_TRIGGERED, now)
-    plan = PlannedRun(now, span, now)
-    pk = runs.create(db, dag.dag_id, dag.dag_version_id, run_id, RunType.ASSET_TRIGGERED, plan)
+    run = NamedRun(PlannedRun(now, span, now), run_id_for(RunType.ASSET_TRIGGERED, now))
+    pk = new_runs.create(db, spec, dag.dag_version_id, run, RunType.ASSET_TRIGGERED)
     if pk is not None:
         assets.attach(db, dag.dag_id, waiting, pk)
     return pk is not None

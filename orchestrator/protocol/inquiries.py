@@ -34,7 +34,15 @@ class ManualRun(_Tagged, frozen=True):
     logical_date: datetime
 
 
-Inquiry = NextRuns | RunsBetween | ManualRun
+class DeadlineTime(_Tagged, frozen=True):
+    """When is this deadline of the run due?"""
+
+    run_id: str
+    position: int
+    reference: datetime | None  # None if it is the user's own
+
+
+Inquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime
 
 
 class Finding(_Tagged, frozen=True):
@@ -42,4 +50,5 @@ class Finding(_Tagged, frozen=True):
 
     runs: tuple[NamedRun, ...] = ()
     is_cut: bool = False  # more runs may follow
+    moment: datetime | None = None
     fault: str | None = None

@@ -9,6 +9,7 @@ from orchestrator.core.records import (
     TaskInfo,
 )
 from orchestrator.core.spec.dag import Dialect, DialectChoice, Pinned
+from orchestrator.core.spec.deadlines import MissedDeadline
 from orchestrator.protocol.deferral import Resumption
 from orchestrator.protocol.inquiries import Inquiry
 from orchestrator.protocol.listeners import StateChange
@@ -76,6 +77,7 @@ class Callback(_Job, frozen=True):
     log_url: str = ""
     missed_sla: tuple[str, ...] = ()  # if any, it is these tasks that are to be reported
     changes: tuple[StateChange, ...] = ()  # if any, it is listeners that are called
+    deadline: MissedDeadline | None = None  # if so, it is its alert that is raised
 
 
 class InspectPlugins(_Job, frozen=True):

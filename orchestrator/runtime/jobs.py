@@ -34,7 +34,7 @@ from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution import listener_calls
 from orchestrator.runtime.execution.attempt import TaskRun
-from orchestrator.runtime.execution.callbacks import run_callbacks
+from orchestrator.runtime.execution.callbacks import call_each, run_callbacks
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds, shared
@@ -154,7 +154,12 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
             dag = _load_dag(job.source, job.run.dag_id)
         reason = f"the callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
         supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
-        run_callbacks(job, dag)
+        if job.deadline:
+            from orchestrator.runtime.execution import deadline_alerts
+
+            call_each([deadline_alerts.callback_for(dag, job.run, job.deadline)], {})
+        else:
+            run_callbacks(job, dag)
     except AirflowException as error:
         log_failure(f"The callbacks cannot run. {error}")
         if isinstance(error, _DidNotLoad):
@@ -162,14 +167,14 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 
 def _answer(job: Answering, supervisor: Supervisor) -> None:
-    from orchestrator.runtime.execution import timetable_inquiries
+    from orchestrator.runtime.execution import inquiries
 
     try:
         dag = _load_dag(job.source, job.dag_id)
     except AirflowException as error:
         supervisor.tell(Found(Finding(is_cut=True, fault=str(error))))
     else:
-        timetable_inquiries.answer(job.inquiry, dag, Bundle(job.source.root))
+        inquiries.answer(job.inquiry, dag, Bundle(job.source.root))
 
 
 def _load_dag(source: Source, dag_id: str) -> DAG:

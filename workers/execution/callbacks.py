@@ -34,7 +34,7 @@ class CallbackRunner:
             link = context.cluster.log_url(job.run.dag_id, job.run.run_id, job.task)
             changes = job.changes if isinstance(job, CallListeners) else ()
             callback = Callback(
-                source, job.run, job.task, job.reason, link, job.missed_sla, changes=changes
+                source, job.run, job.task, job.reason, link, job.missed_sla, changes, job.deadline
             )
             try:
                 supervise(context.sandbox, process, callback, self)

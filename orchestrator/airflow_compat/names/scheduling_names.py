@@ -34,6 +34,20 @@ NAMES: dict[str, str] = {
     f"sdk timetables.events {_SDK}.events": f"{_OURS}.simple:EventsTimetable",
     f"sdk timetables.assets {_SDK}.assets": f"{_OURS}.assets:AssetOrTimeSchedule",
     "timetables.datasets": f"{_OURS}.assets:DatasetOrTimeSchedule",
+    # Deadlines
+    "sdk sdk.definitions.deadline": (
+        "authoring.dag.deadlines:DeadlineAlert,DeadlineReference,BaseDeadlineReference,"
+        "deadline_reference,VariableInterval"
+    ),
+    "sdk.definitions.deadline": (
+        "authoring.dag.deadlines:DagRunLogicalDateDeadline,DagRunQueuedAtDeadline,"
+        "FixedDatetimeDeadline,AverageRuntimeDeadline"
+    ),
+    "sdk sdk.definitions.callback sdk.definitions.deadline": (
+        "authoring.dag.deadlines:AsyncCallback,SyncCallback"
+    ),
+    "sdk.definitions.callback": "authoring.dag.deadlines:Callback",
+    "models.deadline": "authoring.dag.deadlines:ReferenceModels",
     # What a timetable's `serialize` and `deserialize` are written with
     "serialization.serialized_objects serialization.encoders": (
         f"{_OURS}.steps:encode_timezone=name_of_zone,encode_relativedelta=encode_period,"

@@ -22,6 +22,7 @@ from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import utcnow
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.dag import subset
+from orchestrator.authoring.dag.deadlines import as_alerts
 from orchestrator.authoring.dag.run_queries import RunQueries
 from orchestrator.authoring.dag.scheduling import DagScheduling
 from orchestrator.authoring.exceptions import (
@@ -51,7 +52,6 @@ OLD_ARGUMENTS = {
     "full_filepath": None,
 }
 _REFUSED_ARGUMENTS = {
-    "deadline": "Use dagrun_timeout with on_failure_callback.",
     "allowed_run_types": "Check dag_run.run_type in a first task.",
     "rerun_with_latest_version": "A run keeps the version of the code that it started with.",
     "disable_bundle_versioning": "A run keeps the version of the code that it started with.",
@@ -107,7 +107,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
     parent_dag = pickle_id = None
     allow_future_exec_dates = partial = False
     # What Airflow has when the arguments that we refuse are left out.
-    allowed_run_types = deadline = rerun_with_latest_version = None
+    allowed_run_types = rerun_with_latest_version = None
     disable_bundle_versioning = False
 
     def __init__(
@@ -125,6 +125,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         max_active_runs: int | None = None,
         max_consecutive_failed_dag_runs: int | None = None,
         dagrun_timeout: timedelta | None = None,
+        deadline: Any = None,
         fail_fast: bool = False,
         is_paused_upon_creation: bool | None = None,
         on_success_callback: Any = None,
@@ -159,6 +160,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
             max_consecutive_failed_dag_runs, "max_consecutive_failed_dag_runs_per_dag"
         )
         self.dagrun_timeout = time_limit("dagrun_timeout", dagrun_timeout)
+        self.deadline = as_alerts(deadline)
         self.fail_fast = fail_fast
         self.is_paused_upon_creation = is_paused_upon_creation
         self.on_success_callback = on_success_callback

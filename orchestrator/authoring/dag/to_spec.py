@@ -11,6 +11,7 @@ from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.dag.access_control import rights_by_role
 from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.dag.deadlines import as_alerts
 from orchestrator.authoring.graph.task_graph import errors_at_line
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
@@ -64,6 +65,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
                 "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs, least=0
             ),
             run_timeout=timeout.total_seconds() if timeout else None,
+            deadlines=tuple(alert.to_spec() for alert in as_alerts(dag.deadline) or ()),
             fail_fast=bool(dag.fail_fast),
             has_success_callback=dag.has_on_success_callback,
             has_failure_callback=dag.has_on_failure_callback,

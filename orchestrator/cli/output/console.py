@@ -13,7 +13,7 @@ from unicodedata import combining, east_asian_width
 import click
 
 from orchestrator.core.errors import BadInput
-from orchestrator.core.reporting.json_views import RunView
+from orchestrator.core.reporting.json_views import RunView, deadline_troubles
 
 COLOURS = {
     "success": "green",
@@ -148,6 +148,8 @@ def print_run(run: RunView, err: bool = False) -> None:
     if run["reason"]:
         lead = "The run is " * (run["state"] == "success")
         click.secho(f"{lead}{flagged_reason(run)}.", fg="yellow", err=err)
+    for trouble in deadline_troubles(run.get("deadlines", ())):
+        click.secho(trouble.translate(_CONTROL), fg="yellow", err=err)
 
 
 def print_tail(name: str, log: bytes, err: bool = False) -> None:

@@ -1,5 +1,6 @@
 """The JSON of a run, which scripts depend on. Times are ISO 8601, with microseconds and offset."""
 
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NotRequired, overload
 
@@ -28,6 +29,14 @@ class TaskView(TypedDict):
     label: NotRequired[str]
 
 
+# One deadline of a run. `missed` is null until it is due.
+class DeadlineView(TypedDict):
+    name: str | None
+    due_at: str | None
+    missed: bool | None
+    error: str | None  # why its time could not be worked out
+
+
 # One run of a DAG.
 class RunView(TypedDict):
     dag_id: str
@@ -42,3 +51,14 @@ class RunView(TypedDict):
     started_at: str | None
     ended_at: str | None
     tasks: NotRequired[dict[str, TaskView]]
+    deadlines: NotRequired[list[DeadlineView]]
+
+
+def deadline_troubles(deadlines: Iterable[DeadlineView]) -> Iterator[str]:
+    """A sentence for each deadline that was missed, or could not be set."""
+    for each in deadlines:
+        name = f"The deadline {each['name']!r}" if each["name"] else "A deadline"
+        if each["error"]:
+            yield f"{name} could not be set, so it raises no alert: {each['error']}"
+        elif each["missed"] and each["due_at"]:
+            yield f"{name} was missed, at {each['due_at'][:19].replace('T', ' ')} UTC."

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from orchestrator.core.spec.assets import AssetSpec
+from orchestrator.core.spec.deadlines import DeadlineSpec
 from orchestrator.core.spec.mapping import Length
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
@@ -203,6 +204,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     max_active_tasks: int = 16
     max_consecutive_failed_runs: int = 0  # pause after so many; 0 for never
     run_timeout: float | None = None
+    deadlines: tuple[DeadlineSpec, ...] = ()
     fail_fast: bool = False
     has_success_callback: bool = False
     has_failure_callback: bool = False

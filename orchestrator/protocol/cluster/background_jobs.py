@@ -6,15 +6,18 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.spec.deadlines import MissedDeadline
 from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
-from orchestrator.protocol.inquiries import Finding, Inquiry, NextRuns
+from orchestrator.protocol.inquiries import DeadlineTime, Finding, Inquiry, NextRuns
 from orchestrator.protocol.listeners import StateChange
 
 # The tags of the bodies, which are stored.
-JobKind = Literal["load", "refresh", "callbacks", "listeners", "plan", "plan_again", "inquire"]
+JobKind = Literal[
+    "load", "refresh", "callbacks", "listeners", "plan", "plan_again", "inquire", "deadline"
+]
 
 
 class LoadVersion(Struct, frozen=True, tag="load"):
@@ -45,6 +48,7 @@ class RunCallbacks(Struct, frozen=True, tag="callbacks"):
     task: TaskInfo | None = None  # None for the DAG's own callbacks
     instance_id: int | None = None
     missed_sla: tuple[str, ...] = ()
+    deadline: MissedDeadline | None = None
 
 
 class CallListeners(RunCallbacks, frozen=True, tag="listeners"):
@@ -74,8 +78,17 @@ class PlanAgain(PlanRuns, frozen=True, tag="plan_again"):
     """The same for one that has failed. As a kind of its own, it holds up no sound one."""
 
 
+class SetDeadline(Struct, frozen=True, tag="deadline"):
+    """Work out a deadline of a run that takes user code or a Variable."""
+
+    dag_id: str
+    dag_version_id: int
+    inquiry: DeadlineTime
+    run_pk: int
+
+
 # Those that run the code of one DAG.
-DagJob = RunCallbacks | CallListeners | Inquire | PlanRuns | PlanAgain
+DagJob = RunCallbacks | CallListeners | Inquire | PlanRuns | PlanAgain | SetDeadline
 JobBody = LoadVersion | Refresh | DagJob
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.reporting.json_views import deadline_troubles
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.load_report import LoadWarning
@@ -16,6 +17,7 @@ from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.dags import forecasts
+from orchestrator.services.runs import reports
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.db.columns import current_time
@@ -39,6 +41,7 @@ class DagOverview(NamedTuple):
     version: Version  # likewise
     recent: Sequence[runs.RecentRun]
     warnings: list[LoadWarning]
+    deadline_troubles: list[str]  # of the run
 
 
 class DagActivity(NamedTuple):
@@ -123,7 +126,9 @@ def get_overview(
         recent = runs.recent_runs(db, [dag_id], recent_runs)[dag_id]
         graph, version = cluster.graphs.get(db, shown), bundles.version_of_dag(db, shown)
         (version,) = version_access.shown(db, caller, [version])
-    return DagOverview(dag, run, graph, version, recent, _warnings_of(dag, version))
+        missed = reports.deadline_views(db, run) if run and graph.spec.deadlines else []
+    warnings = _warnings_of(dag, version)
+    return DagOverview(dag, run, graph, version, recent, warnings, list(deadline_troubles(missed)))
 
 
 def _warnings_of(dag: Dag, version: Version) -> list[LoadWarning]:

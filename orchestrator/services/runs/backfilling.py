@@ -23,6 +23,7 @@ from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.context import Cluster
+from orchestrator.services.runs import new_runs
 from orchestrator.store import events
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.columns import current_time
@@ -97,8 +98,8 @@ def backfill(
         elif dry_run:
             made[date] = run.run_id
         else:
-            made[date] = runs.create_named(
-                db, dag_id, dag.dag_version_id, run, RunType.BACKFILL, text, dag.pause_number
+            made[date] = new_runs.create_for_date(
+                db, spec, dag.dag_version_id, run, RunType.BACKFILL, text, dag.pause_number
             )
     if not dry_run:
         events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)

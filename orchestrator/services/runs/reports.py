@@ -5,13 +5,13 @@ import json
 import sqlalchemy as sa
 
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.reporting.json_views import RunView, TaskView, iso
+from orchestrator.core.reporting.json_views import DeadlineView, RunView, TaskView, iso
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import TaskState
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.notices import Usage
 from orchestrator.store.bundles import dags
-from orchestrator.store.runs import attempts, instances, runs, xcoms
+from orchestrator.store.runs import attempts, deadlines, instances, runs, xcoms
 
 
 def run_summary(run: runs.Run) -> RunView:
@@ -52,7 +52,17 @@ def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) 
     if not rows:  # it has not started
         for task in dags.spec(db, run.dag_version_id).tasks:
             tasks[task.task_id] = pending_view()
-    return {**run_summary(run), "tasks": tasks}
+    view: RunView = {**run_summary(run), "tasks": tasks}
+    if set_for_it := deadline_views(db, run):
+        view["deadlines"] = set_for_it
+    return view
+
+
+def deadline_views(db: sa.Connection, run: runs.Run) -> list[DeadlineView]:
+    return [
+        {"name": each.name, "due_at": iso(each.due_at), "missed": each.missed, "error": each.error}
+        for each in deadlines.of_run(db, run.pk)
+    ]
 
 
 def pending_view() -> TaskView:

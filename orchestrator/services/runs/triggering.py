@@ -14,14 +14,14 @@ from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import Custom, PlannedRun
+from orchestrator.core.spec.schedule import Custom, NamedRun, PlannedRun
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import check_run_id, conf_text, run_id_for
 from orchestrator.protocol.inquiries import Finding, ManualRun
 from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
-from orchestrator.services.runs import reports
+from orchestrator.services.runs import new_runs, reports
 from orchestrator.store import events
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
@@ -92,8 +92,8 @@ def trigger(
     def create(now: datetime) -> int | None:
         date = (logical_date or now).astimezone(UTC)
         usual = PlannedRun(date, timetables.manual_interval(spec.schedule, date), date)
-        plan, name = named.dates if named else usual, run_id or run_id_for(RunType.MANUAL, now)
-        return runs.create(db, dag_id, dag.dag_version_id, name, RunType.MANUAL, plan, text, pause)
+        run = NamedRun(named.dates if named else usual, run_id or run_id_for(RunType.MANUAL, now))
+        return new_runs.create(db, spec, dag.dag_version_id, run, RunType.MANUAL, text, pause)
 
     now = current_time(db)
     while (pk := create(now)) is None:

@@ -1,5 +1,7 @@
 """Handing out background jobs (loading, refreshing, callbacks), and storing their results."""
 
+from datetime import timedelta
+
 from orchestrator.core.errors import BadInput
 from orchestrator.core.scheduling.stored_plans import flaws_of_runs
 from orchestrator.protocol.cluster.background_jobs import (
@@ -15,15 +17,18 @@ from orchestrator.protocol.cluster.background_jobs import (
     Postponed,
     Refresh,
     RunCallbacks,
+    SetDeadline,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.inquiries import Finding
 from orchestrator.services.bundles import activation
 from orchestrator.services.dags import planning
+from orchestrator.services.runs import deadline_alerts
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
 from orchestrator.store.cluster import findings, jobs, workers
+from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import logs
 
 handlers = Handlers()
@@ -54,6 +59,8 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
             jobs.add_again(db, job, seconds)
         case PlanRuns() as planned, Finding() as finding:
             planning.finish_plan(db, planned, _checked(finding))
+        case SetDeadline() as asked, Finding() as finding:
+            deadline_alerts.finish_setting(db, asked, _checked(finding), current_time(db))
         case Inquire(key=key), Finding() as finding:
             findings.put(db, key, _checked(finding))
         case _:
@@ -63,6 +70,8 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
 def _checked(finding: Finding) -> Finding:
     """The finding, or a fault in its place: the user's own code has had the last say in it."""
     fault = next(flaws_of_runs(finding.runs), None)
+    if finding.moment and finding.moment.utcoffset() != timedelta():
+        fault = "It gave a time that is not in UTC."
     return Finding(is_cut=True, fault=fault) if fault else finding
 
 

@@ -10,9 +10,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.spec.schedule import NamedRun, PlannedRun
+from orchestrator.core.spec.schedule import PlannedRun
 from orchestrator.core.states import RunState, RunType
-from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
@@ -140,22 +139,6 @@ def create(
     }
     pk: int | None = db.scalar(upsert(db, runs, returning="id"), row)
     return pk
-
-
-def create_named(
-    db: sa.Connection,
-    dag_id: str,
-    dag_version_id: int,
-    run: NamedRun,
-    run_type: RunType,
-    conf: str = "{}",
-    ignores_pause: int | None = None,
-) -> str | None:
-    """As `create`, but return the run's id. If its own is taken, it is named after its date."""
-    for run_id in dict.fromkeys((run.run_id, run_id_for(run_type, run.dates.logical_date))):
-        if create(db, dag_id, dag_version_id, run_id, run_type, run.dates, conf, ignores_pause):
-            return run_id
-    return None
 
 
 def by_pk(db: sa.Connection, pk: int) -> Run:

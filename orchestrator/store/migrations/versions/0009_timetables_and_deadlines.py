@@ -27,3 +27,19 @@ def upgrade() -> None:
         sa.Column("finding", sa.Text),
         sa.Column("asked_at", _MOMENT, nullable=False),
     )
+    op.create_table(
+        "deadlines",
+        sa.Column(
+            "run_pk", sa.BigInteger, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True
+        ),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("dag_version_id", sa.BigInteger, nullable=False),
+        sa.Column("name", sa.Text),
+        sa.Column("due_at", _MOMENT),
+        sa.Column("queued_at", _MOMENT),
+        sa.Column("missed", sa.Boolean),
+        sa.Column("error", sa.Text),
+    )
+    op.create_index(
+        "ix_deadlines_open", "deadlines", ["due_at"], postgresql_where=sa.text("missed IS NULL")
+    )

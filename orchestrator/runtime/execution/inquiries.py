@@ -1,4 +1,4 @@
-"""Answers the cluster's inquiries about a DAG's own timetable, within limits of time."""
+"""Answers the cluster's inquiries about a DAG's own timetable or deadline, in limited time."""
 
 from collections.abc import Iterator
 
@@ -10,10 +10,18 @@ from orchestrator.authoring.timetables.base import TimeRestriction
 from orchestrator.core import limits
 from orchestrator.core.spec.schedule import NamedRun
 from orchestrator.core.states import RunType
-from orchestrator.protocol.inquiries import Finding, ManualRun, NextRuns, RunsBetween
+from orchestrator.protocol.inquiries import (
+    DeadlineTime,
+    Finding,
+    Inquiry,
+    ManualRun,
+    NextRuns,
+    RunsBetween,
+)
 from orchestrator.protocol.notices import Found, TimeLimit
 from orchestrator.runtime import timeouts
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.execution import deadline_alerts
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import one_line, user_traceback
@@ -21,11 +29,11 @@ from orchestrator.runtime.tracebacks import one_line, user_traceback
 _TOO_SLOW = f"It did not answer in {limits.TIMETABLE_SECONDS:g} s."
 
 
-def answer(inquiry: NextRuns | RunsBetween | ManualRun, dag: DAG, bundle: Bundle) -> None:
-    """Tell the supervisor what the timetable says, or where it has failed."""
+def answer(inquiry: Inquiry, dag: DAG, bundle: Bundle) -> None:
+    """Tell the supervisor what the user's code says, or where it has failed."""
     supervisor, runs = current.supervisor(), []
     supervisor.tell(TimeLimit(limits.TIMETABLE_SECONDS, "it did not answer in time"))
-    is_cut, fault = False, None
+    is_cut, moment, fault = False, None, None
     try:
         with timeouts.timeout(limits.TIMETABLE_SECONDS, _TOO_SLOW):
             match inquiry:
@@ -35,11 +43,13 @@ def answer(inquiry: NextRuns | RunsBetween | ManualRun, dag: DAG, bundle: Bundle
                     runs += _runs_between(inquiry, dag)
                 case NextRuns():
                     is_cut = _collect_next_runs(inquiry, dag, runs)
+                case DeadlineTime():
+                    moment = deadline_alerts.due_at(inquiry, dag)
     except BaseException as error:
-        log_failure(f"The timetable failed.\n{user_traceback(error)}")
+        log_failure(user_traceback(error))
         place = load_error_of(error, bundle, dag.fileloc)
         fault = one_line(error) + (f" ({place.file}, line {place.line})" if place.line else "")
-    supervisor.tell(Found(Finding(tuple(runs), is_cut or bool(fault), fault)))
+    supervisor.tell(Found(Finding(tuple(runs), is_cut or bool(fault), moment, fault)))
 
 
 def _runs_between(inquiry: RunsBetween, dag: DAG) -> Iterator[NamedRun]:

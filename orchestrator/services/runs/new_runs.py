@@ -1,0 +1,45 @@
+"""The one way in which a run comes to be, whoever calls for it."""
+
+import sqlalchemy as sa
+
+from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.spec.schedule import NamedRun
+from orchestrator.core.states import RunType
+from orchestrator.core.validation import run_id_for
+from orchestrator.services.runs import deadline_alerts
+from orchestrator.store.runs import runs
+
+
+def create(
+    db: sa.Connection,
+    spec: DagSpec,
+    dag_version_id: int,
+    run: NamedRun,
+    run_type: RunType,
+    conf: str = "{}",
+    ignores_pause: int | None = None,
+) -> int | None:
+    """Queue a run, with its deadlines. None if its id is taken, or its date in a schedule."""
+    pk = runs.create(
+        db, spec.dag_id, dag_version_id, run.run_id, run_type, run.dates, conf, ignores_pause
+    )
+    if pk is not None and spec.deadlines:
+        deadline_alerts.set_for(db, pk, spec.deadlines)
+    return pk
+
+
+def create_for_date(
+    db: sa.Connection,
+    spec: DagSpec,
+    dag_version_id: int,
+    run: NamedRun,
+    run_type: RunType,
+    conf: str = "{}",
+    ignores_pause: int | None = None,
+) -> str | None:
+    """Queue a schedule's run, and return its id. If its own is taken, its date names it."""
+    for run_id in dict.fromkeys((run.run_id, run_id_for(run_type, run.dates.logical_date))):
+        named = NamedRun(run.dates, run_id)
+        if create(db, spec, dag_version_id, named, run_type, conf, ignores_pause):
+            return run_id
+    return None
