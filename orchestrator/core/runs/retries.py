@@ -19,6 +19,7 @@ _STATES = {
     Ending.FAILED_FOR_GOOD: TaskState.FAILED,
     Ending.RESCHEDULE: TaskState.UP_FOR_RESCHEDULE,
     Ending.DEFERRED: TaskState.DEFERRED,
+    Ending.AWAITING_INPUT: TaskState.AWAITING_INPUT,
 }
 
 

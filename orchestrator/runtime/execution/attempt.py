@@ -151,9 +151,7 @@ class TaskRun:
 
     def _defer(self, deferred: exceptions.TaskDeferred) -> Outcome:
         left = None if self._deadline is None else self._deadline - time.monotonic()
-        request = deferral.deferral_of(deferred, self.task, self.job.source.file, left)
-        task_log.info("Deferred, to wait for %s.", request.name)
-        return Outcome(Ending.DEFERRED, f"it waits for {request.name}", deferral=request)
+        return deferral.outcome_of(deferred, self.task, self.job.source.file, left)
 
     @contextmanager
     def _time_limit(self) -> Iterator[None]:
@@ -162,7 +160,8 @@ class TaskRun:
             return
         seconds = timeout.total_seconds()
         message = f"The task ran past its execution_timeout of {seconds:g} s."
-        if (self.job.carried is not None or self.job.resumption) and self.job.task.started_at:
+        goes_on = self.job.carried is not None or deferral.has_used_up_time(self.job.resumption)
+        if goes_on and self.job.task.started_at:
             seconds = max(0, seconds - (self.job.now - self.job.task.started_at).total_seconds())
         self._deadline = time.monotonic() + seconds
         self.supervisor.tell(TimeLimit(seconds, message))
@@ -228,7 +227,7 @@ class TaskRun:
 
     def _report(self, outcome: Outcome) -> None:
         """Send the outcome to the supervisor, and then run the callbacks that it calls for."""
-        if self._stopped and outcome.ending in (Ending.SUCCESS, Ending.DEFERRED):
+        if self._stopped and (outcome.ending is Ending.SUCCESS or outcome.deferral):
             outcome = Outcome(Ending.FAILED, "The task was told to stop.")
         self._render_map_index()
         state = state_after(outcome.ending, self.job.task.tries, self.job.task.max_tries)
