@@ -30,6 +30,7 @@ _FINDS_NO_ROWS = (
     questions.FindRuns,
     questions.FindTasks,
     questions.FindAssetEvents,
+    questions.ListVariableKeys,
 )
 
 

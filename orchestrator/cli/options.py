@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,6 +40,7 @@ def parse_pattern(text: str) -> re.Pattern[str]:
 PATTERN = _Parsed("regex", parse_pattern)
 DATE = _Parsed("date", parse_moment)
 CONF = _Parsed("json", parse_conf)
+JSON_OBJECT = _Parsed("json", partial(parse_conf, what="value"))
 
 
 class DashTolerantCommand(click.Command):

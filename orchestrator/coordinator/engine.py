@@ -20,7 +20,7 @@ from orchestrator.protocol.transport import Outbox
 from orchestrator.store import events
 from orchestrator.store.cluster import findings, pools, receipts, workers
 from orchestrator.store.events import Event, Kind
-from orchestrator.store.runs import commands, instances, runs
+from orchestrator.store.runs import approvals, commands, instances, runs
 
 HOUSEKEEPING_SECONDS = 1.0
 _CLEANUP_SECONDS = 60.0
@@ -217,6 +217,7 @@ class Engine:
             db, now, now + timedelta(seconds=2 * HOUSEKEEPING_SECONDS), outbox
         )
         self._lifecycle.enforce_timeouts(db, now, outbox)
+        self._has_more_work |= approvals.time_out(db, now)
 
     def _advance(self, db: sa.Connection, now: datetime, outbox: Outbox) -> None:
         """Queue what is ready and fits, store all changes, and end the runs that are done."""

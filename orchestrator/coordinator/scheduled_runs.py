@@ -101,8 +101,8 @@ def _make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -
     keys = {key for event in waiting.values() for key in keys_of(event.update)}
     if not is_met(schedule.assets, keys):
         return False
-    sources = [event.source for event in waiting.values()]
-    span = Interval(min(s.interval_start for s in sources), max(s.interval_end for s in sources))
+    covered = [event.interval for event in waiting.values()]
+    span = Interval(min(each.start for each in covered), max(each.end for each in covered))
     run = NamedRun(PlannedRun(now, span, now), run_id_for(RunType.ASSET_TRIGGERED, now))
     pk = new_runs.create(db, spec, dag.dag_version_id, run, RunType.ASSET_TRIGGERED)
     if pk is not None:

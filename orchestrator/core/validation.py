@@ -68,30 +68,30 @@ def parse_moment(text: str) -> datetime:
         ) from None
 
 
-def parse_conf(text: str) -> dict[str, Any]:
+def parse_conf(text: str, what: str = "conf") -> dict[str, Any]:
     try:
         conf = json.loads(text)
     except RecursionError:
-        raise TooLarge(f"The conf is nested more than {limits.JSON_DEPTH} deep.") from None
+        raise TooLarge(f"The {what} is nested more than {limits.JSON_DEPTH} deep.") from None
     except ValueError as error:
-        raise BadInput(f"The conf is not JSON: {error}.") from None
+        raise BadInput(f"The {what} is not JSON: {error}.") from None
     if not isinstance(conf, dict):
-        raise BadInput('The conf must be a JSON object, such as {"limit": 10}.')
+        raise BadInput(f'The {what} must be a JSON object, such as {{"limit": 10}}.')
     return conf
 
 
-def conf_text(conf: Mapping[str, Any]) -> str:
+def conf_text(conf: Mapping[str, Any], what: str = "conf") -> str:
     """Encode a run's conf as JSON, or raise if it is not JSON or is past the limits."""
     level: list[Any] = [conf]
     for _ in range(limits.JSON_DEPTH):
         inner = (v.values() if isinstance(v, Mapping) else v for v in level)
         level = [v for values in inner for v in values if isinstance(v, Mapping | list)]
     if level:
-        raise TooLarge(f"The conf is nested more than {limits.JSON_DEPTH} deep.")
+        raise TooLarge(f"The {what} is nested more than {limits.JSON_DEPTH} deep.")
     try:
         text = json.dumps(conf, allow_nan=False)
     except ValueError:
-        raise BadInput("The conf is not JSON: it holds NaN or an infinite number.") from None
+        raise BadInput(f"The {what} is not JSON: it holds NaN or an infinite number.") from None
     if len(text) > limits.CONF_BYTES:
-        raise TooLarge(f"The conf is larger than {limits.CONF_BYTES // limits.MB} MB.")
+        raise TooLarge(f"The {what} is larger than {limits.CONF_BYTES // limits.MB} MB.")
     return text

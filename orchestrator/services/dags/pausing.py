@@ -14,6 +14,7 @@ from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.bundles.records import Dag
+from orchestrator.store.runs import watchers
 
 
 class Switched(NamedTuple):
@@ -44,8 +45,11 @@ def switch(
         if paused is not None:
             dags.set_paused(db, dag_id, paused)
         (dag,) = dag_access.as_shown(db, caller, [dags.get(db, dag_id)])
-    if reload_id:
+        watching = watchers.holders(db)
+    if reload_id or (watching is not None and not paused):
         cluster.announce_jobs()
+    if watching and paused:  # or a watcher would go on taking messages until its next look
+        cluster.notify_workers(*watching)
     return Switched(dag, reload_id)
 
 

@@ -19,9 +19,9 @@ from orchestrator.protocol.cluster.attempts import (
     SetRendered,
 )
 from orchestrator.protocol.cluster.holds import AttemptHold
-from orchestrator.protocol.cluster.triggers import TriggerContents
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
+from orchestrator.services.workers.triggers import begin_wait
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import attempts, logs, runs, triggers, xcoms
 
@@ -106,8 +106,7 @@ def _store_outcome(store: OpenStore, claim: Claim, request: ReportOutcome) -> bo
         usage=request.usage,
     )
     if is_stored and outcome.deferral:
-        contents = TriggerContents(outcome.deferral, request.secrets)
-        triggers.add(store.db, store.cipher, claim.instance_id, contents)
+        begin_wait(store, claim.instance_id, outcome, request.secrets)
     return is_stored
 
 

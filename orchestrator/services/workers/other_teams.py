@@ -75,6 +75,12 @@ class View:
     def of_event(self, event: AssetEvent) -> AssetEvent:
         """An asset's update is announced to all, but a hidden DAG is not named as its source."""
         update, source = event.update, event.source
+        if source is None:
+            is_own = self._asker.team in (None, event.team)
+            extra = _without(update.secrets, update.extra)
+            return (
+                event if is_own else replace(event, update=replace(update, extra=extra, secrets=()))
+            )
         if (sight := self._sight(source.dag_id)) is _Sight.ALL:
             return event
         shown = replace(update, extra=_without(update.secrets, update.extra), secrets=())

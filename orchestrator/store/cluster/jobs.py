@@ -21,7 +21,7 @@ from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, Text, current_time
 from orchestrator.store.db.tables.code import dags, versions
 from orchestrator.store.db.tables.coordination import jobs, workers
-from orchestrator.store.runs import teams, triggers
+from orchestrator.store.runs import teams, triggers, watchers
 
 _C = jobs.c
 _ALONE = ~sa.exists().where(workers.c.id == _C.worker_id)
@@ -149,7 +149,11 @@ def free_orphans(db: sa.Connection) -> bool:
 
     True if there were any.
     """
-    return triggers.free_orphans(db) | (db.execute(_FREE_ORPHANS).rowcount > 0)
+    return (
+        triggers.free_orphans(db)
+        | watchers.free_orphans(db)
+        | (db.execute(_FREE_ORPHANS).rowcount > 0)
+    )
 
 
 def outlook(
@@ -163,7 +167,8 @@ def outlook(
 @lru_cache(maxsize=256)  # each beat needs it, and it takes longer to build than to run
 def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool]:
     any_free = _free_for(queues, team).exists() | triggers.free_for(queues, team).exists()
-    return sa.select(triggers.ANY_HELD, any_free)
+    any_free |= watchers.free_for(queues, team).exists()
+    return sa.select(triggers.ANY_HELD | watchers.ANY_HELD, any_free)
 
 
 def count(db: sa.Connection) -> int:
