@@ -1,7 +1,8 @@
 """The import hook that serves `airflow.*` from the tables in `names/`.
 
 Provider packages are left to Python's own finder, and a few of their modules are then patched.
-Nothing else of an installed Airflow is used.
+Nothing else of an installed Airflow is used. What Airflow has and the tables lack is served by
+`stand_ins`.
 """
 
 import dis
@@ -13,8 +14,8 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from orchestrator.airflow_compat import provider_patches, unsupported, versions
-from orchestrator.airflow_compat.names import lookup
+from orchestrator.airflow_compat import probes, provider_patches, stand_ins, unsupported, versions
+from orchestrator.airflow_compat.names import catalog, lookup
 from orchestrator.authoring import current
 from orchestrator.authoring.tasks.arguments import removed_in_3
 from orchestrator.core import providers
@@ -28,7 +29,7 @@ class AirflowModule(ModuleType):
     """A module such as `airflow.models`, which looks up each of its names on first use."""
 
     def __getattr__(self, name: str) -> Any:
-        module, names = self.__name__, lookup.modules()[self.__name__]
+        module, names = self.__name__, lookup.names_of(self.__name__)
         path = f"{module}.{name}"
         if name == "__all__":
             return [each for each in names if each[0] != "_" and not _removed(module, each)]
@@ -43,19 +44,51 @@ class AirflowModule(ModuleType):
             return value
         if path in lookup.modules() or path in lookup.ALIASES or lookup.installed_folders(path):
             return import_module(lookup.ALIASES.get(path, path))
-        if moved := unsupported.MOVED.get(module.removeprefix("airflow.")):
-            return getattr(import_module(_PROVIDERS + moved), name)
+        moved = unsupported.MOVED.get(module.removeprefix("airflow."))
+        if moved and hasattr(new_home := import_module(_PROVIDERS + moved), name):
+            return getattr(new_home, name)
+        if not location and (value := _from_catalog(module, name)) is not stand_ins.MISSING:
+            return value
         # Python would replace the message of an AttributeError in `from … import …`.
         kind = ImportError if _is_importing(sys._getframe(1)) else AttributeError
         raise kind(_no_such_name(module, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing the module `decorators.task_group` must not hide the decorator.
-        if not (isinstance(value, AirflowModule) and name in lookup.modules()[self.__name__]):
+        if not (isinstance(value, AirflowModule) and name in lookup.names_of(self.__name__)):
             super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *lookup.modules()[self.__name__]]
+        return [*super().__dir__(), *lookup.names_of(self.__name__)]
+
+
+def _from_catalog(module: str, name: str) -> Any:
+    """What the importer gets for a name that the tables lack, or MISSING."""
+    frame = probes.importer()
+    value = stand_ins.find(module, name, _versions_for(frame))
+    if value is stand_ins.MISSING:
+        path = f"{module}.{name}"
+        return import_module(path) if _is_catalogued(path, frame) else value
+    if probes.is_probing(frame):
+        value = stand_ins.find(module, name, [versions.dialect_for_caller()])
+        return stand_ins.MISSING if isinstance(value, stand_ins.StandIn) else value
+    return value
+
+
+def _is_catalogued(module: str, frame: FrameType) -> bool:
+    """Whether the importer gets a module that the tables lack."""
+    return catalog.has_module(module, _versions_for(frame)) and not probes.is_probing(frame, module)
+
+
+def _versions_for(frame: FrameType) -> Sequence[Dialect]:
+    """The versions whose names the importer may have, the likelier first.
+
+    Dialect 2 may be a guess, and a library may be older than the file that uses it.
+    """
+    if versions.dialect_for_caller() is Dialect.AIRFLOW_2:
+        return catalog.BOTH[::-1]
+    is_library = "-packages/" in frame.f_code.co_filename
+    return catalog.BOTH if is_library else (Dialect.AIRFLOW_3,)
 
 
 def _is_constant(module: str, name: str) -> bool:
@@ -85,24 +118,26 @@ def _no_such_name(module: str, name: str) -> str:
     if lookup.location_of(module, name) and (instead := _removed(module, name)):
         newer = home and home != module and instead.endswith("path")
         return removed_in_3(path, f"import it from {home}" if newer else instead)
-    if refusal := unsupported.refusal_of(path):
-        return refusal
     if home:
         return f"{module} has no {name!r}. Import it from {home}."
-    if hint := did_you_mean(name, [*lookup.modules()[module], *lookup.children(module)]):
-        return f"{module} has no {name!r}.{hint}"
-    return _missing_provider(path) or _unlisted(path)
+    if name in catalog.names_in(module):
+        return _withheld(path)
+    names = {*lookup.names_of(module), *lookup.children(module), *catalog.names_in(module)}
+    hint = did_you_mean(name, sorted(names))
+    return (not hint and _missing_provider(path)) or f"{module} has no {name!r}.{hint}"
 
 
 def _no_such_module(path: str) -> str:
     """The error message for a missing module, with the best hint that we have."""
+    if catalog.has_module(path):
+        return _withheld(path)
     if refusal := unsupported.refusal_of(path):
         return refusal
     parent, _, name = path.rpartition(".")
     hint = did_you_mean(name, lookup.children(parent)).replace(" '", f" '{parent}.")
     if provider := _missing_provider(path):
         return provider + hint
-    return f"There is no module {path}.{hint}" if hint else _unlisted(path)
+    return f"There is no module {path}.{hint}"
 
 
 def _missing_provider(path: str) -> str | None:
@@ -121,8 +156,14 @@ def _is_installed(provider: str) -> bool:
     return bool(lookup.installed_folders(_PROVIDERS + provider.replace("-", ".")))
 
 
-def _unlisted(path: str) -> str:
-    return f"{path} is not supported. docs/compatibility.md lists what is, and what to use instead."
+def _withheld(path: str) -> str:
+    """The error message for what Airflow has, but not for this importer."""
+    module, _, name = path.rpartition(".")
+    newest = Dialect.AIRFLOW_3
+    in_3 = catalog.has_module(path, [newest]) or catalog.definition_of(module, name, newest)
+    if current.dialect() is newest and not in_3:
+        return removed_in_3(path, "do without it")
+    return f"{path} is not supported. {unsupported.advice_for(path)}"
 
 
 class _PatchingLoader(SourceFileLoader):
@@ -150,6 +191,14 @@ def _patched_spec(fullname: str, path: Sequence[str] | None) -> ModuleSpec | Non
     return None
 
 
+def _has_stand_in(module: str) -> bool:
+    is_provider = module.startswith(_PROVIDERS) and not module.startswith(lookup.STANDARD)
+    if is_provider or not module.startswith("airflow."):
+        return False
+    only_asks = sys._getframe(3).f_code.co_name == "find_spec"  # as `importlib.util` does
+    return not only_asks and _is_catalogued(module, probes.importer())
+
+
 class _AirflowFinder(MetaPathFinder, Loader):
     """Finds the modules that we serve. It is first in line, so an installed Airflow loses."""
 
@@ -158,8 +207,10 @@ class _AirflowFinder(MetaPathFinder, Loader):
     ) -> ModuleSpec | None:
         if not fullname.startswith("airflow"):
             return None
-        if fullname not in lookup.modules():
-            return _patched_spec(fullname, path) if fullname in provider_patches.PATCHED else None
+        if fullname in provider_patches.PATCHED and fullname not in lookup.modules():
+            return _patched_spec(fullname, path)
+        if fullname not in lookup.modules() and not _has_stand_in(fullname):
+            return None
         spec = ModuleSpec(fullname, self, is_package=True)
         spec.submodule_search_locations = lookup.installed_folders(fullname)
         return spec

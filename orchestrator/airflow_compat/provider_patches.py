@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from orchestrator.airflow_compat import probes
 from orchestrator.airflow_compat.shims.utils import import_string
 from orchestrator.authoring import current
 from orchestrator.authoring.tasks.default_args import with_defaults
@@ -76,7 +77,29 @@ def _take_boolean_auto_remove(operators: ModuleType) -> None:
     operators.DockerOperator.__init__ = with_defaults(initialise)
 
 
+def _fall_back_on_stand_ins(helpers: ModuleType) -> None:
+    """common-compat tries each version's path for a name. If none works, a stand-in will do."""
+    original = helpers.create_module_getattr
+
+    def create_module_getattr(*args: Any, **kwargs: Any) -> Callable[[str], Any]:
+        find = original(*args, **kwargs)
+
+        def find_or_stand_in(name: str) -> Any:
+            try:
+                return find(name)
+            except ImportError:
+                if probes.is_probing(probes.importer()):
+                    raise
+            with probes.as_last_resort():
+                return find(name)
+
+        return find_or_stand_in
+
+    vars(helpers)["create_module_getattr"] = create_module_getattr
+
+
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
+    "common.compat._compat_utils": _fall_back_on_stand_ins,
     "postgres.hooks.postgres": _give_airflow_2_psycopg2,
     "docker.operators.docker": _take_boolean_auto_remove,
 }

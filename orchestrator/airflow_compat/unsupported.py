@@ -136,6 +136,17 @@ def instead_of_removed(module: str, name: str) -> str | None:
     return "use the newer import path" if _REMOVED_MODULES.fullmatch(module) else None
 
 
+def advice_for(*paths: str) -> str:
+    """What to use in place of something that we lack, which has these paths in Airflow."""
+    for path in paths:
+        while "." in path:
+            for pattern, instead in REFUSED.items():
+                if re.fullmatch(pattern, path):
+                    return instead
+            path = path.rpartition(".")[0]
+    return "It is part of Airflow's own machinery. docs/compatibility.md lists what works."
+
+
 def refusal_of(path: str) -> str | None:
     """The error message for an import that we refuse on purpose, if this is one."""
     for pattern, instead in REFUSED.items():

@@ -9,10 +9,14 @@ from orchestrator.core.spec.dag import Dialect
 
 OF_TASK_SDK = "1.3.2"
 _VERSIONS = {Dialect.AIRFLOW_2: "2.11.2", Dialect.AIRFLOW_3: "3.3.2"}
-_INTERMEDIARIES = ("orchestrator.airflow_compat.", "importlib")
+_INTERMEDIARIES = ("orchestrator.airflow_compat.", "orchestrator.runtime.tracing.", "importlib")
 
 
 def for_caller() -> str:
+    return _VERSIONS[dialect_for_caller()]
+
+
+def dialect_for_caller() -> Dialect:
     """The version of Airflow to report to the calling code: that of the file's dialect.
 
     Providers are always told Airflow 3. They choose their imports by it, and are imported once for
@@ -22,7 +26,7 @@ def for_caller() -> str:
     while frame and _module_of(frame).startswith(_INTERMEDIARIES):
         frame = frame.f_back
     is_provider = frame and _module_of(frame).startswith("airflow.providers.")
-    return _VERSIONS[Dialect.AIRFLOW_3 if is_provider else current.dialect()]
+    return Dialect.AIRFLOW_3 if is_provider else current.dialect()
 
 
 def _module_of(frame: FrameType) -> str:

@@ -215,6 +215,10 @@ class Unsupported(AirflowException):
     """Airflow offers this and we do not. The message says what to use instead."""
 
 
+class UnsupportedName(Unsupported, AttributeError):
+    """An attribute of something that we lack. `hasattr` is false for it."""
+
+
 def unsupported_function(what: str, instead: str) -> Callable[..., NoReturn]:
     """Make a function that exists, so that files load, but says why it cannot be called."""
 

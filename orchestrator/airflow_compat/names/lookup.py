@@ -118,12 +118,21 @@ def modules() -> dict[str, dict[str, Location]]:
     return served
 
 
+def names_of(module: str) -> dict[str, Location]:
+    return modules().get(module, {})
+
+
 def location_of(module: str, name: str) -> Location | None:
     """Where we define what `from module import name` should give, if we do."""
-    if name in modules()[module]:
-        return modules()[module][name]
+    if name in names_of(module):
+        return names_of(module)[name]
     is_shared = name in _SHARED or name in modules()["airflow.exceptions"]
-    if is_shared and not children(module) and (home := import_path_of(name)):
+    if (
+        is_shared
+        and module in modules()
+        and not children(module)
+        and (home := import_path_of(name))
+    ):
         return modules()[home][name]
     return None
 

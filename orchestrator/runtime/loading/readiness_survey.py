@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator.airflow_compat import import_hook
+from orchestrator.airflow_compat.stand_ins import StandIn
 from orchestrator.authoring import current
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.load_report import FileSurvey, Finding
@@ -127,14 +128,15 @@ def _missing_imports(bundle: Bundle, path: Path, dialect: Dialect) -> list[Findi
 @cache
 def _airflow_fault(name: str, is_member: bool, dialect: Dialect) -> str | None:
     module, _, member = name.rpartition(".")
+    names: dict[str, object] = {}
     try:
         with current.using(dialect=dialect), warnings.catch_warnings(action="ignore"):
-            exec(f"from {module} import {member}" if is_member else f"import {name}", {})
+            exec(f"from {module} import {member}" if is_member else f"import {name}", names)
     except ImportError as error:
         return message_of(error)
     except Exception as error:
         return one_line(error)
-    return None
+    return found._refusal() if isinstance(found := names.get(member), StandIn) else None
 
 
 @cache
