@@ -1,8 +1,8 @@
 """BaseNotifier: a callback that has template fields."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Generator, Sequence
+from typing import Any, Self
 
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.logs import LoggingMixin
@@ -25,6 +25,9 @@ class BaseNotifier(Templated, LoggingMixin):
     def notify(self, context: Context) -> None:
         raise NotImplementedError(f"{type(self).__name__} has no notify() method.")
 
+    async def async_notify(self, context: Context) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has no async_notify() method.")
+
     def get_template_env(self, dag: Any = None) -> Any:
         dag = dag or self._dag
         return dag._environment(False) if dag else build_environment(None, False)
@@ -36,8 +39,16 @@ class BaseNotifier(Templated, LoggingMixin):
     def __call__(self, *given: Any) -> None:
         """Render the fields and notify, given a context or an `sla_miss_callback`'s arguments."""
         named: Any = dict(zip(_OF_SLA_MISS, given, strict=False))
+        notifier, context = self._rendered(given[0] if len(given) == 1 else named)
+        notifier.notify(context)
+
+    def __await__(self) -> Generator[Any, None, None]:
+        notifier, context = self._rendered(self.context)
+        return notifier.async_notify(context).__await__()
+
+    def _rendered(self, given: Context) -> tuple[Self, Context]:
         # One notifier often serves many tasks, so its templates must survive.
-        notifier, context = copy.copy(self), copy.copy(given[0]) if len(given) == 1 else named
+        notifier, context = copy.copy(self), copy.copy(given)
         context.update({name: getattr(self, name) for name in self.template_fields})
         notifier.render_template_fields(context)
-        notifier.notify(context)
+        return notifier, context
