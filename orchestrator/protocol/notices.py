@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
+from orchestrator.core.spec.overrides import Overrides
 from orchestrator.core.spec.sizes import LARGEST
 from orchestrator.core.states import Ending
 from orchestrator.protocol.deferral import Deferral
@@ -54,10 +55,11 @@ class Usage(_Notice, frozen=True):
 
 
 class Rendered(_Notice, frozen=True):
-    """The task's templated fields, once they are rendered."""
+    """The task's templated fields, once they are rendered, and what else is shown with it."""
 
     fields: dict[str, str]
     map_label: str | None = None
+    links: dict[str, str] = {}
 
 
 class Discovered(_Notice, frozen=True):
@@ -87,6 +89,12 @@ class Parsed(_Notice, frozen=True):
     report: LoadReport
 
 
+class OverridesFound(_Notice, frozen=True):
+    """The result of `FindOverrides`, in the order of its tasks."""
+
+    overrides: tuple[Overrides, ...]
+
+
 class Found(_Notice, frozen=True):
     """The result of `Answering`."""
 
@@ -103,7 +111,7 @@ class Outcome(_Notice, frozen=True):
     length: int | None = None
     skip: tuple[str, ...] = ()  # the tasks that a branch or short circuit rules out
     assets: tuple[AssetUpdate, ...] = ()
-    delay: float = 0  # RESCHEDULE: seconds until the next poke
+    delay: float = 0  # seconds until the next poke; or until the retry, if a policy has said
     carry: str | None = None  # RESCHEDULE: text to get back as `Attempt.carried`
     deferral: Deferral | None = None  # DEFERRED
     # The process stays to run callbacks. It waits for an `Answer`, which means "recorded".
@@ -121,6 +129,7 @@ Notice = (
     | Surveyed
     | PluginsInspected
     | Parsed
+    | OverridesFound
     | Found
     | Outcome
 )

@@ -25,6 +25,9 @@ from orchestrator.protocol import xcom_classes
 
 _KIND = "$type"
 _DATA = "value"
+STORED = '{"$type":"stored"'  # how a value begins that has gone through an XCom backend
+# The key of a hidden XCom, which lists those that a backend has yet to purge.
+DISCARDED_KEY = "\x01discarded"
 _MICROSECOND = timedelta(microseconds=1)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\ud[89a-f]")
@@ -36,7 +39,52 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 
 def encode(value: object, dialect: Dialect = Dialect.AIRFLOW_3) -> str:
     """Encode a value. In Airflow 2's dialect, lists and dicts keep less of the types in them."""
-    packed = _pack(value, 0, lossy=dialect is Dialect.AIRFLOW_2 and isinstance(value, list | dict))
+    return _checked_dump(pack(value, dialect))
+
+
+def pack(value: object, dialect: Dialect) -> object:
+    """Convert a value into JSON's types, as `encode` writes them."""
+    return _pack(value, 0, lossy=dialect is Dialect.AIRFLOW_2 and isinstance(value, list | dict))
+
+
+def unpack(entries: dict[str, Any]) -> object:
+    """An `object_hook` for `json`, which rebuilds what `pack` has tagged."""
+    return _DECODERS[entries[_KIND]](entries[_DATA]) if _KIND in entries else entries
+
+
+def encode_stored(value: object) -> str:
+    """Encode what an XCom backend has made of a value: JSON's types, or bytes as in Airflow 2."""
+    if not isinstance(value, bytes):
+        try:
+            return _checked_dump(_tag("stored", ["json", json.dumps(value)]))
+        except (TypeError, ValueError) as error:
+            raise BadInput(f"serialize_value must return JSON's types or bytes: {error}") from None
+    is_text = value.isascii() and b"\0" not in value
+    data = ["text", value.decode()] if is_text else ["base64", base64.b64encode(value).decode()]
+    return _checked_dump(_tag("stored", data))
+
+
+def decode_stored(text: str) -> Any:
+    """Return what the backend gave to `encode_stored`."""
+    return _from_stored(json.loads(text)[_DATA])
+
+
+def _from_stored(data: list[str]) -> Any:
+    form, text = data
+    if form == "json":
+        return json.loads(text)
+    return text.encode() if form == "text" else base64.b64decode(text)
+
+
+def _view_of_stored(data: list[str]) -> object:
+    form, text = data
+    try:
+        return "<bytes>" if form == "base64" else to_plain(_dump(json.loads(text)))
+    except (ValueError, LookupError, TypeError, RecursionError):  # it is in no format of ours
+        return text
+
+
+def _checked_dump(packed: object) -> str:
     try:
         text = _dump(packed)
     except ValueError as error:
@@ -225,5 +273,6 @@ _VIEWS: dict[str, Callable[[Any], object]] = {
     "pendulum.datetime": lambda data: data[0],
     "timedelta": lambda microseconds: microseconds / 1e6,
     "dataframe": lambda data: "<DataFrame>",
+    "stored": _view_of_stored,
     "object": lambda data: data[2],
 }

@@ -21,6 +21,7 @@ from orchestrator.protocol.cluster.attempts import (
 )
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.jobs import Attempt, Source
+from orchestrator.protocol.links import safe_links
 from orchestrator.protocol.notices import Notice, Outcome, Rendered, Usage
 from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.task_log import TaskLog
@@ -80,7 +81,9 @@ class AttemptReporter:
                 name: shortened(masker.hide(text), limits.RENDERED_FIELD_CHARS)
                 for name, text in notice.fields.items()
             }
-            self._rendered = Rendered(fields, notice.map_label and masker.hide(notice.map_label))
+            links = safe_links({masker.hide(k): masker.hide(v) for k, v in notice.links.items()})
+            label = notice.map_label and masker.hide(notice.map_label)
+            self._rendered = Rendered(fields, label, links)
         elif isinstance(notice, Outcome) and self.outcome is None:
             assets = tuple(with_secrets(masker, each, self.run.secrets) for each in notice.assets)
             reason = notice.reason and masker.hide(notice.reason)
@@ -92,9 +95,8 @@ class AttemptReporter:
         """Store the log so far, and the rendered fields. In an outage they wait in memory."""
         if time.monotonic() < self._quiet_until:
             return
-        rendered = [SetRendered(self.claim.hold, self._rendered)] if self._rendered else []
         try:
-            if writes := [*self._log_writes(self._cluster.call_once), *rendered]:
+            if writes := [*self._log_writes(self._cluster.call_once), *self._rendered_writes()]:
                 self._cluster.call_once(writes[-1], preceded_by=writes[:-1])
                 self._mark_stored()
         except OrchestratorError:
@@ -116,7 +118,8 @@ class AttemptReporter:
             if rest := self._usage():
                 rest = replace(rest, cpu_seconds=max(0, rest.cpu_seconds - self._stored_seconds))
             release = ReleaseClaim(self.claim.hold, cut_short, rest)
-            self._cluster.call(release, preceded_by=self._log_writes(self._cluster.call))
+            writes = [*self._log_writes(self._cluster.call), *self._rendered_writes()]
+            self._cluster.call(release, preceded_by=writes)
         return self.outcome or outcome
 
     def _report(self, outcome: Outcome, *, died: bool, release: bool, cut_short: bool) -> None:
@@ -153,6 +156,9 @@ class AttemptReporter:
         self._store_surplus_log(call)
         chunks = self.log.unstored()
         return [AppendLog(self.claim.hold, chunks)] if chunks else []
+
+    def _rendered_writes(self) -> list[Request[None]]:
+        return [SetRendered(self.claim.hold, self._rendered)] if self._rendered else []
 
     def _mark_stored(self) -> None:
         self.log.mark_stored()

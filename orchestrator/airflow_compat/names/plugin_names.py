@@ -1,6 +1,7 @@
 """Airflow's import paths for plugins, listeners, policies and XCom backends."""
 
 _EXTENSIONS = "authoring.extensions"
+_BACKENDS = "authoring.context.xcom_backends"
 
 NAMES: dict[str, str] = {
     # Plugins and listeners
@@ -20,4 +21,49 @@ NAMES: dict[str, str] = {
         "runtime.execution.listener_calls:TaskRunnerMarker"
     ),
     "cli.commands.task_command": "runtime.execution.listener_calls:TaskCommandMarker",
+    # Lineage, and what its listeners import
+    "lineage.hook sdk.lineage": (
+        f"{_EXTENSIONS}.lineage:get_hook_lineage_collector,HookLineage,HookLineageCollector,"
+        "HookLineageReader,NoOpCollector,AssetLineageInfo,DatasetLineageInfo=AssetLineageInfo,"
+        "ExtraLineageInfo,LineageContext"
+    ),
+    "sdk.plugins_manager": (
+        "authoring.config.asset_schemes:ProvidersManagerTaskRuntime=ProvidersManagerWithAssets"
+    ),
+    "sdk.definitions.asset datasets": (
+        "authoring.config.asset_schemes:_get_normalized_scheme=scheme_of"
+    ),
+    "sdk._shared.secrets_masker _shared.secrets_masker sdk.execution_time.secrets_masker "
+    "utils.log.secrets_masker": (
+        "airflow_compat.shims.secrets_masker:SecretsMasker,_secrets_masker=shared_masker,"
+        "Redactable,Redacted,should_hide_value_for_key"
+    ),
+    "serialization.serialized_objects serialization.definitions.dag": (
+        "authoring.dag.dag:SerializedDAG=DAG"
+    ),
+    "serialization.serialized_objects serialization.definitions.baseoperator": (
+        "airflow_compat.shims.database:SerializedBaseOperator"
+    ),
+    "serialization.definitions.mappedoperator": (
+        "airflow_compat.shims.database:SerializedMappedOperator"
+    ),
+    "settings": "airflow_compat.shims.database:configure_orm",
+    "utils.types": "authoring.context.dag_run:DagRunTriggeredByType",
+    # Policies and priority strategies
+    "settings policies": f"{_EXTENSIONS}.policies:task_instance_mutation_hook",
+    "task.priority_strategy": (
+        f"{_EXTENSIONS}.priority_strategies:PriorityWeightStrategy,"
+        "validate_and_load_priority_weight_strategy=load_strategy,_AbsolutePriorityWeightStrategy,"
+        "_DownstreamPriorityWeightStrategy,_UpstreamPriorityWeightStrategy"
+    ),
+    "sdk sdk.definitions.retry_policy": (
+        "authoring.tasks.retry_policies:RetryPolicy,ExceptionRetryPolicy,RetryRule,RetryAction,"
+        "RetryDecision"
+    ),
+    # XCom backends
+    "sdk sdk.bases.xcom sdk.execution_time.xcom": f"{_BACKENDS}:BaseXCom",
+    "models.xcom": f"{_BACKENDS}:BaseXCom=Airflow2BaseXCom",
+    "models.xcom sdk.execution_time.xcom": f"{_BACKENDS}:resolve_xcom_backend",
+    "utils.json": f"{_BACKENDS}:XComEncoder,XComDecoder",
+    "sdk.serde serialization.serde": f"{_BACKENDS}:serialize,deserialize",
 }

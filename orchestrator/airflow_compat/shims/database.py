@@ -16,6 +16,7 @@ from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.context import xcom_pull
 from orchestrator.authoring.context.callables import parameters_of
 from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.context.xcom_backends import Airflow2BaseXCom, configured
 from orchestrator.authoring.exceptions import (
     NO_TABLES,
     NotATable,
@@ -69,6 +70,10 @@ def provide_session(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def configure_orm(*args: Any, **kwargs: Any) -> None:
+    """Do nothing. Listeners call this in the processes that they start."""
+
+
 def initdb(*args: Any, **kwargs: Any) -> None:
     """Do nothing. Test suites call this first, and here they have no database to prepare."""
 
@@ -99,8 +104,16 @@ class DagModel(metaclass=_TableType):
     get_current = get_dagmodel
 
 
-class XCom(metaclass=_TableType):
-    """Airflow's table of XComs. Only reading one works."""
+class XCom(Airflow2BaseXCom, metaclass=_TableType):
+    """Airflow's table of XComs, which is read and written through the backend in use."""
+
+    @staticmethod
+    def serialize_value(value: Any, **place: Any) -> Any:
+        return (configured() or Airflow2BaseXCom).serialize_value(value, **place)
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        return (configured() or Airflow2BaseXCom).deserialize_value(result)
 
     @staticmethod
     def get_one(
@@ -144,15 +157,6 @@ class XCom(metaclass=_TableType):
         )
 
 
-class BaseXCom:
-    """The base of XCom backends. It can be imported, and refuses to be extended."""
-
-    XCOM_RETURN_KEY = RETURN_KEY
-
-    def __init_subclass__(cls) -> None:
-        raise Unsupported("XCom backends are not supported.")
-
-
 DagTag = _TableType("DagTag", (), {})
 Job = _TableType("Job", (), {})
 Log = _TableType("Log", (), {})
@@ -190,3 +194,11 @@ def trigger_dag(
     text = conf if isinstance(conf, str) else json.dumps(conf or {})
     date = execution_date and plain_utc(execution_date)
     return DagRun.from_info(current.supervisor().ask(TriggerRun(dag_id, run_id, date, text)))
+
+
+class SerializedBaseOperator:
+    """The kind of operator that Airflow's scheduler has. Here listeners get the real one."""
+
+
+class SerializedMappedOperator:
+    """The same for a mapped task."""

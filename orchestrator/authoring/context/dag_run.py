@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from enum import Enum
 from typing import Any, Protocol
 
 from orchestrator.authoring import current
@@ -25,6 +26,26 @@ from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import RunState, RunType
 from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
+
+
+class DagRunTriggeredByType(Enum):
+    """What has started a run, in Airflow 3's words. Any manual run counts as started by the API."""
+
+    CLI = "cli"
+    OPERATOR = "operator"
+    REST_API = "rest_api"
+    UI = "ui"
+    TEST = "test"
+    TIMETABLE = "timetable"
+    ASSET = "asset"
+    BACKFILL = "backfill"
+
+
+_TRIGGERED_BY = {
+    RunType.SCHEDULED: DagRunTriggeredByType.TIMETABLE,
+    RunType.ASSET_TRIGGERED: DagRunTriggeredByType.ASSET,
+    RunType.BACKFILL: DagRunTriggeredByType.BACKFILL,
+}
 
 
 class LoadedDag(Protocol):
@@ -193,6 +214,14 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
     @property
     def is_backfill(self) -> bool:
         return bool(self.run_type == RunType.BACKFILL)
+
+    @property
+    def triggered_by(self) -> DagRunTriggeredByType:
+        return _TRIGGERED_BY.get(_run_type(self.run_type), DagRunTriggeredByType.REST_API)
+
+    @staticmethod
+    def _get_partial_task_ids(dag: LoadedDag | None) -> None:
+        """No filter: a DAG is never just a part of its run. The OpenLineage provider asks."""
 
     def get_state(self) -> Any:
         return self.state

@@ -5,14 +5,15 @@ from __future__ import annotations
 import getpass
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, explain_missing, unsupported_attributes
-from orchestrator.authoring.context import xcom_pull
+from orchestrator.authoring.context import xcom_backends, xcom_pull
 from orchestrator.authoring.context.model_methods import ModelMethods
 from orchestrator.authoring.exceptions import (
     AirflowException,
@@ -91,7 +92,7 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
         *("id", "task_id", "dag_id", "run_id", "try_number", "map_index", "hostname", "queue"),
         *("max_tries", "start_date", "end_date", "state", "is_mapped", "rendered_map_index"),
     )
-    _process_bound = ("task", "_context", "pushed_return")
+    _process_bound = ("task", "_context", "_after_push", "_mapped_inputs", "pushed_return")
     dag_run: DagRun
     dag_id: str
     task_id: str
@@ -115,6 +116,7 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
     tasks_to_skip: tuple[str, ...] = ()
     pushed_return: Any = None
     _context: current.Context | None = None
+    _after_push: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -219,6 +221,11 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
     def stats_tags(self) -> dict[str, str]:
         return {"dag_id": self.dag_id, "task_id": self.task_id}
 
+    @cached_property
+    def _mapped_inputs(self) -> dict[str, Any]:
+        """What an XCom backend has given for the tasks that this one is mapped over."""
+        return {}
+
     @property
     def _job(self) -> Attempt | None:
         return current.attempt() if self._context else None
@@ -259,10 +266,12 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
             raise AirflowException("An XCom belongs to the run that pushes it: leave out the date.")
         if isinstance(key, int | float) and current.dialect() is Dialect.AIRFLOW_2:
             key = str(key)  # as its database does
-        text = xcom_codec.encode(value, current.dialect())
-        self.dag_run._supervisor.ask(PushXCom(check_key(key), text))
+        if text := xcom_backends.encode(value, key := check_key(key), self):
+            self.dag_run._supervisor.ask(PushXCom(key, text))
         if key == RETURN_KEY:
             self.pushed_return = value
+        if self._after_push:
+            self._after_push()
 
     def xcom_pull(
         self,

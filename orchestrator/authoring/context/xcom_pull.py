@@ -5,11 +5,12 @@ from itertools import product
 from typing import Any
 
 from orchestrator.authoring import current
+from orchestrator.authoring.context import xcom_backends
+from orchestrator.authoring.context.xcom_backends import Pulled
 from orchestrator.authoring.sentinel import NOTSET
-from orchestrator.core.records import UNMAPPED, XComValue
+from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.questions import PullXComs, Supervisor
-from orchestrator.protocol.xcom_codec import decode
 
 
 def pull(
@@ -33,21 +34,22 @@ def pull(
     indexes, one_index = _listed(None if map_indexes is NOTSET else map_indexes, int)
     if ids == () or indexes == ():
         return []
-    rows = supervisor.ask(PullXComs(dag_id, run_id, key, ids, indexes, include_prior_dates))
+    wanted = PullXComs(dag_id, run_id, key, ids, indexes, include_prior_dates)
+    rows = xcom_backends.pull(supervisor, wanted)
     if one_task and one_index:
         return _of_one_task(rows, indexes is None, is_airflow_3, default)
     if ids is None:
-        return [decode(row.value) for row in rows]
-    by_place: dict[tuple[str, int | None], list[XComValue]] = {}
+        return [row.read() for row in rows]
+    by_place: dict[tuple[str, int | None], list[Pulled]] = {}
     for row in rows:
         by_place.setdefault((row.task_id, row.map_index if indexes else None), []).append(row)
     values = []
     for place in product(ids, indexes or [None]):
         found = by_place.get(place, [])
         if is_airflow_3:
-            values += [decode(row.value) for row in _newest(found)] or [default]
+            values += [row.read() for row in _newest(found)] or [default]
         else:
-            values += [decode(row.value) for row in found]
+            values += [row.read() for row in found]
     return values
 
 
@@ -64,17 +66,17 @@ def _listed(value: Any, single: type) -> tuple[tuple[Any, ...] | None, bool]:
     return items, isinstance(value, single)
 
 
-def _of_one_task(rows: list[XComValue], any_index: bool, is_airflow_3: bool, default: Any) -> Any:
+def _of_one_task(rows: list[Pulled], any_index: bool, is_airflow_3: bool, default: Any) -> Any:
     """The result of a pull from one task, which is a list if that task is mapped."""
     if not rows:
         return default
     if not any_index or rows[0].map_index == UNMAPPED:
-        return decode(rows[0].value)
+        return rows[0].read()
     mapped = [row for row in _newest(rows) if row.task_id == rows[0].task_id]
-    values = [decode(row.value) for row in sorted(mapped, key=lambda row: row.map_index)]
+    values = [row.read() for row in sorted(mapped, key=lambda row: row.map_index)]
     return values[0] if is_airflow_3 and len(values) == 1 else values
 
 
-def _newest(rows: list[XComValue]) -> list[XComValue]:
+def _newest(rows: list[Pulled]) -> list[Pulled]:
     """The rows of the latest run among these."""
     return [row for row in rows if row.run_id == rows[0].run_id]

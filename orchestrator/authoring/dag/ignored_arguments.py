@@ -1,6 +1,6 @@
 """The arguments that a DAG may be given, and that do nothing here. `check` names each."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -31,19 +31,9 @@ _PARTLY = {
     "resources": "Only ram is enforced. Share out a worker with a pool and pool_slots.",
 }
 _OF_TASKS = {
-    "operator_extra_links": "The pages do not show them. Write the address to the log.",
     "allow_nested_operators": "An operator can always be executed inside another.",
     "sla": _NO_SLAS,
 }
-
-
-def _own_links(task: BaseOperator) -> bool:
-    """Whether the author has set extra links. Those of a provider's operator do not count."""
-    links: Any = vars(task).get("operator_extra_links", task.operator_class.operator_extra_links)
-    if isinstance(links, property):  # it may need an operator that is built, or a connection
-        return not links.fget.__module__.startswith("airflow.")
-    links = links if isinstance(links, Collection) else ()
-    return any(not type(link).__module__.startswith("airflow.") for link in links)
 
 
 def _in_airflow_3(name: str) -> Callable[[Any], bool]:
@@ -55,7 +45,6 @@ _IS_SET: dict[str, Callable[[Any], bool]] = {
     "orientation": lambda dag: "orientation" in vars(dag),
     "sla_miss_callback": _in_airflow_3("sla_miss_callback"),
     "sla": _in_airflow_3("sla"),
-    "operator_extra_links": _own_links,
     "allow_nested_operators": lambda task: not task.allow_nested_operators,
 }
 

@@ -19,12 +19,9 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 
-def _is_of_this_environment(folder: str) -> bool:
-    return folder.startswith(os.path.join(sys.prefix, ""))  # noqa: PTH118
-
-
-# The path before any bundle is on it. In a bundle's environment, its own packages come last.
-WORKER_PATH = sorted(sys.path, key=_is_of_this_environment)
+# The path before any bundle is on it. A bundle's environment has this link to the worker's.
+REQUIREMENTS_PATH = [each for each in sys.path if os.path.isfile(f"{each}/zz_worker.pth")]  # noqa: PTH113
+WORKER_PATH = [each for each in sys.path if each not in REQUIREMENTS_PATH]
 
 
 class _WorkerPackages(MetaPathFinder):
@@ -43,20 +40,20 @@ class _WorkerPackages(MetaPathFinder):
 _FINDER = _WorkerPackages()
 
 
-def registered(group: str) -> list[EntryPoint]:
-    """The entry points of a group, the worker's first.
+def registered(group: str) -> tuple[list[EntryPoint], list[EntryPoint]]:
+    """The entry points of a group: the worker's, and those that a bundle's requirements add.
 
     Most installations have none, and are spared the import of `importlib.metadata`.
     """
-    found: dict[str, EntryPoint] = {}
-    for folder in WORKER_PATH:
-        for entry in _entries_in(folder, group):
-            found.setdefault(entry.value, entry)
-            if not _is_of_this_environment(folder) and not entry.module.startswith("airflow."):
-                _FINDER.names.add(entry.module.partition(".")[0])
-    if _FINDER.names and _FINDER not in sys.meta_path:
+    of_worker, required = (
+        {entry.value: entry for folder in path for entry in _entries_in(folder, group)}
+        for path in (WORKER_PATH, REQUIREMENTS_PATH)
+    )
+    # A bundle may still choose the version of a provider.
+    _FINDER.names |= {entry.module.partition(".")[0] for entry in of_worker.values()} - {"airflow"}
+    if _FINDER.names and REQUIREMENTS_PATH and _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
-    return list(found.values())
+    return [*of_worker.values()], [required[name] for name in required if name not in of_worker]
 
 
 def _entries_in(folder: str, group: str) -> Iterator[EntryPoint]:

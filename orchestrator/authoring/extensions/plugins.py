@@ -64,8 +64,8 @@ class Loaded(NamedTuple):
 
 _by_place: dict[str, Loaded] = {}
 _by_name: dict[str, AirflowPlugin] = {}
-_bundle_folders: list[Path] = []
-_searched: list[Path] | None = None  # the bundle folders that there were at the last search
+_homes: list[str] = []  # of bundles
+_searched: list[str] | None = None  # those that there were at the last search
 
 
 class PluginSource(NamedTuple):
@@ -108,8 +108,8 @@ def _classes_in(found: object) -> list[type[AirflowPlugin]]:
 def loaded() -> list[AirflowPlugin]:
     """Return the plugins, which are loaded at the first call. One that fails to is left out."""
     global _searched
-    if _searched != _bundle_folders:
-        _searched = list(_bundle_folders)
+    if _searched != _homes:
+        _searched = list(_homes)
         for source in likely_sources():
             source.load()
     return in_use()
@@ -122,8 +122,8 @@ def in_use() -> list[AirflowPlugin]:
 
 def add_bundle(home: str) -> None:
     """Look for plugins in the `plugins` folder of this bundle too."""
-    if (folder := Path(home, "plugins")) not in _bundle_folders:
-        _bundle_folders.append(folder)
+    if home not in _homes:
+        _homes.append(home)
 
 
 def likely_sources() -> list[PluginSource]:
@@ -136,9 +136,17 @@ def sources() -> Iterator[PluginSource]:
         yield from _files_in(folder)
     for entry in _INSTALLED:
         yield PluginSource(entry.value, entry.load, is_chosen(entry.value))
-    for folder in dict.fromkeys([*_bundle_folders, *_configured_folders()]):
+    for folder in dict.fromkeys(
+        [*(Path(home, "plugins") for home in _homes), *_configured_folders()]
+    ):
         if folder not in _WORKER_FOLDERS:
-            yield from _files_in(folder)
+            yield from (each for each in _files_in(folder) if not _is_copy(folder, each.place))
+
+
+def _is_copy(top: Path, place: str) -> bool:
+    """Whether the worker has the same file, as when `run` works on a copy of AIRFLOW_HOME."""
+    twins = (folder / Path(place).relative_to(top) for folder in _WORKER_FOLDERS)
+    return any(twin.is_file() and twin.read_bytes() == Path(place).read_bytes() for twin in twins)
 
 
 def _configured_folders() -> list[Path]:
@@ -199,8 +207,10 @@ def _import_file(top: Path, file: Path) -> ModuleType | None:
 
 
 # Looked for once, as Airflow does when it starts, so that an attempt pays nothing.
-_INSTALLED = registered("airflow.plugins")
-_WORKER_FOLDERS = [f for f in _configured_folders() if any(map(_may_define_one, f.rglob("*.py")))]
+_INSTALLED = [entry for entries in registered("airflow.plugins") for entry in entries]
+_WORKER_FOLDERS = [folder for folder in _configured_folders() if folder.is_dir()]
 # Before a bundle's folders, so that its modules do not hide those that these plugins import.
 sys.path += [str(folder) for folder in _WORKER_FOLDERS if str(folder) not in sys.path]
-ANY_INSTALLED = bool(_WORKER_FOLDERS) or any(is_chosen(entry.value) for entry in _INSTALLED)
+ANY_INSTALLED = any(is_chosen(entry.value) for entry in _INSTALLED) or any(
+    _may_define_one(file) for folder in _WORKER_FOLDERS for file in folder.rglob("*.py")
+)

@@ -8,6 +8,7 @@ from orchestrator.authoring import current
 from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.authoring.extensions.priority_strategies import load_strategy
 from orchestrator.authoring.states import OLD_TRIGGER_RULES, TriggerRule, WeightRule
 from orchestrator.authoring.tasks import resources
 from orchestrator.core.errors import did_you_mean
@@ -54,7 +55,7 @@ class TaskSettings:
     retry_delay: timedelta = timedelta(minutes=5)
     retry_exponential_backoff: bool | float = False
     max_retry_delay: timedelta | None = None
-    retry_policy: None = None
+    retry_policy: Any = None
     execution_timeout: timedelta | None = None
     sla: timedelta | None = None
 
@@ -212,12 +213,13 @@ def _trigger_rule(name: str, value: Any) -> Any:
 def _weight_rule(name: str, value: Any) -> Any:
     if value is None:  # to Airflow this is not the default
         return WeightRule.ABSOLUTE
-    if not WeightRule.is_valid(value):
-        raise Unsupported(
-            f"weight_rule must be 'downstream', 'upstream' or 'absolute', not {value!r}. "
-            "In place of a custom strategy, use 'absolute' with priority_weight."
-        )
-    return WeightRule(value)
+    return WeightRule(value) if WeightRule.is_valid(value) else load_strategy(value)
+
+
+def _retry_policy(name: str, value: Any) -> Any:
+    if value is not None and (isinstance(value, type) or not hasattr(value, "evaluate")):
+        raise TypeError(f"{name} must be an instance of RetryPolicy, not {value!r}.")
+    return value
 
 
 def _executor(name: str, value: Any) -> Any:
@@ -250,7 +252,7 @@ CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
     "retry_delay": _delay,
     "max_retry_delay": _delay,
     "retry_exponential_backoff": _backoff,
-    "retry_policy": _refused("Use retries, and raise AirflowFailException to stop retrying."),
+    "retry_policy": _retry_policy,
     "execution_timeout": time_limit,
     "trigger_rule": _trigger_rule,
     "wait_for_past_depends_before_skipping": _refused("Use depends_on_past on the task before."),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 import jinja2
 
 from orchestrator.authoring import current
+from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import (
@@ -78,6 +79,7 @@ class BaseOperator(
     _has_one_output = False  # whatever its function is annotated to return
     _params: Mapping[str, Any] | None = None
     _default_args: Mapping[str, Any] | None = None
+    _instance_settings: Mapping[str, Any] = {}  # for the `ti` of the attempt in this process
     _start_date: Any = None
     _end_date: Any = None
     _display_name: str | None = None
@@ -270,7 +272,7 @@ class BaseOperator(
 
     @property
     def priority_weight_total(self) -> int:
-        if self.weight_rule == WeightRule.ABSOLUTE or self._dag is None:
+        if self.weight_rule not in (WeightRule.UPSTREAM, WeightRule.DOWNSTREAM) or not self._dag:
             return self.priority_weight
         others = self.get_flat_relatives(upstream=self.weight_rule == WeightRule.UPSTREAM)
         return self.priority_weight + sum(task.priority_weight for task in others)
@@ -382,6 +384,13 @@ def _drops_unknown_arguments() -> bool:
 
 
 class BaseOperatorLink:
-    """The base of operators' extra links. They can be declared, and the UI does not show them."""
+    """The base of the links that are shown with a task. A subclass has a `name`."""
 
-    operators: Sequence[type] = ()
+    operators: Sequence[type] = ()  # those that a plugin's link is for
+
+    @overridable_property
+    def xcom_key(self) -> str:
+        return f"_link_{type(self).__name__}"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
+        raise NotImplementedError(f"{type(self).__name__} has no get_link() method.")

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.authoring.attributes import INTERNAL, overridable_property, unsupported_attributes
 from orchestrator.authoring.config.timezone import utcnow
+from orchestrator.authoring.context.callables import parameters_of
 from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.extensions import plugins
 
 if TYPE_CHECKING:
     from orchestrator.authoring.context.task_instance import TaskInstance
@@ -27,7 +29,6 @@ def _has(name: str) -> overridable_property[bool]:
         "Use ti.map_index, or the length of the list.": (
             "get_mapped_ti_count get_parse_time_mapped_ti_count"
         ),
-        "Extra links are not shown.": "get_extra_links",
         "Wait for a person with a sensor.": "resume_with_input",
         INTERNAL: (
             "HIDE_ATTRS_FROM_UI deserialization_allowed_class_fields expand_mapped_task "
@@ -40,9 +41,10 @@ class OperatorQueries:
     """The part of `BaseOperator` that only users' code and providers ask for."""
 
     subdag = None
-    is_async = has_retry_policy = returns_dag_result = supports_lineage = False
+    is_async = returns_dag_result = supports_lineage = False
     overwrite_rtif_after_execution = False
 
+    has_retry_policy = _has("retry_policy")
     has_on_execute_callback = _has("on_execute_callback")
     has_on_success_callback = _has("on_success_callback")
     has_on_failure_callback = _has("on_failure_callback")
@@ -52,13 +54,30 @@ class OperatorQueries:
     task_concurrency = overridable_property(lambda task: task.max_active_tis_per_dag)
     default_args = overridable_property(lambda task: dict(task._default_args or {}))
 
-    operator_extra_link_dict = overridable_property(
-        lambda task: {link.name: link for link in task.operator_extra_links}
-    )
-    global_operator_extra_link_dict: overridable_property[dict[str, Any]] = overridable_property(
-        lambda task: {}
-    )
-    extra_links = overridable_property(lambda task: sorted(task.operator_extra_link_dict))
+    @overridable_property
+    def operator_extra_link_dict(self: Any) -> dict[str, Any]:
+        """Its own links by name, and those that plugins have for its class, which win."""
+        offered = (link for plugin in plugins.in_use() for link in plugin.operator_extra_links)
+        theirs = (link for link in offered if self.operator_class in (link.operators or ()))
+        return {link.name: link for link in (*self.operator_extra_links, *theirs)}
+
+    @overridable_property
+    def global_operator_extra_link_dict(self: Any) -> dict[str, Any]:
+        links = (link for plugin in plugins.in_use() for link in plugin.global_operator_extra_links)
+        return {link.name: link for link in links}
+
+    @overridable_property
+    def extra_links(self: Any) -> list[str]:
+        return sorted({*self.operator_extra_link_dict, *self.global_operator_extra_link_dict})
+
+    def get_extra_links(self: Any, ti: TaskInstance, link_name: str) -> Any:
+        links = self.global_operator_extra_link_dict | self.operator_extra_link_dict
+        if (link := links.get(link_name)) is None:
+            return None
+        positional, by_keyword, _ = parameters_of(link.get_link)
+        if len(positional) > 1 and "ti_key" not in (*positional, *by_keyword):  # before Airflow 2.3
+            return link.get_link(self, ti.logical_date)
+        return link.get_link(self, ti_key=ti.key)
 
     def get_inlet_defs(self: Any) -> Any:
         return self.inlets

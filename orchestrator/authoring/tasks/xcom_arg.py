@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from orchestrator.authoring import current
+from orchestrator.authoring.context import xcom_backends
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import XComNotFound
 from orchestrator.authoring.graph.setup_teardown import TaskReference
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.templates.rendering import PLAIN_TYPES, Resolvable, template_fields_of
-from orchestrator.core.records import RETURN_KEY
+from orchestrator.core.records import RETURN_KEY, UNMAPPED
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.mapping import Combined, Length, ResultOf
 from orchestrator.protocol import xcom_codec
@@ -140,20 +142,40 @@ class PlainXComArg(XComArg):
         return ResultOf(self.operator.task_id)
 
     def count(self) -> int:
+        if xcom_backends.is_custom():
+            return len(self._from_backend())
         return current.supervisor().ask(CountItems(self.operator.task_id))
 
     def item(self, position: int) -> Any:
+        if xcom_backends.is_custom():
+            return self._from_backend()[position]()
         return xcom_codec.decode(
             current.supervisor().ask(PullItem(self.operator.task_id, position))
         )
+
+    def _from_backend(self) -> Sequence[Callable[[], Any]]:
+        """A reader for each item. The worker cannot split a value that it knows only by address."""
+        ti, producer = current.task_instance(), self.operator
+        key = producer.task_id
+        if key not in ti._mapped_inputs:
+            indexes = None if producer._mapped_by() else (UNMAPPED,)
+            pull = PullXComs(ti.dag_id, ti.run_id, RETURN_KEY, (producer.task_id,), indexes)
+            found = xcom_backends.pull(current.supervisor(), pull)
+            ti._mapped_inputs[key] = (
+                _readers_of(found[0].read() if found else ())
+                if indexes
+                else [each.read for each in found]
+            )
+        readers: Sequence[Callable[[], Any]] = ti._mapped_inputs[key]
+        return readers
 
     def resolve(self, context: Context) -> Any:
         ti, producer = context["ti"], self.operator
         mapped_by = producer._mapped_by()
         same_group = mapped_by is not None and mapped_by is ti.task._mapped_by()
-        indexes = (ti.map_index,) if same_group else None
+        indexes = (ti.map_index,) if same_group else None if mapped_by else (UNMAPPED,)
         pull = PullXComs(ti.dag_id, ti.run_id, self.key, (producer.task_id,), indexes)
-        values = [xcom_codec.decode(row.value) for row in current.supervisor().ask(pull)]
+        values = [each.read() for each in xcom_backends.pull(current.supervisor(), pull)]
         if mapped_by is not None and not same_group:
             if values or current.dialect() is Dialect.AIRFLOW_3:
                 return values
@@ -263,3 +285,8 @@ class ConcatXComArg(_Derived):
 
     def resolve(self, context: Context) -> Any:
         return [item for items in self._lists(context) for item in items]
+
+
+def _readers_of(value: Any) -> list[Callable[[], Any]]:
+    items = list(value.items() if isinstance(value, Mapping) else value)
+    return [partial(items.__getitem__, position) for position in range(len(items))]

@@ -9,6 +9,7 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import RetryPolicy, TaskSpec
 from orchestrator.core.states import Ending, TaskState
 
+AT_ONCE = 1e-6  # the delay of a retry policy that wants none, as 0 stands for the task's own
 _LONGEST_BACKOFF = 24 * 3600.0
 _A_CENTURY = 36_500 * 24 * 3600.0
 
@@ -50,7 +51,7 @@ def retry_delay(policy: RetryPolicy, tries: int, identity: str) -> float:
 def wakes_at(run: RunInfo, task: TaskSpec, instance: Instance) -> datetime:
     """Return when an instance that is up for retry or reschedule may run again."""
     delay = instance.delay
-    if instance.state is TaskState.UP_FOR_RETRY:
+    if instance.state is TaskState.UP_FOR_RETRY and not delay:
         delay = retry_delay(task.retry, instance.tries, f"{run.run_id}/{instance.name}")
     return after(instance.ended_at or run.logical_date, delay)
 

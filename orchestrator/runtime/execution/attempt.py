@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.authoring import current, exceptions
+from orchestrator.authoring.context import xcom_backends
 from orchestrator.authoring.context.callables import determine_kwargs, finish_call, parameters_of
 from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.context.task_context import Context, context_to_airflow_vars
@@ -32,13 +33,15 @@ from orchestrator.protocol.jobs import Attempt
 from orchestrator.protocol.listeners import TASK_HOOKS
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
 from orchestrator.protocol.questions import PushXCom
-from orchestrator.runtime.execution import callbacks, deferral
+from orchestrator.runtime.execution import callbacks, deferral, extra_links
 from orchestrator.runtime.execution.listener_calls import Listeners
 from orchestrator.runtime.execution.return_value import Result, result_of
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
 from orchestrator.runtime.tracebacks import message_of, one_line, user_traceback
 
+# How often links are worked out while the task runs: at its start, and as it pushes XComs.
+_EARLY_LOOKS_AT_LINKS = 20
 _NOT_RETRIED = (exceptions.AirflowFailException, exceptions.AirflowSensorTimeout)
 
 
@@ -51,9 +54,11 @@ class TaskRun:
         self.supervisor = current.supervisor()
         self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
         ti.task = self.task = task.prepare_for_execution()
+        vars(ti).update(task._instance_settings)
         ti.log_url, ti.test_mode = job.log_url, job.test_mode
         ti._context = self.context = Context.of(ti)
-        self._rendered_fields: dict[str, str] = {}
+        self._shown = Rendered({})
+        self._early_looks = _EARLY_LOOKS_AT_LINKS
         self._pid = os.getpid()
         self._retries = task.retries
         self._listeners = Listeners.find()
@@ -87,6 +92,8 @@ class TaskRun:
             raise exceptions.AirflowTaskTerminated("The task was told to stop.")
 
     def _run_steps(self) -> Outcome:
+        if (self.job.task.tries > 1 or self.job.reschedules) and xcom_backends.is_custom():
+            xcom_backends.purge_earlier(self.ti)
         self._render()
         task, context = self.task, self.context
         os.environ.update(context_to_airflow_vars({"ti": self.ti, "task": task}, True))
@@ -106,7 +113,7 @@ class TaskRun:
         except exceptions.TaskDeferred as deferred:
             return self._defer(deferred)
         pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
-        result = result_of(task, pushed)
+        result = result_of(self.ti, pushed)
         self._post_execute(value, result)
         assets = (
             context.original_value("outlet_events").updates(task.outlets) if task.outlets else ()
@@ -131,11 +138,24 @@ class TaskRun:
             task.prepare_template()
         task.render_template_fields(self.context)
         values = ((name, getattr(task, name, None)) for name in task.template_fields)
-        self._rendered_fields = {
-            name: display_text(value) for name, value in values if _has_content(value)
-        }
-        if self._rendered_fields:
-            self.supervisor.tell(Rendered(self._rendered_fields))
+        self._show(fields={name: display_text(v) for name, v in values if _has_content(v)})
+        if extra_links.may_have_any(task):
+            self.ti._after_push = self._show_early_links
+            self._show_early_links()
+
+    def _show(self, **changes: Any) -> None:
+        """Change what is shown with the task. What an earlier try has shown is replaced."""
+        before, self._shown = self._shown, replace(self._shown, **changes)
+        if self._shown != before or ("links" in changes and self.job.task.tries > 1):
+            self.supervisor.tell(self._shown)
+
+    def _show_early_links(self) -> None:
+        if self._early_looks > 0:
+            self._early_looks -= 1
+            self._show(links=extra_links.addresses(self.ti, is_final=False))
+
+    def _show_final_links(self, context: object) -> None:
+        self._show(links=extra_links.addresses(self.ti, is_final=True))
 
     def _execute(self) -> Any:
         try:
@@ -214,8 +234,16 @@ class TaskRun:
         log_failure(f"The task failed.\n{user_traceback(error)}")
         ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
-            return Outcome(ending, display_text(f"The task called sys.exit({error.code!r}).", 200))
-        return Outcome(ending, one_line(error))
+            failure = Outcome(
+                ending, display_text(f"The task called sys.exit({error.code!r}).", 200)
+            )
+        else:
+            failure = Outcome(ending, one_line(error))
+        if ending is Ending.FAILED and self.task.retry_policy is not None and not self._stopped:
+            from orchestrator.runtime.execution.retry_decisions import apply_policy
+
+            return apply_policy(failure, self.ti, error, self.context, may_wait=self._can_defer)
+        return failure
 
     def _forbids_retry(self, error: BaseException) -> bool:
         if current.dialect() is Dialect.AIRFLOW_2 and self._retries and not self.task.retries:
@@ -243,9 +271,13 @@ class TaskRun:
         callbacks.call_each(due, self.context)
 
     def _due_in_state(self, state: TaskState, outcome: Outcome) -> callbacks.Callbacks:
-        """The callbacks and the calls of listeners that follow an outcome, in Airflow's order."""
+        """What follows an outcome, in Airflow's order: links, callbacks and listeners."""
         due, listeners = callbacks.due_in_state(self.task, state), self._listeners
-        if listeners is None or state not in TASK_HOOKS:
+        if state not in TASK_HOOKS:
+            return due
+        if self.ti._after_push:  # now that the return value can be read too
+            due.insert(0, self._show_final_links)
+        if listeners is None:
             return due
         if outcome.assets:
             due.append(lambda _: listeners.assets_changed(self.ti, outcome.assets))
@@ -265,7 +297,7 @@ class TaskRun:
                 task_log.warning("Cannot render map_index_template: %s", one_line(error))
             else:
                 self.ti.rendered_map_index = display_text(str(label), limits.ID_LENGTH)
-                self.supervisor.tell(Rendered(self._rendered_fields, self.ti.rendered_map_index))
+                self._show(map_label=self.ti.rendered_map_index)
 
 
 def _has_own(task: BaseOperator, method: str) -> bool:

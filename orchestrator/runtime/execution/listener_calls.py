@@ -86,7 +86,9 @@ class Listeners:
             source = (ti.dag_id, ti.task_id, ti.run_id, ti.map_index)
             aliases = [AssetAlias(name) for name in update.aliases]
             event = AssetEvent(asset, json.loads(update.extra), *source, aliases)
-            self.call("on_asset_event_emitted", asset_event=event)
+            for listener in self._manager.listeners_of("on_asset_event_emitted"):
+                if not self._is_airflow_2 or listener not in old:
+                    self._call_one(listener, "on_asset_event_emitted", asset_event=event)
 
     def state_changed(self, run: DagRun, change: StateChange, log_url: str) -> None:
         if change.task:

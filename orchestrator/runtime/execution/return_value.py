@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
-from orchestrator.authoring import current
-from orchestrator.authoring.context.task_instance import check_key
+from orchestrator.authoring.context import xcom_backends
+from orchestrator.authoring.context.task_instance import TaskInstance, check_key
 from orchestrator.authoring.exceptions import (
     AirflowException,
     UnmappableXComLengthPushed,
@@ -15,7 +15,6 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core import limits
 from orchestrator.core.records import RETURN_KEY
-from orchestrator.protocol.xcom_codec import encode
 
 # Asked first: a type's first check against an abstract class copies sixty pages in a fork.
 _SCALARS = (NoneType, str, bytes, int, float)
@@ -28,17 +27,19 @@ class Result(NamedTuple):
     length: int | None
 
 
-def result_of(task: BaseOperator, value: Any) -> Result:
+def result_of(ti: TaskInstance, value: Any) -> Result:
     """Encode a task's return value, and check it if another task is mapped over it."""
+    task = ti.task
     is_mappable = not isinstance(value, _SCALARS) and isinstance(value, Sequence | Mapping)
     if consumer := _mapped_over_by(task):
         _check_mappable(value, is_mappable, consumer)
     if value is None:
         return Result({}, None)
     named = _outputs(value) if task.multiple_outputs else {}
-    xcoms = {
-        key: encode(item, current.dialect()) for key, item in {**named, RETURN_KEY: value}.items()
-    }
+    # It is stored already if the task has pushed it, and a backend must not store it twice.
+    is_stored = value is ti.pushed_return and xcom_backends.is_custom()
+    items = named if is_stored else {**named, RETURN_KEY: value}
+    xcoms = {key: text for key in items if (text := xcom_backends.encode(items[key], key, ti))}
     return Result(xcoms, len(value) if is_mappable else 1)
 
 

@@ -1,25 +1,29 @@
 """Loading the plugins ahead of a DAG file, in a process that goes on if one of them fails."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
 from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.exceptions import AirflowTaskTimeout
-from orchestrator.authoring.extensions import plugins
+from orchestrator.authoring.extensions import plugins, policies
 from orchestrator.core import limits
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.protocol.jobs import Source
 from orchestrator.protocol.listeners import JOB_HOOKS
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.bundle import Bundle
+from orchestrator.runtime.loading.load_errors import LoadTimeout
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
 from orchestrator.runtime.tracebacks import user_traceback
 
 _FOR_A_FILE = TimeLimit(limits.LOAD_SECONDS, "its file did not load in time")
+_NO_LIMIT = 1e8
 _TOO_SLOW = f"It was still loading after {limits.LOAD_SECONDS:g} s."
 
 
@@ -52,9 +56,27 @@ def load_plugins(source: Source) -> None:
 
 
 def with_plugins(specs: Iterable[DagSpec]) -> tuple[DagSpec, ...]:
-    """Add to each spec what the cluster has to know of the loaded plugins."""
-    needed, hooks = _are_needed_by_attempts(), job_hooks()
-    return tuple(replace(spec, has_plugins=needed, listener_hooks=hooks) for spec in specs)
+    """Add to each spec what the cluster has to know of the loaded plugins and policies."""
+    found: dict[str, Any] = {
+        "has_plugins": _are_needed_by_attempts(),
+        "listener_hooks": job_hooks(),
+    }
+    if policies.functions_named("task_instance_mutation_hook"):
+        found["has_overrides"] = True
+    return tuple(replace(spec, **found) for spec in specs)
+
+
+def time_allowed_by_policy(path: str) -> AbstractContextManager[None]:
+    """The time limit that `get_dagbag_import_timeout` sets for a file, in place of the usual."""
+    if (seconds := policies.import_timeout(path)) is None:
+        return nullcontext()
+    limit = seconds if seconds > 0 else _NO_LIMIT
+    current.supervisor().tell(TimeLimit(limit, f"the file did not load in {seconds:g} s"))
+    message = (
+        f"The file was still at this line after {seconds:g} s of loading, which is all that "
+        "get_dagbag_import_timeout allows. Move slow work into a task."
+    )
+    return alarm(limit, partial(LoadTimeout, message))
 
 
 def job_hooks() -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
+from orchestrator.authoring.context import xcom_backends
 from orchestrator.authoring.extensions import plugins, policies
 from orchestrator.config import airflow_settings
 from orchestrator.core.errors import did_you_mean
@@ -18,18 +19,14 @@ from orchestrator.protocol.notices import Discovered, PluginsInspected
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading import plugin_loading
 from orchestrator.runtime.loading.load_errors import load_error_of
+from orchestrator.runtime.tracebacks import one_line
 
 _IGNORED, _BROKEN = "ignored-plugin", "broken-plugin"
 _NOT_SHOWN = "The pages cannot be extended."
 _OF_PLUGINS = {
-    "timetables": "Use a built-in timetable.",
-    "priority_weight_strategies": "Use priority_weight.",
     "ti_deps": "Use a sensor or a short circuit.",
     "executors": "Every task runs on a worker.",
-    "hook_lineage_readers": "No lineage is kept.",
     **dict.fromkeys(("partition_mappers", "windows"), "Assets have no partitions."),
-    "deadline_references": "Use dagrun_timeout.",
-    **dict.fromkeys(("operator_extra_links", "global_operator_extra_links"), _NOT_SHOWN),
     **dict.fromkeys(
         ("admin_views", "appbuilder_views", "external_views", "react_apps"), _NOT_SHOWN
     ),
@@ -47,7 +44,6 @@ _OF_LISTENERS = {
     ),
 }
 _OF_LOCAL_SETTINGS = {
-    "get_dagbag_import_timeout": "Set AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT.",
     "policy": "Call it task_policy.",
     "json": "XComs and specs have a format of their own.",
     "LOGGING_CONFIG": "Task logs are kept in Postgres.",
@@ -70,6 +66,7 @@ def report_discovery(found: Discovered, root: str) -> None:
         supervisor.tell(replace(found, warnings=(*warnings, stopped)))
         warnings += _plugin_warnings(bundle, source, file)
     supervisor.tell(replace(found, warnings=tuple(warnings)))
+    warnings += _backend_warnings()
     supervisor.tell(replace(found, warnings=(*warnings, *_policy_warnings(bundle))))
 
 
@@ -133,6 +130,14 @@ def _unused_hooks(listener: object) -> Iterator[tuple[str, str]]:
             )
 
 
+def _backend_warnings() -> Iterator[LoadWarning]:
+    try:
+        xcom_backends.configured()
+    except Exception as error:
+        message = f"Tasks that push or pull an XCom will fail. {one_line(error)}"
+        yield LoadWarning(_BROKEN, message, "environment")
+
+
 def _policy_warnings(bundle: Bundle) -> Iterator[LoadWarning]:
     try:
         sources = policies.load(bundle.policy_folders)
@@ -142,11 +147,6 @@ def _policy_warnings(bundle: Bundle) -> Iterator[LoadWarning]:
     if policies.LOCAL_SETTINGS not in sys.modules and Path(bundle.dags_folder, file).is_file():
         message = f"{file} is not read from the DAG folder. Move it to `config`, beside `dags`."
         yield LoadWarning(airflow_settings.CODE, message, file)
-    if used := getattr(sys.modules.get(policies.LOCAL_SETTINGS), "__file__", None):
-        for own in (Path(folder, file) for folder in bundle.policy_folders):
-            if own.is_file() and not own.samefile(used):
-                message = f"It is not read, as {_shown(bundle, used)} comes first on the path."
-                yield LoadWarning(airflow_settings.CODE, message, _shown(bundle, str(own)))
     for source in sources:
         for name, instead in _OF_LOCAL_SETTINGS.items():
             if getattr(source, name, None) not in (None, sys.modules["json"]):

@@ -1,6 +1,7 @@
 """Values that tasks pass on, as the text that `xcom_codec` makes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
@@ -11,12 +12,22 @@ from orchestrator.core.records import RETURN_KEY, XComValue
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import PullXComs
+from orchestrator.protocol.xcom_codec import DISCARDED_KEY, STORED
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, runs, xcoms
 
 _JOINED = xcoms.join(instances)
 _SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
+_IS_VISIBLE = xcoms.c.key != DISCARDED_KEY
+_NEEDS_PURGE = xcoms.c.value.startswith(STORED) | ~_IS_VISIBLE
+_CLEAR = (
+    sa.delete(xcoms)
+    .where(xcoms.c.instance_id.in_(sa.bindparam("ids", expanding=True)))
+    .returning(xcoms.c.instance_id, xcoms.c.key, sa.case((_NEEDS_PURGE, xcoms.c.value)))
+)
+_IDS_AT_ONCE = 1_000
+_MOST_DISCARDED = 10_000
 
 
 def put(
@@ -33,9 +44,16 @@ def put(
 
 
 def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:
-    if instance_ids:
-        gone = sa.delete(xcoms).where(xcoms.c.instance_id == sa.bindparam("owner"))
-        db.execute(gone, [{"owner": instance_id} for instance_id in instance_ids])
+    """Delete XComs. Those of a backend are noted, for the task's next try to purge."""
+    ids = list(instance_ids)
+    discarded: defaultdict[int, list[list[str]]] = defaultdict(list)
+    for at in range(0, len(ids), _IDS_AT_ONCE):
+        for owner, key, value in db.execute(_CLEAR, {"ids": ids[at : at + _IDS_AT_ONCE]}):
+            if value:
+                discarded[owner] += json.loads(value) if key == DISCARDED_KEY else [[key, value]]
+    for owner, entries in discarded.items():
+        if entries:
+            put(db, owner, DISCARDED_KEY, json.dumps(entries[-_MOST_DISCARDED:]), None)
 
 
 def pull(
@@ -51,8 +69,7 @@ def pull(
         .select_from(_JOINED.join(runs))
         .where(runs.c.dag_id == wanted.dag_id)
     )
-    if wanted.key is not None:
-        query = query.where(xcoms.c.key == wanted.key)
+    query = query.where(_IS_VISIBLE if wanted.key is None else xcoms.c.key == wanted.key)
     if wanted.task_ids is not None:
         query = query.where(instances.c.task_id.in_(wanted.task_ids))
     if wanted.map_indexes is not None:
@@ -103,7 +120,7 @@ def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
 def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
     """A task instance's XComs by key, with the secrets in both masked."""
     query = sa.select(xcoms.c.key, _SHOWN, xcoms.c.secrets).where(
-        xcoms.c.instance_id == instance_id
+        xcoms.c.instance_id == instance_id, _IS_VISIBLE
     )
     shown = {}
     for key, value, secrets in db.execute(query.order_by(xcoms.c.key)):
