@@ -16,6 +16,14 @@ TAKEN_FOR_GRANTED = (
     *("asgiref", "attrs", "cachetools", "deprecated", "dill", "methodtools", "python-slugify"),
     *("setproctitle", "structlog", "tabulate", "tenacity"),
 )
+# Other packages that depend on Airflow count on more of what it brings.
+BROUGHT_ALONG = (
+    *TAKEN_FOR_GRANTED,
+    *("aiohttp", "blinker", "colorlog", "cron-descriptor", "flask", "httpx", "importlib-metadata"),
+    *("isoduration", "lazy-object-proxy", "lockfile", "marshmallow", "natsort", "pygtrie", "pyjwt"),
+    *("requests-toolbelt", "termcolor", "uuid6"),
+    *(f"{PREFIX}common-{name}" for name in ("compat", "io", "sql")),
+)
 # The first parts of names that have two.
 FAMILIES = ("apache", "atlassian", "cncf", "common", "dbt", "ibm", "microsoft")
 

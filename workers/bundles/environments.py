@@ -92,6 +92,7 @@ def _build(place: Path, requirements: Requirements, lock: str) -> None:
     installer.run_pip(
         ("install", "--compile-bytecode", "--no-editable", "--python", str(place / "bin/python")),
         requirements,
+        requirement_locks.brought_along(lock, requirements),
         constraints=requirement_locks.versions_in(lock),
         overrides=requirement_locks.commits_in(lock, requirements),
     )

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from orchestrator.core.errors import BadInput, Unreachable
 from workers.sandbox.sandbox import scrubbed_environment
 
 _INSTALL_SECONDS = 1800
+_AIRFLOW = [name for name in providers.SERVED_BY_US if not name.startswith(providers.PREFIX)]
 # A provider or another package built on Airflow, or a file elsewhere that may name one.
 _USES_AIRFLOW = re.compile(r"(?im)airflow[-_.]|^(-r|--requirement)")
 _DISK_FAULT = re.compile(
@@ -40,7 +42,36 @@ def install_here(packages: Sequence[str], file: Path | None) -> None:
     ours = [line for line in requires("orchestrator") or () if "extra ==" not in line]
     requirements = Requirements.read(file.absolute()) if file else None
     command = ("install", "--compile-bytecode", "--python", sys.executable)
-    run_pip(command, requirements, packages, constraints=ours)
+    more = providers.BROUGHT_ALONG if built_on_airflow(requirements, packages) else ()
+    run_pip(command, requirements, [*packages, *more], constraints=ours)
+
+
+def built_on_airflow(requirements: Requirements | None, packages: Sequence[str] = ()) -> set[str]:
+    """Find the packages, other than Airflow's own, that depend on it and would be installed.
+
+    It resolves with an empty wheel in Airflow's place, and reads what uv says has asked for that.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        overrides = [f"{name} @ {_empty_wheel(name, Path(folder))}" for name in _AIRFLOW]
+        command = ("compile", "--no-header", "--annotation-style=line", "--python", sys.executable)
+        others = [name for name in providers.SERVED_BY_US if name not in _AIRFLOW]
+        try:
+            resolved = run_pip(
+                command, requirements, packages, overrides=overrides, excludes=others
+            )
+        except BadInput:  # installing will say what is wrong
+            return set()
+    lines = re.findall(r"(?m)^(\S+) @ .*# via (.*)", resolved)
+    askers = (asker for name, via in lines if name in _AIRFLOW for asker in via.split(", "))
+    return {asker for asker in askers if not asker.startswith(("-", "apache-airflow"))}
+
+
+def _empty_wheel(name: str, folder: Path) -> str:
+    stem = f"{name.replace('-', '_')}-0"
+    with zipfile.ZipFile(wheel := folder / f"{stem}-py3-none-any.whl", "w") as files:
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 0\n"
+        files.writestr(f"{stem}.dist-info/METADATA", metadata)
+    return wheel.as_uri()
 
 
 def run_pip(
@@ -57,7 +88,7 @@ def run_pip(
     settings = pip_settings.for_uv(scrubbed_environment(), text)
     with tempfile.TemporaryDirectory() as folder:
         options = list(settings.options)
-        for name, lines in {**lists, "excludes": providers.SERVED_BY_US}.items():
+        for name, lines in {"excludes": providers.SERVED_BY_US, **lists}.items():
             Path(folder, name).write_text("\n".join(lines))
             options += [f"--{name}", str(Path(folder, name))]
         (more := Path(folder, "more.txt")).write_text("\n".join(wanted))

@@ -8,16 +8,18 @@ import hashlib
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.bundle.requirements import Requirements
 from orchestrator.config.pip_settings import without_credentials
+from orchestrator.core import providers
 from orchestrator.core.errors import BadInput
-from workers.bundles.installer import run_pip
+from workers.bundles.installer import built_on_airflow, run_pip
 
 _OLDEST_PYTHON = "3.11"
+_WITH_AIRFLOWS = "# with what Airflow brings along\n"
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 _VERSION = re.compile(r"([\w.-]+)(?:\[[^]]*\])?(===?[^\\]+)")
 _COMMIT = re.compile(r"\S+ @ git\+.*")
@@ -29,7 +31,16 @@ def lock_for(requirements: Requirements, kept: str | None) -> str:
     heading = f"# for {_digest(requirements)}\n"
     if kept and kept.startswith(heading):
         return kept
-    return heading + "".join(f"{pin}\n" for pin in _pins(_resolve(requirements)))
+    if built_on_airflow(requirements):
+        heading += _WITH_AIRFLOWS
+    resolved = _resolve(requirements, brought_along(heading, requirements))
+    return heading + "".join(f"{pin}\n" for pin in _pins(resolved))
+
+
+def brought_along(lock: str, requirements: Requirements) -> Sequence[str]:
+    """What to install as well, because the requirements count on Airflow to bring it."""
+    is_wanted = _WITH_AIRFLOWS in lock if lock else built_on_airflow(requirements)
+    return providers.BROUGHT_ALONG if is_wanted else ()
 
 
 def versions_in(lock: str) -> list[str]:
@@ -44,7 +55,7 @@ def commits_in(lock: str, requirements: Requirements) -> list[str]:
     return commits
 
 
-def _resolve(requirements: Requirements) -> str:
+def _resolve(requirements: Requirements, more: Sequence[str]) -> str:
     """Resolve the requirements for as many kinds of machine as it can.
 
     A pin may need a newer Python, or an index lack a package that only Windows would want.
@@ -53,8 +64,10 @@ def _resolve(requirements: Requirements) -> str:
     command_here = (*command, "--python", sys.executable)
     for oldest in dict.fromkeys((_OLDEST_PYTHON, sysconfig.get_python_version())):
         with suppress(BadInput):
-            return run_pip((*command_here, "--universal", "--python-version", oldest), requirements)
-    return run_pip(command_here, requirements)
+            return run_pip(
+                (*command_here, "--universal", "--python-version", oldest), requirements, more
+            )
+    return run_pip(command_here, requirements, more)
 
 
 def _pins(resolved: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`providers`: Airflow's provider packages, installed beside the program."""
 
+import re
 from importlib import metadata
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def providers() -> None:
 def add(names: tuple[str, ...], file: Path | None) -> None:
     """Install providers and what they need, without Airflow.
 
-    A NAME is like amazon, cncf-kubernetes, postgres==5.14.0 or 'amazon[aiobotocore]'.
+    A NAME is like amazon, cncf-kubernetes, postgres==5.14.0 or 'amazon[aiobotocore]'. It may also
+    be any other package that depends on Airflow, such as astronomer-cosmos.
     """
     from workers.bundles.installer import install_here
 
@@ -55,20 +57,38 @@ def _requirement(text: str) -> str:
     name = known.canonical(requirement.name)
     if name in known.SERVED_BY_US or name == "standard":
         raise BadInput(f"{name} is built in, and is never installed.")
-    if not name.startswith(known.PREFIX):
-        if (provider := known.named(name)) is None:
-            raise BadInput(
-                f"There is no provider {name!r}.{did_you_mean(name, known.KNOWN)} For one that is "
-                f"new, give its package's whole name: {known.PREFIX}NAME."
-            )
+    if provider := known.named(name):
         requirement.name = known.PREFIX + provider
+    elif not name.startswith(known.PREFIX):
+        _require_built_on_airflow(name, str(requirement))
     return str(requirement)
+
+
+def _require_built_on_airflow(name: str, requirement: str) -> None:
+    """Keep a slip of the pen from installing a stranger's package of that name."""
+    from workers.bundles.installer import built_on_airflow
+
+    hint = did_you_mean(name, known.KNOWN) if name.isalnum() else ""
+    if hint or not built_on_airflow(None, [requirement]):
+        raise BadInput(
+            f"There is no provider {name!r}, and no such package that depends on Airflow can be "
+            f"installed.{hint or did_you_mean(name, known.KNOWN)} To install it all the same, or "
+            "to see why not, name it in a requirements file and give that with -r."
+        )
 
 
 def _installed() -> dict[str, str]:
     found = (entry.dist for entry in metadata.entry_points(group=known.ENTRY_POINTS))
-    versions = {known.canonical(each.name): each.version for each in found if each}
+    others = filter(_depends_on_airflow, metadata.distributions())
+    versions = {known.canonical(each.name): each.version for each in (*found, *others) if each}
     return {name.removeprefix(known.PREFIX): versions[name] for name in sorted(versions)}
+
+
+def _depends_on_airflow(package: metadata.Distribution) -> bool:
+    names = (
+        re.split(r"[^\w.-]", line)[0] for line in package.requires or () if "extra" not in line
+    )
+    return any(known.canonical(name) in known.SERVED_BY_US for name in names)
 
 
 @providers.command("list")

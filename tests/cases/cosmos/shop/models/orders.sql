@@ -1,0 +1,1 @@
+select id, product, quantity from {{ ref('raw_orders') }}

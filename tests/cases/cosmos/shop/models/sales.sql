@@ -1,0 +1,1 @@
+select product, sum(quantity)::int as sold, '{{ var("day", "never") }}' as day from {{ ref('orders') }} group by 1
