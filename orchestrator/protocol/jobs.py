@@ -80,6 +80,14 @@ class Callback(_Job, frozen=True):
     deadline: MissedDeadline | None = None  # if so, it is its alert that is raised
 
 
+class FindOverrides(_Job, frozen=True):
+    """Apply mutation hooks and priority strategies to ready tasks. Ends with `OverridesFound`."""
+
+    source: Source
+    run: RunInfo
+    tasks: tuple[TaskInfo, ...]
+
+
 class InspectPlugins(_Job, frozen=True):
     """Load the plugins that are installed on the worker. Ends with `PluginsInspected`."""
 
@@ -98,4 +106,14 @@ class Answering(_Job, frozen=True):
     inquiry: Inquiry
 
 
-Job = Discover | Survey | InspectPlugins | Parse | Attempt | Callback | RunTriggers | Answering
+Job = (
+    Discover
+    | Survey
+    | InspectPlugins
+    | Parse
+    | Attempt
+    | Callback
+    | FindOverrides
+    | RunTriggers
+    | Answering
+)

@@ -72,7 +72,7 @@ def logs(
 @_one_task
 @options.as_json
 def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) -> None:
-    """Show every try of a task, its rendered fields and its XComs."""
+    """Show every try of a task, its rendered fields, its XComs and its links."""
     route, query = locate(dag, run, task, map_index)
     detail = Client().get(route, **query)
     if as_json:
@@ -87,6 +87,9 @@ def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) ->
             console.print_table(
                 (heading, "value"), ((k, shortened(str(v), 500)) for k, v in values.items())
             )
+    if links := detail["links"]:
+        click.echo()
+        console.print_table(("link", "url"), links.items())
 
 
 def _usage(attempt: dict[str, Any]) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from orchestrator.core.records import UNMAPPED
+from orchestrator.core.spec.overrides import Overrides
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, TaskState
 
 # No worker moves an instance out of these.
@@ -36,6 +37,7 @@ class Instance:
     delay: float = 0  # until the next poke
     suspended: bool = False  # it gave its slot back unasked, so to its author it is running
     ended_at: datetime | None = None
+    overrides: Overrides | None = None  # for its latest try, or its next
 
     id: int = 0  # its row, once it has one
     token: str | None = None  # what a message needs to claim it, and an attempt to report
@@ -59,6 +61,12 @@ class Instance:
     def is_suspended_between_pokes(self) -> bool:
         """Whether it waits without a slot, while to its author it is still running."""
         return self.suspended and self.reschedules > 0
+
+    def awaits_overrides(self, dag_version_id: int) -> bool:
+        """Whether a worker has yet to decide on its next try, in a DAG where one has to."""
+        if (decided := self.overrides) is None or decided.dag_version_id != dag_version_id:
+            return True
+        return decided.tries != self.tries and not self.reschedules
 
     def renew_retries(self, retries: int) -> None:
         """Allow that many retries from its next try on, which does not resume an earlier one."""

@@ -208,6 +208,8 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fail_fast: bool = False
     has_success_callback: bool = False
     has_failure_callback: bool = False
+    # A worker decides on the queue, pool and weight of each try: see `Overrides`.
+    has_overrides: bool = False
     has_plugins: bool = False  # that an attempt has to load
     listener_hooks: tuple[str, ...] = ()  # of those plugins, if they may need a background job
     # What it lets other teams do, by Airflow's role name. With None, everyone reads it.

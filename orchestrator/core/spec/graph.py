@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 
 from orchestrator.core.errors import NotFound, did_you_mean
 from orchestrator.core.spec.dag import DagSpec, TaskSpec, WeightRule
+from orchestrator.core.spec.overrides import Overrides, overridden
 
 
 class Graph:
@@ -30,6 +31,10 @@ class Graph:
 
     def ancestors(self, task_ids: Iterable[str]) -> set[str]:
         return _reachable(task_ids, self.parents)
+
+    def task_with(self, task_id: str, overrides: Overrides | None) -> TaskSpec:
+        """A task's spec as it holds for an instance. Overrides from other code may not count."""
+        return overridden(self.tasks[task_id], overrides if self.spec.has_overrides else None)
 
     def members(self, name: str) -> list[str]:
         """Return the task of that id, or every task in the group of that id."""

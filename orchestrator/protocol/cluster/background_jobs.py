@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from orchestrator.core.records import RunInfo, TaskInfo
 from orchestrator.core.spec.deadlines import MissedDeadline
+from orchestrator.core.spec.overrides import Overrides
 from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
@@ -16,7 +17,15 @@ from orchestrator.protocol.listeners import StateChange
 
 # The tags of the bodies, which are stored.
 JobKind = Literal[
-    "load", "refresh", "callbacks", "listeners", "plan", "plan_again", "inquire", "deadline"
+    "load",
+    "refresh",
+    "callbacks",
+    "listeners",
+    "overrides",
+    "plan",
+    "plan_again",
+    "inquire",
+    "deadline",
 ]
 
 
@@ -57,6 +66,12 @@ class CallListeners(RunCallbacks, frozen=True, tag="listeners"):
     changes: tuple[StateChange, ...] = ()
 
 
+class DecideOverrides(RunCallbacks, frozen=True, tag="overrides"):
+    """Decide on the settings of the next try of a run's ready tasks, which wait for that."""
+
+    tasks: dict[int, TaskInfo] = {}  # by the id of the instance
+
+
 class Inquire(Struct, frozen=True, tag="inquire"):
     """Put an inquiry to a DAG's code, for someone who waits for the finding under `key`."""
 
@@ -88,7 +103,9 @@ class SetDeadline(Struct, frozen=True, tag="deadline"):
 
 
 # Those that run the code of one DAG.
-DagJob = RunCallbacks | CallListeners | Inquire | PlanRuns | PlanAgain | SetDeadline
+DagJob = (
+    RunCallbacks | CallListeners | DecideOverrides | Inquire | PlanRuns | PlanAgain | SetDeadline
+)
 JobBody = LoadVersion | Refresh | DagJob
 
 
@@ -118,13 +135,21 @@ class CallbacksLogged(Struct, frozen=True, tag=True):
     chunks: LogChunks
 
 
+class OverridesDecided(Struct, frozen=True, tag=True):
+    """The result of `DecideOverrides`. An instance that it lacks keeps its task's settings."""
+
+    by_id: dict[int, Overrides] = {}
+
+
 class Postponed(Struct, frozen=True, tag=True):
     """The result of a job that is to be tried again later."""
 
     seconds: float
 
 
-JobResult = VersionLoaded | FilesRefreshed | CallbacksLogged | Postponed | Finding | None
+JobResult = (
+    VersionLoaded | FilesRefreshed | CallbacksLogged | OverridesDecided | Postponed | Finding | None
+)
 
 
 class ClaimJob(Request[ClaimedJob | None], frozen=True):

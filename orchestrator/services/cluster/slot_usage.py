@@ -11,7 +11,7 @@ from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import placements, pools, workers
-from orchestrator.store.runs import instances
+from orchestrator.store.runs import instances, overrides
 
 
 @dataclass
@@ -29,9 +29,10 @@ def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ())
     usage = SlotUsage(cluster_sizes((w.capacity for w in workers.list_all(db)), pools.sizes(db)))
     users = [row for row in instances.count_slot_users(db) if row.dag_id not in hidden]
     placed = placements.by_dag(db, placements.by_team(db), {row.dag_id for row in users})
-    for run_pk, dag_id, dag_version_id, task_id, state, count in users:
+    for run_pk, dag_id, dag_version_id, task_id, state, stored, count in users:
         graph, placement = graphs.get(db, dag_version_id), placed.get(dag_id, SHARED)
-        for demand in demands_of(graph.spec, graph.tasks[task_id], run_pk, placement):
+        task = graph.task_with(task_id, overrides.decode(stored))
+        for demand in demands_of(graph.spec, task, run_pk, placement):
             if state is not TaskState.SCHEDULED:
                 usage.used[demand.limit] += demand.amount * count
             (usage.running if state is TaskState.RUNNING else usage.waiting)[demand.limit] += count

@@ -8,11 +8,13 @@ from orchestrator.protocol.cluster.background_jobs import (
     CallbacksLogged,
     ClaimedJob,
     ClaimJob,
+    DecideOverrides,
     FinishJob,
     GiveBackJob,
     Inquire,
     IsLastResort,
     LoadVersion,
+    OverridesDecided,
     PlanRuns,
     Postponed,
     Refresh,
@@ -29,7 +31,7 @@ from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
 from orchestrator.store.cluster import findings, jobs, workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import logs
+from orchestrator.store.runs import logs, overrides
 
 handlers = Handlers()
 
@@ -55,6 +57,9 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
             finish_refresh(db, refresh, refreshed)
         case RunCallbacks() as owed, CallbacksLogged(chunks) if owed.task and owed.instance_id:
             logs.append(db, logs.LogWriter(owed.instance_id, owed.task.tries, job.claim), chunks)
+        case DecideOverrides() as asked, OverridesDecided(by_id):
+            tries = {instance_id: task.tries for instance_id, task in asked.tasks.items()}
+            overrides.store(db, asked.dag_version_id, tries, by_id)
         case RunCallbacks(), Postponed(seconds):
             jobs.add_again(db, job, seconds)
         case PlanRuns() as planned, Finding() as finding:

@@ -21,6 +21,7 @@ from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import shortened
 from orchestrator.protocol.cluster.attempts import Claim, MaskedValue
 from orchestrator.protocol.cluster.holds import AttemptHold
+from orchestrator.protocol.links import safe_links
 from orchestrator.protocol.notices import Outcome, Rendered, Usage
 from orchestrator.store import events
 from orchestrator.store.db import direct
@@ -171,7 +172,12 @@ def is_wanted(db: sa.Connection, claim: Claim) -> bool:
 def _rendered_values(rendered: Rendered | None) -> dict[str, object]:
     if rendered is None:
         return {}
-    return {"rendered": json.dumps(rendered.fields), "map_label": rendered.map_label}
+    links = json.dumps(safe_links(rendered.links)) if rendered.links else None
+    return {
+        "rendered": json.dumps(rendered.fields),
+        "map_label": rendered.map_label,
+        "links": links,
+    }
 
 
 def set_rendered(db: sa.Connection, claim: Claim, rendered: Rendered) -> None:

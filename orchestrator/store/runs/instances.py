@@ -15,6 +15,7 @@ from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, Moment
 from orchestrator.store.db.tables.history import instances, runs
+from orchestrator.store.runs import overrides
 from orchestrator.store.runs.pauses import SUSPENDED
 
 Row = sa.Row[*tuple[Any, ...]]
@@ -26,6 +27,7 @@ _READ = sa.select(
     *(_C[name] for name in _MUTABLE),
     *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
+    _C.overrides,
     SUSPENDED.label("suspended"),
 )
 _BY_ID = _READ.where(_C.id == sa.bindparam("row_id"))
@@ -84,7 +86,7 @@ def refresh(instance: Instance, row: Row) -> None:
     instance.reason, instance.cause = row.reason, row.cause
     instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
     instance.reschedules, instance.delay = row.reschedules, row.delay
-    instance.suspended = row.suspended
+    instance.suspended, instance.overrides = row.suspended, overrides.decode(row.overrides)
     instance.ended_at, instance.token = row.ended_at, row.token
     instance.held, instance.claimed_version = row.claim is not None, row.claimed_version
 
@@ -160,12 +162,12 @@ def count_states(db: sa.Connection, run_pk: int) -> dict[TaskState, int]:
 
 def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | None:
     key = (_C.run_pk == run_pk, _C.task_id == task_id, _C.map_index == map_index)
-    return db.execute(_READ.add_columns(_C.rendered).where(*key)).first()
+    return db.execute(_READ.add_columns(_C.rendered, _C.links).where(*key)).first()
 
 
 def count_slot_users(db: sa.Connection) -> Sequence[Row]:
     """Count the instances that want or have a slot, by open run, task and state."""
-    key = (runs.c.id, runs.c.dag_id, runs.c.dag_version_id, _C.task_id, _C.state)
+    key = (runs.c.id, runs.c.dag_id, runs.c.dag_version_id, _C.task_id, _C.state, _C.overrides)
     query = sa.select(*key, sa.func.count().label("count")).select_from(instances.join(runs))
     wanting = _C.state.in_([TaskState.SCHEDULED, *IN_FLIGHT_STATES])
     return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()

@@ -1,5 +1,6 @@
 """One task in one run: its tries, its log, and why it is in its state."""
 
+import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -31,6 +32,7 @@ class TaskDetail(TaskView):
     attempts: list[AttemptView]
     rendered: dict[str, str]
     xcom: dict[str, Any]
+    links: dict[str, str]
 
 
 @router.get("", response_model=TaskDetail)
@@ -42,7 +44,7 @@ def show_task(
     task_id: str,
     map_index: MapIndex = UNMAPPED,
 ) -> Response:
-    """With every try, the rendered fields and the XComs."""
+    """With every try, the rendered fields, the XComs and the operator's extra links."""
     row, history, rendered, xcom = task_queries.get_instance(
         cluster, caller, dag_id, run_id, task_id, map_index
     )
@@ -65,6 +67,7 @@ def show_task(
         ],
         "rendered": rendered,
         "xcom": xcom,
+        "links": json.loads(row.links or "{}") if row else {},
     }
     return AsciiJson(detail)
 
