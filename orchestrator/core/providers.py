@@ -49,8 +49,8 @@ _OTHER_NAMES = {
     **{name.partition("-")[2]: name for name in KNOWN if name.startswith(FAMILIES) and "-" in name},
     "postgresql": "postgres",
 }
-# As extras of Airflow, these equip its own services and not DAGs.
-_FOR_SERVICES = ("celery", "openlineage")
+# As extras of Airflow, this equips its own services and not DAGs.
+_FOR_SERVICES = ("celery",)
 
 
 def canonical(name: str) -> str:

@@ -89,9 +89,6 @@ NAMES: dict[str, str] = {
     "models.taskinstance models.taskinstancekey sdk.types": (
         "authoring.context.task_instance:TaskInstanceKey"
     ),
-    "sdk.execution_time.task_runner": (
-        "authoring.context.task_instance:RuntimeTaskInstance=TaskInstance"
-    ),
     "sdk.types": (
         "authoring.context.task_instance:RuntimeTaskInstanceProtocol=TaskInstance "
         "authoring.context.dag_run:DagRunProtocol=DagRun"
@@ -125,8 +122,6 @@ NAMES: dict[str, str] = {
     "sdk sdk.bases.operatorlink models models.baseoperator models.baseoperatorlink": (
         "authoring.tasks.base_operator:BaseOperatorLink"
     ),
-    "plugins_manager": "authoring.extensions.plugins:AirflowPlugin",
-    "listeners policies": "airflow_compat.shims.utils:hookimpl",
     # Helpers
     "version": "airflow_compat.shims.utils:version",
     "utils.helpers": (
@@ -161,7 +156,6 @@ NAMES: dict[str, str] = {
     "utils.db": "airflow_compat.shims.database:initdb,resetdb=initdb,upgradedb=initdb",
     "models models.dag": "airflow_compat.shims.database:DagModel,DagTag",
     "models models.xcom sdk.execution_time.xcom": "airflow_compat.shims.database:XCom",
-    "sdk sdk.bases.xcom models.xcom": "airflow_compat.shims.database:BaseXCom",
     "models models.log": "airflow_compat.shims.database:Log",
     "models models.slamiss": "airflow_compat.shims.database:SlaMiss",
     "models models.pool": "airflow_compat.shims.database:Pool",

@@ -61,18 +61,6 @@ def _unrecorded(*args: Any, **kwargs: Any) -> None:
     pass
 
 
-class _NoLineage:
-    """A lineage collector that keeps nothing, as in an Airflow that has no reader for it."""
-
-    add_input_asset = add_output_asset = create_asset = add_extra = _unrecorded
-    add_input_dataset = add_output_dataset = create_dataset = _unrecorded
-    collected_assets = _extra = ()
-    has_collected = False
-
-
-get_hook_lineage_collector = _NoLineage
-
-
 class Stats:
     """A metrics client that sends nothing, as in an Airflow that has metrics off."""
 

@@ -72,11 +72,6 @@ def _texts_in(value: Any) -> Iterator[str]:
             yield from _texts_in(item)
 
 
-def hookimpl(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Marks a listener or a policy. Policies are found by their names."""
-    return function or hookimpl
-
-
 def chunks(items: Sequence[T], chunk_size: int) -> Iterator[Sequence[T]]:
     if chunk_size <= 0:
         raise ValueError("chunk_size must be positive.")

@@ -9,12 +9,13 @@ from types import ModuleType
 from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
-from orchestrator.authoring.extensions import policies
+from orchestrator.authoring.extensions import plugins, policies
 from orchestrator.authoring.graph import scope
 from orchestrator.core import limits
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.bundle import Bundle, CachingLoader
 from orchestrator.runtime.loading.load_errors import LoadTimeout
+from orchestrator.runtime.loading.plugin_loading import time_allowed_by_policy
 from orchestrator.runtime.timeouts import alarm
 
 _TIMEOUT = "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT"
@@ -39,6 +40,7 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     """Run a DAG file, apply the policies, and return its DAGs. Raises whatever the file raises."""
     import_hook.install()
     bundle.activate()
+    plugins.add_bundle(bundle.home)
     path = f"{bundle.root}/{file}"
     module = _module_for(path, file)
     entered: list[DAG] = []
@@ -46,7 +48,8 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     try:
         with alarm(seconds, lambda: _timeout(seconds)):
             has_policies = policies.load(bundle.policy_folders)
-            exec(CachingLoader(module.__name__, path).get_code(module.__name__), vars(module))
+            with time_allowed_by_policy(path):
+                exec(CachingLoader(module.__name__, path).get_code(module.__name__), vars(module))
             named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
             dags = list(dict.fromkeys(entered + named))
             if has_policies:

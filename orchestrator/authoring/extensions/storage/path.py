@@ -13,6 +13,7 @@ from upath.extensions import ProxyUPath
 from upath.registry import get_upath_class, register_implementation
 
 from orchestrator.authoring import current
+from orchestrator.authoring.extensions.lineage import get_hook_lineage_collector
 from orchestrator.authoring.extensions.storage import filesystems
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.templates.rendering import TemplatedValue
@@ -131,7 +132,9 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
 
     def open(self, mode: str = "r", **options: Any) -> Any:  # type: ignore[override]
         options.setdefault("block_size", options.pop("buffering", None))
-        return self.fs.open(self.path, mode=mode, **options)
+        file = self.fs.open(self.path, mode=mode, **options)
+        _note_lineage(*((self, None) if "r" in mode else (None, self)))
+        return file
 
     def stat(self, *, follow_symlinks: bool = True) -> Any:
         return stat_result(self.fs.stat(self.path), protocol=self.protocol, conn_id=self.conn_id)
@@ -166,6 +169,7 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
 
     def copy(self, dst: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
         target = _as_path(dst)
+        _note_lineage(self, target)
         if self.samestore(target):
             self.fs.copy(self.path, target.path, recursive=recursive, **options)
         elif self.protocol in _LOCAL:
@@ -191,6 +195,7 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
         target = _as_path(path)
         if self.samestore(target):
             self.fs.move(self.path, target.path, recursive=recursive, **options)
+            _note_lineage(self, target)
         elif self.is_dir() and not recursive:
             raise IsADirectoryError(f"{self} is a folder. Move it with recursive=True.")
         else:
@@ -254,6 +259,14 @@ def _allow_scheme(protocol: str) -> None:
     """Let a path have a scheme that fsspec does not know, since `attach` may serve it."""
     if get_upath_class(protocol) is None:
         register_implementation(protocol, type("AttachedPath", (UPath,), {}))
+
+
+def _note_lineage(read: ObjectStoragePath | None, written: ObjectStoragePath | None) -> None:
+    collector = get_hook_lineage_collector()
+    if read is not None:
+        collector.add_input_asset(read, uri=str(read))
+    if written is not None:
+        collector.add_output_asset(written, uri=str(written))
 
 
 def _as_path(path: Any) -> ObjectStoragePath:
