@@ -24,6 +24,11 @@ _HONOURED = {
     "from_email html_content_template ssl_context subject_template",
     "kerberos": "ccache keytab kinit_path principal",
     "logging": "logging_level",
+    "metrics": "legacy_names_on metrics_allow_list metrics_block_list metrics_use_pattern_match "
+    "otel_debugging_on otel_host otel_interval_milliseconds otel_on otel_port otel_prefix "
+    "otel_service otel_ssl_active statsd_datadog_enabled statsd_datadog_metrics_tags "
+    "statsd_datadog_tags statsd_disabled_tags statsd_host statsd_influxdb_enabled statsd_ipv6 "
+    "statsd_on statsd_port statsd_prefix timer_unit_consistency",
     "operators": "allow_illegal_arguments default_deferrable default_owner default_queue",
     "scheduler": "catchup_by_default create_cron_data_intervals create_delta_data_intervals "
     "ignore_first_depends_on_past_by_default",
@@ -46,7 +51,7 @@ _SECTIONS = (
     *("aws_batch_executor", "aws_ecs_executor", "aws_lambda_executor", "azure_remote_logging"),
     *("connection_test", "dag_processor", "dask", "database", "datasets", "debug", "edge"),
     *("elasticsearch", "elasticsearch_configs", "execution_api", "fab", "kubernetes"),
-    *("kubernetes_executor", "lineage", "local_kubernetes_executor", "metrics"),
+    *("kubernetes_executor", "lineage", "local_kubernetes_executor"),
     *("opensearch", "opensearch_configs", "profiling", "sdk", "sentry", "state_store"),
     *("traces", "triggerer", "usage_data_collection", "webserver"),
 )
@@ -60,16 +65,16 @@ _AS_IT_IS = {
     "core__max_task_retry_delay": ("86400",),
     "core__unit_test_mode": _OFF,
     "logging__remote_logging": _OFF,
-    "metrics__otel_on": _OFF,
-    "metrics__statsd_on": _OFF,
     "sentry__sentry_on": _OFF,
     "traces__otel_on": _OFF,
 }
 # By the start of a setting's name.
 _INSTEAD = {
-    ("metrics__", "traces__", "scheduler__statsd"): (
-        "Nothing is sent to StatsD or OpenTelemetry. Scrape the server's /metrics."
+    ("metrics__stat_name_handler", "metrics__statsd_custom"): (
+        "The coordinator sends the metrics, and runs no code of yours. Rename them in the receiver."
     ),
+    ("scheduler__statsd",): "Move it to the section METRICS.",
+    ("traces__",): "Metrics are sent to OpenTelemetry, but no traces.",
     ("logging__remote", "core__remote", "elasticsearch", "opensearch", "azure_remote_logging"): (
         "Task logs are kept in Postgres, and sent nowhere else."
     ),

@@ -14,6 +14,8 @@ from orchestrator.store.runs import attempts, instances, logs
 
 log = logging.getLogger(__name__)
 
+WORKER_LOST = "worker lost:"  # how the reason of such an attempt begins
+
 
 def remove_lost_workers(
     db: sa.Connection,
@@ -47,9 +49,9 @@ def fail_orphaned_attempts(
     orphans = attempts.orphans(db)
     dismissed = {w.name for w in known_workers if w.is_dismissed and w.id in outbox.gone_workers}
     for claim in orphans:
-        reason = f"worker lost: {claim.task.worker} stopped answering"
+        reason = f"{WORKER_LOST} {claim.task.worker} stopped answering"
         if claim.task.worker in dismissed:
-            reason = f"worker lost: the token of {claim.task.worker} was revoked or has expired"
+            reason = f"{WORKER_LOST} the token of {claim.task.worker} was revoked or has expired"
         if attempts.end(db, claim, Outcome(Ending.FAILED, reason), died=True):
             note = {logs.LAST_POSITION: f"\n--- {reason} ---\n".encode()}
             logs.append(db, attempts.log_writer(claim), note)

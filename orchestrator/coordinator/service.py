@@ -54,6 +54,12 @@ class Coordinator:
         self._last_logged = ""
         self._needs_time = False
         self._failures_in_a_row = 0
+        self._step_seconds: float | None = None
+
+    def take_step_seconds(self) -> float | None:
+        """How long its latest step took, if it has made one since this was last called."""
+        seconds, self._step_seconds = self._step_seconds, None
+        return seconds
 
     def serve(self, stop: threading.Event, on_step: Callable[[], None] = lambda: None) -> None:
         """Run until `stop` is set, calling `on_step` each time round as a sign of life."""
@@ -146,7 +152,8 @@ class Coordinator:
                 leadership.renew(db, self._epoch)
         if outbox:
             self._transport.send(outbox)
-        return max(0, engine.idle_seconds(now, began) - (self._clock() - began))
+        self._step_seconds = took = self._clock() - began
+        return max(0, engine.idle_seconds(now, began) - took)
 
     def _log_once(self, text: str, level: int = logging.WARNING) -> None:
         if text != self._last_logged:

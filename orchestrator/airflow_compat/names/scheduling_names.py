@@ -48,6 +48,11 @@ NAMES: dict[str, str] = {
     ),
     "sdk.definitions.callback": "authoring.dag.deadlines:Callback",
     "models.deadline": "authoring.dag.deadlines:ReferenceModels",
+    # Metrics
+    "stats observability.stats sdk.observability.stats _shared.observability.metrics.stats": (
+        "authoring.stats:Stats,incr,decr,gauge,timing,timer=Timer,normalize_name_for_stats"
+    ),
+    "metrics.protocols": "authoring.stats:Timer",
     # What a timetable's `serialize` and `deserialize` are written with
     "serialization.serialized_objects serialization.encoders": (
         f"{_OURS}.steps:encode_timezone=name_of_zone,encode_relativedelta=encode_period,"

@@ -111,6 +111,7 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
         return TaskSpec(
             task_id=str(task.task_id),
             operator=task.operator_name,
+            task_type=_text(task.task_type != task.operator_name and task.task_type),
             upstream=tuple(sorted(map(str, task.upstream_task_ids))),
             trigger_rule=spec.TriggerRule(task.trigger_rule),
             retry=_retry_policy(task),

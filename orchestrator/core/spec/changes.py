@@ -44,7 +44,8 @@ def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> 
 
 
 def _tasks(spec: DagSpec | None) -> dict[str, TaskSpec]:
-    return {task.task_id: replace(task, line=None) for task in spec.tasks} if spec else {}
+    tasks = spec.tasks if spec else ()
+    return {task.task_id: replace(task, line=None, task_type=None) for task in tasks}
 
 
 def _settings(spec: DagSpec) -> DagSpec:

@@ -109,6 +109,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     task_id: str
     operator: str
+    task_type: str | None = None  # the operator's class, if that has another name
     upstream: tuple[str, ...] = ()
     trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
     retry: RetryPolicy = RetryPolicy()

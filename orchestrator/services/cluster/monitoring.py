@@ -107,7 +107,7 @@ def take_sample(cluster: Cluster, caller: Principal, since: datetime) -> Sample:
         until = max(since, now - _SETTLE)
         hidden = dag_access.hidden_ids(db, caller)
         waiting = slot_usage.measure(db, cluster.graphs, hidden).waiting
-        overdue = (now - at for dag_id, at in dags.due(db, now) if dag_id not in hidden)
+        overdue = (now - at for dag_id, at in dags.overdue(db, now) if dag_id not in hidden)
         narrowed = {dag.dag_id: Readers.of(dag) for dag in dags.list_narrowed(db)}
         return Sample(
             workers.list_all(db),

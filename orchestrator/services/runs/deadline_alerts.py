@@ -73,7 +73,8 @@ def settle(db: sa.Connection, among: list[Deadline], now: datetime) -> bool:
         # As in Airflow, a run that has failed early still misses its deadline.
         succeeded_at = run.info.ended_at if run.info.state is RunState.SUCCESS else None
         is_missed = succeeded_at is None or succeeded_at > each.due_at
-        if deadlines.update(db, each.run_pk, each.position, missed=is_missed) and is_missed:
+        closed = deadlines.update(db, each.run_pk, each.position, missed=is_missed, closed_at=now)
+        if closed and is_missed:
             missed = MissedDeadline(str(uuid4()), each.position, each.due_at)
             owed = RunCallbacks(run.pk, each.dag_version_id, run.info, "deadline", deadline=missed)
             jobs.add(db, owed)

@@ -226,6 +226,11 @@ def due(db: sa.Connection, until: datetime) -> Sequence[tuple[str, datetime]]:
     return sorted(((dag_id, min(filter(None, at))) for dag_id, *at in rows), key=itemgetter(1))
 
 
+def overdue(db: sa.Connection, now: datetime) -> Sequence[tuple[str, datetime]]:
+    """List the unpaused DAGs whose next run is due, each with that time."""
+    return [(d, at) for d, at, _ in db.execute(_DUE, {"until": now}) if at and at <= now]
+
+
 def delete(db: sa.Connection, dag_id: str) -> None:
     """Delete a DAG that has no runs left. The lock keeps a new run from slipping in."""
     db.execute(sa.select(_C.dag_id).where(_C.dag_id == dag_id).with_for_update())

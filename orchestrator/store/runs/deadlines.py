@@ -33,6 +33,7 @@ class Deadline(NamedTuple):
     queued_at: datetime | None = None  # if it counts from that, and so starts again with a clear
     missed: bool | None = None  # None until it is due
     error: str | None = None
+    closed_at: datetime | None = None
 
 
 def add(db: sa.Connection, deadline: Deadline) -> None:

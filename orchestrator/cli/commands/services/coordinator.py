@@ -9,6 +9,7 @@ from orchestrator.cli.commands.services.health import health_file_toucher
 from orchestrator.cli.commands.services.startup import require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings
+from orchestrator.stats import options as metrics_options
 
 
 @click.command()
@@ -21,9 +22,18 @@ def coordinator() -> None:
 
     service_log.configure()
     open_database().close()
-    # One connection for its steps, and one to be woken by.
-    database, stop = ThreadBoundPostgres(settings.DATABASE_URL.require(), 2), threading.Event()
+    # One connection for its steps, one to be woken by, and perhaps one for metrics.
+    has_metrics, stop = metrics_options.are_on(), threading.Event()
+    database = ThreadBoundPostgres(settings.DATABASE_URL.require(), 2 + has_metrics)
     service = Coordinator(database, Publisher(require_broker()))
+    if has_metrics:
+        from orchestrator.coordinator.metrics_reporter import MetricsReporter
+
+        arguments = (stop, service.take_step_seconds)
+        threading.Thread(target=MetricsReporter(database).serve, args=arguments).start()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
-    service.serve(stop, health_file_toucher("coordinator"))
+    try:
+        service.serve(stop, health_file_toucher("coordinator"))
+    finally:
+        stop.set()

@@ -16,5 +16,6 @@ deadlines = sa.Table(
     sa.Column("queued_at", Moment),
     sa.Column("missed", sa.Boolean),
     sa.Column("error", Text),
+    sa.Column("closed_at", Moment, index=True),
     partial_index("ix_deadlines_open", "due_at", where="missed IS NULL"),
 )

@@ -1,4 +1,4 @@
-"""The runs that custom timetables have planned, workers' findings, and deadlines."""
+"""The runs that custom timetables have planned, workers' findings, deadlines and metrics."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -39,7 +39,15 @@ def upgrade() -> None:
         sa.Column("queued_at", _MOMENT),
         sa.Column("missed", sa.Boolean),
         sa.Column("error", sa.Text),
+        sa.Column("closed_at", _MOMENT),
     )
+    op.create_index("ix_deadlines_closed_at", "deadlines", ["closed_at"])
     op.create_index(
         "ix_deadlines_open", "deadlines", ["due_at"], postgresql_where=sa.text("missed IS NULL")
+    )
+    op.create_table(
+        "metrics_reported",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("until", _MOMENT, nullable=False),
+        sa.Column("asset_event_id", sa.BigInteger, nullable=False),
     )

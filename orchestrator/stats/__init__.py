@@ -1,0 +1,1 @@
+"""Sending metrics to StatsD, Datadog or OpenTelemetry, as Airflow's settings say."""
