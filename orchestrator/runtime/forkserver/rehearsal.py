@@ -5,16 +5,20 @@ Python specialises code and fills its caches as it runs. In a fork, each such wr
 """
 
 import io
+import os
 import signal
 import socket
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from datetime import UTC, datetime
 
 import msgspec
 
 from orchestrator.authoring import current
+from orchestrator.authoring.context import xcom_backends
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException
+from orchestrator.authoring.extensions import plugins
 from orchestrator.core.records import UNMAPPED, RunInfo, TaskInfo
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.core.states import RunState, RunType, TaskState
@@ -45,6 +49,7 @@ def rehearse() -> None:
         suppress(AirflowException),  # a bad setting, which the file that needs it will report
         current.using(supervisor=None, dialect=current.dialect(), attempt=None, inspecting=False),
         redirect_stdout(io.StringIO()),
+        _without_plugins(),
     ):
         for _ in range(_ROUNDS):
             loader.shared[_SOURCE.root, _SOURCE.file] = [_build(now)]
@@ -58,6 +63,17 @@ def rehearse() -> None:
                     link.say_goodbye(usage.own())
     loader.shared.clear()
     signal.signal(signal.SIGTERM, on_terminate)
+
+
+@contextmanager
+def _without_plugins() -> Iterator[None]:
+    """No listener may hear of these tasks, and no backend store their results."""
+    os.environ.pop(xcom_backends.SETTING, None)
+    any_installed, plugins.ANY_INSTALLED = plugins.ANY_INSTALLED, False
+    try:
+        yield
+    finally:
+        plugins.ANY_INSTALLED = any_installed
 
 
 def _build(now: datetime) -> DAG:
