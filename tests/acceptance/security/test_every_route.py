@@ -11,11 +11,12 @@ from orchestrator.web import app
 
 CODE = """
     from datetime import datetime
-    from airflow.sdk import DAG, task
+    from airflow.sdk import DAG, Asset, task
 
-    with DAG("{}", schedule="@daily", start_date=datetime(2024, 1, 1), access_control={}):
+    with DAG("{}", schedule="@daily", start_date=datetime(2024, 1, 1), access_control={}) as dag:
+        first = task(print, task_id="first", outlets=[Asset(dag.dag_id + "_asset")])()
         # The run stays open, so that those who may delete the DAG are told to wait.
-        task(print, task_id="first")() >> task(print, task_id="last", queue="walk_unserved")()
+        first >> task(print, task_id="last", queue="walk_unserved")()
 """
 NARROWING = {"walk_reads": {"can_read"}, "walk_edits": {"can_edit"}}
 
@@ -70,6 +71,12 @@ TABLE = {
     f"GET {API}{TASK}": READ,
     f"GET {API}{TASK}/log": READ,
     f"GET {API}{TASK}/explanation": READ,
+    f"GET {API}/approvals": READ,
+    f"GET {API}{TASK}/approval": Rule(EVERYONE, 404),
+    f"POST {API}{TASK}/approval": Rule(RUNNERS, 404, {"options": ["Approve"]}),
+    f"GET {API}/assets": READ,
+    f"GET {API}/assets/detail": Rule(EVERYONE, query="uri=walk_open_asset"),
+    f"POST {API}/assets/updates": Rule(RUNNERS, 201, {"uri": "walk_open_asset"}),
     f"PATCH {API}{DAG}": Rule(RUNNERS, 200, {"paused": True}),
     f"POST {API}{DAG}/runs": Rule(RUNNERS, 409, {"run_id": "open"}),
     f"POST {API}{DAG}/backfills": Rule(
@@ -128,6 +135,9 @@ TABLE = {
     f"GET {DAG}/runs/{{run}}/code": READ,
     f"GET {TASK}/log": READ,
     f"GET {TASK}/log.txt": READ,
+    f"GET {TASK}/required_actions": Rule(EVERYONE, 404),
+    "GET /approvals": READ,
+    "GET /assets": READ,
     "GET /cluster": READ,
     "GET /cluster/variables": Rule(OPERATORS),
     "GET /cluster/connections": Rule(OPERATORS),

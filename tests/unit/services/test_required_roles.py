@@ -19,14 +19,17 @@ OPERATOR = {
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
     "backfilling.backfill_dag",
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
-    *("pools.set_many", "pools.delete"),
+    *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
 OPERATOR_MODULES = {"variables", "connections"}
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("source_code", "explaining", "task_logs", "tries", "monitoring"),
 }
-VIEWER = {"pools.list_pools", "pools.get_pool", "worker_admin.list_workers"}
+VIEWER = {
+    *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
+    *("approvals.list_open", "approvals.get_latest", "assets.list_assets", "assets.get_asset"),
+}
 # Anyone may log in as themselves, and `audited` only names the caller.
 NEED_NO_ROLE = {"authentication.create_link", "authentication.start_session", "audit_trail.audited"}
 # The decision itself, which use cases ask once they have checked the role.
