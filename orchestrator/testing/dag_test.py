@@ -20,6 +20,7 @@ from orchestrator.authoring.context.dag_run import DagRun
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
+from orchestrator.authoring.extensions import plugins
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.timetables.planning import manual_run
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
@@ -43,6 +44,7 @@ from orchestrator.protocol.transport import TaskMessage
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
+from orchestrator.runtime.execution.listener_calls import Listeners, tell_of_test_run
 from orchestrator.services.runs import triggering
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import approvals, instances, runs
@@ -114,7 +116,9 @@ def _for_a_test(spec: DagSpec, marked: str | re.Pattern[str] | None) -> DagSpec:
     )
     # The DAG's callbacks are called in this process, so no job is to be made for them.
     spec = replace(spec, has_success_callback=False, has_failure_callback=False)
-    return replace(spec, tasks=tasks, max_active_tasks=1, run_timeout=None, reads=None)
+    return replace(
+        spec, tasks=tasks, max_active_tasks=1, run_timeout=None, reads=None, has_overrides=False
+    )
 
 
 class _TestRun:
@@ -129,11 +133,13 @@ class _TestRun:
 
     def run(self, date: datetime, conf: Mapping[str, Any]) -> DagRun:
         cluster, pk = self._cluster, self._start(date, conf)
+        self._tell_listeners(pk)
         try:
             while message := self._next_message(pk):
                 self._run_attempt(message)
         finally:
             self._fail_if_unfinished(pk)
+        self._tell_listeners(pk)
         record = cluster.client.call(GetRun(pk))
         assert record is not None
         info = record.info
@@ -145,6 +151,14 @@ class _TestRun:
                 reason = "success" if info.state is RunState.SUCCESS else "task_failure"
                 run_callbacks(Callback(self._source, info, None, reason), self._dag)
             return DagRun.from_info(info, self._dag)
+
+    def _tell_listeners(self, pk: int) -> None:
+        if any(plugin.listeners for plugin in plugins.loaded()):
+            from orchestrator.authoring.extensions.listeners import get_listener_manager
+
+            get_listener_manager()
+        if Listeners.find() and (record := self._cluster.client.call(GetRun(pk))):
+            tell_of_test_run(DagRun.from_info(record.info, self._dag))
 
     def _start(self, date: datetime, conf: Mapping[str, Any]) -> int:
         """Make the run, in place of an earlier test's with the same date. Returns its key."""

@@ -108,6 +108,13 @@ class Asset(NamedAsset):
     def key(self) -> str:
         return f"uri:{self.uri}"
 
+    @property
+    def normalized_uri(self) -> str | None:
+        """Its URI as the provider of its scheme spells it, for lineage."""
+        from orchestrator.authoring.config import asset_schemes
+
+        return asset_schemes.normalized(self.uri)
+
     @staticmethod
     def ref(*, name: str = "", uri: str = "") -> "AssetRef":
         if bool(name) == bool(uri):

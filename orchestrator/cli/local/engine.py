@@ -13,6 +13,7 @@ from orchestrator.bundle.selection import Selection
 from orchestrator.cli.local.bundle_copy import BundleCopy
 from orchestrator.cli.local.logs import LocalLogs
 from orchestrator.cli.output import console
+from orchestrator.coordinator.metrics_reporter import MetricsReporter
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.records import ConnectionRecord
@@ -29,6 +30,7 @@ from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
 from orchestrator.services.workers.service import LocalCluster
+from orchestrator.stats import options as metrics_options
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
@@ -85,6 +87,7 @@ class LocalEngine:
         self._searched_root = False
         self._stop = threading.Event()
         self._transport = LocalTransport(self.worker)
+        self._metrics: MetricsReporter | None = None
 
     def add_settings(
         self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
@@ -168,6 +171,9 @@ class LocalEngine:
             return triggering.trigger(db, dag_id, run_id, date, conf, found)
 
     def start(self) -> None:
+        if metrics_options.are_on():
+            self._metrics = MetricsReporter(self.database)
+            self._metrics.report()
         self.worker.set_consuming(True)
         self.worker.start()
         coordinator = Coordinator(self.database, self._transport, scheduling=False)
@@ -199,6 +205,8 @@ class LocalEngine:
         self._transport.close()
         self.worker.abort("interrupted")
         self.worker.finish()
+        if self._metrics:
+            self._metrics.close()
         if all([copy.write_back() for copy in self._copies]):  # noqa: C419
             shutil.rmtree(self._folder, ignore_errors=True)
         self.logs.close()

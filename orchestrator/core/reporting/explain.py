@@ -24,7 +24,7 @@ from orchestrator.core.scheduling.admission import (
     why_waiting,
 )
 from orchestrator.core.scheduling.placement import SHARED, Placement
-from orchestrator.core.spec.dag import GRAPH_CHANGED
+from orchestrator.core.spec.dag import GRAPH_CHANGED, TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.core.wording import JOIN_RULE, listed, shortened
@@ -138,7 +138,7 @@ class Explainer:
             return self._ended(instance)
         if instance.is_paused(self._cluster.pause_exemptions) and instance.state in _WAITING_STATES:
             return _Step(instance, f"{name} waits", self._pause())
-        queue = self._cluster.placement.queue(self._graph.tasks[instance.task_id].queue)
+        queue = self._cluster.placement.queue(self._task_of(instance).queue)
         match instance.state:
             case TaskState.SCHEDULED | TaskState.QUEUED if queue in self._cluster.unstartable:
                 what = f"{name} is ready, but every worker of the queue {queue!r} is unwell"
@@ -178,6 +178,9 @@ class Explainer:
             return _Step(instance, what, self._pause())
         return _Step(instance, what, instance.reason or self._for_coordinator())
 
+    def _task_of(self, instance: Instance) -> TaskSpec:
+        return self._graph.task_with(instance.task_id, instance.overrides)
+
     def _for_coordinator(self) -> str:
         return "the coordinator is about to look" if self._cluster.has_leader else _NO_COORDINATOR
 
@@ -185,7 +188,13 @@ class Explainer:
         cluster = self._cluster
         if instance.held:
             return "its previous try has not died yet"
-        task = self._graph.tasks[instance.task_id]
+        if (
+            self._graph.spec.has_overrides
+            and not instance.reschedules
+            and (not instance.overrides or instance.overrides.tries != instance.tries)
+        ):
+            return "a worker has yet to apply the policies that set its queue, pool and priority"
+        task = self._task_of(instance)
         dying = [i.name for i in self._by_name.values() if i.held and not i.token]
         if task.is_teardown and dying:
             return f"the processes of {listed(dying)} have not died yet"
@@ -195,7 +204,7 @@ class Explainer:
         return why_waiting(demands, cluster.sizes, cluster.used)
 
     def _why_unclaimed(self, instance: Instance) -> str:
-        task, sizes = self._graph.tasks[instance.task_id], self._cluster.sizes
+        task, sizes = self._task_of(instance), self._cluster.sizes
         demands = demands_of(self._graph.spec, task, self._cluster.run_pk, self._cluster.placement)
         on_queue = tuple(demand for demand in demands if demand.limit.kind == "queue")
         if unmet(on_queue, sizes, {}):

@@ -9,10 +9,12 @@ from orchestrator.core.errors import BadInput, NotFound, did_you_mean
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import instance_name
+from orchestrator.core.spec.dag import TaskSpec
+from orchestrator.core.spec.graph import Graph
 from orchestrator.protocol import xcom_codec
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
-from orchestrator.store.runs import attempts, instances, runs, xcoms
+from orchestrator.store.runs import attempts, instances, overrides, runs, xcoms
 
 
 class InstanceDetails(NamedTuple):
@@ -80,6 +82,12 @@ def get_group(
             [row for row in rows if map_index in (UNMAPPED, row.map_index)],
             _details(db, single, with_xcom=with_xcom),
         )
+
+
+def spec_of(graph: Graph, task_id: str, row: instances.Row | None) -> TaskSpec | None:
+    """A task's spec, with the queue and the pool that a policy has given this instance."""
+    decided = overrides.decode(row.overrides) if row else None
+    return graph.task_with(task_id, decided) if task_id in graph.tasks else None
 
 
 def _details(db: sa.Connection, row: instances.Row | None, *, with_xcom: bool) -> InstanceDetails:

@@ -50,7 +50,7 @@ def panel(
         "panel.html",
         subject=subject,
         name=task,
-        task=subject.graph.tasks.get(task),
+        task=task_queries.spec_of(subject.graph, task, own),
         index=index,
         tab=tab if own else "details",
         state=state,
@@ -60,6 +60,7 @@ def panel(
         explanation=explanation,
         attempt=min(attempt or own.tries, own.tries) if own else 0,
         attempts=single.attempts,
+        links=json.loads(own.links or "{}") if own else {},
         values={key: _shown(value) for key, value in values.items()},
     )
 
