@@ -1,9 +1,10 @@
-"""Patches for the two places where the OpenLineage provider relies on Airflow's own internals."""
+"""Patches for the places where the OpenLineage provider relies on Airflow's own internals."""
 
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from orchestrator.airflow_compat.names import lookup
+from orchestrator.airflow_compat.shims.database import configure_orm
 from orchestrator.authoring import current
 from orchestrator.authoring.assets.events import Event
 from orchestrator.authoring.context.dag_run import DagRun
@@ -20,13 +21,20 @@ def patch_utils(utils: ModuleType) -> None:
     )
 
 
+def patch_listener(listener: ModuleType) -> None:
+    """Its pool of processes has no database to connect to, and inherits our `Stats`."""
+    vars(listener)["_executor_initializer"] = configure_orm
+
+
 def _as_in_airflow(path: str) -> str:
     """The path that a built-in operator has in Airflow, which events and settings name it by."""
     module, _, name = path.rpartition(".")
     if not module.startswith("orchestrator."):
         return path
-    homes = [home for home, names in lookup.modules().items() if names.get(name) == (module, name)]
     is_new = current.dialect() is Dialect.AIRFLOW_3
+    if name == "_PythonDecoratedOperator":
+        return f"{lookup.STANDARD if is_new else 'airflow'}.decorators.python.{name}"
+    homes = [home for home, names in lookup.modules().items() if names.get(name) == (module, name)]
     wanted = (lookup.STANDARD,) if is_new else ("airflow.operators.", "airflow.sensors.")
     home = min((home for home in homes if home.startswith(wanted)), key=len, default=None)
     return f"{home}.{name}" if (home := home or lookup.import_path_of(name)) else path
