@@ -1,0 +1,2 @@
+def text_of(message):
+    return message.value().decode()
