@@ -11,12 +11,15 @@ from orchestrator.core.runs.retries import after, wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.scheduling.admission import Demands, demands_of
 from orchestrator.core.scheduling.placement import SHARED, Placement
+from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import RunState
-from orchestrator.protocol.cluster.background_jobs import RunCallbacks
+from orchestrator.protocol.cluster.background_jobs import DecideOverrides, RunCallbacks
 from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs
+
+_OVERRIDES_PER_JOB = 5_000
 
 
 class ActiveRun:
@@ -46,14 +49,22 @@ class ActiveRun:
         # A teardown waits until the processes of what a person or a rule stopped are dead.
         self.dying = {instance for instance in stored if instance.held and not instance.token}
         self.postponed: list[Instance] = []
+        # Ready, and waiting for their overrides: whether a job has been added for that.
+        self.undecided: dict[Instance, bool] = {}
         self.waiting_on_past: dict[str, list[Instance]] = {}  # by task id
         self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
         self._is_timed = self.machine is not None and not run.cancelled_by
         self.sla_deadlines = slas.deadlines(graph.spec, run.info, None) if self._is_timed else {}
         self._demands: dict[str, Demands] = {}
 
-    def demands(self, task_id: str) -> Demands:
-        """Return the limits that a task of this run counts against."""
+    def task_of(self, instance: Instance) -> TaskSpec:
+        return self.graph.task_with(instance.task_id, instance.overrides)
+
+    def demands(self, instance: Instance) -> Demands:
+        """Return the limits that an instance of this run counts against."""
+        task_id = instance.task_id
+        if instance.overrides and task_id in self.graph.tasks:
+            return demands_of(self.graph.spec, self.task_of(instance), self.pk, self.placement)
         if task_id not in self._demands:
             task = self.graph.tasks.get(task_id)
             demands = demands_of(self.graph.spec, task, self.pk, self.placement) if task else ()
@@ -75,7 +86,7 @@ class ActiveRun:
         return TaskMessage(
             instance.id,
             instance.token or "",
-            self.placement.queue(self.graph.tasks[instance.task_id].queue),
+            self.placement.queue(self.task_of(instance).queue),
             f"{self.info.dag_id}.{instance.task_id}",
             f"{instance.name} in {self.info.run_id}",
         )
@@ -88,6 +99,18 @@ class ActiveRun:
         owed = RunCallbacks(self.pk, self.row.dag_version_id, info, reason, **details)
         jobs.add(db, owed)
         outbox.wakeups.add(JOBS)
+
+    def ask_for_overrides(self, db: sa.Connection, outbox: Outbox) -> None:
+        """Add a job for the ready instances that have none yet. They must have been saved."""
+        new = [instance for instance, is_asked in self.undecided.items() if not is_asked]
+        for at in range(0, len(new), _OVERRIDES_PER_JOB):
+            rows = instances.read(db, [i.id for i in new[at : at + _OVERRIDES_PER_JOB]])
+            tasks = {row.id: instances.to_info(row) for row in rows}
+            jobs.add(
+                db, DecideOverrides(self.pk, self.row.dag_version_id, self.info, "", tasks=tasks)
+            )
+            outbox.wakeups.add(JOBS)
+        self.undecided.update(dict.fromkeys(new, True))
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
         """Store the instances that have changed, and return whether there were any."""

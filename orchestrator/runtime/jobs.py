@@ -21,6 +21,7 @@ from orchestrator.protocol.jobs import (
     Attempt,
     Callback,
     Discover,
+    FindOverrides,
     InspectPlugins,
     Job,
     Parse,
@@ -28,11 +29,11 @@ from orchestrator.protocol.jobs import (
     Source,
     Survey,
 )
-from orchestrator.protocol.notices import Found, Outcome, Parsed, TimeLimit
+from orchestrator.protocol.notices import Found, Outcome, OverridesFound, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import task_logging
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.execution import listener_calls
+from orchestrator.runtime.execution import listener_calls, mutation
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import call_each, run_callbacks
 from orchestrator.runtime.loading.discovery import discover
@@ -79,6 +80,8 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             from orchestrator.runtime.loading import plugin_warnings
 
             plugin_warnings.report_discovery(discover(job), job.root)
+        case FindOverrides():
+            _find_overrides(job, supervisor)
         case InspectPlugins():
             from orchestrator.runtime.loading import plugin_warnings
 
@@ -124,7 +127,18 @@ def _load_task(job: Attempt) -> BaseOperator:
     dag, source = _load_dag(job.source, job.run.dag_id), job.source
     if job.pinned:
         require_pinned(dag, job.task.task_id, job.pinned, Bundle(source.root), source.file)
-    return dag.get_task(job.task.task_id)
+    mutation.apply_to_attempt(job, task := dag.get_task(job.task.task_id))
+    return task
+
+
+def _find_overrides(job: FindOverrides, supervisor: Supervisor) -> None:
+    try:
+        dag = _load_dag(job.source, job.run.dag_id)
+    except AirflowException as error:
+        log_failure(str(error))
+    else:
+        supervisor.tell(TimeLimit(limits.LOAD_SECONDS, "its policies did not end in time"))
+        supervisor.tell(OverridesFound(tuple(mutation.overrides_for(job, dag))))
 
 
 def _switch_user(name: str, source: Source, *, if_allowed: bool = False) -> bool:

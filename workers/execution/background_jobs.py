@@ -16,12 +16,14 @@ from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.protocol.cluster.background_jobs import (
     ClaimedJob,
     ClaimJob,
+    DecideOverrides,
     FinishJob,
     GiveBackJob,
     IsLastResort,
     JobKind,
     JobResult,
     LoadVersion,
+    OverridesDecided,
     PlanRefresh,
     Postponed,
     Refresh,
@@ -34,6 +36,7 @@ from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.callbacks import CallbackRunner
 from workers.execution.inquiries import find_out
+from workers.execution.overrides import decide_overrides
 from workers.health import CannotStart, CodeVersion
 from workers.lease import Lease
 from workers.loading.bundle_versions import load_version, refresh_files
@@ -132,6 +135,10 @@ class JobRunner:
                 if gives_up:
                     return FilesRefreshed(plan, failure=_TOO_MANY_TRIES)
                 return refresh_files(context, plan, is_last_resort)
+            case DecideOverrides() if gives_up:
+                return OverridesDecided()
+            case DecideOverrides():
+                return decide_overrides(context, body, job.refusals)
             case RunCallbacks():
                 return self._run_callbacks(job, CallbackRunner(context, body))
             case _ if gives_up:

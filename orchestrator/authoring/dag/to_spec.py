@@ -71,6 +71,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             fail_fast=bool(dag.fail_fast),
             has_success_callback=dag.has_on_success_callback,
             has_failure_callback=dag.has_on_failure_callback,
+            has_overrides=any(map(_has_strategy, dag.tasks)),
             access_control=rights_by_role(dag.access_control),
             line=dag._line,
             display_name=_text(dag.dag_display_name != dag.dag_id and dag.dag_display_name),
@@ -133,7 +134,9 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             pool=task.pool,
             pool_slots=task.pool_slots,
             priority_weight=task.priority_weight,
-            weight_rule=spec.WeightRule(task.weight_rule),
+            weight_rule=spec.WeightRule.ABSOLUTE
+            if _has_strategy(task)
+            else spec.WeightRule(task.weight_rule),
             max_active_per_dag=task.max_active_tis_per_dag,
             max_active_per_run=task.max_active_tis_per_dagrun,
             depends_on_past=bool(task.depends_on_past or task.wait_for_downstream),
@@ -154,6 +157,10 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             ),
             outlets=outlet_uris(task.outlets),
         )
+
+
+def _has_strategy(task: BaseOperator) -> bool:
+    return not isinstance(task.weight_rule, str)
 
 
 def _retry_policy(task: BaseOperator) -> spec.RetryPolicy:
