@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from orchestrator.config import remote_logging
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.supervision.cluster_client import ClusterClient
@@ -27,5 +28,6 @@ class WorkerContext:
     adapt: Callable[[DagSpec], DagSpec] = lambda spec: spec
     # The most bytes that an attempt may hold, unless its task asks for another amount.
     task_memory: int | None = None
+    has_remote_logs: bool = field(default_factory=remote_logging.is_on)
     # Set in the copy that a background job works with.
     job: JobHold | None = None

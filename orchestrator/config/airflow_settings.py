@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 
 from orchestrator.bundle.layout import has_companions
-from orchestrator.config import settings
+from orchestrator.config import remote_logging, settings
+from orchestrator.config.remote_logging import PROVIDERS
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadWarning
+from orchestrator.core.wording import listed
 
 CODE = "ignored-setting"
 _NO_CONFIG_FILE = (
     "airflow.cfg is not read. Give the workers what your DAGs need of it as AIRFLOW__SECTION__KEY."
 )
+
+_LOG_STORES = f"Logs can be kept in a folder that begins with {listed(list(PROVIDERS), 'or')}."
 
 _HONOURED = {
     "core": "check_slas dag_discovery_safe_mode dag_ignore_file_syntax dagbag_import_timeout "
@@ -23,7 +27,9 @@ _HONOURED = {
     "email": "default_email_on_failure default_email_on_retry email_backend email_conn_id "
     "from_email html_content_template ssl_context subject_template",
     "kerberos": "ccache keytab kinit_path principal",
-    "logging": "logging_level",
+    "logging": "delete_local_logs encrypt_s3_logs google_key_path log_filename_template "
+    "logging_level remote_base_log_folder remote_log_conn_id remote_logging "
+    "remote_task_handler_kwargs",
     "metrics": "legacy_names_on metrics_allow_list metrics_block_list metrics_use_pattern_match "
     "otel_debugging_on otel_host otel_interval_milliseconds otel_on otel_port otel_prefix "
     "otel_service otel_ssl_active statsd_datadog_enabled statsd_datadog_metrics_tags "
@@ -48,7 +54,7 @@ _SECTIONS = (
     *_HONOURED,
     *("api", "api_auth", "callbacks", "celery", "celery_broker_transport_options", "cli"),
     *("celery_kubernetes_executor", "celery_result_backend_transport_options"),
-    *("aws_batch_executor", "aws_ecs_executor", "aws_lambda_executor", "azure_remote_logging"),
+    *("aws_batch_executor", "aws_ecs_executor", "aws_lambda_executor"),
     *("connection_test", "dag_processor", "dask", "database", "datasets", "debug", "edge"),
     *("elasticsearch", "elasticsearch_configs", "execution_api", "fab", "kubernetes"),
     *("kubernetes_executor", "lineage", "local_kubernetes_executor"),
@@ -64,7 +70,6 @@ _AS_IT_IS = {
     "core__load_examples": _OFF,
     "core__max_task_retry_delay": ("86400",),
     "core__unit_test_mode": _OFF,
-    "logging__remote_logging": _OFF,
     "sentry__sentry_on": _OFF,
     "traces__otel_on": _OFF,
 }
@@ -75,9 +80,8 @@ _INSTEAD = {
     ),
     ("scheduler__statsd",): "Move it to the section METRICS.",
     ("traces__",): "Metrics are sent to OpenTelemetry, but no traces.",
-    ("logging__remote", "core__remote", "elasticsearch", "opensearch", "azure_remote_logging"): (
-        "Task logs are kept in Postgres, and sent nowhere else."
-    ),
+    ("elasticsearch", "opensearch"): _LOG_STORES,
+    ("core__remote",): "Move it to the section LOGGING.",
     ("core__sensitive_var",): "Hide other values with mask_secret().",
     ("core__parallelism", "celery__worker_concurrency"): "Use `orchestrator worker --slots`.",
     ("core__default_pool",): "Use `orchestrator pools set default_pool`.",
@@ -97,6 +101,9 @@ def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWar
     """
     warnings = (_warning_about(name, value) for name, value in sorted(environ.items()))
     found = [LoadWarning(CODE, warning, "environment") for warning in warnings if warning]
+    if remote_logging.is_asked_for(environ) and not remote_logging.is_on(environ):
+        warning = f"{remote_logging.SWITCH} has no effect. {_LOG_STORES}"
+        found.append(LoadWarning(CODE, warning, "environment"))
     home = os.path.dirname(root) if root and has_companions(root) else root  # noqa: PTH120
     folders = filter(None, (home, environ.get("AIRFLOW_HOME")))
     files = [f"{folder}/{inner}airflow.cfg" for folder in folders for inner in ("", "config/")]
@@ -126,6 +133,8 @@ def is_chosen(plugin: str) -> bool:
 def _warning_about(variable: str, value: str) -> str | None:
     if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in _READ:
         return None
+    if variable == remote_logging.OWN_CONFIG:
+        return f"Of {variable}, only its module's REMOTE_TASK_LOG has an effect."
     name = variable.removeprefix("AIRFLOW__").lower()
     if value.strip().lower() in _AS_IT_IS.get(name, ()):
         return None

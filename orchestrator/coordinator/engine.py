@@ -16,11 +16,12 @@ from orchestrator.coordinator.run_lifecycle import RunLifecycle
 from orchestrator.core.scheduling.admission import cluster_sizes
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness
 from orchestrator.core.states import TaskState
-from orchestrator.protocol.transport import Outbox
+from orchestrator.protocol.transport import JOBS, Outbox
+from orchestrator.services.tasks import log_uploads
 from orchestrator.store import events
 from orchestrator.store.cluster import findings, pools, receipts, workers
 from orchestrator.store.events import Event, Kind
-from orchestrator.store.runs import approvals, commands, instances, runs
+from orchestrator.store.runs import approvals, commands, instances, remote_logs, runs
 
 HOUSEKEEPING_SECONDS = 1.0
 _CLEANUP_SECONDS = 60.0
@@ -213,6 +214,9 @@ class Engine:
             self._next_cleanup = clock + _CLEANUP_SECONDS
             receipts.delete_old(db, now)
             findings.delete_old(db, now)
+            remote_logs.drop_restored(db, now)
+        if log_uploads.queue_ready(db, now):
+            outbox.wakeups.add(JOBS)
         self._lifecycle.look_ahead(
             db, now, now + timedelta(seconds=2 * HOUSEKEEPING_SECONDS), outbox
         )

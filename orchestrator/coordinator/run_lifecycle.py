@@ -19,6 +19,7 @@ from orchestrator.core.states import RunState
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.runs import deadline_alerts
+from orchestrator.services.tasks import log_uploads
 from orchestrator.store.bundles import dags, refreshes
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import assets, deadlines, runs
@@ -187,7 +188,10 @@ class RunLifecycle:
         log.info("Run %s of %s ended: %s.", run.info.run_id, spec.dag_id, state)
         self.capacity_changed(spec.dag_id)
         self._active_runs.recheck_past_dependencies(spec.dag_id)
-        if spec.deadlines:  # `run` would not stay for the next look
+        # `run` would not stay for the next look at these two.
+        if not self._scheduling and log_uploads.queue_ready(db, current_time(db)):
+            outbox.wakeups.add(JOBS)
+        if spec.deadlines:
             _settle_deadlines(db, deadlines.of_run(db, run.pk), current_time(db), outbox)
         if run.row.cancelled_by:  # which calls nothing back, with teardowns or without
             return

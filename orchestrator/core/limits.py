@@ -23,6 +23,8 @@ LEASE_SECONDS = (3, 3600)
 
 LOG_HEAD_BYTES = 16 * MB
 LOG_TAIL_BYTES = 1 * MB
+REMOTE_LOG_BYTES = 1024 * MB
+UNSTORED_LOG_BYTES = 128 * MB  # that wait in a worker's memory while no server answers
 REASON_CHARS = 2_000
 RENDERED_FIELD_CHARS = 4_096
 
@@ -35,6 +37,7 @@ LOAD_SECONDS = 30.0
 SURVEY_SECONDS = 300.0  # for the migration summary of a whole folder
 CALLBACK_SECONDS = 300.0
 LISTENER_SECONDS = 120  # the most that one call can be allowed
+REMOTE_LOG_SECONDS = 1800.0
 TIMETABLE_SECONDS = 20.0
 EXIT_SECONDS = 20.0  # for the handlers that a task registers with atexit
 THREAD_SECONDS = 5.0  # for the threads that it leaves running

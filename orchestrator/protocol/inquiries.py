@@ -42,7 +42,34 @@ class DeadlineTime(_Tagged, frozen=True):
     reference: datetime | None  # None if it is the user's own
 
 
-Inquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime
+class LoggedTry(Struct, frozen=True):
+    """One try of a task instance, with what the path of its log is made of."""
+
+    instance_id: int
+    run_id: str
+    task_id: str
+    map_index: int
+    number: int
+    logical_date: datetime
+
+
+class Upload(_Tagged, frozen=True):
+    """Put logs in the remote store. Each is in `folder`, named by its try's position."""
+
+    folder: str
+    tries: tuple[LoggedTry, ...]
+
+
+class Download(_Tagged, frozen=True):
+    """Fetch a log from the remote store, into the file `0` in `folder`."""
+
+    folder: str
+    logged: LoggedTry
+    path: str
+
+
+DagInquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime
+Inquiry = DagInquiry | Upload | Download
 
 
 class Finding(_Tagged, frozen=True):
@@ -51,4 +78,5 @@ class Finding(_Tagged, frozen=True):
     runs: tuple[NamedRun, ...] = ()
     is_cut: bool = False  # more runs may follow
     moment: datetime | None = None
+    paths: dict[int, str] = {}  # of the logs that were uploaded, by position
     fault: str | None = None

@@ -15,7 +15,7 @@ from orchestrator.core import limits
 from orchestrator.core.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
-from orchestrator.protocol.inquiries import Finding
+from orchestrator.protocol.inquiries import Download, Finding, Upload
 from orchestrator.protocol.jobs import (
     Answering,
     Attempt,
@@ -181,8 +181,12 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 
 def _answer(job: Answering, supervisor: Supervisor) -> None:
-    from orchestrator.runtime.execution import inquiries
+    from orchestrator.runtime.execution import inquiries, remote_logs
 
+    if isinstance(job.inquiry, Upload | Download):  # for which the DAG's file need not load
+        current.update(dialect=job.source.dialect.version)
+        remote_logs.transfer(job.inquiry, job.dag_id, Bundle(job.source.root))
+        return
     try:
         dag = _load_dag(job.source, job.dag_id)
     except AirflowException as error:

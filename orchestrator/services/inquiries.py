@@ -10,7 +10,8 @@ from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.schedule import NamedRun
 from orchestrator.protocol.cluster.background_jobs import Inquire
 from orchestrator.protocol.cluster.interface import new_receipt
-from orchestrator.protocol.inquiries import Finding, Inquiry
+from orchestrator.protocol.cluster.remote_logs import RestoreLog
+from orchestrator.protocol.inquiries import DagInquiry, Finding
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import findings, jobs, workers
@@ -19,12 +20,18 @@ _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.25
 
 
-def ask(cluster: Cluster, dag: Dag, inquiry: Inquiry, seconds: float = 60) -> Finding:
+def ask(cluster: Cluster, dag: Dag, inquiry: DagInquiry, seconds: float = 60) -> Finding:
     """Return what a worker finds, perhaps a fault. Raises Unreachable if none does so in time."""
-    job = Inquire(dag.dag_id, dag.dag_version_id, inquiry, new_receipt())
+    return have_done(
+        cluster, Inquire(dag.dag_id, dag.dag_version_id, inquiry, new_receipt()), seconds
+    )
+
+
+def have_done(cluster: Cluster, job: Inquire | RestoreLog, seconds: float) -> Finding:
+    """Add a job and wait for its finding. If nobody has begun it in time, it is withdrawn."""
     with cluster.database.transaction() as db:
         if not workers.list_all(db):
-            raise Unreachable(f"That takes the code of {dag.dag_id!r}, and no worker is running.")
+            raise Unreachable(f"That takes the code of {job.dag_id!r}, and no worker is running.")
         poll(db, job)
     cluster.announce_jobs()
     try:
@@ -35,7 +42,7 @@ def ask(cluster: Cluster, dag: Dag, inquiry: Inquiry, seconds: float = 60) -> Fi
             findings.delete(db, job.key)
 
 
-def _wait(cluster: Cluster, job: Inquire, seconds: float) -> Finding:
+def _wait(cluster: Cluster, job: Inquire | RestoreLog, seconds: float) -> Finding:
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
         time.sleep(pause)
@@ -48,7 +55,7 @@ def _wait(cluster: Cluster, job: Inquire, seconds: float) -> Finding:
     )
 
 
-def poll(db: sa.Connection, job: Inquire) -> Finding | None:
+def poll(db: sa.Connection, job: Inquire | RestoreLog) -> Finding | None:
     """Return the finding under the job's key, if there is one yet. The first call adds the job."""
     if findings.expect(db, job.key):
         jobs.add(db, job)

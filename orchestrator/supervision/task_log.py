@@ -17,11 +17,15 @@ class TaskLog:
         self._masker = masker
         self._fresh = bytearray()
         self._tail = bytearray()
-        self._room = limits.LOG_HEAD_BYTES
+        self._room = self._cap = limits.LOG_HEAD_BYTES
         self._dropped = 0
         # Once cut, a chunk never changes, so storing it twice is harmless.
         self._unstored: dict[int, bytes] = {}
         self._position = 0
+
+    def raise_cap(self, cap: int) -> None:
+        """Keep more of it, before anything is written."""
+        self._room = self._cap = cap
 
     def write(self, data: bytes) -> None:
         self._keep(self._masker.feed(data))
@@ -52,7 +56,8 @@ class TaskLog:
         """Store the oldest chunks, a few at a time, until the rest fits into one request."""
         while len(unstored := self.unstored()) > _CHUNKS_PER_REQUEST:
             store(oldest := dict(islice(unstored.items(), _CHUNKS_PER_REQUEST)))
-            self._unstored = {at: data for at, data in unstored.items() if at not in oldest}
+            for position in oldest:
+                del unstored[position]
 
     def mark_stored(self) -> None:
         self._unstored = {}
@@ -63,9 +68,15 @@ class TaskLog:
             self._fresh += head
             self._room -= len(head)
             if not self._room:
-                cap = limits.LOG_HEAD_BYTES // limits.MB
+                cap = self._cap // limits.MB
                 self._fresh += f"\n--- the log reached its limit of {cap} MB ---\n".encode()
+            elif self._waiting_bytes() > limits.UNSTORED_LOG_BYTES:
+                self._room = 0
+                self._fresh += b"\n--- the log grew faster than it could be stored ---\n"
         self._tail += data
         if (excess := len(self._tail) - limits.LOG_TAIL_BYTES) > 0:
             del self._tail[:excess]
             self._dropped += excess
+
+    def _waiting_bytes(self) -> int:
+        return len(self._fresh) + len(self._unstored) * LOG_CHUNK_BYTES

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from orchestrator.core import limits
 from orchestrator.core.errors import Forbidden, OrchestratorError
 from orchestrator.core.states import Ending
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol.cluster.attempts import Claim, ClaimAttempt, GiveBackClaim
+from orchestrator.protocol.cluster.remote_logs import KeepLogRemotely
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.supervision.attempt_reporter import AttemptReporter
@@ -64,6 +66,9 @@ class _ClaimedAttempt:
         context, task = self._context, self._claim.task
         version = self._reporter.run.dag_version_id
         try:
+            if context.has_remote_logs:
+                context.cluster.call(KeepLogRemotely(self._claim.hold))
+                self._reporter.log.raise_cap(limits.REMOTE_LOG_BYTES)
             handover = self._reporter.read_handover()
             file = context.provisioner.file_of(version)
             source, process = start_process(context, version)

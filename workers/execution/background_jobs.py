@@ -31,8 +31,10 @@ from orchestrator.protocol.cluster.background_jobs import (
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import Finding
 from workers.context import WorkerContext
+from workers.execution import remote_logs
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.callbacks import CallbackRunner
 from workers.execution.inquiries import find_out
@@ -59,6 +61,8 @@ class JobRunner:
         self._context, self._identity, self._lease = context, identity, lease
         self.active = ActiveAttempts()
         self._refused: dict[int, CodeVersion] = {}  # by job id
+        left_to_others = () if context.has_remote_logs else ("upload_logs", "restore_log")
+        self._kinds = [kind for kind in get_args(JobKind) if kind not in left_to_others]
         self._running: dict[str, JobKind] = {}  # by claim
         self._wakeup = threading.Event()
 
@@ -78,7 +82,7 @@ class JobRunner:
     def _start_next(self) -> bool:
         """Start one job on a thread of its own. Return False if there was none to take."""
         running = list(self._running.copy().values())
-        kinds = tuple(kind for kind in get_args(JobKind) if running.count(kind) < _MOST_PER_KIND)
+        kinds = tuple(kind for kind in self._kinds if running.count(kind) < _MOST_PER_KIND)
         with ExitStack() as held:
             active = held.enter_context(self.active.new())
             if not kinds or active is None or (term := self._lease.term()) is None:
@@ -143,6 +147,10 @@ class JobRunner:
                 return self._run_callbacks(job, CallbackRunner(context, body))
             case _ if gives_up:
                 return Finding(is_cut=True, fault=_TOO_MANY_TRIES)
+            case UploadLogs():
+                return remote_logs.upload(context, job.hold, body)
+            case RestoreLog():
+                return remote_logs.restore(context, job.hold, body)
             case _:
                 return find_out(context, body.dag_id, body.dag_version_id, body.inquiry)
 

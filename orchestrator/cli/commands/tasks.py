@@ -55,7 +55,7 @@ def logs(
 ) -> None:
     """Print a task's log."""
     client, (route, query) = Client(), locate(dag, run, task, map_index)
-    query["attempt"] = attempt
+    query["attempt"], query["whole"] = attempt, not follow
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     for page in poll(lambda: client.request("GET", f"{route}/log", params=query), slowest=0.5):
         click.echo(decode(page.content), nl=False)

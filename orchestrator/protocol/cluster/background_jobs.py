@@ -12,7 +12,8 @@ from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
-from orchestrator.protocol.inquiries import DeadlineTime, Finding, Inquiry, NextRuns
+from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
+from orchestrator.protocol.inquiries import DagInquiry, DeadlineTime, Finding, NextRuns
 from orchestrator.protocol.listeners import StateChange
 
 # The tags of the bodies, which are stored.
@@ -26,6 +27,8 @@ JobKind = Literal[
     "plan_again",
     "inquire",
     "deadline",
+    "upload_logs",
+    "restore_log",
 ]
 
 
@@ -77,7 +80,7 @@ class Inquire(Struct, frozen=True, tag="inquire"):
 
     dag_id: str
     dag_version_id: int
-    inquiry: Inquiry
+    inquiry: DagInquiry
     key: str
 
 
@@ -104,7 +107,15 @@ class SetDeadline(Struct, frozen=True, tag="deadline"):
 
 # Those that run the code of one DAG.
 DagJob = (
-    RunCallbacks | CallListeners | DecideOverrides | Inquire | PlanRuns | PlanAgain | SetDeadline
+    RunCallbacks
+    | CallListeners
+    | DecideOverrides
+    | Inquire
+    | PlanRuns
+    | PlanAgain
+    | SetDeadline
+    | UploadLogs
+    | RestoreLog
 )
 JobBody = LoadVersion | Refresh | DagJob
 

@@ -17,6 +17,7 @@ from orchestrator.protocol.cluster import (
     background_jobs,
     bundles,
     heartbeats,
+    remote_logs,
     task_data,
     triggers,
 )
@@ -73,7 +74,15 @@ class Failure(Struct, frozen=True):
 
 
 def _requests() -> Iterator[Any]:
-    for subject in (attempts, background_jobs, bundles, heartbeats, task_data, triggers):
+    for subject in (
+        attempts,
+        background_jobs,
+        bundles,
+        heartbeats,
+        remote_logs,
+        task_data,
+        triggers,
+    ):
         for kind in vars(subject).values():
             is_request = isinstance(kind, type) and issubclass(kind, Request)
             if is_request and not kind.__parameters__:

@@ -11,9 +11,9 @@ from orchestrator.core import limits
 from orchestrator.core.spec.schedule import NamedRun
 from orchestrator.core.states import RunType
 from orchestrator.protocol.inquiries import (
+    DagInquiry,
     DeadlineTime,
     Finding,
-    Inquiry,
     ManualRun,
     NextRuns,
     RunsBetween,
@@ -29,7 +29,7 @@ from orchestrator.runtime.tracebacks import one_line, user_traceback
 _TOO_SLOW = f"It did not answer in {limits.TIMETABLE_SECONDS:g} s."
 
 
-def answer(inquiry: Inquiry, dag: DAG, bundle: Bundle) -> None:
+def answer(inquiry: DagInquiry, dag: DAG, bundle: Bundle) -> None:
     """Tell the supervisor what the user's code says, or where it has failed."""
     supervisor, runs = current.supervisor(), []
     supervisor.tell(TimeLimit(limits.TIMETABLE_SECONDS, "it did not answer in time"))
@@ -49,7 +49,7 @@ def answer(inquiry: Inquiry, dag: DAG, bundle: Bundle) -> None:
         log_failure(user_traceback(error))
         place = load_error_of(error, bundle, dag.fileloc)
         fault = one_line(error) + (f" ({place.file}, line {place.line})" if place.line else "")
-    supervisor.tell(Found(Finding(tuple(runs), is_cut or bool(fault), moment, fault)))
+    supervisor.tell(Found(Finding(tuple(runs), is_cut or bool(fault), moment, fault=fault)))
 
 
 def _runs_between(inquiry: RunsBetween, dag: DAG) -> Iterator[NamedRun]:

@@ -1,8 +1,10 @@
 """Deleting history: a whole DAG, or the runs that ended before some date."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
+
+import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict
 from orchestrator.core.permissions import Principal, Role
@@ -13,7 +15,7 @@ from orchestrator.services.access.audit_trail import audited
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.database import Database
-from orchestrator.store.runs import runs
+from orchestrator.store.runs import remote_logs, runs
 
 _RUNS_PER_BATCH = 20  # so that no lock is held for long
 
@@ -57,17 +59,31 @@ def find_old_runs(
 def delete_old_runs(database: Database, caller: Principal, old: OldRuns) -> int:
     """Delete them with their tasks, logs and XComs, and return how many were deleted."""
     caller.require(Role.ADMIN)
-    # First, so that a deletion that is cut short is on record too.
-    with database.connect() as db:
-        audit.record(
-            db, caller.name, "clean", old.dag_id or "all DAGs", f"before {iso(old.before)}"
-        )
+    _record_cleaning(database, caller, old, "before")
     return _delete_in_batches(database, old.pks)
 
 
-def _delete_in_batches(database: Database, run_pks: Sequence[int]) -> int:
+def delete_old_logs(database: Database, caller: Principal, old: OldRuns) -> int:
+    """Delete only the logs of those runs, and return of how many tries."""
+    caller.require(Role.ADMIN)
+    _record_cleaning(database, caller, old, "logs before")
+    return _delete_in_batches(database, old.pks, remote_logs.delete_logs_of)
+
+
+def _record_cleaning(database: Database, caller: Principal, old: OldRuns, what: str) -> None:
+    """It is done first, so that a deletion that is cut short is on record too."""
+    with database.connect() as db:
+        detail = f"{what} {iso(old.before)}"
+        audit.record(db, caller.name, "clean", old.dag_id or "all DAGs", detail)
+
+
+def _delete_in_batches(
+    database: Database,
+    run_pks: Sequence[int],
+    delete: Callable[[sa.Connection, Sequence[int]], int] = runs.delete_ended,
+) -> int:
     deleted = 0
     for start in range(0, len(run_pks), _RUNS_PER_BATCH):
         with database.transaction(notify=True) as db:
-            deleted += runs.delete_ended(db, run_pks[start : start + _RUNS_PER_BATCH])
+            deleted += delete(db, run_pks[start : start + _RUNS_PER_BATCH])
     return deleted

@@ -3,15 +3,22 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.core.errors import NotFound
+from orchestrator.core.errors import NotFound, Unreachable
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.states import FINAL_STATES, TaskState
+from orchestrator.protocol.cluster.interface import new_receipt
+from orchestrator.protocol.cluster.remote_logs import LogPage, RestoreLog
+from orchestrator.protocol.inquiries import LoggedTry
+from orchestrator.services import inquiries
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
-from orchestrator.store.runs import instances, logs
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import instances, logs, remote_logs, runs
+from orchestrator.store.runs.remote_logs import RemoteLog
 
-_EMPTY = logs.Page(b"", 0, False)
+_EMPTY = LogPage(b"", 0, False)
+_RESTORE_SECONDS = 50
 
 
 class TaskLog(NamedTuple):
@@ -19,6 +26,14 @@ class TaskLog(NamedTuple):
 
     row: instances.Row | None  # None while the run has not started
     attempt: int  # 0 if none was named and none has started
+    is_restored: bool = False  # it is read from a copy of what the remote store has
+    trouble: str | None = None  # why it is not whole, if the remote store should have it
+
+    @property
+    def stored_as(self) -> tuple[int, int]:
+        assert self.row
+        own = self.row.id, self.attempt
+        return remote_logs.restored_writer(*own)[:2] if self.is_restored else own
 
     @property
     def has_begun(self) -> bool:
@@ -43,38 +58,72 @@ def find(
     attempt: int | None,
     *,
     must_exist: bool = False,
+    whole: bool = False,
+    reads_on: bool = False,
 ) -> TaskLog:
     """Find the log of a try, by default the latest. The functions below read what this allows.
 
-    A try that has not begun has an empty log, unless it `must_exist`.
+    A try that has not begun has an empty log, unless it `must_exist`. A worker brings back from
+    the remote store a log that was deleted here or, for `whole`, one that was cut; but not for
+    someone who `reads_on` in what there is.
     """
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        row = find_instance(cluster, db, find_run(db, caller, dag_id, run_id), task_id, map_index)
-    tries = row.tries if row else 0
+        run = find_run(db, caller, dag_id, run_id)
+        row = find_instance(cluster, db, run, task_id, map_index)
+        tries = row.tries if row else 0
+        remote = remote_logs.lookup(db, row.id, attempt or tries) if row else None
     if must_exist and attempt and attempt > tries:
         raise NotFound(f"{task_id!r} has had {tries} tries, so there is no try {attempt}.")
-    return TaskLog(row, attempt or tries)
+    log = TaskLog(row, attempt or tries)
+    if not (row and remote and remote.path and remote.kept != "all"):
+        return log
+    if (remote.kept == "ends" and not whole) or (reads_on and not remote.is_restored):
+        return log
+    with cluster.database.transaction() as db:
+        remote_logs.keep_restored(db, row.id, log.attempt, current_time(db))
+    trouble = None if remote.is_restored else _restore(cluster, run, row, remote)
+    return log._replace(is_restored=trouble is None, trouble=trouble)
 
 
-def read_page(cluster: Cluster, log: TaskLog, after: int) -> logs.Page:
+def _restore(cluster: Cluster, run: runs.Run, row: instances.Row, remote: RemoteLog) -> str | None:
+    """Have a worker fetch a log. Returns why that has failed, if it has."""
+    info = run.info
+    logged = LoggedTry(
+        row.id, info.run_id, row.task_id, row.map_index, remote.attempt, info.logical_date
+    )
+    job = RestoreLog(info.dag_id, run.dag_version_id, logged, remote.path or "", new_receipt())
+    try:
+        fault = inquiries.have_done(cluster, job, _RESTORE_SECONDS).fault
+    except Unreachable as error:
+        fault = str(error)
+    return fault and f"{remote.path} could not be read from the remote store. {fault}"
+
+
+def read_page(cluster: Cluster, log: TaskLog, after: int) -> LogPage:
     """Read on from the cursor of an earlier page, or from 0."""
     if log.row is None:
         return _EMPTY
     with cluster.database.connect() as db:
-        return logs.read(db, log.row.id, log.attempt, after)
+        page = logs.read(db, *log.stored_as, after)
+    return page if after else _with_trouble(page, log)
 
 
-def read_end(cluster: Cluster, log: TaskLog, most_bytes: int) -> logs.Page:
+def read_end(cluster: Cluster, log: TaskLog, most_bytes: int) -> LogPage:
     if log.row is None:
         return _EMPTY
     with cluster.database.connect() as db:
-        return logs.read_end(db, log.row.id, log.attempt, most_bytes)
+        return _with_trouble(logs.read_end(db, *log.stored_as, most_bytes), log)
+
+
+def _with_trouble(page: LogPage, log: TaskLog) -> LogPage:
+    note = f"--- {log.trouble} ---\n".encode() if log.trouble else b""
+    return page._replace(data=note + page.data)
 
 
 def stream(cluster: Cluster, log: TaskLog) -> Iterator[bytes]:
     """Yield the whole log. No connection is held while a slow reader takes a page."""
-    page = logs.Page(b"", 0, True)
+    page = LogPage(b"", 0, True)
     while page.full:
         page = read_page(cluster, log, page.cursor)
         yield page.data

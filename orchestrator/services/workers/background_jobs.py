@@ -22,16 +22,18 @@ from orchestrator.protocol.cluster.background_jobs import (
     SetDeadline,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
+from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import Finding
 from orchestrator.services.bundles import activation
 from orchestrator.services.dags import planning
 from orchestrator.services.runs import deadline_alerts
+from orchestrator.services.tasks import log_uploads
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
 from orchestrator.store.cluster import findings, jobs, workers
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import logs, overrides
+from orchestrator.store.runs import logs, overrides, remote_logs
 
 handlers = Handlers()
 
@@ -66,6 +68,12 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
             planning.finish_plan(db, planned, _checked(finding))
         case SetDeadline() as asked, Finding() as finding:
             deadline_alerts.finish_setting(db, asked, _checked(finding), current_time(db))
+        case UploadLogs() as uploaded, Finding() as finding:
+            log_uploads.finish_upload(db, uploaded, finding, current_time(db))
+        case RestoreLog(logged=logged, key=key), Finding(fault=fault):
+            if fault is None:
+                remote_logs.update(db, logged.instance_id, logged.number, is_restored=True)
+            findings.put(db, key, Finding(fault=fault))
         case Inquire(key=key), Finding() as finding:
             findings.put(db, key, _checked(finding))
         case _:

@@ -14,6 +14,7 @@ from orchestrator.protocol.cluster.attempts import (
 )
 from orchestrator.protocol.cluster.heartbeats import Beat
 from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.remote_logs import KeepLogRemotely
 from orchestrator.protocol.cluster.task_data import UnstorableValue, UserCodeRequest
 from orchestrator.services.workers import (
     attempts,
@@ -21,6 +22,7 @@ from orchestrator.services.workers import (
     bundles,
     heartbeats,
     refreshes,
+    remote_logs,
     task_data,
     triggered_runs,
     triggers,
@@ -36,13 +38,14 @@ _SUBJECTS = (
     bundles,
     heartbeats,
     refreshes,
+    remote_logs,
     task_data,
     triggered_runs,
     triggers,
 )
 HANDLERS = {kind: each for subject in _SUBJECTS for kind, each in subject.handlers.items()}
 # These come from every worker all the time, and each writes only a few rows of its own.
-_SHARE_A_COMMIT = {ClaimAttempt, AppendLog, SetRendered, ReportOutcome, Beat}
+_SHARE_A_COMMIT = {ClaimAttempt, KeepLogRemotely, AppendLog, SetRendered, ReportOutcome, Beat}
 
 
 class Batch(NamedTuple):

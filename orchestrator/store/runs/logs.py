@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.protocol.cluster.attempts import LOG_CHUNK_BYTES
+from orchestrator.protocol.cluster.remote_logs import LogPage
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, log_chunks, runs
@@ -24,14 +25,6 @@ class LogWriter(NamedTuple):
     claim: str
 
 
-class Page(NamedTuple):
-    """A part of a log. If it is `full`, the log holds more."""
-
-    data: bytes
-    cursor: int  # pass it as `after` to read on
-    full: bool
-
-
 def append(db: sa.Connection, writer: LogWriter, chunks: Mapping[int, bytes]) -> None:
     """Store chunks, keyed by their position among all of this writer's. A repeat adds nothing."""
     for position, data in chunks.items():
@@ -39,15 +32,15 @@ def append(db: sa.Connection, writer: LogWriter, chunks: Mapping[int, bytes]) ->
         direct.write(db, upsert(db, log_chunks), chunk)
 
 
-def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> Page:
+def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> LogPage:
     """Read the page of a try's log that follows the cursor `after`."""
     query = sa.select(_C.id, _C.data).where(_C.instance_id == instance_id, _C.attempt == attempt)
     rows = db.execute(query.where(_C.id > after).order_by(_C.id).limit(_CHUNKS_PER_PAGE)).all()
     data = b"".join(row.data for row in rows)
-    return Page(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
+    return LogPage(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
 
 
-def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Page:
+def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> LogPage:
     """Read the last `most` bytes, however many chunks hold them."""
     size = sa.func.length(_C.data)
     following = (sa.func.sum(size).over(order_by=_C.id.desc()) - size).label("following")
@@ -56,7 +49,27 @@ def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> Pa
     wanted = sa.select(chunks.c.id).where(chunks.c.following <= most)
     rows = db.execute(sa.select(_C.id, _C.data).where(_C.id.in_(wanted)).order_by(_C.id)).all()
     data = b"".join(row.data for row in rows)
-    return Page(data[-most:], rows[-1].id if rows else 0, len(data) > most)
+    return LogPage(data[-most:], rows[-1].id if rows else 0, len(data) > most)
+
+
+def keep_ends(db: sa.Connection, instance_id: int, attempt: int, head: int, tail: int) -> bool:
+    """Put a note in place of the chunks between the first and last bytes. False if it has none."""
+    size, own = sa.func.length(_C.data), (_C.instance_id == instance_id, _C.attempt == attempt)
+    before, after = (sa.func.sum(size).over(order_by=way) - size for way in (_C.id, _C.id.desc()))
+    chunks = sa.select(_C.id, size, before.label("before"), after.label("after")).where(*own)
+    places = chunks.subquery()
+    query = sa.select(places).where(places.c.before >= head, places.c.after >= tail)
+    if not (middle := sorted(db.execute(query))):
+        return False
+    first, last, left_out = middle[0].id, middle[-1].id, sum(row[1] for row in middle)
+    note = f"\n--- {left_out:,} bytes are only in the remote store; the whole log has them ---\n"
+    db.execute(sa.delete(log_chunks).where(*own, _C.id > first, _C.id <= last))
+    db.execute(sa.update(log_chunks).where(_C.id == first).values(data=note.encode()))
+    return True
+
+
+def delete(db: sa.Connection, instance_id: int, attempt: int) -> None:
+    db.execute(sa.delete(log_chunks).where(_C.instance_id == instance_id, _C.attempt == attempt))
 
 
 def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:

@@ -52,10 +52,11 @@ def check() -> None:
 @db.command()
 @click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
 @click.option("--dag", help="Only this DAG's runs.")
+@click.option("--logs-only", is_flag=True, help="Delete their logs, and keep all else.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
 @options.ignored_flags("--skip-archive")
 @options.yes
-def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
+def clean(before: datetime, dag: str | None, logs_only: bool, dry_run: bool, yes: bool) -> None:
     """Delete runs that ended before a date, with their tasks, logs and XComs."""
     if standalone_url := home_folder.standalone_cluster().get("database_url"):
         os.environ.setdefault(settings.DATABASE_URL.name, standalone_url)
@@ -64,6 +65,11 @@ def clean(before: datetime, dag: str | None, dry_run: bool, yes: bool) -> None:
     runs = console.counted(len(old.pks), "run")
     if dry_run or not old.pks:
         click.echo(f"{runs} ended before {console.short_time(iso(before))} UTC.")
+        return
+    if logs_only:
+        console.confirm(f"Delete the logs of {runs}?", yes)
+        deleted = deleting.delete_old_logs(database, DATABASE_ACCESS, old)
+        click.echo(f"Deleted {console.counted(deleted, 'log')}.")
         return
     console.confirm(f"Delete {runs}, with tasks, logs and XComs?", yes)
     deleted = deleting.delete_old_runs(database, DATABASE_ACCESS, old)

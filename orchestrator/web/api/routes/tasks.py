@@ -82,14 +82,25 @@ def read_log(
     map_index: MapIndex = UNMAPPED,
     attempt: Attempt = None,
     after: Annotated[int, Query(ge=0, le=2**62)] = 0,
+    whole: bool = False,
 ) -> Response:
     """A page of one try's log, the latest by default, as bytes.
 
     Pass the header X-Cursor as `after` to read on. X-Log is `more` if there is more now,
     `open` if more may come, and else `end`. X-Attempt is 0 while no try has started.
+    With `whole`, a log that is past the cap is read from the remote store, if that has it.
     """
     log = task_logs.find(
-        cluster, caller, dag_id, run_id, task_id, map_index, attempt, must_exist=True
+        cluster,
+        caller,
+        dag_id,
+        run_id,
+        task_id,
+        map_index,
+        attempt,
+        must_exist=True,
+        whole=whole,
+        reads_on=after > 0,
     )
     page = task_logs.read_page(cluster, log, after)
     progress = "more" if page.full else "end" if log.has_ended else "open"

@@ -55,7 +55,9 @@ def whole_log(
     map_index: MapIndex = UNMAPPED,
     attempt: Attempt = None,
 ) -> Response:
-    log = task_logs.find(cluster, request.caller, dag_id, run_id, task_id, map_index, attempt)
+    log = task_logs.find(
+        cluster, request.caller, dag_id, run_id, task_id, map_index, attempt, whole=True
+    )
     return StreamingResponse(
         task_logs.stream(cluster, log), media_type="text/plain", headers=HEADERS
     )

@@ -1,4 +1,4 @@
-"""The runs that custom timetables have planned, workers' findings, deadlines and metrics."""
+"""The plans of custom timetables, workers' findings, deadlines, metrics and remote logs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -50,4 +50,27 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("until", _MOMENT, nullable=False),
         sa.Column("asset_event_id", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "remote_logs",
+        sa.Column(
+            "instance_id",
+            sa.BigInteger,
+            sa.ForeignKey("task_instances.id", ondelete="CASCADE"),
+            primary_key=True,
+        ),
+        sa.Column("attempt", sa.Integer, primary_key=True),
+        sa.Column("path", sa.Text),
+        sa.Column("not_before", _MOMENT, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("kept", sa.Text, nullable=False),
+        sa.Column("restored_until", _MOMENT),
+        sa.Column("is_restored", sa.Boolean, nullable=False),
+    )
+    op.create_index("ix_remote_logs_restored_until", "remote_logs", ["restored_until"])
+    op.create_index(
+        "ix_remote_logs_waiting",
+        "remote_logs",
+        ["not_before"],
+        postgresql_where=sa.text("path IS NULL"),
     )
