@@ -3,19 +3,12 @@ from support.command import write
 
 DAG = """
     from airflow import DAG
-    from airflow.models import BaseOperatorLink
     from airflow.operators.bash import BashOperator as Bash
-
-    class Link(BaseOperatorLink):
-        name = "Monitor"
-
-    class Linked(Bash):
-        operator_extra_links = (Link(),)
 
     with DAG("shop", schedule=None, access_control={"sales": {"can_read"}}, owner_links={"a": "b"}):
         Bash(task_id="macros", bash_command="echo {{ macros.mine.a() ~ macros.theirs.b() }}")
         Bash(task_id="policies", bash_command="echo $AIRFLOW_CTX_REGION", resources={"cpus": 1})
-        Linked.partial(task_id="linked", bash_command="true").expand(executor_config=[{"pod": 1}])
+        Bash.partial(task_id="mapped", bash_command="true").expand(executor_config=[{"pod": 1}])
 """
 PLUGIN = """
     from airflow.plugins_manager import AirflowPlugin
@@ -42,7 +35,7 @@ INSTALLED = {
         [airflow.policy]
         rules = company_rules
     """,
-    "company_plugin.py": PLUGIN.format(name="theirs", macro="b", unused="listeners"),
+    "company_plugin.py": PLUGIN.format(name="theirs", macro="b", unused="ti_deps"),
     "company_rules.py": """
         from airflow.policies import hookimpl
 
@@ -58,8 +51,7 @@ INSTALLED = {
         def task_policy(task):
             task.retries, task.owner = 6, "north"
 
-        def get_dagbag_import_timeout(path):
-            return 5
+        STATE_COLORS = {"queued": "gray"}
     """,
 }
 
@@ -71,7 +63,7 @@ def project(new_folder):
 
 @pytest.fixture(scope="module")
 def environment(new_folder):
-    return {"PYTHONPATH": new_folder(INSTALLED).path, "AIRFLOW__METRICS__STATSD_ON": "True"}
+    return {"PYTHONPATH": new_folder(INSTALLED).path, "AIRFLOW__SENTRY__SENTRY_ON": "True"}
 
 
 @pytest.fixture(scope="module")
@@ -83,15 +75,14 @@ def report(orchestrator, project, environment):
 @pytest.mark.parametrize(
     ("text", "file", "line"),
     [
-        ("owner_links", "shop.py", 11),
-        ("resources of 'policies'", "shop.py", 13),
-        ("executor_config of 'linked'", "shop.py", 14),
-        ("operator_extra_links of 'linked'", "shop.py", 14),
+        ("owner_links", "shop.py", 4),
+        ("resources of 'policies'", "shop.py", 6),
+        ("executor_config of 'mapped'", "shop.py", 7),
         ("absent_package", "broken.py", 2),
         ("appbuilder_views", "email.py", None),
-        ("listeners", "company_plugin:Plugin", None),
-        ("get_dagbag_import_timeout", "airflow_local_settings.py", None),
-        ("AIRFLOW__METRICS__STATSD_ON", "environment", None),
+        ("ti_deps", "company_plugin:Plugin", None),
+        ("STATE_COLORS", "airflow_local_settings.py", None),
+        ("AIRFLOW__SENTRY__SENTRY_ON", "environment", None),
         ("airflow.cfg", "airflow.cfg", None),
     ],
 )
@@ -101,7 +92,7 @@ def test_check_names_what_has_no_effect(report, text, file, line):
 
 
 def test_check_names_nothing_else(report):
-    assert (len(report["warnings"]), report["errors"]) == (10, [])
+    assert (len(report["warnings"]), report["errors"]) == (9, [])
 
 
 def test_policies_on_the_path_and_of_packages_are_applied(report):
@@ -124,13 +115,13 @@ def test_a_plugin_that_ends_its_process_is_named_and_hides_no_dag(new_folder):
 def test_a_worker_and_a_submission_name_the_settings_of_both_machines(
     new_cluster, project, environment
 ):
-    there = {"AIRFLOW__LOGGING__REMOTE_LOGGING": "True", "PYTHONPATH": environment["PYTHONPATH"]}
+    there = {"AIRFLOW__TRACES__OTEL_ON": "True", "PYTHONPATH": environment["PYTHONPATH"]}
     cluster = new_cluster().with_workers("w", **there)
-    assert "company_plugin:Plugin only macros are used" in cluster.services["w"].output()
-    assert "AIRFLOW__LOGGING__REMOTE_LOGGING has no effect" in cluster.services["w"].output()
-    here = {"AIRFLOW__METRICS__STATSD_ON": "True"}
+    assert "company_plugin:Plugin: ti_deps of the plugin" in cluster.services["w"].output()
+    assert "AIRFLOW__TRACES__OTEL_ON has no effect" in cluster.services["w"].output()
+    here = {"AIRFLOW__SENTRY__SENTRY_ON": "True"}
     said = cluster.cli("submit", project.path / "dags", env=here).text
-    for name in ("REMOTE_LOGGING", "STATSD_ON", "airflow.cfg", "owner_links", "broken.py"):
+    for name in ("OTEL_ON", "SENTRY_ON", "airflow.cfg", "owner_links", "broken.py"):
         assert name in said
 
 
@@ -142,15 +133,14 @@ def test_plugins_and_policies_in_airflows_home_are_used_or_named(orchestrator, t
         with DAG("flat", schedule=None):
             BashOperator(task_id="macro", bash_command="echo {{ macros.mine.a() }}")
     """
-    plugin = PLUGIN.format(name="mine", macro="a", unused="listeners")
+    plugin = PLUGIN.format(name="mine", macro="a", unused="ti_deps")
     write(tmp_path / "home" / "plugins" / "mine.py", plugin)
     write(tmp_path / "library" / "airflow_local_settings.py", "")
     given = orchestrator.given(AIRFLOW_HOME=tmp_path / "home", PYTHONPATH=tmp_path / "library")
     file = write(tmp_path / "project" / "dags" / "flat.py", dag)
     assert given.run(file)["tasks"]["macro"]["return_value"] == "a"
-    assert "listeners of the plugin 'mine'" in given("check", file, "--strict", code=2).text
+    assert "ti_deps of the plugin 'mine'" in given("check", file, "--strict", code=2).text
 
-    write(tmp_path / "project" / "plugins" / "other.py", "")
-    write(tmp_path / "project" / "config" / "airflow_local_settings.py", "")
+    write(tmp_path / "project" / "plugins" / "other.py", plugin.replace("ti_deps", "timetables"))
     said = given("check", file.parent, "--strict", code=2).text
-    assert "These plugins are not loaded" in said and "comes first on the path" in said
+    assert "It is left out, as another plugin is named 'mine'" in said

@@ -1,0 +1,59 @@
+"""Listeners, policies, links and XCom backends do what they did in real Airflow."""
+
+import pytest
+from support import plugin_projects
+from support.cluster import Cluster
+from support.plugin_projects import FOLDER
+
+PROJECTS = ("listeners", "policies", "xcom_backend")
+
+
+@pytest.mark.parametrize("version", "23")
+@pytest.mark.parametrize("name", PROJECTS)
+def test_run_gives_the_recorded_result(orchestrator, name, version, tmp_path):
+    plugin_projects.assert_runs_locally_as_recorded(orchestrator, FOLDER / name, version, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("out")
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        for name, slots in plugin_projects.POOLS.items():
+            cluster.cli("pools", "set", name, slots)
+        yield cluster
+
+
+def start_worker_for(site, name, out):
+    if "worker" in site.services:
+        site.retire("worker")
+    site.with_workers("worker", **plugin_projects.settings_of(FOLDER / name, out))
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_cluster_gives_the_recorded_results(site, name, out):
+    start_worker_for(site, name, out)
+    for version in "23":
+        for run in plugin_projects.assert_runs_on_cluster_as_recorded(
+            site, FOLDER / name, version, out
+        ):
+            site.cli("dags", "delete", run.dag_id, "--yes")
+
+
+def test_clearing_a_task_has_the_backend_purge_what_it_stored(site, out):
+    start_worker_for(site, "xcom_backend", out)
+    (run,) = plugin_projects.assert_runs_on_cluster_as_recorded(
+        site, FOLDER / "xcom_backend", "3", out
+    )
+    shown = {"return_value": "files://stored.numbers.-1.return_value"}
+    assert run.task("numbers")["xcom"] == shown
+    site.cli("tasks", "clear", *run.ids, "numbers", "--downstream", "--yes")
+    assert run.wait()["state"] == "success"
+    assert run.task("numbers")["xcom"] == shown
+    journal = plugin_projects.observed(out)["journal"]
+    assert '["return_value", "files://stored.numbers.-1.return_value"]' in journal["purged"]
+    assert '["return_value", "files://stored.double.1.return_value"]' in journal["purged"]
+    assert len(journal["total[-1]"]) == 2 and len(set(journal["total[-1]"])) == 1
