@@ -98,15 +98,17 @@ def _fall_back_on_stand_ins(helpers: ModuleType) -> None:
     vars(helpers)["create_module_getattr"] = create_module_getattr
 
 
-def _patch_openlineage(utils: ModuleType) -> None:
+def _patch_openlineage(module: ModuleType) -> None:
     from orchestrator.airflow_compat import openlineage
 
-    openlineage.patch_utils(utils)
+    is_listener = module.__name__.endswith(".listener")
+    (openlineage.patch_listener if is_listener else openlineage.patch_utils)(module)
 
 
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "common.compat._compat_utils": _fall_back_on_stand_ins,
     "postgres.hooks.postgres": _give_airflow_2_psycopg2,
+    "openlineage.plugins.listener": _patch_openlineage,
     "openlineage.utils.utils": _patch_openlineage,
     "docker.operators.docker": _take_boolean_auto_remove,
 }

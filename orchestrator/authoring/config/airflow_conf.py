@@ -84,6 +84,8 @@ class Configuration:
             from orchestrator.authoring.config.installed_providers import default_setting
 
             text = default_setting(section.lower(), key.lower())
+        if text is None and isinstance(fallback, str) and convert in (_boolean, int, float):
+            text = fallback  # such as "False", which Airflow converts too
         if text is None:
             if fallback is _REQUIRED:
                 raise AirflowConfigException(

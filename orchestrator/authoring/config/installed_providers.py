@@ -81,3 +81,7 @@ class ProvidersManager:
             )
             for package, entry in _entries("dialects")
         }
+        self.queue_class_names = sorted({name for _, name in _entries("queues")})
+
+    def initialize_providers_queues(self) -> None:
+        """Do nothing, as they are known already."""

@@ -76,6 +76,11 @@ class TaskGroup(Linkable, Relatives, LoggingMixin):
             parent = parent_group or scope.current_group(dag)
             self._join(parent, check_id("group_id", group_id), add_suffix_on_collision)
 
+    @property
+    def _group_id(self) -> str | None:
+        """Airflow's name for its id without the prefix, which the OpenLineage provider reads."""
+        return self._name
+
     def _join(self, parent: TaskGroup, name: str, add_suffix: bool) -> None:
         if "." in name:
             raise ValueError(f"group_id {name!r} must not contain a dot.")
