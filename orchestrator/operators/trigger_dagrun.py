@@ -22,6 +22,7 @@ from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import RunState
+from orchestrator.operators.lineage_parent import with_lineage_parent
 from orchestrator.operators.sensors.base import seconds
 from orchestrator.operators.sensors.waiting import Suspendable, Wait, is_deferrable
 from orchestrator.protocol.questions import DescribeDag, FindRuns, TriggerRun
@@ -164,7 +165,10 @@ class TriggerDagRunOperator(Suspendable):
     def _conf_text(self) -> str:
         try:
             conf = json.loads(self.conf) if self.conf and isinstance(self.conf, str) else self.conf
-            return json.dumps({**(conf or {})}, allow_nan=False)
+            conf = {**(conf or {})}
+            if self.openlineage_inject_parent_info:
+                conf = with_lineage_parent(conf)
+            return json.dumps(conf, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise AirflowException(f"conf must be a JSON object: {error}.") from None
 
