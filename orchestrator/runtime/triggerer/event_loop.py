@@ -104,7 +104,7 @@ class _RunningTrigger:
         try:
             await self._waiting
         except BaseException as error:
-            return None if self._stopped else run_trigger.failure(start.name, error)
+            return None if self._stopped else run_trigger.failure(watching.trigger_name, error)
         return None
 
 

@@ -38,11 +38,14 @@ class Watching:
     ) -> None:
         self._start, self._load = start, load
         self._is_stopped, self._is_killed = is_stopped, is_killed
+        self.trigger_name = f"Loading {start.dag_file}"  # until that has found the trigger
         self._subscription: Subscription | None = None
 
     async def run(self) -> None:
         """Watch until it is stopped. Raises whatever the trigger does."""
-        class_path, arguments = (await self._find()).trigger.serialize()
+        trigger = (await self._find()).trigger
+        self.trigger_name = type(trigger).__name__
+        class_path, arguments = trigger.serialize()
         stored = encode(arguments)
         try:
             while not self._is_stopped():

@@ -159,6 +159,8 @@ def _activate(
     """Point the bundle and its DAGs at this version."""
     queues = {dag.dag_id: dag.summary.queue for dag in known}
     loaded = {spec.dag_id: spec for spec in specs}
+    if known:
+        watchers.delete_free(db, [dag.dag_id for dag in known])
     for dag_id, spec in sorted(loaded.items()):
         # The spec of a DAG that was taken is stored too, for `taken_from` to find next time.
         dag_version_id = dags.add_version(db, version.id, spec)
@@ -170,7 +172,7 @@ def _activate(
             assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
             if any(asset.watchers for asset in spec.assets):
                 queue = dags.get(db, dag_id).summary.queue or DEFAULT_QUEUE
-                watchers.replace(db, dag_id, dag_version_id, spec.assets, queue)
+                watchers.add(db, dag_id, dag_version_id, spec.assets, queue)
     dags.set_absent(db, [dag.dag_id for dag in known if dag.present and dag.dag_id not in loaded])
     bundles.set_current_version(db, version.bundle_id, version.id)
 

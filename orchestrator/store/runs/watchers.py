@@ -80,11 +80,15 @@ class Watcher(NamedTuple):
     log: str
 
 
-def replace(
+def delete_free(db: sa.Connection, dag_ids: Collection[str]) -> None:
+    """Delete the watchers of DAGs that get a new version. One that still runs goes next time."""
+    db.execute(sa.delete(watchers).where(_C.dag_id.in_(dag_ids), _C.claim.is_(None)))
+
+
+def add(
     db: sa.Connection, dag_id: str, dag_version_id: int, assets: Iterable[AssetSpec], queue: str
 ) -> None:
-    """Store the watchers of a DAG's new version. An older one that still runs goes next time."""
-    db.execute(sa.delete(watchers).where(_C.dag_id == dag_id, _C.claim.is_(None)))
+    """Store the watchers of a DAG's new version."""
     of_dag = {"dag_id": dag_id, "dag_version_id": dag_version_id, "queue": queue}
     for asset in assets:
         for each in asset.watchers:

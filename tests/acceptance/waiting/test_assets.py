@@ -1,6 +1,8 @@
 """Updates of assets from outside and by watchers, and the state that is kept with an asset."""
 
-from support.command import wait_for, write
+import json
+
+from support.command import CASES, wait_for, write
 
 CONSUMER = """
     from airflow.sdk import DAG, Asset, AssetWatcher, task
@@ -154,6 +156,20 @@ def test_an_update_from_outside_starts_what_its_sender_could_start(cluster, tmp_
     assert found["out_orders"]["producers"] == ["out_producer"]
     cluster.api("PATCH", "/dags/out_own", {"paused": True})
     assert update(own, "out_orders").json()["paused"] == ["out_own"]
+
+
+def test_a_watched_file_starts_the_runs_that_it_starts_in_airflow(cluster, tmp_path):
+    case, flag = CASES / "watchers" / "flag_file.py", tmp_path / "flag"
+    recorded = json.loads(case.with_suffix(".json").read_text())
+    code = case.read_text().replace("FLAG_PATH", str(flag))
+    cluster.submit(write(tmp_path / "dags" / case.name, code))
+    for count in (1, 2):
+        flag.touch()
+        wait_for(lambda count=count: all(len(cluster.runs(each)) == count for each in recorded))
+    for dag_id, results in recorded.items():
+        runs = [cluster.run(dag_id, each["run_id"]).wait() for each in cluster.runs(dag_id)]
+        assert [run["tasks"]["read"]["return_value"] for run in runs] == results
+        cluster.api("PATCH", f"/dags/{dag_id}", {"paused": True})
 
 
 def test_watchers_run_once_for_as_long_as_a_dag_needs_them(cluster, tmp_path, subtests):

@@ -11,6 +11,7 @@
 # answer: each[0] ["Approve"] {}
 # answer: each[1] ["Reject"] {}
 # answer: own ["x"] {"count": 2}
+# answer: bare ["y"] {"n": 4}
 from datetime import datetime, timedelta
 
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -20,7 +21,9 @@ from airflow.providers.standard.operators.hitl import (
     HITLEntryOperator,
     HITLOperator,
 )
-from airflow.sdk import DAG, BaseNotifier, Param, task
+from airflow.sdk import DAG, BaseNotifier, BaseOperator, Param, task
+from airflow.sdk.exceptions import TaskAwaitingInput
+from airflow.sdk.execution_time.hitl import upsert_hitl_detail
 
 TIMES = ("responded_at", "timeout_datetime")
 SOON = timedelta(seconds=0.2)
@@ -39,6 +42,16 @@ class Own(HITLOperator):
         super().execute_complete(context, event)
         summary = {k: v for k, v in self.hitl_summary.items() if k not in TIMES}
         return [sorted(event), event["timedout"], summary, context["params"]]
+
+
+class Bare(BaseOperator):
+    def execute(self, context):
+        form = {"n": {"value": 1, "description": None, "schema": {"type": "integer"}}}
+        upsert_hitl_detail(ti_id=context["ti"].id, options=["x", "y"], subject="s", params=form)
+        raise TaskAwaitingInput(method_name="go_on", kwargs={"kept": [1]})
+
+    def go_on(self, context, kept, event):
+        return [kept, event["chosen_options"], event["params_input"]]
 
 
 with DAG("hitl_operators", start_date=datetime(2024, 1, 1), params={"of_dag": "unseen"}):
@@ -81,6 +94,7 @@ with DAG("hitl_operators", start_date=datetime(2024, 1, 1), params={"of_dag": "u
         options_mapping={"Go left": "left"},
     ) >> [EmptyOperator(task_id="left"), EmptyOperator(task_id="right")]
     ApprovalOperator.partial(task_id="each").expand(subject=["first", "second"])
+    Bare(task_id="bare")
     Own(task_id="own", subject="s", body="b", options=["x"], params={"count": 1})
 
     @task(trigger_rule="all_done")
