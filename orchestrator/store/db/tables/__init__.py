@@ -10,6 +10,7 @@ from orchestrator.store.db.tables import (
     health,
     history,
     logins,
+    remote_logs,
     waiting,
 )
 from orchestrator.store.db.tables.base import metadata
@@ -24,5 +25,6 @@ __all__ = [
     "history",
     "logins",
     "metadata",
+    "remote_logs",
     "waiting",
 ]
