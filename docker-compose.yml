@@ -20,6 +20,9 @@ x-service: &service
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+x-airflow-settings: &airflow_settings # such as a secrets backend, remote logs or StatsD
+  - {path: airflow.env, required: false}
+
 x-after-migration: &after_migration
   migrate: {condition: service_completed_successfully}
   redis: {condition: service_healthy}
@@ -85,6 +88,7 @@ services:
   coordinator:
     <<: *service
     command: [orchestrator, coordinator]
+    env_file: *airflow_settings
     environment:
       ORCHESTRATOR_DATABASE_URL: *database_url
       ORCHESTRATOR_BROKER_URL: *broker_url
@@ -122,6 +126,7 @@ services:
   worker:
     <<: *service
     command: [orchestrator, worker, --slots, "${WORKER_SLOTS:-8}"]
+    env_file: *airflow_settings
     environment:
       ORCHESTRATOR_URL: http://server:8080
       ORCHESTRATOR_TOKEN: *worker_token

@@ -7,7 +7,7 @@ COPY pyproject.toml requirements.lock README.md ./
 COPY orchestrator orchestrator
 COPY workers workers
 RUN python -m venv /opt/orchestrator \
-    && /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.lock .
+    && /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.lock '.[datadog,otel]'
 ARG PROVIDERS=""
 RUN set -f; [ -z "$PROVIDERS" ] || UV_NO_CACHE=1 /opt/orchestrator/bin/orchestrator providers add $PROVIDERS
 

@@ -6,9 +6,9 @@ from orchestrator.config.airflow_settings import ignored
 @pytest.mark.parametrize(
     ("name", "value", "advice"),
     [
-        ("METRICS__STATSD_ON", "True", "StatsD"),
+        ("METRICS__STAT_NAME_HANDLER", "our.rename", "no code of yours"),
         ("TRACES__OTEL_ON", "1", "OpenTelemetry"),
-        ("LOGGING__REMOTE_LOGGING", "True", "Postgres"),
+        ("LOGGING__REMOTE_LOGGING", "True", "s3://"),
         ("CORE__PARALLELISM", "4", "--slots"),
         ("CORE__EXECUTOR", "KubernetesExecutor", "queue="),
         ("SMTP__SMTP_PASSWORD_SECRET", "mail", "no effect"),

@@ -2,7 +2,6 @@ import pytest
 
 from orchestrator.authoring.assets.definitions import Asset, AssetAlias, Dataset, Metadata
 from orchestrator.authoring.assets.events import OutletEvents
-from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of
 
@@ -40,6 +39,6 @@ def test_an_alias_announces_only_what_the_task_added_to_it():
     assert is_met(alias.condition(), keys_of(update))
 
 
-def test_a_watcher_is_refused_with_what_to_use():
-    with pytest.raises(Unsupported, match="sensor"):
+def test_what_is_no_watcher_is_refused():
+    with pytest.raises(TypeError, match="AssetWatcher"):
         Asset("queue", watchers=[object()])
