@@ -46,7 +46,7 @@ DagRunState = _choices("DagRunState", *states.RunState)
 DagRunType = _choices(
     "DagRunType",
     *states.RunType,
-    "dataset_triggered",
+    *("dataset_triggered", "operator_triggered", "asset_materialization"),
 )
 DagRunType.generate_run_id = _generate_run_id
 DagRunType.from_run_id = staticmethod(_run_type_of)

@@ -46,7 +46,12 @@ def record():
                 **{key: getattr(info, key).in_timezone("UTC")},  # as read from its database
             )
             (run_after,) = text(info.run_after)
-            yield {"run_id": run_id, "interval": text(*info.data_interval), "run_after": run_after}
+            run = {"run_id": run_id, "interval": text(*info.data_interval), "run_after": run_after}
+            if version == "2":  # as its context works out prev_ds and next_ds
+                before = dag.previous_schedule(info.logical_date.in_timezone("UTC"))
+                after = dag.next_dagrun_info(info.data_interval, restricted=False).logical_date
+                run["neighbours"] = [str(day and text(day)[0][:10]) for day in (before, after)]
+            yield run
 
     bag, dags = DagBag(str(CASE / "dags")), {}
     assert not bag.import_errors, bag.import_errors

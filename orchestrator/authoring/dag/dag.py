@@ -36,6 +36,7 @@ from orchestrator.authoring.graph.task_group import TaskGroup
 from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.params import DagParam, ParamsDict, merged_params
 from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.states import DagRunType
 from orchestrator.authoring.tasks.arguments import removed_in_3, time_limit
 from orchestrator.authoring.templates import rendering
 from orchestrator.core.errors import did_you_mean
@@ -52,7 +53,6 @@ OLD_ARGUMENTS = {
     "full_filepath": None,
 }
 _REFUSED_ARGUMENTS = {
-    "allowed_run_types": "Check dag_run.run_type in a first task.",
     "rerun_with_latest_version": "A run keeps the version of the code that it started with.",
     "disable_bundle_versioning": "A run keeps the version of the code that it started with.",
 }
@@ -107,7 +107,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
     parent_dag = pickle_id = None
     allow_future_exec_dates = partial = False
     # What Airflow has when the arguments that we refuse are left out.
-    allowed_run_types = rerun_with_latest_version = None
+    rerun_with_latest_version = None
     disable_bundle_versioning = False
 
     def __init__(
@@ -143,6 +143,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         owner_links: Mapping[str, str] | None = None,
         access_control: Any = None,
         auto_register: bool = True,
+        allowed_run_types: Any = None,
         **others: Any,
     ) -> None:
         TaskGraph.__init__(self, check_id("dag_id", dag_id))
@@ -178,6 +179,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         self.owner_links = owner_links or {}
         self.access_control = access_control
         self.auto_register = auto_register
+        self.allowed_run_types = _run_types(allowed_run_types)
         for name, value in others.items():
             self._take_other(name, value)
 
@@ -366,6 +368,11 @@ def _paths(given: Any) -> list[str] | None:
     if isinstance(given, str | os.PathLike):
         given = [given]
     return None if given is None else list(map(os.fspath, given))
+
+
+def _run_types(given: Any) -> frozenset[str] | None:
+    named = [given] if isinstance(given, str) else given
+    return None if given is None else frozenset(map(DagRunType, named))
 
 
 def _tags(given: Collection[str] | None) -> Collection[str]:

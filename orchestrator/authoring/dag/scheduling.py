@@ -21,6 +21,7 @@ from orchestrator.authoring.timetables.base import (
     TimeRestriction,
     Timetable,
 )
+from orchestrator.authoring.timetables.interval import DataIntervalTimetable
 from orchestrator.core.scheduling.cron import PRESETS
 from orchestrator.core.scheduling.timetables import manual_interval, next_run, runs_between
 from orchestrator.core.spec.dag import Dialect
@@ -146,17 +147,36 @@ class DagScheduling:
 
     def previous_schedule(self, dttm: datetime) -> datetime | None:
         if (schedule := self._as_intervals()) is None:
-            return None
+            timetable, moment = self.timetable, timezone.coerce_datetime(dttm)
+            return (
+                timetable._get_prev(moment)
+                if isinstance(timetable, DataIntervalTimetable)
+                else None
+            )
         if isinstance(schedule.timetable, DeltaIntervals):
             return timezone.convert_to_utc(manual_interval(schedule, dttm).start)
         return timezone.convert_to_utc(manual_interval(schedule, dttm - _INSTANT).end)
 
     def following_schedule(self, dttm: datetime) -> datetime | None:
+        if isinstance(self._as_schedule(self.dialect).timetable, Custom):
+            following = self.next_dagrun_info(self._interval_from(dttm), restricted=False)
+            return following.logical_date if following else None
         if (schedule := self._as_intervals()) is None:
             return None
         tick = manual_interval(schedule, dttm).end
         run = next_run(replace(schedule, catchup=True, start_date=tick), None, tick)
         return timezone.convert_to_utc(run.interval.end) if run else None
+
+    def _interval_from(self, logical_date: datetime) -> DataInterval:
+        """The interval that a custom timetable gives the run for this date."""
+        attempt = current.attempt()
+        if attempt and (attempt.run.dag_id, attempt.run.logical_date) == (
+            self.dag_id,
+            logical_date,
+        ):
+            return DataInterval.of(attempt.run.interval_start, attempt.run.interval_end)
+        run = next(self.iter_dagrun_infos_between(logical_date, logical_date), None)
+        return run.data_interval if run else DataInterval.of(logical_date, logical_date)
 
     def get_run_data_interval(self, run: DagRun) -> DataInterval:
         return DataInterval.of(run.data_interval_start, run.data_interval_end)

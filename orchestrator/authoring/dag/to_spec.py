@@ -24,6 +24,7 @@ from orchestrator.core.spec import dag as spec
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice, TaskSpec
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.schedule import Schedule
+from orchestrator.core.states import RunType
 
 _FLAGS = ("catchup", "fail_fast", "is_paused_upon_creation", "render_template_as_native_obj")
 
@@ -67,6 +68,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
                 "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs, least=0
             ),
             run_timeout=timeout.total_seconds() if timeout else None,
+            allowed_run_types=_allowed_run_types(dag, schedule),
             deadlines=tuple(alert.to_spec() for alert in as_alerts(dag.deadline) or ()),
             fail_fast=bool(dag.fail_fast),
             has_success_callback=dag.has_on_success_callback,
@@ -212,6 +214,15 @@ def _check_schedule(dag: DAG, schedule: Schedule) -> None:
         raise ValueError(
             f"DAG {dag.dag_id!r} runs by {schedule.summary}, so it needs max_active_runs={most}."
         )
+
+
+def _allowed_run_types(dag: DAG, schedule: Schedule) -> tuple[str, ...]:
+    allowed = tuple(sorted(map(str, dag.allowed_run_types or ())))
+    needed = {RunType.SCHEDULED: schedule.timetable, RunType.ASSET_TRIGGERED: schedule.assets}
+    for run_type in [each for each in needed if needed[each]] or [RunType.MANUAL]:
+        if allowed and run_type not in allowed:
+            raise ValueError(f"With its schedule, allowed_run_types must include {run_type.name}.")
+    return allowed
 
 
 def _check_defaults(dag: DAG) -> None:

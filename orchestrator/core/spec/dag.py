@@ -200,6 +200,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     schedule: Schedule = Schedule()
     # Set if the dialect was guessed: what the same file would mean to the other version.
     other_schedule: Schedule | None = None
+    allowed_run_types: tuple[str, ...] = ()  # by Airflow's names; none for all
     starts_paused: bool = True
     max_active_runs: int = 16
     max_active_tasks: int = 16

@@ -82,6 +82,7 @@ def backfill(
         )
     if spec.schedule.timetable is None:
         raise BadInput(f"DAG {dag_id!r} has no time schedule, so a range holds no dates.")
+    new_runs.require_allowed(spec, RunType.BACKFILL)
     text = conf_text(conf)
     check_conf(spec.params, conf)
     plans = list(islice(_runs_between(spec, first, last, found), limits.BACKFILL_RUNS + 1))

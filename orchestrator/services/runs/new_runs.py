@@ -2,12 +2,21 @@
 
 import sqlalchemy as sa
 
+from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.schedule import NamedRun
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import run_id_for
+from orchestrator.core.wording import listed
 from orchestrator.services.runs import deadline_alerts
 from orchestrator.store.runs import runs
+
+
+def require_allowed(spec: DagSpec, run_type: str) -> None:
+    """Refuse a kind of run that the DAG's `allowed_run_types` leaves out."""
+    if spec.allowed_run_types and run_type not in spec.allowed_run_types:
+        allowed = listed(spec.allowed_run_types)
+        raise BadInput(f"DAG {spec.dag_id!r} allows no {run_type} run, only {allowed} ones.")
 
 
 def create(

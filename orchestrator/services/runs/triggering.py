@@ -42,6 +42,7 @@ def trigger_run(
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         dag = dag_access.require(db, caller, Right.TRIGGER, dag_id)
+        new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, RunType.MANUAL)
         inquiry = inquiry_for(db, dag, logical_date)
     found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
@@ -75,6 +76,8 @@ def trigger(
     """
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
+    if by_task:
+        new_runs.require_allowed(spec, "operator_triggered")
     text = conf_text(conf or {})
     check_conf(spec.params, json.loads(text))
     # A task may pass its own run's id on, unless the DAG's schedule could need the same.

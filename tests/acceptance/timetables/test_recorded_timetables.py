@@ -36,8 +36,9 @@ def test_a_cluster_catches_up_triggers_and_backfills_as_recorded(cluster, versio
 
             cluster.api("PATCH", f"/dags/{dag_id}", {"paused": False})
             for run in planned:
-                task = cluster.run(dag_id, run["run_id"]).wait_for("interval", state="success")
-                assert task["return_value"] == run["interval"]
+                for name in run.keys() & {"interval", "neighbours"}:
+                    task = cluster.run(dag_id, run["run_id"]).wait_for(name, state="success")
+                    assert task["return_value"] == run[name]
             wait_for(lambda dag=dag_id: cluster.api("GET", f"/dags/{dag}")["next_run"] is None)
             assert len(cluster.runs(dag_id)) == len(planned)
 

@@ -35,3 +35,5 @@ for name, timetable in TIMETABLES.items():
         catchup=True,
     ):
         interval()
+        if airflow.__version__.startswith("2"):
+            task(lambda **c: [str(c["prev_ds"]), str(c["next_ds"])], task_id="neighbours")()
