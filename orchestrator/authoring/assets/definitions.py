@@ -47,6 +47,7 @@ class NamedAsset(BaseAsset):
         return hash(self.key)
 
 
+@stored_as("AssetWatcher")
 @dataclass
 class AssetWatcher:
     """A trigger that updates an asset with each of its events."""

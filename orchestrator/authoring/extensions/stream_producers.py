@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from orchestrator.authoring.logs import task_log
+from orchestrator.protocol.xcom_classes import stored_as
 
 on_rejection: ContextVar[Callable[[], None] | None] = ContextVar("on_rejection", default=None)
 
@@ -15,6 +16,7 @@ class AckTimeout(Exception):
     """Never raised here: a stream waits for its slowest watcher."""
 
 
+@stored_as("AdvanceOutcome")
 @dataclass(frozen=True)
 class AdvanceOutcome:
     """How many watchers have dealt with a message, have failed to, and have refused it."""

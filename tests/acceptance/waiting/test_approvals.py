@@ -58,9 +58,19 @@ GATES = """
 LOCAL = """
     from datetime import timedelta
     from airflow.providers.standard.operators.hitl import ApprovalOperator
-    from airflow.sdk import DAG
+    from airflow.providers.standard.triggers.hitl import HITLTrigger
+    from airflow.sdk import DAG, timezone
+    from airflow.sdk.execution_time.hitl import upsert_hitl_detail
+
+    class Defers(ApprovalOperator):
+        def execute(self, context):
+            asked = {"ti_id": context["ti"].id, "options": self.options, "defaults": ["Approve"]}
+            upsert_hitl_detail(subject=self.subject, **asked)
+            trigger = HITLTrigger(params={}, timeout_datetime=timezone.utcnow(), **asked)
+            self.defer(trigger=trigger, method_name="execute_complete")
 
     with DAG("local"):
+        Defers(task_id="defers", subject="As in Airflow 3.1?")
         first = ApprovalOperator(task_id="first", subject="One?", params={"n": 1}, retries=1)
         later = {"response_timeout": timedelta(days=1), "defaults": "Reject"}
         first >> ApprovalOperator(task_id="last", subject="Two?", trigger_rule="all_done", **later)
@@ -151,6 +161,7 @@ def test_without_input_a_task_fails_at_once_or_takes_its_timeout(orchestrator, t
     assert (tasks["first"]["state"], tasks["first"]["tries"]) == ("failed", 1)
     assert "standard input" in tasks["first"]["reason"]
     assert tasks["last"]["return_value"]["chosen_options"] == ["Reject"]
+    assert tasks["defers"]["return_value"]["chosen_options"] == ["Approve"]
 
 
 def test_tasks_test_asks_on_a_terminal_until_the_answer_is_valid(orchestrator, tmp_path):

@@ -218,6 +218,33 @@ def test_watchers_run_once_for_as_long_as_a_dag_needs_them(cluster, tmp_path, su
         assert (tmp_path / "first").exists()
 
 
+def test_airflows_settings_for_the_state_store_are_honoured_or_refused(cluster, tmp_path):
+    code = """
+        import os
+        from airflow.sdk import DAG, task
+
+        with DAG("kept_by_settings"):
+            @task
+            def until_success(task_state_store=None):
+                os.environ["AIRFLOW__STATE_STORE__CLEAR_ON_SUCCESS"] = "True"
+                before = task_state_store.get("job")
+                task_state_store.set("job", 1)
+                return [before, task_state_store.get("job")]
+
+            @task
+            def elsewhere(task_state_store=None):
+                os.environ["AIRFLOW__WORKERS__STATE_STORE_BACKEND"] = "own.Backend"
+                task_state_store.set("job", 1)
+
+            until_success(), elsewhere()
+    """
+    cluster.submit(write(tmp_path / "settings_case.py", code))
+    run = cluster.trigger("kept_by_settings")
+    assert "state_store_backend is not supported" in run.wait()["tasks"]["elsewhere"]["reason"]
+    run.command("clear", task="until_success")
+    assert run.wait()["tasks"]["until_success"]["return_value"] == [None, 1]
+
+
 def test_state_and_variable_keys_keep_to_their_team(cluster, tmp_path):
     cluster.api("PATCH", "/variables", {"kept_shared": {"value": "1"}})
     cluster.api("PATCH", "/variables", {"kept_password": {"value": "hunter4-x"}}, team="kept_one")
