@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import psycopg2
 import pytest
+import requests
 from support.cluster import Cluster
 from support.command import CHECKOUT, Command, clean_environment, states, wait_for
 from support.isolation import only_server_and_broker
@@ -196,3 +197,22 @@ def test_the_example_archives_its_orders_however_often_it_runs(tmp_path, keep_en
     for _ in range(2):
         run = orchestrator.run(example, "--connections", example / "connections.json", cwd=tmp_path)
         assert run["tasks"]["items_sold"]["return_value"] == [[7]]
+
+
+def test_logs_go_to_s3_and_come_back_when_the_database_no_longer_has_them(site, keep_environments):
+    cluster, s3 = site.cluster, site.moto["AWS_ENDPOINT_URL"]
+    remote = {"LOGGING": "True", "BASE_LOG_FOLDER": "s3://logs/airflow", "LOG_CONN_ID": "backup"}
+    settings = {f"AIRFLOW__LOGGING__REMOTE_{key}": value for key, value in remote.items()}
+    keep_environments(cluster.settings("logging")["ORCHESTRATOR_HOME"])
+    cluster.with_workers("logging", queues="logging", **settings, **site.moto)
+    run = cluster.trigger("logged_to_s3", run_id="first")
+    assert run.wait()["state"] == "success"
+    wait_for(lambda: "NoSuchBucket" in run.log("greet"), "the first upload to fail")
+    requests.put(f"{s3}/logs", timeout=30).raise_for_status()
+    wait_for(lambda: cluster.sql("SELECT count(path) FROM remote_logs") == [(1,)])
+    listing = requests.get(f"{s3}/logs", headers={"Authorization": "AWS fake-id:x"}, timeout=30)
+    assert "airflow/dag_id=logged_to_s3/run_id=first/task_id=greet/attempt=1.log" in listing.text
+
+    cluster.admin("db", "clean", "--before", "2999-01-01", "--logs-only", "--yes")
+    assert "Grüße" in run.log("greet")
+    cluster.services["logging"].stop()
