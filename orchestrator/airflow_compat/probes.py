@@ -47,6 +47,7 @@ def is_probing(frame: FrameType, module: str | None = None) -> bool:
     """
     if _last_resort.get():
         return False
+    linecache.lazycache(frame.f_code.co_filename, frame.f_globals)  # it may be in a zip file
     nodes = _enclosing(frame.f_code.co_filename, frame.f_lineno)
     sources = (f"{node.module}." for node in nodes if isinstance(node, ast.ImportFrom))
     if module and any(source.startswith(f"{module}.") for source in sources):

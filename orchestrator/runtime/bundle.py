@@ -36,6 +36,14 @@ _BYTECODE_FOLDER = settings.BYTECODE_CACHE.get()
 class CachingLoader(SourceFileLoader):
     """Loads user code, with its bytecode cached by content and away from the user's folder."""
 
+    def get_data(self, path: str) -> bytes:
+        try:
+            return super().get_data(path)
+        except NotADirectoryError:
+            from orchestrator.bundle import zipped
+
+            return zipped.read_bytes(path)
+
     def get_code(self, fullname: str) -> CodeType:
         source = self.get_data(self.path)
         if not _BYTECODE_FOLDER:
@@ -98,6 +106,11 @@ class Bundle(MetaPathFinder):
         os.environ.setdefault("AIRFLOW__CORE__DAGS_FOLDER", self.dags_folder)
         if f"{self.home}/plugins" in self.paths:
             os.environ.setdefault("AIRFLOW__CORE__PLUGINS_FOLDER", f"{self.home}/plugins")
+
+    def archive_of(self, file: str) -> str | None:
+        """The zip file that holds a DAG file, and from which that imports its helpers."""
+        folder = os.path.dirname(f"{self.root}/{file}")
+        return folder if folder.endswith(".zip") and not os.path.isdir(folder) else None
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None

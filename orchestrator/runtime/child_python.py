@@ -41,7 +41,8 @@ class _AirflowOnDemandFinder:
         from orchestrator.airflow_compat import import_hook
         from orchestrator.runtime.bundle import Bundle
 
-        Bundle(self._root).activate()
+        (bundle := Bundle(self._root)).activate()
+        sys.path += filter(None, [bundle.archive_of(self._file)])
         import_hook.install()
         finders = (finder for finder in sys.meta_path if finder is not self)
         return next(filter(None, (finder.find_spec("airflow", None) for finder in finders)), None)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.bundle import zipped
 from orchestrator.core.lint.checks import lint
 from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
@@ -203,8 +204,8 @@ def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
 def _linted(root: Path, report: LoadReport) -> LoadReport:
     def read(file: str) -> bytes | None:
         try:
-            return (root / file).read_bytes()
-        except OSError:  # it is a library's, is inside a zip file, or has gone since
+            return zipped.read_bytes(root / file)
+        except OSError:  # it is a library's, or has gone since
             return None
 
     if not report.dags:

@@ -1,8 +1,7 @@
 """The `Discover` job: which files define DAGs, and which dialect each follows."""
 
 import os
-import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice
@@ -16,15 +15,16 @@ from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.authoring.logs import display_text
-from orchestrator.core import limits
+from orchestrator.bundle import zipped
 from orchestrator.core.spec.dag import Dialect, DialectChoice
-from orchestrator.core.spec.load_report import LoadError
+from orchestrator.core.spec.load_report import LoadError, LoadWarning
 from orchestrator.protocol.jobs import Discover
 from orchestrator.protocol.notices import Discovered
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading import dialects
 from orchestrator.runtime.loading.airflowignore import IgnoreFiles
 
+_NESTED = "Only the DAG files at the top of a zip file load. Zip the files, not their folder."
 _NOT_CODE = frozenset({"__pycache__", "node_modules", "site-packages"})
 # In a project folder, these stand beside `dags`, where Airflow would not look.
 _BESIDE_DAGS = frozenset({"plugins", "include", "config", "tests", "logs"})
@@ -38,19 +38,18 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
     choices = DialectChooser(bundle, job)
     target = Path(job.root, job.target)
     errors = list(_secrets_backend_errors(bundle))
-    if not target.is_dir():
+    if not target.is_dir() and target.suffix != ".zip":
         return Discovered({bundle.relative(str(target)): choices.of(target)}, tuple(errors))
     if safe_mode is None:
         safe_mode = conf.getboolean("core", "dag_discovery_safe_mode")
     files = {}
-    for path in _walk(bundle, target, IgnoreFiles(Path(job.root), choices.of_bundle)):
+    ignored = IgnoreFiles(Path(job.root), choices.of_bundle)
+    found = list(_walk(bundle, target, ignored)) if target.is_dir() else [target]
+    for path in _unzipped(found):
         file = bundle.relative(str(path))
         try:
             file.encode()
-            if path.suffix == ".zip":
-                if _holds_dags(path):
-                    errors.append(LoadError(file, None, "Zipped DAGs are not loaded. Unpack it."))
-            elif not safe_mode or _mentions_dags(path.read_bytes()):
+            if not safe_mode or _mentions_dags(zipped.read_bytes(path)):
                 files[file] = choices.of(path)
         except UnicodeError:
             errors.append(
@@ -58,7 +57,9 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
             )
         except OSError as error:
             errors.append(LoadError(file, None, f"The file cannot be read: {error.strerror}."))
-    return Discovered(files, tuple(errors))
+    archives = (path for path in found if path.suffix == ".zip" and _has_only_nested_dags(path))
+    warnings = (LoadWarning("zip-layout", _NESTED, bundle.relative(str(path))) for path in archives)
+    return Discovered(files, tuple(errors), tuple(warnings))
 
 
 def _secrets_backend_errors(bundle: Bundle) -> Iterator[LoadError]:
@@ -74,22 +75,33 @@ def _secrets_backend_errors(bundle: Bundle) -> Iterator[LoadError]:
 
 def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:
     """Whether `discover` would take this file for a DAG file."""
-    path, root = Path(file), Path(bundle.root)
+    path, root = Path(zipped.archive_of(file) or file), Path(bundle.root)
+    if str(path) not in (file, os.path.dirname(file)):  # noqa: PTH120
+        return False
     if not (path.is_relative_to(bundle.dags_folder) and path.is_file()):
         return False
     ignored = IgnoreFiles(root, dialect)
     folders = (folder for folder in path.parents if root in folder.parents)
     hidden = ignored.hides(path) or any(ignored.hides(folder, True) for folder in folders)
-    return not hidden and _mentions_dags(path.read_bytes())
+    return not hidden and _mentions_dags(zipped.read_bytes(file))
 
 
-def _holds_dags(archive: Path) -> bool:
-    with suppress(zipfile.BadZipFile, RuntimeError), zipfile.ZipFile(archive) as files:
-        for name in files.namelist():
-            if name.endswith(".py") and "/" not in name:
-                with files.open(name) as file:
-                    if _mentions_dags(file.read(limits.MB)):
-                        return True
+def _unzipped(paths: Iterable[Path]) -> Iterator[Path]:
+    """The paths, with the Python files at the top of each zip file in its place."""
+    for path in paths:
+        if path.suffix == ".zip":
+            yield from (member for member in zipped.python_files(path) if member.parent == path)
+        else:
+            yield path
+
+
+def _has_only_nested_dags(archive: Path) -> bool:
+    """Whether a folder of DAG files was zipped, in place of the files in it."""
+    members = zipped.python_files(archive)
+    if all(member.parent != archive for member in members):
+        with suppress(OSError):
+            nested = (member for member in members if member.parent.parent == archive)
+            return any(_mentions_dags(zipped.read_bytes(member)) for member in nested)
     return False
 
 
@@ -132,7 +144,7 @@ def _walk(
 
 def _dialect_shown_by(path: Path) -> DialectChoice | None:
     try:
-        source = path.read_bytes()
+        source = zipped.read_bytes(path)
     except OSError:  # loading it will say so
         return None
     return dialects.shown_by(source) if _mentions_engine(source) else None
@@ -184,8 +196,9 @@ class DialectChooser:
 
     def _versions(self, ignored: IgnoreFiles | None) -> set[Dialect]:
         versions = set()
-        for path in _walk(self._bundle, Path(self._bundle.root), ignored, _MOST_FOLDERS_CONSULTED):
-            if path.suffix == ".py" and (choice := self._shown_by(path)):
+        found = _walk(self._bundle, Path(self._bundle.root), ignored, _MOST_FOLDERS_CONSULTED)
+        for path in _unzipped(found):
+            if choice := self._shown_by(path):
                 versions.add(choice.version)
             if len(versions) > 1:
                 break

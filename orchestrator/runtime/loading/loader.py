@@ -3,6 +3,8 @@
 import os
 import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
@@ -48,7 +50,7 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     try:
         with alarm(seconds, lambda: _timeout(seconds)):
             has_policies = policies.load(bundle.policy_folders)
-            with time_allowed_by_policy(path):
+            with time_allowed_by_policy(path), _first_on_path(bundle.archive_of(file)):
                 exec(CachingLoader(module.__name__, path).get_code(module.__name__), vars(module))
             named = [value for value in vars(module).values() if issubclass(type(value), DAG)]
             dags = list(dict.fromkeys(entered + named))
@@ -57,6 +59,18 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
     finally:
         scope.files.pop()
     return dags
+
+
+@contextmanager
+def _first_on_path(archive: str | None) -> Iterator[None]:
+    """As in Airflow, a zip file's packages win while its DAG file loads. Tasks find them last."""
+    if archive:
+        sys.path.insert(0, archive)
+    try:
+        yield
+    finally:
+        if archive:
+            sys.path[:] = [*(entry for entry in sys.path if entry != archive), archive]
 
 
 def _timeout(seconds: float | None) -> LoadTimeout:

@@ -15,6 +15,7 @@ from pathlib import Path
 from orchestrator.airflow_compat import import_hook
 from orchestrator.airflow_compat.stand_ins import StandIn
 from orchestrator.authoring import current
+from orchestrator.bundle import zipped
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.load_report import FileSurvey, Finding
 from orchestrator.protocol.jobs import Survey
@@ -39,6 +40,7 @@ def survey(job: Survey) -> Surveyed:
     files = {}
     for file, dialect in discover(job.search).files.items():
         path = Path(bundle.root, file)
+        sys.path += filter(None, [bundle.archive_of(file)])
         modules = _with_helpers(bundle, path)
         files[file] = FileSurvey(
             dags=_count_dags(path),
@@ -54,7 +56,7 @@ def survey(job: Survey) -> Surveyed:
 def _tree(path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(path.read_bytes())
+            return ast.parse(zipped.read_bytes(path))
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):  # loading says so
         return ast.Module([], [])
 
