@@ -2,17 +2,25 @@
 
     python tests/peer/example_dags.py AIRFLOW_ENVIRONMENT [AIRFLOW_ENVIRONMENT…]
 
-An environment is the folder of a virtual environment that has Airflow installed.
+An environment is the folder of a virtual environment that has Airflow installed. Files that import
+`airflow.example_dags` are left out. Exits 1 if more than two of the others differ.
 """
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import uv
+
 ORCHESTRATOR = Path(sys.executable).with_name("orchestrator")
+# What the examples import.
+REQUIREMENTS = "httpx\napache-airflow-providers-common-sql\n"
+IMPORTS_EXAMPLES = re.compile(r"(?m)^\s*(from|import) airflow\.example_dags")
 
 # Runs in Airflow's Python. It writes each example's graphs in the shape that `check --json` has.
 DESCRIBE = """
@@ -43,9 +51,14 @@ Path(sys.argv[1]).write_text(json.dumps({"version": airflow.__version__, "folder
 def loaded_by_airflow(environment):
     with tempfile.TemporaryDirectory() as home:
         output = Path(home, "graphs.json")
+        python, extra = Path(environment, "bin", "python"), f"{home}/packages"
+        # Airflow 2 has virtual environments, and the examples' tasks for them, only with this.
+        install = ["pip", "install", "--quiet", "--python", python, "--target", extra, "virtualenv"]
+        subprocess.run([uv.find_uv_bin(), *install], check=True)
+        settings = {"AIRFLOW_HOME": home, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
         subprocess.run(
-            [Path(environment, "bin", "python"), "-c", DESCRIBE, output],
-            env={**os.environ, "AIRFLOW_HOME": home, "AIRFLOW__CORE__LOAD_EXAMPLES": "False"},
+            [python, "-c", DESCRIBE, output],
+            env={**os.environ, **settings, "PYTHONPATH": extra},
             stdout=subprocess.DEVNULL,
             check=True,
         )
@@ -53,8 +66,11 @@ def loaded_by_airflow(environment):
 
 
 def check(folder, version):
-    command = [ORCHESTRATOR, "check", folder, "--airflow", version[0], "--json"]
-    return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(folder, copy := Path(scratch, "examples"))
+        (copy / "requirements.txt").write_text(REQUIREMENTS)
+        command = [ORCHESTRATOR, "check", copy, "--airflow", version[0], "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
 
 
 def difference(file, graphs, report):
@@ -77,6 +93,8 @@ def main(environments):
         for folder, files in sorted(airflow["folders"].items()):
             report = check(folder, airflow["version"])
             for path, graphs in sorted(files.items()):
+                if IMPORTS_EXAMPLES.search(Path(path).read_text()):
+                    continue
                 file = os.path.relpath(path, folder)
                 fault = difference(file, graphs, report)
                 total += 1
@@ -84,7 +102,7 @@ def main(environments):
                 if fault:
                     print(f"{airflow['version']} {file}: {fault}")
     print(f"{same} of the {total} files that Airflow loads have the same graph here.")
-    return 0 if same >= 0.8 * total else 1
+    return 0 if total - same <= 2 else 1
 
 
 if __name__ == "__main__":

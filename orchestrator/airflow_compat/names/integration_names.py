@@ -1,7 +1,24 @@
-"""Airflow's import paths for secrets backends, object storage and third-party packages."""
+"""Airflow's import paths for secrets backends, object storage and smaller helpers."""
 
 _BACKENDS = "authoring.config.secrets_backends"
 _FILESYSTEMS = "authoring.extensions.storage.filesystems"
+
+_SHIMS = "airflow_compat.shims"
+# Airflow's module for each variant of `@task`, with its names for the decorator and its operator.
+_DECORATORS = {
+    "bash": ("bash_task", "_BashDecoratedOperator"),
+    "branch_external_python": (
+        "branch_external_python_task",
+        "_BranchExternalPythonDecoratedOperator",
+    ),
+    "branch_python": ("branch_task", "_BranchPythonDecoratedOperator"),
+    "branch_virtualenv": ("branch_virtualenv_task", "_BranchPythonVirtualenvDecoratedOperator"),
+    "external_python": ("external_python_task", "_PythonExternalDecoratedOperator"),
+    "python": ("python_task", "_PythonDecoratedOperator"),
+    "python_virtualenv": ("virtualenv_task", "_PythonVirtualenvDecoratedOperator"),
+    "sensor": ("sensor_task", "DecoratedSensorOperator"),
+    "short_circuit": ("short_circuit_task", "_ShortCircuitDecoratedOperator"),
+}
 
 NAMES: dict[str, str] = {
     # Secrets backends
@@ -40,4 +57,33 @@ NAMES: dict[str, str] = {
     "io io.store io.storage sdk.io sdk.io.store": f"{_FILESYSTEMS}:attach",
     "io.store sdk.io.store": f"{_FILESYSTEMS}:ObjectStore,_STORE_CACHE=STORES",
     "io io.typedef sdk.io sdk.io.typedef": f"{_FILESYSTEMS}:Properties",
+    # Decorators
+    **{
+        f"decorators.{module} providers.standard.decorators.{module}": (
+            f"{_SHIMS}.decorators:{function}={module.removeprefix('python_')},"
+            f"{operator}={module.removeprefix('python_')}_operator"
+        )
+        for module, (function, operator) in _DECORATORS.items()
+    },
+    "decorators.condition sdk.definitions.decorators.condition": (
+        f"{_SHIMS}.decorators:run_if,skip_if"
+    ),
+    "decorators sdk.definitions.decorators": (
+        "operators.decorators.task:TaskDecoratorCollection=TaskDecorators"
+    ),
+    "sdk sdk.definitions.decorators": "operators.decorators.task:result",
+    # Assets and lineage
+    "sdk sdk.definitions.asset sdk.definitions.asset.access_control": (
+        "authoring.assets.access:AssetAccessControl"
+    ),
+    "lineage.entities": f"{_SHIMS}.lineage_entities:File,Table,Column,Tag,User",
+    # Helpers
+    "utils.dates": (
+        f"{_SHIMS}.dates:date_range,round_time,infer_time_unit,scale_time_units,datetime_to_nano "
+        "authoring.config.timezone:parse_execution_date=parse"
+    ),
+    "utils.file": (
+        f"{_SHIMS}.system:TemporaryDirectory,mkdirs,correct_maybe_zipped,open_maybe_zipped"
+    ),
+    "utils.net": f"{_SHIMS}.system:get_hostname,get_host_ip_address,getfqdn",
 }

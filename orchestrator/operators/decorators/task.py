@@ -1,4 +1,4 @@
-"""`@task` with its variants, `@setup` and `@teardown`."""
+"""`@task` with its variants, `@setup`, `@teardown` and `@result`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -117,6 +117,14 @@ def teardown(function: Any = None, *, on_failure_fail_dagrun: bool = False) -> A
     marked.is_teardown = True
     marked.on_failure_fail_dagrun = marked.on_failure_fail_dagrun or on_failure_fail_dagrun
     return marked
+
+
+def result(function: Any) -> TaskFunction:
+    """Mark a task's return value as that of its run."""
+    if not isinstance(function, TaskFunction):
+        raise TypeError("@result goes above @task.")
+    function.returns_dag_result = True
+    return function
 
 
 def _as_task(function: Any) -> TaskFunction:

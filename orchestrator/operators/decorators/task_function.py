@@ -29,6 +29,7 @@ class TaskFunction:
 
     is_setup = False
     is_teardown = False
+    returns_dag_result = False
 
     def __init__(
         self,
@@ -118,6 +119,8 @@ class TaskFunction:
             task.as_teardown()
         if self.on_failure_fail_dagrun:
             task.on_failure_fail_dagrun = True
+        if self.returns_dag_result:
+            task.returns_dag_result = True
         if not (task.doc or task.doc_md or task.doc_rst or task.doc_json or task.doc_yaml):
             task.doc_md = self.function.__doc__
         return task.output
