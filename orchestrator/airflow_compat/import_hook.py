@@ -131,8 +131,8 @@ def _no_such_module(path: str) -> str:
     """The error message for a missing module, with the best hint that we have."""
     if catalog.has_module(path):
         return _withheld(path)
-    if refusal := unsupported.refusal_of(path):
-        return refusal
+    if path == "airflow.example_dags":
+        return f"{path} is not installed. Copy what you need of Airflow's examples."
     parent, _, name = path.rpartition(".")
     hint = did_you_mean(name, lookup.children(parent)).replace(" '", f" '{parent}.")
     if provider := _missing_provider(path):

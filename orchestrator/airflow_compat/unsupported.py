@@ -1,54 +1,21 @@
-"""The imports from Airflow that are refused, moved or removed, and what to use instead."""
+"""The parts of Airflow that we lack, or that it has moved or removed, and what to use instead."""
 
 import re
 
 from orchestrator.authoring.exceptions import NO_TABLES
 
-_OWN_STORE = "Keep the value in a Variable or in your own storage."
-_NO_PARTITIONS = "Schedule on the asset itself, and pass the partition in the event's extra."
-
-# A pattern for the whole dotted path, and what to use instead.
-REFUSED = {
+# A pattern for the dotted path of a name or of a package above it, and what to use instead.
+_INSTEAD = {
     r".*\.(subdag|subdag_operator|SubDagOperator)": "SubDagOperator is replaced by TaskGroup.",
-    r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db\.\w+|sqlalchemy))": NO_TABLES,
-    r"airflow\.models\.(base|serialized_dag|dataset|asset)": NO_TABLES,
-    r".*\.execution_time\.comms": "Use the methods of `ti`, Variable and Connection.",
-    r"airflow\.api\.common\.(experimental\.)?\w+": (
-        "Use DagRun.find(), TriggerDagRunOperator, or the REST API."
-    ),
-    r"airflow\.utils\.file": "Use tempfile and pathlib.",
-    r"airflow\.utils\.net": "Use socket.getfqdn().",
-    r"airflow\.utils\.dates\.(date_range|round_time)": "Use dag.iter_dagrun_infos_between().",
-    r"airflow\.decorators\.(\w+_task|python\w*|bash|sensor|short_circuit|branch_\w+)": (
-        "Use @task, or a variant of it such as @task.branch."
-    ),
-    r"airflow\.lineage\.entities": "No lineage is kept. Use assets as inlets and outlets.",
-    r"airflow\.sdk\.result": "Read the task's XCom with the REST API.",
-    r"airflow\.stats": "Send metrics with a StatsD or Prometheus client of your own.",
-    r"airflow\.secrets": "Set AIRFLOW_CONN_* and AIRFLOW_VAR_*.",
-    r"airflow\.(io|sdk\.io|.*\.ObjectStoragePath)": "Use fsspec or universal_pathlib directly.",
-    r".*\.operators\.hitl": "Wait for a person with a sensor, or with `orchestrator tasks mark`.",
-    r".*\.(AssetWatcher|AssetEventSensor|sensors\.asset)": (
-        "Use a sensor whose outlets name the asset, and schedule=[asset]."
-    ),
-    r"airflow\.(providers\.standard\.)?triggers\.\w+": (
-        "Use the matching sensor with deferrable=True, or a BaseTrigger of your own."
-    ),
     r".*\.(\w*Mapper|\w*Window|\w*Partition\w*|partition_mappers|WaitForAll|MinimumCount)": (
-        _NO_PARTITIONS
+        "Schedule on the asset itself, and pass the partition in the event's extra."
     ),
-    r".*\.(\w*RetryPolicy|Retry(Action|Rule|Decision))": (
-        "Use retries, and raise AirflowFailException to stop retrying."
+    r"airflow\.(settings\.(engine|SQL_ALCHEMY_CONN)|utils\.(db|sqlalchemy)|models\.[a-z_]+)": (
+        NO_TABLES
     ),
-    r".*\.(\w*Deadline\w*|deadline\w*|A?[sS]yncCallback)": (
-        "Use dagrun_timeout with on_failure_callback."
-    ),
-    r".*\.(NEVER_EXPIRE|ResumableJobMixin)": _OWN_STORE,
-    r".*\.AssetAccessControl": "Assets have no access control: leave it out.",
-    r"airflow\.example_dags": "Airflow's examples are not installed. Copy what you need.",
-    r"airflow\.task\.priority_strategy": "Use priority_weight with weight_rule='absolute'.",
-    r"airflow\.timetables\.base\.\w+": "Custom timetables cannot run. Use a built-in timetable.",
-    r"airflow\.(www|api_fastapi|api_connexion|api\.client|auth|cli|executors|jobs\.\w+)": (
+    r".*\.execution_time\.comms": "Use the methods of `ti`, Variable and Connection.",
+    r"airflow\.api\.common": "Use DagRun.find(), TriggerDagRunOperator, or the REST API.",
+    r"airflow\.(www|api_fastapi|api_connexion|api\.client|auth|cli|executors|jobs)": (
         "It is part of Airflow's own services. Use the REST API or the command line."
     ),
 }
@@ -140,20 +107,8 @@ def advice_for(*paths: str) -> str:
     """What to use in place of something that we lack, which has these paths in Airflow."""
     for path in paths:
         while "." in path:
-            for pattern, instead in REFUSED.items():
+            for pattern, instead in _INSTEAD.items():
                 if re.fullmatch(pattern, path):
                     return instead
             path = path.rpartition(".")[0]
     return "It is part of Airflow's own machinery. docs/compatibility.md lists what works."
-
-
-def refusal_of(path: str) -> str | None:
-    """The error message for an import that we refuse on purpose, if this is one."""
-    for pattern, instead in REFUSED.items():
-        if re.fullmatch(pattern, path):
-            return f"{path} is not supported. {instead}"
-    if path.startswith("airflow.contrib."):
-        return (
-            f"{path} is Airflow 1.10's path for part of a provider. Use its airflow.providers path."
-        )
-    return None

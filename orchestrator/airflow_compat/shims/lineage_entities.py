@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from orchestrator.protocol.xcom_classes import stored_as
+
 
 class _Entity:
     """The base of the entities, all of whose fields may be templates."""
@@ -12,6 +14,7 @@ class _Entity:
         return [each.name for each in fields(self) if each.name != "type_hint"]
 
 
+@stored_as("LineageFile")
 @dataclass
 class File(_Entity):
     """A file, by its URL."""
@@ -20,6 +23,7 @@ class File(_Entity):
     type_hint: str | None = None
 
 
+@stored_as("LineageUser")
 @dataclass(kw_only=True)
 class User(_Entity):
     """An owner of a table."""
@@ -29,6 +33,7 @@ class User(_Entity):
     last_name: str | None = None
 
 
+@stored_as("LineageTag")
 @dataclass(kw_only=True)
 class Tag(_Entity):
     """A label on a table or a column."""
@@ -36,6 +41,7 @@ class Tag(_Entity):
     tag_name: str
 
 
+@stored_as("LineageColumn")
 @dataclass(kw_only=True)
 class Column(_Entity):
     """A column of a table."""
@@ -46,6 +52,7 @@ class Column(_Entity):
     tags: list[Tag] = field(default_factory=list)
 
 
+@stored_as("LineageTable")
 @dataclass(kw_only=True)
 class Table(_Entity):
     """A table in a database."""

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from orchestrator.protocol.xcom_classes import stored_as
 
+
+@stored_as("AssetAccessControl")
 @dataclass
 class AssetAccessControl:
     """A consumer lists the teams that it listens to, and a producer those that may listen."""

@@ -83,7 +83,6 @@ FAULTS = {
     "subdag": ("from airflow.operators.subdag import SubDagOperator; SubDagOperator()", "TaskGroup"),
     "session": ("from airflow import settings\nsettings.Session().query(1)", "DagRun.find()"),
     "column": ("from airflow.models import DagRun\nDagRun.execution_date", "tables do not exist"),
-    "backend": ("from airflow.models.xcom import BaseXCom\nclass X(BaseXCom): pass", "XCom back"),
     "helper_typo": ("import helprs", "Did you mean 'helpers'?"),
     "removed": ("import airflow.sdk\nDAG('x', schedule_interval=None)", "Airflow 3", "schedule"),
     "removed_import": ("import airflow.sdk\nfrom airflow.utils.dates import days_ago", "Airflow 3"),
