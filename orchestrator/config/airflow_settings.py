@@ -42,6 +42,7 @@ _HONOURED = {
     "sensors": "default_timeout",
     "smtp": "smtp_host smtp_mail_from smtp_password smtp_password_cmd smtp_port smtp_retry_limit "
     "smtp_ssl smtp_starttls smtp_timeout smtp_user",
+    "state_store": "clear_on_success default_retention_days",
     "workers": "secrets_backend secrets_backend_kwargs",
 }
 _READ = [
@@ -58,7 +59,7 @@ _SECTIONS = (
     *("connection_test", "dag_processor", "dask", "database", "datasets", "debug", "edge"),
     *("elasticsearch", "elasticsearch_configs", "execution_api", "fab", "kubernetes"),
     *("kubernetes_executor", "lineage", "local_kubernetes_executor"),
-    *("opensearch", "opensearch_configs", "profiling", "sdk", "sentry", "state_store"),
+    *("opensearch", "opensearch_configs", "profiling", "sdk", "sentry"),
     *("traces", "triggerer", "usage_data_collection", "webserver"),
 )
 _OFF, _ON = ("false", "f", "0"), ("true", "t", "1")

@@ -87,7 +87,6 @@ def _old_name_of(name: str) -> property:
         "Use `orchestrator tasks mark`, `orchestrator tasks clear`, or the REST API.": (
             "clear_dags set_dag_runs_state set_task_group_state set_task_instance_state"
         ),
-        "Read the task's XCom with the REST API.": "add_result",
         INTERNAL: (
             "bulk_sync_to_db bulk_write_to_db deactivate_stale_dags deactivate_unknown_dags "
             "execute_callback fetch_callback get_next_data_interval get_serialized_fields "
@@ -245,6 +244,11 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
     @property
     def has_on_failure_callback(self) -> bool:
         return bool(self.on_failure_callback)
+
+    def add_result(self, xcom_arg: Any) -> Any:
+        """Mark a task's return value as that of its run."""
+        xcom_arg.operator.returns_dag_result = True
+        return xcom_arg
 
     @property
     def folder(self) -> str:

@@ -2,7 +2,8 @@
 
 import io
 import zipfile
-from collections.abc import Set
+from collections.abc import Iterator, Set
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -19,30 +20,48 @@ from orchestrator.store.bundles.records import Version
 # Only code: a bundle's other files may hold data or settings that a viewer should not read.
 _SUFFIXES = (".py", ".sql")
 _LARGEST_FILE = 500_000
+_LARGEST_ZIP = 10_000_000
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class SourceFiles:
     """The Python and SQL files of one version, or `only` some, by their path from its root."""
 
     def __init__(self, db: sa.Connection, code: BundleCode, only: Set[str] | None) -> None:
-        self._archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, code.digest)))
+        archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, code.digest)))
         self._members = {
-            member.filename.removeprefix(f"{code.root}/"): member
-            for member in self._archive.infolist()
-            if PurePosixPath(member.filename).suffix in _SUFFIXES
+            name.removeprefix(f"{code.root}/"): (holder, member)
+            for name, holder, member in _with_zipped_dags(archive)
+            if PurePosixPath(name).suffix in _SUFFIXES
         }
         self.is_whole = only is None
         if only is not None:
             self._members = {name: self._members[name] for name in self._members.keys() & only}
-        self.checksums = {name: member.CRC for name, member in sorted(self._members.items())}
+        self.checksums = {name: self._members[name][1].CRC for name in sorted(self._members)}
 
     def text(self, name: str) -> str:
         """The file's text, which is empty if this version has no such file."""
-        if (member := self._members.get(name)) is None:
+        if name not in self._members:
             return ""
+        holder, member = self._members[name]
         if member.file_size > _LARGEST_FILE:
             return f"# This file is too large to show: {member.file_size:,} bytes."
-        return self._archive.read(member).decode("utf-8-sig", errors="replace")
+        return holder.read(member).decode("utf-8-sig", errors="replace")
+
+
+def _with_zipped_dags(
+    archive: zipfile.ZipFile,
+) -> Iterator[tuple[str, zipfile.ZipFile, zipfile.ZipInfo]]:
+    """Each file with its path and its archive, and the Python files at the top of zip files."""
+    for member in archive.infolist():
+        yield member.filename, archive, member
+        if member.filename.endswith(".zip") and member.file_size <= _LARGEST_ZIP:
+            with suppress(zipfile.BadZipFile):
+                inner = zipfile.ZipFile(io.BytesIO(archive.read(member)))
+                for each in inner.infolist():
+                    is_plain = each.compress_type in _METHODS and not each.flag_bits & 1
+                    if is_plain and each.filename.endswith(".py") and "/" not in each.filename:
+                        yield f"{member.filename}/{each.filename}", inner, each
 
 
 class Source(NamedTuple):

@@ -12,6 +12,7 @@ from support.faults import ALL_RAN_ONCE, outcomes
 from support.probe_bundle import ProbeBundle
 
 from orchestrator.core.errors import BadInput, Forbidden, OrchestratorError
+from orchestrator.core.runs.approvals import ApprovalRequest
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.core.states import Ending
 from orchestrator.protocol import questions
@@ -148,12 +149,18 @@ def test_nothing_is_read_or_written_without_a_claim_of_ones_own(scene):
         questions.GetConnection("any"),
         questions.PullXComs(*ids, None),
         questions.FindRuns(),
+        questions.ListVariableKeys(),
+        questions.GetApproval(),
+        questions.GetState("uri:any", "any"),
     )
     for request in (
         *(task_data.Read(question, hold) for question in asked for hold in holds),
         *(task_data.WriteVariable(hold, questions.SetVariable("new", "1")) for hold in holds),
         *(task_data.StartRun(hold, questions.TriggerRun(ids[0]), None) for hold in holds),
         *(task_data.WriteXCom(hold, "forged", "1", None) for hold in holds),
+        *(task_data.WriteApproval(hold, ApprovalRequest("forged", ("a",))) for hold in holds),
+        *(task_data.WriteState(hold, questions.SetState(None, "k", "1"), []) for hold in holds),
+        triggers.ReportWatcherEvent(triggers.TriggerKey(1, claim), "{}", []),
         task_data.ReadMappedInput(run_pk, "first"),
         attempts.GetRun(run_pk),
         attempts.ReadHandover(stolen),

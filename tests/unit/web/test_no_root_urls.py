@@ -6,9 +6,10 @@ import pytest
 from support.command import CHECKOUT
 
 WEB = CHECKOUT / "orchestrator" / "web"
-# A link starts at the root, or stays on its page. Flower's address is a whole URL.
+# A link starts at the root, or stays on its page. Flower's and an operator's are whole URLs.
 BAD_LINK = re.compile(
-    r"""\b(href|src|action|formaction)=(?!"(\{\{ root \}\}|[#?]|data:|\{\{ flower \}\}"))\S*"""
+    r"""\b(href|src|action|formaction)="""
+    r"""(?!"(\{\{ root \}\}|[#?]|data:|\{\{ (flower|extra_link) \}\}"))\S*"""
 )
 # Only server.js, which adds the root, may ask for or go to an address.
 BAD_SCRIPT = re.compile(
