@@ -57,4 +57,6 @@ def test_a_cluster_gives_the_recorded_results(version, settings, new_cluster):
     with_kept_environments(cluster.settings("worker")["ORCHESTRATOR_HOME"])
     cluster.with_workers("worker", **settings).submit(FOLDER, "--airflow", version)
     for case in ("dbt_dag", "dbt_task_group"):
-        assert_as_recorded(cluster.trigger(case, logical_date=DATE).wait(400), case, version)
+        run = cluster.trigger(case, logical_date=DATE)
+        assert_as_recorded(run.wait(400), case, version)
+    assert "'2024-03-05' as day" in run.task("dbt.sales_run")["rendered"]["compiled_sql"]

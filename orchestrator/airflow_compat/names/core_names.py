@@ -164,7 +164,9 @@ NAMES: dict[str, str] = {
     "models models.errors": (
         "airflow_compat.shims.database:ImportError=ParseImportError,ParseImportError"
     ),
-    "models models.renderedtifields": "airflow_compat.shims.database:RenderedTaskInstanceFields",
+    "models models.renderedtifields": (
+        "airflow_compat.shims.rendered_fields:RenderedTaskInstanceFields"
+    ),
     "models models.taskinstance": "airflow_compat.shims.database:clear_task_instances",
     "jobs.job": "airflow_compat.shims.database:Job",
     "api.common.trigger_dag api.common.experimental.trigger_dag": (
