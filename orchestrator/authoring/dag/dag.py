@@ -88,7 +88,7 @@ def _old_name_of(name: str) -> property:
             "clear_dags set_dag_runs_state set_task_group_state set_task_instance_state"
         ),
         INTERNAL: (
-            "bulk_sync_to_db bulk_write_to_db deactivate_stale_dags deactivate_unknown_dags "
+            "bulk_sync_to_db deactivate_stale_dags deactivate_unknown_dags "
             "execute_callback fetch_callback get_next_data_interval get_serialized_fields "
             "handle_callback pickle pickle_info sync_to_db validate_executor_field"
         ),
@@ -244,6 +244,12 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
     @property
     def has_on_failure_callback(self) -> bool:
         return bool(self.on_failure_callback)
+
+    @staticmethod
+    def bulk_write_to_db(dags: Any, *args: Any, **options: Any) -> None:
+        """Let a task register outlets that it has added, as Cosmos does. They count already."""
+        if not (ti := current.task_instance()) or [dag.dag_id for dag in dags] != [ti.dag_id]:
+            raise Unsupported(f"DAG.bulk_write_to_db() is not supported. {INTERNAL}")
 
     def add_result(self, xcom_arg: Any) -> Any:
         """Mark a task's return value as that of its run."""
