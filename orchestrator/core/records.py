@@ -74,6 +74,7 @@ class AssetUpdate(Struct, frozen=True, omit_defaults=True):
     extra: str = "{}"
     aliases: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()  # in its extra or its run's conf, which a reader must hide too
+    consumer_teams: tuple[str, ...] | None = None  # the other teams that it is for; None for all
 
 
 class AssetEvent(Struct, frozen=True):

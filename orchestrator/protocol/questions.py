@@ -164,6 +164,23 @@ class TriggerRun(Question[RunInfo], frozen=True):
     reset: bool = False  # if the run exists, clear it; it is open again when the answer comes
 
 
+class MarkTasks(Question[None], frozen=True):
+    """Give tasks of a run a final state. It is done when the answer comes."""
+
+    dag_id: str
+    run_id: str
+    task_ids: tuple[str, ...]
+    map_index: int | None
+    state: Literal["success", "failed", "skipped"]
+
+
+class CancelRun(Question[None], frozen=True):
+    """Stop a run and fail it."""
+
+    dag_id: str
+    run_id: str
+
+
 class FindAssetEvents(Question[list[AssetEvent]], frozen=True):
     """Find the events with this key, or with None those that triggered this run, oldest first."""
 
@@ -238,6 +255,8 @@ AnyQuestion = (
     | FindTasks
     | DescribeDag
     | TriggerRun
+    | MarkTasks
+    | CancelRun
     | FindAssetEvents
     | AskPerson
     | GetApproval

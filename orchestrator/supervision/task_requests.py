@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import cache, partial
-from typing import get_args
+from typing import TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +24,9 @@ from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster.attempts import RunRecord
 from orchestrator.protocol.cluster.holds import Hold
+from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import (
+    ChangeRun,
     Read,
     ReadQuestion,
     StartRun,
@@ -39,6 +41,7 @@ from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.log_masking import Masker, is_in_json
 from orchestrator.supervision.value_masking import masked_conf, masked_xcom
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _REFUSALS = get_args(questions.ErrorName)
@@ -96,6 +99,10 @@ class TaskRequestHandler:
                 self._cluster.call(WriteState(self._hold, question, inside))
             case questions.TriggerRun():
                 return self._trigger_run(question)
+            case questions.MarkTasks() | questions.CancelRun():
+                if not self._may_trigger:
+                    raise _not_in_a_task()
+                self._once_applied(ChangeRun(self._hold, question), question.dag_id)
             case questions.FindTasks():
                 return self._find_tasks(question)
             case questions.TriggerNews() | questions.WatchedAssets() | questions.WatcherEvent():
@@ -147,14 +154,16 @@ class TaskRequestHandler:
         if not self._may_trigger:
             raise _not_in_a_task()
         masked = masked_conf(self.masker, parse_conf(trigger.conf))
-        request = StartRun(self._hold, trigger, masked)
+        return self._once_applied(StartRun(self._hold, trigger, masked), trigger.dag_id)
+
+    def _once_applied(self, request: Request[T | None], dag_id: str) -> T:
         deadline, pause = time.monotonic() + OUTAGE_RETRY_SECONDS, _FIRST_PAUSE_SECONDS
-        while (run := self._cluster.call(request)) is None:
+        while (answer := self._cluster.call(request)) is None:
             if time.monotonic() > deadline:
-                raise Unreachable(f"No coordinator has cleared the run of {trigger.dag_id!r}.")
+                raise Unreachable(f"No coordinator has changed the run of {dag_id!r}.")
             time.sleep(pause)
             pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
-        return run
+        return answer
 
     def _own_run(self) -> RunRecord:
         if self._run is None:

@@ -25,7 +25,7 @@ from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import read_reply
 from orchestrator.protocol.cluster.heartbeats import Beat, WorkerIdentity, WorkerStatus
 from orchestrator.protocol.cluster.interface import Request
-from orchestrator.protocol.cluster.task_data import StartRun
+from orchestrator.protocol.cluster.task_data import ChangeRun, StartRun
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import AnyQuestion, Question
 from orchestrator.protocol.transport import TaskMessage
@@ -89,9 +89,10 @@ class InMemoryCluster:
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
         """Answer as a cluster does, but let a task trigger a DAG that no test has run."""
-        if not isinstance(request := requests[-1], StartRun):
+        if not isinstance(request := requests[-1], StartRun | ChangeRun):
             return self._service.send(requests)
-        self._register_if_unknown(request.trigger.dag_id)
+        if isinstance(request, StartRun):
+            self._register_if_unknown(request.trigger.dag_id)
         while (answers := self._service.send(requests))[-1] is None:
             self.step()
         return answers

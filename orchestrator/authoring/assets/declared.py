@@ -46,8 +46,16 @@ def asset_specs(dag: Any) -> tuple[AssetSpec, ...]:
                 WatcherSpec(name, type(watcher.trigger).__name__, fingerprint(watcher))
                 for name, watcher in watchers_by_name(same, uri).items()
             ),
+            _producer_teams(same),
         )
         for uri, same in sorted(mentions.items())
+    )
+
+
+def _producer_teams(mentions: list[Asset]) -> tuple[str, ...] | None:
+    rules = [asset.access_control for asset in mentions if asset.access_control]
+    return (
+        tuple(sorted({team for rule in rules for team in rule.producer_teams})) if rules else None
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.exceptions import Unsupported
+from orchestrator.authoring.assets.access import AssetAccessControl
 from orchestrator.core.scheduling.asset_uris import normal_uri
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import AllOf, AnyOf, AssetCondition, AssetUpdated
@@ -88,11 +88,9 @@ class Asset(NamedAsset):
             raise TypeError("An asset needs a name or a uri.")
         if isinstance(uri, dict) or not isinstance(extra, Mapping | None):
             raise TypeError("An asset's uri must be text, and its extra a dict. Pass them by name.")
-        if access_control:
-            raise Unsupported(
-                "An Asset has no access control of its own. Give access_control to the DAGs that "
-                "update it, or to @asset."
-            )
+        if not isinstance(access_control, AssetAccessControl | None):
+            raise TypeError("An asset's access_control must be an AssetAccessControl.")
+        self.access_control = access_control
         self.watchers: list[AssetWatcher] = list(watchers or ())
         if not all(isinstance(watcher, AssetWatcher) for watcher in self.watchers):
             raise TypeError("An asset's watchers must be like AssetWatcher(name=…, trigger=…).")
@@ -115,6 +113,12 @@ class Asset(NamedAsset):
         from orchestrator.authoring.config import asset_schemes
 
         return asset_schemes.normalized(self.uri)
+
+    @property
+    def consumer_teams(self) -> tuple[str, ...] | None:
+        """The other teams whose DAGs its updates may start. None for all."""
+        teams = self.access_control.consumer_teams if self.access_control else None
+        return None if teams is None else tuple(teams)
 
     @staticmethod
     def ref(*, name: str = "", uri: str = "") -> "AssetRef":

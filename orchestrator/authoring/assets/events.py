@@ -78,7 +78,13 @@ class OutletEvents(Mapping[Any, OutletEvent]):
             elif isinstance(outlet, NamedAsset):
                 aliases.setdefault((_concrete(outlet), _extra_text(self[outlet].extra)), [])
         return tuple(
-            AssetUpdate(asset.name, asset.uri, extra, tuple(dict.fromkeys(names)))
+            AssetUpdate(
+                asset.name,
+                asset.uri,
+                extra,
+                tuple(dict.fromkeys(names)),
+                consumer_teams=asset.consumer_teams,
+            )
             for (asset, extra), names in aliases.items()
         )
 

@@ -17,3 +17,4 @@ class AssetSpec(Struct, frozen=True, omit_defaults=True):
     name: str
     uri: str
     watchers: tuple[WatcherSpec, ...] = ()
+    producer_teams: tuple[str, ...] | None = None  # the other teams that it hears; None for all

@@ -103,6 +103,14 @@ class WriteState(UserCodeRequest[None], frozen=True):
     receipt: str = field(default_factory=new_receipt)
 
 
+class ChangeRun(UserCodeRequest[bool | None], frozen=True):
+    """Mark tasks or cancel a run. None until the coordinator has done it: send it again."""
+
+    hold: Hold | None
+    change: questions.MarkTasks | questions.CancelRun
+    receipt: str = field(default_factory=new_receipt)
+
+
 class StartRun(UserCodeRequest[RunInfo | None], frozen=True):
     """Trigger or reset a run. None until the coordinator has done a reset: send it again."""
 

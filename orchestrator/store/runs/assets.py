@@ -12,7 +12,7 @@ from orchestrator.store import events
 from orchestrator.store.db.columns import current_time, upsert
 from orchestrator.store.db.tables.code import dags
 from orchestrator.store.db.tables.history import asset_consumers, asset_deliveries, asset_events
-from orchestrator.store.runs import runs
+from orchestrator.store.runs import asset_access, runs
 
 _decode = struct_json.decoder(AssetEvent)
 _WAITING = asset_deliveries.c.run_pk.is_(None)
@@ -53,6 +53,7 @@ def record(
         .with_for_update(read=True, key_share=True, of=dags)  # or it may be deleted meanwhile
     )
     reached = {each for each in db.scalars(consumers) if only_for is None or each in only_for}
+    reached -= asset_access.barred(db, event, update.consumer_teams, reached)
     for dag_id in reached:
         db.execute(sa.insert(asset_deliveries).values(dag_id=dag_id, event_id=event_id))
         events.add(db, events.Kind.ASSET, dag_id=dag_id)
