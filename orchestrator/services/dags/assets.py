@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.errors import Forbidden, NotFound, did_you_mean
 from orchestrator.core.permissions import Principal, Role
@@ -18,7 +19,7 @@ from orchestrator.store.access import audit
 from orchestrator.store.bundles import asset_catalog, dags
 from orchestrator.store.bundles.asset_catalog import KnownAsset
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import assets, watchers
+from orchestrator.store.runs import asset_access, assets, watchers
 
 
 class WatcherStatus(NamedTuple):
@@ -70,7 +71,8 @@ def update(
 ) -> Updated:
     """Announce an update. It starts nothing that the caller could not start in another way.
 
-    So it reaches every consumer if they may trigger a producer, and else those they may trigger.
+    So it reaches the consumers that they may trigger, and those that a producer's update would
+    reach if they may trigger that producer.
     """
     caller.require(Role.OPERATOR)
     text = conf_text(extra, "extra")
@@ -85,14 +87,17 @@ def update(
             "Updating an asset needs the right to trigger a DAG that updates it or waits for it. "
             + caller.why_not(involved[min(shown)])
         )
-    only_for = None if allowed & asset.producers else allowed
     with cluster.database.transaction(notify=True) as db:
         event = AssetEvent(AssetUpdate(asset.name, asset.uri, text), current_time(db))
-        reached = assets.record(db, event, only_for=only_for)
+        for team in {involved[dag_id].team for dag_id in allowed & asset.producers}:
+            deaf = asset_access.barred(db, replace(event, team=team), None, asset.consumers)
+            allowed |= asset.consumers - deaf
+        reached = assets.record(db, event, only_for=allowed)
         audit.record(db, caller.name, "update asset", asset.uri)
     missed = asset.consumers - reached - hidden
-    barred = set() if only_for is None else missed - allowed
-    return Updated(event, sorted(reached - hidden), sorted(missed - barred), sorted(barred))
+    return Updated(
+        event, sorted(reached - hidden), sorted(missed & allowed), sorted(missed - allowed)
+    )
 
 
 def _visible(db: sa.Connection, hidden: set[str]) -> list[KnownAsset]:

@@ -6,6 +6,7 @@ its asset. Of a team's equal watchers only the oldest is, and its events update 
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -22,6 +23,15 @@ from orchestrator.store.runs import teams
 _LONGEST_PAUSE_SECONDS = 300
 # One that has run for so long has got over its earlier failures.
 _RECOVERED_AFTER = timedelta(seconds=60)
+
+_C = watchers.c
+_RELEASED = {"claim": None, "worker_id": None, "claimed_at": None}
+_RIGHTLY_HELD = sa.exists().where(
+    workers.c.id == _C.worker_id, teams.is_run_by(_C.claimed_team, workers.c.team)
+)
+_FREE_ORPHANS = sa.update(watchers).where(_C.claim.is_not(None), ~_RIGHTLY_HELD).values(_RELEASED)
+ANY_HELD = sa.exists().where(_C.worker_id == sa.bindparam("holder"))
+ANY_UNCLAIMED = sa.exists().where(_C.claim.is_(None))
 
 
 def _team_of(row: Any) -> sa.ColumnElement[Any]:
@@ -45,23 +55,32 @@ def _is_needed(row: Any) -> sa.ColumnElement[bool]:
     return _is_current(row) & sa.exists().where(*waits).correlate_except(dag, consumer)
 
 
-_C = watchers.c
-_twins = watchers.alias("twins")
-_TEAM = _team_of(_C)
-_IS_TWIN = (_twins.c.fingerprint == _C.fingerprint) & (_team_of(_twins.c) == _TEAM)
+# These are built at their first use, which a cluster without watchers is mostly spared.
+@cache
+def _twins() -> Any:
+    return watchers.alias("twins")
+
+
+@cache
+def _team() -> sa.ColumnElement[Any]:
+    return _team_of(_C)
+
+
+@cache
+def _is_twin() -> sa.ColumnElement[bool]:
+    twin = _twins().c
+    same: sa.ColumnElement[bool] = twin.fingerprint == _C.fingerprint
+    return same & (_team_of(twin) == _team())
 
 
 def _has_twin(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
-    return sa.exists().where(_IS_TWIN, *conditions).correlate_except(_twins)
+    return sa.exists().where(_is_twin(), *conditions).correlate_except(_twins())
 
 
-_WANTED = _is_needed(_C) & ~_has_twin(_twins.c.id < _C.id, _is_needed(_twins.c))
-_RELEASED = {"claim": None, "worker_id": None, "claimed_at": None}
-_RIGHTLY_HELD = sa.exists().where(
-    workers.c.id == _C.worker_id, teams.is_run_by(_C.claimed_team, workers.c.team)
-)
-_FREE_ORPHANS = sa.update(watchers).where(_C.claim.is_not(None), ~_RIGHTLY_HELD).values(_RELEASED)
-ANY_HELD = sa.exists().where(_C.worker_id == sa.bindparam("holder"))
+@cache
+def _wanted() -> sa.ColumnElement[bool]:
+    twin = _twins().c
+    return _is_needed(_C) & ~_has_twin(twin.id < _C.id, _is_needed(twin))
 
 
 class Watcher(NamedTuple):
@@ -103,11 +122,23 @@ def free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
     An equal one of an older version has to stop first, or both would report the same event.
     """
     is_due = _C.not_before.is_(None) | (_C.not_before <= NOW)
-    ours = teams.is_run_by(_TEAM, sa.literal(team, Text))
-    is_free = _C.claim.is_(None) & ~_has_twin(_twins.c.claim.is_not(None))
+    ours = teams.is_run_by(_team(), sa.literal(team, Text))
+    is_free = _C.claim.is_(None) & ~_has_twin(_twins().c.claim.is_not(None))
     return (
-        sa.select(_C.id).where(is_free, is_due, _C.queue.in_(queues), ours, _WANTED).correlate(None)
+        sa.select(_C.id)
+        .where(is_free, is_due, _C.queue.in_(queues), ours, _wanted())
+        .correlate(None)
     )
+
+
+def any_free(db: sa.Connection, queues: tuple[str, ...], team: str | None) -> bool:
+    """Whether a worker of these queues and this team could claim a watcher."""
+    return bool(db.scalar(_any_free(queues, team)))
+
+
+@lru_cache(maxsize=256)  # as each beat may need it
+def _any_free(queues: tuple[str, ...], team: str | None) -> sa.Select[bool]:
+    return sa.select(free_for(queues, team).exists())
 
 
 def claim(
@@ -119,11 +150,13 @@ def claim(
     team: str | None,
 ) -> list[WatcherClaim]:
     """Claim the free watchers, apart from those of some DAG versions. Safe to repeat."""
+    if not db.scalar(sa.select(ANY_UNCLAIMED | ANY_HELD), {"holder": worker_id}):
+        return []
     free = free_for(queues, team).where(_C.dag_version_id.not_in(but_not_of))
     signed_on = sa.exists().where(workers.c.id == worker_id)
     chosen = _C.id.in_(free.with_for_update(skip_locked=True, of=watchers))
     take = sa.update(watchers).where(chosen, signed_on)
-    db.execute(take.values(claim=claim, claimed_team=_TEAM, claimed_at=NOW, worker_id=worker_id))
+    db.execute(take.values(claim=claim, claimed_team=_team(), claimed_at=NOW, worker_id=worker_id))
     mine = sa.select(watchers, dag_versions.c.version_id).join(dag_versions)
     return [
         WatcherClaim(
@@ -141,7 +174,9 @@ def claim(
 
 def held_by(db: sa.Connection, worker_id: str) -> list[tuple[TriggerKey, bool]]:
     """The worker's watchers, each with whether it is still wanted."""
-    query = sa.select(_C.id, _C.claim, _WANTED & (_C.claimed_team == _TEAM))
+    if not db.scalar(sa.select(ANY_HELD), {"holder": worker_id}):
+        return []
+    query = sa.select(_C.id, _C.claim, _wanted() & (_C.claimed_team == _team()))
     rows = db.execute(query.where(_C.worker_id == worker_id))
     return [(TriggerKey(key, claim), bool(is_wanted)) for key, claim, is_wanted in rows]
 
@@ -169,8 +204,8 @@ def assets_of(
     own = sa.select(_C.asset_uri, _C.asset_name, _C.claimed_team).where(_ours(worker_id, key))
     if (row := db.execute(own).first()) is None:
         return None
-    others = sa.select(_twins.c.asset_uri, _twins.c.asset_name).where(
-        _C.id == key.id, _IS_TWIN, _is_current(_twins.c)
+    others = sa.select(_twins().c.asset_uri, _twins().c.asset_name).where(
+        _C.id == key.id, _is_twin(), _is_current(_twins().c)
     )
     return row.claimed_team, {row.asset_uri: row.asset_name, **dict(db.execute(others).all())}
 
@@ -211,7 +246,7 @@ def list_current(db: sa.Connection) -> list[Watcher]:
     """List the watchers of current DAGs. Equal ones all show the state of the one that is run."""
     query = sa.select(
         watchers,
-        _TEAM.label("team"),
+        _team().label("team"),
         _is_needed(_C).label("is_needed"),
         workers.c.name.label("worker"),
         NOW.label("now"),

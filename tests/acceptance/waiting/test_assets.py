@@ -22,6 +22,11 @@ OWN = """
     with DAG("out_producer"):
         task(print, task_id="make", outlets=[ORDERS])()
 """
+CHOOSY = """
+    from airflow.sdk import AssetAccessControl
+    rule = AssetAccessControl(producer_teams=["out_third"])
+    consumer("out_choosy", Asset(uri="s3://out/orders", access_control=rule))
+"""
 WATCHED = """
     import asyncio
     from pathlib import Path
@@ -130,7 +135,7 @@ def watcher(cluster, asset, **wanted):
 
 def test_an_update_from_outside_starts_what_its_sender_could_start(cluster, tmp_path):
     cluster.submit(write(tmp_path / "own.py", CONSUMER + OWN), "--team", "out_own")
-    other = CONSUMER + '    consumer("out_other", Asset.ref(name="out_orders"))'
+    other = CONSUMER + '    consumer("out_other", Asset.ref(name="out_orders"))' + CHOOSY
     cluster.submit(write(tmp_path / "other.py", other), "--team", "out_other")
     own, other, third = (
         cluster.new_token(f"out_{team}", "operator", team=f"out_{team}")
@@ -144,9 +149,12 @@ def test_an_update_from_outside_starts_what_its_sender_could_start(cluster, tmp_
     assert update(third, "out_hidden").status_code == 404
     assert "Did you mean 's3://out/orders'?" in update(own, "s3://out/order").text
     partly = update(other, "out_orders", n=1).json()
-    assert (partly["consumers"], partly["not_allowed"]) == (["out_other"], ["out_own"])
+    assert (partly["consumers"], partly["not_allowed"]) == (
+        ["out_choosy", "out_other"],
+        ["out_own"],
+    )
     done = cluster.client(own)("assets", "update", "s3://out/orders/", "--extra", '{"n": 2}')
-    assert "out_other, out_own" in done.out
+    assert "reached out_other, out_own." in done.out and "trigger: out_choosy" in done.err
     assert events(cluster, "out_own", 1) == [["out_orders", {"n": 2}, None]]
     assert [extra for _, extra, _ in events(cluster, "out_other", 2)] == [{"n": 1}, {"n": 2}]
     assert cluster.api("GET", "/audit", target="s3://out/orders")[0]["actor"] == "out_own"
