@@ -160,15 +160,16 @@ def outlook(
     db: sa.Connection, worker_id: str, queues: tuple[str, ...], team: str | None
 ) -> tuple[bool, bool]:
     """Whether the worker holds any trigger, and whether it could claim a job or a trigger."""
-    has_triggers, has_free = db.execute(_outlook(queues, team), {"holder": worker_id}).one()
-    return bool(has_triggers), bool(has_free)
+    has_triggers, has_free, may_watch = db.execute(
+        _outlook(queues, team), {"holder": worker_id}
+    ).one()
+    return bool(has_triggers), bool(has_free or (may_watch and watchers.any_free(db, queues, team)))
 
 
 @lru_cache(maxsize=256)  # each beat needs it, and it takes longer to build than to run
-def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool]:
+def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool, bool]:
     any_free = _free_for(queues, team).exists() | triggers.free_for(queues, team).exists()
-    any_free |= watchers.free_for(queues, team).exists()
-    return sa.select(triggers.ANY_HELD | watchers.ANY_HELD, any_free)
+    return sa.select(triggers.ANY_HELD | watchers.ANY_HELD, any_free, watchers.ANY_UNCLAIMED)
 
 
 def count(db: sa.Connection) -> int:
