@@ -54,7 +54,7 @@ _OF_LOCAL_SETTINGS = {
 def report_discovery(found: Discovered, root: str) -> None:
     """Tell the supervisor which files were found, with these warnings. Its last report counts."""
     bundle, supervisor = Bundle(root), current.supervisor()
-    warnings = airflow_settings.ignored(os.environ, root)
+    warnings = [*found.warnings, *airflow_settings.ignored(os.environ, root)]
     plugin_loading.activate(bundle)
     choice = next(iter(found.files.values()), DialectChoice(Dialect.AIRFLOW_2, ""))
     current.update(dialect=choice.version)
