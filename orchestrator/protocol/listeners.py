@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from orchestrator.core.records import TaskInfo
+from orchestrator.core.records import AssetUpdate, TaskInfo
 from orchestrator.core.states import RunState, TaskState
 
 RUN_HOOKS = {
@@ -17,7 +17,9 @@ TASK_HOOKS = {
     TaskState.FAILED: "on_task_instance_failed",
     TaskState.UP_FOR_RETRY: "on_task_instance_failed",
 }
-JOB_HOOKS = frozenset({*RUN_HOOKS.values(), *TASK_HOOKS.values()})
+CREATED_HOOKS = frozenset({"on_asset_created", "on_dataset_created"})
+CHANGED_HOOKS = frozenset({"on_asset_changed", "on_dataset_changed", "on_asset_event_emitted"})
+JOB_HOOKS = frozenset({*RUN_HOOKS.values(), *TASK_HOOKS.values(), *CREATED_HOOKS, *CHANGED_HOOKS})
 
 
 class StateChange(Struct, frozen=True, omit_defaults=True):
@@ -27,3 +29,10 @@ class StateChange(Struct, frozen=True, omit_defaults=True):
     message: str  # a run's `msg`, or a task's `error`
     task: TaskInfo | None = None
     previous: TaskState | None = None  # None if a person has set the state
+
+
+class AssetNews(Struct, frozen=True, omit_defaults=True):
+    """The assets that a DAG is the first to name, and the updates that no task has made."""
+
+    created: tuple[AssetUpdate, ...] = ()
+    changed: tuple[AssetUpdate, ...] = ()

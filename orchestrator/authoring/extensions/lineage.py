@@ -10,10 +10,12 @@ from orchestrator.authoring.assets.definitions import Asset
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.extensions import plugins
 from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.protocol.xcom_classes import stored_as
 
 LineageContext = Any  # the hook or the path that has done it
 
 
+@stored_as("AssetLineageInfo")
 @dataclass
 class AssetLineageInfo:
     """An asset, and how often one hook has read or written it."""
@@ -27,6 +29,7 @@ class AssetLineageInfo:
         return self.asset
 
 
+@stored_as("ExtraLineageInfo")
 @dataclass
 class ExtraLineageInfo:
     """Anything else that a hook has told, such as a statement that it has run."""
@@ -37,6 +40,7 @@ class ExtraLineageInfo:
     context: LineageContext
 
 
+@stored_as("HookLineage")
 @dataclass
 class HookLineage:
     """All that the hooks of this process have told."""

@@ -56,7 +56,7 @@ def on_dag_run_failed(dag_run: Any, msg: str) -> None:
 
 @hookspec
 def on_asset_changed(asset: Any) -> None:
-    """A task has updated an asset."""
+    """An asset has been updated."""
 
 
 @hookspec
@@ -66,4 +66,14 @@ def on_dataset_changed(dataset: Any) -> None:
 
 @hookspec
 def on_asset_event_emitted(asset_event: Any) -> None:
-    """A task has updated an asset, with this extra and under these aliases."""
+    """An asset has been updated, with this extra and under these aliases."""
+
+
+@hookspec
+def on_asset_created(asset: Any) -> None:
+    """A DAG that names an asset has been submitted, and no other names it."""
+
+
+@hookspec
+def on_dataset_created(dataset: Any) -> None:
+    """Airflow 2's name for `on_asset_created`."""

@@ -10,10 +10,12 @@ from pluggy import HookimplMarker, PluginManager, PluginValidationError
 
 from orchestrator.authoring.assets.definitions import Asset, AssetAlias
 from orchestrator.authoring.extensions import listener_specs, plugins
+from orchestrator.protocol.xcom_classes import stored_as
 
 hookimpl = HookimplMarker("airflow")
 
 
+@stored_as("AssetEvent")
 @dataclass
 class AssetEvent:
     """What `on_asset_event_emitted` is told."""

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any, Self
 
 from orchestrator.authoring.logs import task_log
+from orchestrator.protocol.xcom_classes import stored_as
 
 
 class RetryAction(Enum):
@@ -18,6 +19,7 @@ class RetryAction(Enum):
     DEFAULT = "default"
 
 
+@stored_as("RetryDecision")
 @dataclass(frozen=True)
 class RetryDecision:
     """A policy's answer. The delay counts only with RETRY, and replaces the task's own."""
@@ -58,6 +60,7 @@ class RetryPolicy(ABC):
         raise NotImplementedError(f"{cls.__name__} has no deserialize() method.")
 
 
+@stored_as("RetryRule")
 @dataclass
 class RetryRule:
     """What to do about some exceptions, each given as a class or as its import path."""

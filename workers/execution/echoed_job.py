@@ -1,0 +1,55 @@
+"""Running a background job whose output belongs to no task, and so goes to the worker's log."""
+
+from collections.abc import Callable, Iterable
+
+from orchestrator.protocol.cluster.attempts import RunRecord
+from orchestrator.protocol.jobs import Job, Source
+from orchestrator.protocol.notices import Notice
+from orchestrator.protocol.questions import AnyQuestion
+from orchestrator.supervision.task_log import TaskLog
+from orchestrator.supervision.task_requests import TaskRequestHandler
+from workers.context import WorkerContext
+from workers.execution.process_start import note_start_failure, start_process
+from workers.sandbox.supervisor import NeverStarted, supervise
+
+
+def run_echoed(
+    context: WorkerContext,
+    dag_version_id: int,
+    job_for: Callable[[Source], Job],
+    heading: str,
+    run: RunRecord | None = None,
+    secrets: Iterable[str] = (),
+) -> tuple[Notice | None, str]:
+    """Return its last notice, and how its process ended. Raises CannotStart if none could start."""
+    handler = _Handler(TaskRequestHandler(context.cluster, context.job, run))
+    handler.requests.hide(secrets)
+    source, process = start_process(context, dag_version_id)
+    try:
+        ending = supervise(context.sandbox, process, job_for(source), handler)
+    except NeverStarted as error:
+        raise note_start_failure(context, dag_version_id, error) from error
+    handler.log.close()
+    if output := b"".join(handler.log.unstored().values()).decode(errors="replace").rstrip():
+        context.echo(f"{heading}:\n{output}")
+    return handler.result, ending
+
+
+class _Handler:
+    """The `ProcessHandler` of that process."""
+
+    def __init__(self, requests: TaskRequestHandler) -> None:
+        self.requests, self.log = requests, TaskLog(requests.masker)
+        self.result: Notice | None = None
+
+    def on_output(self, data: bytes) -> None:
+        self.log.write(data)
+
+    def answer(self, question: AnyQuestion) -> object:
+        return self.requests.answer(question)
+
+    def on_notice(self, notice: Notice) -> None:
+        self.result = notice
+
+    def on_tick(self) -> None:
+        pass
