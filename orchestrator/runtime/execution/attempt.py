@@ -280,7 +280,7 @@ class TaskRun:
         if listeners is None:
             return due
         if outcome.assets:
-            due.append(lambda _: listeners.assets_changed(self.ti, outcome.assets))
+            due.append(lambda _: listeners.assets_changed(outcome.assets, self.ti))
         error = self.context.get("exception")
         is_first = error is not None and current.dialect() is Dialect.AIRFLOW_2
         due.insert(

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.protocol.jobs import Callback
-from orchestrator.protocol.listeners import RUN_HOOKS, TASK_HOOKS, StateChange
+from orchestrator.protocol.listeners import RUN_HOOKS, TASK_HOOKS, AssetNews, StateChange
 from orchestrator.protocol.notices import TimeLimit
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
@@ -68,27 +68,40 @@ class Listeners:
     def task_ended(self, ti: TaskInstance, state: TaskState, error: Any) -> None:
         self._of_task(TASK_HOOKS[state], ti, TaskState.RUNNING, error)
 
-    def assets_changed(self, ti: TaskInstance, updates: Sequence[AssetUpdate]) -> None:
-        """Tell of updates. A listener that has both names of the hook is called by the file's."""
+    def assets_changed(
+        self, updates: Sequence[AssetUpdate], ti: TaskInstance | None = None
+    ) -> None:
         from orchestrator.authoring.extensions.listeners import AssetEvent
 
-        old, new = map(self._manager.listeners_of, ("on_dataset_changed", "on_asset_changed"))
+        old = self._manager.listeners_of("on_dataset_changed") if self._is_airflow_2 else []
+        source: tuple[Any, Any, Any, int] = (
+            (ti.dag_id, ti.task_id, ti.run_id, ti.map_index) if ti else (None, None, None, -1)
+        )
         for update in updates:
-            declared = AssetRef(uri=update.uri).resolve()
-            kind = Dataset if self._is_airflow_2 else Asset
-            asset = kind(
-                name=update.name, uri=update.uri, group=declared.group, extra=declared.extra
-            )
-            for listener in (each for each in old if self._is_airflow_2 or each not in new):
-                self._call_one(listener, "on_dataset_changed", dataset=asset)
-            for listener in (each for each in new if not self._is_airflow_2 or each not in old):
-                self._call_one(listener, "on_asset_changed", asset=asset)
-            source = (ti.dag_id, ti.task_id, ti.run_id, ti.map_index)
+            asset = self._of_asset("changed", update)
             aliases = [AssetAlias(name) for name in update.aliases]
             event = AssetEvent(asset, json.loads(update.extra), *source, aliases)
             for listener in self._manager.listeners_of("on_asset_event_emitted"):
-                if not self._is_airflow_2 or listener not in old:
+                if listener not in old:
                     self._call_one(listener, "on_asset_event_emitted", asset_event=event)
+
+    def assets_created(self, assets: Sequence[AssetUpdate]) -> None:
+        for each in assets:
+            self._of_asset("created", each)
+
+    def _of_asset(self, what: str, update: AssetUpdate) -> Asset:
+        """Call an asset's hook. A listener that has both its names is called by the file's."""
+        current.supervisor().tell(_FOR_LISTENERS)
+        declared = AssetRef(uri=update.uri).resolve()
+        kind = Dataset if self._is_airflow_2 else Asset
+        asset = kind(name=update.name, uri=update.uri, group=declared.group, extra=declared.extra)
+        called: list[Any] = []
+        for word in ("dataset", "asset") if self._is_airflow_2 else ("asset", "dataset"):
+            for listener in self._manager.listeners_of(hook := f"on_{word}_{what}"):
+                if listener not in called:
+                    called.append(listener)
+                    self._call_one(listener, hook, **{word: asset})
+        return asset
 
     def state_changed(self, run: DagRun, change: StateChange, log_url: str) -> None:
         if change.task:
@@ -148,7 +161,7 @@ def lifecycle(component: object) -> Iterator[None]:
         listeners.call("before_stopping", component=component)
 
 
-def attempt_lifecycle() -> Any:
+def attempt_lifecycle() -> AbstractContextManager[None]:
     is_old = current.dialect() is Dialect.AIRFLOW_2
     return lifecycle(TaskCommandMarker() if is_old else TaskRunnerMarker())
 
@@ -165,6 +178,16 @@ def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
             current.supervisor().tell(_FOR_LISTENERS)
             if listeners := Listeners.find():
                 listeners.state_changed(DagRun.from_info(job.run, dag), change, job.log_url)
+
+
+def tell_of_assets(news: AssetNews, load_file: Callable[[], object]) -> None:
+    """Run a job's calls. The DAG file is loaded for the group and the extra that it declares."""
+    with lifecycle(ListenerJob()):
+        with suppress(Exception, SystemExit):
+            load_file()
+        if listeners := Listeners.find():
+            listeners.assets_created(news.created)
+            listeners.assets_changed(news.changed)
 
 
 def tell_of_test_run(run: DagRun) -> None:

@@ -38,10 +38,7 @@ _OF_LISTENERS = {
         ("on_new_dag_import_error", "on_existing_dag_import_error"),
         "A file that does not load is refused to whoever submits it.",
     ),
-    **dict.fromkeys(
-        ("on_asset_created", "on_asset_alias_created", "on_dataset_created"),
-        "Assets are not registered before they are updated. Use on_asset_changed.",
-    ),
+    "on_asset_alias_created": "Aliases are not registered. Use on_asset_event_emitted.",
 }
 _OF_LOCAL_SETTINGS = {
     "policy": "Call it task_policy.",

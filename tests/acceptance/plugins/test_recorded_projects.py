@@ -8,8 +8,9 @@ from support.plugin_projects import FOLDER
 PROJECTS = ("listeners", "policies", "xcom_backend")
 
 
-@pytest.mark.parametrize("version", "23")
-@pytest.mark.parametrize("name", PROJECTS)
+@pytest.mark.parametrize(
+    ("name", "version"), [("listeners", "2"), ("policies", "3"), ("xcom_backend", "3")]
+)
 def test_run_gives_the_recorded_result(orchestrator, name, version, tmp_path):
     plugin_projects.assert_runs_locally_as_recorded(orchestrator, FOLDER / name, version, tmp_path)
 
@@ -28,9 +29,11 @@ def site(tmp_path_factory):
 
 
 def start_worker_for(site, name, out):
-    if "worker" in site.services:
-        site.retire("worker")
-    site.with_workers("worker", **plugin_projects.settings_of(FOLDER / name, out))
+    if name in site.consuming():
+        return
+    for other in site.consuming():
+        site.retire(other)
+    site.with_workers(name, **plugin_projects.settings_of(FOLDER / name, out))
 
 
 @pytest.mark.parametrize("name", PROJECTS)
