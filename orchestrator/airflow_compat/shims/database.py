@@ -11,6 +11,7 @@ from functools import wraps
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
+from orchestrator.airflow_compat.shims.rendered_fields import RenderedTaskInstanceFields, StoredRow
 from orchestrator.authoring import current
 from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.context import xcom_pull
@@ -41,6 +42,14 @@ class Session:
         if name.startswith("_"):
             raise AttributeError(name)
         _refuse(f"session.{name}")
+
+    def query(self, *entities: Any) -> StoredRow:
+        return StoredRow() if StoredRow.is_meant_by(entities) else _refuse("session.query")
+
+    def add(self, row: object) -> None:
+        if not isinstance(row, RenderedTaskInstanceFields):
+            _refuse("session.add")
+        row.write()
 
     def __enter__(self) -> Self:
         return self
@@ -162,7 +171,6 @@ Job = _TableType("Job", (), {})
 Log = _TableType("Log", (), {})
 ParseImportError = _TableType("ParseImportError", (), {})
 Pool = _TableType("Pool", (), {})
-RenderedTaskInstanceFields = _TableType("RenderedTaskInstanceFields", (), {})
 SlaMiss = _TableType("SlaMiss", (), {})
 TaskFail = _TableType("TaskFail", (), {})
 TaskReschedule = _TableType("TaskReschedule", (), {})

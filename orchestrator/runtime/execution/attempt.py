@@ -137,11 +137,14 @@ class TaskRun:
             task.resolve_template_files()
             task.prepare_template()
         task.render_template_fields(self.context)
-        values = ((name, getattr(task, name, None)) for name in task.template_fields)
-        self._show(fields={name: display_text(v) for name, v in values if _has_content(v)})
+        self._show_fields()
         if extra_links.may_have_any(task):
             self.ti._after_push = self._show_early_links
             self._show_early_links()
+
+    def _show_fields(self) -> None:
+        values = ((name, getattr(self.task, name, None)) for name in self.task.template_fields)
+        self._show(fields={name: display_text(v) for name, v in values if _has_content(v)})
 
     def _show(self, **changes: Any) -> None:
         """Change what is shown with the task. What an earlier try has shown is replaced."""
@@ -262,6 +265,8 @@ class TaskRun:
         self.ti.finish(task_state(state))
         if self._stopped:  # a job reports its end, unless a person has stopped it
             outcome = replace(outcome, owes_callbacks=True)
+        if self.task.overwrite_rtif_after_execution:
+            self._show_fields()
         if due := [] if self._stopped else self._due_in_state(state, outcome):
             reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
             self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
