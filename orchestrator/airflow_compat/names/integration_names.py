@@ -78,6 +78,9 @@ NAMES: dict[str, str] = {
     ),
     "lineage.entities": f"{_SHIMS}.lineage_entities:File,Table,Column,Tag,User",
     # Helpers
+    "api.common.mark_tasks api.common.experimental.mark_tasks": (
+        f"{_SHIMS}.mark_tasks:set_state,set_dag_run_state_to_success,set_dag_run_state_to_failed"
+    ),
     "utils.dates": (
         f"{_SHIMS}.dates:date_range,round_time,infer_time_unit,scale_time_units,datetime_to_nano "
         "authoring.config.timezone:parse_execution_date=parse"
