@@ -158,7 +158,8 @@ def lifecycle(component: object) -> Iterator[None]:
         current.supervisor().tell(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
     yield
     if listeners := Listeners.find():
-        listeners.call("before_stopping", component=component)
+        with suppress(AirflowTaskTerminated):
+            listeners.call("before_stopping", component=component)
 
 
 def attempt_lifecycle() -> AbstractContextManager[None]:
