@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from orchestrator.bundle.layout import has_companions
 from orchestrator.config import remote_logging, settings
 from orchestrator.config.remote_logging import PROVIDERS
+from orchestrator.core.connections.sensitive_values import SECRETS_BACKENDS
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.wording import listed
@@ -23,7 +24,7 @@ _HONOURED = {
     "dag_run_conf_overrides_params dags_are_paused_at_creation dags_folder default_impersonation "
     "default_task_execution_timeout default_task_retries default_task_retry_delay "
     "default_task_weight_rule default_timezone max_active_runs_per_dag max_active_tasks_per_dag "
-    "max_consecutive_failed_dag_runs_per_dag plugins_folder xcom_backend",
+    "hostname_callable max_consecutive_failed_dag_runs_per_dag plugins_folder xcom_backend",
     "email": "default_email_on_failure default_email_on_retry email_backend email_conn_id "
     "from_email html_content_template ssl_context subject_template",
     "kerberos": "ccache keytab kinit_path principal",
@@ -38,12 +39,12 @@ _HONOURED = {
     "operators": "allow_illegal_arguments default_deferrable default_owner default_queue",
     "scheduler": "catchup_by_default create_cron_data_intervals create_delta_data_intervals "
     "ignore_first_depends_on_past_by_default",
-    "secrets": "backend backend_kwargs",
+    "secrets": "backend backend_kwargs backend_kwargs_cmd",
     "sensors": "default_timeout",
     "smtp": "smtp_host smtp_mail_from smtp_password smtp_password_cmd smtp_port smtp_retry_limit "
-    "smtp_ssl smtp_starttls smtp_timeout smtp_user",
+    "smtp_password_secret smtp_ssl smtp_starttls smtp_timeout smtp_user",
     "state_store": "clear_on_success default_retention_days",
-    "workers": "secrets_backend secrets_backend_kwargs",
+    "workers": "secrets_backend secrets_backend_kwargs secrets_backend_kwargs_cmd",
 }
 _READ = [
     f"AIRFLOW__{section}__{key}".upper()
@@ -133,6 +134,8 @@ def is_chosen(plugin: str) -> bool:
 
 def _warning_about(variable: str, value: str) -> str | None:
     if not (variable.startswith("AIRFLOW__") and value.strip()) or variable in _READ:
+        return None
+    if variable.startswith(tuple(f"{setting}_KWARG__" for setting in SECRETS_BACKENDS)):
         return None
     if variable == remote_logging.OWN_CONFIG:
         return f"Of {variable}, only its module's REMOTE_TASK_LOG has an effect."

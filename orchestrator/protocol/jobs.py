@@ -12,7 +12,7 @@ from orchestrator.core.spec.dag import Dialect, DialectChoice, Pinned
 from orchestrator.core.spec.deadlines import MissedDeadline
 from orchestrator.protocol.deferral import Resumption
 from orchestrator.protocol.inquiries import Inquiry
-from orchestrator.protocol.listeners import StateChange
+from orchestrator.protocol.listeners import AssetNews, StateChange
 
 
 class _Job(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -80,6 +80,13 @@ class Callback(_Job, frozen=True):
     deadline: MissedDeadline | None = None  # if so, it is its alert that is raised
 
 
+class Announce(_Job, frozen=True):
+    """Tell listeners of assets. The process just ends."""
+
+    source: Source
+    news: AssetNews
+
+
 class FindOverrides(_Job, frozen=True):
     """Apply mutation hooks and priority strategies to ready tasks. Ends with `OverridesFound`."""
 
@@ -113,6 +120,7 @@ Job = (
     | Parse
     | Attempt
     | Callback
+    | Announce
     | FindOverrides
     | RunTriggers
     | Answering

@@ -14,7 +14,7 @@ from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import DagInquiry, DeadlineTime, Finding, NextRuns
-from orchestrator.protocol.listeners import StateChange
+from orchestrator.protocol.listeners import AssetNews, StateChange
 
 # The tags of the bodies, which are stored.
 JobKind = Literal[
@@ -22,6 +22,7 @@ JobKind = Literal[
     "refresh",
     "callbacks",
     "listeners",
+    "assets",
     "overrides",
     "plan",
     "plan_again",
@@ -69,6 +70,14 @@ class CallListeners(RunCallbacks, frozen=True, tag="listeners"):
     changes: tuple[StateChange, ...] = ()
 
 
+class TellOfAssets(Struct, frozen=True, tag="assets"):
+    """Tell the listeners that a DAG's code has of assets."""
+
+    dag_id: str
+    dag_version_id: int
+    news: AssetNews
+
+
 class DecideOverrides(RunCallbacks, frozen=True, tag="overrides"):
     """Decide on the settings of the next try of a run's ready tasks, which wait for that."""
 
@@ -109,6 +118,7 @@ class SetDeadline(Struct, frozen=True, tag="deadline"):
 DagJob = (
     RunCallbacks
     | CallListeners
+    | TellOfAssets
     | DecideOverrides
     | Inquire
     | PlanRuns

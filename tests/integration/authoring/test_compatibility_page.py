@@ -25,7 +25,7 @@ for statement in sys.argv[1:]:
     try:
         exec(statement, {})
         print("imported")
-    except ImportError as error:
+    except Exception as error:
         print(error)
 """
 
@@ -36,7 +36,10 @@ def outcomes_of(statements):
 
 
 def test_each_row_imports_or_is_refused_with_advice():
-    outcomes = outcomes_of(f"from {module} import {name}" for module, name, _ in ROWS)
+    outcomes = outcomes_of(
+        f"from {module} import {name}" + f"; {name}()" * (support == "Refused")
+        for module, name, support in ROWS
+    )
     for (_, name, support), outcome in zip(ROWS, outcomes, strict=True):
         if support == "Refused":
             assert re.search(r"is not supported\. \w", outcome) and "docs/" not in outcome, name
@@ -45,7 +48,7 @@ def test_each_row_imports_or_is_refused_with_advice():
 
 
 def test_the_page_leaves_out_no_name_but_exceptions_and_those_for_providers():
-    served = {name for names in lookup.modules().values() for name in names}
+    served = {name for names in lookup.modules().values() for name in names if name[0] != "_"}
     exceptions = lookup.modules()["airflow.sdk.exceptions"]
     for_providers = re.findall(r"[:,](\w+)", " ".join(provider_names.NAMES.values()))
     assert served - {*exceptions, *for_providers} - {name for _, name, _ in ROWS} == set()
