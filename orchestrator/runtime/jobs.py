@@ -17,6 +17,7 @@ from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.inquiries import Download, Finding, Upload
 from orchestrator.protocol.jobs import (
+    Announce,
     Answering,
     Attempt,
     Callback,
@@ -80,6 +81,11 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             from orchestrator.runtime.loading import plugin_warnings
 
             plugin_warnings.report_discovery(discover(job), job.root)
+        case Announce(source, news):
+            load_plugins(source)
+            listener_calls.tell_of_assets(
+                news, lambda: load_file(Bundle(source.root), source.file, load_seconds())
+            )
         case FindOverrides():
             _find_overrides(job, supervisor)
         case InspectPlugins():

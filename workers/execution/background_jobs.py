@@ -28,6 +28,7 @@ from orchestrator.protocol.cluster.background_jobs import (
     Postponed,
     Refresh,
     RunCallbacks,
+    TellOfAssets,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
@@ -36,6 +37,7 @@ from orchestrator.protocol.inquiries import Finding
 from workers.context import WorkerContext
 from workers.execution import remote_logs
 from workers.execution.active_attempts import ActiveAttempts
+from workers.execution.asset_news import tell_of_assets
 from workers.execution.callbacks import CallbackRunner
 from workers.execution.inquiries import find_out
 from workers.execution.overrides import decide_overrides
@@ -139,6 +141,9 @@ class JobRunner:
                 if gives_up:
                     return FilesRefreshed(plan, failure=_TOO_MANY_TRIES)
                 return refresh_files(context, plan, is_last_resort)
+            case TellOfAssets():
+                tell_of_assets(context, body)
+                return None
             case DecideOverrides() if gives_up:
                 return OverridesDecided()
             case DecideOverrides():
