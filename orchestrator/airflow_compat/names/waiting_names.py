@@ -36,6 +36,7 @@ NAMES: dict[str, str] = {
     f"triggers.external_task {_STANDARD}.triggers.external_task": (
         "operators.sensors.run_triggers:WorkflowTrigger,DagStateTrigger"
     ),
+    "triggers.external_task": "operators.sensors.run_triggers:TaskStateTrigger",
     "triggers.testing": "operators.sensors.testing_triggers:SuccessTrigger,FailureTrigger",
     f"{_STANDARD}.sensors.asset": (
         "operators.sensors.asset_events:AssetEventSensor,AssetEventTimeBound,RunStart,RunAfter,"

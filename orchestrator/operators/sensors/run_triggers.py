@@ -1,6 +1,7 @@
 """Triggers that wait for the runs or the tasks of a DAG. They are stored under Airflow's paths."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Collection, Sequence
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,8 @@ from orchestrator.operators.sensors.external_task import tasks_in
 from orchestrator.protocol.questions import DescribeDag, FindRuns, FindTasks
 
 _MODULE = "airflow.providers.standard.triggers.external_task"
+_OLD_MODULE = "airflow.triggers.external_task"
+_TASK_STATE_SECONDS = 60
 
 
 class WorkflowTrigger(BaseTrigger):
@@ -116,7 +119,11 @@ class DagStateTrigger(BaseTrigger):
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
         names = ("dag_id", "states", "poll_interval", "run_ids", "execution_dates")
-        return f"{_MODULE}.DagStateTrigger", {name: getattr(self, name) for name in names}
+        arguments = {name: getattr(self, name) for name in names}
+        if current.dialect() is Dialect.AIRFLOW_2 and self.run_ids is None:
+            del arguments["run_ids"]
+            return f"{_OLD_MODULE}.DagStateTrigger", arguments
+        return f"{_MODULE}.DagStateTrigger", arguments
 
     async def run(self) -> AsyncGenerator[TriggerEvent, None]:
         while True:
@@ -129,6 +136,46 @@ class DagStateTrigger(BaseTrigger):
             await asyncio.sleep(self.poll_interval)
         class_path, arguments = self.serialize()
         yield TriggerEvent((class_path, arguments | reached if self.run_ids else arguments))
+
+
+class TaskStateTrigger(BaseTrigger):
+    """Airflow 2's older way to wait for one task. As there, it gives up after a minute."""
+
+    def __init__(
+        self,
+        dag_id: str,
+        execution_dates: list[datetime],
+        trigger_start_time: datetime,
+        states: list[str] | None = None,
+        task_id: str | None = None,
+        poll_interval: float = 2.0,
+    ) -> None:
+        super().__init__()
+        self.dag_id = dag_id
+        self.execution_dates = execution_dates
+        self.trigger_start_time = trigger_start_time
+        self.states = states or [TaskState.SUCCESS.value]
+        self.task_id = task_id
+        self.poll_interval = poll_interval
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        names = ("dag_id", "execution_dates", "trigger_start_time", "states", "poll_interval")
+        arguments = {name: getattr(self, name) for name in (*names, "task_id")}
+        return f"{_OLD_MODULE}.TaskStateTrigger", arguments
+
+    async def run(self) -> AsyncGenerator[TriggerEvent, None]:
+        wanted = WorkflowTrigger(
+            self.dag_id,
+            logical_dates=self.execution_dates,
+            external_task_ids=[self.task_id or ""],
+            allowed_states=self.states,
+        )
+        while time.time() < self.trigger_start_time.timestamp() + _TASK_STATE_SECONDS:
+            if status := await asyncio.to_thread(wanted._status):
+                yield TriggerEvent({"status": status})
+                return
+            await asyncio.sleep(self.poll_interval)
+        yield TriggerEvent({"status": "timeout"})
 
 
 def _find_runs(
