@@ -12,7 +12,7 @@ from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, Dialect
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
-from orchestrator.services.bundles import load_requests
+from orchestrator.services.bundles import asset_news, load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.records import Dag, LoadResult, Version
 from orchestrator.store.runs import assets, watchers
@@ -159,6 +159,7 @@ def _activate(
     """Point the bundle and its DAGs at this version."""
     queues = {dag.dag_id: dag.summary.queue for dag in known}
     loaded = {spec.dag_id: spec for spec in specs}
+    news = asset_news.new_assets(db, (spec for spec in specs if spec.dag_id not in taken))
     if known:
         watchers.delete_free(db, [dag.dag_id for dag in known])
     for dag_id, spec in sorted(loaded.items()):
@@ -175,6 +176,7 @@ def _activate(
                 watchers.add(db, dag_id, dag_version_id, spec.assets, queue)
     dags.set_absent(db, [dag.dag_id for dag in known if dag.present and dag.dag_id not in loaded])
     bundles.set_current_version(db, version.bundle_id, version.id)
+    asset_news.tell(db, news)
 
 
 def _follow_variables(

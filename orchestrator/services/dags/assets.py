@@ -14,6 +14,7 @@ from orchestrator.core.scheduling.asset_uris import spellings_of
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import conf_text
 from orchestrator.services.access import dag_access
+from orchestrator.services.bundles import asset_news
 from orchestrator.services.context import Cluster
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import asset_catalog, dags
@@ -93,6 +94,7 @@ def update(
             deaf = asset_access.barred(db, replace(event, team=team), None, asset.consumers)
             allowed |= asset.consumers - deaf
         reached = assets.record(db, event, only_for=allowed)
+        asset_news.tell_of_update(db, event, allowed)
         audit.record(db, caller.name, "update asset", asset.uri)
     missed = asset.consumers - reached - hidden
     return Updated(

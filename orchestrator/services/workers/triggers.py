@@ -29,6 +29,7 @@ from orchestrator.protocol.cluster.triggers import (
 )
 from orchestrator.protocol.deferral import Fired, Firing, Resumption
 from orchestrator.protocol.notices import Outcome
+from orchestrator.services.bundles import asset_news
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.store.cluster import receipts
@@ -124,7 +125,8 @@ def report_watcher_event(store: OpenStore, request: ReportWatcherEvent) -> None:
         now = current_time(db)
         for uri, name in names.items():
             update = AssetUpdate(name, uri, extra, secrets=tuple(request.secrets))
-            assets.record(db, AssetEvent(update, now, team=team))
+            event = AssetEvent(update, now, team=team)
+            asset_news.tell_of_update(db, event, assets.record(db, event))
         watchers.note_success(db, request.watcher)
 
 
