@@ -24,9 +24,6 @@ NAMES: dict[str, str] = {
     # Secrets backends
     "secrets secrets.base_secrets sdk.bases.secrets_backend _shared.secrets_backend.base "
     "sdk._shared.secrets_backend.base": f"{_BACKENDS}:BaseSecretsBackend",
-    "_shared.secrets_backend.base sdk._shared.secrets_backend.base": (
-        f"{_BACKENDS}:call_secrets_backend_method"
-    ),
     "secrets secrets.base_secrets": f"{_BACKENDS}:DEFAULT_SECRETS_SEARCH_PATH",
     "secrets sdk.execution_time.secrets": (
         f"{_BACKENDS}:DEFAULT_SECRETS_SEARCH_PATH_WORKERS=DEFAULT_SECRETS_SEARCH_PATH"
@@ -45,9 +42,6 @@ NAMES: dict[str, str] = {
     "configuration sdk.configuration": (
         f"{_BACKENDS}:get_custom_secret_backend,ensure_secrets_loaded,"
         "initialize_secrets_backends=ensure_secrets_loaded"
-    ),
-    "sdk.execution_time.supervisor": (
-        f"{_BACKENDS}:ensure_secrets_backend_loaded=ensure_secrets_loaded"
     ),
     # Object storage
     "sdk sdk.io sdk.io.path io.path": "authoring.extensions.storage.path:ObjectStoragePath",

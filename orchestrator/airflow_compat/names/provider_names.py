@@ -59,6 +59,12 @@ NAMES: dict[str, str] = {
         "authoring.templates.rendering:ResolveMixin=Resolvable"
     ),
     "utils.helpers sdk.definitions.context": f"{_HELPERS}:render_template_to_string",
+    "_shared.secrets_backend.base sdk._shared.secrets_backend.base": (
+        "authoring.config.secrets_backends:call_secrets_backend_method"
+    ),
+    "sdk.execution_time.supervisor": (
+        "authoring.config.secrets_backends:ensure_secrets_backend_loaded=ensure_secrets_loaded"
+    ),
     "utils.code_utils": f"{_HELPERS}:get_python_source",
     "utils.log.colored_log": f"{_HELPERS}:CustomTTYColoredFormatter",
     _PYTHON: "airflow_compat.shims.docker_script:_SERIALIZERS=SERIALIZERS",
