@@ -32,7 +32,8 @@ class AirflowModule(ModuleType):
         module, names = self.__name__, lookup.names_of(self.__name__)
         path = f"{module}.{name}"
         if name == "__all__":
-            return [each for each in names if each[0] != "_" and not _removed(module, each)]
+            offered = names if module in lookup.modules() else catalog.own_names(module)
+            return [each for each in offered if each[0] != "_" and not _removed(module, each)]
         if path == "airflow.__version__":
             return versions.for_caller()
         if name.startswith("__"):
@@ -93,6 +94,8 @@ def _versions_for(frame: FrameType) -> Sequence[Dialect]:
 
 def _is_constant(module: str, name: str) -> bool:
     """Whether the name's value may be cached. The others depend on which file asks."""
+    if name == "AIRFLOW_VAR_NAME_FORMAT_MAPPING":
+        return False
     return module not in (
         "airflow.settings",
         "airflow.configuration",

@@ -52,6 +52,11 @@ def names_in(module: str) -> set[str]:
     return found
 
 
+def own_names(module: str) -> list[str]:
+    """The names in a module, in the newest version that has it."""
+    return next((list(each[module]) for each in map(_modules, BOTH) if module in each), [])
+
+
 def definition_of(module: str, name: str, version: Dialect) -> Definition | None:
     """Follow a name to its definition. None if this version lacks the name."""
     modules = _modules(version)

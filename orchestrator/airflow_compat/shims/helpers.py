@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import jinja2
 
-from orchestrator.authoring import current
+from orchestrator.airflow_compat import versions
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.context.callables import determine_kwargs
 from orchestrator.authoring.states import TriggerRule, WeightRule
@@ -29,7 +29,9 @@ _CONTEXT_NAMES = (
 
 
 def _context_variables() -> dict[str, dict[str, str]]:
-    date = "execution_date" if current.dialect() is Dialect.AIRFLOW_2 else "logical_date"
+    date = (
+        "execution_date" if versions.dialect_for_caller() is Dialect.AIRFLOW_2 else "logical_date"
+    )
     return {
         f"AIRFLOW_CONTEXT_{name.upper()}": {
             "default": f"airflow.ctx.{name}",

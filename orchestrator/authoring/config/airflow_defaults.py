@@ -86,6 +86,8 @@ _DEFAULTS = {
     },
     "webserver": {
         "base_url": "http://localhost:8080",
+        "dag_default_view": "grid",
+        "dag_orientation": "LR",
         "default_ui_timezone": "UTC",
         "web_server_host": "0.0.0.0",
         "web_server_port": "8080",

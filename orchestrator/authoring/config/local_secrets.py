@@ -1,5 +1,6 @@
 """The secrets backend that reads JSON, YAML and .env files, afresh for each secret."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.core.connections import airflow_exports
 from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import Dialect
+
+_AS_IN_A_SHELL = re.compile(r"""^(["']).*\1$|\s#|\s$""")
 
 
 class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
@@ -35,7 +38,16 @@ class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
         return None if entry is None else _connection(conn_id, entry, self.connections_file)
 
     def get_variable(self, key: str, team_name: str | None = None) -> Any:
-        return load_variables(self.variables_file).get(key) if self.variables_file else None
+        if not self.variables_file:
+            return None
+        value = load_variables(self.variables_file).get(key)
+        if value and str(self.variables_file).endswith(".env") and _AS_IN_A_SHELL.search(value):
+            self.log.warning(
+                "In %s, the value of %r includes its quotes, comment or spaces, as in Airflow.",
+                self.variables_file,
+                key,
+            )
+        return value
 
     def get_config(self, key: str) -> str | None:
         return load_configs_dict(self.configs_file).get(key) if self.configs_file else None

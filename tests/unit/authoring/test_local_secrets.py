@@ -39,3 +39,9 @@ def test_a_bad_file_is_named_and_not_quoted(tmp_path, name, content, cause):
     with pytest.raises(AirflowException, match=cause) as raised:
         variable_in(tmp_path / name, content)
     assert name in str(raised.value) and "hidden" not in str(raised.value)
+
+
+@pytest.mark.parametrize("value", ['"Bern"', "Bern  # checked", "Bern "])
+def test_what_a_shell_would_strip_is_kept_as_in_airflow_with_a_warning(tmp_path, caplog, value):
+    assert variable_in(tmp_path / "v.env", f"city={value}".encode()) == value
+    assert "'city' includes its quotes" in caplog.text and "Bern" not in caplog.text
