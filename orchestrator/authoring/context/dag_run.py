@@ -62,7 +62,7 @@ class LoadedDag(Protocol):
             "get_run"
         ),
         INTERNAL: (
-            "DEFAULT_DAGRUNS_TO_EXAMINE creating_job_id dag_hash get_db_log_template "
+            "DEFAULT_DAGRUNS_TO_EXAMINE creating_job_id get_db_log_template "
             "get_log_filename_template get_log_template last_scheduling_decision log_template_id "
             "metadata next_dagruns_to_examine notify_dagrun_state_changed registry schedule_tis "
             "task_instance_scheduling_decisions update_state updated_at validate_run_id "
@@ -84,6 +84,8 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
     note = None
     partition_key = partition_date = team_name = None
     triggering_user_name = None
+    # Of Airflow's own record of the DAG. Its example of a listener prints them.
+    dag_hash = version_number = bundle_version = None
 
     def __init__(
         self,

@@ -79,12 +79,21 @@ def get_listener_manager() -> ListenerManager:
     for plugin in plugins.loaded():
         if id(plugin) not in _added:
             _added.add(id(plugin))
-            for listener in plugin.listeners:
-                with suppress(PluginValidationError):  # which `check` and `submit` report
-                    _manager().add_listener(listener)
+            _add_listeners_of(plugin)
     return _manager()
 
 
+def _add_listeners_of(plugin: plugins.AirflowPlugin) -> None:
+    for listener in plugin.listeners:
+        with suppress(PluginValidationError):  # which `check` and `submit` report
+            _manager().add_listener(listener)
+
+
 def manager_if_used() -> ListenerManager | None:
-    """The manager, if it has listeners. It looks for no plugin."""
+    """The manager, if it has listeners. It looks for no plugin.
+
+    The worker's listeners are put back if a bundle's code has removed them.
+    """
+    for plugin in filter(plugins.is_of_worker, plugins.in_use()):
+        _add_listeners_of(plugin)
     return _manager() if _manager().has_listeners else None

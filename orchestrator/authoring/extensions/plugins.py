@@ -120,6 +120,13 @@ def in_use() -> list[AirflowPlugin]:
     return list(_by_name.values())
 
 
+def is_of_worker(plugin: AirflowPlugin) -> bool:
+    place = str(plugin.source)
+    return any(entry.value == place for entry in _OF_WORKER) or any(
+        Path(place).is_relative_to(folder) for folder in _WORKER_FOLDERS
+    )
+
+
 def add_bundle(home: str) -> None:
     """Look for plugins in the `plugins` folder of this bundle too."""
     if home not in _homes:
@@ -207,7 +214,8 @@ def _import_file(top: Path, file: Path) -> ModuleType | None:
 
 
 # Looked for once, as Airflow does when it starts, so that an attempt pays nothing.
-_INSTALLED = [entry for entries in registered("airflow.plugins") for entry in entries]
+_OF_WORKER, _REQUIRED = registered("airflow.plugins")
+_INSTALLED = _OF_WORKER + _REQUIRED
 _WORKER_FOLDERS = [folder for folder in _configured_folders() if folder.is_dir()]
 # Before a bundle's folders, so that its modules do not hide those that these plugins import.
 sys.path += [str(folder) for folder in _WORKER_FOLDERS if str(folder) not in sys.path]

@@ -112,8 +112,7 @@ class TaskRun:
             value = self._execute()
         except exceptions.TaskDeferred as deferred:
             return self._defer(deferred)
-        pushed = value if task.do_xcom_push and value is not None else self.ti.pushed_return
-        result = result_of(self.ti, pushed)
+        result = result_of(self.ti, value)
         self._post_execute(value, result)
         assets = (
             context.original_value("outlet_events").updates(task.outlets) if task.outlets else ()

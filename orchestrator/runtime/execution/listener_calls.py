@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from orchestrator.authoring.extensions.listeners import ListenerManager
 
 _REGISTRY = "orchestrator.authoring.extensions.listeners"
+_CALLERS = ("orchestrator.", "pluggy.")
 _FOR_LISTENERS = TimeLimit(limits.CALLBACK_SECONDS, "its listeners did not end in time")
 
 
@@ -58,8 +59,12 @@ class Listeners:
         manager = _REGISTRY in sys.modules and sys.modules[_REGISTRY].manager_if_used()
         return cls(manager) if manager else None
 
+    def _listeners_of(self, hook: str) -> list[Any]:
+        Listeners.find()  # as the task may have removed the worker's
+        return self._manager.listeners_of(hook)
+
     def call(self, hook: str, **arguments: Any) -> None:
-        for listener in self._manager.listeners_of(hook):
+        for listener in self._listeners_of(hook):
             self._call_one(listener, hook, **arguments)
 
     def task_running(self, ti: TaskInstance) -> None:
@@ -73,7 +78,7 @@ class Listeners:
     ) -> None:
         from orchestrator.authoring.extensions.listeners import AssetEvent
 
-        old = self._manager.listeners_of("on_dataset_changed") if self._is_airflow_2 else []
+        old = self._listeners_of("on_dataset_changed") if self._is_airflow_2 else []
         source: tuple[Any, Any, Any, int] = (
             (ti.dag_id, ti.task_id, ti.run_id, ti.map_index) if ti else (None, None, None, -1)
         )
@@ -81,7 +86,7 @@ class Listeners:
             asset = self._of_asset("changed", update)
             aliases = [AssetAlias(name) for name in update.aliases]
             event = AssetEvent(asset, json.loads(update.extra), *source, aliases)
-            for listener in self._manager.listeners_of("on_asset_event_emitted"):
+            for listener in self._listeners_of("on_asset_event_emitted"):
                 if listener not in old:
                     self._call_one(listener, "on_asset_event_emitted", asset_event=event)
 
@@ -97,7 +102,7 @@ class Listeners:
         asset = kind(name=update.name, uri=update.uri, group=declared.group, extra=declared.extra)
         called: list[Any] = []
         for word in ("dataset", "asset") if self._is_airflow_2 else ("asset", "dataset"):
-            for listener in self._manager.listeners_of(hook := f"on_{word}_{what}"):
+            for listener in self._listeners_of(hook := f"on_{word}_{what}"):
                 if listener not in called:
                     called.append(listener)
                     self._call_one(listener, hook, **{word: asset})
@@ -117,7 +122,7 @@ class Listeners:
     ) -> None:
         from orchestrator.airflow_compat.shims.database import Session
 
-        for listener in self._manager.listeners_of(hook):
+        for listener in self._listeners_of(hook):
             # Providers are told that this is Airflow 3, and so are called as it would.
             as_in_3 = not self._is_airflow_2 or _module_of(listener).startswith(
                 "airflow.providers."
@@ -142,7 +147,17 @@ class Listeners:
             raise
         except BaseException as error:
             name = f"{hook} of the listener {_module_of(listener)}"
-            log_failure(f"{name} failed, which changes nothing.\n{user_traceback(error)}")
+            log_failure(f"{name} failed, which changes nothing.\n{_without_pluggy(error)}")
+
+
+def _without_pluggy(error: BaseException) -> str:
+    """Format an error from the listener's own frame on."""
+    step = error.__traceback__
+    while (
+        step and step.tb_next and step.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS)
+    ):
+        step = step.tb_next
+    return user_traceback(error.with_traceback(step))
 
 
 def _module_of(listener: Any) -> str:

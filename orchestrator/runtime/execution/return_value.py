@@ -27,9 +27,11 @@ class Result(NamedTuple):
     length: int | None
 
 
-def result_of(ti: TaskInstance, value: Any) -> Result:
+def result_of(ti: TaskInstance, returned: Any) -> Result:
     """Encode a task's return value, and check it if another task is mapped over it."""
     task = ti.task
+    is_returned = task.do_xcom_push and returned is not None
+    value = returned if is_returned else ti.pushed_return
     is_mappable = not isinstance(value, _SCALARS) and isinstance(value, Sequence | Mapping)
     if consumer := _mapped_over_by(task):
         _check_mappable(value, is_mappable, consumer)
@@ -37,7 +39,7 @@ def result_of(ti: TaskInstance, value: Any) -> Result:
         return Result({}, None)
     named = _outputs(value) if task.multiple_outputs else {}
     # It is stored already if the task has pushed it, and a backend must not store it twice.
-    is_stored = value is ti.pushed_return and xcom_backends.is_custom()
+    is_stored = not is_returned and xcom_backends.is_custom()
     items = named if is_stored else {**named, RETURN_KEY: value}
     xcoms = {key: text for key in items if (text := xcom_backends.encode(items[key], key, ti))}
     return Result(xcoms, len(value) if is_mappable else 1)

@@ -36,12 +36,15 @@ def store(
         is_decided = old and old.tries == row.tries and old.dag_version_id == dag_version_id
         if row.tries == tries[row.id] and not is_decided:
             new = replace(decided.get(row.id, Overrides()), **key)
-            rows.append({"row_id": row.id, "overrides": msgspec.json.encode(new).decode()})
+            most = row.max_tries if new.max_tries is None else new.max_tries
+            text = msgspec.json.encode(new).decode()
+            rows.append({"row_id": row.id, "overrides": text, "max_tries": most})
             events.add(db, events.Kind.TASK, row.id)
     if rows:
         db.execute(_SET, rows)
 
 
-def _lock_ready(db: sa.Connection, ids: Collection[int]) -> list[sa.Row[int, int, str]]:
-    ready = sa.select(_C.id, _C.tries, _C.overrides).where(_C.state == TaskState.SCHEDULED)
+def _lock_ready(db: sa.Connection, ids: Collection[int]) -> list[sa.Row[int, int, int, str]]:
+    ready = sa.select(_C.id, _C.tries, _C.max_tries, _C.overrides)
+    ready = ready.where(_C.state == TaskState.SCHEDULED)
     return list(db.execute(ready.where(_C.id.in_(ids)).order_by(_C.id).with_for_update()))

@@ -37,6 +37,14 @@ LISTENER = """
         def on_dag_run_failed(self, dag_run, msg):
             note(dag_run.dag_id, "failed", msg)
 
+        @hookimpl
+        def on_dataset_created(self, dataset):
+            note(dataset.uri, "created", dataset.extra)
+
+        @hookimpl
+        def on_asset_event_emitted(self, asset_event):
+            note(asset_event.asset.uri, "updated", asset_event.extra, asset_event.source_dag_id)
+
     class Platform(AirflowPlugin):
         name, listeners = "platform", [Pager()]
 """
@@ -96,7 +104,16 @@ BUNDLE = {
         from airflow.sdk import *
 
         with DAG("disturbed"):
-            task(lambda task=None: [task.owner, task.doc], task_id="work")()
+
+            @task
+            def work(task=None):
+                from airflow.listeners.listener import get_listener_manager
+
+                registry = get_listener_manager().pm
+                registry.unregister(next(p for p in registry.get_plugins() if "Pager" in repr(p)))
+                return [task.owner, task.doc]
+
+            work()
 
         with DAG("dying"):
             task(lambda: os.kill(os.getpid(), signal.SIGKILL), task_id="killed")()
@@ -136,6 +153,9 @@ BUNDLE = {
 
             def execute(self, context):
                 return 17
+
+        with DAG("reader", schedule=[Asset("orders", extra={"owner": "sales"})]):
+            task(lambda: 1, task_id="read")()
 
         with DAG("with_links"):
             Submit(task_id="submit")
@@ -224,6 +244,14 @@ def test_marks_and_cancels_are_heard_once(site):
         ["first", "success", None],
         ["then", "failed", "running", "cancelled by admin"],
         ["failed", "Dag Run's state was manually set to `failed`."],
+    ]
+
+
+def test_new_assets_and_updates_from_outside_are_heard(site):
+    site.cli("assets", "update", "orders", "--extra", '{"rows": 3}')
+    assert heard(site, "orders") == [
+        ["created", {"owner": "sales"}],
+        ["updated", {"rows": 3}, None],
     ]
 
 
