@@ -101,8 +101,10 @@ def _build(place: Path, requirements: Requirements, lock: str) -> None:
         *site.getsitepackages(),
         *([site.getusersitepackages()] if site.ENABLE_USER_SITE else []),
     ]
-    lines = (f"import site; site.addsitedir({folder!r})\n" for folder in ours)
+    lines = [f"import site; site.addsitedir({folder!r})\n" for folder in ours]
     site_packages = next(place.glob("lib/*/site-packages"))
+    for module in runtime_conflicts.leftover_modules(site_packages):
+        lines.append(f"import sys; sys.modules[{module!r}] = None\n")  # so that it is not found
     (site_packages / "zz_worker.pth").write_text("".join(lines))
     runtime_conflicts.refuse_conflicts(place / "bin/python", site_packages)
     (place / "ready").touch()

@@ -45,6 +45,24 @@ def refuse_conflicts(python: Path, site_packages: Path) -> None:
     )
 
 
+def leftover_modules(site_packages: Path) -> list[str]:
+    """The modules of the worker's version of a package that the bundle's version does not hide.
+
+    A namespace package, such as `opentelemetry`, is put together from both, and would mix them.
+    """
+    leftover: set[str] = set()
+    for package in metadata.distributions(path=[str(site_packages)]):
+        ours = next(iter(metadata.distributions(name=package.name)), None)
+        if ours and ours.version != package.version:
+            for top, inner in {file.parts[:2] for file in ours.files or () if file.parts[2:]}:
+                folder = site_packages / top
+                is_namespace = folder.is_dir() and not (folder / "__init__.py").exists()
+                is_module = top.isidentifier() and inner.isidentifier() and inner != "__pycache__"
+                if is_namespace and is_module and not (folder / inner).exists():
+                    leftover.add(f"{top}.{inner}")
+    return sorted(leftover)
+
+
 def _replacements(site_packages: Path) -> dict[str, set[str]]:
     """Describe each package that hides a different one of the worker's, with its modules."""
     found = {}
