@@ -13,6 +13,7 @@ from orchestrator.authoring.config.variables import Variable
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core import limits
 from orchestrator.core.spec.deadlines import DeadlineSpec, Reference
+from orchestrator.protocol.xcom_classes import stored_as
 
 _USUAL_RUNS = 10
 _LONGEST = timedelta(days=36_525)
@@ -97,6 +98,7 @@ class DagRunQueuedAtDeadline(BaseDeadlineReference):
     """Counts from when the run was made, or cleared."""
 
 
+@stored_as("FixedDatetimeDeadline")
 @dataclass
 class FixedDatetimeDeadline(BaseDeadlineReference):
     """Counts from one moment, for all runs."""
@@ -104,6 +106,7 @@ class FixedDatetimeDeadline(BaseDeadlineReference):
     _datetime: datetime
 
 
+@stored_as("AverageRuntimeDeadline")
 @dataclass
 class AverageRuntimeDeadline(BaseDeadlineReference):
     """Counts from when the run would end if it took as long as the latest that succeeded."""
@@ -161,6 +164,7 @@ def deadline_reference(deadline_reference_type: Any = None) -> Any:
     return register(deadline_reference_type) if is_class else register
 
 
+@stored_as("VariableInterval")
 @dataclass(frozen=True)
 class VariableInterval:
     """An interval whose seconds a Variable holds. It is read for each run."""
@@ -174,6 +178,7 @@ class VariableInterval:
             raise ValueError(f"The variable {self.key!r} must hold whole seconds.") from None
 
 
+@stored_as("DeadlineAlert")
 @dataclass
 class DeadlineAlert:
     """Calls back if a run has not succeeded by `interval` after `reference`."""

@@ -87,7 +87,11 @@ def _nothing_changes(scene):
 
 
 def post(cluster, token, body=b'[{"type": "Greet"}]', **headers):
-    headers = {"Authorization": f"Bearer {token}", wire.PROTOCOL_HEADER: "1", **headers}
+    headers = {
+        "Authorization": f"Bearer {token}",
+        wire.PROTOCOL_HEADER: str(wire.PROTOCOL),
+        **headers,
+    }
     answer = requests.post(cluster.url + wire.PATH, data=body, headers=headers, timeout=60)
     return answer.status_code, answer.json()["detail"] if not answer.ok else None
 
@@ -220,7 +224,8 @@ def test_an_oversized_message_is_refused_before_it_is_read(scene):
     head = f"POST {wire.PATH} HTTP/1.1\r\nHost: test\r\nAuthorization: Bearer {scene.token}\r\n"
     with socket.create_connection(("127.0.0.1", scene.cluster.port), timeout=60) as connection:
         connection.sendall(
-            f"{head}{wire.PROTOCOL_HEADER}: 1\r\nContent-Length: {2**32}\r\n\r\n".encode()
+            f"{head}{wire.PROTOCOL_HEADER}: {wire.PROTOCOL}\r\n"
+            f"Content-Length: {2**32}\r\n\r\n".encode()
         )
         assert b" 413 " in connection.recv(1000)
 

@@ -22,6 +22,7 @@ from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns
+from orchestrator.protocol.transport import Outbox
 from orchestrator.services.bundles import activation, load_requests
 from orchestrator.services.runs import backfilling, triggering
 from orchestrator.store import events
@@ -234,7 +235,7 @@ def test_a_backfill_that_races_a_catch_up_makes_no_second_run_of_a_date(database
     last, blocked = DATE + timedelta(days=3), "SELECT count(*) FROM pg_locks WHERE NOT granted"
     with ThreadPoolExecutor() as threads:
         with database.transaction() as catching_up:
-            make_due_runs(catching_up, dags.get(catching_up, "daily"), spec, last)
+            make_due_runs(catching_up, dags.get(catching_up, "daily"), spec, last, Outbox())
             made = threads.submit(backfilling.backfill, db, "daily", DATE, last, {}, dry_run=False)
             wait_for(lambda: made.done() or catching_up.exec_driver_sql(blocked).scalar())
         assert list(made.result().values()).count(None) == 2
