@@ -11,7 +11,7 @@ from orchestrator.config.airflow_settings import ignored
         ("LOGGING__REMOTE_LOGGING", "True", "s3://"),
         ("CORE__PARALLELISM", "4", "--slots"),
         ("CORE__EXECUTOR", "KubernetesExecutor", "queue="),
-        ("SMTP__SMTP_PASSWORD_SECRET", "mail", "no effect"),
+        ("SMTP__SMTP_PASSWORD_FILE", "mail", "no effect"),
         ("WEBSERVER__SECRET_KEY", "hunter2", "no effect"),
         ("COER__DEFAULT_TASK_RETRIES", "3", "Did you mean 'AIRFLOW__CORE__DEFAULT_TASK_RETRIES'"),
     ],
