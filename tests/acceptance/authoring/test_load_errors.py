@@ -80,7 +80,10 @@ FAULTS = {
     ),
     "old_provider": ("from airflow.hooks.postgres_hook import PostgresHook", "providers-postgres"),
     "contrib": ("from airflow.contrib.hooks.sftp_hook import SFTPHook", "providers add sftp"),
-    "subdag": ("from airflow.operators.subdag import SubDagOperator; SubDagOperator()", "TaskGroup"),
+    "subdag": (
+        "from airflow.operators.subdag import SubDagOperator; SubDagOperator()",
+        "TaskGroup",
+    ),
     "session": ("from airflow import settings\nsettings.Session().query(1)", "DagRun.find()"),
     "column": ("from airflow.models import DagRun\nDagRun.execution_date", "tables do not exist"),
     "helper_typo": ("import helprs", "Did you mean 'helpers'?"),

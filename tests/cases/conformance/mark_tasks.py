@@ -10,7 +10,9 @@ with DAG("mark_tasks", start_date=pendulum.datetime(2024, 1, 1), schedule_interv
     @task
     def mark(dag=None, run_id=None):
         def marked(task_id, state, **options):
-            altered = set_state(tasks=[dag.get_task(task_id)], run_id=run_id, state=state, **options)
+            altered = set_state(
+                tasks=[dag.get_task(task_id)], run_id=run_id, state=state, **options
+            )
             return sorted(ti.task_id for ti in altered)
 
         return [

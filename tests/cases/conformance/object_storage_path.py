@@ -14,7 +14,10 @@ with DAG("object_storage_path", start_date=pendulum.datetime(2024, 1, 1), schedu
         return {
             "text": [str(path), str(path.parent), str(path.with_suffix(".zst")), path.path],
             "names": [path.bucket, path.key, path.namespace, path.protocol, path.name, path.stem],
-            "equal": [path == named, path == ObjectStoragePath("s3://bucket/raw/2024/orders.csv.gz")],
+            "equal": [
+                path == named,
+                path == ObjectStoragePath("s3://bucket/raw/2024/orders.csv.gz"),
+            ],
             "again": str(ObjectStoragePath(path)),
         }
 
@@ -36,7 +39,9 @@ with DAG("object_storage_path", start_date=pendulum.datetime(2024, 1, 1), schedu
         (folder / "in" / "b.bin").move(folder / "moved.bin")
         (folder / "copy.txt").replace(folder / "renamed.txt")
         found = {
-            "files": sorted(p.path.removeprefix(folder.path) for p in folder.rglob("*") if p.is_file()),
+            "files": sorted(
+                p.path.removeprefix(folder.path) for p in folder.rglob("*") if p.is_file()
+            ),
             "top": sorted(p.name for p in folder.iterdir()),
             "sizes": [first.size(), first.stat().st_size, first.stat()["type"]],
             "text": [first.read_text(), first.read_block(4, 3).decode()],

@@ -7,7 +7,9 @@ from airflow import DAG
 from airflow.decorators import task
 from airflow.io.path import ObjectStoragePath
 
-with DAG("object_storage_path_v2", start_date=pendulum.datetime(2024, 1, 1), schedule_interval=None):
+with DAG(
+    "object_storage_path_v2", start_date=pendulum.datetime(2024, 1, 1), schedule_interval=None
+):
 
     @task
     def parts():
@@ -16,7 +18,10 @@ with DAG("object_storage_path_v2", start_date=pendulum.datetime(2024, 1, 1), sch
         return {
             "text": [str(path), str(path.parent), str(path.with_suffix(".zst")), path.path],
             "names": [path.key, path.protocol, path.name, path.stem],
-            "equal": [path == named, path == ObjectStoragePath("s3://bucket/raw/2024/orders.csv.gz")],
+            "equal": [
+                path == named,
+                path == ObjectStoragePath("s3://bucket/raw/2024/orders.csv.gz"),
+            ],
             "again": str(ObjectStoragePath(path)),
         }
 
@@ -38,7 +43,9 @@ with DAG("object_storage_path_v2", start_date=pendulum.datetime(2024, 1, 1), sch
         (folder / "in" / "b.bin").move(folder / "moved.bin")
         (folder / "copy.txt").replace(folder / "renamed.txt")
         found = {
-            "files": sorted(p.path.removeprefix(folder.path) for p in folder.rglob("*") if p.is_file()),
+            "files": sorted(
+                p.path.removeprefix(folder.path) for p in folder.rglob("*") if p.is_file()
+            ),
             "top": sorted(p.name for p in folder.iterdir()),
             "sizes": [first.size(), first.stat().st_size, first.stat()["type"]],
             "text": [first.read_text(), first.read_block(4, 3).decode()],

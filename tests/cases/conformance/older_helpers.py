@@ -24,7 +24,10 @@ with DAG("older_helpers", start_date=pendulum.datetime(2024, 1, 1), schedule_int
             date_range(START, START.add(days=2), delta="@daily"),
             date_range(START, num=-3, delta=timedelta(hours=12)),
             date_range(utc, num=2, delta=relativedelta(months=1)),
-            [round_time(utc.add(hours=hours), timedelta(days=1), utc) for hours in (-5, 11, 12, 80)],
+            [
+                round_time(utc.add(hours=hours), timedelta(days=1), utc)
+                for hours in (-5, 11, 12, 80)
+            ],
         ]
         return [[date.isoformat() for date in each] for each in found]
 
