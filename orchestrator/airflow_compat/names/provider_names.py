@@ -9,7 +9,6 @@ NAMES: dict[str, str] = {
     "sdk.providers_manager_runtime": (
         "authoring.config.installed_providers:ProvidersManagerTaskRuntime=ProvidersManager"
     ),
-    "sdk.observability.stats": f"{_SUPPORT}:Stats",
     "sdk.log utils.log.secrets_masker sdk.execution_time.secrets_masker": f"{_SUPPORT}:redact",
     "sdk.definitions._internal.types": "authoring.sentinel:SET_DURING_EXECUTION",
     "sdk.execution_time.timeout utils.timeout": "runtime.timeouts:timeout",

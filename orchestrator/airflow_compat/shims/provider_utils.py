@@ -57,16 +57,6 @@ MAX_XCOM_SIZE = limits.XCOM_BYTES
 md5 = partial(hashlib.md5, usedforsecurity=False)
 
 
-def _unrecorded(*args: Any, **kwargs: Any) -> None:
-    pass
-
-
-class Stats:
-    """A metrics client that sends nothing, as in an Airflow that has metrics off."""
-
-    incr = decr = gauge = timing = staticmethod(_unrecorded)
-
-
 class BaseAsyncOperator(BaseOperator):
     """The base of operators whose work is a coroutine, `aexecute`."""
 
