@@ -116,7 +116,9 @@ def own_entry(module, name, value):
         return {"value": value}
     written = assigned_in(module).get(name)
     if isinstance(written, ast.Constant) and name.isupper() and written.value is not None:
-        return {"value": value} if is_plain(value) and written.value == value else ""
+        is_message = " " in str(value) and not name.startswith("RESOURCE_")
+        if is_plain(value) and written.value == value and not is_message:
+            return {"value": value}
     return ""
 
 
