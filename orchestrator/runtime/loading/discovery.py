@@ -25,6 +25,7 @@ from orchestrator.runtime.loading import dialects
 from orchestrator.runtime.loading.airflowignore import IgnoreFiles
 
 _NESTED = "Only the DAG files at the top of a zip file load. Zip the files, not their folder."
+_MOST_NESTED_READ = 20
 _NOT_CODE = frozenset({"__pycache__", "node_modules", "site-packages"})
 # In a project folder, these stand beside `dags`, where Airflow would not look.
 _BESIDE_DAGS = frozenset({"plugins", "include", "config", "tests", "logs"})
@@ -57,8 +58,11 @@ def discover(job: Discover, safe_mode: bool | None = None) -> Discovered:
             )
         except OSError as error:
             errors.append(LoadError(file, None, f"The file cannot be read: {error.strerror}."))
-    archives = (path for path in found if path.suffix == ".zip" and _has_only_nested_dags(path))
-    warnings = (LoadWarning("zip-layout", _NESTED, bundle.relative(str(path))) for path in archives)
+    warnings = (
+        LoadWarning("zip-layout", problem, bundle.relative(str(path)))
+        for path in found
+        if path.suffix == ".zip" and (problem := _why_nothing_loads(path))
+    )
     return Discovered(files, tuple(errors), tuple(warnings))
 
 
@@ -89,20 +93,27 @@ def is_discoverable(bundle: Bundle, file: str, dialect: DialectChoice) -> bool:
 def _unzipped(paths: Iterable[Path]) -> Iterator[Path]:
     """The paths, with the Python files at the top of each zip file in its place."""
     for path in paths:
-        if path.suffix == ".zip":
-            yield from (member for member in zipped.python_files(path) if member.parent == path)
-        else:
+        if path.suffix != ".zip":
             yield path
+            continue
+        with suppress(OSError):  # it gets a warning
+            yield from (member for member in zipped.python_files(path) if member.parent == path)
 
 
-def _has_only_nested_dags(archive: Path) -> bool:
-    """Whether a folder of DAG files was zipped, in place of the files in it."""
-    members = zipped.python_files(archive)
-    if all(member.parent != archive for member in members):
-        with suppress(OSError):
-            nested = (member for member in members if member.parent.parent == archive)
-            return any(_mentions_dags(zipped.read_bytes(member)) for member in nested)
-    return False
+def _why_nothing_loads(archive: Path) -> str | None:
+    """Say if a zip file is damaged, or if a folder was zipped in place of the DAG files in it."""
+    try:
+        members = zipped.python_files(archive)
+    except OSError as error:
+        return f"No DAG is loaded from it: {error.strerror}."
+    if any(member.parent == archive for member in members):
+        return None
+    packages = {member.parent for member in members if member.name == "__init__.py"}
+    nested = (m for m in members if m.parent.parent == archive and m.parent not in packages)
+    with suppress(OSError):
+        if any(_mentions_dags(zipped.read_bytes(m)) for m in islice(nested, _MOST_NESTED_READ)):
+            return _NESTED
+    return None
 
 
 def _mentions_dags(source: bytes) -> bool:

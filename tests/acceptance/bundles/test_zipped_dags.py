@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import tracemalloc
 import zipfile
 
 import pytest
 from support.command import CASES
+
+from orchestrator.bundle import zipped
 
 DAG = "from airflow.sdk import DAG\nimport helper\nwith DAG(helper.NAME): pass\n"
 
@@ -44,7 +47,9 @@ def test_each_has_its_own_helpers_and_a_fault_has_its_line(orchestrator, tmp_pat
         zip_of(tmp_path / f"{name}.zip", {"etl.py": DAG, "helper.py": f"NAME = {name!r}"})
     zip_of(tmp_path / "broken.zip", {"etl.py": DAG, "helper.py": "\nNAME = nothing"})
     zip_of(tmp_path / "folder.zip", {"dags/etl.py": DAG})
-    (tmp_path / "data.zip").write_text("no zip file at all")
+    zip_of(tmp_path / "library.zip", {"tools/__init__.py": "", "tools/make.py": DAG})
+    zip_of(tmp_path / "many.zip", {f"{number}.py": "" for number in range(1001)})
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "one.zip").read_bytes()[:-30])
     report = orchestrator("check", tmp_path, "--json", code=2).json
     assert {name: dag["file"] for name, dag in report["dags"].items()} == {
         "one": "one.zip/etl.py",
@@ -53,4 +58,19 @@ def test_each_has_its_own_helpers_and_a_fault_has_its_line(orchestrator, tmp_pat
     assert [(each["file"], each["line"]) for each in report["errors"]] == [
         ("broken.zip/helper.py", 2)
     ]
-    assert ("zip-layout", "folder.zip") in [(w["code"], w["file"]) for w in report["warnings"]]
+    warned = [each["file"] for each in report["warnings"] if each["code"] == "zip-layout"]
+    assert sorted(warned) == ["cut.zip", "folder.zip", "many.zip"]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_file_that_understates_its_size_is_not_unpacked(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "bomb.zip", "w", method) as archive:
+        archive.writestr("etl.py", bytes(5_000_000))
+        archive.getinfo("etl.py").file_size = 10
+    tracemalloc.start()
+    try:
+        with pytest.raises(OSError, match=r"cannot be unpacked|Deflate"):
+            zipped.read_bytes(tmp_path / "bomb.zip" / "etl.py")
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
