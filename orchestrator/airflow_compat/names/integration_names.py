@@ -71,6 +71,21 @@ NAMES: dict[str, str] = {
         "authoring.assets.access:AssetAccessControl"
     ),
     "lineage.entities": f"{_SHIMS}.lineage_entities:File,Table,Column,Tag,User",
+    # Stores of logs
+    "config_templates.airflow_local_settings": (
+        f"{_SHIMS}.logging_config:DEFAULT_LOGGING_CONFIG,BASE_LOG_FOLDER,LOG_LEVEL,LOG_FORMAT,"
+        "REMOTE_TASK_LOG,DEFAULT_REMOTE_CONN_ID"
+    ),
+    "logging.remote logging_config _shared.logging.remote sdk._shared.logging.remote": (
+        f"{_SHIMS}.logging_config:RemoteLogIO,RemoteLogStreamIO=RemoteLogIO"
+    ),
+    # Classes that code asks `isinstance` about
+    "models.xcom_arg sdk.definitions.xcom_arg": (
+        "authoring.tasks.xcom_arg:MapXComArg,ZipXComArg,ConcatXComArg"
+    ),
+    "template.templater sdk.definitions._internal.templater": (
+        "authoring.templates.rendering:LiteralValue=literal"
+    ),
     # Helpers
     "api.common.mark_tasks api.common.experimental.mark_tasks": (
         f"{_SHIMS}.mark_tasks:set_state,set_dag_run_state_to_success,set_dag_run_state_to_failed"

@@ -14,6 +14,7 @@ _UNMOVED = (
     "airflow_compat.shims.decorators",
     "airflow_compat.shims.helpers",
     "airflow_compat.shims.lineage_entities",
+    "airflow_compat.shims.logging_config",
     "airflow_compat.shims.mark_tasks",
     "airflow_compat.shims.rendered_fields",
     "airflow_compat.shims.secrets_masker",

@@ -60,6 +60,18 @@ print(ID_LEN, isinstance(1, (Model, str)), issubclass(Mine, Model), same is Task
     assert run(text) == "250 False True True True cli"
 
 
+def test_a_class_that_we_have_is_no_stand_in_to_isinstance(run):
+    text = """
+from airflow.sdk import DAG, literal, task
+from airflow.sdk.definitions._internal.templater import LiteralValue
+from airflow.sdk.definitions.xcom_arg import MapXComArg
+with DAG("etl"):
+    print(isinstance(task(lambda: [], task_id="t")().map(str), MapXComArg),
+          isinstance(literal(""), LiteralValue))
+"""
+    assert run(text) == "True True"
+
+
 @pytest.mark.parametrize(
     ("use", "named"),
     [
