@@ -34,7 +34,7 @@ class LocalFilesystemBackend(BaseSecretsBackend, LoggingMixin):
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
         if not self.connections_file:
             return None
-        entry = _entries(self.connections_file).get(conn_id)
+        entry = _entries(self.connections_file, of_connections=True).get(conn_id)
         return None if entry is None else _connection(conn_id, entry, self.connections_file)
 
     def get_variable(self, key: str, team_name: str | None = None) -> Any:
@@ -65,7 +65,8 @@ def load_configs_dict(file_path: str) -> dict[str, Any]:
 
 
 def load_connections_dict(file_path: str) -> dict[str, Connection]:
-    return {key: _connection(key, entry, file_path) for key, entry in _entries(file_path).items()}
+    entries = _entries(file_path, of_connections=True)
+    return {key: _connection(key, entry, file_path) for key, entry in entries.items()}
 
 
 def _connection(conn_id: str, entry: object, file: str) -> Connection:
@@ -80,10 +81,12 @@ def _only(entry: object) -> object:
     return entry[0] if isinstance(entry, list) and len(entry) == 1 else entry
 
 
-def _entries(file: str) -> dict[str, Any]:
+def _entries(file: str, *, of_connections: bool = False) -> dict[str, Any]:
     path = Path(file).expanduser().absolute()
     try:
-        return airflow_exports.parse_entries(path.read_bytes(), str(path))
+        return airflow_exports.parse_entries(
+            path.read_bytes(), str(path), of_connections=of_connections
+        )
     except OSError as error:
         raise AirflowException(f"{path} cannot be read: {error.strerror}.") from None
     except BadInput as error:

@@ -11,7 +11,7 @@ from orchestrator.core.records import ConnectionRecord
 
 
 def parse_connections(data: bytes, file_name: str) -> list[ConnectionRecord]:
-    entries = parse_entries(data, file_name)
+    entries = parse_entries(data, file_name, of_connections=True)
     return [parse_connection(conn_id, entry, file_name) for conn_id, entry in entries.items()]
 
 
@@ -38,16 +38,18 @@ def _variable(entry: Any) -> tuple[str, str | None]:
     return value, description
 
 
-def parse_entries(data: bytes, file_name: str) -> dict[str, Any]:
+def parse_entries(data: bytes, file_name: str, *, of_connections: bool = False) -> dict[str, Any]:
     """Return what a JSON, YAML or .env file has for each id or key."""
     try:
         text = data.decode(json.detect_encoding(data))  # PowerShell writes UTF-16
     except UnicodeDecodeError:
         raise BadInput(f"{file_name} is not UTF-8 text.") from None
     extension = PurePath(file_name).name.rpartition(".")[2].lower()
-    read = {"yaml": _read_yaml, "yml": _read_yaml, "env": _read_env}.get(extension, _read_json)
     try:
-        entries = read(text, file_name)
+        if extension in ("yaml", "yml"):
+            entries = _read_yaml(text, file_name, of_connections)
+        else:
+            entries = (_read_env if extension == "env" else _read_json)(text, file_name)
     except RecursionError:
         raise BadInput(f"{file_name} is nested too deeply.") from None
     if not isinstance(entries, dict):
@@ -64,16 +66,30 @@ def _read_json(text: str, file_name: str) -> object:
         ) from None
 
 
-def _read_yaml(text: str, file_name: str) -> object:
+def _read_yaml(text: str, file_name: str, of_connections: bool) -> object:
     import yaml
 
     try:
-        return yaml.safe_load(text)
+        loader = yaml.SafeLoader(text)
+        if (document := loader.get_single_node()) is None:
+            return None
+        if of_connections:
+            _keep_text_as_written(document)
+        return loader.construct_document(document)
     except (yaml.YAMLError, ValueError) as error:
         # The error's own text quotes the file, secrets and all.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
         raise BadInput(f"{file_name} is not valid YAML{where}.") from None
+
+
+def _keep_text_as_written(document: Any) -> None:
+    """YAML would take a password such as 012345 for an octal number, and a login `no` for False."""
+    entries = (entry for _, entry in document.value) if document.id == "mapping" else ()
+    for name, value in (field for each in entries if each.id == "mapping" for field in each.value):
+        is_scalar = value.id == "scalar" and not value.tag.endswith(":null")
+        if is_scalar and name.value in connection_uri.TEXT_FIELDS:
+            value.tag = "tag:yaml.org,2002:str"
 
 
 def _read_env(text: str, file_name: str) -> object:

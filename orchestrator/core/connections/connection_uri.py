@@ -17,8 +17,8 @@ from orchestrator.core.records import ConnectionRecord
 _WHOLE_EXTRA = "__extra__"
 _TYPE = re.compile(r"[\w+.-]*")
 _COMMENT = re.compile(r"\s#")
-_TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
-_FIELDS = (*_TEXT_FIELDS, "port", "extra", "extra_dejson", "uri", "conn_id")
+TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
+_FIELDS = (*TEXT_FIELDS, "port", "extra", "extra_dejson", "uri", "conn_id")
 _IGNORED_FIELDS = ("id", "is_encrypted", "is_extra_encrypted", "team_name", "get_uri")
 
 
@@ -71,7 +71,7 @@ def from_json(conn_id: str, source: str | Mapping[str, Any]) -> ConnectionRecord
         if name not in _FIELDS + _IGNORED_FIELDS:
             hint = did_you_mean(str(name), _FIELDS)
             raise BadInput(f"The connection {conn_id!r} has an unknown field {name!r}.{hint}")
-    text = {name: None if fields.get(name) is None else str(fields[name]) for name in _TEXT_FIELDS}
+    text = {name: None if fields.get(name) is None else str(fields[name]) for name in TEXT_FIELDS}
     if fields.get("uri"):
         return replace(from_uri(conn_id, str(fields["uri"])), description=text["description"])
     text["conn_type"] = _normal_type(text["conn_type"])

@@ -45,3 +45,12 @@ def test_a_bad_file_is_named_and_not_quoted(tmp_path, name, content, cause):
 def test_what_a_shell_would_strip_is_kept_as_in_airflow_with_a_warning(tmp_path, caplog, value):
     assert variable_in(tmp_path / "v.env", f"city={value}".encode()) == value
     assert "'city' includes its quotes" in caplog.text and "Bern" not in caplog.text
+
+
+def test_a_connection_in_yaml_has_its_text_as_written(tmp_path):
+    (file := tmp_path / "c.yaml").write_text(
+        "shop: {login: no, password: 012345, schema: null, port: 1, extra: {retries: 2}}"
+    )
+    shop = LocalFilesystemBackend(connections_file_path=str(file)).get_connection("shop")
+    assert (shop.login, shop.password, shop.schema) == ("no", "012345", None)
+    assert shop.extra_dejson == {"retries": 2}
