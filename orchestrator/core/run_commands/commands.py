@@ -52,6 +52,8 @@ class Mark(_Command, frozen=True):
 class Cancel(_Command, frozen=True):
     """Stop the run and fail it, once the teardowns that it owes have run."""
 
+    once: bool = False  # it leaves alone a run that has failed, or is running those teardowns
+
 
 RunCommand = Clear | Mark | Cancel
 

@@ -105,11 +105,13 @@ class RunChange:
         self._revise(chosen)
         self.marked, self._released = chosen, self._going_on_below(chosen)
 
-    def cancel(self, actor: str) -> None:
+    def cancel(self, actor: str, *, once: bool = False) -> None:
         """Fail what has not ended, except for the teardowns that the run owes.
 
         The run stays open for its teardowns, unless it has been cancelled before.
         """
+        if once and (self.cancelled_by or self.run.state is RunState.FAILED):
+            return
         if self.run.state not in OPEN_RUN_STATES:
             raise Conflict(f"The run has already ended: {self.run.state}.")
         reason = f"cancelled by {actor}"

@@ -179,7 +179,7 @@ class ParamSpec(Struct, frozen=True, omit_defaults=True):
     default: Any = None
     schema: dict[str, Any] = {}  # JSON Schema
     description: str | None = None
-    is_secret: bool = False  # its default holds a secret, so no form shows it
+    is_secret: bool = False  # its default holds a secret: no form shows it, and a spec masks it
 
 
 class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -24,6 +24,8 @@ def check_conf(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None
     for name, param in params.items():
         if name not in conf and not param.has_default:
             raise BadInput(f"The param {name!r} has no default, so the run's conf must give it.")
+        if name not in conf and param.is_secret:  # only the task has its default
+            continue
         if violation := schema_violation(conf.get(name, param.default), param.schema):
             raise BadInput(f"The param {name!r} is not valid: {violation}")
 

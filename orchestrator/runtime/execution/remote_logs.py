@@ -76,7 +76,7 @@ def _upload(store: Any, file: Path, path: str, ti: Any) -> bool:
     local = file.parent / "logs" / path
     local.parent.mkdir(parents=True, exist_ok=True)
     file.rename(local)
-    store.upload(local, ti)
+    store.upload(path, ti)  # as in Airflow, from the folder of logs
     if not local.exists():
         return True
     return local.read_text(encoding="utf-8").strip() in _read(store, path, ti)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.bundle import zipped
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
@@ -20,8 +21,7 @@ from orchestrator.store.bundles.records import Version
 # Only code: a bundle's other files may hold data or settings that a viewer should not read.
 _SUFFIXES = (".py", ".sql")
 _LARGEST_FILE = 500_000
-_LARGEST_ZIP = 10_000_000
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_ZIPS_BYTES = 10_000_000  # together, as they are all held in memory
 
 
 class SourceFiles:
@@ -46,21 +46,25 @@ class SourceFiles:
         holder, member = self._members[name]
         if member.file_size > _LARGEST_FILE:
             return f"# This file is too large to show: {member.file_size:,} bytes."
-        return holder.read(member).decode("utf-8-sig", errors="replace")
+        try:
+            return zipped.read_member(holder, member).decode("utf-8-sig", errors="replace")
+        except OSError as error:
+            return f"# This file cannot be shown: {error.strerror}."
 
 
 def _with_zipped_dags(
     archive: zipfile.ZipFile,
 ) -> Iterator[tuple[str, zipfile.ZipFile, zipfile.ZipInfo]]:
     """Each file with its path and its archive, and the Python files at the top of zip files."""
+    room = _ZIPS_BYTES
     for member in archive.infolist():
         yield member.filename, archive, member
-        if member.filename.endswith(".zip") and member.file_size <= _LARGEST_ZIP:
-            with suppress(zipfile.BadZipFile):
-                inner = zipfile.ZipFile(io.BytesIO(archive.read(member)))
+        if member.filename.endswith(".zip") and member.file_size <= room:
+            room -= member.file_size
+            with suppress(OSError), zipped.faults_as_os_errors():
+                inner = zipfile.ZipFile(io.BytesIO(zipped.read_member(archive, member)))
                 for each in inner.infolist():
-                    is_plain = each.compress_type in _METHODS and not each.flag_bits & 1
-                    if is_plain and each.filename.endswith(".py") and "/" not in each.filename:
+                    if each.filename.endswith(".py") and "/" not in each.filename:
                         yield f"{member.filename}/{each.filename}", inner, each
 
 

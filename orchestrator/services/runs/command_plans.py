@@ -76,7 +76,7 @@ class Plan:
             case Mark():
                 self.own.change.mark(command, actor)
             case Cancel():
-                self.own.change.cancel(actor)
+                self.own.change.cancel(actor, once=command.once)
         linked = tuple(
             LinkedRun(run.info.dag_id, run.info.run_id, change.effects().tasks)
             for run, change in self
