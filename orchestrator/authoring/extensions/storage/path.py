@@ -1,5 +1,6 @@
 """`ObjectStoragePath`: pathlib's interface to a file or an object, reached by a connection."""
 
+import glob
 import re
 import shutil
 import stat
@@ -124,7 +125,10 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
 
     @property
     def key(self) -> str:
-        return self._url.path.lstrip("/")
+        """All of it, though a URL would end at a `#` or a `?`."""
+        if not self.bucket:
+            return self._url.path.lstrip("/")
+        return str(self.__wrapped__).partition(f"://{self.bucket}")[2].lstrip("/")
 
     @property
     def namespace(self) -> str:
@@ -170,7 +174,9 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
     def copy(self, dst: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
         target = _as_path(dst)
         _note_lineage(self, target)
-        if self.samestore(target):
+        if self._looks_like_a_pattern():
+            self._stream_to(target / self.name if target.is_dir() else target)
+        elif self.samestore(target):
             self.fs.copy(self.path, target.path, recursive=recursive, **options)
         elif self.protocol in _LOCAL:
             target.fs.put(self.path, target.path, recursive=recursive, **options)
@@ -184,16 +190,31 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
             for name in self.fs.find(self.path, **options):
                 self.with_segments(f"{self.protocol}://{name}")._stream_to(target, into=True)
 
+    def _looks_like_a_pattern(self) -> bool:
+        """Whether it is a file such as `orders[1].csv`, for which fsspec would take others."""
+        return glob.has_magic(self.path) and self.is_file()
+
+    def _is_also(self, other: "ObjectStoragePath") -> bool:
+        """Whether both name one object, perhaps through two connections."""
+        if (self.protocol, self.path) != (other.protocol, other.path):
+            return self.protocol in _LOCAL and other.protocol in _LOCAL and self.path == other.path
+        return other.exists() and self.fs.info(self.path) == other.fs.info(other.path)
+
     def _stream_to(self, target: "ObjectStoragePath", into: bool = False, **options: Any) -> None:
         """Copy between two remote stores. In a folder it keeps its whole key, as in Airflow."""
         if into or not target.key or target.key.endswith("/") or target.is_dir():
             target = target / self.key
+        if self._is_also(target):
+            raise shutil.SameFileError(f"{self} and {target} are the same file.")
         with self.open("rb") as source, target.open("wb") as sink:
             shutil.copyfileobj(source, sink, **options)
 
     def move(self, path: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
         target = _as_path(path)
-        if self.samestore(target):
+        if self._looks_like_a_pattern():
+            self.copy(target)
+            self.fs.rm_file(self.path)
+        elif self.samestore(target):
             self.fs.move(self.path, target.path, recursive=recursive, **options)
             _note_lineage(self, target)
         elif self.is_dir() and not recursive:
