@@ -12,6 +12,7 @@ from orchestrator.protocol.questions import CancelRun, MarkTasks
 
 _MARKS = ("success", "failed", "skipped")
 _FINISHED = (*_MARKS, "upstream_failed", "removed")
+_Choice = tuple[str, int | None]  # a task's id, and a map index or None for all
 
 
 def set_state(
@@ -43,13 +44,15 @@ def set_state(
         chosen |= {(i, None) for task, _ in pairs for i in task.get_flat_relative_ids(is_up)}
     altered = []
     for run in _runs(_run(dag_ids.pop(), run_id, execution_date), past, future):
-        instances = [
-            ti
-            for ti in run.get_task_instances()
-            if ti.state != state and chosen & {(ti.task_id, None), (ti.task_id, ti.map_index)}
-        ]
-        if commit:
-            _mark(run, instances, chosen, state)
+        present = run.get_task_instances()
+        instances = [ti for ti in present if ti.state != state and _entry_for(ti, chosen)]
+        if commit and not present:  # the run is queued, and marking gives it its instances
+            _mark(run, chosen, state)
+            instances = [ti for ti in run.get_task_instances() if _entry_for(ti, chosen)]
+        elif commit:
+            _mark(run, set(filter(None, (_entry_for(ti, chosen) for ti in instances))), state)
+            for ti in instances:
+                ti.state = state
         altered += instances
     return altered
 
@@ -93,15 +96,16 @@ def _runs(run: DagRun, past: bool, future: bool) -> Iterator[DagRun]:
                 yield other
 
 
-def _mark(
-    run: DagRun, instances: list[Any], chosen: set[tuple[str, int | None]], state: str
-) -> None:
+def _entry_for(ti: Any, chosen: set[_Choice]) -> _Choice | None:
+    return next(filter(chosen.__contains__, [(ti.task_id, None), (ti.task_id, ti.map_index)]), None)
+
+
+def _mark(run: DagRun, chosen: set[_Choice], state: str) -> None:
     """One command takes all whole tasks, so that none starts because another has been marked."""
     mark_as: Any = _MARKS[_MARKS.index(state)]  # as plain text, not an enum's member
     by_index = defaultdict(set)
-    for ti in instances:
-        by_index[None if (ti.task_id, None) in chosen else ti.map_index].add(ti.task_id)
-        ti.state = state
+    for task_id, index in chosen:
+        by_index[index].add(task_id)
     for index, task_ids in by_index.items():
         mark = MarkTasks(run.dag_id, run.run_id, tuple(sorted(task_ids)), index, mark_as)
         current.supervisor().ask(mark)

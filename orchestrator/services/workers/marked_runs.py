@@ -38,7 +38,7 @@ def _write(store: OpenStore, asker: Asker, request: ChangeRun) -> int:
         raise NotFound(f"DAG {change.dag_id!r} has no run {change.run_id!r}.")
     own = runs.lookup_pk(db, asker.run_pk) if asker.run_pk else None
     actor = f"{own.info.dag_id}/{own.info.run_id}" if own else "a test"
-    command: RunCommand = Cancel()
+    command: RunCommand = Cancel(once=True)  # each failing task's callback may ask
     if isinstance(change, MarkTasks):
         command = Mark(Selection(change.task_ids, change.map_index), TaskState(change.state))
     target = f"{change.dag_id}/{change.run_id}"

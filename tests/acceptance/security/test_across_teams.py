@@ -18,15 +18,18 @@ CONSUMER = """
 """
 CANCELS = """
     from airflow import DAG
-    from airflow.api.common.mark_tasks import set_dag_run_state_to_failed
+    from airflow.api.common.mark_tasks import set_dag_run_state_to_failed, set_state
     from airflow.decorators import task
     from airflow.sensors.python import PythonSensor
-    with DAG("{0}_waits", schedule_interval=None):
-        PythonSensor(task_id="wait", python_callable=bool, mode="reschedule")
+    with DAG("{0}_waits", schedule_interval=None, max_active_runs=1):
+        wait = PythonSensor(task_id="wait", python_callable=bool, mode="reschedule")
     with DAG("{0}_cancels", schedule_interval=None):
         @task
         def cancel():
-            set_dag_run_state_to_failed(dag=DAG("marks_a_waits"), run_id="first", commit=True)
+            if wait.dag_id == "marks_a_waits":
+                assert set_state(tasks=[wait], run_id="queued", commit=True)
+            for _ in range(2):
+                set_dag_run_state_to_failed(dag=DAG("marks_a_waits"), run_id="first", commit=True)
         cancel()
 """
 
@@ -50,7 +53,9 @@ def test_a_task_can_fail_a_run_of_its_own_team_only(cluster, tmp_path):
     for team in ("marks_a", "marks_b"):
         cluster.submit(write(tmp_path / f"{team}.py", CANCELS.format(team)), "--team", team)
     waiting = cluster.trigger("marks_a_waits", run_id="first")
+    waiting.wait_for("wait", state="up_for_reschedule")
+    queued = cluster.trigger("marks_a_waits", run_id="queued")
     assert "marks_a" in cluster.trigger("marks_b_cancels").wait()["tasks"]["cancel"]["reason"]
     assert waiting.show()["ended_at"] is None
     assert cluster.trigger("marks_a_cancels").wait()["state"] == "success"
-    assert waiting.wait()["state"] == "failed"
+    assert (waiting.wait()["state"], queued.wait()["state"]) == ("failed", "success")
