@@ -32,14 +32,22 @@ def masked_conf(masker: Masker, conf: dict[str, Any]) -> MaskedValue | None:
 
 
 def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
-    """Mask, in its docs, params and errors, the secrets that a file was given as it loaded."""
+    """Mask, in its docs, params and messages, the secrets that a file was given as it loaded.
+
+    A task takes its params from its own load of the file, and checks them against all of a schema.
+    """
 
     def hide(text: str | None) -> str | None:
         return text and masker.hide(text)
 
+    def has_secret(value: Any) -> bool:
+        return bool(masker.found_in_json(json.dumps(value)))
+
     def masked_param(param: ParamSpec) -> ParamSpec:
-        is_secret = bool(masker.found_in_json(json.dumps(param.default)))
-        return replace(param, description=hide(param.description), is_secret=is_secret)
+        if has_secret(param.default):
+            param = replace(param, default=_masked(masker, param.default), is_secret=True)
+        schema = {keyword: rule for keyword, rule in param.schema.items() if not has_secret(rule)}
+        return replace(param, schema=schema, description=hide(param.description))
 
     def masked_dag(spec: DagSpec) -> DagSpec:
         return replace(
@@ -51,7 +59,9 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
         )
 
     errors = tuple(replace(error, message=masker.hide(error.message)) for error in report.errors)
-    return replace(report, dags=tuple(map(masked_dag, report.dags)), errors=errors)
+    warnings = tuple(replace(each, message=masker.hide(each.message)) for each in report.warnings)
+    dags = tuple(map(masked_dag, report.dags))
+    return replace(report, dags=dags, errors=errors, warnings=warnings)
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:

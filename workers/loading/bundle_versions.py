@@ -89,7 +89,9 @@ def refresh_files(
             kept = (spec for spec in known.values() if spec.dag_id in plan.other_queues_dags)
             ours = (spec for spec in report.dags if spec.dag_id not in plan.other_queues_dags)
             if any_changed(known, by_id(specs := (*kept, *ours))):
-                changed[file] = replace(report, dags=specs)
+                errors[file] = _backend_outage(report)
+                if errors[file] is None:
+                    changed[file] = replace(report, dags=specs)
     return FilesRefreshed(
         plan,
         errors=errors,
@@ -98,3 +100,9 @@ def refresh_files(
         libraries=loaded.libraries,
         variables_read=loaded.variables_read,
     )
+
+
+def _backend_outage(report: LoadReport) -> str | None:
+    """Why a load's changes cannot be trusted: it may have had a default in place of a secret."""
+    failures = (each.message for each in report.warnings if each.code == "secrets-backend")
+    return next((f"{failure} That load's changes are not taken." for failure in failures), None)

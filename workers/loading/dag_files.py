@@ -93,7 +93,9 @@ def load_files(
         search = _LoadJob(context, python, Discover(str(root), target, dialect, dialects))
         if not isinstance(search.result, Discovered):
             return LoadedBundle.failed(target, f"Looking for DAG files failed: {search.ending}.")
-        found = search.result
+        said = LoadReport(errors=search.result.errors, warnings=search.result.warnings)
+        said = masked_report(search.requests.masker, said)  # plugins have loaded there
+        found = replace(search.result, errors=said.errors, warnings=said.warnings)
 
     def parse(file: str) -> _LoadJob:
         return _LoadJob(context, python, Parse(Source(str(root), file, found.files[file])))

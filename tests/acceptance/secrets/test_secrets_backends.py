@@ -94,6 +94,22 @@ def test_the_next_task_sees_a_rotated_secret_that_is_never_shown_or_stored(site)
         assert "-number-" not in rows and b"-number-".hex() not in rows, table
 
 
+def test_an_outage_does_not_leave_a_run_green_without_its_tasks(site, tmp_path):
+    text = """
+        from airflow.sdk import DAG, Variable, task
+        with DAG("tables", default_args={"queue": "tables"}):
+            for name in ["start", *Variable.get("tables", ["none"])]:
+                task(lambda: None, task_id=name)()
+    """
+    store = write(tmp_path / "store.json", '{"tables": ["orders"]}')
+    cluster = site.cluster.with_workers("worker", queues="default,tables", **local(store))
+    cluster.submit(write(tmp_path / "tables.py", text))
+    store.unlink()
+    run = cluster.trigger("tables").wait()
+    assert (run["state"], sorted(run["tasks"])) == ("failed", ["orders", "start"])
+    assert "store.json cannot be read" in cluster.cli("dags", "list", "--json").out
+
+
 def test_the_workers_backend_comes_first_and_the_other_after_the_environment(new_folder):
     body = "def read(): return [Variable.get(key) for key in 'abc']"
     folder = new_folder(
@@ -142,5 +158,15 @@ def test_wrong_arguments_stop_the_load(new_folder, arguments, cause):
 
 def test_a_file_that_loads_without_its_backend_gets_a_warning(new_folder):
     folder = new_folder({"region.py": READS_REGION + "Variable.get('size', 1)\n"})
-    (warning,) = folder.check(code=0, **local(folder.path / "gone.json"))["warnings"]
+    environment = local(folder.path / "open-sesame" / "gone.json", AIRFLOW_VAR_TOKEN="open-sesame")
+    (warning,) = folder.check(code=0, **environment)["warnings"]
+    assert "open-sesame" not in warning["message"]
     assert warning["code"] == "secrets-backend" and "gone.json cannot be read" in warning["message"]
+
+
+def test_the_warning_of_a_broken_plugin_has_no_secret(new_folder):
+    plugin = "from airflow.sdk import Variable\nraise OSError(Variable.get('api_token'))"
+    files = {"dags/region.py": READS_REGION, "plugins/pager.py": plugin}
+    folder = new_folder(files | {"v.json": '{"api_token": "open-sesame"}'})
+    (warning,) = folder.check(code=0, **local(folder.path / "v.json"))["warnings"]
+    assert "OSError: ***" in warning["message"]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from airflow.providers.standard.operators.bash import BashOperator
-from airflow.sdk import DAG, BaseHook, BaseOperator, Variable, task
+from airflow.sdk import DAG, BaseHook, BaseOperator, Param, Variable, task
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 AT_LOAD = Variable.get("api_token")
@@ -37,11 +37,16 @@ def note(context):
     Path(os.environ["SECRET_FILES"], "callback").write_text(digest(Variable.get("api_token")))
 
 
-with DAG("rotating", doc_md=f"Signs in with {AT_LOAD}", default_args={"queue": "files"}):
+with DAG(
+    "rotating",
+    doc_md=f"Signs in with {AT_LOAD}",
+    params={"token": Param(AT_LOAD, type="string", minLength=10, examples=[AT_LOAD])},
+    default_args={"queue": "files"},
+):
 
     @task(on_success_callback=note)
-    def read(rendered):
-        return [digest(each) for each in (AT_LOAD, Variable.get("api_token"), rendered)]
+    def read(rendered, params):
+        return [digest(each) for each in (params["token"], Variable.get("api_token"), rendered)]
 
     @task
     def fails():
