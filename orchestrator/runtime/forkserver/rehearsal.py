@@ -46,7 +46,8 @@ def rehearse() -> None:
     now = datetime.now(UTC)
     with (
         environment_restored(),
-        suppress(AirflowException),  # a bad setting, which the file that needs it will report
+        # A bad setting, which the file that needs it will report; or a question with no answer.
+        suppress(AirflowException, EOFError),
         current.using(supervisor=None, dialect=current.dialect(), attempt=None, inspecting=False),
         redirect_stdout(io.StringIO()),
         _without_plugins(),
@@ -58,6 +59,7 @@ def rehearse() -> None:
                 with ours, theirs:
                     # The job, the supervisor's address, and the answer that a mapped task needs.
                     ours.sendall(frame(_attempt(task_id, now)) + frame("nowhere") + _AN_ITEM)
+                    ours.shutdown(socket.SHUT_WR)  # or any other question would wait for ever
                     jobs.run_linked_job(link := SupervisorClient(theirs))
                     link.tell(Started(0, usage.own_peak()))
                     link.say_goodbye(usage.own())
