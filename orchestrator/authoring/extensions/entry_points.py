@@ -7,6 +7,7 @@ the worker is found all the same, and is imported from there.
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +19,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+PLUGINS = "airflow.plugins"
+_PROVIDER_INFO = r"\[apache_airflow_provider\]\s*[\w-]+\s*=\s*([\w.]+)"
+_PLUGIN_CLASS = r"""["']plugin-class["']\s*:\s*["']([\w.]+)\.(\w+)["']"""
 
 # The path before any bundle is on it. A bundle's environment has this link to the worker's.
 REQUIREMENTS_PATH = [each for each in sys.path if os.path.isfile(f"{each}/zz_worker.pth")]  # noqa: PTH113
@@ -61,13 +65,26 @@ def _entries_in(folder: str, group: str) -> Iterator[EntryPoint]:
     with suppress(OSError):
         names = os.listdir(folder or ".")  # noqa: PTH208
     for name in sorted(name for name in names if name.endswith((".dist-info", ".egg-info"))):
-        if _mentions(metadata := os.path.join(folder, name), group):  # noqa: PTH118
+        metadata = os.path.join(folder, name)  # noqa: PTH118
+        listed = _text_of(f"{metadata}/entry_points.txt")
+        if f"[{group}]" in listed:
             from importlib.metadata import Distribution
 
             yield from Distribution.at(metadata).entry_points.select(group=group)
+        if group == PLUGINS and (provider := re.search(_PROVIDER_INFO, listed)):
+            yield from _plugins_of_provider(f"{folder or '.'}/{provider[1].replace('.', '/')}")
 
 
-def _mentions(metadata: str, group: str) -> bool:
-    with suppress(OSError), open(f"{metadata}/entry_points.txt", "rb") as file:  # noqa: PTH123
-        return f"[{group}]".encode() in file.read()
-    return False
+def _plugins_of_provider(stem: str) -> Iterator[EntryPoint]:
+    """Those that its `get_provider_info` names. That is read, as to import it may take long."""
+    text = _text_of(f"{stem}.py") or _text_of(f"{stem}/__init__.py")
+    for module, name in re.findall(_PLUGIN_CLASS, text):
+        from importlib.metadata import EntryPoint
+
+        yield EntryPoint(name, f"{module}:{name}", PLUGINS)
+
+
+def _text_of(file: str) -> str:
+    with suppress(OSError), open(file, "rb") as opened:  # noqa: PTH123
+        return opened.read().decode(errors="replace")
+    return ""

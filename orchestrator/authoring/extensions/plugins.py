@@ -9,12 +9,13 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from orchestrator import registry
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTimeout
-from orchestrator.authoring.extensions.entry_points import registered
+from orchestrator.authoring.extensions import page_stand_ins
+from orchestrator.authoring.extensions.entry_points import PLUGINS, registered
 from orchestrator.authoring.templates import macros
 from orchestrator.config.airflow_settings import is_chosen
 
@@ -75,6 +76,10 @@ class PluginSource(NamedTuple):
     fetch: Callable[[], object]  # returns a module, or a plugin's class
     is_likely: bool = True  # to define a plugin. The other files hold operators and helpers.
 
+    @property
+    def is_installed(self) -> bool:
+        return not self.place.endswith(".py")
+
     def load(self) -> Loaded:
         """Import it, and call `on_load` of its plugins. Only the first call does anything."""
         if self.place not in _by_place:
@@ -84,6 +89,7 @@ class PluginSource(NamedTuple):
                     self._register(kind, found)
             except (Exception, SystemExit, AirflowTaskTimeout) as error:
                 _by_place[self.place] = found._replace(error=error)
+            page_stand_ins.withdraw()
         return _by_place[self.place]
 
     def _register(self, kind: type[AirflowPlugin], found: Loaded) -> None:
@@ -127,6 +133,18 @@ def is_of_worker(plugin: AirflowPlugin) -> bool:
     )
 
 
+def _is_of_plugin(frame: FrameType) -> bool:
+    """Whether code is in a plugins folder, or in a package that has a plugin."""
+    module, file = f"{frame.f_globals.get('__name__')}.", Path(frame.f_code.co_filename)
+    packages = (entry.module.partition(".")[0] for entry in _INSTALLED)
+    in_package = any(module.startswith(f"{name}.") for name in packages if name != "airflow")
+    return in_package or any(map(file.is_relative_to, _folders()))
+
+
+def _folders() -> list[Path]:
+    return [*dict.fromkeys([*(Path(home, "plugins") for home in _homes), *_configured_folders()])]
+
+
 def add_bundle(home: str) -> None:
     """Look for plugins in the `plugins` folder of this bundle too."""
     if home not in _homes:
@@ -143,9 +161,7 @@ def sources() -> Iterator[PluginSource]:
         yield from _files_in(folder)
     for entry in _INSTALLED:
         yield PluginSource(entry.value, entry.load, is_chosen(entry.value))
-    for folder in dict.fromkeys(
-        [*(Path(home, "plugins") for home in _homes), *_configured_folders()]
-    ):
+    for folder in _folders():
         if folder not in _WORKER_FOLDERS:
             yield from (each for each in _files_in(folder) if not _is_copy(folder, each.place))
 
@@ -214,11 +230,12 @@ def _import_file(top: Path, file: Path) -> ModuleType | None:
 
 
 # Looked for once, as Airflow does when it starts, so that an attempt pays nothing.
-_OF_WORKER, _REQUIRED = registered("airflow.plugins")
+_OF_WORKER, _REQUIRED = registered(PLUGINS)
 _INSTALLED = _OF_WORKER + _REQUIRED
 _WORKER_FOLDERS = [folder for folder in _configured_folders() if folder.is_dir()]
 # Before a bundle's folders, so that its modules do not hide those that these plugins import.
 sys.path += [str(folder) for folder in _WORKER_FOLDERS if str(folder) not in sys.path]
+page_stand_ins.FINDER.install(_is_of_plugin)
 ANY_INSTALLED = any(is_chosen(entry.value) for entry in _INSTALLED) or any(
     _may_define_one(file) for folder in _WORKER_FOLDERS for file in folder.rglob("*.py")
 )

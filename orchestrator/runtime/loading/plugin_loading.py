@@ -1,6 +1,8 @@
 """Loading the plugins ahead of a DAG file, in a process that goes on if one of them fails."""
 
-from collections.abc import Iterable
+import os
+import sys
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -26,6 +28,8 @@ _FOR_A_FILE = TimeLimit(limits.LOAD_SECONDS, "its file did not load in time")
 _NO_LIMIT = 1e8
 _TOO_SLOW = f"It was still loading after {limits.LOAD_SECONDS:g} s."
 
+_preparing: set[str] = set()  # the sources that have changed the environment or the path
+
 
 def activate(bundle: Bundle) -> None:
     import_hook.install()
@@ -42,12 +46,22 @@ def load_source(source: plugins.PluginSource) -> plugins.Loaded:
     return found
 
 
-def load_plugins(source: Source) -> None:
-    """Load the worker's plugins and those of a file's bundle, and register their listeners."""
+def load_plugins(
+    source: Source, around_each: Callable[[str], AbstractContextManager[None]] | None = None
+) -> None:
+    """Load the worker's plugins and those of a file's bundle, and register their listeners.
+
+    `around_each` is given the place of each source.
+    """
     current.update(dialect=source.dialect.version)
     activate(Bundle(source.root))
     for each in plugins.likely_sources():
-        if error := load_source(each).error:
+        before = dict(os.environ), list(sys.path)
+        with around_each(each.place) if around_each else nullcontext():
+            error = load_source(each).error
+        if before != (dict(os.environ), sys.path):
+            _preparing.add(each.place)
+        if error:
             log_failure(f"The plugin {each.place} is left out.\n{user_traceback(error)}")
     if any(plugin.listeners for plugin in plugins.in_use()):
         from orchestrator.authoring.extensions.listeners import get_listener_manager
@@ -90,7 +104,7 @@ def job_hooks() -> tuple[str, ...]:
 
 def _are_needed_by_attempts() -> bool:
     """Whether a loaded plugin does more than offer what is looked up when it is needed."""
-    return any(
+    return bool(_preparing) or any(
         plugin.listeners
         or plugin.hook_lineage_readers
         or plugin.operator_extra_links
