@@ -1,5 +1,6 @@
 """Applying `task_instance_mutation_hook` and priority strategies to task instances."""
 
+import time
 from collections.abc import Iterator
 
 import msgspec
@@ -24,12 +25,16 @@ from orchestrator.runtime.tracebacks import one_line, user_traceback
 
 _SETTABLE = ("queue", "pool", "pool_slots", "executor", "executor_config", "run_as_user")
 _FIXED = ("state", "try_number", "map_index", "start_date", "end_date", "note")
+_AHEAD_SECONDS = 2.0  # that ready tasks may be kept waiting for the sake of later ones
 
 
 def overrides_for(job: FindOverrides, dag: DAG) -> Iterator[Overrides]:
-    """Decide for each ready instance. One for which that fails is failed by its own attempt."""
+    """Decide for the instances in turn. One for which that fails is failed by its own attempt."""
     run = DagRun.from_info(job.run, dag)
+    enough_at = time.monotonic() + _AHEAD_SECONDS
     for info in job.tasks:
+        if info.state is TaskState.PENDING and time.monotonic() > enough_at:
+            return
         try:
             yield _overrides(info, run)
         except Exception as error:

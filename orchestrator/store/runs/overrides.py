@@ -1,6 +1,6 @@
-"""Storing what a worker has decided for task instances that wait to be queued."""
+"""Storing what a worker has decided for task instances that are yet to be queued."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 import sqlalchemy as sa
@@ -28,23 +28,31 @@ def store(
     """Store the overrides for the next try of these instances, and tell the coordinator.
 
     `tries` has, by id, how many each had begun when it was asked for. One that has moved on since,
-    or that another job has decided for, is left alone. One that `decided` lacks gets none.
+    or that another job has decided for, is left alone. A ready one that `decided` lacks gets none.
     """
+    # Those that are not ready can be decided later, which is better than a deadlock over them.
+    ready = _lock(db, TaskState.SCHEDULED, tries.keys(), skip_locked=False)
+    ahead = _lock(db, TaskState.PENDING, tries.keys() & decided.keys(), skip_locked=True)
     rows = []
-    for row in _lock_ready(db, tries.keys()):
+    for row in (*ready, *ahead):
         old, key = decode(row.overrides), {"dag_version_id": dag_version_id, "tries": row.tries}
         is_decided = old and old.tries == row.tries and old.dag_version_id == dag_version_id
         if row.tries == tries[row.id] and not is_decided:
             new = replace(decided.get(row.id, Overrides()), **key)
-            most = row.max_tries if new.max_tries is None else new.max_tries
-            text = msgspec.json.encode(new).decode()
-            rows.append({"row_id": row.id, "overrides": text, "max_tries": most})
+            rows.append({"row_id": row.id, "overrides": msgspec.json.encode(new).decode()})
             events.add(db, events.Kind.TASK, row.id)
     if rows:
         db.execute(_SET, rows)
 
 
-def _lock_ready(db: sa.Connection, ids: Collection[int]) -> list[sa.Row[int, int, int, str]]:
-    ready = sa.select(_C.id, _C.tries, _C.max_tries, _C.overrides)
-    ready = ready.where(_C.state == TaskState.SCHEDULED)
-    return list(db.execute(ready.where(_C.id.in_(ids)).order_by(_C.id).with_for_update()))
+def _lock(
+    db: sa.Connection, state: TaskState, ids: Collection[int], *, skip_locked: bool
+) -> Sequence[sa.Row[int, int, str]]:
+    query = sa.select(_C.id, _C.tries, _C.overrides).where(_C.state == state, _C.id.in_(ids))
+    return db.execute(query.order_by(_C.id).with_for_update(skip_locked=skip_locked)).all()
+
+
+def forget_ahead(db: sa.Connection, run_pk: int) -> None:
+    """Have the tasks of a run that are not ready decided anew, as Airflow does after a clear."""
+    ahead = (_C.run_pk == run_pk, _C.state == TaskState.PENDING, _C.claim.is_(None))
+    db.execute(sa.update(instances).where(*ahead).values(overrides=None))
