@@ -55,6 +55,16 @@ def on_dag_run_failed(dag_run: Any, msg: str) -> None:
 
 
 @hookspec
+def on_new_dag_import_error(filename: str, stacktrace: str) -> None:
+    """A file that is submitted does not load, or one that did load no longer does."""
+
+
+@hookspec
+def on_existing_dag_import_error(filename: str, stacktrace: str) -> None:
+    """A file has been loaded again, and still fails."""
+
+
+@hookspec
 def on_asset_changed(asset: Any) -> None:
     """An asset has been updated."""
 

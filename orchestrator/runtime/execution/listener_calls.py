@@ -18,10 +18,13 @@ from orchestrator.config import settings
 from orchestrator.core import limits
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.spec.load_report import LoadError
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.protocol.jobs import Callback
 from orchestrator.protocol.listeners import RUN_HOOKS, TASK_HOOKS, AssetNews, StateChange
 from orchestrator.protocol.notices import TimeLimit
+from orchestrator.protocol.questions import Redact
+from orchestrator.runtime.execution.quiet import silenced
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
 from orchestrator.runtime.tracebacks import user_traceback
@@ -62,6 +65,9 @@ class Listeners:
     def _listeners_of(self, hook: str) -> list[Any]:
         Listeners.find()  # as the task may have removed the worker's
         return self._manager.listeners_of(hook)
+
+    def listen_for(self, hook: str) -> bool:
+        return bool(self._listeners_of(hook))
 
     def call(self, hook: str, **arguments: Any) -> None:
         for listener in self._listeners_of(hook):
@@ -186,7 +192,8 @@ def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
     """Run a job's calls. They are made without the DAG if its file does not load."""
     with lifecycle(ListenerJob()):
         try:
-            dag = load_dag()
+            with silenced():
+                dag = load_dag()
         except Exception as error:
             dag = None
             log_failure(f"The listeners are called without the DAG. {error}")
@@ -199,11 +206,22 @@ def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
 def tell_of_assets(news: AssetNews, load_file: Callable[[], object]) -> None:
     """Run a job's calls. The DAG file is loaded for the group and the extra that it declares."""
     with lifecycle(ListenerJob()):
-        with suppress(Exception, SystemExit):
+        with suppress(Exception, SystemExit), silenced():
             load_file()
         if listeners := Listeners.find():
             listeners.assets_created(news.created)
             listeners.assets_changed(news.changed)
+
+
+def tell_of_load_errors(file: str, errors: Sequence[LoadError], *, is_new: bool) -> None:
+    """Call the hook for a DAG file that has failed to load in this process."""
+    hook = "on_new_dag_import_error" if is_new else "on_existing_dag_import_error"
+    if (listeners := Listeners.find()) and listeners.listen_for(hook):
+        lines = (f"{e.file}{f', line {e.line}' if e.line else ''}: {e.message}" for e in errors)
+        text = current.supervisor().ask(Redact("\n".join(lines)))
+        with lifecycle(ListenerJob()):
+            current.supervisor().tell(_FOR_LISTENERS)
+            listeners.call(hook, filename=file, stacktrace=text)
 
 
 def tell_of_test_run(run: DagRun) -> None:

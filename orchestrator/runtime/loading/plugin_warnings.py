@@ -27,6 +27,8 @@ _OF_PLUGINS = {
     "ti_deps": "Use a sensor or a short circuit.",
     "executors": "Every task runs on a worker.",
     **dict.fromkeys(("partition_mappers", "windows"), "Assets have no partitions."),
+}
+_OF_PAGES = {
     **dict.fromkeys(
         ("admin_views", "appbuilder_views", "external_views", "react_apps"), _NOT_SHOWN
     ),
@@ -34,10 +36,6 @@ _OF_PLUGINS = {
     **dict.fromkeys(("fastapi_apps", "fastapi_root_middlewares"), "The API cannot be extended."),
 }
 _OF_LISTENERS = {
-    **dict.fromkeys(
-        ("on_new_dag_import_error", "on_existing_dag_import_error"),
-        "A file that does not load is refused to whoever submits it.",
-    ),
     "on_asset_alias_created": "Aliases are not registered. Use on_asset_event_emitted.",
 }
 _OF_LOCAL_SETTINGS = {
@@ -90,13 +88,15 @@ def _plugin_warnings(
         yield LoadWarning(_BROKEN, message, file, error.line if error.file == file else None)
     for name in found.hidden:
         yield LoadWarning(_IGNORED, f"It is left out, as another plugin is named {name!r}.", file)
+    # A package's pages come unasked, and whoever installs it cannot take them out.
+    idle = _OF_PLUGINS if source.is_installed else _OF_PLUGINS | _OF_PAGES
     for plugin in found.plugins:
         if not source.is_likely:
             message = (
                 f"Tasks do not load the plugin {plugin.name!r}: name AirflowPlugin in its file."
             )
             yield LoadWarning(_IGNORED, message, file)
-        unused = [(name, why) for name, why in _OF_PLUGINS.items() if getattr(plugin, name, None)]
+        unused = [(name, why) for name, why in idle.items() if getattr(plugin, name, None)]
         unused += [each for listener in plugin.listeners for each in _unused_hooks(listener)]
         for name, why in unused:
             yield LoadWarning(
