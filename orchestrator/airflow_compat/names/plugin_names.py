@@ -49,6 +49,13 @@ NAMES: dict[str, str] = {
     ),
     "settings": "airflow_compat.shims.database:configure_orm",
     "utils.types": "authoring.context.dag_run:DagRunTriggeredByType",
+    # Extra links
+    "operators.trigger_dagrun providers.standard.operators.trigger_dagrun": (
+        "operators.dag_links:TriggerDagRunLink"
+    ),
+    "sensors.external_task providers.standard.sensors.external_task": (
+        "operators.dag_links:ExternalDagLink"
+    ),
     # Policies and priority strategies
     "settings policies": f"{_EXTENSIONS}.policies:task_instance_mutation_hook",
     "task.priority_strategy": (
