@@ -127,8 +127,10 @@ def is_chosen(plugin: str) -> bool:
     """Whether someone installed the plugin on purpose.
 
     What a provider adds to Airflow's pages comes unasked, but OpenLineage is installed for its
-    plugin.
+    plugin, and Kafka's has settings that ask for it.
     """
+    if plugin.startswith("airflow.providers.apache.kafka."):
+        return any(name.startswith("AIRFLOW__KAFKA_EVENT_PRODUCER__") for name in os.environ)
     return not plugin.startswith("airflow.") or "openlineage" in plugin
 
 

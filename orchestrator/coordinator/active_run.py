@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.coordinator.override_jobs import OverrideJobs
 from orchestrator.core.runs import slas
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after, wakes_at
@@ -14,12 +15,12 @@ from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import RunState
-from orchestrator.protocol.cluster.background_jobs import DecideOverrides, RunCallbacks
+from orchestrator.protocol.cluster.background_jobs import RunCallbacks
 from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
 from orchestrator.store.runs import instances, runs
 
-_OVERRIDES_PER_JOB = 5_000
+_LOWEST_WEIGHT = -(2**63)
 
 
 class ActiveRun:
@@ -49,8 +50,7 @@ class ActiveRun:
         # A teardown waits until the processes of what a person or a rule stopped are dead.
         self.dying = {instance for instance in stored if instance.held and not instance.token}
         self.postponed: list[Instance] = []
-        # Ready, and waiting for their overrides: whether a job has been added for that.
-        self.undecided: dict[Instance, bool] = {}
+        self.override_jobs = OverrideJobs(run, graph)
         self.waiting_on_past: dict[str, list[Instance]] = {}  # by task id
         self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
         self._is_timed = self.machine is not None and not run.cancelled_by
@@ -100,17 +100,14 @@ class ActiveRun:
         jobs.add(db, owed)
         outbox.wakeups.add(JOBS)
 
-    def ask_for_overrides(self, db: sa.Connection, outbox: Outbox) -> None:
-        """Add a job for the ready instances that have none yet. They must have been saved."""
-        new = [instance for instance, is_asked in self.undecided.items() if not is_asked]
-        for at in range(0, len(new), _OVERRIDES_PER_JOB):
-            rows = instances.read(db, [i.id for i in new[at : at + _OVERRIDES_PER_JOB]])
-            tasks = {row.id: instances.to_info(row) for row in rows}
-            jobs.add(
-                db, DecideOverrides(self.pk, self.row.dag_version_id, self.info, "", tasks=tasks)
-            )
-            outbox.wakeups.add(JOBS)
-        self.undecided.update(dict.fromkeys(new, True))
+    def urgency(self, instance: Instance) -> tuple[int, int]:
+        """Return the weight and the priority with which a ready instance waits for a slot."""
+        priority = self.task_of(instance).priority_weight
+        if instance.reschedules:  # or urgent sensors would starve what they wait for
+            return _LOWEST_WEIGHT, min(priority, 1)
+        decided = instance.overrides if self.graph.spec.has_overrides else None
+        is_set = decided is not None and decided.weight is not None
+        return priority if is_set else self.graph.weights[instance.task_id], priority
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
         """Store the instances that have changed, and return whether there were any."""

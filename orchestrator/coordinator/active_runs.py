@@ -22,9 +22,7 @@ from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import placements
-from orchestrator.store.runs import instances, overrides, runs
-
-_LOWEST_WEIGHT = -(2**63)
+from orchestrator.store.runs import instances, runs
 
 
 class ActiveRuns:
@@ -128,8 +126,7 @@ class ActiveRuns:
         if instance.state in COORDINATOR_OWNED_STATES:
             # Memory may be ahead of the row, in which a worker can only have released its claim.
             instance.held = row.claim is not None
-            if instance in run.undecided:
-                self._take_overrides(run, instance, row)
+            run.override_jobs.take(instance, row)
         elif run.machine and instance.task_id in run.graph.tasks:
             instances.refresh(instance, row)
             run.machine.observe(instance, row.state)
@@ -140,15 +137,6 @@ class ActiveRuns:
             self.unclaimed.claimed(row.id)
         self.place(run, instance)
         self.touched[run] = None
-
-    def _take_overrides(self, run: ActiveRun, instance: Instance, row: instances.Row) -> None:
-        instance.overrides = decided = overrides.decode(row.overrides)
-        if (
-            decided and decided.tries == instance.tries
-        ):  # if it is for other code, `place` asks anew
-            del run.undecided[instance]
-            if decided.max_tries is not None:
-                instance.max_tries = decided.max_tries
 
     def place(self, run: ActiveRun, instance: Instance) -> None:
         """Put an instance where its state says: in a slot, on a timer, or in the queue for one.
@@ -173,27 +161,18 @@ class ActiveRuns:
             timer = (run.wakes_at(instance), next(self._order), run.pk, instance)
             heapq.heappush(self._timers, timer)
         elif instance.state is TaskState.SCHEDULED and instance not in run.offered:
-            if run.graph.spec.has_overrides and instance.awaits_overrides(run.row.dag_version_id):
-                run.undecided.setdefault(instance, False)
-                return
-            task = run.task_of(instance)
-            if task.is_teardown and run.dying:
-                run.postponed.append(instance)
-                return
-            if (run.placement.queue(task.queue), run.row.dag_version_id) in self._unstartable:
-                return
+            self._offer(run, instance)
+
+    def _offer(self, run: ActiveRun, instance: Instance) -> None:
+        """Put a ready instance in the queue for slots, unless it has more to wait for."""
+        if run.override_jobs.holds_back(instance):
+            return
+        task = run.task_of(instance)
+        if task.is_teardown and run.dying:
+            run.postponed.append(instance)
+        elif (run.placement.queue(task.queue), run.row.dag_version_id) not in self._unstartable:
             run.offered.add(instance)
-            demands, weight = run.demands(instance), run.graph.weights[task.task_id]
-            priority = task.priority_weight
-            if (
-                instance.overrides
-                and instance.overrides.weight is not None
-                and run.graph.spec.has_overrides
-            ):
-                weight = priority
-            if instance.reschedules:  # or urgent sensors would starve what they wait for
-                weight, priority = _LOWEST_WEIGHT, min(priority, 1)
-            self.admission.offer(run.pk, instance, demands, weight, priority)
+            self.admission.offer(run.pk, instance, run.demands(instance), *run.urgency(instance))
 
     def _taken_by(self, run: ActiveRun, instance: Instance) -> Demands:
         """Return the limits that an instance holds, by the code that its process runs."""

@@ -243,8 +243,7 @@ class Engine:
             with isolate_errors(run_pk=run.pk):
                 if run.save(db, now):
                     active_runs.recheck_past_dependencies(run.info.dag_id)
-                if run.undecided:
-                    run.ask_for_overrides(db, outbox)
+                run.override_jobs.ask(db, outbox, run.by_id.values())
                 self._lifecycle.end_if_done(db, run, outbox)
         for run, instance in queued:
             outbox.messages.append(message := run.message(instance))

@@ -14,7 +14,7 @@ from orchestrator.core.states import OPEN_RUN_STATES
 from orchestrator.protocol.transport import Outbox
 from orchestrator.services.runs import deadline_alerts
 from orchestrator.services.runs.command_plans import Plan, Planned
-from orchestrator.store.runs import attempts, commands, instances, runs, xcoms
+from orchestrator.store.runs import attempts, commands, instances, overrides, runs, xcoms
 
 
 class RunCommandApplier:
@@ -64,6 +64,8 @@ class RunCommandApplier:
             instances.save(db, run.pk, change.changed, self._now)
             if change.is_revised:
                 runs.revise(db, run.pk, version)
+                if change.graph.spec.has_overrides:
+                    overrides.forget_ahead(db, run.pk)
             if change.cancelled_by != run.cancelled_by:
                 runs.set_cancelled_by(db, run.pk, change.cancelled_by)
             if change.state is not None:

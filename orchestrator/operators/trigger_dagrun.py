@@ -22,6 +22,7 @@ from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import RunState
+from orchestrator.operators.dag_links import TriggerDagRunLink
 from orchestrator.operators.lineage_parent import with_lineage_parent
 from orchestrator.operators.sensors.base import seconds
 from orchestrator.operators.sensors.waiting import Suspendable, Wait, is_deferrable
@@ -47,6 +48,7 @@ class TriggerDagRunOperator(Suspendable):
         "wait_for_completion",
         "skip_when_already_exists",
     )
+    operator_extra_links = (TriggerDagRunLink(),)
     _carried_attributes = ("_awaited",)
     _awaited: list[str] | None = None  # the ids of the DAG and the run
     wait_for_completion: bool | str = False

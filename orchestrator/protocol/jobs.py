@@ -46,6 +46,7 @@ class Parse(_Job, frozen=True):
     """Load one file. Ends with `Parsed`."""
 
     source: Source
+    has_failed_before: bool | None = None  # None if listeners are not to hear of a failure
 
 
 class Attempt(_Job, frozen=True, kw_only=True):

@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from functools import partial
 
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
@@ -37,6 +38,7 @@ from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution import listener_calls, mutation
 from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import call_each, run_callbacks
+from orchestrator.runtime.execution.quiet import silenced
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds, shared
@@ -71,30 +73,23 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
     task_logging.configure()
     match job:
         case Attempt():
-            if job.has_plugins or plugins.ANY_INSTALLED:
-                load_plugins(job.source)
-            with listener_calls.attempt_lifecycle():
-                _attempt(job, supervisor)
+            _attempt(job, supervisor)
         case Parse():
-            supervisor.tell(Parsed(parse(job.source)))
+            _parse(job, supervisor)
         case Discover():
             from orchestrator.runtime.loading import plugin_warnings
 
             plugin_warnings.report_discovery(discover(job), job.root)
-        case Announce(source, news):
-            load_plugins(source)
-            listener_calls.tell_of_assets(
-                news, lambda: load_file(Bundle(source.root), source.file, load_seconds())
-            )
-        case FindOverrides():
-            _find_overrides(job, supervisor)
         case InspectPlugins():
             from orchestrator.runtime.loading import plugin_warnings
 
             supervisor.tell(plugin_warnings.inspect_installed())
+        case Announce():
+            _announce(job)
+        case FindOverrides():
+            _find_overrides(job, supervisor)
         case Callback() if job.changes:
-            load_plugins(job.source)
-            listener_calls.run_listeners(job, lambda: _load_dag(job.source, job.run.dag_id))
+            _call_listeners(job)
         case Callback():
             _callback(job, supervisor)
         case Answering():
@@ -111,6 +106,13 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 
 
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
+    if job.has_plugins or plugins.ANY_INSTALLED:
+        load_plugins(job.source)
+    with listener_calls.attempt_lifecycle():
+        _run_task(job, supervisor)
+
+
+def _run_task(job: Attempt, supervisor: Supervisor) -> None:
     current.update(attempt=job, file_may_change=job.pinned is not None)
     try:
         task = _load_task(job)
@@ -137,9 +139,27 @@ def _load_task(job: Attempt) -> BaseOperator:
     return task
 
 
+def _parse(job: Parse, supervisor: Supervisor) -> None:
+    supervisor.tell(Parsed(report := parse(job.source)))
+    if report.errors and job.has_failed_before is not None:
+        is_new = not job.has_failed_before
+        listener_calls.tell_of_load_errors(job.source.file, report.errors, is_new=is_new)
+
+
+def _announce(job: Announce) -> None:
+    load_plugins(job.source)
+    listener_calls.tell_of_assets(job.news, partial(_load_file, job.source))
+
+
+def _call_listeners(job: Callback) -> None:
+    load_plugins(job.source)
+    listener_calls.run_listeners(job, partial(_load_dag, job.source, job.run.dag_id))
+
+
 def _find_overrides(job: FindOverrides, supervisor: Supervisor) -> None:
     try:
-        dag = _load_dag(job.source, job.run.dag_id)
+        with silenced():
+            dag = _load_dag(job.source, job.run.dag_id)
     except AirflowException as error:
         log_failure(str(error))
     else:
@@ -201,17 +221,20 @@ def _answer(job: Answering, supervisor: Supervisor) -> None:
         inquiries.answer(job.inquiry, dag, Bundle(job.source.root))
 
 
-def _load_dag(source: Source, dag_id: str) -> DAG:
-    """Load the file, unless the fork server has done so, and return one of its DAGs."""
+def _load_file(source: Source) -> list[DAG]:
+    """Load the file, unless the fork server has done so, and return its DAGs."""
     current.update(dialect=source.dialect.version, inspecting=False)
     try:
         dags = shared.get((source.root, source.file))
-        dags = dags or load_file(Bundle(source.root), source.file, load_seconds())
+        return dags or load_file(Bundle(source.root), source.file, load_seconds())
     except BaseException as error:
         fault = load_error_of(error, Bundle(source.root), f"{source.root}/{source.file}")
         place = f"{fault.file}, line {fault.line}" if fault.line else fault.file
         raise _DidNotLoad(f"The DAG file did not load ({place}): {fault.message}") from None
-    for dag in reversed(dags):
+
+
+def _load_dag(source: Source, dag_id: str) -> DAG:
+    for dag in reversed(_load_file(source)):
         if dag.dag_id == dag_id:
             return dag
     raise AirflowException(f"{source.file} no longer defines the DAG {dag_id!r}.")

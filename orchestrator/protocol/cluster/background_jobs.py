@@ -79,7 +79,7 @@ class TellOfAssets(Struct, frozen=True, tag="assets"):
 
 
 class DecideOverrides(RunCallbacks, frozen=True, tag="overrides"):
-    """Decide on the settings of the next try of a run's ready tasks, which wait for that."""
+    """Decide on the settings of the next try of a run's tasks. The ready ones are first."""
 
     tasks: dict[int, TaskInfo] = {}  # by the id of the instance
 

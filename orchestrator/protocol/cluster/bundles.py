@@ -63,6 +63,7 @@ class LoadPlan(Struct, frozen=True):
     current_lock: str | None  # of the bundle's current version, to be kept if it still fits
     earlier: dict[str, tuple[str, DialectChoice]]  # by DAG id: its file and dialect until now
     known: dict[str, dict[str, DagSpec]]  # for a reload: the stored specs, by file and DAG id
+    failing: frozenset[str] = frozenset()  # for a reload: the files whose last load failed
 
 
 class PlanLoad(Request[LoadPlan], frozen=True):

@@ -48,6 +48,7 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
     current = (
         None if loaded_as or version.upgrade else bundles.current_version(db, version.bundle_id)
     )
+    listed = dags.list_all(db, version.bundle_id)
     return LoadPlan(
         version.id,
         version.code,
@@ -55,11 +56,16 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
         current_lock=current.code.lock if current else None,
         earlier={
             dag.dag_id: (dag.summary.file, dag.dialect)
-            for dag in dags.list_all(db, version.bundle_id)
+            for dag in listed
             # A guess that waits for a person has run nothing, so new code need not keep to it.
             if dag.present and (loaded_as or not dag.is_in_doubt)
         },
         known=dags.specs_by_file(db, loaded_as) if loaded_as else {},
+        failing=frozenset(
+            dag.summary.file
+            for dag in listed
+            if loaded_as and (dag.refresh_error or dag.reload_error)
+        ),
     )
 
 

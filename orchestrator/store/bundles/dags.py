@@ -100,6 +100,7 @@ def _to_dag(row: Any) -> Dag:
         row.reload_error,
         row.replan_at,
         row.timetable_error,
+        row.refresh_error,
     )
     if dag.is_stalled and not dag.problem:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))

@@ -99,6 +99,7 @@ class Dag(NamedTuple):
     reload_error: str | None = None  # its bundle's, which may be about another file
     replan_at: datetime | None = None
     timetable_error: str | None = None
+    refresh_error: str | None = None
 
     @property
     def dialect(self) -> DialectChoice:
