@@ -39,6 +39,7 @@ WIDTH = 22
 TICK_SECONDS = 5
 LOAD = """
 import ctypes, random
+from airflow.sdk import DeltaTriggerTimetable
 
 @task
 def part(item, ti=None):
@@ -59,12 +60,17 @@ with DAG(ID, default_args=RETRY, max_active_runs=50):
     first, join = (part.override(task_id=name)(0) for name in ("first", "join"))
     last = part.override(task_id="last", trigger_rule="all_done")(0)
     first >> part.expand(item=list(range({width}))) >> join >> last
-with DAG(
-    ID + "_timed", default_args=RETRY, schedule=timedelta(seconds={tick}), catchup=True,
-    start_date=datetime.fromisoformat("{start}"), end_date=datetime.fromisoformat("{end}"),
-    is_paused_upon_creation=False,
-):
-    part(0)
+class OwnTicks(DeltaTriggerTimetable):
+    def _get_next(self, current):
+        return current + self._delta
+
+for name, kind in {{"timed": DeltaTriggerTimetable, "planned": OwnTicks}}.items():
+    with DAG(
+        f"{{ID}}_{{name}}", default_args=RETRY, schedule=kind(timedelta(seconds={tick})),
+        start_date=datetime.fromisoformat("{start}"), end_date=datetime.fromisoformat("{end}"),
+        catchup=True, is_paused_upon_creation=False,
+    ):
+        part(0)
 """
 # These are frozen and cut off but never killed, so that growth in them would show.
 LONG_LIVED = ("server", "coordinator", "w0")
@@ -102,6 +108,8 @@ class Chaos:
         waiting = """
             SELECT 1 FROM runs WHERE ended_at IS NULL
             UNION SELECT 1 FROM dags WHERE next_run_at IS NOT NULL
+            UNION SELECT 1 FROM jobs WHERE kind = 'plan'
+            UNION SELECT 1 FROM events
         """
         time.sleep(0.5)
         return not self.cluster.sql(waiting)
@@ -240,9 +248,10 @@ class Chaos:
                     last = (starts[run_id, name][-1], ends[run_id, name][-1], task["return_value"])
                     assert last == (task["tries"],) * 3, f"promise 2: {run_id} {name}"
         query = "SELECT logical_date FROM runs WHERE dag_id = %s ORDER BY 1"
-        dates = [date for (date,) in cluster.sql(query, f"{dag_id}_timed")]
         ticks = range(0, int(self.seconds) + 1, TICK_SECONDS)
-        assert dates == [self.start + timedelta(seconds=at) for at in ticks], "promise 4"
+        for name in ("timed", "planned"):
+            dates = [date for (date,) in cluster.sql(query, f"{dag_id}_{name}")]
+            assert dates == [self.start + timedelta(seconds=at) for at in ticks], "promise 4"
         for name in LONG_LIVED:
             assert cluster.services[name].exit_code is None, f"{name} died"
         wait_for(lambda: "w0" in cluster.consuming(), "w0 to take work again")
