@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from orchestrator.airflow_compat import unsupported
 from orchestrator.airflow_compat.names import catalog, lookup
 from orchestrator.authoring.exceptions import Unsupported, UnsupportedName
+from orchestrator.authoring.extensions import page_stand_ins
 from orchestrator.authoring.logs import get_logger
 from orchestrator.core.spec.dag import Dialect
 
@@ -90,7 +91,8 @@ def find(module: str, name: str, versions: Iterable[Dialect]) -> Any:
         if entry is None:
             return getattr(import_module(home), own) if own else import_module(home)
         if entry == "":
-            return _stand_in(f"{module}.{name}", f"{home}.{own}")
+            path = f"{module}.{name}"
+            return page_stand_ins.for_airflows(path) or _stand_in(path, f"{home}.{own}")
         if "value" in entry:
             return entry["value"]
         if "logger" in entry:

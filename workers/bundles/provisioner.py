@@ -53,7 +53,9 @@ class Provisioner:
         code, libraries = self._code_and_libraries(file.version_id, file.file)
         root = self.root_of(code)
         source = Source(str(root), file.file, file.dialect)
-        return source, Preload(self.python_for(root, code.lock), libraries, source)
+        preload = Preload(self.python_for(root, code.lock), libraries, source)
+        # Plugins load ahead of the file, and in each attempt, so its load cannot be shared.
+        return source, (preload.parent() if file.has_plugins else None) or preload
 
     def _pick_from_version(self, version_id: int, file: str) -> tuple[BundleCode, tuple[str, ...]]:
         version = self._version(version_id)

@@ -11,7 +11,7 @@ from types import ModuleType
 from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.dag.dag import DAG
-from orchestrator.authoring.extensions import plugins, policies
+from orchestrator.authoring.extensions import page_stand_ins, plugins, policies
 from orchestrator.authoring.graph import scope
 from orchestrator.core import limits
 from orchestrator.protocol.notices import TimeLimit
@@ -58,6 +58,7 @@ def load_file(bundle: Bundle, file: str, seconds: float | None) -> list[DAG]:
                 dags = list(filter(policies.apply_to, dags))
     finally:
         scope.files.pop()
+        page_stand_ins.withdraw()
     return dags
 
 

@@ -35,8 +35,9 @@ def parse(source: Source) -> LoadReport:
     bundle.activate()
     watch = ImportTracer(bundle)
     with watch.watching():
-        plugin_loading.load_plugins(source)
-        dags, report = inspect_file(bundle, source, OutsideReadTracer(bundle))
+        outside = OutsideReadTracer(bundle)
+        plugin_loading.load_plugins(source, outside.watching_plugin)
+        dags, report = inspect_file(bundle, source, outside)
         if dags and any(map(is_provider, list(sys.modules))):
             import_hooks(dags)
     return replace(

@@ -15,6 +15,7 @@ from pathlib import Path
 from orchestrator.airflow_compat import import_hook
 from orchestrator.airflow_compat.stand_ins import StandIn
 from orchestrator.authoring import current
+from orchestrator.authoring.extensions import page_stand_ins
 from orchestrator.bundle import zipped
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.load_report import FileSurvey, Finding
@@ -114,10 +115,12 @@ def _helpers(bundle: Bundle, path: Path) -> list[Path]:
 
 @cache
 def _missing_imports(bundle: Bundle, path: Path, dialect: Dialect) -> list[Finding]:
-    findings = []
+    findings, is_plugin = [], path.is_relative_to(Path(bundle.home, "plugins"))
     for statement, in_function in _imports(_tree(path)):
         for name in () if getattr(statement, "level", 0) else _dotted_names(statement):
             package = name.partition(".")[0]
+            if is_plugin and not in_function and page_stand_ins.covers(name):
+                continue
             if package == "airflow":
                 fault = _airflow_fault(name, isinstance(statement, ast.ImportFrom), dialect)
             else:  # a function may well run in a container or an environment of its own

@@ -7,14 +7,16 @@ costs only that load, so what cannot be seen into counts: a child process, a lib
 # ruff: noqa: PTH100, PTH120
 
 import builtins
+import importlib
 import os
+import re
 import site
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config import secrets_search
@@ -62,6 +64,15 @@ _ONLY_COMPUTE = frozenset(
 _NO_SETTINGS = _ONLY_COMPUTE | {"airflow", "orchestrator", "dateutil", "psycopg2", "requests"}
 
 
+class _OfPlugin(NamedTuple):
+    """What loading one plugin has done."""
+
+    packages: set[str]  # the users' and its own, which it was the first to import
+    imported: set[str]
+    found: set[Reads]
+    executed: set[str]
+
+
 class OutsideReadTracer:
     """Records what a loading file reads. It stands in for the supervisor, to see the questions."""
 
@@ -72,7 +83,10 @@ class OutsideReadTracer:
         self._importing = 0  # how many imports of libraries are under way
         self._native: set[str] = set()
         self._executed: set[str] = set()  # the bundle's files
-        self._search_path = {os.path.abspath(entry) for entry in sys.path}
+        self._imported: set[str] = set()  # top-level packages
+        self._of_plugins: list[_OfPlugin] = []
+        sys.addaudithook(self._audit)
+        self._search_path: set[str] = set()
         installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
         own = (bundle.home, settings.BYTECODE_CACHE.get())
         # /usr and /usr/local hold more than Python.
@@ -81,20 +95,47 @@ class OutsideReadTracer:
 
     def reads(self) -> Reads | None:
         """The least predictable kind of thing that the file has read, or None."""
+        for plugin in reversed(self._of_plugins):  # each can have imported only earlier ones
+            if plugin.packages & self._imported:
+                self._imported |= plugin.imported
+                self._found |= plugin.found
+                self._executed |= plugin.executed
         if Reads.OUTSIDE not in self._found and clock_shapes_graph(self._executed):
             return Reads.OUTSIDE
         return next((kind for kind in reversed(Reads) if kind in self._found), None)
 
     @contextmanager
+    def watching_plugin(self, place: str) -> Iterator[None]:
+        """Watch a plugin load ahead of the file. Its reads count if the file imports its code."""
+        known, self._importing = set(sys.modules), 1
+        with self.watching():
+            yield
+        new = {name: sys.modules[name] for name in sys.modules.keys() - known}
+        files = {
+            name: str(getattr(module, "__dict__", {}).get("__file__"))
+            for name, module in new.items()
+        }
+        own = {name for name, file in files.items() if self._is_users(file)}
+        packages = {re.split("[.:]", name)[0] for name in (*own, place)} - {"airflow"}
+        self._of_plugins.append(_OfPlugin(packages, self._imported, self._found, self._executed))
+        self._imported, self._found, self._executed, self._importing = set(), set(), set(), 0
+
+    def _is_users(self, file: str) -> bool:
+        is_elsewhere = file.startswith("/") and not file.startswith(self._inside)
+        return is_elsewhere or self._bundle.holds(file)
+
+    @contextmanager
     def watching(self) -> Iterator[None]:
-        sys.addaudithook(self._audit)
+        self._search_path = {os.path.abspath(entry) for entry in sys.path}
         with ExitStack() as stack:
             stack.enter_context(current.using(supervisor=self))
             stack.enter_context(_wrapped(builtins, "__import__", self._around_import))
+            stack.enter_context(_wrapped(importlib, "import_module", self._around_import_module))
             stack.enter_context(_wrapped(type(os.environ), "__getitem__", self._around_environment))
             for name in ("stat", "access"):  # Python has no audit event for these
                 stack.enter_context(_wrapped(os, name, self._around_stat))
             self._is_on = True
+            self._profile()
             try:
                 yield
             finally:
@@ -146,7 +187,7 @@ class OutsideReadTracer:
     def _see_import(self, name: str, importer: Any) -> None:
         """Note an installed library, which may hold other settings on a later worker."""
         by_user = isinstance(importer, dict) and self._bundle.holds(str(importer.get("__file__")))
-        top = name.partition(".")[0]
+        self._imported.add(top := name.partition(".")[0])
         if by_user and top not in sys.stdlib_module_names and _package(top) not in _NO_SETTINGS:
             file = getattr(sys.modules.get(name), "__file__", None)
             if file and not self._bundle.holds(file):
@@ -189,6 +230,11 @@ class OutsideReadTracer:
             self._importing = before
             self._see_import(name, rest[0] if rest else None)
             self._profile()
+
+    def _around_import_module(self, original: Callable[..., Any], *given: Any, **named: Any) -> Any:
+        module = original(*given, **named)
+        self._imported.add(getattr(module, "__name__", "").partition(".")[0])
+        return module
 
     def _around_stat(self, original: Callable[..., Any], path: Any, *rest: Any, **more: Any) -> Any:
         is_above = isinstance(path, str | os.PathLike) and self._bundle.home.startswith(
