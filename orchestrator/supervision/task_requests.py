@@ -3,7 +3,6 @@
 User code needs no credentials of its own, and each secret that it is given is noted for masking.
 """
 
-import json
 import logging
 import os
 import time
@@ -17,7 +16,6 @@ from msgspec.structs import replace
 from orchestrator.core.connections.sensitive_values import environment_secrets, variable_secrets
 from orchestrator.core.errors import BadInput, NotFound, OrchestratorError, Unreachable
 from orchestrator.core.records import RunInfo, TaskInfo
-from orchestrator.core.runs.approvals import ApprovalRequest
 from orchestrator.core.validation import parse_conf
 from orchestrator.process.channel import as_json
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
@@ -37,6 +35,7 @@ from orchestrator.protocol.cluster.task_data import (
     WriteXCom,
 )
 from orchestrator.protocol.questions import Answer, AnyQuestion, Refusal
+from orchestrator.supervision.approval_masking import masked_request
 from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.log_masking import Masker, is_in_json
 from orchestrator.supervision.value_masking import masked_conf, masked_xcom
@@ -93,7 +92,7 @@ class TaskRequestHandler:
             case questions.SetVariable():
                 self._set_variable(question)
             case questions.AskPerson(request):
-                self._cluster.call(WriteApproval(self._hold, self._masked_request(request)))
+                self._cluster.call(WriteApproval(self._hold, *masked_request(self.masker, request)))
             case questions.SetState():
                 inside = self.masker.found_in_json(question.value or "")
                 self._cluster.call(WriteState(self._hold, question, inside))
@@ -140,15 +139,6 @@ class TaskRequestHandler:
         if change.description:
             change = replace(change, description=self.masker.hide(change.description))
         self._cluster.call(WriteVariable(self._hold, change))
-
-    def _masked_request(self, request: ApprovalRequest) -> ApprovalRequest:
-        hide, params = self.masker.hide, {}
-        for name, param in request.params.items():
-            is_secret = bool(self.masker.found_in_json(json.dumps(param.default)))
-            description = param.description and hide(param.description)
-            params[name] = replace(param, description=description, is_secret=is_secret)
-        body = request.body and hide(request.body)
-        return replace(request, subject=hide(request.subject), body=body, params=params)
 
     def _trigger_run(self, trigger: questions.TriggerRun) -> RunInfo:
         if not self._may_trigger:

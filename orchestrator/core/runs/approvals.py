@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.runs.instance import instance_name
@@ -48,6 +49,18 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     params: dict[str, Any] = {}
     by: Person | None = None
     silence: Silence | None = None
+
+
+class Withheld(Struct, frozen=True):
+    """The secret parts of a request, which people are not shown and its task gets back."""
+
+    options: dict[str, str]  # by the text that is shown
+    defaults: dict[str, Any]  # of params
+    secrets: list[str]
+
+    def restored(self, reply: Reply) -> Reply:
+        options = tuple(self.options.get(option, option) for option in reply.options)
+        return replace(reply, options=options, params=self.defaults | reply.params)
 
 
 class Approval(Struct, frozen=True):
@@ -99,6 +112,8 @@ def reply_of(
     for name, param in request.params.items():
         if name not in params and not param.has_default:
             raise BadInput(f"The param {name!r} has no default, so the answer must give it.")
+        if name not in params and param.is_secret:
+            continue  # its default is withheld
         value = params.get(name, param.default)
         if violation := schema_violation(value, param.schema):
             raise BadInput(f"The param {name!r} is not valid: {violation}")
@@ -110,7 +125,7 @@ def reply_at_timeout(request: ApprovalRequest, now: datetime) -> Reply:
     """The request's defaults, if it has any."""
     if not request.defaults:
         return Reply(now, silence=Silence.TIMEOUT)
-    values = {name: param.default for name, param in request.params.items()}
+    values = {name: param.default for name, param in request.params.items() if not param.is_secret}
     return Reply(now, request.defaults, values, silence=Silence.TIMEOUT)
 
 

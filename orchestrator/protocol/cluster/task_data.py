@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.records import RunInfo
-from orchestrator.core.runs.approvals import ApprovalRequest
+from orchestrator.core.runs.approvals import ApprovalRequest, Withheld
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.cluster.holds import Hold
@@ -91,6 +91,7 @@ class WriteApproval(UserCodeRequest[None], frozen=True):
 
     hold: Hold | None
     request: ApprovalRequest
+    withheld: Withheld | None = None
     receipt: str = field(default_factory=new_receipt)
 
 

@@ -76,7 +76,7 @@ def update(
     reach if they may trigger that producer.
     """
     caller.require(Role.OPERATOR)
-    text = conf_text(extra, "extra")
+    text = conf_text({**extra, "from_rest_api": True}, "extra")
     with cluster.database.connect() as db:
         hidden = dag_access.hidden_ids(db, caller)
         asset = _find(db, hidden, uri_or_name)

@@ -7,6 +7,7 @@ holds, so that the worker can hide them in the task's log.
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core import limits, struct_json
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
@@ -72,9 +73,18 @@ def read(store: OpenStore, request: Read) -> ReadAnswer:
         case questions.FindAssetEvents(key):
             return _asset_events(db, asker, key)
         case questions.GetApproval():
-            return ReadAnswer(approvals.latest(db, authorization.instance_of(request.hold)))
+            return _own_approval(store, authorization.instance_of(request.hold))
         case questions.GetState():
             return saved_state.read(store, request.hold, asker, question)
+
+
+def _own_approval(store: OpenStore, instance_id: int) -> ReadAnswer:
+    """What a task has asked last. Its reply has the secrets again that people were not shown."""
+    found = approvals.latest(store.db, instance_id)
+    if found and found.reply and (withheld := approvals.withheld(store.db, store.cipher, found.id)):
+        restored = replace(found, reply=withheld.restored(found.reply))
+        return ReadAnswer(restored, frozenset(withheld.secrets))
+    return ReadAnswer(found)
 
 
 def _pull_xcoms(db: sa.Connection, asker: Asker, wanted: questions.PullXComs) -> ReadAnswer:
@@ -132,11 +142,11 @@ def write_approval(store: OpenStore, request: WriteApproval) -> None:
     db, claim = store.db, authorization.require_attempt(store, request.hold)
     if claim.task.state is not TaskState.RUNNING or not attempts.is_wanted(db, claim):
         raise Conflict("Only a task that is still running can ask a person.")
-    if len(struct_json.encode(request.request)) > limits.APPROVAL_BYTES:
+    if len(struct_json.encode([request.request, request.withheld])) > limits.APPROVAL_BYTES:
         most = limits.APPROVAL_BYTES // limits.MB
         raise TooLarge(f"What a task asks a person may take at most {most} MB.")
     if receipts.issue(db, store.sender.worker_id, request.receipt):
-        approvals.add(db, claim.instance_id, request.request)
+        approvals.add(db, store.cipher, claim.instance_id, request.request, request.withheld)
 
 
 handlers.of(WriteState, Commit.TOGETHER)(saved_state.write)

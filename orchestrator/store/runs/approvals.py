@@ -10,12 +10,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core import struct_json
-from orchestrator.core.runs.approvals import Approval, ApprovalRequest, Reply, reply_at_timeout
+from orchestrator.core.runs.approvals import (
+    Approval,
+    ApprovalRequest,
+    Reply,
+    Withheld,
+    reply_at_timeout,
+)
 from orchestrator.core.runs.retries import after
 from orchestrator.core.states import TaskState
 from orchestrator.store import events
 from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.db.tables.waiting import approvals
+from orchestrator.store.secrets.cipher import Cipher
 
 _MOST_TIMEOUTS = 500  # in one step of the coordinator
 
@@ -47,12 +54,29 @@ def _to_approval(row: Any) -> Approval:
     return Approval(row.id, *place, request, row.asked_at, row.deadline, reply, bool(row.is_open))
 
 
-def add(db: sa.Connection, instance_id: int, request: ApprovalRequest) -> None:
+def add(
+    db: sa.Connection,
+    cipher: Cipher,
+    instance_id: int,
+    request: ApprovalRequest,
+    withheld: Withheld | None,
+) -> None:
     """Store the request of a running task, in place of any that nobody has answered."""
     db.execute(sa.delete(approvals).where(_C.instance_id == instance_id, _UNANSWERED))
     token = sa.select(_I.token).where(_I.id == instance_id).scalar_subquery()
     text = struct_json.encode(request).decode()
-    db.execute(sa.insert(approvals).values(instance_id=instance_id, token=token, request=text))
+    sealed = cipher.seal(struct_json.encode(withheld).decode()) if withheld else None
+    db.execute(
+        sa.insert(approvals).values(
+            instance_id=instance_id, token=token, request=text, sealed=sealed
+        )
+    )
+
+
+def withheld(db: sa.Connection, cipher: Cipher, approval_id: int) -> Withheld | None:
+    if (sealed := db.scalar(sa.select(_C.sealed).where(_C.id == approval_id))) is None:
+        return None
+    return struct_json.decode(cipher.open(sealed, "The task's request"), Withheld)
 
 
 def begin_wait(db: sa.Connection, instance_id: int, handover: str, seconds: float | None) -> None:

@@ -8,7 +8,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.store.db.tables.configuration import connections, variables
 from orchestrator.store.db.tables.coordination import triggers
 from orchestrator.store.db.tables.history import instances
-from orchestrator.store.db.tables.waiting import asset_states, task_states
+from orchestrator.store.db.tables.waiting import approvals, asset_states, task_states
 
 
 def new_key() -> str:
@@ -54,6 +54,7 @@ def reseal(db: sa.Connection, cipher: Cipher) -> int:
         "connection": connections.c.sealed,
         "trigger": triggers.c.sealed,
         "event for task instance": instances.c.resumption,
+        "request for approval": approvals.c.sealed,
         "state of task instance": task_states.c.sealed,
         "state of asset": asset_states.c.sealed,
     }

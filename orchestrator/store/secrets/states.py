@@ -20,6 +20,8 @@ _OUTLIVED = sa.exists().where(
     attempts.c.outcome == TaskState.SUCCESS,
 )
 _IS_KEPT = (_T.expires_at.is_(None) | (_T.expires_at > NOW)) & ~_OUTLIVED
+_HAS_VALUE = _A.sealed.is_not(None)
+_MOST_EXPIRED = 5_000  # in one step of the coordinator
 
 
 class State(NamedTuple):
@@ -67,26 +69,35 @@ def delete_of_task(db: sa.Connection, instance_id: int, key: str | None) -> None
     db.execute(delete if key is None else delete.where(_T.key == key))
 
 
+def delete_expired(db: sa.Connection, now: datetime) -> None:
+    expired = sa.select(_T.instance_id, _T.key).where(_T.expires_at <= now).limit(_MOST_EXPIRED)
+    unused = expired.with_for_update(skip_locked=True)
+    db.execute(sa.delete(task_states).where(sa.tuple_(_T.instance_id, _T.key).in_(unused)))
+
+
 def of_asset(db: sa.Connection, cipher: Cipher, uri: str, key: str, team: str) -> State | None:
     """Read a team's own value, or else the newest of another team's that holds no secret."""
     is_own = _A.team == team
-    query = sa.select(_A.sealed).where(_A.uri == uri, _A.key == key, is_own | ~_A.has_secrets)
-    best = query.order_by(is_own.desc(), _A.written_at.desc()).limit(1)
+    is_readable = is_own | (_HAS_VALUE & ~_A.has_secrets)
+    query = sa.select(_A.sealed).where(_A.uri == uri, _A.key == key, is_readable)
+    best = query.order_by((is_own & _HAS_VALUE).desc(), _A.written_at.desc()).limit(1)
     return _open(cipher, db.scalar(best), key)
 
 
 def put_for_asset(
     db: sa.Connection, cipher: Cipher, uri: str, key: str, team: str, state: State
 ) -> None:
-    values = {
-        "sealed": _seal(cipher, state),
-        "has_secrets": bool(state.secrets),
-        "written_at": current_time(db),
-    }
-    db.execute(upsert(db, asset_states, *values), {"uri": uri, "key": key, "team": team, **values})
+    _put_for_asset(db, uri, key, team, sealed=_seal(cipher, state), has_secrets=bool(state.secrets))
 
 
 def delete_of_asset(db: sa.Connection, uri: str, key: str | None, team: str) -> None:
-    """Delete one of a team's values, or with None all."""
-    delete = sa.delete(asset_states).where(_A.uri == uri, _A.team == team)
-    db.execute(delete if key is None else delete.where(_A.key == key))
+    """Delete one of a team's values, or with None all. No older one of another takes its place."""
+    chosen = (_A.uri == uri, sa.true() if key is None else _A.key == key)
+    db.execute(sa.delete(asset_states).where(*chosen, _A.team == team))
+    for shared in db.scalars(sa.select(_A.key).where(*chosen, _HAS_VALUE).distinct()).all():
+        _put_for_asset(db, uri, shared, team, sealed=None, has_secrets=False)
+
+
+def _put_for_asset(db: sa.Connection, uri: str, key: str, team: str, **values: object) -> None:
+    values["written_at"] = current_time(db)
+    db.execute(upsert(db, asset_states, *values), {"uri": uri, "key": key, "team": team, **values})

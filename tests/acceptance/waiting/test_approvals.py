@@ -22,7 +22,7 @@ RUN_ID = f"manual__{DATE}"
 GATES = """
     from datetime import timedelta
     from airflow.providers.standard.operators.hitl import ApprovalOperator, HITLOperator
-    from airflow.sdk import DAG, BaseNotifier, Param, task
+    from airflow.sdk import DAG, BaseNotifier, Param, Variable, task
 
     class Link(BaseNotifier):
         def notify(self, context):
@@ -51,6 +51,19 @@ GATES = """
             defaults="Reject",
             notifiers=Link(),
         )
+
+    class Chooses(HITLOperator):
+        def execute(self, context):
+            self.options = [f"db:{Variable.get(key)}" for key in ("gate_password", "gate_secret")]
+            self.params["login"] = Param(self.options[0], type="string")
+            super().execute(context)
+
+        def execute_complete(self, context, event):
+            wanted = [f"db:{Variable.get(key)}" for key in ("gate_secret", "gate_password")]
+            assert [*event["chosen_options"], event["params_input"]["login"]] == wanted
+
+    with DAG("gate_secrets"):
+        Chooses(task_id="ask", subject="Which?", options=["none yet"])
 
     with DAG("gate_bot"):
         ApprovalOperator(task_id="bot", subject="s", notifiers=AnswersItself())
@@ -99,6 +112,7 @@ def typed():
 @pytest.fixture(scope="module")
 def tokens(cluster, tmp_path_factory):
     cluster.api("PATCH", "/variables", {"gate_password": {"value": "hunter2-hunter2"}})
+    cluster.api("PATCH", "/variables", {"gate_secret": {"value": "hunter2-other"}})
     folder = tmp_path_factory.mktemp("gates")
     write(folder / "gates.py", GATES)
     write(folder / CASE.name, CASE.read_text())
@@ -215,6 +229,14 @@ def test_only_the_assigned_of_the_right_team_answer_and_secrets_stay_hidden(clus
     assert codes == {"bob": 403, "stranger": 404, "auditor": 403, "ada": 200}
     by = run.wait()["tasks"]["ask"]["return_value"]["responded_by_user"]
     assert by == {"id": "gate_ada", "name": "gate_ada"}
+
+
+def test_secrets_in_options_and_defaults_reach_only_the_task(cluster, tokens):
+    (seen,) = listed(run := waiting(cluster, "gate_secrets"))
+    assert seen["options"] == ["db:***", "db:*** (2)"]
+    assert answer(run, "db:*** (2)").ok
+    assert run.wait()["state"] == "success"
+    assert "hunter2" not in str(cluster.sql("select * from approvals")) + run.log("ask")
 
 
 def test_of_racing_answers_exactly_one_counts(cluster, tokens):

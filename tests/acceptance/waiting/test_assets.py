@@ -1,8 +1,13 @@
 """Updates of assets from outside and by watchers, and the state that is kept with an asset."""
 
 import json
+from contextlib import closing
 
 from support.command import CASES, wait_for, write
+
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.db.postgres import Postgres
+from orchestrator.store.secrets import states
 
 CONSUMER = """
     from airflow.sdk import DAG, Asset, AssetWatcher, task
@@ -103,6 +108,9 @@ KEEPS = """
         @task(outlets=[Asset("kept")])
         def keep(asset_state_store=None, task_state_store=None, dag=None):
             seen = [asset_state_store.get("mark"), asset_state_store.get("login")]
+            if dag.dag_id == "kept_two":
+                asset_state_store.clear()
+                assert asset_state_store.get("mark") is None
             asset_state_store.set("mark", dag.dag_id)
             print("Before:", task_state_store.get("login"), task_state_store.get("brief"))
             if dag.dag_id == "kept_one" and seen[1] is None:
@@ -155,8 +163,8 @@ def test_an_update_from_outside_starts_what_its_sender_could_start(cluster, tmp_
     )
     done = cluster.client(own)("assets", "update", "s3://out/orders/", "--extra", '{"n": 2}')
     assert "reached out_other, out_own." in done.out and "trigger: out_choosy" in done.err
-    assert events(cluster, "out_own", 1) == [["out_orders", {"n": 2}, None]]
-    assert [extra for _, extra, _ in events(cluster, "out_other", 2)] == [{"n": 1}, {"n": 2}]
+    assert events(cluster, "out_own", 1) == [["out_orders", {"n": 2, "from_rest_api": True}, None]]
+    assert [extra["n"] for _, extra, _ in events(cluster, "out_other", 2)] == [1, 2]
     assert cluster.api("GET", "/audit", target="s3://out/orders")[0]["actor"] == "out_own"
 
     found = {each["name"]: each for each in cluster.client(third)("assets", "list", "--json").json}
@@ -178,6 +186,11 @@ def test_a_watched_file_starts_the_runs_that_it_starts_in_airflow(cluster, tmp_p
         runs = [cluster.run(dag_id, each["run_id"]).wait() for each in cluster.runs(dag_id)]
         assert [run["tasks"]["read"]["return_value"] for run in runs] == results
         cluster.api("PATCH", f"/dags/{dag_id}", {"paused": True})
+
+
+def test_run_says_that_it_starts_no_watcher(orchestrator):
+    done = orchestrator("run", CASES / "watchers" / "flag_file.py", "--dag", "flag_file_one")
+    assert "watchers run only on a cluster" in done.err
 
 
 def test_watchers_run_once_for_as_long_as_a_dag_needs_them(cluster, tmp_path, subtests):
@@ -266,6 +279,9 @@ def test_state_and_variable_keys_keep_to_their_team(cluster, tmp_path):
     assert first.wait()["tasks"]["keep"]["return_value"][0] == ["kept_one", "***"]
     assert "Before: *** None" in first.log("keep")
     assert "hunter4" not in str(cluster.sql("select * from task_states, asset_states"))
+    with closing(Postgres(cluster.postgres.url)) as database, database.transaction() as db:
+        states.delete_expired(db, current_time(db))
+    assert cluster.sql("select count(*) from task_states where key = 'brief'") == [(0,)]
     kept = cluster.sql("select count(*) from task_states")[0][0]
     cluster.api("DELETE", "/dags/kept_one")
-    assert cluster.sql("select count(*) from task_states") == [(kept - 2,)]
+    assert cluster.sql("select count(*) from task_states") == [(kept - 1,)]

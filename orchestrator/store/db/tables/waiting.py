@@ -12,6 +12,7 @@ approvals = sa.Table(
     part_of("instance_id", "task_instances.id", index=True),
     required("token", Text),  # the instance's, when it asked
     required("request", Text),
+    sa.Column("sealed", Text),  # what is withheld from it, if it holds secrets
     required("asked_at", Moment, default=NOW),
     sa.Column("deadline", Moment),
     sa.Column("reply", Text),  # null until it is answered, or has timed out
@@ -51,6 +52,7 @@ task_states = sa.Table(
     required("sealed", Text),
     sa.Column("expires_at", Moment),
     sa.Column("until_success_of", sa.Integer),  # if it is void once this try or a later succeeds
+    partial_index("ix_task_states_expiring", "expires_at", where="expires_at IS NOT NULL"),
 )
 
 asset_states = sa.Table(
@@ -59,7 +61,7 @@ asset_states = sa.Table(
     sa.Column("uri", Text, primary_key=True),
     sa.Column("key", Text, primary_key=True),
     sa.Column("team", Text, primary_key=True),
-    required("sealed", Text),
+    sa.Column("sealed", Text),  # null if the team has deleted a key that another team has too
     required("has_secrets", sa.Boolean),
     required("written_at", Moment),
 )

@@ -35,7 +35,7 @@ def upgrade() -> None:
         *_texts("token", "request", nullable=False),
         sa.Column("asked_at", _MOMENT, nullable=False),
         sa.Column("deadline", _MOMENT),
-        sa.Column("reply", sa.Text),
+        *_texts("sealed", "reply"),
     )
     unanswered = sa.text("reply IS NULL")
     op.create_index(
@@ -61,10 +61,14 @@ def upgrade() -> None:
         sa.Column("expires_at", _MOMENT),
         sa.Column("until_success_of", sa.Integer),
     )
+    expiring = sa.text("expires_at IS NOT NULL")
+    op.create_index(
+        "ix_task_states_expiring", "task_states", ["expires_at"], postgresql_where=expiring
+    )
     op.create_table(
         "asset_states",
         *_texts("uri", "key", "team", primary_key=True),
-        sa.Column("sealed", sa.Text, nullable=False),
+        sa.Column("sealed", sa.Text),
         sa.Column("has_secrets", sa.Boolean, nullable=False),
         sa.Column("written_at", _MOMENT, nullable=False),
     )
