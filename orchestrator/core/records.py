@@ -26,6 +26,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     queued_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
+    clear_number: int = 0
 
 
 class TaskInfo(Struct, frozen=True, kw_only=True):

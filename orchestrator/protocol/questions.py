@@ -37,6 +37,12 @@ class Mask(Question[None], frozen=True):
     secrets: tuple[str, ...]
 
 
+class ListSecrets(Question[list[str]], frozen=True):
+    """Get the secrets that this process has been given."""
+
+    answer = list[str]
+
+
 class Redact(Question[str], frozen=True):
     """Get the text with the secrets hidden that this process has been given."""
 
@@ -242,6 +248,7 @@ class WatcherEvent(Question[None], frozen=True):
 
 AnyQuestion = (
     Mask
+    | ListSecrets
     | Redact
     | GetVariable
     | SetVariable

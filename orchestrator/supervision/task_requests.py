@@ -80,6 +80,8 @@ class TaskRequestHandler:
         match question:
             case questions.Mask(secrets):
                 self.hide(secrets)
+            case questions.ListSecrets():
+                return sorted(self.secrets)
             case questions.Redact(text):
                 return self.masker.hide(text)
             case questions.CountItems(task_id):

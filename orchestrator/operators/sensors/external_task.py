@@ -15,6 +15,7 @@ from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec.dag import DagSpec, ExternalMarker
 from orchestrator.core.states import RunState, TaskState
+from orchestrator.operators.dag_links import ExternalDagLink
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.sensors.waiting import has_users_code
@@ -33,6 +34,7 @@ class ExternalTaskSensor(BuiltInSensor):
         "external_task_ids",
         "external_task_group_id",
     )
+    operator_extra_links = (ExternalDagLink(),)
     _carried_attributes = (
         *BuiltInSensor._carried_attributes,
         "execution_delta",

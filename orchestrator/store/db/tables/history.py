@@ -24,6 +24,7 @@ runs = sa.Table(
     sa.Column("masked_conf", Text),  # these two are as an XCom's, if a task put a secret in it
     sa.Column("conf_secrets", Text),
     required("revision", sa.Integer, default=0),  # grows with each clear or mark
+    required("clear_number", sa.Integer, default=0),  # how often it was reopened after its end
     sa.Column("ignores_pause", sa.Integer),  # the number of the pause in which a person began it
     sa.Column("unheld_tasks", Text),  # if that was by a clear: those that alone ignore the pause
     sa.Column("refreshed", sa.Boolean),  # false while it waits for its file to be loaded again
