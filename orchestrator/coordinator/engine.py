@@ -22,6 +22,7 @@ from orchestrator.store import events
 from orchestrator.store.cluster import findings, pools, receipts, workers
 from orchestrator.store.events import Event, Kind
 from orchestrator.store.runs import approvals, commands, instances, remote_logs, runs
+from orchestrator.store.secrets import states
 
 HOUSEKEEPING_SECONDS = 1.0
 _CLEANUP_SECONDS = 60.0
@@ -214,6 +215,7 @@ class Engine:
             self._next_cleanup = clock + _CLEANUP_SECONDS
             receipts.delete_old(db, now)
             findings.delete_old(db, now)
+            states.delete_expired(db, now)
             remote_logs.drop_restored(db, now)
         if log_uploads.queue_ready(db, now):
             outbox.wakeups.add(JOBS)

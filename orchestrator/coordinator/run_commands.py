@@ -72,7 +72,7 @@ class RunCommandApplier:
                 runs.set_state(db, run.pk, change.state, change.reason)
             loaded = self._active_runs.load(db, run.pk)
             if change.state in OPEN_RUN_STATES and loaded.graph.spec.deadlines:
-                deadline_alerts.start_again(db, run.pk, self._now)
+                deadline_alerts.start_again(db, run.pk, run.info, self._now)
             self._active_runs.listeners.command_applied(db, self._outbox, loaded, change)
             self.changed_runs.append(Planned(run, change))
 

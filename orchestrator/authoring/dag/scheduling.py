@@ -12,6 +12,7 @@ from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.context.dag_run import DagRun
+from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.tasks.arguments import date_given, moment
 from orchestrator.authoring.timetables import planning, schedules
@@ -197,10 +198,20 @@ class DagScheduling:
         last = Interval(*last_automated_dagrun) if last_automated_dagrun else None
         schedule = self._as_schedule(self.dialect, restriction.earliest, restriction.latest)
         if isinstance(schedule.timetable, Custom):
-            run = next(planning.runs_after(self.timetable, last, restriction), None)
-        else:
-            run = next_run(replace(schedule, catchup=restriction.catchup), last, timezone.utcnow())
+            return self._ask_timetable(last, restriction)
+        run = next_run(replace(schedule, catchup=restriction.catchup), last, timezone.utcnow())
         return DagRunInfo.of(run) if run else None
+
+    def _ask_timetable(
+        self, last: Interval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        """As in Airflow, a failure is only logged: a task with `**context` asks, for `next_ds`."""
+        info = DagRunInfo.interval(*DataInterval.of(last.start, last.end)) if last else None
+        try:
+            return planning.next_info(self.timetable, info, restriction)
+        except Exception as error:
+            task_log.warning("The timetable of %s gives no next run: %r", self.dag_id, error)
+            return None
 
     def iter_dagrun_infos_between(
         self, earliest: datetime, latest: datetime

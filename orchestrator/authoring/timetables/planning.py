@@ -25,12 +25,12 @@ def runs_after(
     timetable: Timetable, last: Interval | None, restriction: TimeRestriction
 ) -> Iterator[PlannedRun]:
     """Yield the runs after the one that covered `last`. Raises if their dates do not advance."""
-    earliest, latest, catchup = restriction
-    restriction = TimeRestriction(convert_to_utc(earliest), convert_to_utc(latest), catchup)
     run = _next(timetable, PlannedRun(last.start, last, last.end) if last else None, restriction)
-    # After a change of schedule, the new one's first interval may begin in time that has had runs.
-    if run and last and run.logical_date <= last.start and run.interval.end > last.end:
-        run = _next(timetable, run, restriction)
+    # After a change of schedule, the new one's first intervals may begin in time that has had runs.
+    while run and last and run.logical_date <= last.start and run.interval.end > last.end:
+        left_out, run = run, _next(timetable, run, restriction)
+        if run and run.logical_date <= left_out.logical_date:
+            break
     while run:
         if last and run.logical_date <= last.start:
             raise AirflowTimetableInvalid(
@@ -41,12 +41,19 @@ def runs_after(
         last, run = run.interval, _next(timetable, run, restriction)
 
 
+def next_info(
+    timetable: Timetable, last: DagRunInfo | None, restriction: TimeRestriction
+) -> DagRunInfo | None:
+    """Whatever the timetable says follows `last`, unchecked."""
+    earliest, latest, catchup = restriction
+    restriction = TimeRestriction(convert_to_utc(earliest), convert_to_utc(latest), catchup)
+    return timetable.next_dagrun_info_v2(last_dagrun_info=last, restriction=restriction)
+
+
 def _next(
     timetable: Timetable, last: PlannedRun | None, restriction: TimeRestriction
 ) -> PlannedRun | None:
-    info = timetable.next_dagrun_info_v2(
-        last_dagrun_info=DagRunInfo.of(last) if last else None, restriction=restriction
-    )
+    info = next_info(timetable, DagRunInfo.of(last) if last else None, restriction)
     if info is None:
         return None
     if not isinstance(info, DagRunInfo):

@@ -77,6 +77,8 @@ def run(
         from orchestrator.cli.local import follow
 
         loading.refuse_zero_limits(spec := loading.choose_dag(report, dag_id, path))
+        if any(asset.watchers for asset in spec.assets):
+            console.say("Its assets' watchers run only on a cluster, so this run has no event.")
         started = engine.trigger(spec.dag_id, date, conf)
         interruptions = follow.Interruptions()
         engine.start()

@@ -56,10 +56,15 @@ def finish_setting(db: sa.Connection, job: SetDeadline, finding: Finding, now: d
     settle(db, deadlines.of_run(db, job.run_pk), now)
 
 
-def start_again(db: sa.Connection, run_pk: int, now: datetime) -> None:
-    """Move the open deadlines that count from when the run was queued, as it is queued again."""
+def start_again(db: sa.Connection, run_pk: int, before: RunInfo, now: datetime) -> None:
+    """Update the open deadlines of a run that is queued again.
+
+    One that it had met stays met. One that counts from when the run was queued starts again.
+    """
     for each in deadlines.of_run(db, run_pk):
-        if each.queued_at and each.due_at:
+        if each.due_at and _has_met(before, each.due_at):
+            deadlines.update(db, run_pk, each.position, missed=False, closed_at=now)
+        elif each.queued_at and each.due_at:
             due_at = now + (each.due_at - each.queued_at)
             deadlines.update(db, run_pk, each.position, due_at=due_at, queued_at=now)
 
@@ -70,9 +75,7 @@ def settle(db: sa.Connection, among: list[Deadline], now: datetime) -> bool:
     for each in among:
         if not (each.due_at and each.due_at <= now and (run := runs.lookup_pk(db, each.run_pk))):
             continue
-        # As in Airflow, a run that has failed early still misses its deadline.
-        succeeded_at = run.info.ended_at if run.info.state is RunState.SUCCESS else None
-        is_missed = succeeded_at is None or succeeded_at > each.due_at
+        is_missed = not _has_met(run.info, each.due_at)
         closed = deadlines.update(db, each.run_pk, each.position, missed=is_missed, closed_at=now)
         if closed and is_missed:
             missed = MissedDeadline(str(uuid4()), each.position, each.due_at)
@@ -80,3 +83,8 @@ def settle(db: sa.Connection, among: list[Deadline], now: datetime) -> bool:
             jobs.add(db, owed)
             has_jobs = True
     return has_jobs
+
+
+def _has_met(run: RunInfo, due_at: datetime) -> bool:
+    """As in Airflow, a run that has failed early still misses its deadline."""
+    return run.state is RunState.SUCCESS and run.ended_at is not None and run.ended_at <= due_at

@@ -60,6 +60,7 @@ def test_a_run_that_is_late_queued_or_failed_alerts_once_and_one_on_time_does_no
         add("queued", 2, max_active_runs=0)
         add("broken", 2)
         add("prompt", 5)
+        add("cleared", 3600)
     """
     probe.hold("slow")
     probe.fail("broken")
@@ -75,3 +76,7 @@ def test_a_run_that_is_late_queued_or_failed_alerts_once_and_one_on_time_does_no
     assert [name for name, _ in raised] == ["broken", "queued", "slow"]
     assert [state for _, state in raised[1:]] == ["queued", "running"]
     runs["queued"].command("cancel")
+
+    (cleared := cluster.trigger(f"{probe.dag_id}_cleared")).wait()
+    cleared.command("clear", task="cleared")
+    assert cleared.wait()["deadlines"][0]["missed"] is False

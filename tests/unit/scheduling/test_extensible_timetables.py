@@ -9,8 +9,15 @@ import pytest
 import time_machine
 from dateutil.relativedelta import relativedelta
 
+from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.exceptions import AirflowTimetableInvalid
 from orchestrator.authoring.timetables import interval, planning, schedules, simple, trigger
-from orchestrator.authoring.timetables.base import DagRunInfo, TimeRestriction, Timetable
+from orchestrator.authoring.timetables.base import (
+    DagRunInfo,
+    DataInterval,
+    TimeRestriction,
+    Timetable,
+)
 from orchestrator.core.scheduling import stored_plans, timetables
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import Custom, Interval, NamedRun, PlannedRun
@@ -86,6 +93,27 @@ def test_after_a_change_of_schedule_an_interval_that_began_in_the_past_is_left_o
     wednesday = datetime(2024, 3, 6, tzinfo=UTC)
     last, anything = Interval(wednesday, wednesday + DAY), TimeRestriction(None, None, True)
     assert next(planning.runs_after(Weeks(), last, anything)).logical_date.day == 11
+    rolling = trigger.CronTriggerTimetable("@daily", timezone="UTC", interval=7 * DAY)
+    assert next(planning.runs_after(rolling, last, anything)).logical_date.day == 7
+
+
+class Stuck(Timetable):
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        return DagRunInfo.interval(START, last_automated_data_interval.end + DAY)
+
+
+class NeedsAnEnd(Timetable):
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        return DagRunInfo.exact(START) if restriction.latest > START else None
+
+
+def test_a_task_may_ask_for_the_next_run_of_a_timetable_that_the_cluster_would_refuse():
+    last, anything = DataInterval.of(START, START + DAY), TimeRestriction(None, None, True)
+    with pytest.raises(AirflowTimetableInvalid, match="does not move forward"):
+        next(planning.runs_after(Stuck(), Interval(*last), anything))
+    stuck, failing = DAG("stuck", schedule=Stuck()), DAG("failing", schedule=NeedsAnEnd())
+    assert stuck.next_dagrun_info(last, restricted=False).logical_date == START
+    assert failing.next_dagrun_info(last, restricted=False) is None
 
 
 def test_a_plan_holds_from_wherever_the_schedule_has_got_to_in_it():
