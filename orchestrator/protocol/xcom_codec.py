@@ -14,7 +14,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from importlib import import_module
 from itertools import starmap
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from orchestrator.core import limits
@@ -52,32 +52,40 @@ def unpack(entries: dict[str, Any]) -> object:
     return _DECODERS[entries[_KIND]](entries[_DATA]) if _KIND in entries else entries
 
 
-def encode_stored(value: object) -> str:
+class SecretPlace(NamedTuple):
+    """Where a secret is in a value that a backend has stored."""
+
+    length: int  # of the text that holds it
+    rank: int  # of that text among the value's others of that length
+    start: int
+    end: int
+
+
+def encode_stored(value: object, secrets: Sequence[SecretPlace] = ()) -> str:
     """Encode what an XCom backend has made of a value: JSON's types, or bytes as in Airflow 2."""
     if not isinstance(value, bytes):
         try:
-            return _checked_dump(_tag("stored", ["json", json.dumps(value)]))
+            data = ["json", json.dumps(value)]
         except (TypeError, ValueError) as error:
             raise BadInput(f"serialize_value must return JSON's types or bytes: {error}") from None
-    is_text = value.isascii() and b"\0" not in value
-    data = ["text", value.decode()] if is_text else ["base64", base64.b64encode(value).decode()]
-    return _checked_dump(_tag("stored", data))
+    elif value.isascii() and b"\0" not in value:
+        data = ["text", value.decode()]
+    else:
+        data = ["base64", base64.b64encode(value).decode()]
+    return _checked_dump(_tag("stored", [*data, *secrets]))
 
 
-def decode_stored(text: str) -> Any:
-    """Return what the backend gave to `encode_stored`."""
-    return _from_stored(json.loads(text)[_DATA])
-
-
-def _from_stored(data: list[str]) -> Any:
-    form, text = data
+def decode_stored(text: str) -> tuple[Any, list[SecretPlace]]:
+    """Return what was given to `encode_stored`."""
+    form, data, *places = json.loads(text)[_DATA]
+    secrets = [SecretPlace(*place) for place in places]
     if form == "json":
-        return json.loads(text)
-    return text.encode() if form == "text" else base64.b64decode(text)
+        return json.loads(data), secrets
+    return data.encode() if form == "text" else base64.b64decode(data), secrets
 
 
 def _view_of_stored(data: list[str]) -> object:
-    form, text = data
+    form, text, *_ = data
     try:
         return "<bytes>" if form == "base64" else to_plain(_dump(json.loads(text)))
     except (ValueError, LookupError, TypeError, RecursionError):  # it is in no format of ours

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config.airflow_conf import conf
+from orchestrator.authoring.context import xcom_secrets
 from orchestrator.authoring.context.callables import determine_kwargs, parameters_of
 from orchestrator.authoring.exceptions import (
     AirflowConfigException,
@@ -213,7 +214,8 @@ def _encode(backend: type[BaseXCom] | None, value: Any, key: str, ti: Any) -> st
     # Early versions of Airflow 2 passed the value alone.
     place = {"key": key, **{name: getattr(ti, name) for name in _PLACE}}
     wanted = determine_kwargs(backend.serialize_value, (value,), place)
-    return xcom_codec.encode_stored(backend.serialize_value(value, **wanted))
+    secrets = xcom_secrets.places_in(value)
+    return xcom_codec.encode_stored(backend.serialize_value(value, **wanted), secrets)
 
 
 def pull(supervisor: Supervisor, wanted: PullXComs) -> list[Pulled]:
@@ -253,15 +255,15 @@ def _read(backend: type[BaseXCom] | None, wanted: PullXComs, row: XComValue) -> 
         raise AirflowException(
             f"The XCom of {row.task_id!r} went through a backend, and {SETTING} is not set here."
         )
-    result = _result(wanted, row, wanted.key)
-    return None if result.value is None else backend.deserialize_value(result)
-
-
-def _result(wanted: PullXComs, row: XComValue, key: str | None) -> SimpleNamespace:
-    """An XCom as a backend's methods get it."""
+    stored, secrets = xcom_codec.decode_stored(row.value)
+    if stored is None:
+        return None
     place = {"run_id": row.run_id, "task_id": row.task_id, "map_index": row.map_index}
-    value = xcom_codec.decode_stored(row.value)
-    return SimpleNamespace(key=key, value=value, dag_id=wanted.dag_id, **place)
+    result = SimpleNamespace(key=wanted.key, value=stored, dag_id=wanted.dag_id, **place)
+    value = backend.deserialize_value(result)
+    if secrets:
+        xcom_secrets.mask_at(secrets, value)
+    return value
 
 
 def _purge(backend: type[BaseXCom], key: str) -> None:
@@ -284,9 +286,8 @@ def purge_earlier(ti: Any) -> None:
         # First, or a `purge` that raises would fail every later try.
         supervisor.ask(PushXCom(xcom_codec.DISCARDED_KEY, "[]"))
         for key, text in json.loads(row.value):
-            _discarded[key] = _result(
-                wanted, XComValue(row.run_id, row.task_id, row.map_index, text), key
-            )
+            stored, _ = xcom_codec.decode_stored(text)
+            _discarded[key] = SimpleNamespace(key=key, value=stored, **place)
             if current.dialect() is Dialect.AIRFLOW_3:
                 backend.delete(key=key, **place)
             else:

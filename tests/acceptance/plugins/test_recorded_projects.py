@@ -1,8 +1,11 @@
 """Listeners, policies, links and XCom backends do what they did in real Airflow."""
 
+import shutil
+
 import pytest
 from support import plugin_projects
 from support.cluster import Cluster
+from support.command import write
 from support.plugin_projects import FOLDER
 
 PROJECTS = ("listeners", "policies", "xcom_backend")
@@ -44,6 +47,41 @@ def test_a_cluster_gives_the_recorded_results(site, name, out):
             site, FOLDER / name, version, out
         ):
             site.cli("dags", "delete", run.dag_id, "--yes")
+
+
+def test_a_secret_in_a_stored_value_is_masked_downstream_and_not_kept(site, out, tmp_path):
+    dag = """
+        from airflow.sdk import DAG, Variable, task
+
+        with DAG("passed_on"):
+            fetch = task(lambda: [(1, f"key={Variable.get('api_key')};")], task_id="fetch")
+            task(lambda rows: print(rows[0][1].split("=")), task_id="show")(fetch())
+    """
+    start_worker_for(site, "xcom_backend", out)
+    site.cli("variables", "set", "api_key", "a-key-to-hide")
+    shutil.copytree(FOLDER / "xcom_backend" / "plugins", tmp_path / "plugins")
+    site.submit(write(tmp_path / "dags" / "passed_on.py", dag).parent, "--name", "passed_on")
+    run = site.trigger("passed_on")
+    assert run.wait()["state"] == "success"
+    assert "['key', '***;']" in run.log("show")
+    assert not site.sql("SELECT 1 FROM xcoms WHERE strpos(xcoms::text, 'a-key-to-hide') > 0")
+
+
+def test_a_file_is_loaded_before_each_run_if_a_plugin_that_it_imports_reads(site, out, new_folder):
+    plugin = "from airflow.plugins_manager import AirflowPlugin\n"
+    plugin += "class Plugin(AirflowPlugin): name = __name__\n"
+    dag = "from airflow.sdk import DAG\ndag = DAG(__file__.split('/')[-1][:-3])\n"
+    files = {
+        "plugins/a_first.py": f"{plugin}import shops",
+        "plugins/b_second.py": f"{plugin}import shops",
+        "plugins/shops.py": "import os\nSHOPS = os.listdir('/tmp')",
+        "dags/importing.py": f"{dag}import b_second",
+        "dags/not_importing.py": dag,
+    }
+    start_worker_for(site, "xcom_backend", out)
+    site.submit(new_folder(files).path / "dags", "--name", "reading")
+    latest = "SELECT outside_files FROM versions ORDER BY id DESC LIMIT 1"
+    assert site.sql(latest) == [('{"importing.py": "outside"}',)]
 
 
 def test_clearing_a_task_has_the_backend_purge_what_it_stored(site, out):
