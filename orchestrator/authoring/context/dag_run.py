@@ -137,7 +137,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
             queued_at=info.queued_at,
             start_date=info.started_at,
         )
-        run.end_date = info.ended_at
+        run.end_date, run.clear_number = info.ended_at, info.clear_number
         run.dag = dag
         return run
 
