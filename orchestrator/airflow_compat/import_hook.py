@@ -14,7 +14,14 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import FrameType, ModuleType
 from typing import Any
 
-from orchestrator.airflow_compat import probes, provider_patches, stand_ins, unsupported, versions
+from orchestrator.airflow_compat import (
+    plugin_macros,
+    probes,
+    provider_patches,
+    stand_ins,
+    unsupported,
+    versions,
+)
 from orchestrator.airflow_compat.names import catalog, lookup
 from orchestrator.authoring import current
 from orchestrator.authoring.tasks.arguments import removed_in_3
@@ -45,6 +52,8 @@ class AirflowModule(ModuleType):
             return value
         if path in lookup.modules() or path in lookup.ALIASES or lookup.installed_folders(path):
             return import_module(lookup.ALIASES.get(path, path))
+        if not location and plugin_macros.spec_of(path):
+            return import_module(path)
         moved = unsupported.MOVED.get(module.removeprefix("airflow."))
         if moved and hasattr(new_home := import_module(_PROVIDERS + moved), name):
             return getattr(new_home, name)
@@ -213,7 +222,7 @@ class _AirflowFinder(MetaPathFinder, Loader):
         if fullname in provider_patches.PATCHED and fullname not in lookup.modules():
             return _patched_spec(fullname, path)
         if fullname not in lookup.modules() and not _has_stand_in(fullname):
-            return None
+            return plugin_macros.spec_of(fullname)
         spec = ModuleSpec(fullname, self, is_package=True)
         spec.submodule_search_locations = lookup.installed_folders(fullname)
         return spec

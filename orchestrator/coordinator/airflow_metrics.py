@@ -15,6 +15,7 @@ from orchestrator.stats.sink import Kind, Tags
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import activity, pools, workers
 from orchestrator.store.cluster.activity import Span
+from orchestrator.store.runs import overrides
 from orchestrator.store.runs.attempts import STOPPED
 
 _POOL_GAUGES = {
@@ -140,7 +141,8 @@ class AirflowMetrics:
         by_pool: Counter[tuple[str, TaskState]] = Counter()
         by_state: Counter[TaskState] = Counter()
         for row in activity.open_tasks(db):
-            if task := self._task(db, row):
+            if row.task_id in (graph := self._graphs.get(db, row.dag_version_id)).tasks:
+                task = graph.task_with(row.task_id, overrides.decode(row.overrides))
                 by_task[row.state, task.queue, row.dag_id, row.task_id] += row.number
                 by_pool[task.pool, row.state] += row.number * task.pool_slots
                 by_state[row.state] += row.number

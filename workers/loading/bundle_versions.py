@@ -54,7 +54,15 @@ def _load(context: WorkerContext, plan: LoadPlan, only: Collection[str] | None) 
     except BadInput as error:
         return LoadedBundle.failed(requirements.NAME, str(error))
     return load_files(
-        context, root, code.target, python, code.dialect, plan.earlier, plan.known, only
+        context,
+        root,
+        code.target,
+        python,
+        code.dialect,
+        plan.earlier,
+        plan.known,
+        only,
+        plan.failing,
     )
 
 

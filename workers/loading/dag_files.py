@@ -80,11 +80,13 @@ def load_files(
     earlier: Mapping[str, tuple[str, DialectChoice]],
     known: Mapping[str, Specs] | None = None,
     only: Collection[str] | None = None,
+    failing: Collection[str] | None = None,
 ) -> LoadedBundle:
     """Load all files, or `only` some.
 
     `earlier` has the file and dialect of each DAG in the bundle's current version. If it is that
-    version's code which is loaded again, `known` has its specs, by file.
+    version's code which is loaded again, `known` has its specs, by file. Listeners hear of errors
+    if `failing` is given, which lists the files that failed last time.
     """
     known, dialects = known or {}, dict(earlier.values())
     if only is not None and all(file in dialects for file in only):
@@ -98,7 +100,11 @@ def load_files(
         found = replace(search.result, errors=said.errors, warnings=said.warnings)
 
     def parse(file: str) -> _LoadJob:
-        return _LoadJob(context, python, Parse(Source(str(root), file, found.files[file])))
+        source = Source(str(root), file, found.files[file])
+        is_heard = failing is not None and file not in parses
+        return _LoadJob(
+            context, python, Parse(source, file in (failing or ()) if is_heard else None)
+        )
 
     def parse_all(files: list[str]) -> dict[str, LoadReport]:
         with ThreadPoolExecutor(_AT_ONCE) as pool:

@@ -12,7 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from orchestrator.airflow_compat import import_hook
+from orchestrator.airflow_compat import import_hook, plugin_macros
 from orchestrator.airflow_compat.stand_ins import StandIn
 from orchestrator.authoring import current
 from orchestrator.authoring.extensions import page_stand_ins
@@ -116,11 +116,14 @@ def _helpers(bundle: Bundle, path: Path) -> list[Path]:
 @cache
 def _missing_imports(bundle: Bundle, path: Path, dialect: Dialect) -> list[Finding]:
     findings, is_plugin = [], path.is_relative_to(Path(bundle.home, "plugins"))
+    has_plugins = Path(bundle.home, "plugins").is_dir()
     for statement, in_function in _imports(_tree(path)):
         for name in () if getattr(statement, "level", 0) else _dotted_names(statement):
             package = name.partition(".")[0]
             if is_plugin and not in_function and page_stand_ins.covers(name):
                 continue
+            if name.startswith(plugin_macros.PACKAGES) and has_plugins:
+                continue  # only loading them would tell
             if package == "airflow":
                 fault = _airflow_fault(name, isinstance(statement, ast.ImportFrom), dialect)
             else:  # a function may well run in a container or an environment of its own

@@ -80,7 +80,7 @@ def deadlines_closed(db: sa.Connection, span: Span) -> Rows:
 
 def open_tasks(db: sa.Connection) -> Rows:
     """Count the instances that are ready, queued, running or deferred, by task and state."""
-    key = (_R.dag_id, _R.dag_version_id, _I.task_id, _I.state)
+    key = (_R.dag_id, _R.dag_version_id, _I.task_id, _I.state, _I.overrides)
     states = (TaskState.SCHEDULED, TaskState.QUEUED, TaskState.RUNNING, TaskState.DEFERRED)
     query = sa.select(*key, sa.func.count().label("number")).join_from(instances, runs)
     return db.execute(query.where(_R.ended_at.is_(None), _I.state.in_(states)).group_by(*key)).all()

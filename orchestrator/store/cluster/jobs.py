@@ -29,6 +29,9 @@ _FREE_ORPHANS = sa.update(jobs).where(_C.claim.is_not(None), _ALONE).values(clai
 _EARLIER = jobs.alias("earlier")
 _IS_NEXT = ~sa.exists().where(_EARLIER.c.sequence == _C.sequence, _EARLIER.c.id < _C.id)
 _FREE = _C.claim.is_(None) & _IS_NEXT & (_C.not_before.is_(None) | (_C.not_before <= NOW))
+_TAKEN = jobs.alias("taken")
+_BUSY = sa.select(_TAKEN.c.bundle_id, _TAKEN.c.kind).where(_TAKEN.c.claim.is_not(None))
+_HAS_ITS_TURN = sa.case((sa.tuple_(_C.bundle_id, _C.kind).in_(_BUSY), 1), else_=0)
 _TEAM = teams.of_bundle(_C.bundle_id)
 _COLUMNS = (_C.id, _C.kind, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
 _HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C.claim.is_not(None))
@@ -80,12 +83,15 @@ def claim(
     but_not: Collection[int] = (),
     team: str | None = None,
 ) -> ClaimedJob | None:
-    """Claim the oldest free job of these kinds. Safe to repeat with the same `claim`."""
+    """Claim the oldest free job of these kinds. Safe to repeat with the same `claim`.
+
+    A bundle that has such a job under way comes last, so that its slow code delays no other's.
+    """
     again = sa.select(*_COLUMNS).where(_C.claim == claim, _C.worker_id == worker_id)
     if row := db.execute(again).first():
         return ClaimedJob(*row)
     free = _free_for(queues, team).where(_C.kind.in_(kinds), _C.id.not_in(but_not))
-    oldest = free.order_by(_C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
+    oldest = free.order_by(_HAS_ITS_TURN, _C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
     take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
     take = take.values(claim=claim, claimed_team=_TEAM, worker_id=worker_id, tries=_C.tries + 1)
     row = db.execute(take.returning(*_COLUMNS)).first()

@@ -55,8 +55,9 @@ _COUNT_SOME_OPEN = sa.select(sa.func.count()).select_from(
 )
 _CHANGE = sa.update(runs).where(_C.id == sa.bindparam("pk"))
 _END = _CHANGE.values(ended_at=NOW)
+_CLEAR_NUMBER = sa.case((_OPEN, _C.clear_number), else_=_C.clear_number + 1)
 _OPEN_AS = {
-    RunState.QUEUED: _CHANGE.values(started_at=None, ended_at=None),
+    RunState.QUEUED: _CHANGE.values(started_at=None, ended_at=None, clear_number=_CLEAR_NUMBER),
     RunState.RUNNING: _CHANGE.values(started_at=NOW, ended_at=None),
 }
 
