@@ -38,6 +38,14 @@ LISTENER = """
             note(dag_run.dag_id, "failed", msg)
 
         @hookimpl
+        def on_new_dag_import_error(self, filename, stacktrace):
+            note(filename, "new", stacktrace)
+
+        @hookimpl
+        def on_existing_dag_import_error(self, filename):
+            note(filename, "existing")
+
+        @hookimpl
         def on_dataset_created(self, dataset):
             note(dataset.uri, "created", dataset.extra)
 
@@ -62,6 +70,8 @@ ON_WORKERS = {
             if task_instance.dag_id == "routed":
                 task_instance.queue = "retries" if task_instance.try_number else "default"
                 task_instance.pool = dag_run.conf["pool"]
+            if task_instance.dag_id == "chained":
+                task_instance.max_tries += 1 + dag_run.clear_number
     """,
 }
 BUNDLE = {
@@ -85,7 +95,7 @@ BUNDLE = {
                 raise SystemExit("a bug in the listener")
 
             @hookimpl
-            def on_new_dag_import_error(self, filename):
+            def on_asset_alias_created(self, asset_alias):
                 pass
 
             @hookimpl
@@ -102,6 +112,19 @@ BUNDLE = {
         import os, signal, time
         from datetime import timedelta
         from airflow.sdk import *
+
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        from airflow.providers.standard.sensors.external_task import ExternalTaskSensor
+
+        print("chatter as the file loads")
+
+        with DAG("chained"):
+            same = {"trigger_run_id": "a:b", "logical_date": "{{ logical_date }}"}
+            chain(
+                TriggerDagRunOperator(task_id="start", trigger_dag_id="plain", **same),
+                ExternalTaskSensor(task_id="wait", external_dag_id="plain", poke_interval=0.1),
+                task(lambda ti=None: [ti.max_tries, ti.dag_run.clear_number], task_id="last")(),
+            )
 
         with DAG("disturbed"):
 
@@ -217,7 +240,7 @@ def test_a_bundle_hides_nothing_and_its_faulty_listener_changes_nothing(site):
 
 def test_a_submission_names_what_is_never_called(site):
     assert "another plugin is named 'platform'" in site.said
-    assert "on_new_dag_import_error of the plugin 'own' has no effect" in site.said
+    assert "on_asset_alias_created of the plugin 'own' has no effect" in site.said
     assert "Did you mean 'on_dag_run_failed'?" in site.said
 
 
@@ -265,6 +288,55 @@ def test_a_mutation_hook_routes_each_try_and_a_retry_policy_gives_its_reason(sit
     first, second = run.task("flaky")["attempts"]
     assert (first["worker"], second["worker"]) == ("equipped", "spare")
     assert first["reason"].endswith("(its retry policy asks for a retry in 0 s: the shop is busy)")
+
+
+@pytest.fixture(scope="module")
+def chained(site):
+    site.sql(
+        "CREATE TABLE asked AS SELECT * FROM jobs WITH NO DATA;"
+        "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN INSERT INTO asked SELECT NEW.*; RETURN NEW; END';"
+        "CREATE TRIGGER noted AFTER INSERT ON jobs FOR EACH ROW EXECUTE FUNCTION note()"
+    )
+    site.cli("dags", "unpause", "plain")
+    run = site.trigger("chained")
+    assert run.wait()["state"] == "success"
+    return run
+
+
+def test_one_quiet_job_applies_a_mutation_hook_to_a_whole_run(site, chained):
+    asked = [row for (row,) in site.sql("SELECT asked::text FROM asked") if "overrides" in row]
+    assert len([row for row in asked if "chained" in row]) == 1
+    assert chained.task("last")["xcom"]["return_value"] == [1, 0]
+    assert heard(site, "chained") and "chatter" not in site.services["equipped"].output()
+
+
+def test_a_run_that_is_cleared_after_its_end_gets_the_next_number(site, chained):
+    site.cli("tasks", "clear", *chained.ids, "last", "--yes")
+    assert chained.wait()["tasks"]["last"]["return_value"] == [1, 1]
+
+
+def test_tasks_link_to_the_dags_that_they_start_and_wait_for(site, chained):
+    page = f"{site.url}/dags/plain"
+    assert chained.task("start")["links"] == {"Triggered DAG": f"{page}/runs/a%3Ab"}
+    assert chained.task("wait")["links"] == {"External DAG": page}
+
+
+def test_a_file_that_stops_loading_is_heard_without_its_secrets(site, tmp_path):
+    dag = f"""
+        import os
+        from airflow.sdk import DAG, Variable
+
+        dag = DAG("fragile")
+        assert not os.path.exists("{tmp_path}/gone"), Variable.get("api_key")
+    """
+    site.submit(write(tmp_path / "fragile" / "fragile.py", dag))
+    write(tmp_path / "gone", "")
+    for _ in range(2):
+        site.trigger("fragile").wait()
+    first, second, *_ = heard(site, "fragile.py")
+    assert first[0] == "new" and "AssertionError: ***" in first[1]
+    assert second == ["existing"]
 
 
 def test_only_safe_links_are_shown_and_they_hold_no_secret(site):
