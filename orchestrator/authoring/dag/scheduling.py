@@ -161,7 +161,7 @@ class DagScheduling:
     def following_schedule(self, dttm: datetime) -> datetime | None:
         if isinstance(self._as_schedule(self.dialect).timetable, Custom):
             following = self.next_dagrun_info(self._interval_from(dttm), restricted=False)
-            return following.logical_date if following else None
+            return timezone.convert_to_utc(following.logical_date) if following else None
         if (schedule := self._as_intervals()) is None:
             return None
         tick = manual_interval(schedule, dttm).end
