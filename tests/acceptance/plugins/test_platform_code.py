@@ -274,7 +274,7 @@ def test_new_assets_and_updates_from_outside_are_heard(site):
     site.cli("assets", "update", "orders", "--extra", '{"rows": 3}')
     assert heard(site, "orders") == [
         ["created", {"owner": "sales"}],
-        ["updated", {"rows": 3}, None],
+        ["updated", {"rows": 3, "from_rest_api": True}, None],
     ]
 
 
