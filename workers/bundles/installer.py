@@ -42,11 +42,26 @@ def install_here(packages: Sequence[str], file: Path | None) -> None:
     ours = [line for line in requires("orchestrator") or () if "extra ==" not in line]
     requirements = Requirements.read(file.absolute()) if file else None
     command = ("install", "--compile-bytecode", "--python", sys.executable)
-    more = providers.BROUGHT_ALONG if built_on_airflow(requirements, packages) else ()
+    more = providers.BROUGHT_ALONG if can_bring_along(requirements, packages) else ()
     run_pip(command, requirements, [*packages, *more], constraints=ours)
 
 
-def built_on_airflow(requirements: Requirements | None, packages: Sequence[str] = ()) -> set[str]:
+def can_bring_along(requirements: Requirements | None, packages: Sequence[str] = ()) -> bool:
+    """Whether a package counts on what Airflow brings along, and all of that can be had.
+
+    A company's own index may lack some of it, and its own library then still has to install.
+    """
+    if not built_on_airflow(requirements, packages):
+        return False
+    try:
+        command = ("compile", "--python", sys.executable)
+        run_pip(command, requirements, [*packages, *providers.BROUGHT_ALONG])
+    except BadInput:
+        return False
+    return True
+
+
+def built_on_airflow(requirements: Requirements | None, packages: Sequence[str]) -> set[str]:
     """Find the packages, other than Airflow's own, that depend on it and would be installed.
 
     It resolves with an empty wheel in Airflow's place, and reads what uv says has asked for that.

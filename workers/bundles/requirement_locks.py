@@ -16,7 +16,7 @@ from orchestrator.bundle.requirements import Requirements
 from orchestrator.config.pip_settings import without_credentials
 from orchestrator.core import providers
 from orchestrator.core.errors import BadInput
-from workers.bundles.installer import built_on_airflow, run_pip
+from workers.bundles.installer import can_bring_along, run_pip
 
 _OLDEST_PYTHON = "3.11"
 _WITH_AIRFLOWS = "# with what Airflow brings along\n"
@@ -31,7 +31,7 @@ def lock_for(requirements: Requirements, kept: str | None) -> str:
     heading = f"# for {_digest(requirements)}\n"
     if kept and kept.startswith(heading):
         return kept
-    if built_on_airflow(requirements):
+    if can_bring_along(requirements):
         heading += _WITH_AIRFLOWS
     resolved = _resolve(requirements, brought_along(heading, requirements))
     return heading + "".join(f"{pin}\n" for pin in _pins(resolved))
@@ -39,7 +39,7 @@ def lock_for(requirements: Requirements, kept: str | None) -> str:
 
 def brought_along(lock: str, requirements: Requirements) -> Sequence[str]:
     """What to install as well, because the requirements count on Airflow to bring it."""
-    is_wanted = _WITH_AIRFLOWS in lock if lock else built_on_airflow(requirements)
+    is_wanted = _WITH_AIRFLOWS in lock if lock else can_bring_along(requirements)
     return providers.BROUGHT_ALONG if is_wanted else ()
 
 

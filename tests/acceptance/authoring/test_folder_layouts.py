@@ -155,7 +155,7 @@ def test_dags_are_found_however_they_are_made(new_folder):
 def test_an_installed_airflow_loses_and_its_providers_and_libraries_work(new_folder):
     files = {
         "site/airflow/__init__.py": "raise RuntimeError('the real one')",
-        "site/airflow/stats.py": "Stats = 'the real one'",
+        "site/airflow/only_there.py": "Stats = 'the real one'",
         "site/airflow/providers/acme/__init__.py": "",
         "site/airflow/providers/acme/ship.py": """
             from airflow.providers.common.compat.sdk import BaseOperator
@@ -172,7 +172,7 @@ def test_an_installed_airflow_loses_and_its_providers_and_libraries_work(new_fol
             import importlib.util
             from airflow.providers.acme.ship import Ship
             from builder import build
-            assert importlib.util.find_spec("airflow.stats") is None
+            assert importlib.util.find_spec("airflow.only_there") is None
             dag = build("shipping")
             Ship(task_id="ship", dag=dag)
         """,

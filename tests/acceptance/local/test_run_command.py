@@ -159,7 +159,7 @@ def test_a_bad_option_is_refused_before_anything_runs(orchestrator, probe, optio
 
 def test_a_full_disk_is_an_error_and_no_traceback(orchestrator):
     with Path("/dev/full").open("w") as full:
-        process = orchestrator.start("version", stdout=full)
+        process = orchestrator.given(PYTHONUNBUFFERED="").start("version", stdout=full)
     assert process.communicate()[1].startswith("Error: No space left on device.")
     assert process.returncode == 2
 
