@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ from orchestrator.bundle.selection import Selection
 from orchestrator.cli.local.bundle_copy import BundleCopy
 from orchestrator.cli.local.logs import LocalLogs
 from orchestrator.cli.output import console
-from orchestrator.coordinator.metrics_reporter import MetricsReporter
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.records import ConnectionRecord
@@ -87,7 +86,7 @@ class LocalEngine:
         self._searched_root = False
         self._stop = threading.Event()
         self._transport = LocalTransport(self.worker)
-        self._metrics: MetricsReporter | None = None
+        self._close_metrics: Callable[[], None] = lambda: None
 
     def add_settings(
         self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
@@ -172,8 +171,11 @@ class LocalEngine:
 
     def start(self) -> None:
         if metrics_options.are_on():
-            self._metrics = MetricsReporter(self.database)
-            self._metrics.report()
+            from orchestrator.coordinator.metrics_reporter import MetricsReporter
+
+            reporter = MetricsReporter(self.database)
+            reporter.report()
+            self._close_metrics = reporter.close
         self.worker.set_consuming(True)
         self.worker.start()
         coordinator = Coordinator(self.database, self._transport, scheduling=False)
@@ -205,8 +207,7 @@ class LocalEngine:
         self._transport.close()
         self.worker.abort("interrupted")
         self.worker.finish()
-        if self._metrics:
-            self._metrics.close()
+        self._close_metrics()
         if all([copy.write_back() for copy in self._copies]):  # noqa: C419
             shutil.rmtree(self._folder, ignore_errors=True)
         self.logs.close()
