@@ -214,7 +214,8 @@ def _answer(job: Answering, supervisor: Supervisor) -> None:
         remote_logs.transfer(job.inquiry, job.dag_id, Bundle(job.source.root))
         return
     try:
-        dag = _load_dag(job.source, job.dag_id)
+        with silenced():
+            dag = _load_dag(job.source, job.dag_id)
     except AirflowException as error:
         supervisor.tell(Found(Finding(is_cut=True, fault=str(error))))
     else:

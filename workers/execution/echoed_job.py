@@ -1,6 +1,7 @@
 """Running a background job whose output belongs to no task, and so goes to the worker's log."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from orchestrator.protocol.cluster.attempts import RunRecord
 from orchestrator.protocol.jobs import Job, Source
@@ -13,6 +14,14 @@ from workers.execution.process_start import note_start_failure, start_process
 from workers.sandbox.supervisor import NeverStarted, supervise
 
 
+class Ended(NamedTuple):
+    """What such a process has left."""
+
+    result: Notice | None  # its last notice
+    ending: str  # how it ended, in words
+    hide: Callable[[str], str]  # masks the secrets that it was given
+
+
 def run_echoed(
     context: WorkerContext,
     dag_version_id: int,
@@ -20,8 +29,8 @@ def run_echoed(
     heading: str,
     run: RunRecord | None = None,
     secrets: Iterable[str] = (),
-) -> tuple[Notice | None, str]:
-    """Return its last notice, and how its process ended. Raises CannotStart if none could start."""
+) -> Ended:
+    """Run it to its end. Raises CannotStart if no process could start."""
     handler = _Handler(TaskRequestHandler(context.cluster, context.job, run))
     handler.requests.hide(secrets)
     source, process = start_process(context, dag_version_id)
@@ -32,7 +41,7 @@ def run_echoed(
     handler.log.close()
     if output := b"".join(handler.log.unstored().values()).decode(errors="replace").rstrip():
         context.echo(f"{heading}:\n{output}")
-    return handler.result, ending
+    return Ended(handler.result, ending, handler.requests.masker.hide)
 
 
 class _Handler:

@@ -25,7 +25,7 @@ def decide_overrides(
         return OverridesDecided()
     heading = f"Policies of {job.run.dag_id}, {job.run.run_id}"
     question = partial(FindOverrides, run=job.run, tasks=tuple(job.tasks.values()))
-    result, ending = run_echoed(context, job.dag_version_id, question, heading, run)
+    result, ending, _ = run_echoed(context, job.dag_version_id, question, heading, run)
     if not isinstance(result, OverridesFound):
         context.echo(f"{heading} could not be applied: {ending}.")
         can_wait = context.gives_work_back and failures < len(_DELAYS)
