@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import ExitStack, closing, suppress
+from datetime import timedelta
 from itertools import count
 from urllib.parse import quote
 
@@ -14,9 +15,13 @@ from support.command import PROGRAM, Command, clean_environment, wait_for
 from support.ports import free_port
 
 from orchestrator.broker.celery_app import CELERY_PREFIX
+from orchestrator.core.permissions import DATABASE_ACCESS, Role
+from orchestrator.services.access import tokens
 from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.standalone.servers.redis import StandaloneRedis
+from orchestrator.store import schema
+from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.secrets.cipher import new_key
 
 DEFAULT_LIST = f"{CELERY_PREFIX}default"  # where the default queue is in Redis
@@ -48,10 +53,9 @@ class Cluster:
             self._stack.callback(self._stop_services)
             self.stores_ready_at = time.monotonic()
             self.admin = Command(**self.settings("admin"))
-            self.admin("db", "migrate")
+            self.token = self._prepare_database()
             self._launch_server()
             self.start_coordinator()
-            self.token = self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
             self.cli = self.client(self.token)
             self._wait_for_server()
             self._make_worker_token()
@@ -62,6 +66,13 @@ class Cluster:
 
     def __exit__(self, *_):
         self._stack.close()
+
+    def _prepare_database(self):
+        """Returns an admin's token. Done in this process, it saves each cluster two seconds."""
+        with closing(Postgres(self.postgres.url, timeouts=False)) as database:
+            schema.migrate(database)
+            year = timedelta(days=365)
+            return tokens.create(database, DATABASE_ACCESS, "admin", Role.ADMIN, None, year)
 
     def _stop_services(self):
         for service in self.services.values():

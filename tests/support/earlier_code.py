@@ -22,6 +22,10 @@ class EarlierCluster(Cluster):
     def client(self, token):
         return super().client(token).given(PYTHONPATH=self._code)
 
+    def _prepare_database(self):
+        self.admin("db", "migrate")
+        return self.admin("tokens", "create", "admin", "--role", "admin").out.strip()
+
     def _has_gateway(self):
         return self._code is None or (self._code / "orchestrator" / "web" / "gateway").exists()
 

@@ -50,6 +50,7 @@ _MODULES = {
     "airflow_compat.revived.sql": "airflow_compat.removed_operators.sql",
     "authoring.installed": "authoring.config.installed_providers",
     "operators.asset_decorator": "operators.decorators.asset",
+    "operators.dag_links": "operators.dag_links",
     "operators.date_branches": "operators.date_branching",
     "operators.email": "operators.email.sending",
     "operators.external_task": "operators.sensors.external_task",

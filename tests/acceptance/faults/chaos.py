@@ -70,7 +70,7 @@ for name, kind in {{"timed": DeltaTriggerTimetable, "planned": OwnTicks}}.items(
         start_date=datetime.fromisoformat("{start}"), end_date=datetime.fromisoformat("{end}"),
         catchup=True, is_paused_upon_creation=False,
     ):
-        part(0)
+        part.override(task_id=name)(0)
 """
 # These are frozen and cut off but never killed, so that growth in them would show.
 LONG_LIVED = ("server", "coordinator", "w0")
