@@ -38,7 +38,7 @@ def make_due_runs(
         return False
     most = 1 if isinstance(spec.schedule.timetable, Continuous) else spec.max_active_runs
     room = 0 if dag.paused else runs.room_for(db, dag.dag_id, most)
-    if room > 0 and spec.schedule.assets and _make_asset_run(db, dag, spec, now):
+    if room > 0 and spec.schedule.assets and make_asset_run(db, dag, spec, now):
         room -= 1
     last, schedule = dag.last_interval, spec.schedule
     plan = _stored_plan(db, dag, schedule, now) if isinstance(schedule.timetable, Custom) else None
@@ -88,8 +88,8 @@ def _stored_plan(db: sa.Connection, dag: Dag, schedule: Schedule, now: datetime)
     return _UsablePlan(plan.after, left, dag.replan_at is None or dag.replan_at <= now)
 
 
-def _make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> bool:
-    """Create a run if the waiting asset events meet the DAG's condition. True if it did."""
+def make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -> int | None:
+    """Create a run if the waiting asset events meet the DAG's condition, and return its key."""
     schedule = spec.schedule
     assert schedule.assets
     # Updates of a frequent asset pile up while a rare one is awaited.
@@ -100,11 +100,11 @@ def _make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) -
     waiting = {pk: event for pk, event in waiting.items() if keys_of(event.update) & wanted}
     keys = {key for event in waiting.values() for key in keys_of(event.update)}
     if not is_met(schedule.assets, keys):
-        return False
+        return None
     covered = [event.interval for event in waiting.values()]
     span = Interval(min(each.start for each in covered), max(each.end for each in covered))
     run = NamedRun(PlannedRun(now, span, now), run_id_for(RunType.ASSET_TRIGGERED, now))
     pk = new_runs.create(db, spec, dag.dag_version_id, run, RunType.ASSET_TRIGGERED)
     if pk is not None:
         assets.attach(db, dag.dag_id, waiting, pk)
-    return pk is not None
+    return pk

@@ -51,6 +51,9 @@ def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
 @click.option(
     "--slots", type=click.IntRange(1, 1000), default=16, show_default=True, help="Tasks at once."
 )
+@click.option(
+    "--watch", is_flag=True, help="Start its assets' watchers, and wait for their events."
+)
 @click.option("-q", "--quiet", is_flag=True, help="Do not show what tasks print.")
 @loading_options
 @options.as_json
@@ -60,11 +63,14 @@ def run(
     date: datetime | None,
     conf: Any,
     slots: int,
+    watch: bool,
     quiet: bool,
     as_json: bool,
     **how: Any,
 ) -> None:
     """Run one DAG to its end, with no server and no configuration."""
+    if watch and (date or conf):
+        raise BadInput("A run that --watch starts has no --date or --conf: the events decide.")
     from orchestrator.cli.local import loading
 
     with loading.load_bundle(path, loading.LoadOptions(**how), slots) as (
@@ -74,14 +80,17 @@ def run(
         _,
     ):
         from orchestrator.cli import bundle_files
-        from orchestrator.cli.local import follow
+        from orchestrator.cli.local import follow, watching
 
         loading.refuse_zero_limits(spec := loading.choose_dag(report, dag_id, path))
-        if any(asset.watchers for asset in spec.assets):
-            console.say("Its assets' watchers run only on a cluster, so this run has no event.")
-        started = engine.trigger(spec.dag_id, date, conf)
+        if not watch and watching.watched_assets(spec, spec):
+            console.say("This run has no asset event. With --watch it waits for the watchers.")
+        started = None if watch else engine.trigger(spec.dag_id, date, conf)
         interruptions = follow.Interruptions()
         engine.start()
+        started = started or watching.wait_for_run(engine, spec, report.dags, interruptions)
+        if started is None:
+            raise SystemExit(_INTERRUPTED if interruptions.count else 1)
         follow.follow_run(engine, started, interruptions, quiet)
         state = follow.report_run(engine, started.pk, as_json)["state"]
         if selection and state != "success" and not interruptions.count:

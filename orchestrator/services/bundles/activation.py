@@ -75,7 +75,7 @@ def add_local_version(
 ) -> None:
     """Make DAGs current that were loaded in place, by `run` or a test, and have no archive.
 
-    Their assets are not watched: a watcher would take the messages that a cluster waits for.
+    Their assets are not watched unasked: that would take the messages that a cluster waits for.
     """
     unwatched = (
         replace(spec, assets=tuple(replace(asset, watchers=()) for asset in spec.assets))

@@ -104,6 +104,10 @@ def delete_free(db: sa.Connection, dag_ids: Collection[str]) -> None:
     db.execute(sa.delete(watchers).where(_C.dag_id.in_(dag_ids), _C.claim.is_(None)))
 
 
+def delete_all(db: sa.Connection) -> None:
+    db.execute(sa.delete(watchers))
+
+
 def add(
     db: sa.Connection, dag_id: str, dag_version_id: int, assets: Iterable[AssetSpec], queue: str
 ) -> None:

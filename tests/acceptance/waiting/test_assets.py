@@ -1,6 +1,7 @@
 """Updates of assets from outside and by watchers, and the state that is kept with an asset."""
 
 import json
+import signal
 from contextlib import closing
 
 from support.command import CASES, wait_for, write
@@ -188,9 +189,33 @@ def test_a_watched_file_starts_the_runs_that_it_starts_in_airflow(cluster, tmp_p
         cluster.api("PATCH", f"/dags/{dag_id}", {"paused": True})
 
 
-def test_run_says_that_it_starts_no_watcher(orchestrator):
-    done = orchestrator("run", CASES / "watchers" / "flag_file.py", "--dag", "flag_file_one")
-    assert "watchers run only on a cluster" in done.err
+def test_run_with_watch_gives_the_recorded_result_and_without_takes_nothing(orchestrator, tmp_path):
+    case, flag = CASES / "watchers" / "flag_file.py", tmp_path / "flag"
+    file = write(tmp_path / "dags" / case.name, case.read_text().replace("FLAG_PATH", str(flag)))
+    flag.touch()
+    assert "--watch" in orchestrator("run", file, "--dag", "flag_file_one").err and flag.exists()
+    for dag_id, (first, _) in json.loads(case.with_suffix(".json").read_text()).items():
+        flag.touch()
+        run = orchestrator.run(file, "--dag", dag_id, "--watch")
+        assert run["tasks"]["read"]["return_value"] == first
+
+
+def test_run_with_watch_ends_when_no_event_can_come(orchestrator, tmp_path):
+    code = WATCHED.format(folder=str(tmp_path), flag="flag", others=True)
+    file = write(tmp_path / "dags" / "w.py", CONSUMER + code + "    consumer('unwatched', None)")
+    watch = ("run", file, "--watch", "--dag")
+    (tmp_path / "flag").touch()
+    password = {"AIRFLOW_VAR_WATCH_PASSWORD": "hunter3-hunter3"}
+    broken = orchestrator(*watch, "watch_broken", code=1, env=password)
+    assert "has stopped. Broken failed: ConnectionError: refused for ***" in broken.err
+    assert (tmp_path / "flag").exists()  # which is another DAG's
+    assert "no asset with a watcher" in orchestrator(*watch, "unwatched", code=2).err
+
+    (tmp_path / "flag").unlink()
+    with orchestrator.start(*watch, "watch_a") as waiting:
+        assert any("Watching watch_flag" in line for line in waiting.stderr)
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.wait(30) == 130
 
 
 def test_watchers_run_once_for_as_long_as_a_dag_needs_them(cluster, tmp_path, subtests):
