@@ -2,20 +2,24 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.states import RunState
+from orchestrator.protocol.cluster.background_jobs import CallListeners, RunCallbacks
+from orchestrator.protocol.listeners import RUN_HOOKS, StateChange
 from orchestrator.store.bundles import dags
-from orchestrator.store.cluster import coordinator_faults
+from orchestrator.store.cluster import coordinator_faults, jobs
 from orchestrator.store.cluster.coordinator_faults import Fault
 from orchestrator.store.db.database import DatabaseOutage, is_outage
 from orchestrator.store.runs import commands, instances, runs
 
 log = logging.getLogger(__name__)
+
+_REASON = "coordinator_error"
 
 
 @dataclass
@@ -71,9 +75,20 @@ def quarantine(db: sa.Connection, failure: IsolatedError) -> None:
         reason = f"the coordinator could not handle this run: {failure.reason}"
         instances.fail_unfinished(db, failure.run_pk, reason)
         runs.set_state(db, failure.run_pk, RunState.FAILED, reason)
+        _queue_alerts(db, failure.run_pk)
         # One that was rolled back with the failure would open the run, and lead to it again.
         commands.refuse_pending(db, failure.run_pk, reason)
     if failure.dag_id is not None:
         dags.halt(
             db, failure.dag_id, f"It was paused because its schedule failed: {failure.reason}"
         )
+
+
+def _queue_alerts(db: sa.Connection, run_pk: int) -> None:
+    """Have callbacks and listeners told of a failed run, whose spec may not say if it has any."""
+    with suppress(ValueError):  # its own row cannot be read
+        if run := runs.lookup_pk(db, run_pk):
+            about = (run.pk, run.dag_version_id, run.info, _REASON)
+            change = StateChange(RUN_HOOKS[RunState.FAILED], _REASON)
+            jobs.add(db, RunCallbacks(*about))
+            jobs.add(db, CallListeners(*about, changes=(change,)))

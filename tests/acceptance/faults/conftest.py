@@ -29,5 +29,8 @@ def fault_cluster(_shared_fault_cluster):
         ),
         "it to lead",
     )
+    _shared_fault_cluster.sql(
+        "DELETE FROM coordinator_faults"
+    )  # which health tells of for a minute
     _shared_fault_cluster.wait_until_healthy()
     return _shared_fault_cluster

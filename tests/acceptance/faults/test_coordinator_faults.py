@@ -11,6 +11,10 @@ from support.relay import Relay
 
 LINE = 'with DAG(ID):\n    step("first") >> step("second")'
 
+DAMAGED_TASK = (
+    "UPDATE task_instances SET skips = '[' FROM runs WHERE runs.id = run_pk AND dag_id = %s"
+)
+
 
 def start_standby(cluster):
     standby = cluster.start_coordinator("standby")
@@ -109,7 +113,7 @@ def test_a_schedule_makes_one_run_per_interval_while_leaders_change(fault_cluste
     "damage",
     [
         "UPDATE dag_versions SET spec = '{\"tasks\": 1}' WHERE dag_id = %s",
-        "UPDATE task_instances SET skips = '[' FROM runs WHERE runs.id = run_pk AND dag_id = %s",
+        DAMAGED_TASK,
     ],
     ids=["a spec", "a task's row"],
 )
@@ -130,6 +134,35 @@ def test_a_stored_row_that_cannot_be_read_fails_its_run_and_no_other(fault_clust
     assert ended["state"] == "failed" and "could not handle this run" in ended["reason"]
     probe.release()
     assert outcomes(sound.wait()) == ALL_RAN_ONCE
+
+
+def test_a_run_that_the_coordinator_fails_itself_still_raises_its_alerts(
+    fault_cluster, probe, tmp_path
+):
+    probe.hold("first")
+    body = f"""
+        from pathlib import Path
+        from airflow.listeners import hookimpl
+        from airflow.listeners.listener import get_listener_manager
+
+        def alert(name):
+            Path({str(tmp_path)!r}, name).touch()
+
+        class Pager:
+            @hookimpl
+            def on_dag_run_failed(self, dag_run):
+                alert("listener")
+
+        get_listener_manager().add_listener(Pager())
+        with DAG(ID, on_failure_callback=lambda context: alert("callback")):
+            step("first")
+    """
+    probe.start(fault_cluster, body)
+    probe.wait_for("start", 1)
+    fault_cluster.retire("coordinator")
+    fault_cluster.sql(DAMAGED_TASK, probe.dag_id)
+    fault_cluster.start_coordinator()
+    wait_for(lambda: all((tmp_path / name).exists() for name in ("listener", "callback")))
 
 
 def test_a_schedule_that_raises_pauses_its_own_dag_and_says_why(fault_cluster, probe):
