@@ -15,7 +15,9 @@ def masked_request(
     labels = _labels(masker, request.options)
     params, secret_defaults = {}, {}
     for name, param in request.params.items():
-        params[name] = replace(param, description=_hidden(masker, param.description))
+        # The task checks the answer against the whole schema.
+        schema = {k: v for k, v in param.schema.items() if not masker.found_in_json(json.dumps(v))}
+        params[name] = replace(param, description=_hidden(masker, param.description), schema=schema)
         if masker.found_in_json(json.dumps(param.default)):
             params[name] = replace(params[name], default=None, is_secret=True)
             secret_defaults[name] = param.default

@@ -55,7 +55,7 @@ GATES = """
     class Chooses(HITLOperator):
         def execute(self, context):
             self.options = [f"db:{Variable.get(key)}" for key in ("gate_password", "gate_secret")]
-            self.params["login"] = Param(self.options[0], type="string")
+            self.params["login"] = Param(self.options[0], type="string", enum=self.options)
             super().execute(context)
 
         def execute_complete(self, context, event):
