@@ -31,14 +31,17 @@ def lock_for(requirements: Requirements, kept: str | None) -> str:
     heading = f"# for {_digest(requirements)}\n"
     if kept and kept.startswith(heading):
         return kept
-    if can_bring_along(requirements):
+    if more := brought_along("", requirements):
         heading += _WITH_AIRFLOWS
-    resolved = _resolve(requirements, brought_along(heading, requirements))
+    resolved = _resolve(requirements, more)
     return heading + "".join(f"{pin}\n" for pin in _pins(resolved))
 
 
 def brought_along(lock: str, requirements: Requirements) -> Sequence[str]:
-    """What to install as well, because the requirements count on Airflow to bring it."""
+    """What to install as well, because the requirements count on Airflow to bring it.
+
+    A lock has settled that. Without one it takes a look at the index.
+    """
     is_wanted = _WITH_AIRFLOWS in lock if lock else can_bring_along(requirements)
     return providers.BROUGHT_ALONG if is_wanted else ()
 

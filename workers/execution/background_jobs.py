@@ -25,7 +25,6 @@ from orchestrator.protocol.cluster.background_jobs import (
     LoadVersion,
     OverridesDecided,
     PlanRefresh,
-    Postponed,
     Refresh,
     RunCallbacks,
     TellOfAssets,
@@ -38,7 +37,7 @@ from workers.context import WorkerContext
 from workers.execution import remote_logs
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.asset_news import tell_of_assets
-from workers.execution.callbacks import CallbackRunner
+from workers.execution.callbacks import run_callbacks
 from workers.execution.inquiries import find_out
 from workers.execution.overrides import decide_overrides
 from workers.health import CannotStart, CodeVersion
@@ -50,8 +49,6 @@ log = logging.getLogger(__name__)
 _MOST_PER_KIND = 2
 _MOST_TRIES = 3
 _TOO_MANY_TRIES = f"{_MOST_TRIES} workers failed while loading it."
-_LONGEST_DELAY = 300.0
-_MOST_POSTPONEMENTS = 300  # about a day
 
 
 class JobRunner:
@@ -148,8 +145,8 @@ class JobRunner:
                 return OverridesDecided()
             case DecideOverrides():
                 return decide_overrides(context, body, job.refusals)
-            case RunCallbacks():
-                return self._run_callbacks(job, CallbackRunner(context, body))
+            case RunCallbacks():  # after `DecideOverrides`, which is a subclass
+                return run_callbacks(context, body, job.refusals)
             case _ if gives_up:
                 return Finding(is_cut=True, fault=_TOO_MANY_TRIES)
             case UploadLogs():
@@ -158,13 +155,6 @@ class JobRunner:
                 return remote_logs.restore(context, job.hold, body)
             case _:
                 return find_out(context, body.dag_id, body.dag_version_id, body.inquiry)
-
-    def _run_callbacks(self, job: ClaimedJob, callbacks: CallbackRunner) -> JobResult:
-        can_wait = self._context.gives_work_back and job.refusals < _MOST_POSTPONEMENTS
-        if callbacks.run() or not can_wait:
-            return callbacks.deliver_output()
-        # What keeps the file from loading is often the very thing that they would report.
-        return Postponed(min(2.0 * 2 ** min(job.refusals, 16), _LONGEST_DELAY))
 
 
 @contextmanager

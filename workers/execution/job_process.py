@@ -1,9 +1,9 @@
-"""Running a background job whose output belongs to no task, and so goes to the worker's log."""
+"""Running the process of a background job, and passing on what it prints."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from orchestrator.protocol.cluster.attempts import RunRecord
+from orchestrator.protocol.cluster.attempts import LogChunks, RunRecord
 from orchestrator.protocol.jobs import Job, Source
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import AnyQuestion
@@ -20,13 +20,18 @@ class Ended(NamedTuple):
     result: Notice | None  # its last notice
     ending: str  # how it ended, in words
     hide: Callable[[str], str]  # masks the secrets that it was given
+    output: LogChunks
+
+    def echo(self, context: WorkerContext, heading: str) -> None:
+        """Write its output to the worker's log, as is right if that belongs to no task."""
+        if text := b"".join(self.output.values()).decode(errors="replace").rstrip():
+            context.echo(f"{heading}:\n{text}")
 
 
-def run_echoed(
+def run_job(
     context: WorkerContext,
     dag_version_id: int,
     job_for: Callable[[Source], Job],
-    heading: str,
     run: RunRecord | None = None,
     secrets: Iterable[str] = (),
 ) -> Ended:
@@ -39,9 +44,7 @@ def run_echoed(
     except NeverStarted as error:
         raise note_start_failure(context, dag_version_id, error) from error
     handler.log.close()
-    if output := b"".join(handler.log.unstored().values()).decode(errors="replace").rstrip():
-        context.echo(f"{heading}:\n{output}")
-    return Ended(handler.result, ending, handler.requests.masker.hide)
+    return Ended(handler.result, ending, handler.requests.masker.hide, handler.log.unstored())
 
 
 class _Handler:

@@ -12,7 +12,7 @@ from orchestrator.protocol.cluster.background_jobs import (
 from orchestrator.protocol.jobs import FindOverrides
 from orchestrator.protocol.notices import OverridesFound
 from workers.context import WorkerContext
-from workers.execution.echoed_job import run_echoed
+from workers.execution.job_process import run_job
 
 _DELAYS = (1.0, 4.0)  # before it is tried again, if its process gives no result
 
@@ -25,9 +25,10 @@ def decide_overrides(
         return OverridesDecided()
     heading = f"Policies of {job.run.dag_id}, {job.run.run_id}"
     question = partial(FindOverrides, run=job.run, tasks=tuple(job.tasks.values()))
-    result, ending, _ = run_echoed(context, job.dag_version_id, question, heading, run)
-    if not isinstance(result, OverridesFound):
-        context.echo(f"{heading} could not be applied: {ending}.")
+    ended = run_job(context, job.dag_version_id, question, run)
+    ended.echo(context, heading)
+    if not isinstance(result := ended.result, OverridesFound):
+        context.echo(f"{heading} could not be applied: {ended.ending}.")
         can_wait = context.gives_work_back and failures < len(_DELAYS)
         return Postponed(_DELAYS[failures]) if can_wait else OverridesDecided()
     found = result.overrides
