@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from orchestrator.bundle.layout import has_companions
 from orchestrator.config import remote_logging, settings
 from orchestrator.config.remote_logging import PROVIDERS
+from orchestrator.core import booleans
 from orchestrator.core.connections.sensitive_values import SECRETS_BACKENDS
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.load_report import LoadWarning
@@ -63,17 +64,16 @@ _SECTIONS = (
     *("opensearch", "opensearch_configs", "profiling", "sdk", "sentry"),
     *("traces", "triggerer", "usage_data_collection", "webserver"),
 )
-_OFF, _ON = ("false", "f", "0"), ("true", "t", "1")
 # With these values they ask for what happens anyway.
 _AS_IT_IS = {
-    "core__enable_xcom_pickling": _OFF,
+    "core__enable_xcom_pickling": booleans.FALSE,
     "core__executor": ("celeryexecutor", "localexecutor"),
-    "core__hide_sensitive_var_conn_fields": _ON,
-    "core__load_examples": _OFF,
+    "core__hide_sensitive_var_conn_fields": booleans.TRUE,
+    "core__load_examples": booleans.FALSE,
     "core__max_task_retry_delay": ("86400",),
-    "core__unit_test_mode": _OFF,
-    "sentry__sentry_on": _OFF,
-    "traces__otel_on": _OFF,
+    "core__unit_test_mode": booleans.FALSE,
+    "sentry__sentry_on": booleans.FALSE,
+    "traces__otel_on": booleans.FALSE,
 }
 # By the start of a setting's name.
 _INSTEAD = {
@@ -112,26 +112,6 @@ def ignored(environ: Mapping[str, str], root: str | None = None) -> list[LoadWar
     if any(map(os.path.isfile, [environ.get("AIRFLOW_CONFIG", ""), *files])):
         found.append(LoadWarning(CODE, _NO_CONFIG_FILE, "airflow.cfg"))
     return found
-
-
-def installed_plugins() -> list[str]:
-    """Return the installed plugins without importing them, which is for the user's side to do."""
-    from importlib.metadata import entry_points
-
-    return [
-        entry.value for entry in entry_points(group="airflow.plugins") if is_chosen(entry.value)
-    ]
-
-
-def is_chosen(plugin: str) -> bool:
-    """Whether someone installed the plugin on purpose.
-
-    What a provider adds to Airflow's pages comes unasked, but OpenLineage is installed for its
-    plugin, and Kafka's has settings that ask for it.
-    """
-    if plugin.startswith("airflow.providers.apache.kafka."):
-        return any(name.startswith("AIRFLOW__KAFKA_EVENT_PRODUCER__") for name in os.environ)
-    return not plugin.startswith("airflow.") or "openlineage" in plugin
 
 
 def _warning_about(variable: str, value: str) -> str | None:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from orchestrator.core import booleans
+
 SWITCH = "AIRFLOW__LOGGING__REMOTE_LOGGING"
 FOLDER = "AIRFLOW__LOGGING__REMOTE_BASE_LOG_FOLDER"
 OWN_CONFIG = "AIRFLOW__LOGGING__LOGGING_CONFIG_CLASS"
@@ -17,7 +19,7 @@ PROVIDERS = {
 
 
 def is_asked_for(environ: Mapping[str, str] = os.environ) -> bool:
-    return environ.get(SWITCH, "").strip().lower() in ("true", "t", "1")
+    return environ.get(SWITCH, "").strip().lower() in booleans.TRUE
 
 
 def is_on(environ: Mapping[str, str] = os.environ) -> bool:

@@ -108,8 +108,9 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     if job.has_plugins or plugins.ANY_INSTALLED:
         load_plugins(job.source)
-    with listener_calls.attempt_lifecycle():
-        _run_task(job, supervisor)
+    listener_calls.tell_of_start(component := listener_calls.attempt_component())
+    _run_task(job, supervisor)
+    listener_calls.tell_of_stop(component)
 
 
 def _run_task(job: Attempt, supervisor: Supervisor) -> None:

@@ -1,6 +1,8 @@
 """The metrics client: it picks the receiver, and holds back what is not to be sent."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from orchestrator.core.errors import BadInput
 from orchestrator.stats import options
@@ -47,21 +49,24 @@ def _any_of(key: str) -> re.Pattern[str] | None:
 
 def _chosen_sink() -> Sink:
     if options.flag("statsd_datadog_enabled"):
-        extra, setting = "datadog", "statsd_datadog_enabled"
-    elif options.flag("statsd_on"):
-        from orchestrator.stats.statsd_sink import StatsdSink
-
-        return StatsdSink()
-    else:
-        extra, setting = "otel", "otel_on"
-    try:
-        if extra == "datadog":
+        with _needing_extra("datadog", "statsd_datadog_enabled"):
             from orchestrator.stats.datadog_sink import DatadogSink
 
             return DatadogSink()
+    if options.flag("statsd_on"):
+        from orchestrator.stats.statsd_sink import StatsdSink
+
+        return StatsdSink()
+    with _needing_extra("otel", "otel_on"):
         from orchestrator.stats.otel_sink import OtelSink
 
         return OtelSink()
+
+
+@contextmanager
+def _needing_extra(extra: str, setting: str) -> Iterator[None]:
+    try:
+        yield
     except ImportError as error:
         raise BadInput(
             f"{options.variable(setting)} needs the package {error.name}. Install orchestrator "

@@ -2,6 +2,7 @@
 
 import os
 
+from orchestrator.core import booleans
 from orchestrator.core.errors import BadInput
 
 _DEFAULTS = {
@@ -29,7 +30,6 @@ _DEFAULTS = {
     "otel_service": "Airflow",
     "otel_ssl_active": "false",
 }
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 def variable(key: str) -> str:
@@ -41,9 +41,10 @@ def text(key: str) -> str:
 
 
 def flag(key: str) -> bool:
-    if (value := _BOOLEANS.get(text(key).lower() or _DEFAULTS[key])) is None:
-        raise BadInput(f"{variable(key)} must be true or false, not {text(key)!r}.")
-    return value
+    try:
+        return booleans.parse(text(key) or _DEFAULTS[key])
+    except ValueError:
+        raise BadInput(f"{variable(key)} must be true or false, not {text(key)!r}.") from None
 
 
 def number(key: str, most: int) -> int:

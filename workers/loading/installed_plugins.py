@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from orchestrator.config import airflow_settings
+from orchestrator.config import chosen_plugins
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.protocol.jobs import InspectPlugins
@@ -45,7 +45,7 @@ def listener_hooks(sandbox: Sandbox) -> tuple[str, ...]:
 
     If they cannot be loaded without the cluster's Variables, or at all, any hook may be wanted.
     """
-    if not (airflow_settings.installed_plugins() or _has_plugins_folder()):
+    if not (chosen_plugins.installed() or _has_plugins_folder()):
         return ()
     # It holds no claim, so it needs no lease.
     sandbox.allow_until(time.monotonic() + limits.SURVEY_SECONDS)

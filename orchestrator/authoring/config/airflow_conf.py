@@ -13,12 +13,12 @@ from orchestrator.authoring import current
 from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.config.airflow_defaults import MOVED, default_of, options_of
 from orchestrator.authoring.exceptions import AirflowConfigException
+from orchestrator.core import booleans
 from orchestrator.core.connections.sensitive_values import is_sensitive
 from orchestrator.protocol.questions import Mask
 
 _REQUIRED: Any = object()
 _ALSO_SENSITIVE = ("sql_alchemy_conn", "broker_url", "result_backend", "fernet_key")
-_BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 
 
 class Configuration:
@@ -31,7 +31,7 @@ class Configuration:
         return self.get(section, key, **options)
 
     def getboolean(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
-        return self._convert(section, key, fallback, _boolean, "true or false")
+        return self._convert(section, key, fallback, booleans.parse, "true or false")
 
     def getint(self, section: str, key: str, fallback: Any = _REQUIRED, **_: Any) -> Any:
         return self._convert(section, key, fallback, int, "a whole number")
@@ -84,7 +84,7 @@ class Configuration:
             from orchestrator.authoring.config.installed_providers import default_setting
 
             text = default_setting(section.lower(), key.lower())
-        if text is None and isinstance(fallback, str) and convert in (_boolean, int, float):
+        if text is None and isinstance(fallback, str) and convert in (booleans.parse, int, float):
             text = fallback  # such as "False", which Airflow converts too
         if text is None:
             if fallback is _REQUIRED:
@@ -94,7 +94,7 @@ class Configuration:
             return fallback
         try:
             return convert(text)
-        except (ValueError, KeyError):
+        except ValueError:
             raise AirflowConfigException(f"{_variable(section, key)} must be {kind}.") from None
 
 
@@ -120,13 +120,9 @@ def _look_up(section: str, key: str) -> str | None:
     return _look_up(MOVED[option], key) if option in MOVED else default_of(*option)
 
 
-def _boolean(text: str) -> bool:
-    return _BOOLEANS[text.strip().lower()]
-
-
 def _guess_type(text: str) -> object:
-    for convert in (int, float, _boolean):
-        with suppress(ValueError, KeyError):
+    for convert in (int, float, booleans.parse):
+        with suppress(ValueError):
             return convert(text)
     return text
 

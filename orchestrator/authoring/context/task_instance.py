@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import logging
 import os
 from collections.abc import Callable, Iterable
@@ -199,6 +198,8 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
 
     @property
     def unixname(self) -> str:
+        import getpass
+
         return getpass.getuser()
 
     @property

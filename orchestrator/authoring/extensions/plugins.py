@@ -17,7 +17,7 @@ from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTimeo
 from orchestrator.authoring.extensions import page_stand_ins
 from orchestrator.authoring.extensions.entry_points import PLUGINS, registered
 from orchestrator.authoring.templates import macros
-from orchestrator.config.airflow_settings import is_chosen
+from orchestrator.config.chosen_plugins import is_chosen
 
 _MAY_DEFINE_ONE = re.compile(rb"AirflowPlugin|\bclass\s+\w+\s*\([^)]*Plugin")
 

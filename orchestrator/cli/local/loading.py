@@ -3,6 +3,7 @@
 The heavy imports are inside the functions, so that they overlap with the start of the fork server.
 """
 
+import gc
 import os
 import shutil
 import signal
@@ -72,11 +73,12 @@ def load_bundle(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
 
-        from orchestrator.bundle import requirements
-        from orchestrator.bundle.pack import check_limits
-        from orchestrator.cli import bundle_files
-        from orchestrator.cli.local.engine import LocalEngine
-        from orchestrator.core.spec.dag import Dialect
+        with _uncollected():
+            from orchestrator.bundle import requirements
+            from orchestrator.bundle.pack import check_limits
+            from orchestrator.cli import bundle_files
+            from orchestrator.cli.local.engine import LocalEngine
+            from orchestrator.core.spec.dag import Dialect
 
         dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
         try:
@@ -103,6 +105,17 @@ def load_bundle(
             yield LoadedBundle(engine, report, selection if list_after_failure else None, target)
             if problem := bundle_files.relative_reads_error(reads):
                 console.say(f"Warning: {problem}")
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the collector from searching what imports make, now and at the exit. All of it stays."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _with_local_problems(

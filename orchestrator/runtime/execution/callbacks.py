@@ -14,7 +14,6 @@ from orchestrator.authoring.tasks.arguments import as_list
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.protocol.jobs import Callback
-from orchestrator.runtime.execution import sla_misses
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import user_traceback
 
@@ -57,6 +56,8 @@ def run_callbacks(job: Callback, dag: DAG) -> None:
     """Run a `Callback` job: that of a missed SLA, a task that could not run its own, or a run."""
     run = DagRun.from_info(job.run, dag)
     if job.missed_sla:
+        from orchestrator.runtime.execution import sla_misses
+
         callbacks = sla_misses.notifications(dag, run, job.missed_sla)
         context = Context(dag=dag, dag_run=run, run_id=run.run_id)
     elif job.task:

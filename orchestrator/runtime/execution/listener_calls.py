@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -170,27 +170,34 @@ def _module_of(listener: Any) -> str:
     return str(getattr(listener, "__module__", None) or getattr(listener, "__name__", listener))
 
 
-@contextmanager
-def lifecycle(component: object) -> Iterator[None]:
-    """Call `on_starting` before the block, which loads a DAG file, and `before_stopping` after."""
+def tell_of_start(component: object) -> None:
+    """Call `on_starting`, before a DAG file is loaded."""
     if listeners := Listeners.find():
         current.supervisor().tell(_FOR_LISTENERS)
         listeners.call("on_starting", component=component)
         current.supervisor().tell(TimeLimit(limits.LOAD_SECONDS, "its file did not load in time"))
-    yield
+
+
+def tell_of_stop(component: object) -> None:
     if listeners := Listeners.find():
         with suppress(AirflowTaskTerminated):
             listeners.call("before_stopping", component=component)
 
 
-def attempt_lifecycle() -> AbstractContextManager[None]:
-    is_old = current.dialect() is Dialect.AIRFLOW_2
-    return lifecycle(TaskCommandMarker() if is_old else TaskRunnerMarker())
+def attempt_component() -> object:
+    return TaskCommandMarker() if current.dialect() is Dialect.AIRFLOW_2 else TaskRunnerMarker()
+
+
+@contextmanager
+def _job_lifecycle() -> Iterator[None]:
+    tell_of_start(component := ListenerJob())
+    yield
+    tell_of_stop(component)
 
 
 def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
     """Run a job's calls. They are made without the DAG if its file does not load."""
-    with lifecycle(ListenerJob()):
+    with _job_lifecycle():
         try:
             with silenced():
                 dag = load_dag()
@@ -205,7 +212,7 @@ def run_listeners(job: Callback, load_dag: Callable[[], DAG]) -> None:
 
 def tell_of_assets(news: AssetNews, load_file: Callable[[], object]) -> None:
     """Run a job's calls. The DAG file is loaded for the group and the extra that it declares."""
-    with lifecycle(ListenerJob()):
+    with _job_lifecycle():
         with suppress(Exception, SystemExit), silenced():
             load_file()
         if listeners := Listeners.find():
@@ -219,7 +226,7 @@ def tell_of_load_errors(file: str, errors: Sequence[LoadError], *, is_new: bool)
     if (listeners := Listeners.find()) and listeners.listen_for(hook):
         lines = (f"{e.file}{f', line {e.line}' if e.line else ''}: {e.message}" for e in errors)
         text = current.supervisor().ask(Redact("\n".join(lines)))
-        with lifecycle(ListenerJob()):
+        with _job_lifecycle():
             current.supervisor().tell(_FOR_LISTENERS)
             listeners.call(hook, filename=file, stacktrace=text)
 

@@ -47,6 +47,7 @@ def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[st
             # One that fails now fails again in the file that wants it, which can say where.
             with suppress(Exception, SystemExit):
                 import_module(MODULE_BY_STORED_NAME.get(name, name))
+    _bind_airflow_names()
     if numpy_random := sys.modules.get("numpy.random"):
         generators.append(numpy_random)
     if effects.packages or (numpy_random and _is_seeded(numpy_random)):
@@ -92,13 +93,18 @@ def warm_up() -> None:
     import_hook.install()
     for name in (*(f"orchestrator.{each}" for each in _COMMON_MODULES), *_LATE_IMPORTS):
         import_module(name)
-    for path, names in lookup.modules().items():
-        module = import_module(path)
-        for name, (ours, our_name) in names.items():
-            is_loaded = ours in sys.modules and our_name in vars(sys.modules[ours])
-            if is_loaded and not unsupported.instead_of_removed(path, name):
-                getattr(module, name)
+    _bind_airflow_names()
     moment = timezone.convert_to_utc(datetime.now(UTC))
     macros.ds_add(moment.format("YYYY-MM-DD"), 1)
     # Jinja imports its extensions and compiles its lexer for the first template.
     build_environment(None, native=False).from_string("{{ ds }}").render(ds="")
+
+
+def _bind_airflow_names() -> None:
+    """Import those `airflow.*` modules that offer what is loaded. More would slow each fork."""
+    for path, names in lookup.modules().items():
+        for name, (ours, our_name) in names.items():
+            if ours in sys.modules and our_name in vars(sys.modules[ours]):
+                module = import_module(path)
+                if not unsupported.instead_of_removed(path, name):
+                    getattr(module, name)

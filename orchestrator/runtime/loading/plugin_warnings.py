@@ -11,7 +11,7 @@ from orchestrator.airflow_compat import import_hook
 from orchestrator.authoring import current
 from orchestrator.authoring.context import xcom_backends
 from orchestrator.authoring.extensions import plugins, policies
-from orchestrator.config import airflow_settings
+from orchestrator.config import airflow_settings, chosen_plugins
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.core.spec.load_report import LoadWarning
@@ -53,7 +53,7 @@ def report_discovery(found: Discovered, root: str) -> None:
     plugin_loading.activate(bundle)
     choice = next(iter(found.files.values()), DialectChoice(Dialect.AIRFLOW_2, ""))
     current.update(dialect=choice.version)
-    sources = [s for s in plugins.sources() if airflow_settings.is_chosen(s.place)]
+    sources = [s for s in plugins.sources() if chosen_plugins.is_chosen(s.place)]
     for source in sorted(sources, key=lambda source: not source.is_likely):
         file = _shown(bundle, source.place)
         # In case it hangs or ends the process.

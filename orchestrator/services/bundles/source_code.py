@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.bundle import zipped
+from orchestrator.bundle import zip_members
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
@@ -47,7 +47,7 @@ class SourceFiles:
         if member.file_size > _LARGEST_FILE:
             return f"# This file is too large to show: {member.file_size:,} bytes."
         try:
-            return zipped.read_member(holder, member).decode("utf-8-sig", errors="replace")
+            return zip_members.read_member(holder, member).decode("utf-8-sig", errors="replace")
         except OSError as error:
             return f"# This file cannot be shown: {error.strerror}."
 
@@ -61,8 +61,8 @@ def _with_zipped_dags(
         yield member.filename, archive, member
         if member.filename.endswith(".zip") and member.file_size <= room:
             room -= member.file_size
-            with suppress(OSError), zipped.faults_as_os_errors():
-                inner = zipfile.ZipFile(io.BytesIO(zipped.read_member(archive, member)))
+            with suppress(OSError), zip_members.faults_as_os_errors():
+                inner = zipfile.ZipFile(io.BytesIO(zip_members.read_member(archive, member)))
                 for each in inner.infolist():
                     if each.filename.endswith(".py") and "/" not in each.filename:
                         yield f"{member.filename}/{each.filename}", inner, each

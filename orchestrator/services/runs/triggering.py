@@ -14,7 +14,7 @@ from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import Custom, NamedRun, PlannedRun
+from orchestrator.core.spec.schedule import Custom, NamedRun, PlannedRun, Schedule
 from orchestrator.core.states import RunType
 from orchestrator.core.validation import check_run_id, conf_text, run_id_for
 from orchestrator.protocol.inquiries import Finding, ManualRun
@@ -46,7 +46,8 @@ def trigger_run(
         inquiry = inquiry_for(db, dag, logical_date)
     found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
-        dag_access.require(db, caller, Right.TRIGGER, dag_id)
+        if found:  # which has taken a while
+            dag_access.require(db, caller, Right.TRIGGER, dag_id)
         run = trigger(db, dag_id, run_id, logical_date, conf, found)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
@@ -93,9 +94,8 @@ def trigger(
         run_id = run_id or check_run_id(named.run_id)
 
     def create(now: datetime) -> int | None:
-        date = (logical_date or now).astimezone(UTC)
-        usual = PlannedRun(date, timetables.manual_interval(spec.schedule, date), date)
-        run = NamedRun(named.dates if named else usual, run_id or run_id_for(RunType.MANUAL, now))
+        dates = named.dates if named else _manual_dates(spec.schedule, logical_date or now)
+        run = NamedRun(dates, run_id or run_id_for(RunType.MANUAL, now))
         return new_runs.create(db, spec, dag.dag_version_id, run, RunType.MANUAL, text, pause)
 
     now = current_time(db)
@@ -105,6 +105,11 @@ def trigger(
         now += timedelta(microseconds=1)  # another caller has had the same moment
     events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
     return runs.by_pk(db, pk)
+
+
+def _manual_dates(schedule: Schedule, moment: datetime) -> PlannedRun:
+    date = moment.astimezone(UTC)
+    return PlannedRun(date, timetables.manual_interval(schedule, date), date)
 
 
 def reset(

@@ -20,6 +20,7 @@ _DUE = (
     .order_by(_C.due_at)
     .limit(BATCH)
 )
+_OF_RUN = sa.select(deadlines).where(_C.run_pk == sa.bindparam("pk")).order_by(_C.position)
 
 
 class Deadline(NamedTuple):
@@ -52,8 +53,7 @@ def due(db: sa.Connection, now: datetime) -> list[Deadline]:
 
 
 def of_run(db: sa.Connection, run_pk: int) -> list[Deadline]:
-    query = sa.select(deadlines).where(_C.run_pk == run_pk).order_by(_C.position)
-    return [Deadline(*row) for row in db.execute(query)]
+    return [Deadline(*row) for row in direct.rows(db, _OF_RUN, {"pk": run_pk})]
 
 
 def latest_durations(db: sa.Connection, dag_id: str, most: int) -> Sequence[float]:
