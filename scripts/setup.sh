@@ -133,7 +133,7 @@ install_lowest() {
     make_venv # afresh, as what is installed already would count as good enough
     grep -E "$tools" "$root/requirements.lock" | "${install[@]}" --requirement -
     "${install[@]}" --resolution lowest-direct --upgrade --only-binary :all: \
-        --requirement "$root/pyproject.toml" --editable "$root"
+        --requirement "$root/pyproject.toml" --extra datadog --extra otel --editable "$root"
 }
 
 # The argument names the function that installs the packages.
