@@ -27,6 +27,7 @@ _UNMOVED = (
     "authoring.extensions.listeners",
     "authoring.extensions.storage.filesystems",
     "authoring.extensions.storage.path",
+    "authoring.extensions.storage.transfers",
     "authoring.extensions.stream_producers",
     "authoring.stats",
     "authoring.tasks.retry_policies",

@@ -1,8 +1,6 @@
 """`ObjectStoragePath`: pathlib's interface to a file or an object, reached by a connection."""
 
-import glob
 import re
-import shutil
 import stat
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property, partial
@@ -15,14 +13,13 @@ from upath.registry import get_upath_class, register_implementation
 
 from orchestrator.authoring import current
 from orchestrator.authoring.extensions.lineage import get_hook_lineage_collector
-from orchestrator.authoring.extensions.storage import filesystems
+from orchestrator.authoring.extensions.storage import filesystems, transfers
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.templates.rendering import TemplatedValue
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.xcom_classes import stored_as
 
 _ADDRESS = re.compile(r"([A-Za-z][\w+.-]*)://(?:([^/]*)@)?(.*)", re.DOTALL)
-_LOCAL = ("", "file", "local")
 _KINDS = {"file": stat.S_IFREG, "directory": stat.S_IFDIR, "link": stat.S_IFLNK}
 
 
@@ -172,56 +169,12 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
         return self.fs.read_block(self.path, offset, length, delimiter)
 
     def copy(self, dst: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
-        target = _as_path(dst)
-        _note_lineage(self, target)
-        if self._looks_like_a_pattern():
-            self._stream_to(target / self.name if target.is_dir() else target)
-        elif self.samestore(target):
-            self.fs.copy(self.path, target.path, recursive=recursive, **options)
-        elif self.protocol in _LOCAL:
-            target.fs.put(self.path, target.path, recursive=recursive, **options)
-        elif target.protocol in _LOCAL:
-            self.fs.get(self.path, target.path, recursive=recursive, **options)
-        elif not self.is_dir():
-            self._stream_to(target, **options)
-        elif target.is_file():
-            raise ValueError(f"The folder {self} cannot be copied to the file {target}.")
-        else:
-            for name in self.fs.find(self.path, **options):
-                self.with_segments(f"{self.protocol}://{name}")._stream_to(target, into=True)
-
-    def _looks_like_a_pattern(self) -> bool:
-        """Whether it is a file such as `orders[1].csv`, for which fsspec would take others."""
-        return glob.has_magic(self.path) and self.is_file()
-
-    def _is_also(self, other: "ObjectStoragePath") -> bool:
-        """Whether both name one object, perhaps through two connections."""
-        if (self.protocol, self.path) != (other.protocol, other.path):
-            return self.protocol in _LOCAL and other.protocol in _LOCAL and self.path == other.path
-        return other.exists() and self.fs.info(self.path) == other.fs.info(other.path)
-
-    def _stream_to(self, target: "ObjectStoragePath", into: bool = False, **options: Any) -> None:
-        """Copy between two remote stores. In a folder it keeps its whole key, as in Airflow."""
-        if into or not target.key or target.key.endswith("/") or target.is_dir():
-            target = target / self.key
-        if self._is_also(target):
-            raise shutil.SameFileError(f"{self} and {target} are the same file.")
-        with self.open("rb") as source, target.open("wb") as sink:
-            shutil.copyfileobj(source, sink, **options)
+        _note_lineage(self, target := _as_path(dst))
+        transfers.copy(self, target, recursive, options)
 
     def move(self, path: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
-        target = _as_path(path)
-        if self._looks_like_a_pattern():
-            self.copy(target)
-            self.fs.rm_file(self.path)
-        elif self.samestore(target):
-            self.fs.move(self.path, target.path, recursive=recursive, **options)
-            _note_lineage(self, target)
-        elif self.is_dir() and not recursive:
-            raise IsADirectoryError(f"{self} is a folder. Move it with recursive=True.")
-        else:
-            self.copy(target, recursive, **options)
-            self.fs.rm(self.path, recursive=recursive)
+        _note_lineage(self, target := _as_path(path))
+        transfers.move(self, target, recursive, options)
 
     def copy_into(self, target_dir: Any, recursive: bool = False, **options: Any) -> None:  # type: ignore[override]
         self.copy(_as_folder(target_dir) / self.name, recursive, **options)
@@ -248,7 +201,7 @@ class ObjectStoragePath(ProxyUPath, TemplatedValue):
     @property
     def __fspath__(self) -> Callable[[], str]:
         """Only Airflow 2 lets a remote path pass for a file's name."""
-        if self.protocol in _LOCAL:
+        if self.protocol in transfers.LOCAL:
             return lambda: self.path
         if current.dialect() is Dialect.AIRFLOW_2:
             return self.__str__
