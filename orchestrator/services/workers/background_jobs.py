@@ -60,8 +60,7 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
         case RunCallbacks() as owed, CallbacksLogged(chunks) if owed.task and owed.instance_id:
             logs.append(db, logs.LogWriter(owed.instance_id, owed.task.tries, job.claim), chunks)
         case DecideOverrides() as asked, OverridesDecided(by_id):
-            tries = {instance_id: task.tries for instance_id, task in asked.tasks.items()}
-            overrides.store(db, asked.dag_version_id, tries, by_id)
+            overrides.store(db, asked.dag_version_id, asked.tasks, by_id)
         case RunCallbacks(), Postponed(seconds):
             jobs.add_again(db, job, seconds)
         case PlanRuns() as planned, Finding() as finding:

@@ -6,6 +6,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.spec.overrides import Overrides
 from orchestrator.core.states import TaskState
 from orchestrator.store import events
@@ -22,22 +23,25 @@ def decode(stored: str | None) -> Overrides | None:
 def store(
     db: sa.Connection,
     dag_version_id: int,
-    tries: Mapping[int, int],
+    asked: Mapping[int, TaskInfo],
     decided: Mapping[int, Overrides],
 ) -> None:
     """Store the overrides for the next try of these instances, and tell the coordinator.
 
-    `tries` has, by id, how many each had begun when it was asked for. One that has moved on since,
-    or that another job has decided for, is left alone. A ready one that `decided` lacks gets none.
+    `asked` has, by id, each as it was when the job was made. One that has moved on since, or that
+    another job has decided for, is left alone. One that was ready and is not `decided` gets none.
     """
+    # One that has become ready meanwhile has a job of its own.
+    were_ready = {key for key, task in asked.items() if task.state is not TaskState.PENDING}
+    known = asked.keys() & decided.keys()
     # Those that are not ready can be decided later, which is better than a deadlock over them.
-    ready = _lock(db, TaskState.SCHEDULED, tries.keys(), skip_locked=False)
-    ahead = _lock(db, TaskState.PENDING, tries.keys() & decided.keys(), skip_locked=True)
+    ready = _lock(db, TaskState.SCHEDULED, were_ready | known, skip_locked=False)
+    ahead = _lock(db, TaskState.PENDING, known, skip_locked=True)
     rows = []
     for row in (*ready, *ahead):
         old, key = decode(row.overrides), {"dag_version_id": dag_version_id, "tries": row.tries}
         is_decided = old and old.tries == row.tries and old.dag_version_id == dag_version_id
-        if row.tries == tries[row.id] and not is_decided:
+        if row.tries == asked[row.id].tries and not is_decided:
             new = replace(decided.get(row.id, Overrides()), **key)
             rows.append({"row_id": row.id, "overrides": msgspec.json.encode(new).decode()})
             events.add(db, events.Kind.TASK, row.id)

@@ -30,7 +30,7 @@ from orchestrator.store.access import tokens
 from orchestrator.store.bundles import bundles, dags
 from orchestrator.store.cluster import jobs, leadership, workers
 from orchestrator.store.db import tables
-from orchestrator.store.runs import assets, attempts, instances, logs, runs, xcoms
+from orchestrator.store.runs import assets, attempts, instances, logs, overrides, runs, xcoms
 from orchestrator.store.secrets import cipher, variables
 
 WORKER = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
@@ -61,6 +61,17 @@ def claim(db, instance, key="a", token="token"):
 def stored(db, instance):
     (row,) = instances.read(db, [instance.id])
     return row
+
+
+def test_a_task_that_became_ready_during_a_job_of_overrides_is_left_to_its_own_job(db):
+    run = triggering.trigger(db, "test", "first")
+    ready, late = Instance("only", 0, state=TaskState.SCHEDULED), Instance("only", 1)
+    instances.save(db, run.pk, [ready, late], DATE)
+    asked = {each.id: instances.to_info(stored(db, each)) for each in (ready, late)}
+    late.state = TaskState.SCHEDULED
+    instances.save(db, run.pk, [late], DATE)
+    overrides.store(db, run.dag_version_id, asked, {})
+    assert [bool(stored(db, each).overrides) for each in (ready, late)] == [True, False]
 
 
 def test_one_delivery_claims_a_task_and_may_repeat_its_claim(db, queued):
