@@ -4,8 +4,10 @@ import os
 import signal
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 
 from orchestrator.authoring import current
+from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.authoring.extensions import plugins
@@ -120,8 +122,9 @@ def _run_task(job: Attempt, supervisor: Supervisor) -> None:
         if task.run_as_user and _switch_user(task.run_as_user, job.source):
             task = _load_task(job)
     except AirflowException as error:
-        log_failure(str(error))
-        supervisor.tell(Outcome(Ending.FAILED, str(error), owes_callbacks=True))
+        reason = " ".join([*islice(secrets_search.failures.values(), 1), str(error)])
+        log_failure(reason)
+        supervisor.tell(Outcome(Ending.FAILED, reason, owes_callbacks=True))
         return
     if (wanted := memory_wanted(task)).size:
         supervisor.tell(wanted)
@@ -203,7 +206,8 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
             run_callbacks(job, dag)
     except AirflowException as error:
         log_failure(f"The callbacks cannot run. {error}")
-        if isinstance(error, _DidNotLoad):
+        # Without its secrets, the file may have left out the DAG or the task.
+        if isinstance(error, _DidNotLoad) or secrets_search.failures:
             supervisor.tell(Outcome(Ending.FAILED, str(error)))
 
 

@@ -131,8 +131,7 @@ class JobRunner:
                 error = LoadError(".", None, _TOO_MANY_TRIES)
                 return VersionLoaded(LoadReport(errors=(error,)))
             case LoadVersion(version_id):
-                loaded = load_version(context, version_id, is_last_resort)
-                return VersionLoaded(loaded.report, loaded.libraries, loaded.variables_read)
+                return load_version(context, version_id, is_last_resort)
             case Refresh():
                 plan = context.cluster.call(PlanRefresh(job.hold))
                 if gives_up:

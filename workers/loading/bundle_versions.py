@@ -9,7 +9,7 @@ from orchestrator.bundle import requirements
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import Reads
-from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.spec.reloads import by_id
 from orchestrator.protocol.cluster.bundles import (
     FilesRefreshed,
@@ -17,6 +17,7 @@ from orchestrator.protocol.cluster.bundles import (
     PlanLoad,
     RefreshPlan,
     SetLock,
+    VersionLoaded,
 )
 from workers.bundles.environments import requirements_of
 from workers.bundles.requirement_locks import lock_for
@@ -26,22 +27,37 @@ from workers.loading.dag_files import LoadedBundle, load_files
 
 
 def load_version(
+    context: WorkerContext, version_id: int, is_last_resort: Callable[[], bool]
+) -> VersionLoaded:
+    """Load all of a version. A reload changes no DAG while a secrets backend is failing."""
+    plan = context.cluster.call(PlanLoad(version_id))
+    loaded = _load_here_or_elsewhere(context, plan, is_last_resort, None)
+    errors = tuple(
+        LoadError(file, None, outage)
+        for file, report in loaded.by_file.items()
+        if plan.is_reload and not report.errors and (outage := _backend_outage(report))
+        if any_changed(loaded.known.get(file, {}), by_id(report.dags))
+    )
+    report = replace(loaded.report, errors=(*loaded.report.errors, *errors))
+    return VersionLoaded(report, loaded.libraries, loaded.variables_read)
+
+
+def _load_here_or_elsewhere(
     context: WorkerContext,
-    version_id: int,
+    plan: LoadPlan,
     is_last_resort: Callable[[], bool],
-    only: Collection[str] | None = None,
+    only: Collection[str] | None,
 ) -> LoadedBundle:
     """Install a version's requirements, and load all its files, or `only` some.
 
     A fault of this machine raises CannotStart, so that another worker may try. If none is left to,
     it is a load error.
     """
-    plan = context.cluster.call(PlanLoad(version_id))
     try:
         return _load(context, plan, only)
     except (Unreachable, OSError) as error:
         if context.gives_work_back and not is_last_resort():
-            version = CodeVersion("bundle version", version_id)
+            version = CodeVersion("bundle version", plan.version_id)
             raise context.problems.add(version, error, probe=None) from error
         return LoadedBundle.failed(plan.code.target, f"No worker could load it: {error}")
 
@@ -79,7 +95,8 @@ def refresh_files(
     """Load again the files that read the outside, and find those that now build something else."""
     if plan.version_id is None or plan.files == set():
         return FilesRefreshed(plan)
-    loaded = load_version(context, plan.version_id, is_last_resort, plan.files)
+    how = context.cluster.call(PlanLoad(plan.version_id))
+    loaded = _load_here_or_elsewhere(context, how, is_last_resort, plan.files)
     if not loaded.by_file and (failures := loaded.report.errors):
         return FilesRefreshed(plan, failure=failures[0].message)
     errors: dict[str, str | None] = {}
