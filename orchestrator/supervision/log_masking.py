@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, quote_plus
+
+from orchestrator.core.connections.embedded_secrets import spellings_in_urls
 
 MASK = b"***"
 _SHORTEST = 3
@@ -27,8 +28,7 @@ class Masker:
                 repr(raw)[2:-1],
                 json.dumps(secret)[1:-1],
                 json.dumps(json.dumps(secret)[1:-1])[1:-1],
-                quote(raw, ""),
-                quote_plus(raw),
+                *spellings_in_urls(raw),
             )
             self._secrets.update([raw], (spelling.encode() for spelling in spellings))
             self._pattern = None

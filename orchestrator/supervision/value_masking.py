@@ -1,7 +1,7 @@
 """Masking secrets in the XComs, conf and specs that user code hands over, for people to see."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.spec.dag import DagSpec, ParamSpec
-from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.supervision.log_masking import Masker
@@ -60,8 +60,21 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
 
     errors = tuple(replace(error, message=masker.hide(error.message)) for error in report.errors)
     warnings = tuple(replace(each, message=masker.hide(each.message)) for each in report.warnings)
-    dags = tuple(map(masked_dag, report.dags))
-    return replace(report, dags=dags, errors=errors, warnings=warnings)
+    refused = tuple(_secrets_in_uris(masker, report.dags))
+    dags = () if refused else tuple(map(masked_dag, report.dags))
+    return replace(report, dags=dags, errors=errors + refused, warnings=warnings)
+
+
+def _secrets_in_uris(masker: Masker, specs: Iterable[DagSpec]) -> Iterator[LoadError]:
+    """Refuse each secret that cannot be masked, since an asset's URI is what identifies it."""
+    for spec in specs:
+        for asset in spec.assets:
+            if (query := asset.uri.partition("?")[2]) != masker.hide(query):
+                message = (
+                    f"The URI {masker.hide(asset.uri)} holds a secret, which everyone who reads "
+                    "the DAG would see. Leave it out, and read it in the task."
+                )
+                yield LoadError(spec.file, spec.line, message)
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:

@@ -7,9 +7,11 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
+from uuid import UUID
 
 from orchestrator.authoring import current
+from orchestrator.core.connections.embedded_secrets import spellings_in_urls
 from orchestrator.protocol.questions import ListSecrets, Mask
 from orchestrator.protocol.xcom_codec import SecretPlace
 
@@ -24,7 +26,7 @@ def places_in(value: Any) -> list[SecretPlace]:
     for spelling in {each for secret in secrets for each in _spellings(secret)}:
         if spelling and spelling in everything:
             places = (
-                SecretPlace(length, rank, start, start + len(spelling))
+                SecretPlace(length, rank, start, start + len(spelling), len(texts))
                 for length, texts in by_length.items()
                 for rank, text in enumerate(texts)
                 if (start := text.find(spelling)) >= 0
@@ -39,14 +41,20 @@ def mask_at(places: Sequence[SecretPlace], value: Any) -> None:
     secrets = {
         text[place.start : place.end]
         for place in places
-        for text in by_length.get(place.length, [])[place.rank : place.rank + 1]
+        for text in _candidates(place, by_length.get(place.length, []))
     }
     current.supervisor().ask(Mask(tuple(secrets | set(map(unquote, secrets)))))
 
 
+def _candidates(place: SecretPlace, texts: list[str]) -> list[str]:
+    """The texts that may hold it. A backend that adds or drops some has shifted its rank."""
+    added = len(texts) - (place.among or len(texts))
+    return texts[max(0, place.rank + min(0, added)) : place.rank + max(0, added) + 1]
+
+
 def _spellings(secret: str) -> tuple[str, ...]:
     raw = secret.encode(errors="backslashreplace")
-    return secret, secret.strip(), json.dumps(secret)[1:-1], quote(raw, ""), quote_plus(raw)
+    return secret, secret.strip(), json.dumps(secret)[1:-1], *spellings_in_urls(raw)
 
 
 def _texts_by_length(value: Any) -> dict[int, list[str]]:
@@ -62,6 +70,8 @@ def _texts_in(value: Any) -> Iterator[str]:
     while waiting:
         if isinstance(item := waiting.pop(), str):
             yield item
+        elif isinstance(item, UUID):  # which most backends turn into text, and tokens resemble
+            yield str(item)
         elif (parts := _parts_of(item)) and id(item) not in seen:
             seen.add(id(item))
             waiting += parts

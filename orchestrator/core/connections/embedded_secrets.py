@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from operator import add
-from urllib.parse import unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from orchestrator.core.errors import BadInput
 
@@ -54,3 +54,8 @@ def restore(edited: str, original: str) -> str:
 def _without_secret(found: re.Match[str]) -> str:
     start, end = found.span(found.lastindex or 0)
     return found.string[found.start() : start] + MASK + found.string[end : found.end()]
+
+
+def spellings_in_urls(secret: bytes) -> set[str]:
+    """How libraries escape a secret in a URL. SQLAlchemy leaves a space and a plus as they are."""
+    return {quote_plus(secret), *(quote(secret, safe) for safe in ("", "/", " +"))}

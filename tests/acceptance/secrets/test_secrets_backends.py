@@ -94,20 +94,44 @@ def test_the_next_task_sees_a_rotated_secret_that_is_never_shown_or_stored(site)
         assert "-number-" not in rows and b"-number-".hex() not in rows, table
 
 
-def test_an_outage_does_not_leave_a_run_green_without_its_tasks(site, tmp_path):
-    text = """
+def test_an_outage_leaves_no_run_green_without_its_tasks_and_loses_no_alert(site, tmp_path):
+    alerted = tmp_path / "alerted"
+    tables = f"""
+        from pathlib import Path
         from airflow.sdk import DAG, Variable, task
-        with DAG("tables", default_args={"queue": "tables"}):
+        def alert(context):
+            Path({str(alerted)!r}, context["ti"].task_id).touch()
+        with DAG("tables", default_args={{"queue": "tables", "on_failure_callback": alert}}):
             for name in ["start", *Variable.get("tables", ["none"])]:
                 task(lambda: None, task_id=name)()
     """
-    store = write(tmp_path / "store.json", '{"tables": ["orders"]}')
+    write(tmp_path / "dags" / "tables.py", tables)
+    write(tmp_path / "dags" / "other.py", READS_REGION + "Variable.get('note', '')")
+    store = write(tmp_path / "store.json", contents := '{"tables": ["orders"]}')
+    alerted.mkdir()
     cluster = site.cluster.with_workers("worker", queues="default,tables", **local(store))
-    cluster.submit(write(tmp_path / "tables.py", text))
+    cluster.submit(tmp_path / "dags", "--name", "tables")
     store.unlink()
+    cluster.cli("variables", "set", "note", "which loads the whole bundle again")
+    wait_for(lambda: "store.json cannot be read" in cluster.cli("dags", "list", "--json").out)
     run = cluster.trigger("tables").wait()
     assert (run["state"], sorted(run["tasks"])) == ("failed", ["orders", "start"])
-    assert "store.json cannot be read" in cluster.cli("dags", "list", "--json").out
+    assert "store.json cannot be read" in run["tasks"]["orders"]["reason"]
+    wait_for(lambda: cluster.sql("SELECT 1 FROM jobs WHERE kind = 'callbacks' AND refusals > 0"))
+    write(store, contents)
+    wait_for((alerted / "orders").exists)
+
+
+def test_a_secret_in_an_assets_uri_is_refused(new_folder):
+    text = """
+        from airflow.sdk import DAG, Asset, Variable, task
+        with DAG("d"):
+            report = Asset(f"https://shop.test/report?key={Variable.get('api_token')}")
+            task(print, task_id="t", outlets=[report])()
+    """
+    checked = new_folder({"d.py": text}).check(code=2, AIRFLOW_VAR_API_TOKEN="open-sesame")
+    (error,) = checked["errors"]
+    assert "report?key=*** holds a secret" in error["message"] and not checked["dags"]
 
 
 def test_the_workers_backend_comes_first_and_the_other_after_the_environment(new_folder):

@@ -1,5 +1,8 @@
 import random
 from itertools import pairwise
+from urllib.parse import quote
+
+from sqlalchemy import URL
 
 from orchestrator.core import limits
 from orchestrator.supervision.log_masking import Masker
@@ -24,6 +27,15 @@ def test_a_secret_is_hidden_in_a_url_and_in_a_repr_too():
     masker = Masker()
     masker.add(["p@ss\\word"])
     assert masker.hide("db://u:p%40ss%5Cword@h " + repr("p@ss\\word")) == "db://u:***@h '***'"
+
+
+def test_a_password_is_hidden_as_libraries_write_it_into_a_url():
+    for seed in range(200):
+        password = "Q" + "".join(random.Random(seed).choices("ab+/= #@:%é", k=12))
+        masker = Masker()
+        masker.add([password])
+        url = URL.create("db", "u", password, "h").render_as_string(hide_password=False)
+        assert (masker.hide(url), masker.hide(quote(password))) == ("db://u:***@h", "***"), seed
 
 
 def test_output_that_begins_no_secret_is_not_held_back():
