@@ -25,6 +25,7 @@ from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.holds import AttemptHold, JobHold
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import Read, StartRun
+from orchestrator.protocol.cluster.triggers import ReportWatcherEvent
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
@@ -87,6 +88,7 @@ class LocalEngine:
         self._stop = threading.Event()
         self._transport = LocalTransport(self.worker)
         self._close_metrics: Callable[[], None] = lambda: None
+        self.after_watcher_event: Callable[[], None] = lambda: None
 
     def add_settings(
         self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
@@ -141,7 +143,10 @@ class LocalEngine:
                     DescribeDag(dag_id), AttemptHold() | JobHold()
                 ):
                     self._load_if_unknown(dag_id)
-        return self._service.send(requests)
+        answers = self._service.send(requests)
+        if any(isinstance(request, ReportWatcherEvent) for request in requests):
+            self.after_watcher_event()
+        return answers
 
     def _load_if_unknown(self, dag_id: str) -> None:
         """Load the other files of the root, once, to look for a DAG."""

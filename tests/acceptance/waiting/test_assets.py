@@ -200,16 +200,36 @@ def test_run_with_watch_gives_the_recorded_result_and_without_takes_nothing(orch
         assert run["tasks"]["read"]["return_value"] == first
 
 
+def test_run_with_watch_takes_no_message_that_its_run_does_not_get(orchestrator, tmp_path):
+    takes = """
+    class Takes(Own):
+        async def run(self):
+            for message in sorted(FOLDER.glob("message*")):
+                message.unlink()
+                yield TriggerEvent(message.name)
+    consumer("queue", watched("taken", Takes()))
+    """
+    code = WATCHED.format(folder=str(tmp_path), flag="flag", others=False)
+    file = write(tmp_path / "dags" / "w.py", CONSUMER + code + takes)
+    first, *others = (write(tmp_path / f"message{number}", "") for number in range(5))
+    run = orchestrator.run(file, "--dag", "queue", "--watch")
+    assert [extra["payload"] for _, extra, _ in run["tasks"]["read"]["return_value"]] == [
+        first.name
+    ]
+    assert all(each.exists() for each in others)
+
+
 def test_run_with_watch_ends_when_no_event_can_come(orchestrator, tmp_path):
     code = WATCHED.format(folder=str(tmp_path), flag="flag", others=True)
-    file = write(tmp_path / "dags" / "w.py", CONSUMER + code + "    consumer('unwatched', None)")
+    code += "    consumer('half', [flag, Asset('plain')])"
+    file = write(tmp_path / "dags" / "w.py", CONSUMER + code)
     watch = ("run", file, "--watch", "--dag")
     (tmp_path / "flag").touch()
     password = {"AIRFLOW_VAR_WATCH_PASSWORD": "hunter3-hunter3"}
     broken = orchestrator(*watch, "watch_broken", code=1, env=password)
     assert "has stopped. Broken failed: ConnectionError: refused for ***" in broken.err
-    assert (tmp_path / "flag").exists()  # which is another DAG's
-    assert "no asset with a watcher" in orchestrator(*watch, "unwatched", code=2).err
+    assert "cannot meet the schedule" in orchestrator(*watch, "half", code=2).err
+    assert (tmp_path / "flag").exists()
 
     (tmp_path / "flag").unlink()
     with orchestrator.start(*watch, "watch_a") as waiting:
