@@ -59,6 +59,7 @@ class SecretPlace(NamedTuple):
     rank: int  # of that text among the value's others of that length
     start: int
     end: int
+    among: int | None = None  # how many texts had that length
 
 
 def encode_stored(value: object, secrets: Sequence[SecretPlace] = ()) -> str:

@@ -4,11 +4,15 @@ import builtins
 import pkgutil
 import re
 import sys
+from collections.abc import Sequence
+from itertools import dropwhile
 from traceback import walk_tb
 from types import FrameType
 
 from orchestrator.airflow_compat.names import lookup
 from orchestrator.authoring.context.callables import parameters_of
+from orchestrator.authoring.exceptions import AirflowClusterPolicyViolation
+from orchestrator.authoring.extensions import policies
 from orchestrator.authoring.logs import display_text
 from orchestrator.core import limits
 from orchestrator.core.errors import did_you_mean
@@ -53,12 +57,23 @@ def load_error_of(error: BaseException, bundle: Bundle, path: str) -> LoadError:
         own.append((error.filename or path, error.lineno or None))
     file, line = own[-1] if own else (path, getattr(error, "dag_file_line", None))
     message = _cause(error, frames[-1][0] if frames else None, bundle)
+    if not own and (policy := _place_in_policy(error, places)):
+        message = f"The worker's cluster policy failed ({policy}): {one_line(error)}"
     if file != path:
         imported_at = next((f", line {at}" for each, at in own if each == path), "")
         message += f" (while loading {bundle.relative(path)}{imported_at})"
     return LoadError(
         display_text(bundle.relative(file)), line, display_text(message, limits.REASON_CHARS)
     )
+
+
+def _place_in_policy(error: BaseException, places: Sequence[tuple[str, int]]) -> str | None:
+    """Where a policy has raised, unless it did so to turn the DAG down."""
+    if isinstance(error, AirflowClusterPolicyViolation):
+        return None
+    called = dropwhile(lambda place: place[0] != policies.__file__, places)
+    theirs = (place for place in called if not (is_ours(place[0]) or "importlib" in place[0]))
+    return next((f"{file}, line {line}" for file, line in theirs), None)
 
 
 def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:

@@ -240,7 +240,9 @@ class OutsideReadTracer:
         is_above = isinstance(path, str | os.PathLike) and self._bundle.home.startswith(
             os.path.join(path, "")  # noqa: PTH118
         )
-        if self._is_on and not self._importing and not is_above:
+        # As `airflow.providers` looks for what is installed.
+        is_search = str(path).partition("/airflow/providers")[0] in self._search_path
+        if self._is_on and not (self._importing or is_above or is_search):
             self._see_path(path, None)
         return original(path, *rest, **more)
 

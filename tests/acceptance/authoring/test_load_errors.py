@@ -1,6 +1,7 @@
 """A file that does not load is reported with its line and cause, and hides no other file."""
 
 import pytest
+from support.command import write
 
 HEAD = """\
 from datetime import datetime, timedelta
@@ -140,3 +141,11 @@ def test_a_secrets_backend_that_cannot_be_imported_is_not_passed_over(new_folder
     folder = new_folder({"plain.py": file_for("plain", "pass")})
     (error,) = folder.check(code=2, AIRFLOW__SECRETS__BACKEND="vault.Backend")["errors"]
     assert "AIRFLOW__SECRETS__BACKEND names vault.Backend, which cannot be" in error["message"]
+
+
+def test_a_fault_in_the_workers_policy_is_not_blamed_on_the_file(new_folder, tmp_path):
+    policy = tmp_path / "config" / "airflow_local_settings.py"
+    write(policy, "def dag_policy(dag):\n    {}['owner']")
+    folder = new_folder({"plain.py": "from airflow.sdk import DAG\nplain = DAG('plain')"})
+    (error,) = folder.check(code=2, AIRFLOW_HOME=tmp_path)["errors"]
+    assert f"policy failed ({policy}, line 2): KeyError" in error["message"]

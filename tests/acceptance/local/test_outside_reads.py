@@ -35,6 +35,8 @@ AWAY = HERE.parent / "away"
         ("START = datetime.now(); DAG('a', start_date=START, doc_md=str(time.time()))", None),
         ("@task\ndef later():\n    if date.today().day: os.listdir(AWAY)", None),
         ("import tempfile; tempfile.gettempdir()", None),
+        ("import importlib; importlib.import_module('airflow.providers.http.hooks.http')", None),
+        ("import airflow; airflow.providers.http.hooks", None),
         ("import jsonschema", "environment"),
         ("os.path.expandvars('$STAGE')", "environment"),
         ("import company_tables", "outside"),
