@@ -52,13 +52,18 @@ def lake(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("source", "target"), [("in/a.csv", "in/a.csv"), ("in", "in"), ("in", "in/done")]
+    ("source", "target"),
+    [
+        *[("in/a.csv", "two@lake/in/a.csv"), ("in", "two@lake/in"), ("in", "two@lake/in/done")],
+        *[("in/a.csv", "one@lake/in"), ("in", "one@lake"), ("in", "one@lake/in/done")],
+        ("in/*", "one@lake/in/done"),
+    ],
 )
-def test_nothing_is_moved_onto_itself_through_another_connection(lake, source, target):
+def test_nothing_is_moved_onto_itself_through_any_connection(lake, source, target):
     lake.pipe("/lake/in/a.csv", b"mug")
     assert list(ObjectStoragePath("memory://one@lake/in").iterdir())
     with pytest.raises(shutil.SameFileError):
-        ObjectStoragePath(f"memory://one@lake/{source}").move(f"memory://two@lake/{target}", True)
+        ObjectStoragePath(f"memory://one@lake/{source}").move(f"memory://{target}", True)
     assert lake.cat("/lake", recursive=True, on_error="omit") == {"/lake/in/a.csv": b"mug"}
 
 
@@ -66,8 +71,15 @@ def test_a_file_is_not_moved_onto_itself_through_a_link(tmp_path):
     file = write(tmp_path / "in" / "a[1].csv", "mug")
     (tmp_path / "link").symlink_to(file.parent)
     with pytest.raises(shutil.SameFileError):
-        ObjectStoragePath(file).move(ObjectStoragePath(tmp_path / "link" / file.name))
+        ObjectStoragePath(file).move(f"file://{tmp_path}/link/{file.name}")
     assert file.read_text() == "mug"
+
+
+def test_a_move_is_not_cut_off_at_a_depth(lake, tmp_path):
+    file = write(tmp_path / "deep" / "a.csv", "mug")
+    with pytest.raises(ValueError, match="maxdepth"):
+        ObjectStoragePath(tmp_path).move("memory://one@lake", recursive=True, maxdepth=1)
+    assert file.exists()
 
 
 @pytest.mark.parametrize("name", ["batch[1]", "plain"])

@@ -1,26 +1,28 @@
 """Copying and moving objects and folders, within a store or between two, so that none is lost.
 
-fsspec takes a name such as `orders[1].csv` for a pattern, and cannot tell that two connections
-lead to one store.
+fsspec takes a name such as `orders[1].csv` for a pattern, deletes a source whatever became of its
+copy, and cannot tell that two connections lead to one store.
 """
 
 import glob
 import os
 import shutil
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 LOCAL = ("", "file", "local")
 
 _Path = Any  # an `ObjectStoragePath`, whose module imports this one
+_Options = Mapping[str, Any]
 
 
-def copy(source: _Path, target: _Path, recursive: bool, options: Mapping[str, Any]) -> None:
+def copy(source: _Path, target: _Path, recursive: bool, options: _Options) -> None:
     is_far = not (source.samestore(target) or source.protocol in LOCAL or target.protocol in LOCAL)
     if is_far:
         _copy_between_remotes(source, target, options)
     elif _looks_like_a_pattern(source):
-        _copy_by_name(source, target / source.name if target.is_dir() else target, recursive)
+        _copy_by_name(source, _final_place(source, target), recursive, options)
     elif source.samestore(target):
         source.fs.copy(source.path, target.path, recursive=recursive, **options)
     elif source.protocol in LOCAL:
@@ -29,41 +31,44 @@ def copy(source: _Path, target: _Path, recursive: bool, options: Mapping[str, An
         source.fs.get(source.path, target.path, recursive=recursive, **options)
 
 
-def move(source: _Path, target: _Path, recursive: bool, options: Mapping[str, Any]) -> None:
-    if source.samestore(target) and not _looks_like_a_pattern(source):
+def move(source: _Path, target: _Path, recursive: bool, options: _Options) -> None:
+    if options.get("maxdepth") is not None:
+        raise ValueError("A move takes no maxdepth, as what lies deeper would be deleted.")
+    if source.samestore(target) and (source.protocol in LOCAL or source.path == target.path):
+        source.fs.move(source.path, target.path, recursive=recursive, **options)  # a mere rename
+        return
+    if _leads_into_itself(source, target, recursive):
+        raise shutil.SameFileError(f"{source} cannot be moved onto or into itself, {target}.")
+    if source.is_dir() and not recursive:
+        raise IsADirectoryError(f"{source} is a folder. Move it with recursive=True.")
+    if source.samestore(target) and source.key and not _looks_like_a_pattern(source):
         source.fs.move(source.path, target.path, recursive=recursive, **options)
-    elif source.is_dir():
-        if not recursive:
-            raise IsADirectoryError(f"{source} is a folder. Move it with recursive=True.")
-        _move_folder(source, target, options)
-    elif source.exists():
-        copy(source, target, recursive, options)
-        source.fs.rm_file(source.path)
-    else:  # it may be meant as a pattern
+    elif source.protocol in LOCAL or not source.exists():  # its `rm` takes the name as is meant
         copy(source, target, recursive, options)
         source.fs.rm(source.path, recursive=recursive)
+    else:
+        names = source.fs.find(source.path)  # and none that arrives meanwhile
+        copy(source, target, recursive, options)
+        for name in names:
+            source.fs.rm_file(name)
+        if source.key and source.exists() and not source.fs.find(source.path):  # never a bucket
+            source.fs.rm(glob.escape(source.path), recursive=True)
 
 
-def _move_folder(source: _Path, target: _Path, options: Mapping[str, Any]) -> None:
-    files = _files_in(source)
-    is_below = f"{_place_of(target)}/".startswith(f"{_place_of(source)}/")
-    if is_below and files and _is_same(files[0], _at(target, files[0].path)):
-        raise shutil.SameFileError(f"The folder {source} cannot be moved into itself, {target}.")
-    copy(source, target, True, options)
-    if source.protocol in LOCAL:  # which takes no patterns, and follows no link
-        source.fs.rm(source.path, recursive=True)
-        return
-    for file in files:  # and none that has arrived meanwhile
-        source.fs.rm_file(file.path)
-    if source.exists() and not _files_in(source):
-        source.fs.rm(glob.escape(source.path), recursive=True)
+def _leads_into_itself(source: _Path, target: _Path, recursive: bool) -> bool:
+    """Whether deleting the source would delete its copy too."""
+    if not source.exists():
+        return recursive and source.samestore(target) and fnmatchcase(target.path, source.path)
+    if not _place_of(_final_place(source, target)).startswith(_place_of(source)):
+        return False
+    first = _files_in(source)[:1]
+    return source.samestore(target) or any(_is_same(f, _at(target, f.path)) for f in first)
 
 
-def _copy_between_remotes(source: _Path, target: _Path, options: Mapping[str, Any]) -> None:
+def _copy_between_remotes(source: _Path, target: _Path, options: _Options) -> None:
     """In a folder, an object keeps its whole key, as in Airflow."""
     if not source.is_dir():
-        is_folder = not target.key or target.key.endswith("/") or target.is_dir()
-        _stream(source, target / source.key if is_folder else target, **options)
+        _stream(source, target / source.key if _is_folder(target) else target, **options)
     elif target.is_file():
         raise ValueError(f"The folder {source} cannot be copied to the file {target}.")
     else:
@@ -71,26 +76,41 @@ def _copy_between_remotes(source: _Path, target: _Path, options: Mapping[str, An
             _stream(file, target / file.key)
 
 
-def _copy_by_name(source: _Path, target: _Path, recursive: bool) -> None:
-    if not source.is_dir():
-        _stream(source, target)
-    elif recursive:
-        for file in _files_in(source):
-            _stream(file, target / os.path.relpath(file.path, source.path))
-
-
 def _stream(source: _Path, target: _Path, **options: Any) -> None:
-    if _is_same(source, target):
-        raise shutil.SameFileError(f"{source} and {target} are the same file.")
-    if target.protocol in LOCAL:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    _require_distinct(source, target)
     with source.open("rb") as reading, target.open("wb") as writing:
         shutil.copyfileobj(reading, writing, **options)
+
+
+def _copy_by_name(source: _Path, target: _Path, recursive: bool, options: _Options) -> None:
+    if not source.is_dir():
+        _copy_file(source, target, options)
+    elif recursive:
+        others = {name: value for name, value in options.items() if name != "maxdepth"}
+        for file in _files_in(source, maxdepth=options.get("maxdepth")):
+            _copy_file(file, target / os.path.relpath(file.path, source.path), others)
+
+
+def _copy_file(source: _Path, target: _Path, options: _Options) -> None:
+    _require_distinct(source, target)
+    if target.protocol in LOCAL:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    if source.samestore(target):
+        source.fs.cp_file(source.path, target.path, **options)
+    elif source.protocol in LOCAL:
+        target.fs.put_file(source.path, target.path, **options)
+    else:
+        source.fs.get_file(source.path, target.path, **options)
 
 
 def _looks_like_a_pattern(path: _Path) -> bool:
     """Whether it is the name of something, in whose place fsspec would take others."""
     return glob.has_magic(path.path) and bool(path.exists())
+
+
+def _require_distinct(source: _Path, target: _Path) -> None:
+    if _is_same(source, target):
+        raise shutil.SameFileError(f"{source} and {target} are the same file.")
 
 
 def _is_same(one: _Path, other: _Path) -> bool:
@@ -107,13 +127,24 @@ def _is_same(one: _Path, other: _Path) -> bool:
     return all(ours[fact] == theirs[fact] for fact in ours.keys() & theirs.keys())
 
 
+def _is_folder(target: _Path) -> bool:
+    return bool(not target.key or target.key.endswith("/") or target.is_dir())
+
+
+def _final_place(source: _Path, target: _Path) -> _Path:
+    return target / source.name if _is_folder(target) else target
+
+
 def _place_of(path: _Path) -> str:
+    """Its name without links, and with a final slash."""
     place: str = os.path.realpath(path.path) if path.protocol in LOCAL else path.path
-    return place.rstrip("/")
+    return f"{place.rstrip('/')}/"
 
 
 def _files_in(folder: _Path, **options: Any) -> list[_Path]:
-    return [_at(folder, name) for name in folder.fs.find(folder.path, **options)]
+    """Without the empty objects that mark folders."""
+    names = folder.fs.find(folder.path, **options)
+    return [_at(folder, name) for name in names if not name.endswith("/")]
 
 
 def _at(store: _Path, name: str) -> _Path:
