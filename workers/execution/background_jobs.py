@@ -5,6 +5,7 @@ Each kind has room of its own, so that no job waits for a task's slot or for ano
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -47,6 +48,9 @@ from workers.loading.bundle_versions import load_version, refresh_files
 log = logging.getLogger(__name__)
 
 _MOST_PER_KIND = 2
+# A timetable that takes longer may be hanging, so others are planned beside it.
+_SLOW_PLAN_SECONDS = 1.0
+_MOST_PLANS = 8
 _MOST_TRIES = 3
 _TOO_MANY_TRIES = f"{_MOST_TRIES} workers failed while loading it."
 
@@ -62,7 +66,7 @@ class JobRunner:
         self._refused: dict[int, CodeVersion] = {}  # by job id
         left_to_others = () if context.has_remote_logs else ("upload_logs", "restore_log")
         self._kinds = [kind for kind in get_args(JobKind) if kind not in left_to_others]
-        self._running: dict[str, JobKind] = {}  # by claim
+        self._running: dict[str, tuple[JobKind, float]] = {}  # by claim, with when it began
         self._wakeup = threading.Event()
 
     def start(self) -> None:
@@ -72,7 +76,8 @@ class JobRunner:
         self._wakeup.set()
 
     def _serve(self) -> None:
-        while self._wakeup.wait():
+        while True:
+            self._wakeup.wait(_SLOW_PLAN_SECONDS if self._starts_of("plan") else None)
             self._wakeup.clear()
             with _errors_logged():
                 while self._start_next():
@@ -80,8 +85,7 @@ class JobRunner:
 
     def _start_next(self) -> bool:
         """Start one job on a thread of its own. Return False if there was none to take."""
-        running = list(self._running.copy().values())
-        kinds = tuple(kind for kind in self._kinds if running.count(kind) < _MOST_PER_KIND)
+        kinds = tuple(filter(self._has_room_for, self._kinds))
         with ExitStack() as held:
             active = held.enter_context(self.active.new())
             if not kinds or active is None or (term := self._lease.term()) is None:
@@ -91,7 +95,7 @@ class JobRunner:
             )
             if job is None:
                 return False
-            self._running[job.claim] = job.kind
+            self._running[job.claim] = job.kind, time.monotonic()
             held.callback(self._running.pop, job.claim)
             handed = held.pop_all()
             try:
@@ -100,6 +104,15 @@ class JobRunner:
                 handed.close()
                 raise
             return True
+
+    def _starts_of(self, kind: JobKind) -> list[float]:
+        return [began for each, began in self._running.copy().values() if each == kind]
+
+    def _has_room_for(self, kind: JobKind) -> bool:
+        starts = self._starts_of(kind)
+        if kind == "plan" and len(starts) < _MOST_PLANS:
+            starts = [began for began in starts if began > time.monotonic() - _SLOW_PLAN_SECONDS]
+        return len(starts) < _MOST_PER_KIND
 
     def _run(self, job: ClaimedJob, term: int, held: ExitStack) -> None:
         cluster, is_refused = self._context.cluster, False

@@ -60,16 +60,20 @@ def test_a_faulty_timetable_stops_only_its_own_dag_and_says_why(cluster, probe):
     dags = """
 for fault in {faults}:
     add(f"{{ID}}_{{fault}}", Every(86400, {fault}), end_date=pendulum.datetime(2024, 3, 2))
+for number in range(4 if {fault} else 0):
+    add(f"{{ID}}_also_hangs_{{number}}", Every(86400, "hangs"))
 add(ID, Every(86400), end_date=pendulum.datetime(2024, 3, 3))
 with DAG(f"{{ID}}_parent"):
     TriggerDagRunOperator(task_id="start", trigger_dag_id=ID, logical_date="2024-05-05")
 """
     probe.submit(cluster, TIMETABLE + dags.format(faults=faults, fault="fault"))
+    # It is planned last, and not only when those that hang have run out of time.
+    raised = problem_of(cluster, f"{name}_raises")
+    assert cluster.api("GET", f"/dags/{name}_also_hangs_0")["problem"] is None
     wait_for(lambda: len(cluster.runs(name)) == 3)
     assert cluster.trigger(f"{name}_parent").wait()["state"] == "success"
     assert cluster.runs(name)[0]["data_interval"][0].startswith("2024-05-04")
 
-    raised = problem_of(cluster, f"{name}_raises")
     assert "LookupError: no calendar with *** (pipeline.py, line" in raised
     assert "does not move forward" in problem_of(cluster, f"{name}_backwards")
     assert "not a datetime with a time zone" in problem_of(cluster, f"{name}_naive")
