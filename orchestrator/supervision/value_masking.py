@@ -3,17 +3,21 @@
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from msgspec.structs import replace
 
 from orchestrator.core.connections.embedded_secrets import MASK
+from orchestrator.core.connections.sensitive_values import is_sensitive
 from orchestrator.core.records import AssetUpdate
+from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.dag import DagSpec, ParamSpec
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.supervision.log_masking import Masker
+
+_NO_COINCIDENCE = 10  # characters. A shorter secret may be a common word, such as "postgres"
 
 
 def masked_xcom(masker: Masker, key: str, encoded: str) -> MaskedValue | None:
@@ -68,18 +72,28 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
 def _secrets_in_uris(masker: Masker, specs: Iterable[DagSpec]) -> Iterator[LoadError]:
     """Refuse each secret that cannot be masked, since an asset's URI is what identifies it."""
     for spec in specs:
-        for asset in spec.assets:
-            if (query := asset.uri.partition("?")[2]) != masker.hide(query):
-                message = (
-                    f"The URI {masker.hide(asset.uri)} holds a secret, which everyone who reads "
-                    "the DAG would see. Leave it out, and read it in the task."
-                )
-                yield LoadError(spec.file, spec.line, message)
+        awaited = keys_in(spec.schedule.assets) if spec.schedule.assets else ()
+        uris = {*(asset.uri for asset in spec.assets), *(k.partition(":")[2] for k in awaited)}
+        for uri in sorted(uri for uri in uris if _has_secret_query(masker, uri)):
+            message = (
+                f"The URI {masker.hide(uri)} holds a secret, which everyone who reads the DAG "
+                "would see. Leave it out, and read it in the task."
+            )
+            yield LoadError(spec.file, spec.line, message)
+
+
+def _has_secret_query(masker: Masker, uri: str) -> bool:
+    return any(
+        is_sensitive(name) or len(secret) >= _NO_COINCIDENCE
+        for name, value in parse_qsl(uri.partition("?")[2])
+        for secret in masker.found_in_json(json.dumps(value))
+    )
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:
     """Note the secrets in an asset update, as the tasks that read it may print it."""
-    found = [*masker.found_in_json(update.extra), *of_conf]
+    named = json.dumps([update.name, update.uri])  # as a task may make them for an alias
+    found = [*masker.found_in_json(update.extra), *masker.found_in_json(named), *of_conf]
     return replace(update, secrets=tuple(_also_decoded(found)))
 
 

@@ -57,8 +57,8 @@ def load_error_of(error: BaseException, bundle: Bundle, path: str) -> LoadError:
         own.append((error.filename or path, error.lineno or None))
     file, line = own[-1] if own else (path, getattr(error, "dag_file_line", None))
     message = _cause(error, frames[-1][0] if frames else None, bundle)
-    if not own and (policy := _place_in_policy(error, places)):
-        message = f"The worker's cluster policy failed ({policy}): {one_line(error)}"
+    if not own and not isinstance(error, AirflowClusterPolicyViolation):
+        message = _fault_of_policy(error, places) or message
     if file != path:
         imported_at = next((f", line {at}" for each, at in own if each == path), "")
         message += f" (while loading {bundle.relative(path)}{imported_at})"
@@ -67,13 +67,18 @@ def load_error_of(error: BaseException, bundle: Bundle, path: str) -> LoadError:
     )
 
 
-def _place_in_policy(error: BaseException, places: Sequence[tuple[str, int]]) -> str | None:
-    """Where a policy has raised, unless it did so to turn the DAG down."""
-    if isinstance(error, AirflowClusterPolicyViolation):
+def _fault_of_policy(error: BaseException, places: Sequence[tuple[str, int]]) -> str | None:
+    """Describe an error that has come from a policy outside the bundle."""
+    if not (called := list(dropwhile(lambda place: place[0] != policies.__file__, places))):
         return None
-    called = dropwhile(lambda place: place[0] != policies.__file__, places)
-    theirs = (place for place in called if not (is_ours(place[0]) or "importlib" in place[0]))
-    return next((f"{file}, line {line}" for file, line in theirs), None)
+    theirs = [
+        f" ({file}, line {line})"
+        for file, line in called
+        if not (is_ours(file) or "importlib" in file)
+    ]
+    if isinstance(error, SyntaxError):
+        theirs.append(f" ({error.filename}, line {error.lineno})")
+    return f"The worker's cluster policy failed{''.join(theirs[:1])}: {one_line(error)}"
 
 
 def _cause(error: BaseException, frame: FrameType | None, bundle: Bundle) -> str:

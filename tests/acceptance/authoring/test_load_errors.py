@@ -143,9 +143,10 @@ def test_a_secrets_backend_that_cannot_be_imported_is_not_passed_over(new_folder
     assert "AIRFLOW__SECRETS__BACKEND names vault.Backend, which cannot be" in error["message"]
 
 
-def test_a_fault_in_the_workers_policy_is_not_blamed_on_the_file(new_folder, tmp_path):
+@pytest.mark.parametrize(("body", "kind"), [("{}['owner']", "KeyError"), ("if", "SyntaxError")])
+def test_a_fault_in_the_workers_policy_is_not_blamed_on_the_file(new_folder, tmp_path, body, kind):
     policy = tmp_path / "config" / "airflow_local_settings.py"
-    write(policy, "def dag_policy(dag):\n    {}['owner']")
+    write(policy, f"def dag_policy(dag):\n    {body}")
     folder = new_folder({"plain.py": "from airflow.sdk import DAG\nplain = DAG('plain')"})
     (error,) = folder.check(code=2, AIRFLOW_HOME=tmp_path)["errors"]
-    assert f"policy failed ({policy}, line 2): KeyError" in error["message"]
+    assert f"policy failed ({policy}, line 2): {kind}" in error["message"]

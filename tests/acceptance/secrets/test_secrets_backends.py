@@ -122,16 +122,20 @@ def test_an_outage_leaves_no_run_green_without_its_tasks_and_loses_no_alert(site
     wait_for((alerted / "orders").exists)
 
 
-def test_a_secret_in_an_assets_uri_is_refused(new_folder):
-    text = """
-        from airflow.sdk import DAG, Asset, Variable, task
-        with DAG("d"):
-            report = Asset(f"https://shop.test/report?key={Variable.get('api_token')}")
-            task(print, task_id="t", outlets=[report])()
-    """
-    checked = new_folder({"d.py": text}).check(code=2, AIRFLOW_VAR_API_TOKEN="open-sesame")
-    (error,) = checked["errors"]
-    assert "report?key=*** holds a secret" in error["message"] and not checked["dags"]
+def test_a_secret_in_an_assets_uri_is_refused_and_a_common_word_is_not(new_folder):
+    def file(dag_id, asset, variable):
+        uri = f"'https://shop.test/report?k=' + Variable.get({variable!r})"
+        return f"from airflow.sdk import *\ndag = DAG({dag_id!r}, schedule={asset}(uri={uri}))"
+
+    files = {
+        "own.py": file("own", "Asset", "api_token"),
+        "ref.py": file("ref", "Asset.ref", "api_token"),
+        "word.py": file("word", "Asset", "password"),
+    }
+    values = {"AIRFLOW_VAR_API_TOKEN": "open-sesame", "AIRFLOW_VAR_PASSWORD": "postgres"}
+    checked = new_folder(files).check(code=2, **values)
+    assert list(checked["dags"]) == ["word"] and len(checked["errors"]) == 2
+    assert all("report?k=*** holds a secret" in each["message"] for each in checked["errors"])
 
 
 def test_the_workers_backend_comes_first_and_the_other_after_the_environment(new_folder):
