@@ -6,14 +6,25 @@ python benchmarks/regression.py [COMMIT]
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 from bench_cluster import RUNS, SLOTS, WORKLOADS, fresh_cluster, print_table, spread, time_runs
+from support.cluster import Cluster
 from support.earlier_code import FIRST_RELEASE, EarlierCluster
 
 ALLOWED = 1.1
 WARM_UP_TURNS = 2
+LOCAL = "orchestrator run"
+
+
+def seconds_of(cluster: Cluster, name: str) -> float:
+    if name != LOCAL:
+        return time_runs(cluster, name, RUNS[name])[0]
+    began = time.perf_counter()
+    cluster.cli("run", WORKLOADS, "--dag", "diamond")
+    return time.perf_counter() - began
 
 
 def main() -> None:
@@ -31,11 +42,11 @@ def main() -> None:
         for cluster in (before, after):
             cluster.wait_until_healthy()
             cluster.submit(WORKLOADS)
-        for name, count in RUNS.items():
+        for name in (*RUNS, LOCAL):
             times: dict[object, list[float]] = {before: [], after: []}
             for turn in range(WARM_UP_TURNS + options.turns):
                 for cluster in (before, after) if turn % 2 else (after, before):
-                    times[cluster].append(1000 * time_runs(cluster, name, count)[0])
+                    times[cluster].append(1000 * seconds_of(cluster, name))
             old, new = (times[cluster][WARM_UP_TURNS:] for cluster in (before, after))
             ratios.append(median(new) / median(old))
             rows.append([f"`{name}`", spread(old), spread(new), f"{ratios[-1]:.2f}"])
