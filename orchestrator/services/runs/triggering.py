@@ -46,8 +46,7 @@ def trigger_run(
         inquiry = inquiry_for(db, dag, logical_date)
     found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
-        if found:  # which has taken a while
-            dag_access.require(db, caller, Right.TRIGGER, dag_id)
+        dag_access.require(db, caller, Right.TRIGGER, dag_id)
         run = trigger(db, dag_id, run_id, logical_date, conf, found)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
     with cluster.database.connect() as db:
