@@ -6,11 +6,11 @@ from typing import NamedTuple
 from orchestrator.protocol.cluster.attempts import LogChunks, RunRecord
 from orchestrator.protocol.jobs import Job, Source
 from orchestrator.protocol.notices import Notice
-from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.supervision.task_log import TaskLog
 from orchestrator.supervision.task_requests import TaskRequestHandler
 from workers.context import WorkerContext
 from workers.execution.process_start import note_start_failure, start_process
+from workers.sandbox.job_handler import JobHandler
 from workers.sandbox.supervisor import NeverStarted, supervise
 
 
@@ -36,32 +36,14 @@ def run_job(
     secrets: Iterable[str] = (),
 ) -> Ended:
     """Run it to its end. Raises CannotStart if no process could start."""
-    handler = _Handler(TaskRequestHandler(context.cluster, context.job, run))
-    handler.requests.hide(secrets)
+    requests = TaskRequestHandler(context.cluster, context.job, run)
+    requests.hide(secrets)
+    log = TaskLog(requests.masker)
+    handler = JobHandler(requests, log.write)
     source, process = start_process(context, dag_version_id)
     try:
         ending = supervise(context.sandbox, process, job_for(source), handler)
     except NeverStarted as error:
         raise note_start_failure(context, dag_version_id, error) from error
-    handler.log.close()
-    return Ended(handler.result, ending, handler.requests.masker.hide, handler.log.unstored())
-
-
-class _Handler:
-    """The `ProcessHandler` of that process."""
-
-    def __init__(self, requests: TaskRequestHandler) -> None:
-        self.requests, self.log = requests, TaskLog(requests.masker)
-        self.result: Notice | None = None
-
-    def on_output(self, data: bytes) -> None:
-        self.log.write(data)
-
-    def answer(self, question: AnyQuestion) -> object:
-        return self.requests.answer(question)
-
-    def on_notice(self, notice: Notice) -> None:
-        self.result = notice
-
-    def on_tick(self) -> None:
-        pass
+    log.close()
+    return Ended(handler.result, ending, requests.masker.hide, log.unstored())

@@ -17,11 +17,11 @@ from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
 from orchestrator.core.spec.reloads import Specs, by_id, same_ids, without_volatile_changes
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
-from orchestrator.protocol.notices import Discovered, Notice, Parsed, Surveyed
-from orchestrator.protocol.questions import AnyQuestion
+from orchestrator.protocol.notices import Discovered, Parsed, Surveyed
 from orchestrator.supervision.task_requests import TaskRequestHandler
 from orchestrator.supervision.value_masking import masked_report
 from workers.context import WorkerContext
+from workers.sandbox.job_handler import JobHandler
 from workers.sandbox.sandbox import Preload
 from workers.sandbox.supervisor import supervise
 
@@ -47,28 +47,21 @@ class LoadedBundle:
 
 
 class _LoadJob:
-    """Runs one job to its end in a fresh process, whose `ProcessHandler` it is."""
+    """Runs one job to its end in a fresh process."""
 
     def __init__(self, context: WorkerContext, python: str, job: Job) -> None:
         self.requests = TaskRequestHandler(context.cluster, context.job)
-        self.result: Notice | None = None
         self._output = b""
-        self.ending = supervise(context.sandbox, context.sandbox.spawn(Preload(python)), job, self)
+        handler = JobHandler(self.requests, self._keep_end)
+        process = context.sandbox.spawn(Preload(python))
+        self.ending = supervise(context.sandbox, process, job, handler)
+        self.result = handler.result
         if self.result is None and _TRACEBACK in self._output:  # there is no log that would show it
             crash = self._output[self._output.index(_TRACEBACK) :].decode(errors="replace")
             self.ending += f":\n{self.requests.masker.hide(crash).rstrip()}"
 
-    def on_output(self, data: bytes) -> None:
+    def _keep_end(self, data: bytes) -> None:
         self._output = (self._output + data)[-_KEPT_OUTPUT_BYTES:]
-
-    def answer(self, question: AnyQuestion) -> object:
-        return self.requests.answer(question)
-
-    def on_notice(self, notice: Notice) -> None:
-        self.result = notice
-
-    def on_tick(self) -> None:
-        pass
 
 
 def load_files(
