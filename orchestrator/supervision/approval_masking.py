@@ -1,11 +1,10 @@
 """Keeping secrets out of what a task asks a person, in a way that the reply can undo."""
 
-import json
-
 from msgspec.structs import replace
 
 from orchestrator.core.runs.approvals import ApprovalRequest, Withheld
 from orchestrator.supervision.log_masking import Masker
+from orchestrator.supervision.value_masking import masked_form
 
 
 def masked_request(
@@ -15,10 +14,8 @@ def masked_request(
     labels = _labels(masker, request.options)
     params, secret_defaults = {}, {}
     for name, param in request.params.items():
-        # The task checks the answer against the whole schema.
-        schema = {k: v for k, v in param.schema.items() if not masker.found_in_json(json.dumps(v))}
-        params[name] = replace(param, description=_hidden(masker, param.description), schema=schema)
-        if masker.found_in_json(json.dumps(param.default)):
+        params[name] = masked_form(masker, param)
+        if masker.found_in(param.default):
             params[name] = replace(params[name], default=None, is_secret=True)
             secret_defaults[name] = param.default
     defaults = request.defaults and tuple(
@@ -27,18 +24,14 @@ def masked_request(
     shown = replace(
         request,
         subject=masker.hide(request.subject),
-        body=_hidden(masker, request.body),
+        body=request.body and masker.hide(request.body),
         options=tuple(labels.values()),
         defaults=defaults,
         params=params,
     )
     options = {label: option for option, label in labels.items() if label != option}
-    secrets = masker.found_in_json(json.dumps([*options.values(), *secret_defaults.values()]))
+    secrets = masker.found_in([*options.values(), *secret_defaults.values()])
     return shown, Withheld(options, secret_defaults, secrets) if options or secrets else None
-
-
-def _hidden(masker: Masker, text: str | None) -> str | None:
-    return text and masker.hide(text)
 
 
 def _labels(masker: Masker, options: tuple[str, ...]) -> dict[str, str]:

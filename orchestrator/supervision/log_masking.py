@@ -38,6 +38,10 @@ class Masker:
         hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
         return hidden.decode(errors="replace")
 
+    def found_in(self, value: object) -> list[str]:
+        """List the secrets in a value of JSON's types."""
+        return self.found_in_json(json.dumps(value))
+
     def found_in_json(self, document: str) -> list[str]:
         """List the secrets in an ASCII JSON text, as its strings spell them."""
         spellings = (secret.decode(errors="replace") for secret in self._secrets)

@@ -22,7 +22,7 @@ _NO_COINCIDENCE = 10  # characters. A shorter secret may be a common word, such 
 
 def masked_xcom(masker: Masker, key: str, encoded: str) -> MaskedValue | None:
     """Make the copy of an XCom that people are shown. None if it holds no secret."""
-    if not (found := masker.found_in_json(encoded) + masker.found_in_json(json.dumps(key))):
+    if not (found := masker.found_in_json(encoded) + masker.found_in(key)):
         return None
     shown = xcom_codec.encode(_masked(masker, xcom_codec.to_plain(encoded)))
     return MaskedValue(shown, _also_decoded(found))
@@ -30,7 +30,7 @@ def masked_xcom(masker: Masker, key: str, encoded: str) -> MaskedValue | None:
 
 def masked_conf(masker: Masker, conf: dict[str, Any]) -> MaskedValue | None:
     """Make the copy of a run's conf that people are shown. None if it holds no secret."""
-    if not (found := masker.found_in_json(json.dumps(conf))):
+    if not (found := masker.found_in(conf)):
         return None
     return MaskedValue(json.dumps(_masked(masker, conf)), _also_decoded(found))
 
@@ -44,14 +44,10 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
     def hide(text: str | None) -> str | None:
         return text and masker.hide(text)
 
-    def has_secret(value: Any) -> bool:
-        return bool(masker.found_in_json(json.dumps(value)))
-
     def masked_param(param: ParamSpec) -> ParamSpec:
-        if has_secret(param.default):
+        if masker.found_in(param.default):
             param = replace(param, default=_masked(masker, param.default), is_secret=True)
-        schema = {keyword: rule for keyword, rule in param.schema.items() if not has_secret(rule)}
-        return replace(param, schema=schema, description=hide(param.description))
+        return masked_form(masker, param)
 
     def masked_dag(spec: DagSpec) -> DagSpec:
         return replace(
@@ -67,6 +63,16 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
     refused = tuple(_secrets_in_uris(masker, report.dags))
     dags = () if refused else tuple(map(masked_dag, report.dags))
     return replace(report, dags=dags, errors=errors + refused, warnings=warnings)
+
+
+def masked_form(masker: Masker, param: ParamSpec) -> ParamSpec:
+    """Mask a param's description, and leave out the keywords of its schema that hold a secret.
+
+    Its task checks a value against the whole schema.
+    """
+    schema = {keyword: rule for keyword, rule in param.schema.items() if not masker.found_in(rule)}
+    description = param.description and masker.hide(param.description)
+    return replace(param, schema=schema, description=description)
 
 
 def _secrets_in_uris(masker: Masker, specs: Iterable[DagSpec]) -> Iterator[LoadError]:
@@ -86,14 +92,14 @@ def _has_secret_query(masker: Masker, uri: str) -> bool:
     return any(
         is_sensitive(name) or len(secret) >= _NO_COINCIDENCE
         for name, value in parse_qsl(uri.partition("?")[2])
-        for secret in masker.found_in_json(json.dumps(value))
+        for secret in masker.found_in(value)
     )
 
 
 def with_secrets(masker: Masker, update: AssetUpdate, of_conf: Iterable[str]) -> AssetUpdate:
     """Note the secrets in an asset update, as the tasks that read it may print it."""
-    named = json.dumps([update.name, update.uri])  # as a task may make them for an alias
-    found = [*masker.found_in_json(update.extra), *masker.found_in_json(named), *of_conf]
+    named = [update.name, update.uri]  # as a task may make them for an alias
+    found = [*masker.found_in_json(update.extra), *masker.found_in(named), *of_conf]
     return replace(update, secrets=tuple(_also_decoded(found)))
 
 
