@@ -60,6 +60,12 @@ def send_to_descriptor(descriptor: int) -> None:
     send_to(write)
 
 
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with suppress(Exception):  # user code may have closed or replaced it
+            stream.flush()  # type: ignore[union-attr]
+
+
 def log_failure(message: str) -> None:
     """Log an error so that it reaches the task's log, whatever the task has done to `logging`."""
     _HANDLER.last_message = ""

@@ -2,29 +2,24 @@
 
 import logging
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+
+from orchestrator.runtime.task_logging import flush_output
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Drop the block's output. A handler or a stream that it keeps works again afterwards."""
     with ExitStack() as stack:
-        _flush()
+        flush_output()
         nowhere = os.open(os.devnull, os.O_WRONLY)
         for descriptor in (1, 2):
             stack.callback(os.close, kept := os.dup(descriptor))
             stack.callback(os.dup2, kept, descriptor)
             os.dup2(nowhere, descriptor)
         os.close(nowhere)
-        stack.callback(_flush)
+        stack.callback(flush_output)
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable()
         yield
-
-
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):  # the file may have closed or replaced it
-            stream.flush()

@@ -95,12 +95,6 @@ def flush_files() -> None:
             log_failure(f"The task left {file!r} open, and it cannot be written: {error}")
 
 
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with suppress(Exception):  # user code may have closed or replaced it
-            stream.flush()  # type: ignore[union-attr]
-
-
 def clean_up_after(job: Job) -> None:
     """Finish what user code has left for the end of its process: threads, handlers and files."""
     with suppress(AirflowTaskTerminated):

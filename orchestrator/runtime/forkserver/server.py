@@ -137,7 +137,7 @@ class ForkServer:
                 else _run_job(channel, log)
             )
         except BaseException:
-            exit_cleanup.flush_output()
+            task_logging.flush_output()
             os.write(errors, traceback.format_exc().encode(errors="backslashreplace"))
         finally:
             os._exit(code)
@@ -220,7 +220,7 @@ def _run_job(channel: int, log: int) -> int:
     job = jobs.run_linked_job(link)
     if os.getpid() == pid:
         exit_cleanup.clean_up_after(job)
-    exit_cleanup.flush_output()
+    task_logging.flush_output()
     if tree.has_children():
         if os.getpid() == pid:  # they are about to be killed, and no account will include them
             with suppress(OSError):
@@ -254,7 +254,7 @@ def _run_preloading_server(channel: int, log: int) -> int:
 def _serve(control: socket.socket) -> NoReturn:
     tree.adopt_orphans()
     tree.follow_parent(signal.SIGTERM)
-    exit_cleanup.flush_output()
+    task_logging.flush_output()
     # The collector would otherwise touch, and so copy, every page in every fork.
     gc.freeze()
     gc.enable()
