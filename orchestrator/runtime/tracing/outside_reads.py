@@ -237,14 +237,16 @@ class OutsideReadTracer:
         return module
 
     def _around_stat(self, original: Callable[..., Any], path: Any, *rest: Any, **more: Any) -> Any:
+        if self._is_on and not self._importing and not self._is_mere_look(path):
+            self._see_path(path, None)
+        return original(path, *rest, **more)
+
+    def _is_mere_look(self, path: Any) -> bool:
+        """Whether it is a folder above the bundle, or one where a provider may be installed."""
         is_above = isinstance(path, str | os.PathLike) and self._bundle.home.startswith(
             os.path.join(path, "")  # noqa: PTH118
         )
-        # As `airflow.providers` looks for what is installed.
-        is_search = str(path).partition("/airflow/providers")[0] in self._search_path
-        if self._is_on and not (self._importing or is_above or is_search):
-            self._see_path(path, None)
-        return original(path, *rest, **more)
+        return is_above or str(path).partition("/airflow/providers")[0] in self._search_path
 
     def _around_environment(self, original: Callable[..., Any], environment: Any, name: Any) -> Any:
         caller: FrameType | None = sys._getframe(2)

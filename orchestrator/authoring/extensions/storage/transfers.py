@@ -61,8 +61,9 @@ def _leads_into_itself(source: _Path, target: _Path, recursive: bool) -> bool:
         return recursive and source.samestore(target) and fnmatchcase(target.path, source.path)
     if not _place_of(_final_place(source, target)).startswith(_place_of(source)):
         return False
-    first = _files_in(source)[:1]
-    return source.samestore(target) or any(_is_same(f, _at(target, f.path)) for f in first)
+    if source.samestore(target):
+        return True
+    return any(_is_same(first, _at(target, first.path)) for first in _files_in(source)[:1])
 
 
 def _copy_between_remotes(source: _Path, target: _Path, options: _Options) -> None:
