@@ -26,6 +26,7 @@ LOG_TAIL_BYTES = 1 * MB
 REMOTE_LOG_BYTES = 1024 * MB
 UNSTORED_LOG_BYTES = 128 * MB  # that wait in a worker's memory while no server answers
 REASON_CHARS = 2_000
+NOTE_CHARS = 1_000
 RENDERED_FIELD_CHARS = 4_096
 
 BUNDLE_BYTES = 100 * MB

@@ -28,6 +28,11 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     ended_at: datetime | None = None
     clear_number: int = 0
 
+    @property
+    def order_date(self) -> datetime:
+        """What puts runs in order: the logical date, or else `run_after`."""
+        return self.logical_date or self.run_after
+
 
 class TaskInfo(Struct, frozen=True, kw_only=True):
     """One task instance, as a task and its callbacks see it."""

@@ -60,6 +60,18 @@ class RunType(StrEnum):
     ASSET_TRIGGERED = "asset_triggered"
 
 
+# Who or what has asked for a run.
+class TriggeredBy(StrEnum):
+    CLI = "cli"
+    OPERATOR = "operator"  # a task, as with TriggerDagRunOperator
+    REST_API = "rest_api"
+    UI = "ui"
+    TEST = "test"
+    TIMETABLE = "timetable"
+    ASSET = "asset"
+    BACKFILL = "backfill"
+
+
 # What has become of one submission of a bundle.
 class VersionState(StrEnum):
     # What became of a submitted version of a bundle.

@@ -51,6 +51,13 @@ def check_key(what: str, key: str) -> str:
     return key
 
 
+def check_note(note: str | None) -> str | None:
+    """Return the note of a run or a task instance, None for an empty one, or raise BadInput."""
+    if note and len(note) > limits.NOTE_CHARS:
+        raise BadInput(f"A note may have {limits.NOTE_CHARS:,} characters, not {len(note):,}.")
+    return note or None
+
+
 def parse_moment(text: str) -> datetime:
     """Parse an ISO 8601 date or time, which is in UTC unless it has an offset.
 

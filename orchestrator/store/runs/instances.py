@@ -27,7 +27,7 @@ _READ = sa.select(
     *(_C[name] for name in _MUTABLE),
     *(_C.id, _C.run_pk, _C.task_id, _C.tries, _C.claim, _C.skips, _C.delay),
     *(_C.worker, _C.queued_at, _C.started_at, _C.ended_at, _C.map_label, _C.claimed_version),
-    _C.overrides,
+    *(_C.overrides, _C.note),
     SUSPENDED.label("suspended"),
 )
 _BY_ID = _READ.where(_C.id == sa.bindparam("row_id"))
@@ -139,6 +139,10 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
     if inserts:
         for task_id, map_index, row_id in db.execute(_INSERT, inserts):
             new[task_id, map_index].id = row_id
+
+
+def set_note(db: sa.Connection, instance_id: int, note: str | None) -> None:
+    db.execute(sa.update(instances).where(_C.id == instance_id).values(note=note))
 
 
 def fail_unfinished(db: sa.Connection, run_pk: int, reason: str) -> None:

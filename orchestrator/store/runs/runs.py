@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.schedule import PlannedRun
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
@@ -27,10 +27,13 @@ _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
+    *(_C.note, _C.triggered_by, _C.triggering_user, _C.adopted_from),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
-_NEWEST_FIRST = (_C.logical_date.desc(), _C.id.desc())
+# What puts runs in order, with their primary keys to break ties. `RunInfo.order_date` is the same.
+ORDER_DATE = sa.func.coalesce(_C.logical_date, _C.run_after)
+_NEWEST_FIRST = (ORDER_DATE.desc(), _C.id.desc())
 _OF_DAG = _C.dag_id == sa.bindparam("dag")
 _BY_ID = _SELECT.where(_OF_DAG, _C.run_id == sa.bindparam("run"))
 _DATES = sa.select(_C.logical_date).where(
@@ -77,6 +80,10 @@ class Run(NamedTuple):
     refresh_error: str | None
     masked_conf: str | None
     conf_secrets: str | None
+    note: str | None
+    triggered_by: TriggeredBy | None
+    triggering_user: str | None
+    adopted_from: str | None  # the address of the Airflow that made it, if one did
     info: RunInfo
 
     @property
@@ -264,6 +271,10 @@ def revise(db: sa.Connection, pk: int, dag_version_id: int) -> None:
 def mask_conf(db: sa.Connection, pk: int, masked: MaskedValue) -> None:
     values = {"masked_conf": masked.shown, "conf_secrets": json.dumps(masked.secrets)}
     db.execute(sa.update(runs).where(_C.id == pk).values(values))
+
+
+def set_note(db: sa.Connection, pk: int, note: str | None) -> None:
+    db.execute(sa.update(runs).where(_C.id == pk).values(note=note))
 
 
 def set_cancelled_by(db: sa.Connection, pk: int, actor: str | None) -> None:

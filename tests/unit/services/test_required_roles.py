@@ -21,7 +21,7 @@ OPERATOR = {
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
-OPERATOR_MODULES = {"variables", "connections"}
+OPERATOR_MODULES = {"variables", "connections", "notes"}
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("source_code", "explaining", "task_logs", "tries", "monitoring"),

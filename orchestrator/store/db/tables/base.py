@@ -30,6 +30,8 @@ def part_of(name: str, target: str, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, sa.ForeignKey(target, ondelete="CASCADE"), **options)
 
 
-def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+def partial_index(
+    name: str, *columns: str | sa.TextClause, where: str, unique: bool = False
+) -> sa.Index:
     clause = sa.text(where)
     return sa.Index(name, *columns, postgresql_where=clause, sqlite_where=clause, unique=unique)

@@ -2,9 +2,11 @@
 
 import sqlalchemy as sa
 
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.states import RunState, RunType, TaskState, TriggeredBy
 from orchestrator.store.db.columns import NOW, Id, Moment, Text, one_of
 from orchestrator.store.db.tables.base import id_column, metadata, part_of, partial_index, required
+
+_ORDER_DATE = "coalesce(logical_date, run_after)"
 
 runs = sa.Table(
     "runs",
@@ -16,9 +18,9 @@ runs = sa.Table(
     required("run_type", one_of(RunType)),
     required("state", one_of(RunState), default=RunState.QUEUED),
     sa.Column("reason", Text),
-    required("logical_date", Moment),
-    required("interval_start", Moment),
-    required("interval_end", Moment),
+    sa.Column("logical_date", Moment),
+    sa.Column("interval_start", Moment),
+    sa.Column("interval_end", Moment),
     required("run_after", Moment),
     required("conf", Text, default="{}"),
     sa.Column("masked_conf", Text),  # these two are as an XCom's, if a task put a secret in it
@@ -34,9 +36,16 @@ runs = sa.Table(
     required("queued_at", Moment, default=NOW),
     sa.Column("started_at", Moment),
     sa.Column("ended_at", Moment, index=True),
+    sa.Column("triggered_by", one_of(TriggeredBy)),  # null in runs older than this column
+    sa.Column("triggering_user", Text),
+    sa.Column("adopted_from", Text),  # the address of the Airflow that made it, and has its logs
+    sa.Column("note", Text),
     sa.UniqueConstraint("dag_id", "run_id"),
+    sa.Index("ix_runs_in_order", "dag_id", sa.text(_ORDER_DATE), "id"),
     sa.Index("ix_runs_by_date", "dag_id", "logical_date"),
-    partial_index("ix_runs_open", "dag_id", "state", "logical_date", where="ended_at IS NULL"),
+    partial_index(
+        "ix_runs_open", "dag_id", "state", sa.text(_ORDER_DATE), where="ended_at IS NULL"
+    ),
     # A backfill and a catch-up that race may both find a date free.
     partial_index(
         "ix_runs_one_per_date",
@@ -46,6 +55,7 @@ runs = sa.Table(
         unique=True,
     ),
     sa.CheckConstraint("(ended_at IS NULL) = (state IN ('queued', 'running'))", name="ended"),
+    sa.CheckConstraint("(interval_start IS NULL) = (interval_end IS NULL)", name="whole_interval"),
 )
 
 instances = sa.Table(
@@ -80,6 +90,7 @@ instances = sa.Table(
     sa.Column("map_label", Text),
     sa.Column("links", Text),  # its operator's extra links
     sa.Column("overrides", Text),  # what policies and its priority strategy have set for a try
+    sa.Column("note", Text),
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
     partial_index("ix_task_instances_claimed", "worker_id", where="claim IS NOT NULL"),
     sa.CheckConstraint("state != 'queued' OR token IS NOT NULL", name="queued_has_token"),

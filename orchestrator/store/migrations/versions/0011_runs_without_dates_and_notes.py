@@ -1,0 +1,35 @@
+"""Runs with no logical date, notes on runs and task instances, and where a run came from."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0011"
+down_revision = "0010"
+
+_ORDER_DATE = sa.text("coalesce(logical_date, run_after)")
+
+
+def upgrade() -> None:
+    for name in ("logical_date", "interval_start", "interval_end"):
+        op.alter_column("runs", name, nullable=True)
+    op.create_check_constraint(
+        op.f("ck_runs_whole_interval"), "runs", "(interval_start IS NULL) = (interval_end IS NULL)"
+    )
+    op.add_column("runs", sa.Column("triggered_by", sa.String(32)))
+    op.create_check_constraint(
+        op.f("ck_runs_triggeredby"),
+        "runs",
+        "triggered_by IN "
+        "('cli', 'operator', 'rest_api', 'ui', 'test', 'timetable', 'asset', 'backfill')",
+    )
+    for name in ("triggering_user", "adopted_from", "note"):
+        op.add_column("runs", sa.Column(name, sa.Text))
+    op.add_column("task_instances", sa.Column("note", sa.Text))
+    op.create_index("ix_runs_in_order", "runs", ["dag_id", _ORDER_DATE, "id"])
+    op.drop_index("ix_runs_open", "runs")
+    op.create_index(
+        "ix_runs_open",
+        "runs",
+        ["dag_id", "state", _ORDER_DATE],
+        postgresql_where=sa.text("ended_at IS NULL"),
+    )
