@@ -89,7 +89,8 @@ class RunLifecycle:
         return min(self._due.values(), default=None)
 
     def look_ahead(self, db: sa.Connection, now: datetime, until: datetime, outbox: Outbox) -> None:
-        """Find the DAGs that are due before `until`, and ask for the reloads that are due."""
+        """Find the DAGs that are due before `until`, and the runs and reloads that are due now."""
+        self.to_start.update(sorted(runs.release_postponed(db, now)))
         if self._scheduling:
             if load_requests.refresh_due_bundles(db, now):
                 outbox.wakeups.add(JOBS)
@@ -131,7 +132,7 @@ class RunLifecycle:
                     runs.set_state(db, queued.pk, RunState.RUNNING)
                     run = self._active_runs.load(db, queued.pk)
                     self._active_runs.listeners.run_changed(db, outbox, run, RunState.RUNNING)
-                elif not self._make_room(db, dag_id, queued.logical_date, now):
+                elif not self._make_room(db, dag_id, queued.order_date, now):
                     return
 
     def _may_be_stale(self, db: sa.Connection, spec: DagSpec) -> bool:
@@ -143,8 +144,8 @@ class RunLifecycle:
     def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
         """Queue a later run again that only waits for the past, so that this past can run."""
         waiting = [run for run in self._active_runs.runs_waiting_on_past(dag_id) if not run.held]
-        last = max(waiting, key=lambda run: run.info.logical_date, default=None)
-        if last is None or last.info.logical_date <= date:
+        last = max(waiting, key=lambda run: run.info.order_date, default=None)
+        if last is None or last.info.order_date <= date:
             return False
         last.save(db, now)
         runs.set_state(db, last.pk, RunState.QUEUED)

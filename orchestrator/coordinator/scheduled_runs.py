@@ -14,10 +14,10 @@ from orchestrator.core.spec.schedule import (
     Custom,
     Interval,
     NamedRun,
-    PlannedRun,
+    RunDates,
     Schedule,
 )
-from orchestrator.core.states import RunType
+from orchestrator.core.states import RunType, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.dags import planning
@@ -103,8 +103,9 @@ def make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) ->
         return None
     covered = [event.interval for event in waiting.values()]
     span = Interval(min(each.start for each in covered), max(each.end for each in covered))
-    run = NamedRun(PlannedRun(now, span, now), run_id_for(RunType.ASSET_TRIGGERED, now))
-    pk = new_runs.create(db, spec, dag.dag_version_id, run, RunType.ASSET_TRIGGERED)
+    dates, run_type = RunDates(now, span, now), RunType.ASSET_TRIGGERED
+    run_id, origin = run_id_for(run_type, now), runs.Origin(TriggeredBy.ASSET)
+    pk = new_runs.create(db, spec, dag.dag_version_id, run_id, dates, run_type, origin)
     if pk is not None:
         assets.attach(db, dag.dag_id, waiting, pk)
     return pk

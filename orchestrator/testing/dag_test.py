@@ -34,7 +34,7 @@ from orchestrator.core.spec.dag import (
     RetryPolicy,
 )
 from orchestrator.core.spec.schedule import Custom
-from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType, TaskState
+from orchestrator.core.states import OPEN_RUN_STATES, RunState, RunType, TaskState, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.process.environment import environment_restored
 from orchestrator.protocol.cluster.attempts import ClaimAttempt, GetRun
@@ -165,12 +165,15 @@ class _TestRun:
         dag_id, run_id = self._dag.dag_id, run_id_for(RunType.MANUAL, date)
         is_custom = isinstance(self._dag._as_schedule(self._dag.dialect).timetable, Custom)
         found = Finding((manual_run(self._dag.timetable, date),)) if is_custom else None
+        request = triggering.RunRequest(
+            run_id=run_id, logical_date=date, conf=conf, triggered_by=TriggeredBy.TEST
+        )
         with self._cluster.database.transaction() as db:
             if earlier := runs.lookup(db, dag_id, run_id):
                 runs.set_state(db, earlier.pk, RunState.FAILED)
                 runs.delete_ended(db, [earlier.pk])
             try:
-                pk = triggering.trigger(db, dag_id, run_id, date, conf, found).pk
+                pk = triggering.trigger(db, dag_id, request, found).pk
             except BadInput as error:
                 raise ParamValidationError(str(error)) from None
             runs.set_state(db, pk, RunState.RUNNING)

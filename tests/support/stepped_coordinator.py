@@ -10,6 +10,7 @@ from orchestrator.core.states import Ending
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
+from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store.cluster import workers
 from orchestrator.store.db.sqlite import Sqlite
 from orchestrator.store.db.tables.coordination import leader
@@ -69,7 +70,8 @@ class SteppedCoordinator:
         attempts.end(self.db, claim, Outcome(ending, **more), died=False)
 
     def trigger(self, day, dag_id="test"):
-        return triggering.trigger(self.db, dag_id, f"day{day}", DATE + timedelta(days=day))
+        request = RunRequest(run_id=f"day{day}", logical_date=DATE + timedelta(days=day))
+        return triggering.trigger(self.db, dag_id, request)
 
     def command(self, run, command):
         command_id = commands.add(self.db, run.pk, command, "someone")

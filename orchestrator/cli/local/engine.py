@@ -20,7 +20,7 @@ from orchestrator.core.runs.approvals import Approval
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
-from orchestrator.core.states import RunType, TaskState
+from orchestrator.core.states import RunType, TaskState, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.holds import AttemptHold, JobHold
 from orchestrator.protocol.cluster.interface import Request
@@ -167,12 +167,17 @@ class LocalEngine:
     def trigger(
         self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
     ) -> runs.Run:
+        request = triggering.RunRequest(
+            run_id=run_id_for(RunType.MANUAL, date) if date else None,
+            logical_date=date or triggering.Dated.NOW,
+            conf=conf,
+            triggered_by=TriggeredBy.CLI,
+        )
         with self.database.connect() as db:
-            inquiry = triggering.inquiry_for(db, dag := dags.get(db, dag_id), date)
+            inquiry = triggering.inquiry_for(db, dag := dags.get(db, dag_id), request)
         found = find_out(self._context, dag_id, dag.dag_version_id, inquiry) if inquiry else None
         with self.database.transaction(notify=True) as db:
-            run_id = run_id_for(RunType.MANUAL, date) if date else None
-            return triggering.trigger(db, dag_id, run_id, date, conf, found)
+            return triggering.trigger(db, dag_id, request, found)
 
     def start(self) -> None:
         if metrics_options.are_on():

@@ -118,6 +118,14 @@ class PlannedRun(Struct, frozen=True):
     run_after: datetime
 
 
+class RunDates(Struct, frozen=True):
+    """The dates of a run that no schedule has planned, which may have only `run_after`."""
+
+    logical_date: datetime | None
+    interval: Interval | None
+    run_after: datetime
+
+
 class NamedRun(Struct, frozen=True):
     """A run that may not exist yet, with the id that its timetable gives it."""
 

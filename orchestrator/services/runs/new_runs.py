@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.core.spec.schedule import NamedRun
-from orchestrator.core.states import RunType
+from orchestrator.core.spec.schedule import NamedRun, PlannedRun, RunDates
+from orchestrator.core.states import RunType, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.core.wording import listed
 from orchestrator.services.runs import deadline_alerts
@@ -23,14 +23,16 @@ def create(
     db: sa.Connection,
     spec: DagSpec,
     dag_version_id: int,
-    run: NamedRun,
+    run_id: str,
+    dates: PlannedRun | RunDates,
     run_type: RunType,
+    origin: runs.Origin,
     conf: str = "{}",
     ignores_pause: int | None = None,
 ) -> int | None:
-    """Queue a run, with its deadlines. None if its id is taken, or its date in a schedule."""
+    """Queue a run, with its deadlines. None if its id is taken, or a date that it is to own."""
     pk = runs.create(
-        db, spec.dag_id, dag_version_id, run.run_id, run_type, run.dates, conf, ignores_pause
+        db, spec.dag_id, dag_version_id, run_id, run_type, dates, origin, conf, ignores_pause
     )
     if pk is not None and spec.deadlines:
         deadline_alerts.set_for(db, pk, spec.deadlines)
@@ -45,10 +47,14 @@ def create_for_date(
     run_type: RunType,
     conf: str = "{}",
     ignores_pause: int | None = None,
+    user: str | None = None,
 ) -> str | None:
     """Queue a schedule's run, and return its id. If its own is taken, its date names it."""
+    by = TriggeredBy.BACKFILL if run_type is RunType.BACKFILL else TriggeredBy.TIMETABLE
+    origin = runs.Origin(by, user)
     for run_id in dict.fromkeys((run.run_id, run_id_for(run_type, run.dates.logical_date))):
-        named = NamedRun(run.dates, run_id)
-        if create(db, spec, dag_version_id, named, run_type, conf, ignores_pause):
+        if create(
+            db, spec, dag_version_id, run_id, run.dates, run_type, origin, conf, ignores_pause
+        ):
             return run_id
     return None

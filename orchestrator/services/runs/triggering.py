@@ -3,25 +3,28 @@
 import json
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from enum import Enum, auto
 from typing import Any
 
 import sqlalchemy as sa
+from msgspec import Struct
 
-from orchestrator.core.errors import Conflict
+from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Grant, Principal, Role
-from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
+from orchestrator.core.spec.dag import DagSpec, Dialect
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.spec.schedule import Custom, NamedRun, PlannedRun, Schedule
-from orchestrator.core.states import RunType
-from orchestrator.core.validation import check_run_id, conf_text, run_id_for
+from orchestrator.core.spec.schedule import Custom, Interval, NamedRun, RunDates
+from orchestrator.core.states import RunType, TriggeredBy
+from orchestrator.core.validation import check_note, check_run_id, conf_text, run_id_for
 from orchestrator.protocol.inquiries import Finding, ManualRun
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
-from orchestrator.services.runs import new_runs, reports
+from orchestrator.services.runs import new_runs
 from orchestrator.store import events
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
@@ -30,85 +33,151 @@ from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import commands, runs
 
 
-def trigger_run(
-    cluster: Cluster,
-    caller: Principal,
-    dag_id: str,
-    run_id: str | None,
-    logical_date: datetime | None,
-    conf: Mapping[str, Any] | None,
-) -> RunView:
-    """Start a run for a person, also of a paused DAG."""
+class Dated(Enum):
+    """What may be asked for in place of a logical date."""
+
+    NOW = auto()
+    NEVER = auto()  # refused for a DAG that follows Airflow 2, whose runs all have a date
+    IF_NEEDED = auto()  # now for such a DAG, and else never
+
+
+class RunRequest(Struct, frozen=True, kw_only=True):
+    """A run that somebody asks for. The defaults are our own rules, and the flags Airflow's."""
+
+    run_id: str | None = None  # by default named after `run_after`, or else the present
+    logical_date: datetime | Dated = Dated.NOW
+    interval: Interval | None = None  # by default the timetable's. A run with no date has none
+    run_after: datetime | None = None  # by default the present, or see `_run_after`
+    conf: Mapping[str, Any] | None = None
+    note: str | None = None
+    triggered_by: TriggeredBy = TriggeredBy.REST_API
+    waits_while_paused: bool = False
+    waits_for_dates: bool = False  # it stays queued until `run_after` and its date have come
+    date_is_unique: bool = False  # a Conflict if any run of the DAG has that logical date
+
+
+def trigger_run(cluster: Cluster, caller: Principal, dag_id: str, request: RunRequest) -> runs.Run:
+    """Start a run for a person."""
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         dag = dag_access.require(db, caller, Right.TRIGGER, dag_id)
         new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, RunType.MANUAL)
-        inquiry = inquiry_for(db, dag, logical_date)
+        inquiry = inquiry_for(db, dag, request)
     found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
         dag_access.require(db, caller, Right.TRIGGER, dag_id)
-        run = trigger(db, dag_id, run_id, logical_date, conf, found)
+        run = trigger(db, dag_id, request, found, user=caller.name)
         audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
-    with cluster.database.connect() as db:
-        return reports.run_report(db, run, return_values=False)
+    return run
 
 
-def inquiry_for(db: sa.Connection, dag: Dag, logical_date: datetime | None) -> ManualRun | None:
+def inquiry_for(db: sa.Connection, dag: Dag, request: RunRequest) -> ManualRun | None:
     """What a custom timetable has to say before this DAG can be triggered."""
     if not (dag.present and dag.summary.has_custom_timetable):
         return None
-    return ManualRun((logical_date or current_time(db)).astimezone(UTC))
+    date = _logical_date(dag, request, current_time(db))
+    return ManualRun(date) if date else None
 
 
 def trigger(
     db: sa.Connection,
     dag_id: str,
-    run_id: str | None = None,
-    logical_date: datetime | None = None,
-    conf: Mapping[str, Any] | None = None,
+    request: RunRequest,
     found: Finding | None = None,
     *,
-    by_task: bool = False,
+    user: str | None = None,
 ) -> runs.Run:
-    """Create a manual run. One that a person starts runs although its DAG is paused.
-
-    `found` is the answer to `inquiry_for`, if that gave one.
-    """
+    """Create a manual run. `found` is the answer to `inquiry_for`, if that gave one."""
     dag = dags.get_present(db, dag_id)
     spec = dags.spec(db, dag.dag_version_id)
-    if by_task:
-        new_runs.require_allowed(spec, "operator_triggered")
-    text = conf_text(conf or {})
-    check_conf(spec.params, json.loads(text))
-    # A task may pass its own run's id on, unless the DAG's schedule could need the same.
-    is_free = by_task and spec.schedule.timetable is None and spec.schedule.assets is None
-    if run_id is not None:
-        check_run_id(run_id, any_prefix=is_free)
-    pause = None if by_task else dag.pause_number
+    _check(spec, request)
+    conf = conf_text(request.conf or {})
+    check_conf(spec.params, json.loads(conf))
+    pause = None if request.waits_while_paused else dag.pause_number
 
-    is_custom = found or isinstance(spec.schedule.timetable, Custom)
+    now = current_time(db)
+    date = _logical_date(dag, request, now)
+    is_custom = date and (found or isinstance(spec.schedule.timetable, Custom))
     named = next(iter(inquiries.runs_of(dag_id, found)), None) if is_custom else None
+    run_id = request.run_id
     # The usual id is left to us, so that a second run for the same date gets one too.
     if named and named.run_id != run_id_for(RunType.MANUAL, named.dates.logical_date):
         run_id = run_id or check_run_id(named.run_id)
+    if request.run_after:
+        run_id = run_id or run_id_for(RunType.MANUAL, request.run_after)
 
-    def create(now: datetime) -> int | None:
-        dates = named.dates if named else _manual_dates(spec.schedule, logical_date or now)
-        run = NamedRun(dates, run_id or run_id_for(RunType.MANUAL, now))
-        return new_runs.create(db, spec, dag.dag_version_id, run, RunType.MANUAL, text, pause)
-
-    now = current_time(db)
-    while (pk := create(now)) is None:
-        if run_id is not None:
+    # A second round follows the loss of a race: for the id, the date, or the same moment.
+    while True:
+        date = named.dates.logical_date if named else _logical_date(dag, request, now)
+        if run_id is not None and runs.lookup(db, dag_id, run_id):
             raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
-        now += timedelta(microseconds=1)  # another caller has had the same moment
-    events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
-    return runs.by_pk(db, pk)
+        if date and request.date_is_unique and (named or request.logical_date == date):
+            _require_free(db, dag_id, date)
+        dates = RunDates(
+            date, _interval(spec, request, date, named), _run_after(request, date, now)
+        )
+        name, origin = run_id or run_id_for(RunType.MANUAL, now), _origin(request, user, dates, now)
+        if pk := new_runs.create(
+            db, spec, dag.dag_version_id, name, dates, RunType.MANUAL, origin, conf, pause
+        ):
+            events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
+            return runs.by_pk(db, pk)
+        now += timedelta(microseconds=1)
 
 
-def _manual_dates(schedule: Schedule, moment: datetime) -> PlannedRun:
-    date = moment.astimezone(UTC)
-    return PlannedRun(date, timetables.manual_interval(schedule, date), date)
+def _check(spec: DagSpec, request: RunRequest) -> None:
+    by_task = request.triggered_by is TriggeredBy.OPERATOR
+    if by_task:
+        new_runs.require_allowed(spec, "operator_triggered")
+    # A task may pass its own run's id on, unless the DAG's schedule could need the same.
+    is_free = by_task and spec.schedule.timetable is None and spec.schedule.assets is None
+    if request.run_id is not None:
+        check_run_id(request.run_id, any_prefix=is_free)
+    if request.interval and request.interval.start > request.interval.end:
+        raise BadInput("The data interval ends before it starts.")
+
+
+def _require_free(db: sa.Connection, dag_id: str, date: datetime) -> None:
+    if taken := runs.find(db, FindRuns(dag_ids=(dag_id,), logical_dates=(date,), limit=1)):
+        raise Conflict(
+            f"DAG {dag_id!r} already has a run for {date.isoformat()}: {taken[0].info.run_id!r}."
+        )
+
+
+def _logical_date(dag: Dag, request: RunRequest, now: datetime) -> datetime | None:
+    wanted, dialect = request.logical_date, dag.dialect
+    if isinstance(wanted, datetime):
+        return wanted.astimezone(UTC)
+    # Whoever asks for no date knows more about the file than our guess does.
+    if wanted is not Dated.NOW and (dialect.version is Dialect.AIRFLOW_3 or dialect.guessed):
+        return None
+    if wanted is Dated.NEVER:
+        raise BadInput(
+            f"DAG {dag.dag_id!r} follows Airflow 2, in which every run has a logical date."
+        )
+    return now.astimezone(UTC)
+
+
+def _interval(
+    spec: DagSpec, request: RunRequest, date: datetime | None, named: NamedRun | None
+) -> Interval | None:
+    if date is None:
+        return None
+    if request.interval:
+        return request.interval
+    return named.dates.interval if named else timetables.manual_interval(spec.schedule, date)
+
+
+def _run_after(request: RunRequest, date: datetime | None, now: datetime) -> datetime:
+    """A run that waits for no date is taken to have been asked for at its logical date."""
+    return request.run_after or (now if request.waits_for_dates else date or now)
+
+
+def _origin(request: RunRequest, user: str | None, dates: RunDates, now: datetime) -> runs.Origin:
+    ready_at = max(dates.run_after, dates.logical_date or now)
+    not_before = ready_at if request.waits_for_dates and ready_at > now else None
+    note = check_note(request.note)
+    return runs.Origin(request.triggered_by, user, note, not_before, request.date_is_unique)
 
 
 def reset(

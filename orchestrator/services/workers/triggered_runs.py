@@ -4,18 +4,21 @@ from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from orchestrator.core.errors import BadInput, Forbidden, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.states import RunType
+from orchestrator.core.states import RunType, TriggeredBy
 from orchestrator.core.validation import parse_conf, run_id_for
 from orchestrator.protocol.cluster.background_jobs import Inquire
 from orchestrator.protocol.cluster.task_data import StartRun
 from orchestrator.protocol.inquiries import Finding
+from orchestrator.protocol.questions import TriggerRun
 from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.runs import triggering
+from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
@@ -67,7 +70,7 @@ def _question_to_timetable(store: OpenStore, asker: Asker, request: StartRun) ->
     """The job that has to be done first, if the DAG's timetable is custom."""
     db, trigger = store.db, request.trigger
     dag = _require(db, asker, Right.TRIGGER, trigger.dag_id)
-    inquiry = triggering.inquiry_for(db, dag, trigger.logical_date)
+    inquiry = triggering.inquiry_for(db, dag, _request(trigger))
     key = f"{store.sender.worker_id}/{request.receipt}"
     return Inquire(dag.dag_id, dag.dag_version_id, inquiry, key) if inquiry else None
 
@@ -82,13 +85,24 @@ def _write(store: OpenStore, asker: Asker, request: StartRun, found: Finding | N
         _require(db, asker, Right.CHANGE_RUNS, dag_id)
         started = _Started(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
     else:
-        conf = parse_conf(trigger.conf)
-        run = triggering.trigger(db, dag_id, run_id, date, conf, found, by_task=True)
+        wanted = replace(_request(trigger), run_id=run_id)
+        run = triggering.trigger(
+            db, dag_id, wanted, found, user=own.triggering_user if own else None
+        )
         started = _Started(run.pk)
         if request.masked_conf:
             runs.mask_conf(db, run.pk, request.masked_conf)
     audit.record(db, actor, "trigger", f"{dag_id}/{run.info.run_id}")
     return started
+
+
+def _request(trigger: TriggerRun) -> RunRequest:
+    return RunRequest(
+        logical_date=trigger.logical_date or Dated.NOW,
+        conf=parse_conf(trigger.conf),
+        triggered_by=TriggeredBy.OPERATOR,
+        waits_while_paused=True,
+    )
 
 
 def _require(db: sa.Connection, asker: Asker, right: Right, dag_id: str) -> Dag:

@@ -18,6 +18,7 @@ from orchestrator.store.db.tables.code import bundles, dags, versions
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs import pauses
+from orchestrator.store.runs.runs import ORDER_DATE
 
 # How soon a DAG that a table or a folder newly calls for appears.
 PERIOD = timedelta(minutes=2)
@@ -51,7 +52,8 @@ def take_due(db: sa.Connection, now: datetime) -> Sequence[int]:
 def make_runs_wait(db: sa.Connection, dag_id: str, most: int) -> bool:
     """Make the DAG's next queued runs wait for a refresh. True if any did not wait before."""
     queued = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
-    next_up = queued.order_by(_R.logical_date, _R.id).limit(most).correlate(None)
+    queued = queued.where(_R.not_before.is_(None))
+    next_up = queued.order_by(ORDER_DATE, _R.id).limit(most).correlate(None)
     untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
     mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
     return db.execute(mark).rowcount > 0

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound
 from orchestrator.core.records import RunInfo
-from orchestrator.core.spec.schedule import PlannedRun
+from orchestrator.core.spec.schedule import PlannedRun, RunDates
 from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import FindRuns
@@ -27,7 +27,7 @@ _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
-    *(_C.note, _C.triggered_by, _C.triggering_user, _C.adopted_from),
+    *(_C.note, _C.triggered_by, _C.triggering_user, _C.adopted_from, _C.not_before),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -42,14 +42,20 @@ _DATES = sa.select(_C.logical_date).where(
 _FIRST_QUEUED = (
     sa.select(
         _C.id,
-        _C.logical_date,
+        ORDER_DATE.label("order_date"),
         dags.c.dag_version_id,
         (_C.refreshed.is_(True) | sa.exists().where(instances.c.run_pk == _C.id)).label("pinned"),
     )
     .join(dags)
-    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD)
-    .order_by(_C.logical_date, _C.id)
+    .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD, _C.not_before.is_(None))
+    .order_by(ORDER_DATE, _C.id)
     .limit(1)
+)
+_RELEASE = (
+    sa.update(runs)
+    .where(_C.not_before <= sa.bindparam("now"))
+    .values(not_before=None)
+    .returning(_C.dag_id)
 )
 _COUNT_OPEN = sa.select(sa.func.count()).where(_OPEN)
 _COUNT_OPEN_OF_DAG = _COUNT_OPEN.where(_OF_DAG)
@@ -84,6 +90,7 @@ class Run(NamedTuple):
     triggered_by: TriggeredBy | None
     triggering_user: str | None
     adopted_from: str | None  # the address of the Airflow that made it, if one did
+    not_before: datetime | None  # set while it waits for that time
     info: RunInfo
 
     @property
@@ -97,11 +104,21 @@ class Run(NamedTuple):
         return json.loads(self.conf_secrets) if self.conf_secrets else []
 
 
+class Origin(NamedTuple):
+    """Who has asked for a new run, and on which terms."""
+
+    triggered_by: TriggeredBy
+    triggering_user: str | None = None
+    note: str | None = None
+    not_before: datetime | None = None  # it stays queued until then
+    owns_date: bool = False  # as a scheduled or backfilled run does anyway
+
+
 class Queued(NamedTuple):
     """A run that waits to start."""
 
     pk: int
-    logical_date: datetime
+    order_date: datetime
     current_version: int  # of its DAG
     is_pinned: bool  # for good: its file has been loaded for it, or it has tasks already
 
@@ -124,14 +141,14 @@ def create(
     dag_version_id: int,
     run_id: str,
     run_type: RunType,
-    plan: PlannedRun,
+    plan: PlannedRun | RunDates,
+    origin: Origin,
     conf: str = "{}",
     ignores_pause: int | None = None,
 ) -> int | None:
     """Insert a queued run, and return its primary key.
 
-    It returns None if the run id is taken, or if this is a scheduled or backfilled run and another
-    such run has its date.
+    It returns None if the run id is taken, or if it is to own a date that another run owns.
     """
     row = {
         "dag_id": dag_id,
@@ -139,11 +156,12 @@ def create(
         "dag_version_id": dag_version_id,
         "run_type": run_type,
         "logical_date": plan.logical_date,
-        "interval_start": plan.interval.start,
-        "interval_end": plan.interval.end,
+        "interval_start": plan.interval and plan.interval.start,
+        "interval_end": plan.interval and plan.interval.end,
         "run_after": plan.run_after,
         "conf": conf,
         "ignores_pause": ignores_pause,
+        **origin._asdict(),
     }
     pk: int | None = db.scalar(upsert(db, runs, returning="id"), row)
     return pk
@@ -219,9 +237,14 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
 
 
 def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
-    """The next run to start: of those that no pause holds, the one with the oldest date."""
+    """The next run to start: the oldest of those that wait for no time and no end of a pause."""
     row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
     return Queued(*row) if row else None
+
+
+def release_postponed(db: sa.Connection, now: datetime) -> set[str]:
+    """Let the runs start whose time has come, and return their DAGs."""
+    return set(db.scalars(_RELEASE, {"now": now}))
 
 
 def latest_states(db: sa.Connection, dag_id: str, most: int) -> list[RunState]:
@@ -327,7 +350,10 @@ def recent_runs(
     latest = (
         sa.select(earlier.c.id)
         .where(earlier.c.dag_id == dags.c.dag_id)
-        .order_by(earlier.c.logical_date.desc(), earlier.c.id.desc())
+        .order_by(
+            sa.func.coalesce(earlier.c.logical_date, earlier.c.run_after).desc(),
+            earlier.c.id.desc(),
+        )
         .limit(most)
         .lateral()
     )
@@ -335,7 +361,7 @@ def recent_runs(
         sa.select(dags.c.dag_id, *(runs.c[name] for name in RecentRun._fields))
         .select_from(dags.join(latest, sa.true()).join(runs, runs.c.id == latest.c.id))
         .where(dags.c.dag_id.in_(dag_ids))
-        .order_by(runs.c.logical_date, runs.c.id)
+        .order_by(ORDER_DATE, runs.c.id)
     )
     found = defaultdict(list)
     for dag_id, *run in db.execute(query):

@@ -2,7 +2,7 @@
 
 import pytest
 from support.specs import dag, task
-from support.stored import install
+from support.stored import install, manual
 
 from orchestrator.core.run_commands.commands import Clear, Mark, Selection
 from orchestrator.core.spec.dag import RetryPolicy
@@ -91,7 +91,7 @@ def test_what_a_task_triggers_or_resets_waits(stepped):
     stepped.end(stepped.claim())
     stepped.settle()
     triggering.reset(stepped.db, ended, "parent")
-    made = triggering.trigger(stepped.db, "test", "by_task", by_task=True)
+    made = triggering.trigger(stepped.db, "test", manual("by_task", by_task=True))
     assert stepped.claim() is None
     switch(stepped, paused=False)
     assert {stepped.claim().run_pk, stepped.claim().run_pk} == {ended.pk, made.pk}

@@ -13,6 +13,7 @@ from orchestrator.core.errors import Unreachable
 from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.services.runs import triggering
 from orchestrator.services.runs.commands import CommandRefused, RunDeleted, Written, submit_and_wait
+from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store.db import tables
 from orchestrator.store.runs import commands
 
@@ -47,7 +48,7 @@ class FlakyDatabase:
 def run(database):
     with database.transaction() as db:
         install(db, dag(task("t")))
-        return triggering.trigger(db, "test", "first")
+        return triggering.trigger(db, "test", RunRequest(run_id="first"))
 
 
 def cancelling(run):

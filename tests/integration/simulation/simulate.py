@@ -19,7 +19,7 @@ from sim_promises import Auditor
 from sim_worker import Worker
 from sim_world import Broken, FlakyDatabase, World
 from support.specs import DATE, dag, random_dag, task
-from support.stored import install
+from support.stored import install, manual
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import Unreachable
@@ -151,7 +151,7 @@ class Simulation:
         with suppress(Unreachable):
             run_id = f"{'task' if by_task else 'person'}_{next(self._names)}"
             with self.world.database.transaction() as db:
-                pk = triggering.trigger(db, "test", run_id, by_task=by_task).pk
+                pk = triggering.trigger(db, "test", manual(run_id, by_task=by_task)).pk
             self.accepted.add(pk)
 
     def _switch(self, dag_id, paused):

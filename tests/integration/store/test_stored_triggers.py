@@ -13,6 +13,7 @@ from orchestrator.protocol.cluster.triggers import TriggerContents
 from orchestrator.protocol.deferral import Deferral, Fired, Firing, Resumption
 from orchestrator.protocol.notices import Outcome
 from orchestrator.services.runs import triggering
+from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.runs import attempts, instances, triggers
@@ -46,7 +47,7 @@ def db(database):
 
 @pytest.fixture
 def deferred(db):
-    run = triggering.trigger(db, "test", "first")
+    run = triggering.trigger(db, "test", RunRequest(run_id="first"))
     instance = Instance("only", state=TaskState.QUEUED, token="token")
     instances.save(db, run.pk, [instance], DATE)
     claim = attempts.claim(db, instance.id, "token", claim="c", worker_id="a", worker="a")

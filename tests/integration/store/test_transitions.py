@@ -25,6 +25,7 @@ from orchestrator.protocol.questions import FindRuns
 from orchestrator.protocol.transport import Outbox
 from orchestrator.services.bundles import activation, load_requests
 from orchestrator.services.runs import backfilling, triggering
+from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store import events
 from orchestrator.store.access import tokens
 from orchestrator.store.bundles import bundles, dags
@@ -47,7 +48,7 @@ def db(database):
 
 @pytest.fixture
 def queued(db):
-    run = triggering.trigger(db, "test", "first")
+    run = triggering.trigger(db, "test", RunRequest(run_id="first"))
     instance = Instance("only", state=TaskState.QUEUED, token="token", max_tries=1)
     instances.save(db, run.pk, [instance], DATE)
     events.drain(db)
@@ -64,7 +65,7 @@ def stored(db, instance):
 
 
 def test_a_task_that_became_ready_during_a_job_of_overrides_is_left_to_its_own_job(db):
-    run = triggering.trigger(db, "test", "first")
+    run = triggering.trigger(db, "test", RunRequest(run_id="first"))
     ready, late = Instance("only", 0, state=TaskState.SCHEDULED), Instance("only", 1)
     instances.save(db, run.pk, [ready, late], DATE)
     asked = {each.id: instances.to_info(stored(db, each)) for each in (ready, late)}
@@ -173,9 +174,9 @@ def test_a_job_goes_to_one_worker_and_to_another_when_that_one_is_lost(db):
 
 
 def test_a_run_id_is_taken_once_and_only_ended_runs_are_deleted(db):
-    first, second = (triggering.trigger(db, "test", run_id) for run_id in "ab")
+    first, second = (triggering.trigger(db, "test", RunRequest(run_id=run_id)) for run_id in "ab")
     with pytest.raises(Conflict):
-        triggering.trigger(db, "test", "a")
+        triggering.trigger(db, "test", RunRequest(run_id="a"))
     runs.set_state(db, first.pk, RunState.SUCCESS)
     assert runs.delete_ended(db, [first.pk, second.pk]) == 1
     assert [run.pk for run in runs.find(db, FindRuns())] == [second.pk]

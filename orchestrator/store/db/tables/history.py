@@ -40,18 +40,21 @@ runs = sa.Table(
     sa.Column("triggering_user", Text),
     sa.Column("adopted_from", Text),  # the address of the Airflow that made it, and has its logs
     sa.Column("note", Text),
+    sa.Column("not_before", Moment),  # set while it waits for a time to come
+    sa.Column("owns_date", sa.Boolean),  # true if it was triggered as the only run of its date
     sa.UniqueConstraint("dag_id", "run_id"),
+    partial_index("ix_runs_postponed", "not_before", where="not_before IS NOT NULL"),
     sa.Index("ix_runs_in_order", "dag_id", sa.text(_ORDER_DATE), "id"),
     sa.Index("ix_runs_by_date", "dag_id", "logical_date"),
     partial_index(
         "ix_runs_open", "dag_id", "state", sa.text(_ORDER_DATE), where="ended_at IS NULL"
     ),
-    # A backfill and a catch-up that race may both find a date free.
+    # A backfill, a catch-up and a trigger that race may all find a date free.
     partial_index(
         "ix_runs_one_per_date",
         "dag_id",
         "logical_date",
-        where="run_type IN ('scheduled', 'backfill')",
+        where="run_type IN ('scheduled', 'backfill') OR owns_date",
         unique=True,
     ),
     sa.CheckConstraint("(ended_at IS NULL) = (state IN ('queued', 'running'))", name="ended"),

@@ -25,6 +25,22 @@ def upgrade() -> None:
     for name in ("triggering_user", "adopted_from", "note"):
         op.add_column("runs", sa.Column(name, sa.Text))
     op.add_column("task_instances", sa.Column("note", sa.Text))
+    op.add_column("runs", sa.Column("not_before", sa.DateTime(timezone=True)))
+    op.create_index(
+        "ix_runs_postponed",
+        "runs",
+        ["not_before"],
+        postgresql_where=sa.text("not_before IS NOT NULL"),
+    )
+    op.add_column("runs", sa.Column("owns_date", sa.Boolean))
+    op.drop_index("ix_runs_one_per_date", "runs")
+    op.create_index(
+        "ix_runs_one_per_date",
+        "runs",
+        ["dag_id", "logical_date"],
+        unique=True,
+        postgresql_where=sa.text("run_type IN ('scheduled', 'backfill') OR owns_date"),
+    )
     op.create_index("ix_runs_in_order", "runs", ["dag_id", _ORDER_DATE, "id"])
     op.drop_index("ix_runs_open", "runs")
     op.create_index(

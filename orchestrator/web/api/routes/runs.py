@@ -13,6 +13,7 @@ from orchestrator.core.states import RunState, RunType, TaskState
 from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import clear_mark_cancel, run_queries, triggering
+from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
@@ -33,9 +34,10 @@ def trigger(
 ) -> Response:
     """Starts a run, also of a paused DAG."""
     body = body or Trigger()
-    date = parse_moment(body.logical_date) if body.logical_date else None
-    run = triggering.trigger_run(cluster, caller, dag_id, body.run_id, date, body.conf)
-    return AsciiJson(run, 201)
+    date = parse_moment(body.logical_date) if body.logical_date else Dated.NOW
+    request = RunRequest(run_id=body.run_id, logical_date=date, conf=body.conf)
+    run = triggering.trigger_run(cluster, caller, dag_id, request)
+    return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run.info.run_id, "tasks"), 201)
 
 
 @router.get("", response_model=list[RunView])
