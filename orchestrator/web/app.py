@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from orchestrator.protocol.cluster import wire
 from orchestrator.services.context import Cluster
+from orchestrator.web.airflow_api import mount
 from orchestrator.web.api import router as api
 from orchestrator.web.auth import addresses, openid_provider
 from orchestrator.web.auth.root_path import RootPath, require_distinct
@@ -42,7 +43,7 @@ _PAGES = (
     *(api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
     *(approvals, assets, cluster_pages),
 )
-# Every route of the server, by the prefix of its path.
+# Every route of the server but those of Airflow's API, by the prefix of its path.
 ROUTERS = {
     api.PREFIX: api.ROUTERS,
     "": [module.router for module in (health, metrics, *_LOGINS, *_PAGES)],
@@ -61,6 +62,7 @@ def create_app(cluster: Cluster, root: str = "") -> FastAPI:
     for prefix, routers in ROUTERS.items():
         for router in routers:
             app.include_router(router, prefix=prefix)
+    app.mount(mount.PREFIX, mount.AirflowApi(cluster))
     for kind, status in wire.COMMON_STATUSES.items():
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _answer_invalid)

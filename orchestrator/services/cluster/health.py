@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -20,6 +20,7 @@ from orchestrator.store.db.database import Database
 OK = "ok"
 UNREACHABLE = "unreachable"
 _UNKNOWN = {"coordinator": "unknown", "workers": "unknown"}
+_CONTAINED, _UNWELL = "contained a fault", "unwell"
 _DEADLINE_SECONDS = 3.0
 
 
@@ -49,6 +50,24 @@ def check(cluster: Cluster) -> dict[str, str]:
     return parts
 
 
+def is_working(condition: str) -> bool:
+    """Whether the coordinator or the workers, as `check` describes them, get their work done."""
+    return condition == OK or condition.startswith(_CONTAINED) or condition.endswith(_UNWELL)
+
+
+class Heartbeats(NamedTuple):
+    """When a coordinator and a worker were last heard from."""
+
+    coordinator: datetime | None = None
+    worker: datetime | None = None
+
+
+def latest_heartbeats(cluster: Cluster) -> Heartbeats:
+    with cluster.database.connect() as db:
+        seen = (worker.seen_at for worker in workers.list_all(db))
+        return Heartbeats(leadership.renewed_at(db), max(seen, default=None))
+
+
 def _from_broker(url: str) -> dict[str, str]:
     defect = suitability.find_defect(url)
     return {"broker": defect.summary if defect else OK}
@@ -72,7 +91,7 @@ def _coordinator(db: sa.Connection) -> str:
     if leadership.current(db) is None:
         return "none leads"
     if Fault.CONTAINED in faults:
-        return f"contained a fault in the last minute ({faults[Fault.CONTAINED]})"
+        return f"{_CONTAINED} in the last minute ({faults[Fault.CONTAINED]})"
     return OK
 
 
@@ -83,7 +102,7 @@ def _workers(db: sa.Connection) -> str:
         for worker in roster
     )
     unwell = sum(bool(worker.problem) for worker in roster)
-    condition = f"{unwell} of {len(roster)} unwell" if unwell else OK
+    condition = f"{unwell} of {len(roster)} {_UNWELL}" if unwell else OK
     return condition if serving else "none takes work"
 
 

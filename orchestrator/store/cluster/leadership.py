@@ -40,6 +40,11 @@ def current(db: sa.Connection) -> Leader | None:
     return Leader(row.holder, row.epoch)
 
 
+def renewed_at(db: sa.Connection) -> datetime | None:
+    row = db.execute(_CURRENT).first()
+    return row.renewed_at if row else None
+
+
 def acquire(db: sa.Connection, holder: str) -> int | None:
     """Take the lease and return the new epoch, or None while another's lease runs."""
     if db.execute(_LOCK).first() is None:

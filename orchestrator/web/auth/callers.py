@@ -10,9 +10,11 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from orchestrator.core.errors import Forbidden
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import authentication
 from orchestrator.services.context import Cluster
+from orchestrator.services.dags import dag_queries
 from orchestrator.web.auth import session_cookie
 from orchestrator.web.dependencies import ClusterDep
 
@@ -27,6 +29,13 @@ def identify(cluster: Cluster, request: Request, bearer: BearerDep) -> Principal
         return authentication.identify_by_token(cluster.database, bearer.credentials)
     secret = session_cookie.secret_of(request)
     return authentication.identify_by_session(cluster.database, secret) if secret else None
+
+
+def require_dag_operator(cluster: Cluster, caller: Principal, dag_id: str) -> None:
+    """Refuse a viewer as early as `Operator` does, but say whose DAG it is."""
+    if not caller.has_role(Role.OPERATOR) and (dag := dag_queries.lookup(cluster, caller, dag_id)):
+        raise Forbidden(caller.why_not(dag))
+    caller.require(Role.OPERATOR)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Airflow's REST API, versions 1 and 2, as translations onto our services."""

@@ -1,0 +1,1 @@
+"""The operations, a module for each resource. Every module here has `routes`, and is served."""

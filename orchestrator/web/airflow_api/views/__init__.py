@@ -1,0 +1,1 @@
+"""Our records as each version of the API spells them."""
