@@ -15,6 +15,7 @@ from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
 from orchestrator.config.server_address import is_loopback, server_url
 from orchestrator.core.errors import BadInput, NotFound, Unreachable, root_cause
+from orchestrator.core.reporting.json_views import CLI_USER_AGENT
 
 T = TypeVar("T")
 
@@ -87,6 +88,7 @@ class Client:
         self._base = base
         self._session = requests.Session()
         self._session.mount(self.url, _SlowLinkAdapter())
+        self._session.headers["User-Agent"] = CLI_USER_AGENT
         if self._token:
             self._session.headers["Authorization"] = f"Bearer {self._token}"
         # Read before the environment is shut out, which is only to keep loopback from proxies.

@@ -133,6 +133,9 @@ date = click.option(
     type=DATE,
     help="The logical date, in UTC unless it has an offset.  [default: now]",
 )
+no_date = click.option(
+    "--no-date", is_flag=True, help="Give the run no logical date, as Airflow 3 can."
+)
 loading = combined(
     click.option(
         "--airflow",

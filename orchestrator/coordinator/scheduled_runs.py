@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
+from uuid import uuid4
 
 import sqlalchemy as sa
 
@@ -18,7 +19,7 @@ from orchestrator.core.spec.schedule import (
     Schedule,
 )
 from orchestrator.core.states import RunType, TriggeredBy
-from orchestrator.core.validation import run_id_for
+from orchestrator.core.validation import run_id_for, undated_run_id
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.dags import planning
 from orchestrator.services.runs import new_runs
@@ -101,10 +102,13 @@ def make_asset_run(db: sa.Connection, dag: Dag, spec: DagSpec, now: datetime) ->
     keys = {key for event in waiting.values() for key in keys_of(event.update)}
     if not is_met(schedule.assets, keys):
         return None
-    covered = [event.interval for event in waiting.values()]
-    span = Interval(min(each.start for each in covered), max(each.end for each in covered))
-    dates, run_type = RunDates(now, span, now), RunType.ASSET_TRIGGERED
-    run_id, origin = run_id_for(run_type, now), runs.Origin(TriggeredBy.ASSET)
+    run_type, origin = RunType.ASSET_TRIGGERED, runs.Origin(TriggeredBy.ASSET)
+    if dag.dialect.is_surely_3:
+        dates, run_id = RunDates(None, None, now), undated_run_id(run_type, now, uuid4().hex)
+    else:
+        covered = [event.interval for event in waiting.values()]
+        span = Interval(min(each.start for each in covered), max(each.end for each in covered))
+        dates, run_id = RunDates(now, span, now), run_id_for(run_type, now)
     pk = new_runs.create(db, spec, dag.dag_version_id, run_id, dates, run_type, origin)
     if pk is not None:
         assets.attach(db, dag.dag_id, waiting, pk)

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from orchestrator.core.spec.schedule import Interval
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.states import RunState, RunType, TaskState, TriggeredBy
 
 RETURN_KEY = "return_value"
 UNMAPPED = -1
@@ -18,15 +18,23 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     run_id: str
     run_type: RunType
     state: RunState
-    logical_date: datetime
-    interval_start: datetime
-    interval_end: datetime
+    logical_date: datetime | None
+    interval_start: datetime | None  # the two ends are missing together, if at all
+    interval_end: datetime | None
     run_after: datetime
     conf: str = "{}"
     queued_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
     clear_number: int = 0
+    triggered_by: TriggeredBy | None = None
+    triggering_user: str | None = None
+    note: str | None = None
+
+    @property
+    def interval(self) -> Interval | None:
+        start, end = self.interval_start, self.interval_end
+        return Interval(start, end) if start and end else None
 
     @property
     def order_date(self) -> datetime:
@@ -95,6 +103,5 @@ class AssetEvent(Struct, frozen=True):
 
     @property
     def interval(self) -> Interval:
-        """The data interval that it stands for."""
-        run = self.source
-        return Interval(run.interval_start, run.interval_end) if run else Interval(self.at, self.at)
+        """The data interval that it stands for: its run's, or else its own moment."""
+        return (self.source.interval if self.source else None) or Interval(self.at, self.at)

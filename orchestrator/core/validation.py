@@ -20,6 +20,11 @@ def run_id_for(run_type: RunType, moment: datetime) -> str:
     return f"{run_type}__{moment.astimezone(UTC).isoformat()}"
 
 
+def undated_run_id(run_type: RunType, run_after: datetime, suffix: str) -> str:
+    """Return the id that Airflow 3 makes up for a run with no date, from some random letters."""
+    return f"{run_id_for(run_type, run_after)}_{suffix[:8]}"
+
+
 def check_run_id(run_id: str, *, any_prefix: bool = False) -> str:
     """Return the id, or raise BadInput. Only `any_prefix` allows one like `scheduled__…`."""
     if not _RUN_ID.fullmatch(run_id) or not run_id.strip(".") or len(run_id) > limits.ID_LENGTH:

@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
+from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.timetables.base import DagRunInfo, DataInterval
@@ -38,7 +39,7 @@ class _YesOrNoBranch(BaseBranchOperator):
 
     def choose_branch(self, context: Context) -> TaskIds:
         if self.use_task_logical_date:
-            moment = context["logical_date"]
+            moment = date_of_run(context)
         else:
             moment = timezone.utcnow().astimezone(self.dag.timezone)
         return (
@@ -115,7 +116,7 @@ def _is_overtaken(dag: DAG, run: RunInfo, now: datetime) -> bool:
         return False
     status = current.supervisor().ask(DescribeDag(run.dag_id))
     endless = Schedule(status.spec.schedule.timetable if status else None, catchup=True)
-    last = Interval(run.interval_start, run.interval_end)
+    last = run.interval or Interval(run.order_date, run.order_date)
     following: PlannedRun | DagRunInfo | None
     if isinstance(endless.timetable, Custom):
         following = dag.next_dagrun_info(DataInterval.of(last.start, last.end), restricted=False)

@@ -1,6 +1,7 @@
 """Starting a run of another DAG, and perhaps waiting for it."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -16,12 +17,13 @@ from orchestrator.authoring.exceptions import (
     DagNotFound,
     DagRunAlreadyExists,
     DagRunNotFound,
-    Unsupported,
 )
+from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.core.states import RunState
+from orchestrator.core.states import RunState, RunType
+from orchestrator.core.validation import undated_run_id
 from orchestrator.operators.dag_links import TriggerDagRunLink
 from orchestrator.operators.lineage_parent import with_lineage_parent
 from orchestrator.operators.sensors.base import seconds
@@ -50,6 +52,7 @@ class TriggerDagRunOperator(Suspendable):
     )
     operator_extra_links = (TriggerDagRunLink(),)
     _carried_attributes = ("_awaited",)
+    _may_be_undated = False
     _awaited: list[str] | None = None  # the ids of the DAG and the run
     wait_for_completion: bool | str = False
 
@@ -59,7 +62,7 @@ class TriggerDagRunOperator(Suspendable):
         trigger_dag_id: str,
         trigger_run_id: str | None = None,
         conf: Mapping[str, Any] | str | None = None,
-        logical_date: datetime | str | None = None,
+        logical_date: datetime | str | None = NOTSET,
         execution_date: datetime | str | None = None,
         run_after: datetime | str | None = None,
         reset_dag_run: bool = False,
@@ -75,12 +78,13 @@ class TriggerDagRunOperator(Suspendable):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if run_after is not None:
-            raise Unsupported("run_after is not supported. Put a DateTimeSensor before this task.")
         self.trigger_dag_id = trigger_dag_id
         self.trigger_run_id = trigger_run_id
         self.conf = conf
-        self.logical_date = logical_date if execution_date is None else execution_date
+        is_given = logical_date is not NOTSET
+        self.logical_date = execution_date or (logical_date if is_given else None)
+        # In Airflow 3 that is what None then means. A date that is just left out is the present.
+        self._may_be_undated = is_given or run_after is not None
         self.reset_dag_run = reset_dag_run
         self.wait_for_completion = wait_for_completion
         self.poke_interval = seconds("poke_interval", poke_interval)
@@ -104,7 +108,8 @@ class TriggerDagRunOperator(Suspendable):
         try:
             if ti := context and context.get("ti"):
                 ti.xcom_push("trigger_run_id", run.run_id)
-                ti.xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
+                if run.logical_date:
+                    ti.xcom_push("trigger_logical_date_iso", run.logical_date.isoformat())
             while _is_true(self.wait_for_completion) and not self._has_ended(run):
                 pause = max(_SHORTEST_PAUSE, wait.elapsed * _PAUSE_SHARE)
                 wait.pause(min(self.poke_interval, pause))
@@ -118,7 +123,9 @@ class TriggerDagRunOperator(Suspendable):
             "run_ids": [run.run_id],
             run.run_id: run.state,
         }
-        found["execution_dates"] = [timezone.convert_to_utc(run.logical_date)]
+        found["execution_dates"] = (
+            [timezone.convert_to_utc(run.logical_date)] if run.logical_date else None
+        )
         return self.execute_complete(context, event=(_AIRFLOWS_TRIGGER, found))
 
     def execute_complete(self, context: Context, event: Any = None) -> Any:
@@ -149,20 +156,25 @@ class TriggerDagRunOperator(Suspendable):
             raise failure(f"{error} Set reset_dag_run=True to run it again.") from None
         if self.conf and json.loads(run.conf) != json.loads(request.conf):
             self.log.warning("A run that is reset keeps the conf that it had.")
-        self.log.info("Started run %s of %s. %s", run.run_id, run.dag_id, self.note or "")
+        self.log.info("Started run %s of %s.", run.run_id, run.dag_id)
         return run
 
     def _request(self) -> TriggerRun:
-        if not isinstance(self.logical_date, datetime | str | None):
-            raise TypeError(f"logical_date must be a datetime or text, not {self.logical_date!r}.")
-        date = timezone.plain_utc(self.logical_date) if self.logical_date else None
+        date = _moment("logical_date", self.logical_date)
+        run_after = _moment("run_after", self.run_after)
+        undated = self._may_be_undated and self.logical_date is None and _is_surely_airflow_3()
         run_id = str(self.trigger_run_id) if self.trigger_run_id else None
         if date:
             # One date is one run, whichever type of run has it, and under whichever id.
             taken = FindRuns(dag_ids=(self.trigger_dag_id,), logical_dates=(date,), limit=1)
             existing = current.supervisor().ask(taken)
             run_id = existing[0].run_id if existing else run_id or f"manual__{date.isoformat()}"
-        return TriggerRun(self.trigger_dag_id, run_id, date, self._conf_text(), self.reset_dag_run)
+        elif undated and not run_id:
+            run_id = undated_run_id(
+                RunType.MANUAL, run_after or timezone.utcnow(), os.urandom(4).hex()
+            )
+        conf, reset, note = self._conf_text(), self.reset_dag_run, self.note and str(self.note)
+        return TriggerRun(self.trigger_dag_id, run_id, date, conf, reset, undated, run_after, note)
 
     def _conf_text(self) -> str:
         try:
@@ -185,6 +197,17 @@ class TriggerDagRunOperator(Suspendable):
             raise AirflowException(f"Run {run.run_id} of {run.dag_id} is {run.state}.")
         self.log.info("Run %s of %s is %s.", run.run_id, run.dag_id, run.state)
         return run.state in self.allowed_states
+
+
+def _moment(name: str, given: object) -> datetime | None:
+    if not isinstance(given, datetime | str | None):
+        raise TypeError(f"{name} must be a datetime or text, not {given!r}.")
+    return timezone.plain_utc(given) if given else None
+
+
+def _is_surely_airflow_3() -> bool:
+    job = current.attempt()
+    return job.source.dialect.is_surely_3 if job else current.dialect() is Dialect.AIRFLOW_3
 
 
 def _run_states(states: Iterable[str]) -> list[RunState]:

@@ -50,7 +50,7 @@ class LoggedTry(Struct, frozen=True):
     task_id: str
     map_index: int
     number: int
-    logical_date: datetime
+    logical_date: datetime  # or `run_after`, if the run has none
 
 
 class Upload(_Tagged, frozen=True):

@@ -120,7 +120,7 @@ class PullItem(Question[str], frozen=True):
 
 
 class FindRuns(Question[list[RunInfo]], frozen=True, kw_only=True):
-    """Find runs, the latest logical date first. An empty filter lets all through."""
+    """Find runs, the latest first. An empty filter lets all through."""
 
     answer = list[RunInfo]
     dag_ids: tuple[str, ...] = ()
@@ -130,6 +130,7 @@ class FindRuns(Question[list[RunInfo]], frozen=True, kw_only=True):
     logical_dates: tuple[datetime, ...] = ()
     earliest: datetime | None = None  # logical dates, both included
     latest: datetime | None = None
+    undated_too: bool = False  # those two bound `run_after` where there is no logical date
     limit: int | None = None
 
 
@@ -168,6 +169,9 @@ class TriggerRun(Question[RunInfo], frozen=True):
     logical_date: datetime | None = None
     conf: str = "{}"
     reset: bool = False  # if the run exists, clear it; it is open again when the answer comes
+    undated: bool = False  # with no logical date, it is not dated now if its DAG can do without
+    run_after: datetime | None = None
+    note: str | None = None
 
 
 class MarkTasks(Question[None], frozen=True):

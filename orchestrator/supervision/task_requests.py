@@ -13,6 +13,7 @@ from typing import TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
+from orchestrator.core import limits
 from orchestrator.core.connections.sensitive_values import environment_secrets, variable_secrets
 from orchestrator.core.errors import BadInput, NotFound, OrchestratorError, Unreachable
 from orchestrator.core.records import RunInfo, TaskInfo
@@ -146,6 +147,8 @@ class TaskRequestHandler:
         if not self._may_trigger:
             raise _not_in_a_task()
         masked = masked_conf(self.masker, parse_conf(trigger.conf))
+        if trigger.note:
+            trigger = replace(trigger, note=self.masker.hide(trigger.note)[: limits.NOTE_CHARS])
         return self._once_applied(StartRun(self._hold, trigger, masked), trigger.dag_id)
 
     def _once_applied(self, request: Request[T | None], dag_id: str) -> T:

@@ -22,6 +22,7 @@ from orchestrator.authoring.dag.to_spec import to_spec
 from orchestrator.authoring.exceptions import ParamValidationError, Unsupported
 from orchestrator.authoring.extensions import plugins
 from orchestrator.authoring.logs import task_log
+from orchestrator.authoring.sentinel import NOTSET
 from orchestrator.authoring.timetables.planning import manual_run
 from orchestrator.core.connections.airflow_exports import parse_connections, parse_variables
 from orchestrator.core.errors import BadInput
@@ -30,6 +31,7 @@ from orchestrator.core.spec.dag import (
     DEFAULT_POOL,
     DEFAULT_QUEUE,
     DagSpec,
+    Dialect,
     DialectChoice,
     RetryPolicy,
 )
@@ -46,6 +48,7 @@ from orchestrator.runtime.execution.attempt import TaskRun
 from orchestrator.runtime.execution.callbacks import run_callbacks
 from orchestrator.runtime.execution.listener_calls import Listeners, tell_of_test_run
 from orchestrator.services.runs import triggering
+from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import approvals, instances, runs
 from orchestrator.store.secrets import connections, variables
@@ -67,7 +70,7 @@ def run(
     mark_success_pattern: str | re.Pattern[str] | None = None,
     session: Any = None,
     *,
-    logical_date: datetime | None = None,
+    logical_date: datetime | None = NOTSET,
     run_after: datetime | None = None,
 ) -> DagRun:
     """Run a DAG to its end, and return the run. The arguments are those of Airflow's method."""
@@ -80,11 +83,20 @@ def run(
     outer = current.supervisor()
     cluster = outer if isinstance(outer, InMemoryCluster) else InMemoryCluster()
     _import_files(cluster, conn_file_path, variable_file_path)
-    date = plain_utc(logical_date or execution_date or run_after or datetime.now(UTC))
+    given = (None if logical_date is NOTSET else logical_date) or execution_date
+    date = plain_utc(given or run_after or datetime.now(UTC))
+    is_undated = logical_date is None and not given and dag.dialect is Dialect.AIRFLOW_3
+    request = RunRequest(
+        run_id=run_id_for(RunType.MANUAL, date),
+        logical_date=Dated.NEVER if is_undated else date,
+        run_after=date,
+        conf=run_conf,
+        triggered_by=TriggeredBy.TEST,
+    )
     with current.using(supervisor=cluster, dialect=dag.dialect):
         test = _TestRun(cluster, dag)
         cluster.register(_for_a_test(to_spec(dag, test.file, test.dialect), mark_success_pattern))
-        return test.run(date, run_conf or {})
+        return test.run(request)
 
 
 def _import_files(cluster: InMemoryCluster, conn_file: str | None, var_file: str | None) -> None:
@@ -131,8 +143,8 @@ class _TestRun:
         self._source = Source(dag.folder, self.file, self.dialect)
         self._answers = TerminalAnswers()
 
-    def run(self, date: datetime, conf: Mapping[str, Any]) -> DagRun:
-        cluster, pk = self._cluster, self._start(date, conf)
+    def run(self, request: RunRequest) -> DagRun:
+        cluster, pk = self._cluster, self._start(request)
         self._tell_listeners(pk)
         try:
             while message := self._next_message(pk):
@@ -160,16 +172,15 @@ class _TestRun:
         if Listeners.find() and (record := self._cluster.client.call(GetRun(pk))):
             tell_of_test_run(DagRun.from_info(record.info, self._dag))
 
-    def _start(self, date: datetime, conf: Mapping[str, Any]) -> int:
+    def _start(self, request: RunRequest) -> int:
         """Make the run, in place of an earlier test's with the same date. Returns its key."""
-        dag_id, run_id = self._dag.dag_id, run_id_for(RunType.MANUAL, date)
+        dag_id, date = self._dag.dag_id, request.logical_date
         is_custom = isinstance(self._dag._as_schedule(self._dag.dialect).timetable, Custom)
-        found = Finding((manual_run(self._dag.timetable, date),)) if is_custom else None
-        request = triggering.RunRequest(
-            run_id=run_id, logical_date=date, conf=conf, triggered_by=TriggeredBy.TEST
-        )
+        found = None
+        if is_custom and isinstance(date, datetime):
+            found = Finding((manual_run(self._dag.timetable, date),))
         with self._cluster.database.transaction() as db:
-            if earlier := runs.lookup(db, dag_id, run_id):
+            if request.run_id and (earlier := runs.lookup(db, dag_id, request.run_id)):
                 runs.set_state(db, earlier.pk, RunState.FAILED)
                 runs.delete_ended(db, [earlier.pk])
             try:

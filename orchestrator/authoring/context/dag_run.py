@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any, Protocol
 
@@ -24,12 +25,12 @@ from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.states import DagRunState, DagRunType
 from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.core.states import RunState, RunType
+from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.protocol.questions import FindAssetEvents, FindRuns, FindTasks
 
 
 class DagRunTriggeredByType(Enum):
-    """What has started a run, in Airflow 3's words. Any manual run counts as started by the API."""
+    """What has started a run, in Airflow 3's words."""
 
     CLI = "cli"
     OPERATOR = "operator"
@@ -41,11 +42,15 @@ class DagRunTriggeredByType(Enum):
     BACKFILL = "backfill"
 
 
+# For runs that were stored before this was. A manual one counts as started by the API.
 _TRIGGERED_BY = {
     RunType.SCHEDULED: DagRunTriggeredByType.TIMETABLE,
     RunType.ASSET_TRIGGERED: DagRunTriggeredByType.ASSET,
     RunType.BACKFILL: DagRunTriggeredByType.BACKFILL,
 }
+
+
+_EVER = datetime(2, 1, 1, tzinfo=UTC)
 
 
 class LoadedDag(Protocol):
@@ -81,9 +86,10 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
     )
     _process_bound = ("dag", "_supervisor")
     clear_number = 0
-    note = None
+    note: str | None = None
     partition_key = partition_date = team_name = None
-    triggering_user_name = None
+    triggering_user_name: str | None = None
+    _triggered_by: TriggeredBy | None = None
     # Of Airflow's own record of the DAG. Its example of a listener prints them.
     dag_hash = version_number = bundle_version = None
 
@@ -129,7 +135,7 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
             info.dag_id,
             info.run_id,
             logical_date=info.logical_date,
-            data_interval=(info.interval_start, info.interval_end),
+            data_interval=(interval.start, interval.end) if (interval := info.interval) else None,
             run_after=info.run_after,
             run_type=DagRunType.DATASET_TRIGGERED if by_dataset else DagRunType(info.run_type),
             state=DagRunState(info.state),
@@ -138,7 +144,8 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
             start_date=info.started_at,
         )
         run.end_date, run.clear_number = info.ended_at, info.clear_number
-        run.dag = dag
+        run.note, run.triggering_user_name = info.note, info.triggering_user
+        run.dag, run._triggered_by = dag, info.triggered_by
         return run
 
     def __repr__(self) -> str:
@@ -195,16 +202,28 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
 
     @classmethod
     def latest(cls, dag_id: str, manual_too: bool = True) -> DagRun | None:
+        """The run with the latest logical date. As in Airflow, those with none do not count."""
         types = () if manual_too else tuple(set(RunType) - {RunType.MANUAL})
-        return next(iter(cls._ask(dag_ids=(dag_id,), run_types=types, limit=1)), None)
+        return next(
+            iter(cls._ask(dag_ids=(dag_id,), run_types=types, earliest=_EVER, limit=1)), None
+        )
 
     @classmethod
     def _ask(cls, **filters: Any) -> list[DagRun]:
         return [cls.from_info(info) for info in current.supervisor().ask(FindRuns(**filters))]
 
     @staticmethod
-    def generate_run_id(run_type: Any, execution_date: datetime) -> str:
-        return f"{run_type}__{execution_date.isoformat()}"
+    def generate_run_id(
+        run_type: Any,
+        execution_date: datetime | None = None,
+        *,
+        logical_date: datetime | None = None,
+        run_after: datetime | None = None,
+    ) -> str:
+        if (moment := run_after or execution_date) is None:
+            raise TypeError("generate_run_id() needs run_after, or in Airflow 2 execution_date.")
+        suffix = "" if logical_date or execution_date else f"_{os.urandom(4).hex()}"
+        return f"{run_type}__{moment.isoformat()}{suffix}"
 
     @property
     def id(self) -> int:
@@ -219,6 +238,8 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
 
     @property
     def triggered_by(self) -> DagRunTriggeredByType:
+        if self._triggered_by:
+            return DagRunTriggeredByType(self._triggered_by)
         return _TRIGGERED_BY.get(_run_type(self.run_type), DagRunTriggeredByType.REST_API)
 
     @staticmethod
@@ -238,12 +259,18 @@ class DagRun(ModelMethods, LoggingMixin, metaclass=NotATable):
             self.state, self.end_date = DagRunState(info.state), info.ended_at
 
     def get_previous_dagrun(self, state: Any = None, session: Any = None) -> DagRun | None:
-        if self.logical_date is None:
+        return self._latest_before(self.logical_date, state)
+
+    def _latest_before(
+        self, date: datetime | None, state: Any, undated_too: bool = False
+    ) -> DagRun | None:
+        if date is None:
             return None
         earlier = self._ask(
             dag_ids=(self.dag_id,),
             states=tuple(map(RunState, _as_tuple(state))),
-            latest=plain_utc(self.logical_date) - timedelta(microseconds=1),
+            latest=plain_utc(date) - timedelta(microseconds=1),
+            undated_too=undated_too,
             limit=1,
         )
         return next(iter(earlier), None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from orchestrator.authoring import current
@@ -45,6 +45,9 @@ class Context(MutableMapping[str, Any]):
         context = Context() if current.dialect() is Dialect.AIRFLOW_2 else _DictContext()
         context._lazy_values = LazyValues(ti)
         context._unread = dict(_GETTERS[current.dialect()])
+        if is_undated(ti.dag_run):
+            for name in NEED_A_DATE:
+                context._unread.pop(name, None)
         if not (getattr(ti.task, "inlets", None) or getattr(ti.task, "outlets", None)):
             context._unread.pop("asset_state_store", None)
         return context
@@ -218,7 +221,7 @@ _SHARED: dict[str, Getter] = {
     "data_interval_end": lambda lazy: convert_to_utc(lazy.run.data_interval_end),
     **{style: _formatted(style, "logical_date") for style in macros.FILTERS},
     "task_instance_key_str": lambda lazy: (
-        f"{lazy.ti.dag_id}__{lazy.ti.task_id}__{lazy['ds_nodash']}"
+        f"{lazy.ti.dag_id}__{lazy.ti.task_id}__{lazy['ds_nodash'] or lazy['run_id']}"
     ),
     "prev_data_interval_start_success": _of_last_success("data_interval_start"),
     "prev_data_interval_end_success": _of_last_success("data_interval_end"),
@@ -262,6 +265,12 @@ _GETTERS: dict[Dialect, dict[str, Getter]] = {
         "partition_date": lambda lazy: None,
     },
 }
+# The keys that a run with no logical date lacks.
+NEED_A_DATE = frozenset(
+    {"logical_date", "data_interval_start", "data_interval_end", *macros.FILTERS}
+    | {"prev_data_interval_start_success", "prev_data_interval_end_success"}
+    | ONLY_IN_AIRFLOW_2.keys() - {"triggering_dataset_events"}
+)
 _ALL_GETTERS: dict[str, Getter] = {
     **_GETTERS[Dialect.AIRFLOW_2],
     **_GETTERS[Dialect.AIRFLOW_3],
@@ -269,6 +278,17 @@ _ALL_GETTERS: dict[str, Getter] = {
     "_yesterday": lambda lazy: lazy["logical_date"] and lazy["logical_date"] - timedelta(days=1),
     "_tomorrow": lambda lazy: lazy["logical_date"] and lazy["logical_date"] + timedelta(days=1),
 }
+
+
+def is_undated(run: Any) -> bool:
+    """Whether a run has no logical date. One that a test has made by hand may just lack all."""
+    return run.logical_date is None and run.run_after is not None
+
+
+def date_of_run(context: Mapping[str, Any], name: str = "logical_date") -> datetime:
+    """One of the run's dates, or `run_after` if it has none, as Airflow's operators take it."""
+    date: datetime = context.get(name) or convert_to_utc(context["dag_run"].run_after)
+    return date
 
 
 def context_names(dialect: Dialect) -> set[str]:

@@ -362,6 +362,10 @@ class TaskInstance(ModelMethods, metaclass=_TaskInstanceType):
         return self.dag_run.get_previous_dagrun(state)
 
     def get_previous_ti(self, state: Any = None, session: Any = None) -> TaskInstance | None:
+        run = self.dag_run
+        # Airflow 3 finds one even for a run with no date, which has no previous run.
+        if run.logical_date is None:
+            return self._instance_in(run._latest_before(run.run_after, state, undated_too=True))
         return self._instance_in(self.get_previous_dagrun(state))
 
     def get_previous_execution_date(self, state: Any = None, session: Any = None) -> Any:

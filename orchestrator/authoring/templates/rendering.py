@@ -18,6 +18,8 @@ from orchestrator.authoring.templates.macros import FILTERS
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.spec.dag import Dialect
 
+_DATES = frozenset({"logical_date", "data_interval_start", "data_interval_end", *FILTERS})
+
 PLAIN_TYPES = frozenset({type(None), bool, int, float, bytes})
 
 
@@ -272,5 +274,8 @@ class Renderer:
             return f"{error.message} (line {error.lineno} of {error.name or 'the template'})"
         message = error.message or ""
         if message.endswith("' is undefined"):
-            return f"{message}.{did_you_mean(message.split(chr(39))[1], self._context)}"
+            name = message.split("'")[1]
+            if name in _DATES and "dag_run" in self._context:
+                return f"{message}, as this run has no logical date. Use dag_run.run_after."
+            return f"{message}.{did_you_mean(name, self._context)}"
         return message

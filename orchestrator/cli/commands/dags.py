@@ -114,16 +114,29 @@ def _export_graph(dag: str, file: Path | None, kind: str | None) -> None:
 @_dag
 @click.option("-r", "--run-id", help="[default: manual__ and the time]")
 @options.date
+@options.no_date
 @options.conf
+@click.option("--note", help="A note on the run.")
 @wait_option
 @options.ignored_flags("--no-replace-microseconds")
 @options.as_json
 def trigger(
-    dag: str, run_id: str | None, date: datetime | None, conf: Any, wait: bool, as_json: bool
+    dag: str,
+    run_id: str | None,
+    date: datetime | None,
+    no_date: bool,
+    conf: Any,
+    note: str | None,
+    wait: bool,
+    as_json: bool,
 ) -> None:
     """Start a run, also of a paused DAG."""
+    if date and no_date:
+        raise click.UsageError("Give --date or --no-date, not both.")
     client = Client()
     body = {"run_id": run_id, "logical_date": iso(date), "conf": conf}
+    # Only if they are given, as a server of an earlier version would refuse them.
+    body |= {key: value for key, value in (("no_date", no_date), ("note", note)) if value}
     run = client.call("POST", path("dags", dag, "runs"), body)
     if wait:
         console.say(f"Started {run['run_id']}.")

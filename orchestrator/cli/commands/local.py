@@ -47,6 +47,7 @@ def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
 @click.argument("path", type=options.EXISTING)
 @click.option("--dag", "dag_id", metavar="ID", help="Which one, if there are several.")
 @options.date
+@options.no_date
 @options.conf
 @click.option(
     "--slots", type=click.IntRange(1, 1000), default=16, show_default=True, help="Tasks at once."
@@ -61,6 +62,7 @@ def run(
     path: Path,
     dag_id: str | None,
     date: datetime | None,
+    no_date: bool,
     conf: Any,
     slots: int,
     watch: bool,
@@ -69,8 +71,10 @@ def run(
     **how: Any,
 ) -> None:
     """Run one DAG to its end, with no server and no configuration."""
-    if watch and (date or conf):
+    if watch and (date or no_date or conf):
         raise BadInput("A run that --watch starts has no --date or --conf: the events decide.")
+    if date and no_date:
+        raise click.UsageError("Give --date or --no-date, not both.")
     from orchestrator.cli.local import loading
 
     with loading.load_bundle(path, loading.LoadOptions(**how), slots) as (
@@ -85,7 +89,7 @@ def run(
         loading.refuse_zero_limits(spec := loading.choose_dag(report, dag_id, path))
         if not watch and watching.watched_assets(spec, spec):
             console.say("This run has no asset event. With --watch it waits for the watchers.")
-        started = None if watch else engine.trigger(spec.dag_id, date, conf)
+        started = None if watch else engine.trigger(spec.dag_id, date, conf, no_date=no_date)
         interruptions = follow.Interruptions()
         engine.start()
         started = started or watching.wait_for_run(engine, spec, report.dags, interruptions)

@@ -1,4 +1,4 @@
-"""`runs`: list, show, cancel, rerun."""
+"""`runs`: list, show, note, cancel, rerun."""
 
 from datetime import datetime
 
@@ -37,7 +37,7 @@ def list_runs(
     no_backfill: bool,
     as_json: bool,
 ) -> None:
-    """List a DAG's runs, latest logical date first."""
+    """List a DAG's runs, the latest first."""
     kinds = [kind for kind in RunType if not (no_backfill and kind is RunType.BACKFILL)]
     wanted = {"state": state, "run_type": kinds, "earliest": iso(first), "latest": iso(last)}
     found = Client().list(path("dags", dag, "runs"), limit, **wanted)
@@ -69,6 +69,16 @@ def show_run(client: Client, dag: str, run: str, *, wait: bool, as_json: bool) -
         console.print_run(report)
     if wait and report["state"] == RunState.FAILED:
         raise SystemExit(1)
+
+
+@runs.command()
+@click.argument("dag")
+@click.argument("run")
+@click.argument("text")
+def note(dag: str, run: str, text: str) -> None:
+    """Set a run's note. An empty TEXT removes it."""
+    Client().call("PUT", path("dags", dag, "runs", run, "note"), {"note": text})
+    click.echo(f"{'Set' if text else 'Removed'} the note of {run}.")
 
 
 @runs.command()

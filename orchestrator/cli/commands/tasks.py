@@ -78,7 +78,9 @@ def show(dag: str, run: str, task: str, map_index: int | None, as_json: bool) ->
     if as_json:
         console.print_json(detail)
         return
-    click.echo(f"{task}: {detail['state']}\n")
+    click.echo(f"{task}: {detail['state']}")
+    console.print_note("Note", detail.get("note"))
+    click.echo()
     keys = ("number", "outcome", "worker", "started_at", "ended_at", "memory", "cpu", "reason")
     console.print_records([each | _usage(each) for each in detail["attempts"]], False, *keys)
     for heading, values in (("field", detail["rendered"]), ("xcom", detail["xcom"])):
@@ -96,6 +98,16 @@ def _usage(attempt: dict[str, Any]) -> dict[str, str | None]:
     if (peak := attempt["peak_memory_bytes"]) is None:
         return {"memory": None, "cpu": None}
     return {"memory": format_size(peak), "cpu": f"{attempt['cpu_seconds']:.2f} s"}
+
+
+@tasks.command()
+@_one_task
+@click.argument("text")
+def note(dag: str, run: str, task: str, map_index: int | None, text: str) -> None:
+    """Set the note of a task in a run. An empty TEXT removes it."""
+    route, query = locate(dag, run, task, map_index)
+    Client().request("PUT", f"{route}/note", params=query, json={"note": text})
+    click.echo(f"{'Set' if text else 'Removed'} the note of {task}.")
 
 
 @tasks.command()

@@ -29,6 +29,7 @@ from orchestrator.protocol.cluster.triggers import ReportWatcherEvent
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs import triggering
+from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.services.workers.service import LocalCluster
 from orchestrator.stats import options as metrics_options
 from orchestrator.store.bundles import dags
@@ -165,11 +166,16 @@ class LocalEngine:
         return log
 
     def trigger(
-        self, dag_id: str, date: datetime | None, conf: Mapping[str, Any] | None
+        self,
+        dag_id: str,
+        date: datetime | None,
+        conf: Mapping[str, Any] | None,
+        *,
+        no_date: bool = False,
     ) -> runs.Run:
-        request = triggering.RunRequest(
+        request = RunRequest(
             run_id=run_id_for(RunType.MANUAL, date) if date else None,
-            logical_date=date or triggering.Dated.NOW,
+            logical_date=date or (Dated.NEVER if no_date else Dated.NOW),
             conf=conf,
             triggered_by=TriggeredBy.CLI,
         )

@@ -150,6 +150,15 @@ def print_run(run: RunView, err: bool = False) -> None:
         click.secho(f"{lead}{flagged_reason(run)}.", fg="yellow", err=err)
     for trouble in deadline_troubles(run.get("deadlines", ())):
         click.secho(trouble.translate(_CONTROL), fg="yellow", err=err)
+    print_note("Note", run.get("note"), err)
+    for name, task in tasks.items():
+        print_note(f"Note on {name}", task.get("note"), err)
+
+
+def print_note(heading: str, note: str | None, err: bool = False) -> None:
+    """Print a note, if there is one, with its later lines indented."""
+    if note:
+        click.echo(f"{heading}: " + "\n  ".join(map(one_line, note.splitlines())), err=err)
 
 
 def print_tail(name: str, log: bytes, err: bool = False) -> None:

@@ -6,6 +6,8 @@ from typing import Any, NotRequired, overload
 
 from typing_extensions import TypedDict
 
+CLI_USER_AGENT = "orchestrator-cli"  # by which the server knows what to put in `triggered_by`
+
 
 @overload
 def iso(moment: datetime) -> str: ...
@@ -27,6 +29,7 @@ class TaskView(TypedDict):
     ended_at: NotRequired[str]
     reason: NotRequired[str]
     label: NotRequired[str]
+    note: NotRequired[str]
 
 
 # One deadline of a run. `missed` is null until it is due.
@@ -44,8 +47,13 @@ class RunView(TypedDict):
     run_type: str
     state: str
     reason: str | None
-    logical_date: str
-    data_interval: list[str]
+    logical_date: str | None
+    data_interval: list[str] | None
+    run_after: str
+    triggered_by: str | None
+    triggering_user: str | None
+    adopted_from: str | None  # the address of the Airflow that made it
+    note: str | None
     conf: dict[str, Any]
     queued_at: str | None
     started_at: str | None

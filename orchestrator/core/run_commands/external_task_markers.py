@@ -38,20 +38,20 @@ def target_of(marker: ExternalMarker, run: RunInfo, rendered: Mapping[str, str])
     date = marker.logical_date and (
         _plain_date(marker.logical_date, run) or known(marker.logical_date, "logical_date")
     )
-    return Target(
-        known(marker.dag_id, "external_dag_id"),
-        known(marker.task_id, "external_task_id"),
-        parse_moment(date) if date else run.logical_date,
-    )
+    if (moment := parse_moment(date) if date else run.logical_date) is None:
+        raise BadInput("it names no logical date, and its run has none")
+    dag_id = known(marker.dag_id, "external_dag_id")
+    return Target(dag_id, known(marker.task_id, "external_task_id"), moment)
 
 
 def _plain_date(template: str, run: RunInfo) -> str | None:
     """Render a template that is only one of the run's dates, such as `{{ ds }}`."""
     dates = {
-        **dict.fromkeys(("logical_date", "execution_date", "ts"), run.logical_date.isoformat()),
-        "ds": run.logical_date.date().isoformat(),
-        "data_interval_start": run.interval_start.isoformat(),
-        "data_interval_end": run.interval_end.isoformat(),
+        **dict.fromkeys(("logical_date", "execution_date", "ts"), run.logical_date),
+        "ds": run.logical_date and run.logical_date.date(),
+        "data_interval_start": run.interval_start,
+        "data_interval_end": run.interval_end,
     }
     whole = _ONE_VALUE.fullmatch(template)
-    return dates.get(whole[1]) if whole else None
+    date = dates.get(whole[1]) if whole else None
+    return date.isoformat() if date else None

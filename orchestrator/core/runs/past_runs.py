@@ -18,7 +18,7 @@ def tasks_to_look_at(graph: Graph, task: TaskSpec) -> list[str]:
 
 def obstacle(task: TaskSpec, previous: RunInfo, found: Iterable[Instance]) -> str | None:
     """Say why the task must wait, given the previous run's instances of `tasks_to_look_at`."""
-    if task.start_date and previous.logical_date < task.start_date:
+    if task.start_date and previous.order_date < task.start_date:
         return None
     where = f"in the previous run, {previous.run_id}"
     if previous.state is RunState.QUEUED:

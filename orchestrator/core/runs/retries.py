@@ -53,7 +53,7 @@ def wakes_at(run: RunInfo, task: TaskSpec, instance: Instance) -> datetime:
     delay = instance.delay
     if instance.state is TaskState.UP_FOR_RETRY and not delay:
         delay = retry_delay(task.retry, instance.tries, f"{run.run_id}/{instance.name}")
-    return after(instance.ended_at or run.logical_date, delay)
+    return after(instance.ended_at or run.order_date, delay)
 
 
 def after(moment: datetime, seconds: float) -> datetime:

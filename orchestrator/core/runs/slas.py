@@ -14,7 +14,7 @@ _MET = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
 def deadlines(dag: DagSpec, run: RunInfo, checked_until: datetime | None) -> dict[str, datetime]:
     """Return, by task id, the deadlines still to be checked. Only scheduled runs have any."""
-    if run.run_type is not RunType.SCHEDULED:
+    if run.run_type is not RunType.SCHEDULED or run.interval_end is None:
         return {}
     every = {t.task_id: after(run.interval_end, t.sla) for t in dag.tasks if t.sla is not None}
     return {task: at for task, at in every.items() if checked_until is None or at > checked_until}

@@ -31,7 +31,7 @@ class RunMachine:
     def __init__(
         self,
         graph: Graph,
-        logical_date: datetime,
+        logical_date: datetime | None,
         run_type: RunType,
         instances: Iterable[Instance] = (),
         *,
@@ -317,8 +317,12 @@ def _decision_without_input(source: TaskNode) -> Decision | None:
     return Decision(state, f"it has no input to map over: {single.history}", single.name)
 
 
-def _outside_dates(graph: Graph, logical_date: datetime, run_type: RunType) -> dict[str, str]:
+def _outside_dates(
+    graph: Graph, logical_date: datetime | None, run_type: RunType
+) -> dict[str, str]:
     """Return the tasks whose own dates leave this run out, each with the reason."""
+    if logical_date is None:
+        return {}
 
     # The schedule made this run, so a DAG's start after it has moved since, as `days_ago` does.
     moved = graph.spec.schedule.start_date if run_type is RunType.SCHEDULED else None

@@ -30,6 +30,16 @@ class DialectChoice(Struct, frozen=True):
     reason: str  # completes "follows Airflow N because …"
     guessed: bool = False
 
+    @property
+    def is_surely_3(self) -> bool:
+        """Whether it may get runs with no logical date unasked. A wrong guess would break `ds`."""
+        return self.version is Dialect.AIRFLOW_3 and not self.guessed
+
+    @property
+    def is_surely_2(self) -> bool:
+        """Whether its runs must have a logical date, whatever is asked."""
+        return self.version is Dialect.AIRFLOW_2 and not self.guessed
+
 
 class TriggerRule(StrEnum):
     """Which states of its upstream tasks let a task run."""

@@ -36,7 +36,7 @@ _PORTABLE_KEYS = (
 )
 _RUN_FIELDS = (
     *("dag_id", "run_id", "run_type", "conf", "logical_date", "start_date"),
-    *("data_interval_start", "data_interval_end"),
+    *("data_interval_start", "data_interval_end", "run_after"),
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
+from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
 from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.sensors.waiting import Wait, has_users_code
@@ -91,7 +92,7 @@ class TimeSensor(_MomentSensor):
 
 
 class TimeDeltaSensor(_MomentSensor):
-    """Waits until `delta` after the end of the run's data interval."""
+    """Waits until `delta` after the end of the run's data interval, or else its `run_after`."""
 
     template_fields: Sequence[str] = ("delta",)
 
@@ -105,7 +106,7 @@ class TimeDeltaSensor(_MomentSensor):
         return True if self.deferrable else result
 
     def _find_moment(self, context: Context) -> datetime:
-        return timezone.plain_utc(context["data_interval_end"]) + _span(self.delta)
+        return timezone.plain_utc(date_of_run(context, "data_interval_end")) + _span(self.delta)
 
 
 class WaitSensor(_MomentSensor):
@@ -163,7 +164,7 @@ class DayOfWeekSensor(BuiltInSensor):
         self.use_task_logical_date = use_task_logical_date or use_task_execution_day
 
     def poke(self, context: Context) -> bool:
-        moment = context["logical_date"] if self.use_task_logical_date else timezone.utcnow()
+        moment = date_of_run(context) if self.use_task_logical_date else timezone.utcnow()
         return moment.isoweekday() in self._days
 
 

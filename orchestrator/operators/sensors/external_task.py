@@ -8,6 +8,7 @@ from orchestrator.authoring import current, exceptions
 from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.context.callables import call_with_context, parameters_of
+from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import AirflowSkipException
 from orchestrator.authoring.tasks.xcom_arg import XComArg
@@ -179,7 +180,7 @@ class ExternalTaskSensor(BuiltInSensor):
 
     def _get_dttm_filter(self, context: Context) -> list[Any]:
         """The logical dates to wait for. Subclasses override it under this name."""
-        date = context["logical_date"]
+        date = date_of_run(context)
         if self.execution_date_fn:
             # The date goes by position, and its parameter is often named like a context key.
             first = parameters_of(self.execution_date_fn)[0][:1]

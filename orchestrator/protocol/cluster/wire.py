@@ -25,7 +25,7 @@ from orchestrator.protocol.cluster.interface import Request
 
 PATH = "/gateway"
 # It goes up with any change here or in a request that the other side would misread.
-PROTOCOL = 2
+PROTOCOL = 3
 PROTOCOL_HEADER = "orchestrator-protocol"
 WORKER_HEADER = "orchestrator-worker"  # the worker's id, percent-encoded
 FIRST_TIMEOUT_SECONDS = 10.0  # after which a worker sends a batch again, and waits longer

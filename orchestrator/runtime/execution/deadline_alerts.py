@@ -80,7 +80,7 @@ def _describe(run: RunInfo, dag: DAG) -> dict[str, Any]:
         "run_after": run.run_after,
     }
     took = run.ended_at - run.started_at if run.ended_at and run.started_at else None
-    unknown = "last_scheduling_decision triggered_by triggering_user_name note bundle_version"
+    unknown = ("last_scheduling_decision", "bundle_version", "partition_key", "partition_date")
     return {
         "dag_run_id": run.run_id,
         "dag_id": run.dag_id,
@@ -91,5 +91,8 @@ def _describe(run: RunInfo, dag: DAG) -> dict[str, Any]:
         "conf": json.loads(run.conf),
         "dag_display_name": dag.dag_display_name,
         "dag_versions": [],
-        **dict.fromkeys([*unknown.split(), "partition_key", "partition_date"]),
+        "triggered_by": run.triggered_by and str(run.triggered_by),
+        "triggering_user_name": run.triggering_user,
+        "note": run.note,
+        **dict.fromkeys(unknown),
     }

@@ -24,7 +24,7 @@ def set_for(db: sa.Connection, run_pk: int, alerts: tuple[DeadlineSpec, ...]) ->
     for position, alert in enumerate(alerts[: limits.DEADLINES_PER_DAG]):
         start = _reference(db, run.info, alert)
         if start is None and alert.reference is not Reference.CUSTOM:
-            continue  # too few runs for an average
+            continue  # no logical date, or too few runs for an average
         queued_at = start if alert.reference is Reference.QUEUED_AT else None
         deadline = Deadline(run_pk, position, run.dag_version_id, alert.name, queued_at=queued_at)
         if start and alert.seconds is not None:

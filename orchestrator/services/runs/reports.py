@@ -16,7 +16,7 @@ from orchestrator.store.runs import attempts, deadlines, instances, runs, xcoms
 
 def run_summary(run: runs.Run) -> RunView:
     """Describe a run without its tasks."""
-    info, reason = run.info, run.reason
+    info, reason, interval = run.info, run.reason, run.info.interval
     if run.cancelled_by and not info.ended_at:
         reason = f"cancelled by {run.cancelled_by}; it ends when its teardowns have"
     return {
@@ -26,7 +26,12 @@ def run_summary(run: runs.Run) -> RunView:
         "state": info.state,
         "reason": reason,
         "logical_date": iso(info.logical_date),
-        "data_interval": [iso(info.interval_start), iso(info.interval_end)],
+        "data_interval": [iso(interval.start), iso(interval.end)] if interval else None,
+        "run_after": iso(info.run_after),
+        "triggered_by": info.triggered_by,
+        "triggering_user": info.triggering_user,
+        "adopted_from": run.adopted_from,
+        "note": info.note,
         "conf": json.loads(run.shown_conf),
         "queued_at": iso(info.queued_at),
         "started_at": iso(info.started_at),
@@ -90,4 +95,6 @@ def task_view(
         view["reason"] = row.reason
     if row.map_label:
         view["label"] = row.map_label
+    if row.note:
+        view["note"] = row.note
     return view

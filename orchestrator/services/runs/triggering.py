@@ -13,7 +13,7 @@ from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.scheduling import timetables
-from orchestrator.core.spec.dag import DagSpec, Dialect
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Custom, Interval, NamedRun, RunDates
@@ -149,7 +149,7 @@ def _logical_date(dag: Dag, request: RunRequest, now: datetime) -> datetime | No
     if isinstance(wanted, datetime):
         return wanted.astimezone(UTC)
     # Whoever asks for no date knows more about the file than our guess does.
-    if wanted is not Dated.NOW and (dialect.version is Dialect.AIRFLOW_3 or dialect.guessed):
+    if wanted is not Dated.NOW and not dialect.is_surely_2:
         return None
     if wanted is Dated.NEVER:
         raise BadInput(

@@ -90,7 +90,7 @@ def _restore(cluster: Cluster, run: runs.Run, row: instances.Row, remote: Remote
     """Have a worker fetch a log. Returns why that has failed, if it has."""
     info = run.info
     logged = LoggedTry(
-        row.id, info.run_id, row.task_id, row.map_index, remote.attempt, info.logical_date
+        row.id, info.run_id, row.task_id, row.map_index, remote.attempt, info.order_date
     )
     job = RestoreLog(info.dag_id, run.dag_version_id, logged, remote.path or "", new_receipt())
     try:

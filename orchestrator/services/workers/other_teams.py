@@ -85,7 +85,9 @@ class View:
             return event
         shown = replace(update, extra=_without(update.secrets, update.extra), secrets=())
         if sight is _Sight.NOTHING:
-            nameless = replace(source, dag_id="", run_id="", conf="{}")
+            nameless = replace(
+                source, dag_id="", run_id="", conf="{}", note=None, triggering_user=None
+            )
             return replace(event, update=shown, source=nameless, task_id="")
         source = replace(source, conf=_without(update.secrets, source.conf))
         return replace(event, update=shown, source=source)

@@ -90,7 +90,7 @@ def _own_approval(store: OpenStore, instance_id: int) -> ReadAnswer:
 def _pull_xcoms(db: sa.Connection, asker: Asker, wanted: questions.PullXComs) -> ReadAnswer:
     (view := View(db, asker)).require_readable(wanted.dag_id)
     own = runs.lookup_pk(db, asker.run_pk) if wanted.include_prior_dates and asker.run_pk else None
-    values, inside = xcoms.pull(db, wanted, own.info.logical_date if own else datetime.now(UTC))
+    values, inside = xcoms.pull(db, wanted, own.info.order_date if own else datetime.now(UTC))
     if inside:
         view.require_secrets_of(wanted.dag_id)
     return ReadAnswer(values, frozenset(inside))

@@ -24,6 +24,7 @@ from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
 from orchestrator.store.access import audit
+from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import receipts
 from orchestrator.store.runs import commands, runs
@@ -70,7 +71,7 @@ def _question_to_timetable(store: OpenStore, asker: Asker, request: StartRun) ->
     """The job that has to be done first, if the DAG's timetable is custom."""
     db, trigger = store.db, request.trigger
     dag = _require(db, asker, Right.TRIGGER, trigger.dag_id)
-    inquiry = triggering.inquiry_for(db, dag, _request(trigger))
+    inquiry = triggering.inquiry_for(db, dag, _request(store, dag, trigger))
     key = f"{store.sender.worker_id}/{request.receipt}"
     return Inquire(dag.dag_id, dag.dag_version_id, inquiry, key) if inquiry else None
 
@@ -85,7 +86,7 @@ def _write(store: OpenStore, asker: Asker, request: StartRun, found: Finding | N
         _require(db, asker, Right.CHANGE_RUNS, dag_id)
         started = _Started(run.pk, triggering.reset(db, run, actor, asker.principal.grants))
     else:
-        wanted = replace(_request(trigger), run_id=run_id)
+        wanted = replace(_request(store, dags.get(db, dag_id), trigger), run_id=run_id)
         run = triggering.trigger(
             db, dag_id, wanted, found, user=own.triggering_user if own else None
         )
@@ -96,12 +97,16 @@ def _write(store: OpenStore, asker: Asker, request: StartRun, found: Finding | N
     return started
 
 
-def _request(trigger: TriggerRun) -> RunRequest:
+def _request(store: OpenStore, dag: Dag, trigger: TriggerRun) -> RunRequest:
+    is_undated = trigger.undated and dag.dialect.is_surely_3
     return RunRequest(
-        logical_date=trigger.logical_date or Dated.NOW,
+        logical_date=trigger.logical_date or (Dated.NEVER if is_undated else Dated.NOW),
+        run_after=trigger.run_after,
+        note=trigger.note,
         conf=parse_conf(trigger.conf),
         triggered_by=TriggeredBy.OPERATOR,
         waits_while_paused=True,
+        waits_for_dates=not store.sender.is_local,  # `run` and tests would sit there
     )
 
 

@@ -10,6 +10,7 @@ from orchestrator.core.states import RunState
 from orchestrator.store.db import direct
 from orchestrator.store.db.tables.deadlines import deadlines
 from orchestrator.store.db.tables.history import runs
+from orchestrator.store.runs.runs import ORDER_DATE
 
 BATCH = 200
 _C = deadlines.c
@@ -62,5 +63,5 @@ def latest_durations(db: sa.Connection, dag_id: str, most: int) -> Sequence[floa
     query = sa.select(run.started_at, run.ended_at).where(
         run.dag_id == dag_id, run.state == RunState.SUCCESS, run.started_at.is_not(None)
     )
-    rows = db.execute(query.order_by(run.logical_date.desc()).limit(most))
+    rows = db.execute(query.order_by(ORDER_DATE.desc()).limit(most))
     return [(ended - started).total_seconds() for started, ended in rows]

@@ -12,6 +12,7 @@ from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, log_chunks, runs
 from orchestrator.store.db.tables.remote_logs import remote_logs
 from orchestrator.store.runs import logs
+from orchestrator.store.runs.runs import ORDER_DATE
 
 _RESTORED_FOR = timedelta(hours=1)
 _MOST_AT_ONCE = 200
@@ -19,7 +20,7 @@ _CLEANER = "db clean"  # in place of a claim, as the writer of its note
 _C, _I, _R = remote_logs.c, instances.c, runs.c
 _IS_OVER = _I.state.in_([*FINAL_STATES, TaskState.UP_FOR_RETRY]) | _I.token.is_(None)
 _HAS_ENDED = (_I.tries > _C.attempt) | (_I.claim.is_(None) & _IS_OVER)
-_TRY = (_I.id, _R.run_id, _I.task_id, _I.map_index, _C.attempt, _R.logical_date)
+_TRY = (_I.id, _R.run_id, _I.task_id, _I.map_index, _C.attempt, ORDER_DATE)
 _READY = (
     sa.select(_R.dag_id, _R.dag_version_id, *_TRY)
     .select_from(remote_logs.join(instances).join(runs))

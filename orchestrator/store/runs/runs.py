@@ -27,7 +27,7 @@ _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
-    *(_C.note, _C.triggered_by, _C.triggering_user, _C.adopted_from, _C.not_before),
+    *(_C.adopted_from, _C.not_before),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -86,12 +86,21 @@ class Run(NamedTuple):
     refresh_error: str | None
     masked_conf: str | None
     conf_secrets: str | None
-    note: str | None
-    triggered_by: TriggeredBy | None
-    triggering_user: str | None
     adopted_from: str | None  # the address of the Airflow that made it, if one did
     not_before: datetime | None  # set while it waits for that time
     info: RunInfo
+
+    @property
+    def note(self) -> str | None:
+        return self.info.note
+
+    @property
+    def triggered_by(self) -> TriggeredBy | None:
+        return self.info.triggered_by
+
+    @property
+    def triggering_user(self) -> str | None:
+        return self.info.triggering_user
 
     @property
     def shown_conf(self) -> str:
@@ -195,8 +204,11 @@ def get(db: sa.Connection, dag_id: str, run_id: str) -> Run:
 def find(
     db: sa.Connection, wanted: FindRuns, offset: int = 0, *, hidden: Collection[str] = ()
 ) -> list[Run]:
-    """List runs, latest logical date first, but for those of the `hidden` DAGs."""
-    query = _SELECT.order_by(*_NEWEST_FIRST).limit(wanted.limit).offset(offset)
+    """List runs, the latest first, but for those of the `hidden` DAGs."""
+    # The same order either way, by the date whose index serves the filter too.
+    is_dated = not wanted.undated_too and (wanted.earliest or wanted.latest or wanted.logical_dates)
+    date = _C.logical_date if is_dated else ORDER_DATE
+    query = _SELECT.order_by(date.desc(), _C.id.desc()).limit(wanted.limit).offset(offset)
     if hidden:
         query = query.where(_C.dag_id.not_in(hidden))
     for column, allowed in (
@@ -209,9 +221,9 @@ def find(
         if allowed:
             query = query.where(column.in_(allowed))
     if wanted.earliest:
-        query = query.where(_C.logical_date >= wanted.earliest)
+        query = query.where(date >= wanted.earliest)
     if wanted.latest:
-        query = query.where(_C.logical_date <= wanted.latest)
+        query = query.where(date <= wanted.latest)
     return _all(db, query)
 
 
@@ -220,11 +232,13 @@ def logical_dates(db: sa.Connection, dag_id: str, first: datetime, last: datetim
 
 
 def previous(db: sa.Connection, run: RunInfo, *, scheduled_only: bool) -> Run | None:
-    """The DAG's run with the latest logical date before this one's."""
+    """The DAG's run with the latest logical date before this one's, if it has one."""
+    if run.logical_date is None:
+        return None
     query = _SELECT.where(_C.dag_id == run.dag_id, _C.logical_date < run.logical_date)
     if scheduled_only:
         query = query.where(_C.run_type != RunType.MANUAL)
-    return next(iter(_all(db, query.order_by(*_NEWEST_FIRST).limit(1))), None)
+    return next(iter(_all(db, query.order_by(_C.logical_date.desc(), _C.id.desc()).limit(1))), None)
 
 
 def running_pks(db: sa.Connection) -> set[int]:
@@ -337,7 +351,8 @@ class RecentRun(NamedTuple):
     run_id: str
     state: RunState
     reason: str | None
-    logical_date: datetime
+    logical_date: datetime | None
+    run_after: datetime
     started_at: datetime | None
     ended_at: datetime | None
 

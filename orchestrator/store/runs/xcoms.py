@@ -16,6 +16,7 @@ from orchestrator.protocol.xcom_codec import DISCARDED_KEY, STORED
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, runs, xcoms
+from orchestrator.store.runs.runs import ORDER_DATE
 
 _JOINED = xcoms.join(instances)
 _SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
@@ -76,9 +77,9 @@ def pull(
         query = query.where(instances.c.map_index.in_(wanted.map_indexes))
     if wanted.include_prior_dates:
         named = (runs.c.dag_id == wanted.dag_id, runs.c.run_id == wanted.run_id)
-        date = db.scalar(sa.select(runs.c.logical_date).where(*named)) or fallback_date
-        query = query.where(runs.c.logical_date <= date)
-        query = query.order_by(runs.c.logical_date.desc(), runs.c.id.desc())
+        date = db.scalar(sa.select(ORDER_DATE).where(*named)) or fallback_date
+        query = query.where(date >= ORDER_DATE)
+        query = query.order_by(ORDER_DATE.desc(), runs.c.id.desc())
     else:
         query = query.where(runs.c.run_id == wanted.run_id)
     if wanted.task_ids is None:

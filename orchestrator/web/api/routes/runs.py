@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from orchestrator.core.reporting.json_views import RunView
+from orchestrator.core.errors import BadInput
+from orchestrator.core.reporting.json_views import CLI_USER_AGENT, RunView
 from orchestrator.core.run_commands.commands import Cancel, Mark, Selection
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.states import RunState, RunType, TaskState, TriggeredBy
 from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import clear_mark_cancel, run_queries, triggering
 from orchestrator.services.runs.triggering import Dated, RunRequest
+from orchestrator.services.tasks import notes
 from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
@@ -25,17 +27,41 @@ router = APIRouter(prefix="/dags/{dag_id}/runs", tags=["runs"])
 class Trigger(Body):
     run_id: str | None = None
     logical_date: str | None = None
+    no_date: bool = False
     conf: dict[str, Any] | None = None
+    note: str | None = None
+
+
+def _source(request: Request) -> TriggeredBy:
+    if "authorization" not in request.headers:  # so it came with a session's cookie
+        return TriggeredBy.UI
+    is_cli = request.headers.get("user-agent") == CLI_USER_AGENT
+    return TriggeredBy.CLI if is_cli else TriggeredBy.REST_API
+
+
+_Source = Annotated[TriggeredBy, Depends(_source)]
 
 
 @router.post("", status_code=201, response_model=RunView)
 def trigger(
-    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Trigger | None = None
+    cluster: ClusterDep,
+    caller: DagOperator,
+    source: _Source,
+    dag_id: str,
+    body: Trigger | None = None,
 ) -> Response:
-    """Starts a run, also of a paused DAG."""
+    """Starts a run, also of a paused DAG. Unless it has `no_date`, its date is by default now."""
     body = body or Trigger()
-    date = parse_moment(body.logical_date) if body.logical_date else Dated.NOW
-    request = RunRequest(run_id=body.run_id, logical_date=date, conf=body.conf)
+    if body.logical_date and body.no_date:
+        raise BadInput("Give a logical date or ask for none, not both.")
+    by_default = Dated.NEVER if body.no_date else Dated.NOW
+    request = RunRequest(
+        run_id=body.run_id,
+        logical_date=parse_moment(body.logical_date) if body.logical_date else by_default,
+        conf=body.conf,
+        note=body.note,
+        triggered_by=source,
+    )
     run = triggering.trigger_run(cluster, caller, dag_id, request)
     return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run.info.run_id, "tasks"), 201)
 
@@ -51,13 +77,14 @@ def list_runs(
     earliest: str | None = None,
     latest: str | None = None,
 ) -> Response:
-    """Latest logical date first, without `tasks`."""
+    """Latest first, without `tasks`. A run with no logical date counts by its `run_after`."""
     wanted = FindRuns(
         dag_ids=(dag_id,),
         states=tuple(state or ()),
         run_types=tuple(run_type or ()),
         earliest=parse_moment(earliest) if earliest else None,
         latest=parse_moment(latest) if latest else None,
+        undated_too=True,
         limit=paging.limit,
     )
     return AsciiJson(run_queries.list_runs(cluster, caller, wanted, paging.offset))
@@ -73,6 +100,18 @@ def show_run(
 ) -> Response:
     """`detail` leaves out the tasks, or only their return values."""
     return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run_id, detail))
+
+
+class Note(Body):
+    note: str | None
+
+
+@router.put("/{run_id}/note", status_code=204)
+def set_note(
+    cluster: ClusterDep, caller: DagOperator, dag_id: str, run_id: str, body: Note
+) -> None:
+    """Null or an empty text removes it."""
+    notes.set_note(cluster, caller, dag_id, run_id, body.note)
 
 
 class LinkedRun(TypedDict):

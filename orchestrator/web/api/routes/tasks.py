@@ -9,7 +9,9 @@ from typing_extensions import TypedDict
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.json_views import TaskView, iso
 from orchestrator.services.runs import reports
-from orchestrator.services.tasks import explaining, task_logs, task_queries
+from orchestrator.services.tasks import explaining, notes, task_logs, task_queries
+from orchestrator.web.api.dag_callers import DagOperator
+from orchestrator.web.api.routes.runs import Note
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import Attempt, ClusterDep, MapIndex
 from orchestrator.web.json_bodies import AsciiJson
@@ -70,6 +72,20 @@ def show_task(
         "links": json.loads(row.links or "{}") if row else {},
     }
     return AsciiJson(detail)
+
+
+@router.put("/note", status_code=204)
+def set_task_note(
+    cluster: ClusterDep,
+    caller: DagOperator,
+    dag_id: str,
+    run_id: str,
+    task_id: str,
+    body: Note,
+    map_index: MapIndex = UNMAPPED,
+) -> None:
+    """Null or an empty text removes it."""
+    notes.set_note(cluster, caller, dag_id, run_id, body.note, task_id, map_index)
 
 
 @router.get("/log", response_class=Response)
