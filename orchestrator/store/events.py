@@ -19,6 +19,7 @@ class Kind(StrEnum):
     CALLBACKS_LOST = "callbacks_lost"  # as TASK, and its worker died while they ran
     RUN_QUEUED = "run_queued"
     RUNS_DELETED = "runs_deleted"
+    BACKFILL = "backfill"
     DAG = "dag"
     ASSET = "asset"
     COMMAND = "command"

@@ -81,7 +81,11 @@ def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
 
 def refresh_before_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
     """Make the DAG's next runs wait for a load that begins from now on. True if it added a job."""
-    has_new_runs = refreshes.make_runs_wait(db, dag_id, most)
+    return refresh_for_runs(db, dag_id, refreshes.make_runs_wait(db, dag_id, most))
+
+
+def refresh_for_runs(db: sa.Connection, dag_id: str, has_new_runs: bool) -> bool:
+    """Ask for a load that begins after the DAG's runs began to wait. True if it added a job."""
     dag = dags.get(db, dag_id)
     job = Refresh(dag.bundle_id, dag.summary.queue)
     return (has_new_runs or not jobs.exists(db, job)) and _add_unless_waiting(db, job)

@@ -3,6 +3,7 @@
 # Importing a module adds its tables to the metadata.
 from orchestrator.store.db.tables import (
     access,
+    backfills,
     code,
     configuration,
     coordination,
@@ -17,6 +18,7 @@ from orchestrator.store.db.tables.base import metadata
 
 __all__ = [
     "access",
+    "backfills",
     "code",
     "configuration",
     "coordination",

@@ -52,6 +52,7 @@ task_states = sa.Table(
     required("sealed", Text),
     sa.Column("expires_at", Moment),
     sa.Column("until_success_of", sa.Integer),  # if it is void once this try or a later succeeds
+    sa.Column("written_at", Moment),  # null in values older than this column
     partial_index("ix_task_states_expiring", "expires_at", where="expires_at IS NOT NULL"),
 )
 
@@ -64,4 +65,13 @@ asset_states = sa.Table(
     sa.Column("sealed", Text),  # null if the team has deleted a key that another team has too
     required("has_secrets", sa.Boolean),
     required("written_at", Moment),
+)
+
+# The numbers by which Airflow's API knows assets and aliases. None is ever used again.
+asset_ids = sa.Table(
+    "asset_ids",
+    metadata,
+    id_column(),
+    required("digest", Text, unique=True),  # of its key, which may be too long for an index
+    required("created_at", Moment),
 )
