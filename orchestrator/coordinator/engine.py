@@ -70,7 +70,9 @@ class Engine:
             self._active_runs.forget_deleted(db, {event.dag_id for event in deleted})
         for dag_id in dict.fromkeys(event.dag_id for event in by_kind[Kind.DAG]):
             pauses.sync_with_pause(db, self._active_runs, dag_id, now)
-        self._lifecycle.to_start.update(event.dag_id for event in by_kind[Kind.RUN_QUEUED])
+        self._lifecycle.backfills.note(event.dag_id for event in by_kind[Kind.BACKFILL])
+        starting = by_kind[Kind.RUN_QUEUED] + by_kind[Kind.BACKFILL]
+        self._lifecycle.to_start.update(event.dag_id for event in starting)
         self._lifecycle.to_plan.update(e.dag_id for e in by_kind[Kind.DAG] + by_kind[Kind.ASSET])
         if clock >= self._next_housekeeping:
             self._next_housekeeping = clock + HOUSEKEEPING_SECONDS

@@ -8,7 +8,7 @@ from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.core.runs import past_runs
 from orchestrator.core.runs.instance import Instance
-from orchestrator.store.runs import instances, runs
+from orchestrator.store.runs import backfills, instances, runs
 
 
 def check_past_dependencies(db: sa.Connection, active_runs: ActiveRuns, run: ActiveRun) -> None:
@@ -16,6 +16,8 @@ def check_past_dependencies(db: sa.Connection, active_runs: ActiveRuns, run: Act
     if run.machine is None or not run.waiting_on_past:
         return
     previous = runs.previous(db, run.info, scheduled_only=run.graph.spec.schedule.catchup)
+    if run.row.paced_by and backfills.ignores_past(db, run.row.paced_by, run.pk):
+        previous = None
     for task_id, waiting in list(run.waiting_on_past.items()):
         task, obstacle = run.graph.tasks[task_id], None
         if previous:

@@ -11,6 +11,7 @@ from orchestrator.coordinator import scheduled_runs
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.coordinator.error_isolation import isolate_errors
+from orchestrator.coordinator.open_backfills import Lanes, OpenBackfills
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.core.reporting.run_summary import summarise, summarise_cancel
 from orchestrator.core.runs import slas
@@ -68,12 +69,14 @@ class RunLifecycle:
         self._scheduling = scheduling
         self.to_plan = DagQueue()  # DAGs that may be due a new run
         self.to_start = DagQueue()  # DAGs that may have a queued run and room for it
+        self.backfills = OpenBackfills()
         self._due: dict[str, datetime] = {}
         self._full: set[str] = set()  # due, but at max_active_runs
 
     def recover(self, db: sa.Connection) -> None:
         """Find the DAGs with queued runs or waiting asset events, as a new leader must."""
         self.to_start.update(sorted(runs.dags_with_queued(db)))
+        self.to_start.update(self.backfills.recover(db))
         self.to_plan.update(sorted(assets.dags_with_waiting(db)))
 
     def capacity_changed(self, dag_id: str) -> None:
@@ -106,7 +109,11 @@ class RunLifecycle:
         for dag_id in self.to_plan.take_some():
             self._plan(db, dag_id, now, outbox)
         for dag_id in self.to_start.take_some():
-            self._start(db, dag_id, now, outbox)
+            lanes = self.backfills.advance(db, dag_id)
+            if lanes.look_again:
+                self.capacity_changed(dag_id)
+            for lane in lanes.going:
+                self._start(db, dag_id, lanes, lane, now, outbox)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
         """Create a DAG's due runs."""
@@ -118,21 +125,31 @@ class RunLifecycle:
                     self._full.add(dag_id)
                 self.to_start.add(dag_id)
 
-    def _start(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
-        """Start a DAG's queued runs while it has room, after reloading its file if need be."""
-        while queued := runs.first_queued(db, dag_id):
+    def _start(
+        self,
+        db: sa.Connection,
+        dag_id: str,
+        lanes: Lanes,
+        lane: runs.Lane,
+        now: datetime,
+        outbox: Outbox,
+    ) -> None:
+        """Start a lane's queued runs while it has room, after reloading the file if need be."""
+        while queued := runs.first_queued(db, dag_id, lane):
             with isolate_errors(run_pk=queued.pk):
                 spec = self._active_runs.graphs.get(db, queued.current_version).spec
-                room = spec.max_active_runs - len(self._active_runs.running[dag_id])
+                running = lanes.members(lane, self._active_runs.running[dag_id].values())
+                room = (lane.max_active_runs or spec.max_active_runs) - len(running)
                 if room > 0 and not queued.is_pinned and self._may_be_stale(db, spec):
-                    if load_requests.refresh_before_runs(db, dag_id, room):
+                    has_new_runs = refreshes.make_runs_wait(db, dag_id, room, lane)
+                    if load_requests.refresh_for_runs(db, dag_id, has_new_runs):
                         outbox.wakeups.add(JOBS)
                     return
                 if room > 0:
                     runs.set_state(db, queued.pk, RunState.RUNNING)
                     run = self._active_runs.load(db, queued.pk)
                     self._active_runs.listeners.run_changed(db, outbox, run, RunState.RUNNING)
-                elif not self._make_room(db, dag_id, queued.order_date, now):
+                elif not self._make_room(db, running, queued.order_date, now):
                     return
 
     def _may_be_stale(self, db: sa.Connection, spec: DagSpec) -> bool:
@@ -141,9 +158,11 @@ class RunLifecycle:
             return self._scheduling and refreshes.environment_may_differ(db, spec.dag_id)
         return spec.reads is not None
 
-    def _make_room(self, db: sa.Connection, dag_id: str, date: datetime, now: datetime) -> bool:
+    def _make_room(
+        self, db: sa.Connection, running: Iterable[ActiveRun], date: datetime, now: datetime
+    ) -> bool:
         """Queue a later run again that only waits for the past, so that this past can run."""
-        waiting = [run for run in self._active_runs.runs_waiting_on_past(dag_id) if not run.held]
+        waiting = [run for run in running if run.waiting_on_past and not run.held]
         last = max(waiting, key=lambda run: run.info.order_date, default=None)
         if last is None or last.info.order_date <= date:
             return False

@@ -18,7 +18,7 @@ from orchestrator.store.db.tables.code import bundles, dags, versions
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.runs import pauses
-from orchestrator.store.runs.runs import ORDER_DATE
+from orchestrator.store.runs.runs import DAG_LANE, Lane
 
 # How soon a DAG that a table or a folder newly calls for appears.
 PERIOD = timedelta(minutes=2)
@@ -49,11 +49,11 @@ def take_due(db: sa.Connection, now: datetime) -> Sequence[int]:
     return db.scalars(_PUT_OFF, {"now": now, "next": now + PERIOD}).all()
 
 
-def make_runs_wait(db: sa.Connection, dag_id: str, most: int) -> bool:
-    """Make the DAG's next queued runs wait for a refresh. True if any did not wait before."""
+def make_runs_wait(db: sa.Connection, dag_id: str, most: int, lane: Lane = DAG_LANE) -> bool:
+    """Make a lane's next queued runs wait for a refresh. True if any did not wait before."""
     queued = sa.select(_R.id).join(dags).where(_R.dag_id == dag_id, _QUEUED, ~pauses.HELD)
     queued = queued.where(_R.not_before.is_(None))
-    next_up = queued.order_by(ORDER_DATE, _R.id).limit(most).correlate(None)
+    next_up = lane.in_turn(queued).limit(most).correlate(None)
     untouched = _R.refreshed.is_(None), ~sa.exists().where(instances.c.run_pk == _R.id)
     mark = sa.update(runs).where(_R.id.in_(next_up), *untouched).values(refreshed=False)
     return db.execute(mark).rowcount > 0

@@ -27,7 +27,7 @@ _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
-    *(_C.adopted_from, _C.not_before),
+    *(_C.adopted_from, _C.not_before, _C.paced_by),
     *(_C[field] for field in RunInfo.__struct_fields__),
 ).join_from(runs, dags)
 _BY_PK = _SELECT.where(_C.id == sa.bindparam("pk"))
@@ -39,7 +39,7 @@ _BY_ID = _SELECT.where(_OF_DAG, _C.run_id == sa.bindparam("run"))
 _DATES = sa.select(_C.logical_date).where(
     _OF_DAG, _C.logical_date.between(sa.bindparam("first"), sa.bindparam("last"))
 )
-_FIRST_QUEUED = (
+_STARTABLE = (
     sa.select(
         _C.id,
         ORDER_DATE.label("order_date"),
@@ -48,9 +48,10 @@ _FIRST_QUEUED = (
     )
     .join(dags)
     .where(_OPEN, _OF_DAG, _C.state == RunState.QUEUED, ~pauses.HELD, _C.not_before.is_(None))
-    .order_by(ORDER_DATE, _C.id)
     .limit(1)
 )
+_UNPACED = _C.paced_by.is_(None)
+_FIRST_QUEUED = _STARTABLE.where(_UNPACED).order_by(ORDER_DATE, _C.id)
 _RELEASE = (
     sa.update(runs)
     .where(_C.not_before <= sa.bindparam("now"))
@@ -60,7 +61,7 @@ _RELEASE = (
 _COUNT_OPEN = sa.select(sa.func.count()).where(_OPEN)
 _COUNT_OPEN_OF_DAG = _COUNT_OPEN.where(_OF_DAG)
 _COUNT_SOME_OPEN = sa.select(sa.func.count()).select_from(
-    sa.select(_C.id).where(_OPEN, _OF_DAG).limit(sa.bindparam("most")).subquery()
+    sa.select(_C.id).where(_OPEN, _OF_DAG, _UNPACED).limit(sa.bindparam("most")).subquery()
 )
 _CHANGE = sa.update(runs).where(_C.id == sa.bindparam("pk"))
 _END = _CHANGE.values(ended_at=NOW)
@@ -88,6 +89,7 @@ class Run(NamedTuple):
     conf_secrets: str | None
     adopted_from: str | None  # the address of the Airflow that made it, if one did
     not_before: datetime | None  # set while it waits for that time
+    paced_by: int | None  # the backfill that decides when it starts
     info: RunInfo
 
     @property
@@ -121,6 +123,22 @@ class Origin(NamedTuple):
     note: str | None = None
     not_before: datetime | None = None  # it stays queued until then
     owns_date: bool = False  # as a scheduled or backfilled run does anyway
+
+
+class Lane(NamedTuple):
+    """Runs of one DAG that start in turn, under one limit: the DAG's own, or a backfill's."""
+
+    backfill_id: int | None = None
+    max_active_runs: int | None = None  # None for the DAG's
+    backwards: bool = False
+
+    def in_turn(self, query: sa.Select[*tuple[Any, ...]]) -> sa.Select[*tuple[Any, ...]]:
+        """Narrow a query of runs to this lane, in the order in which they start."""
+        order = _NEWEST_FIRST if self.backwards else (ORDER_DATE, _C.id)
+        return query.where(_C.paced_by == self.backfill_id).order_by(*order)
+
+
+DAG_LANE = Lane()
 
 
 class Queued(NamedTuple):
@@ -250,9 +268,12 @@ def dags_with_queued(db: sa.Connection) -> set[str]:
     return set(db.scalars(query))
 
 
-def first_queued(db: sa.Connection, dag_id: str) -> Queued | None:
-    """The next run to start: the oldest of those that wait for no time and no end of a pause."""
-    row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
+def first_queued(db: sa.Connection, dag_id: str, lane: Lane) -> Queued | None:
+    """The next run to start: the first of those that wait for no time and no end of a pause."""
+    if lane.backfill_id is None:
+        row = direct.first(db, _FIRST_QUEUED, {"dag": dag_id})
+    else:
+        row = db.execute(lane.in_turn(_STARTABLE), {"dag": dag_id}).first()
     return Queued(*row) if row else None
 
 
@@ -384,6 +405,6 @@ def recent_runs(
     return found
 
 
-def count_running(db: sa.Connection, dag_id: str) -> int:
-    running = (runs.c.ended_at.is_(None), runs.c.state == RunState.RUNNING)
+def count_running(db: sa.Connection, dag_id: str, paced_by: int | None = None) -> int:
+    running = (_OPEN, _C.state == RunState.RUNNING, _C.paced_by == paced_by)
     return db.scalar(sa.select(sa.func.count()).where(runs.c.dag_id == dag_id, *running)) or 0

@@ -42,12 +42,18 @@ runs = sa.Table(
     sa.Column("note", Text),
     sa.Column("not_before", Moment),  # set while it waits for a time to come
     sa.Column("owns_date", sa.Boolean),  # true if it was triggered as the only run of its date
+    sa.Column("paced_by", Id),  # the backfill that decides when it starts, for as long as one does
     sa.UniqueConstraint("dag_id", "run_id"),
     partial_index("ix_runs_postponed", "not_before", where="not_before IS NOT NULL"),
     sa.Index("ix_runs_in_order", "dag_id", sa.text(_ORDER_DATE), "id"),
     sa.Index("ix_runs_by_date", "dag_id", "logical_date"),
     partial_index(
-        "ix_runs_open", "dag_id", "state", sa.text(_ORDER_DATE), where="ended_at IS NULL"
+        "ix_runs_open",
+        "dag_id",
+        "state",
+        sa.text(_ORDER_DATE),
+        "paced_by",
+        where="ended_at IS NULL",
     ),
     # A backfill, a catch-up and a trigger that race may all find a date free.
     partial_index(
@@ -147,8 +153,18 @@ asset_events = sa.Table(
     id_column(),
     sa.Column("instance_id", sa.ForeignKey("task_instances.id", ondelete="SET NULL"), index=True),
     required("name", Text, index=True),
-    required("uri", Text, index=True),
+    required("uri", Text),
     required("event", Text),  # whole, since it outlives the run that made it
+    # Parts of `event`, to search and order by. Ids do not follow time: history can be adopted.
+    required("at", Moment, default=NOW, index=True),
+    sa.Column("dag_id", Text),
+    sa.Column("run_id", Text),
+    sa.Column("task_id", Text),
+    required("map_index", sa.Integer, default=-1),
+    sa.Column("aliases", Text),
+    sa.Index("ix_asset_events_of_asset", "uri", "at"),
+    sa.Index("ix_asset_events_of_run", "dag_id", "run_id"),
+    partial_index("ix_asset_events_aliased", "uri", where="aliases IS NOT NULL"),
 )
 
 asset_consumers = sa.Table(
@@ -162,7 +178,7 @@ asset_deliveries = sa.Table(
     "asset_deliveries",
     metadata,
     part_of("dag_id", "dags.dag_id", primary_key=True),
-    part_of("event_id", "asset_events.id", primary_key=True),
+    part_of("event_id", "asset_events.id", primary_key=True, index=True),
     part_of("run_pk", "runs.id", nullable=True, index=True),  # null until a run takes it
     partial_index("ix_asset_deliveries_waiting", "dag_id", where="run_pk IS NULL"),
 )
