@@ -79,11 +79,6 @@ def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
     return bool(due)
 
 
-def refresh_before_runs(db: sa.Connection, dag_id: str, most: int) -> bool:
-    """Make the DAG's next runs wait for a load that begins from now on. True if it added a job."""
-    return refresh_for_runs(db, dag_id, refreshes.make_runs_wait(db, dag_id, most))
-
-
 def refresh_for_runs(db: sa.Connection, dag_id: str, has_new_runs: bool) -> bool:
     """Ask for a load that begins after the DAG's runs began to wait. True if it added a job."""
     dag = dags.get(db, dag_id)

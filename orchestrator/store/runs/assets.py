@@ -16,6 +16,8 @@ from orchestrator.store.runs import asset_access, runs
 
 _decode = struct_json.decoder(AssetEvent)
 _WAITING = asset_deliveries.c.run_pk.is_(None)
+_ADD = sa.insert(asset_events).returning(asset_events.c.id)
+_IN_TIME = (asset_events.c.at, asset_events.c.id)
 _DELIVERED = (
     sa.select(asset_events.c.id, asset_events.c.event)
     .join(asset_deliveries)
@@ -42,10 +44,33 @@ def record(
     only_for: Collection[str] | None = None,
 ) -> set[str]:
     """Store one update. Returns the unpaused DAGs, perhaps of only some, that it is queued for."""
+    return deliver(db, event, add(db, event, instance_id), only_for)
+
+
+def add(db: sa.Connection, event: AssetEvent, instance_id: int | None = None) -> int:
+    """Store one update without delivering it, and return its id."""
+    update, source = event.update, event.source
+    row = {
+        "instance_id": instance_id,
+        "name": update.name,
+        "uri": update.uri,
+        "event": struct_json.encode(event).decode(),
+        "at": event.at,
+        "dag_id": source and source.dag_id,
+        "run_id": source and source.run_id,
+        "task_id": event.task_id,
+        "map_index": event.map_index,
+        "aliases": struct_json.encode(update.aliases).decode() if update.aliases else None,
+    }
+    event_id: int = db.execute(_ADD, row).scalar_one()
+    return event_id
+
+
+def deliver(
+    db: sa.Connection, event: AssetEvent, event_id: int, only_for: Collection[str] | None
+) -> set[str]:
+    """Queue a stored update for the unpaused DAGs that wait for it, and return those."""
     update = event.update
-    row = {"instance_id": instance_id, "name": update.name, "uri": update.uri}
-    insert = sa.insert(asset_events).values(row | {"event": struct_json.encode(event).decode()})
-    event_id = db.scalar(insert.returning(asset_events.c.id))
     consumers = (
         sa.select(dags.c.dag_id)
         .join(asset_consumers)
@@ -63,17 +88,14 @@ def record(
 def uri_of(db: sa.Connection, name: str) -> str | None:
     """The URI that the asset of this name had at its last update."""
     query = sa.select(asset_events.c.uri).where(asset_events.c.name == name)
-    uri: str | None = db.scalar(query.order_by(asset_events.c.id.desc()).limit(1))
+    uri: str | None = db.scalar(query.order_by(*(each.desc() for each in _IN_TIME)).limit(1))
     return uri
 
 
 def last_updates(db: sa.Connection, uris: Collection[str]) -> dict[str, datetime]:
     """When each of these assets was last updated, if it ever was."""
-    newest = sa.select(sa.func.max(asset_events.c.id)).where(asset_events.c.uri.in_(uris))
-    query = sa.select(asset_events.c.event).where(
-        asset_events.c.id.in_(newest.group_by(asset_events.c.uri))
-    )
-    return {event.update.uri: event.at for event in map(_decode, db.scalars(query))}
+    query = sa.select(asset_events.c.uri, sa.func.max(asset_events.c.at))
+    return dict(db.execute(query.where(asset_events.c.uri.in_(uris)).group_by("uri")).all())
 
 
 def set_consumer(db: sa.Connection, dag_id: str, keys: Iterable[str]) -> None:
@@ -95,9 +117,13 @@ def may_wait(db: sa.Connection, dag_id: str, key: str) -> bool:
 
 
 def _may_have(key: str) -> sa.ColumnElement[bool]:
-    """A filter for the events that may have this key. Aliases have no column, so all may."""
+    """A filter for the events that may have this key. All with any alias may have an alias."""
     kind, _, value = key.partition(":")
-    return asset_events.c[kind] == value if kind in ("name", "uri") else sa.true()
+    return (
+        asset_events.c[kind] == value
+        if kind in ("name", "uri")
+        else asset_events.c.aliases.is_not(None)
+    )
 
 
 def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
@@ -120,6 +146,6 @@ def of_run(db: sa.Connection, run_pk: int) -> list[AssetEvent]:
 
 def with_key(db: sa.Connection, key: str) -> list[AssetEvent]:
     """Every update of an asset or an alias, oldest first."""
-    query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(asset_events.c.id)
+    query = sa.select(asset_events.c.event).where(_may_have(key)).order_by(*_IN_TIME)
     found = map(_decode, db.scalars(query))
     return [e for e in found if key in keys_of(e.update)]

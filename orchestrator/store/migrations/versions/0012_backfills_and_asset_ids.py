@@ -107,6 +107,8 @@ def _add_to_assets() -> None:
     for name in ("dag_id", "run_id", "task_id", "aliases"):
         op.add_column("asset_events", sa.Column(name, sa.Text))
     op.get_bind().exec_driver_sql(_FILL_EVENTS)
+    for name in ("at", "map_index"):
+        op.alter_column("asset_events", name, nullable=False)
     op.drop_index("ix_asset_events_uri", "asset_events")
     op.create_index("ix_asset_events_of_asset", "asset_events", ["uri", "at"])
     op.create_index("ix_asset_events_of_run", "asset_events", ["dag_id", "run_id"])
