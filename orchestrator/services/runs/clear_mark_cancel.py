@@ -47,7 +47,7 @@ def clear(
 ) -> CommandReport:
     """Have tasks run again: on the run's own code, or with `latest` on the newest."""
     caller.require(Role.OPERATOR)
-    newest = _newest_version(cluster, caller, dag_id) if latest else None
+    newest = newest_version(cluster, caller, dag_id) if latest else None
     command = Clear(selection, newest, grants=caller.grants, preview=preview)
     return apply(cluster, caller, dag_id, run_id, command, dry_run=dry_run)
 
@@ -87,11 +87,12 @@ def apply(
     return report._replace(effects=applied.effects, applied=True) if applied else report
 
 
-def _newest_version(cluster: Cluster, caller: Principal, dag_id: str) -> int:
+def newest_version(cluster: Cluster, caller: Principal, dag_id: str) -> int:
     """Return the id of the DAG's newest version.
 
     A file that reads the outside is loaded again first, or the tasks would find it changed.
     """
+    caller.require(Role.OPERATOR)
     with cluster.database.transaction() as db:
         dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
         dag = dags.get_present(db, dag_id)

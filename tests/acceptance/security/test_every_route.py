@@ -84,6 +84,8 @@ TABLE = {
     ),
     f"POST {API}{RUN}/clear": Rule(RUNNERS, 200, {"latest": True, **DRY}),
     f"POST {API}{RUN}/mark": Rule(RUNNERS, 200, {"task": "last", "state": "failed", **DRY}),
+    f"PUT {API}{RUN}/note": Rule(RUNNERS, 204, {"note": None}),
+    f"PUT {API}{TASK}/note": Rule(RUNNERS, 204, {"note": None}),
     f"POST {API}{RUN}/cancel": Rule(RUNNERS, 200, DRY),
     f"DELETE {API}{DAG}": Rule(MANAGERS, 409),
     f"POST {API}{DAG}/rollback": Rule(MANAGERS, 404, {"version": 999}),
