@@ -39,6 +39,7 @@ SURVEY_SECONDS = 300.0  # for the migration summary of a whole folder
 CALLBACK_SECONDS = 300.0
 LISTENER_SECONDS = 120  # the most that one call can be allowed
 REMOTE_LOG_SECONDS = 1800.0
+RENDERING_SECONDS = 90.0  # for the templates of one run, which `airflow compare` asks for
 TIMETABLE_SECONDS = 20.0
 EXIT_SECONDS = 20.0  # for the handlers that a task registers with atexit
 THREAD_SECONDS = 5.0  # for the threads that it leaves running

@@ -1,9 +1,12 @@
 """What the cluster can only learn from a user's code, such as a timetable, and the findings."""
 
 from datetime import datetime
+from typing import Any
 
 from msgspec import Struct
 
+from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.schedule import Interval, NamedRun
 
 
@@ -42,6 +45,34 @@ class DeadlineTime(_Tagged, frozen=True):
     reference: datetime | None  # None if it is the user's own
 
 
+class Render(_Tagged, frozen=True):
+    """What would these tasks' templates give in this run, which need not exist here?"""
+
+    dialect: Dialect
+    run: RunInfo
+    tasks: tuple[TaskInfo, ...]
+
+
+class RenderedField(Struct, frozen=True, omit_defaults=True):
+    """One template field of a task, with its secrets masked, or why it has no value."""
+
+    task_id: str
+    name: str
+    value: Any = None  # in JSON's types, with the text of any other
+    text: str = ""  # of the whole value
+    is_plain: bool = True  # it holds no object whose text is up to its class
+    varies: str | None = None  # why it need not give what it gave when the run was made
+    error: str | None = None
+
+
+class Rendering(Struct, frozen=True, omit_defaults=True):
+    """The answer to `Render`."""
+
+    fields: tuple[RenderedField, ...] = ()
+    root: str = ""  # where the bundle was, which paths in the values start with
+    has_xcom_backend: bool = False
+
+
 class LoggedTry(Struct, frozen=True):
     """One try of a task instance, with what the path of its log is made of."""
 
@@ -68,7 +99,7 @@ class Download(_Tagged, frozen=True):
     path: str
 
 
-DagInquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime
+DagInquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime | Render
 Inquiry = DagInquiry | Upload | Download
 
 
@@ -79,4 +110,5 @@ class Finding(_Tagged, frozen=True):
     is_cut: bool = False  # more runs may follow
     moment: datetime | None = None
     paths: dict[int, str] = {}  # of the logs that were uploaded, by position
+    rendering: Rendering | None = None
     fault: str | None = None

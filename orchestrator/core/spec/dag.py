@@ -142,6 +142,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     fingerprint: int | None = None  # of its code, as far as the source shows that
     argument_hashes: ArgumentHashes = field(default=ArgumentHashes(), name="marks")
     marker: ExternalMarker | None = None
+    waits_for_dag: str | None = None  # as it is written, so perhaps a template
+    triggers_dag: str | None = None
 
     queue: str = DEFAULT_QUEUE
     pool: str = DEFAULT_POOL
@@ -232,6 +234,11 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     description: str | None = None
     doc: str | None = None
     tags: tuple[str, ...] = ()
+
+    def schedule_as(self, dialect: Dialect) -> Schedule:
+        """Its schedule as one version of Airflow reads it, if ours is only a guess."""
+        is_other = dialect is not self.dialect.version
+        return self.other_schedule if is_other and self.other_schedule else self.schedule
 
     @property
     def can_change_any_time(self) -> bool:
