@@ -4,7 +4,7 @@ A `Custom` timetable has no runs here: `stored_plans.py` has those.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
@@ -76,12 +76,18 @@ def runs_between(schedule: Schedule, first: datetime, last: datetime) -> Iterato
     return takewhile(lambda run: run.logical_date <= last, runs)
 
 
-def count_due(schedule: Schedule, last: Interval | None, now: datetime, most: int) -> int:
-    """Count the runs that would start without waiting, up to `most`."""
+def count_due(
+    schedule: Schedule,
+    last: Interval | None,
+    now: datetime,
+    most: int,
+    taken: Container[datetime] = (),
+) -> int:
+    """Count the runs that would start without waiting, up to `most`, but for `taken` dates."""
     if isinstance(schedule.timetable, Continuous):
         most = min(most, 1)
     due = takewhile(lambda run: run.run_after <= now, runs_after(schedule, last, now))
-    return sum(1 for _ in islice(due, most))
+    return sum(1 for _ in islice((run for run in due if run.logical_date not in taken), most))
 
 
 def runs_after(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[PlannedRun]:
