@@ -59,7 +59,7 @@ def get_run(
 
 
 def list_runs(cluster: Cluster, caller: Principal, wanted: FindRuns, offset: int) -> list[RunView]:
-    """List runs without their tasks, latest logical date first. Each DAG named must exist."""
+    """List runs without their tasks, the latest first. Each DAG named must exist."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         for dag_id in wanted.dag_ids:
@@ -79,10 +79,14 @@ def get_history(
 
 
 def tasks_ever_in(cluster: Cluster, caller: Principal, history: RunHistory) -> dict[str, TaskSpec]:
-    """Every task that the code of any of these runs has, as the newest such code defines it."""
+    """Every task that the code of any of these runs has, as the newest such code defines it.
+
+    Runs that Airflow made may have further tasks, of which only the id is known.
+    """
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return {
+        adopted = instances.task_ids(db, [run.pk for run in history.runs if run.adopted_from])
+        return {task_id: TaskSpec(task_id=task_id, operator="") for task_id in adopted} | {
             task_id: task
             for dag_version_id in sorted({run.dag_version_id for run in history.runs})
             for task_id, task in cluster.graphs.get(db, dag_version_id).tasks.items()

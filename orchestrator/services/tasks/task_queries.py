@@ -43,9 +43,9 @@ def find_instance(
     if row := instances.find(db, run.pk, task_id, map_index):
         return row
     known = cluster.graphs.get(db, run.dag_version_id).tasks
-    if task_id not in known:
-        raise NotFound(f"The run has no task {task_id!r}.{did_you_mean(task_id, known)}")
     by_index = {row.map_index: row for row in instances.of_run(db, run.pk, [task_id])}
+    if task_id not in known and not by_index:
+        raise NotFound(f"The run has no task {task_id!r}.{did_you_mean(task_id, known)}")
     if not by_index or map_index in by_index:  # the run may have started since the first look
         return by_index.get(map_index)
     if map_index == UNMAPPED:
@@ -75,9 +75,11 @@ def get_group(
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         graph = cluster.graphs.get(db, run.dag_version_id)
-        members = graph.members(name)
+        # A run may have instances of a task that its code lacks.
+        is_retired = name not in graph.tasks and instances.of_run(db, run.pk, [name])
+        members = [name] if is_retired else graph.members(name)
         rows = instances.of_run(db, run.pk, members) if members else ()
-        single = instances.find(db, run.pk, name, map_index) if name in graph.tasks else None
+        single = instances.find(db, run.pk, name, map_index) if members == [name] else None
         return GroupDetails(
             [row for row in rows if map_index in (UNMAPPED, row.map_index)],
             _details(db, single, with_xcom=with_xcom),

@@ -177,6 +177,12 @@ def count_slot_users(db: sa.Connection) -> Sequence[Row]:
     return db.execute(query.where(runs.c.ended_at.is_(None), wanting).group_by(*key)).all()
 
 
+def task_ids(db: sa.Connection, run_pks: Collection[int]) -> Sequence[str]:
+    """The tasks of which any of these runs has an instance."""
+    query = sa.select(_C.task_id).where(_C.run_pk.in_(run_pks)).distinct().order_by(_C.task_id)
+    return db.scalars(query).all() if run_pks else ()
+
+
 def task_states(db: sa.Connection, run_pks: Collection[int]) -> dict[int, StateCounts]:
     """For each run, how many instances of each task are in each state."""
     key = (_C.run_pk, _C.task_id, sa.type_coerce(_C.state, sa.Text))

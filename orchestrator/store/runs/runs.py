@@ -331,6 +331,11 @@ def mask_conf(db: sa.Connection, pk: int, masked: MaskedValue) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(values))
 
 
+def lock(db: sa.Connection, pk: int) -> None:
+    """Keep others from starting a run, or giving it instances, until the transaction ends."""
+    db.execute(sa.select(_C.id).where(_C.id == pk).with_for_update(key_share=True))
+
+
 def set_note(db: sa.Connection, pk: int, note: str | None) -> None:
     db.execute(sa.update(runs).where(_C.id == pk).values(note=note))
 

@@ -36,6 +36,7 @@ def graph_page(
     opened = sorted(folding.open_in(subject.graph))
     shape = hashlib.sha256(repr((subject.version.id, opened)).encode()).hexdigest()[:16]
     boxes = folded.boxes() if subject.run else []
+    is_adopted = bool(subject.run and subject.run.adopted_from and subject.run.info.ended_at)
     return request.render(
         "graph.html",
         subject=subject,
@@ -43,14 +44,18 @@ def graph_page(
         shape=shape,
         layout=None if shape == request.shape_held else lay_out(folded),
         states={
-            box.id: _state_and_caption(box, formatting.count_within(box.members, states))
+            box.id: _state_and_caption(
+                box, formatting.count_within(box.members, states), is_adopted
+            )
             for box in boxes
         },
         counts=formatting.count_within(states, states),
     )
 
 
-def _state_and_caption(box: Item, counts: Counter[str]) -> tuple[str, str]:
+def _state_and_caption(box: Item, counts: Counter[str], is_adopted: bool) -> tuple[str, str]:
+    if is_adopted and not counts:
+        return "removed", "not in this run"
     state = most_urgent(counts)
     if not counts or (box.task and box.task.mapped_by is None):
         return state, ""

@@ -33,16 +33,16 @@ def panel(
     """Show the task or group that `task` names. One that has several instances lists them."""
     caller = request.caller
     subject = find_subject(cluster, caller, dag_id, run)
-    members = subject.graph.members(task)
     rows, single = task_queries.GroupDetails([], task_queries.NO_INSTANCE)
     explanation = []
     if subject.run:
         rows, single = task_queries.get_group(
             cluster, caller, subject.run, task, index, with_xcom=tab == "xcom"
         )
-        if members and (tab == "details" or not (single.row and single.row.tries)):
-            told = explaining.explain_rows(cluster, caller, subject.run, members[0], rows)
-            explanation = told.sentences
+    members = [row.task_id for row in rows] or subject.graph.members(task)
+    if subject.run and members and (tab == "details" or not (single.row and single.row.tries)):
+        told = explaining.explain_rows(cluster, caller, subject.run, members[0], rows)
+        explanation = told.sentences
     own, counts = single.row, Counter(row.state for row in rows)
     state = most_urgent(counts)
     values = single.rendered if tab == "rendered" else single.xcom
