@@ -42,6 +42,7 @@ def lint(
     for graph in graphs:
         warnings += _lost_tasks(graph, source, choices[graph])
         warnings += _catch_up(graph.spec, now)
+        warnings += _missing_dates(graph.spec, source)
     in_order = sorted(dict.fromkeys(warnings), key=lambda warning: warning.line or 0)
     return Linted(_with_source_facts(source, choices), in_order)
 
@@ -163,6 +164,23 @@ def _moving_start_dates(specs: Sequence[DagSpec], source: SourceFile) -> Iterato
         dag_id = meant[0].dag_id if len(meant) == 1 else None
         line = (clock if source.holds(clock) else call).lineno
         yield LoadWarning("moving-start-date", message, specs[0].file, line, dag_id)
+
+
+def _missing_dates(spec: DagSpec, source: SourceFile) -> Iterator[LoadWarning]:
+    """Warn of the tasks that need a date which the runs that assets start do not have."""
+    if not (spec.schedule.assets and spec.dialect.is_surely_3):
+        return
+    for task in spec.tasks:
+        if name := source.date_needed_by(task):
+            message = (
+                f"{task.task_id} needs {name}, so it will fail when assets start the run: in "
+                "Airflow 3 that has no logical date. Use dag_run.run_after, as in "
+                "{{ dag_run.run_after | ds }}."
+            )
+            line = source.line_of(task)
+            yield LoadWarning(
+                "no-logical-date", message, spec.file, line, spec.dag_id, task.task_id
+            )
 
 
 def _catch_up(spec: DagSpec, now: datetime) -> Iterator[LoadWarning]:

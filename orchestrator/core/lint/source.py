@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from orchestrator.core.lint import date_uses
 from orchestrator.core.lint.branch_choices import Choice, Choices, Unnamed
 from orchestrator.core.lint.fingerprints import Fingerprints
 from orchestrator.core.lint.names import (
@@ -48,6 +49,19 @@ class SourceFile:
             return any(map(_is_failure, own_nodes(function)))
         command = (call := self._call_of(task)) and _argument(call, "bash_command")
         return bool(command and _FAILING_COMMAND.search(text_of(self._resolve(command)) or ""))
+
+    def date_needed_by(self, task: TaskSpec) -> str | None:
+        """Return a date of the context, such as `ds`, that the task is seen to need."""
+        if (call := self._call_of(task)) is None:
+            return None
+        # An argument that is a call may be another task, which answers for itself.
+        given = (self._resolve(each) for each in (*call.args, *(k.value for k in call.keywords)))
+        plain = (each for each in given if isinstance(each, ast.Constant | ast.List | ast.Dict))
+        parts = (node for each in plain for node in ast.walk(each))
+        names = [name for node in parts for name in date_uses.in_template(text_of(node) or "")]
+        if function := self._function_of(task):
+            names += date_uses.in_function(function, call)
+        return next(iter(names), None)
 
     def line_of(self, task: TaskSpec) -> int | None:
         """Return the task's line or, if a helper makes it, that of the call which names it."""

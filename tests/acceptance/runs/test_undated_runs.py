@@ -14,6 +14,28 @@ READER = """
     with DAG("dateless_{0}", schedule=[Dataset("dateless_updated")], start_date=START{1}):
         task(lambda ds, data_interval_end: [ds, str(data_interval_end)], task_id="read")()
 """
+NEEDY = """
+    from airflow.providers.standard.operators.bash import BashOperator
+    from airflow.sdk import DAG, Asset, task
+
+    @task
+    def by_name(ds): ...
+    @task
+    def given(ds): ...
+    @task
+    def optional(ds=None): ...
+    @task
+    def by_key(**context):
+        return context["data_interval_end"]
+
+    with DAG("needy", schedule=[Asset("a")]):
+        BashOperator(task_id="plain", bash_command="load {{ macros.ds_add(ds, 1) }}")
+        BashOperator(task_id="filtered", bash_command="load {{ dag_run.run_after | ds }}")
+        BashOperator(task_id="guarded", bash_command="load {{ ds | default('all') }}")
+        given(by_name()), optional(), by_key()
+    with DAG("timed"):
+        BashOperator(task_id="dated", bash_command="load {{ ds }}")
+"""
 START = "\n    from datetime import datetime\n    START = datetime(2024, 1, 1)"
 NO_DATE = {"logical_date": None, "data_interval": None}
 
@@ -104,3 +126,9 @@ def test_the_command_line_asks_for_no_date_only_where_that_can_be(played, cluste
 def test_a_local_run_can_have_no_date(orchestrator):
     done = orchestrator("run", CASE, "--dag", "dateless_child", "--no-date", "--json")
     assert json.loads(done.out)["tasks"]["own_run"]["return_value"]["dates"] == []
+
+
+def test_check_names_the_tasks_that_need_a_date_which_assets_do_not_give(orchestrator, tmp_path):
+    warnings = orchestrator("check", write(tmp_path / "needy.py", NEEDY), "--json").json["warnings"]
+    found = {(each["code"], each["task_id"]) for each in warnings}
+    assert found == {("no-logical-date", name) for name in ("plain", "by_name", "by_key")}

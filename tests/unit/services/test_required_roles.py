@@ -18,7 +18,7 @@ OPERATOR = {
     ),
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
     "backfilling.backfill_dag",
-    *("clear_mark_cancel.clear", "clear_mark_cancel.apply"),
+    *("clear_mark_cancel.clear", "clear_mark_cancel.apply", "clear_mark_cancel.newest_version"),
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
 OPERATOR_MODULES = {"variables", "connections", "notes"}
