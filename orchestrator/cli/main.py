@@ -28,6 +28,7 @@ _SECTIONS = {
         "approvals": ("approvals:approvals", "List and answer the tasks that wait for a person."),
         "assets": ("assets:assets", "List assets and their watchers; update one from outside."),
         "bundles": ("submit:bundles", "List and transfer bundles."),
+        "airflow": ("takeover:airflow", "Compare with a live Airflow; adopt and return its DAGs."),
         "variables": ("admin.variables:variables", "Set, list, import, export."),
         "connections": ("admin.connections:connections", "Add, list, import, export."),
         "pools": ("admin.pools:pools", "Set, list, import, export."),

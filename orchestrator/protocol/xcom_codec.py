@@ -14,7 +14,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from importlib import import_module
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 from uuid import UUID
 
 from orchestrator.core import limits
@@ -74,6 +74,15 @@ def encode_stored(value: object, secrets: Sequence[SecretPlace] = ()) -> str:
     else:
         data = ["base64", base64.b64encode(value).decode()]
     return _checked_dump(_tag("stored", [*data, *secrets]))
+
+
+def encode_lost(why: str) -> str:
+    """Encode that there was a value, so that a task which reads it fails and does not get None."""
+    return _dump(_tag("lost", why))
+
+
+def _refuse_lost(why: str) -> NoReturn:
+    raise BadInput(f"An XCom could not be copied from Airflow: {why}. Clear the task that made it.")
 
 
 def decode_stored(text: str) -> tuple[Any, list[SecretPlace]]:
@@ -272,6 +281,7 @@ _DECODERS: dict[str, Callable[[Any], object]] = {
     "pendulum.datetime": lambda data: _pendulum().instance(_datetime(data), tz=None),
     "pendulum.zone": _pendulum_zone,
     "dataframe": _from_parquet,
+    "lost": _refuse_lost,
     "object": lambda data: xcom_classes.put_together(xcom_classes.Parts(*data)),
 }
 
@@ -282,6 +292,7 @@ _VIEWS: dict[str, Callable[[Any], object]] = {
     "pendulum.datetime": lambda data: data[0],
     "timedelta": lambda microseconds: microseconds / 1e6,
     "dataframe": lambda data: "<DataFrame>",
+    "lost": lambda why: f"<not copied from Airflow: {why}>",
     "stored": _view_of_stored,
     "object": lambda data: data[2],
 }

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
+from msgspec.structs import replace
+
 from orchestrator.authoring import current
 from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.dag.dag import DAG
@@ -18,7 +20,7 @@ from orchestrator.core import limits
 from orchestrator.core.states import Ending
 from orchestrator.process.channel import as_json
 from orchestrator.process.supervisor_client import SupervisorClient
-from orchestrator.protocol.inquiries import Download, Finding, Upload
+from orchestrator.protocol.inquiries import Download, Finding, Render, Upload
 from orchestrator.protocol.jobs import (
     Announce,
     Answering,
@@ -212,19 +214,26 @@ def _callback(job: Callback, supervisor: Supervisor) -> None:
 
 
 def _answer(job: Answering, supervisor: Supervisor) -> None:
-    from orchestrator.runtime.execution import inquiries, remote_logs
+    from orchestrator.runtime.execution import inquiries, remote_logs, trial_rendering
 
     if isinstance(job.inquiry, Upload | Download):  # for which the DAG's file need not load
         current.update(dialect=job.source.dialect.version)
         remote_logs.transfer(job.inquiry, job.dag_id, Bundle(job.source.root))
         return
+    source = job.source
+    if isinstance(job.inquiry, Render) and job.inquiry.dialect != source.dialect.version:
+        source = replace(source, dialect=replace(source.dialect, version=job.inquiry.dialect))
+        shared.clear()
     try:
         with silenced():
-            dag = _load_dag(job.source, job.dag_id)
+            dag = _load_dag(source, job.dag_id)
     except AirflowException as error:
         supervisor.tell(Found(Finding(is_cut=True, fault=str(error))))
+        return
+    if isinstance(job.inquiry, Render):
+        supervisor.tell(Found(Finding(rendering=trial_rendering.render(job.inquiry, dag, source))))
     else:
-        inquiries.answer(job.inquiry, dag, Bundle(job.source.root))
+        inquiries.answer(job.inquiry, dag, Bundle(source.root))
 
 
 def _load_file(source: Source) -> list[DAG]:

@@ -132,6 +132,8 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             ),
             skips=task.skips,
             marker=task._marker,
+            waits_for_dag=None if task._marker else _other_dag(task, "external_dag_id"),
+            triggers_dag=_other_dag(task, "trigger_dag_id"),
             queue=task.queue,
             pool=task.pool,
             pool_slots=task.pool_slots,
@@ -159,6 +161,12 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             ),
             outlets=outlet_uris(task.outlets),
         )
+
+
+def _other_dag(task: BaseOperator, argument: str) -> str | None:
+    """The DAG that an argument names, by which users' own sensors and triggers are found too."""
+    given = task.partial_kwargs if isinstance(task, MappedOperator) else vars(task)
+    return str(dag_id) if isinstance(dag_id := given.get(argument), str) else None
 
 
 def _has_strategy(task: BaseOperator) -> bool:

@@ -26,6 +26,7 @@ _NAMED_TASKS = 8
 @click.argument("path", type=options.EXISTING)
 @click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
 @click.option("--team", help="The team that it is for.  [default: yours]")
+@click.option("--paused", is_flag=True, help="New DAGs start paused, even if they ask not to.")
 @options.upgrade
 @options.loading
 @options.as_json
@@ -33,6 +34,7 @@ def submit(
     path: Path,
     name: str | None,
     team: str | None,
+    paused: bool,
     upgrade: bool,
     airflow: int | None,
     root: Path | None,
@@ -54,10 +56,11 @@ def submit(
         r"[^\w.@+-]+", "_", target.stem if target.is_file() else target.name
     ).lstrip(".@+-")
     query = {"root": root.relative_to(base).as_posix(), "target": relative}
+    flags = {"upgrade": upgrade or None, "paused": paused or None}
     response = client.request(
         "POST",
         route("bundles", name, "versions"),
-        params=query | {"airflow": airflow, "team": team, "upgrade": upgrade or None},
+        params=query | flags | {"airflow": airflow, "team": team},
         data=pack(selection.files, base),
         headers={"Content-Type": "application/zip"},
     )

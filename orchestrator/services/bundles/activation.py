@@ -14,7 +14,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.bundles import asset_news, load_requests
 from orchestrator.store.bundles import bundles, dags, refreshes
-from orchestrator.store.bundles.records import Dag, LoadResult, Version
+from orchestrator.store.bundles.records import Bundle, Dag, LoadResult, Version
 from orchestrator.store.runs import assets, watchers
 from orchestrator.store.secrets import variables
 
@@ -34,7 +34,7 @@ def finish_load(
     """
     bundles.lock_all(db)
     version = bundles.version(db, version_id)
-    bundles.lock(db, version.bundle_id)
+    bundle = bundles.lock(db, version.bundle_id)
     known = dags.list_all(db, version.bundle_id)
     current = bundles.current_version(db, version.bundle_id)
     # A reload must not bring back a DAG that someone has deleted or transferred.
@@ -46,7 +46,7 @@ def finish_load(
 
     state, result = _judge(db, version, current, report, known, taken)
     if state is VersionState.ACCEPTED:
-        _activate(db, version, report.dags, known, taken)
+        _activate(db, bundle, version, report.dags, known, taken)
     bundles.set_load_result(db, version_id, state, result, libraries)
 
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
@@ -151,6 +151,7 @@ def spec_errors(
 
 def _activate(
     db: sa.Connection,
+    bundle: Bundle,
     version: Version,
     specs: Sequence[DagSpec],
     known: Sequence[Dag],
@@ -166,9 +167,7 @@ def _activate(
         # The spec of a DAG that was taken is stored too, for `taken_from` to find next time.
         dag_version_id = dags.add_version(db, version.id, spec)
         if dag_id not in taken:
-            dags.set_current_version(
-                db, version.bundle_id, dag_version_id, spec, queues.get(dag_id)
-            )
+            dags.set_current_version(db, bundle, dag_version_id, spec, queues.get(dag_id))
             condition = spec.schedule.assets
             assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
             if any(asset.watchers for asset in spec.assets):

@@ -46,11 +46,12 @@ def submit(
     dialect: Dialect | None,
     team: str | None,
     upgrade: bool,
+    paused: bool = False,
 ) -> Version:
     """Store a zip file as the bundle's next version.
 
     Imports start from its folder `root`, and `target` in there is loaded. With `upgrade`, its
-    requirements are resolved afresh.
+    requirements are resolved afresh. With `paused`, new DAGs start paused until the next one.
     """
     owner = check_submitter(caller, team, name)
     wanted = unpack.check_path(root) / (
@@ -63,6 +64,7 @@ def submit(
         bundles.put_archive(db, code.digest, archive)
         bundle_id = bundles.ensure(db, owner, name)
         version_id = load_requests.submit(db, bundle_id, code, caller.name, upgrade=upgrade)
+        bundles.set_pauses_new_dags(db, bundle_id, paused)
     return _announce(cluster, version_id)
 
 

@@ -44,6 +44,8 @@ def switch(
             raise Conflict(how_to_choose(dag_id, spec.file))
         if paused is not None:
             dags.set_paused(db, dag_id, paused)
+        if paused is False and dag.takeover:  # what it says of Airflow may no longer hold
+            dags.set_takeover(db, dag_id, dag.takeover.after_unpause())
         (dag,) = dag_access.as_shown(db, caller, [dags.get(db, dag_id)])
         watching = watchers.holders(db)
     if reload_id or (watching is not None and not paused):

@@ -103,6 +103,10 @@ def get(db: sa.Connection, owner: str, name: str) -> Bundle:
     return known[path]
 
 
+def set_pauses_new_dags(db: sa.Connection, bundle_id: int, pauses: bool) -> None:
+    db.execute(sa.update(bundles).where(bundles.c.id == bundle_id).values(pauses_new_dags=pauses))
+
+
 def transfer(db: sa.Connection, bundle: Bundle, owner: str) -> None:
     """Give a bundle to another team, unless that team uses its name already."""
     for other in list_all(db):

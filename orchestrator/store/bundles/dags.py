@@ -18,9 +18,10 @@ from orchestrator.core.spec.dag import (
 )
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Custom, Interval, PlannedRun
+from orchestrator.protocol.takeover import Takeover
 from orchestrator.store import events
 from orchestrator.store.bundles import plans
-from orchestrator.store.bundles.records import Dag, NarrowedDag, Summary
+from orchestrator.store.bundles.records import Bundle, Dag, NarrowedDag, Summary
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import Moment, upsert
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags, versions
@@ -37,6 +38,7 @@ _THIS = _C.dag_id == sa.bindparam("dag")
 _BY_ID = _SELECT.where(_THIS)
 _HALTED = _C.paused & _C.problem.is_not(None)
 _TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
+_LOCK = sa.select(_C.dag_id).where(_THIS).with_for_update(key_share=True)
 _CHANGE = sa.update(dags).where(_THIS)
 _PAUSE = _CHANGE.values(paused=True, pause_number=_C.pause_number + 1)
 _SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
@@ -80,6 +82,8 @@ def _to_dag(row: Any) -> Dag:
     summary = struct_json.decode(row.summary, Summary)
     stale = row.refresh_error and f"Loading it again failed: {row.refresh_error}"
     stopped = row.timetable_error and f"Its timetable starts no run: {row.timetable_error}"
+    takeover = row.takeover and struct_json.decode(row.takeover, Takeover)
+    unfinished = takeover and takeover.problem(row.dag_id)
     dag = Dag(
         row.dag_id,
         row.dag_version_id,
@@ -93,7 +97,7 @@ def _to_dag(row: Any) -> Dag:
         row.next_run_at,
         row.next_logical_date,
         last,
-        row.problem or stopped or row.reload_error or stale,
+        unfinished or row.problem or stopped or row.reload_error or stale,
         summary,
         row.chosen_dialect and Dialect(row.chosen_dialect),
         row.access_control and _decode_access(row.access_control),
@@ -101,6 +105,7 @@ def _to_dag(row: Any) -> Dag:
         row.replan_at,
         row.timetable_error,
         row.refresh_error,
+        takeover,
     )
     if dag.is_stalled and not dag.problem:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
@@ -118,6 +123,12 @@ def get(db: sa.Connection, dag_id: str) -> Dag:
     # Whoever asks may not be one of the readers of the others.
     hint = did_you_mean(dag_id, db.scalars(sa.select(_C.dag_id).where(_C.access_control.is_(None))))
     raise NotFound(f"There is no DAG {dag_id!r}.{hint}")
+
+
+def lock(db: sa.Connection, dag_id: str) -> Dag:
+    """Read a DAG. Until the transaction ends, it keeps its pause switch and gets no due run."""
+    direct.rows(db, _LOCK, {"dag": dag_id})
+    return get(db, dag_id)
 
 
 def get_present(db: sa.Connection, dag_id: str) -> Dag:
@@ -181,6 +192,10 @@ def set_paused(db: sa.Connection, dag_id: str, paused: bool, problem: str | None
     events.add(db, events.Kind.DAG, dag_id=dag_id)
 
 
+def set_takeover(db: sa.Connection, dag_id: str, takeover: Takeover | None) -> None:
+    _update(db, dag_id, takeover=takeover and struct_json.encode(takeover).decode())
+
+
 def choose_dialect(db: sa.Connection, dag: Dag, dialect: Dialect) -> None:
     """Store the version of Airflow that a person chose, for every DAG of this DAG's file."""
     for other in list_all(db, dag.bundle_id):
@@ -202,7 +217,8 @@ def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
 
 
 def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
-    """Return a DAG whose next run is to be worked out, or None if it is absent or halted."""
+    """Lock a DAG whose next run is to be worked out. Returns None if it is absent or halted."""
+    direct.rows(db, _LOCK, {"dag": dag_id})
     row = direct.first(db, _TO_SCHEDULE, {"dag": dag_id})
     return _to_dag(row) if row else None
 
@@ -250,13 +266,13 @@ def add_version(db: sa.Connection, version_id: int, spec: DagSpec) -> int:
 
 
 def set_current_version(
-    db: sa.Connection, bundle_id: int, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
+    db: sa.Connection, bundle: Bundle, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
 ) -> None:
     """Create the DAG, or point it at a new version. One that exists stays paused or unpaused."""
     access = spec.access_control
     row = {
         "dag_id": spec.dag_id,
-        "bundle_id": bundle_id,
+        "bundle_id": bundle.id,
         "dag_version_id": dag_version_id,
         "summary": _summarise(spec, earlier_queue),
         "present": True,
@@ -265,7 +281,8 @@ def set_current_version(
         "timetable_error": None,
         "access_control": None if access is None else struct_json.encode(access).decode(),
     }
-    db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": spec.starts_paused})
+    paused = spec.starts_paused or bundle.pauses_new_dags
+    db.execute(upsert(db, dags, *row.keys() - {"dag_id"}), row | {"paused": paused})
     events.add(db, events.Kind.DAG, dag_id=spec.dag_id)
 
 

@@ -12,6 +12,7 @@ from orchestrator.core.spec.rights import AccessControl
 from orchestrator.core.spec.schedule import Interval
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.protocol.takeover import Takeover
 
 
 class Bundle(NamedTuple):
@@ -22,6 +23,7 @@ class Bundle(NamedTuple):
     name: str
     version_id: int | None
     reload_error: str | None
+    pauses_new_dags: bool
 
 
 class LoadResult(Struct, frozen=True, omit_defaults=True):
@@ -100,6 +102,7 @@ class Dag(NamedTuple):
     replan_at: datetime | None = None
     timetable_error: str | None = None
     refresh_error: str | None = None
+    takeover: Takeover | None = None
 
     @property
     def dialect(self) -> DialectChoice:

@@ -22,6 +22,7 @@ bundles = sa.Table(
     sa.Column("version_id", Id),  # the current one
     sa.Column("reload_error", Text),  # why its code no longer loads
     sa.Column("refresh_at", Moment, index=True),  # when to load its `outside_files` again
+    required("pauses_new_dags", sa.Boolean, server_default=sa.false()),  # whatever they ask for
     sa.UniqueConstraint("owner", "name"),
 )
 
@@ -81,6 +82,7 @@ dags = sa.Table(
     sa.Column("timetable_error", Text),  # why that gives no next run
     sa.Column("problem", Text),
     sa.Column("access_control", Text),  # that of its current version, which covers all its runs
+    sa.Column("takeover", Text),  # how far its move from Airflow, or back, has come
 )
 
 timetable_plans = sa.Table(

@@ -67,11 +67,13 @@ async def submit(
     airflow: Dialect | None = None,
     team: str | None = None,
     upgrade: bool = False,
+    paused: bool = False,
 ) -> Submission:
     """Takes a zip file. Imports start from its folder `root`, and `target` in there is loaded.
 
     A worker loads it; ask `/submissions/{id}` until its state is no longer `loading`. Its
-    requirements keep their versions while they do not change, unless `upgrade` is set.
+    requirements keep their versions while they do not change, unless `upgrade` is set. With
+    `paused`, new DAGs start paused even if they ask not to.
     """
     submitting.check_submitter(caller, team, name)  # before a byte of the upload is read
     version = await run_in_threadpool(
@@ -85,6 +87,7 @@ async def submit(
         dialect=airflow,
         team=team,
         upgrade=upgrade,
+        paused=paused,
     )
     return _view(version)
 

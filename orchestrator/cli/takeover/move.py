@@ -1,0 +1,161 @@
+"""What adopting and returning share: both sides, each DAG's stored progress, and waiting."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from orchestrator.cli.output import console
+from orchestrator.cli.takeover import ties
+from orchestrator.cli.takeover.airflow.client import Airflow
+from orchestrator.cli.takeover.airflow.session import AT_ONCE
+from orchestrator.cli.takeover.cluster import Cluster
+from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.protocol.takeover import Links, Stage, Standing, Takeover
+
+_POLL_SECONDS = 1.0
+_REMINDER_SECONDS = 60.0
+_RUNS_LOOKED_AT = 3
+_TYING_FIELDS = ("external_dag_id", "trigger_dag_id")
+
+
+class Moved(NamedTuple):
+    """A DAG that has arrived on the other side."""
+
+    dag_id: str
+    paused: bool
+    runs: int
+    remarks: list[str]
+
+
+class Ledger:
+    """How far each DAG's move is. The cluster stores it, and this is the last that it was told."""
+
+    def __init__(self, cluster: Cluster, dag_ids: Sequence[str]) -> None:
+        self._cluster = cluster
+        self.standings: dict[str, Standing] = {d: cluster.standing(d) for d in dag_ids}
+        self._takeovers = {d: s.takeover for d, s in self.standings.items() if s.takeover}
+
+    def __getitem__(self, dag_id: str) -> Takeover:
+        return self._takeovers[dag_id]
+
+    def stage(self, dag_id: str) -> Stage | None:
+        return self._takeovers[dag_id].stage if dag_id in self._takeovers else None
+
+    def store(self, dag_id: str, takeover: Takeover) -> bool:
+        """Pause it here and store its progress. False if a return has to wait for an open run."""
+        before = self._takeovers.get(dag_id)
+        self._takeovers[dag_id] = takeover  # first, as the answer may be lost
+        if not (is_stored := self._cluster.record_progress(dag_id, takeover)):
+            self._takeovers.pop(dag_id)
+            self._takeovers |= {dag_id: before} if before else {}
+        return is_stored
+
+    def change(self, dag_id: str, **changes: Any) -> None:
+        if not self.store(dag_id, replace(self[dag_id], **changes)):
+            raise Conflict(f"Someone has started a run of {dag_id!r} here. Repeat the command.")
+
+    def note_resumed(self, dag_id: str) -> None:
+        self._takeovers[dag_id] = self[dag_id].ended_as(Stage.ADOPTED)
+
+    def warnings(self) -> list[str]:
+        """A sentence for each DAG that neither side may be running."""
+        problems = ((d, takeover.problem(d)) for d, takeover in self._takeovers.items())
+        return [f"{dag_id}: {problem}" for dag_id, problem in problems if problem]
+
+
+class Patience:
+    """Waits for runs to end, says so now and then, and gives up after `seconds`."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds, self._waited = seconds, 0.0
+        self._told_at: dict[str, float] = {}
+
+    def wait(self, busy: Mapping[str, str]) -> None:
+        """Let a moment pass. `busy` says, by DAG, what is waited for."""
+        for dag_id, what in busy.items():
+            if self._seconds is not None and self._waited >= self._seconds:
+                raise Conflict(f"After {self._seconds:g} s, {dag_id} still has {what}.")
+            if time.monotonic() > self._told_at.get(dag_id, -_REMINDER_SECONDS) + _REMINDER_SECONDS:
+                self._told_at[dag_id] = time.monotonic()
+                console.say(f"Waiting, as {dag_id} has {what}.")
+        time.sleep(_POLL_SECONDS)
+        self._waited += _POLL_SECONDS
+
+    def in_turn(
+        self, groups: Sequence[ties.Group], busy: Callable[[Sequence[str]], dict[str, str]]
+    ) -> Iterator[ties.Group]:
+        """Yield each group when it can begin to stop, so that a long run holds up no other."""
+        left = list(groups)
+        while left:
+            waited_for: dict[str, str] = {}
+            for group in list(left):
+                if found := busy(group[0]):
+                    waited_for |= found
+                else:
+                    left.remove(group)
+                    yield group
+            if left:
+                self.wait(waited_for)
+
+
+@contextmanager
+def progress_bar(
+    label: str, total: int, *, is_shown: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Show how many runs are done. It gives the function that counts more."""
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
+    output = Console(stderr=True, highlight=False)
+    with Progress(
+        *columns, TextColumn("runs"), TimeRemainingColumn(), console=output, disable=not is_shown
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+@contextmanager
+def threads() -> Iterator[ThreadPoolExecutor]:
+    """Threads for requests to Airflow. After an error, nothing more is begun or waited for."""
+    pool = ThreadPoolExecutor(AT_ONCE)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def find_ties(airflow: Airflow, cluster: Cluster) -> tuple[set[ties.Tie], set[str]]:
+    """The ties among the DAGs of both sides, and the ids of those that are adopted."""
+    ours = {links.dag_id: links for links in cluster.links()}
+    with threads() as pool:
+        only_there = [dag_id for dag_id in airflow.dag_ids if dag_id not in ours]
+        theirs = list(pool.map(lambda dag_id: _links_in_airflow(airflow, dag_id), only_there))
+    # Airflow also knows what its DAGs have updated through aliases.
+    for asset in airflow.assets:
+        theirs += (Links(dag_id, produces=(asset.uri,)) for dag_id in asset.producers)
+        theirs += (Links(dag_id, consumes=(asset.uri,)) for dag_id in asset.consumers)
+    known = set(airflow.dag_ids)
+    here = {d for d, links in ours.items() if links.stage is Stage.ADOPTED or d not in known}
+    every = [*ours.values(), *(links for links in theirs if links.dag_id in known)]
+    return ties.ties_among(every), here
+
+
+def _links_in_airflow(airflow: Airflow, dag_id: str) -> Links:
+    """Airflow's API shows the arguments of tasks only as they were rendered in a run."""
+    named: dict[str, set[str]] = {name: set() for name in _TYING_FIELDS}
+    try:
+        tasks = [t for t in airflow.tasks(dag_id) if named.keys() & set(t.template_fields or ())]
+    except NotFound:
+        tasks = []
+    for run in islice(airflow.latest_runs(dag_id), _RUNS_LOOKED_AT) if tasks else ():
+        for task in tasks:
+            for instance in next(airflow.instances_of_task(dag_id, run.run_id, task.task_id), ()):
+                for name, value in (instance.rendered_fields or {}).items():
+                    named.get(name, set()).add(str(value))
+    waits_for, triggers = map(tuple, named.values())
+    return Links(dag_id, waits_for=waits_for, triggers=triggers)

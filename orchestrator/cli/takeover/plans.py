@@ -1,0 +1,131 @@
+"""What `airflow adopt` and `airflow return` are about to do, worked out before anything changes."""
+
+from dataclasses import dataclass, field
+
+from orchestrator.cli.output import console
+from orchestrator.cli.takeover import adopting, comparing, returning, ties
+from orchestrator.cli.takeover.airflow.client import Airflow
+from orchestrator.cli.takeover.cluster import Cluster
+from orchestrator.cli.takeover.move import Ledger, find_ties
+from orchestrator.core.errors import Conflict
+from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.wording import listed
+from orchestrator.protocol.takeover import Stage
+
+
+@dataclass
+class DagPlan:
+    """What is to become of one DAG."""
+
+    is_moved: bool  # false if it is where it should be
+    summary: str
+    runs: int = 0
+    paused: bool | None = None  # afterwards, on the side that it moves to
+    differences: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Plan:
+    """What is to become of all that were named."""
+
+    dags: dict[str, DagPlan]
+    groups: list[ties.Group] = field(default_factory=list)
+    left_behind: dict[str, list[str]] = field(default_factory=dict)  # with their ties
+
+    @property
+    def moving(self) -> list[str]:
+        return [dag_id for dag_id, dag in self.dags.items() if dag.is_moved]
+
+
+def _with_ties(
+    airflow: Airflow, cluster: Cluster, dags: dict[str, DagPlan], *, to_here: bool
+) -> Plan:
+    if not (moving := Plan(dags).moving):
+        return Plan(dags)
+    found, here = find_ties(airflow, cluster)
+    arrived = here if to_here else set(airflow.dag_ids) - here
+    return Plan(dags, ties.groups(found, moving), ties.left_behind(found, moving, arrived))
+
+
+def for_adoption(airflow: Airflow, cluster: Cluster, ledger: Ledger) -> Plan:
+    dags = {dag_id: _adoption_of(airflow, cluster, ledger, dag_id) for dag_id in ledger.standings}
+    return _with_ties(airflow, cluster, dags, to_here=True)
+
+
+def _adoption_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) -> DagPlan:
+    is_paused = bool(comparing.require_known(airflow, dag_id).is_paused)
+    stage, standing = ledger.stage(dag_id), ledger.standings[dag_id]
+    if stage is Stage.RETURNING:
+        raise Conflict(f"The return of {dag_id} has not finished. Repeat that first.")
+    if stage is Stage.ADOPTED and is_paused:
+        return DagPlan(False, "it is adopted already.")
+    _, runs = next(airflow.run_pages(dag_id))
+    if stage is Stage.ADOPTING and ledger[dag_id].was_paused is False and is_paused:
+        return DagPlan(True, "finish its adoption, and unpause it here.", runs, paused=False)
+    open_runs = airflow.open_runs(dag_id)
+    if is_paused:
+        adopting.require_unfrozen(dag_id, open_runs)
+    steps = [
+        *(["pause it here"] * (not standing.paused)),
+        *([f"have it follow Airflow {airflow.dialect}"] * standing.is_guessed),
+        f"copy {console.counted(runs, 'run')}",
+        *([f"wait for {console.counted(len(open_runs), 'open run')}"] * bool(open_runs)),
+    ]
+    end = (
+        "leave it paused on both sides, as it is in Airflow"
+        if is_paused
+        else "pause it in Airflow, and unpause it here"
+    )
+    found = comparing.compare(airflow, cluster, dag_id)
+    return DagPlan(
+        True, f"{', '.join(steps)}, {end}.", runs, is_paused, found.differences, found.remarks
+    )
+
+
+def for_return(airflow: Airflow, cluster: Cluster, ledger: Ledger) -> Plan:
+    dags = {dag_id: _return_of(airflow, cluster, ledger, dag_id) for dag_id in ledger.standings}
+    return _with_ties(airflow, cluster, dags, to_here=False)
+
+
+def _return_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) -> DagPlan:
+    theirs = comparing.require_known(airflow, dag_id)
+    stage, standing = ledger.stage(dag_id), ledger.standings[dag_id]
+    is_midway = stage in (Stage.ADOPTING, Stage.RETURNING) and ledger[dag_id].was_paused is not None
+    was_paused = bool(ledger[dag_id].was_paused) if is_midway else standing.paused
+    is_theirs = stage is Stage.RETURNED or (stage is Stage.ADOPTING and not is_midway)
+    if is_theirs or (not theirs.is_paused and standing.paused and stage is None):
+        return DagPlan(False, "Airflow has it already.")
+    if not theirs.is_paused:
+        if stage is Stage.ADOPTING or (stage is Stage.RETURNING and ledger[dag_id].is_recorded):
+            return DagPlan(False, "Airflow has it already.")
+        raise Conflict(
+            f"{dag_id} is not paused in Airflow, which would run what is recorded there. "
+            "Pause it there, and repeat this."
+        )
+    if stage is Stage.ADOPTING:
+        if was_paused:
+            return DagPlan(False, "Airflow has it already.")
+        return DagPlan(True, "call off its adoption, and unpause it in Airflow.", paused=False)
+    if airflow.dialect is Dialect.AIRFLOW_2:
+        outlook = cluster.outlook(dag_id, theirs.next_run)
+        # Without catch-up its next date moves with the clock, and is looked at again.
+        if standing.spec.schedule.catchup or any(
+            run.interval.end > standing.now for run in outlook.repeats
+        ):
+            returning.require_resumable(dag_id, outlook)
+    runs = sum(map(len, cluster.own_run_pages(dag_id)))
+    end = (
+        "leave it paused there, as it is here"
+        if was_paused
+        else "pause it here, and unpause it there"
+    )
+    plan = DagPlan(
+        True, f"record {console.counted(runs, 'run')} in Airflow, {end}.", runs, was_paused
+    )
+    plan.remarks.append(f"Not carried over: {returning.NOT_CARRIED}.")
+    if not is_midway and (waiting := airflow.open_runs(dag_id)):
+        plan.remarks.append(
+            f"Airflow has open runs, which start when it is unpaused: {listed(waiting)}."
+        )
+    return plan
