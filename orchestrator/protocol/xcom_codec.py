@@ -120,9 +120,12 @@ def decode(text: str) -> Any:
     return _load(text, _DECODERS)
 
 
-def to_plain(text: str) -> Any:
-    """Decode a value for people, into what any JSON writer accepts. No class is imported."""
-    plain = _load(text, _VIEWS)
+def to_plain(text: str, views: Mapping[str, Callable[[Any], object]] | None = None) -> Any:
+    """Decode a value for people, into what any JSON writer accepts. No class is imported.
+
+    `views` has other ways to show some of the kinds that JSON lacks.
+    """
+    plain = _load(text, {**_VIEWS, **views} if views else _VIEWS)
     if _ESCAPED_SURROGATE.search(text):
         return json.loads(_SURROGATE.sub("\ufffd", json.dumps(plain, ensure_ascii=False)))
     return plain
