@@ -67,6 +67,8 @@ class ListenerJobs:
         if change.state is RunState.FAILED:
             message = _CANCELLED if change.cancelled_by else "timed_out"
             changes.append(StateChange(RUN_HOOKS[RunState.FAILED], message))
+        elif change.state is RunState.SUCCESS:
+            changes.append(StateChange(RUN_HOOKS[RunState.SUCCESS], change.reason or ""))
         self._add(db, outbox, run, changes)
 
     def _add(

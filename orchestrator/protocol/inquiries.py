@@ -49,8 +49,8 @@ class Render(_Tagged, frozen=True):
     """What would these tasks' templates give in this run, which need not exist here?"""
 
     dialect: Dialect
-    run: RunInfo
-    tasks: tuple[TaskInfo, ...]
+    run: RunInfo | None = None  # None to learn only how the worker is set up
+    tasks: tuple[TaskInfo, ...] = ()
 
 
 class RenderedField(Struct, frozen=True, omit_defaults=True):

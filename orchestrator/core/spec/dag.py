@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from orchestrator.core.spec.assets import AssetSpec
 from orchestrator.core.spec.deadlines import DeadlineSpec
+from orchestrator.core.spec.details import DagDetails
 from orchestrator.core.spec.mapping import Length
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once, Schedule
@@ -234,6 +235,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     description: str | None = None
     doc: str | None = None
     tags: tuple[str, ...] = ()
+    details: DagDetails = DagDetails()
 
     def schedule_as(self, dialect: Dialect) -> Schedule:
         """Its schedule as one version of Airflow reads it, if ours is only a guess."""

@@ -9,6 +9,7 @@ from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.protocol.cluster.interface import new_receipt
 from orchestrator.protocol.cluster.remote_logs import LogPage, RestoreLog
 from orchestrator.protocol.inquiries import LoggedTry
+from orchestrator.protocol.links import airflow_log_page
 from orchestrator.services import inquiries
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
@@ -28,6 +29,7 @@ class TaskLog(NamedTuple):
     attempt: int  # 0 if none was named and none has started
     is_restored: bool = False  # it is read from a copy of what the remote store has
     trouble: str | None = None  # why it is not whole, if the remote store should have it
+    in_airflow: str | None = None  # the address of its page there, if that is where it ran
 
     @property
     def stored_as(self) -> tuple[int, int]:
@@ -76,6 +78,9 @@ def find(
     if must_exist and attempt and attempt > tries:
         raise NotFound(f"{task_id!r} has had {tries} tries, so there is no try {attempt}.")
     log = TaskLog(row, attempt or tries)
+    if row and run.adopted_from and 0 < log.attempt <= (row.adopted_tries or 0):
+        ids = (dag_id, run.info.run_id, task_id, map_index, log.attempt)
+        return log._replace(in_airflow=airflow_log_page(run.adopted_from, *ids))
     if not (row and remote and remote.path and remote.kept != "all"):
         return log
     if (remote.kept == "ends" and not whole) or (reads_on and not remote.is_restored):
@@ -104,6 +109,8 @@ def read_page(cluster: Cluster, log: TaskLog, after: int) -> LogPage:
     """Read on from the cursor of an earlier page, or from 0."""
     if log.row is None:
         return _EMPTY
+    if log.in_airflow:
+        return LogPage(b"", after, False) if after else _pointer_to(log.in_airflow)
     with cluster.database.connect() as db:
         page = logs.read(db, *log.stored_as, after)
     return page if after else _with_trouble(page, log)
@@ -112,8 +119,14 @@ def read_page(cluster: Cluster, log: TaskLog, after: int) -> LogPage:
 def read_end(cluster: Cluster, log: TaskLog, most_bytes: int) -> LogPage:
     if log.row is None:
         return _EMPTY
+    if log.in_airflow:
+        return _pointer_to(log.in_airflow)
     with cluster.database.connect() as db:
         return _with_trouble(logs.read_end(db, *log.stored_as, most_bytes), log)
+
+
+def _pointer_to(address: str) -> LogPage:
+    return LogPage(f"This try ran in Airflow, which has its log: {address}\n".encode(), 1, False)
 
 
 def _with_trouble(page: LogPage, log: TaskLog) -> LogPage:

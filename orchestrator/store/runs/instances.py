@@ -166,7 +166,8 @@ def count_states(db: sa.Connection, run_pk: int) -> dict[TaskState, int]:
 
 def find(db: sa.Connection, run_pk: int, task_id: str, map_index: int) -> Row | None:
     key = (_C.run_pk == run_pk, _C.task_id == task_id, _C.map_index == map_index)
-    return db.execute(_READ.add_columns(_C.rendered, _C.links).where(*key)).first()
+    query = _READ.add_columns(_C.rendered, _C.links, _C.adopted_tries)
+    return db.execute(query.where(*key)).first()
 
 
 def count_slot_users(db: sa.Connection) -> Sequence[Row]:

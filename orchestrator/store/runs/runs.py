@@ -199,6 +199,12 @@ def by_pk(db: sa.Connection, pk: int) -> Run:
     return _to_run(row)
 
 
+def by_pks(db: sa.Connection, pks: Sequence[int]) -> list[Run]:
+    """Read those of these runs that exist, in this order."""
+    found = {run.pk: run for run in _all(db, _SELECT.where(_C.id.in_(pks)))} if pks else {}
+    return [found[pk] for pk in pks if pk in found]
+
+
 def lookup_pk(db: sa.Connection, pk: int) -> Run | None:
     row = direct.first(db, _BY_PK, {"pk": pk})
     return _to_run(row) if row else None

@@ -100,6 +100,7 @@ instances = sa.Table(
     sa.Column("links", Text),  # its operator's extra links
     sa.Column("overrides", Text),  # what policies and its priority strategy have set for a try
     sa.Column("note", Text),
+    sa.Column("adopted_tries", sa.Integer),  # so many of its tries ran in Airflow
     sa.UniqueConstraint("run_pk", "task_id", "map_index"),
     partial_index("ix_task_instances_claimed", "worker_id", where="claim IS NOT NULL"),
     sa.CheckConstraint("state != 'queued' OR token IS NOT NULL", name="queued_has_token"),
