@@ -1,4 +1,4 @@
-"""`dags backfill`: runs for past dates, followed to their end."""
+"""`dags backfill` runs past dates and follows them, and `backfills` steers what it has started."""
 
 import sys
 from collections.abc import Iterable
@@ -10,20 +10,14 @@ import click
 from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path, poll
 from orchestrator.cli.commands import pausing
-from orchestrator.cli.commands.clearing import request_clear
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, Unreachable
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.states import OPEN_RUN_STATES, RunState
 
-_AGAIN = {
-    "none": (),
-    "failed": (RunState.FAILED,),
-    "completed": (RunState.FAILED, RunState.SUCCESS),
-}
 _OLDER_CODE = (
     "There is newer code than some of these runs use, and they keep their own. "
-    "`tasks clear DAG --from D --to D --latest` moves them to it."
+    "--latest moves them to it."
 )
 
 
@@ -37,11 +31,20 @@ _OLDER_CODE = (
 @click.option(
     "--again",
     "--reprocess-behavior",
-    type=click.Choice(list(_AGAIN)),
+    type=click.Choice(["none", "failed", "completed"]),
     help="Of the runs that exist, rerun what failed, or all of those that have ended.",
 )
 @click.option("--reset-dagruns", "again", flag_value="completed", hidden=True)
 @click.option("--rerun-failed-tasks", "again", flag_value="failed", hidden=True)
+@click.option(
+    "--latest/--no-latest",
+    "--run-on-latest-version/--no-run-on-latest-version",
+    help="Move the runs that it reruns to the newest code.",
+)
+@click.option("--max-active-runs", type=int, help="A limit of its own, beside the DAG's.")
+@click.option(
+    "--backwards", "-B", "--run-backwards", is_flag=True, help="Start with the last date."
+)
 @click.option("-n", "--dry-run", is_flag=True, help="Only list the dates.")
 @click.option(
     "--wait/--no-wait", default=True, help="Follow the runs to their end.  [default: wait]"
@@ -55,6 +58,9 @@ def backfill(
     last: datetime,
     conf: Any,
     again: str | None,
+    latest: bool,
+    max_active_runs: int | None,
+    backwards: bool,
     dry_run: bool,
     wait: bool,
     airflow: int | None,
@@ -65,6 +71,8 @@ def backfill(
     if airflow and dry_run:
         raise BadInput("--airflow settles the version for good, so it does not go with --dry-run.")
     body = {"first": iso(first), "last": iso(last), "conf": conf or {}, "dry_run": dry_run}
+    body |= {"again": again or "none", "latest": latest}
+    body |= {"max_active_runs": max_active_runs, "backwards": backwards}
     if airflow:
         # So that a backfill which is refused settles nothing.
         client.call("POST", path("dags", dag, "backfills"), body | {"dry_run": True})
@@ -73,20 +81,10 @@ def backfill(
     def in_range() -> list[dict[str, Any]]:
         return client.list(path("dags", dag, "runs"), earliest=iso(first), latest=iso(last))
 
-    ended = [run for run in in_range() if run["state"] in _AGAIN[again]] if again else []
-    repeats = {run["logical_date"]: run["run_id"] for run in ended}
     dates = client.call("POST", path("dags", dag, "backfills"), body)
-    is_behind = False
-    for date in dates:
-        if not date["run_id"] and (run_id := repeats.get(date["logical_date"])):
-            date["run_id"] = run_id
-            choice = {"only_failed": again == "failed", "dry_run": dry_run}
-            effect = request_clear(client, dag, run_id, choice)
-            is_behind |= effect["version"] != effect["newest_version"]
-            if not (effect["applied"] or dry_run):
-                # Its old result would pass for the new one.
-                raise Unreachable("No coordinator is leading. Run this again when one is.")
-    if is_behind:
+    if again and dates and not dry_run:
+        _wait_until_cleared(client, dates[0]["backfill_id"])
+    if any(date["keeps_older_code"] for date in dates):
         console.say(_OLDER_CODE)
     begun = {"state": "would run" if dry_run else "queued", "reason": None}
     runs = {date["run_id"]: begun for date in dates if date["run_id"]}
@@ -103,6 +101,15 @@ def backfill(
         raise SystemExit(1)
 
 
+def _wait_until_cleared(client: Client, backfill_id: int) -> None:
+    """Until then, the old result of a run would pass for the new one."""
+    for found in poll(lambda: client.call("GET", f"/backfills/{backfill_id}")):
+        if found["state"] != "clearing":
+            return
+        if not found["coordinator_leads"]:
+            raise Unreachable("No coordinator is leading. The backfill goes on when one is.")
+
+
 def _follow(looks: Iterable[list[dict[str, Any]]], run_ids: set[str]) -> dict[str, Any]:
     """Show a progress bar until the runs have ended, and return them by id."""
     label = f"Backfilling {console.counted(len(run_ids), 'run')} (leaving does not stop it)"
@@ -116,3 +123,64 @@ def _follow(looks: Iterable[list[dict[str, Any]]], run_ids: set[str]) -> dict[st
             if not still_open:
                 break
     return runs
+
+
+@click.group()
+def backfills() -> None:
+    """List, pause and cancel backfills. `dags backfill` starts one."""
+
+
+@backfills.command("list")
+@click.argument("dag", required=False)
+@options.as_json
+def list_backfills(dag: str | None, as_json: bool) -> None:
+    """List backfills with their progress, newest first."""
+    found = Client().list("/backfills", dag_id=dag)
+    if as_json or not found:
+        console.print_result(found, as_json, "There is no backfill.")
+        return
+    rows = (
+        (
+            *(each[key] for key in ("id", "dag_id", "state")),
+            *(console.short_time(each[key]) for key in ("first", "last")),
+            _counts(each),
+            each["created_by"],
+        )
+        for each in found
+    )
+    console.print_table(("id", "dag", "state", "from", "to", "runs", "by"), rows)
+
+
+def _counts(backfill: dict[str, Any]) -> str:
+    return ", ".join(f"{n} {state}" for state, n in backfill["runs"].items() if n) or "no run"
+
+
+_one_backfill = options.combined(
+    click.argument("backfill_id", metavar="ID", type=click.IntRange(0)), options.as_json
+)
+
+
+@backfills.command()
+@_one_backfill
+def pause(backfill_id: int, as_json: bool) -> None:
+    """Start no more of its runs. Those that are running go on."""
+    _report(Client().call("PATCH", f"/backfills/{backfill_id}", {"paused": True}), as_json)
+
+
+@backfills.command()
+@_one_backfill
+def unpause(backfill_id: int, as_json: bool) -> None:
+    """Let its runs start again."""
+    _report(Client().call("PATCH", f"/backfills/{backfill_id}", {"paused": False}), as_json)
+
+
+@backfills.command()
+@_one_backfill
+def cancel(backfill_id: int, as_json: bool) -> None:
+    """Fail its queued runs. Those that are running go on."""
+    _report(Client().call("POST", f"/backfills/{backfill_id}/cancel"), as_json)
+
+
+def _report(backfill: dict[str, Any], as_json: bool) -> None:
+    name = f"The backfill {backfill['id']} of {backfill['dag_id']}"
+    console.print_result(backfill, as_json, f"{name} is {backfill['state']}: {_counts(backfill)}.")

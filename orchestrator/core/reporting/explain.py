@@ -5,6 +5,7 @@ It asks the code that made each decision, so there is no second copy of the rule
 
 import shlex
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.core.lint.reachability import chosen_by, skipped_joins
@@ -35,6 +36,14 @@ _WAITING_STATES = SLEEPING_STATES | {TaskState.SCHEDULED, TaskState.QUEUED}
 _NO_COORDINATOR = "no coordinator is running: start one with `orchestrator coordinator`"
 
 
+class Pacing(NamedTuple):
+    """The backfill that decides when a run starts."""
+
+    backfill_id: int
+    state: str
+    max_active_runs: int | None
+
+
 class ClusterSnapshot(NamedTuple):
     """The rest of the cluster, as far as it can hold a run up."""
 
@@ -42,7 +51,7 @@ class ClusterSnapshot(NamedTuple):
     sizes: Sizes
     used: Mapping[Limit, int]
     has_leader: bool
-    running_runs: int  # of the same DAG
+    running_runs: int  # of the same DAG, or of the backfill that paces it
     max_active_runs: int  # in its newest version, which is the one that counts
     pause_exemptions: frozenset[str] | None = (
         None  # if a pause holds this run: the tasks that go on
@@ -56,6 +65,8 @@ class ClusterSnapshot(NamedTuple):
     placement: Placement = SHARED
     free_triggers: Mapping[int, str] = {}  # by instance id, the queues of those that nobody runs
     approvals: Mapping[str, Approval] = {}  # by the name of the instance that waits for each
+    pacing: Pacing | None = None
+    not_before: datetime | None = None  # the run waits for this time
 
 
 class _Step(NamedTuple):
@@ -97,6 +108,10 @@ class Explainer:
         has_ended = instance.state in FINAL_STATES and instance not in self._undecided
         if self._run.state is RunState.QUEUED and not has_ended:
             return [f"{instance.name} waits for its run to start{self._why_run_waits()}."]
+        # As Airflow may have left it.
+        if self._run.ended_at and not has_ended and instance.task_id in self._graph.tasks:
+            what = "had not ended when its run did" if instance.id else "was not part of this run"
+            return [f"{instance.name} {what}.", *self._how_to_clear(instance, "To run it")]
         trail: dict[Instance, _Step] = {}
         following: Instance | None = instance
         while following is not None and following not in trail:
@@ -111,17 +126,31 @@ class Explainer:
             return f", but {self._pause()}"
         if not cluster.has_leader:
             return f", but {_NO_COORDINATOR}"
+        if cluster.not_before:
+            return f": it was triggered for {cluster.not_before:%Y-%m-%d %H:%M:%S} UTC"
         if cluster.refreshing:
             whose = f" of the queue {cluster.refresh_queue!r}" if cluster.refresh_queue else ""
             if cluster.placement.has_workers:
                 whose += f", from among those of the team {cluster.placement.team!r},"
             return f": its file reads the outside, so a worker{whose} first has to load it again"
+        if cluster.pacing:
+            return self._why_backfill_waits(cluster.pacing)
         if cluster.running_runs >= cluster.max_active_runs:
             held = ", with runs that its pause holds" if cluster.paused_runs else ""
             return (
                 f": the DAG is at its max_active_runs of {cluster.max_active_runs}{held}. "
                 "It starts when another run ends or is cancelled"
             )
+        return ", which it is about to"
+
+    def _why_backfill_waits(self, pacing: Pacing) -> str:
+        if pacing.state == "paused":
+            unpause = f"orchestrator backfills unpause {pacing.backfill_id}"
+            return f", but its backfill is paused: go on with `{unpause}`"
+        if pacing.state != "running":
+            return f", but its backfill is {pacing.state} its runs"
+        if (most := pacing.max_active_runs) and self._cluster.running_runs >= most:
+            return f": its backfill is at its max_active_runs of {most}"
         return ", which it is about to"
 
     def _pause(self) -> str:
@@ -163,6 +192,11 @@ class Explainer:
             why = f"{by.name} chose {chosen}" if is_branch else instance.reason
             return _Step(instance, instance.history, why, link=" because ")
         what = instance.history
+        if instance.state is TaskState.UPSTREAM_FAILED and not instance.reason:  # Airflow gave none
+            node = self._machine.nodes[instance.task_id]
+            if (verdict := node.judge(instance.map_index)).state is instance.state:
+                decision = node.explain_verdict(verdict, instance.map_index)
+                return _Step(instance, what, decision.reason, decision.cause)
         if instance.state is TaskState.FAILED and instance.tries > 1:
             what += f" on try {instance.tries}"
         return _Step(instance, what, instance.reason, instance.cause)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED
-from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
+from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer, Pacing
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState, most_urgent
@@ -17,7 +17,7 @@ from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import leadership, placements, workers
-from orchestrator.store.runs import approvals, instances, pauses, runs, triggers
+from orchestrator.store.runs import approvals, backfills, instances, pauses, runs, triggers
 
 
 class Explanation(NamedTuple):
@@ -66,12 +66,13 @@ def _explain(
     usage = slot_usage.measure(db, cluster.graphs)
     dag = dags.get(db, run.info.dag_id)
     newest = cluster.graphs.get(db, dag.dag_version_id)
+    backfill = backfills.lookup(db, run.paced_by) if run.paced_by else None
     snapshot = ClusterSnapshot(
         run.pk,
         usage.sizes,
         usage.used,
         has_leader=leadership.current(db) is not None,
-        running_runs=runs.count_running(db, run.info.dag_id),
+        running_runs=runs.count_running(db, run.info.dag_id, run.paced_by),
         max_active_runs=newest.spec.max_active_runs,
         pause_exemptions=run.pause_exemptions,
         paused_runs=len(pauses.held_running(db, run.info.dag_id)),
@@ -82,7 +83,9 @@ def _explain(
         unstartable=_unstartable(workers.list_all(db), run.dag_version_id),
         placement=placements.by_team(db).get(dag.team, SHARED),
         free_triggers=triggers.free_of_run(db, run.pk),
+        not_before=run.not_before,
         approvals={each.name: each for each in approvals.list_open(db, run_pk=run.pk)},
+        pacing=Pacing(backfill.id, backfill.state, backfill.max_active_runs) if backfill else None,
     )
     graph = cluster.graphs.get(db, run.dag_version_id)
     sentences = Explainer(graph, run.info, stored.values(), snapshot).explain(instance)

@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core import struct_json
+from orchestrator.core.listing import Listed, Page
 from orchestrator.core.run_commands.commands import Clear
 from orchestrator.core.runs.backfills import BackfillRequest, Reprocess
 from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.store import events
 from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.listing import among, page_of
 from orchestrator.store.db.tables.backfills import backfill_dates, backfills
 from orchestrator.store.db.tables.coordination import commands
 from orchestrator.store.db.tables.history import runs
@@ -53,6 +55,14 @@ class Backfill(NamedTuple):
     def is_changing_runs(self) -> bool:
         """Whether the coordinator has yet to clear, or to cancel, some of its runs."""
         return self.owes_commands or self.awaits_commands
+
+    @property
+    def state(self) -> str:
+        if self.cancelled_by:
+            return "cancelled" if self.completed_at else "cancelling"
+        if self.completed_at:
+            return "complete"
+        return "clearing" if self.is_changing_runs else "paused" if self.paused else "running"
 
 
 _SELECT = sa.select(
@@ -138,8 +148,9 @@ def lookup(db: sa.Connection, backfill_id: int) -> Backfill | None:
     return Backfill._make(row) if row else None
 
 
-def lock(db: sa.Connection, backfill_id: int) -> None:
+def lock(db: sa.Connection, backfill_id: int) -> Backfill | None:
     db.execute(sa.select(_B.id).where(_B.id == backfill_id).with_for_update(key_share=True))
+    return lookup(db, backfill_id)
 
 
 def lock_open(db: sa.Connection, dag_id: str) -> list[Backfill]:
@@ -155,16 +166,14 @@ def find(
     db: sa.Connection,
     dag_id: str | None,
     hidden: Collection[str],
+    page: Page,
     *,
     newest_first: bool,
-    limit: int,
-    offset: int,
-) -> tuple[list[Backfill], int]:
-    """Return a page of a DAG's backfills, or of all but the `hidden` DAGs', and their number."""
-    wanted = _B.dag_id.not_in(hidden) if dag_id is None else _B.dag_id == dag_id
-    query = _SELECT.where(wanted).order_by(_B.id.desc() if newest_first else _B.id)
-    page = [Backfill._make(row) for row in db.execute(query.limit(limit).offset(offset))]
-    return page, db.scalar(sa.select(sa.func.count()).where(wanted)) or 0
+) -> Listed[Backfill]:
+    """List the backfills of one DAG or of all, but for those of the `hidden` DAGs."""
+    query = _SELECT.where(_B.dag_id.not_in(hidden), among(_B.dag_id, [dag_id] if dag_id else ()))
+    rows, total = page_of(db, query.order_by(_B.id.desc() if newest_first else _B.id), page)
+    return Listed([Backfill._make(row) for row in rows], total)
 
 
 def dags_with_open(db: sa.Connection) -> set[str]:

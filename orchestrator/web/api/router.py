@@ -4,6 +4,7 @@ from orchestrator.web.api.routes import (
     approvals,
     assets,
     audit,
+    backfills,
     bundles,
     connections,
     dags,
@@ -17,7 +18,7 @@ from orchestrator.web.api.routes import (
 
 PREFIX = "/api/v1"
 _MODULES = (
-    *(dags, runs, tasks, approvals, assets, bundles, workers),
+    *(dags, runs, backfills, tasks, approvals, assets, bundles, workers),
     *(pools, variables, connections, tokens, audit),
 )
 ROUTERS = [module.router for module in _MODULES]

@@ -1,7 +1,7 @@
-"""DAGs: listing, pausing, backfilling and deleting."""
+"""DAGs: listing, pausing and deleting."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from typing_extensions import TypedDict
@@ -9,9 +9,7 @@ from typing_extensions import TypedDict
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.rights import Right
-from orchestrator.core.validation import parse_moment
 from orchestrator.services.dags import dag_queries, deleting, pausing
-from orchestrator.services.runs import backfilling
 from orchestrator.store.bundles.records import Dag
 from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Viewer
@@ -209,30 +207,6 @@ def pause_or_unpause(
     """
     dag, reload_id = pausing.switch(cluster, caller, dag_id, body.paused, body.airflow)
     return {**_view(dag), "submission": reload_id}
-
-
-class Backfill(Body):
-    first: str
-    last: str
-    conf: dict[str, Any] = {}  # noqa: RUF012
-    dry_run: bool = False
-
-
-class BackfillDate(TypedDict):
-    logical_date: str
-    run_id: str | None
-
-
-@router.post("/{dag_id}/backfills")
-def backfill(
-    cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Backfill
-) -> list[BackfillDate]:
-    """Starts a run for each date of the schedule in the range. Null: the date has a run already."""
-    first, last = parse_moment(body.first), parse_moment(body.last)
-    made = backfilling.backfill_dag(
-        cluster, caller, dag_id, first, last, body.conf, dry_run=body.dry_run
-    )
-    return [{"logical_date": iso(date), "run_id": run_id} for date, run_id in made.items()]
 
 
 @router.delete("/{dag_id}", status_code=204)
