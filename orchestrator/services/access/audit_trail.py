@@ -27,6 +27,18 @@ def joined(names: Iterable[str]) -> str:
     return ", ".join(names)[:_LONGEST_LIST]
 
 
+def in_entries(names: Iterable[str]) -> Iterator[str]:
+    """Many names as the targets of several entries, so that none is cut off."""
+    target = ""
+    for name in names:
+        if target and len(target) + len(name) + 2 > _LONGEST_LIST:
+            yield target
+            target = ""
+        target = f"{target}, {name}" if target else name
+    if target:
+        yield target
+
+
 def list_entries(
     database: Database,
     caller: Principal,

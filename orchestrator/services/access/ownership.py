@@ -3,18 +3,22 @@
 An owner is a team, or None for the whole cluster.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.errors import Forbidden, NotFound, OrchestratorError, did_you_mean
+from orchestrator.core.connections.existence import Expect
+from orchestrator.core.errors import Conflict, Forbidden, NotFound, OrchestratorError, did_you_mean
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import check_name
 from orchestrator.core.wording import listed
-from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.access.audit_trail import audited, in_entries
 from orchestrator.services.context import Cluster
+from orchestrator.store.access import audit
+from orchestrator.store.db import locks
 
 
 def owner_for(caller: Principal, team: str | None) -> str | None:
@@ -37,9 +41,59 @@ def managing(
     """Check the caller's right, and give an audited transaction and the owner that it is for."""
     caller.require(Role.OPERATOR)
     owner = owner_for(caller, team)
-    details = "; ".join(filter(None, (detail, owner and f"team {owner}")))
-    with audited(cluster.database, caller, action, target, details or None) as db:
+    with audited(cluster.database, caller, action, target, _details(detail, owner)) as db:
         yield db, owner
+
+
+class Kind(NamedTuple):
+    """Variables, connections or pools: what one is called, and how to list them with owners."""
+
+    noun: str
+    list_known: Callable[[sa.Connection], list[tuple[str, str | None]]]
+
+
+@contextmanager
+def changing(
+    cluster: Cluster,
+    caller: Principal,
+    team: str | None,
+    verb: str,
+    kind: Kind,
+    names: Collection[str],
+    expect: Expect,
+    detail: str = "",
+) -> Iterator[tuple[sa.Connection, str | None, list[str]]]:
+    """As `managing`, for things that may or may not exist. It also gives the names to act on."""
+    owner = owner_for(caller, team)
+    with cluster.database.transaction(notify=True) as db:
+        locks.take_turns(db, f"{kind.noun} {owner}")
+        known = kind.list_known(db)
+        existing = {name for name, whose in known if whose == owner}
+        for name in names:
+            if expect.refuses(name in existing) and name in existing:
+                raise Conflict(f"The {kind.noun} {name!r}{of(owner)} exists already.")
+            if expect.refuses(name in existing):
+                raise not_found(caller, kind.noun, name, owner, known)
+        chosen = [name for name in names if not expect.skips(name in existing)]
+        yield db, owner, chosen
+        record(db, caller, f"{verb} {kind.noun.lower()}", chosen, owner, detail)
+
+
+def record(
+    db: sa.Connection,
+    caller: Principal,
+    action: str,
+    names: Collection[str],
+    owner: str | None,
+    detail: str = "",
+) -> None:
+    """Audit what was done to some of an owner's things, in as many entries as their names need."""
+    for target in in_entries(names):
+        audit.record(db, caller.name, action, target, _details(detail, owner))
+
+
+def _details(detail: str, owner: str | None) -> str | None:
+    return "; ".join(filter(None, (detail, owner and f"team {owner}"))) or None
 
 
 def manages(caller: Principal, owner: str | None) -> bool:

@@ -1,17 +1,19 @@
 """Listing, setting and deleting pools."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from orchestrator.core.errors import NotFound, did_you_mean
+from orchestrator.core.connections.existence import Expect
+from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.admission import Limit
 from orchestrator.core.spec.dag import DEFAULT_POOL
+from orchestrator.core.states import TaskState
 from orchestrator.services.access import dag_access, ownership
 from orchestrator.services.access.audit_trail import joined
-from orchestrator.services.access.ownership import managing
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import pools
@@ -26,6 +28,20 @@ class PoolUsage(NamedTuple):
     waiting: int  # tasks that are ready or queued
     description: str | None
     team: str | None  # None for the whole cluster's
+
+
+class PoolSlots(NamedTuple):
+    """A pool, and its slots by the state of the tasks, of the DAGs that the caller may read."""
+
+    name: str
+    slots: int
+    description: str | None
+    team: str | None
+    by_state: Counter[TaskState]
+    age: int  # its place in the order in which the pools were made
+
+
+AnyPool = TypeVar("AnyPool", PoolUsage, PoolSlots)
 
 
 class PoolChange(NamedTuple):
@@ -45,20 +61,56 @@ def list_pools(cluster: Cluster, caller: Principal) -> list[PoolUsage]:
 
 def get_pool(cluster: Cluster, caller: Principal, name: str, team: str | None = None) -> PoolUsage:
     """Read the pool that a team's tasks use: its own, or else the cluster's."""
-    every = list_pools(cluster, caller)
-    if team is None and not caller.has_role(Role.ADMIN):
-        team = caller.default_team or caller.team
-    known = {pool.name: pool for owner in (None, team) for pool in every if pool.team == owner}
+    return _named(name, _used_by(caller, team, list_pools(cluster, caller)))
+
+
+def list_with_slots(cluster: Cluster, caller: Principal, team: str | None) -> list[PoolSlots]:
+    """List the pools that a team's tasks use: its own, and the others of the cluster."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        hidden = dag_access.hidden_ids(db, caller)
+        slots = slot_usage.pool_slots_by_state(db, cluster.graphs, hidden)
+        every = [
+            PoolSlots(p.name, p.slots, p.description, p.team, slots[p.name, p.team], age)
+            for age, p in enumerate(_with_default(pools.oldest_first(db)))
+        ]
+    return _used_by(caller, team, every)
+
+
+def get_with_slots(cluster: Cluster, caller: Principal, name: str, team: str | None) -> PoolSlots:
+    return _named(name, list_with_slots(cluster, caller, team))
+
+
+def _used_by(asker: Principal, team: str | None, every: list[AnyPool]) -> list[AnyPool]:
+    if team is None and not asker.has_role(Role.ADMIN):
+        team = asker.default_team or asker.team
+    return list({p.name: p for owner in (None, team) for p in every if p.team == owner}.values())
+
+
+def _named(name: str, among: list[AnyPool]) -> AnyPool:
+    known = {pool.name: pool for pool in among}
     if name not in known:
         raise NotFound(f"There is no pool {name!r}.{did_you_mean(name, known)}")
     return known[name]
 
 
+def _with_default(stored: list[pools.Pool]) -> Iterable[pools.Pool]:
+    """The default pool comes first. It has no row while it has no limit."""
+    every = (pools.Pool(DEFAULT_POOL, -1, None), *stored)
+    return {(pool.name, pool.team): pool for pool in every}.values()
+
+
+def _known(db: sa.Connection) -> list[tuple[str, str | None]]:
+    return [(pool.name, pool.team) for pool in _with_default(pools.list_all(db))]
+
+
+_KIND = ownership.Kind("pool", _known)
+
+
 def with_usage(db: sa.Connection, usage: slot_usage.SlotUsage) -> list[PoolUsage]:
-    """Every pool, the default one first. That has no row while it has no limit."""
-    every = (pools.Pool(DEFAULT_POOL, -1, None), *pools.list_all(db))
+    """Every pool, the default one first."""
     found = []
-    for pool in {(pool.name, pool.team): pool for pool in every}.values():
+    for pool in _with_default(pools.list_all(db)):
         limit = Limit("pool", pool.name, team=pool.team)
         used, waiting = usage.used[limit], usage.waiting[limit]
         found.append(PoolUsage(pool.name, pool.slots, used, waiting, pool.description, pool.team))
@@ -69,14 +121,48 @@ def set_many(
     cluster: Cluster, caller: Principal, changes: Mapping[str, PoolChange], team: str | None = None
 ) -> None:
     """Make or change all of these pools, or none: an operator's team's, or the cluster's."""
+    write(cluster, caller, changes, team, Expect.EITHER)
+
+
+def write(
+    cluster: Cluster,
+    caller: Principal,
+    changes: Mapping[str, PoolChange],
+    team: str | None,
+    expect: Expect,
+) -> list[str]:
+    """As `set_many`, and return the names of those that it has set."""
     caller.require(Role.OPERATOR)
     sizes = joined(str(change.slots) for change in changes.values() if change.slots is not None)
-    with managing(cluster, caller, team, "set pool", joined(changes), sizes) as (db, owner):
-        for name, change in sorted(changes.items()):
-            if change.slots is None:
-                pools.describe(db, name, change.description, team=owner)
-            else:
-                pools.put(db, pools.Pool(name, change.slots, change.description, owner))
+    changing = ownership.changing(cluster, caller, team, "set", _KIND, changes, expect, sizes)
+    with changing as (db, owner, names):
+        for name in sorted(names):
+            _put(db, name, changes[name], owner)
+    return names
+
+
+def _put(db: sa.Connection, name: str, change: PoolChange, owner: str | None) -> None:
+    if change.slots is None:
+        pools.describe(db, name, change.description, team=owner)
+    else:
+        pools.put(db, pools.Pool(name, change.slots, change.description, owner))
+
+
+def rename(
+    cluster: Cluster, caller: Principal, name: str, new: str, change: PoolChange, team: str | None
+) -> None:
+    """Rename a pool, and change it. Tasks that name the old one then wait, as after a delete."""
+    caller.require(Role.OPERATOR)
+    if name == DEFAULT_POOL:
+        raise BadInput(f"{DEFAULT_POOL} cannot be renamed.")
+    changing = ownership.changing(
+        cluster, caller, team, "rename", _KIND, [name], Expect.EXISTING, f"to {new}"
+    )
+    with changing as (db, owner, _):
+        if (new, owner) in _known(db):
+            raise Conflict(f"The pool {new!r}{ownership.of(owner)} exists already.")
+        pools.rename(db, name, new, team=owner)
+        _put(db, new, change, owner)
 
 
 def delete(cluster: Cluster, caller: Principal, name: str, team: str | None = None) -> None:
@@ -84,7 +170,16 @@ def delete(cluster: Cluster, caller: Principal, name: str, team: str | None = No
 
     With no such pool they wait until it is made again. The cluster's default only loses its limit.
     """
-    with managing(cluster, caller, team, "delete pool", name) as (db, owner):
-        if not pools.delete(db, name, team=owner) and (owner or name != DEFAULT_POOL):
-            known = [(DEFAULT_POOL, None), *((p.name, p.team) for p in pools.list_all(db))]
-            raise ownership.not_found(caller, "pool", name, owner, known)
+    delete_many(cluster, caller, [name], team, Expect.EXISTING)
+
+
+def delete_many(
+    cluster: Cluster, caller: Principal, names: Collection[str], team: str | None, expect: Expect
+) -> list[str]:
+    """As `delete`, and return the names of those that it has deleted."""
+    caller.require(Role.OPERATOR)
+    changing = ownership.changing(cluster, caller, team, "delete", _KIND, names, expect)
+    with changing as (db, owner, found):
+        for name in found:
+            pools.delete(db, name, team=owner)
+    return found

@@ -1,6 +1,6 @@
 """Who has slots and who wants them, cluster-wide, counted as the coordinator counts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from orchestrator.core.scheduling.admission import Limit, Sizes, cluster_sizes, 
 from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
-from orchestrator.store.cluster import placements, pools, workers
+from orchestrator.store.cluster import activity, placements, pools, workers
 from orchestrator.store.runs import instances, overrides
 
 
@@ -37,3 +37,17 @@ def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ())
                 usage.used[demand.limit] += demand.amount * count
             (usage.running if state is TaskState.RUNNING else usage.waiting)[demand.limit] += count
     return usage
+
+
+def pool_slots_by_state(
+    db: sa.Connection, graphs: GraphCache, hidden: Collection[str]
+) -> defaultdict[tuple[str, str | None], Counter[TaskState]]:
+    """By a pool's name and team, the slots of its ready, queued, running and deferred tasks."""
+    rows = [row for row in activity.open_tasks(db) if row.dag_id not in hidden]
+    placed = placements.by_dag(db, placements.by_team(db), {row.dag_id for row in rows})
+    slots: defaultdict[tuple[str, str | None], Counter[TaskState]] = defaultdict(Counter)
+    for dag_id, dag_version_id, task_id, state, stored, count in rows:
+        task = graphs.get(db, dag_version_id).task_with(task_id, overrides.decode(stored))
+        team = placed.get(dag_id, SHARED).pool_team(task.pool)
+        slots[task.pool, team][state] += task.pool_slots * count
+    return slots

@@ -3,14 +3,16 @@
 `team` names whose they are. By default it is an operator's own team, and for an admin the cluster.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.connections import embedded_secrets
+from orchestrator.core.connections import embedded_secrets, masked_fields
+from orchestrator.core.connections.existence import Expect
 from orchestrator.core.errors import BadInput, Conflict, OrchestratorError
+from orchestrator.core.listing import Listed, Order, Page, Pattern, ordered
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.services.access import ownership
@@ -18,6 +20,8 @@ from orchestrator.services.access.audit_trail import joined
 from orchestrator.services.access.ownership import managing
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import connections
+
+_KIND = ownership.Kind("connection", connections.ids)
 
 
 class ConnectionSummary(NamedTuple):
@@ -70,6 +74,25 @@ def read(
         return found
 
 
+def read_page(
+    cluster: Cluster, caller: Principal, ids: Pattern, order: Order, page: Page, team: str | None
+) -> Listed[ConnectionRecord]:
+    """List one owner's connections whole. They can be ordered by `created_at` and `team` too."""
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    with cluster.database.transaction() as db:
+        every = connections.list_all(db, cluster.cipher, team=owner)
+        times = connections.creation_times(db, team=owner)
+
+        def value(record: ConnectionRecord, key: str) -> object:
+            more = {"created_at": times.get(record.conn_id), "team": owner}
+            return more[key] if key in more else getattr(record, key)
+
+        found = page.of(ordered((c for c in every if ids.matches(c.conn_id)), order, value))
+        ownership.record(db, caller, "read connection", [c.conn_id for c in found.items], owner)
+    return found
+
+
 def export(cluster: Cluster, caller: Principal, team: str | None = None) -> list[ConnectionRecord]:
     with managing(cluster, caller, team, "export", "connections") as (db, owner):
         return connections.list_all(db, cluster.cipher, team=owner)
@@ -119,10 +142,52 @@ def edit(
         connections.put(db, cluster.cipher, _to_record(fields), overwrite=True, team=owner)
 
 
+def write(
+    cluster: Cluster,
+    caller: Principal,
+    changes: Mapping[str, Mapping[str, object]],
+    team: str | None,
+    expect: Expect,
+) -> list[str]:
+    """Add or edit connections for a client that reads masked values, and return their ids.
+
+    A field that is not given keeps its value, and so does a secret that is still masked.
+    """
+    caller.require(Role.OPERATOR)
+    verb, fields = "edit" if expect.is_edit else "set", {f for c in changes.values() for f in c}
+    detail = joined(sorted(fields)) if expect.is_edit else ""
+    changing = ownership.changing(cluster, caller, team, verb, _KIND, changes, expect, detail)
+    with changing as (db, owner, ids):
+        for conn_id in ids:
+            old = connections.lock(db, cluster.cipher, conn_id, team=owner)
+            record = _edited(old or ConnectionRecord(conn_id), changes[conn_id])
+            connections.put(db, cluster.cipher, record, overwrite=True, team=owner)
+    return ids
+
+
+def _edited(old: ConnectionRecord, given: Mapping[str, object]) -> ConnectionRecord:
+    fields = msgspec.structs.asdict(old) | dict(given)
+    for name in ("password", "extra"):
+        if isinstance(new := given.get(name), str):
+            what = f"The {name} of the connection {old.conn_id!r}"
+            fields[name] = masked_fields.restore_in_text(name, new, getattr(old, name), what)
+    return _to_record(fields | {"conn_type": fields["conn_type"] or None})
+
+
 def delete(cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None) -> None:
-    with managing(cluster, caller, team, "delete connection", conn_id) as (db, owner):
-        if not connections.delete(db, conn_id, team=owner):
-            raise _not_found(db, caller, conn_id, owner)
+    delete_many(cluster, caller, [conn_id], team, Expect.EXISTING)
+
+
+def delete_many(
+    cluster: Cluster, caller: Principal, ids: Collection[str], team: str | None, expect: Expect
+) -> list[str]:
+    """Delete connections, and return their ids."""
+    caller.require(Role.OPERATOR)
+    changing = ownership.changing(cluster, caller, team, "delete", _KIND, ids, expect)
+    with changing as (db, owner, found):
+        for conn_id in found:
+            connections.delete(db, conn_id, team=owner)
+    return found
 
 
 def _to_record(fields: Mapping[str, object]) -> ConnectionRecord:

@@ -3,12 +3,15 @@
 `team` names whose they are. By default it is an operator's own team, and for an admin the cluster.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.errors import OrchestratorError
+from orchestrator.core.connections import masked_fields
+from orchestrator.core.connections.embedded_secrets import MASK
+from orchestrator.core.connections.existence import Expect
+from orchestrator.core.listing import Listed, Order, Page, Pattern, ordered
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import ownership
 from orchestrator.services.access.audit_trail import joined
@@ -17,6 +20,8 @@ from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import variables
 from orchestrator.store.secrets.variables import Variable as Variable
+
+_KIND = ownership.Kind("Variable", lambda db: [(v.key, v.team) for v in variables.summaries(db)])
 
 
 class VariableChange(NamedTuple):
@@ -44,8 +49,21 @@ def list_summaries(
 def read(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> Variable:
     with managing(cluster, caller, team, "read variable", key) as (db, owner):
         if (found := variables.get(db, cluster.cipher, key, team=owner)) is None:
-            raise _not_found(db, caller, key, owner)
+            raise ownership.not_found(caller, _KIND.noun, key, owner, _KIND.list_known(db))
         return found
+
+
+def read_page(
+    cluster: Cluster, caller: Principal, keys: Pattern, order: Order, page: Page, team: str | None
+) -> Listed[Variable]:
+    """List one owner's Variables with their values."""
+    caller.require(Role.OPERATOR)
+    owner = ownership.owner_for(caller, team)
+    with cluster.database.transaction() as db:
+        every = variables.list_all(db, cluster.cipher, team=owner)
+        found = page.of(ordered((each for each in every if keys.matches(each.key)), order))
+        ownership.record(db, caller, "read variable", [each.key for each in found.items], owner)
+    return found
 
 
 def export(cluster: Cluster, caller: Principal, team: str | None = None) -> list[Variable]:
@@ -62,27 +80,64 @@ def set_many(
     """Set all of them or none, and reload each bundle that read a changed one while loading."""
     caller.require(Role.OPERATOR)
     with managing(cluster, caller, team, "set variable", joined(changes)) as (db, owner):
-        changed = []
-        for key, (value, description) in sorted(changes.items()):
-            if value is None:
-                variables.describe(db, key, description, team=owner)
-            elif variables.put(db, cluster.cipher, key, value, description, team=owner):
-                changed.append(key)
-        load_requests.reload_readers(db, changed, team=owner)
+        _put(cluster, db, changes, owner)
     cluster.announce_jobs()
+
+
+def write(
+    cluster: Cluster,
+    caller: Principal,
+    changes: Mapping[str, VariableChange],
+    team: str | None,
+    expect: Expect,
+) -> list[str]:
+    """As `set_many`, for a client that reads masked values. It returns the keys that it has set.
+
+    A secret that is still masked keeps its value.
+    """
+    caller.require(Role.OPERATOR)
+    changing = ownership.changing(cluster, caller, team, "set", _KIND, changes, expect)
+    with changing as (db, owner, keys):
+        _put(cluster, db, {k: _unmasked(cluster, db, k, changes[k], owner) for k in keys}, owner)
+    cluster.announce_jobs()
+    return keys
+
+
+def _unmasked(
+    cluster: Cluster, db: sa.Connection, key: str, change: VariableChange, owner: str | None
+) -> VariableChange:
+    if change.value is None or MASK not in change.value:
+        return change
+    old = variables.get(db, cluster.cipher, key, team=owner)
+    what = f"The Variable {key!r}"
+    value = masked_fields.restore_in_text(key, change.value, old.value if old else None, what)
+    return change._replace(value=value)
+
+
+def _put(
+    cluster: Cluster, db: sa.Connection, changes: Mapping[str, VariableChange], owner: str | None
+) -> None:
+    changed = []
+    for key, (value, description) in sorted(changes.items()):
+        if value is None:
+            variables.describe(db, key, description, team=owner)
+        elif variables.put(db, cluster.cipher, key, value, description, team=owner):
+            changed.append(key)
+    load_requests.reload_readers(db, changed, team=owner)
 
 
 def delete(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> None:
-    """Delete a Variable, and reload each bundle that read it while loading."""
-    with managing(cluster, caller, team, "delete variable", key) as (db, owner):
-        if not variables.delete(db, [key], team=owner):
-            raise _not_found(db, caller, key, owner)
-        load_requests.reload_readers(db, [key], team=owner)
+    delete_many(cluster, caller, [key], team, Expect.EXISTING)
+
+
+def delete_many(
+    cluster: Cluster, caller: Principal, keys: Collection[str], team: str | None, expect: Expect
+) -> list[str]:
+    """Delete Variables, and reload each bundle that read one while loading. Returns their keys."""
+    caller.require(Role.OPERATOR)
+    changing = ownership.changing(cluster, caller, team, "delete", _KIND, keys, expect)
+    with changing as (db, owner, found):
+        variables.delete(db, found, team=owner)
+        load_requests.reload_readers(db, found, team=owner)
     cluster.announce_jobs()
-
-
-def _not_found(
-    db: sa.Connection, caller: Principal, key: str, owner: str | None
-) -> OrchestratorError:
-    known = [(variable.key, variable.team) for variable in variables.summaries(db)]
-    return ownership.not_found(caller, "Variable", key, owner, known)
+    return found

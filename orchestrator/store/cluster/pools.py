@@ -28,6 +28,11 @@ def list_all(db: sa.Connection) -> list[Pool]:
     return [Pool(r.name, r.slots, r.description, r.team or None) for r in db.execute(_ALL)]
 
 
+def oldest_first(db: sa.Connection) -> list[Pool]:
+    rows = db.execute(_ALL.order_by(None).order_by(pools.c.created_at, pools.c.name))
+    return [Pool(r.name, r.slots, r.description, r.team or None) for r in rows]
+
+
 def sizes(db: sa.Connection) -> dict[tuple[str, str | None], int]:
     """The slots of each pool, by its name and team."""
     return {(pool.name, pool.team): pool.slots for pool in list_all(db)}
@@ -64,6 +69,12 @@ def describe(
         whose = f" of {team!r}" if team else ""
         raise NotFound(f"There is no pool {name!r}{whose} yet, so it needs a number of slots.")
     put(db, Pool(name, -1, description))
+
+
+def rename(db: sa.Connection, name: str, new_name: str, *, team: str | None) -> None:
+    check_key("pool's name", new_name)
+    db.execute(sa.update(pools).where(_is(name, team)).values(name=new_name))
+    events.add(db, events.Kind.CAPACITY)
 
 
 def delete(db: sa.Connection, name: str, *, team: str | None = None) -> bool:

@@ -1,4 +1,4 @@
-"""Keeping a transaction that locks rows for many callers from making them all wait for one."""
+"""Locks that are on no row, and limits on how long a transaction waits for one that is."""
 
 import sqlalchemy as sa
 
@@ -12,3 +12,9 @@ def wait_only_briefly(db: sa.Connection) -> None:
         from orchestrator.store.db import pipelining
 
         pipelining.driver(db).run(db, _BRIEFLY, can_wait=True)
+
+
+def take_turns(db: sa.Connection, name: str) -> None:
+    """Wait until no other transaction holds this name, and hold it until this one ends."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))

@@ -1,6 +1,7 @@
 """Connections, encrypted whole. A `team` of None stands for the whole cluster."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -51,6 +52,11 @@ def list_all(
     db: sa.Connection, cipher: Cipher, *, team: str | None = None
 ) -> list[ConnectionRecord]:
     return [_open(cipher, row) for row in db.execute(_ALL.where(owned_by(connections, team)))]
+
+
+def creation_times(db: sa.Connection, *, team: str | None) -> dict[str, datetime]:
+    query = sa.select(_C.conn_id, _C.created_at).where(owned_by(connections, team))
+    return dict(db.execute(query).all())
 
 
 def list_of_teams(

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -25,6 +26,7 @@ class Variable(NamedTuple):
     description: str | None
     revision: str  # changes with the value, and tells nothing about it
     team: str | None
+    created_at: datetime
 
 
 class VariableSummary(NamedTuple):
@@ -37,7 +39,7 @@ class VariableSummary(NamedTuple):
 
 def _open(cipher: Cipher, row: Any) -> Variable:
     value = cipher.open(row.sealed, f"The Variable {row.key!r}")
-    return Variable(row.key, value, row.description, row.revision, row.team or None)
+    return Variable(row.key, value, row.description, row.revision, row.team or None, row.created_at)
 
 
 def _is(key: str, team: str | None) -> sa.ColumnElement[bool]:

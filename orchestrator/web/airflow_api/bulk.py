@@ -5,8 +5,8 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field
 
+from orchestrator.core.connections.existence import Expect
 from orchestrator.core.errors import BadInput, Forbidden
-from orchestrator.core.existence import Expect
 from orchestrator.web.airflow_api.answers import Json, status_of
 from orchestrator.web.json_bodies import Body
 

@@ -1,8 +1,10 @@
 """The tables of pools, Variables and connections. Each is one team's, or the whole cluster's."""
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
-from orchestrator.store.db.columns import Text
+from orchestrator.store.db.columns import NOW, Moment, Text
 from orchestrator.store.db.tables.base import metadata, required
 
 # The `team` of a row that has none: a part of a primary key cannot be null.
@@ -11,6 +13,10 @@ CLUSTER_WIDE = ""
 
 def _team() -> sa.Column[str]:
     return sa.Column("team", Text, primary_key=True, server_default=CLUSTER_WIDE)
+
+
+def _created_at() -> sa.Column[datetime]:
+    return required("created_at", Moment, default=NOW)
 
 
 def owned_by(table: sa.Table, team: str | None) -> sa.ColumnElement[bool]:
@@ -30,6 +36,7 @@ pools = sa.Table(
     required("slots", sa.Integer),
     sa.Column("description", Text),
     _team(),
+    _created_at(),
 )
 
 variables = sa.Table(
@@ -40,6 +47,7 @@ variables = sa.Table(
     required("revision", Text),
     sa.Column("description", Text),
     _team(),
+    _created_at(),
 )
 
 connections = sa.Table(
@@ -48,4 +56,5 @@ connections = sa.Table(
     sa.Column("conn_id", Text, primary_key=True),
     required("sealed", Text),
     _team(),
+    _created_at(),
 )

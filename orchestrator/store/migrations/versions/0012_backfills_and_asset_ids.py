@@ -1,4 +1,4 @@
-"""Backfills as objects, numbers for assets, and columns to search asset events and state by."""
+"""Backfills as objects, numbers for assets, and what Airflow's API searches and orders by."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,6 +24,9 @@ def upgrade() -> None:
     _add_backfills()
     _add_to_assets()
     op.add_column("task_states", sa.Column("written_at", _MOMENT))
+    for table in ("pools", "variables", "connections"):
+        created_at = sa.Column("created_at", _MOMENT, nullable=False, server_default=sa.func.now())
+        op.add_column(table, created_at)
 
 
 def _add_backfills() -> None:
