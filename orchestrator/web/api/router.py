@@ -10,6 +10,7 @@ from orchestrator.web.api.routes import (
     dags,
     pools,
     runs,
+    takeover,
     tasks,
     tokens,
     variables,
@@ -19,6 +20,6 @@ from orchestrator.web.api.routes import (
 PREFIX = "/api/v1"
 _MODULES = (
     *(dags, runs, backfills, tasks, approvals, assets, bundles, workers),
-    *(pools, variables, connections, tokens, audit),
+    *(pools, variables, connections, tokens, audit, takeover),
 )
 ROUTERS = [module.router for module in _MODULES]
