@@ -19,7 +19,7 @@ from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.airflow.session import Session, base_url
 from orchestrator.cli.takeover.cluster import Cluster
 from orchestrator.cli.takeover.move import Ledger, Moved, Patience, threads
-from orchestrator.cli.takeover.returning import Return
+from orchestrator.cli.takeover.returning import NOT_CARRIED, Return
 from orchestrator.core.errors import BadInput
 from orchestrator.core.wording import listed
 from orchestrator.protocol.takeover import Stage
@@ -197,7 +197,7 @@ def give_back(
     """
     with _move(url, dags) as (there, cluster, ledger):
         plan = plans.for_return(there, cluster, ledger)
-        _show(plan, "here", (), err=as_json)
+        _show(plan, "here", [NOT_CARRIED] * bool(plan.moving), err=as_json)
         done: Iterable[Moved] = ()
         if not dry_run:
             for dag_id in plan.dags.keys() - plan.moving:

@@ -147,7 +147,7 @@ def _compare_templates(
                 instances[ours.task_id].rendered_fields or {},
                 f"{ours.task_id}.{ours.name}",
             )
-            if ours.name not in kept:
+            if ours.name not in kept or (ours.varies and not kept[ours.name]):
                 continue
             theirs = kept[ours.name]
             is_same = not ours.error and template_diff.is_same(

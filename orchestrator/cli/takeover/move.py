@@ -113,7 +113,11 @@ def progress_bar(
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn())
     output = Console(stderr=True, highlight=False)
     with Progress(
-        *columns, TextColumn("runs"), TimeRemainingColumn(), console=output, disable=not is_shown
+        *columns,
+        TextColumn("runs"),
+        TimeRemainingColumn(),
+        console=output,
+        disable=not (is_shown and total),
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda count: bar.advance(task, count)

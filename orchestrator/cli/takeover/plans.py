@@ -123,7 +123,6 @@ def _return_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) 
     plan = DagPlan(
         True, f"record {console.counted(runs, 'run')} in Airflow, {end}.", runs, was_paused
     )
-    plan.remarks.append(f"Not carried over: {returning.NOT_CARRIED}.")
     if not is_midway and (waiting := airflow.open_runs(dag_id)):
         plan.remarks.append(
             f"Airflow has open runs, which start when it is unpaused: {listed(waiting)}."

@@ -29,7 +29,10 @@ MOST_PASSES = 20
 _RELOAD_SECONDS = 90.0
 _PASSING_SECONDS = 75.0
 _MOST_TRIES = 5  # at handing over between two runs of a schedule that does not catch up
-NOT_CARRIED = "logs, XComs, asset events, tries and the times of tasks"
+NOT_CARRIED = (
+    "Not carried over: logs, XComs, asset events, and the tries and times of tasks. "
+    "Airflow will have the runs as manual ones."
+)
 
 
 class WouldRepeat(Conflict):
@@ -224,7 +227,7 @@ class Return:
 
     def _report(self, dag_id: str, is_paused: bool, outlook: Outlook) -> Moved:
         recorder, spec = self._recorders[dag_id], self._spec(dag_id)
-        remarks = [f"Not carried over: {NOT_CARRIED}. Airflow has the runs as manual ones."]
+        remarks = []
         for why, run_ids in recorder.left_out.items():
             remarks.append(f"Not recorded: {listed(sorted(run_ids))}. {why}.")
         if recorder.has_masked_conf:
