@@ -13,6 +13,8 @@ from orchestrator.coordinator.scheduled_runs import make_due_runs
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Role
 from orchestrator.core.records import AssetUpdate
+from orchestrator.core.run_commands.commands import Clear
+from orchestrator.core.runs.backfills import BackfillRequest
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.schedule import AllOf, AssetUpdated, CronIntervals, Schedule
@@ -248,10 +250,11 @@ def test_a_backfill_that_races_a_catch_up_makes_no_second_run_of_a_date(database
     with ThreadPoolExecutor() as threads:
         with database.transaction() as catching_up:
             make_due_runs(catching_up, dags.get(catching_up, "daily"), spec, last, Outbox())
-            made = threads.submit(backfilling.backfill, db, "daily", DATE, last, {}, dry_run=False)
+            request = BackfillRequest(DATE, last)
+            made = threads.submit(backfilling.start, db, "daily", request, Clear(), "someone")
             wait_for(lambda: made.done() or catching_up.exec_driver_sql(blocked).scalar())
-        assert list(made.result().values()).count(None) == 2
-    assert runs.count_open(db, "daily") == len(made.result())
+        assert [date.run_id for date in made.result().dates].count(None) == 2
+    assert runs.count_open(db, "daily") == len(made.result().dates)
 
 
 def test_the_updates_that_wait_for_a_dag_are_known_by_key(db, queued):

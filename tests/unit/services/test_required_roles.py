@@ -17,17 +17,26 @@ OPERATOR = {
         "submitting.reload",
     ),
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
-    "backfilling.backfill_dag",
+    *("pools.write", "pools.rename", "pools.delete_many"),
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply", "clear_mark_cancel.newest_version"),
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
-OPERATOR_MODULES = {"variables", "connections", "notes"}
+OPERATOR_MODULES = {
+    "variables",
+    "connections",
+    "notes",
+    "backfilling",
+    "asset_changes",
+    "asset_state",
+}
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("source_code", "explaining", "task_logs", "tries", "monitoring"),
+    *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
+    *("pools.list_with_slots", "pools.get_with_slots"),
     *("approvals.list_open", "approvals.get_latest", "assets.list_assets", "assets.get_asset"),
 }
 # Anyone may log in as themselves, and `audited` only names the caller.
