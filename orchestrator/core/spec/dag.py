@@ -207,6 +207,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     edge_labels: tuple[EdgeLabel, ...] = ()
     params: dict[str, ParamSpec] = {}
     assets: tuple[AssetSpec, ...] = ()
+    asset_aliases: dict[str, str] = {}  # the group of each, by name
     reads: Reads | None = None
     ids_vary: bool = False  # at every load, so no attempt could find the same graph
 
