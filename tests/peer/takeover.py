@@ -117,7 +117,7 @@ class Scene:
         self._check_states()
 
     def _check_states(self):
-        """Airflow has one run for each date, and those of ours with the states that they have here."""
+        """Airflow has one run for each date, and ours with the states that they have here."""
         date = "execution_date" if self.airflow.major == 2 else "logical_date"
         theirs = defaultdict(dict)
         for dag_id, at, state, task_id, task_state in self.airflow.sql(
@@ -126,8 +126,9 @@ class Scene:
         ):
             theirs[dag_id, at] |= {"": state, task_id: task_state}
         ours = self.cluster.sql(
-            "SELECT dag_id, logical_date, r.state, task_id, t.state FROM runs r JOIN task_instances t "
-            "ON t.run_pk = r.id WHERE adopted_from IS NULL AND logical_date IS NOT NULL"
+            "SELECT dag_id, logical_date, r.state, task_id, t.state FROM runs r "
+            "JOIN task_instances t ON t.run_pk = r.id "
+            "WHERE adopted_from IS NULL AND logical_date IS NOT NULL"
         )
         for dag_id, at, state, task_id, task_state in ours:
             found = theirs[dag_id, at]

@@ -157,6 +157,9 @@ class Adoption:
         if copy.clashing:
             runs = listed(sorted(copy.clashing))
             remarks.append(f"Both sides have their own run for these, and ours is kept: {runs}.")
+        if copy.incomplete:
+            runs = listed(sorted(copy.incomplete))
+            remarks.append(f"Airflow's API did not list every task instance of {runs}.")
         for flaw, names in copy.flawed_xcoms.items():
             remarks.append(f"Of the XCom {listed(sorted(names))}: {flaw}.")
         return Moved(dag_id, resumed.paused, copy.runs, remarks)

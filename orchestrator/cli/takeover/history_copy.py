@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from itertools import chain, islice, takewhile
+from typing import Any
 
 from orchestrator.cli.takeover.airflow import records, xcom_values
 from orchestrator.cli.takeover.airflow.client import Airflow
@@ -12,7 +13,7 @@ from orchestrator.cli.takeover.airflow.session import ServerError
 from orchestrator.cli.takeover.cluster import Cluster
 from orchestrator.cli.takeover.move import threads
 from orchestrator.core import limits
-from orchestrator.core.errors import Conflict, NotFound
+from orchestrator.core.errors import NotFound
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.schedule import Interval
@@ -53,9 +54,11 @@ class HistoryCopy:
         self._airflow, self._cluster, self._spec, self._dag_id = airflow, cluster, spec, spec.dag_id
         self._since, self._has_backend = since, has_backend
         self._source_run = lru_cache(maxsize=256)(self._fetch_source_run)
+        self._task_ids = {task.task_id for task in spec.tasks}  # and any that a run has shown
         self.runs = 0  # that Airflow has, and that are ours too now
         self.last: Interval | None = None  # after which Airflow's schedule would go on
-        self.clashing: set[str] = set()
+        self.clashing: set[str] = set()  # run ids
+        self.incomplete: set[str] = set()
         self.flawed_xcoms: dict[str, set[str]] = {}  # by their flaw: the task and the key
 
     def catch_up(self, takeover: Takeover, advance: Callable[[int], None]) -> None:
@@ -87,23 +90,21 @@ class HistoryCopy:
     def _copy_run(self, pool: ThreadPoolExecutor, run: PastRun) -> None:
         airflow, dag_id, run_id = self._airflow, self._dag_id, run.run_id
         sender = _Sender(self._cluster, dag_id, run_id)
-        task_ids, total = {task.task_id for task in self._spec.tasks}, 0
         for page, total in airflow.instance_pages(dag_id, run_id):  # noqa: B007
-            task_ids.update(each.task_id for each in page)
+            self._task_ids.update(each.task_id for each in page)
             sender.add_tasks(page)
         if total > len(page) and not sender.has_all(total):
-            for task_id in sorted(task_ids):
+            for task_id in sorted(self._task_ids):
                 for page in airflow.instances_of_task(dag_id, run_id, task_id):
                     sender.add_tasks(page)
+            if not sender.has_all(total):
+                self.incomplete.add(run_id)
         keys = (key for key in airflow.xcom_keys(dag_id, run_id) if key.key not in _LINEAGE_KEYS)
         while some := list(islice(keys, _VALUES_AT_ONCE)):
             sender.add_xcoms(pool.map(partial(self._xcom, run_id), some))
         is_of_assets = run.run_type is RunType.ASSET_TRIGGERED
         events = airflow.triggering_events(dag_id, run_id) if is_of_assets else ()
-        if not sender.finish(total, tuple(map(self._event, events))):
-            raise Conflict(
-                f"The run {run_id} of {dag_id} has just changed in Airflow. Repeat the command."
-            )
+        sender.finish(tuple(map(self._event, events)))
 
     def _xcom(self, run_id: str, key: records.XComKey) -> PastXCom | None:
         airflow = self._airflow
@@ -216,19 +217,14 @@ class _Sender:
         if self._size > _PART_BYTES or len(self._tasks) + len(self._xcoms) >= _PART_ROWS:
             self._flush()
 
-    def _flush(
-        self,
-        events: tuple[PastAssetEvent, ...] = (),
-        total: int | None = None,
-        is_last: bool = False,
-    ) -> bool:
-        part = RunPart(self._run_id, tuple(self._tasks), tuple(self._xcoms), events, total, is_last)
+    def _flush(self, **more: Any) -> bool:
+        part = RunPart(self._run_id, tuple(self._tasks), tuple(self._xcoms), **more)
         self._tasks, self._xcoms, self._size = [], [], 0
         return self._send(part)
 
     def has_all(self, total: int) -> bool:
-        return self._flush(total=total)
+        """Whether the cluster has that many task instances of it."""
+        return self._flush(task_count=total)
 
-    def finish(self, total: int, events: tuple[PastAssetEvent, ...]) -> bool:
-        """Send the rest. False if the cluster then has another number of task instances."""
-        return self._flush(events, total, is_last=True)
+    def finish(self, events: tuple[PastAssetEvent, ...]) -> None:
+        self._flush(triggering_events=events, is_last=True)

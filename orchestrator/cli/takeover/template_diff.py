@@ -22,8 +22,10 @@ def is_same(theirs: Any, ours: RenderedField, our_root: str, their_root: str) ->
         if isinstance(one, str) and isinstance(other, str):
             other = other.replace(our_root, their_root) if our_root else other
             return _fits(one, other) or _fits(other, one)
-        return bool(one == other or not (one or other))
+        return bool(one == other)
 
+    if not (theirs or ours.value):  # as an argument's default may be None there, and empty here
+        return True
     # Airflow 2 keeps only the text of a value that JSON cannot hold.
     return same(theirs, ours.value) or (isinstance(theirs, str) and same(theirs, ours.text))
 

@@ -67,8 +67,8 @@ def render(inquiry: Render, dag: DAG, source: Source) -> Rendering:
     """Render each field by itself, so that one which cannot be compared spoils no other."""
     supervisor = current.supervisor()
     supervisor.tell(TimeLimit(limits.RENDERING_SECONDS, "its templates took too long"))
-    run = inquiry.run and DagRun.from_info(inquiry.run, dag)
     with current.using(supervisor=_SettingsOnly(supervisor)):
+        run = inquiry.run and DagRun.from_info(inquiry.run, dag)  # which keeps that supervisor
         fields = tuple(
             _render_field(info, run, name)
             for info in inquiry.tasks

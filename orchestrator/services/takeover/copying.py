@@ -100,11 +100,9 @@ def add_part(cluster: Cluster, caller: Principal, dag_id: str, part: RunPart) ->
             if instance_id := ids.get((xcom.task_id, xcom.map_index)):
                 copy.add_xcom(instance_id, xcom)
         adopted_history.deliver(db, dag_id, copy.add_events(part.triggering_events), pk)
-        if part.task_count is not None and part.task_count != adopted_history.count_tasks(db, pk):
-            return False
         if part.is_last:
             adopted_history.end_copy(db, pk)
-    return True
+        return part.task_count is None or part.task_count == adopted_history.count_tasks(db, pk)
 
 
 def add_assets(cluster: Cluster, caller: Principal, dag_id: str, history: AssetHistory) -> None:
