@@ -103,3 +103,20 @@ def _as_glob(like: str) -> str:
         return _WILDCARDS.get(part[2]) or (f"[{literal}]" if literal in "*?[" else literal)
 
     return _LIKE_PARTS.sub(spell, like)
+
+
+class Cursor(NamedTuple):
+    """A page that begins beside an item, so that changes before it shift nothing."""
+
+    limit: int
+    position: Sequence[Any] | None = None  # that item's values in the order. None for the start
+    backward: bool = False
+
+
+class Window(NamedTuple, Generic[T]):
+    """One page of a list and, if a cursor asked for it, the cursors of its neighbours."""
+
+    items: Sequence[T]
+    total: int
+    following: Cursor | None = None
+    preceding: Cursor | None = None

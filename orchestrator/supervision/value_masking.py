@@ -56,6 +56,12 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
             params={name: masked_param(param) for name, param in spec.params.items()},
             description=hide(spec.description),
             doc=hide(spec.doc),
+            details=replace(
+                spec.details,
+                default_args=_masked(masker, spec.details.default_args),
+                owner_links=_masked(masker, spec.details.owner_links),
+                template_searchpath=tuple(map(masker.hide, spec.details.template_searchpath)),
+            ),
         )
 
     errors = tuple(replace(error, message=masker.hide(error.message)) for error in report.errors)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.core.permissions import Grant
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import instance_name
-from orchestrator.core.states import TaskState
+from orchestrator.core.states import RunState, TaskState
 from orchestrator.core.wording import listed
 
 
@@ -21,6 +21,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     only_failed: bool = False
     upstream: bool = False
     only_running: bool = False
+    indexed: tuple[tuple[str, int], ...] = ()  # single instances, besides those of `name`
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -40,6 +41,8 @@ class Clear(_Command, frozen=True):
     dag_version: int | None = None  # move the run to this version of the code
     # Those of whoever asks: markers lead only to DAGs that they may clear. None for no limit.
     grants: tuple[Grant, ...] | None = None
+    reopens: bool = True  # else a run that has ended stays so, and its tasks wait
+    spares_running: bool = False  # it is refused if it would stop an attempt
 
 
 class Mark(_Command, frozen=True):
@@ -47,6 +50,8 @@ class Mark(_Command, frozen=True):
 
     selection: Selection
     state: TaskState
+    # It clears what has failed below the marks, and reopens a run only if there is any.
+    as_airflow: bool = False
 
 
 class Cancel(_Command, frozen=True):
@@ -55,7 +60,22 @@ class Cancel(_Command, frozen=True):
     once: bool = False  # it leaves alone a run that has failed, or is running those teardowns
 
 
-RunCommand = Clear | Mark | Cancel
+class SetRunState(_Command, frozen=True):
+    """End the run in a state, or queue it again if it has ended.
+
+    What is under way takes that state, and what has not started is skipped. A run that owes
+    teardowns stays open for them.
+    """
+
+    state: RunState
+    all_tasks: bool = False  # every task takes that state
+
+
+class CreateTasks(_Command, frozen=True):
+    """Give a run that has not started its task instances, for something to be stored with them."""
+
+
+RunCommand = Clear | Mark | Cancel | SetRunState | CreateTasks
 
 
 class LinkedRun(Struct, frozen=True):
@@ -78,14 +98,25 @@ class Effects(Struct, frozen=True):
     unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
 
 
+def action_of(command: RunCommand) -> str:
+    """What the audit trail calls a command."""
+    names: dict[type, str] = {SetRunState: "mark", CreateTasks: "create tasks"}
+    return names.get(type(command), type(command).__name__.lower())
+
+
 def describe(command: RunCommand) -> str | None:
     """Put what a command selects into words, for the audit trail."""
-    if isinstance(command, Cancel):
+    if isinstance(command, Cancel | CreateTasks):
         return None
+    if isinstance(command, SetRunState):
+        return f"the run, as {command.state}"
     chosen = command.selection
     index = UNMAPPED if chosen.map_index is None else chosen.map_index
+    names = [*chosen.names, *(instance_name(*each) for each in chosen.indexed)]
     parts = {
-        instance_name(listed(chosen.names) or "all tasks", index): True,
+        instance_name(
+            listed(names) or ("all tasks" if chosen.name is None else "no task"), index
+        ): True,
         "with upstream": chosen.upstream,
         "with downstream": chosen.downstream,
         "only failed": chosen.only_failed,

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.run_commands.commands import Selection
@@ -20,6 +22,8 @@ _ABOUT_TO_START = (TaskState.SCHEDULED, TaskState.QUEUED)
 def select(graph: Graph, instances: Iterable[Instance], selection: Selection) -> list[Instance]:
     """Return the instances that a selection names."""
     instances = _in_place(graph, instances)
+    if selection.indexed:
+        return _select_each(graph, instances, selection)
     if selection.name is None and selection.map_index is not None:
         raise BadInput("A map index needs the task that it belongs to.")
     if selection.name is not None:
@@ -45,6 +49,21 @@ def select(graph: Graph, instances: Iterable[Instance], selection: Selection) ->
     if selection.only_running:
         instances = [i for i in instances if i.state is TaskState.RUNNING]
     return instances
+
+
+def _select_each(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
+    """Return what `name` selects, and each of the single instances that the run has."""
+    present = {(instance.task_id, instance.map_index) for instance in instances}
+    whole = replace(selection, name=selection.names, indexed=())
+    chosen = set(select(graph, instances, whole))
+    named = present.intersection(selection.indexed)
+    if selection.upstream or selection.downstream:
+        for task_id, index in named:
+            chosen.update(select(graph, instances, replace(whole, name=task_id, map_index=index)))
+    else:
+        single = [i for i in instances if (i.task_id, i.map_index) in named]
+        chosen.update(select(graph, single, replace(whole, name=None)))
+    return [instance for instance in instances if instance in chosen]
 
 
 def _in_place(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
@@ -88,6 +107,13 @@ def to_reconsider(
         for instance in instances
         if instance.task_id in below and instance.cause is not None and instance not in chosen
     ]
+
+
+def failed_below(graph: Graph, instances: list[Instance], marked: list[Instance]) -> list[Instance]:
+    """Return what Airflow clears after a mark."""
+    tasks = {instance.task_id for instance in marked}
+    below = graph.descendants(tasks) - tasks
+    return [i for i in instances if i.task_id in below and i.state in FAILED_STATES]
 
 
 def reset(instance: Instance, graph: Graph) -> None:

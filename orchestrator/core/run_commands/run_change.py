@@ -7,7 +7,7 @@ from datetime import datetime
 from orchestrator.core.errors import Conflict
 from orchestrator.core.records import RunInfo
 from orchestrator.core.run_commands import rules, teardowns
-from orchestrator.core.run_commands.commands import Effects, Mark, Selection
+from orchestrator.core.run_commands.commands import Effects, Mark, Selection, SetRunState
 from orchestrator.core.runs.instance import Instance, instance_name
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.spec.graph import Graph
@@ -21,6 +21,7 @@ from orchestrator.core.states import (
 from orchestrator.core.wording import listed
 
 _NOT_STARTED = (TaskState.PENDING, TaskState.SCHEDULED, TaskState.QUEUED)
+_NOT_UNDER_WAY = (*_NOT_STARTED, TaskState.UP_FOR_RETRY)
 
 
 class RunChange:
@@ -54,6 +55,11 @@ class RunChange:
         self._released: list[Instance] = []
         self._teardowns: list[Instance] = []
 
+    @property
+    def chosen(self) -> list[Instance]:
+        """The instances that it clears, marks or fails."""
+        return list(self._chosen)
+
     def effects(self) -> Effects:
         """Return what the change does, for the person who asked for it."""
         return Effects(
@@ -80,14 +86,16 @@ class RunChange:
         narrow = {task_id for task_id in going if tasks[task_id].mapped_by in in_part - {None}}
         return (going - narrow) | {instance_name(t, index) for t in narrow for index in indexes}
 
-    def clear(self, selection: Selection, actor: str, newer: Graph | None = None) -> list[Instance]:
+    def clear(
+        self, selection: Selection, actor: str, newer: Graph | None = None, *, reopens: bool = True
+    ) -> list[Instance]:
         """Clear the selection, and return what was cleared. With `newer`, move to that code."""
         chosen = rules.to_clear(newer or self.graph, self._instances, selection)
         if newer:
             chosen += self._move_to(newer, actor)
         if chosen or newer:
             self._reset(chosen, f"cleared by {actor}")
-            self._revise(chosen)
+            self._revise(chosen, reopens=reopens)
         return chosen
 
     def mark(self, mark: Mark, actor: str) -> None:
@@ -97,13 +105,46 @@ class RunChange:
         if mark.selection.name is None:
             spared = teardowns.with_their_setups(self.graph, self._instances)
             chosen = [instance for instance in chosen if instance not in spared]
+        selected = chosen
         if not (chosen := [instance for instance in chosen if instance.state is not mark.state]):
             return
-        self._reset(rules.to_reconsider(self.graph, self._instances, chosen), reason)
+        if mark.as_airflow:
+            again = rules.failed_below(self.graph, self._instances, selected)
+        else:
+            again = rules.to_reconsider(self.graph, self._instances, chosen)
+        self._reset(again, reason)
         for instance in self._interrupt(chosen, reason):
             rules.force(instance, mark.state, reason, self._now)
-        self._revise(chosen)
+        self._revise(chosen, reopens=bool(again) or not mark.as_airflow)
         self.marked, self._released = chosen, self._going_on_below(chosen)
+
+    def set_state(self, command: SetRunState, actor: str) -> None:
+        """Set the state of the run itself."""
+        self.is_revised, is_open = True, self.run.state in OPEN_RUN_STATES
+        if command.state in OPEN_RUN_STATES:
+            if not is_open:
+                self.state, self.cancelled_by = RunState.QUEUED, None
+            return
+        state, reason = TaskState(command.state), f"marked {command.state} by {actor}"
+        self._teardowns = teardowns.owed(self.graph, self._instances) if is_open else []
+        spared, tasks = set(self._teardowns), self.graph.tasks
+        for instance in rules.select(self.graph, self._instances, Selection()):
+            is_wanted = command.all_tasks and not tasks[instance.task_id].is_teardown
+            has_ended = instance.state is state if is_wanted else instance.state in FINAL_STATES
+            if not (has_ended or instance in spared):
+                takes_it = is_wanted or instance.state not in _NOT_UNDER_WAY
+                self._interrupt([instance], reason)
+                rules.force(instance, state if takes_it else TaskState.SKIPPED, reason, self._now)
+                self._chosen[instance] = None
+        self.marked = list(self._chosen)
+        # Or its teardowns alone would decide how it ends.
+        self.cancelled_by = actor if command.state is RunState.FAILED else None
+        if not spared and command.state is not self.run.state:
+            self.state, self.reason = command.state, reason
+
+    def create_tasks(self) -> None:
+        """Have the instances stored, if the run has none yet."""
+        self.is_revised = bool(self.changed)
 
     def cancel(self, actor: str, *, once: bool = False) -> None:
         """Fail what has not ended, except for the teardowns that the run owes.
@@ -177,7 +218,7 @@ class RunChange:
                 self.unqueued.append(instance.id)
         return chosen
 
-    def _revise(self, chosen: list[Instance]) -> None:
+    def _revise(self, chosen: list[Instance], *, reopens: bool) -> None:
         """Reopen the run if need be, and withdraw what was ready below the chosen instances."""
         self._chosen |= dict.fromkeys(chosen)
         self.is_revised = True
@@ -187,6 +228,8 @@ class RunChange:
             self.changed[instance] = None
             self.unqueued.append(instance.id)
         is_open = self.run.state in OPEN_RUN_STATES
+        if not (is_open or reopens):
+            return
         if not is_open:
             self.state = RunState.QUEUED
         # A cancel stands while only teardowns are left to do.

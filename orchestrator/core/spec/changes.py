@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.core.spec.dag import DagSpec, TaskSpec
+from orchestrator.core.spec.details import DagDetails
 
 
 class DagChange(Struct, frozen=True):
@@ -49,4 +50,5 @@ def _tasks(spec: DagSpec | None) -> dict[str, TaskSpec]:
 
 
 def _settings(spec: DagSpec) -> DagSpec:
-    return replace(spec, tasks=(), line=None, dialect=replace(spec.dialect, reason=""))
+    dialect = replace(spec.dialect, reason="")
+    return replace(spec, tasks=(), line=None, dialect=dialect, details=DagDetails())

@@ -1,7 +1,8 @@
-"""Deleting history: a whole DAG, or the runs that ended before some date."""
+"""Deleting history: a whole DAG, one run, or the runs that ended before some date."""
 
+import time
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -9,32 +10,77 @@ import sqlalchemy as sa
 from orchestrator.core.errors import Conflict
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.core.run_commands.commands import Cancel
 from orchestrator.core.spec.rights import Right
+from orchestrator.core.states import RunState
+from orchestrator.core.wording import listed
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs import commands
+from orchestrator.services.runs.command_plans import Plan
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import remote_logs, runs
 
 _RUNS_PER_BATCH = 20  # so that no lock is held for long
+_STOPPING_SECONDS, _POLL_SECONDS = 20.0, 0.05
 
 
-def delete_dag(database: Database, caller: Principal, dag_id: str) -> None:
-    """Delete a DAG with all its runs and logs. It is refused while a run is open."""
+def delete_dag(
+    database: Database, caller: Principal, dag_id: str, *, with_queued: bool = False
+) -> None:
+    """Delete a DAG with all its runs and logs.
+
+    It is refused while a run is open or, `with_queued`, only while one is running.
+    """
     caller.require(Role.OPERATOR)
     with database.connect() as db:
         dag_access.require(db, caller, Right.DELETE, dag_id)
-        if runs.count_open(db, dag_id):
+        if (runs.count_running if with_queued else runs.count_open)(db, dag_id):
             way_out = "Cancel them first, and let their teardowns end."
             raise Conflict(f"DAG {dag_id!r} has runs that have not ended. {way_out}")
     with audited(database, caller, "pause", dag_id, "to delete it") as db:
         dags.set_paused(db, dag_id, True)
+        queued = FindRuns(dag_ids=(dag_id,), states=(RunState.QUEUED,))
+        waiting = runs.find(db, queued) if with_queued else []
+    commands.submit_all(database, caller.name, [(run, Cancel(once=True)) for run in waiting])
     with database.connect() as db:
         ended = runs.ended_before(db, None, dag_id)
     _delete_in_batches(database, ended)
     with audited(database, caller, "delete", dag_id) as db:
         dags.delete(db, dag_id)
+
+
+def delete_run(
+    cluster: Cluster, caller: Principal, dag_id: str, run_id: str, *, stop_it: bool
+) -> None:
+    """Delete a run with its tasks, logs and XComs. One that is running only with `stop_it`."""
+    caller.require(Role.OPERATOR)
+    database = cluster.database
+    with database.connect() as db:
+        dag_access.require(db, caller, Right.DELETE, dag_id)
+        run = runs.get(db, dag_id, run_id)
+        if run.info.state is RunState.RUNNING and not stop_it:
+            raise Conflict("The run is running. Set its state to failed first.")
+        if is_open := run.info.ended_at is None:
+            plan = Plan(db, cluster.graphs, run.pk, datetime.now(UTC))
+            if owed := plan.work_out(Cancel(), caller.name).teardowns:
+                way_out = "Set its state to failed, and let that end."
+                raise Conflict(f"The run still owes the teardown {listed(owed)}. {way_out}")
+    if is_open:
+        commands.submit_all(database, caller.name, [(run, Cancel(once=True))])
+    give_up_at = time.monotonic() + _STOPPING_SECONDS
+    while time.monotonic() < give_up_at:  # for the processes of its tasks to be gone
+        with database.transaction(notify=True) as db:
+            if runs.delete_ended(db, [run.pk]):
+                audit.record(db, caller.name, "delete run", f"{dag_id}/{run_id}")
+            if not runs.exists(db, run.pk):
+                return
+        time.sleep(_POLL_SECONDS)
+    raise Conflict("Some of the run's tasks have not stopped yet. Delete it again when they have.")
 
 
 class OldRuns(NamedTuple):

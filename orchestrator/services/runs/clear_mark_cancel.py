@@ -7,7 +7,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.run_commands.commands import Clear, Effects, RunCommand, Selection, describe
+from orchestrator.core.run_commands.commands import (
+    Clear,
+    Effects,
+    RunCommand,
+    Selection,
+    action_of,
+    describe,
+)
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
@@ -79,8 +86,8 @@ def apply(
 
     def write(db: sa.Connection) -> Written:
         command_id = commands.add(db, run.pk, command, caller.name)
-        action, target = type(command).__name__.lower(), f"{dag_id}/{run.info.run_id}"
-        audit.record(db, caller.name, action, target, describe(command))
+        target = f"{dag_id}/{run.info.run_id}"
+        audit.record(db, caller.name, action_of(command), target, describe(command))
         return Written(run.pk, command_id)
 
     applied = submit_and_wait(cluster.database, write, _WAIT_SECONDS)

@@ -17,16 +17,18 @@ from orchestrator.core.run_commands import external_task_markers
 from orchestrator.core.run_commands.commands import (
     Cancel,
     Clear,
+    CreateTasks,
     Effects,
     LinkedRun,
     Mark,
     RunCommand,
-    Selection,
+    SetRunState,
 )
 from orchestrator.core.run_commands.run_change import RunChange
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import ExternalMarker
 from orchestrator.core.spec.rights import Right
+from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.graph_cache import GraphCache
@@ -77,6 +79,10 @@ class Plan:
                 self.own.change.mark(command, actor)
             case Cancel():
                 self.own.change.cancel(actor, once=command.once)
+            case SetRunState():
+                self.own.change.set_state(command, actor)
+            case CreateTasks():
+                self.own.change.create_tasks()
         linked = tuple(
             LinkedRun(run.info.dag_id, run.info.run_id, change.effects().tasks)
             for run, change in self
@@ -108,12 +114,14 @@ class Plan:
                 clear.dag_version,
                 self._graphs.get(self._db, clear.dag_version),
             )
-        for instance, marker in _markers(
-            self.own, self.own.change.clear(clear.selection, actor, newer)
-        ):
-            self._follow(instance, marker, clear.selection, actor)
+        cleared = self.own.change.clear(clear.selection, actor, newer, reopens=clear.reopens)
+        for instance, marker in _markers(self.own, cleared):
+            self._follow(instance, marker, clear, actor)
+        running = [i.name for _, change in self for i in change.chosen if i.held]
+        if running and clear.spares_running:
+            raise Conflict(f"Nothing was cleared, as that would stop {listed(running)}.")
 
-    def _follow(self, first: Instance, marker: ExternalMarker, like: Selection, actor: str) -> None:
+    def _follow(self, first: Instance, marker: ExternalMarker, clear: Clear, actor: str) -> None:
         """Clear what the marker names, with all below it, and so on from the markers there."""
         most, seen = marker.recursion_depth, set()
         waiting = deque([(self.own, first, marker, 1)])
@@ -129,8 +137,9 @@ class Plan:
                         f"recursion_depth of {most} allows, so nothing was cleared."
                     )
                 target = self._read(pk)
-                below = replace(like, name=task_id, map_index=None, downstream=True, upstream=False)
-                cleared = target.change.clear(below, actor)
+                like = replace(clear.selection, map_index=None, indexed=(), upstream=False)
+                below = replace(like, name=task_id, downstream=True)
+                cleared = target.change.clear(below, actor, reopens=clear.reopens)
                 waiting += ((target, *found, depth + 1) for found in _markers(target, cleared))
 
     def _targets(

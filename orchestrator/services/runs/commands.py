@@ -1,20 +1,22 @@
 """Handing a command (clear, mark or cancel) to the coordinator, and waiting for its result."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.errors import Conflict, NotFound, Unreachable
-from orchestrator.core.run_commands.commands import Effects
+from orchestrator.core.run_commands.commands import Effects, RunCommand, action_of, describe
 from orchestrator.process.outages import retry_on_outage
+from orchestrator.store.access import audit
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import commands, runs
 
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.05
+_WAIT_SECONDS, _SECONDS_PER_COMMAND = 15.0, 0.02
 
 
 class Written(NamedTuple):
@@ -60,6 +62,30 @@ def submit_and_wait(
             return written
 
     return _wait(database, retry_on_outage(write_once, seconds), seconds)
+
+
+def submit_all(
+    database: Database, actor: str, wanted: Sequence[tuple[runs.Run, RunCommand]]
+) -> None:
+    """Store and audit commands together, and wait for all. What they restart waits in a pause."""
+    written: list[Written] = []
+
+    def write(db: sa.Connection) -> Written:
+        written.clear()
+        for run, command in wanted:
+            written.append(Written(run.pk, commands.add(db, run.pk, command, actor, by_task=True)))
+            target = f"{run.info.dag_id}/{run.info.run_id}"
+            audit.record(db, actor, action_of(command), target, describe(command))
+        return written[-1]
+
+    seconds = _WAIT_SECONDS + _SECONDS_PER_COMMAND * len(wanted)
+    if wanted and not (
+        submit_and_wait(database, write, seconds)
+        and all(_wait(database, each, seconds) for each in written[:-1])
+    ):
+        raise Unreachable(
+            "The change is stored, and will be made once a coordinator leads. Do not repeat it."
+        )
 
 
 def _is_stored(db: sa.Connection, written: Written) -> bool:

@@ -39,6 +39,10 @@ class Duplicate(Conflict):
     """Something with the same key exists. Version 2 describes that with an object."""
 
 
+class NotInBulk(BadInput):
+    """A bulk form has no such action for its resource."""
+
+
 class Unsupported(OrchestratorError):
     """What is asked for has no meaning here. The message says why, and what to use."""
 
@@ -62,6 +66,8 @@ def answer(version: Version, content: Any, status: int = 200) -> Response:
 def status_of(error: OrchestratorError) -> int:
     if isinstance(error, Unsupported):
         return 501
+    if isinstance(error, NotInBulk):
+        return 405
     return next((code for kind, code in COMMON_STATUSES.items() if isinstance(error, kind)), 500)
 
 

@@ -5,7 +5,14 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, overload
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+)
 
 from orchestrator.core.errors import BadInput, did_you_mean
 from orchestrator.core.listing import Order, Page, Pattern, Range, Sort
@@ -35,6 +42,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 # Types for parameters and for the fields of bodies, which the database can hold.
 Moment = Annotated[datetime, BeforeValidator(_restore_plus), AfterValidator(_in_utc)]
+AwareMoment = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Integer = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Number = Annotated[float, Field(allow_inf_nan=False)]

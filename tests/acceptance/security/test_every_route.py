@@ -82,6 +82,10 @@ TABLE = {
     f"POST {API}{DAG}/backfills": Rule(
         RUNNERS, 200, {"first": "2024-01-01", "last": "2024-01-02", **DRY}
     ),
+    f"GET {API}/backfills": READ,
+    f"GET {API}/backfills/{{backfill_id}}": Rule(EVERYONE, 404),
+    f"PATCH {API}/backfills/{{backfill_id}}": Rule(OPERATORS, 404, {"paused": True}),
+    f"POST {API}/backfills/{{backfill_id}}/cancel": Rule(OPERATORS, 404),
     f"POST {API}{RUN}/clear": Rule(RUNNERS, 200, {"latest": True, **DRY}),
     f"POST {API}{RUN}/mark": Rule(RUNNERS, 200, {"task": "last", "state": "failed", **DRY}),
     f"PUT {API}{RUN}/note": Rule(RUNNERS, 204, {"note": None}),
@@ -176,7 +180,7 @@ def ask(cluster, tmp_path_factory):
 
     def send(caller, route, dag_id):
         known = {"dag_id": dag_id, "run_id": "open", "run": "open", "task_id": "first"}
-        known["submission_id"] = str(submission)
+        known |= {"submission_id": str(submission), "backfill_id": "0"}
         method, path = route.split()
         path = re.sub(r"\{(\w+)\}", lambda part: known.get(part[1], "walk_nothing"), path)
         headers = {"Authorization": f"Bearer {tokens[caller]}"} if caller in tokens else {}

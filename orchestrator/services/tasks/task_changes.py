@@ -1,0 +1,256 @@
+"""Clearing and marking as Airflow does: in many runs at once, and never in spite of a pause."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from msgspec.structs import replace
+
+from orchestrator.core import limits
+from orchestrator.core.errors import NotFound, TooLarge
+from orchestrator.core.listing import Range
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.run_commands.commands import (
+    Clear,
+    CreateTasks,
+    Mark,
+    RunCommand,
+    Selection,
+    SetRunState,
+)
+from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.runs.searches import InstanceFilter, RunFilter
+from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.rights import Right
+from orchestrator.core.spec.schedule import Continuous, Once
+from orchestrator.core.states import FAILED_STATES, RunState, RunType, TaskState
+from orchestrator.core.validation import check_note
+from orchestrator.services.access import audit_trail, dag_access
+from orchestrator.services.context import Cluster
+from orchestrator.services.runs import clear_mark_cancel, commands, run_search
+from orchestrator.services.runs.command_plans import Plan, Planned
+from orchestrator.services.runs.run_search import RunEntry
+from orchestrator.services.tasks import instance_search
+from orchestrator.services.tasks.instance_search import InstanceEntry
+from orchestrator.store.access import audit
+from orchestrator.store.runs import instance_search as stored_instances
+from orchestrator.store.runs import runs
+
+
+class Scope(NamedTuple):
+    """Some runs of a DAG: one, perhaps with those before or after it, or those between dates."""
+
+    dag_id: str
+    run_id: str | None = None
+    past: bool = False
+    future: bool = False
+    dates: Range = Range()
+
+
+class Changed(NamedTuple):
+    """What a change has touched, as it left it. After a dry run: what it would, as that is."""
+
+    runs: list[RunEntry]
+    instances: list[InstanceEntry]
+    added: list[str]  # the tasks that newer code brings
+
+
+def clear(
+    cluster: Cluster,
+    caller: Principal,
+    scope: Scope,
+    command: Clear,
+    *,
+    latest: bool = False,
+    dry_run: bool,
+) -> Changed:
+    """Clear the selection in each run of the scope. A task that a run lacks is passed over."""
+    caller.require(Role.OPERATOR)
+    newest = clear_mark_cancel.newest_version(cluster, caller, scope.dag_id) if latest else None
+    command = replace(command, dag_version=newest, grants=caller.grants)
+    chosen = command.selection
+    states = FAILED_STATES if chosen.only_failed else ()
+    with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.CHANGE_RUNS, scope.dag_id)
+        found = _runs_in(db, scope, states=states)
+        newer = cluster.graphs.get(db, newest) if newest else None
+
+    def for_run(graph: Graph) -> RunCommand:
+        return replace(command, selection=_narrowed(chosen, (newer or graph).tasks.__contains__))
+
+    return _change(cluster, caller, found, for_run, dry_run)
+
+
+def mark(
+    cluster: Cluster,
+    caller: Principal,
+    scope: Scope,
+    selection: Selection,
+    state: TaskState,
+    *,
+    dry_run: bool,
+) -> Changed:
+    """Mark tasks or groups. Of the runs before and after, it takes those of the schedule."""
+    caller.require(Role.OPERATOR)
+    with cluster.database.connect() as db:
+        dag = dag_access.require(db, caller, Right.CHANGE_RUNS, scope.dag_id)
+        timetable = cluster.graphs.get(db, dag.dag_version_id).spec.schedule.timetable
+        if isinstance(timetable, Once | Continuous):
+            scope = scope._replace(past=False, future=False)
+        types = (RunType.SCHEDULED, RunType.BACKFILL) if timetable else ()
+        found = _runs_in(db, scope, run_types=types)
+
+    def for_run(graph: Graph) -> RunCommand:
+        known = graph.tasks.keys() | {group.group_id for group in graph.spec.groups}
+        return Mark(_narrowed(selection, known.__contains__), state, as_airflow=True)
+
+    return _change(cluster, caller, found, for_run, dry_run)
+
+
+def set_run_state(
+    cluster: Cluster, caller: Principal, dag_id: str, run_id: str, command: SetRunState
+) -> RunEntry:
+    caller.require(Role.OPERATOR)
+    with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+        run = runs.get(db, dag_id, run_id)
+    commands.submit_all(cluster.database, caller.name, [(run, command)])
+    with cluster.database.connect() as db:
+        is_reopened = command.state is RunState.QUEUED and run.info.ended_at
+        now = _queued(run) if is_reopened else runs.get(db, dag_id, run_id)
+        return run_search.entries(cluster, db, [now])[0]
+
+
+def stored_instance(
+    cluster: Cluster, caller: Principal, dag_id: str, run_id: str, task_id: str, map_index: int
+) -> tuple[int, int]:
+    """Return the primary keys of a run and of an instance that something is to be stored with."""
+    caller.require(Role.OPERATOR)
+    with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+    record = instance_search.get(cluster, caller, dag_id, run_id, task_id, map_index).record
+    if record.id is None:
+        _create_tasks(cluster, caller, dag_id, run_id)
+        record = instance_search.get(cluster, caller, dag_id, run_id, task_id, map_index).record
+    if record.id is None:
+        raise NotFound("The run has been deleted.")
+    return record.run_pk, record.id
+
+
+def set_notes(
+    cluster: Cluster, caller: Principal, of: Sequence[InstanceEntry], note: str | None
+) -> list[InstanceEntry]:
+    """Give one note to instances that the caller has found, and return them with it."""
+    caller.require(Role.OPERATOR)
+    note = check_note(note)
+    by_run: dict[tuple[str, str], list[InstanceEntry]] = {}
+    for entry in of:
+        by_run.setdefault((entry.record.dag_id, entry.record.run_id), []).append(entry)
+    for (dag_id, run_id), entries in by_run.items():
+        if any(entry.record.id is None for entry in entries):
+            _create_tasks(cluster, caller, dag_id, run_id)
+        keys = [(entry.record.task_id, entry.record.map_index) for entry in entries]
+        with cluster.database.transaction() as db:
+            dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+            stored_instances.set_notes(db, entries[0].record.run_pk, keys, note)
+            action, names = "set note" if note else "remove note", (instance_name(*k) for k in keys)
+            audit.record(db, caller.name, action, f"{dag_id}/{run_id}", audit_trail.joined(names))
+    return [entry._replace(record=entry.record._replace(note=note)) for entry in of]
+
+
+def _create_tasks(cluster: Cluster, caller: Principal, dag_id: str, run_id: str) -> None:
+    with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+        run = runs.get(db, dag_id, run_id)
+    commands.submit_all(cluster.database, caller.name, [(run, CreateTasks())])
+
+
+def _runs_in(
+    db: sa.Connection,
+    scope: Scope,
+    *,
+    states: Iterable[TaskState] = (),
+    run_types: tuple[str, ...] = (),
+) -> list[int]:
+    """The named run, and the others of the scope that have these types and such an instance."""
+    dates, named = scope.dates, []
+    if scope.run_id is not None:
+        run = runs.get(db, scope.dag_id, scope.run_id)
+        dates, named = Range(gte=run.info.logical_date, lte=run.info.logical_date), [run.pk]
+        if not (dates and (scope.past or scope.future)):
+            return named
+    dates = Range(gte=None if scope.past else dates.gte, lte=None if scope.future else dates.lte)
+    wanted = RunFilter((scope.dag_id,), run_types=run_types, logical_date=dates)
+    having = InstanceFilter(wanted, states=tuple(states))
+    found = stored_instances.runs_having(db, having, limits.CHANGED_RUNS + 1)
+    if len(found) > limits.CHANGED_RUNS:
+        raise TooLarge(f"That is more than {limits.CHANGED_RUNS:,} runs. Give narrower dates.")
+    return list(dict.fromkeys([*found, *named]))
+
+
+def _narrowed(selection: Selection, is_known: Callable[[str], bool]) -> Selection:
+    if selection.name is None:
+        return selection
+    indexed = tuple(each for each in selection.indexed if is_known(each[0]))
+    return replace(selection, name=tuple(filter(is_known, selection.names)), indexed=indexed)
+
+
+def _change(
+    cluster: Cluster,
+    caller: Principal,
+    run_pks: Sequence[int],
+    command_for: Callable[[Graph], RunCommand],
+    dry_run: bool,
+) -> Changed:
+    """Work out every run's change before any is made, so that a refusal leaves all as they are."""
+    changed, to_do = Changed([], [], []), []
+    with cluster.database.connect() as db:
+        for run in runs.by_pks(db, run_pks):
+            command = command_for(cluster.graphs.get(db, run.dag_version_id))
+            plan = Plan(db, cluster.graphs, run.pk, datetime.now(UTC))
+            changed.added.extend(plan.work_out(command, caller.name).added)
+            if plan.own.change.is_revised:
+                to_do.append((run, command))
+            if plan.own.change.state is RunState.QUEUED and not dry_run:
+                run = _queued(run)
+            moved = run if dry_run else run._replace(dag_version_id=plan.dag_version_id)
+            changed.runs.extend(run_search.entries(cluster, db, [moved]))
+            for planned in plan:
+                changed.instances.extend(_touched(cluster, db, planned, dry_run))
+            if len(changed.instances) > limits.CHANGED_INSTANCES:
+                raise TooLarge(
+                    f"That is more than {limits.CHANGED_INSTANCES:,} task instances. Name fewer."
+                )
+    if not dry_run:
+        commands.submit_all(cluster.database, caller.name, to_do)
+    return changed
+
+
+def _touched(
+    cluster: Cluster, db: sa.Connection, planned: Planned, dry_run: bool
+) -> list[InstanceEntry]:
+    chosen: dict[tuple[str, int], Instance] = {
+        (instance.task_id, instance.map_index): instance for instance in planned.change.chosen
+    }
+    if not chosen:
+        return []
+    records = []
+    for record in instance_search.of_run(db, planned.run, sorted({key[0] for key in chosen})):
+        if (after := chosen.get((record.task_id, record.map_index))) and not dry_run:
+            record = record._replace(
+                state=after.state,
+                max_tries=after.max_tries,
+                started_at=record.started_at or after.ended_at,
+                ended_at=after.ended_at,
+            )
+        if after:
+            records.append(record)
+    return instance_search.entries(cluster, db, records)
+
+
+def _queued(run: runs.Run) -> runs.Run:
+    """A run as it is when it has been reopened. When we look, it may have ended again."""
+    return run._replace(
+        info=replace(run.info, state=RunState.QUEUED, started_at=None, ended_at=None)
+    )
