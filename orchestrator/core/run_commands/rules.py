@@ -105,7 +105,9 @@ def to_reconsider(
     return [
         instance
         for instance in instances
-        if instance.task_id in below and instance.cause is not None and instance not in chosen
+        if instance.task_id in below and instance not in chosen
+        # In a run that Airflow made, none has a cause.
+        if instance.cause is not None or instance.state is TaskState.UPSTREAM_FAILED
     ]
 
 

@@ -1,6 +1,6 @@
 """Applies a command to a run in memory. A preview reads the result; the coordinator stores it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -47,6 +47,7 @@ class RunChange:
         self.is_revised = False  # results that were final are no longer so
         self.state: RunState | None = None
         self.reason: str | None = None
+        self.needs_no_turn = False  # it is queued, but has only to be given its final state
         self.cancelled_by = cancelled_by
         # What to tell
         self._chosen: dict[Instance, None] = {}
@@ -90,10 +91,13 @@ class RunChange:
         self, selection: Selection, actor: str, newer: Graph | None = None, *, reopens: bool = True
     ) -> list[Instance]:
         """Clear the selection, and return what was cleared. With `newer`, move to that code."""
+        resumed = self._fit_to_code()
         chosen = rules.to_clear(newer or self.graph, self._instances, selection)
         if newer:
             chosen += self._move_to(newer, actor)
         if chosen or newer:
+            resumed = [instance for instance in resumed if instance.state is TaskState.PENDING]
+            chosen = list(dict.fromkeys(chosen + resumed))
             self._reset(chosen, f"cleared by {actor}")
             self._revise(chosen, reopens=reopens)
         return chosen
@@ -101,6 +105,7 @@ class RunChange:
     def mark(self, mark: Mark, actor: str) -> None:
         """Set the selection to the marked state, and reconsider what lies below it."""
         reason = f"marked {mark.state} by {actor}"
+        resumed = self._fit_to_code()
         chosen = rules.select(self.graph, self._instances, mark.selection)
         if mark.selection.name is None:
             spared = teardowns.with_their_setups(self.graph, self._instances)
@@ -116,13 +121,17 @@ class RunChange:
         for instance in self._interrupt(chosen, reason):
             rules.force(instance, mark.state, reason, self._now)
         self._revise(chosen, reopens=bool(again) or not mark.as_airflow)
-        self.marked, self._released = chosen, self._going_on_below(chosen)
+        self.marked = chosen
+        self._released = self._going_on(chosen, resumed)
+        if RunState.QUEUED in (self.state, self.run.state):
+            self.needs_no_turn = self._try_out(pause_exemptions=())[0].result() is not None
 
     def set_state(self, command: SetRunState, actor: str) -> None:
         """Set the state of the run itself."""
         self.is_revised, is_open = True, self.run.state in OPEN_RUN_STATES
         if command.state in OPEN_RUN_STATES:
             if not is_open:
+                self._fit_to_code()
                 self.state, self.cancelled_by = RunState.QUEUED, None
             return
         state, reason = TaskState(command.state), f"marked {command.state} by {actor}"
@@ -186,6 +195,26 @@ class RunChange:
             else:
                 rules.abandon(instance, reason, self._now)
 
+    def _fit_to_code(self) -> list[Instance]:
+        """Prepare an ended run that Airflow made for going on, and return what it has yet to run.
+
+        It may lack tasks of its code, have others, and have some that wait for nothing any more.
+        """
+        if self.run.state in OPEN_RUN_STATES:
+            return []
+        graph, unfinished = self.graph, rules.unfinished(self._instances)
+        for instance in rules.obsolete(graph, self._instances):
+            is_history = instance.task_id not in graph.tasks and instance.state in FINAL_STATES
+            if not is_history and instance.state is not TaskState.REMOVED:
+                rules.force(instance, TaskState.REMOVED, "the code has no such task", self._now)
+                self.changed[instance] = None
+                self.stale_xcoms += [instance.id] if instance.task_id in graph.tasks else []
+        new = rules.placeholders(rules.missing(graph, self._instances))
+        resumed = rules.unfinished(unfinished) + rules.revived(graph, self._instances) + new
+        self._instances += new
+        self._reset(resumed, "its run had ended")
+        return resumed
+
     def _move_to(self, newer: Graph, actor: str) -> list[Instance]:
         """Move the run to newer code, and return the instances that it gains."""
         self.graph, self._is_moved = newer, True
@@ -237,20 +266,31 @@ class RunChange:
         if not all(self.graph.tasks[instance.task_id].is_teardown for instance in at_issue):
             self.cancelled_by = None
 
-    def _going_on_below(self, marked: list[Instance]) -> list[Instance]:
-        """Return what has yet to start below the marks, and is not ruled out by them."""
-        below = self.graph.descendants({instance.task_id for instance in marked})
-        copies = {instance: replace(instance) for instance in self._instances}
-        run, is_cancelled = self.run, self.cancelled_by is not None
-        RunMachine(
-            self.graph, run.logical_date, run.run_type, copies.values(), cancelled=is_cancelled
-        )
+    def _going_on(self, marked: list[Instance], resumed: list[Instance]) -> list[Instance]:
+        """Return what has yet to start, below the marks or resumed, and is not ruled out."""
+        tasks = self.graph.descendants({instance.task_id for instance in marked})
+        tasks = tasks | {instance.task_id for instance in resumed}
         return [
             instance
-            for instance, judged in copies.items()
-            if instance.task_id in below and instance.state in _NOT_STARTED
+            for instance, judged in self._try_out()[1].items()
+            if instance.task_id in tasks and instance.state in _NOT_STARTED
             if judged.state not in FINAL_STATES or judged.state is TaskState.SUCCESS
         ]
+
+    def _try_out(
+        self, pause_exemptions: Container[str] | None = None
+    ) -> tuple[RunMachine, dict[Instance, Instance]]:
+        """Decide what follows from the change, on a copy of each instance."""
+        copies = {instance: replace(instance) for instance in self._instances}
+        machine = RunMachine(
+            self.graph,
+            self.run.logical_date,
+            self.run.run_type,
+            copies.values(),
+            pause_exemptions=pause_exemptions,
+            cancelled=self.cancelled_by is not None,
+        )
+        return machine, copies
 
 
 def _names(instances: Iterable[Instance]) -> tuple[str, ...]:

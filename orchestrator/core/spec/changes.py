@@ -46,7 +46,9 @@ def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> 
 
 def _tasks(spec: DagSpec | None) -> dict[str, TaskSpec]:
     tasks = spec.tasks if spec else ()
-    return {task.task_id: replace(task, line=None, task_type=None) for task in tasks}
+    # Older specs lack the last three.
+    ignored = dict.fromkeys(("line", "task_type", "waits_for_dag", "triggers_dag"))
+    return {task.task_id: replace(task, **ignored) for task in tasks}
 
 
 def _settings(spec: DagSpec) -> DagSpec:
