@@ -5,6 +5,7 @@ They are Airflow's and no wider, as a client takes any other value for the true 
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from orchestrator.core import limits
@@ -91,3 +92,18 @@ def _restore(new: Any, old: Any, secret: bool, what: str, depth: int) -> Any:
             for key, item in new.items()
         }
     return new
+
+
+def without_secrets(value: Any, secrets: Collection[str]) -> Any:
+    """Return JSON data with a mask in place of each of these known secrets."""
+    if not secrets:
+        return value
+    if isinstance(value, list):
+        return [without_secrets(item, secrets) for item in value]
+    if isinstance(value, dict):
+        return {without_secrets(k, secrets): without_secrets(v, secrets) for k, v in value.items()}
+    if not isinstance(value, str):
+        return MASK if any(secret in json.dumps(value) for secret in secrets) else value
+    for secret in sorted(secrets, key=len, reverse=True):
+        value = value.replace(secret, MASK)
+    return value

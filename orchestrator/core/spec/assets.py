@@ -1,6 +1,10 @@
 """The assets that a DAG names, and the triggers that watch them, as they are stored in JSON."""
 
+from typing import Any
+
 from msgspec import Struct
+
+DEFAULT_GROUP = "asset"
 
 
 class WatcherSpec(Struct, frozen=True):
@@ -18,3 +22,6 @@ class AssetSpec(Struct, frozen=True, omit_defaults=True):
     uri: str
     watchers: tuple[WatcherSpec, ...] = ()
     producer_teams: tuple[str, ...] | None = None  # the other teams that it hears; None for all
+    group: str = DEFAULT_GROUP
+    extra: dict[str, Any] = {}  # as JSON
+    read_by: tuple[str, ...] = ()  # the tasks that have it as an inlet

@@ -5,8 +5,12 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
+from orchestrator.core.errors import NotFound
+from orchestrator.core.listing import Listed, Order, Page
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.store.access import audit
+from orchestrator.store.access.audit import PlacedEntry as PlacedEntry
+from orchestrator.store.access.audit import Search as Search
 from orchestrator.store.db.database import Database
 
 _LONGEST_LIST = 500
@@ -52,3 +56,19 @@ def list_entries(
     caller.require(Role.ADMIN)
     with database.connect() as db:
         return audit.find(db, actor=actor, target=target, limit=limit, offset=offset)
+
+
+def search(
+    database: Database, caller: Principal, wanted: Search, order: Order, page: Page
+) -> Listed[PlacedEntry]:
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        return audit.search(db, wanted, order, page)
+
+
+def get_entry(database: Database, caller: Principal, entry_id: int) -> PlacedEntry:
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        if entry := audit.lookup(db, entry_id):
+            return entry
+    raise NotFound(f"The audit trail has no entry {entry_id}.")

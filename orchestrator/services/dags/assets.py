@@ -1,6 +1,6 @@
 """Listing assets with their watchers, and updating one from outside."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -45,6 +45,7 @@ class Updated(NamedTuple):
     """What became of an update, for each consumer that the caller may see."""
 
     event: AssetEvent
+    event_id: int
     reached: list[str]
     paused: list[str]
     not_allowed: list[str]
@@ -68,12 +69,16 @@ def get_asset(cluster: Cluster, caller: Principal, uri_or_name: str) -> AssetOve
 
 
 def update(
-    cluster: Cluster, caller: Principal, uri_or_name: str, extra: Mapping[str, Any]
+    cluster: Cluster,
+    caller: Principal,
+    uri_or_name: str,
+    extra: Mapping[str, Any],
+    consumer_teams: Collection[str] | None = None,
 ) -> Updated:
     """Announce an update. It starts nothing that the caller could not start in another way.
 
     So it reaches the consumers that they may trigger, and those that a producer's update would
-    reach if they may trigger that producer.
+    reach if they may trigger that producer. `consumer_teams` narrows that further.
     """
     caller.require(Role.OPERATOR)
     text = conf_text({**extra, "from_rest_api": True}, "extra")
@@ -93,12 +98,19 @@ def update(
         for team in {involved[dag_id].team for dag_id in allowed & asset.producers}:
             deaf = asset_access.barred(db, replace(event, team=team), None, asset.consumers)
             allowed |= asset.consumers - deaf
-        reached = assets.record(db, event, only_for=allowed)
+        if consumer_teams is not None:
+            allowed -= {d for d in asset.consumers if involved[d].team not in consumer_teams}
+        event_id = assets.add(db, event)
+        reached = assets.deliver(db, event, event_id, allowed)
         asset_news.tell_of_update(db, event, allowed)
         audit.record(db, caller.name, "update asset", asset.uri)
     missed = asset.consumers - reached - hidden
     return Updated(
-        event, sorted(reached - hidden), sorted(missed & allowed), sorted(missed - allowed)
+        event,
+        event_id,
+        sorted(reached - hidden),
+        sorted(missed & allowed),
+        sorted(missed - allowed),
     )
 
 

@@ -1,7 +1,5 @@
 """The state stores, in which user code keeps what must outlast its process."""
 
-from orchestrator.core import limits
-from orchestrator.core.errors import BadInput, TooLarge
 from orchestrator.core.runs.retries import after
 from orchestrator.protocol.cluster.holds import Hold
 from orchestrator.protocol.cluster.task_data import ReadAnswer, WriteState
@@ -12,8 +10,6 @@ from orchestrator.services.workers.handlers import OpenStore
 from orchestrator.store.bundles import asset_catalog
 from orchestrator.store.cluster import receipts
 from orchestrator.store.secrets import states
-
-_LONGEST_KEY = 512
 
 
 def read(store: OpenStore, hold: Hold | None, asker: Asker, wanted: GetState) -> ReadAnswer:
@@ -31,12 +27,7 @@ def write(store: OpenStore, request: WriteState) -> None:
     db, change = store.db, request.change
     team = authorization.writer_of(store, request.hold).team or ""
     key, state = change.key, change.value and states.State(change.value, request.secrets)
-    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
-        raise BadInput(f"A key of a state store must have 1 to {_LONGEST_KEY} characters.")
-    if state and len(state.value) > limits.STATE_BYTES:
-        raise TooLarge(
-            f"A value of a state store takes at most {limits.STATE_BYTES // limits.MB} MB."
-        )
+    states.check(key, change.value)
     if not receipts.issue(db, store.sender.worker_id, request.receipt):
         return
     if change.asset is not None:

@@ -1,23 +1,37 @@
 """The assets that current DAGs name, with the DAGs that update each and those that wait for it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core import struct_json
 from orchestrator.core.scheduling.asset_conditions import keys_in
+from orchestrator.core.spec.assets import DEFAULT_GROUP
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.store.db.tables.code import dag_versions, dags
+from orchestrator.store.db.tables.code import dag_versions, dags, versions
 from orchestrator.store.runs import assets
 
 # Only to spare reading the others: a spec leaves out these fields unless they hold something.
 _SPEC = dag_versions.c.spec
+_NAMES_ANY = (_SPEC.contains(f'"{name}":') for name in ("assets", "outlets", "asset_aliases"))
 _WITH_ASSETS = (
-    sa.select(_SPEC)
-    .join_from(dags, dag_versions)
-    .where(dags.c.present, _SPEC.contains('"assets":') | _SPEC.contains('"outlets":'))
+    sa.select(_SPEC, versions.c.submitted_at)
+    .select_from(dags.join(dag_versions).join(versions))
+    .where(dags.c.present, sa.or_(*_NAMES_ANY))
     .order_by(dags.c.dag_id)
 )
+
+
+class Mention(NamedTuple):
+    """A task that updates or reads an asset, or with no task a schedule that waits for it."""
+
+    dag_id: str
+    task_id: str | None
+    writes: bool
+    at: datetime  # when that version of the DAG was submitted
 
 
 @dataclass
@@ -26,38 +40,69 @@ class KnownAsset:
 
     uri: str
     name: str
-    producers: set[str] = field(default_factory=set)
-    consumers: set[str] = field(default_factory=set)
-    named_by: set[str] = field(default_factory=set)  # these, and those that only read it
+    since: datetime
+    group: str = DEFAULT_GROUP
+    extra: dict[str, Any] = field(default_factory=dict)
+    mentions: list[Mention] = field(default_factory=list)
+    named_by: set[str] = field(default_factory=set)
+
+    @property
+    def producers(self) -> set[str]:
+        return {mention.dag_id for mention in self.mentions if mention.writes}
+
+    @property
+    def consumers(self) -> set[str]:
+        return {mention.dag_id for mention in self.mentions if mention.task_id is None}
 
 
 def list_all(db: sa.Connection) -> list[KnownAsset]:
     """List the assets by URI. One that has only been referred to by name has that as its URI."""
-    specs = [struct_json.decode(text, DagSpec) for text in db.scalars(_WITH_ASSETS)]
-    known: dict[str, KnownAsset] = {}
+    return read(db)[0]
 
-    def note(uri: str, dag_id: str) -> KnownAsset:
-        asset = known.setdefault(uri, KnownAsset(uri, uri))
+
+def read(
+    db: sa.Connection, hidden: Collection[str] = ()
+) -> tuple[list[KnownAsset], dict[str, tuple[str, datetime]]]:
+    """Return the assets of all but the `hidden` DAGs, and by name each alias's group and time."""
+    specs = [(struct_json.decode(text, DagSpec), at) for text, at in db.execute(_WITH_ASSETS)]
+    names: dict[str, str] = {}  # by URI. A name holds for all, whichever DAG gives it
+    for declared in (asset for spec, _ in specs for asset in spec.assets):
+        if names.get(declared.uri, declared.uri) == declared.uri:
+            names[declared.uri] = declared.name
+    uris = {name: uri for uri, name in names.items()}
+    known: dict[str, KnownAsset] = {}
+    aliases: dict[str, tuple[str, datetime]] = {}
+
+    def note(uri: str, dag_id: str, at: datetime) -> KnownAsset:
+        asset = known.setdefault(uri, KnownAsset(uri, names.get(uri, uri), at))
         asset.named_by.add(dag_id)
+        asset.since = min(asset.since, at)
         return asset
 
-    for spec in specs:
+    for spec, at in specs:
+        if (dag_id := spec.dag_id) in hidden:
+            continue
         for declared in spec.assets:
-            if (asset := note(declared.uri, spec.dag_id)).name == asset.uri:
-                asset.name = declared.name
-        for uri in (uri for task in spec.tasks for uri in task.outlets):
-            note(uri, spec.dag_id).producers.add(spec.dag_id)
-    uris = {asset.name: asset.uri for asset in known.values()}
-    for spec in specs:
-        for key in keys_in(spec.schedule.assets) if spec.schedule.assets else ():
+            asset = note(declared.uri, dag_id, at)
+            asset.group = declared.group if asset.group == DEFAULT_GROUP else asset.group
+            asset.extra = asset.extra or declared.extra
+            asset.mentions += (Mention(dag_id, task_id, False, at) for task_id in declared.read_by)
+        for task in spec.tasks:
+            for uri in dict.fromkeys(task.outlets):
+                note(uri, dag_id, at).mentions.append(Mention(dag_id, task.task_id, True, at))
+        for key in sorted(keys_in(spec.schedule.assets)) if spec.schedule.assets else ():
             kind, _, text = key.partition(":")
-            if kind == "uri":
-                note(text, spec.dag_id).consumers.add(spec.dag_id)
-            elif kind == "name":
-                asset = note(uris.get(text) or assets.uri_of(db, text) or text, spec.dag_id)
-                asset.consumers.add(spec.dag_id)
-                asset.name = text if asset.name == asset.uri else asset.name
-    return [known[uri] for uri in sorted(known)]
+            if kind == "alias":
+                aliases.setdefault(text, (DEFAULT_GROUP, at))
+                continue
+            uri = text if kind == "uri" else uris.get(text) or assets.uri_of(db, text) or text
+            asset = note(uri, dag_id, at)
+            if dag_id not in asset.consumers:
+                asset.mentions.append(Mention(dag_id, None, False, at))
+            if kind == "name" and asset.name == asset.uri:
+                asset.name = text
+        aliases |= {name: (group, at) for name, group in spec.asset_aliases.items()}
+    return [known[uri] for uri in sorted(known)], aliases
 
 
 def uri_for(db: sa.Connection, key: str) -> str:

@@ -36,15 +36,9 @@ def record_updates(
         record(db, AssetEvent(update, now, source, task.task_id, task.map_index), instance_id)
 
 
-def record(
-    db: sa.Connection,
-    event: AssetEvent,
-    instance_id: int | None = None,
-    *,
-    only_for: Collection[str] | None = None,
-) -> set[str]:
-    """Store one update. Returns the unpaused DAGs, perhaps of only some, that it is queued for."""
-    return deliver(db, event, add(db, event, instance_id), only_for)
+def record(db: sa.Connection, event: AssetEvent, instance_id: int | None = None) -> set[str]:
+    """Store one update. Returns the unpaused DAGs that it is queued for."""
+    return deliver(db, event, add(db, event, instance_id), None)
 
 
 def add(db: sa.Connection, event: AssetEvent, instance_id: int | None = None) -> int:
@@ -69,7 +63,7 @@ def add(db: sa.Connection, event: AssetEvent, instance_id: int | None = None) ->
 def deliver(
     db: sa.Connection, event: AssetEvent, event_id: int, only_for: Collection[str] | None
 ) -> set[str]:
-    """Queue a stored update for the unpaused DAGs that wait for it, and return those."""
+    """Queue a stored update for all or some of the unpaused DAGs that wait for it. Returns them."""
     update = event.update
     consumers = (
         sa.select(dags.c.dag_id)

@@ -97,6 +97,7 @@ class Watcher(NamedTuple):
     error: str | None
     not_before: datetime | None
     log: str
+    id: int
 
 
 def delete_free(db: sa.Connection, dag_ids: Collection[str]) -> None:
@@ -264,5 +265,5 @@ def list_current(db: sa.Connection) -> list[Watcher]:
         failures, error = (0, None) if has_recovered else (run.failures, run.error)
         own = (row.dag_id, row.asset_uri, row.name, row.trigger, run.queue, bool(run.is_needed))
         log = run.log if run.dag_id == row.dag_id else ""  # which may have other readers
-        found.append(Watcher(*own, run.worker, failures, error, run.not_before, log))
+        found.append(Watcher(*own, run.worker, failures, error, run.not_before, log, run.id))
     return found

@@ -1,13 +1,18 @@
 """The state stores of task instances and of assets. Values are encrypted, as they may be secret."""
 
+import json
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
+from orchestrator.core import limits
+from orchestrator.core.errors import BadInput, TooLarge
+from orchestrator.core.listing import Listed, Page
 from orchestrator.core.states import TaskState
 from orchestrator.store.db.columns import NOW, current_time, upsert
+from orchestrator.store.db.listing import Column, Condition, page_of
 from orchestrator.store.db.tables.history import attempts
 from orchestrator.store.db.tables.waiting import asset_states, task_states
 from orchestrator.store.secrets.cipher import Cipher
@@ -21,6 +26,7 @@ _OUTLIVED = sa.exists().where(
 )
 _IS_KEPT = (_T.expires_at.is_(None) | (_T.expires_at > NOW)) & ~_OUTLIVED
 _HAS_VALUE = _A.sealed.is_not(None)
+_LONGEST_KEY = 512
 _MOST_EXPIRED = 5_000  # in one step of the coordinator
 
 
@@ -29,6 +35,30 @@ class State(NamedTuple):
 
     value: str
     secrets: list[str]
+
+
+class AssetState(NamedTuple):
+    """One value of an asset's store."""
+
+    key: str
+    state: State
+    written_at: datetime
+
+
+def check(key: str | None, value: str | None) -> None:
+    """Refuse a key or a value that is past the limits."""
+    if key is not None and not 0 < len(key) <= _LONGEST_KEY:
+        raise BadInput(f"A key of a state store must have 1 to {_LONGEST_KEY} characters.")
+    if value and len(value) > limits.STATE_BYTES:
+        raise TooLarge(
+            f"A value of a state store takes at most {limits.STATE_BYTES // limits.MB} MB."
+        )
+
+
+def replacing(old: State | None, value: str) -> State:
+    """A value that a person gives. The secrets of the old one that it holds are still such."""
+    known = old.secrets if old else ()
+    return State(value, [secret for secret in known if json.dumps(secret)[1:-1] in value])
 
 
 def _seal(cipher: Cipher, state: State) -> str:
@@ -59,6 +89,7 @@ def put_for_task(
         "sealed": _seal(cipher, state),
         "expires_at": expires_at,
         "until_success_of": until_success_of,
+        "written_at": current_time(db),
     }
     db.execute(upsert(db, task_states, *values), {"instance_id": instance_id, "key": key, **values})
 
@@ -77,11 +108,29 @@ def delete_expired(db: sa.Connection, now: datetime) -> None:
 
 def of_asset(db: sa.Connection, cipher: Cipher, uri: str, key: str, team: str) -> State | None:
     """Read a team's own value, or else the newest of another team's that holds no secret."""
+    readable, best_first = _choice_for(uri, team)
+    query = sa.select(_A.sealed).where(readable, _A.key == key).order_by(*best_first)
+    return _open(cipher, db.scalar(query.limit(1)), key)
+
+
+def _choice_for(uri: str, team: str) -> tuple[Condition, list[Column]]:
     is_own = _A.team == team
     is_readable = is_own | (_HAS_VALUE & ~_A.has_secrets)
-    query = sa.select(_A.sealed).where(_A.uri == uri, _A.key == key, is_readable)
-    best = query.order_by((is_own & _HAS_VALUE).desc(), _A.written_at.desc()).limit(1)
-    return _open(cipher, db.scalar(best), key)
+    return (_A.uri == uri) & is_readable, [(is_own & _HAS_VALUE).desc(), _A.written_at.desc()]
+
+
+def list_of_asset(
+    db: sa.Connection, cipher: Cipher, uri: str, team: str, key: str | None, page: Page
+) -> Listed[AssetState]:
+    """List by key what `of_asset` would read: all, or that of one key."""
+    readable, best_first = _choice_for(uri, team)
+    rank = sa.func.row_number().over(partition_by=_A.key, order_by=best_first).label("rank")
+    every = sa.select(_A.key, _A.sealed, _A.written_at, rank).where(readable)
+    ranked = (every if key is None else every.where(_A.key == key)).subquery()
+    query = sa.select(ranked).where(ranked.c.rank == 1, ranked.c.sealed.is_not(None))
+    rows, total = page_of(db, query.order_by(ranked.c.key), page)
+    opened = ((row, _open(cipher, row.sealed, row.key)) for row in rows)
+    return Listed([AssetState(row.key, s, row.written_at) for row, s in opened if s], total)
 
 
 def put_for_asset(

@@ -72,6 +72,7 @@ asset_ids = sa.Table(
     "asset_ids",
     metadata,
     id_column(),
-    required("digest", Text, unique=True),  # of its key, which may be too long for an index
+    required("key", Text),
+    required("digest", Text, unique=True),  # of the key, which may be too long for an index
     required("created_at", Moment),
 )

@@ -102,6 +102,7 @@ def _add_to_assets() -> None:
     op.create_table(
         "asset_ids",
         sa.Column("id", sa.BigInteger, primary_key=True),
+        sa.Column("key", sa.Text, nullable=False),
         sa.Column("digest", sa.Text, nullable=False, unique=True),
         sa.Column("created_at", _MOMENT, nullable=False),
     )

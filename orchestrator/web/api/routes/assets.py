@@ -75,7 +75,7 @@ def update_asset(cluster: ClusterDep, caller: Operator, body: Update) -> UpdateV
     It reaches `consumers`. It misses those that are `paused`, and, unless the caller may trigger
     a DAG that produces the asset, those that they are `not_allowed` to trigger.
     """
-    event, reached, paused, not_allowed = assets.update(cluster, caller, body.uri, body.extra)
+    event, _, reached, paused, not_allowed = assets.update(cluster, caller, body.uri, body.extra)
     return {
         "uri": event.update.uri,
         "name": event.update.name,
