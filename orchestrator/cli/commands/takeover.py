@@ -128,11 +128,14 @@ def _show(plan: plans.Plan, side: str, more: Iterable[str], *, err: bool) -> Non
         click.echo(console.one_line(sentence), err=err)
 
 
+def _as_json(dag: plans.DagPlan) -> dict[str, Any]:
+    fields = asdict(dag)
+    return {"done": not fields.pop("is_moved"), **fields}
+
+
 def _report(plan: plans.Plan, done: Iterable[Moved], verb: str, where: str, as_json: bool) -> None:
     """Say what becomes of each DAG as it happens, or else print it all at the end."""
-    dags: dict[str, Any] = {
-        d: asdict(dag) | {"done": not dag.is_moved} for d, dag in plan.dags.items()
-    }
+    dags: dict[str, Any] = {d: _as_json(dag) for d, dag in plan.dags.items()}
     for moved in done:
         dags[moved.dag_id] |= {"done": True, "runs": moved.runs, "paused": moved.paused}
         dags[moved.dag_id]["remarks"] = moved.remarks
