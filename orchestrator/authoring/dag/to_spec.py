@@ -13,6 +13,7 @@ from orchestrator.authoring.config.timezone import plain_utc
 from orchestrator.authoring.dag.access_control import rights_by_role
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.dag.deadlines import as_alerts
+from orchestrator.authoring.dag.details import describe
 from orchestrator.authoring.graph.task_graph import errors_at_line
 from orchestrator.authoring.params import ParamsDict
 from orchestrator.authoring.sentinel import NOTSET
@@ -80,6 +81,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             description=_text(dag.description),
             doc=_document(dag.doc_md, dag),
             tags=tuple(sorted({str(tag) for tag in dag.tags or ()})),
+            details=describe(dag),
         )
 
 
