@@ -6,7 +6,7 @@ from inspect import cleandoc
 from typing import Any
 
 from orchestrator.authoring import current
-from orchestrator.authoring.assets.declared import asset_specs
+from orchestrator.authoring.assets.declared import alias_groups, asset_specs
 from orchestrator.authoring.assets.definitions import outlet_uris
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.timezone import plain_utc
@@ -60,6 +60,7 @@ def to_spec(dag: DAG, file: str, choice: DialectChoice) -> DagSpec:
             ),
             params=dag.params.to_specs(),
             assets=asset_specs(dag),
+            asset_aliases=alias_groups(dag),
             schedule=schedule,
             other_schedule=_other_schedule(dag) if choice.guessed else None,
             starts_paused=_starts_paused(dag),
