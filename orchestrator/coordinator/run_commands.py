@@ -10,7 +10,7 @@ from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.core.errors import BadInput
 from orchestrator.core.run_commands.commands import Cancel, RunCommand
 from orchestrator.core.run_commands.run_change import RunChange
-from orchestrator.core.states import OPEN_RUN_STATES
+from orchestrator.core.states import OPEN_RUN_STATES, RunState
 from orchestrator.protocol.transport import Outbox
 from orchestrator.services.runs import deadline_alerts
 from orchestrator.services.runs.command_plans import Plan, Planned
@@ -51,6 +51,7 @@ class RunCommandApplier:
     def _lock_run(self, pk: int) -> None:
         if active := self._active_runs.runs.get(pk):
             active.save(self._db, self._now)
+        runs.lock(self._db, pk)
         instances.lock_in_use(self._db, pk)
 
     def _store(self) -> None:
@@ -70,10 +71,14 @@ class RunCommandApplier:
                 runs.set_cancelled_by(db, run.pk, change.cancelled_by)
             if change.state is not None:
                 runs.set_state(db, run.pk, change.state, change.reason)
+            if change.needs_no_turn:  # so it ends in this step, whatever max_active_runs says
+                runs.set_state(db, run.pk, RunState.RUNNING)
             loaded = self._active_runs.load(db, run.pk)
             if change.state in OPEN_RUN_STATES and loaded.graph.spec.deadlines:
                 deadline_alerts.start_again(db, run.pk, run.info, self._now)
             self._active_runs.listeners.command_applied(db, self._outbox, loaded, change)
+            if change.needs_no_turn:
+                self._active_runs.listeners.run_changed(db, self._outbox, loaded, RunState.RUNNING)
             self.changed_runs.append(Planned(run, change))
 
     def _stop_attempts(self, change: RunChange) -> None:
