@@ -18,6 +18,8 @@ OPERATOR = {
     ),
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
     *("pools.write", "pools.rename", "pools.delete_many"),
+    *("deleting.delete_run", "xcom_entries.write", "xcom_entries.delete"),
+    *("definitions.render", "schedules.outlook", "stages.record_progress", "stages.resume"),
     *("clear_mark_cancel.clear", "clear_mark_cancel.apply", "clear_mark_cancel.newest_version"),
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
@@ -28,19 +30,26 @@ OPERATOR_MODULES = {
     "backfilling",
     "asset_changes",
     "asset_state",
+    "copying",
+    "task_changes",
 }
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("source_code", "explaining", "task_logs", "tries", "monitoring"),
     *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
+    *("dag_search", "run_search", "instance_search", "own_runs"),
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
     *("pools.list_with_slots", "pools.get_with_slots"),
+    *("xcom_entries.search", "xcom_entries.read", "xcom_entries.read_results"),
+    *("definitions.list_links", "schedules.next_run", "stages.get_standing"),
     *("approvals.list_open", "approvals.get_latest", "assets.list_assets", "assets.get_asset"),
 }
 # Anyone may log in as themselves, and `audited` only names the caller.
 NEED_NO_ROLE = {"authentication.create_link", "authentication.start_session", "audit_trail.audited"}
+# A step of use cases that have checked the role.
+NEED_NO_ROLE |= {"stages.lock"}
 # The decision itself, which use cases ask once they have checked the role.
 DECIDING_MODULES = {"dag_access", "version_access", "ownership"}
 
