@@ -35,6 +35,8 @@ class Masker:
 
     def replace(self, text: str) -> str:
         """Mask whole secrets only."""
+        if not self._secrets:
+            return text
         hidden = self._compiled().sub(MASK, text.encode(errors="backslashreplace"))
         return hidden.decode(errors="replace")
 

@@ -1,14 +1,15 @@
 """What a task asks a person, their reply, and whether a reply is one that the task can take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.core.errors import BadInput, did_you_mean
+from orchestrator.core.listing import Pattern, Range
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.dag import ParamSpec
 from orchestrator.core.spec.params import schema_violation, with_whole_numbers
@@ -87,6 +88,25 @@ class Approval(Struct, frozen=True):
         secret = {name for name, param in self.request.params.items() if param.is_secret}
         given = self.reply.params if self.reply else {}
         return {name: value for name, value in given.items() if name not in secret}
+
+
+class ApprovalFilter(NamedTuple):
+    """Which requests are meant. An empty filter lets all through."""
+
+    dag_ids: Collection[str] = ()
+    run_ids: Collection[str] = ()
+    task_ids: Collection[str] = ()
+    map_indexes: Collection[int] = ()
+    try_number: int | None = None  # by default each instance's present try
+    states: Collection[str] = ()  # of their task instances
+    is_answered: bool | None = None
+    answerer_ids: Collection[str] = ()
+    answerer_names: Collection[str] = ()
+    dag_id: Pattern = Pattern()
+    task_id: Pattern = Pattern()
+    subject: Pattern = Pattern()
+    body: Pattern = Pattern()
+    asked_at: Range = Range()
 
 
 def reply_of(

@@ -1,20 +1,29 @@
-"""Changing what an asset has set going: adding an update, and dropping those that wait."""
+"""Updating an asset, by an event or by a run of its DAG, and dropping the updates that wait."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
+from orchestrator.core.states import TriggeredBy
 from orchestrator.core.wording import listed
+from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.dags import assets
-from orchestrator.services.dags.asset_queries import AssetName, Catalog, Event
+from orchestrator.services.dags.asset_queries import Asset, AssetName, Catalog, Event
+from orchestrator.services.runs import new_runs, triggering
+from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store.access import audit
-from orchestrator.store.runs import asset_search
+from orchestrator.store.db.columns import current_time
+from orchestrator.store.runs import asset_search, runs
 from orchestrator.store.runs.asset_search import StoredEvent
+
+_MATERIALIZATION = "asset_materialization"
 
 
 def add_event(
@@ -33,16 +42,32 @@ def add_event(
         return Catalog(db, caller).events([StoredEvent(updated.event_id, updated.event)])[0]
 
 
-def find_producer(cluster: Cluster, caller: Principal, asset: AssetName) -> str:
-    """Return the id of the one DAG whose run would update an asset."""
+def materialize(
+    cluster: Cluster, caller: Principal, asset: AssetName, request: RunRequest
+) -> runs.Run:
+    """Start a run of the one DAG that updates an asset. It is a manual run, triggered by that."""
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         _, found = Catalog(db, caller).get(asset)
-    producers = sorted({mention.dag_id for mention in found.mentions if mention.writes})
+        dag = dag_access.require(db, caller, Right.TRIGGER, _producer_of(found))
+        new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, _MATERIALIZATION)
+        run_id = f"{_MATERIALIZATION}__{(request.run_after or current_time(db)).isoformat()}"
+        request = replace(request, run_id=request.run_id or run_id, triggered_by=TriggeredBy.ASSET)
+        inquiry = triggering.inquiry_for(db, dag, request)
+    finding = inquiries.ask(cluster, dag, inquiry) if inquiry else None
+    with cluster.database.transaction(notify=True) as db:
+        run = triggering.trigger(db, dag.dag_id, request, finding, user=caller.name)
+        target = f"{dag.dag_id}/{run.info.run_id}"
+        audit.record(db, caller.name, "trigger", target, f"to materialize {found.name}")
+    return run
+
+
+def _producer_of(asset: Asset) -> str:
+    producers = sorted({mention.dag_id for mention in asset.mentions if mention.writes})
     if not producers:
-        raise NotFound(f"No DAG has the asset {found.name!r} as an outlet.")
+        raise NotFound(f"No DAG has the asset {asset.name!r} as an outlet.")
     if len(producers) > 1:
-        raise Conflict(f"Several DAGs update {found.name!r}. Trigger {listed(producers, 'or')}.")
+        raise Conflict(f"Several DAGs update {asset.name!r}. Trigger {listed(producers, 'or')}.")
     return producers[0]
 
 

@@ -34,7 +34,7 @@ _OPEN = (
     & _I.token.is_not_distinct_from(_C.token)
     & _I.state.in_([TaskState.RUNNING, TaskState.AWAITING_INPUT])
 )
-_ALL = sa.select(
+ALL: sa.Select[*tuple[Any, ...]] = sa.select(
     *(_C.id, runs.c.dag_id, runs.c.run_id, _I.task_id, _I.map_index),
     *(_C.request, _C.asked_at, _C.deadline, _C.reply, _OPEN.label("is_open")),
 ).select_from(approvals.join(instances).join(runs))
@@ -47,7 +47,7 @@ _OVERDUE = (
 )
 
 
-def _to_approval(row: Any) -> Approval:
+def to_approval(row: Any) -> Approval:
     request = struct_json.decode(row.request, ApprovalRequest)
     reply = row.reply and struct_json.decode(row.reply, Reply)
     place = (row.dag_id, row.run_id, row.task_id, row.map_index)
@@ -63,12 +63,15 @@ def add(
 ) -> None:
     """Store the request of a running task, in place of any that nobody has answered."""
     db.execute(sa.delete(approvals).where(_C.instance_id == instance_id, _UNANSWERED))
-    token = sa.select(_I.token).where(_I.id == instance_id).scalar_subquery()
+    token, tries = (
+        sa.select(column).where(_I.id == instance_id).scalar_subquery()
+        for column in (_I.token, _I.tries)
+    )
     text = struct_json.encode(request).decode()
     sealed = cipher.seal(struct_json.encode(withheld).decode()) if withheld else None
     db.execute(
         sa.insert(approvals).values(
-            instance_id=instance_id, token=token, request=text, sealed=sealed
+            instance_id=instance_id, token=token, try_number=tries, request=text, sealed=sealed
         )
     )
 
@@ -91,9 +94,9 @@ def begin_wait(db: sa.Connection, instance_id: int, handover: str, seconds: floa
 
 
 def latest(db: sa.Connection, instance_id: int) -> Approval | None:
-    query = _ALL.where(_C.instance_id == instance_id).order_by(_C.id.desc()).limit(1)
+    query = ALL.where(_C.instance_id == instance_id).order_by(_C.id.desc()).limit(1)
     row = db.execute(query).first()
-    return _to_approval(row) if row else None
+    return to_approval(row) if row else None
 
 
 def list_open(
@@ -107,14 +110,14 @@ def list_open(
     offset: int = 0,
 ) -> list[Approval]:
     """List the requests that wait, oldest first, apart from those of some DAGs."""
-    query = _ALL.where(_OPEN, runs.c.dag_id.not_in(hidden)).order_by(_C.id)
+    query = ALL.where(_OPEN, runs.c.dag_id.not_in(hidden)).order_by(_C.id)
     if dag_id is not None:
         query = query.where(runs.c.dag_id == dag_id)
     if run_pk is not None:
         query = query.where(runs.c.id == run_pk)
     if only_waiting:  # and so not while its notifiers run, and its deadline is not yet known
         query = query.where(_I.state == TaskState.AWAITING_INPUT)
-    return [_to_approval(row) for row in db.execute(query.limit(limit).offset(offset))]
+    return [to_approval(row) for row in db.execute(query.limit(limit).offset(offset))]
 
 
 def settle(db: sa.Connection, approval_id: int, reply: Reply) -> bool:

@@ -1,4 +1,4 @@
-"""Assets, backfills, import errors and event logs through Airflow's API, on one bundle."""
+"""Assets, approvals, backfills, import errors and event logs through Airflow's API."""
 
 import json
 from urllib.parse import quote
@@ -10,7 +10,8 @@ TEAM = "af_makers"
 CODE = """
     from datetime import datetime
     from airflow.providers.standard.operators.empty import EmptyOperator
-    from airflow.sdk import DAG, Asset, AssetAlias, Metadata, Variable, task
+    from airflow.providers.standard.operators.hitl import HITLOperator
+    from airflow.sdk import DAG, Asset, AssetAlias, Metadata, Param, Variable, task
 
     def on(dag_id, **options):
         return DAG(dag_id, is_paused_upon_creation=False, **options)
@@ -33,6 +34,12 @@ CODE = """
         EmptyOperator(task_id="use")
     with on("af_hidden", schedule=[orders, Asset("af_private")], access_control={}):
         EmptyOperator(task_id="use")
+
+    with on("af_asks"):
+        HITLOperator(
+            task_id="ask", subject="Ship it?", body="All of it", options=["yes", "no"],
+            params={"n": Param(1, type="integer")}, outlets=[Asset("af_decision")],
+        )
 
     january = {"start_date": datetime(2024, 1, 1), "end_date": datetime(2024, 2, 1)}
     with on("af_daily", schedule="@daily", **january):
@@ -66,7 +73,7 @@ def ids(v2):
 
 
 def test_assets_are_listed_with_the_dags_that_the_caller_may_read(v1, v2, ids, outsider):
-    assert ids.keys() == {"af_orders", "af_rates", "af_private", "af_made_up"}
+    assert ids.keys() == {"af_orders", "af_rates", "af_private", "af_made_up", "af_decision"}
     orders = v2.using(outsider).get(f"/assets/{ids['af_orders']}")
     assert (orders["uri"], orders["group"]) == ("s3://af/orders", "shop")
     assert [each["dag_id"] for each in orders["scheduled_dags"]] == ["af_both", "af_consumer"]
@@ -133,6 +140,38 @@ def test_an_assets_state_is_that_of_the_team_which_uses_it(cluster, v2, ids, out
     v2.get(f"{store}/a/b", status=404)
     v2.delete(store, status=204)
     assert v2.get(store)["total_entries"] == 0
+
+
+def test_a_materialized_run_asks_is_answered_and_asks_again(cluster, v2, ids, outsider):
+    v2.post(f"/assets/{ids['af_rates']}/materialize", status=404)
+    v2.using(outsider).post(f"/assets/{ids['af_decision']}/materialize", status=403)
+    made = v2.post(f"/assets/{ids['af_decision']}/materialize")
+    assert (made["run_type"], made["logical_date"]) == ("asset_materialization", None)
+    run = cluster.run("af_asks", made["dag_run_id"])
+    run.wait_for("ask", state="awaiting_input")
+
+    def count(**filters):
+        return v2.get("/dags/~/dagRuns/~/hitlDetails", dag_id_pattern="af_", **filters)[
+            "total_entries"
+        ]
+
+    assert count(response_received=False, subject_search="SHIP", state="awaiting_input") == 1
+    assert count(body_search="none of") == count(response_received=True) == 0
+    route = f"/dags/af_asks/dagRuns/{run.run_id}/taskInstances/ask/-1/hitlDetails"
+    assert v2.get(route)["params"]["n"]["value"] == 1
+    answer = {"chosen_options": ["yes"], "params_input": {"n": 2}}
+    v2.using(outsider).patch(route, answer, status=403)
+    v2.patch(route, answer | {"chosen_options": ["maybe"]}, status=400)
+    assert v2.patch(route, answer)["responded_by"]["name"] == "admin"
+    v2.patch(route, answer, status=409)
+    assert run.wait()["state"] == "success"
+    assert count(responded_by_user_name="admin", order_by="-responded_at") == 1
+    run.command("clear")
+    run.wait_for("ask", state="awaiting_input")
+    assert (count(), v2.get(route)["response_received"]) == (1, False)
+    assert v2.get(f"{route}/tries/1")["params_input"] == {"n": 2}
+    v2.get(f"{route}/tries/3", status=404)
+    run.command("cancel")
 
 
 def test_a_backfill_is_previewed_paused_and_cancelled(cluster, v2, outsider):

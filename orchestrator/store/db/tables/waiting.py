@@ -11,6 +11,7 @@ approvals = sa.Table(
     id_column(),
     part_of("instance_id", "task_instances.id", index=True),
     required("token", Text),  # the instance's, when it asked
+    required("try_number", sa.Integer),
     required("request", Text),
     sa.Column("sealed", Text),  # what is withheld from it, if it holds secrets
     required("asked_at", Moment, default=NOW),

@@ -18,11 +18,23 @@ UPDATE asset_events SET (at, dag_id, run_id, task_id, map_index, aliases) = (
     ) AS parsed
 )
 """
+_FILL_APPROVALS = """
+UPDATE approvals SET try_number = coalesce(
+    (
+        SELECT min(number) FROM attempts
+        WHERE instance_id = approvals.instance_id AND ended_at >= approvals.asked_at
+    ),
+    (SELECT tries FROM task_instances WHERE id = approvals.instance_id)
+)
+"""
 
 
 def upgrade() -> None:
     _add_backfills()
     _add_to_assets()
+    op.add_column("approvals", sa.Column("try_number", sa.Integer))
+    op.execute(_FILL_APPROVALS)
+    op.alter_column("approvals", "try_number", nullable=False)
     op.add_column("task_states", sa.Column("written_at", _MOMENT))
     for table in ("pools", "variables", "connections"):
         created_at = sa.Column("created_at", _MOMENT, nullable=False, server_default=sa.func.now())

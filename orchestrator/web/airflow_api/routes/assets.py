@@ -7,9 +7,12 @@ from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.listing import Pattern, Range, ordered
 from orchestrator.services.dags import asset_changes, asset_queries
 from orchestrator.services.dags.asset_queries import AssetName, AssetSearch, EventSearch
+from orchestrator.services.runs import run_search
+from orchestrator.services.runs.triggering import Dated
 from orchestrator.web.airflow_api.answers import Json
 from orchestrator.web.airflow_api.calls import Call
-from orchestrator.web.airflow_api.parameters import Integer, Parameters
+from orchestrator.web.airflow_api.parameters import AwareMoment, Integer, Parameters
+from orchestrator.web.airflow_api.routes.runs import NO_PARTITIONS, TriggerV2
 from orchestrator.web.airflow_api.routing import Routes
 from orchestrator.web.airflow_api.versions import V1, V2
 from orchestrator.web.airflow_api.views.assets import (
@@ -18,10 +21,12 @@ from orchestrator.web.airflow_api.views.assets import (
     events_view,
     queued_view,
 )
+from orchestrator.web.airflow_api.views.runs import run_view
 from orchestrator.web.json_bodies import Body
 
 routes = Routes()
 
+_NO_PARTITIONS = f"`partition_key` cannot be applied: {NO_PARTITIONS}"
 _SOURCE = ("dag_id", "run_id", "task_id", "map_index")
 _EVENT_ORDER = {"timestamp": "at", **{f"source_{name}": name for name in _SOURCE}}
 
@@ -122,10 +127,25 @@ def create_dataset_event(call: Call) -> Json:
 def create_asset_event(call: Call) -> Json:
     body = call.body(NewEvent)
     if body.partition_key is not None:
-        raise BadInput("`partition_key` must be null: assets have no partitions here.")
+        raise BadInput(_NO_PARTITIONS)
     teams = body.access_control.consumer_teams if body.access_control else None
     asset, extra = body.asset_id, body.extra or {}
     return event_view(V2, asset_changes.add_event(call.cluster, call.caller, asset, extra, teams))
+
+
+class Materialization(TriggerV2):
+    logical_date: AwareMoment | None = None
+
+
+@routes.post("/assets/{asset_id:int}/materialize", V2)
+def materialize(call: Call, asset_id: int) -> Json:
+    body = Materialization() if call.content in (b"", b"null") else call.body(Materialization)
+    if body.partition_key is not None:
+        raise BadInput(_NO_PARTITIONS)
+    date = body.logical_date or Dated.IF_NEEDED
+    request = body.request(run_id=body.dag_run_id, logical_date=date, run_after=body.run_after)
+    run = asset_changes.materialize(call.cluster, call.caller, asset_id, request)
+    return run_view(V2, run_search.with_code(call.cluster, call.caller, run))
 
 
 _OF_ASSET_1, _OF_ASSET_2 = "/datasets/queuedEvent/{asset:path}", "/assets/{asset:int}/queuedEvents"
