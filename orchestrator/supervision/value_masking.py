@@ -54,6 +54,7 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
             spec,
             tasks=tuple(replace(t, doc=hide(t.doc)) if t.doc else t for t in spec.tasks),
             params={name: masked_param(param) for name, param in spec.params.items()},
+            assets=tuple(replace(a, extra=_masked(masker, a.extra)) for a in spec.assets),
             description=hide(spec.description),
             doc=hide(spec.doc),
             details=replace(

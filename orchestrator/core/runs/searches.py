@@ -12,6 +12,8 @@ from orchestrator.core.states import RunState, TaskState
 
 # The type of a manual run that a task has asked for, in Airflow 3.
 OPERATOR_TRIGGERED = "operator_triggered"
+# And of one that a person has asked for by naming an asset.
+MATERIALIZATION = "asset_materialization"
 
 
 class RunFilter(NamedTuple):

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSON
 
 from orchestrator.core.listing import Cursor, Order, Page, Range, Window
-from orchestrator.core.runs.searches import OPERATOR_TRIGGERED, RunFilter
+from orchestrator.core.runs.searches import MATERIALIZATION, OPERATOR_TRIGGERED, RunFilter
 from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.store.db import cursors
 from orchestrator.store.db.columns import Moment, Text
@@ -21,7 +21,12 @@ from orchestrator.store.runs.runs import Run, by_pks
 _C = runs.c
 _CONF = sa.func.coalesce(_C.masked_conf, _C.conf, type_=Text)  # or a search would reveal secrets
 _BY_TASK = (_C.run_type == RunType.MANUAL) & (_C.triggered_by == TriggeredBy.OPERATOR)
-_TYPE = sa.case((_BY_TASK, OPERATOR_TRIGGERED), else_=sa.type_coerce(_C.run_type, Text))
+_FOR_ASSET = (_C.run_type == RunType.MANUAL) & (_C.triggered_by == TriggeredBy.ASSET)
+_TYPE = sa.case(
+    (_BY_TASK, OPERATOR_TRIGGERED),
+    (_FOR_ASSET, MATERIALIZATION),
+    else_=sa.type_coerce(_C.run_type, Text),
+)
 PRESENT = sa.func.statement_timestamp(type_=Moment())
 # An open run may change at any moment.
 UPDATED_AT = sa.func.coalesce(_C.ended_at, PRESENT, type_=Moment())

@@ -60,6 +60,12 @@ RUN = DAG + "/runs/{run_id}"
 TASK = RUN + "/tasks/{task_id}"
 READ, TEAMS = Rule(EVERYONE), "team=walk_own"
 DRY = {"dry_run": True}
+AIRFLOW, NEW_YEAR = "https://airflow.example.com/api/v2", "2024-01-01T00:00:00Z"
+NEXT_RUN = {
+    "logical_date": NEW_YEAR,
+    "interval": {"start": NEW_YEAR, "end": NEW_YEAR},
+    "run_after": NEW_YEAR,
+}
 TABLE = {
     f"GET {API}/dags": READ,
     f"GET {API}{DAG}": READ,
@@ -95,6 +101,19 @@ TABLE = {
     f"POST {API}{DAG}/rollback": Rule(MANAGERS, 404, {"version": 999}),
     f"POST {API}{DAG}/reload": Rule(MANAGERS, 202),
     f"POST {API}{DAG}/transfer": Rule(ADMINS, 400, {"team": "?", "bundle": "?"}),
+    f"GET {API}/takeovers": READ,
+    f"POST {API}/takeovers/resume": Rule(OPERATORS, 200, {"last": {}}),
+    f"GET {API}{DAG}/takeover": READ,
+    f"GET {API}{DAG}/takeover/own-runs": READ,
+    f"POST {API}{DAG}/takeover/next-run": Rule(
+        EVERYONE, 200, {"dialect": 3, "last": None, "at": NEW_YEAR}
+    ),
+    f"POST {API}{DAG}/takeover/rendering": Rule(RUNNERS, 200, {"dialect": 3}),
+    f"POST {API}{DAG}/takeover/outlook": Rule(MANAGERS, 200, NEXT_RUN),
+    f"PUT {API}{DAG}/takeover": Rule(MANAGERS, 400, {"stage": "adopted", "api_url": AIRFLOW}),
+    f"POST {API}{DAG}/takeover/offers": Rule(MANAGERS, 409, {"runs": []}),
+    f"POST {API}{DAG}/takeover/parts": Rule(MANAGERS, 409, {"run_id": "open"}),
+    f"POST {API}{DAG}/takeover/assets": Rule(MANAGERS, 409, {"events": []}),
     f"GET {API}/bundles": READ,
     f"GET {API}/load-errors": READ,
     f"GET {API}/submissions/{{submission_id}}": READ,

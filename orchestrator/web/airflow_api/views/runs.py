@@ -3,12 +3,14 @@
 import json
 from datetime import datetime
 
-from orchestrator.core.runs.searches import OPERATOR_TRIGGERED
+from orchestrator.core.runs.searches import MATERIALIZATION, OPERATOR_TRIGGERED
 from orchestrator.core.states import RunType, TriggeredBy
 from orchestrator.services.runs.run_search import RunEntry
 from orchestrator.web.airflow_api.answers import Json
 from orchestrator.web.airflow_api.versions import V1, Version
 from orchestrator.web.airflow_api.views.dags import version_view
+
+_MATERIALIZED = {"run_type": MATERIALIZATION, "triggered_by": TriggeredBy.REST_API}
 
 
 def duration(start: datetime | None, end: datetime | None) -> float | None:
@@ -50,4 +52,5 @@ def run_view(version: Version, entry: RunEntry) -> Json:
         "triggered_by": run.triggered_by,
         "triggering_user_name": run.triggering_user,
         **dict.fromkeys(("bundle_version", "partition_key", "partition_date")),
+        **(_MATERIALIZED if is_manual and run.triggered_by is TriggeredBy.ASSET else {}),
     }
