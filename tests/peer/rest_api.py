@@ -72,7 +72,7 @@ class Side:
         if not response.ok:
             fields = content if isinstance(content, dict) else {"detail": content}
             seen = {key: type(value).__name__ for key, value in fields.items()}
-            seen |= {"detail": "text"} if self.v1 else {}  # which Airflow often leaves null
+            seen |= {"detail": "text"} if self.v1 or "detail" in ignore else {}  # often null in 1
         else:
             seen = _comparable(keep(content) if keep else content, set(ignore), unordered)
         label = " ".join(str(part) for part in (method, path, query, body) if part)

@@ -5,14 +5,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-import msgspec
-
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.logs import display_text
 from orchestrator.authoring.tasks.arguments import SETTINGS
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.scheduling.time_zones import zone_name
-from orchestrator.core.spec.details import DagDetails, TaskDetails
+from orchestrator.core.spec.details import DagDetails, TaskDetails, iso_duration
 
 
 def describe(dag: DAG) -> DagDetails:
@@ -66,7 +64,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return list(map(_text, value))
     if isinstance(value, timedelta):
-        return msgspec.to_builtins(timedelta(seconds=value.total_seconds()))
+        return iso_duration(value.total_seconds())
     if isinstance(value, datetime):
         return value.isoformat()
     if isinstance(value, str):

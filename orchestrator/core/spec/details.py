@@ -5,6 +5,17 @@ from typing import Any
 from msgspec import Struct
 
 
+def iso_duration(seconds: float) -> str:
+    """Write a length of time as ISO 8601 does, such as P1DT2H."""
+    minutes, rest = divmod(abs(seconds), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    days, hours = divmod(hours, 24)
+    parts = ((hours, "H"), (minutes, "M"), (f"{rest:f}".rstrip("0").rstrip("."), "S"))
+    time = "".join(f"{count}{unit}" for count, unit in parts if float(count))
+    text = f"{days}D" * bool(days) + f"T{time}" * bool(time)
+    return f"{'-' * (seconds < 0)}P{text or 'T0S'}"
+
+
 class TaskDetails(Struct, frozen=True, omit_defaults=True):
     """What a task's own process applies, and what its operator's class declares."""
 

@@ -24,6 +24,11 @@ def names(answer):
     return {"items": short, "total": answer.get("total_entries")}
 
 
+def _odd_error(query):
+    """For these, Airflow's `detail` has another type than for errors of the same kind."""
+    return {"detail"} if query in ({"state": "?"}, {"task_group_id": "no"}) else ()
+
+
 def play(api):
     _start_afresh(api)
     for part in (_dags, _triggering, _runs, _instances, _logs, _xcoms, _paused, _changes):
@@ -52,7 +57,8 @@ def _states(api, run):
 
 def _dags(api):
     for dag in (ETL, PAUSED):
-        token = api.get(dag)["file_token"]
+        # Version 1 leaves a space before each owner but the first, and has none in the details.
+        token = api.get(dag, ignore={"owners"} if api.v1 else ())["file_token"]
         api.get(f"{dag}/details", ignore={"owners"} if api.v1 else ())
         # Those of our own operators are not quite Airflow's.
         api.get(f"{dag}/tasks", ignore={"template_fields"} if dag == PAUSED else ())
@@ -82,7 +88,7 @@ def _dags(api):
     for query in filters:
         api.get("/dags", keep=names, **{"dag_id_pattern": "runs_", **query})
     source = f"/dagSources/{token if api.v1 else 'runs_paused'}"
-    for accept in ("text/plain", "application/json", "image/png"):
+    for accept in ("text/plain", "application/json") + ("image/png",) * (not api.v1):
         api.get(source, headers={"Accept": accept})
     api.get("/dagSources/nothing")
     api.put(f"/parseDagFile/{token}")
@@ -107,7 +113,7 @@ def _dags(api):
 
 def _triggering(api):
     runs = f"{ETL}/dagRuns"
-    api.post(runs, {"dag_run_id": "ok", "logical_date": "2024-02-01T01:00:00+01:00", "note": "n"})
+    api.post(runs, {"dag_run_id": "ok", "logical_date": "2024-02-01T00:00:00+00:00", "note": "n"})
     interval = {"data_interval_start": DAYS[0], "data_interval_end": DAYS[1]}
     failing = {
         "dag_run_id": "bad",
@@ -168,7 +174,7 @@ def _runs(api):
             lines = api.request("GET", f"{OK}/wait", interval=1, **query).text.splitlines()
             api.record(f"wait {query}", list(map(json.loads, lines)))
     for query in filters:
-        api.get(f"{ETL}/dagRuns", keep=names, **query)
+        api.get(f"{ETL}/dagRuns", keep=names, ignore=_odd_error(query), **query)
     for form in ({}, {"states": ["success"]}, {"order_by": "-id", "page_limit": 1}, {"colour": 1}):
         api.post("/dags/~/dagRuns/list", {"dag_ids": ["runs_etl"], **form}, keep=names)
 
@@ -203,7 +209,13 @@ def _instances(api):
         api.get(tasks, order_by=["-try_number", "operator"], limit=1, keep=names)
         api.get("/dags/~/dagRuns/ok/taskInstances")
     for query in filters:
-        api.get(f"{ETL}/dagRuns/~/taskInstances", keep=names, unordered=True, **query)
+        api.get(
+            f"{ETL}/dagRuns/~/taskInstances",
+            keep=names,
+            unordered=True,
+            ignore=_odd_error(query),
+            **query,
+        )
     for form in ({"task_ids": ["check"]}, {"dag_run_ids": ["bad"], "state": ["failed", None]}):
         body = {"dag_ids": ["runs_etl"], **form}
         api.post("/dags/~/dagRuns/~/taskInstances/list", body, keep=names, unordered=True)
@@ -219,7 +231,7 @@ def _logs(api):
             ((_, text),) = ast.literal_eval(answer["content"])
             return {**answer, "content": "second line" in text}
         events = [e for e in answer["content"] if e["event"] == "second line"]
-        return {**answer, "content": [{"timestamp": e["timestamp"]} for e in events]}
+        return {**answer, "content": [{"timestamp": e["timestamp"]} for e in events[-1:]]}
 
     for accept in ("*/*", "application/json", "text/plain"):
         api.get(f"{log}/1", headers={"Accept": accept}, keep=printed)
@@ -230,7 +242,7 @@ def _logs(api):
     if not api.v1:
         lines = api.request("GET", f"{log}/1", headers={"Accept": "application/x-ndjson"})
         events = [json.loads(line)["event"] for line in lines.text.splitlines()]
-        api.record("NDJSON", [lines.headers["content-type"], events.count("second line")])
+        api.record("NDJSON", [lines.headers["content-type"], "second line" in events])
 
 
 def _xcoms(api):

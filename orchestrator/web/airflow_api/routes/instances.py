@@ -218,7 +218,10 @@ def list_dependencies(
         name = "Pool Slots Available"
     else:
         name = "Trigger Rule" if entry.task.upstream else "Previous Dagrun State"
-    return {"dependencies": [{"name": name, "reason": " ".join(why.sentences)}]}
+    unmet = {name: " ".join(why.sentences)}
+    if record.state is TaskState.PENDING:
+        unmet["Task Instance State"] = "It has not been scheduled yet."
+    return {"dependencies": [{"name": key, "reason": unmet[key]} for key in sorted(unmet)]}
 
 
 @routes.get(TASK + "/links")

@@ -11,6 +11,7 @@ from starlette.responses import Response, StreamingResponse
 
 from orchestrator.core.errors import BadInput
 from orchestrator.services.tasks import task_logs
+from orchestrator.web.airflow_api.answers import spell_time
 from orchestrator.web.airflow_api.calls import Call
 from orchestrator.web.airflow_api.listings import pack_token, unpack_token
 from orchestrator.web.airflow_api.parameters import Parameters
@@ -75,11 +76,12 @@ def get_log(call: Call, query: Parameters, try_number: int, **task: str) -> Resp
         body = _in_v1(reading, _text(pages), record.worker or "", media_type)
         return StreamingResponse(body, media_type=media_type)
     is_open = try_number > 0 and not log.has_ended
+    start = spell_time(V2, at.replace(microsecond=0)) if (at := record.started_at) else None
     if media_type == _JSON:
-        return StreamingResponse(_as_json(reading, is_open), media_type=media_type)
+        return StreamingResponse(_as_json(reading, start, is_open), media_type=media_type)
     # The token is in a header, so what it stands for must have been read before anything is sent.
     read = _first_pages(reading) if is_open else reading.pages()
-    lines = ("".join(f"{json.dumps(e)}\n" for e in some) for some in as_events(_text(read)))
+    lines = ("".join(f"{json.dumps(e)}\n" for e in some) for some in as_events(_text(read), start))
     headers = {"Airflow-Continuation-Token": reading.token} if is_open else {}
     return StreamingResponse(lines, headers=headers, media_type=media_type)
 
@@ -102,9 +104,9 @@ def _in_v1(reading: _Reading, text: Iterable[str], host: str, media_type: str) -
     yield f'", "continuation_token": "{reading.token}"}}'
 
 
-def _as_json(reading: _Reading, is_open: bool) -> Iterator[str]:
+def _as_json(reading: _Reading, start: str | None, is_open: bool) -> Iterator[str]:
     yield '{"content": ['
-    for number, events in enumerate(as_events(_text(reading.pages()))):
+    for number, events in enumerate(as_events(_text(reading.pages()), start)):
         yield ("," if number else "") + json.dumps(events)[1:-1]
     yield f'], "continuation_token": {json.dumps(reading.token if is_open else None)}}}'
 

@@ -57,7 +57,7 @@ def get_xcom(call: Call, query: Parameters, **name: str) -> Json:
         stringify = query.one("stringify", bool, call.v1)
         deserialize = query.one("deserialize", bool, False)
     entry = xcom_entries.read(call.cluster, call.caller, key)
-    value = value_view(entry.value, as_text=call.v1 or deserialize)
+    value = value_view(entry.value, call.version if call.v1 or deserialize else None)
     shown = str(value) if stringify and value is not None else value
     return {**xcom_view(call.version, entry), "value": shown}
 

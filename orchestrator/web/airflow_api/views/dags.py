@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from datetime import timedelta
 from uuid import NAMESPACE_URL, uuid5
 
-import msgspec
-
 from orchestrator.core.runs.searches import Code
 from orchestrator.core.scheduling.cron import PRESETS
 from orchestrator.core.spec import schedule as when
 from orchestrator.core.spec.dag import DagSpec, ParamSpec, TaskSpec
+from orchestrator.core.spec.details import iso_duration
 from orchestrator.services.dags.dag_search import DagEntry, fails_to_load
 from orchestrator.store.bundles.records import Dag
 from orchestrator.web.airflow_api.answers import Json
@@ -131,7 +130,7 @@ def details_view(version: Version, entry: DagEntry, running_runs: int) -> Json:
         **both,
         "active_runs_count": running_runs,
         "asset_expression": assets,
-        "dag_run_timeout": timeout and msgspec.to_builtins(timedelta(seconds=timeout)),
+        "dag_run_timeout": timeout and iso_duration(timeout),
         "default_args": details.default_args,
         "is_favorite": False,
         "latest_dag_version": version_view(entry.code),

@@ -17,9 +17,9 @@ def as_repr(host: str, pieces: Iterable[str]) -> Iterator[str]:
     yield "')]"
 
 
-def as_events(pieces: Iterable[str]) -> Iterator[list[Json]]:
-    """Yield the lines of each piece. A printed one gets the time of the record before it."""
-    rest, timestamp = "", None
+def as_events(pieces: Iterable[str], timestamp: str | None) -> Iterator[list[Json]]:
+    """Yield the lines of each piece. A printed one gets the latest time that is known."""
+    rest = ""
 
     def event(line: str) -> Json:
         nonlocal timestamp

@@ -11,7 +11,7 @@ from orchestrator.core.errors import NotFound
 from orchestrator.protocol import xcom_codec
 from orchestrator.services.tasks.xcom_entries import XComEntry
 from orchestrator.web.airflow_api.answers import Json
-from orchestrator.web.airflow_api.versions import V1, Version
+from orchestrator.web.airflow_api.versions import V1, V2, Version
 
 _COLLECTIONS = ("tuple", "set", "frozenset")
 
@@ -38,18 +38,18 @@ def xcom_view(version: Version, entry: XComEntry) -> Json:
     }
 
 
-def value_view(encoded: str, *, as_text: bool = False) -> Any:
-    """Each object in the value becomes a dict that names its class or, `as_text`, a sentence."""
-    return xcom_codec.to_plain(encoded, _TEXT_VIEWS if as_text else _DICT_VIEWS)
+def value_view(encoded: str, text_of: Version | None = None) -> Any:
+    """Each object in the value becomes a dict that names its class, or else a version's text."""
+    return xcom_codec.to_plain(encoded, _VIEWS[text_of])
 
 
 def _as_dict(class_name: str, version: object, data: Any) -> object:
     return {"__classname__": class_name, "__version__": version, "__data__": data}
 
 
-def _as_text(class_name: str, version: object, data: Any) -> object:
+def _as_text(comma: str, class_name: str, version: object, data: Any) -> object:
     if isinstance(data, dict):
-        inner = ", ".join(f"{name}={value}" for name, value in data.items())
+        inner = comma.join(f"{name}={value}" for name, value in data.items())
     else:
         inner = ",".join(map(str, data)) if isinstance(data, list) else str(data)
     is_collection = class_name.removeprefix("builtins.") in _COLLECTIONS
@@ -87,4 +87,8 @@ def _views(write: Callable[[str, object, Any], object]) -> dict[str, Callable[[A
     }
 
 
-_DICT_VIEWS, _TEXT_VIEWS = _views(_as_dict), _views(_as_text)
+_VIEWS = {
+    None: _views(_as_dict),
+    V1: _views(partial(_as_text, ",")),
+    V2: _views(partial(_as_text, ", ")),
+}
