@@ -120,7 +120,7 @@ def progress_bar(
         disable=not (is_shown and total),
     ) as bar:
         task = bar.add_task(label, total=total)
-        yield lambda count: bar.advance(task, count)
+        yield lambda count: bar.advance(task, min(count, bar.tasks[0].remaining or 0))
 
 
 @contextmanager

@@ -98,7 +98,7 @@ class Recorder:
                 f"Airflow's open run {rival.run_id} of {self._dag_id} would repeat the date of "
                 f"{run.run_id}. Delete it there, or mark it."
             )
-        self.left_out["Airflow has another run with its id or its logical date"].add(run.run_id)
+        self.left_out["Airflow has a run of its own with that id or logical date"].add(run.run_id)
         return False
 
     def _record(self, theirs: Mapping[str, records.Run], own: OwnRun) -> None:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import requests
@@ -30,16 +30,24 @@ USER, PASSWORD, TOKEN = "AIRFLOW_API_USER", "AIRFLOW_API_PASSWORD", "AIRFLOW_API
 AT_ONCE = 4  # requests, which is how many Airflow 2's webserver answers by default
 
 _PAGE = 100
-_TIMEOUTS = (10, 60)
+_CONNECT_SECONDS, _ANSWER_SECONDS = 10, 60
 _OUTAGE_SECONDS, _RATE_LIMIT_SECONDS = 30.0, 300.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5.0
-_OUT_OF_ORDER = (502, 503, 504)
 _REFUSALS = {404: NotFound, 409: Conflict}
 _COPIED_FROM_A_BROWSER = re.compile(r"/(api/v[12]|home|dags)(/.*)?$")
 
 
 class ServerError(Unreachable):
     """Airflow has answered 500, again and again."""
+
+
+class _Trouble(NamedTuple):
+    """Why a request got no answer, and for how many seconds it is worth repeating."""
+
+    words: str
+    patience: float
+    wait: float = 0  # that Airflow has asked for
+    error: type[Unreachable] = Unreachable
 
 
 def base_url(given: str) -> str:
@@ -76,11 +84,11 @@ class Session:
         self._slots = threading.Semaphore(AT_ONCE)
         self._not_before = 0.0
         self._told: set[str] = set()
-        self._patience = 0.0  # a wrong address is told at once
+        self._is_found = False
         self.is_closed = threading.Event()
         self.major, self.version = self._find_api()
         self.api_url = f"{self.url}/api/v{self.major - 1}"
-        self._patience = _OUTAGE_SECONDS
+        self._is_found = True
         if self.major == 3 and not self._token:
             self._log_in()
 
@@ -157,37 +165,47 @@ class Session:
         """Send a request, and again for as long as there is hope that Airflow will answer it."""
         failing_since, pause = None, _FIRST_PAUSE_SECONDS
         while not self.is_closed.wait(max(0, self._not_before - time.monotonic())):
-            response, patience, wait = None, self._patience, pause
-            try:
-                with self._slots:
-                    response = self._http.request(
-                        method, url, timeout=_TIMEOUTS, allow_redirects=False, **options
-                    )
-            except requests.ReadTimeout:
-                trouble = f"has not answered in {_TIMEOUTS[1]} s"
-            except requests.RequestException as error:
-                trouble = f"cannot be reached: {root_cause(error)}"
-            else:
-                trouble = f"answers {response.status_code} {response.reason}"
-                if response.status_code == 429:
-                    trouble, patience = "limits the rate of requests (429)", _RATE_LIMIT_SECONDS
-                    wait = max(pause, _asked_wait(response))
-                    if not self._patience:
-                        patience = _OUTAGE_SECONDS
-                elif response.status_code == 500:  # which is more often a fault than an outage
-                    patience = min(patience, 4 * _FIRST_PAUSE_SECONDS)
-                elif response.status_code not in _OUT_OF_ORDER:
-                    return response
-            failing_since = failing_since or time.monotonic()
-            if time.monotonic() + wait > failing_since + patience:
-                if response is not None and response.status_code == 500:
-                    raise ServerError(f"Airflow {trouble} to {_named(response)}.")
-                raise Unreachable(f"Airflow at {self.url} {console.one_line(trouble)}.")
-            if pause > _FIRST_PAUSE_SECONDS * 4 or wait > pause:
-                self._say_once(f"Airflow {console.one_line(trouble)}. Waiting for it.")
+            if isinstance(outcome := self._try(method, url, options), requests.Response):
+                return outcome
+            failing_since, wait = failing_since or time.monotonic(), max(pause, outcome.wait)
+            if time.monotonic() + wait > failing_since + outcome.patience:
+                raise outcome.error(f"Airflow at {self.url} {console.one_line(outcome.words)}.")
+            if wait > 1:
+                self._say_once(f"Airflow {console.one_line(outcome.words)}. Waiting for it.")
             self._not_before = max(self._not_before, time.monotonic() + wait)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         raise Unreachable("The command is ending.")
+
+    def _try(self, method: str, url: str, options: dict[str, Any]) -> requests.Response | _Trouble:
+        # A wrong address is told at once.
+        patience, timeout = (
+            (_OUTAGE_SECONDS, _ANSWER_SECONDS) if self._is_found else (0, _CONNECT_SECONDS * 2)
+        )
+        try:
+            with self._slots:
+                response = self._http.request(
+                    method,
+                    url,
+                    timeout=(_CONNECT_SECONDS, timeout),
+                    allow_redirects=False,
+                    **options,
+                )
+        except requests.ReadTimeout:
+            return _Trouble(f"has not answered in {timeout} s", patience)
+        except requests.RequestException as error:
+            return _Trouble(f"cannot be reached: {root_cause(error)}", patience)
+        words = f"answers {response.status_code} {response.reason} to {_named(response)}"
+        match response.status_code:
+            case 429:
+                patience = _RATE_LIMIT_SECONDS if self._is_found else _OUTAGE_SECONDS
+                return _Trouble(
+                    "limits the rate of requests (429)", patience, _asked_wait(response)
+                )
+            case 500:  # which is more often a fault than an outage
+                return _Trouble(words, min(patience, 1), error=ServerError)
+            case 502 | 503 | 504:
+                return _Trouble(f"answers {response.status_code} {response.reason}", patience)
+        return response
 
     def _say_once(self, text: str) -> None:
         if text not in self._told:
