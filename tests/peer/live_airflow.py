@@ -82,6 +82,7 @@ class LiveAirflow:
         if self.major == 2:
             return both | {
                 "AIRFLOW__API__AUTH_BACKENDS": "airflow.api.auth.backend.basic_auth",
+                "AIRFLOW__CORE__FERNET_KEY": "",  # with one, it fails on today's cryptography
                 "AIRFLOW__DATABASE__LOAD_DEFAULT_CONNECTIONS": "False",
                 "AIRFLOW__SCHEDULER__DAG_DIR_LIST_INTERVAL": "10",
                 "AIRFLOW__SCHEDULER__PARSING_PROCESSES": "1",
