@@ -32,6 +32,7 @@ OPERATOR_MODULES = {
     "asset_state",
     "copying",
     "task_changes",
+    "task_state",
 }
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
