@@ -45,6 +45,15 @@ class AssetState(NamedTuple):
     written_at: datetime
 
 
+class TaskValue(NamedTuple):
+    """One value of a task instance's store."""
+
+    key: str
+    state: State
+    written_at: datetime
+    expires_at: datetime | None
+
+
 def check(key: str | None, value: str | None) -> None:
     """Refuse a key or a value that is past the limits."""
     if key is not None and not 0 < len(key) <= _LONGEST_KEY:
@@ -74,6 +83,17 @@ def _open(cipher: Cipher, sealed: str | None, key: str) -> State | None:
 def of_task(db: sa.Connection, cipher: Cipher, instance_id: int, key: str) -> State | None:
     query = sa.select(_T.sealed).where(_T.instance_id == instance_id, _T.key == key, _IS_KEPT)
     return _open(cipher, db.scalar(query), key)
+
+
+def list_of_task(
+    db: sa.Connection, cipher: Cipher, instance_id: int, key: str | None, page: Page
+) -> Listed[TaskValue]:
+    """List by key what `of_task` would read: all, or that of one key."""
+    query = sa.select(_T.key, _T.sealed, sa.func.coalesce(_T.written_at, NOW), _T.expires_at)
+    query = query.where(_T.instance_id == instance_id, _IS_KEPT).order_by(_T.key)
+    rows, total = page_of(db, query if key is None else query.where(_T.key == key), page)
+    opened = ((row, _open(cipher, row.sealed, row.key)) for row in rows)
+    return Listed([TaskValue(row.key, state, *row[2:]) for row, state in opened if state], total)
 
 
 def put_for_task(
