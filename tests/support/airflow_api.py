@@ -55,6 +55,8 @@ def _validator(version, key, status):
         schema = {"$ref": f"#/components/schemas/{'Error' if version == 1 else general}"}
     else:
         responses = operations(version)[key]["responses"]
+        if key == ("DELETE", "/dags/{dag_id}"):  # which version 2 answers, though its file has 200
+            responses = {"204": {}}
         assert str(status) in responses, f"{key} never answers {status} in Airflow"
         schema = responses[str(status)].get("content", {}).get("application/json", {}).get("schema")
     whole = {**(schema or {}), "components": document["components"]}

@@ -23,6 +23,7 @@ class RunFilter(NamedTuple):
     run_ids: tuple[str, ...] = ()
     states: tuple[RunState, ...] = ()
     run_types: tuple[str, ...] = ()
+    pks: tuple[int, ...] = ()
     versions: tuple[int, ...] = ()  # the numbers of their bundle's versions
     dag_id: Pattern = Pattern()
     dag_display_name: Pattern = Pattern()

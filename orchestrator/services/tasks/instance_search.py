@@ -1,12 +1,12 @@
 """Searching the task instances that a caller may read, and their tries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound, did_you_mean
-from orchestrator.core.listing import Cursor, Order, Page, Sort, Window
+from orchestrator.core.listing import Cursor, Order, Page, Window
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.instance import instance_name
@@ -47,10 +47,12 @@ def _entry(record: InstanceRecord, code: Code) -> InstanceEntry:
     return InstanceEntry(record, code, task, weight)
 
 
-def of_run(db: sa.Connection, run: runs.Run, task_ids: Sequence[str]) -> Sequence[InstanceRecord]:
-    """Read every instance of some tasks of one run."""
-    wanted = InstanceFilter(RunFilter((run.info.dag_id,), (run.info.run_id,)), tuple(task_ids))
-    return instance_search.search(db, wanted, (), (Sort("task_id"),), Page()).items
+def of_runs(
+    db: sa.Connection, run_pks: Iterable[int], task_ids: Iterable[str]
+) -> Sequence[InstanceRecord]:
+    """Read every instance of some tasks in some runs. An empty list means all."""
+    wanted = InstanceFilter(RunFilter(pks=tuple(run_pks)), tuple(task_ids))
+    return instance_search.search(db, wanted, (), (), Page()).items
 
 
 def search(

@@ -1,6 +1,6 @@
 """Clearing and marking as Airflow does: in many runs at once, and never in spite of a pause."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from orchestrator.core.run_commands.commands import (
     SetRunState,
 )
 from orchestrator.core.runs.instance import Instance, instance_name
-from orchestrator.core.runs.searches import InstanceFilter, RunFilter
+from orchestrator.core.runs.searches import InstanceFilter, InstanceRecord, RunFilter
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once
@@ -29,13 +29,16 @@ from orchestrator.core.validation import check_note
 from orchestrator.services.access import audit_trail, dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import clear_mark_cancel, commands, run_search
-from orchestrator.services.runs.command_plans import Plan, Planned
+from orchestrator.services.runs.command_plans import Plan
 from orchestrator.services.runs.run_search import RunEntry
 from orchestrator.services.tasks import instance_search
 from orchestrator.services.tasks.instance_search import InstanceEntry
 from orchestrator.store.access import audit
 from orchestrator.store.runs import instance_search as stored_instances
 from orchestrator.store.runs import runs
+
+_RUNS_AT_ONCE = 50
+_Key = tuple[int, str, int]  # a run's primary key, a task id and a map index
 
 
 class Scope(NamedTuple):
@@ -65,7 +68,10 @@ def clear(
     latest: bool = False,
     dry_run: bool,
 ) -> Changed:
-    """Clear the selection in each run of the scope. A task that a run lacks is passed over."""
+    """Clear the selection in each run of the scope. A task that a run lacks is passed over.
+
+    With `latest` and a selection of no task, it runs only the tasks that the newest code adds.
+    """
     caller.require(Role.OPERATOR)
     newest = clear_mark_cancel.newest_version(cluster, caller, scope.dag_id) if latest else None
     command = replace(command, dag_version=newest, grants=caller.grants)
@@ -79,7 +85,8 @@ def clear(
     def for_run(graph: Graph) -> RunCommand:
         return replace(command, selection=_narrowed(chosen, (newer or graph).tasks.__contains__))
 
-    return _change(cluster, caller, found, for_run, dry_run)
+    only_new = chosen.name == () and not chosen.indexed
+    return _change(cluster, caller, found, for_run, dry_run, only_new=only_new)
 
 
 def mark(
@@ -202,51 +209,55 @@ def _change(
     run_pks: Sequence[int],
     command_for: Callable[[Graph], RunCommand],
     dry_run: bool,
+    *,
+    only_new: bool = False,
 ) -> Changed:
     """Work out every run's change before any is made, so that a refusal leaves all as they are."""
-    changed, to_do = Changed([], [], []), []
+    left, to_do = [], []
+    added: list[str] = []
+    chosen: dict[_Key, Instance] = {}
     with cluster.database.connect() as db:
         for run in runs.by_pks(db, run_pks):
             command = command_for(cluster.graphs.get(db, run.dag_version_id))
             plan = Plan(db, cluster.graphs, run.pk, datetime.now(UTC))
-            changed.added.extend(plan.work_out(command, caller.name).added)
-            if plan.own.change.is_revised:
-                to_do.append((run, command))
-            if plan.own.change.state is RunState.QUEUED and not dry_run:
-                run = _queued(run)
-            moved = run if dry_run else run._replace(dag_version_id=plan.dag_version_id)
-            changed.runs.extend(run_search.entries(cluster, db, [moved]))
-            for planned in plan:
-                changed.instances.extend(_touched(cluster, db, planned, dry_run))
-            if len(changed.instances) > limits.CHANGED_INSTANCES:
+            effects = plan.work_out(command, caller.name)
+            # Newer code alone is no reason to reopen a run, unless its tasks are what is wanted.
+            if len(effects.tasks) <= (0 if only_new else len(effects.added)):
+                left.append(run)
+                continue
+            added += effects.added
+            to_do.append((run, command))
+            after = _queued(run) if plan.own.change.state is RunState.QUEUED else run
+            left.append(run if dry_run else after._replace(dag_version_id=plan.dag_version_id))
+            for reached, change in plan:
+                chosen |= {(reached.pk, i.task_id, i.map_index): i for i in change.chosen}
+            if len(chosen) > limits.CHANGED_INSTANCES:
                 raise TooLarge(
                     f"That is more than {limits.CHANGED_INSTANCES:,} task instances. Name fewer."
                 )
+        touched = instance_search.entries(cluster, db, list(_touched(db, chosen, dry_run)))
+        changed = Changed(run_search.entries(cluster, db, left), touched, added)
     if not dry_run:
         commands.submit_all(cluster.database, caller.name, to_do)
     return changed
 
 
 def _touched(
-    cluster: Cluster, db: sa.Connection, planned: Planned, dry_run: bool
-) -> list[InstanceEntry]:
-    chosen: dict[tuple[str, int], Instance] = {
-        (instance.task_id, instance.map_index): instance for instance in planned.change.chosen
-    }
-    if not chosen:
-        return []
-    records = []
-    for record in instance_search.of_run(db, planned.run, sorted({key[0] for key in chosen})):
-        if (after := chosen.get((record.task_id, record.map_index))) and not dry_run:
-            record = record._replace(
-                state=after.state,
-                max_tries=after.max_tries,
-                started_at=record.started_at or after.ended_at,
-                ended_at=after.ended_at,
-            )
-        if after:
-            records.append(record)
-    return instance_search.entries(cluster, db, records)
+    db: sa.Connection, chosen: Mapping[_Key, Instance], dry_run: bool
+) -> Iterator[InstanceRecord]:
+    run_pks, task_ids = list(dict.fromkeys(key[0] for key in chosen)), {key[1] for key in chosen}
+    for start in range(0, len(run_pks), _RUNS_AT_ONCE):
+        for record in instance_search.of_runs(db, run_pks[start : start + _RUNS_AT_ONCE], task_ids):
+            after = chosen.get((record.run_pk, record.task_id, record.map_index))
+            if after and dry_run:
+                yield record
+            elif after:
+                yield record._replace(
+                    state=after.state,
+                    max_tries=after.max_tries,
+                    started_at=record.started_at or after.ended_at,
+                    ended_at=after.ended_at,
+                )
 
 
 def _queued(run: runs.Run) -> runs.Run:

@@ -22,6 +22,8 @@ from orchestrator.store.bundles import dag_versions
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import runs, xcom_search, xcoms
 from orchestrator.store.runs.xcom_search import StoredXCom
+from orchestrator.supervision.log_masking import Masker
+from orchestrator.supervision.value_masking import masked_xcom
 
 
 class XComKey(NamedTuple):
@@ -90,9 +92,11 @@ def write(
         if is_new and _lookup(db, name):
             raise Conflict(f"{_task_of(name)} already has an XCom {name.key!r}.")
         before = None if is_new else _require(db, caller, dag, name)
-        if before and before.record.key != name.key:  # the new value would no longer mask it
-            raise Conflict("The key of this XCom holds a secret, so it can only be deleted.")
-        xcoms.put(db, instance_id, name.key, encoded, None)
+        masker = Masker()
+        if before and before.secrets:  # which stay masked in a value that is edited and put back
+            caller.require_team(dag.team)
+            masker.add(before.secrets)
+        xcoms.put(db, instance_id, name.key, encoded, masked_xcom(masker, name.key, encoded))
         stored = _require(db, caller, dag, name)
         _record(db, caller, "set xcom", [stored])
         return _entry(cluster, db, stored, name.key)
@@ -127,7 +131,7 @@ def _require(db: sa.Connection, caller: Principal, dag: Dag, name: XComKey) -> S
 
 def _reveal(db: sa.Connection, caller: Principal, dag: Dag, found: Sequence[StoredXCom]) -> None:
     """Let only those have a secret who may read the team's Variables, and record that."""
-    if secret := [each for each in found if each.has_secret]:
+    if secret := [each for each in found if each.secrets]:
         if not caller.may(Right.MANAGE, dag.team):
             raise Forbidden(
                 f"The XCom of {_task_of(secret[0].record)} holds a secret, which only operators of "

@@ -69,8 +69,7 @@ def _typed(terms: Sequence[_Term], position: Sequence[Any]) -> list[tuple[_Term,
 
 def _kind_of(column: Column) -> Any:
     if isinstance(column.type, Moment):
-        limits = msgspec.Meta(tz=True)
-        return Annotated[datetime, limits]
+        return Annotated[datetime, msgspec.Meta(tz=True)]
     if isinstance(column.type, sa.Integer):
-        return Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**63)]
+        return Annotated[int, msgspec.Meta(ge=-(2**31), le=2**63 - 1)]
     return float if isinstance(column.type, sa.Float) else str

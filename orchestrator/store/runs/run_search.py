@@ -67,6 +67,7 @@ def conditions(wanted: RunFilter, hidden: Collection[str]) -> list[Condition]:
         sa.false() if wanted.nothing else _C.dag_id.not_in(hidden),
         among(_C.dag_id, wanted.dag_ids),
         among(_C.run_id, wanted.run_ids),
+        among(_C.id, wanted.pks),
         among(_C.state, wanted.states),
         among(_TYPE, wanted.run_types),
         matching(_C.dag_id, wanted.dag_id),

@@ -1,5 +1,6 @@
 """Searching XComs, and reading or deleting single ones. It works only on Postgres."""
 
+import json
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ class StoredXCom(NamedTuple):
 
     record: XComRecord  # its key is masked if that holds a secret
     value: str
-    has_secret: bool
+    secrets: list[str]  # in its value or its key
 
 
 def search(
@@ -64,13 +65,14 @@ def read(
     db: sa.Connection, run_pk: int, task_ids: Collection[str], map_index: int | None, key: str
 ) -> list[StoredXCom]:
     """Read the XComs of a key, by task and map index. With no index, those of every instance."""
-    query = _SELECT.add_columns(_X.value, _X.masked.is_not(None))
+    query = _SELECT.add_columns(_X.value, _X.secrets)
     query = query.where(_I.run_pk == run_pk, _I.task_id.in_(task_ids), _X.key == key)
     if map_index is not None:
         query = query.where(_I.map_index == map_index)
     rows = db.execute(query.order_by(_I.task_id, _I.map_index))
     return [
-        StoredXCom(XComRecord(*fields), value, has_secret) for *fields, value, has_secret in rows
+        StoredXCom(XComRecord(*fields), value, json.loads(secrets or "[]"))
+        for *fields, value, secrets in rows
     ]
 
 

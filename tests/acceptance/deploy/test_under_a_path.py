@@ -265,6 +265,12 @@ def test_a_prefix_that_is_no_plain_path_is_ignored(cluster, prefix):
     assert answer.headers["Location"] == "/login?next=%2F"
 
 
+@pytest.mark.parametrize("way", ["passed on", "stripped", "told"])
+def test_airflows_api_is_under_the_path_too(cluster, way):
+    url, login = f"{cluster.ways[way]}/airflow/api/v1/dags", ("anyone", cluster.token)
+    assert requests.get(url, auth=login, verify=cluster.certificate).json()["dags"]
+
+
 def test_a_path_that_cannot_work_is_refused_at_the_start(cluster):
     for path, cause in (("/a b", "letters, digits"), ("/dags/prod", "its own /dags/{dag_id}")):
         public = {"ORCHESTRATOR_PUBLIC_URL": f"https://flows.test{path}"}

@@ -7,7 +7,9 @@ import pytest
 import requests
 from support.command import write
 
+from orchestrator.core.permissions import Role
 from orchestrator.web import app
+from orchestrator.web.airflow_api.serving import ROUTER
 
 CODE = """
     from datetime import datetime
@@ -197,13 +199,15 @@ def ask(cluster, tmp_path_factory):
     for run in runs:
         run.wait_for("last", state="scheduled")
 
-    def send(caller, route, dag_id):
+    def send(caller, route, dag_id, rule=None):
+        rule = rule or TABLE[route]
         known = {"dag_id": dag_id, "run_id": "open", "run": "open", "task_id": "first"}
         known |= {"submission_id": str(submission), "backfill_id": "0"}
+        known |= {"dag_run_id": "open", "map_index": "-1", "try_number": "1"}
         method, path = route.split()
         path = re.sub(r"\{(\w+)\}", lambda part: known.get(part[1], "walk_nothing"), path)
         headers = {"Authorization": f"Bearer {tokens[caller]}"} if caller in tokens else {}
-        url, body = f"{cluster.url}{path}?{TABLE[route].query}", TABLE[route].body
+        url, body = f"{cluster.url}{path}?{rule.query}", rule.body
         return session.request(method, url, json=body, headers=headers, timeout=60)
 
     with requests.Session() as session:
@@ -246,3 +250,60 @@ def test_a_narrowed_dag_is_shared_with_those_named_and_unknown_to_the_rest(ask, 
         assert hidden.status_code == unknown.status_code and hidden.status_code in (403, 404)
         assert hidden.text == unknown.text.replace("walk_narrowex", "walk_narrowed")
         assert "walk_narrowed" not in unknown.text
+
+
+# Airflow's API has too many operations to try each with every caller. Its services are those above,
+# so here each is tried with the callers that must be turned away.
+AIRFLOW_OPEN = re.compile(r"\w+ /airflow(/api/v\d)?/(version|(monitor/)?health|auth/token(/cli)?)")
+# For those that change a DAG: what makes the request a valid one, by the end of its path.
+AIRFLOW_BODIES = {
+    r"v\d/dags/\{dag_id\}": {"is_paused": True},
+    r"POST .*/dagRuns": {"logical_date": None},
+    r"PATCH .*/dagRuns": {"actions": [{"action": "delete", "entities": ["open"]}]},
+    r"/dagRuns/\{run_id\}": {"state": "failed"},
+    r"/clearDagRuns": {"dag_runs": [{"dag_run_id": "open"}]},
+    r"/updateTaskInstancesState": {"task_id": "last", "dag_run_id": "open", "new_state": "failed"},
+    r"/taskInstances": {
+        "actions": [{"action": "update", "entities": [{"task_id": "last", "note": "x"}]}]
+    },
+    r"(\{task_id\}|\{map_index\})(/dry_run)?": {"new_state": "failed"},
+    r"/setNote": {"note": "x"},
+    r"/xcomEntries": {"key": "k", "value": 1},
+    r"\{key\}": {"value": 1},
+    r"/hitlDetails": {"chosen_options": ["Approve"]},
+}
+AIRFLOW_ROUTES = {
+    f"{each.method} /airflow{re.sub(r':(int|path)', '', each.path)}": each
+    for each in ROUTER.operations
+}
+
+
+def airflow_rule(route):
+    bodies = (body for end, body in AIRFLOW_BODIES.items() if re.search(f"{end}$", route))
+    return Rule(set(), body=next(bodies, {}), query="interval=1" if route.endswith("/wait") else "")
+
+
+def test_no_operation_of_airflows_api_is_for_strangers_and_no_change_for_viewers(ask):
+    for route, operation in AIRFLOW_ROUTES.items():
+        assert (operation.role is None) == bool(AIRFLOW_OPEN.fullmatch(route)), route
+        if operation.role is None:
+            continue
+        expected = {"no token": 403 if "/v1/" in route else 401, "wrong token": 403, "worker": 403}
+        if operation.is_served and operation.method != "GET" and not route.endswith("/list"):
+            expected["own viewer"] = 403
+        found = {c: ask(c, route, "walk_open", airflow_rule(route)).status_code for c in expected}
+        assert found == expected, route
+
+
+def test_airflows_api_hides_a_narrowed_dag_and_lets_no_other_team_change_an_open_one(ask):
+    about_a_dag = {r: each for r, each in AIRFLOW_ROUTES.items() if "{dag_id}" in r}
+    for route, operation in about_a_dag.items():
+        rule = airflow_rule(route)
+        hidden, unknown = (ask("other operator", route, f"walk_narrowe{c}", rule) for c in "dx")
+        assert hidden.status_code == unknown.status_code != 500, route
+        assert hidden.text == unknown.text.replace("walk_narrowex", "walk_narrowed"), route
+        # These name something that is not there, which is found out first.
+        is_idle = re.search(r"taskGroupInstances|queuedEvent|hitlDetails", route)
+        if operation.role is Role.OPERATOR and not is_idle:
+            answer = ask("other operator", route, "walk_open", rule)
+            assert "belongs to the team 'walk_own'" in answer.text, (route, answer.text)

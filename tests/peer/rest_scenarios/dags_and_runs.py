@@ -272,6 +272,17 @@ def _xcoms(api):
         api.patch(f"{report}/{key}", {"value": "text"})
         api.get(f"{report}/{key}")
         api.delete(f"{report}/{key}")
+    store = f"{OK}/taskInstances/extract/state-store"
+    api.put(f"{store}/a/b", {"value": {"n": 1}, "expires_at": "2100-01-01T00:00:00Z"})
+    api.put(f"{store}/c", {"value": None})
+    api.put(f"{OK}/taskInstances/nothing/state-store/c", {"value": 1})
+    for key in ("a/b", "nothing"):
+        api.patch(f"{store}/{key}", {"value": [2]})
+        api.get(f"{store}/{key}")
+    api.get(store)
+    api.delete(f"{store}/nothing")
+    api.delete(store, all_map_indices=True)
+    api.get(store)
 
 
 def _paused(api):
