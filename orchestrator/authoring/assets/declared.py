@@ -64,7 +64,7 @@ def asset_specs(dag: Any) -> tuple[AssetSpec, ...]:
             ),
             _producer_teams(same),
             next((str(a.group) for a in same if a.group != DEFAULT_GROUP), DEFAULT_GROUP),
-            {},
+            _as_json(next((asset.extra for asset in same if asset.extra), {})),
             tuple(readers.get(uri, ())),
         )
         for uri, same in sorted(mentions.items())

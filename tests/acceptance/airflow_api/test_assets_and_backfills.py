@@ -4,6 +4,7 @@ import json
 from urllib.parse import quote
 
 import pytest
+from support.airflow_packages import run_airflowctl, run_client
 from support.command import wait_for, write
 
 TEAM = "af_makers"
@@ -228,3 +229,92 @@ def test_event_logs_are_the_audit_trail_and_for_admins(api, produced, outsider):
     ]
     api.get("/eventLogs", task_id="make", status=400)
     api.using(outsider).get("/eventLogs", status=403)
+
+
+CLIENT_2 = """
+    from airflow_client.client import apis, models
+
+    variables, connections = apis.VariableApi(api), apis.ConnectionApi(api)
+    variables.post_variables(models.Variable(key="af/v 1", value="1"))
+    variables.patch_variable("af/v 1", models.Variable(key="af/v 1", value="2"))
+    assert variables.get_variable("af/v 1").value == "2" and variables.get_variables().variables
+    variables.delete_variable("af/v 1")
+    connections.post_connection(models.Connection(connection_id="af", conn_type="ftp"))
+    connections.patch_connection("af", models.Connection(port=21), update_mask=["port"])
+    assert connections.get_connection("af").port == 21 and connections.get_connections().connections
+    connections.delete_connection("af")
+    pools = apis.PoolApi(api)
+    assert pools.post_pool(models.Pool(name="af_1", slots=2)).open_slots == 2
+    assert pools.get_pools().pools[0].name == "default_pool"
+    pools.delete_pool("af_1")
+    datasets = apis.DatasetApi(api)
+    orders = datasets.get_dataset("s3://af/orders")
+    assert datasets.get_datasets(uri_pattern="af/orders").datasets[0].id == orders.id
+    assert datasets.get_dataset_events(dataset_id=orders.id).dataset_events[0].created_dagruns
+    assert datasets.create_dataset_event(models.CreateDatasetEvent(dataset_uri="af_private")).extra
+    assert apis.EventLogApi(api).get_event_logs(dag_id="af_producer").event_logs[0].owner == "admin"
+    print(apis.ImportErrorApi(api).get_import_errors().total_entries >= 0)
+"""
+CLIENT_3 = """
+    variables, connections = client.VariableApi(api), client.ConnectionApi(api)
+    variables.post_variable(client.VariableBody(key="af/v 2", value={"a": 1}))
+    assert variables.get_variable("af/v 2").value == '{"a": 1}'
+    assert variables.get_variables(variable_key_pattern="af/v 2").total_entries == 1
+    variables.delete_variable("af/v 2")
+    body = client.ConnectionBody(connection_id="af", conn_type="ftp", password="p")
+    assert connections.post_connection(body).password == "***"
+    assert connections.get_connections(order_by=["-id"]).connections[0].connection_id == "af"
+    connections.delete_connection("af")
+    pools = client.PoolApi(api)
+    pools.post_pool(client.PoolBody(name="af_2", slots=2))
+    assert pools.patch_pool("af_2", client.PoolPatchBody(slots=3), update_mask=["slots"]).slots == 3
+    pools.delete_pool("af_2")
+    assets = client.AssetApi(api)
+    (orders,) = assets.get_assets(name_pattern="af_orders").assets
+    assert assets.get_asset_events(asset_id=orders.id).asset_events[0].created_dagruns[0].triggering
+    assert assets.get_asset_aliases().total_entries and assets.get_asset_queued_events(orders.id)
+    dates = {"from_date": "2024-01-10T00:00:00Z", "to_date": "2024-01-11T00:00:00Z"}
+    wanted = client.BackfillPostBody(dag_id="af_past", reprocess_behavior="failed", **dates)
+    assert client.BackfillApi(api).create_backfill_dry_run(wanted).total_entries == 2
+    assert client.TaskInstanceApi(api).get_hitl_details("~", "~").total_entries >= 0
+    assert client.EventLogApi(api).get_event_logs(dag_id="af_producer").event_logs[0].run_id
+    print(client.ImportErrorApi(api).get_import_errors().total_entries >= 0)
+"""
+
+
+@pytest.mark.parametrize(("version", "code"), [(1, CLIENT_2), (2, CLIENT_3)], ids=["2", "3"])
+def test_the_published_client(cluster, version, code):
+    assert run_client(version, cluster, code) == "True\n"
+
+
+def test_airflowctl_imports_and_exports(cluster, v2, ids, tmp_path):
+    files = {
+        "variables": {"af_ctl": {"value": "1", "description": "d"}, "af_ctl_json": {"a": 1}},
+        "connections": {"af_ctl": {"conn_type": "ftp", "password": "hunter2"}},
+        "pools": [{"name": "af_ctl", "slots": 2}],
+    }
+    imports = {
+        f"{kind} import {write(tmp_path / f'{kind}.json', json.dumps(content))}": "af_ctl"
+        for kind, content in files.items()
+    }
+    dates = "--from-date 2024-01-20T00:00:00Z --to-date 2024-01-21T00:00:00Z"
+    commands = imports | {
+        "variables list": "af_ctl_json",
+        "connections update --connection-id af_ctl --conn-type ftp --host h": '"h"',
+        f"pools export {tmp_path / 'out.json'}": "Exported",
+        f"pools import {tmp_path / 'out.json'} --action-on-existing-key skip": "",
+        f"assets get {ids['af_orders']}": "s3://af/orders",
+        "assets list": "af_made_up",
+        f"backfill create --dag-id af_past {dates} --reprocess-behavior failed": "af_past",
+        "backfill list af_past": "2024-01-20",
+        "variables delete af_ctl": "",
+        "variables delete af_ctl_json": "",
+        "pools delete af_ctl": "",
+    }
+    results = run_airflowctl(cluster, tmp_path, *(command.split() for command in commands))
+    for (command, expected), (code, output) in zip(commands.items(), results, strict=True):
+        assert code == 0 and expected in output, (command, output)
+    assert cluster.api("GET", "/connections/af_ctl")["password"] == "hunter2"
+    v2.delete("/connections/af_ctl")
+    wait_for(lambda: v2.get("/backfills", dag_id="af_past")["backfills"][0]["completed_at"])
+    assert [run["state"] for run in cluster.runs("af_past")] == ["success", "success"]

@@ -86,6 +86,12 @@ def _view(call: Call, record: ConnectionRecord, team: str | None) -> Json:
     return view | {"password": MASK if record.password else None, "team_name": owner}
 
 
+def _changes(body: _Fields, mask: Collection[str] = ()) -> Json:
+    """As in Airflow, an empty password keeps the old one: `airflowctl` sends null for no change."""
+    fields = owned.given(body, (*_FIELDS, "connection_id"), mask)
+    return {n: v for n, v in fields.items() if n != "connection_id" and (v or n != "password")}
+
+
 def _read(call: Call, conn_id: str, team: str | None) -> Json:
     return _view(call, connections.read(call.cluster, call.caller, conn_id, team), team)
 
@@ -117,7 +123,7 @@ def create_connection(call: Call, query: Parameters) -> Json:
         message = "It must be 1 to 200 letters, digits or _.-"
         raise Invalid(Problem(("body", "connection_id"), message, "string_pattern_mismatch"))
     try:
-        changes = {conn_id: owned.given(body, _FIELDS)}
+        changes = {conn_id: _changes(body)}
         connections.write(call.cluster, call.caller, changes, team, Expect.NEW)
     except Conflict as clash:
         raise Duplicate(str(clash)) from None
@@ -132,11 +138,11 @@ def edit_connection(call: Call, query: Parameters, conn_id: str) -> Json:
         team = owned.team_of(body, query.one("team", str))
     if body.connection_id not in (None, conn_id):
         raise BadInput("The id in the body is not that in the address. An id cannot be changed.")
-    fields = owned.given(body, (*_FIELDS, "connection_id"), mask)
-    fields.pop("connection_id", None)
-    if call.v1 and (absent := mask - fields.keys()):
+    if call.v1 and (absent := mask - owned.given(body, _FIELDS).keys()):
         raise BadInput(f"`update_mask` names {min(absent)!r}, which the body lacks.")
-    connections.write(call.cluster, call.caller, {conn_id: fields}, team, Expect.EXISTING)
+    connections.write(
+        call.cluster, call.caller, {conn_id: _changes(body, mask)}, team, Expect.EXISTING
+    )
     return _read(call, conn_id, team)
 
 
@@ -152,7 +158,7 @@ def change_connections(call: Call, query: Parameters) -> Json:
     def write(
         bodies: dict[str, ConnectionBody], team: str | None, expect: Expect, mask: Collection[str]
     ) -> list[str]:
-        changes = {conn_id: owned.given(body, _FIELDS, mask) for conn_id, body in bodies.items()}
+        changes = {conn_id: _changes(body, mask) for conn_id, body in bodies.items()}
         return connections.write(call.cluster, call.caller, changes, team, expect)
 
     with query:

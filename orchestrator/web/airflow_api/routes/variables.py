@@ -37,7 +37,7 @@ _ORDER_2 = {
 
 
 def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2)
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 class VariableBody1(Body):
