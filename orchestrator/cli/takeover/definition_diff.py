@@ -1,5 +1,6 @@
 """Where a DAG's tasks and settings here differ from those that Airflow reports."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -23,6 +24,8 @@ from orchestrator.core.spec.schedule import (
     Schedule,
 )
 from orchestrator.core.wording import listed
+
+_ASSETS = re.compile(r"(Unresolved )?(Dataset|Asset)(Alias)?( or |$)")
 
 
 def _differs(what: str, theirs: object, ours: object) -> str:
@@ -97,10 +100,11 @@ def of_schedule(spec: DagSpec, schedule: Schedule, theirs: records.Dag) -> Itera
 
 def _is_same_timetable(schedule: Schedule, summary: str | None) -> bool:
     """Whether Airflow's words fit our timetable. Those for any that is not simple always do."""
-    words = (summary or "None").removeprefix("Dataset or ").removeprefix("Asset or ")
+    of_assets = _ASSETS.match(summary or "")
+    words = (summary[of_assets.end() :] if summary and of_assets else summary) or "None"
     match schedule.timetable:
         case None:
-            return words.startswith(("Dataset", "Asset") if schedule.assets else "None")
+            return words == "None" and bool(of_assets) == bool(schedule.assets)
         case CronIntervals(expression) | CronTicks((expression,)):
             return PRESETS.get(words, words).split() == PRESETS.get(expression, expression).split()
         case DeltaIntervals(Delta(seconds, 0)) | DeltaTicks(Delta(seconds, 0)):
