@@ -36,7 +36,9 @@ def _assets(api):
     def listed(answer):
         return answer[f"{noun}s"]
 
-    every = api.get(base, uri_pattern="s3://config", order_by="uri", keep=listed, unordered=True)
+    # An Airflow that has played this before has older events.
+    lenient = {"keep": listed, "unordered": True, "ignore": {"last_asset_event"}}
+    every = api.get(base, uri_pattern="s3://config", order_by="uri", **lenient)
     ids = {each["uri"]: each["id"] for each in listed(every)}
     name = {uri: quote(uri, safe="") if api.v1 else number for uri, number in ids.items()}
     _compare(api, "an asset", f"{base}/{name[ORDERS]}", unordered=True)
@@ -52,7 +54,9 @@ def _assets(api):
     _compare(api, "its event", f"{base}/events", f"{noun}_events", **made, **of_orders)
     api.get(f"{base}/events", source_task_id="nothing")
     run = f"/dags/config_consumer/dagRuns/{quote(runs[0]['dag_run_id'])}"
-    _compare(api, "a run's events", f"{run}/upstream{noun.title()}Events")
+    upstream = api.request("GET", f"{run}/upstream{noun.title()}Events").json()
+    newest = max(upstream[f"{noun}_events"], key=lambda event: event["timestamp"])
+    api.record("a run's event", (sorted(upstream), newest["source_run_id"], newest["extra"]))
 
     def of_asset(uri):
         return f"{base}/{queue}/{name[uri]}" if api.v1 else f"{base}/{name[uri]}/{queue}"
