@@ -196,13 +196,21 @@ def test_a_backfill_is_previewed_paused_and_cancelled(cluster, v2, outsider):
     assert v2.put(f"{route}/pause")["is_paused"]
     assert "orchestrator backfills unpause" in waiting.explain("t")
     assert "1 running" in cluster.cli("backfills", "list", "af_daily").out
-    assert not v2.put(f"{route}/unpause")["is_paused"]
+    assert "is running" in cluster.cli("backfills", "unpause", route.rpartition("/")[2]).out
     cancelled = v2.put(f"{route}/cancel")
     assert cancelled["completed_at"] and cancelled["dag_run_conf"] == {"n": 1}
     assert [run["state"] for run in cluster.runs("af_daily")] == ["running", "failed", "failed"]
     assert v2.get("/backfills", dag_id="af_daily")["backfills"] == [cancelled]
     v2.put(f"{route}/pause", status=409)
     first.command("cancel")
+    again = ("--again", "failed", "--backwards", "--max-active-runs", 1, "--no-wait", "--json")
+    dates = cluster.cli(
+        "dags", "backfill", "af_daily", "-s", "2024-01-02", "-e", "2024-01-03", *again
+    )
+    waiting.wait_for("t", state="scheduled")
+    assert "1 running" in cluster.cli("backfills", "cancel", dates.json[0]["backfill_id"]).out
+    waiting.command("cancel")
+    v2.delete("/pools/af_pool")
 
 
 def test_the_files_of_a_refused_submission_are_import_errors(cluster, v1, v2, tmp_path):

@@ -129,7 +129,9 @@ def test_a_secret_is_read_only_by_who_manages_it_and_each_read_is_audited(
         assert "the team's" in str(api.get(f"{path}/{name}", team=team))
         assert "the cluster's" in str(api.get(f"{path}/{name}"))
         api.delete(f"{path}/{name}")
-        assert audited(cluster, team)[-3:] == [(f"set {noun}", name), *[(f"read {noun}", name)] * 2]
+        before = len(audited(cluster, team))
+        operator.get(path), operator.get(f"{path}/{name}")
+        assert audited(cluster, team)[before:] == [(f"read {noun}", name)] * 2
 
 
 def test_team_name_says_whose_a_new_one_is(v2, team, token):

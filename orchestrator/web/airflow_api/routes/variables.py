@@ -93,12 +93,14 @@ def get_variable(call: Call, query: Parameters, key: str) -> Json:
 @routes.post("/variables", V1)
 @routes.post("/variables", V2, status=201)
 def create_variable(call: Call, query: Parameters) -> Json:
-    """Version 1 overwrites one that exists."""
+    """Version 1 overwrites one that exists, and answers with what it was sent."""
     with query:
         body = _body(call)
         team = owned.team_of(body, query.one("team", str))
     expect = Expect.EITHER if call.v1 else Expect.NEW
     variables.write(call.cluster, call.caller, {body.key: _whole(body)}, team, expect)
+    if call.v1:
+        return body.model_dump(exclude_unset=True)
     return _view(call, variables.read(call.cluster, call.caller, body.key, team))
 
 
