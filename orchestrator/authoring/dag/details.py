@@ -12,6 +12,10 @@ from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.scheduling.time_zones import zone_name
 from orchestrator.core.spec.details import DagDetails, TaskDetails, iso_duration
 
+_TYPE_NAMES: dict[type, str] = {
+    kind: kind.__name__ for kind in (str, int, float, bool, list, tuple, dict)
+}
+
 
 def describe(dag: DAG) -> DagDetails:
     by_operator: dict[str, TaskDetails] = {}
@@ -47,6 +51,7 @@ def _describe_task(task: BaseOperator) -> TaskDetails:
     return TaskDetails(
         task.operator_class.__module__,
         fields,
+        tuple(_TYPE_NAMES.get(type(vars(task).get(name)), "") for name in fields),
         _text(declarer.ui_color),
         _text(declarer.ui_fgcolor),
         links,

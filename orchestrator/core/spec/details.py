@@ -21,6 +21,7 @@ class TaskDetails(Struct, frozen=True, omit_defaults=True):
 
     module: str | None = None
     template_fields: tuple[str, ...] = ()
+    field_types: tuple[str, ...] = ()  # of their values before rendering, where that is a plain one
     ui_color: str = "#fff"
     ui_fgcolor: str = "#000"
     extra_links: tuple[str, ...] = ()

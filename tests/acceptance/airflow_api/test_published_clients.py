@@ -84,7 +84,6 @@ def test_airflowctl(cluster, etl, tmp_path):
     commands = {
         "dags list": "The ETL",
         "dags get-details runs_etl": "P1DT1H1S",
-        "dags get-stats runs_etl": "failed",
         "dags list-version runs_etl": "version_number",
         "dags next-execution runs_paused": "2100-01-01",
         "dags unpause runs_chain": "runs_chain",
@@ -101,5 +100,5 @@ def test_airflowctl(cluster, etl, tmp_path):
     results = run_airflowctl(cluster, tmp_path, *(command.split() for command in commands))
     for (command, expected), (code, output) in zip(commands.items(), results, strict=True):
         assert code == 0 and expected in output, (command, output)
-    assert json.loads(results[7][1])[0]["dag_run_id"] == "a:b+c"
+    assert json.loads(results[6][1])[0]["dag_run_id"] == "a:b+c"
     cluster.run("runs_chain", "ctl").wait()

@@ -13,8 +13,8 @@ from orchestrator.web.airflow_api.versions import V1, Version
 from orchestrator.web.airflow_api.views.dags import uuid_of, version_view
 from orchestrator.web.airflow_api.views.runs import duration
 
-# A rendered field that is empty is not stored. The others that are missing were None.
-_EMPTY_FIELDS: Json = {"op_args": [], "op_kwargs": {}}
+_EMPTY: dict[str | None, object] = {"str": "", "list": [], "tuple": [], "dict": {}}
+_USUAL_TYPES = {"op_args": "list", "op_kwargs": "dict"}  # a mapped task has no values as it loads
 
 
 def reference_view(entry: InstanceEntry) -> Json:
@@ -89,18 +89,26 @@ def instance_view(version: Version, entry: InstanceEntry) -> Json:
 
 
 def _rendered_fields(entry: InstanceEntry) -> Json:
-    record, task = entry.record, entry.task
-    stored = {name: _as_value(text) for name, text in json.loads(record.rendered or "{}").items()}
-    if not (task and record.worker):
-        return stored
-    names = entry.code.graph.spec.details.of_task(task.task_id, task.operator).template_fields
-    return {name: _EMPTY_FIELDS.get(name) for name in names} | stored
+    """They are stored as text, and empty ones not at all. Their types in the file tell the rest."""
+    record, task, details = entry.record, entry.task, entry.code.graph.spec.details
+    types: dict[str, str] = {}
+    if task and record.worker:
+        own = details.of_task(task.task_id, task.operator)
+        types = dict(zip(own.template_fields, own.field_types, strict=False))
+    fields = {name: _EMPTY.get(kind or _USUAL_TYPES.get(name)) for name, kind in types.items()}
+    for name, text in json.loads(record.rendered or "{}").items():
+        kind = types.get(name)
+        if kind == "str":
+            is_literal = details.renders_native_objects
+        else:
+            is_literal = bool(kind) or text.startswith(("[", "{", "("))
+        fields[name] = _as_value(text) if is_literal else text
+    return fields
 
 
 def _as_value(text: str) -> Any:
-    """A list or a dict is stored as Python writes it. Give it back its shape."""
-    if text.startswith(("[", "{", "(")):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if repr(value := ast.literal_eval(text)) == text:
-                return json.loads(json.dumps(value, allow_nan=False))
+    """The value that Python writes as this text, if JSON has such a one."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if repr(value := ast.literal_eval(text)) == text:
+            return json.loads(json.dumps(value, allow_nan=False))
     return text
