@@ -8,7 +8,7 @@ from orchestrator.core.runs.searches import RunFilter
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import RunState
-from orchestrator.services.dags import dag_search, deleting, pausing
+from orchestrator.services.dags import asset_queries, dag_search, deleting, pausing
 from orchestrator.services.dags.dag_search import DagFilter
 from orchestrator.services.runs import run_search
 from orchestrator.store.bundles.records import Dag
@@ -102,7 +102,13 @@ def get_details(call: Call, query: Parameters, dag_id: str) -> Json:
     entry = dag_search.get(call.cluster, call.caller, dag_id)
     running = RunFilter((dag_id,), states=(RunState.RUNNING,))
     counts = run_search.count_states(call.cluster, call.caller, running)
-    return only(fields, details_view(call.version, entry, sum(c.total() for c in counts.values())))
+    asset_ids = {}
+    if entry.code.graph.spec.schedule.assets and not call.v1:
+        wanted = asset_queries.AssetSearch(dag_ids=[dag_id])
+        found = asset_queries.list_assets(call.cluster, call.caller, wanted, (), Page())
+        asset_ids = {each.asset.uri: each.asset.id for each in found.items}
+    active = sum(each.total() for each in counts.values())
+    return only(fields, details_view(call.version, entry, active, asset_ids))
 
 
 class Switch(Body):

@@ -100,7 +100,9 @@ def dag_view(version: Version, entry: DagEntry) -> Json:
     }
 
 
-def details_view(version: Version, entry: DagEntry, running_runs: int) -> Json:
+def details_view(
+    version: Version, entry: DagEntry, running_runs: int, asset_ids: Mapping[str, int]
+) -> Json:
     spec = entry.code.graph.spec
     details, schedule = spec.details, spec.schedule
     both = {
@@ -116,7 +118,7 @@ def details_view(version: Version, entry: DagEntry, running_runs: int) -> Json:
         "render_template_as_native_obj": details.renders_native_objects,
         "timezone": details.timezone or getattr(schedule.timetable, "timezone", "UTC"),
     }
-    assets = schedule.assets and _asset_expression(version, spec, schedule.assets)
+    assets = schedule.assets and _asset_expression(version, spec, asset_ids, schedule.assets)
     if version is V1:
         return {
             **both,
@@ -203,6 +205,8 @@ def _summary(schedule: when.Schedule) -> str | None:
             times = str(timedelta(seconds=period.seconds))
         case None:
             return "Asset" if schedule.assets else None
+        case when.DeltaIntervals() | when.DeltaTicks() if not schedule.assets:
+            return schedule.summary.removeprefix("every ")
         case _:
             return schedule.summary
     return f"Asset or {times}" if schedule.assets else times
@@ -223,9 +227,11 @@ def _schedule_interval(schedule: when.Schedule) -> Json | None:
     return {"__type": "CronExpression", "value": value} if value else None
 
 
-def _asset_expression(version: Version, spec: DagSpec, condition: when.AssetCondition) -> object:
+def _asset_expression(
+    version: Version, spec: DagSpec, ids: Mapping[str, int], condition: when.AssetCondition
+) -> object:
     if not isinstance(condition, when.AssetUpdated):
-        parts = [_asset_expression(version, spec, part) for part in condition.parts]
+        parts = [_asset_expression(version, spec, ids, part) for part in condition.parts]
         return {"all" if isinstance(condition, when.AllOf) else "any": parts}
     kind, _, name = condition.key.partition(":")
     if kind == "alias":
@@ -235,4 +241,5 @@ def _asset_expression(version: Version, spec: DagSpec, condition: when.AssetCond
         return asset.uri if asset else name
     if asset is None:
         return {"asset_ref": {kind: name}}
-    return {"asset": {"uri": asset.uri, "name": asset.name, "group": "asset"}}
+    named = {"uri": asset.uri, "name": asset.name, "group": asset.group}
+    return {"asset": {**named, "id": ids.get(asset.uri)}}
