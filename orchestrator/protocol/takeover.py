@@ -47,6 +47,11 @@ class Takeover(_Message, frozen=True):
     # By Airflow's clock: no copy is older than this, and with `is_copied` none is missing either.
     checked_until: Moment | None = None
     is_copied: bool = False
+    landmark: tuple[Name, Moment] | None = (
+        None  # a run there and its start, to know that Airflow by
+    )
+    returned_at: Moment | None = None  # by Airflow's clock
+    lets_runs_end: bool = False  # of a return: its open runs go on during the pause
     is_recorded: bool = False  # of a return: all that is left is to unpause it in Airflow
 
     @property
@@ -54,7 +59,8 @@ class Takeover(_Message, frozen=True):
         return self.api_url.rpartition("/api/")[0]
 
     def ended_as(self, stage: Stage) -> "Takeover":
-        return replace(self, stage=stage, was_paused=None, stopped_at=None, is_recorded=False)
+        flags = {"is_recorded": False, "lets_runs_end": False}
+        return replace(self, stage=stage, was_paused=None, stopped_at=None, **flags)
 
     def after_unpause(self) -> "Takeover | None":
         """What still holds when a person has unpaused the DAG here: that ends an open move."""
@@ -79,8 +85,9 @@ class Standing(_Message, frozen=True):
     paused: bool
     is_guessed: bool  # its version of Airflow
     takeover: Takeover | None
-    open_runs: int
-    held_runs: int  # those of them that cannot end while it is paused
+    may_move: bool  # whether the caller may
+    open_runs: tuple[str, ...]  # the ids of the first few
+    held_runs: int  # that cannot end while it is paused
     lacking_pools: tuple[str, ...]
     now: datetime
 
@@ -90,7 +97,7 @@ class Links(_Message, frozen=True):
 
     dag_id: str
     stage: Stage | None = None
-    produces: tuple[str, ...] = ()  # the URIs of assets
+    produces: tuple[str, ...] = ()  # the URIs of assets, and aliases as `alias:NAME`
     consumes: tuple[str, ...] = ()
     waits_for: tuple[str, ...] = ()  # DAG ids
     triggers: tuple[str, ...] = ()

@@ -2,8 +2,9 @@
 
     python tests/peer/takeover.py AIRFLOW_ENVIRONMENT [SEED]
 
-It takes about a quarter of an hour, and fails unless each interval has run exactly once. One DAG
-has a backlog that runs here, which is more dates than Airflow's scheduler can step over.
+It takes about twenty minutes, and fails unless each interval has run exactly once. One DAG
+has a backlog that runs here, which is more dates than Airflow's scheduler can step over, and one
+starts each run as the last ends.
 """
 
 import random
@@ -102,6 +103,16 @@ class Scene:
         self.move("return", "backlog")
         self.wait_for_runs("there", 1, ["backlog"])
 
+    def move_what_leaves_no_gap(self):
+        self.airflow.call("PATCH", "/dags/endless", {"is_paused": False})
+        for command, side in (("adopt", "there"), ("return", "here"), (None, "there")):
+            self.wait_for_runs(side, 2, ["endless"])
+            if command:
+                self.move(command, "endless")
+        self.airflow.call("PATCH", "/dags/endless", {"is_paused": True})
+        dates = [line[0] for line in self.lines("endless")]
+        assert len(set(dates)) == len(dates), dates
+
     def check(self):
         for dag_id in (*LIVE, "backlog"):
             lines = self.lines(dag_id)
@@ -161,6 +172,7 @@ def main(environment, seed=1):
             say(scene.cli("airflow", "compare", "--url", airflow.url).text)
             scene.move_with_kills("adopt")
             scene.move_the_backlog()
+            scene.move_what_leaves_no_gap()
             scene.wait_for_runs("here", 1)
             scene.move_with_kills("return")
             scene.wait_for_runs("there", 2)

@@ -1,12 +1,14 @@
 """The DAGs of takeover.py, for Airflow 2 and 3 alike. It fills in the two constants."""
 
 import os
+import time
 from datetime import datetime, timedelta
 
 from airflow import DAG
 from airflow.datasets import Dataset
 from airflow.decorators import task
 from airflow.operators.empty import EmptyOperator
+from airflow.timetables.interval import CronDataIntervalTimetable
 
 JOURNAL = ""
 START = ""
@@ -41,7 +43,8 @@ with DAG("catches_up", schedule="* * * * *", start_date=start, catchup=True, max
 with DAG("consumer", schedule=[rows], start_date=start, catchup=False):
     note()
 
-with DAG("latest_only", schedule="* * * * *", start_date=start, catchup=False):
+intervals = CronDataIntervalTimetable("* * * * *", "UTC")
+with DAG("latest_only", schedule=intervals, start_date=start, catchup=False):
     done = note()
     done >> fail_on_even_minutes() >> EmptyOperator(task_id="after")
 
@@ -54,3 +57,6 @@ with DAG("by_delta", schedule=minute, start_date=start + timedelta(seconds=17), 
 
 with DAG("backlog", schedule="* * * * *", start_date=start - 90 * minute, catchup=True):
     note()
+
+with DAG("endless", schedule="@continuous", start_date=start, max_active_runs=1, catchup=False):
+    note() >> task(time.sleep, task_id="sleep")(5)

@@ -144,6 +144,8 @@ class StandInAirflow:
                 return {"queued_events": self.queued[dag_id]}
             case ["dagRuns"]:
                 runs = [each["run"] for each in dag["runs"].values()]
+                if any(name.endswith("_lte") for name in query):
+                    runs = runs[:1]
                 if "state" in query:
                     runs = [run for run in runs if run["state"] in ("queued", "running")]
                 return self._page(

@@ -51,10 +51,14 @@ DAGS = """
     for name, days in ("slips", 3), ("outage", 3), ("backlog", 25):
         with DAG(f"PREFIX_{name}", **DAILY, end_date=START + timedelta(days), catchup=True):
             EmptyOperator(task_id="only")
+    with DAG("PREFIX_endless", schedule="@continuous", start_date=START, max_active_runs=1):
+        BashOperator(task_id="only", bash_command="sleep 0.5")
     minutely = CronDataIntervalTimetable("* * * * *", "UTC")
     with DAG("PREFIX_often", schedule=minutely, start_date=START, catchup=False):
         EmptyOperator(task_id="only")
 """
+
+_LAST_DAYS = {"etl": 4, "slips": 4, "outage": 4, "backlog": 26}
 
 
 def day(number):
@@ -79,15 +83,19 @@ class Scene(NamedTuple):
     def daily(self, name, days, tasks=None, **details):
         """Give Airflow one of the daily DAGs, with runs for its first days."""
         dag_id = f"{self.prefix}_{name}"
-        self.airflow.add_dag(dag_id, tasks or {"only": {}}, "0 0 * * *", **details)
+        ends = {"end_date": day(_LAST_DAYS[name])}
+        tasks = {task_id: ends | more for task_id, more in (tasks or {"only": {}}).items()}
+        self.airflow.add_dag(dag_id, tasks, "0 0 * * *", **details)
         for number in range(1, days + 1):
             self.add_day(dag_id, number)
         return dag_id
 
+    def id_of(self, number):
+        """Airflow 2 names a run by the start of its interval, and Airflow 3 by the end."""
+        return f"scheduled__{day(number + self.airflow.major - 2)}"
+
     def add_day(self, dag_id, number, **more):
-        self.airflow.add_run(
-            dag_id, f"scheduled__{day(number)}", day(number), day(number + 1), **more
-        )
+        self.airflow.add_run(dag_id, self.id_of(number), day(number), day(number + 1), **more)
         self.airflow.set_next_run(dag_id, day(number + 1), day(number + 2))
 
     def dag(self, dag_id):

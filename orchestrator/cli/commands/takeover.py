@@ -13,7 +13,7 @@ from orchestrator.cli import options
 from orchestrator.cli.api_client import Client
 from orchestrator.cli.commands import pausing
 from orchestrator.cli.output import console
-from orchestrator.cli.takeover import comparing, plans
+from orchestrator.cli.takeover import comparing, plans, settings_diff
 from orchestrator.cli.takeover.adopting import Adoption
 from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.airflow.session import Session, base_url
@@ -86,7 +86,7 @@ def compare(url: str, dags: Sequence[str], as_json: bool) -> None:
                 templates = console.counted(result.templates_compared, "rendered template")
                 verdict = "differs." if result.differences else f"same, with {templates}."
                 _print_under(f"{dag_id}: {verdict}", [*result.differences, *_notes(result.remarks)])
-        settings = comparing.compare_settings(there, cluster)
+        settings = settings_diff.compare(there, cluster)
     differing = sum(not each["same"] for each in found.values())
     if as_json:
         console.print_json({"airflow": there.version, "dags": found, **asdict(settings)})
@@ -170,7 +170,7 @@ def adopt(
     with _move(url, dags) as (there, cluster, ledger):
         plan = plans.for_adoption(there, cluster, ledger)
         settings = (
-            comparing.compare_settings(there, cluster) if plan.moving else comparing.Settings()
+            settings_diff.compare(there, cluster) if plan.moving else settings_diff.Settings()
         )
         _show(plan, "in Airflow", settings.sentences(), err=as_json)
         faulted = [dag_id for dag_id, dag in plan.dags.items() if dag.differences]

@@ -4,8 +4,12 @@ The history is copied while Airflow still runs them, so they are paused only for
 Each step is stored on the cluster before it is taken, and can be taken again.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
+
+from msgspec.structs import replace
 
 from orchestrator.cli.output import console
 from orchestrator.cli.takeover import ties
@@ -14,9 +18,14 @@ from orchestrator.cli.takeover.cluster import Cluster
 from orchestrator.cli.takeover.history_copy import HistoryCopy
 from orchestrator.cli.takeover.move import Ledger, Moved, Patience, progress_bar
 from orchestrator.core.errors import Conflict
+from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES
 from orchestrator.core.wording import listed
 from orchestrator.protocol.inquiries import Render
 from orchestrator.protocol.takeover import Resumed, Stage, Takeover
+
+# A run whose tasks have all got this far ends in spite of a pause: Airflow looks once a minute.
+_UNDER_WAY = FINAL_STATES | IN_FLIGHT_STATES
+_CLOSING_SECONDS = 150.0
 
 
 def require_unfrozen(dag_id: str, open_runs: Sequence[str]) -> None:
@@ -72,15 +81,15 @@ class Adoption:
 
     def _begin(self, dag_id: str) -> None:
         airflow, ledger = self._airflow, self._ledger
-        if self._is_stopped(dag_id) and airflow.dag(dag_id).is_paused:
-            ledger.change(dag_id, api_url=airflow.api_url)
-        elif ledger.stage(dag_id):
-            ledger.store(dag_id, ledger[dag_id].ended_as(Stage.ADOPTING))
-            ledger.change(dag_id, api_url=airflow.api_url)
+        if ledger.stage(dag_id) is None:
+            takeover = Takeover(Stage.ADOPTING, airflow.api_url, checked_until=airflow.now())
+        elif self._is_stopped(dag_id) and airflow.dag(dag_id).is_paused:
+            takeover = ledger[dag_id]
         else:
-            ledger.store(
-                dag_id, Takeover(Stage.ADOPTING, airflow.api_url, checked_until=airflow.now())
-            )
+            takeover = ledger[dag_id].ended_as(Stage.ADOPTING)
+        ended = (run for run in islice(airflow.latest_runs(dag_id), 50) if run.has_ended)
+        landmark = next(((run.run_id, run.start_date) for run in ended if run.start_date), None)
+        ledger.store(dag_id, replace(takeover, api_url=airflow.api_url, landmark=landmark))
 
     def _has_xcom_backend(self, dag_id: str) -> bool:
         """Whether our workers have one, and so presumably Airflow's."""
@@ -90,17 +99,28 @@ class Adoption:
         began_at, (_, total) = self._airflow.now(), next(self._airflow.run_pages(dag_id))
         with progress_bar(f"Copying {dag_id}", total, is_shown=is_shown) as advance:
             self._copies[dag_id].catch_up(self._ledger[dag_id], advance)
-        self._ledger.change(dag_id, checked_until=began_at, is_copied=True)
+        self._ledger.change(dag_id, checked_until=began_at, is_copied=self._since is None)
 
     def _busy(self, dag_ids: Sequence[str]) -> dict[str, str]:
         """The open runs of those that are not paused by us."""
         busy = {}
-        for dag_id in dag_ids:
-            if not self._is_stopped(dag_id) and (runs := self._airflow.open_runs(dag_id)):
-                if self._airflow.dag(dag_id).is_paused:
-                    require_unfrozen(dag_id, runs)
+        for dag_id in (dag_id for dag_id in dag_ids if not self._is_stopped(dag_id)):
+            runs = self._airflow.open_runs(dag_id)
+            if runs and self._airflow.dag(dag_id).is_paused:
+                require_unfrozen(dag_id, runs)
+            has_no_gap = self._patience.finds_no_gap(dag_id, runs)
+            if runs and not (has_no_gap and self._task_states(dag_id, runs) <= _UNDER_WAY):
                 busy[dag_id] = f"open runs in Airflow: {listed(runs)}"
         return busy
+
+    def _task_states(self, dag_id: str, run_ids: Sequence[str]) -> set[str | None]:
+        states: set[str | None] = set()
+        for run_id in run_ids:
+            for page, _ in self._airflow.instance_pages(dag_id, run_id):
+                states |= {each.state for each in page} or {None}
+                if not states <= _UNDER_WAY:  # which is all that matters
+                    return states
+        return states
 
     def _take_over(self, group: ties.Group) -> Iterator[Moved]:
         members = ties.members(group)
@@ -130,7 +150,20 @@ class Adoption:
             if not self._airflow.dag(dag_id).is_paused:
                 self._ledger.change(dag_id, was_paused=None)
                 raise Conflict(f"Someone has unpaused {dag_id} in Airflow, so it stays there.")
-        return not any(map(self._airflow.open_runs, dag_ids))
+        return all(map(self._comes_to_rest, dag_ids))
+
+    def _comes_to_rest(self, dag_id: str) -> bool:
+        """Wait for the open runs of a paused DAG. False if one of them is frozen."""
+        active_at = time.monotonic()
+        while runs := self._airflow.open_runs(dag_id):
+            states = self._task_states(dag_id, runs)
+            if states & IN_FLIGHT_STATES:
+                active_at = time.monotonic()
+            is_overdue = time.monotonic() > active_at + _CLOSING_SECONDS
+            if is_overdue or not (self._is_stopped(dag_id) and states <= _UNDER_WAY):
+                return False
+            self._patience.wait({dag_id: f"runs that are about to end: {listed(runs)}"})
+        return True
 
     def _copy_the_rest(self, members: Sequence[str]) -> bool:
         for dag_id in members:
@@ -156,7 +189,7 @@ class Adoption:
             )
         if copy.clashing:
             runs = listed(sorted(copy.clashing))
-            remarks.append(f"Both sides have their own run for these, and ours is kept: {runs}.")
+            remarks.append(f"Both sides have run or changed these, and ours are kept: {runs}.")
         if copy.incomplete:
             runs = listed(sorted(copy.incomplete))
             remarks.append(f"Airflow's API did not list every task instance of {runs}.")

@@ -25,6 +25,7 @@ from orchestrator.core.spec.schedule import (
 )
 from orchestrator.core.wording import listed
 
+_UNSET = "not set"
 _ASSETS = re.compile(r"(Unresolved )?(Dataset|Asset)(Alias)?( or |$)")
 
 
@@ -48,18 +49,28 @@ def of_tasks(spec: DagSpec, theirs: Sequence[records.Task]) -> Iterator[str]:
             yield f"Edges that are only {side}: {listed(arrows)}."
     affected = defaultdict(list)
     for task_id in sorted(shared):
-        for name, one, other in _settings(there[task_id], here[task_id]):
+        for name, one, other in _settings(there[task_id], here[task_id], spec):
             if one is not None and one != other:
                 affected[_differs(name, one, other)].append(task_id)
     yield from (f"{difference}, for {listed(tasks)}." for difference, tasks in affected.items())
 
 
-def _settings(theirs: records.Task, ours: TaskSpec) -> Iterator[tuple[str, Any, Any]]:
-    if not {theirs.operator_name, (theirs.class_ref or {}).get("class_name")} & {
-        ours.operator,
-        ours.task_type or ours.operator,
-    }:
+def _settings(
+    theirs: records.Task, ours: TaskSpec, spec: DagSpec
+) -> Iterator[tuple[str, Any, Any]]:
+    names = {theirs.operator_name, (theirs.class_ref or {}).get("class_name")}
+    is_internal = (theirs.operator_name or "").startswith("_")
+    if not is_internal and names.isdisjoint({ours.operator, ours.task_type or ours.operator}):
         yield "The operator", theirs.operator_name, ours.operator
+    yield "end_date", theirs.end_date or _UNSET, ours.end_date or _UNSET
+    if spec.details.by_operator:  # which a spec from an earlier release lacks
+        seconds = spec.details.of_task(ours.task_id, ours.operator).execution_timeout
+        limit = theirs.execution_timeout and theirs.execution_timeout.total
+        yield (
+            "execution_timeout",
+            limit or _UNSET,
+            timedelta(seconds=seconds) if seconds else _UNSET,
+        )
     yield "trigger_rule", theirs.trigger_rule, ours.trigger_rule
     yield "retries", int(theirs.retries or 0), ours.retry.retries
     if theirs.retry_delay and ours.retry.retries:
@@ -92,6 +103,9 @@ def of_schedule(spec: DagSpec, schedule: Schedule, theirs: records.Dag) -> Itera
     ours = schedule.assets and _our_condition(schedule.assets, uris)
     if expression and (condition := _their_condition(expression, uris)) != ours:
         yield f"{_differs('The condition on assets', condition, ours)}."
+    failures = theirs.max_consecutive_failed_dag_runs, spec.max_consecutive_failed_runs
+    if failures[0] not in (None, failures[1]):
+        yield f"{_differs('max_consecutive_failed_dag_runs', *failures)}."
     limit = theirs.dag_run_timeout
     limit = limit.total if isinstance(limit, records.Span) else limit
     if (limit or None) != (timeout := spec.run_timeout and timedelta(seconds=spec.run_timeout)):

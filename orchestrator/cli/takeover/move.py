@@ -1,10 +1,9 @@
 """What adopting and returning share: both sides, each DAG's stored progress, and waiting."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,16 +12,13 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from orchestrator.cli.output import console
 from orchestrator.cli.takeover import ties
-from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.airflow.session import AT_ONCE
 from orchestrator.cli.takeover.cluster import Cluster
-from orchestrator.core.errors import Conflict, NotFound
-from orchestrator.protocol.takeover import Links, Stage, Standing, Takeover
+from orchestrator.core.errors import Conflict, Forbidden
+from orchestrator.protocol.takeover import Stage, Standing, Takeover
 
 _POLL_SECONDS = 1.0
 _REMINDER_SECONDS = 60.0
-_RUNS_LOOKED_AT = 3
-_TYING_FIELDS = ("external_dag_id", "trigger_dag_id")
 
 
 class Moved(NamedTuple):
@@ -41,6 +37,12 @@ class Ledger:
         self._cluster = cluster
         self.standings: dict[str, Standing] = {d: cluster.standing(d) for d in dag_ids}
         self._takeovers = {d: s.takeover for d, s in self.standings.items() if s.takeover}
+        self.recording: set[str] = set()  # of these, Airflow may have runs that are half recorded
+        for dag_id, standing in self.standings.items():
+            if not standing.may_move:
+                raise Forbidden(
+                    f"Moving {dag_id} needs the role operator in the team {standing.team!r}."
+                )
 
     def __getitem__(self, dag_id: str) -> Takeover:
         return self._takeovers[dag_id]
@@ -65,28 +67,41 @@ class Ledger:
         self._takeovers[dag_id] = self[dag_id].ended_as(Stage.ADOPTED)
 
     def warnings(self) -> list[str]:
-        """A sentence for each DAG that neither side may be running."""
+        """A sentence for each DAG that neither side may be running, or that Airflow must not."""
         problems = ((d, takeover.problem(d)) for d, takeover in self._takeovers.items())
-        return [f"{dag_id}: {problem}" for dag_id, problem in problems if problem]
+        stopped = [f"{dag_id}: {problem}" for dag_id, problem in problems if problem]
+        unfinished = (
+            "Airflow may hold queued records of our runs. Unpause it there only by a return."
+        )
+        return [*stopped, *(f"{dag_id}: {unfinished}" for dag_id in sorted(self.recording))]
 
 
 class Patience:
     """Waits for runs to end, says so now and then, and gives up after `seconds`."""
 
     def __init__(self, seconds: float | None) -> None:
-        self._seconds, self._waited = seconds, 0.0
+        self._seconds = seconds
+        self._began_at: float | None = None
+        self._first_open: dict[str, set[str]] = {}
         self._told_at: dict[str, float] = {}
 
     def wait(self, busy: Mapping[str, str]) -> None:
         """Let a moment pass. `busy` says, by DAG, what is waited for."""
+        self._began_at = self._began_at or time.monotonic()
         for dag_id, what in busy.items():
-            if self._seconds is not None and self._waited >= self._seconds:
+            if self._seconds is not None and time.monotonic() >= self._began_at + self._seconds:
                 raise Conflict(f"After {self._seconds:g} s, {dag_id} still has {what}.")
             if time.monotonic() > self._told_at.get(dag_id, -_REMINDER_SECONDS) + _REMINDER_SECONDS:
                 self._told_at[dag_id] = time.monotonic()
                 console.say(f"Waiting, as {dag_id} has {what}.")
         time.sleep(_POLL_SECONDS)
-        self._waited += _POLL_SECONDS
+
+    def finds_no_gap(self, dag_id: str, open_runs: Collection[str]) -> bool:
+        """Take in a DAG's open runs. True once they have all given way to others, with no gap."""
+        if not open_runs:
+            self._first_open.pop(dag_id, None)
+            return False
+        return self._first_open.setdefault(dag_id, set(open_runs)).isdisjoint(open_runs)
 
     def in_turn(
         self, groups: Sequence[ties.Group], busy: Callable[[Sequence[str]], dict[str, str]]
@@ -131,35 +146,3 @@ def threads() -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def find_ties(airflow: Airflow, cluster: Cluster) -> tuple[set[ties.Tie], set[str]]:
-    """The ties among the DAGs of both sides, and the ids of those that are adopted."""
-    ours = {links.dag_id: links for links in cluster.links()}
-    with threads() as pool:
-        only_there = [dag_id for dag_id in airflow.dag_ids if dag_id not in ours]
-        theirs = list(pool.map(lambda dag_id: _links_in_airflow(airflow, dag_id), only_there))
-    # Airflow also knows what its DAGs have updated through aliases.
-    for asset in airflow.assets:
-        theirs += (Links(dag_id, produces=(asset.uri,)) for dag_id in asset.producers)
-        theirs += (Links(dag_id, consumes=(asset.uri,)) for dag_id in asset.consumers)
-    known = set(airflow.dag_ids)
-    here = {d for d, links in ours.items() if links.stage is Stage.ADOPTED or d not in known}
-    every = [*ours.values(), *(links for links in theirs if links.dag_id in known)]
-    return ties.ties_among(every), here
-
-
-def _links_in_airflow(airflow: Airflow, dag_id: str) -> Links:
-    """Airflow's API shows the arguments of tasks only as they were rendered in a run."""
-    named: dict[str, set[str]] = {name: set() for name in _TYING_FIELDS}
-    try:
-        tasks = [t for t in airflow.tasks(dag_id) if named.keys() & set(t.template_fields or ())]
-    except NotFound:
-        tasks = []
-    for run in islice(airflow.latest_runs(dag_id), _RUNS_LOOKED_AT) if tasks else ():
-        for task in tasks:
-            for instance in next(airflow.instances_of_task(dag_id, run.run_id, task.task_id), ()):
-                for name, value in (instance.rendered_fields or {}).items():
-                    named.get(name, set()).add(str(value))
-    waits_for, triggers = map(tuple, named.values())
-    return Links(dag_id, waits_for=waits_for, triggers=triggers)

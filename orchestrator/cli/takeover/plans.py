@@ -6,8 +6,9 @@ from orchestrator.cli.output import console
 from orchestrator.cli.takeover import adopting, comparing, returning, ties
 from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.cluster import Cluster
-from orchestrator.cli.takeover.move import Ledger, find_ties
-from orchestrator.core.errors import Conflict
+from orchestrator.cli.takeover.move import Ledger
+from orchestrator.cli.takeover.tie_search import find_ties
+from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.wording import listed
 from orchestrator.protocol.takeover import Stage
@@ -48,6 +49,22 @@ def _with_ties(
     return Plan(dags, ties.groups(found, moving), ties.left_behind(found, moving, arrived))
 
 
+def _require_same_airflow(airflow: Airflow, ledger: Ledger, dag_id: str) -> None:
+    """Refuse another Airflow than the DAG's own, such as a test system. Its address may change."""
+    if ledger.stage(dag_id) in (None, Stage.RETURNED) or ledger[dag_id].api_url == airflow.api_url:
+        return
+    takeover = ledger[dag_id]
+    is_same = takeover.api_url[-1] == airflow.api_url[-1]
+    if is_same and takeover.landmark:
+        run_id, started_at = takeover.landmark
+        try:
+            is_same = airflow.run(dag_id, run_id).start_date == started_at
+        except NotFound:
+            is_same = False
+    if not is_same:
+        raise Conflict(f"{dag_id} came from the Airflow at {takeover.url}, and this is another.")
+
+
 def for_adoption(airflow: Airflow, cluster: Cluster, ledger: Ledger) -> Plan:
     dags = {dag_id: _adoption_of(airflow, cluster, ledger, dag_id) for dag_id in ledger.standings}
     return _with_ties(airflow, cluster, dags, to_here=True)
@@ -55,6 +72,7 @@ def for_adoption(airflow: Airflow, cluster: Cluster, ledger: Ledger) -> Plan:
 
 def _adoption_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) -> DagPlan:
     is_paused = bool(comparing.require_known(airflow, dag_id).is_paused)
+    _require_same_airflow(airflow, ledger, dag_id)
     stage, standing = ledger.stage(dag_id), ledger.standings[dag_id]
     if stage is Stage.RETURNING:
         raise Conflict(f"The return of {dag_id} has not finished. Repeat that first.")
@@ -90,6 +108,7 @@ def for_return(airflow: Airflow, cluster: Cluster, ledger: Ledger) -> Plan:
 
 def _return_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) -> DagPlan:
     theirs = comparing.require_known(airflow, dag_id)
+    _require_same_airflow(airflow, ledger, dag_id)
     stage, standing = ledger.stage(dag_id), ledger.standings[dag_id]
     is_midway = stage in (Stage.ADOPTING, Stage.RETURNING) and ledger[dag_id].was_paused is not None
     was_paused = bool(ledger[dag_id].was_paused) if is_midway else standing.paused

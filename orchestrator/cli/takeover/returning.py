@@ -67,12 +67,8 @@ class Return:
     def __init__(
         self, airflow: Airflow, cluster: Cluster, ledger: Ledger, patience: Patience
     ) -> None:
-        self._airflow, self._cluster, self._ledger, self._patience = (
-            airflow,
-            cluster,
-            ledger,
-            patience,
-        )
+        self._airflow, self._cluster = airflow, cluster
+        self._ledger, self._patience = ledger, patience
         self._recorders: dict[str, Recorder] = {}
 
     def run(self, groups: Sequence[ties.Group]) -> Iterator[Moved]:
@@ -106,8 +102,10 @@ class Return:
     def _catch_up(self, dag_id: str, *, is_shown: bool = False) -> None:
         self._require_paused_there(dag_id)
         total = sum(map(len, self._cluster.own_run_pages(dag_id))) if is_shown else 0
+        self._ledger.recording.add(dag_id)
         with progress_bar(f"Recording {dag_id}", total, is_shown=is_shown) as advance:
             self._recorders[dag_id].catch_up(advance)
+        self._ledger.recording.remove(dag_id)
 
     def _require_paused_there(self, dag_id: str) -> None:
         if not self._airflow.dag(dag_id).is_paused:
@@ -125,8 +123,10 @@ class Return:
                     f"{dag_id} is paused here, which holds {held}. "
                     "Unpause it until they have ended, or cancel them."
                 )
+            if self._patience.finds_no_gap(dag_id, standing.open_runs) and not standing.paused:
+                self._try_to_stop(dag_id, lets_runs_end=True)
             if standing.open_runs:
-                busy[dag_id] = f"{console.counted(standing.open_runs, 'open run')} here"
+                busy[dag_id] = f"open runs here: {listed(standing.open_runs)}"
         return busy
 
     def _hand_back(self, group: ties.Group) -> Iterator[Moved]:
@@ -139,13 +139,17 @@ class Return:
             except WouldRepeat:
                 self._go_on_here(members)
                 raise
-            if tries == _MOST_TRIES or not any(each.would_skip for each in outlooks.values()):
+            # Runs that leave no gap would only pile up.
+            behind = [
+                d for d in members if outlooks[d].would_skip and not self._ledger[d].lets_runs_end
+            ]
+            if tries == _MOST_TRIES or not behind:
                 break
             console.say("Runs have come due that Airflow would skip, so they run here first.")
             self._go_on_here(members)
         paused = {dag_id: bool(self._ledger[dag_id].was_paused) for dag_id in members}
         for dag_id in members:
-            self._ledger.change(dag_id, is_recorded=True)
+            self._ledger.change(dag_id, is_recorded=True, returned_at=self._airflow.now())
         for dag_id in reversed(members):  # so that none misses an asset update of another
             if not paused[dag_id]:
                 self._airflow.set_paused(dag_id, False)
@@ -162,11 +166,16 @@ class Return:
                 return
             self._go_on_here(stopped)
 
-    def _try_to_stop(self, dag_id: str) -> bool:
+    def _try_to_stop(self, dag_id: str, *, lets_runs_end: bool = False) -> bool:
         ledger, standing = self._ledger, self._cluster.standing(dag_id)
         known = standing.takeover or Takeover(Stage.RETURNING, self._airflow.api_url)
         if known.stage is not Stage.RETURNING or known.was_paused is None:
-            known = replace(known, was_paused=standing.paused, stopped_at=standing.now)
+            known = replace(
+                known,
+                was_paused=standing.paused,
+                stopped_at=standing.now,
+                lets_runs_end=lets_runs_end,
+            )
         return ledger.store(
             dag_id, replace(known, stage=Stage.RETURNING, api_url=self._airflow.api_url)
         )

@@ -24,7 +24,7 @@ def is_same(theirs: Any, ours: RenderedField, our_root: str, their_root: str) ->
             return _fits(one, other) or _fits(other, one)
         return bool(one == other)
 
-    if not (theirs or ours.value):  # as an argument's default may be None there, and empty here
+    if not ours.value and (not theirs or theirs == "NOTSET"):  # each side has its own defaults
         return True
     # Airflow 2 keeps only the text of a value that JSON cannot hold.
     return same(theirs, ours.value) or (isinstance(theirs, str) and same(theirs, ours.text))

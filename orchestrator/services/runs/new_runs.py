@@ -49,10 +49,16 @@ def create_for_date(
     ignores_pause: int | None = None,
     user: str | None = None,
 ) -> str | None:
-    """Queue a schedule's run, and return its id. If its own is taken, its date names it."""
+    """Queue a schedule's run, and return its id, or None if its date has a run.
+
+    Its own id may be taken: Airflow 3, whose runs may have been adopted, names them by `run_after`.
+    """
     by = TriggeredBy.BACKFILL if run_type is RunType.BACKFILL else TriggeredBy.TIMETABLE
     origin = runs.Origin(by, user)
-    for run_id in dict.fromkeys((run.run_id, run_id_for(run_type, run.dates.logical_date))):
+    by_date, by_due = (
+        run_id_for(run_type, d) for d in (run.dates.logical_date, run.dates.run_after)
+    )
+    for run_id in dict.fromkeys((run.run_id, by_date, by_due, f"{by_date}_2")):
         if create(
             db, spec, dag_version_id, run_id, run.dates, run_type, origin, conf, ignores_pause
         ):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 from functools import cached_property, partial
 from typing import Any
 
@@ -32,6 +33,7 @@ from orchestrator.protocol.takeover import (
     PastXCom,
     RunPart,
     Stage,
+    Takeover,
 )
 from orchestrator.services.context import Cluster
 from orchestrator.services.takeover import stages
@@ -41,6 +43,7 @@ from orchestrator.supervision import value_masking
 from orchestrator.supervision.log_masking import Masker
 
 _SKIPS_KEY = "skipmixin_key"  # the XCom in which Airflow keeps a branch's choice
+_CLOSING = timedelta(minutes=2)  # that its scheduler may take to end a run that was recorded
 
 
 def offer(cluster: Cluster, caller: Principal, dag_id: str, offered: Offer) -> Acceptance:
@@ -68,7 +71,7 @@ def offer(cluster: Cluster, caller: Principal, dag_id: str, offered: Offer) -> A
                     f"Airflow has made the run {run.run_id} of {dag_id!r}, which is open here. "
                     "Cancel the runs here, or delete the DAG here and submit it with --paused."
                 )
-            elif ours.adopted_from is None and _ran_on_both_sides(ours, run):
+            elif not ours.is_untouched_copy and _has_diverged(ours, run, copy.takeover):
                 clashing.append(run.run_id)
     return Acceptance(tuple(wanted), tuple(clashing))
 
@@ -79,10 +82,11 @@ def _is_stale(copy: adopted_history.Row, run: PastRun, offered: Offer) -> bool:
     return not is_whole or (copy.run_id, copy.state, copy.ended_at, copy.note) != theirs
 
 
-def _ran_on_both_sides(ours: adopted_history.Row, run: PastRun) -> bool:
-    """Whether Airflow's run is more than the record of ours that a return has left there."""
+def _has_diverged(ours: adopted_history.Row, run: PastRun, takeover: Takeover) -> bool:
+    """Whether Airflow's run is more than the original of ours, or the record that a return left."""
     is_record = run.run_id.startswith(RETURNED_PREFIX) or not run.is_automated
-    return not is_record or ours.state != run.state
+    ran_again = takeover.returned_at is not None and run.ended_at > takeover.returned_at + _CLOSING
+    return ran_again or ours.state != run.state or not (is_record or ours.adopted_from)
 
 
 def add_part(cluster: Cluster, caller: Principal, dag_id: str, part: RunPart) -> bool:
@@ -94,7 +98,8 @@ def add_part(cluster: Cluster, caller: Principal, dag_id: str, part: RunPart) ->
             raise Conflict(f"The run {part.run_id} of {dag_id!r} was changed here meanwhile.")
         if any(task.state not in (*FINAL_STATES, TaskState.PENDING) for task in part.tasks):
             raise BadInput("A task of an ended run has ended too, or is pending.")
-        adopted_history.add_tasks(db, pk, part.tasks, partial(copy.log_page, part.run_id))
+        tasks = list(map(copy.masked, part.tasks))
+        adopted_history.add_tasks(db, pk, tasks, partial(copy.log_page, part.run_id))
         ids = adopted_history.instance_ids(db, pk, part.xcoms) if part.xcoms else {}
         for xcom in part.xcoms:
             if instance_id := ids.get((xcom.task_id, xcom.map_index)):
@@ -120,7 +125,7 @@ class _Copy:
 
     def __init__(self, db: sa.Connection, cluster: Cluster, caller: Principal, dag_id: str) -> None:
         self._db, self._cipher = db, cluster.cipher
-        self._dag, self._takeover = stages.lock(db, caller, dag_id, Stage.ADOPTING)
+        self._dag, self.takeover = stages.lock(db, caller, dag_id, Stage.ADOPTING)
         self._graph = cluster.graphs.get(db, self._dag.dag_version_id)
 
     @cached_property
@@ -141,7 +146,7 @@ class _Copy:
         if run.logical_date and run.interval is None:  # as before Airflow 2.2
             run = replace(run, interval=Interval(run.logical_date, run.logical_date))
         masked = value_masking.masked_conf(self._masker, run.conf) if run.conf else None
-        dag, url = self._dag, self._takeover.api_url
+        dag, url = self._dag, self.takeover.api_url
         adopted_history.begin_copy(
             self._db,
             dag.dag_id,
@@ -153,9 +158,15 @@ class _Copy:
             replacing,
         )
 
+    def masked(self, task: PastTask) -> PastTask:
+        """Airflow masks only the secrets that the task itself has asked for."""
+        rendered = {name: self._masker.hide(text) for name, text in task.rendered.items()}
+        label = task.map_label and self._masker.hide(task.map_label)
+        return replace(task, rendered=rendered, map_label=label)
+
     def log_page(self, run_id: str, task: PastTask) -> str:
         ids = (self._dag.dag_id, run_id, task.task_id, task.map_index, task.tries)
-        return airflow_log_page(self._takeover.api_url, *ids)
+        return airflow_log_page(self.takeover.api_url, *ids)
 
     def add_xcom(self, instance_id: int, xcom: PastXCom) -> None:
         try:

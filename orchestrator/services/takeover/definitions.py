@@ -2,6 +2,7 @@
 
 from orchestrator.core.errors import BadInput
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import conf_text, parse_conf
 from orchestrator.protocol.inquiries import Render, Rendering
@@ -22,12 +23,14 @@ def list_links(cluster: Cluster, caller: Principal) -> list[Links]:
         known = asset_catalog.list_all(db)
         for dag in dags.list_all(db):
             if dag.present and caller.may_on(Right.READ, dag):
-                tasks = dags.spec(db, dag.dag_version_id).tasks
+                spec = dags.spec(db, dag.dag_version_id)
+                tasks, aliases = spec.tasks, {f"alias:{name}" for name in spec.asset_aliases}
+                awaited = aliases & keys_in(spec.schedule.assets) if spec.schedule.assets else set()
                 links = Links(
                     dag.dag_id,
                     dag.takeover.stage if dag.takeover else None,
-                    tuple(asset.uri for asset in known if dag.dag_id in asset.producers),
-                    tuple(asset.uri for asset in known if dag.dag_id in asset.consumers),
+                    (*(a.uri for a in known if dag.dag_id in a.producers), *(aliases - awaited)),
+                    (*(a.uri for a in known if dag.dag_id in a.consumers), *awaited),
                     tuple({task.waits_for_dag for task in tasks if task.waits_for_dag}),
                     tuple({task.triggers_dag for task in tasks if task.triggers_dag}),
                 )

@@ -9,7 +9,8 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import DEFAULT_POOL, how_to_choose
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Interval, NamedRun
-from orchestrator.core.states import RunType
+from orchestrator.core.states import OPEN_RUN_STATES, RunType
+from orchestrator.protocol.questions import FindRuns
 from orchestrator.protocol.takeover import Resumed, Stage, Standing, Takeover
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
@@ -23,6 +24,8 @@ from orchestrator.store.cluster import pools
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import adopted_history, runs, watchers
 
+_RUNS_NAMED = 100
+
 
 def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
     caller.require(Role.VIEWER)
@@ -31,13 +34,15 @@ def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
         dag = dags.get_present(db, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
         known = {name for name, team in pools.sizes(db) if team in (None, dag.team)}
+        open_runs = FindRuns(dag_ids=(dag_id,), states=OPEN_RUN_STATES, limit=_RUNS_NAMED)
         return Standing(
             spec,
             dag.team,
             dag.paused,
             spec.dialect.guessed,
             dag.takeover,
-            runs.count_open(db, dag_id),
+            caller.may_on(Right.MANAGE, dag),
+            tuple(run.info.run_id for run in runs.find(db, open_runs)),
             adopted_history.count_held(db, dag_id),
             tuple(sorted({task.pool for task in spec.tasks} - known - {DEFAULT_POOL})),
             current_time(db),
@@ -64,10 +69,13 @@ def record_progress(cluster: Cluster, caller: Principal, dag_id: str, takeover: 
         if takeover.stage is Stage.ADOPTED:
             raise BadInput("A DAG is adopted by resuming it.")
         dag = dags.lock(db, dag_id)
-        if takeover.stage is Stage.RETURNING and runs.count_open(db, dag_id):
+        must_be_idle = takeover.stage is Stage.RETURNING and not takeover.lets_runs_end
+        if must_be_idle and runs.count_open(db, dag_id):
             return False
         if not dag.paused:
             dags.set_paused(db, dag_id, True)
+            if takeover.lets_runs_end:
+                adopted_history.exempt_open_runs(db, dag_id)
         dags.set_takeover(db, dag_id, takeover)
         if dag.takeover is None or dag.takeover.stage is not takeover.stage:
             audit.record(db, caller.name, takeover.stage, dag_id, takeover.url)
@@ -112,8 +120,9 @@ def _resume(
     made = 0
     for run in missed:
         if not runs.logical_dates(db, dag_id, run.dates.logical_date, run.dates.logical_date):
-            new_runs.create_for_date(db, spec, dag.dag_version_id, run, RunType.SCHEDULED)
-            made += 1
+            made += bool(
+                new_runs.create_for_date(db, spec, dag.dag_version_id, run, RunType.SCHEDULED)
+            )
         last = _later(last, run.dates.interval)
     dags.set_next_run(db, dag_id, last, None)
     dags.set_paused(db, dag_id, takeover.was_paused)

@@ -187,3 +187,10 @@ def count_held(db: sa.Connection, dag_id: str) -> int:
     """Count the open runs that their DAG's pause holds."""
     query = sa.select(sa.func.count()).join_from(runs, dags)
     return db.scalar(query.where(_R.dag_id == dag_id, _R.ended_at.is_(None), pauses.HELD)) or 0
+
+
+def exempt_open_runs(db: sa.Connection, dag_id: str) -> None:
+    """Let a DAG's open runs go on during its present pause."""
+    number = sa.select(dags.c.pause_number).where(dags.c.dag_id == dag_id).scalar_subquery()
+    is_open = (_R.dag_id == dag_id, _R.ended_at.is_(None), _R.cancelled_by.is_(None))
+    db.execute(sa.update(runs).where(*is_open).values(ignores_pause=number, unheld_tasks=None))

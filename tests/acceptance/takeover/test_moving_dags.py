@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support.command import states, wait_for
-from support.stand_in_airflow import HANG_UP
+from support.stand_in_airflow import HANG_UP, StandInAirflow
 from support.takeover_scene import day
 
 only_2 = pytest.mark.parametrize("submitted", [2], indirect=True, ids="airflow{}".format)
@@ -76,7 +76,13 @@ A_DATE = {
 def test_a_dag_goes_on_here_with_its_past_and_returns_with_our_runs(scene):
     airflow, cluster, dag_id = scene.airflow, scene.cluster, scene.daily("etl", 2, ETL)
     airflow.page_cap = 2
-    odd = {("each", 0): {}, ("each", 1): {"note": "slow"}, "left": {"state": "skipped"}, "gone": {}}
+    odd = {
+        ("each", 0): {},
+        ("each", 1): {"note": "slow"},
+        "left": {"state": "skipped"},
+        "gone": {},
+        "load": {"rendered_fields": {"op_args": ["s3cret-of-the-team"]}},
+    }
     xcoms = {
         ("load", "mark"): A_DATE[airflow.major],
         ("load", "return_value"): ["x", "with s3cret-of-the-team"],
@@ -89,16 +95,17 @@ def test_a_dag_goes_on_here_with_its_past_and_returns_with_our_runs(scene):
     adopted = scene.command("adopt", dag_id, "--json").json["dags"][dag_id]
     assert (adopted["done"], adopted["runs"], scene.paused(dag_id)) == (True, 3, (True, False))
     assert scene.dag(dag_id)["airflow"] == airflow.major
-    ours = cluster.run(dag_id, f"scheduled__{day(4)}").wait()
+    ours = cluster.run(dag_id, scene.id_of(4)).wait()
     since, mark = ours["tasks"]["load"]["return_value"]
     assert (since[:10], mark) == ("2020-01-04", "datetime.date(2020, 1, 3)")
     assert [run["adopted_from"] is None for run in cluster.runs(dag_id)] == [True] + [False] * 3
 
-    old = cluster.run(dag_id, f"scheduled__{day(3)}")
+    old = cluster.run(dag_id, scene.id_of(3))
     shown = old.show()
     assert (shown["note"], shown["conf"], shown["reason"]) == ("checked", {"n": 1}, None)
     assert shown["tasks"]["each[1]"]["note"] == "slow" and len(shown["tasks"]) == 7
     assert shown["tasks"]["load"]["return_value"] == ["x", "with ***"]
+    assert old.task("load")["rendered"] == {"op_args": "['***']"}
     assert f"{airflow.url}/dags/{dag_id}/" in old.log("load")
     assert "Open in Airflow" in cluster.page(f"{old.route}/tasks/load/log").text
     for task_id in ("each", "left"):
@@ -119,7 +126,9 @@ def test_a_dag_goes_on_here_with_its_past_and_returns_with_our_runs(scene):
     assert airflow.writes[-1] == f"PATCH /dags/{dag_id}" and scene.paused(dag_id) == (False, True)
 
     airflow.set_next_run(dag_id, None, None)
-    assert "Both sides" not in scene.command("adopt", dag_id, "--force").out
+    airflow.dags[dag_id]["runs"][old.run_id]["run"]["state"] = "failed"
+    told = scene.command("adopt", dag_id, "--force").out
+    assert f"and ours are kept: {old.run_id}." in told
     assert len(cluster.runs(dag_id)) == 4
 
 
@@ -169,9 +178,7 @@ def test_tied_dags_move_together_and_an_update_that_waited_there_counts_here(sce
 @only_2
 def test_a_run_that_slips_in_before_the_pause_ends_in_airflow(scene):
     airflow, dag_id = scene.airflow, scene.daily("slips", 1)
-    fates = iter(
-        [{"state": "running"}, {"state": "failed", "tasks": {"only": {"state": "failed"}}}]
-    )
+    fates = iter([{"state": "queued"}, {"state": "failed", "tasks": {"only": {"state": "failed"}}}])
 
     def at_each_switch(method, route):
         if method == "PATCH" and (fate := next(fates, None)):
@@ -199,6 +206,12 @@ def test_an_interrupted_move_says_so_and_can_be_undone_or_repeated(scene):
     assert "paused both here and in Airflow" in scene.command("adopt", dag_id, code=3).err
 
     airflow.intercept = lambda *_: None
+    with StandInAirflow(2) as other:
+        elsewhere = scene._replace(airflow=other)
+        elsewhere.daily("outage", 1, is_paused=True)
+        assert "this is another" in elsewhere.command("return", dag_id, code=2).err
+    viewer = {"ORCHESTRATOR_TOKEN": scene.cluster.new_token("moves_nothing", "viewer")}
+    assert "needs the role operator" in scene.command("return", dag_id, code=2, env=viewer).err
     scene.command("return", dag_id)
     assert scene.paused(dag_id) == (False, True) and not scene.dag(dag_id)["problem"]
 
@@ -248,10 +261,35 @@ def test_intervals_that_come_due_while_both_sides_are_paused_run_without_catchup
     assert dates[:6] == [now - back * minute for back in range(6, 0, -1)]
 
 
+@only_2
+def test_a_dag_that_leaves_no_gap_is_paused_while_its_last_task_runs(scene):
+    airflow, dag_id, numbers = scene.airflow, f"{scene.prefix}_endless", itertools.count(1)
+    airflow.add_dag(dag_id, {"only": {}}, "@continuous")
+    runs = airflow.dags[dag_id]["runs"]
+
+    def go_on(method, route):
+        """Between any two looks its run ends, and unless it is paused the next begins."""
+        if route.endswith("/dagRuns"):
+            for run in runs.values():
+                run["run"]["state"] = run["instances"]["only", -1]["state"] = "success"
+            if not airflow.is_paused(dag_id):
+                scene.add_day(
+                    dag_id, next(numbers), state="running", tasks={"only": {"state": "running"}}
+                )
+
+    airflow.intercept = go_on
+    scene.command("adopt", dag_id, "--force")
+    airflow.intercept, copied = lambda *_: None, len(runs)
+    scene.command("return", dag_id)
+    ours = scene.cluster.runs(dag_id)
+    assert copied < len(runs) == len(ours) and all(run["state"] == "success" for run in ours)
+    assert scene.paused(dag_id) == (False, True)
+
+
 def test_airflow_is_told_where_to_go_on_or_else_the_return_is_refused(scene):
     airflow, dag_id = scene.airflow, scene.daily("backlog", 1)
     scene.command("adopt", dag_id)
-    last = scene.cluster.run(dag_id, f"scheduled__{day(26)}")
+    last = scene.cluster.run(dag_id, scene.id_of(26))
     last.wait()
     if airflow.major == 2:
         refusal = scene.command("return", dag_id, code=2).err

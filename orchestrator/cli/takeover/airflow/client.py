@@ -106,9 +106,10 @@ class Airflow:
         """All runs, in an order that new ones do not disturb."""
         return self._pages(f"{_route(dag_id)}/dagRuns", "dag_runs", records.Run, order_by="id")
 
-    def latest_runs(self, dag_id: str) -> Iterator[records.Run]:
-        order = "-execution_date" if self._is_2 else "-run_after"
-        return self._list(f"{_route(dag_id)}/dagRuns", "dag_runs", records.Run, order_by=order)
+    def latest_runs(self, dag_id: str, until: datetime | None = None) -> Iterator[records.Run]:
+        date = "execution_date" if self._is_2 else "run_after"
+        query = {"order_by": f"-{date}", f"{date}_lte": until and until.isoformat()}
+        return self._list(f"{_route(dag_id)}/dagRuns", "dag_runs", records.Run, **query)
 
     def open_runs(self, dag_id: str) -> list[str]:
         """The ids of the first few."""

@@ -37,7 +37,7 @@ class Span(_Answer, frozen=True):
 
 
 class Dag(_Answer, frozen=True):
-    """A DAG. A list leaves out the last five."""
+    """A DAG. A list leaves out the last four."""
 
     dag_id: str
     is_paused: bool | None
@@ -49,6 +49,7 @@ class Dag(_Answer, frozen=True):
     last_parsed_time: datetime | None = None
     max_active_runs: int | None = None
     max_active_tasks: int | None = None
+    max_consecutive_failed_dag_runs: int | None = None
     schedule_interval: dict[str, Any] | None = None
     timetable_summary: str | None = None
     is_backfillable: bool = True
@@ -59,7 +60,6 @@ class Dag(_Answer, frozen=True):
     next_dagrun_data_interval_start: datetime | None = None
     next_dagrun_data_interval_end: datetime | None = None
     catchup: bool | None = None
-    end_date: datetime | None = None
     dag_run_timeout: Span | timedelta | None = None
     dataset_expression: dict[str, Any] | str | None = None
     asset_expression: dict[str, Any] | None = None
@@ -101,6 +101,8 @@ class Task(_Answer, frozen=True):
     trigger_rule: str | None = None
     retries: float | None = None
     retry_delay: Span | None = None
+    execution_timeout: Span | None = None
+    end_date: datetime | None = None
     depends_on_past: bool | None = None
     wait_for_downstream: bool | None = None
     pool: str | None = None

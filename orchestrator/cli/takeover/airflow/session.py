@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -93,7 +94,7 @@ class Session:
             self._log_in()
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._token:
+        if self._token and not (request.url or "").endswith("/auth/token"):
             request.headers["Authorization"] = f"Bearer {self._token}"
         elif "/api/v1/" in (request.url or ""):
             requests.auth.HTTPBasicAuth(*map(os.fsencode, self._login))(request)
@@ -116,7 +117,6 @@ class Session:
         )
 
     def _log_in(self) -> None:
-        self._token = ""
         body = dict(zip(("username", "password"), self._login, strict=True))
         response = self._send("POST", f"{self.url}/auth/token", json=body)
         answer = _json_or_none(response) if response.ok else None
@@ -135,8 +135,9 @@ class Session:
         url = self.api_url + route
         response = self._send(method, url, json=body, params=query)
         if response.status_code in (401, 403) and self.major == 3 and not self._has_own_token:
-            self._log_in()  # as its token may have expired
-            response = self._send(method, url, json=body, params=query)
+            with suppress(BadInput, Forbidden):
+                self._log_in()  # as its token may have expired
+                response = self._send(method, url, json=body, params=query)
         if response.status_code >= 300:
             raise self._error_for(response)
         if (answer := _json_or_none(response)) is None and response.content not in (b"", b"null"):
