@@ -67,7 +67,7 @@ FAULTS = {
         "512Mi",
     ),
     "mapped_limit": (
-        "E.partial(task_id='a').expand(executor_config=[{'KubernetesExecutor': {'limit_memory': 5}}])",
+        "E.partial(task_id='a').expand(executor_config=[{'KubernetesExecutor': {'limit_memory': 5}}])",  # noqa: E501
         "limit_memory",
         "unit",
     ),
