@@ -36,6 +36,8 @@ def _assets(api):
     def listed(answer):
         return answer[f"{noun}s"]
 
+    # Airflow 3 lists an asset that an alias has made only after its scheduler's next sweep.
+    api.wait(base, listed, uri_pattern="s3://config/made_up")
     # An Airflow that has played this before has older events.
     lenient = {"keep": listed, "unordered": True, "ignore": {"last_asset_event"}}
     every = api.get(base, uri_pattern="s3://config", order_by="uri", **lenient)
