@@ -71,11 +71,7 @@ class SetRunState(_Command, frozen=True):
     all_tasks: bool = False  # every task takes that state
 
 
-class CreateTasks(_Command, frozen=True):
-    """Give a run that has not started its task instances, for something to be stored with them."""
-
-
-RunCommand = Clear | Mark | Cancel | SetRunState | CreateTasks
+RunCommand = Clear | Mark | Cancel | SetRunState
 
 
 class LinkedRun(Struct, frozen=True):
@@ -100,13 +96,12 @@ class Effects(Struct, frozen=True):
 
 def action_of(command: RunCommand) -> str:
     """What the audit trail calls a command."""
-    names: dict[type, str] = {SetRunState: "mark", CreateTasks: "create tasks"}
-    return names.get(type(command), type(command).__name__.lower())
+    return "mark" if isinstance(command, SetRunState) else type(command).__name__.lower()
 
 
 def describe(command: RunCommand) -> str | None:
     """Put what a command selects into words, for the audit trail."""
-    if isinstance(command, Cancel | CreateTasks):
+    if isinstance(command, Cancel):
         return None
     if isinstance(command, SetRunState):
         return f"the run, as {command.state}"

@@ -111,9 +111,10 @@ def to_reconsider(
     ]
 
 
-def failed_below(graph: Graph, instances: list[Instance], marked: list[Instance]) -> list[Instance]:
-    """Return what Airflow clears after a mark."""
-    tasks = {instance.task_id for instance in marked}
+def failed_below(graph: Graph, instances: list[Instance], marked: Selection) -> list[Instance]:
+    """Return what Airflow clears after a mark, also if that has only just failed it."""
+    tasks = {task_id for name in marked.names for task_id in graph.members(name)}
+    tasks |= {task_id for task_id, _ in marked.indexed}
     below = graph.descendants(tasks) - tasks
     return [i for i in instances if i.task_id in below and i.state in FAILED_STATES]
 

@@ -51,15 +51,16 @@ class RunChange:
         self.cancelled_by = cancelled_by
         # What to tell
         self._chosen: dict[Instance, None] = {}
+        self._resumed: set[Instance] = set()
         self._added: list[Instance] = []
         self._removed: list[Instance] = []
         self._released: list[Instance] = []
         self._teardowns: list[Instance] = []
 
     @property
-    def chosen(self) -> list[Instance]:
-        """The instances that it clears, marks or fails."""
-        return list(self._chosen)
+    def selected(self) -> list[Instance]:
+        """The instances that it clears, marks or fails, but for those that only go on with them."""
+        return [instance for instance in self._chosen if instance not in self._resumed]
 
     def effects(self) -> Effects:
         """Return what the change does, for the person who asked for it."""
@@ -97,6 +98,7 @@ class RunChange:
             chosen += self._move_to(newer, actor)
         if chosen or newer:
             resumed = [instance for instance in resumed if instance.state is TaskState.PENDING]
+            self._resumed = self._resumed.union(resumed).difference(chosen, self.selected)
             chosen = list(dict.fromkeys(chosen + resumed))
             self._reset(chosen, f"cleared by {actor}")
             self._revise(chosen, reopens=reopens)
@@ -110,18 +112,20 @@ class RunChange:
         if mark.selection.name is None:
             spared = teardowns.with_their_setups(self.graph, self._instances)
             chosen = [instance for instance in chosen if instance not in spared]
-        selected = chosen
         if not (chosen := [instance for instance in chosen if instance.state is not mark.state]):
             return
-        if mark.as_airflow:
-            again = rules.failed_below(self.graph, self._instances, selected)
-        else:
-            again = rules.to_reconsider(self.graph, self._instances, chosen)
-        self._reset(again, reason)
+        if not mark.as_airflow:
+            self._reset(rules.to_reconsider(self.graph, self._instances, chosen), reason)
         for instance in self._interrupt(chosen, reason):
             rules.force(instance, mark.state, reason, self._now)
+        again = (
+            rules.failed_below(self.graph, self._instances, mark.selection)
+            if mark.as_airflow
+            else []
+        )
+        self._reset(again, reason)
         self._revise(chosen, reopens=bool(again) or not mark.as_airflow)
-        self.marked = chosen
+        self.marked = [instance for instance in chosen if instance.state is mark.state]
         self._released = self._going_on(chosen, resumed)
         if RunState.QUEUED in (self.state, self.run.state):
             self.needs_no_turn = self._try_out(pause_exemptions=())[0].result() is not None
@@ -150,10 +154,6 @@ class RunChange:
         self.cancelled_by = actor if command.state is RunState.FAILED else None
         if not spared and command.state is not self.run.state:
             self.state, self.reason = command.state, reason
-
-    def create_tasks(self) -> None:
-        """Have the instances stored, if the run has none yet."""
-        self.is_revised = bool(self.changed)
 
     def cancel(self, actor: str, *, once: bool = False) -> None:
         """Fail what has not ended, except for the teardowns that the run owes.

@@ -17,7 +17,6 @@ from orchestrator.core.run_commands import external_task_markers
 from orchestrator.core.run_commands.commands import (
     Cancel,
     Clear,
-    CreateTasks,
     Effects,
     LinkedRun,
     Mark,
@@ -81,8 +80,6 @@ class Plan:
                 self.own.change.cancel(actor, once=command.once)
             case SetRunState():
                 self.own.change.set_state(command, actor)
-            case CreateTasks():
-                self.own.change.create_tasks()
         linked = tuple(
             LinkedRun(run.info.dag_id, run.info.run_id, change.effects().tasks)
             for run, change in self
@@ -117,7 +114,7 @@ class Plan:
         cleared = self.own.change.clear(clear.selection, actor, newer, reopens=clear.reopens)
         for instance, marker in _markers(self.own, cleared):
             self._follow(instance, marker, clear, actor)
-        running = [i.name for _, change in self for i in change.chosen if i.held]
+        running = [i.name for _, change in self for i in change.selected if i.held]
         if running and clear.spares_running:
             raise Conflict(f"Nothing was cleared, as that would stop {listed(running)}.")
 

@@ -8,32 +8,29 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core import limits
-from orchestrator.core.errors import NotFound, TooLarge
+from orchestrator.core.errors import TooLarge
 from orchestrator.core.listing import Range
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.run_commands.commands import (
     Clear,
-    CreateTasks,
     Mark,
     RunCommand,
     Selection,
     SetRunState,
 )
-from orchestrator.core.runs.instance import Instance, instance_name
+from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.searches import InstanceFilter, InstanceRecord, RunFilter
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Continuous, Once
 from orchestrator.core.states import FAILED_STATES, RunState, RunType, TaskState
-from orchestrator.core.validation import check_note
-from orchestrator.services.access import audit_trail, dag_access
+from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import clear_mark_cancel, commands, run_search
 from orchestrator.services.runs.command_plans import Plan
 from orchestrator.services.runs.run_search import RunEntry
-from orchestrator.services.tasks import instance_search
+from orchestrator.services.tasks import early_instances, instance_search
 from orchestrator.services.tasks.instance_search import InstanceEntry
-from orchestrator.store.access import audit
 from orchestrator.store.runs import instance_search as stored_instances
 from orchestrator.store.runs import runs
 
@@ -76,7 +73,8 @@ def clear(
     newest = clear_mark_cancel.newest_version(cluster, caller, scope.dag_id) if latest else None
     command = replace(command, dag_version=newest, grants=caller.grants)
     chosen = command.selection
-    states = FAILED_STATES if chosen.only_failed else ()
+    running = [TaskState.RUNNING] if chosen.only_running else []
+    states = FAILED_STATES if chosen.only_failed else running
     with cluster.database.connect() as db:
         dag_access.require(db, caller, Right.CHANGE_RUNS, scope.dag_id)
         found = _runs_in(db, scope, states=states)
@@ -136,41 +134,10 @@ def stored_instance(
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
-    record = instance_search.get(cluster, caller, dag_id, run_id, task_id, map_index).record
-    if record.id is None:
-        _create_tasks(cluster, caller, dag_id, run_id)
-        record = instance_search.get(cluster, caller, dag_id, run_id, task_id, map_index).record
-    if record.id is None:
-        raise NotFound("The run has been deleted.")
-    return record.run_pk, record.id
-
-
-def set_notes(
-    cluster: Cluster, caller: Principal, of: Sequence[InstanceEntry], note: str | None
-) -> list[InstanceEntry]:
-    """Give one note to instances that the caller has found, and return them with it."""
-    caller.require(Role.OPERATOR)
-    note = check_note(note)
-    by_run: dict[tuple[str, str], list[InstanceEntry]] = {}
-    for entry in of:
-        by_run.setdefault((entry.record.dag_id, entry.record.run_id), []).append(entry)
-    for (dag_id, run_id), entries in by_run.items():
-        if any(entry.record.id is None for entry in entries):
-            _create_tasks(cluster, caller, dag_id, run_id)
-        keys = [(entry.record.task_id, entry.record.map_index) for entry in entries]
-        with cluster.database.transaction() as db:
-            dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
-            stored_instances.set_notes(db, entries[0].record.run_pk, keys, note)
-            action, names = "set note" if note else "remove note", (instance_name(*k) for k in keys)
-            audit.record(db, caller.name, action, f"{dag_id}/{run_id}", audit_trail.joined(names))
-    return [entry._replace(record=entry.record._replace(note=note)) for entry in of]
-
-
-def _create_tasks(cluster: Cluster, caller: Principal, dag_id: str, run_id: str) -> None:
-    with cluster.database.connect() as db:
-        dag_access.require(db, caller, Right.CHANGE_RUNS, dag_id)
+    instance_search.get(cluster, caller, dag_id, run_id, task_id, map_index)
+    with cluster.database.transaction() as db:
         run = runs.get(db, dag_id, run_id)
-    commands.submit_all(cluster.database, caller.name, [(run, CreateTasks())])
+        return run.pk, early_instances.id_of(cluster, db, run, task_id, map_index)
 
 
 def _runs_in(
@@ -230,7 +197,7 @@ def _change(
             after = _queued(run) if plan.own.change.state is RunState.QUEUED else run
             left.append(run if dry_run else after._replace(dag_version_id=plan.dag_version_id))
             for reached, change in plan:
-                chosen |= {(reached.pk, i.task_id, i.map_index): i for i in change.chosen}
+                chosen |= {(reached.pk, i.task_id, i.map_index): i for i in change.selected}
             if len(chosen) > limits.CHANGED_INSTANCES:
                 raise TooLarge(
                     f"That is more than {limits.CHANGED_INSTANCES:,} task instances. Name fewer."

@@ -163,12 +163,3 @@ def ended_tries(db: sa.Connection, instance: InstanceRecord) -> list[InstanceRec
         )
         for row in db.execute(query)
     ]
-
-
-def set_notes(
-    db: sa.Connection, run_pk: int, keys: Sequence[tuple[str, int]], note: str | None
-) -> None:
-    """Set the note of the instances with these task ids and map indexes."""
-    is_named = (_I.task_id == sa.bindparam("task"), _I.map_index == sa.bindparam("index"))
-    change = sa.update(instances).where(_I.run_pk == run_pk, *is_named).values(note=note)
-    db.execute(change, [{"task": task_id, "index": index} for task_id, index in keys])

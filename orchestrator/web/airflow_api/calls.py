@@ -1,6 +1,7 @@
 """One request, as an operation is handed it."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,6 +19,12 @@ T = TypeVar("T")
 
 def _no_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON value")
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError("a number is too large")
+    return number
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Call:
             message = "Send JSON, with Content-Type: application/json."
             raise HTTPException(415, message) if self.v1 else Invalid(Problem(("body",), message))
         try:
-            return json.loads(self.content, parse_constant=_no_constant)
+            return json.loads(self.content, parse_constant=_no_constant, parse_float=_finite)
         except (ValueError, RecursionError) as error:
             cause = error if isinstance(error, ValueError) else "it is nested too deeply"
             raise Invalid(Problem(("body",), f"It is not JSON: {cause}.", "json_invalid")) from None

@@ -36,9 +36,12 @@ def page_or_cursor(call: Call, query: Parameters) -> Page | Cursor:
     page = query.page()
     if call.v1:
         return page
+    has_cursor = "cursor" in call.request.query_params
+    if has_cursor and page.offset:
+        raise BadInput("Give `cursor` or `offset`, not both.")
     if token := query.one("cursor", str):
         return Cursor(page.limit or 0, *unpack_token(token, tuple[list[Any], bool], "cursor"))
-    return Cursor(page.limit or 0) if "cursor" in call.request.query_params else page
+    return Cursor(page.limit or 0) if has_cursor else page
 
 
 def collection(call: Call, name: str, views: Iterable[Json], found: Window[Any]) -> Json:

@@ -168,10 +168,13 @@ class Parameters:
 
     def update_mask(self, *changeable: str) -> frozenset[str]:
         """Read which of the body's fields count. It is empty if all do."""
-        names = [
-            name.strip() for value in self.many("update_mask", str) for name in value.split(",")
-        ]
-        if unknown := [name for name in names if name not in changeable]:
-            allowed = ", ".join(changeable)
-            raise BadInput(f"`update_mask` cannot name {unknown[0][:60]!r}, only {allowed}.")
-        return frozenset(names)
+        return checked_mask(self.many("update_mask", str), changeable)
+
+
+def checked_mask(given: Iterable[str], changeable: Collection[str]) -> frozenset[str]:
+    """Return the names in an `update_mask`, or refuse one that cannot be changed."""
+    names = [name.strip() for value in given for name in value.split(",")]
+    if unknown := [name for name in names if name not in changeable]:
+        allowed = ", ".join(changeable)
+        raise BadInput(f"`update_mask` cannot name {unknown[0][:60]!r}, only {allowed}.")
+    return frozenset(names)

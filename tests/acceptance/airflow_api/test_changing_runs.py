@@ -100,6 +100,7 @@ def test_a_clear_spans_runs_and_is_a_dry_run_by_default(api, chain):
     assert len(clear(**second, **reach, dry_run=False, reset_dag_runs=False)) == 4
     assert [states(api, run)["c"] for run in chain] == ["success", None, None]
     assert [api.get(run)["state"] for run in chain] == ["success"] * 3
+    assert clear(dag_run_id=second["dag_run_id"], task_ids=["a"]) == [("2", "a")]
     assert api.patch(chain[1], {"state": "queued"})["state"] == "queued"
     assert api.post(f"{chain[2]}/clear", {"dry_run": False})["state"] == "queued"
     for run in chain:
@@ -107,14 +108,16 @@ def test_a_clear_spans_runs_and_is_a_dry_run_by_default(api, chain):
 
 
 def test_a_mark_reopens_a_run_only_for_what_has_failed_below_it(api, chain):
+    mark(api, chain[0], "c", "failed")
+    assert (api.get(chain[0])["state"], states(api, chain[0])["c"]) == ("success", "failed")
     mark(api, chain[1], "b", "failed", include_downstream=True, include_future=True)
-    assert [states(api, run)["c"] for run in chain] == ["success", "failed", "failed"]
-    assert api.get(chain[1])["state"] == "success"
+    for run in chain[1:]:
+        assert (ended(api, run), states(api, run)["c"]) == ("failed", "upstream_failed")
     assert named(mark(api, chain[1], "b", "success")) == [("2", "b")]
     assert ended(api, chain[1]) == states(api, chain[1])["c"] == "success"
     assert api.patch(chain[2], {"state": "failed"})["state"] == "failed"
     assert api.patch(chain[2], {"state": "success"})["state"] == "success"
-    assert states(api, chain[2])["c"] == ("success" if api.version == 1 else "failed")
+    assert states(api, chain[2])["c"] == ("success" if api.version == 1 else "upstream_failed")
 
 
 def test_what_is_cleared_in_a_paused_dag_waits(api, chain):
@@ -132,6 +135,8 @@ def test_a_run_that_is_failed_stops_its_task(v1, v2, etl):
     log = f"{run}/taskInstances/wait/logs/1"
     read = wait_for(lambda: "'begun'" in str(page := v2.request("GET", log).json()) and page)
     assert "begun" not in str(v2.get(log, token=read["continuation_token"]))
+    only_running = {"only_failed": False, "only_running": True}
+    assert v2.post("/dags/runs_slow/clearTaskInstances", only_running)["total_entries"] == 1
     v2.delete(run, status=409)
     v2.delete("/dags/runs_slow", status=409)
     sparing = {"dry_run": False, "only_failed": False, "prevent_running_task": True}
@@ -179,6 +184,20 @@ def test_version_2_changes_in_bulk_and_writes_xcoms_and_state(v2, etl):
     done = v2.patch(f"{run}/taskInstances", {"actions": [update]})["update"]
     assert done == {"success": [f"runs_paused.{run_id}.first[-1]"], "errors": []}
     assert states(v2, run)["first"] == "skipped"
+    assert (
+        f"{run_id}, first"
+        in v2.patch(f"{run}/taskInstances", {"actions": [update]})["update"]["errors"][0]["error"]
+    )
+    misspelled = {"actions": [update | {"update_mask": ["stat"]}]}
+    assert "'stat'" in str(v2.patch(f"{run}/taskInstances", misspelled)["update"]["errors"])
+    for note, mask, kept in (
+        ("n", ["state,note"], "n"),
+        (None, ["stat"], "n"),
+        (None, ["note"], None),
+    ):
+        noted = {"action": "update", "entities": [{"dag_run_id": run_id, "note": note}]}
+        v2.patch("/dags/runs_paused/dagRuns", {"actions": [noted | {"update_mask": mask}]})
+        assert v2.get(run)["note"] == kept
     strict = {"action": "delete", "entities": [run_id, "nothing"]}
     actions = [strict, strict | {"action_on_non_existence": "skip"}]
     done = v2.patch("/dags/runs_paused/dagRuns", {"actions": actions})["delete"]

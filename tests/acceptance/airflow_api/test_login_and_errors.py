@@ -68,7 +68,15 @@ def test_a_body_that_is_not_json_or_too_large_is_refused(cluster, api):
         url = f"{api.url}/dags/~/dagRuns/list"
         return requests.post(url, data=data, headers=headers, timeout=30).status_code
 
-    for data in (b"", b"{", b"[]", b"\xff", b'{"duration_gt": NaN}', b"[" * 100_000):
+    for data in (
+        b"",
+        b"{",
+        b"[]",
+        b"\xff",
+        b'{"duration_gt": NaN}',
+        b'{"page_limit": 1, "states": 1e999}',
+        b"[" * 100_000,
+    ):
         assert status(data) == api.invalid, data[:20]
     assert status(b"{}", "text/plain") == (415 if api.version == 1 else 422)
     assert status(b" " * 17 * 2**20) == 413

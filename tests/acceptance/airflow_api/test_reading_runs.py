@@ -180,3 +180,10 @@ def test_a_long_log_is_whole_in_each_form(cluster, v1, v2, secret_task):
     v2.get(log, headers={"Accept": "text/plain"}, status=406)
     v2.get(log, token="nonsense", status=400)
     v2.get(f"{secret_task}/logs/2", status=404)
+
+
+def test_a_parameter_that_would_have_no_effect_is_refused(v1, v2, etl):
+    v2.get(f"{etl}/dagRuns", cursor="", offset=1, status=400)
+    v2.patch("/dags", {"is_paused": True}, tags="runs_all", status=422)
+    assert v2.get(f"{etl}/dagRuns", state="none")["total_entries"] == 0
+    v1.get(f"{etl}/dagRuns/ok/taskInstances/extract/logs/-1", status=404)

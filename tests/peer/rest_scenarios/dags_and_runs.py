@@ -159,7 +159,12 @@ def _runs(api):
         filters += [
             *({"run_type": "manual"}, {"run_type": "scheduled"}, {"run_id_pattern": "A"}),
             *({"conf_contains": '"mode": "fail"'}, {"dag_version": 1}, {"dag_version": 2}),
-            *({"duration_gt": 0.001}, {"logical_date_lt": "2024-02-02T00:00:00Z"}, {"state": "?"}),
+            *(
+                {"duration_gt": 0.001},
+                {"state": "none"},
+                {"logical_date_lt": "2024-02-02T00:00:00Z"},
+                {"state": "?"},
+            ),
             *({"triggering_user_name_pattern": "admin"}, {"partition_key_pattern": "a"}),
             *({"consuming_asset_pattern": "a"}, {"partition_date_gte": "2024-01-01"}),
         ]
@@ -415,6 +420,8 @@ def _across_runs(api):
     api.request("PATCH", DAILY, {"is_paused": False})
     for run in runs:
         _ended(api, run)
+    _mark(api, runs[0], "b", "failed", dry_run=False, include_downstream=True)
+    _ended(api, runs[0], "failed")
     api.request("PATCH", DAILY, {"is_paused": True})
 
 

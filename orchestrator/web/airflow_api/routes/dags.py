@@ -144,7 +144,7 @@ def patch_dags(call: Call, query: Parameters) -> Json:
         wanted, page, paused = _basic_filter(query, call), query.page(), _wants_pause(query, call)
     given = call.request.query_params
     has_pattern = bool(given.get("dag_id_pattern") or given.get("dag_id_prefix_pattern"))
-    if call.v1 and not has_pattern:
+    if not has_pattern and (call.v1 or wanted != DagFilter()):
         raise Invalid(Problem(("query", "dag_id_pattern"), "It is needed; ~ means all.", "missing"))
     wanted = wanted._replace(may=Right.PAUSE, nothing=not has_pattern)
     found = dag_search.list_matching(call.cluster, call.caller, wanted)

@@ -1,5 +1,6 @@
 """Changing task instances: clearing them, and setting their state or note."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from typing import Annotated, Any, Literal, Self
 
@@ -10,17 +11,25 @@ from orchestrator.core.errors import BadInput, Conflict, NotFound
 from orchestrator.core.listing import Page, Range, Sort, Window
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.run_commands.commands import Clear, Selection
+from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.runs.searches import InstanceFilter, RunFilter
 from orchestrator.core.states import TaskState
+from orchestrator.core.wording import listed
 from orchestrator.services.runs import run_search
-from orchestrator.services.tasks import instance_search, task_changes
+from orchestrator.services.tasks import instance_search, notes, task_changes
 from orchestrator.services.tasks.instance_search import InstanceEntry
 from orchestrator.services.tasks.task_changes import Scope
 from orchestrator.web.airflow_api import bulk
 from orchestrator.web.airflow_api.answers import Json, NotInBulk
 from orchestrator.web.airflow_api.calls import Call
 from orchestrator.web.airflow_api.listings import collection
-from orchestrator.web.airflow_api.parameters import ALL, AwareMoment, Integer, Parameters
+from orchestrator.web.airflow_api.parameters import (
+    ALL,
+    AwareMoment,
+    Integer,
+    Parameters,
+    checked_mask,
+)
 from orchestrator.web.airflow_api.routes.instances import (
     INSTANCES,
     MAPPED,
@@ -53,6 +62,17 @@ def _answer(call: Call, entries: Sequence[InstanceEntry]) -> Json:
         return {"task_instances": list(map(reference_view, entries))}
     views = (instance_view(V2, entry) for entry in entries)
     return collection(call, "task_instances", views, Window(entries, len(entries)))
+
+
+def _with_note(
+    call: Call, entries: Sequence[InstanceEntry], note: str | None
+) -> list[InstanceEntry]:
+    by_run = defaultdict(list)
+    for record in (entry.record for entry in entries):
+        by_run[record.dag_id, record.run_id].append((record.task_id, record.map_index))
+    for run, tasks in by_run.items():
+        notes.set_notes(call.cluster, call.caller, *run, note, tasks)
+    return [entry._replace(record=entry.record._replace(note=note or None)) for entry in entries]
 
 
 class _Reach(Body):
@@ -128,7 +148,7 @@ def clear_instances(call: Call, dag_id: str) -> Json:
         call.cluster, call.caller, scope, command, latest=latest, dry_run=body.dry_run
     ).instances
     if new.note is not None and not body.dry_run:
-        entries = task_changes.set_notes(call.cluster, call.caller, entries, new.note)
+        entries = _with_note(call, entries, new.note)
     return _answer(call, entries)
 
 
@@ -206,7 +226,7 @@ def set_state(
 def set_note(call: Call, dag_id: str, run_id: str, task_id: str, map_index: int = UNMAPPED) -> Json:
     note = call.body(NewNote).note
     entry = instance_search.get(call.cluster, call.caller, dag_id, run_id, task_id, map_index)
-    return instance_view(V1, task_changes.set_notes(call.cluster, call.caller, [entry], note)[0])
+    return instance_view(V1, _with_note(call, [entry], note)[0])
 
 
 class Patch(_Reach):
@@ -241,13 +261,16 @@ def _patch(
             selection = patch.selection((), indexed=((first.task_id, map_index),))
         marked = _mark(call, scope, selection, patch.new_state, dry_run=dry_run)
         if not (marked or dry_run):
-            raise Conflict(f"The state is {patch.new_state} already.")
+            names = listed([instance_name(*_key_of(each)[1:]) for each in own])
+            raise Conflict(
+                f"In {first.dag_id}/{first.run_id}, {names} is already {patch.new_state}."
+            )
     if dry_run:
         return own, marked
     by_key = {_key_of(each): each for each in marked or ()}
     own = [by_key.get(_key_of(each), each) for each in own]
     if "note" in fields and (mask or patch.note is not None):
-        own = task_changes.set_notes(call.cluster, call.caller, own, patch.note)
+        own = _with_note(call, own, patch.note)
     by_key = {_key_of(each): each for each in own}
     return own, marked and [by_key.get(_key_of(each), each) for each in marked]
 
@@ -312,7 +335,7 @@ def change_in_bulk(call: Call, dag_id: str, run_id: str) -> Json:
             raise NotInBulk("Task instances are made only with their run.")
         if isinstance(action, bulk.Delete):
             raise NotInBulk(_NO_DELETING)
-        found = []
+        mask, found = checked_mask(action.update_mask or (), Patch.model_fields), []
         for each in action.entities:
             run = each.dag_id or dag_id, each.dag_run_id or run_id
             if ALL in run:
@@ -323,7 +346,7 @@ def change_in_bulk(call: Call, dag_id: str, run_id: str) -> Json:
                 if action.expect is Expect.EXISTING:
                     raise
         for each, own in found:
-            _patch(call, own, each.map_index, each, set(action.update_mask or ()), dry_run=False)
+            _patch(call, own, each.map_index, each, mask, dry_run=False)
             for record in (entry.record for entry in own):
                 yield f"{record.dag_id}.{record.run_id}.{record.task_id}[{record.map_index}]"
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from msgspec import Meta
 from starlette.responses import Response, StreamingResponse
 
-from orchestrator.core.errors import BadInput
+from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.services.tasks import task_logs
 from orchestrator.web.airflow_api.answers import spell_time
 from orchestrator.web.airflow_api.calls import Call
@@ -61,6 +61,8 @@ def get_log(call: Call, query: Parameters, try_number: int, **task: str) -> Resp
         of_try, cursor, whole = unpack_token(token, _Token, "token")
         if of_try != try_number:
             raise BadInput(f"That `token` is for the log of try {of_try}.")
+    if try_number < 0:
+        raise NotFound(f"There is no try {try_number}.")
     record = entry.record
     log = task_logs.TaskLog(None, try_number)
     if not call.v1:

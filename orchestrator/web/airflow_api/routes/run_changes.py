@@ -20,7 +20,7 @@ from orchestrator.web.airflow_api import bulk
 from orchestrator.web.airflow_api.answers import Invalid, Json, NotInBulk, Problem
 from orchestrator.web.airflow_api.calls import Call
 from orchestrator.web.airflow_api.listings import collection
-from orchestrator.web.airflow_api.parameters import ALL, Moment, Parameters
+from orchestrator.web.airflow_api.parameters import ALL, Moment, Parameters, checked_mask
 from orchestrator.web.airflow_api.routes.runs import NO_PARTITIONS, RUN, RUNS
 from orchestrator.web.airflow_api.routing import Routes
 from orchestrator.web.airflow_api.versions import V1, V2
@@ -176,7 +176,8 @@ def change_in_bulk(call: Call, dag_id: str) -> Json:
     ) -> Iterator[str]:
         if isinstance(action, bulk.Create):
             raise NotInBulk("Runs are not made in bulk. Trigger each with POST …/dagRuns.")
-        found = {}
+        given_mask = action.update_mask if isinstance(action, bulk.Update) else None
+        mask, found = checked_mask(given_mask or (), RunPatch.model_fields), {}
         for run in action.entities:
             try:
                 key = _key_of(dag_id, run)
@@ -188,7 +189,7 @@ def change_in_bulk(call: Call, dag_id: str) -> Json:
         for key, run in found.items():
             if isinstance(action, bulk.Update) and isinstance(run, NamedRun):
                 given = {name for name in ("state", "note") if getattr(run, name) is not None}
-                _patch(call, *key, run, given.intersection(action.update_mask or given))
+                _patch(call, *key, run, mask & run.model_fields_set if mask else given)
             else:
                 deleting.delete_run(call.cluster, call.caller, *key, stop_it=False)
             yield ".".join(key)

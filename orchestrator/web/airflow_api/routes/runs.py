@@ -25,7 +25,7 @@ from orchestrator.services.tasks import xcom_entries
 from orchestrator.web.airflow_api.answers import Duplicate, Invalid, Json, Problem, encode
 from orchestrator.web.airflow_api.calls import Call
 from orchestrator.web.airflow_api.listings import collection, ids, only, page_or_cursor, read_fields
-from orchestrator.web.airflow_api.parameters import ALL, AwareMoment, Moment, Parameters
+from orchestrator.web.airflow_api.parameters import ALL, AwareMoment, Moment, Parameters, convert
 from orchestrator.web.airflow_api.routing import Routes
 from orchestrator.web.airflow_api.versions import V1, V2
 from orchestrator.web.airflow_api.views.runs import run_view
@@ -60,8 +60,13 @@ _SHORTEST_WAIT = 0.1
 
 
 def _common_filter(call: Call, query: Parameters, states: str) -> RunFilter:
+    given = query.many(states, cast(type[str], str | None))
+    named = [
+        convert(RunState, name, "query", states) for name in given if name not in (None, "none")
+    ]
     wanted = RunFilter(
-        states=query.many(states, RunState),
+        states=tuple(named),
+        nothing=bool(given and not named),  # every run has a state
         logical_date=query.range("execution_date" if call.v1 else "logical_date"),
         started_at=query.range("start_date"),
         ended_at=query.range("end_date"),
@@ -100,7 +105,13 @@ def list_runs(call: Call, query: Parameters, dag_id: str) -> Json:
                 run_id=query.pattern("run_id"),
                 triggering_user=query.pattern("triggering_user_name"),
                 consumed_asset=query.one("consuming_asset_pattern", str),
-                nothing=any([query.pattern("partition_key"), query.one("bundle_version", str)]),
+                nothing=any(
+                    [
+                        wanted.nothing,
+                        query.pattern("partition_key"),
+                        query.one("bundle_version", str),
+                    ]
+                ),
             )
     if not call.v1 and dag_id != ALL:
         dag_search.get(call.cluster, call.caller, dag_id)
