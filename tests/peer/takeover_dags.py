@@ -59,4 +59,4 @@ with DAG("backlog", schedule="* * * * *", start_date=start - 90 * minute, catchu
     note()
 
 with DAG("endless", schedule="@continuous", start_date=start, max_active_runs=1, catchup=False):
-    note() >> task(time.sleep, task_id="sleep")(5)
+    note() >> task(lambda: time.sleep(5), task_id="sleep")()
