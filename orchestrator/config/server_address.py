@@ -7,15 +7,15 @@ from orchestrator.config import settings
 from orchestrator.core.errors import BadInput
 
 
-def server_url(given: str) -> str:
-    """Return the URL in one spelling and without a password, or raise BadInput."""
+def server_url(given: str, name: object = settings.URL) -> str:
+    """Return the URL in one spelling and without a password, or raise BadInput about `name`."""
     try:
         parts = urlsplit(given.strip())
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable:
-        raise BadInput(f"{settings.URL} must look like https://HOST or http://HOST:PORT.")
+        raise BadInput(f"{name} must look like https://HOST or http://HOST:PORT.")
     url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
     return url.removesuffix("/api/v1")
 

@@ -3,6 +3,7 @@
 The commands read and write Airflow, so that its password stays on the user's machine.
 """
 
+import json
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from orchestrator.core.records import UNMAPPED
+from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.spec.dag import DagSpec, Dialect
 from orchestrator.core.spec.schedule import Interval, PlannedRun
 from orchestrator.core.states import RunState, RunType, TaskState, TriggeredBy
@@ -132,6 +133,24 @@ class PastRun(_Message, frozen=True, kw_only=True):
     def is_automated(self) -> bool:
         """Whether it has taken a date of the schedule, which goes on after the latest such run."""
         return self.run_type in (RunType.SCHEDULED, RunType.BACKFILL) and bool(self.logical_date)
+
+    def as_info(self, dag_id: str) -> RunInfo:
+        """The run as its own tasks saw it."""
+        return RunInfo(
+            dag_id=dag_id,
+            run_id=self.run_id,
+            run_type=self.run_type,
+            state=RunState.RUNNING,
+            logical_date=self.logical_date,
+            interval_start=self.interval.start if self.interval else None,
+            interval_end=self.interval.end if self.interval else None,
+            run_after=self.run_after,
+            conf=json.dumps(self.conf),
+            queued_at=self.queued_at,
+            started_at=self.started_at,
+            triggered_by=self.triggered_by,
+            triggering_user=self.triggering_user,
+        )
 
 
 class PastTask(_Message, frozen=True, kw_only=True):

@@ -1,9 +1,11 @@
 """What `airflow adopt` and `airflow return` are about to do, worked out before anything changes."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from orchestrator.cli.output import console
 from orchestrator.cli.takeover import adopting, comparing, returning, ties
+from orchestrator.cli.takeover.airflow import records
 from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.cluster import Cluster
 from orchestrator.cli.takeover.move import Ledger
@@ -126,12 +128,11 @@ def _return_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) 
         if was_paused:
             return DagPlan(False, "Airflow has it already.")
         return DagPlan(True, "call off its adoption, and unpause it in Airflow.", paused=False)
-    if airflow.dialect is Dialect.AIRFLOW_2:
+    if airflow.dialect is Dialect.AIRFLOW_2 and not _is_about_to_move_on(airflow, theirs):
         outlook = cluster.outlook(dag_id, theirs.next_run)
         # Without catch-up its next date moves with the clock, and is looked at again.
-        if standing.spec.schedule.catchup or any(
-            run.interval.end > standing.now for run in outlook.repeats
-        ):
+        is_ahead = any(run.interval.end > standing.now for run in outlook.repeats)
+        if standing.spec.schedule.catchup or is_ahead:
             returning.require_resumable(dag_id, outlook)
     runs = sum(map(len, cluster.own_run_pages(dag_id)))
     end = (
@@ -147,3 +148,12 @@ def _return_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str) 
             f"Airflow has open runs, which start when it is unpaused: {listed(waiting)}."
         )
     return plan
+
+
+def _is_about_to_move_on(airflow: Airflow, dag: records.Dag) -> bool:
+    """Whether a backfill has got past its next date, which it will find when it loads the file."""
+    if (coming := dag.next_run) is None:
+        return False
+    latest = airflow.latest_runs(dag.dag_id)
+    later = takewhile(lambda run: run.date and run.date >= coming.logical_date, latest)
+    return any(run.is_automated for run in later)

@@ -188,8 +188,8 @@ class Return:
         """Record the last runs, and make sure of where Airflow's scheduler will go on."""
         self._catch_up(dag_id)
         outlook = self._look_ahead(dag_id)
-        is_moved = (outlook.passes > 1 or bool(outlook.repeats)) and self._move_on(dag_id, outlook)
-        if is_moved or (outlook.repeats and not self._spec(dag_id).schedule.catchup):
+        if outlook.passes > 1 or outlook.repeats:
+            self._move_on(dag_id, outlook)
             outlook = self._once_reloaded(dag_id)
         require_resumable(dag_id, outlook)
         if self._spec(dag_id).schedule.assets:
@@ -202,28 +202,31 @@ class Return:
     def _look_ahead(self, dag_id: str) -> Outlook:
         return self._cluster.outlook(dag_id, self._airflow.dag(dag_id).next_run)
 
-    def _move_on(self, dag_id: str, outlook: Outlook) -> bool:
-        """Have Airflow 3 go on after our last run, if it lets us. False if it does not."""
+    def _move_on(self, dag_id: str, outlook: Outlook) -> None:
+        """Have Airflow 3 go on after our last run, if it lets us."""
         airflow, recorder, last = self._airflow, self._recorders[dag_id], outlook.last
         if airflow.dialect is Dialect.AIRFLOW_2 or last is None:
-            return False
-        if (run_id := RETURNED_PREFIX + last.run_id) not in recorder.recorded:
-            return False
-        if not airflow.run(dag_id, run_id).is_automated:
+            return
+        run_id = RETURNED_PREFIX + last.run_id
+        if run_id in recorder.recorded and not airflow.run(dag_id, run_id).is_automated:
+            self._ledger.recording.add(dag_id)
             with suppress(BadInput):  # as when another backfill is open, or the DAG allows none
                 airflow.backfill_again(dag_id, last)
             recorder.align(run_id, last)
-        return airflow.run(dag_id, run_id).is_automated
+            self._ledger.recording.remove(dag_id)
 
     def _once_reloaded(self, dag_id: str) -> Outlook:
         """Wait for Airflow to work out its next date again, unless it does no harm as it is."""
-        self._airflow.reparse(self._airflow.dag(dag_id))
-        give_up_at = time.monotonic() + _RELOAD_SECONDS
+        give_up_at, is_asked = time.monotonic() + _RELOAD_SECONDS, False
         while True:
             outlook = self._look_ahead(dag_id)
             is_safe = not outlook.repeats and outlook.passes <= MOST_PASSES
             if is_safe or time.monotonic() > give_up_at:
                 return outlook
+            if not is_asked:
+                console.say(f"Waiting for Airflow to work out the next date of {dag_id} again.")
+                self._airflow.reparse(self._airflow.dag(dag_id))
+            is_asked = True
             time.sleep(1)
 
     def _has_passed(self, dag_id: str) -> bool:

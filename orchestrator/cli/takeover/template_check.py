@@ -1,6 +1,5 @@
 """Having a worker render the templates of Airflow's recent runs, and judging what it finds."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
@@ -9,9 +8,9 @@ from orchestrator.cli.takeover import template_diff
 from orchestrator.cli.takeover.airflow import records
 from orchestrator.cli.takeover.airflow.client import Airflow
 from orchestrator.cli.takeover.cluster import Cluster
-from orchestrator.core.records import RunInfo, TaskInfo
+from orchestrator.core.records import TaskInfo
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.core.states import RunState, RunType, TaskState
+from orchestrator.core.states import RunType, TaskState
 from orchestrator.core.wording import listed
 from orchestrator.protocol.inquiries import Render, RenderedField
 
@@ -95,21 +94,6 @@ def _rendered_instances(
 def _render_inquiry(
     airflow: Airflow, dag_id: str, run: records.Run, instances: Sequence[records.TaskInstance]
 ) -> Render:
-    past = run.as_past()
-    info = RunInfo(
-        dag_id=dag_id,
-        run_id=past.run_id,
-        run_type=past.run_type,
-        state=RunState.RUNNING,
-        logical_date=past.logical_date,
-        interval_start=past.interval.start if past.interval else None,
-        interval_end=past.interval.end if past.interval else None,
-        run_after=past.run_after,
-        conf=json.dumps(past.conf),
-        queued_at=past.queued_at,
-        started_at=past.started_at,
-        triggering_user=past.triggering_user,
-    )
     tasks = tuple(
         TaskInfo(
             task_id=each.task_id,
@@ -122,7 +106,7 @@ def _render_inquiry(
         )
         for each in instances
     )
-    return Render(airflow.dialect, info, tasks)
+    return Render(airflow.dialect, run.as_past().as_info(dag_id), tasks)
 
 
 def _why_not_compared(theirs: object, ours: RenderedField, is_same: bool) -> str | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from orchestrator.core.connections.sensitive_values import secrets_of, variable_secrets
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.records import RETURN_KEY, AssetEvent, AssetUpdate, RunInfo
+from orchestrator.core.records import RETURN_KEY, AssetEvent, AssetUpdate
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.graph import Graph
@@ -153,7 +153,7 @@ class _Copy:
             dag.dag_version_id,
             url,
             run,
-            conf_text(run.conf),
+            conf_text(run.conf, f"conf of the run {run.run_id}"),
             masked,
             replacing,
         )
@@ -191,26 +191,11 @@ class _Copy:
 
     def _as_ours(self, event: PastAssetEvent) -> AssetEvent:
         update = AssetUpdate(event.name, event.uri, conf_text(event.extra, "extra"))
-        source = _as_info(event.dag_id, event.run) if event.dag_id and event.run else None
+        source = event.run.as_info(event.dag_id) if event.dag_id and event.run else None
         if event.extra or (source and source.conf != "{}"):
             in_conf = self._masker.found_in_json(source.conf) if source else ()
             update = value_masking.with_secrets(self._masker, update, in_conf)
         return AssetEvent(update, event.at, source, event.task_id, event.map_index)
-
-
-def _as_info(dag_id: str, run: PastRun) -> RunInfo:
-    return RunInfo(
-        dag_id=dag_id,
-        run_id=run.run_id,
-        run_type=run.run_type,
-        state=run.state,
-        logical_date=run.logical_date,
-        interval_start=run.interval.start if run.interval else None,
-        interval_end=run.interval.end if run.interval else None,
-        run_after=run.run_after,
-        conf=conf_text(run.conf),
-        started_at=run.started_at,
-    )
 
 
 def _skipped_by(graph: Graph, task_id: str, choice: dict[str, Any]) -> set[str]:

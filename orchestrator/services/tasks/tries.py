@@ -30,7 +30,6 @@ def _tries(db: sa.Connection, run_pk: int) -> Iterator[Try]:
         row = rows.get(stored.instance_id)
         if row and not (row.state is TaskState.RUNNING and row.tries == stored.number):
             yield _stored_try(row, stored, now)
-    recorded = {(stored.instance_id, stored.number) for stored in past}
     for row in rows.values():
         key = row.task_id, row.map_index
         if row.state is TaskState.RUNNING:
@@ -40,8 +39,6 @@ def _tries(db: sa.Connection, run_pk: int) -> Iterator[Try]:
             yield Try(*key, row.tries + 1, row.state, NO_WORKER, now, now)
         elif row.state in FINAL_STATES and row.ended_at and not row.tries:
             yield Try(*key, 0, row.state, None, row.ended_at, row.ended_at)
-        elif (row.id, row.tries) not in recorded and (last := attempts.latest_of_adopted(row)):
-            yield Try(*key, row.tries, row.state, last.worker, row.started_at, row.ended_at)
 
 
 def _stored_try(row: instances.Row, stored: instances.Row, now: datetime) -> Try:

@@ -116,7 +116,7 @@ def add_tasks(
             "instance_id": ids[task.task_id, task.map_index],
             "number": task.tries,
             "outcome": task.state,
-            "worker": task.worker or "",
+            "worker": task.worker or "Airflow",
             "queued_at": task.queued_at or task.started_at,
             "started_at": task.started_at,
             "ended_at": task.ended_at,

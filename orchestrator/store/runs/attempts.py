@@ -352,17 +352,7 @@ def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
                 now, peak_memory_bytes=poke.peak_memory_bytes, cpu_seconds=poke.cpu_seconds
             )
         past[instance.tries] = now
-    elif instance.tries not in past and (adopted := latest_of_adopted(instance)):
-        past[instance.tries] = adopted
     return list(past.values())
-
-
-def latest_of_adopted(instance: Row) -> PastAttempt | None:
-    """The last try of an instance that Airflow has run, of which its row is the only record."""
-    if not (instance.tries and instance.started_at and instance.ended_at):
-        return None
-    worker, times = instance.worker or "Airflow", (instance.started_at, instance.ended_at)
-    return PastAttempt(instance.tries, instance.state, None, worker, *times)
 
 
 def latest_usage(db: sa.Connection, run_pk: int) -> dict[int, Usage]:

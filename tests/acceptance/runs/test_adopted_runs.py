@@ -46,6 +46,11 @@ INSTANCE = """
     VALUES (%s, %s, %s, %s, %s, 0, 0, 0, CASE WHEN %s THEN now() END, CASE WHEN %s THEN now() END)
     RETURNING id
 """
+TRIES = """
+    INSERT INTO attempts (instance_id, number, outcome, worker, queued_at, started_at, ended_at)
+    SELECT id, tries, state, 'Airflow', started_at, started_at, ended_at FROM task_instances
+    WHERE run_pk = %s AND started_at IS NOT NULL AND ended_at IS NOT NULL
+"""
 XCOM = "INSERT INTO xcoms (instance_id, key, value, pushed_at) VALUES (%s, %s, %s, now())"
 
 
@@ -63,6 +68,7 @@ def run(cluster, run_ids):
         ((owner,),) = cluster.sql(INSTANCE, pk, *row, state, tries, tries > 0, state != "deferred")
         for key, value in xcoms.items():
             cluster.sql(XCOM, owner, key, json.dumps(value))
+    cluster.sql(TRIES, pk)
     for task_id, column, value in (("numbers", "length", 2), ("choose", "skips", '["right"]')):
         change = f"UPDATE task_instances SET {column} = %s WHERE run_pk = %s AND task_id = %s"
         cluster.sql(change, value, pk, task_id)

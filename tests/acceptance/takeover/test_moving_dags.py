@@ -295,11 +295,17 @@ def test_airflow_is_told_where_to_go_on_or_else_the_return_is_refused(scene):
         refusal = scene.command("return", dag_id, code=2).err
         assert "step over 25 dates" in refusal and f"-s {day(26)} -e {day(26)}" in refusal
         assert scene.paused(dag_id) == (True, False) and len(airflow.writes) == 1
-    else:
-        scene.command("return", dag_id)
-        recorded = airflow.dags[dag_id]["runs"][f"orchestrator__{last.run_id}"]["run"]
-        assert (recorded["run_type"], recorded["state"]) == ("backfill", "success")
-        assert len(airflow.dags[dag_id]["runs"]) == 26 and scene.paused(dag_id) == (False, True)
+        # The user's backfill changes Airflow's next date only when that loads the file.
+        airflow.add_run(dag_id, "by_hand", day(26), day(27), run_type="backfill")
+        airflow.after = lambda method, _: (
+            method == "PUT" and airflow.set_next_run(dag_id, None, None)
+        )
+    scene.command("return", dag_id)
+    theirs = [each["run"] for each in airflow.dags[dag_id]["runs"].values()]
+    assert [
+        (r["logical_date"][:10], r["state"]) for r in theirs if r["run_type"] == "backfill"
+    ] == [("2020-01-26", "success")]
+    assert len(theirs) == 26 and scene.paused(dag_id) == (False, True)
 
 
 def test_a_wrong_address_or_login_is_named(scene):

@@ -16,7 +16,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from orchestrator.cli.output import console
-from orchestrator.config.server_address import is_loopback
+from orchestrator.config.server_address import is_loopback, server_url
 from orchestrator.core.errors import (
     BadInput,
     Conflict,
@@ -53,17 +53,11 @@ class _Trouble(NamedTuple):
 
 def base_url(given: str) -> str:
     """Return the address of an Airflow in one spelling, or raise BadInput."""
-    try:
-        parts = urlsplit(given.strip())
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise BadInput("--url must look like https://HOST or http://HOST:PORT.")
-    if "@" in parts.netloc:
+    parts = urlsplit(server_url(given, "--url"))
+    if "@" in urlsplit(given).netloc:
         raise BadInput(f"Leave the login out of --url, and set {USER} and {PASSWORD}.")
-    path = _COPIED_FROM_A_BROWSER.sub("", parts.path).rstrip("/")
-    return requests.utils.requote_uri(f"{parts.scheme}://{parts.netloc}{path}")
+    path = _COPIED_FROM_A_BROWSER.sub("", parts.path)
+    return requests.utils.requote_uri(parts._replace(path=path).geturl())
 
 
 class Session:
