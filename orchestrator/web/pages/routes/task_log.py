@@ -42,7 +42,7 @@ def log_page(
         end=end,
         text=end and click.unstyle(end.data.decode(errors="replace")),
         has_begun=log.has_begun,
-        in_airflow=log.in_airflow,
+        extra_link=log.in_airflow,
     )
 
 
