@@ -102,9 +102,9 @@ def add_tasks(
     if not tasks:
         return
     same = ("task_id", "map_index", "state", "reason", "tries", "max_tries", "worker", "note")
-    times = ("queued_at", "started_at", "ended_at")
     rows = [
-        {name: getattr(task, name) for name in (*same, *times, "map_label")}
+        {name: getattr(task, name) for name in (*same, "started_at", "ended_at", "map_label")}
+        | {"queued_at": task.queued_at or task.started_at}
         | {"run_pk": run_pk, "adopted_tries": task.tries, "rendered": json.dumps(task.rendered)}
         | {"links": json.dumps({"Log in Airflow": log_page(task)}) if task.tries else None}
         for task in tasks

@@ -42,8 +42,9 @@ RUN = """
 """
 INSTANCE = """
     INSERT INTO task_instances (run_pk, task_id, map_index, state, tries, max_tries, reschedules,
-        delay, started_at, ended_at)
-    VALUES (%s, %s, %s, %s, %s, 0, 0, 0, CASE WHEN %s THEN now() END, CASE WHEN %s THEN now() END)
+        delay, queued_at, started_at, ended_at)
+    VALUES (%s, %s, %s, %s, %s, 0, 0, 0, now(),
+        CASE WHEN %s THEN now() END, CASE WHEN %s THEN now() END)
     RETURNING id
 """
 TRIES = """

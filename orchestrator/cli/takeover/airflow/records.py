@@ -198,7 +198,7 @@ class TaskInstance(_Answer, frozen=True):
             tries=max(0, self.try_number) if self.start_date else 0,
             max_tries=max(0, self.max_tries or 0),
             worker=self.hostname or None,
-            queued_at=self.queued_when or self.start_date,
+            queued_at=self.queued_when,
             started_at=self.start_date,
             ended_at=(self.end_date or self.start_date) if is_final else None,
             map_label=None if label == str(self.map_index) else label,
