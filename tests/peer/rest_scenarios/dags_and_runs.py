@@ -147,7 +147,8 @@ def _runs(api):
     api.get("/dags/nothing/dagRuns")
     api.get(f"{ETL}/dagRuns/nothing")
     api.get(f"{ETL}/dagRuns/2024-02-01T00:00:00+00:00")
-    api.get("/dagStats", dag_ids="runs_etl,runs_slow" if api.v1 else ["runs_etl", "runs_slow"])
+    both = ["runs_etl", "runs_slow"]
+    api.get("/dagStats", dag_ids=",".join(both) if api.v1 else both, unordered=api.v1)
     filters = [
         *({"state": "failed"}, {"state": ["failed", "success"]}, {"limit": 1, "offset": 1}),
         *({"order_by": f"-{date}"}, {"order_by": "dag_run_id"}, {"order_by": "state"}),
