@@ -1,13 +1,12 @@
 """Creates the runs that a timetable or an asset calls for."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 from uuid import uuid4
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling import stored_plans, timetables
+from orchestrator.core.scheduling import stored_plans
 from orchestrator.core.scheduling.asset_conditions import is_met, keys_in, keys_of
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.schedule import (
@@ -43,7 +42,7 @@ def make_due_runs(
         room -= 1
     last, schedule = dag.last_interval, spec.schedule
     plan = _stored_plan(db, dag, schedule, now) if isinstance(schedule.timetable, Custom) else None
-    coming = iter(plan.left) if plan else _computed_runs(schedule, last, now)
+    coming = iter(plan.left) if plan else new_runs.computed_runs(schedule, last, now)
     run = next(coming, None)
     for _ in range(_MOST_AT_ONCE):
         if room <= 0 or run is None or run.dates.run_after > now:
@@ -63,11 +62,6 @@ def make_due_runs(
     if plan and (plan.is_old or is_used) and planning.request_plan(db, dag, schedule, last, now):
         outbox.wakeups.add(JOBS)
     return room <= 0 and (is_due or schedule.assets is not None)
-
-
-def _computed_runs(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[NamedRun]:
-    for run in timetables.runs_after(schedule, last, now):
-        yield NamedRun(run, run_id_for(RunType.SCHEDULED, run.logical_date))
 
 
 class _UsablePlan(NamedTuple):

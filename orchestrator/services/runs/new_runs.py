@@ -1,10 +1,14 @@
 """The one way in which a run comes to be, whoever calls for it."""
 
+from collections.abc import Iterator
+from datetime import datetime
+
 import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput
+from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.core.spec.schedule import NamedRun, PlannedRun, RunDates
+from orchestrator.core.spec.schedule import Interval, NamedRun, PlannedRun, RunDates, Schedule
 from orchestrator.core.states import RunType, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.core.wording import listed
@@ -17,6 +21,12 @@ def require_allowed(spec: DagSpec, run_type: str) -> None:
     if spec.allowed_run_types and run_type not in spec.allowed_run_types:
         allowed = listed(spec.allowed_run_types)
         raise BadInput(f"DAG {spec.dag_id!r} allows no {run_type} run, only {allowed} ones.")
+
+
+def computed_runs(schedule: Schedule, last: Interval | None, now: datetime) -> Iterator[NamedRun]:
+    """Yield the runs of a built-in timetable that follow `last`, due or not, with their ids."""
+    for run in timetables.runs_after(schedule, last, now):
+        yield NamedRun(run, run_id_for(RunType.SCHEDULED, run.logical_date))
 
 
 def create(

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from orchestrator.core import limits
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.scheduling import timetables
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import (
     Continuous,
@@ -22,13 +21,12 @@ from orchestrator.core.spec.schedule import (
     PlannedRun,
     Schedule,
 )
-from orchestrator.core.states import RunType
-from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.inquiries import NextRuns
 from orchestrator.protocol.takeover import NextRunQuery, Outlook
 from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
+from orchestrator.services.runs import new_runs
 from orchestrator.services.takeover import own_runs
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import Dag
@@ -139,6 +137,5 @@ def _following(
         most = limits.BACKFILL_RUNS if every else 1
         inquiry = NextRuns(last, schedule.catchup, most, 1, _LISTING_SECONDS)
         yield from inquiries.runs_of(dag.dag_id, inquiries.ask(cluster, dag, inquiry))
-        return
-    for run in timetables.runs_after(schedule, last, now):
-        yield NamedRun(run, run_id_for(RunType.SCHEDULED, run.logical_date))
+    else:
+        yield from new_runs.computed_runs(schedule, last, now)
