@@ -84,7 +84,6 @@ class Standing(_Message, frozen=True):
     spec: DagSpec
     team: str
     paused: bool
-    is_guessed: bool  # its version of Airflow
     takeover: Takeover | None
     may_move: bool  # whether the caller may
     open_runs: tuple[str, ...]  # the ids of the first few

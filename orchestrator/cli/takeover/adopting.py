@@ -57,7 +57,7 @@ class Adoption:
         for dag_id in dag_ids:
             self._begin(dag_id)
         for dag_id in dag_ids:
-            if self._ledger.standings[dag_id].is_guessed:
+            if self._ledger.standings[dag_id].spec.dialect.guessed:
                 settle_version(dag_id)
             spec, has_backend = self._cluster.standing(dag_id).spec, self._has_xcom_backend(dag_id)
             self._copies[dag_id] = HistoryCopy(

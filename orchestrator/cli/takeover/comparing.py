@@ -40,7 +40,7 @@ def compare(airflow: Airflow, cluster: Cluster, dag_id: str) -> Comparison:
     except NotFound:
         return Comparison(["Airflow does not have it."])
     spec, found = standing.spec, Comparison()
-    if not standing.is_guessed and spec.dialect.version != airflow.dialect:
+    if not spec.dialect.guessed and spec.dialect.version != airflow.dialect:
         found.differences.append(
             f"It follows Airflow {spec.dialect.version} here, because {spec.dialect.reason}. "
             f"Submit it with --airflow {airflow.dialect}."

@@ -88,7 +88,7 @@ def _adoption_of(airflow: Airflow, cluster: Cluster, ledger: Ledger, dag_id: str
         adopting.require_unfrozen(dag_id, open_runs)
     steps = [
         *(["pause it here"] * (not standing.paused)),
-        *([f"have it follow Airflow {airflow.dialect}"] * standing.is_guessed),
+        *([f"have it follow Airflow {airflow.dialect}"] * standing.spec.dialect.guessed),
         f"copy {console.counted(runs, 'run')}",
         *([f"wait for {console.counted(len(open_runs), 'open run')}"] * bool(open_runs)),
     ]

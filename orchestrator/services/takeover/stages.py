@@ -39,7 +39,6 @@ def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
             spec,
             dag.team,
             dag.paused,
-            spec.dialect.guessed,
             dag.takeover,
             caller.may_on(Right.MANAGE, dag),
             tuple(run.info.run_id for run in runs.find(db, open_runs)),
