@@ -214,6 +214,13 @@ def test_a_teams_variables_are_its_own(cluster, teams, tmp_path):
     assert cluster.api("GET", "/audit", target="tt_wide")[0]["detail"] == "team tt_hr"
 
 
+def test_an_export_names_every_team_that_it_leaves_out(cluster):
+    names = [f"tt_left_out_{n}" for n in range(8)]
+    for team in names:
+        cluster.api("PATCH", f"/variables?team={team}", {"tt_own": {"value": "1"}})
+    assert ", ".join(names) in cluster.cli("variables", "export").err
+
+
 def test_a_file_follows_the_value_that_its_team_sees(cluster, teams, tmp_path):
     def wait_for_task(task_id):
         wait_for(lambda: task_id in teams.sales.get("/dags/tt_reader")["tasks"], task_id)
