@@ -59,7 +59,6 @@ def test_a_plain_file_is_shared_and_each_attempt_still_has_a_process_and_globals
         "functools.partial(time.clock_gettime_ns, time.CLOCK_REALTIME)()",
         "operator.methodcaller('n' + 'ow')(datetime)",
         "next(map(random.Random.random, [random._inst]))",
-        "__import__('threading').main_thread().native_id",
         "list(map(os.urandom, [8]))",
         "tempfile.mkdtemp(dir=os.path.dirname(__file__))",
     ],
@@ -80,6 +79,8 @@ def test_what_differs_from_load_to_load_differs_from_attempt_to_attempt(look, ma
         "sorted(['x'], key=functools.partial(os.access, mode=0))",
         "list(map(__import__('pwd').getpwuid, [0]))",
         "pkgutil.get_data('helper', 'table.txt')",
+        # Only newer Pythons renew it at a fork, so its values would prove nothing on the others.
+        "__import__('threading').main_thread().native_id",
     ],
 )
 def test_a_file_that_touches_the_outside_is_not_shared(look, made):
