@@ -79,7 +79,7 @@ def test_the_client_of_airflow_3(cluster, etl):
     assert run_client(2, cluster, VERSION_2) == "done\n"
 
 
-def test_airflowctl(cluster, etl, tmp_path):
+def test_airflowctl(cluster, v2, etl, tmp_path):
     xcom = "runs_chain ctl a key"
     commands = {
         "dags list": "The ETL",
@@ -102,3 +102,4 @@ def test_airflowctl(cluster, etl, tmp_path):
         assert code == 0 and expected in output, (command, output)
     assert json.loads(results[6][1])[0]["dag_run_id"] == "a:b+c"
     cluster.run("runs_chain", "ctl").wait()
+    v2.delete("/dags/runs_chain/dagRuns/ctl")  # others clear this DAG's runs by date
