@@ -8,22 +8,20 @@ from msgspec.structs import replace
 
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.runs.searches import MATERIALIZATION
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import TriggeredBy
 from orchestrator.core.wording import listed
-from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.dags import assets
 from orchestrator.services.dags.asset_queries import Asset, AssetName, Catalog, Event
-from orchestrator.services.runs import new_runs, triggering
+from orchestrator.services.runs import triggering
 from orchestrator.services.runs.triggering import RunRequest
 from orchestrator.store.access import audit
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import asset_search, runs
 from orchestrator.store.runs.asset_search import StoredEvent
-
-_MATERIALIZATION = "asset_materialization"
 
 
 def add_event(
@@ -49,17 +47,12 @@ def materialize(
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         _, found = Catalog(db, caller).get(asset)
-        dag = dag_access.require(db, caller, Right.TRIGGER, _producer_of(found))
-        new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, _MATERIALIZATION)
-        run_id = f"{_MATERIALIZATION}__{(request.run_after or current_time(db)).isoformat()}"
-        request = replace(request, run_id=request.run_id or run_id, triggered_by=TriggeredBy.ASSET)
-        inquiry = triggering.inquiry_for(db, dag, request)
-    finding = inquiries.ask(cluster, dag, inquiry) if inquiry else None
-    with cluster.database.transaction(notify=True) as db:
-        run = triggering.trigger(db, dag.dag_id, request, finding, user=caller.name)
-        target = f"{dag.dag_id}/{run.info.run_id}"
-        audit.record(db, caller.name, "trigger", target, f"to materialize {found.name}")
-    return run
+        run_id = f"{MATERIALIZATION}__{(request.run_after or current_time(db)).isoformat()}"
+    request = replace(request, run_id=request.run_id or run_id, triggered_by=TriggeredBy.ASSET)
+    purpose = f"to materialize {found.name}"
+    return triggering.trigger_run(
+        cluster, caller, _producer_of(found), request, allowed_as=MATERIALIZATION, purpose=purpose
+    )
 
 
 def _producer_of(asset: Asset) -> str:

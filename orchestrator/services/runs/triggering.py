@@ -56,18 +56,26 @@ class RunRequest(Struct, frozen=True, kw_only=True):
     date_is_unique: bool = False  # a Conflict if any run of the DAG has that logical date
 
 
-def trigger_run(cluster: Cluster, caller: Principal, dag_id: str, request: RunRequest) -> runs.Run:
-    """Start a run for a person."""
+def trigger_run(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    request: RunRequest,
+    *,
+    allowed_as: str = RunType.MANUAL,
+    purpose: str | None = None,
+) -> runs.Run:
+    """Start a run for a person. The DAG must allow that type of run, and `purpose` is audited."""
     caller.require(Role.OPERATOR)
     with cluster.database.connect() as db:
         dag = dag_access.require(db, caller, Right.TRIGGER, dag_id)
-        new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, RunType.MANUAL)
+        new_runs.require_allowed(cluster.graphs.get(db, dag.dag_version_id).spec, allowed_as)
         inquiry = inquiry_for(db, dag, request)
     found = inquiries.ask(cluster, dag, inquiry) if inquiry else None
     with cluster.database.transaction(notify=True) as db:
         dag_access.require(db, caller, Right.TRIGGER, dag_id)
         run = trigger(db, dag_id, request, found, user=caller.name)
-        audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}")
+        audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}", purpose)
     return run
 
 
