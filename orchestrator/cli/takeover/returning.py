@@ -39,18 +39,22 @@ class WouldRepeat(Conflict):
     """Airflow would not go on where we stop."""
 
 
+def _is_resumable(outlook: Outlook) -> bool:
+    return not outlook.repeats and outlook.passes <= MOST_PASSES
+
+
 def require_resumable(dag_id: str, outlook: Outlook) -> None:
     """Refuse a DAG for which Airflow would repeat a date, or never get past ours."""
+    if _is_resumable(outlook):
+        return
     if outlook.repeats:
         dates = listed([run.logical_date.isoformat() for run in outlook.repeats])
         problem = f"would make runs for {dates}, which is time that the schedule has covered here"
-    elif outlook.passes > MOST_PASSES:
+    else:
         problem = (
             f"would have to step over {outlook.passes} dates that ran here, and it starts afresh "
             "each time that it loads the file, so it might never make another run"
         )
-    else:
-        return
     way_out = "Move its start_date in Airflow past the last run here."
     if outlook.last and (date := outlook.last.logical_date):
         way_out = (
@@ -220,8 +224,7 @@ class Return:
         give_up_at, is_asked = time.monotonic() + _RELOAD_SECONDS, False
         while True:
             outlook = self._look_ahead(dag_id)
-            is_safe = not outlook.repeats and outlook.passes <= MOST_PASSES
-            if is_safe or time.monotonic() > give_up_at:
+            if _is_resumable(outlook) or time.monotonic() > give_up_at:
                 return outlook
             if not is_asked:
                 console.say(f"Waiting for Airflow to work out the next date of {dag_id} again.")

@@ -12,7 +12,7 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.runs.searches import Code, RunFilter
 from orchestrator.core.scheduling import timetables
 from orchestrator.core.scheduling.asset_conditions import keys_in
-from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Custom, Interval
 from orchestrator.core.wording import listed
@@ -225,8 +225,7 @@ def _warnings(db: sa.Connection, caller: Principal, of: list[DagEntry]) -> Itera
     loads = {key: access.shown(bundles.version_of_dag(db, pk)) for key, pk in one_of_each.items()}
     for entry in of:
         dag = entry.dag
-        used = {task.pool for task in entry.code.graph.spec.tasks} - {DEFAULT_POOL}
-        if lacking := sorted(p for p in used if not known.keys() & {(p, None), (p, dag.team)}):
+        if lacking := pools.lacking(known, entry.code.graph.spec, dag.team):
             yield DagWarning(entry, MISSING_POOL, f"There is no pool {listed(lacking, 'or')}.")
         for warning in loads[dag.bundle_id].result.warnings:
             if warning.dag_id == dag.dag_id:

@@ -34,7 +34,7 @@ def request_plan(
 
 def finish_plan(db: sa.Connection, job: PlanRuns, finding: Finding) -> None:
     """Store what a worker has found, unless the DAG has moved on, and tell the coordinator."""
-    plans.lock_dag(db, job.dag_id)
+    dags.lock(db, job.dag_id)
     if (dag := dags.lookup(db, job.dag_id)) is None or dag.dag_version_id != job.dag_version_id:
         return
     now = current_time(db)

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.spec.dag import DEFAULT_POOL, how_to_choose
+from orchestrator.core.spec.dag import how_to_choose
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Interval, NamedRun
 from orchestrator.core.states import OPEN_RUN_STATES, RunType
@@ -33,7 +33,6 @@ def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
         dag_access.require(db, caller, Right.READ, dag_id)
         dag = dags.get_present(db, dag_id)
         spec = cluster.graphs.get(db, dag.dag_version_id).spec
-        known = {name for name, team in pools.sizes(db) if team in (None, dag.team)}
         open_runs = FindRuns(dag_ids=(dag_id,), states=OPEN_RUN_STATES, limit=_RUNS_NAMED)
         return Standing(
             spec,
@@ -43,7 +42,7 @@ def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
             caller.may_on(Right.MANAGE, dag),
             tuple(run.info.run_id for run in runs.find(db, open_runs)),
             adopted_history.count_held(db, dag_id),
-            tuple(sorted({task.pool for task in spec.tasks} - known - {DEFAULT_POOL})),
+            tuple(pools.lacking(pools.sizes(db), spec, dag.team)),
             current_time(db),
         )
 
@@ -51,7 +50,8 @@ def get_standing(cluster: Cluster, caller: Principal, dag_id: str) -> Standing:
 def lock(db: sa.Connection, caller: Principal, dag_id: str, *stages: Stage) -> tuple[Dag, Takeover]:
     """Lock a DAG that the caller manages, and whose move is at one of these stages."""
     dag_access.require(db, caller, Right.MANAGE, dag_id)
-    dag = dags.lock(db, dag_id)
+    dags.lock(db, dag_id)
+    dag = dags.get(db, dag_id)
     if dag.takeover is None or dag.takeover.stage not in stages:
         raise Conflict(f"Someone has unpaused {dag_id!r} here, or moved it, in the meantime.")
     return dag, dag.takeover
@@ -67,7 +67,8 @@ def record_progress(cluster: Cluster, caller: Principal, dag_id: str, takeover: 
         dag_access.require(db, caller, Right.MANAGE, dag_id)
         if takeover.stage is Stage.ADOPTED:
             raise BadInput("A DAG is adopted by resuming it.")
-        dag = dags.lock(db, dag_id)
+        dags.lock(db, dag_id)
+        dag = dags.get(db, dag_id)
         must_be_idle = takeover.stage is Stage.RETURNING and not takeover.lets_runs_end
         if must_be_idle and runs.count_open(db, dag_id):
             return False

@@ -125,10 +125,9 @@ def get(db: sa.Connection, dag_id: str) -> Dag:
     raise NotFound(f"There is no DAG {dag_id!r}.{hint}")
 
 
-def lock(db: sa.Connection, dag_id: str) -> Dag:
-    """Read a DAG. Until the transaction ends, it keeps its pause switch and gets no due run."""
+def lock(db: sa.Connection, dag_id: str) -> None:
+    """Keep a DAG's version, pause switch and place in the schedule as they are until the commit."""
     direct.rows(db, _LOCK, {"dag": dag_id})
-    return get(db, dag_id)
 
 
 def get_present(db: sa.Connection, dag_id: str) -> Dag:
@@ -218,7 +217,7 @@ def halt(db: sa.Connection, dag_id: str, problem: str) -> None:
 
 def to_schedule(db: sa.Connection, dag_id: str) -> Dag | None:
     """Lock a DAG whose next run is to be worked out. Returns None if it is absent or halted."""
-    direct.rows(db, _LOCK, {"dag": dag_id})
+    lock(db, dag_id)
     row = direct.first(db, _TO_SCHEDULE, {"dag": dag_id})
     return _to_dag(row) if row else None
 

@@ -36,10 +36,3 @@ def set_status(db: sa.Connection, dag_id: str, replan_at: datetime, error: str |
 
 def put_off(db: sa.Connection, dag_id: str, replan_at: datetime) -> None:
     db.execute(sa.update(dags).where(dags.c.dag_id == dag_id).values(replan_at=replan_at))
-
-
-def lock_dag(db: sa.Connection, dag_id: str) -> None:
-    """Keep the DAG's version and its place in the schedule as they are until the commit."""
-    db.execute(
-        sa.select(dags.c.dag_id).where(dags.c.dag_id == dag_id).with_for_update(key_share=True)
-    )

@@ -1,10 +1,12 @@
 """Pools: named limits on how many tasks run at once. A `team` of None is the whole cluster."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import BadInput, NotFound
-from orchestrator.core.spec.dag import DEFAULT_POOL
+from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec
 from orchestrator.core.validation import check_key
 from orchestrator.store import events
 from orchestrator.store.db.columns import upsert
@@ -25,17 +27,26 @@ class Pool(Struct, frozen=True):
 
 def list_all(db: sa.Connection) -> list[Pool]:
     """List the pools of the cluster and of every team."""
-    return [Pool(r.name, r.slots, r.description, r.team or None) for r in db.execute(_ALL)]
+    return _read(db, _ALL)
 
 
 def oldest_first(db: sa.Connection) -> list[Pool]:
-    rows = db.execute(_ALL.order_by(None).order_by(pools.c.created_at, pools.c.name))
-    return [Pool(r.name, r.slots, r.description, r.team or None) for r in rows]
+    return _read(db, sa.select(pools).order_by(pools.c.created_at, pools.c.name))
+
+
+def _read(db: sa.Connection, query: sa.Executable) -> list[Pool]:
+    return [Pool(r.name, r.slots, r.description, r.team or None) for r in db.execute(query)]
 
 
 def sizes(db: sa.Connection) -> dict[tuple[str, str | None], int]:
     """The slots of each pool, by its name and team."""
     return {(pool.name, pool.team): pool.slots for pool in list_all(db)}
+
+
+def lacking(known: Collection[tuple[str, str | None]], spec: DagSpec, team: str) -> list[str]:
+    """The pools that a team's DAG names and cannot use. `known` is what `sizes` gives."""
+    used = {task.pool for task in spec.tasks} - {DEFAULT_POOL}
+    return sorted(name for name in used if (name, None) not in known and (name, team) not in known)
 
 
 def put(db: sa.Connection, pool: Pool) -> None:

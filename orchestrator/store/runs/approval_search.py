@@ -12,6 +12,7 @@ from orchestrator.store.db.listing import Column, among, matching, page_of, sort
 from orchestrator.store.db.tables.history import instances, runs
 from orchestrator.store.db.tables.waiting import approvals
 from orchestrator.store.runs.approvals import ALL, to_approval
+from orchestrator.store.runs.instance_search import IS_NEW_TRY
 from orchestrator.store.runs.run_search import as_json
 
 _C, _I, _R = approvals.c, instances.c, runs.c
@@ -32,9 +33,7 @@ _IS_LAST_OF_TRY = ~sa.exists().where(
     _later.c.try_number == _C.try_number,
     _later.c.id > _C.id,
 )
-_IS_BETWEEN_TRIES = _I.state.in_([TaskState.PENDING, TaskState.UP_FOR_RETRY]) | (
-    _I.state.in_([TaskState.SCHEDULED, TaskState.QUEUED]) & (_I.reschedules == 0)
-)
+_IS_BETWEEN_TRIES = _I.state.in_([TaskState.PENDING, TaskState.UP_FOR_RETRY]) | IS_NEW_TRY
 
 
 def search(

@@ -26,7 +26,7 @@ from orchestrator.store.runs.run_search import as_json, happened, seconds_betwee
 _I, _R = instances.c, runs.c
 _IS_FINAL = _I.state.in_(FINAL_STATES)
 _LOOKS_RUNNING = SUSPENDED & ~_IS_FINAL
-_IS_NEW_TRY = _I.state.in_([TaskState.SCHEDULED, TaskState.QUEUED]) & (_I.reschedules == 0)
+IS_NEW_TRY = _I.state.in_([TaskState.SCHEDULED, TaskState.QUEUED]) & (_I.reschedules == 0)
 _WAS_EMPTY = (_I.state == TaskState.SUCCESS) & (_I.tries == 0) & _I.reason.is_(None)
 # What is left of a task that was mapped after a clear.
 _IS_LEFT_OVER = (_I.state == TaskState.REMOVED) & (_I.tries == 0) & (_I.map_index == UNMAPPED)
@@ -45,7 +45,7 @@ _STORED: dict[str, Column] = {
     **{name: _I[name] for name in ("id", "task_id", "map_index", "max_tries", "worker", "note")},
     **{name: _I[name] for name in ("queued_at", "map_label", "rendered", "links", "overrides")},
     "state": sa.case((_LOOKS_RUNNING, "running"), else_=sa.type_coerce(_I.state, Text)),
-    "try_number": sa.case((_IS_NEW_TRY | _WAS_EMPTY, _I.tries + 1), else_=_I.tries),
+    "try_number": sa.case((IS_NEW_TRY | _WAS_EMPTY, _I.tries + 1), else_=_I.tries),
     "started_at": sa.func.coalesce(_I.started_at, _I.ended_at, type_=Moment()),
     "ended_at": sa.case((~_LOOKS_RUNNING & (_I.state != TaskState.RUNNING), _I.ended_at)),
     # A mark does not move the end of a task, but it revises the run.

@@ -14,7 +14,8 @@ from orchestrator.services.tasks import approval_queries, approvals, instance_se
 from orchestrator.services.tasks.approval_queries import Asked
 from orchestrator.web.airflow_api.answers import Json
 from orchestrator.web.airflow_api.calls import Call
-from orchestrator.web.airflow_api.parameters import ALL, Parameters, convert
+from orchestrator.web.airflow_api.listings import ids
+from orchestrator.web.airflow_api.parameters import Parameters, convert
 from orchestrator.web.airflow_api.routes.instances import MAPPED, find_try
 from orchestrator.web.airflow_api.routes.runs import RUN
 from orchestrator.web.airflow_api.routing import Routes
@@ -97,8 +98,8 @@ def list_details(call: Call, query: Parameters, dag_id: str, run_id: str) -> Jso
         page, order = query.page(), query.order(_ORDER, "ti_id")
         states = query.many("state", str)
         wanted = ApprovalFilter(
-            dag_ids=() if dag_id == ALL else (dag_id,),
-            run_ids=() if run_id == ALL else (run_id,),
+            dag_ids=ids(dag_id),
+            run_ids=ids(run_id),
             task_ids=query.many("task_id", str),
             map_indexes=query.many("map_index", int),
             states=[_STATES.get(s) or convert(TaskState, s, "query", "state") for s in states],
