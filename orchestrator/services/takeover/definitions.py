@@ -1,5 +1,7 @@
 """What `airflow compare` needs of our DAGs beyond their specs: their ties, and their templates."""
 
+from collections import defaultdict
+
 from orchestrator.core.errors import BadInput
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.asset_conditions import keys_in
@@ -20,7 +22,12 @@ def list_links(cluster: Cluster, caller: Principal) -> list[Links]:
     caller.require(Role.VIEWER)
     found = []
     with cluster.database.connect() as db:
-        known = asset_catalog.list_all(db)
+        produced, consumed = defaultdict(list), defaultdict(list)
+        for asset in asset_catalog.list_all(db):
+            for dag_id in asset.producers:
+                produced[dag_id].append(asset.uri)
+            for dag_id in asset.consumers:
+                consumed[dag_id].append(asset.uri)
         for dag in dags.list_all(db):
             if dag.present and caller.may_on(Right.READ, dag):
                 spec = dags.spec(db, dag.dag_version_id)
@@ -29,8 +36,8 @@ def list_links(cluster: Cluster, caller: Principal) -> list[Links]:
                 links = Links(
                     dag.dag_id,
                     dag.takeover.stage if dag.takeover else None,
-                    (*(a.uri for a in known if dag.dag_id in a.producers), *(aliases - awaited)),
-                    (*(a.uri for a in known if dag.dag_id in a.consumers), *awaited),
+                    (*produced[dag.dag_id], *(aliases - awaited)),
+                    (*consumed[dag.dag_id], *awaited),
                     tuple({task.waits_for_dag for task in tasks if task.waits_for_dag}),
                     tuple({task.triggers_dag for task in tasks if task.triggers_dag}),
                 )

@@ -17,13 +17,13 @@ def list_own(cluster: Cluster, caller: Principal, dag_id: str, after: int) -> li
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         dag_access.require(db, caller, Right.READ, dag_id)
-        found = (runs.lookup_pk(db, pk) for pk in adopted_history.own_pks(db, dag_id, after, _PAGE))
+        found = runs.by_pks(db, adopted_history.own_pks(db, dag_id, after, _PAGE))
         return [
             OwnRun(
                 run.pk, run.revision, as_past(run), bool(run.adopted_from), bool(run.masked_conf)
             )
             for run in found
-            if run and run.info.ended_at
+            if run.info.ended_at
         ]
 
 
