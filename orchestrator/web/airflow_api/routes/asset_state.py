@@ -49,10 +49,7 @@ def set_value(call: Call, query: Parameters, asset_id: int, key: str) -> None:
         team = query.one("team", str)
     if (value := call.body(NewValue).value) is None:
         raise Invalid(Problem(("body", "value"), "It cannot be null. Delete the key instead."))
-    try:
-        text = json.dumps(value, allow_nan=False)
-    except ValueError:
-        raise Invalid(Problem(("body", "value"), "It holds a number that is too large.")) from None
+    text = json.dumps(value, allow_nan=False)
     asset_state.write(call.cluster, call.caller, asset_id, key, text, team)
 
 
