@@ -1,15 +1,16 @@
 """An HTTP proxy in front of the test's own server, which loses, delays and doubles requests."""
 
 import json
-import threading
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.servers import ServedInThread
+
 PASS, LOSE_REQUEST, LOSE_ANSWER, COPY, TOO_LARGE = "pass", "request", "answer", "copy", "large"
 
 
-class FlakyProxy:
+class FlakyProxy(ServedInThread):
     """`fate` says from a request's body what becomes of it. Copies wait for `send_copies`."""
 
     def __init__(self, port, fate=lambda body: PASS):
@@ -20,14 +21,6 @@ class FlakyProxy:
         self._server.handle_error = lambda *_: None
         self.port = self._server.server_port
         self.url = f"http://127.0.0.1:{self.port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def send_copies(self):
         """The newest goes first, which is the worst order. Returns how many there were."""

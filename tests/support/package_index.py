@@ -2,10 +2,11 @@
 
 import base64
 import ssl
-import threading
 import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from support.servers import ServedInThread
 
 USER, PASSWORD = "builder", "index-password"
 
@@ -39,7 +40,7 @@ class _Handler(SimpleHTTPRequestHandler):
         pass
 
 
-class PackageIndex:
+class PackageIndex(ServedInThread):
     """It wants a password, which `url` holds."""
 
     def __init__(self, folder, certificate=None):
@@ -50,14 +51,6 @@ class PackageIndex:
             self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
         scheme = "https" if certificate else "http"
         self.url = f"{scheme}://{USER}:{PASSWORD}@127.0.0.1:{self._server.server_port}/"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def publish(self, name, version, requires=()):
         make_wheel(self.folder / name.replace("_", "-"), name, version, requires, self.folder.name)

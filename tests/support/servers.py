@@ -25,7 +25,19 @@ class Request:
     body: bytes
 
 
-class HttpServer:
+class ServedInThread:
+    """Runs its `_server` for the length of a `with` block."""
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class HttpServer(ServedInThread):
     """`answer(path, ...)` sets what a path replies. Any other path is a 404."""
 
     def __init__(self):
@@ -36,14 +48,6 @@ class HttpServer:
         self._server.reply_to = self._reply_to
         self.port = self._server.server_port
         self.url = f"http://{LOOPBACK}:{self.port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def answer(self, path, *replies):
         """Replies are given in turn, and the last for ever: a status, text, bytes or JSON data."""

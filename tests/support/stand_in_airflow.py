@@ -10,13 +10,15 @@ from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from support.servers import ServedInThread
+
 PASSWORD = "open-sesame"
 HANG_UP = "hang up"
 _TOKEN = "a-token"
 _RUN = r"/dags/([^/]+)/dagRuns/([^/]+)"
 
 
-class StandInAirflow:
+class StandInAirflow(ServedInThread):
     """`intercept(method, route)` may return a status, or HANG_UP, to answer with instead."""
 
     def __init__(self, major):
@@ -28,14 +30,6 @@ class StandInAirflow:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.airflow, self._server.handle_error = self, lambda *_: None
         self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def add_dag(self, dag_id, tasks, schedule=None, **details):
         """`tasks` has the settings of each, by its id."""
