@@ -26,8 +26,9 @@ from orchestrator.protocol.notices import Outcome, Rendered, Usage
 from orchestrator.store import events
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW
+from orchestrator.store.db.tables.code import dag_versions, versions
 from orchestrator.store.db.tables.coordination import workers
-from orchestrator.store.db.tables.history import attempts, instances
+from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import assets, logs, pauses, teams, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
 
@@ -46,9 +47,20 @@ class PastAttempt(Struct, frozen=True):
     ended_at: datetime | None
     peak_memory_bytes: int | None = None
     cpu_seconds: float | None = None
+    version: int | None = None  # the number of the code that it ran, if that is known
 
 
 _C = instances.c
+# Of a try's code, joined with its run. Only a clear moves a run to other code.
+VERSION_RUN = sa.func.coalesce(
+    attempts.c.dag_version_id, sa.case((runs.c.revision == 0, runs.c.dag_version_id))
+)
+_VERSION_RUNNING = (
+    sa.select(sa.func.coalesce(_C.claimed_version, runs.c.dag_version_id))
+    .join_from(instances, runs)
+    .where(_C.id == sa.bindparam("row_id"))
+    .scalar_subquery()
+)
 _CLAIM_COLUMNS = (
     *(_C.id, _C.claim, _C.run_pk, _C.task_id, _C.map_index, _C.state, _C.tries, _C.max_tries),
     *(_C.worker, _C.started_at, _C.ended_at, _C.reschedules, _C.carried, _C.message_id),
@@ -308,8 +320,9 @@ def _with_usage(peak: sa.ColumnElement[Any], seconds: sa.ColumnElement[Any]) -> 
 @cache
 def _upsert_try(dialect: str) -> sa.Insert:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(attempts).inline()
-    new = insert.excluded
-    values = {name: new[name] for name in ("outcome", "reason", "worker", "ended_at")}
+    insert = insert.values(dag_version_id=_VERSION_RUNNING)
+    new, changing = insert.excluded, ("outcome", "reason", "worker", "ended_at", "dag_version_id")
+    values = {name: new[name] for name in changing}
     statement: sa.Insert = insert.on_conflict_do_update(
         index_elements=attempts.primary_key,
         set_=values | _with_usage(new.peak_memory_bytes, new.cpu_seconds),
@@ -321,7 +334,7 @@ def _record_try(
     db: sa.Connection, claim: Claim, outcome: str, reason: str | None, usage: Usage | None = None
 ) -> None:
     task = claim.task
-    key = {"instance_id": claim.instance_id, "number": task.tries}
+    key = {"instance_id": claim.instance_id, "row_id": claim.instance_id, "number": task.tries}
     facts = {"worker": task.worker, "queued_at": claim.queued_at, "started_at": task.started_at}
     ending = {"outcome": outcome, "reason": reason, **(asdict(usage) if usage else {})}
     direct.write(db, _upsert_try(db.dialect.name), key | facts | ending)
@@ -338,14 +351,26 @@ def orphans(db: sa.Connection) -> list[Claim]:
     return [_to_claim(row) for row in db.execute(_ORPHANS)]
 
 
+def version_number(dag_version_id: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """The number that people know a DAG's version by, as part of a statement."""
+    query = sa.select(versions.c.number).join_from(dag_versions, versions)
+    query = query.where(dag_versions.c.id == dag_version_id)
+    return query.correlate_except(dag_versions, versions).scalar_subquery()
+
+
 def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
     """List every try of a task instance, the one in progress included."""
-    columns = (attempts.c[name] for name in PastAttempt.__struct_fields__)
-    query = sa.select(*columns).where(attempts.c.instance_id == instance.id)
-    past = {row.number: PastAttempt(*row) for row in db.execute(query.order_by("number"))}
+    columns = (attempts.c[name] for name in PastAttempt.__struct_fields__ if name != "version")
+    query = sa.select(*columns, version_number(VERSION_RUN).label("version")).where(
+        _C.id == instance.id
+    )
+    query = query.select_from(attempts.join(instances).join(runs)).order_by(attempts.c.number)
+    past = {row.number: PastAttempt(**row) for row in db.execute(query).mappings()}
     if instance.state is TaskState.RUNNING:
+        version = db.scalar(sa.select(version_number(_VERSION_RUNNING)), {"row_id": instance.id})
+        start = instance.started_at
         now = PastAttempt(
-            instance.tries, instance.state, None, instance.worker, instance.started_at, None
+            instance.tries, instance.state, None, instance.worker, start, None, version=version
         )
         if poke := past.get(instance.tries):
             now = replace(

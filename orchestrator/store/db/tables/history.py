@@ -122,6 +122,7 @@ attempts = sa.Table(
     # Of all the processes of the try. Null if none was measured, as when its worker was lost.
     sa.Column("peak_memory_bytes", sa.BigInteger),
     sa.Column("cpu_seconds", sa.Float),
+    sa.Column("dag_version_id", Id),  # the code that it ran; null in tries older than this column
 )
 
 log_chunks = sa.Table(

@@ -28,6 +28,7 @@ class AttemptView(TypedDict):
     ended_at: str | None
     peak_memory_bytes: int | None
     cpu_seconds: float | None
+    version: int | None
 
 
 class TaskDetail(TaskView):
@@ -64,6 +65,7 @@ def show_task(
                 "ended_at": iso(past.ended_at),
                 "peak_memory_bytes": past.peak_memory_bytes,
                 "cpu_seconds": past.cpu_seconds,
+                "version": past.version,
             }
             for past in history
         ],
