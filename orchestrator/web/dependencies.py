@@ -36,6 +36,11 @@ class Paging:
     limit: Annotated[int, Query(ge=1, le=1000)] = 100
     offset: Annotated[int, Query(ge=0, le=2**31)] = 0
 
+    def within(self, total: int) -> "Paging":
+        """This page, or the last one if it lies past the end of so many items."""
+        last = max(0, total - 1) // self.limit * self.limit
+        return self if self.offset < total else Paging(self.limit, last)
+
     def of(self, items: Sequence[T]) -> Sequence[T]:
         """The wanted part of a whole list."""
         return items[self.offset : self.offset + self.limit]

@@ -3,13 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
 from orchestrator.core.states import URGENCY
 
+_WORD_ENDS = re.compile(r"(?<=[_./:-])(?![_./:-])")
+_TIME_IN_UTC = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
 # A sign for each state, drawn in a square of 16, so that colour is never the only difference.
 SIGNS = {
     "failed": "M5.3 5.3l5.4 5.4m0-5.4l-5.4 5.4",
@@ -50,11 +52,45 @@ def with_code(sentence: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
-def moment(when: datetime | str | None) -> str:
-    """Write a time in UTC, to the second."""
+def breakable(name: str) -> Markup:
+    """Let a long id wrap between its words. Copied or searched, it is still one word."""
+    return Markup("<wbr>").join(_WORD_ENDS.split(name))
+
+
+def moment(when: datetime | str | None, zone: tzinfo) -> str:
+    """Write a time, to the second."""
     if isinstance(when, str):
         when = datetime.fromisoformat(when)
-    return when.astimezone(UTC).isoformat(" ")[:19] if when else ""
+    return _in_zone(when, zone).isoformat(" ")[:19] if when else ""
+
+
+def clock(when: datetime, zone: tzinfo) -> str:
+    """Write a recent time as a person says it: "02:10", "yesterday 23:50" or "28 Dec 02:10"."""
+    then, today = _in_zone(when, zone), datetime.now(zone).date()
+    day = {0: "", 1: "yesterday ", -1: "tomorrow "}.get((today - then.date()).days)
+    if day is None:
+        day = f"{then.day} {then:%b} " + (f"{then.year} " if then.year != today.year else "")
+    return f"{day}{then:%H:%M}"
+
+
+def with_local_times(sentence: str, zone: tzinfo) -> str:
+    """Move the times in a sentence, which gives them in UTC for a terminal, into a zone."""
+
+    def moved(found: re.Match[str]) -> str:
+        try:
+            when = _in_zone(datetime.fromisoformat(found[1]).replace(tzinfo=UTC), zone)
+        except ValueError:  # a task's message may hold anything
+            return found[0]
+        return f"{moment(when, zone)} {when:%Z}"
+
+    return _TIME_IN_UTC.sub(moved, sentence)
+
+
+def _in_zone(when: datetime, zone: tzinfo) -> datetime:
+    try:
+        return when.astimezone(zone)
+    except OverflowError:  # within a day of the years 1 and 9999
+        return when
 
 
 def seconds_between(start: datetime | None, end: datetime | None) -> float | None:

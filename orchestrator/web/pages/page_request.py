@@ -2,13 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from functools import partial
 from typing import Annotated, Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from fastapi import Depends, HTTPException, Request, Response
 
+from orchestrator.core.errors import BadInput
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.scheduling.time_zones import zone_named
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import ownership
 from orchestrator.web.auth import addresses, session_cookie
@@ -34,11 +37,19 @@ def wants_page(request: Request) -> bool:
     return "text/html" in request.headers.get("accept", "")
 
 
+def _zone_of(request: Request) -> tzinfo:
+    """The time zone that the reader's browser asks for, or UTC if we do not know it."""
+    try:
+        return zone_named(unquote(request.cookies.get("zone", "UTC")))
+    except BadInput:
+        return UTC
+
+
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """Render a template. A page that asks again with its ETag mostly gets no body."""
     theme, root = request.cookies.get("theme", ""), addresses.root_path(request)
     html = templates.get_template(template).render(
-        request=request, theme=theme, root=root, **values
+        request=request, theme=theme, root=root, zone=_zone_of(request), **values
     )
     body = html.encode(errors="backslashreplace")
     headers = HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
@@ -58,6 +69,11 @@ class PageRequest:
 
     http: Request
     caller: Principal
+
+    @property
+    def zone(self) -> tzinfo:
+        """The zone in which the reader sees times, and types them."""
+        return _zone_of(self.http)
 
     @property
     def shape_held(self) -> str | None:
@@ -80,6 +96,7 @@ class PageRequest:
             csrf=session_cookie.csrf_token(self.http),
             edition=static_files.EDITION,
             scripts=static_files.SCRIPTS,
+            sheets=static_files.SHEETS,
             **values,
         )
 

@@ -14,6 +14,11 @@ _FILES = {file.name: file.read_bytes() for file in (files("orchestrator.web") / 
 # Part of each address, so that a browser may keep a file for ever.
 EDITION = hashlib.sha256(repr(sorted(_FILES.items())).encode()).hexdigest()[:12]
 SCRIPTS = sorted(name for name in _FILES if name.endswith(".js"))
+_SHARED_SHEETS = ("theme.css", "base.css", "frame.css", "states.css")  # which the others refine
+SHEETS = [
+    *_SHARED_SHEETS,
+    *sorted(name for name in _FILES if name.endswith(".css") and name not in _SHARED_SHEETS),
+]
 BARE_STYLE = (_FILES["theme.css"] + _FILES["base.css"]).decode()
 BARE_STYLE_HASH = base64.b64encode(hashlib.sha256(BARE_STYLE.encode()).digest()).decode()
 

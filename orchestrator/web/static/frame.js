@@ -2,16 +2,20 @@
 
 import { complain } from "./dialog.js";
 import { on } from "./dom.js";
-import { logOut, root } from "./server.js";
+import { remember } from "./preferences.js";
+import { logOut } from "./server.js";
+import "./zone.js";
 
-const A_YEAR = 365 * 24 * 3600;
+document.addEventListener("DOMContentLoaded", () =>
+  document.querySelector(".top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" }),
+);
 
 on("click", "#theme", () => {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const wanted = (dataset.theme || system) === "dark" ? "light" : "dark";
   dataset.theme = wanted === system ? "" : wanted;
-  document.cookie = `theme=${dataset.theme}; path=${root || "/"}; max-age=${A_YEAR}; samesite=lax`;
+  remember("theme", dataset.theme);
 });
 
 on("click", "#logout", () => logOut().catch((error) => complain(`You are still logged in. ${error.message}`)));

@@ -38,7 +38,7 @@ async function attempt(step) {
     return Math.max(PAUSE_MS, performance.now() - began);
   } catch (error) {
     failing = step;
-    const cause = error instanceof TypeError ? "The server does not answer." : error.message;
+    const cause = error instanceof TypeError ? "The server's answer broke off." : error.message;
     byId("connection").textContent = `Not up to date. ${cause}`;
     return PAUSE_AFTER_ERROR_MS;
   }

@@ -4,6 +4,9 @@ const csrf = document.querySelector('meta[name="csrf-token"]').content;
 /** The path under which a proxy serves us, or an empty text. */
 export const root = document.querySelector('meta[name="root"]').content;
 
+/** The name of the time zone in which this page gives times. */
+export const zone = document.querySelector('meta[name="zone"]').content;
+
 export class Refusal extends Error {}
 
 export const currentRoute = () => location.pathname.slice(root.length);
@@ -25,7 +28,8 @@ export async function logOut() {
 }
 
 export async function request(route, { headers, ...options } = {}) {
-  const response = await fetch(root + route, { ...options, headers: { "X-CSRF-Token": csrf, ...headers } });
+  const sent = fetch(root + route, { ...options, headers: { "X-CSRF-Token": csrf, ...headers } });
+  const response = await sent.catch(inPlainWords);
   if (response.status === 401 && !isLoggingOut) {
     visit(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`);
   }
@@ -33,6 +37,12 @@ export async function request(route, { headers, ...options } = {}) {
   const { detail } = await response.json().catch(() => ({}));
   const Kind = response.status < 500 ? Refusal : Error;
   throw new Kind(detail ?? `The server answered ${response.status}.`);
+}
+
+/** Each browser has its own words for a request that got no answer, and none says what to do. */
+function inPlainWords(error) {
+  if (!(error instanceof TypeError)) throw error;
+  throw new Error(navigator.onLine ? "The server does not answer." : "This device is offline.");
 }
 
 export async function api(method, route, body) {

@@ -16,6 +16,7 @@ _RECENT_RUNS = 10
 
 
 @router.get("/")
+@router.get("/dags")
 def dags_page(
     cluster: ClusterDep,
     request: PageRequestDep,
