@@ -1,103 +1,137 @@
-"""Reading the code of a bundle's version, for people to look at."""
+"""Reading the code of a DAG's versions, and what changed between two, for people to look at."""
 
-import io
-import zipfile
-from collections.abc import Iterator, Set
-from contextlib import suppress
-from pathlib import PurePosixPath
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.bundle import zip_members
+from orchestrator.core.errors import NotFound
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.states import VersionState
-from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.core.reporting.line_diff import DiffLine, diff, lines_of
+from orchestrator.core.spec.rights import Right
+from orchestrator.services.access import dag_access
+from orchestrator.services.bundles.source_files import SourceFiles, Withheld, shown
 from orchestrator.services.bundles.version_access import VersionAccess
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles
 from orchestrator.store.bundles.records import Version
 
-# Only code: a bundle's other files may hold data or settings that a viewer should not read.
-_SUFFIXES = (".py", ".sql")
-_LARGEST_FILE = 500_000
-_ZIPS_BYTES = 10_000_000  # together, as they are all held in memory
+_MOST_FILES = 200
+_MOST_LINES = 3_000  # of all files together
+_MOST_LINES_READ = 30_000
+_LONGEST_LINE = 2_000
+_LOCK = "Installed packages"
 
 
-class SourceFiles:
-    """The Python and SQL files of one version, or `only` some, by their path from its root."""
+class FileChange(NamedTuple):
+    """How one file differs between two versions."""
 
-    def __init__(self, db: sa.Connection, code: BundleCode, only: Set[str] | None) -> None:
-        archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, code.digest)))
-        self._members = {
-            name.removeprefix(f"{code.root}/"): (holder, member)
-            for name, holder, member in _with_zipped_dags(archive)
-            if PurePosixPath(name).suffix in _SUFFIXES
-        }
-        self.is_whole = only is None
-        if only is not None:
-            self._members = {name: self._members[name] for name in self._members.keys() & only}
-        self.checksums = {name: self._members[name][1].CRC for name in sorted(self._members)}
-
-    def text(self, name: str) -> str:
-        """The file's text, which is empty if this version has no such file."""
-        if name not in self._members:
-            return ""
-        holder, member = self._members[name]
-        if member.file_size > _LARGEST_FILE:
-            return f"# This file is too large to show: {member.file_size:,} bytes."
-        try:
-            return zip_members.read_member(holder, member).decode("utf-8-sig", errors="replace")
-        except OSError as error:
-            return f"# This file cannot be shown: {error.strerror}."
+    name: str
+    kind: Literal["added", "removed", "changed"]
+    lines: list[DiffLine]
+    remark: str = ""  # why there are no lines, or not all
+    is_put_off: bool = False  # for lack of room, so it can be asked for alone
 
 
-def _with_zipped_dags(
-    archive: zipfile.ZipFile,
-) -> Iterator[tuple[str, zipfile.ZipFile, zipfile.ZipInfo]]:
-    """Each file with its path and its archive, and the Python files at the top of zip files."""
-    room = _ZIPS_BYTES
-    for member in archive.infolist():
-        yield member.filename, archive, member
-        if member.filename.endswith(".zip") and member.file_size <= room:
-            room -= member.file_size
-            with suppress(OSError), zip_members.faults_as_os_errors():
-                inner = zipfile.ZipFile(io.BytesIO(zip_members.read_member(archive, member)))
-                for each in inner.infolist():
-                    if each.filename.endswith(".py") and "/" not in each.filename:
-                        yield f"{member.filename}/{each.filename}", inner, each
+class Changes(NamedTuple):
+    """What differs between two versions of a DAG's bundle, with the DAG's own file first."""
+
+    dag_id: str
+    old: Version
+    new: Version
+    files: list[FileChange]
+    left_out: int  # how many more files differ
+    is_whole: bool  # False if hidden DAGs keep some of the bundle's files from the caller
 
 
-class Source(NamedTuple):
-    """A version's code, and what it can be compared with."""
-
-    files: SourceFiles
-    previous: Version | None
-    previous_files: SourceFiles | None  # only if they were asked for
-
-
-def read(cluster: Cluster, caller: Principal, version: Version, *, with_previous: bool) -> Source:
+def read(cluster: Cluster, caller: Principal, version: Version) -> SourceFiles:
     """Read the files that tell of no DAG which is hidden from the caller."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        previous = _version_before(db, version)
+        return _files(db, caller, version, VersionAccess(db, caller).readable_files(version))
+
+
+def compare(
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    old_pk: int,
+    new_pk: int,
+    *,
+    file: str | None = None,
+) -> Changes:
+    """Compare two versions of a DAG, each named by its `dag_version_id`, or only one `file`."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        dag_access.require(db, caller, Right.READ, dag_id)
+        specs = [cluster.graphs.get(db, pk).spec for pk in (old_pk, new_pk)]
+        if any(spec.dag_id != dag_id for spec in specs):
+            raise NotFound(f"DAG {dag_id!r} has no such version.")
         access = VersionAccess(db, caller)
-        only, earlier = access.readable_files(version), None
-        if previous and with_previous:
-            # Both sides get the same files, or one that is withheld would look added or removed.
-            limits = [f for f in (only, access.readable_files(previous)) if f is not None]
-            only = set.intersection(*limits) if limits else None
-            earlier = SourceFiles(db, previous.code, only)
-        return Source(SourceFiles(db, version.code, only), previous, earlier)
+        old, new = (access.shown(bundles.version_of_dag(db, pk)) for pk in (old_pk, new_pk))
+        # Both sides get the same files, or one that is withheld would look added or removed.
+        limits = [only for only in map(access.readable_files, (old, new)) if only is not None]
+        only = set.intersection(*limits) if limits else None
+        before, after = (_files(db, caller, version, only) for version in (old, new))
+    names = [
+        name
+        for name in before.checksums | after.checksums
+        if before.checksums.get(name) != after.checksums.get(name) and file in (None, name)
+    ]
+    names.sort(key=lambda name: (name != specs[1].file, name))
+    files = list(_file_changes(names[:_MOST_FILES], before, after))
+    if only is None and file is None:
+        files += _lock_changes(old.code.lock, new.code.lock)
+    return Changes(dag_id, old, new, files, len(names[_MOST_FILES:]), only is None)
 
 
-def _version_before(db: sa.Connection, version: Version) -> Version | None:
-    """The last accepted version before this one that has other files."""
-    earlier = (
-        other
-        for other in bundles.history(db, version.bundle_id)
-        if other.number < version.number
-        and other.state is VersionState.ACCEPTED
-        and other.code.digest != version.code.digest
+def _files(
+    db: sa.Connection, caller: Principal, version: Version, only: set[str] | None
+) -> SourceFiles:
+    # Who may submit code that prints a file learns nothing new from seeing it.
+    return SourceFiles(db, version, only, with_data=caller.may(Right.MANAGE, version.team))
+
+
+def _file_changes(names: list[str], old: SourceFiles, new: SourceFiles) -> Iterator[FileChange]:
+    room, lines_read = _MOST_LINES, 0
+    for name in names:
+        change = FileChange(name, "changed", [])
+        if name not in old.checksums or name not in new.checksums:
+            change = change._replace(kind="added" if name in new.checksums else "removed")
+        if room <= 0 or lines_read > _MOST_LINES_READ:
+            yield change._replace(remark="There is no room for it here.", is_put_off=True)
+            continue
+        try:
+            before, after = lines_of(old.unmasked(name)), lines_of(new.unmasked(name))
+        except Withheld as withheld:
+            yield change._replace(remark=str(withheld))
+            continue
+        change = _with_lines(change, before, after, room)
+        room, lines_read = room - len(change.lines), lines_read + len(before) + len(after)
+        yield change
+
+
+def _with_lines(change: FileChange, old: list[str], new: list[str], room: int) -> FileChange:
+    found = list(islice(diff(old, new), room + 1))
+    lines = [line._replace(text=_clipped(shown(change.name, line.text))) for line in found[:room]]
+    if len(found) > room:
+        remark = f"Only the first {room:,} lines of the difference are shown."
+        return change._replace(lines=lines, remark=remark, is_put_off=room < _MOST_LINES)
+    if not lines:
+        return change._replace(remark="Only its line ends differ." if new else "It is empty.")
+    return change._replace(lines=lines)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}…"
+
+
+def _lock_changes(old: str | None, new: str | None) -> Iterator[FileChange]:
+    """The same requirements may be resolved to other releases, which no file shows."""
+    before, after = (
+        [line for line in lines_of(lock or "") if not line.lstrip().startswith("#")]
+        for lock in (old, new)
     )
-    return next(earlier, None)
+    if before != after:
+        yield _with_lines(FileChange(_LOCK, "changed", []), before, after, _MOST_LINES)

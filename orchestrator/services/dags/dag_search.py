@@ -18,6 +18,7 @@ from orchestrator.core.spec.schedule import Custom, Interval
 from orchestrator.core.wording import listed
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import source_code, version_access
+from orchestrator.services.bundles.source_files import Withheld
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dag_versions, dags, plans
 from orchestrator.store.bundles.records import Dag
@@ -203,11 +204,14 @@ def read_source(cluster: Cluster, caller: Principal, code: Code) -> str:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         version = bundles.version_of_dag(db, code.version.pk)
-    files = source_code.read(cluster, caller, version, with_previous=False).files
+    files = source_code.read(cluster, caller, version)
     file = code.graph.spec.file
     if not files.is_whole and file not in files.checksums:
         raise Forbidden(f"{file} also defines a DAG that you may not read.")
-    return files.text(file)
+    try:
+        return files.unmasked(file)
+    except Withheld as reason:
+        return f"# {reason}"
 
 
 def list_warnings(cluster: Cluster, caller: Principal, dag_id: str | None) -> list[DagWarning]:
