@@ -12,7 +12,7 @@ from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, code_history
-from orchestrator.store.bundles.code_history import Edition
+from orchestrator.store.bundles.code_history import Edition, Ran
 from orchestrator.store.bundles.records import Version
 from orchestrator.store.runs import runs
 
@@ -35,6 +35,7 @@ class Choice(NamedTuple):
     spec: DagSpec
     baseline: Baseline | None
     offered: list[Edition]
+    ran: list[Ran]  # in the run, if there is one
 
 
 def choose(
@@ -63,7 +64,8 @@ def choose(
             baseline = _last_other_code(db, dag_id, version, run and run.pk)
         else:
             baseline = Baseline(_numbered(db, dag_id, bundle_id, since).pk)
-        return Choice(pk, version, cluster.graphs.get(db, pk).spec, baseline, offered)
+        ran = code_history.ran_in(db, run.pk) if run else []
+        return Choice(pk, version, cluster.graphs.get(db, pk).spec, baseline, offered, ran)
 
 
 def _numbered(db: sa.Connection, dag_id: str, bundle_id: int, number: int) -> Edition:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from orchestrator.store.bundles.records import Version
 from orchestrator.store.db.tables.code import dag_versions, versions
-from orchestrator.store.db.tables.history import runs
+from orchestrator.store.db.tables.history import attempts, instances, runs
 
 _V = versions.c
 
@@ -25,6 +25,14 @@ class EarlierRun(NamedTuple):
 
     run_id: str
     pk_of_version: int
+
+
+class Ran(NamedTuple):
+    """A task, and a version that it has run."""
+
+    number: int
+    task_id: str
+    is_last_try: bool  # of any of its instances
 
 
 def _editions(dag_id: str, bundle_id: int) -> sa.Select[int, int, datetime]:
@@ -66,6 +74,20 @@ def last_run(
     if before_pk is not None:
         query = query.where(runs.c.id < before_pk)
     if other_than:
-        query = query.join(dag_versions).join(versions).where(_is_older_and_other(other_than))
+        query = query.select_from(runs.join(dag_versions).join(versions))
+        query = query.where(_is_older_and_other(other_than))
     row = db.execute(query.order_by(runs.c.id.desc()).limit(1)).first()
     return EarlierRun(*row) if row else None
+
+
+def ran_in(db: sa.Connection, run_pk: int) -> list[Ran]:
+    """What the ended tries of a run have run, the newest version first."""
+    is_last = sa.case((attempts.c.number == instances.c.tries, 1), else_=0)
+    tries = instances.join(attempts).join(
+        dag_versions, dag_versions.c.id == attempts.c.dag_version_id
+    )
+    query = sa.select(_V.number, instances.c.task_id, sa.func.max(is_last))
+    query = query.select_from(tries.join(versions)).where(instances.c.run_pk == run_pk)
+    query = query.group_by(_V.number, instances.c.task_id)
+    rows = db.execute(query.order_by(_V.number.desc(), instances.c.task_id))
+    return [Ran(number, task_id, bool(last)) for number, task_id, last in rows]
