@@ -36,7 +36,7 @@ export async function request(route, { headers, ...options } = {}) {
   if (response.status < 400) return response;
   const { detail } = await response.json().catch(() => ({}));
   const Kind = response.status < 500 ? Refusal : Error;
-  throw new Kind(detail ?? `The server answered ${response.status}.`);
+  throw Object.assign(new Kind(detail ?? `The server answered ${response.status}.`), { status: response.status });
 }
 
 /** Each browser has its own words for a request that got no answer, and none says what to do. */
