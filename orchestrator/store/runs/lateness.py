@@ -6,17 +6,15 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core import struct_json
-from orchestrator.core.spec.schedule import Continuous, Schedule
 from orchestrator.core.states import RunState
-from orchestrator.store.bundles.records import Summary
 from orchestrator.store.db.tables.code import dags
 from orchestrator.store.db.tables.history import runs
 from orchestrator.store.runs import pauses
+from orchestrator.store.runs.run_search import as_json
 
 _R = runs.c
 # Its next run is always due, and waits for the one before by design.
-_CONTINUOUS = Schedule(Continuous()).summary
+_IS_CONTINUOUS = as_json(dags.c.summary)["schedule"].astext == "@continuous"
 
 
 class LateDag(NamedTuple):
@@ -35,13 +33,11 @@ def late_dags(db: sa.Connection, now: datetime) -> Sequence[LateDag]:
     is one that was cleared, as it has been on time once.
     """
     late = {each.dag_id: each for each in _with_queued_runs(db, now)}
-    unmade = sa.select(dags.c.dag_id, dags.c.next_run_at, dags.c.summary).where(
-        dags.c.present, ~dags.c.paused, dags.c.next_run_at <= now
+    unmade = sa.select(dags.c.dag_id, dags.c.next_run_at).where(
+        dags.c.present, ~dags.c.paused, dags.c.next_run_at <= now, ~_IS_CONTINUOUS
     )
-    for dag_id, due_at, summary in db.execute(unmade):
-        known = late.get(dag_id)
-        is_earlier = known is None or due_at < known.due_at
-        if is_earlier and struct_json.decode(summary, Summary).schedule != _CONTINUOUS:
+    for dag_id, due_at in db.execute(unmade):
+        if (known := late.get(dag_id)) is None or due_at < known.due_at:
             late[dag_id] = LateDag(dag_id, due_at, None, known.queued if known else 0)
     return sorted(late.values(), key=lambda each: each.due_at)
 
