@@ -24,6 +24,7 @@ _SECTIONS = {
         "submit": ("submit:submit", "Upload a file or folder of DAGs."),
         "dags": ("dags:dags", "List, trigger, pause, backfill, roll back."),
         "runs": ("runs:runs", "List, show, cancel, rerun."),
+        "failures": ("failures:failures", "List failed tasks by cause; rerun a group."),
         "backfills": ("backfill:backfills", "List, pause, cancel."),
         "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test one without servers."),
         "approvals": ("approvals:approvals", "List and answer the tasks that wait for a person."),

@@ -21,6 +21,7 @@ from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.config import settings
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.wording import shortened
 from orchestrator.operators.python.decorated import DecoratedOperator
 from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.subprocess_hook import (
@@ -33,6 +34,7 @@ from orchestrator.operators.subprocess_hook import (
 )
 
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 128 KiB
+_QUOTED_CHARS = 300
 _ALWAYS_PASSED_ON = ("AIRFLOW_CTX_", settings.TASK.name)
 
 
@@ -97,7 +99,11 @@ class BashOperator(BaseOperator):
         if code in self.skip_on_exit_code:
             raise AirflowSkipException(f"The Bash command {describe_exit(code)}, which skips.")
         if code:
-            raise AirflowException(f"The Bash command {describe_exit(code)}.")
+            failure = AirflowException(f"The Bash command {describe_exit(code)}.")
+            # Not in the message, which callbacks pass on with no secret masked.
+            if line and line.strip():
+                failure.add_note(f"Its last line: {shortened(line.strip(), _QUOTED_CHARS)}")
+            raise failure
         if line is not None:
             return (self.output_processor or _unchanged)(line)
         too_long = f"The last line of output has more than {LONGEST_LAST_LINE:,} characters"

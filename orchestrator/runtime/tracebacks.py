@@ -55,6 +55,8 @@ def message_of(error: BaseException) -> str:
 
 def one_line(error: BaseException) -> str:
     """Say in one line what went wrong. The names of Airflow's own exceptions add nothing."""
-    name, message = type(error).__name__, " ".join(message_of(error)[:20_000].split())
+    notes = getattr(error, "__notes__", []) if _is_our_class(error) else []
+    text = " ".join(map(str, [message_of(error), *notes]))
+    name, message = type(error).__name__, " ".join(text[:20_000].split())
     line = message if _is_our_class(error) and message else f"{name}: {message}".removesuffix(": ")
     return display_text(line, limits.REASON_CHARS)

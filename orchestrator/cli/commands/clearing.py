@@ -39,10 +39,12 @@ def clear_run(client: Client, dag: str, run: str, choice: Choice, yes: bool, as_
         preview = request_clear(client, dag, run, choice | {"dry_run": True})
         choice = choice | {"preview": preview["preview"]}
         if preview["tasks"] or choice["latest"]:
-            for line in (*_side_effects(preview), *_newer_code(preview)):
+            for line in (*side_effects(preview), *_newer_code(preview)):
                 console.say(line)
             moving = f", and move the run to version {preview['version']}, the newest"
-            console.confirm(f"Clear {_listed(preview['tasks'])}{moving * choice['latest']}?", yes)
+            console.confirm(
+                f"Clear {listed_tasks(preview['tasks'])}{moving * choice['latest']}?", yes
+            )
     effect = request_clear(client, dag, run, choice)
     print_effect(effect, "Cleared", as_json)
     if effect["tasks"] or choice["latest"]:
@@ -62,7 +64,7 @@ def clear_runs(
     touched = {run: preview for run, preview in previews.items() if preview["tasks"]}
     if touched and not yes:
         rows = (
-            (run, _listed(seen["tasks"]), " ".join([*_side_effects(seen), *_newer_code(seen)]))
+            (run, listed_tasks(seen["tasks"]), " ".join([*side_effects(seen), *_newer_code(seen)]))
             for run, seen in touched.items()
         )
         console.print_table(("run id", "tasks", "note"), rows, err=True)
@@ -94,8 +96,8 @@ def mark_tasks(
         preview = client.call("POST", route, choice | {"dry_run": True})
         choice = choice | {"preview": preview["preview"]}
         if preview["released"]:
-            console.say("\n".join(_side_effects(preview)))
-            console.confirm(f"Mark {_listed(preview['tasks'])} as {choice['state']}?", yes)
+            console.say("\n".join(side_effects(preview)))
+            console.confirm(f"Mark {listed_tasks(preview['tasks'])} as {choice['state']}?", yes)
     print_effect(client.call("POST", route, choice), f"Marked as {choice['state']}:", as_json)
 
 
@@ -117,15 +119,17 @@ def print_effect(effect: dict[str, Any], done: str, as_json: bool) -> None:
     if as_json:
         console.print_json(effect)
     elif effect["applied"]:
-        click.echo("\n".join([f"{done} {_listed(effect['tasks'])}.", *_side_effects(effect)]))
+        click.echo("\n".join([f"{done} {listed_tasks(effect['tasks'])}.", *side_effects(effect)]))
 
 
-def _side_effects(effect: Mapping[str, Any]) -> list[str]:
+def side_effects(effect: Mapping[str, Any]) -> list[str]:
     named = [
-        f"{lead}: {_listed(effect[key])}." for key, lead in _SIDE_EFFECTS.items() if effect[key]
+        f"{lead}: {listed_tasks(effect[key])}."
+        for key, lead in _SIDE_EFFECTS.items()
+        if effect.get(key)
     ]
     linked = [
-        f"Through a marker, also in {run['dag_id']} {run['run_id']}: {_listed(run['tasks'])}."
+        f"Through a marker, also in {run['dag_id']} {run['run_id']}: {listed_tasks(run['tasks'])}."
         for run in effect["linked"]
     ]
     return [*named, *linked, *effect["unfollowed"]]
@@ -137,5 +141,5 @@ def _newer_code(effect: Mapping[str, Any]) -> list[str]:
     return [f"The run uses version {own} of the code. {hint}"] if own != newest else []
 
 
-def _listed(tasks: Sequence[str]) -> str:
+def listed_tasks(tasks: Sequence[str]) -> str:
     return console.first_of(tasks, _NAMED_TASKS) or "no task"

@@ -22,14 +22,16 @@ def runs() -> None:
 
 
 @runs.command("list")
-@options.dag_argument_or_option
+@click.argument("dag", required=False)
+@click.option("-d", "--dag-id", hidden=True)
 @click.option("--state", multiple=True, type=click.Choice([state.value for state in RunState]))
 @click.option("--limit", type=click.IntRange(1), help="Only the latest so many.")
 @options.date_range
 @click.option("--no-backfill", is_flag=True, help="Leave out the runs of backfills.")
 @options.as_json
 def list_runs(
-    dag: str,
+    dag: str | None,
+    dag_id: str | None,
     state: tuple[str, ...],
     limit: int | None,
     first: datetime | None,
@@ -37,13 +39,17 @@ def list_runs(
     no_backfill: bool,
     as_json: bool,
 ) -> None:
-    """List a DAG's runs, the latest first."""
+    """List a DAG's runs, or those of all DAGs, the latest first."""
+    if dag is not None and dag_id is not None:
+        raise click.UsageError("Name one DAG, or none.")
+    dag = dag_id if dag is None else dag
     kinds = [kind for kind in RunType if not (no_backfill and kind is RunType.BACKFILL)]
     wanted = {"state": state, "run_type": kinds, "earliest": iso(first), "latest": iso(last)}
-    found = Client().list(path("dags", dag, "runs"), limit, **wanted)
+    found = Client().list("/runs" if dag is None else path("dags", dag, "runs"), limit, **wanted)
     if not as_json:
         found = [run | {"reason": console.flagged_reason(run)} for run in found]
-    console.print_records(found, as_json, "run_id", "state", "logical_date", "ended_at", "reason")
+    keys = ("run_id", "state", "logical_date", "ended_at", "reason")
+    console.print_records(found, as_json, *(("dag_id", *keys) if dag is None else keys))
 
 
 @runs.command()

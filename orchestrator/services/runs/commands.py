@@ -51,6 +51,12 @@ def submit_and_wait(
     Writing and waiting each last through an outage, for up to `seconds`. None means that the
     command is stored and has not been seen applied; it still will be, once a coordinator leads.
     """
+    return _wait(database, _store(database, write, seconds), seconds)
+
+
+def _store(
+    database: Database, write: Callable[[sa.Connection], Written], seconds: float
+) -> Written:
     written: Written | None = None
 
     def write_once() -> Written:
@@ -61,31 +67,53 @@ def submit_and_wait(
                 written = write(db)
             return written
 
-    return _wait(database, retry_on_outage(write_once, seconds), seconds)
+    return retry_on_outage(write_once, seconds)
 
 
 def submit_all(
     database: Database, actor: str, wanted: Sequence[tuple[runs.Run, RunCommand]]
 ) -> None:
     """Store and audit commands together, and wait for all. What they restart waits in a pause."""
+    results = submit_each(database, actor, wanted, heeds_pause=True)
+    if results is None:
+        raise Unreachable(
+            "The change is stored, and will be made once a coordinator leads. Do not repeat it."
+        )
+    if refusal := next((each for each in results if not isinstance(each, Applied)), None):
+        raise refusal
+
+
+def submit_each(
+    database: Database,
+    actor: str,
+    wanted: Sequence[tuple[runs.Run, RunCommand]],
+    *,
+    heeds_pause: bool,
+) -> list[Applied | CommandRefused | RunDeleted] | None:
+    """Store and audit commands together, and return how each went. None if they still wait."""
     written: list[Written] = []
 
     def write(db: sa.Connection) -> Written:
         written.clear()
         for run, command in wanted:
-            written.append(Written(run.pk, commands.add(db, run.pk, command, actor, by_task=True)))
+            command_id = commands.add(db, run.pk, command, actor, by_task=heeds_pause)
+            written.append(Written(run.pk, command_id))
             target = f"{run.info.dag_id}/{run.info.run_id}"
             audit.record(db, actor, action_of(command), target, describe(command))
         return written[-1]
 
     seconds = _WAIT_SECONDS + _SECONDS_PER_COMMAND * len(wanted)
-    if wanted and not (
-        submit_and_wait(database, write, seconds)
-        and all(_wait(database, each, seconds) for each in written[:-1])
-    ):
-        raise Unreachable(
-            "The change is stored, and will be made once a coordinator leads. Do not repeat it."
-        )
+    if wanted:
+        _store(database, write, seconds)
+    results: list[Applied | CommandRefused | RunDeleted] = []
+    for each in written:
+        try:
+            if (applied := _wait(database, each, seconds)) is None:
+                return None
+            results.append(applied)
+        except (CommandRefused, RunDeleted) as refusal:
+            results.append(refusal)
+    return results
 
 
 def _is_stored(db: sa.Connection, written: Written) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from msgspec.structs import replace
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -16,6 +17,7 @@ from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import clear_mark_cancel, run_queries, triggering
 from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.services.tasks import notes
+from orchestrator.web.api.batch_views import LinkedRun, linked_runs
 from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
@@ -66,20 +68,14 @@ def trigger(
     return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run.info.run_id, "tasks"), 201)
 
 
-@router.get("", response_model=list[RunView])
-def list_runs(
-    cluster: ClusterDep,
-    caller: Viewer,
+def _wanted_runs(
     paging: PagingDep,
-    dag_id: str,
     state: Annotated[list[RunState] | None, Query()] = None,
     run_type: Annotated[list[RunType] | None, Query()] = None,
     earliest: str | None = None,
     latest: str | None = None,
-) -> Response:
-    """Latest first, without `tasks`. A run with no logical date counts by its `run_after`."""
-    wanted = FindRuns(
-        dag_ids=(dag_id,),
+) -> FindRuns:
+    return FindRuns(
         states=tuple(state or ()),
         run_types=tuple(run_type or ()),
         earliest=parse_moment(earliest) if earliest else None,
@@ -87,6 +83,20 @@ def list_runs(
         undated_too=True,
         limit=paging.limit,
     )
+
+
+WantedRuns = Annotated[FindRuns, Depends(_wanted_runs)]
+
+
+@router.get("", response_model=list[RunView])
+def list_runs(
+    cluster: ClusterDep, caller: Viewer, paging: PagingDep, wanted: WantedRuns, dag_id: str
+) -> Response:
+    """Lists a DAG's runs, latest first and without `tasks`.
+
+    A run with no logical date counts by its `run_after`.
+    """
+    wanted = replace(wanted, dag_ids=(dag_id,))
     return AsciiJson(run_queries.list_runs(cluster, caller, wanted, paging.offset))
 
 
@@ -112,12 +122,6 @@ def set_note(
 ) -> None:
     """Null or an empty text removes it."""
     notes.set_note(cluster, caller, dag_id, run_id, body.note)
-
-
-class LinkedRun(TypedDict):
-    dag_id: str
-    run_id: str
-    tasks: Sequence[str]
 
 
 class Effect(TypedDict):
@@ -211,10 +215,7 @@ def _effect(report: clear_mark_cancel.CommandReport) -> Effect:
         "removed": effects.removed,
         "released": effects.released,
         "teardowns": effects.teardowns,
-        "linked": [
-            {"dag_id": run.dag_id, "run_id": run.run_id, "tasks": run.tasks}
-            for run in effects.linked
-        ],
+        "linked": linked_runs(effects),
         "unfollowed": effects.unfollowed,
         "version": report.version,
         "newest_version": report.newest_version,

@@ -1,0 +1,137 @@
+"""Tells which failures have one cause: their messages differ only in ids, numbers and times."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Protocol, TypeVar
+
+_ANY = "\0"  # stands for what varies. No stored text holds it.
+_OWN_NAME = "\1"
+
+_ERROR_CLASS = re.compile(r"[A-Z][a-zA-Z]*[a-z]\w*(?:: |$)")
+_OF_HTTP = re.compile("http|status|response|api|request|client|server", re.IGNORECASE)
+_BAD_STATUS = "|".join(str(status.value) for status in HTTPStatus if status >= 400)
+# Numbers that say which error it is, such as an exit code.
+_CODE = re.compile(
+    r"(?:errno|sqlstate|signal|status|error|err|exit|https?|(?:exit|return|status|error|response"
+    r"""|with|\()[ _]?code)\W{1,4}?(-?\d{1,5}|\d\w{4})(?![\w-]|[.:,/]\d)"""
+    rf"|(?:returned|answered|responded|with|got|received|gave)\W{{1,2}}({_BAD_STATUS})"
+    r"(?![\w-]|[.:,/]\d| (?!for |from |at |on |after |in |while |when )(?-i:[a-z]))",
+    re.IGNORECASE,
+)
+_LEADING_STATUS = re.compile(rf"\(?({_BAD_STATUS})(?![\w-]|[.:,/]\d)")
+_NAMED_ID = re.compile(
+    r"((?:request|trace|correlation|job|query|session|transaction|operation)[ _-]?id\W{1,4})[\w-]+",
+    re.IGNORECASE,
+)
+_TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}(?![a-z0-9_])")
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_HEX = re.compile(r"(?:0x)?(?:(?=.*\d)[0-9a-f]{6,}|[a-f]{8,})", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_NUMBERED_NAME = re.compile(r"([a-z]{2,}|[A-Z][a-z]+)\d+")
+_OF_CALENDAR = (
+    "(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:tember)?"
+    "|Oct(?:ober)?|Nov(?:ember)?|Dec(?:ember)?|(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?"
+    "|Sun)(?:day)?)"
+)
+_UNIT = (
+    "(?:[mnµ]?s|(?:milli)?seconds?|secs?|min|minutes?|h|hours?|days?|bytes?|[kKMGT]?i?B|[AP]M|[ap]m"
+    "|UTC|[A-Z]{2,3}T)"
+)
+_BEFORE_NUMBER = re.compile(
+    rf"\b(?:{_OF_CALENDAR},? +){{1,2}}(?={_ANY})|(?<![\w{_ANY}])-(?={_ANY})"
+)
+_AFTER_NUMBER = re.compile(rf"(?<={_ANY})(?:[ -]?(?:{_UNIT}|{_OF_CALENDAR})\b|( [a-z]+?)s\b)")
+_SEVERAL = re.compile(rf"{_ANY}(?:[-+:.,/_ '\"]{{0,4}}{_ANY})+")
+
+
+class Failure(Protocol):
+    """What grouping needs to know of a failed task."""
+
+    @property
+    def dag_id(self) -> str: ...
+    @property
+    def run_id(self) -> str: ...
+    @property
+    def task_id(self) -> str: ...
+    @property
+    def reason(self) -> str: ...
+
+
+F = TypeVar("F", bound=Failure)
+
+
+def by_cause(failures: Iterable[F]) -> list[list[F]]:
+    """Group failures, the largest group first. Each group keeps their order."""
+    listed = list(failures)
+    alike: defaultdict[str, list[int]] = defaultdict(list)
+    for position, failure in enumerate(listed):
+        alike[pattern_of(failure.reason)].append(position)
+    groups: defaultdict[str, list[int]] = defaultdict(list)
+    for pattern, positions in alike.items():
+        # A name counts as an id only if each task gives its own. Else it may be that of a source.
+        nameless = (_nameless_pattern(listed[position]) for position in positions)
+        first = next(nameless)
+        groups[first if first and all(p == first for p in nameless) else pattern] += positions
+    ordered = sorted(map(sorted, groups.values()), key=lambda group: (-len(group), group[0]))
+    return [[listed[position] for position in group] for group in ordered]
+
+
+def fingerprint(reason: str) -> str:
+    """A short name for a message's pattern."""
+    return hashlib.sha256(pattern_of(reason).encode(errors="replace")).hexdigest()[:8]
+
+
+@lru_cache(maxsize=50_000)
+def pattern_of(reason: str) -> str:
+    """Take out of a message what differs from one occurrence of its error to the next."""
+    kind = found[0] if (found := _ERROR_CLASS.match(reason)) else ""
+    message = reason.removeprefix(kind)
+    text = _UUID.sub(_ANY, message)
+    codes = [code or status for code, status in _CODE.findall(text)]
+    if (not kind or _OF_HTTP.search(kind)) and (status := _LEADING_STATUS.match(text)):
+        codes.append(status[1])
+    text = _NAMED_ID.sub(rf"\1{_ANY}", _TEMPORARY_NAME.sub(_ANY, text))
+    text = _WORD.sub(lambda word: _without_id(word[0]), text)
+    text = _AFTER_NUMBER.sub(r"\1", _BEFORE_NUMBER.sub("", text))
+    return " ".join([kind, _SEVERAL.sub(_ANY, text), *codes])
+
+
+@lru_cache(maxsize=10_000)
+def _without_id(word: str) -> str:
+    if word.isdigit() or _HEX.fullmatch(word):
+        return _ANY
+    if numbered := _NUMBERED_NAME.fullmatch(word):
+        return numbered[1] + _ANY
+    pieces = _PIECE.findall(word)
+    letters_a_piece = len(word) / len(pieces)
+    if word.isalpha():
+        return _ANY if len(word) >= 10 and letters_a_piece < 2.5 else word
+    has_words = len(pieces) > 2 and letters_a_piece >= 3 and not word.isupper()
+    return re.sub(r"\d+", _ANY, word) if has_words and not word.islower() else _ANY
+
+
+def _nameless_pattern(failure: Failure) -> str | None:
+    """The pattern without the names of the failure's own run and DAG, if it has any."""
+    reason = failure.reason
+    if failure.run_id not in reason and failure.dag_id not in reason:
+        return None
+    # A plain word may stand there by chance, and a task is often named after what it reads.
+    names = [name for name in (failure.run_id, failure.dag_id) if not name.isalpha()]
+    if failure.dag_id in reason and failure.task_id in reason.replace(failure.dag_id, ""):
+        names += [f"{failure.dag_id}.{failure.task_id}", failure.dag_id, failure.task_id]
+    for name in sorted(names, key=len, reverse=True):
+        reason = _without_name(reason, name)
+    return pattern_of(reason) if _OWN_NAME in reason else None
+
+
+def _without_name(text: str, name: str) -> str:
+    first, *rest = text.split(name)
+    for after in rest:
+        is_part = re.search(r"[\w-]$", first[-1:]) or re.match(r"[\w-]|\.\w", after)
+        first += (name if is_part else _OWN_NAME) + after
+    return first

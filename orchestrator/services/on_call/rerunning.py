@@ -1,0 +1,53 @@
+"""Running again all the tasks that have failed for one cause."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from orchestrator.core.errors import Forbidden, NotFound
+from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.run_commands.commands import Selection
+from orchestrator.core.spec.graph import Graph
+from orchestrator.services.context import Cluster
+from orchestrator.services.on_call import failure_groups
+from orchestrator.services.runs import batch_clears
+from orchestrator.store.runs import runs
+
+
+class Rerun(NamedTuple):
+    """What a rerun did, or would do."""
+
+    batch: batch_clears.Batch
+    not_allowed: list[str]  # the group's DAGs whose runs the caller may not clear
+
+
+def rerun(
+    cluster: Cluster,
+    caller: Principal,
+    group_id: str,
+    team: str,
+    *,
+    latest: bool,
+    preview: str | None,
+    dry_run: bool,
+) -> Rerun:
+    """Clear a group's tasks, with what lies below them, in the DAGs where the caller may."""
+    caller.require(Role.OPERATOR)
+    found = failure_groups.get_group(cluster, caller, group_id, team)
+    if found.group is None:
+        raise NotFound(f"No task of the group {group_id} is failed any more.")
+    if not (allowed := failure_groups.changeable(caller, found)):
+        raise Forbidden(caller.why_not(found.scope.dags[found.group.dag_ids[0]]))
+    by_run = defaultdict(list)
+    for task in found.group.tasks:
+        if task.dag_id in allowed:
+            by_run[task.run_pk].append((task.task_id, task.map_index))
+
+    def choose(run: runs.Run, graph: Graph) -> Selection:
+        if any(task_id not in graph.tasks for task_id, _ in by_run[run.pk]):
+            return Selection(only_failed=True)  # what lay below it can no longer be told
+        return Selection((), downstream=True, indexed=tuple(by_run[run.pk]))
+
+    batch = batch_clears.clear(
+        cluster, caller, list(by_run), choose, latest=latest, preview=preview, dry_run=dry_run
+    )
+    return Rerun(batch, [each for each in found.group.dag_ids if each not in allowed])
