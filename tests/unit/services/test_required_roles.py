@@ -36,7 +36,7 @@ OPERATOR_MODULES = {
 }
 VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
-    *("source_code", "explaining", "task_logs", "tries", "monitoring"),
+    *("code_versions", "source_code", "explaining", "task_logs", "tries", "monitoring"),
     *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
     *("dag_search", "run_search", "instance_search", "own_runs"),
 }
