@@ -8,6 +8,7 @@ from orchestrator.web.api.routes import (
     bundles,
     connections,
     dags,
+    on_call,
     pools,
     runs,
     takeover,
@@ -19,7 +20,7 @@ from orchestrator.web.api.routes import (
 
 PREFIX = "/api/v1"
 _MODULES = (
-    *(dags, runs, backfills, tasks, approvals, assets, bundles, workers),
+    *(dags, runs, on_call, backfills, tasks, approvals, assets, bundles, workers),
     *(pools, variables, connections, tokens, audit, takeover),
 )
 ROUTERS = [module.router for module in _MODULES]
