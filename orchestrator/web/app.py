@@ -29,6 +29,8 @@ from orchestrator.web.pages.routes import (
     grid,
     login,
     login_handover,
+    overview,
+    runs,
     single_sign_on,
     task_log,
     task_panel,
@@ -40,7 +42,7 @@ from orchestrator.web.templating import templates
 
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
-    *(api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
+    *(overview, runs, api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
     *(approvals, assets, cluster_pages),
 )
 # Every route of the server but those of Airflow's API, by the prefix of its path.

@@ -28,6 +28,16 @@ SIGNS = {
     "skipped": "M5.5 10.5l5-5",
     "removed": "M5 8h6",
 }
+# How far back a reader can choose to look.
+SPANS = {
+    "1h": "Last hour",
+    "6h": "Last 6 hours",
+    "12h": "Last 12 hours",
+    "24h": "Last 24 hours",
+    "3d": "Last 3 days",
+    "7d": "Last 7 days",
+    "30d": "Last 30 days",
+}
 
 
 def count_within(members: Iterable[str], states: Mapping[str, Counter[str]]) -> Counter[str]:
@@ -40,6 +50,11 @@ def count_within(members: Iterable[str], states: Mapping[str, Counter[str]]) -> 
 
 def in_words(state: str) -> str:
     return state.replace("_", " ")
+
+
+def number_of(number: int, noun: str) -> str:
+    """Write "1 run", or "1,200 runs"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:

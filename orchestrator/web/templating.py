@@ -35,11 +35,13 @@ templates.filters.update(
     span=formatting.span,
     size=format_size,
     words=formatting.in_words,
+    of=formatting.number_of,
     counted=formatting.counts_in_words,
     with_code=_in_readers_zone(_sentence),
 )
 templates.globals.update(
     SIGNS=formatting.SIGNS,
+    SPANS=formatting.SPANS,
     path=formatting.path,
     between=formatting.seconds_between,
     leading=most_urgent,

@@ -61,7 +61,7 @@ def _versions_around(
 ) -> tuple[int, int] | None:
     """The code from before the task began to fail in this way, and that on which it did."""
     pattern, began = causes.pattern_of(task.reason), None
-    for each in reversed([each for each in tries if each.ended_at <= task.at] or tries[-1:]):
+    for each in reversed([each for each in tries if each.started_at <= task.at]):
         if each.outcome == TaskState.SUCCESS and began:
             if each.dag_version_id and began.dag_version_id:
                 return each.dag_version_id, began.dag_version_id

@@ -73,6 +73,7 @@ def _summarise(spec: DagSpec, earlier_queue: str | None) -> str:
         guess_picks_dates(spec),
         _main_queue(spec) or earlier_queue,
         isinstance(spec.schedule.timetable, Custom),
+        spec.display_name,
     )
     return struct_json.encode(summary).decode()
 

@@ -68,6 +68,7 @@ class Summary(Struct, frozen=True):
     guess_picks_dates: bool = False
     queue: str | None = None  # of most of its tasks, or of those that it last had
     has_custom_timetable: bool = False
+    display_name: str | None = None
 
 
 class NarrowedDag(NamedTuple):

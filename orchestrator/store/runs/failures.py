@@ -52,6 +52,7 @@ class EndedTry(NamedTuple):
 
     outcome: str
     reason: str | None
+    started_at: datetime
     ended_at: datetime
     dag_version_id: int | None
 
@@ -142,7 +143,7 @@ def tries_like(db: sa.Connection, task: FailedTask, most_runs: int) -> list[Ende
     """The tries of this task in its own run and its DAG's latest, the earliest first."""
     latest = sa.select(_R.id).where(_R.dag_id == task.dag_id).order_by(ORDER_DATE.desc())
     among = sa.union(latest.limit(most_runs), sa.select(sa.literal(task.run_pk, sa.BigInteger)))
-    query = sa.select(_A.outcome, _A.reason, _A.ended_at, VERSION_RUN)
+    query = sa.select(_A.outcome, _A.reason, _A.started_at, _A.ended_at, VERSION_RUN)
     query = query.select_from(attempts.join(instances).join(runs)).where(
         _R.id.in_(among), _I.task_id == task.task_id, _I.map_index == task.map_index
     )

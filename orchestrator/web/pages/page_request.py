@@ -76,6 +76,11 @@ class PageRequest:
         return _zone_of(self.http)
 
     @property
+    def is_refresh(self) -> bool:
+        """Whether an open page asks, which uses only the parts that are marked as live."""
+        return self.shape_held is not None
+
+    @property
     def shape_held(self) -> str | None:
         """What a page that refreshes itself has already, so that it is not sent again.
 

@@ -7,6 +7,8 @@ import { currentRoute } from "./server.js";
 
 export function startLive() {
   const read = newsReader();
+  // A page about all DAGs costs the server more, and asks less often.
+  const pauseMs = Number(document.querySelector("[data-every]")?.dataset.every) || undefined;
   repeat(async () => {
     const shape = document.querySelector("[data-shape]")?.dataset.shape ?? "";
     const page = await read(currentRoute() + location.search, { "X-Shape": shape });
@@ -16,5 +18,5 @@ export function startLive() {
       else morph(byId(fresh.id), fresh);
     }
     announce("refreshed");
-  });
+  }, pauseMs);
 }

@@ -7,7 +7,7 @@ const PAUSE_MS = 400;
 const PAUSE_AFTER_ERROR_MS = 2000;
 
 /** Calls `step` while the tab is visible, and at once after a change. Calls never overlap. */
-export async function repeat(step) {
+export async function repeat(step, pauseMs = PAUSE_MS) {
   let wake = () => {};
   let isDue = false;
   for (const name of ["navigated", "changed", "visibilitychange"]) {
@@ -18,7 +18,7 @@ export async function repeat(step) {
   }
   for (;;) {
     isDue = false;
-    const pause = document.hidden ? PAUSE_AFTER_ERROR_MS : await attempt(step);
+    const pause = document.hidden ? PAUSE_AFTER_ERROR_MS : await attempt(step, pauseMs);
     if (isDue) continue;
     await new Promise((resolve) => {
       wake = resolve;
@@ -29,13 +29,13 @@ export async function repeat(step) {
 
 let failing = null;
 
-async function attempt(step) {
+async function attempt(step, pauseMs) {
   const began = performance.now();
   try {
     await step();
     if (failing === step) byId("connection").textContent = "";
     // A slow answer means a busy server, which more questions would not help.
-    return Math.max(PAUSE_MS, performance.now() - began);
+    return Math.max(pauseMs, performance.now() - began);
   } catch (error) {
     failing = step;
     const cause = error instanceof TypeError ? "The server's answer broke off." : error.message;

@@ -1,10 +1,15 @@
-"""The list of DAGs, a DAG's runs, and the form that starts one."""
+"""The list of DAGs, and the form that starts one."""
+
+from datetime import UTC, datetime
+from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from orchestrator.core.reporting.spans import USUAL_SPAN
 from orchestrator.services.bundles import bundle_queries
 from orchestrator.services.dags import dag_queries
-from orchestrator.services.runs import run_queries
+from orchestrator.services.on_call import run_browsing
+from orchestrator.store.bundles.records import Dag
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.pages.dag_page import find_subject
 from orchestrator.web.pages.page_request import PageRequestDep
@@ -13,9 +18,9 @@ from orchestrator.web.pages.param_form import fields_for
 router = APIRouter(include_in_schema=False)
 
 _RECENT_RUNS = 10
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-@router.get("/")
 @router.get("/dags")
 def dags_page(
     cluster: ClusterDep,
@@ -25,26 +30,35 @@ def dags_page(
     tag: str = "",
     team: str = "",
     owner: str = "",
-    show: str = "",
+    show: Literal["", "active", "paused", "failing"] = "",
+    sort: Literal["", "failures", "next"] = "",
 ) -> Response:
-    every = dag_queries.list_dags(cluster, request.caller)
+    every, words = dag_queries.list_dags(cluster, request.caller), search.casefold().split()
+    failed = run_browsing.count_failed_runs(cluster, request.caller, USUAL_SPAN)
     found = [
         dag
         for dag in every
-        if search.lower() in f"{dag.dag_id} {dag.summary.description or ''}".lower()
+        if _has_all(dag, words)
         and tag in ("", *dag.summary.tags)
         and team in ("", dag.team)
         and owner in ("", *dag.summary.owners)
-        and show in ("", "paused" if dag.paused else "active")
+        and show in ("", "paused" if dag.paused else "active", dag.dag_id in failed and "failing")
     ]
-    shown = paging.of(found)
+    if sort == "failures" or (show == "failing" and not sort):
+        found.sort(key=lambda dag: -failed.get(dag.dag_id, 0))
+    elif sort == "next":
+        found.sort(key=lambda dag: (not dag.paused and dag.next_run_at) or _NEVER)
+    page = paging.within(len(found))
+    shown = page.of(found)
     activity = dag_queries.get_activity(cluster, request.caller, shown, recent_runs=_RECENT_RUNS)
     return request.render(
         "dags.html",
         dags=shown,
         found=len(found),
         total=len(every),
-        page=paging,
+        page=page,
+        failed=failed,
+        failing=0 if show else sum(dag.dag_id in failed for dag in found),
         recent=activity.recent,
         refused=bundle_queries.list_refused(cluster, request.caller),
         warnings=activity.warnings,
@@ -54,15 +68,14 @@ def dags_page(
     )
 
 
-@router.get("/dags/{dag_id}/runs")
-def runs_page(
-    cluster: ClusterDep, request: PageRequestDep, paging: PagingDep, dag_id: str
-) -> Response:
-    subject = find_subject(cluster, request.caller, dag_id)
-    runs, more = run_queries.get_history(
-        cluster, request.caller, dag_id, limit=paging.limit, offset=paging.offset
-    )
-    return request.render("runs.html", subject=subject, page=paging, runs=runs, more=more)
+def _has_all(dag: Dag, words: list[str]) -> bool:
+    """Whether each word is somewhere in what a person may know the DAG by."""
+    if not words:
+        return True
+    known = dag.summary
+    names = (dag.dag_id, known.display_name, known.description, known.file, dag.team)
+    text = " ".join(filter(None, (*names, *known.tags, *known.owners))).casefold()
+    return all(word in text for word in words)
 
 
 @router.get("/dags/{dag_id}/trigger")
