@@ -43,7 +43,7 @@ _UNIT = (
     "|UTC|[A-Z]{2,3}T)"
 )
 _BEFORE_NUMBER = re.compile(
-    rf"\b(?:{_OF_CALENDAR},? +){{1,2}}(?={_ANY})|(?<![\w{_ANY}])-(?={_ANY})"
+    rf"(?<![A-Za-z])(?:{_OF_CALENDAR},? +){{1,2}}(?={_ANY})|(?<![\w{_ANY}])-(?={_ANY})"
 )
 _AFTER_NUMBER = re.compile(rf"(?<={_ANY})(?:[ -]?(?:{_UNIT}|{_OF_CALENDAR})\b|( [a-z]+?)s\b)")
 _SEVERAL = re.compile(rf"{_ANY}(?:[-+:.,/_ '\"]{{0,4}}{_ANY})+")
