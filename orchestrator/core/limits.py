@@ -7,6 +7,7 @@ MAP_LENGTH = 100_000
 ID_LENGTH = 250
 BACKFILL_RUNS = 10_000
 CHANGED_RUNS = 10_000  # by one clear or mark of Airflow's API
+CLEARED_RANGE_RUNS = 2_000  # whose preview a person waits for
 CHANGED_INSTANCES = 50_000
 DEADLINES_PER_DAG = 100
 

@@ -82,8 +82,11 @@ def backfill(
         return client.list(path("dags", dag, "runs"), earliest=iso(first), latest=iso(last))
 
     dates = client.call("POST", path("dags", dag, "backfills"), body)
-    if again and dates and not dry_run:
-        _wait_until_cleared(client, dates[0]["backfill_id"])
+    if dates and not dry_run:
+        number = dates[0]["backfill_id"]
+        console.say(f"This is the backfill {number}: `backfills show|pause|cancel {number}`.")
+        if again:
+            _wait_until_cleared(client, number)
     if any(date["keeps_older_code"] for date in dates):
         console.say(_OLDER_CODE)
     begun = {"state": "would run" if dry_run else "queued", "reason": None}
@@ -94,6 +97,8 @@ def backfill(
         run = runs.get(date["run_id"], {"state": "has a run already", "reason": None})
         date["state"] = run["state"]
         date["reason"] = run["reason"] if as_json else console.flagged_reason(run)
+        if dry_run and date["action"] == "again" and not as_json:
+            date["state"] = "would run again"
     console.print_records(dates, as_json, "logical_date", "state", "run_id", "reason")
     if not dates:
         console.say("The schedule has no date in that range whose time has come.")
@@ -127,7 +132,7 @@ def _follow(looks: Iterable[list[dict[str, Any]]], run_ids: set[str]) -> dict[st
 
 @click.group()
 def backfills() -> None:
-    """List, pause and cancel backfills. `dags backfill` starts one."""
+    """List, follow, pause and cancel backfills. `dags backfill` starts one."""
 
 
 @backfills.command("list")
@@ -162,6 +167,22 @@ _one_backfill = options.combined(
 
 @backfills.command()
 @_one_backfill
+@click.option("--wait", is_flag=True, help="Follow it to its end. Exit 1 if a run has failed.")
+def show(backfill_id: int, as_json: bool, wait: bool) -> None:
+    """Show how far a backfill has come."""
+    client, said = Client(), None
+    for found in poll(lambda: client.call("GET", f"/backfills/{backfill_id}")):
+        if found["completed_at"] or not wait:
+            break
+        if said != (said := _standing(found)):
+            console.say(said)
+    _report(found, as_json)
+    if wait and found["runs"][RunState.FAILED]:
+        raise SystemExit(1)
+
+
+@backfills.command()
+@_one_backfill
 def pause(backfill_id: int, as_json: bool) -> None:
     """Start no more of its runs. Those that are running go on."""
     _report(Client().call("PATCH", f"/backfills/{backfill_id}", {"paused": True}), as_json)
@@ -181,6 +202,10 @@ def cancel(backfill_id: int, as_json: bool) -> None:
     _report(Client().call("POST", f"/backfills/{backfill_id}/cancel"), as_json)
 
 
-def _report(backfill: dict[str, Any], as_json: bool) -> None:
+def _standing(backfill: dict[str, Any]) -> str:
     name = f"The backfill {backfill['id']} of {backfill['dag_id']}"
-    console.print_result(backfill, as_json, f"{name} is {backfill['state']}: {_counts(backfill)}.")
+    return f"{name} is {backfill['state']}: {_counts(backfill)}."
+
+
+def _report(backfill: dict[str, Any], as_json: bool) -> None:
+    console.print_result(backfill, as_json, _standing(backfill))

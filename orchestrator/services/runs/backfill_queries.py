@@ -16,7 +16,7 @@ from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.cluster import leadership
 from orchestrator.store.runs import backfills
-from orchestrator.store.runs.backfills import Backfill
+from orchestrator.store.runs.backfills import Backfill, DateRun
 
 
 class Progress(NamedTuple):
@@ -29,25 +29,60 @@ class Progress(NamedTuple):
     dates: Counter[RunState | None]  # None for those that it has no run of
     has_leader: bool  # without a coordinator, it stands still
 
+    @property
+    def runs(self) -> dict[RunState, int]:
+        """The runs that it has made or repeats, counted by the states that any of them has."""
+        return {state: self.dates[state] for state in RunState if self.dates[state]}
+
+    @property
+    def ended(self) -> int:
+        return self.dates[RunState.SUCCESS] + self.dates[RunState.FAILED]
+
+    @property
+    def is_held(self) -> bool:
+        """Whether its DAG's pause holds it. One from before it began does not count."""
+        is_open = self.backfill.completed_at is None
+        return is_open and self.dag.paused and self.backfill.ignores_pause != self.dag.pause_number
+
 
 def list_backfills(
-    cluster: Cluster, caller: Principal, dag_id: str | None, page: Page, *, newest_first: bool
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str | None,
+    page: Page,
+    *,
+    newest_first: bool,
+    only_open: bool = False,
 ) -> Listed[Progress]:
     """List those of one DAG, or of all that the caller may read."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         hidden = dag_access.hidden_ids(db, caller)
-        found, total = backfills.find(db, dag_id, hidden, page, newest_first=newest_first)
+        found, total = backfills.find(
+            db, dag_id, hidden, page, newest_first=newest_first, only_open=only_open
+        )
         return Listed(_with_progress(cluster, db, found), total)
 
 
 def get_backfill(cluster: Cluster, caller: Principal, backfill_id: int) -> Progress:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        backfill = backfills.lookup(db, backfill_id)
-        if backfill is None or dag_access.lookup(db, caller, backfill.dag_id) is None:
-            raise NotFound(f"There is no backfill {backfill_id}.")
-        return _with_progress(cluster, db, [backfill])[0]
+        return _with_progress(cluster, db, [_readable(db, caller, backfill_id)])[0]
+
+
+def list_dates(
+    cluster: Cluster, caller: Principal, backfill_id: int, state: RunState | None, page: Page
+) -> list[DateRun]:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return backfills.list_dates(db, _readable(db, caller, backfill_id).id, state, page)
+
+
+def _readable(db: sa.Connection, caller: Principal, backfill_id: int) -> Backfill:
+    backfill = backfills.lookup(db, backfill_id)
+    if backfill is None or dag_access.lookup(db, caller, backfill.dag_id) is None:
+        raise NotFound(f"There is no backfill {backfill_id}.")
+    return backfill
 
 
 def _with_progress(

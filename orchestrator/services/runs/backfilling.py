@@ -3,12 +3,13 @@
 The coordinator clears the runs that a backfill repeats, and cancels its queued ones.
 """
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -23,7 +24,7 @@ from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.params import check_conf
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.spec.schedule import Custom, NamedRun
-from orchestrator.core.states import RunType
+from orchestrator.core.states import RunState, RunType
 from orchestrator.core.validation import conf_text, run_id_for
 from orchestrator.protocol.inquiries import Finding, RunsBetween
 from orchestrator.services import inquiries
@@ -41,6 +42,7 @@ from orchestrator.store.runs.backfills import Backfill, DatedRun
 
 _WAIT_SECONDS = 15.0
 _POLL_SECONDS = 0.03
+_STALE = "The runs have changed since the preview, so nothing was done. Look at the new list."
 
 
 class BackfillDate(NamedTuple):
@@ -50,6 +52,11 @@ class BackfillDate(NamedTuple):
     run_id: str | None  # of the run that it makes or repeats; None if it leaves one alone
     repeated_pk: int | None = None
     keeps_older_code: bool = False
+    state_before: RunState | None = None  # of the run that it has already
+
+    @property
+    def action(self) -> Literal["new", "again", "left"]:
+        return "again" if self.repeated_pk else "new" if self.run_id else "left"
 
 
 class Started(NamedTuple):
@@ -58,9 +65,25 @@ class Started(NamedTuple):
     backfill_id: int | None
     dates: list[BackfillDate]
 
+    @property
+    def preview(self) -> str:
+        """Given with the request, it has the backfill do just this or be refused."""
+        return _digest(self.dates)
+
+
+def _digest(dates: Iterable[BackfillDate]) -> str:
+    plan = " ".join(f"{iso(date.logical_date)} {date.action} {date.repeated_pk}" for date in dates)
+    return hashlib.sha256(plan.encode()).hexdigest()
+
 
 def backfill_dag(
-    cluster: Cluster, caller: Principal, dag_id: str, request: BackfillRequest, *, dry_run: bool
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str,
+    request: BackfillRequest,
+    *,
+    dry_run: bool,
+    preview: str | None = None,
 ) -> Started:
     """Start a backfill, and wait a while for the runs that it repeats to be cleared."""
     caller.require(Role.OPERATOR)
@@ -84,6 +107,8 @@ def backfill_dag(
         started = start(
             db, dag_id, request, _clear_for(request, caller, newest), caller.name, found
         )
+        if preview not in (None, started.preview):  # which rolls all of it back
+            raise Conflict(_STALE)
     if started.backfill_id and any(date.repeated_pk for date in started.dates):
         _wait_for_coordinator(cluster, started.backfill_id)
     return started
@@ -161,10 +186,10 @@ def _plan(
     decided: dict[datetime, BackfillDate] = {}
     for old in reversed(_runs_in(db, dag.dag_id, due)):
         date = old.logical_date
-        decided.setdefault(date, BackfillDate(date, None))
+        decided.setdefault(date, BackfillDate(date, None, state_before=old.state))
         if request.reprocess.repeats(old.state):
             is_behind = not request.latest and old.dag_version_id != dag.dag_version_id
-            decided[date] = BackfillDate(date, old.run_id, old.pk, is_behind)
+            decided[date] = BackfillDate(date, old.run_id, old.pk, is_behind, old.state)
     return [
         (run, decided.get(run.dates.logical_date, BackfillDate(run.dates.logical_date, run.run_id)))
         for run in (reversed(due) if request.backwards else due)

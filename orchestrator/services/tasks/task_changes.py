@@ -81,7 +81,7 @@ def clear(
         newer = cluster.graphs.get(db, newest) if newest else None
 
     def for_run(graph: Graph) -> RunCommand:
-        return replace(command, selection=_narrowed(chosen, (newer or graph).tasks.__contains__))
+        return replace(command, selection=narrowed(chosen, (newer or graph).tasks.__contains__))
 
     only_new = chosen.name == () and not chosen.indexed
     return _change(cluster, caller, found, for_run, dry_run, only_new=only_new)
@@ -107,8 +107,7 @@ def mark(
         found = _runs_in(db, scope, run_types=types)
 
     def for_run(graph: Graph) -> RunCommand:
-        known = graph.tasks.keys() | {group.group_id for group in graph.spec.groups}
-        return Mark(_narrowed(selection, known.__contains__), state, as_airflow=True)
+        return Mark(narrowed(selection, names_in(graph).__contains__), state, as_airflow=True)
 
     return _change(cluster, caller, found, for_run, dry_run)
 
@@ -163,7 +162,13 @@ def _runs_in(
     return list(dict.fromkeys([*found, *named]))
 
 
-def _narrowed(selection: Selection, is_known: Callable[[str], bool]) -> Selection:
+def names_in(graph: Graph) -> set[str]:
+    """The ids of its tasks and groups."""
+    return graph.tasks.keys() | {group.group_id for group in graph.spec.groups}
+
+
+def narrowed(selection: Selection, is_known: Callable[[str], bool]) -> Selection:
+    """The selection without the tasks that a run lacks."""
     if selection.name is None:
         return selection
     indexed = tuple(each for each in selection.indexed if is_known(each[0]))

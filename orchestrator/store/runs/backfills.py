@@ -25,6 +25,8 @@ from orchestrator.store.db.tables.history import runs
 
 _B, _D, _R = backfills.c, backfill_dates.c, runs.c
 _OPEN = _B.completed_at.is_(None)
+_IS_DUE_AGAIN = _D.owes_command & _B.cancelled_by.is_(None)
+_DATES_WITH_RUNS = backfill_dates.join(backfills).outerjoin(runs, _R.id == _D.run_pk)
 _OWNS_DATE = _R.run_type.in_((RunType.SCHEDULED, RunType.BACKFILL)) | _R.owns_date.is_(True)
 
 
@@ -88,6 +90,17 @@ class Date(NamedTuple):
     logical_date: datetime
     run_pk: int | None
     owes_command: bool
+
+
+class DateRun(NamedTuple):
+    """A date of a stored backfill, with the run that it has made or repeats, if any."""
+
+    logical_date: datetime
+    state: RunState | None
+    run_id: str | None
+    reason: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
 
 
 def runs_between(db: sa.Connection, dag_id: str, first: datetime, last: datetime) -> list[DatedRun]:
@@ -169,9 +182,11 @@ def find(
     page: Page,
     *,
     newest_first: bool,
+    only_open: bool = False,
 ) -> Listed[Backfill]:
     """List the backfills of one DAG or of all, but for those of the `hidden` DAGs."""
     query = _SELECT.where(_B.dag_id.not_in(hidden), among(_B.dag_id, [dag_id] if dag_id else ()))
+    query = query.where(_OPEN) if only_open else query
     rows, total = page_of(db, query.order_by(_B.id.desc() if newest_first else _B.id), page)
     return Listed([Backfill._make(row) for row in rows], total)
 
@@ -182,15 +197,26 @@ def dags_with_open(db: sa.Connection) -> set[str]:
 
 def count_states(db: sa.Connection, ids: Collection[int]) -> dict[int, Counter[RunState | None]]:
     """Count each backfill's dates by the state of their runs. None counts those without one."""
-    is_due_again = _D.owes_command & _B.cancelled_by.is_(None)
-    key = (_D.backfill_id, _R.state, is_due_again)
-    query = sa.select(*key, sa.func.count()).select_from(
-        backfill_dates.join(backfills).outerjoin(runs, _R.id == _D.run_pk)
-    )
+    key = (_D.backfill_id, _R.state, _IS_DUE_AGAIN)
+    query = sa.select(*key, sa.func.count()).select_from(_DATES_WITH_RUNS)
     counts: dict[int, Counter[RunState | None]] = {each: Counter() for each in ids}
     for each, state, again, count in db.execute(query.where(_B.id.in_(ids)).group_by(*key)):
         counts[each][RunState.QUEUED if again else state] += count
     return counts
+
+
+def list_dates(
+    db: sa.Connection, backfill_id: int, state: RunState | None, page: Page
+) -> list[DateRun]:
+    """List a backfill's dates in the order of running, perhaps only those in one state."""
+    shown = sa.type_coerce(
+        sa.case((_IS_DUE_AGAIN, RunState.QUEUED.value), else_=_R.state), _R.state.type
+    )
+    of_this_turn = (sa.case((~_IS_DUE_AGAIN, c)) for c in (_R.reason, _R.started_at, _R.ended_at))
+    query = sa.select(_D.logical_date, shown, _R.run_id, *of_this_turn)
+    query = query.select_from(_DATES_WITH_RUNS).where(_B.id == backfill_id)
+    query = query.where(among(shown, [state] if state else ())).order_by(_D.position)
+    return [DateRun(*row) for row in db.execute(query.limit(page.limit).offset(page.offset))]
 
 
 def _change(db: sa.Connection, backfill_id: int, **values: Any) -> None:

@@ -10,6 +10,7 @@ from orchestrator.web.api.routes import (
     dags,
     on_call,
     pools,
+    range_clears,
     runs,
     takeover,
     tasks,
@@ -20,7 +21,7 @@ from orchestrator.web.api.routes import (
 
 PREFIX = "/api/v1"
 _MODULES = (
-    *(dags, runs, on_call, backfills, tasks, approvals, assets, bundles, workers),
+    *(dags, runs, range_clears, on_call, backfills, tasks, approvals, assets, bundles, workers),
     *(pools, variables, connections, tokens, audit, takeover),
 )
 ROUTERS = [module.router for module in _MODULES]

@@ -1,6 +1,6 @@
 """Backfills: starting, listing, pausing and cancelling them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Path
 from pydantic import Field
@@ -13,6 +13,7 @@ from orchestrator.core.states import RunState
 from orchestrator.core.validation import parse_moment
 from orchestrator.services.runs import backfill_queries, backfilling
 from orchestrator.web.api.dag_callers import DagOperator
+from orchestrator.web.api.routes.runs import Previewed
 from orchestrator.web.auth.callers import Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body
@@ -22,11 +23,10 @@ router = APIRouter(tags=["backfills"])
 BackfillId = Annotated[int, Path(ge=0, lt=2**63)]
 
 
-class Backfill(Body):
+class Backfill(Previewed):
     first: str
     last: str
     conf: dict[str, Any] = {}  # noqa: RUF012
-    dry_run: bool = False
     again: Reprocess = Field(Reprocess.NONE, description="Which of the runs that exist to repeat.")
     latest: bool = Field(False, description="Move those to the newest code.")
     max_active_runs: int | None = Field(None, description="Its own limit, beside the DAG's.")
@@ -38,6 +38,9 @@ class BackfillDate(TypedDict):
     run_id: str | None
     backfill_id: int | None
     keeps_older_code: bool
+    action: Literal["new", "again", "left"]
+    state_before: RunState | None
+    preview: str
 
 
 class BackfillView(TypedDict):
@@ -94,13 +97,19 @@ def backfill(
         body.backwards,
         body.latest,
     )
-    started = backfilling.backfill_dag(cluster, caller, dag_id, request, dry_run=body.dry_run)
+    started = backfilling.backfill_dag(
+        cluster, caller, dag_id, request, dry_run=body.dry_run, preview=body.preview
+    )
+    preview = started.preview
     return [
         {
             "logical_date": iso(date.logical_date),
             "run_id": date.run_id,
             "backfill_id": started.backfill_id,
             "keeps_older_code": date.keeps_older_code,
+            "action": date.action,
+            "state_before": date.state_before,
+            "preview": preview,
         }
         for date in started.dates
     ]
