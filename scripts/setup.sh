@@ -170,4 +170,6 @@ need_test_programs() {
     PATH=$PATH:/usr/sbin has nginx || install_packages nginx
     has chromium || has chromium-browser || has google-chrome || [ -n "${CHROMIUM:-}" ] ||
         install_packages chromium
+    has firefox-esr || has firefox || [ -n "${FIREFOX:-}" ] ||
+        install_packages "$(if has apt-get; then echo firefox-esr; else echo firefox; fi)"
 }

@@ -1,4 +1,4 @@
-"""The system's Chromium, driven by Playwright, which downloads no browser of its own."""
+"""The system's Chromium and Firefox, driven by Playwright, which downloads no browser."""
 
 import os
 import shutil
@@ -22,6 +22,17 @@ def chromium():
     assert program, "Install Chromium, or set CHROMIUM to its path."
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def firefox():
+    program = os.environ.get("FIREFOX") or shutil.which("firefox-esr") or shutil.which("firefox")
+    assert program, "Install Firefox, or set FIREFOX to its path."
+    with sync_playwright() as playwright:
+        # This channel speaks WebDriver BiDi, and so needs no build with Playwright's patches.
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
         yield browser
         browser.close()
 

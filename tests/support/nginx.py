@@ -1,11 +1,12 @@
 """The system's nginx, as a proxy in front of a test's servers."""
 
 import os
+import re
 import shutil
 import signal
 from contextlib import contextmanager
 
-from support.command import clean_environment, write
+from support.command import CHECKOUT, clean_environment, write
 
 from orchestrator.standalone.child_process import ChildProcess, StopPolicy
 
@@ -18,6 +19,14 @@ _FRAME = """
         %s
     }
 """
+
+
+def shipped_example(certificate, port, server_port, root="/orchestrator"):
+    """`deploy/nginx.conf`, for TLS on this port of loopback."""
+    text = (CHECKOUT / "deploy" / "nginx.conf").read_text()
+    text = re.sub(r"/etc/nginx/tls/flows\.\w+", str(certificate), text)
+    text = text.replace("listen 443", f"listen 127.0.0.1:{port}")
+    return text.replace(":8080", f":{server_port}").replace("/orchestrator/", f"{root}/")
 
 
 @contextmanager

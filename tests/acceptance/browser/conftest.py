@@ -17,7 +17,7 @@ def anonymous_page(browser, cluster):
     faults = []
     with browser.new_context(base_url=cluster.url) as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda event: faults.append(event))
         page.on("console", lambda said: "Content Security" in said.text and faults.append(said))
         page.on("request", lambda sent: sent.url.startswith(cluster.url) or faults.append(sent))
         yield page

@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from support.browser import chromium, press
 from support.certificates import write_certificate
 from support.cluster import Cluster
-from support.command import CHECKOUT, Command, wait_for, write
-from support.nginx import nginx
+from support.command import Command, wait_for, write
+from support.nginx import nginx, shipped_example
 from support.openid_provider import OpenIdProvider
 from support.ports import free_port
 
@@ -47,13 +47,6 @@ DAG = """
 expect.set_options(timeout=30_000)
 
 
-def shipped_example(cluster, port):
-    text = (CHECKOUT / "deploy" / "nginx.conf").read_text()
-    text = re.sub(r"/etc/nginx/tls/flows\.\w+", str(cluster.certificate), text)
-    text = text.replace("listen 443", f"listen 127.0.0.1:{port}")
-    return text.replace(":8080", f":{cluster.port}").replace("/orchestrator/", f"{ROOT}/")
-
-
 @pytest.fixture(scope="module")
 def provider(tmp_path_factory):
     with OpenIdProvider(tmp_path_factory.mktemp("provider")) as provider:
@@ -76,7 +69,7 @@ def cluster(tmp_path_factory, provider):
         sign_on = provider.settings("platform=admin")
         other = cluster.start_other_server("other", ORCHESTRATOR_PUBLIC_URL=None, **sign_on)
         cluster.start_server(ORCHESTRATOR_PUBLIC_URL=cluster.ways["passed on"] + "/", **sign_on)
-        proxies = shipped_example(cluster, passing)
+        proxies = shipped_example(cluster.certificate, passing, cluster.port, ROOT)
         proxies += STRIPPING % {"port": stripping, "server": cluster.url, "other": other}
         with nginx(folder / "nginx", proxies, stripping):
             for name, way in (("passed", "passed on"), ("stripped", "stripped")):
@@ -110,7 +103,7 @@ def page(browser):
 def faults_of(page, base):
     """A list that gains each request that leaves the path or fails, and each error of a script."""
     faults = []
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda event: faults.append(event))
     page.on("request", lambda sent: sent.url.startswith(f"{base}/") or faults.append(sent.url))
     page.on("response", lambda answer: answer.status >= 400 and faults.append(answer.url))
     return faults
