@@ -23,8 +23,10 @@ from orchestrator.web.pages.routes import (
     api_docs,
     approvals,
     assets,
+    backfills,
     code,
     dags,
+    docs,
     graph,
     grid,
     login,
@@ -43,7 +45,7 @@ from orchestrator.web.templating import templates
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
     *(overview, runs, api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
-    *(approvals, assets, cluster_pages),
+    *(docs, backfills, approvals, assets, cluster_pages),
 )
 # Every route of the server but those of Airflow's API, by the prefix of its path.
 ROUTERS = {

@@ -9,7 +9,7 @@ from jinja2.runtime import Context
 
 from orchestrator.core.spec.sizes import format_size
 from orchestrator.core.states import most_urgent
-from orchestrator.web import formatting
+from orchestrator.web import formatting, markdown
 
 
 def _in_readers_zone(write: Callable[[Any, tzinfo], str]) -> Callable[[Context, Any], str]:
@@ -32,6 +32,7 @@ templates.filters.update(
     moment=_in_readers_zone(formatting.moment),
     clock=_in_readers_zone(formatting.clock),
     breakable=formatting.breakable,
+    markdown=markdown.render,
     span=formatting.span,
     size=format_size,
     words=formatting.in_words,

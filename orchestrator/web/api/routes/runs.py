@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import CLI_USER_AGENT, RunView
 from orchestrator.core.run_commands.commands import Cancel, Mark, Selection
+from orchestrator.core.spec.schedule import Interval
 from orchestrator.core.states import RunState, RunType, TaskState, TriggeredBy
 from orchestrator.core.validation import parse_moment
 from orchestrator.protocol.questions import FindRuns
@@ -30,8 +31,19 @@ class Trigger(Body):
     run_id: str | None = None
     logical_date: str | None = None
     no_date: bool = False
+    data_interval_start: str | None = None
+    data_interval_end: str | None = None
     conf: dict[str, Any] | None = None
     note: str | None = None
+
+
+def _interval(body: Trigger) -> Interval | None:
+    start, end = body.data_interval_start, body.data_interval_end
+    if not (start or end):
+        return None
+    if body.no_date or not (start and end):
+        raise BadInput("A data interval needs a start, an end, and a run with a logical date.")
+    return Interval(parse_moment(start), parse_moment(end))
 
 
 def _source(request: Request) -> TriggeredBy:
@@ -60,6 +72,7 @@ def trigger(
     request = RunRequest(
         run_id=body.run_id,
         logical_date=parse_moment(body.logical_date) if body.logical_date else by_default,
+        interval=_interval(body),
         conf=body.conf,
         note=body.note,
         triggered_by=source,
