@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.core.spec.dag import TriggerRule
 
+TASK_FAILED = "The task failed."  # in its log, ahead of the traceback
 JOIN_RULE = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
 _NAMED = 5
 

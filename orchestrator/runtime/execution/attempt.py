@@ -27,6 +27,7 @@ from orchestrator.core import limits
 from orchestrator.core.runs.retries import state_after
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import Ending, TaskState
+from orchestrator.core.wording import TASK_FAILED
 from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.process import usage
 from orchestrator.protocol.jobs import Attempt
@@ -233,7 +234,7 @@ class TaskRun:
             task_log.info("Skipped: %s", reason)
             return Outcome(Ending.SKIPPED, reason)
         self.context["exception"] = error
-        log_failure(f"The task failed.\n{user_traceback(error)}")
+        log_failure(f"{TASK_FAILED}\n{user_traceback(error)}")
         ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
             failure = Outcome(

@@ -1,10 +1,12 @@
-"""Reading the log of one try of a task: page by page, only its end, or all of it."""
+"""Reading the log of one try of a task: page by page, as text to search, or all of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrator.core.errors import NotFound, Unreachable
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.reporting.log_blocks import Level
+from orchestrator.core.reporting.log_text import LogText
 from orchestrator.core.states import FINAL_STATES, TaskState
 from orchestrator.protocol.cluster.interface import new_receipt
 from orchestrator.protocol.cluster.remote_logs import LogPage, RestoreLog
@@ -15,7 +17,7 @@ from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
 from orchestrator.services.tasks.task_queries import find_instance
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import instances, logs, remote_logs, runs
+from orchestrator.store.runs import attempts, instances, logs, remote_logs, runs
 from orchestrator.store.runs.remote_logs import RemoteLog
 
 _EMPTY = LogPage(b"", 0, False)
@@ -27,6 +29,8 @@ class TaskLog(NamedTuple):
 
     row: instances.Row | None  # None while the run has not started
     attempt: int  # 0 if none was named and none has started
+    tries: Sequence[attempts.PastAttempt] = ()  # all of its task instance
+    is_cut: bool = False  # its middle is only in the remote store
     is_restored: bool = False  # it is read from a copy of what the remote store has
     trouble: str | None = None  # why it is not whole, if the remote store should have it
     in_airflow: str | None = None  # the address of its page there, if that is where it ran
@@ -36,6 +40,15 @@ class TaskLog(NamedTuple):
         assert self.row
         own = self.row.id, self.attempt
         return remote_logs.restored_writer(*own)[:2] if self.is_restored else own
+
+    @property
+    def own_try(self) -> attempts.PastAttempt | None:
+        return next((past for past in self.tries if past.number == self.attempt), None)
+
+    @property
+    def failure(self) -> attempts.PastAttempt | None:
+        """Its try, if that has failed."""
+        return own if (own := self.own_try) and own.outcome == TaskState.FAILED else None
 
     @property
     def has_begun(self) -> bool:
@@ -75,20 +88,24 @@ def find(
         row = find_instance(cluster, db, run, task_id, map_index)
         tries = row.tries if row else 0
         remote = remote_logs.lookup(db, row.id, attempt or tries) if row else None
+        history = attempts.history(db, row) if row else ()
     if must_exist and attempt and attempt > tries:
         raise NotFound(f"{task_id!r} has had {tries} tries, so there is no try {attempt}.")
-    log = TaskLog(row, attempt or tries)
+    log = TaskLog(row, attempt or tries, history)
     if row and run.adopted_from and 0 < log.attempt <= (row.adopted_tries or 0):
         ids = (dag_id, run.info.run_id, task_id, map_index, log.attempt)
         return log._replace(in_airflow=airflow_log_page(run.adopted_from, *ids))
     if not (row and remote and remote.path and remote.kept != "all"):
         return log
-    if (remote.kept == "ends" and not whole) or (reads_on and not remote.is_restored):
+    log = log._replace(is_cut=remote.kept == "ends")
+    if (log.is_cut and not whole) or (reads_on and not remote.is_restored):
         return log
     with cluster.database.transaction() as db:
         remote_logs.keep_restored(db, row.id, log.attempt, current_time(db))
     trouble = None if remote.is_restored else _restore(cluster, run, row, remote)
-    return log._replace(is_restored=trouble is None, trouble=trouble)
+    return (
+        log._replace(trouble=trouble) if trouble else log._replace(is_restored=True, is_cut=False)
+    )
 
 
 def _restore(cluster: Cluster, run: runs.Run, row: instances.Row, remote: RemoteLog) -> str | None:
@@ -116,13 +133,19 @@ def read_page(cluster: Cluster, log: TaskLog, after: int) -> LogPage:
     return page if after else _with_trouble(page, log)
 
 
-def read_end(cluster: Cluster, log: TaskLog, most_bytes: int) -> LogPage:
-    if log.row is None:
-        return _EMPTY
-    if log.in_airflow:
-        return _pointer_to(log.in_airflow)
+def open_text(
+    cluster: Cluster, log: TaskLog, least: Level = Level.DEBUG, search: str = ""
+) -> LogText:
+    """Open a log for paging and searching. No connection is held between two reads."""
+
+    def read(start: int, end: int) -> bytes:
+        with cluster.database.connect() as db:
+            return logs.read_between(db, *log.stored_as, start, end)
+
     with cluster.database.connect() as db:
-        return _with_trouble(logs.read_end(db, *log.stored_as, most_bytes), log)
+        size = logs.size_of(db, *log.stored_as) if log.row else 0
+    reason = log.failure.reason if log.failure else None
+    return LogText(read, size, reason=reason or "", least=least, search=search)
 
 
 def _pointer_to(address: str) -> LogPage:

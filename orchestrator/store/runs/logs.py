@@ -40,16 +40,22 @@ def read(db: sa.Connection, instance_id: int, attempt: int, after: int = 0) -> L
     return LogPage(data, rows[-1].id if rows else after, len(rows) == _CHUNKS_PER_PAGE)
 
 
-def read_end(db: sa.Connection, instance_id: int, attempt: int, most: int) -> LogPage:
-    """Read the last `most` bytes, however many chunks hold them."""
+def size_of(db: sa.Connection, instance_id: int, attempt: int) -> int:
+    total = sa.select(sa.func.sum(sa.func.length(_C.data)))
+    return db.scalar(total.where(_C.instance_id == instance_id, _C.attempt == attempt)) or 0
+
+
+def read_between(db: sa.Connection, instance_id: int, attempt: int, start: int, end: int) -> bytes:
+    """Read the bytes between two offsets, however many chunks hold them."""
     size = sa.func.length(_C.data)
-    following = (sa.func.sum(size).over(order_by=_C.id.desc()) - size).label("following")
+    before = (sa.func.sum(size).over(order_by=_C.id) - size).label("before")
     own = (_C.instance_id == instance_id, _C.attempt == attempt)
-    chunks = sa.select(_C.id, following).where(*own).subquery()
-    wanted = sa.select(chunks.c.id).where(chunks.c.following <= most)
-    rows = db.execute(sa.select(_C.id, _C.data).where(_C.id.in_(wanted)).order_by(_C.id)).all()
-    data = b"".join(row.data for row in rows)
-    return LogPage(data[-most:], rows[-1].id if rows else 0, len(data) > most)
+    places = sa.select(_C.id, size.label("size"), before).where(*own).subquery()
+    query = sa.select(places.c.before, _C.data).join_from(places, log_chunks, _C.id == places.c.id)
+    overlap = (places.c.before < end, places.c.before + places.c.size > start)
+    rows = db.execute(query.where(*overlap).order_by(_C.id)).all()
+    first = rows[0].before if rows else 0
+    return b"".join(row.data for row in rows)[start - first : end - first]
 
 
 def keep_ends(db: sa.Connection, instance_id: int, attempt: int, head: int, tail: int) -> bool:
@@ -73,7 +79,8 @@ def delete(db: sa.Connection, instance_id: int, attempt: int) -> None:
 
 
 def tail(db: sa.Connection, instance_id: int, attempt: int) -> bytes:
-    return read_end(db, instance_id, attempt, LOG_CHUNK_BYTES).data
+    end = size_of(db, instance_id, attempt)
+    return read_between(db, instance_id, attempt, max(0, end - LOG_CHUNK_BYTES), end)
 
 
 def read_all(db: sa.Connection, after: int) -> Sequence[Row]:

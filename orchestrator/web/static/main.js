@@ -6,12 +6,12 @@ import "./frame.js";
 import { startGraph } from "./graph.js";
 import { startGrid } from "./grid.js";
 import { startLive } from "./live.js";
-import { startLogPage } from "./log.js";
+import { startLogs } from "./log.js";
 import { startPanel } from "./panel.js";
 
 document.body.hidden = false;
 if (document.getElementById("panel")) startPanel();
 if (document.getElementById("canvas")) startGraph();
 if (document.getElementById("grid")) startGrid();
-if (document.getElementById("log")) startLogPage();
+if (document.querySelector("#panel, #log-place")) startLogs();
 if (document.querySelector("[data-live]")) startLive();

@@ -2,7 +2,7 @@
 
 import { navigate, query } from "./address.js";
 import { announce, byId, make, on, when } from "./dom.js";
-import { followLog } from "./log.js";
+import { LOG_VIEW } from "./log.js";
 import { morphChildren } from "./morph.js";
 import { newsReader, repeat } from "./polling.js";
 import { currentRoute, Refusal } from "./server.js";
@@ -10,16 +10,16 @@ import { currentRoute, Refusal } from "./server.js";
 let opener = null;
 
 /** The run is named too, so that a newer one cannot take its place under a reader's hands. */
-export function openTask(task, { index = null, run = currentRun() } = {}) {
+export function openTask(task, { index = null, run = currentRun(), attempt = null } = {}) {
   if (!byId("panel").contains(document.activeElement)) opener = document.activeElement;
-  navigate({ task, index, attempt: null, run: currentRoute().split("/")[3] === "runs" ? null : run || query().get("run") });
+  navigate({ ...LOG_VIEW, task, index, ...(attempt && { tab: "log", attempt }), run: currentRoute().split("/")[3] === "runs" ? null : run || query().get("run") });
   if (opener?.matches(":focus-visible")) byId("panel").focus();
 }
 
 const currentRun = () => query().get("run") ?? byId("heading").dataset.run;
 
 function close() {
-  navigate({ task: null, index: null, tab: null, attempt: null });
+  navigate({ ...LOG_VIEW, task: null, index: null, tab: null });
   opener?.focus({ preventScroll: true });
 }
 
@@ -37,8 +37,7 @@ export function startPanel() {
     try {
       const fresh = await read(`${panel.dataset.source}?${params}`);
       if (fresh) morphChildren(panel, fresh.body);
-      const log = panel.querySelector(".log");
-      if (log && (await followLog(log))) announce("changed");
+      if (fresh && panel.querySelector(".log-viewer")) announce("changed"); // which has its lines read at once
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       const back = make("button", { className: "link", onclick: close }, "Close");
@@ -49,10 +48,11 @@ export function startPanel() {
   on("click", "[data-task]", ({ dataset }, event) => {
     if (event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    openTask(dataset.task, { index: dataset.index >= 0 ? dataset.index : null });
+    openTask(dataset.task, { index: dataset.index >= 0 ? dataset.index : null, attempt: dataset.attempt });
   });
-  on("click", "[data-tab], [data-attempt]", ({ dataset }) => {
-    navigate({ tab: dataset.tab ?? "log", attempt: dataset.attempt });
+  on("click", "#panel :is([data-tab], [data-attempt])", ({ dataset }, event) => {
+    event.preventDefault();
+    navigate({ ...LOG_VIEW, tab: dataset.tab ?? "log", attempt: dataset.attempt });
   });
   on("click", "[data-close]", close);
   on("keydown", "body", (_, { key }) => key === "Escape" && !panel.hidden && !byId("dialog").open && close());

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from playwright.sync_api import expect
+from support.browser import chromium, log_in
 from support.command import CASES, wait_for
 
 CASE = CASES / "remote_logs"
@@ -54,6 +56,13 @@ def test_a_log_outlasts_an_outage_the_cap_and_cleaning(new_cluster, tmp_path):
     whole = list(map(str, range(20)))
     assert lines((store / recorded(3)[-1]).read_text()) == whole
     assert cluster.sql("SELECT sum(length(data)) < 18 * 2^20 FROM log_chunks") == [(True,)]
+    with chromium() as browser:
+        page = log_in(browser.new_page(), cluster)
+        page.goto(f"{cluster.url}{run.route}/tasks/load/log")
+        expect(page.get_by_text("only in the remote store. A search")).to_be_visible(timeout=30_000)
+        page.get_by_label("Search the log").fill("line 17")
+        expect(page.locator("#log mark")).to_have_text("line 17", timeout=60_000)
+        expect(page.get_by_text("only in the remote store")).to_be_hidden()
     assert lines(cluster.page(f"{run.route}/tasks/load/log.txt").text) == whole
     assert lines(cluster.cli("tasks", "logs", *run.ids, "load").out) == whole
 

@@ -25,6 +25,7 @@ class Bar(NamedTuple):
 
     of: Try
     is_critical: bool
+    is_one_of_several: bool  # its task instance has other tries that ran
     ready: float
     start: float
     end: float
@@ -72,11 +73,13 @@ def timeline_page(
 
 def _bars(timeline: Timeline, began: datetime) -> list[Bar]:
     critical = timeline.critical_path()
+    retried = {one.name for one in timeline.tries if one.number > 1}
 
     def bar(one: Try) -> Bar:
         span = one.started_at, one.ended_at
         moments = timeline.ready_at(one), *span, *(one.last_turn or span)
-        return Bar(one, one in critical, *((moment - began).total_seconds() for moment in moments))
+        seconds = ((moment - began).total_seconds() for moment in moments)
+        return Bar(one, one in critical, one.worker != NO_WORKER and one.name in retried, *seconds)
 
     return [bar(one) for one in timeline.tries if one.worker]
 
