@@ -6,7 +6,7 @@ import { PreviewedChange } from "./preview.js";
 import { api } from "./server.js";
 import { unpause } from "./unpause.js";
 
-function onPress(selector, act) {
+export function onPress(selector, act) {
   let isBusy = false; // a double click is one wish
   on("click", selector, async (button, { detail: clicks }) => {
     if (isBusy || clicks > 1) return;

@@ -60,9 +60,16 @@ export class PreviewedChange {
     if (mine !== this.#requests || !this.#box.isConnected) return;
     if (effect instanceof Error) return this.#box.replaceChildren(effect.message);
     this.#shown = effect;
-    this.#box.replaceChildren(...describe(effect, this.#lead));
-    const isCancel = this.#route.endsWith("/cancel");
-    byId("dialog-yes").disabled = !(effect.tasks.length || effect.removed.length || isCancel);
+    this.#box.replaceChildren(...this.describe(effect));
+    byId("dialog-yes").disabled = !this.doesAnything(effect);
+  }
+
+  describe(effect) {
+    return describe(effect, this.#lead);
+  }
+
+  doesAnything(effect) {
+    return effect.tasks.length || effect.removed.length || this.#route.endsWith("/cancel");
   }
 }
 
