@@ -11,7 +11,7 @@ from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.connections.sensitive_values import is_sensitive
 from orchestrator.core.records import AssetUpdate
 from orchestrator.core.scheduling.asset_conditions import keys_in
-from orchestrator.core.spec.dag import DagSpec, ParamSpec
+from orchestrator.core.spec.dag import DagSpec, ParamSpec, TaskSpec
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.cluster.attempts import MaskedValue
@@ -49,10 +49,18 @@ def masked_report(masker: Masker, report: LoadReport) -> LoadReport:
             param = replace(param, default=_masked(masker, param.default), is_secret=True)
         return masked_form(masker, param)
 
+    def masked_task(task: TaskSpec) -> TaskSpec:
+        if not (task.doc or task.plain_docs):
+            return task
+        return replace(task, doc=hide(task.doc), plain_docs=_masked(masker, task.plain_docs))
+
     def masked_dag(spec: DagSpec) -> DagSpec:
         return replace(
             spec,
-            tasks=tuple(replace(t, doc=hide(t.doc)) if t.doc else t for t in spec.tasks),
+            tasks=tuple(map(masked_task, spec.tasks)),
+            groups=tuple(
+                replace(g, doc=hide(g.doc), tooltip=masker.hide(g.tooltip)) for g in spec.groups
+            ),
             params={name: masked_param(param) for name, param in spec.params.items()},
             assets=tuple(replace(a, extra=_masked(masker, a.extra)) for a in spec.assets),
             description=hide(spec.description),

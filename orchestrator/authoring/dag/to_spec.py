@@ -159,9 +159,12 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             line=task._line,
             owner=str(task.owner),
             display_name=_text(task._display_name),
-            doc=_document(
-                task.doc_md or task.doc or task.doc_rst or task.doc_yaml or task.doc_json, task.dag
-            ),
+            doc=_document(task.doc_md, task.dag),
+            plain_docs={
+                name: cleandoc(str(text))
+                for name in ("doc", "doc_rst", "doc_yaml", "doc_json")
+                if (text := getattr(task, name))
+            },
             outlets=outlet_uris(task.outlets),
         )
 
@@ -197,7 +200,8 @@ def _is_empty(task: BaseOperator) -> bool:
 def _group_specs(dag: DAG) -> Iterator[spec.GroupSpec]:
     for group_id, group in dag.task_group_dict.items():
         parent = group.parent_group.group_id if group.parent_group else None
-        yield spec.GroupSpec(group_id, str(group.label), parent, _text(group.tooltip) or "")
+        tooltip, doc = _text(group.tooltip) or "", _document(group.doc_md, dag)
+        yield spec.GroupSpec(group_id, str(group.label), parent, tooltip, doc)
 
 
 def _schedule(dag: DAG, dialect: Dialect) -> Schedule:

@@ -164,7 +164,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     line: int | None = None  # in the DAG's file
     owner: str = "airflow"
     display_name: str | None = None
-    doc: str | None = None
+    doc: str | None = None  # Markdown
+    plain_docs: dict[str, str] = {}  # by the argument's name, such as doc_rst
     outlets: tuple[str, ...] = ()  # asset URIs
 
 
@@ -175,6 +176,7 @@ class GroupSpec(Struct, frozen=True, omit_defaults=True):
     label: str
     parent: str | None = None
     tooltip: str = ""
+    doc: str | None = None  # Markdown
 
 
 class EdgeLabel(Struct, frozen=True):
@@ -242,6 +244,22 @@ class DagSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
         """Its schedule as one version of Airflow reads it, if ours is only a guess."""
         is_other = dialect is not self.dialect.version
         return self.other_schedule if is_other and self.other_schedule else self.schedule
+
+    def groups_around(self, task: TaskSpec) -> list[GroupSpec]:
+        """The groups that hold a task, the innermost first."""
+        by_id, found, group_id = {group.group_id: group for group in self.groups}, [], task.group
+        while group_id is not None:
+            found.append(by_id[group_id])
+            group_id = found[-1].parent
+        return found
+
+    @property
+    def documented_tasks(self) -> list[TaskSpec]:
+        return [task for task in self.tasks if task.doc or task.plain_docs]
+
+    @property
+    def has_docs(self) -> bool:
+        return bool(self.doc or self.documented_tasks or any(group.doc for group in self.groups))
 
     @property
     def can_change_any_time(self) -> bool:

@@ -5,7 +5,8 @@ export const byId = (id) => document.getElementById(id);
 /** Handles an event for every element that matches, now or later. */
 export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
-    const element = event.target.closest?.(selector);
+    // Not `target.closest`: a field hides its form's property of the same name.
+    const element = event.target instanceof Element && Element.prototype.closest.call(event.target, selector);
     if (element) handle(element, event);
   });
 }
