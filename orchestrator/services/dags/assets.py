@@ -129,10 +129,7 @@ def _find(db: sa.Connection, hidden: set[str], given: str) -> KnownAsset:
 
 def _overviews(db: sa.Connection, found: list[KnownAsset], hidden: set[str]) -> list[AssetOverview]:
     updated = assets.last_updates(db, [asset.uri for asset in found])
-    watching: dict[str, list[WatcherStatus]] = {}
-    for watcher in watchers.list_current(db):
-        if watcher.dag_id not in hidden:
-            watching.setdefault(watcher.asset_uri, []).append(_with_status(watcher))
+    watched = watching(db, hidden)
     return [
         AssetOverview(
             asset.uri,
@@ -140,10 +137,19 @@ def _overviews(db: sa.Connection, found: list[KnownAsset], hidden: set[str]) -> 
             sorted(asset.producers - hidden),
             sorted(asset.consumers - hidden),
             updated.get(asset.uri),
-            watching.get(asset.uri, []),
+            watched.get(asset.uri, []),
         )
         for asset in found
     ]
+
+
+def watching(db: sa.Connection, hidden: set[str]) -> dict[str, list[WatcherStatus]]:
+    """The watchers of all but the hidden DAGs, by their asset's URI."""
+    found: dict[str, list[WatcherStatus]] = {}
+    for watcher in watchers.list_current(db):
+        if watcher.dag_id not in hidden:
+            found.setdefault(watcher.asset_uri, []).append(_with_status(watcher))
+    return found
 
 
 def _with_status(watcher: watchers.Watcher) -> WatcherStatus:

@@ -1,10 +1,7 @@
 """What `airflow compare` needs of our DAGs beyond their specs: their ties, and their templates."""
 
-from collections import defaultdict
-
 from orchestrator.core.errors import BadInput
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import conf_text, parse_conf
 from orchestrator.protocol.inquiries import Render, Rendering
@@ -12,6 +9,7 @@ from orchestrator.protocol.takeover import Links
 from orchestrator.services import inquiries
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
+from orchestrator.services.dags import dependencies
 from orchestrator.store.bundles import asset_catalog, dags
 
 _PATIENCE_SECONDS = 110.0
@@ -20,29 +18,9 @@ _PATIENCE_SECONDS = 110.0
 def list_links(cluster: Cluster, caller: Principal) -> list[Links]:
     """List the DAGs that the caller may read, with what ties each to others."""
     caller.require(Role.VIEWER)
-    found = []
     with cluster.database.connect() as db:
-        produced, consumed = defaultdict(list), defaultdict(list)
-        for asset in asset_catalog.list_all(db):
-            for dag_id in asset.producers:
-                produced[dag_id].append(asset.uri)
-            for dag_id in asset.consumers:
-                consumed[dag_id].append(asset.uri)
-        for dag in dags.list_all(db):
-            if dag.present and caller.may_on(Right.READ, dag):
-                spec = dags.spec(db, dag.dag_version_id)
-                tasks, aliases = spec.tasks, {f"alias:{name}" for name in spec.asset_aliases}
-                awaited = aliases & keys_in(spec.schedule.assets) if spec.schedule.assets else set()
-                links = Links(
-                    dag.dag_id,
-                    dag.takeover.stage if dag.takeover else None,
-                    (*produced[dag.dag_id], *(aliases - awaited)),
-                    (*consumed[dag.dag_id], *awaited),
-                    tuple({task.waits_for_dag for task in tasks if task.waits_for_dag}),
-                    tuple({task.triggers_dag for task in tasks if task.triggers_dag}),
-                )
-                found.append(links)
-    return found
+        readable = (d for d in dags.list_all(db) if d.present and caller.may_on(Right.READ, d))
+        return dependencies.links_of(db, readable, asset_catalog.list_all(db))
 
 
 def render(cluster: Cluster, caller: Principal, dag_id: str, inquiry: Render) -> Rendering:

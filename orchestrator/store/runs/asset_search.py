@@ -114,6 +114,16 @@ def latest(db: sa.Connection, uri: str, sight: Sight | None) -> tuple[int, datet
     return (row.id, row.at) if row else None
 
 
+def last_updates(
+    db: sa.Connection, uris: Collection[str], sight: Sight | None
+) -> dict[str, datetime]:
+    """When each of these assets was last updated, if it was. The index gives each in one step."""
+    wanted = sa.select(sa.func.unnest(sa.literal(list(uris), sa.ARRAY(sa.Text))).label("uri"))
+    uri = wanted.subquery().c.uri
+    last = sa.select(_E.at).where(_E.uri == uri, _seen(sight)).order_by(_E.at.desc()).limit(1)
+    return {each: at for each, at in db.execute(sa.select(uri, last.scalar_subquery())) if at}
+
+
 def shown_uri(db: sa.Connection, uri: str) -> str:
     """Mask a URI that has been updated. One that a task made up may hold a secret."""
     text = db.scalar(sa.select(_E.event).where(_E.uri == uri).order_by(_E.at).limit(1))

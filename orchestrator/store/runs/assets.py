@@ -1,5 +1,6 @@
 """Updates of assets, and their way to the runs that they trigger."""
 
+import json
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
@@ -124,6 +125,19 @@ def waiting(db: sa.Connection, dag_id: str) -> dict[int, AssetEvent]:
     """The updates that wait for a run of this DAG, by event id."""
     rows = db.execute(_DELIVERED.where(asset_deliveries.c.dag_id == dag_id, _WAITING))
     return {event_id: _decode(event) for event_id, event in rows}
+
+
+def waiting_since(db: sa.Connection, dag_id: str) -> dict[str, datetime]:
+    """For each key, the time of the first update with it that waits for a run of this DAG."""
+    event = asset_events.c
+    query = sa.select(event.name, event.uri, event.aliases, sa.func.min(event.at).label("since"))
+    query = query.join(asset_deliveries).where(asset_deliveries.c.dag_id == dag_id, _WAITING)
+    query = query.group_by(event.name, event.uri, event.aliases).order_by(sa.desc("since"))
+    return {
+        key: since
+        for name, uri, aliases, since in db.execute(query)
+        for key in keys_of(AssetUpdate(name, uri, aliases=tuple(json.loads(aliases or "[]"))))
+    }
 
 
 def attach(db: sa.Connection, dag_id: str, event_ids: Collection[int], run_pk: int) -> None:

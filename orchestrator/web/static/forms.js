@@ -1,5 +1,6 @@
 // Forms that filter a list, and forms that are sent to the API as JSON.
 
+import "./asset_update.js";
 import "./backfill_form.js";
 import "./patch_buttons.js";
 import "./range_clear.js";

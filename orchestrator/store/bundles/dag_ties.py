@@ -1,0 +1,22 @@
+"""The current DAGs that may be tied to others by more than the assets that they name."""
+
+import sqlalchemy as sa
+
+from orchestrator.core import struct_json
+from orchestrator.core.spec.dag import DagSpec
+from orchestrator.store.db.tables.code import dag_versions, dags
+
+# Only to spare reading the others: a spec leaves out these fields unless they hold something.
+_MARKS = ('"waits_for_dag":', '"triggers_dag":', '"asset_aliases":')
+_SPEC = dag_versions.c.spec
+_TIED = (
+    sa.select(_SPEC)
+    .join_from(dags, dag_versions)
+    .where(dags.c.present, sa.or_(*(_SPEC.contains(mark) for mark in _MARKS)))
+)
+
+
+def specs(db: sa.Connection) -> dict[str, DagSpec]:
+    """By DAG id, the specs that have a sensor of a DAG, a trigger of one, or an alias."""
+    found = (struct_json.decode(text, DagSpec) for text in db.scalars(_TIED))
+    return {spec.dag_id: spec for spec in found}
