@@ -1,6 +1,6 @@
 """Choosing which part of a large network of DAGs and assets to show on each page."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 
 
@@ -44,6 +44,12 @@ class Network:
             else:
                 pages += _cut(family, size)
         return pages
+
+    def hubs_beside(self, page: Collection[str], most: int) -> list[str]:
+        """The nodes off a page that hold several of its nodes together, the busiest first."""
+        shown = set(page)
+        ties = Counter(other for node in page for other in sorted(self.neighbours(node) - shown))
+        return [node for node, count in ties.most_common(most) if count > 2]
 
     def _reach(self, starts: Collection[str]) -> list[str]:
         up, down = (_distances(starts, way) for way in (self._before, self._after))

@@ -22,6 +22,7 @@ from orchestrator.web.pages.page_request import PageRequest, PageRequestDep
 router = APIRouter(include_in_schema=False)
 
 _BOXES_ON_A_PAGE = 120
+_MOST_HUBS = 10  # that are drawn again on each page of their neighbours
 _MOST_EDGES = 1_500
 _PageNumber = Annotated[int, Query(ge=1, le=2**31)]
 
@@ -87,7 +88,9 @@ def _drawing(
 ) -> dict[str, Any]:
     """As on the Graph page, states travel apart from the drawing, which is sent when it changes."""
     number = min(number, len(pages))
-    nodes = {node_id: found.nodes[node_id] for node_id in (pages[number - 1] if pages else ())}
+    page = pages[number - 1] if pages else []
+    hubs = network.hubs_beside(page, _MOST_HUBS) if len(pages) > 1 else []
+    nodes = {node_id: found.nodes[node_id] for node_id in (*page, *hubs)}
     links = sorted(
         Link(source, target, " and ".join(sorted(ways)))
         for (source, target), ways in found.edges.items()
