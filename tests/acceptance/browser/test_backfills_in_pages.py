@@ -83,9 +83,9 @@ def test_a_backfill_is_previewed_started_paused_and_cancelled_as_a_whole(page, c
     assert (confs["2024-01-02"], confs["2024-01-03"]) == ({}, {"rows": 9})
     cluster.cli("backfills", "show", number, "--wait", code=1)
 
-    page.goto("/backfills?offset=0")
+    page.goto("/backfills")
     expect(page.locator(f"#backfill-{number}")).to_contain_text("2 failed, 2 success")
-    log_in(page, cluster, cluster.new_token(probe.dag_id, "operator"))
+    log_in(page, cluster, cluster.new_token("bp_outsider", "operator"))
     page.goto("/backfills")
     assert probe.dag_id not in page.content()
     assert page.goto(f"/backfills/{number}").status == 404
@@ -100,7 +100,7 @@ def test_a_range_is_cleared_exactly_as_previewed_or_not_at_all(page, cluster, pr
 
     page.goto(f"/dags/{probe.dag_id}/clear")
     choose_days(page, 1, 3)
-    page.get_by_label("load").check()
+    page.get_by_role("checkbox", name="load").check()
     press(page, "Preview…")
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("This clears 6 tasks in 3 runs.")

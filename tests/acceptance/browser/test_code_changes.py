@@ -42,7 +42,9 @@ def history(cluster, tmp_path_factory):
         if number != 2:
             runs[number] = cluster.trigger("cc_etl")
             runs[number].wait()
-    return SimpleNamespace(runs=runs)
+        if number == 3:
+            (to_move := cluster.trigger("cc_etl")).wait()
+    return SimpleNamespace(runs=runs, to_move=to_move)
 
 
 def change(page, name):
@@ -82,16 +84,14 @@ def test_every_text_file_counts_and_secrets_and_data_stay_where_they_belong(page
     assert "rows: " not in page.content()
 
 
-def test_a_run_that_was_moved_to_newer_code_says_which_task_ran_which(page, cluster, history):
-    team = cluster.client(cluster.new_token("cc_mover", "operator", team="cc_team"))
-    team("bundles", "rollback", "cc", "1")
-    (run := cluster.trigger("cc_etl")).wait()
-    team("bundles", "rollback", "cc", "4")
+def test_a_run_that_was_moved_to_newer_code_says_which_task_ran_which(page, history):
+    run = history.to_move
     run.command("clear", task="load", latest=True)
     run.wait_for("load", state="success", tries=2)
     run.wait()
     page.goto(f"{run.route}/code")
-    lines = ["Version 6: load", "Version 5: fetch, load (an earlier try)"]
+    lines = ["Version 4: load", "Version 3: fetch, load (an earlier try)"]
     expect(page.locator("#mixed p:has(a)")).to_have_text(lines)
-    page.locator("#mixed").get_by_role("link", name="Version 5").click()
-    expect(page.locator("#source")).to_contain_text("echo before")
+    page.locator("#mixed").get_by_role("link", name="Version 3").click()
+    page.get_by_label("File").select_option("load.sh")
+    expect(page.locator("#source td")).to_have_text("echo one")
