@@ -37,6 +37,7 @@ from orchestrator.web.pages.routes import (
     task_log,
     task_panel,
     timeline,
+    trigger,
 )
 from orchestrator.web.pages.routes import cluster as cluster_pages
 from orchestrator.web.size_limit import SizeLimit
@@ -45,7 +46,7 @@ from orchestrator.web.templating import templates
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
     *(overview, runs, api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
-    *(docs, backfills, approvals, assets, cluster_pages),
+    *(docs, trigger, backfills, approvals, assets, cluster_pages),
 )
 # Every route of the server but those of Airflow's API, by the prefix of its path.
 ROUTERS = {

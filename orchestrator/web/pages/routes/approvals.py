@@ -1,23 +1,15 @@
 """The list of tasks that wait for a person, and the form that answers one."""
 
-import ast
-import json
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
-from typing import Any
 
 from fastapi import APIRouter, Response
-from markupsafe import Markup
-from msgspec.structs import replace
 
 from orchestrator.core.records import UNMAPPED
 from orchestrator.core.runs.approvals import ApprovalRequest, what_timeout_does
-from orchestrator.core.spec.dag import ParamSpec
 from orchestrator.services.tasks import approvals
 from orchestrator.web.dependencies import ClusterDep, MapIndex, PagingDep
 from orchestrator.web.pages.page_request import PageRequestDep
-from orchestrator.web.pages.param_form import fields_for
+from orchestrator.web.pages.param_form import fields_for, filled_in, value_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -44,41 +36,18 @@ def approval_page(
         cluster, request.caller, dag_id, run_id, task_id, map_index
     )
     asked, query = approval.request, request.http.query_params
-    params = {name: _filled_in(param, query.get(name)) for name, param in asked.params.items()}
+    params = {name: filled_in(param, query.get(name)) for name, param in asked.params.items()}
     return request.render(
         "approval.html",
         approval=approval,
         refusal=refusal,
-        body=Markup(_markdown().render(asked.body or "")),
         fields=fields_for(params),
         chosen=_chosen(asked, query),
         at_timeout=what_timeout_does(asked),
     )
 
 
-@cache
-def _markdown() -> Any:
-    """A renderer that escapes HTML, and makes no link that would run a script."""
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("js-default").disable("image")
-
-
 def _chosen(asked: ApprovalRequest, query: Mapping[str, str]) -> list[str]:
-    linked = _value_of(query.get("_options", "[]"))
+    linked = value_of(query.get("_options", "[]"))
     wanted = linked if isinstance(linked, list) else [linked]
     return [each for each in asked.options if each in wanted] or list(asked.defaults or ())
-
-
-def _filled_in(param: ParamSpec, text: str | None) -> ParamSpec:
-    if text is None:
-        return param
-    is_text = isinstance(param.default, str) or "string" in param.schema.get("type", ())
-    return replace(param, default=text if is_text else _value_of(text))
-
-
-def _value_of(text: str) -> Any:
-    """Read a value of a link, which has it as Python prints it."""
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return json.loads(json.dumps(ast.literal_eval(text), allow_nan=False))
-    return text

@@ -1,4 +1,4 @@
-"""The list of DAGs, and the form that starts one."""
+"""The list of DAGs."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -11,9 +11,7 @@ from orchestrator.services.dags import dag_queries
 from orchestrator.services.on_call import run_browsing
 from orchestrator.store.bundles.records import Dag
 from orchestrator.web.dependencies import ClusterDep, PagingDep
-from orchestrator.web.pages.dag_page import find_subject
 from orchestrator.web.pages.page_request import PageRequestDep
-from orchestrator.web.pages.param_form import fields_for
 
 router = APIRouter(include_in_schema=False)
 
@@ -76,10 +74,3 @@ def _has_all(dag: Dag, words: list[str]) -> bool:
     names = (dag.dag_id, known.display_name, known.description, known.file, dag.team)
     text = " ".join(filter(None, (*names, *known.tags, *known.owners))).casefold()
     return all(word in text for word in words)
-
-
-@router.get("/dags/{dag_id}/trigger")
-def trigger_page(cluster: ClusterDep, request: PageRequestDep, dag_id: str) -> Response:
-    subject = find_subject(cluster, request.caller, dag_id)
-    fields = fields_for(subject.graph.spec.params)
-    return request.render("trigger.html", subject=subject, fields=fields)
