@@ -26,6 +26,7 @@ from orchestrator.web.pages.routes import (
     backfills,
     code,
     dags,
+    dependencies,
     docs,
     graph,
     grid,
@@ -46,7 +47,7 @@ from orchestrator.web.templating import templates
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
     *(overview, runs, api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
-    *(docs, trigger, backfills, approvals, assets, cluster_pages),
+    *(docs, trigger, backfills, approvals, assets, dependencies, cluster_pages),
 )
 # Every route of the server but those of Airflow's API, by the prefix of its path.
 ROUTERS = {
