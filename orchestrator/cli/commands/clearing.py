@@ -132,7 +132,7 @@ def side_effects(effect: Mapping[str, Any]) -> list[str]:
         f"Through a marker, also in {run['dag_id']} {run['run_id']}: {listed_tasks(run['tasks'])}."
         for run in effect["linked"]
     ]
-    return [*named, *linked, *effect["unfollowed"]]
+    return [*named, *linked, *effect["unfollowed"], *effect.get("consequences", ())]
 
 
 def _newer_code(effect: Mapping[str, Any]) -> list[str]:

@@ -145,6 +145,7 @@ class Effect(TypedDict):
     teardowns: Sequence[str]
     linked: Sequence[LinkedRun]
     unfollowed: Sequence[str]
+    consequences: Sequence[str]
     version: int
     newest_version: int
     preview: str
@@ -230,6 +231,7 @@ def _effect(report: clear_mark_cancel.CommandReport) -> Effect:
         "teardowns": effects.teardowns,
         "linked": linked_runs(effects),
         "unfollowed": effects.unfollowed,
+        "consequences": effects.consequences,
         "version": report.version,
         "newest_version": report.newest_version,
         "preview": report.preview,
