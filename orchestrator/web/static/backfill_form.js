@@ -5,7 +5,7 @@ import { written } from "./moments.js";
 import { paramsIn } from "./params.js";
 import { chosenRange, keepInAddress } from "./range_form.js";
 import { api, visit } from "./server.js";
-import { attributeOf, LEAVING, onSubmit } from "./submitting.js";
+import { LEAVING, onSubmit } from "./submitting.js";
 import { counted } from "./words.js";
 
 const FORM = 'form[data-purpose="backfill"]';
@@ -30,7 +30,7 @@ function wish() {
 
 async function refresh() {
   const [mine, wanted] = [++requests, wish()];
-  const dates = wanted && (await api("POST", attributeOf(form, "data-route"), { ...wanted, dry_run: true }).catch((error) => error));
+  const dates = wanted && (await api("POST", form.getAttribute("data-route"), { ...wanted, dry_run: true }).catch((error) => error));
   if (mine !== requests) return;
   const isListed = Array.isArray(dates);
   const content = isListed ? describe(dates) : [make("p", { className: dates ? "notice bad" : "muted" }, dates?.message ?? "Choose the first and the last day.")];
@@ -79,7 +79,7 @@ if (form) {
 
 onSubmit(FORM, async () => {
   if (!shown) return;
-  const dates = await api("POST", attributeOf(form, "data-route"), shown).catch((error) => {
+  const dates = await api("POST", form.getAttribute("data-route"), shown).catch((error) => {
     setTimeout(outdate); // once the form is unlocked
     throw error;
   });

@@ -5,8 +5,7 @@ export const byId = (id) => document.getElementById(id);
 /** Handles an event for every element that matches, now or later. */
 export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
-    // Not `target.closest`: a field hides its form's property of the same name.
-    const element = event.target instanceof Element && Element.prototype.closest.call(event.target, selector);
+    const element = event.target.closest?.(selector);
     if (element) handle(element, event);
   });
 }

@@ -12,7 +12,7 @@ import { saving } from "./editing.js";
 import { parseJson } from "./json.js";
 import { paramsIn } from "./params.js";
 import { api } from "./server.js";
-import { allIn, attributeOf, LEAVING, onSubmit } from "./submitting.js";
+import { LEAVING, onSubmit } from "./submitting.js";
 
 on("input", "[data-filter]", (form) => {
   const filters = [...new FormData(form)].map(([name, value]) => [name, value || null]);
@@ -22,8 +22,8 @@ on("submit", "[data-filter]", (_, event) => event.preventDefault());
 on("change", "[data-submit]", (field) => field.form.submit());
 
 onSubmit("form[data-route]:not([data-purpose])", async (form) => {
-  const [route, then] = ["data-route", "data-then"].map((name) => attributeOf(form, name));
-  const isKeyed = attributeOf(form, "data-keyed-by") !== null;
+  const [route, then] = ["data-route", "data-then"].map((name) => form.getAttribute(name));
+  const isKeyed = form.hasAttribute("data-keyed-by");
   const answer = await api(...(isKeyed ? saving(form, valueOf) : ["POST", filledIn(route, form), bodyOf(form)]));
   if (then === "reload") {
     location.reload();
@@ -40,7 +40,7 @@ function showToken(token) {
 
 /** The route, with a field's value where it has that field's name in braces. */
 function filledIn(route, form) {
-  for (const { name, value } of allIn(form, "[data-in-route]")) {
+  for (const { name, value } of form.querySelectorAll("[data-in-route]")) {
     route = route.replace(`{${name}}`, encodeURIComponent(value));
   }
   return route;
@@ -48,14 +48,14 @@ function filledIn(route, form) {
 
 function bodyOf(form) {
   const body = {};
-  for (const field of allIn(form, "[name]:not([data-in-route], [data-params] *)")) {
+  for (const field of form.querySelectorAll("[name]:not([data-in-route], [data-params] *)")) {
     if (field.dataset.kind === "member") {
       body[field.name] = [...(body[field.name] ?? []), ...(field.checked ? [JSON.parse(field.value)] : [])];
     } else {
       body[field.name] = valueOf(field);
     }
   }
-  for (const box of allIn(form, "[data-params]")) body[box.dataset.params] = paramsIn(box);
+  for (const box of form.querySelectorAll("[data-params]")) body[box.dataset.params] = paramsIn(box);
   return body;
 }
 

@@ -13,6 +13,8 @@ class Param {
     Object.assign(this, JSON.parse(row.dataset.param));
     this.row = row;
     this.inputs = [...row.querySelectorAll("input, select, textarea")];
+    // A field hides its form's property of the same name. Those of every element have to stay.
+    if (this.name in Element.prototype) this.inputs[0].removeAttribute("name");
     this.set("value" in row.dataset ? parseJson(row.dataset.value) : undefined);
   }
 

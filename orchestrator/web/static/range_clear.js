@@ -4,19 +4,19 @@ import { BatchClear } from "./batch_clear.js";
 import { byId, on } from "./dom.js";
 import { chosenRange, keepInAddress } from "./range_form.js";
 import { visit } from "./server.js";
-import { allIn, LEAVING, onSubmit } from "./submitting.js";
+import { LEAVING, onSubmit } from "./submitting.js";
 
 const FORM = 'form[data-purpose="clear"]';
 document.querySelectorAll(FORM).forEach(keepInAddress);
 
 on("input", "#task-search", ({ value }) => {
-  for (const box of allIn(byId("task-choices"), "input")) {
+  for (const box of byId("task-choices").querySelectorAll("input")) {
     box.parentElement.hidden = !box.checked && !box.value.toLowerCase().includes(value.trim().toLowerCase());
   }
 });
 
 onSubmit(FORM, async (form) => {
-  const tasks = allIn(form, '[name="task"]:checked').map((box) => box.value);
+  const tasks = [...form.querySelectorAll('[name="task"]:checked')].map((box) => box.value);
   const wish = {
     ...chosenRange(),
     tasks: tasks.length ? tasks : null,

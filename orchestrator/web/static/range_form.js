@@ -3,7 +3,6 @@
 import { navigate, query } from "./address.js";
 import { byId } from "./dom.js";
 import { fromWall } from "./moments.js";
-import { allIn } from "./submitting.js";
 
 /** Both ends are included, so a day with no time counts whole. Null until both days are given. */
 export function chosenRange() {
@@ -17,7 +16,7 @@ export function chosenRange() {
 
 /** Fills the form in from the address, and from then on keeps the address like the form. */
 export function keepInAddress(form) {
-  const fields = allIn(form, "[name]:not([data-params] *)");
+  const fields = [...form.querySelectorAll("[name]:not([data-params] *)")];
   const isBox = (field) => ["checkbox", "radio"].includes(field.type);
   const given = query();
   // A box that is not ticked leaves no trace, so the defaults hold only for an address without a range.
@@ -25,7 +24,7 @@ export function keepInAddress(form) {
     if (isBox(field)) field.checked = given.getAll(field.name).includes(field.value);
     else field.value = given.get(field.name);
   }
-  EventTarget.prototype.addEventListener.call(form, "input", () => {
+  form.addEventListener("input", () => {
     const values = Object.fromEntries(fields.map(({ name }) => [name, []]));
     for (const field of fields) if (isBox(field) ? field.checked : field.value) values[field.name].push(field.value);
     navigate(values, { replace: true });

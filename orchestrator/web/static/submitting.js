@@ -1,12 +1,8 @@
 // Sending a form once, and showing why it was refused.
 // These forms have method="dialog", so that the browser itself never puts their fields in an address.
+// A param may be called "dataset" or "reset", so a form with params is used only as an Element.
 
 import { on } from "./dom.js";
-
-// A field hides its form's property of the same name, and a DAG's param may have any name.
-export const attributeOf = (form, name) => Element.prototype.getAttribute.call(form, name);
-export const allIn = (form, selector) => [...Element.prototype.querySelectorAll.call(form, selector)];
-export const oneIn = (form, selector) => allIn(form, selector)[0];
 
 /** `send` returns this if the page goes away. The form then stays locked, or a second click would do it twice. */
 export const LEAVING = Symbol("leaving");
@@ -17,7 +13,7 @@ export function onSubmit(selector, send) {
   on("submit", selector, async (form, event) => {
     event.preventDefault();
     if (sending.has(form)) return;
-    const complaint = oneIn(form, "output");
+    const complaint = form.querySelector("output");
     complaint.textContent = "";
     setSending(form, true);
     try {
@@ -31,7 +27,7 @@ export function onSubmit(selector, send) {
 
 function setSending(form, isSending) {
   sending[isSending ? "add" : "delete"](form);
-  oneIn(form, "button:not([type='button'], [type='reset'])").disabled = isSending;
+  form.querySelector("button:not([type='button'], [type='reset'])").disabled = isSending;
 }
 
 // The Back button brings a page back as it was left.

@@ -5,7 +5,7 @@ import { byId, make, on } from "./dom.js";
 import { fromWall, written } from "./moments.js";
 import { paramsIn } from "./params.js";
 import { api, root, visit } from "./server.js";
-import { attributeOf, LEAVING, onSubmit } from "./submitting.js";
+import { LEAVING, onSubmit } from "./submitting.js";
 
 /** What is typed without an offset is in the reader's zone. */
 function momentIn(id) {
@@ -22,7 +22,7 @@ on("change", "#no-date", ({ checked }) => {
 });
 
 onSubmit('form[data-purpose="trigger"]', async (form) => {
-  const route = attributeOf(form, "data-route");
+  const route = form.getAttribute("data-route");
   const wish = {
     conf: paramsIn(byId("params")),
     run_id: byId("run-id").value.trim() || undefined,

@@ -118,7 +118,7 @@ def test_a_range_is_cleared_exactly_as_previewed_or_not_at_all(page, cluster, pr
     wait_for(lambda: first.show()["state"] == second.show()["state"] == "success", "the reruns")
     assert tries(first) == tries(second) == {"fetch": 1, "load": 2, "report": 1}
     assert tries(third)["load"] == tries(outside)["load"] == 1
-    assert [run.show()["version"] for run in (first, outside)] == [2, 1]
+    assert [run.command("clear", dry_run=True)["version"] for run in (first, outside)] == [2, 1]
 
     body = {"first": "2024-01-01", "last": "2024-01-03", "tasks": ["lod"]}
     refusal = cluster.request("POST", f"/dags/{probe.dag_id}/clear", body)

@@ -1,5 +1,7 @@
 """The list of assets, and the page of one."""
 
+import json
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Response
@@ -46,4 +48,6 @@ def asset_page(
     story = read(paging)
     if (shown := paging.within(story.updates.total)) != paging:
         story = read(shown)
-    return request.render("asset.html", story=story, page=shown)
+    return request.render(
+        "asset.html", story=story, page=shown, as_json=partial(json.dumps, ensure_ascii=False)
+    )
