@@ -68,7 +68,7 @@ def serve(
     extract_settings()
     queue_lengths = QueueLengths(broker_url)
     BaseHandler.get_broker = lambda _: queue_lengths
-    login = FlowerLogin(server, passwords, prefix)
+    login = FlowerLogin(server, broker_url, passwords, prefix)
     flower = _PrivateFlower(capp=worker_app(broker_url), options=options, login=login, **settings)
     flower.add_handlers(r".*", [(f"{prefix}/login/callback", _LoginCallback)])
     for number in (signal.SIGTERM, signal.SIGINT):

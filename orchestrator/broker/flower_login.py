@@ -1,8 +1,9 @@
-"""Flower's login: the cluster's single sign-on if it has one, and else a user and a password.
+"""Flower's login: that of the cluster's pages, or without single sign-on a password of its own.
 
 Flower holds no database URL and no key. It asks the server about each request.
 """
 
+import asyncio
 import base64
 import hashlib
 import hmac
@@ -11,6 +12,7 @@ import logging
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NoReturn
 from urllib.parse import quote, unquote, urlencode
@@ -18,8 +20,9 @@ from urllib.parse import quote, unquote, urlencode
 from tornado.httpclient import AsyncHTTPClient, HTTPClientError
 from tornado.web import Finish, RequestHandler
 
+from orchestrator.broker import flower_notes
 from orchestrator.config import settings
-from orchestrator.config.server_address import is_proxied_from_tls
+from orchestrator.config.server_address import as_seen_from, is_proxied_from_tls
 from orchestrator.core.errors import Unreachable
 
 log = logging.getLogger(__name__)
@@ -28,30 +31,38 @@ _TIMEOUT_SECONDS = 5
 _ASK_AGAIN_SECONDS = 10
 _LOGIN_SECONDS = 15 * 60
 _LONGEST_SECRET = 200
+_READING = ("GET", "HEAD", "OPTIONS")
+_YES = ("y", "yes", "t", "true", "on", "1")  # as Flower reads a flag
 _PENDING_COOKIE = "orchestrator_flower_login_"  # the challenge follows: each tab has its own
 
 
 class FlowerLogin:
     """Decides who is let in. `server` is the URL of our server, or empty if none is known."""
 
-    def __init__(self, server: str, passwords: Sequence[str], prefix: str) -> None:
-        self._server, self._prefix = server.rstrip("/"), prefix
+    def __init__(self, server: str, broker_url: str, passwords: Sequence[str], prefix: str) -> None:
+        self._server, self._broker_url, self._prefix = server.rstrip("/"), broker_url, prefix
         self._passwords = [password.encode(errors="surrogateescape") for password in passwords]
-        self._sign_on_at: str | None = None  # the server's public URL, if it has single sign-on
-        self._has_answered = False
+        self._public_url = ""  # where browsers reach the server
+        self._has_provider = self._has_answered = self._is_up = False
         self._ask_again_at = 0.0
 
     async def admit(self, handler: RequestHandler) -> str:
         """Return who sent the request, or raise Finish with a refusal or a redirect."""
         try:
-            if server := await self._single_sign_on():
-                return await self._admit_by_server(handler, server)
+            await self._learn_of_server()
+            if self._has_provider:
+                return await self._admit_by_server(handler, self._public_url)
+            if user := self._user_by_password(handler):
+                await self._note_action(handler, user)
+                return user
+            if not (self._is_up and _expects_our_login(handler)):
+                _ask_for_password(handler)
+            server = as_seen_from(handler.request.host_name, self._public_url)
+            return await self._admit_by_server(handler, server)
         except Unreachable as problem:
             raise _refusal(handler, HTTPStatus.SERVICE_UNAVAILABLE, str(problem)) from None
-        return self._admit_by_password(handler)
 
-    async def _single_sign_on(self) -> str | None:
-        """Return where browsers log in, or None if the cluster has no provider."""
+    async def _learn_of_server(self) -> None:
         if self._server and time.monotonic() >= self._ask_again_at:
             try:
                 status, answer = await self._ask("/login/provider")
@@ -63,36 +74,53 @@ class FlowerLogin:
                 chosen = settings.FLOWER_AUTH.is_set() or settings.FLOWER_BASIC_AUTH.is_set()
                 if not self._has_answered and (settings.OIDC_ISSUER.is_set() or not chosen):
                     raise
+                self._is_up = False
             else:
-                self._sign_on_at = answer["public_url"] if answer["single_sign_on"] else None
-                self._has_answered = True
+                self._public_url, self._has_provider = (
+                    answer["public_url"],
+                    answer["single_sign_on"],
+                )
+                self._has_answered = self._is_up = True
             self._ask_again_at = time.monotonic() + _ASK_AGAIN_SECONDS
-        return self._sign_on_at
 
-    def _admit_by_password(self, handler: RequestHandler) -> str:
+    def _user_by_password(self, handler: RequestHandler) -> str | None:
         try:
             sent = base64.b64decode(_authorization(handler, "basic"))
         except ValueError:
             sent = b""
         if not any(hmac.compare_digest(sent, password) for password in self._passwords):
-            handler.set_header("WWW-Authenticate", 'Basic realm="flower", charset="UTF-8"')
-            raise _refusal(handler, HTTPStatus.UNAUTHORIZED, "Access denied")
+            return None
         return sent.partition(b":")[0].decode(errors="replace")
 
+    async def _note_action(self, handler: RequestHandler, user: str) -> None:
+        """Have it audited. A password is the way in while the server is away, so it goes on."""
+        if (action := self._action_of(handler)) is None:
+            return
+        log.info("%r has sent %r.", user, action)
+        if self._server:
+            with suppress(Unreachable):
+                note = flower_notes.Note(user, action)
+                key = await asyncio.to_thread(flower_notes.leave, self._broker_url, note)
+                await self._ask("/login/flower/note", {"key": key})
+
+    def _action_of(self, handler: RequestHandler) -> str | None:
+        """Name a request that would change something. The table of tasks is read with a POST."""
+        request = handler.request
+        if request.method in _READING or not request.path.startswith(f"{self._prefix}/api/"):
+            return None
+        terminates = handler.get_argument("terminate", "").lower() in _YES
+        return f"{request.method} {request.path}"[:480] + ("?terminate=true" if terminates else "")
+
     async def _admit_by_server(self, handler: RequestHandler, server: str) -> str:
-        request, token = handler.request, _authorization(handler, "bearer")
-        only_reads = request.method in ("GET", "HEAD", "OPTIONS")
+        token = _authorization(handler, "bearer")
         if secret := token or handler.get_cookie(_session_cookie(handler)):
-            # The table of tasks is read with a POST.
-            is_action = not only_reads and request.path.startswith(f"{self._prefix}/api/")
-            action = f"{request.method} {request.path}"[:500] if is_action else None
-            question = {"secret": secret[:_LONGEST_SECRET], "action": action}
+            question = {"secret": secret[:_LONGEST_SECRET], "action": self._action_of(handler)}
             status, answer = await self._ask("/login/flower/check", question)
             if status == HTTPStatus.OK:
                 return str(answer["name"])
             if status != HTTPStatus.UNAUTHORIZED:
                 raise _refusal(handler, status, str(answer.get("detail")))
-        if only_reads and not token and "text/html" in request.headers.get("Accept", ""):
+        if not token and _wants_page(handler):
             self._send_to_login(handler, server)
         handler.set_header("WWW-Authenticate", "Bearer")
         raise _refusal(handler, HTTPStatus.UNAUTHORIZED, "Log in, or send an admin's valid token.")
@@ -147,6 +175,25 @@ class FlowerLogin:
         except (OSError, HTTPClientError, ValueError, TypeError) as error:
             log.warning("The server at %s gave no usable answer: %s", self._server, error)
             raise Unreachable("Flower cannot reach the server, which checks its logins.") from None
+
+
+def _wants_page(handler: RequestHandler) -> bool:
+    request = handler.request
+    return request.method in _READING and "text/html" in request.headers.get("Accept", "")
+
+
+def _expects_our_login(handler: RequestHandler) -> bool:
+    """A script that sends nothing waits to be asked for its password. A browser can ask to be."""
+    if handler.get_argument("login", "") == "password":
+        return False
+    has_secret = _authorization(handler, "bearer") or handler.get_cookie(_session_cookie(handler))
+    return bool(has_secret) or _wants_page(handler)
+
+
+def _ask_for_password(handler: RequestHandler) -> NoReturn:
+    handler.set_header("WWW-Authenticate", 'Basic realm="flower", charset="UTF-8"')
+    reason = f"Access denied. Give Flower's own password, which is in {settings.FLOWER_AUTH}."
+    raise _refusal(handler, HTTPStatus.UNAUTHORIZED, reason)
 
 
 def _authorization(handler: RequestHandler, scheme: str) -> str:

@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
 from orchestrator.config.server_address import is_loopback, server_url
-from orchestrator.core.errors import BadInput, NotFound, Unreachable, root_cause
+from orchestrator.core.errors import BadInput, Conflict, NotFound, Unreachable, root_cause
 from orchestrator.core.reporting.json_views import CLI_USER_AGENT
 
 T = TypeVar("T")
@@ -134,7 +134,7 @@ class Client:
             if self._token and self._token == home_folder.saved_login(self.url):
                 detail = f"Your login to {self.url} has expired or ended: run `orchestrator login`."
             raise NotLoggedIn(detail)
-        raise NotFound(detail) if response.status_code == 404 else BadInput(detail)
+        raise {404: NotFound, 409: Conflict}.get(response.status_code, BadInput)(detail)
 
     def call(self, method: str, route: str, body: Any = None, **query: Any) -> Any:
         """Make a request with a JSON body, and return the JSON of its answer."""

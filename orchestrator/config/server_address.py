@@ -25,6 +25,18 @@ def is_loopback(url: str) -> bool:
     return urlsplit(url).hostname in ("127.0.0.1", "::1", "localhost")
 
 
+def as_seen_from(hostname: str, url: str) -> str:
+    """Give an address on loopback the name by which a browser knows this machine.
+
+    Cookies go by that name, so a login at `localhost` is none at `127.0.0.1`.
+    """
+    if not (hostname and is_loopback(url)):
+        return url
+    parts, host = urlsplit(url), hostname.strip("[]")
+    host = f"[{host}]" if ":" in host else host
+    return parts._replace(netloc=f"{host}:{parts.port}" if parts.port else host).geturl()
+
+
 def is_proxied_from_tls(headers: Mapping[str, str]) -> bool:
     """Whether a proxy says that the browser speaks HTTPS to it. The headers must ignore case."""
     scheme = headers.get("x-forwarded-proto", "").lower()

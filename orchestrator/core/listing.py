@@ -105,6 +105,12 @@ def _as_glob(like: str) -> str:
     return _LIKE_PARTS.sub(spell, like)
 
 
+def has_words(words: str, *texts: str | None) -> bool:
+    """Whether each word that a person has typed is in one of the texts, in any case."""
+    whole = " ".join(filter(None, texts)).lower()
+    return all(word in whole for word in words.lower().split())
+
+
 class Cursor(NamedTuple):
     """A page that begins beside an item, so that changes before it shift nothing."""
 

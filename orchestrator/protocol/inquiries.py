@@ -1,7 +1,7 @@
 """What the cluster can only learn from a user's code, such as a timetable, and the findings."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -103,6 +103,16 @@ DagInquiry = NextRuns | RunsBetween | ManualRun | DeadlineTime | Render
 Inquiry = DagInquiry | Upload | Download
 
 
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """How the test of a connection has ended."""
+
+    outcome: Literal["passed", "failed", "untested"]
+    message: str
+    lacks_hook: bool = False  # in this Python environment. Another may have it
+    worker: str | None = None
+    bundle: str | None = None  # whose packages were used, as TEAM/NAME
+
+
 class Finding(_Tagged, frozen=True):
     """The answer to an inquiry, as far as it got before any fault."""
 
@@ -112,3 +122,4 @@ class Finding(_Tagged, frozen=True):
     paths: dict[int, str] = {}  # of the logs that were uploaded, by position
     rendering: Rendering | None = None
     fault: str | None = None
+    verdict: Verdict | None = None

@@ -114,6 +114,14 @@ class Answering(_Job, frozen=True):
     inquiry: Inquiry
 
 
+class TryConnection(_Job, frozen=True):
+    """Call the `test_connection()` of a connection's hook. Ends with `Found`."""
+
+    conn_id: str
+    seconds: float
+    dialect: Dialect
+
+
 Job = (
     Discover
     | Survey
@@ -125,4 +133,5 @@ Job = (
     | FindOverrides
     | RunTriggers
     | Answering
+    | TryConnection
 )

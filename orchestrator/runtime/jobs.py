@@ -34,6 +34,7 @@ from orchestrator.protocol.jobs import (
     RunTriggers,
     Source,
     Survey,
+    TryConnection,
 )
 from orchestrator.protocol.notices import Found, Outcome, OverridesFound, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
@@ -98,6 +99,10 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             _callback(job, supervisor)
         case Answering():
             _answer(job, supervisor)
+        case TryConnection():
+            from orchestrator.runtime.execution.connection_tests import try_connection
+
+            try_connection(job)
         case Survey():
             from orchestrator.runtime.loading.readiness_survey import survey
 

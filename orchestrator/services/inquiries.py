@@ -35,24 +35,27 @@ def have_done(cluster: Cluster, job: Inquire | RestoreLog, seconds: float) -> Fi
         poll(db, job)
     cluster.announce_jobs()
     try:
-        return _wait(cluster, job, seconds)
+        if finding := wait_for(cluster, job.key, seconds):
+            return finding
+        raise Unreachable(
+            f"That takes the code of {job.dag_id!r}, and no worker has answered in {seconds:g} s."
+        )
     finally:
         with suppress(Unreachable), cluster.database.transaction() as db:
             jobs.withdraw(db, job)
             findings.delete(db, job.key)
 
 
-def _wait(cluster: Cluster, job: Inquire | RestoreLog, seconds: float) -> Finding:
+def wait_for(cluster: Cluster, key: str, seconds: float) -> Finding | None:
+    """Return the finding under this key as soon as there is one, or None when the time is up."""
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(1.2 * pause, _LONGEST_PAUSE_SECONDS)
         with suppress(Unreachable), cluster.database.connect() as db:
-            if finding := findings.lookup(db, job.key):
+            if finding := findings.lookup(db, key):
                 return finding
-    raise Unreachable(
-        f"That takes the code of {job.dag_id!r}, and no worker has answered in {seconds:g} s."
-    )
+    return None
 
 
 def poll(db: sa.Connection, job: Inquire | RestoreLog) -> Finding | None:

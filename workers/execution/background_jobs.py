@@ -15,6 +15,7 @@ from typing import get_args
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.protocol.cluster.background_jobs import (
+    CheckConnection,
     ClaimedJob,
     ClaimJob,
     DecideOverrides,
@@ -39,6 +40,7 @@ from workers.execution import remote_logs
 from workers.execution.active_attempts import ActiveAttempts
 from workers.execution.asset_news import tell_of_assets
 from workers.execution.callbacks import run_callbacks
+from workers.execution.connection_tests import check_connection
 from workers.execution.inquiries import find_out
 from workers.execution.overrides import decide_overrides
 from workers.health import CannotStart, CodeVersion
@@ -159,6 +161,10 @@ class JobRunner:
                 return decide_overrides(context, body, job.refusals)
             case RunCallbacks():  # after `DecideOverrides`, which is a subclass
                 return run_callbacks(context, body, job.refusals)
+            case CheckConnection() if gives_up:
+                return Finding(fault=f"{_MOST_TRIES} workers failed while testing it.")
+            case CheckConnection():
+                return check_connection(context, body, is_last_resort)
             case _ if gives_up:
                 return Finding(is_cut=True, fault=_TOO_MANY_TRIES)
             case UploadLogs():

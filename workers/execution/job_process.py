@@ -11,6 +11,7 @@ from orchestrator.supervision.task_requests import TaskRequestHandler
 from workers.context import WorkerContext
 from workers.execution.process_start import note_start_failure, start_process
 from workers.sandbox.job_handler import JobHandler
+from workers.sandbox.processes import UserProcess
 from workers.sandbox.supervisor import NeverStarted, supervise
 
 
@@ -36,14 +37,25 @@ def run_job(
     secrets: Iterable[str] = (),
 ) -> Ended:
     """Run it to its end. Raises CannotStart if no process could start."""
+    source, process = start_process(context, dag_version_id)
+    try:
+        return run_in(process, context, job_for(source), run, secrets)
+    except NeverStarted as error:
+        raise note_start_failure(context, dag_version_id, error) from error
+
+
+def run_in(
+    process: UserProcess,
+    context: WorkerContext,
+    job: Job,
+    run: RunRecord | None = None,
+    secrets: Iterable[str] = (),
+) -> Ended:
+    """As `run_job`, in a process that waits for its job. Raises NeverStarted."""
     requests = TaskRequestHandler(context.cluster, context.job, run)
     requests.hide(secrets)
     log = TaskLog(requests.masker)
     handler = JobHandler(requests, log.write)
-    source, process = start_process(context, dag_version_id)
-    try:
-        ending = supervise(context.sandbox, process, job_for(source), handler)
-    except NeverStarted as error:
-        raise note_start_failure(context, dag_version_id, error) from error
+    ending = supervise(context.sandbox, process, job, handler)
     log.close()
     return Ended(handler.result, ending, requests.masker.hide, log.unstored())

@@ -30,6 +30,7 @@ JobKind = Literal[
     "deadline",
     "upload_logs",
     "restore_log",
+    "test_connection",
 ]
 
 
@@ -114,6 +115,27 @@ class SetDeadline(Struct, frozen=True, tag="deadline"):
     run_pk: int
 
 
+class Environment(Struct, frozen=True):
+    """The packages of a bundle, by way of any DAG in it, or else those of the worker itself."""
+
+    team: str  # whose workers are to be used. Empty for the shared ones
+    bundle: str | None = None
+    dag_version_id: int | None = None
+
+
+class CheckConnection(Struct, frozen=True, tag="test_connection"):
+    """Test a connection in the first of these environments. If that has no hook, the next is tried.
+
+    Its process finds the connection under the id `key`, as someone finds the verdict.
+    """
+
+    key: str
+    sealed: str
+    environments: tuple[Environment, ...]
+    seconds: float
+    queue: str | None
+
+
 # Those that run the code of one DAG.
 DagJob = (
     RunCallbacks
@@ -127,7 +149,7 @@ DagJob = (
     | UploadLogs
     | RestoreLog
 )
-JobBody = LoadVersion | Refresh | DagJob
+JobBody = LoadVersion | Refresh | CheckConnection | DagJob
 
 
 class ClaimedJob(NamedTuple):

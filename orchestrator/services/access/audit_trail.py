@@ -9,8 +9,10 @@ from orchestrator.core.errors import NotFound
 from orchestrator.core.listing import Listed, Order, Page
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.store.access import audit
+from orchestrator.store.access.audit import Filter as Filter
 from orchestrator.store.access.audit import PlacedEntry as PlacedEntry
 from orchestrator.store.access.audit import Search as Search
+from orchestrator.store.access.audit import Subject as Subject
 from orchestrator.store.db.database import Database
 
 _LONGEST_LIST = 500
@@ -18,7 +20,11 @@ _LONGEST_LIST = 500
 
 @contextmanager
 def audited(
-    database: Database, caller: Principal, action: str, target: str, detail: str | None = None
+    database: Database,
+    caller: Principal,
+    action: str,
+    target: str | Subject,
+    detail: str | None = None,
 ) -> Iterator[sa.Connection]:
     """Open a transaction that commits with its audit entry, and then wakes the coordinator."""
     with database.transaction(notify=True) as db:
@@ -27,8 +33,13 @@ def audited(
 
 
 def joined(names: Iterable[str]) -> str:
-    """Many names as one target or detail of an entry."""
+    """Many names as one detail of an entry."""
     return ", ".join(names)[:_LONGEST_LIST]
+
+
+def what_changed(differences: Iterable[str], *, is_new: bool) -> str:
+    """The detail of an entry about something that was set."""
+    return "added" if is_new else ", ".join(differences) or "no change"
 
 
 def in_entries(names: Iterable[str]) -> Iterator[str]:
@@ -44,18 +55,18 @@ def in_entries(names: Iterable[str]) -> Iterator[str]:
 
 
 def list_entries(
-    database: Database,
-    caller: Principal,
-    *,
-    actor: str | None,
-    target: str | None,
-    limit: int,
-    offset: int,
-) -> list[audit.Entry]:
-    """List entries, newest first. A DAG's id as `target` also finds what was done to its runs."""
+    database: Database, caller: Principal, wanted: Filter, page: Page
+) -> list[PlacedEntry]:
+    """List entries, newest first."""
     caller.require(Role.ADMIN)
     with database.connect() as db:
-        return audit.find(db, actor=actor, target=target, limit=limit, offset=offset)
+        return audit.find(db, wanted, page)
+
+
+def count_entries(database: Database, caller: Principal, wanted: Filter) -> int:
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        return audit.count(db, wanted)
 
 
 def search(

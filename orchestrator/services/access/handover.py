@@ -4,17 +4,24 @@ As in PKCE, the receiver makes up a verifier and sends its hash, the challenge, 
 browser. The browser gets a code, which buys a session only together with the verifier.
 """
 
+import re
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
+from orchestrator.broker import flower_notes
 from orchestrator.core.errors import Forbidden
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import authentication
+from orchestrator.services.context import Cluster
 from orchestrator.store.access import audit, logins, sessions, tokens
 from orchestrator.store.db.database import Database
 from orchestrator.store.db.tables.logins import Audience
+from orchestrator.store.runs import messages
 
 CODE_LIFETIME = timedelta(minutes=5)
+_TERMINATES = re.compile(r"POST .*/api/task/revoke/([^/?]+)\?terminate=true")
 
 
 class Handover(NamedTuple):
@@ -74,8 +81,25 @@ def admit_to_flower(database: Database, secret: str, action: str | None) -> Prin
     _require_flower_role(owner)
     if action:
         with database.connect() as db:
-            audit.record(db, owner.name, "use flower", Audience.FLOWER, action)
+            _record_use(db, owner.name, action)
     return owner
+
+
+def record_flower_note(cluster: Cluster, key: str) -> None:
+    """Audit what someone has asked of Flower with one of its own passwords."""
+    user, action = flower_notes.take(cluster.broker_url, key)
+    with cluster.database.connect() as db:
+        _record_use(db, f"flower:{user}", action)
+
+
+def _record_use(db: sa.Connection, actor: str, action: str) -> None:
+    """Flower knows an attempt by its message's id, which tells a reader nothing."""
+    message = _TERMINATES.fullmatch(action)
+    if message and (task := messages.running_task(db, message[1])):
+        detail = f"{task.name}, try {task.tries}, in Flower"
+        audit.record(db, actor, "terminate", audit.Subject(task.dag_id, task.run_id), detail)
+    else:
+        audit.record(db, actor, "use flower", Audience.FLOWER, action)
 
 
 def _require_flower_role(owner: Principal) -> None:

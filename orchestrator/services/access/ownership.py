@@ -10,7 +10,14 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.connections.existence import Expect
-from orchestrator.core.errors import Conflict, Forbidden, NotFound, OrchestratorError, did_you_mean
+from orchestrator.core.errors import (
+    BadInput,
+    Conflict,
+    Forbidden,
+    NotFound,
+    OrchestratorError,
+    did_you_mean,
+)
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import check_name
@@ -52,6 +59,16 @@ class Kind(NamedTuple):
     list_known: Callable[[sa.Connection], list[tuple[str, str | None]]]
 
 
+class Change(NamedTuple):
+    """A change to some of an owner's things, while it is being made."""
+
+    db: sa.Connection
+    owner: str | None
+    names: dict[str, str]  # those to act on, each with the name as it was given
+    existing: set[str]
+    details: dict[str, str]  # by name, what the audit trail is to say. Never a secret
+
+
 @contextmanager
 def changing(
     cluster: Cluster,
@@ -61,27 +78,43 @@ def changing(
     kind: Kind,
     names: Collection[str],
     expect: Expect,
-    detail: str = "",
-) -> Iterator[tuple[sa.Connection, str | None, list[str]]]:
-    """As `managing`, for things that may or may not exist. It also gives the names to act on."""
+) -> Iterator[Change]:
+    """As `managing`, for things that may or may not exist. Each gets an audit entry of its own."""
     owner = owner_for(caller, team)
     with cluster.database.transaction(notify=True) as db:
         locks.take_turns(db, f"{kind.noun} {owner}")
         known = kind.list_known(db)
         existing = {name for name, whose in known if whose == owner}
-        for name in names:
+        meant = {n: n for n in names} if expect.is_edit else _trimmed(kind, names, existing)
+        for name in meant:
             if expect.refuses(name in existing) and name in existing:
                 raise Conflict(f"The {kind.noun} {name!r}{of(owner)} exists already.")
             if expect.refuses(name in existing):
                 raise not_found(caller, kind.noun, name, owner, known)
-        chosen = [name for name in names if not expect.skips(name in existing)]
-        yield db, owner, chosen
-        record(db, caller, f"{verb} {kind.noun.lower()}", chosen, owner, detail)
+        chosen = {
+            name: given for name, given in meant.items() if not expect.skips(name in existing)
+        }
+        yield (change := Change(db, owner, chosen, existing, {}))
+        details = {name: _details(change.details.get(name, ""), owner) for name in chosen}
+        audit.record_each(db, caller.name, f"{verb} {kind.noun.lower()}", details)
+
+
+def _trimmed(kind: Kind, names: Collection[str], existing: Collection[str]) -> dict[str, str]:
+    """Take the spaces off the ends of new names. One that is stored with them keeps them."""
+    meant: dict[str, str] = {}
+    for given in names:
+        if (name := given if given in existing else given.strip()) in meant:
+            raise BadInput(
+                f"{meant[name]!r} and {given!r} name the same {kind.noun}, "
+                "as spaces at the ends do not count. Leave one out."
+            )
+        meant[name] = given
+    return meant
 
 
 def record(
     db: sa.Connection,
-    caller: Principal,
+    actor: str,
     action: str,
     names: Collection[str],
     owner: str | None,
@@ -89,7 +122,7 @@ def record(
 ) -> None:
     """Audit what was done to some of an owner's things, in as many entries as their names need."""
     for target in in_entries(names):
-        audit.record(db, caller.name, action, target, _details(detail, owner))
+        audit.record(db, actor, action, target, _details(detail, owner))
 
 
 def _details(detail: str, owner: str | None) -> str | None:

@@ -3,19 +3,24 @@
 import re
 import time
 from datetime import timedelta
+from typing import Literal, NamedTuple
 
 from typing_extensions import TypedDict
 
 from orchestrator.core.errors import BadInput, Conflict, NotFound
+from orchestrator.core.listing import Listed, Page
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.validation import check_name
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.store import events
 from orchestrator.store.access import tokens
+from orchestrator.store.cluster import placements
+from orchestrator.store.db.columns import current_time
 from orchestrator.store.db.database import Database
 
 DEFAULT_LIFETIME = timedelta(days=365)
+_SOON = timedelta(days=14)
 # How long a server goes by one look at a worker's token.
 TRUSTED_SECONDS = 0.2
 
@@ -36,6 +41,17 @@ class TokenView(TypedDict):
     grants: list[GrantView]
 
 
+class Standing(NamedTuple):
+    """A token, whether it still works, and what hangs on it."""
+
+    token: tokens.Token
+    state: Literal["valid", "expires soon", "expired", "revoked"]
+    is_own: bool  # the caller has come with it
+    is_last_admin: bool  # no other valid token has the role admin of the cluster
+    workers: list[str]  # the names of those that run with it
+    is_teams_last: bool  # no other token keeps its team's tasks on workers of their own
+
+
 def default_lifetime(role: Role) -> timedelta | None:
     """A worker's token lasts until it is revoked, or a whole fleet would stop on one day."""
     return None if role is Role.WORKER else DEFAULT_LIFETIME
@@ -53,7 +69,9 @@ def create(
     caller.require(Role.ADMIN)
     if team is not None and role is Role.WORKER:
         check_name("team", team)  # or an unset shell variable would make it a shared worker's
-    with audited(database, caller, "create token", name, role) as db:
+    lasting = "no expiry" if lifetime is None else f"for {lifetime / timedelta(days=1):g} days"
+    detail = ", ".join(filter(None, (role, team and f"team {team}", lasting)))
+    with audited(database, caller, "create token", name, detail) as db:
         if role is Role.WORKER:  # it may change where a team's tasks run
             events.add(db, events.Kind.CAPACITY)
         return tokens.create(db, name, role, team, lifetime)
@@ -109,6 +127,33 @@ def list_all(database: Database, caller: Principal) -> list[TokenView]:
             }
             for token in tokens.list_all(db)
         ]
+
+
+def search(database: Database, caller: Principal, words: str, page: Page) -> Listed[Standing]:
+    """List the tokens with these words in their name, team or role. The revoked come last."""
+    caller.require(Role.ADMIN)
+    with database.connect() as db:
+        found, total = tokens.search(db, words, page)
+        now, users = current_time(db), tokens.names_of_workers(db)
+        admins = [each.id for each in tokens.list_valid(db) if each.principal.role is Role.ADMIN]
+        of_teams = placements.count_tokens(db)
+
+    def standing(token: tokens.Token) -> Standing:
+        left = token.expires_at - now if token.expires_at else timedelta.max
+        return Standing(
+            token,
+            "revoked" if token.revoked_at else _state_with(left),
+            token.id == caller.token_id,
+            admins == [token.id],
+            users[token.id],
+            token.role is Role.WORKER and of_teams.get(token.team) == 1,
+        )
+
+    return Listed(list(map(standing, found)), total)
+
+
+def _state_with(left: timedelta) -> Literal["valid", "expires soon", "expired"]:
+    return "expired" if left <= timedelta() else "expires soon" if left < _SOON else "valid"
 
 
 def grant(database: Database, caller: Principal, name: str, new: Grant) -> None:

@@ -18,7 +18,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.core.validation import check_name
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.access import dag_access
-from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.access.audit_trail import Subject, audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
@@ -72,7 +72,7 @@ def roll_back(cluster: Cluster, caller: Principal, dag_id: str, number: int | No
     """Submit an earlier version of the DAG's whole bundle again: by default the one before."""
     caller.require(Role.OPERATOR)
     detail = f"to {number or 'the version before'}"
-    with audited(cluster.database, caller, "rollback", dag_id, detail) as db:
+    with audited(cluster.database, caller, "rollback", Subject(dag_id), detail) as db:
         dag = dag_access.require(db, caller, Right.MANAGE, dag_id)
         chosen = _rollback_target(db, dag, number)
         version_id = load_requests.submit(
@@ -107,7 +107,7 @@ def _version_before(accepted: list[Version]) -> Version | None:
 def reload(cluster: Cluster, caller: Principal, dag_id: str) -> Version:
     """Load the DAG's bundle again, for files whose graph depends on something outside them."""
     caller.require(Role.OPERATOR)
-    with audited(cluster.database, caller, "reload", dag_id) as db:
+    with audited(cluster.database, caller, "reload", Subject(dag_id)) as db:
         dag = dag_access.require(db, caller, Right.MANAGE, dag_id)
         version_id = load_requests.reload(db, dag.bundle_id, caller.name)
     return _announce(cluster, version_id)
@@ -124,7 +124,9 @@ def transfer_dag(cluster: Cluster, caller: Principal, dag_id: str, team: str, bu
     """Give a DAG id, with its runs, to another bundle."""
     caller.require(Role.ADMIN)
     team, bundle = check_name("team", team), check_name("bundle name", bundle)
-    with audited(cluster.database, caller, "transfer", dag_id, f"to {team}/{bundle}") as db:
+    with audited(
+        cluster.database, caller, "transfer", Subject(dag_id), f"to {team}/{bundle}"
+    ) as db:
         bundles.lock_all(db)
         dags.get(db, dag_id)
         dags.transfer(db, dag_id, bundles.ensure(db, team, bundle))

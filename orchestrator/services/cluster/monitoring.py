@@ -10,8 +10,8 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.admission import Limit
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import dag_access
-from orchestrator.services.cluster import slot_usage
-from orchestrator.services.cluster.pools import PoolUsage, with_usage
+from orchestrator.services.cluster import backlog, slot_usage
+from orchestrator.services.cluster.pools import MissingPool, PoolUsage, missing_in, with_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import NarrowedDag
@@ -27,7 +27,7 @@ class QueueUsage(NamedTuple):
     """A queue's workers and slots, and the tasks that have or want one."""
 
     name: str
-    workers: int
+    workers: int  # that take new tasks
     slots: int
     running: int
     waiting: int
@@ -40,6 +40,8 @@ class Capacity(NamedTuple):
     leader: leadership.Leader | None
     queues: list[QueueUsage]
     pools: list[PoolUsage]
+    missing_pools: list[MissingPool]
+    waits: list[backlog.Wait]
 
 
 class Readers(NamedTuple):
@@ -84,13 +86,19 @@ def get_capacity(cluster: Cluster, caller: Principal) -> Capacity:
         hidden = dag_access.hidden_ids(db, caller)
         usage = slot_usage.measure(db, cluster.graphs, hidden)
         pools = with_usage(db, usage)
+        whole = slot_usage.measure(db, cluster.graphs) if hidden else usage
+        waits = backlog.list_waits(db, whole, hidden, roster, has_leader=leader is not None)
     names = {limit.name for limit in (*usage.sizes, *usage.waiting) if limit.kind == "queue"}
     queues = []
     for name in sorted(names):
-        serving = [worker.capacity.slots for worker in roster if name in worker.served]
+        serving = [
+            worker.capacity.slots
+            for worker in roster
+            if name in worker.served and worker.takes_tasks
+        ]
         running, waiting = (each[Limit("queue", name)] for each in (usage.running, usage.waiting))
         queues.append(QueueUsage(name, len(serving), sum(serving), running, waiting))
-    return Capacity(roster, leader, queues, pools)
+    return Capacity(roster, leader, queues, pools, missing_in(usage), waits)
 
 
 def database_time(cluster: Cluster) -> datetime:

@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from orchestrator.core.connections.existence import Expect
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
+from orchestrator.core.listing import has_words
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.scheduling.admission import Limit
 from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.core.states import TaskState
 from orchestrator.services.access import dag_access, ownership
-from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.audit_trail import what_changed
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import pools
@@ -51,12 +52,12 @@ class PoolChange(NamedTuple):
     description: str | None
 
 
-def list_pools(cluster: Cluster, caller: Principal) -> list[PoolUsage]:
+def list_pools(cluster: Cluster, caller: Principal, words: str = "") -> list[PoolUsage]:
+    """List the pools that have each of the `words` in their name, description or team."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return with_usage(
-            db, slot_usage.measure(db, cluster.graphs, dag_access.hidden_ids(db, caller))
-        )
+        usage = slot_usage.measure(db, cluster.graphs, dag_access.hidden_ids(db, caller))
+        return [p for p in with_usage(db, usage) if has_words(words, p.name, p.description, p.team)]
 
 
 def get_pool(cluster: Cluster, caller: Principal, name: str, team: str | None = None) -> PoolUsage:
@@ -117,11 +118,34 @@ def with_usage(db: sa.Connection, usage: slot_usage.SlotUsage) -> list[PoolUsage
     return found
 
 
+class MissingPool(NamedTuple):
+    """A pool that does not exist, and how many tasks wait for it."""
+
+    name: str
+    waiting: int
+
+
+def list_missing(cluster: Cluster, caller: Principal) -> list[MissingPool]:
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        return missing_in(slot_usage.measure(db, cluster.graphs, dag_access.hidden_ids(db, caller)))
+
+
+def missing_in(usage: slot_usage.SlotUsage) -> list[MissingPool]:
+    wanted = (limit for limit in usage.waiting if limit.kind == "pool" and limit not in usage.sizes)
+    return sorted(MissingPool(p.name, usage.waiting[p]) for p in wanted if p.name != DEFAULT_POOL)
+
+
 def set_many(
-    cluster: Cluster, caller: Principal, changes: Mapping[str, PoolChange], team: str | None = None
+    cluster: Cluster,
+    caller: Principal,
+    changes: Mapping[str, PoolChange],
+    team: str | None = None,
+    *,
+    overwrite: bool = True,
 ) -> None:
     """Make or change all of these pools, or none: an operator's team's, or the cluster's."""
-    write(cluster, caller, changes, team, Expect.EITHER)
+    write(cluster, caller, changes, team, Expect.EITHER if overwrite else Expect.NEW)
 
 
 def write(
@@ -133,12 +157,23 @@ def write(
 ) -> list[str]:
     """As `set_many`, and return the names of those that it has set."""
     caller.require(Role.OPERATOR)
-    sizes = joined(str(change.slots) for change in changes.values() if change.slots is not None)
-    changing = ownership.changing(cluster, caller, team, "set", _KIND, changes, expect, sizes)
-    with changing as (db, owner, names):
-        for name in sorted(names):
-            _put(db, name, changes[name], owner)
-    return names
+    with ownership.changing(cluster, caller, team, "set", _KIND, changes, expect) as change:
+        old = {
+            p.name: p for p in _with_default(pools.list_all(change.db)) if p.team == change.owner
+        }
+        for name, given in sorted(change.names.items()):
+            _put(change.db, name, changes[given], change.owner)
+            change.details[name] = _describe(old.get(name), changes[given])
+    return list(change.names)
+
+
+def _describe(old: pools.Pool | None, new: PoolChange) -> str:
+    if old is None:
+        return f"added, slots {new.slots}"
+    differences = [f"slots {old.slots} → {new.slots}"] * (new.slots not in (None, old.slots))
+    if new.description not in (None, old.description or ""):
+        differences.append("description changed")
+    return what_changed(differences, is_new=False)
 
 
 def _put(db: sa.Connection, name: str, change: PoolChange, owner: str | None) -> None:
@@ -155,10 +190,10 @@ def rename(
     caller.require(Role.OPERATOR)
     if name == DEFAULT_POOL:
         raise BadInput(f"{DEFAULT_POOL} cannot be renamed.")
-    changing = ownership.changing(
-        cluster, caller, team, "rename", _KIND, [name], Expect.EXISTING, f"to {new}"
-    )
-    with changing as (db, owner, _):
+    new = new.strip()
+    changing = ownership.changing(cluster, caller, team, "rename", _KIND, [name], Expect.EXISTING)
+    with changing as (db, owner, _, _, details):
+        details[name] = f"to {new}"
         if (new, owner) in _known(db):
             raise Conflict(f"The pool {new!r}{ownership.of(owner)} exists already.")
         pools.rename(db, name, new, team=owner)
@@ -178,8 +213,7 @@ def delete_many(
 ) -> list[str]:
     """As `delete`, and return the names of those that it has deleted."""
     caller.require(Role.OPERATOR)
-    changing = ownership.changing(cluster, caller, team, "delete", _KIND, names, expect)
-    with changing as (db, owner, found):
-        for name in found:
-            pools.delete(db, name, team=owner)
-    return found
+    with ownership.changing(cluster, caller, team, "delete", _KIND, names, expect) as change:
+        for name in change.names:
+            pools.delete(change.db, name, team=change.owner)
+    return list(change.names)

@@ -3,15 +3,28 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling.admission import Limit, Sizes, cluster_sizes, demands_of
+from orchestrator.core.scheduling.admission import Demands, Limit, Sizes, cluster_sizes, demands_of
 from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import activity, placements, pools, workers
 from orchestrator.store.runs import instances, overrides
+
+
+class Waiters(NamedTuple):
+    """The instances of one task in one run that are ready or queued."""
+
+    run_pk: int
+    dag_id: str
+    dag_version_id: int
+    task_id: str
+    demands: Demands
+    is_queued: bool  # they have been admitted, and wait for a worker to take them
+    number: int
 
 
 @dataclass
@@ -22,6 +35,7 @@ class SlotUsage:
     used: Counter[Limit] = field(default_factory=Counter)
     waiting: Counter[Limit] = field(default_factory=Counter)  # ready or queued, not running
     running: Counter[Limit] = field(default_factory=Counter)
+    waiters: list[Waiters] = field(default_factory=list)
 
 
 def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ()) -> SlotUsage:
@@ -32,7 +46,14 @@ def measure(db: sa.Connection, graphs: GraphCache, hidden: Collection[str] = ())
     for run_pk, dag_id, dag_version_id, task_id, state, stored, count in users:
         graph, placement = graphs.get(db, dag_version_id), placed.get(dag_id, SHARED)
         task = graph.task_with(task_id, overrides.decode(stored))
-        for demand in demands_of(graph.spec, task, run_pk, placement):
+        demands, is_queued = (
+            demands_of(graph.spec, task, run_pk, placement),
+            state is TaskState.QUEUED,
+        )
+        if state is not TaskState.RUNNING:
+            waiters = Waiters(run_pk, dag_id, dag_version_id, task_id, demands, is_queued, count)
+            usage.waiters.append(waiters)
+        for demand in demands:
             if state is not TaskState.SCHEDULED:
                 usage.used[demand.limit] += demand.amount * count
             (usage.running if state is TaskState.RUNNING else usage.waiting)[demand.limit] += count

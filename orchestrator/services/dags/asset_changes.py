@@ -82,4 +82,6 @@ def drop_queued(
             dag_access.require(db, caller, Right.CHANGE_RUNS, waiting.dag_id)
             asset_search.unqueue(db, waiting)
             shown = asset_search.shown_uri(db, waiting.uri)
-            audit.record(db, caller.name, "drop queued updates", waiting.dag_id, shown)
+            audit.record(
+                db, caller.name, "drop queued updates", audit.Subject(waiting.dag_id), shown
+            )

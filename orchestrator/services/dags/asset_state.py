@@ -29,7 +29,7 @@ def list_values(
     with _store_of(cluster, caller, asset_id, team) as (db, uri, name, owner):
         found = states.list_of_asset(db, cluster.cipher, uri, owner, None, page)
         secret = [each.key for each in found.items if each.state.secrets]
-        ownership.record(db, caller, "read asset state", secret, owner, name)
+        ownership.record(db, caller.name, "read asset state", secret, owner, name)
     return found
 
 
@@ -41,7 +41,7 @@ def read(
         if not (found := states.list_of_asset(db, cluster.cipher, uri, owner, key, Page()).items):
             raise NotFound(f"The state store of {name!r} has no key {key[:200]!r}.")
         if found[0].state.secrets:
-            ownership.record(db, caller, "read asset state", [key], owner, name)
+            ownership.record(db, caller.name, "read asset state", [key], owner, name)
     return found[0]
 
 
@@ -54,7 +54,7 @@ def write(
     with _store_of(cluster, caller, asset_id, team) as (db, uri, name, owner):
         old = states.of_asset(db, cluster.cipher, uri, key, owner)
         states.put_for_asset(db, cluster.cipher, uri, key, owner, states.replacing(old, value))
-        ownership.record(db, caller, "set asset state", [key], owner, name)
+        ownership.record(db, caller.name, "set asset state", [key], owner, name)
 
 
 def delete(
@@ -64,7 +64,7 @@ def delete(
     caller.require(Role.OPERATOR)
     with _store_of(cluster, caller, asset_id, team) as (db, uri, name, owner):
         states.delete_of_asset(db, uri, key, owner)
-        ownership.record(db, caller, "delete asset state", [key or "all keys"], owner, name)
+        ownership.record(db, caller.name, "delete asset state", [key or "all keys"], owner, name)
 
 
 @contextmanager

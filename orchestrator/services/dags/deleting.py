@@ -42,7 +42,7 @@ def delete_dag(
         if (runs.count_running if with_queued else runs.count_open)(db, dag_id):
             way_out = "Cancel them first, and let their teardowns end."
             raise Conflict(f"DAG {dag_id!r} has runs that have not ended. {way_out}")
-    with audited(database, caller, "pause", dag_id, "to delete it") as db:
+    with audited(database, caller, "pause", audit.Subject(dag_id), "to delete it") as db:
         dags.set_paused(db, dag_id, True)
         queued = FindRuns(dag_ids=(dag_id,), states=(RunState.QUEUED,))
         waiting = runs.find(db, queued) if with_queued else []
@@ -50,7 +50,7 @@ def delete_dag(
     with database.connect() as db:
         ended = runs.ended_before(db, None, dag_id)
     _delete_in_batches(database, ended)
-    with audited(database, caller, "delete", dag_id) as db:
+    with audited(database, caller, "delete", audit.Subject(dag_id)) as db:
         dags.delete(db, dag_id)
 
 
@@ -76,7 +76,7 @@ def delete_run(
     while time.monotonic() < give_up_at:  # for the processes of its tasks to be gone
         with database.transaction(notify=True) as db:
             if runs.delete_ended(db, [run.pk]):
-                audit.record(db, caller.name, "delete run", f"{dag_id}/{run_id}")
+                audit.record(db, caller.name, "delete run", audit.Subject(dag_id, run_id))
             if not runs.exists(db, run.pk):
                 return
         time.sleep(_POLL_SECONDS)
@@ -120,7 +120,8 @@ def _record_cleaning(database: Database, caller: Principal, old: OldRuns, what: 
     """It is done first, so that a deletion that is cut short is on record too."""
     with database.connect() as db:
         detail = f"{what} {iso(old.before)}"
-        audit.record(db, caller.name, "clean", old.dag_id or "all DAGs", detail)
+        target = audit.Subject(old.dag_id) if old.dag_id else "all DAGs"
+        audit.record(db, caller.name, "clean", target, detail)
 
 
 def _delete_in_batches(

@@ -9,7 +9,7 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.spec.dag import Dialect, how_to_choose
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import dag_access
-from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.access.audit_trail import Subject, audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import bundles, dags
@@ -36,7 +36,7 @@ def switch(
         raise BadInput("Give `paused`, `airflow` or both.")
     action = {True: "pause", False: "unpause", None: "choose version"}[paused]
     detail = f"as Airflow {dialect}" if dialect else None
-    with audited(cluster.database, caller, action, dag_id, detail) as db:
+    with audited(cluster.database, caller, action, Subject(dag_id), detail) as db:
         dag = dag_access.require(db, caller, Right.PAUSE, dag_id)
         reload_id = _choose(db, caller, dag, dialect) if dialect else None
         spec = cluster.graphs.get(db, dag.dag_version_id).spec

@@ -86,7 +86,7 @@ def apply(
 
     def write(db: sa.Connection) -> Written:
         command_id = commands.add(db, run.pk, command, caller.name)
-        target = f"{dag_id}/{run.info.run_id}"
+        target = audit.Subject(dag_id, run.info.run_id)
         audit.record(db, caller.name, action_of(command), target, describe(command))
         return Written(run.pk, command_id)
 

@@ -3,20 +3,21 @@
 `team` names whose they are. By default it is an operator's own team, and for an admin the cluster.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
-from orchestrator.core.connections import embedded_secrets, masked_fields
+from orchestrator.core.connections import edits, embedded_secrets
+from orchestrator.core.connections.connection_uri import json_or_none
 from orchestrator.core.connections.existence import Expect
 from orchestrator.core.errors import BadInput, Conflict, OrchestratorError
-from orchestrator.core.listing import Listed, Order, Page, Pattern, ordered
+from orchestrator.core.listing import Listed, Order, Page, Pattern, has_words, ordered
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.services.access import ownership
-from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.audit_trail import what_changed
 from orchestrator.services.access.ownership import managing
 from orchestrator.services.context import Cluster
 from orchestrator.store.secrets import connections
@@ -34,6 +35,7 @@ class ConnectionSummary(NamedTuple):
     login: str | None
     description: str | None
     team: str | None
+    ignores_extra: bool  # it is no JSON object, which was once let in
 
 
 def list_summaries(
@@ -43,16 +45,19 @@ def list_summaries(
     team: str | None = None,
     *,
     one_owner: bool = False,
-    limit: int,
-    offset: int,
-) -> list[ConnectionSummary]:
-    """List the connections whose id contains `search`: the cluster's, and the caller's teams'."""
+    words: str = "",
+    page: Page,
+) -> Listed[ConnectionSummary]:
+    """List the connections whose id contains `search`: the cluster's, and the caller's teams'.
+
+    Each of the `words` must be in what a summary shows. The database cannot look: all is encrypted.
+    """
     caller.require(Role.OPERATOR)
     is_listed = ownership.listed_for(caller, team, one_owner=one_owner)
     with cluster.database.connect() as db:
         listed = connections.list_of_teams(db, cluster.cipher, is_listed)
-    found = [(record, owner) for record, owner in listed if search in record.conn_id]
-    return [_summarise(record, owner) for record, owner in found[offset : offset + limit]]
+    found = (_summarise(record, owner) for record, owner in listed if search in record.conn_id)
+    return page.of([each for each in found if has_words(words, *map(str, filter(None, each)))])
 
 
 def _summarise(record: ConnectionRecord, owner: str | None) -> ConnectionSummary:
@@ -60,8 +65,16 @@ def _summarise(record: ConnectionRecord, owner: str | None) -> ConnectionSummary
         text and embedded_secrets.hide(text)
         for text in (record.host, record.login, record.description)
     )
+    ignores_extra = not isinstance(json_or_none(record.extra or "{}"), dict)
     return ConnectionSummary(
-        record.conn_id, record.conn_type, host, record.port, login, description, owner
+        record.conn_id,
+        record.conn_type,
+        host,
+        record.port,
+        login,
+        description,
+        owner,
+        ignores_extra,
     )
 
 
@@ -89,7 +102,9 @@ def read_page(
             return more[key] if key in more else getattr(record, key)
 
         found = page.of(ordered((c for c in every if ids.matches(c.conn_id)), order, value))
-        ownership.record(db, caller, "read connection", [c.conn_id for c in found.items], owner)
+        ownership.record(
+            db, caller.name, "read connection", [c.conn_id for c in found.items], owner
+        )
     return found
 
 
@@ -108,15 +123,18 @@ def add_many(
 ) -> None:
     """Add all of them or none. With `overwrite`, one that exists is replaced whole."""
     caller.require(Role.OPERATOR)
-    records = [_to_record(fields) for fields in given]
-    target = joined(record.conn_id for record in records)
-    with managing(cluster, caller, team, "set connection", target) as (db, owner):
-        for record in records:
-            if not connections.put(db, cluster.cipher, record, overwrite=overwrite, team=owner):
-                raise Conflict(
-                    f"The connection {record.conn_id!r}{ownership.of(owner)} exists. "
-                    "Edit it, or replace it with --overwrite."
-                )
+    by_id: dict[str, Mapping[str, object]] = {}
+    for fields in given:
+        if not isinstance(conn_id := fields.get("conn_id"), str):
+            raise BadInput("That is not a connection: it has no `conn_id`.")
+        if conn_id in by_id and not overwrite:
+            raise Conflict(f"The connection {conn_id!r} is given twice.")
+        by_id[conn_id] = fields
+
+    def whole(old: ConnectionRecord, fields: Mapping[str, object]) -> ConnectionRecord:
+        return edits.checked({**fields, "conn_id": old.conn_id}, old)
+
+    _store(cluster, caller, by_id, team, Expect.EITHER if overwrite else Expect.NEW, whole)
 
 
 def edit(
@@ -131,15 +149,7 @@ def edit(
     A secret that is still hidden as a summary showed it keeps its value.
     """
     caller.require(Role.OPERATOR)
-    with managing(cluster, caller, team, "edit connection", conn_id, joined(given)) as (db, owner):
-        if (old := connections.lock(db, cluster.cipher, conn_id, team=owner)) is None:
-            raise _not_found(db, caller, conn_id, owner)
-        fields = msgspec.structs.asdict(old)
-        for name, new in given.items():
-            if isinstance(new, str) and isinstance(fields[name], str):
-                new = embedded_secrets.restore(new, fields[name])
-            fields[name] = None if new == "" else new
-        connections.put(db, cluster.cipher, _to_record(fields), overwrite=True, team=owner)
+    _store(cluster, caller, {conn_id: given}, team, Expect.EXISTING, edits.edited)
 
 
 def write(
@@ -154,24 +164,30 @@ def write(
     A field that is not given keeps its value, and so does a secret that is still masked.
     """
     caller.require(Role.OPERATOR)
-    verb, fields = "edit" if expect.is_edit else "set", {f for c in changes.values() for f in c}
-    detail = joined(sorted(fields)) if expect.is_edit else ""
-    changing = ownership.changing(cluster, caller, team, verb, _KIND, changes, expect, detail)
-    with changing as (db, owner, ids):
-        for conn_id in ids:
-            old = connections.lock(db, cluster.cipher, conn_id, team=owner)
-            record = _edited(old or ConnectionRecord(conn_id), changes[conn_id])
-            connections.put(db, cluster.cipher, record, overwrite=True, team=owner)
-    return ids
+    return _store(cluster, caller, changes, team, expect, edits.edited_under_masks)
 
 
-def _edited(old: ConnectionRecord, given: Mapping[str, object]) -> ConnectionRecord:
-    fields = msgspec.structs.asdict(old) | dict(given)
-    for name in ("password", "extra"):
-        if isinstance(new := given.get(name), str):
-            what = f"The {name} of the connection {old.conn_id!r}"
-            fields[name] = masked_fields.restore_in_text(name, new, getattr(old, name), what)
-    return _to_record(fields | {"conn_type": fields["conn_type"] or None})
+def _store(
+    cluster: Cluster,
+    caller: Principal,
+    changes: Mapping[str, Mapping[str, object]],
+    team: str | None,
+    expect: Expect,
+    apply: Callable[[ConnectionRecord, Mapping[str, object]], ConnectionRecord],
+) -> list[str]:
+    verb = "edit" if expect.is_edit else "set"
+    with ownership.changing(cluster, caller, team, verb, _KIND, changes, expect) as change:
+        db, owner = change.db, change.owner
+        for conn_id, given in change.names.items():
+            old = ConnectionRecord(conn_id)
+            # One that another key has sealed cannot be edited, but it can be replaced.
+            with nullcontext() if expect.is_edit else suppress(BadInput):
+                old = connections.lock(db, cluster.cipher, conn_id, team=owner) or old
+            new = apply(old, changes[given])
+            connections.put(db, cluster.cipher, new, overwrite=True, team=owner)
+            is_new = conn_id not in change.existing
+            change.details[conn_id] = what_changed(edits.differences(old, new), is_new=is_new)
+    return list(change.names)
 
 
 def delete(cluster: Cluster, caller: Principal, conn_id: str, team: str | None = None) -> None:
@@ -183,22 +199,10 @@ def delete_many(
 ) -> list[str]:
     """Delete connections, and return their ids."""
     caller.require(Role.OPERATOR)
-    changing = ownership.changing(cluster, caller, team, "delete", _KIND, ids, expect)
-    with changing as (db, owner, found):
-        for conn_id in found:
-            connections.delete(db, conn_id, team=owner)
-    return found
-
-
-def _to_record(fields: Mapping[str, object]) -> ConnectionRecord:
-    try:
-        record = msgspec.convert(fields, ConnectionRecord)
-        msgspec.json.encode(record)
-    except UnicodeError:
-        raise BadInput("A connection holds text that is not UTF-8.") from None
-    except msgspec.ValidationError as error:
-        raise BadInput(f"That is not a connection: {error}.") from None
-    return record
+    with ownership.changing(cluster, caller, team, "delete", _KIND, ids, expect) as change:
+        for conn_id in change.names:
+            connections.delete(change.db, conn_id, team=change.owner)
+    return list(change.names)
 
 
 def _not_found(

@@ -14,7 +14,7 @@ from orchestrator.core.connections.existence import Expect
 from orchestrator.core.listing import Listed, Order, Page, Pattern, ordered
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import ownership
-from orchestrator.services.access.audit_trail import joined
+from orchestrator.services.access.audit_trail import what_changed
 from orchestrator.services.access.ownership import managing
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
@@ -38,12 +38,17 @@ def list_summaries(
     team: str | None = None,
     *,
     one_owner: bool = False,
-) -> list[variables.VariableSummary]:
-    """List the Variables whose key contains `search`: the cluster's, and the caller's teams'."""
+    words: str = "",
+    page: Page,
+) -> Listed[variables.VariableSummary]:
+    """List the Variables whose key contains `search`: the cluster's, and the caller's teams'.
+
+    Each of the `words` must be in the key, the description or the team.
+    """
     caller.require(Role.OPERATOR)
     is_listed = ownership.listed_for(caller, team, one_owner=one_owner)
     with cluster.database.connect() as db:
-        return [v for v in variables.summaries(db) if search in v.key and is_listed(v.team)]
+        return variables.search(db, filter(is_listed, variables.owners(db)), search, words, page)
 
 
 def read(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> Variable:
@@ -62,7 +67,9 @@ def read_page(
     with cluster.database.transaction() as db:
         every = variables.list_all(db, cluster.cipher, team=owner)
         found = page.of(ordered((each for each in every if keys.matches(each.key)), order))
-        ownership.record(db, caller, "read variable", [each.key for each in found.items], owner)
+        ownership.record(
+            db, caller.name, "read variable", [each.key for each in found.items], owner
+        )
     return found
 
 
@@ -76,11 +83,14 @@ def set_many(
     caller: Principal,
     changes: Mapping[str, VariableChange],
     team: str | None = None,
+    *,
+    overwrite: bool = True,
 ) -> None:
     """Set all of them or none, and reload each bundle that read a changed one while loading."""
     caller.require(Role.OPERATOR)
-    with managing(cluster, caller, team, "set variable", joined(changes)) as (db, owner):
-        _put(cluster, db, changes, owner)
+    expect = Expect.EITHER if overwrite else Expect.NEW
+    with ownership.changing(cluster, caller, team, "set", _KIND, changes, expect) as change:
+        _put(cluster, change, {key: changes[given] for key, given in change.names.items()})
     cluster.announce_jobs()
 
 
@@ -96,11 +106,14 @@ def write(
     A secret that is still masked keeps its value.
     """
     caller.require(Role.OPERATOR)
-    changing = ownership.changing(cluster, caller, team, "set", _KIND, changes, expect)
-    with changing as (db, owner, keys):
-        _put(cluster, db, {k: _unmasked(cluster, db, k, changes[k], owner) for k in keys}, owner)
+    with ownership.changing(cluster, caller, team, "set", _KIND, changes, expect) as change:
+        unmasked = {
+            key: _unmasked(cluster, change.db, key, changes[given], change.owner)
+            for key, given in change.names.items()
+        }
+        _put(cluster, change, unmasked)
     cluster.announce_jobs()
-    return keys
+    return list(change.names)
 
 
 def _unmasked(
@@ -114,16 +127,19 @@ def _unmasked(
     return change._replace(value=value)
 
 
-def _put(
-    cluster: Cluster, db: sa.Connection, changes: Mapping[str, VariableChange], owner: str | None
-) -> None:
-    changed = []
-    for key, (value, description) in sorted(changes.items()):
+def _put(cluster: Cluster, change: ownership.Change, wanted: Mapping[str, VariableChange]) -> None:
+    db, owner, changed = change.db, change.owner, set()
+    described = {v.key: v.description for v in variables.summaries(db) if v.team == owner}
+    for key, (value, description) in sorted(wanted.items()):
         if value is None:
             variables.describe(db, key, description, team=owner)
         elif variables.put(db, cluster.cipher, key, value, description, team=owner):
-            changed.append(key)
-    load_requests.reload_readers(db, changed, team=owner)
+            changed.add(key)
+        differences = ["value changed"] * (key in changed)
+        if description not in (None, described.get(key) or ""):
+            differences.append("description changed")
+        change.details[key] = what_changed(differences, is_new=key not in change.existing)
+    load_requests.reload_readers(db, sorted(changed), team=owner)
 
 
 def delete(cluster: Cluster, caller: Principal, key: str, team: str | None = None) -> None:
@@ -135,9 +151,9 @@ def delete_many(
 ) -> list[str]:
     """Delete Variables, and reload each bundle that read one while loading. Returns their keys."""
     caller.require(Role.OPERATOR)
-    changing = ownership.changing(cluster, caller, team, "delete", _KIND, keys, expect)
-    with changing as (db, owner, found):
-        variables.delete(db, found, team=owner)
-        load_requests.reload_readers(db, found, team=owner)
+    with ownership.changing(cluster, caller, team, "delete", _KIND, keys, expect) as change:
+        found = list(change.names)
+        variables.delete(change.db, found, team=change.owner)
+        load_requests.reload_readers(change.db, found, team=change.owner)
     cluster.announce_jobs()
     return found

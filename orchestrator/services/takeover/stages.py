@@ -78,7 +78,7 @@ def record_progress(cluster: Cluster, caller: Principal, dag_id: str, takeover: 
                 adopted_history.exempt_open_runs(db, dag_id)
         dags.set_takeover(db, dag_id, takeover)
         if dag.takeover is None or dag.takeover.stage is not takeover.stage:
-            audit.record(db, caller.name, takeover.stage, dag_id, takeover.url)
+            audit.record(db, caller.name, takeover.stage, audit.Subject(dag_id), takeover.url)
         watching = None if dag.paused else watchers.holders(db)
     if watching:
         cluster.notify_workers(*watching)
@@ -128,7 +128,7 @@ def _resume(
     dags.set_paused(db, dag_id, takeover.was_paused)
     dags.set_takeover(db, dag_id, takeover.ended_as(Stage.ADOPTED))
     events.add(db, events.Kind.RUN_QUEUED, dag_id=dag_id)
-    audit.record(db, caller.name, Stage.ADOPTED, dag_id, takeover.url)
+    audit.record(db, caller.name, Stage.ADOPTED, audit.Subject(dag_id), takeover.url)
     return Resumed(takeover.was_paused, made)
 
 

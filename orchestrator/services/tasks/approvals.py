@@ -86,8 +86,8 @@ def answer(
         after = _find(cluster, db, caller, dag_id, approval.run_id, task_id, map_index)
         if not counts:
             raise Conflict(_why_closed(after if after.id == approval.id else approval))
-        target, detail = f"{dag_id}/{approval.run_id}", f"{approval.name}: {joined(reply.options)}"
-        audit.record(db, caller.name, "answer", target, detail)
+        detail = f"{approval.name}: {joined(reply.options)}"
+        audit.record(db, caller.name, "answer", audit.Subject(dag_id, approval.run_id), detail)
         return Shown(after, _refusal(caller, dag, after))
 
 

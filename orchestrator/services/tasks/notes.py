@@ -51,4 +51,4 @@ def set_notes(
                 instances.set_note(db, early_instances.id_of(cluster, db, run, *task), note)
         detail = audit_trail.joined(instance_name(*task) for task in tasks) or None
         action = "set note" if note else "remove note"
-        audit.record(db, caller.name, action, f"{dag_id}/{run.info.run_id}", detail)
+        audit.record(db, caller.name, action, audit.Subject(dag_id, run.info.run_id), detail)

@@ -107,4 +107,4 @@ def _record(
     db: sa.Connection, caller: Principal, action: str, store: Store, keys: Sequence[str]
 ) -> None:
     detail = f"{audit_trail.joined(keys)} of {instance_name(store.task_id, store.map_index)}"
-    audit.record(db, caller.name, action, f"{store.dag_id}/{store.run_id}", detail)
+    audit.record(db, caller.name, action, audit.Subject(store.dag_id, store.run_id), detail)

@@ -143,7 +143,7 @@ def _reveal(db: sa.Connection, caller: Principal, dag: Dag, found: Sequence[Stor
 def _record(db: sa.Connection, caller: Principal, action: str, about: Sequence[StoredXCom]) -> None:
     first = about[0].record
     detail = audit_trail.joined(f"{each.record.key} of {_task_of(each.record)}" for each in about)
-    audit.record(db, caller.name, action, f"{first.dag_id}/{first.run_id}", detail)
+    audit.record(db, caller.name, action, audit.Subject(first.dag_id, first.run_id), detail)
 
 
 def _entry(cluster: Cluster, db: sa.Connection, stored: StoredXCom, key: str) -> XComEntry:

@@ -6,6 +6,7 @@ from orchestrator.core.errors import BadInput, Forbidden
 from orchestrator.core.permissions import DATABASE_ACCESS, Principal
 from orchestrator.protocol.cluster.attempts import Claim
 from orchestrator.protocol.cluster.background_jobs import (
+    CheckConnection,
     ClaimedJob,
     DagJob,
     JobBody,
@@ -28,6 +29,7 @@ class Asker(NamedTuple):
     run_pk: int | None = None  # None for a trigger, and for a file that is loading
     dag_id: str | None = None  # of that run
     is_loading: bool = False
+    test: CheckConnection | None = None  # if it is a hook that tests a connection
 
     @property
     def principal(self) -> Principal:
@@ -45,7 +47,10 @@ def asker_of(store: OpenStore, hold: Hold | None) -> Asker:
         case AttemptHold() if found := coverage.team_and_run(db, sender.worker_id, hold):
             asker = Asker(*found)
         case JobHold() if job := jobs.held(db, sender.worker_id, hold):
-            if (team := jobs.team_of(db, job)) and isinstance(body := job.decode(), RunCallbacks):
+            team, body = jobs.team_of(db, job), job.decode()
+            if isinstance(body, CheckConnection):
+                asker = Asker(body.environments[0].team, is_loading=True, test=body)
+            elif team and isinstance(body, RunCallbacks):
                 asker = Asker(team, body.run_pk, body.run.dag_id)
             elif team:
                 asker = Asker(team, is_loading=True)
@@ -64,7 +69,9 @@ def writer_of(store: OpenStore, hold: Hold | None) -> Asker:
     """As `asker_of`. No later try of the task can start before this write has committed."""
     if isinstance(hold, AttemptHold):
         attempts.held(store.db, hold, store.sender.worker_id)
-    return asker_of(store, hold)
+    if (asker := asker_of(store, hold)).test:
+        raise Forbidden("The test of a connection can change nothing in the cluster.")
+    return asker
 
 
 def instance_of(hold: Hold | None) -> int:
@@ -125,6 +132,8 @@ def _jobs(store: OpenStore) -> _Jobs:
 def _dag_versions(store: OpenStore, held: _Jobs) -> set[int]:
     running = coverage.claimed_runs(store.db, store.sender.worker_id).dag_version_ids
     running.update(watchers.code_held_by(store.db, store.sender.worker_id))
+    tried = (job.environments[0] for job in held if isinstance(job, CheckConnection))
+    running.update(each.dag_version_id for each in tried if each.dag_version_id)
     return running | {job.dag_version_id for job in held if isinstance(job, DagJob)}
 
 

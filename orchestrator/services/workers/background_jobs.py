@@ -6,6 +6,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.scheduling.stored_plans import flaws_of_runs
 from orchestrator.protocol.cluster.background_jobs import (
     CallbacksLogged,
+    CheckConnection,
     ClaimedJob,
     ClaimJob,
     DecideOverrides,
@@ -28,7 +29,7 @@ from orchestrator.services.bundles import activation
 from orchestrator.services.dags import planning
 from orchestrator.services.runs import deadline_alerts
 from orchestrator.services.tasks import log_uploads
-from orchestrator.services.workers import authorization
+from orchestrator.services.workers import authorization, connection_tests
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
 from orchestrator.store.cluster import findings, jobs, workers
@@ -73,6 +74,8 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
             if fault is None:
                 remote_logs.update(db, logged.instance_id, logged.number, is_restored=True)
             findings.put(db, key, Finding(fault=fault))
+        case CheckConnection() as asked, Finding() as finding:
+            connection_tests.finish(store, asked, finding)
         case Inquire(key=key), Finding() as finding:
             findings.put(db, key, _checked(finding))
         case _:

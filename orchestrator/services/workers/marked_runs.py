@@ -41,6 +41,6 @@ def _write(store: OpenStore, asker: Asker, request: ChangeRun) -> int:
     command: RunCommand = Cancel(once=True)  # each failing task's callback may ask
     if isinstance(change, MarkTasks):
         command = Mark(Selection(change.task_ids, change.map_index), TaskState(change.state))
-    target = f"{change.dag_id}/{change.run_id}"
+    target = audit.Subject(change.dag_id, change.run_id)
     audit.record(db, actor, type(command).__name__.lower(), target, describe(command))
     return commands.add(db, run.pk, command, actor, by_task=True)

@@ -28,7 +28,7 @@ from orchestrator.protocol.cluster.task_data import (
 )
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
-from orchestrator.services.workers import authorization, saved_state
+from orchestrator.services.workers import authorization, connection_tests, saved_state
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
@@ -52,6 +52,9 @@ def read(store: OpenStore, request: Read) -> ReadAnswer:
             return ReadAnswer(variable.value, secrets, variable.revision)
         case questions.ListVariableKeys(prefix):
             return ReadAnswer(variables.keys(db, prefix, asker.team))
+        case questions.GetConnection(conn_id) if asker.test and conn_id == asker.test.key:
+            tested = connection_tests.connection_of(store, asker.test)
+            return ReadAnswer(tested, frozenset(secrets_of(tested)))
         case questions.GetConnection(conn_id):
             record = connections.resolve(db, store.cipher, conn_id, asker.team)
             return ReadAnswer(record, frozenset(secrets_of(record) if record else ()))

@@ -93,7 +93,7 @@ def _write(store: OpenStore, asker: Asker, request: StartRun, found: Finding | N
         started = _Started(run.pk)
         if request.masked_conf:
             runs.mask_conf(db, run.pk, request.masked_conf)
-    audit.record(db, actor, "trigger", f"{dag_id}/{run.info.run_id}")
+    audit.record(db, actor, "trigger", audit.Subject(dag_id, run.info.run_id))
     return started
 
 

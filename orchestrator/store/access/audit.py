@@ -2,43 +2,26 @@
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from msgspec import Struct
 
 from orchestrator.core.listing import Listed, Order, Page, Pattern, Range
-from orchestrator.store.db.columns import Text
-from orchestrator.store.db.listing import among, matching, page_of, sorting, within
+from orchestrator.store.db.listing import among, matching, page_of, sorting, with_words, within
 from orchestrator.store.db.tables.access import audit
 
 _C = audit.c
-# Any other action has as its target a DAG's id, or that and a run's with a slash between them.
-_OF_NO_DAG = (
-    _C.action.regexp_match(" (variable|connection|pool|token|asset|asset state|key|flower)$")
-    | _C.action.in_(("submit", "export", "drain", "grant", "ungrant"))
-    | _C.action.in_(("log in", "log out", "login refused"))
-    | ((_C.action == "transfer") & _C.target.contains("/"))
-    | (_C.target == "all DAGs")
-)
+_COLUMNS = dict(_C.items())
 
 
-def _part_of_target(number: int) -> sa.ColumnElement[str]:
-    part = sa.func.nullif(sa.func.split_part(_C.target, "/", number), "", type_=Text)
-    return sa.case((~_OF_NO_DAG, part))
+class Subject(NamedTuple):
+    """A DAG, or one of its runs, as the target of an entry."""
 
+    dag_id: str
+    run_id: str | None = None
 
-_COLUMNS = {**dict(_C.items()), "dag_id": _part_of_target(1), "run_id": _part_of_target(2)}
-
-
-class Entry(Struct, frozen=True):
-    """One thing that someone did."""
-
-    at: datetime
-    actor: str
-    action: str
-    target: str
-    detail: str | None
+    def __str__(self) -> str:
+        return self.dag_id if self.run_id is None else f"{self.dag_id}/{self.run_id}"
 
 
 class PlacedEntry(NamedTuple):
@@ -64,30 +47,58 @@ class Search(NamedTuple):
     at: Range
 
 
-_PLACED = sa.select(*(_COLUMNS[name].label(name) for name in PlacedEntry._fields))
+_PLACED = sa.select(*(_C[name] for name in PlacedEntry._fields))
 
 
 def record(
-    db: sa.Connection, actor: str, action: str, target: str, detail: str | None = None
+    db: sa.Connection, actor: str, action: str, target: str | Subject, detail: str | None = None
 ) -> None:
-    db.execute(sa.insert(audit).values(actor=actor, action=action, target=target, detail=detail))
+    subject = target._asdict() if isinstance(target, Subject) else {}
+    entry = {"actor": actor, "action": action, "target": str(target), "detail": detail}
+    db.execute(sa.insert(audit).values(entry | subject))
 
 
-def find(
-    db: sa.Connection, *, actor: str | None, target: str | None, limit: int, offset: int
-) -> list[Entry]:
-    """List entries, newest first. A DAG's id as `target` also finds what was done to its runs."""
-    query = sa.select(*(_C[name] for name in Entry.__struct_fields__)).order_by(_C.id.desc())
+def record_each(
+    db: sa.Connection, actor: str, action: str, details: Mapping[str, str | None]
+) -> None:
+    """Add an entry for each of several targets, which are the keys of `details`."""
+    if details:
+        rows = [{"target": target, "detail": detail} for target, detail in details.items()]
+        db.execute(sa.insert(audit).values(actor=actor, action=action), rows)
+
+
+class Filter(NamedTuple):
+    """What a person looks for. An empty part lets everything through."""
+
+    actor: str | None = None
+    target: str | None = None  # whole, or a DAG's id for its runs too
+    words: str = ""  # each anywhere in the entry
+
+
+def _found_by(wanted: Filter) -> sa.Select[Any]:
+    actor, target, words = wanted
+    query = _PLACED.where(with_words(words, _C.actor, _C.action, _C.target, _C.detail))
     if actor:
         query = query.where(_C.actor == actor)
     if target:
-        within = _C.target.startswith(f"{target}/", autoescape=True)
-        query = query.where((_C.target == target) | within)
-    return [Entry(*row) for row in db.execute(query.limit(limit).offset(offset))]
+        is_within = _C.target.startswith(f"{target}/", autoescape=True)
+        # One entry may list all that a request has read, or in older versions changed.
+        is_listed = (", " + _C.target + ", ").contains(f", {target}, ", autoescape=True)
+        query = query.where(is_within | is_listed)
+    return query
+
+
+def find(db: sa.Connection, wanted: Filter, page: Page) -> list[PlacedEntry]:
+    """List entries, newest first."""
+    query = _found_by(wanted).order_by(_C.id.desc()).limit(page.limit).offset(page.offset)
+    return [PlacedEntry._make(row) for row in db.execute(query)]
+
+
+def count(db: sa.Connection, wanted: Filter) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(_found_by(wanted).subquery())) or 0
 
 
 def search(db: sa.Connection, wanted: Search, order: Order, page: Page) -> Listed[PlacedEntry]:
-    """List entries with the DAG and the run that each is about. It works only on Postgres."""
     query = _PLACED.where(
         *(_COLUMNS[name] == text for name, text in wanted.equal.items()),
         *(matching(_COLUMNS[name], pattern) for name, pattern in wanted.like.items()),

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -9,10 +10,13 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.errors import Conflict, NotFound, did_you_mean
+from orchestrator.core.listing import Listed, Page
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.validation import check_name
-from orchestrator.store.db.columns import NOW, current_time, upsert
+from orchestrator.store.db.columns import NOW, Text, current_time, upsert
+from orchestrator.store.db.listing import page_of, with_words
 from orchestrator.store.db.tables.access import tokens
+from orchestrator.store.db.tables.coordination import workers
 
 _C = tokens.c
 
@@ -96,6 +100,26 @@ def by_id(db: sa.Connection, token_id: int) -> Token | None:
 
 def list_all(db: sa.Connection) -> list[Token]:
     return [Token(*row) for row in db.execute(_SELECT.order_by(_C.name, _C.id))]
+
+
+def list_valid(db: sa.Connection) -> list[Token]:
+    return [Token(*row) for row in db.execute(VALID)]
+
+
+def search(db: sa.Connection, words: str, page: Page) -> Listed[Token]:
+    """List the tokens with these words in their name, team or role. The revoked come last."""
+    query = _SELECT.where(with_words(words, _C.name, _C.team, sa.cast(_C.role, Text)))
+    rows, total = page_of(db, query.order_by(_C.revoked_at.is_not(None), _C.name, _C.id), page)
+    return Listed([Token(*row) for row in rows], total)
+
+
+def names_of_workers(db: sa.Connection) -> defaultdict[int, list[str]]:
+    """The workers that are running, by the id of their token."""
+    names = defaultdict(list)
+    query = sa.select(workers.c.token_id, workers.c.name).order_by(workers.c.name)
+    for token_id, name in db.execute(query):
+        names[token_id].append(name)
+    return names
 
 
 def lock(db: sa.Connection, name: str) -> Token:

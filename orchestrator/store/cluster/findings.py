@@ -18,6 +18,11 @@ def expect(db: sa.Connection, key: str) -> bool:
     return db.scalar(upsert(db, findings, returning="key"), {"key": key}) is not None
 
 
+def is_expected(db: sa.Connection, key: str) -> bool:
+    """Whether someone still waits for this finding."""
+    return db.scalar(sa.select(_C.key).where(_C.key == key, _C.finding.is_(None))) is not None
+
+
 def put(db: sa.Connection, key: str, finding: Finding) -> None:
     """Store a finding, unless nobody waits for it any longer."""
     text = struct_json.encode(finding).decode()

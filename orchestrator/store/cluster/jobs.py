@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.protocol.cluster.background_jobs import (
     CallListeners,
+    CheckConnection,
     ClaimedJob,
     JobBody,
     JobKind,
@@ -32,15 +33,16 @@ _FREE = _C.claim.is_(None) & _IS_NEXT & (_C.not_before.is_(None) | (_C.not_befor
 _TAKEN = jobs.alias("taken")
 _BUSY = sa.select(_TAKEN.c.bundle_id, _TAKEN.c.kind).where(_TAKEN.c.claim.is_not(None))
 _HAS_ITS_TURN = sa.case((sa.tuple_(_C.bundle_id, _C.kind).in_(_BUSY), 1), else_=0)
-_TEAM = teams.of_bundle(_C.bundle_id)
+_TEAM = sa.func.coalesce(_C.team, teams.of_bundle(_C.bundle_id), type_=Text)
 _COLUMNS = (_C.id, _C.kind, _C.claim, _C.tries, _C.refusals, _C.queue, _C.body)
 _HELD_BY = sa.select(*_COLUMNS).where(_C.worker_id == sa.bindparam("holder"), _C.claim.is_not(None))
 
 
 def add(db: sa.Connection, body: JobBody) -> None:
-    queue = body.queue if isinstance(body, Refresh) else None
+    queue = body.queue if isinstance(body, Refresh | CheckConnection) else None
     sequence = body.run_pk if isinstance(body, CallListeners) else None
-    db.execute(_insert(body).values(queue=queue, sequence=sequence))
+    team = body.environments[0].team if isinstance(body, CheckConnection) else None
+    db.execute(_insert(body).values(queue=queue, sequence=sequence, team=team))
 
 
 def add_again(db: sa.Connection, job: ClaimedJob, delay: float) -> None:
@@ -54,8 +56,10 @@ def _insert(body: JobBody) -> sa.Insert:
     return sa.insert(jobs).values(kind=kind, body=text, bundle_id=_bundle_of(body))
 
 
-def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int]:
+def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int] | None:
     match body:
+        case CheckConnection():
+            return None
         case Refresh():
             return body.bundle_id
         case LoadVersion():
@@ -132,6 +136,12 @@ def withdraw(db: sa.Connection, body: JobBody) -> None:
     """Delete a job whose result is no longer wanted, unless a worker has begun it."""
     same = _C.body == msgspec.json.encode(body).decode()
     db.execute(sa.delete(jobs).where(same, _C.claim.is_(None)))
+
+
+def withdraw_test(db: sa.Connection, key: str) -> None:
+    """As `withdraw`, for the test of a connection, in whichever environment it has come to."""
+    same = (_C.kind == "test_connection", _C.body.contains(key, autoescape=True))
+    db.execute(sa.delete(jobs).where(*same, _C.claim.is_(None)))
 
 
 def finish(db: sa.Connection, worker_id: str, hold: JobHold) -> ClaimedJob | None:

@@ -18,6 +18,12 @@ def teams_with_workers(db: sa.Connection) -> set[str]:
     return set(db.scalars(_WITH_WORKERS))
 
 
+def count_tokens(db: sa.Connection) -> dict[str | None, int]:
+    """By team, the tokens that keep its tasks off the shared workers."""
+    query = sa.select(tokens.c.team, sa.func.count()).where(teams.IS_TEAM_WORKER_TOKEN)
+    return dict(db.execute(query.group_by(tokens.c.team)).all())
+
+
 def worker_team(db: sa.Connection, team: str) -> str | None:
     """The team of the workers that do this team's work: itself, or None for the shared ones."""
     return team if team in teams_with_workers(db) else None

@@ -33,6 +33,15 @@ def matching(column: Column, pattern: Pattern) -> Condition:
     return sa.and_(sa.true(), *(sa.or_(*either) for either in (parts, prefixes) if either))
 
 
+def with_words(words: str, *columns: Column) -> Condition:
+    """As `has_words`."""
+    found = (
+        sa.or_(*(column.icontains(word, autoescape=True) for column in columns))
+        for word in words.split()
+    )
+    return sa.and_(sa.true(), *found)
+
+
 def sorting(order: Order, columns: Mapping[str, Column], *unique: Column) -> list[Column]:
     """The terms of an ORDER BY. `unique` settles ties, so that pages do not overlap."""
     terms = [(columns[key], descending) for key, descending in order]

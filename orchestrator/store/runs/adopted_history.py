@@ -125,7 +125,7 @@ def add_tasks(
         if task.tries and task.started_at and task.ended_at
     ]
     if tries:
-        db.execute(upsert(db, attempts), tries)
+        db.execute(upsert(db, attempts).values(untallied=None), tries)  # they did not run here
 
 
 def instance_ids(db: sa.Connection, run_pk: int, of: Iterable[PastTask | PastXCom]) -> InstanceIds:

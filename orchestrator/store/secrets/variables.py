@@ -9,8 +9,10 @@ import sqlalchemy as sa
 
 from orchestrator.core import limits
 from orchestrator.core.errors import NotFound, TooLarge
+from orchestrator.core.listing import Listed, Page
 from orchestrator.core.validation import check_key
 from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.listing import page_of, with_words
 from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, owned_by, seen_by, variables
 from orchestrator.store.secrets.cipher import Cipher
 
@@ -67,6 +69,23 @@ def summaries(db: sa.Connection, keys: Collection[str] | None = None) -> list[Va
     query = _ALL.with_only_columns(_C.key, _C.description, _C.team)
     rows = db.execute(query if keys is None else query.where(_C.key.in_(keys)))
     return [VariableSummary(key, description, team or None) for key, description, team in rows]
+
+
+def owners(db: sa.Connection) -> list[str | None]:
+    return [team or None for team in db.scalars(sa.select(_C.team).distinct())]
+
+
+def search(
+    db: sa.Connection, teams: Iterable[str | None], part_of_key: str, words: str, page: Page
+) -> Listed[VariableSummary]:
+    """List these owners' Variables that have the words in their key, description or team."""
+    query = _ALL.with_only_columns(_C.key, _C.description, _C.team).where(
+        _C.team.in_([team or CLUSTER_WIDE for team in teams]),
+        _C.key.contains(part_of_key, autoescape=True),
+        with_words(words, _C.key, _C.description, _C.team),
+    )
+    rows, total = page_of(db, query, page)
+    return Listed([VariableSummary(key, about, team or None) for key, about, team in rows], total)
 
 
 def keys(db: sa.Connection, prefix: str, team: str | None) -> list[str]:

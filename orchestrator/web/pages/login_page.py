@@ -21,8 +21,8 @@ def render(request: Request, status: int, target: str, refusal: str | None = Non
         refusal=refusal,
         has_provider=has_provider,
     )
-    if has_provider:
-        flower = urlsplit(flower_url() or "").netloc or f"{request.url.hostname}:*"
+    if has_provider or "/login/flower" in target:
+        flower = urlsplit(flower_url(request) or "").netloc or f"{request.url.hostname}:*"
         let_forms_lead_to(response, f"http://{flower}")  # which takes in https
     return response
 

@@ -1,4 +1,4 @@
-// Questions and complaints.
+// Questions, complaints and confirmations.
 
 import { byId } from "./dom.js";
 
@@ -18,8 +18,13 @@ export function ask(title, verb, ...content) {
   });
 }
 
-export function complain(message) {
-  Object.assign(byId("toast"), { textContent: message, hidden: false });
+export const complain = (message) => toast(message, "bad");
+
+/** Says what has been done. */
+export const confirm = (message) => toast(message, "good");
+
+function toast(message, tone) {
+  Object.assign(byId("toast"), { textContent: message, className: `notice ${tone}`, hidden: false });
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (byId("toast").hidden = true), TOAST_MS);
 }

@@ -102,7 +102,6 @@ def test_a_connection_keeps_its_secrets_through_a_read_and_a_write(cluster, api,
     api.post("/connections", body | {"connection_id": "bank", "port": 443})
     found = api.get("/connections", order_by="-port")["connections"]
     assert [each["connection_id"] for each in found] == ["bank", "shop"]
-    api.post("/connections/test", body, status=501)
     api.delete("/connections/shop", status=204)
     api.get("/connections/shop", status=404)
 

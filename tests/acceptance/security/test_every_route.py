@@ -90,6 +90,9 @@ TABLE = {
     f"POST {API}{DAG}/backfills": Rule(
         RUNNERS, 200, {"first": "2024-01-01", "last": "2024-01-02", **DRY}
     ),
+    f"POST {API}{DAG}/clear": Rule(
+        RUNNERS, 200, {"first": "2024-01-01", "last": "2024-01-02", **DRY}
+    ),
     f"GET {API}/backfills": READ,
     f"GET {API}/backfills/{{backfill_id}}": Rule(EVERYONE, 404),
     f"PATCH {API}/backfills/{{backfill_id}}": Rule(OPERATORS, 404, {"paused": True}),
@@ -136,6 +139,7 @@ TABLE = {
     f"GET {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, query=TEAMS),
     f"GET {API}/exports/connections": Rule(MANAGERS, query=TEAMS),
     f"POST {API}/connections": Rule(MANAGERS, 204, [], TEAMS),
+    f"POST {API}/connections/test": Rule(MANAGERS, 404, {"conn_id": "walk_nothing"}, TEAMS),
     f"PATCH {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, {"host": "h"}, TEAMS),
     f"DELETE {API}/connections/{{conn_id}}": Rule(MANAGERS, 404, query=TEAMS),
     f"GET {API}/tokens": Rule(ADMINS),
@@ -156,16 +160,25 @@ TABLE = {
     f"GET {DAG}/code": READ,
     f"GET {DAG}/runs": READ,
     f"GET {DAG}/trigger": READ,
+    **{f"GET {DAG}/{page}": READ for page in ("backfill", "clear", "docs", "dependencies")},
+    "GET /backfills": READ,
+    "GET /backfills/{backfill_id}": Rule(EVERYONE, 404),
+    "GET /dependencies": READ,
+    "GET /assets/named": Rule(EVERYONE, 422),
+    "GET /assets/{asset_id}": Rule(EVERYONE, 404),
     f"GET {DAG}/panel": Rule(EVERYONE, query="run=open&task=first&tab=xcom"),
     f"GET {DAG}/runs/{{run}}": READ,
     f"GET {DAG}/runs/{{run}}/timeline": READ,
     f"GET {DAG}/runs/{{run}}/code": READ,
     f"GET {TASK}/log": READ,
+    f"GET {TASK}/log/lines": READ,
+    f"GET {TASK}/log/matches": READ,
     f"GET {TASK}/log.txt": READ,
     f"GET {TASK}/required_actions": Rule(EVERYONE, 404),
     "GET /approvals": READ,
     "GET /assets": READ,
     "GET /cluster": READ,
+    "GET /cluster/pools": READ,
     "GET /cluster/variables": Rule(OPERATORS),
     "GET /cluster/connections": Rule(OPERATORS),
     "GET /cluster/tokens": Rule(ADMINS),
@@ -202,7 +215,7 @@ def ask(cluster, tmp_path_factory):
     def send(caller, route, dag_id, rule=None):
         rule = rule or TABLE[route]
         known = {"dag_id": dag_id, "run_id": "open", "run": "open", "task_id": "first"}
-        known |= {"submission_id": str(submission), "backfill_id": "0"}
+        known |= {"submission_id": str(submission), "backfill_id": "0", "asset_id": "0"}
         known |= {"dag_run_id": "open", "map_index": "-1", "try_number": "1"}
         method, path = route.split()
         path = re.sub(r"\{(\w+)\}", lambda part: known.get(part[1], "walk_nothing"), path)

@@ -24,8 +24,10 @@ OPERATOR = {
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
 OPERATOR_MODULES = {
+    "range_clears",
     "variables",
     "connections",
+    "connection_tests",
     "notes",
     "backfilling",
     "asset_changes",
@@ -35,6 +37,7 @@ OPERATOR_MODULES = {
     "task_state",
 }
 VIEWER_MODULES = {
+    *("asset_browsing", "asset_waits", "dependencies"),
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("code_versions", "source_code", "explaining", "task_logs", "tries", "monitoring"),
     *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
@@ -42,7 +45,7 @@ VIEWER_MODULES = {
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
-    *("pools.list_with_slots", "pools.get_with_slots"),
+    *("pools.list_missing", "pools.list_with_slots", "pools.get_with_slots"),
     *("xcom_entries.search", "xcom_entries.read", "xcom_entries.read_results"),
     *("definitions.list_links", "schedules.next_run", "stages.get_standing"),
     *("approvals.list_open", "approvals.get_latest", "assets.list_assets", "assets.get_asset"),

@@ -14,8 +14,9 @@ from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path
 from orchestrator.cli.commands.admin.team_exports import say_teams_left_out
 from orchestrator.cli.output import console
+from orchestrator.core import limits
 from orchestrator.core.connections import connection_uri
-from orchestrator.core.errors import BadInput
+from orchestrator.core.errors import BadInput, Conflict
 from orchestrator.core.records import ConnectionRecord
 
 _overwrite = click.option(
@@ -34,7 +35,10 @@ def connections() -> None:
 
 def _store(records: Sequence[ConnectionRecord], overwrite: bool, team: str | None) -> None:
     body = [msgspec.structs.asdict(record) for record in records]
-    Client().call("POST", "/connections", body, overwrite=overwrite, team=team)
+    try:
+        Client().call("POST", "/connections", body, overwrite=overwrite, team=team)
+    except Conflict as clash:
+        raise Conflict(f"{clash} Edit it, or replace it with --overwrite.") from None
 
 
 def _check_extra(text: str | None) -> None:
@@ -79,7 +83,7 @@ def add(
         parts = {**msgspec.to_builtins(whole), **parts}
         del parts["conn_id"]
     _store([connection_uri.from_json(conn_id, parts)], overwrite, team)
-    click.echo(f"Added {conn_id}.")
+    click.echo(f"Added {conn_id.strip()}.")
 
 
 @connections.command()
@@ -112,6 +116,31 @@ def get(conn_id: str, team: str | None, as_json: bool) -> None:
         console.print_table(
             ("field", "value"), (row for row in found.items() if row[1] is not None)
         )
+
+
+@connections.command("test")
+@click.argument("conn_id", metavar="ID")
+@click.option("--bundle", help="Whose packages to use.  [default: one that has the provider]")
+@click.option("--queue", help="Test it on a worker of this queue.")
+@click.option(
+    "--timeout",
+    "seconds",
+    type=click.FloatRange(0, limits.LONGEST_CONNECTION_TEST_SECONDS, min_open=True),
+    default=limits.CONNECTION_TEST_SECONDS,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long the hook may take.",
+)
+@options.owner
+@options.as_json
+def test_connection(conn_id: str, team: str | None, as_json: bool, **where: object) -> None:
+    """Have a worker test a connection with its hook. Exit 1 unless it works."""
+    result = Client().call("POST", "/connections/test", {"conn_id": conn_id, **where}, team=team)
+    words = {"passed": "works", "failed": "does not work", "untested": "cannot be tested"}
+    summary = f"{conn_id} {words[result['outcome']]} on the worker {result['worker']}"
+    console.print_result(result, as_json, f"{summary}: {result['message']}")
+    if result["outcome"] != "passed":
+        raise SystemExit(1)
 
 
 @connections.command("list")

@@ -37,6 +37,7 @@ def set_pool(
     """Make or resize a pool. -1 slots means no limit."""
     client = Client()
     client.call("PATCH", "/pools", {name: {"slots": slots, "description": description}}, team=team)
+    name = name.strip()
     _warn_of_deferred([name] * include_deferred)
     shown = as_json and client.get(path("pools", name), team=team)
     console.print_result(shown, as_json, f"Set {name}.")
@@ -58,11 +59,13 @@ def get(name: str, team: str | None, as_json: bool) -> None:
 
 
 @pools.command("list")
+@click.option("--search", metavar="WORDS", help="In the name, the description or the team.")
 @options.of_team
 @options.as_json
-def list_pools(team: str | None, as_json: bool) -> None:
+def list_pools(search: str | None, team: str | None, as_json: bool) -> None:
     """List pools and their use."""
-    found = [pool for pool in Client().list("/pools") if team in (None, pool["team"])]
+    every = Client().list("/pools", words=search)
+    found = [pool for pool in every if team in (None, pool["team"])]
     console.print_records(found, as_json, *_POOL_KEYS)
 
 

@@ -121,7 +121,7 @@ def _running_tasks(cluster: StandaloneCluster) -> str:
 
 
 def _show_addresses(cluster: StandaloneCluster, flower: StandaloneFlower) -> None:
-    login = f"user {flower.user}, password in {flower.password_file}"
+    login = f"the UI's login; or user {flower.user}, password in {flower.password_file}"
     if settings.OIDC_ISSUER.is_set():
         login = "for admins, by the UI's login"
     _say(f"UI and API  {cluster.url}  (token in {cluster.token_file})")

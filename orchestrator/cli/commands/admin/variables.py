@@ -42,6 +42,7 @@ def set_variable(
     client.call(
         "PATCH", "/variables", {key: {"value": text, "description": description}}, team=team
     )
+    key = key.strip()
     console.print_result({"key": key}, serialize_json, f"Set {key}.")
     if team is None:
         _say_if_hidden(client, key)
@@ -81,11 +82,12 @@ def get(key: str, default: str | None, is_json: bool, team: str | None) -> None:
 
 
 @variables.command("list")
+@click.option("--search", metavar="WORDS", help="In the key, the description or the team.")
 @options.of_team
 @options.as_json
-def list_variables(team: str | None, as_json: bool) -> None:
+def list_variables(search: str | None, team: str | None, as_json: bool) -> None:
     """List the cluster's Variables and your teams', without their values."""
-    found = Client().list("/variables", team=team)
+    found = Client().list("/variables", words=search, team=team)
     console.print_records(found, as_json, "key", "description", "team")
 
 
@@ -116,7 +118,8 @@ def import_variables(file: Path, on_existing: str, team: str | None) -> None:
     client, found = Client(), parse_variables(file.read_bytes(), file.name)
     if on_existing != "overwrite":
         existing = client.list("/variables", team=team, one_owner=True)
-        taken = [known["key"] for known in existing if known["key"] in found]
+        known = {each["key"] for each in existing}
+        taken = sorted(key for key in found if key in known or key.strip() in known)
         if taken and on_existing == "fail":
             raise BadInput(f"These exist, so nothing was imported: {console.first_of(taken, 20)}.")
         found = {key: found[key] for key in found.keys() - taken}

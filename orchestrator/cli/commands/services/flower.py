@@ -15,8 +15,8 @@ log = logging.getLogger(__name__)
 
 
 @click.command(
-    help=f"Run Flower.\n\nIf the server at {settings.URL} has single sign-on, admins log in with "
-    f"that. Otherwise {settings.FLOWER_AUTH} is its USER:PASSWORD; without it one is made up."
+    help=f"Run Flower.\n\nAdmins get in with their login to the server at {settings.URL}. Without "
+    f"single sign-on, {settings.FLOWER_AUTH} is a USER:PASSWORD that works too."
 )
 @listening(5555)
 @click.option(
@@ -51,6 +51,8 @@ def _server() -> str:
     """The server that checks logins. A cluster that has a provider must not fall to a password."""
     if settings.URL.is_set():
         return server_url(settings.URL.get())
+    if settings.PUBLIC_URL.is_set():
+        return server_url(settings.PUBLIC_URL.get(), settings.PUBLIC_URL)
     if settings.OIDC_ISSUER.is_set():
         raise BadInput(
             f"Set {settings.URL}: with single sign-on, the server checks Flower's logins."

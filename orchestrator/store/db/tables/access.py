@@ -45,4 +45,6 @@ audit = sa.Table(
     required("action", Text),
     required("target", Text, index=True),
     sa.Column("detail", Text),
+    sa.Column("dag_id", Text, index=True),  # no foreign key: an entry outlives what it is about
+    sa.Column("run_id", Text),
 )

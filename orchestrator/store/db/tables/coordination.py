@@ -36,6 +36,7 @@ jobs = sa.Table(
     required("refusals", sa.Integer, server_default="0"),  # by workers that could not start it
     sa.Column("queue", Text),  # if only its workers may take it
     sa.Column("bundle_id", Id),  # whose team it runs as
+    sa.Column("team", Text),  # in place of a bundle's
     sa.Column("not_before", Moment),
     sa.Column("sequence", Id, index=True),  # jobs that share one run in order, one at a time
     sa.Column("claim", Text),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated
+from typing import Annotated, Final
 
 from pydantic import AfterValidator, Field
 
@@ -15,7 +15,7 @@ from orchestrator.core.permissions import Role
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.services.access import ownership
-from orchestrator.services.secrets import connections
+from orchestrator.services.secrets import connection_tests, connections
 from orchestrator.web.airflow_api import owned
 from orchestrator.web.airflow_api.answers import Duplicate, Invalid, Json, Problem
 from orchestrator.web.airflow_api.bulk import Bulk
@@ -35,6 +35,7 @@ _ORDER = {
     "connection_id": "conn_id",
     "team_name": "team",
 }
+_TEST_TOKEN = "Airflow-Connection-Test-Token"
 _NEW_ID = re.compile(r"[\w.-]{1,200}")
 
 
@@ -118,7 +119,7 @@ def get_connection(call: Call, query: Parameters, conn_id: str) -> Json:
 def create_connection(call: Call, query: Parameters) -> Json:
     with query:
         body = call.body(ConnectionBody1) if call.v1 else call.body(ConnectionBody)
-        team, conn_id = owned.team_of(body, query.one("team", str)), body.connection_id
+        team, conn_id = owned.team_of(body, query.one("team", str)), body.connection_id.strip()
     if not _NEW_ID.fullmatch(conn_id):
         message = "It must be 1 to 200 letters, digits or _.-"
         raise Invalid(Problem(("body", "connection_id"), message, "string_pattern_mismatch"))
@@ -172,14 +173,53 @@ def change_connections(call: Call, query: Parameters) -> Json:
     )
 
 
-_NO_TEST = (
-    "Connections are not tested here, as a hook's code runs only in tasks. Call the hook's "
-    "test_connection() in a task, with `orchestrator tasks test` or on the cluster."
-)
-routes.unsupported(_NO_TEST, "POST /connections/test")
-routes.unsupported(
-    _NO_TEST, "POST /connections/enqueue-test", "GET /connections/enqueue-test", only=V2
-)
+def _test_of(body: ConnectionBody | ConnectionBody1, team: str | None) -> connection_tests.Request:
+    """Version 2 fills in what is left out or masked from the stored connection."""
+    base: Final = "nothing" if isinstance(body, ConnectionBody1) else "same host"
+    owner = owned.team_of(body, team)
+    return connection_tests.Request(body.connection_id.strip(), _changes(body), base, owner)
+
+
+@routes.post("/connections/test")
+def test_connection(call: Call, query: Parameters) -> Json:
+    with query:
+        body = call.body(ConnectionBody1) if call.v1 else call.body(ConnectionBody)
+        request = _test_of(body, query.one("team", str))
+    _, verdict = connection_tests.run(call.cluster, call.caller, request)
+    return {"status": verdict.outcome == "passed", "message": verdict.message}
+
+
+class QueuedTestBody(ConnectionBody):
+    commit_on_success: bool = False
+    executor: str | None = None  # there is only one
+    queue: str | None = None
+
+
+@routes.post("/connections/enqueue-test", V2, status=202)
+def enqueue_test(call: Call, query: Parameters) -> Json:
+    with query:
+        body = call.body(QueuedTestBody)
+        request = _test_of(body, query.one("team", str))
+    request = request._replace(queue=body.queue, save_if_passed=body.commit_on_success)
+    token = connection_tests.enqueue(call.cluster, call.caller, request)
+    return {"token": token, "connection_id": request.conn_id, "state": "pending"}
+
+
+@routes.get("/connections/enqueue-test", V2, role=Role.OPERATOR)
+def get_queued_test(call: Call) -> Json:
+    if (token := call.request.headers.get(_TEST_TOKEN)) is None:
+        raise Invalid(Problem(("header", _TEST_TOKEN), "It is needed.", "missing"))
+    ticket, verdict = connection_tests.look_up(call.cluster, call.caller, token)
+    ending = "success" if verdict and verdict.outcome == "passed" else "failed"
+    return {
+        "token": token,
+        "connection_id": ticket.conn_id,
+        "state": ending if verdict else "pending",
+        "result_message": verdict.message if verdict else None,
+        "created_at": ticket.asked_at,
+    }
+
+
 routes.unsupported(
     "There is no set of example connections here. Add those that your DAGs use.",
     "POST /connections/defaults",

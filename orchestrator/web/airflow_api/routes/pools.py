@@ -111,10 +111,11 @@ def create_pool(call: Call, query: Parameters) -> Json:
         body = call.body(PoolBody1 if call.v1 else PoolBody)
         team = owned.team_of(body, query.one("team", str))
     try:
-        pools.write(call.cluster, call.caller, {body.name: _change(body)}, team, Expect.NEW)
+        changes = {body.name: _change(body)}
+        (name,) = pools.write(call.cluster, call.caller, changes, team, Expect.NEW)
     except Conflict as clash:
         raise Duplicate(str(clash)) from None
-    return _read(call, body.name, team)
+    return _read(call, name, team)
 
 
 @routes.patch("/pools/{name:path}")
@@ -130,6 +131,7 @@ def edit_pool(call: Call, query: Parameters, name: str) -> Json:
     if new_name == name:
         pools.write(call.cluster, call.caller, {name: _change(body, mask)}, team, Expect.EXISTING)
     elif call.v1:
+        new_name = new_name.strip()
         pools.rename(call.cluster, call.caller, name, new_name, _change(body, mask), team)
     else:
         raise BadInput("The name in the body is not that in the address. It cannot be changed.")

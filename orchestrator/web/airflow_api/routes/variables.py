@@ -98,10 +98,10 @@ def create_variable(call: Call, query: Parameters) -> Json:
         body = _body(call)
         team = owned.team_of(body, query.one("team", str))
     expect = Expect.EITHER if call.v1 else Expect.NEW
-    variables.write(call.cluster, call.caller, {body.key: _whole(body)}, team, expect)
+    (key,) = variables.write(call.cluster, call.caller, {body.key: _whole(body)}, team, expect)
     if call.v1:
-        return body.model_dump(exclude_unset=True)
-    return _view(call, variables.read(call.cluster, call.caller, body.key, team))
+        return body.model_dump(exclude_unset=True) | {"key": key}
+    return _view(call, variables.read(call.cluster, call.caller, key, team))
 
 
 @routes.patch("/variables/{key:path}")

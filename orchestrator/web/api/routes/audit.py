@@ -3,8 +3,10 @@
 from fastapi import APIRouter
 from typing_extensions import TypedDict
 
+from orchestrator.core.listing import Page
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.services.access.audit_trail import list_entries
+from orchestrator.services.access.audit_trail import Filter, list_entries
+from orchestrator.web.api.common_params import Words
 from orchestrator.web.auth.callers import Admin
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 
@@ -17,6 +19,8 @@ class AuditEntry(TypedDict):
     action: str
     target: str
     detail: str | None
+    dag_id: str | None
+    run_id: str | None
 
 
 @router.get("/audit")
@@ -26,16 +30,15 @@ def audit_trail(
     paging: PagingDep,
     actor: str | None = None,
     target: str | None = None,
+    words: Words = "",
 ) -> list[AuditEntry]:
-    """Newest first. A DAG's id as `target` also finds what was done to its runs."""
-    found = list_entries(
-        cluster.database,
-        caller,
-        actor=actor,
-        target=target,
-        limit=paging.limit,
-        offset=paging.offset,
-    )
+    """Lists who did what, newest first.
+
+    `actor` and `target` must match whole. A DAG's id as `target` also finds what was done to its
+    runs.
+    """
+    wanted, page = Filter(actor, target, words), Page(paging.limit, paging.offset)
+    found = list_entries(cluster.database, caller, wanted, page)
     return [
         {
             "at": iso(entry.at),
@@ -43,6 +46,8 @@ def audit_trail(
             "action": entry.action,
             "target": entry.target,
             "detail": entry.detail,
+            "dag_id": entry.dag_id,
+            "run_id": entry.run_id,
         }
         for entry in found
     ]

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from orchestrator.services.cluster import pools
-from orchestrator.web.api.owner_param import Owner
+from orchestrator.web.api.common_params import Overwrite, Owner, Words
 from orchestrator.web.auth.callers import Operator, Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import Body
@@ -33,9 +33,11 @@ def _view(pool: pools.PoolUsage) -> PoolView:
 
 
 @router.get("/pools")
-def list_pools(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[PoolView]:
+def list_pools(
+    cluster: ClusterDep, caller: Viewer, paging: PagingDep, words: Words = ""
+) -> list[PoolView]:
     """The cluster's, whose `team` is null, and every team's. -1 slots means no limit."""
-    return [_view(pool) for pool in paging.of(pools.list_pools(cluster, caller))]
+    return [_view(pool) for pool in paging.of(pools.list_pools(cluster, caller, words))]
 
 
 @router.get("/pools/{name:path}")
@@ -51,11 +53,15 @@ class PoolSetting(Body):
 
 @router.patch("/pools", status_code=204)
 def set_pools(
-    cluster: ClusterDep, caller: Operator, body: dict[str, PoolSetting], team: Owner = None
+    cluster: ClusterDep,
+    caller: Operator,
+    body: dict[str, PoolSetting],
+    team: Owner = None,
+    overwrite: Overwrite = True,
 ) -> None:
     """Makes or changes each pool named: all, or none. What is left out or null stays as it is."""
     changes = {name: pools.PoolChange(new.slots, new.description) for name, new in body.items()}
-    pools.set_many(cluster, caller, changes, team)
+    pools.set_many(cluster, caller, changes, team, overwrite=overwrite)
 
 
 @router.delete("/pools/{name:path}", status_code=204)

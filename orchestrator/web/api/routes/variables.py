@@ -5,8 +5,9 @@ from typing import NotRequired
 from fastapi import APIRouter, Response
 from typing_extensions import TypedDict
 
+from orchestrator.core.listing import Page
 from orchestrator.services.secrets import variables
-from orchestrator.web.api.owner_param import Owner
+from orchestrator.web.api.common_params import Overwrite, Owner, Words
 from orchestrator.web.auth.callers import Operator
 from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.json_bodies import AsciiJson, Body
@@ -29,13 +30,17 @@ def list_variables(
     search: str = "",
     team: str | None = None,
     one_owner: bool = False,
+    words: Words = "",
 ) -> list[VariableView]:
     """Without their values: the cluster's, whose `team` is null, and those of the caller's teams.
 
     With `team` or `one_owner`, only those that a change with the same `team` would reach.
     """
-    found = variables.list_summaries(cluster, caller, search, team, one_owner=one_owner)
-    return [{"key": v.key, "description": v.description, "team": v.team} for v in paging.of(found)]
+    page = Page(paging.limit, paging.offset)
+    found = variables.list_summaries(
+        cluster, caller, search, team, one_owner=one_owner, words=words, page=page
+    )
+    return [{"key": v.key, "description": v.description, "team": v.team} for v in found.items]
 
 
 @router.get("/variables/{key:path}", response_model=VariableView)
@@ -61,7 +66,11 @@ class VariableSetting(Body):
 
 @router.patch("/variables", status_code=204)
 def set_variables(
-    cluster: ClusterDep, caller: Operator, body: dict[str, VariableSetting], team: Owner = None
+    cluster: ClusterDep,
+    caller: Operator,
+    body: dict[str, VariableSetting],
+    team: Owner = None,
+    overwrite: Overwrite = True,
 ) -> None:
     """Sets each one named: all, or none. What is left out or null stays as it is.
 
@@ -70,7 +79,7 @@ def set_variables(
     changes = {
         key: variables.VariableChange(new.value, new.description) for key, new in body.items()
     }
-    variables.set_many(cluster, caller, changes, team)
+    variables.set_many(cluster, caller, changes, team, overwrite=overwrite)
 
 
 @router.delete("/variables/{key:path}", status_code=204)

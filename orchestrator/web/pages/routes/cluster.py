@@ -1,20 +1,20 @@
-"""The Cluster page, and those for operators and admins."""
+"""The Cluster page, and those for admins."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
+from orchestrator.core.listing import Page
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import audit_trail, tokens
 from orchestrator.services.cluster import monitoring
-from orchestrator.services.secrets import connections, variables
 from orchestrator.web.dependencies import ClusterDep, PagingDep
-from orchestrator.web.pages.flower_link import flower_url
+from orchestrator.web.pages.flower_link import link_for
 from orchestrator.web.pages.page_request import PageRequestDep
+from orchestrator.web.pages.paged import Words, read_page
 
 router = APIRouter(prefix="/cluster", include_in_schema=False)
-
-_USUAL_FLOWER_PORT = 5555
 
 
 def _admin(request: PageRequestDep) -> Principal:
@@ -28,30 +28,21 @@ _Admin = Annotated[Principal, Depends(_admin)]
 @router.get("")
 def cluster_page(cluster: ClusterDep, request: PageRequestDep) -> Response:
     capacity = monitoring.get_capacity(cluster, request.caller)
-    nearby = request.http.base_url.replace(port=_USUAL_FLOWER_PORT, path="/")
-    return request.render("cluster.html", **capacity._asdict(), flower=flower_url() or nearby)
-
-
-@router.get("/connections")
-def connections_page(cluster: ClusterDep, request: PageRequestDep, paging: PagingDep) -> Response:
-    found = connections.list_summaries(
-        cluster, request.caller, limit=paging.limit, offset=paging.offset
-    )
-    return request.render("connections.html", page=paging, records=found)
-
-
-@router.get("/variables")
-def variables_page(cluster: ClusterDep, request: PageRequestDep, paging: PagingDep) -> Response:
-    found = paging.of(variables.list_summaries(cluster, request.caller))
-    return request.render("variables.html", page=paging, records=found)
+    return request.render("cluster.html", **capacity._asdict(), flower=link_for(request.http))
 
 
 @router.get("/tokens")
 def tokens_page(
-    cluster: ClusterDep, request: PageRequestDep, admin: _Admin, paging: PagingDep
+    cluster: ClusterDep,
+    request: PageRequestDep,
+    admin: _Admin,
+    paging: PagingDep,
+    search: Words = "",
 ) -> Response:
-    found = paging.of(tokens.list_all(cluster.database, admin))
-    return request.render("tokens.html", page=paging, records=found)
+    page, (found, total) = read_page(
+        paging, partial(tokens.search, cluster.database, admin, search)
+    )
+    return request.render("tokens.html", page=page, records=found, total=total)
 
 
 @router.get("/audit")
@@ -62,13 +53,13 @@ def audit_page(
     paging: PagingDep,
     actor: str = "",
     target: str = "",
+    search: Words = "",
 ) -> Response:
-    found = audit_trail.list_entries(
-        cluster.database,
-        admin,
-        actor=actor,
-        target=target,
-        limit=paging.limit,
-        offset=paging.offset,
-    )
-    return request.render("audit.html", page=paging, records=found)
+    """The trail only grows, so it is counted only to find its last page."""
+    wanted = audit_trail.Filter(actor.strip(), target.strip(), search)
+    read = partial(audit_trail.list_entries, cluster.database, admin, wanted)
+    if not (found := read(Page(paging.limit + 1, paging.offset))) and paging.offset:
+        paging = paging.within(audit_trail.count_entries(cluster.database, admin, wanted))
+        found = read(Page(paging.limit, paging.offset))
+    more = len(found) > paging.limit
+    return request.render("audit.html", page=paging, records=found[: paging.limit], more=more)

@@ -27,7 +27,7 @@ _Challenge = Annotated[str, Query(pattern="^[0-9a-f]{64}$")]
 _Port = Annotated[int | None, Query(ge=1024, le=65535)]
 
 
-def _browser(_: ProviderDep, request: PageRequestDep, bearer: BearerDep) -> PageRequest:
+def _browser(request: PageRequestDep, bearer: BearerDep) -> PageRequest:
     if bearer:
         raise HTTPException(403, "Open this in a browser.")
     return request
@@ -44,7 +44,9 @@ async def describe_login(request: Request) -> Response:
 
 
 @router.get("/login/cli")
-def ask_about_commands(request: _Browser, challenge: _Challenge, port: _Port = None) -> Response:
+def ask_about_commands(
+    _: ProviderDep, request: _Browser, challenge: _Challenge, port: _Port = None
+) -> Response:
     """Anyone can send a link to this page, so it gives out nothing until a button is pressed."""
     handover.require_person(request.caller)
     response = _commands_page(request, port=port, code=None)
@@ -55,6 +57,7 @@ def ask_about_commands(request: _Browser, challenge: _Challenge, port: _Port = N
 
 @router.post("/login/cli")
 def hand_to_commands(
+    _: ProviderDep,
     cluster: ClusterDep,
     request: _Browser,
     form: FormDep,
@@ -88,7 +91,9 @@ def hand_to_flower(
     cluster: ClusterDep, request: _Browser, challenge: _Challenge, at: str = ""
 ) -> Response:
     """Return the browser to Flower with a code. `at` is where Flower believes that it is."""
-    flower = (flower_url() or _flower_on_this_host(request.http, at)).strip().rstrip("/")
+    flower = (
+        (flower_url(request.http) or _flower_on_this_host(request.http, at)).strip().rstrip("/")
+    )
     browser = session_cookie.secret_of(request.http)
     code = handover.code_for_flower(cluster.database, request.caller, browser, challenge)
     query = urlencode({"code": code, "challenge": challenge})
@@ -115,7 +120,7 @@ class Redemption(Body):
 
 
 @router.post("/login/redeem")
-def redeem(cluster: ClusterDep, _: ProviderDep, body: Redemption) -> Response:
+def redeem(cluster: ClusterDep, body: Redemption) -> Response:
     secret, owner, expires_at = handover.redeem(cluster.database, body.code, body.verifier)
     session = {
         "secret": secret,
@@ -132,8 +137,19 @@ class FlowerRequest(Body):
 
 
 @router.post("/login/flower/check")
-def check_for_flower(cluster: ClusterDep, _: ProviderDep, body: FlowerRequest) -> Response:
+def check_for_flower(cluster: ClusterDep, body: FlowerRequest) -> Response:
     """Flower asks this before it serves a request."""
     if (owner := handover.admit_to_flower(cluster.database, body.secret, body.action)) is None:
         raise HTTPException(401, "The token or login is unknown, expired or revoked.")
     return AsciiJson({"name": owner.name})
+
+
+class FlowerNote(Body):
+    key: _Secret
+
+
+@router.post("/login/flower/note")
+def note_for_flower(cluster: ClusterDep, body: FlowerNote) -> Response:
+    """Flower calls this for someone who came with its own password, and so has no token."""
+    handover.record_flower_note(cluster, body.key)
+    return AsciiJson({})
