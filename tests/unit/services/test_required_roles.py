@@ -41,7 +41,7 @@ VIEWER_MODULES = {
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("code_versions", "source_code", "explaining", "task_logs", "tries", "monitoring"),
     *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
-    *("dag_search", "run_search", "instance_search", "own_runs"),
+    *("dag_search", "run_search", "instance_search", "own_runs", "histories"),
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
