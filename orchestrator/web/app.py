@@ -34,6 +34,7 @@ from orchestrator.web.pages.routes import (
     login_handover,
     overview,
     runs,
+    settings,
     single_sign_on,
     task_log,
     task_panel,
@@ -47,7 +48,7 @@ from orchestrator.web.templating import templates
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
     *(overview, runs, api_docs, dags, graph, grid, timeline, code, task_panel, task_log),
-    *(docs, trigger, backfills, approvals, assets, dependencies, cluster_pages),
+    *(docs, trigger, backfills, approvals, assets, dependencies, cluster_pages, settings),
 )
 # Every route of the server but those of Airflow's API, by the prefix of its path.
 ROUTERS = {

@@ -98,7 +98,7 @@ def submit_each(
         for run, command in wanted:
             command_id = commands.add(db, run.pk, command, actor, by_task=heeds_pause)
             written.append(Written(run.pk, command_id))
-            target = f"{run.info.dag_id}/{run.info.run_id}"
+            target = audit.Subject(run.info.dag_id, run.info.run_id)
             audit.record(db, actor, action_of(command), target, describe(command))
         return written[-1]
 

@@ -161,10 +161,10 @@ def test_nothing_that_a_browser_does_leaves_the_path(cluster, page, way):
     api = page.goto(f"{base}/api/v1/openapi.json").json()
     assert api["servers"] == [{"url": urlsplit(base).path}]
 
-    page.goto(f"{base}/cluster/variables")
+    page.goto(f"{base}/cluster/variables?new=")
     for name in ("key", "value"):
         page.locator(f'main [name="{name}"]').fill(f"by/{way}")
-    press(page, "Set variable")
+    press(page, "Add variable")
     expect(page.get_by_role("cell", name=f"by/{way}", exact=True)).to_be_visible()
     assert not faults
 

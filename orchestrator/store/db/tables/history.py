@@ -122,7 +122,9 @@ attempts = sa.Table(
     # Of all the processes of the try. Null if none was measured, as when its worker was lost.
     sa.Column("peak_memory_bytes", sa.BigInteger),
     sa.Column("cpu_seconds", sa.Float),
+    sa.Column("untallied", sa.Boolean, default=sa.true()),  # until `try_tallies` counts it
     sa.Column("dag_version_id", Id),  # the code that it ran; null in tries older than this column
+    partial_index("ix_attempts_untallied", "instance_id", where="untallied"),
 )
 
 log_chunks = sa.Table(
