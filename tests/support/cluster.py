@@ -210,8 +210,8 @@ class Cluster:
         url = f"{self.url}/api/v1{route}"
         return requests.request(method, url, json=body, headers=headers, timeout=60, **options)
 
-    def page(self, path):
-        headers = {"Authorization": f"Bearer {self.token}"}
+    def page(self, path, token=None):
+        headers = {"Authorization": f"Bearer {token or self.token}"}
         return requests.get(self.url + path, headers=headers, timeout=60)
 
     def api(self, method, route, body=None, **query):

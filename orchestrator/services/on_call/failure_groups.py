@@ -14,6 +14,8 @@ from orchestrator.core.spec.rights import Right
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import onsets, scope
 from orchestrator.services.on_call.onsets import Course
+from orchestrator.store.bundles import bundles
+from orchestrator.store.bundles.records import Version
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import failures
 from orchestrator.store.runs.failures import FailedTask
@@ -62,8 +64,8 @@ class Found(NamedTuple):
     """One group, and the DAGs among which it was looked for."""
 
     group: Group | None  # None once no task of it is failed any more
-    since: datetime
     scope: scope.Scope
+    newer_code: Version | None  # if it began with a version: what has replaced that
 
 
 def list_groups(cluster: Cluster, caller: Principal, span: str, team: str) -> Failures:
@@ -92,7 +94,13 @@ def get_group(cluster: Cluster, caller: Principal, group_id: str, team: str) -> 
         within = scope.find(db, caller, team)
         tasks = _with_fingerprint(db, within.dags, since, parts[1])
         group = Group(tasks, onsets.trace(cluster, db, tasks)) if tasks else None
-    return Found(group, since, within)
+        onset = group.course.onset if group else None
+        return Found(group, within, onset and _replacement(db, within, onset))
+
+
+def _replacement(db: sa.Connection, within: scope.Scope, onset: onsets.Onset) -> Version | None:
+    current = bundles.version_of_dag(db, within.dags[onset.dag_id].dag_version_id)
+    return None if current.code == onset.new.code else current
 
 
 def changeable(caller: Principal, found: Found) -> set[str]:

@@ -26,6 +26,8 @@ _TIMEOUTS = {
     "statement_timeout": "1h",
     "client_connection_check_interval": "2s",
 }
+# Compiling a statement over a large history takes longer than running it.
+_NO_JIT = {"jit": "off"}
 
 
 class Postgres(Database):
@@ -52,7 +54,7 @@ class Postgres(Database):
         connector = Connector(
             self.url,
             pipelining.PreparingConnection if prepare else pipelining.Connection,
-            (_TIMEOUTS if timeouts else {}) | (prepared.SESSION if prepare else {}),
+            _NO_JIT | (_TIMEOUTS if timeouts else {}) | (prepared.SESSION if prepare else {}),
             _SILENCE_SECONDS if timeouts else None,
         )
         self.engine = sa.create_engine(

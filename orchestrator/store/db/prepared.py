@@ -13,7 +13,7 @@ _LONGEST_STATEMENT = 4000
 
 # A plan made while a table was small must not scan it when it is large. These sessions' statements
 # all have an index, or a table that stays small. With scans priced out, JIT would start.
-SESSION = {"enable_seqscan": "off", "jit": "off"}
+SESSION = {"enable_seqscan": "off"}
 
 
 class Prepared:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import ARRAY, array
 
 from orchestrator.core.reporting import slowness
 from orchestrator.core.states import RunState, TaskState
@@ -41,11 +42,13 @@ def long_runs(
     least = timedelta(seconds=slowness.LEAST_EXCESS_SECONDS)
     took, key = sa.func.coalesce(_R.ended_at, now) - _R.started_at, (_R.dag_id, _R.state)
     is_recent = _R.ended_at.is_(None) | (_R.ended_at >= since)
+    # The greatest pair has the id of the longest run, which a sort would take far longer to find.
+    pair = array([sa.cast(sa.func.date_part("epoch", took), sa.BigInteger), _R.id])
+    ids = sa.select(sa.func.max(pair, type_=ARRAY(sa.BigInteger))[2]).group_by(*key)
+    ids = ids.where(of_dags(dag_ids), is_recent, _R.state != RunState.FAILED, took >= least)
     longest = (
         sa.select(_R.id, _R.dag_id, _R.run_id, ORDER_DATE.label("date"), took.label("took"))
-        .where(of_dags(dag_ids), is_recent, _R.state != RunState.FAILED, took >= least)
-        .distinct(*key)
-        .order_by(*key, took.desc())
+        .where(_R.id.in_(ids.correlate(None)))
         .subquery()
     )
     earlier = (

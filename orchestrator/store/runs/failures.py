@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import RunState, TaskState
+from orchestrator.store.db.listing import Condition
 from orchestrator.store.db.tables.deadlines import deadlines
 from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs.attempts import VERSION_RUN
@@ -57,9 +58,9 @@ class EndedTry(NamedTuple):
     dag_version_id: int | None
 
 
-def of_dags(dag_ids: Collection[str]) -> sa.ColumnElement[bool]:
+def of_dags(dag_ids: Collection[str]) -> Condition:
     """Whether a run is of one of these DAGs, which travel as one value however many they are."""
-    return _R.dag_id.in_(sa.select(sa.func.unnest(sa.literal(list(dag_ids), ARRAY(sa.Text)))))
+    return _R.dag_id == sa.any_(sa.literal(list(dag_ids), ARRAY(sa.Text)))
 
 
 def failed_tasks(
@@ -69,22 +70,24 @@ def failed_tasks(
     # A run that we have ended says in its reason if a task failed. So most need not be opened.
     is_suspect = (_R.state != RunState.SUCCESS) | _R.reason.is_not(None) | (_R.revision > 0)
     is_suspect |= _R.adopted_from.is_not(None)
-    recent = _OPEN | (_R.ended_at >= since)
-    wanted = (recent, is_suspect, _I.state == TaskState.FAILED, _I.ended_at >= since)
-    return _tasks(db, dag_ids, wanted, most)
+    of_runs = of_dags(dag_ids) & (_OPEN | (_R.ended_at >= since)) & is_suspect
+    return _tasks(db, of_runs, (_I.state == TaskState.FAILED) & (_I.ended_at >= since), most)
 
 
 def retrying_tasks(db: sa.Connection, dag_ids: Collection[str], most: int) -> list[FailedTask]:
-    return _tasks(db, dag_ids, (_OPEN, _I.state == TaskState.UP_FOR_RETRY), most)
+    return _tasks(db, of_dags(dag_ids) & _OPEN, _I.state == TaskState.UP_FOR_RETRY, most)
 
 
-def _tasks(
-    db: sa.Connection, dag_ids: Collection[str], wanted: Sequence[sa.ColumnElement[bool]], most: int
-) -> list[FailedTask]:
-    reason, at = sa.func.coalesce(_I.reason, _UNKNOWN), sa.func.coalesce(_I.ended_at, _R.queued_at)
-    columns = (_R.dag_id, _R.run_id, _I.task_id, _I.map_index, reason, at, _I.tries, _R.id)
-    query = sa.select(*columns, _R.dag_version_id).join_from(runs, instances)
-    query = query.where(of_dags(dag_ids), *wanted).order_by(at.desc(), _I.id.desc())
+def _tasks(db: sa.Connection, of_runs: Condition, wanted: Condition, most: int) -> list[FailedTask]:
+    columns = (_I.id, _I.task_id, _I.map_index, _I.reason, _I.ended_at, _I.tries)
+    # With a limit of its own, this is read run by run. Postgres would else scan all history.
+    own = sa.select(*columns).where(_I.run_pk == _R.id, wanted).limit(most).lateral()
+    task, at = own.c, sa.func.coalesce(own.c.ended_at, _R.queued_at)
+    query = sa.select(
+        *(_R.dag_id, _R.run_id, task.task_id, task.map_index),
+        *(sa.func.coalesce(task.reason, _UNKNOWN), at, task.tries, _R.id, _R.dag_version_id),
+    )
+    query = query.join_from(runs, own, sa.true()).where(of_runs).order_by(at.desc(), task.id.desc())
     return [FailedTask._make(row) for row in reversed(db.execute(query.limit(most)).all())]
 
 
@@ -92,8 +95,8 @@ def failed_by_themselves(
     db: sa.Connection, dag_ids: Collection[str], since: datetime
 ) -> list[TroubledRuns]:
     """The runs that failed though none of their tasks did, as after a `dagrun_timeout`."""
-    has_failed_task = sa.exists().where(_I.run_pk == _R.id, _I.state == TaskState.FAILED)
-    wanted = (_R.ended_at >= since, _R.state == RunState.FAILED, ~has_failed_task)
+    failed = sa.select(_I.id).where(_I.run_pk == _R.id, _I.state == TaskState.FAILED).limit(1)
+    wanted = (_R.ended_at >= since, _R.state == RunState.FAILED, failed.scalar_subquery().is_(None))
     return _troubled(db, dag_ids, sa.func.coalesce(_R.reason, _UNKNOWN), _R.ended_at, wanted)
 
 
@@ -117,7 +120,7 @@ def _troubled(
     dag_ids: Collection[str],
     what: sa.ColumnElement[str],
     at: sa.ColumnElement[datetime],
-    wanted: Sequence[sa.ColumnElement[bool]],
+    wanted: Sequence[Condition],
 ) -> list[TroubledRuns]:
     each = sa.select(_R.dag_id, what.label("what"), at.label("at"), _R.run_id)
     found = each.where(of_dags(dag_ids), *wanted).subquery().c
