@@ -77,6 +77,7 @@ class _Step(NamedTuple):
     why: str | None = None
     cause: str | None = None
     link: str = ": "
+    is_outdated: bool = False  # what ruled it out is no longer so
 
     @property
     def sentence(self) -> str:
@@ -192,11 +193,20 @@ class Explainer:
             why = f"{by.name} chose {chosen}" if is_branch else instance.reason
             return _Step(instance, instance.history, why, link=" because ")
         what = instance.history
-        if instance.state is TaskState.UPSTREAM_FAILED and not instance.reason:  # Airflow gave none
+        by = by or self._by_name.get(f"{instance.cause}[0]")  # which has been expanded since
+        # Airflow gave no reason, and one that blames a task holds only until that is cleared.
+        has_moved_on = by is not None and not (instance.reason or "").endswith(by.history)
+        if has_moved_on or (instance.state is TaskState.UPSTREAM_FAILED and not instance.reason):
             node = self._machine.nodes[instance.task_id]
             if (verdict := node.judge(instance.map_index)).state is instance.state:
                 decision = node.explain_verdict(verdict, instance.map_index)
                 return _Step(instance, what, decision.reason, decision.cause)
+            if by:
+                why = (
+                    f"That was before {by.task_id} was last cleared or marked. "
+                    f"{instance.name} was not cleared with it, so it needs clearing to run"
+                )
+                return _Step(instance, what, why, link=". ", is_outdated=True)
         if instance.state is TaskState.FAILED and instance.tries > 1:
             what += f" on try {instance.tries}"
         return _Step(instance, what, instance.reason, instance.cause)
@@ -283,6 +293,8 @@ class Explainer:
         asked, root = steps[0].instance, steps[-1].instance
         if root.task_id not in self._graph.tasks:
             return []
+        if steps[-1].is_outdated:
+            return self._how_to_clear(root, "To run it", "--downstream")
         if root.state is TaskState.FAILED:
             return self._how_to_clear(root, "Once it is mended", "--downstream")
         if root.state is TaskState.UP_FOR_RETRY:

@@ -92,6 +92,7 @@ class Effects(Struct, frozen=True):
     teardowns: tuple[str, ...] = ()  # they still run after a cancel
     linked: tuple[LinkedRun, ...] = ()  # cleared through ExternalTaskMarkers
     unfollowed: tuple[str, ...] = ()  # a sentence for each marker whose task cannot be found
+    consequences: tuple[str, ...] = ()  # sentences on what else follows from a mark
 
 
 def action_of(command: RunCommand) -> str:

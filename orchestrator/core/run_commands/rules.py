@@ -1,5 +1,6 @@
 """The rules by which clear, mark and cancel choose and change the task instances of a run."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -33,17 +34,8 @@ def select(graph: Graph, instances: Iterable[Instance], selection: Selection) ->
             i.task_id in named and i.map_index == index for i in instances
         ):
             raise NotFound(f"{listed(selection.names)} has no map index {index} in this run.")
-        scopes = {graph.tasks[task_id].mapped_by for task_id in named} - {None}
-        tasks = named | graph.descendants(named) if selection.downstream else named
-        tasks = tasks | graph.ancestors(named) if selection.upstream else tasks
-
-        def is_chosen(instance: Instance) -> bool:
-            if instance.task_id not in tasks:
-                return False
-            in_scope = graph.tasks[instance.task_id].mapped_by in scopes
-            return index is None or not in_scope or instance.map_index in (index, UNMAPPED)
-
-        instances = list(filter(is_chosen, instances))
+        indexes = None if index is None else {index}
+        instances = _with_relatives(graph, instances, selection, named, indexes)
     if selection.only_failed:
         instances = [i for i in instances if i.state in FAILED_STATES or i.cause == RUN_STOPPED]
     if selection.only_running:
@@ -51,18 +43,40 @@ def select(graph: Graph, instances: Iterable[Instance], selection: Selection) ->
     return instances
 
 
+def _with_relatives(
+    graph: Graph,
+    instances: list[Instance],
+    selection: Selection,
+    named: set[str],
+    indexes: set[int] | None,
+) -> list[Instance]:
+    """Return the named tasks at these indexes, with what the selection adds above and below."""
+    scopes = {graph.tasks[task_id].mapped_by for task_id in named} - {None}
+    tasks = named | graph.descendants(named) if selection.downstream else named
+    tasks = tasks | graph.ancestors(named) if selection.upstream else tasks
+
+    def is_chosen(instance: Instance) -> bool:
+        if instance.task_id not in tasks:
+            return False
+        if indexes is None or graph.tasks[instance.task_id].mapped_by not in scopes:
+            return True
+        return instance.map_index in indexes or instance.map_index == UNMAPPED
+
+    return list(filter(is_chosen, instances))
+
+
 def _select_each(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:
     """Return what `name` selects, and each of the single instances that the run has."""
-    present = {(instance.task_id, instance.map_index) for instance in instances}
-    whole = replace(selection, name=selection.names, indexed=())
-    chosen = set(select(graph, instances, whole))
-    named = present.intersection(selection.indexed)
+    whole, wanted = replace(selection, name=selection.names, indexed=()), set(selection.indexed)
+    reached = [i for i in instances if (i.task_id, i.map_index) in wanted]
     if selection.upstream or selection.downstream:
-        for task_id, index in named:
-            chosen.update(select(graph, instances, replace(whole, name=task_id, map_index=index)))
-    else:
-        single = [i for i in instances if (i.task_id, i.map_index) in named]
-        chosen.update(select(graph, single, replace(whole, name=None)))
+        by_task = defaultdict(set)
+        for instance in reached:
+            by_task[instance.task_id].add(instance.map_index)
+        for task_id, indexes in by_task.items():
+            reached += _with_relatives(graph, instances, selection, {task_id}, indexes)
+    in_any_state = replace(whole, name=None, map_index=None)
+    chosen = {*select(graph, instances, whole), *select(graph, set(reached), in_any_state)}
     return [instance for instance in instances if instance in chosen]
 
 

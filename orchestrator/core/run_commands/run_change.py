@@ -6,7 +6,7 @@ from datetime import datetime
 
 from orchestrator.core.errors import Conflict
 from orchestrator.core.records import RunInfo
-from orchestrator.core.run_commands import rules, teardowns
+from orchestrator.core.run_commands import consequences, rules, teardowns
 from orchestrator.core.run_commands.commands import Effects, Mark, Selection, SetRunState
 from orchestrator.core.runs.instance import Instance, instance_name
 from orchestrator.core.runs.state_machine import RunMachine
@@ -56,6 +56,7 @@ class RunChange:
         self._removed: list[Instance] = []
         self._released: list[Instance] = []
         self._teardowns: list[Instance] = []
+        self._consequences: tuple[str, ...] = ()
 
     @property
     def selected(self) -> list[Instance]:
@@ -70,6 +71,7 @@ class RunChange:
             removed=_names(self._removed),
             released=_names(self._released),
             teardowns=_names(self._teardowns),
+            consequences=self._consequences,
         )
 
     def restarted_tasks(self) -> set[str]:
@@ -126,7 +128,12 @@ class RunChange:
         self._reset(again, reason)
         self._revise(chosen, reopens=bool(again) or not mark.as_airflow)
         self.marked = [instance for instance in chosen if instance.state is mark.state]
-        self._released = self._going_on(chosen, resumed)
+        machine, judged = self._try_out()
+        self._released = self._going_on(chosen, resumed, judged)
+        if not mark.as_airflow:
+            self._consequences = tuple(
+                consequences.of_mark(self.graph, chosen, judged, self._released, machine.result())
+            )
         if RunState.QUEUED in (self.state, self.run.state):
             self.needs_no_turn = self._try_out(pause_exemptions=())[0].result() is not None
 
@@ -266,13 +273,15 @@ class RunChange:
         if not all(self.graph.tasks[instance.task_id].is_teardown for instance in at_issue):
             self.cancelled_by = None
 
-    def _going_on(self, marked: list[Instance], resumed: list[Instance]) -> list[Instance]:
+    def _going_on(
+        self, marked: list[Instance], resumed: list[Instance], copies: dict[Instance, Instance]
+    ) -> list[Instance]:
         """Return what has yet to start, below the marks or resumed, and is not ruled out."""
         tasks = self.graph.descendants({instance.task_id for instance in marked})
         tasks = tasks | {instance.task_id for instance in resumed}
         return [
             instance
-            for instance, judged in self._try_out()[1].items()
+            for instance, judged in copies.items()
             if instance.task_id in tasks and instance.state in _NOT_STARTED
             if judged.state not in FINAL_STATES or judged.state is TaskState.SUCCESS
         ]

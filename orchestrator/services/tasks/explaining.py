@@ -1,6 +1,5 @@
 """Gathering what `core`'s explainer needs in order to say why a task is in its state."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -10,7 +9,7 @@ from orchestrator.core.records import UNMAPPED
 from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer, Pacing
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.scheduling.placement import SHARED
-from orchestrator.core.states import TaskState, most_urgent
+from orchestrator.core.states import TaskState
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs.run_queries import find_run
@@ -38,23 +37,19 @@ def explain(
         graph = cluster.graphs.get(db, run.dag_version_id)
         is_group = any(group.group_id == name for group in graph.spec.groups)
         members = graph.members(name) if is_group else [name]
-        rows = instances.of_run(db, run.pk, members) if members and map_index == UNMAPPED else ()
-        row = _most_urgent_row(rows) or find_instance(cluster, db, run, name, map_index)
+        is_whole = map_index == UNMAPPED
+        worst = instances.page_of_tasks(db, run.pk, members, UNMAPPED, limit=1) if is_whole else ()
+        row = worst[0] if worst else find_instance(cluster, db, run, name, map_index)
         return _explain(cluster, db, run, name, row)
 
 
-def explain_rows(
-    cluster: Cluster, caller: Principal, run: runs.Run, task_id: str, rows: Sequence[instances.Row]
+def explain_row(
+    cluster: Cluster, caller: Principal, run: runs.Run, task_id: str, row: instances.Row | None
 ) -> Explanation:
-    """Explain the most urgent of instances that were read already, or `task_id` if none exists."""
+    """Explain an instance that was read already, or `task_id` if it has none yet."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        return _explain(cluster, db, run, task_id, _most_urgent_row(rows))
-
-
-def _most_urgent_row(rows: Sequence[instances.Row]) -> instances.Row | None:
-    state = most_urgent(row.state for row in rows)
-    return next((row for row in rows if row.state == state), None)
+        return _explain(cluster, db, run, task_id, row)
 
 
 def _explain(

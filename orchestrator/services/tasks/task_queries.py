@@ -1,6 +1,8 @@
 """Reading task instances: their tries, their rendered fields and their XComs."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -29,7 +31,8 @@ class InstanceDetails(NamedTuple):
 class GroupDetails(NamedTuple):
     """The instances that the name of a task or of a group stands for in one run."""
 
-    rows: list[instances.Row]
+    counts: Counter[str]  # by state
+    worst: instances.Row | None  # the one that most needs attention
     single: InstanceDetails  # its row is None unless the name and index are those of one instance
 
 
@@ -71,19 +74,41 @@ def get_group(
     *,
     with_xcom: bool,
 ) -> GroupDetails:
-    """Read the instances of a task or a group: all, or those with one map index."""
+    """Sum up the instances of a task or a group: all, or those with one map index."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        graph = cluster.graphs.get(db, run.dag_version_id)
-        # A run may have instances of a task that its code lacks.
-        is_retired = name not in graph.tasks and instances.of_run(db, run.pk, [name])
-        members = [name] if is_retired else graph.members(name)
-        rows = instances.of_run(db, run.pk, members) if members else ()
+        members = _members(cluster, db, run, name)
         single = instances.find(db, run.pk, name, map_index) if members == [name] else None
         return GroupDetails(
-            [row for row in rows if map_index in (UNMAPPED, row.map_index)],
+            instances.count_of_tasks(db, run.pk, members, map_index),
+            next(iter(instances.page_of_tasks(db, run.pk, members, map_index, limit=1)), None),
             _details(db, single, with_xcom=with_xcom),
         )
+
+
+def list_group(
+    cluster: Cluster,
+    caller: Principal,
+    run: runs.Run,
+    name: str,
+    map_index: int,
+    state: str | None,
+    *,
+    limit: int,
+    offset: int,
+) -> Sequence[instances.Row]:
+    """List a page of the instances that `get_group` counts, the most urgent first."""
+    caller.require(Role.VIEWER)
+    with cluster.database.connect() as db:
+        wanted = run.pk, _members(cluster, db, run, name), map_index, state
+        return instances.page_of_tasks(db, *wanted, limit=limit, offset=offset)
+
+
+def _members(cluster: Cluster, db: sa.Connection, run: runs.Run, name: str) -> list[str]:
+    graph = cluster.graphs.get(db, run.dag_version_id)
+    # A run may have instances of a task that its code lacks.
+    is_retired = name not in graph.tasks and instances.count_of_tasks(db, run.pk, [name], UNMAPPED)
+    return [name] if is_retired else list(graph.members(name))
 
 
 def spec_of(graph: Graph, task_id: str, row: instances.Row | None) -> TaskSpec | None:

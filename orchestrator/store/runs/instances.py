@@ -9,12 +9,12 @@ from typing import Any
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from orchestrator.core.records import TaskInfo
+from orchestrator.core.records import UNMAPPED, TaskInfo
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
-from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, TaskState
+from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, URGENCY, TaskState
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, Moment
-from orchestrator.store.db.tables.history import instances, runs
+from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import overrides
 from orchestrator.store.runs.pauses import SUSPENDED
 
@@ -50,6 +50,43 @@ def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
 def of_run(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> Sequence[Row]:
     query = _OF_RUN.where(_C.task_id.in_(task_ids)) if task_ids else _OF_RUN
     return db.execute(query, {"run": run_pk}).all()
+
+
+def _of_tasks(run_pk: int, task_ids: Collection[str], map_index: int) -> sa.ColumnElement[bool]:
+    at_index = sa.true() if map_index == UNMAPPED else _C.map_index == map_index
+    return sa.and_(_C.run_pk == run_pk, _C.task_id.in_(task_ids), at_index)
+
+
+def count_of_tasks(
+    db: sa.Connection, run_pk: int, task_ids: Collection[str], map_index: int
+) -> Counter[str]:
+    """Count the instances of these tasks by state: all, or those with one map index."""
+    query = sa.select(_C.state, sa.func.count()).where(_of_tasks(run_pk, task_ids, map_index))
+    return Counter(dict(db.execute(query.group_by(_C.state)).all()))
+
+
+def page_of_tasks(
+    db: sa.Connection,
+    run_pk: int,
+    task_ids: Collection[str],
+    map_index: int,
+    state: str | None = None,
+    *,
+    limit: int,
+    offset: int = 0,
+) -> Sequence[Row]:
+    """List what `count_of_tasks` counts, with those first that most need attention.
+
+    Each has the times of its latest try that has ended, which no later mark changes.
+    """
+    urgency = sa.case(URGENCY, value=sa.type_coerce(_C.state, sa.Text))
+    latest = (attempts.c.instance_id == _C.id) & (attempts.c.number == _C.tries)
+    times = attempts.c.started_at.label("ran_from"), attempts.c.ended_at.label("ran_until")
+    query = _READ.add_columns(*times).outerjoin_from(instances, attempts, latest)
+    query = query.where(_of_tasks(run_pk, task_ids, map_index))
+    query = query.where(_C.state == state) if state else query
+    query = query.order_by(urgency, _C.task_id, _C.map_index)
+    return db.execute(query.limit(limit).offset(offset)).all()
 
 
 def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list[Instance]:

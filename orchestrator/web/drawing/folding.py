@@ -1,7 +1,8 @@
 """A DAG with some of its groups folded into one box."""
 
 import heapq
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from graphlib import TopologicalSorter
@@ -9,8 +10,8 @@ from typing import NamedTuple
 
 from orchestrator.core.spec.dag import TaskSpec, TriggerRule
 from orchestrator.core.spec.graph import Graph
-
-_LONGEST_LABEL = 36
+from orchestrator.web.drawing.labels import labels_of
+from orchestrator.web.drawing.labels import shorten as shorten
 
 
 @dataclass(eq=False)
@@ -49,6 +50,7 @@ class Folded:
 
     top: list[Item]
     links: list[Link]
+    closed: dict[str, list[str]] = field(default_factory=dict)  # every closed group's tasks
 
     def items(self) -> Iterator[Item]:
         """All that shows, each group before what it holds."""
@@ -67,11 +69,6 @@ class Folded:
     def boxes(self) -> list[Item]:
         """The tasks and the closed groups."""
         return [item for item in self.items() if not item.is_open]
-
-
-def shorten(text: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}…{text[1 - half :]}"
 
 
 def fold(graph: Graph, open_groups: Collection[str]) -> Folded:
@@ -95,7 +92,7 @@ def _fold(graph: Graph, open_groups: frozenset[str]) -> Folded:
         if group_id not in groups:
             is_open = group_id in open_groups
             groups[group_id] = Item(
-                group_id, shorten(spec.label), outer.depth + 1, None, is_open, spec.tooltip
+                group_id, spec.label, outer.depth + 1, None, is_open, spec.tooltip
             )
             outer.inside.append(groups[group_id])
         groups[group_id].members.append(task_id)
@@ -107,8 +104,30 @@ def _fold(graph: Graph, open_groups: frozenset[str]) -> Folded:
         around = enter(task.group, task_id)
         box_of[task_id] = task_id if around.is_open else around.id
         if around.is_open:
-            around.inside.append(task_item(task, around))
-    return Folded(root.inside, _links(graph, box_of))
+            around.inside.append(_task_item(task, around))
+    folded = Folded(root.inside, _links(graph, box_of))
+    _shorten_labels(list(folded.items()))
+    folded.closed = _closed_around(graph, open_groups)
+    return folded
+
+
+def _closed_around(graph: Graph, open_groups: Collection[str]) -> dict[str, list[str]]:
+    parents = {group.group_id: group.parent for group in graph.spec.groups}
+    closed = defaultdict(list)
+    for task in graph.spec.tasks:
+        group = task.group
+        while group is not None:
+            if group not in open_groups:
+                closed[group].append(task.task_id)
+            group = parents[group]
+    return dict(closed)
+
+
+def _shorten_labels(items: list[Item]) -> None:
+    labels = labels_of(item.label for item in items)
+    for item in items:
+        is_mapped = item.task is not None and item.task.mapped_by is not None
+        item.label = labels[item.label] + " [ ]" * is_mapped
 
 
 def _reading_order(graph: Graph) -> Iterator[str]:
@@ -125,12 +144,15 @@ def _reading_order(graph: Graph) -> Iterator[str]:
         yield task_id
 
 
-def task_item(task: TaskSpec, around: Item | None = None) -> Item:
+def task_items(tasks: Iterable[TaskSpec]) -> list[Item]:
+    """Items for tasks that are in no drawing."""
+    _shorten_labels(items := [_task_item(task) for task in tasks])
+    return items
+
+
+def _task_item(task: TaskSpec, around: Item | None = None) -> Item:
     name = task.display_name or task.task_id.removeprefix(f"{around.id}." if around else "")
-    label = shorten(name) + " [ ]" * (task.mapped_by is not None)
-    return Item(
-        task.task_id, label, around.depth + 1 if around else 0, task, members=[task.task_id]
-    )
+    return Item(task.task_id, name, around.depth + 1 if around else 0, task, members=[task.task_id])
 
 
 def _links(graph: Graph, box_of: dict[str, str]) -> list[Link]:

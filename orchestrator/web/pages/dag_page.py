@@ -10,6 +10,9 @@ from orchestrator.core.spec.graph import Graph
 from orchestrator.services.context import Cluster
 from orchestrator.services.dags import dag_queries
 from orchestrator.services.dags.dag_queries import DagOverview
+from orchestrator.services.runs import histories
+from orchestrator.services.tasks import tries
+from orchestrator.web.dependencies import Paging
 from orchestrator.web.drawing.folding import Folded, fold
 from orchestrator.web.formatting import path
 
@@ -19,6 +22,8 @@ _MOST_TASKS_SHOWN_OPEN = 40
 
 class Subject(DagOverview):
     """The DAG, and perhaps the run, that a page is about, with their routes below the root."""
+
+    seconds: float | None = None  # that the run has taken, once it has ended
 
     @property
     def url(self) -> str:
@@ -40,7 +45,16 @@ def find_subject(
     overview = dag_queries.get_overview(
         cluster, caller, dag_id, run_id, or_latest=or_latest, recent_runs=_RECENT_RUNS
     )
-    return Subject(*overview)
+    subject = Subject(*overview)
+    if subject.run and subject.run.info.ended_at:
+        subject.seconds = tries.seconds_open(cluster, caller, subject.run)
+    return subject
+
+
+def page_with_run(cluster: Cluster, caller: Principal, subject: Subject, page: Paging) -> Paging:
+    """The page of the DAG's runs, latest first, that has the subject's run."""
+    later = histories.count_later_runs(cluster, caller, subject.run) if subject.run else 0
+    return Paging(page.limit, later - later % page.limit)
 
 
 @dataclass

@@ -64,7 +64,7 @@ class LogViewer {
     this.#window = new LogWindow(this.#part(".log"));
     this.fillControls();
     const given = this.#part(".excerpt");
-    if (given) this.#window.open(given);
+    if (given) this.#window.show(given);
     if (given && !query().has("match")) this.#opened = wish();
     let wasShort = null;
     this.#window.scroller.addEventListener("scroll", () => {
@@ -138,7 +138,7 @@ class LogViewer {
   async #open(place) {
     if (this.#window.facts?.copy === "cut") this.#part(".place").textContent = "Reading…";
     try {
-      this.#window.open(await this.#lines(place));
+      this.#window.show(await this.#lines(place));
     } catch (error) {
       this.#opened = null;
       throw error;

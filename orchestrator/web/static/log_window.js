@@ -53,7 +53,7 @@ export class LogWindow {
   }
 
   /** Shows these lines alone, at the one that they are about, or else at their end. */
-  open(excerpt) {
+  show(excerpt) {
     this.#excerpt?.remove();
     this.later.before((this.#excerpt = excerpt));
     this.#note(factsOf(excerpt));

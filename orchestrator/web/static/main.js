@@ -3,6 +3,7 @@
 import "./actions.js";
 import "./forms.js";
 import "./frame.js";
+import "./notes.js";
 import "./overview.js";
 import { startGraph } from "./graph.js";
 import { startGrid } from "./grid.js";

@@ -7,19 +7,27 @@ import { morphChildren } from "./morph.js";
 import { newsReader, repeat } from "./polling.js";
 import { currentRoute, Refusal } from "./server.js";
 
+const LIST_VIEW = { state: null, from: null };
+
 let opener = null;
+/** What the address said of the run before the panel named one. */
+let runBefore = null;
 
 /** The run is named too, so that a newer one cannot take its place under a reader's hands. */
 export function openTask(task, { index = null, run = currentRun(), attempt = null } = {}) {
   if (!byId("panel").contains(document.activeElement)) opener = document.activeElement;
-  navigate({ ...LOG_VIEW, task, index, ...(attempt && { tab: "log", attempt }), run: currentRoute().split("/")[3] === "runs" ? null : run || query().get("run") });
+  if (!query().has("task")) runBefore = query().get("run");
+  const named = currentRoute().split("/")[3] === "runs" ? null : run || query().get("run");
+  navigate({ ...LOG_VIEW, ...LIST_VIEW, task, index, ...(attempt && { tab: "log", attempt }), run: named });
   if (opener?.matches(":focus-visible")) byId("panel").focus();
 }
 
 const currentRun = () => query().get("run") ?? byId("heading").dataset.run;
 
+/** A page that followed the latest run does so again. In the grid, the run was the reader's choice. */
 function close() {
-  navigate({ ...LOG_VIEW, task: null, index: null, tab: null });
+  const run = byId("grid") || query().get("run") === "" ? query().get("run") : runBefore;
+  navigate({ ...LOG_VIEW, ...LIST_VIEW, task: null, index: null, tab: null, run });
   opener?.focus({ preventScroll: true });
 }
 
@@ -52,8 +60,13 @@ export function startPanel() {
   });
   on("click", "#panel :is([data-tab], [data-attempt])", ({ dataset }, event) => {
     event.preventDefault();
-    navigate({ ...LOG_VIEW, tab: dataset.tab ?? "log", attempt: dataset.attempt });
+    navigate({ ...LOG_VIEW, ...LIST_VIEW, tab: dataset.tab ?? "log", attempt: dataset.attempt });
   });
+  on("click", "#panel [data-only]", ({ dataset }) => navigate({ state: dataset.only || null, from: null }));
+  on("click", "#panel [data-from]", ({ dataset }) => navigate({ from: dataset.from }));
   on("click", "[data-close]", close);
-  on("keydown", "body", (_, { key }) => key === "Escape" && !panel.hidden && !byId("dialog").open && close());
+  on("keydown", "body", (_, { key, target }) => {
+    const emptiesSearch = target.type === "search" && target.value;
+    if (key === "Escape" && !panel.hidden && !byId("dialog").open && !emptiesSearch) close();
+  });
 }

@@ -81,8 +81,9 @@ function describe(effect, lead) {
     ...effect.linked.map((run) => [`Through a marker, also in ${run.dag_id} ${run.run_id}:`, run.tasks]),
     ...effect.unfollowed.map((sentence) => [sentence, []]),
   ];
-  return lists.flatMap(([text, tasks]) => [
+  const paragraphs = lists.flatMap(([text, tasks]) => [
     make("p", {}, text),
     ...(tasks.length ? [make("pre", { className: "value" }, tasks.join("\n"))] : []),
   ]);
+  return [...paragraphs, ...(effect.consequences ?? []).map((sentence) => make("p", { className: "notice warn" }, sentence))];
 }

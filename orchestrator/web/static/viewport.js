@@ -1,9 +1,11 @@
 // Panning and zooming a drawing, by pointer, wheel and keys.
 
 const MARGIN = 48;
-const SCALES = { least: 0.02, legible: 0.4, comfortable: 0.8, fitted: 1.15, most: 3 };
+const SCALES = { least: 0.02, legible: 0.4, readable: 0.65, comfortable: 0.8, fitted: 1.15, most: 3 };
 const DRAG_PIXELS = 4;
 const KEY_STEPS = { ArrowLeft: [80, 0], ArrowRight: [-80, 0], ArrowUp: [0, 80], ArrowDown: [0, -80] };
+
+const distance = (one, other) => Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY);
 
 export class Viewport {
   x = 0;
@@ -11,13 +13,14 @@ export class Viewport {
   scale = 1;
   /** Until a person moves it, it keeps the whole drawing in view. */
   isFitted = true;
+  #pointers = new Map(); // the last event of each that is down
 
   constructor(canvas, layer) {
     Object.assign(this, { canvas, layer });
     canvas.addEventListener("pointerdown", (event) => this.#drag(event));
     canvas.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     canvas.addEventListener("keydown", (event) => this.#key(event));
-    new ResizeObserver(() => this.isFitted && this.fit()).observe(canvas.parentElement);
+    addEventListener("resize", () => this.isFitted && this.fit());
   }
 
   fit() {
@@ -48,7 +51,7 @@ export class Viewport {
 
   /** If the drawing is too small to read, shows its left end, level with `element`. */
   approach(element) {
-    if (!element || this.scale >= SCALES.legible * 1.25) return;
+    if (!element || this.scale >= SCALES.readable) return;
     this.zoom(SCALES.comfortable / this.scale);
     const [room, all, box] = [this.canvas, this.layer, element].map((each) => each.getBoundingClientRect());
     const level = all.height < room.height ? all : box;
@@ -71,18 +74,23 @@ export class Viewport {
     if (start.button) return;
     const dragging = new AbortController();
     const options = { signal: dragging.signal };
-    let last = start;
+    const id = start.pointerId;
+    this.#pointers.set(id, start);
     const move = (event) => {
-      const [right, down] = [event.clientX - last.clientX, event.clientY - last.clientY];
-      if (last === start && Math.hypot(right, down) < DRAG_PIXELS) return;
+      const last = this.#pointers.get(id);
+      if (event.pointerId !== id || (last === start && distance(event, start) < DRAG_PIXELS)) return;
       // Once it is captured, letting go over a box does not click the box.
-      this.canvas.setPointerCapture(start.pointerId);
+      this.canvas.setPointerCapture(id);
       this.canvas.classList.add("dragged");
-      this.pan(right, down);
-      last = event;
+      const other = [...this.#pointers.values()].find((each) => each !== last);
+      if (other) this.#zoomAt(distance(event, other) / (distance(last, other) || 1), other);
+      else this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
+      this.#pointers.set(id, event);
     };
-    const stop = () => {
+    const stop = (event) => {
+      if (event.pointerId !== id) return;
       dragging.abort();
+      this.#pointers.delete(id);
       this.canvas.classList.remove("dragged");
     };
     addEventListener("pointermove", move, options);
@@ -90,11 +98,15 @@ export class Viewport {
     addEventListener("pointercancel", stop, options);
   }
 
+  #zoomAt(factor, { clientX, clientY }) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    this.zoom(factor, clientX - left, clientY - top);
+  }
+
   #wheel(event) {
     event.preventDefault();
-    const { left, top } = this.canvas.getBoundingClientRect();
     const isPinch = event.ctrlKey;
-    this.zoom(Math.exp(-event.deltaY / (isPinch ? 100 : 500)), event.clientX - left, event.clientY - top);
+    this.#zoomAt(Math.exp(-event.deltaY / (isPinch ? 100 : 500)), event);
   }
 
   #key(event) {

@@ -128,3 +128,18 @@ def test_the_way_out_of_a_failure_leads_to_newer_code(newer, command):
     code = Graph(dag(task(newer)))
     told = explain("load", (task("load"),), stored("load", "failed"), newer_code=code)
     assert "There is newer code" in told and told.endswith(f"orchestrator {command}")
+
+
+def test_a_task_that_was_left_out_of_a_clear_is_told_to_be_cleared():
+    tasks = task("fetch"), task("load", "fetch"), task("report", "load")
+    left_out = stored("load", "upstream_failed", reason="… and fetch failed", cause="fetch")
+    said = explain("report", tasks, stored("fetch", "success"), left_out)
+    assert "load was not cleared with it" in said and "fetch failed" not in said
+    assert said.endswith("To run it: orchestrator tasks clear d r load --downstream")
+
+
+def test_a_task_is_blamed_on_the_parent_that_is_still_failed():
+    tasks = task("one"), task("two"), task("load", "one", "two")
+    left_out = stored("load", "upstream_failed", reason="… and one failed", cause="one")
+    said = explain("load", tasks, stored("one", "success"), stored("two", "failed"), left_out)
+    assert "two failed" in said and "one failed" not in said

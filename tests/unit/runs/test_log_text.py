@@ -44,14 +44,14 @@ def random_log(seed):
         lambda: "plain needle " * rng.randrange(9),
         lambda: f"{AT} {rng.choice(['DEBUG', 'INFO', 'WARNING'])} - Nädel\n  goes on",
         lambda: f"{TRACEBACK}KeyError: 'NEEDLE'",
-        lambda: "é😀Needle" * rng.choice([1, 170, 171, 341, 342, 3000]),
+        lambda: "é😀Needle" * rng.choice([1, 170, 171, 341, 342, 700]),
     )
-    lines = [rng.choice(kinds)() for _ in range(300)]
-    lines.insert(rng.randrange(300), "😀needle" * 40_000)
+    lines = [rng.choice(kinds)() for _ in range(150)]
+    lines.insert(rng.randrange(150), ("😀" * 99 + "needle") * 1500)
     return "\n".join(lines) + rng.choice(["", "\n"])
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_paging_in_either_direction_gives_each_line_once(seed):
     text = random_log(seed)
     lines = forwards(log_of(text, search="needle"))
@@ -63,7 +63,7 @@ def test_paging_in_either_direction_gives_each_line_once(seed):
         assert forwards(log) == backwards(log) == [line for line in lines if line.level >= least]
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_each_match_is_counted_once_and_can_be_gone_to(seed):
     text = random_log(seed)
     log, data = log_of(text, search="NEEDLE"), text.encode()

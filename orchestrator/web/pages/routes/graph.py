@@ -34,13 +34,16 @@ def graph_page(
     states = run_queries.count_task_states(cluster, request.caller, [pk])[pk] if pk else {}
     folded = folding.of(subject.graph)
     opened = sorted(folding.open_in(subject.graph))
-    shape = hashlib.sha256(repr((subject.version.id, opened)).encode()).hexdigest()[:16]
+    shape = hashlib.sha256(repr((subject.version.id, opened, folding.flip)).encode()).hexdigest()[
+        :16
+    ]
     boxes = folded.boxes() if subject.run else []
     is_adopted = bool(subject.run and subject.run.adopted_from and subject.run.info.ended_at)
     return request.render(
         "graph.html",
         subject=subject,
         folded=folded,
+        flipped=folding.flip or [],
         shape=shape,
         layout=None if shape == request.shape_held else lay_out(folded),
         states={

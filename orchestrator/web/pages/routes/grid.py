@@ -11,11 +11,13 @@ from fastapi import APIRouter, Response
 from orchestrator.core.permissions import Principal
 from orchestrator.core.states import most_urgent
 from orchestrator.services.context import Cluster
-from orchestrator.services.runs import run_queries
+from orchestrator.services.dags import dag_queries
+from orchestrator.services.runs import histories, run_queries
+from orchestrator.services.tasks import tries
 from orchestrator.web import formatting
 from orchestrator.web.dependencies import ClusterDep, PagingDep
-from orchestrator.web.drawing.folding import Item, task_item
-from orchestrator.web.pages.dag_page import FoldingDep, find_subject
+from orchestrator.web.drawing.folding import Item, task_items
+from orchestrator.web.pages.dag_page import FoldingDep, find_subject, page_with_run
 from orchestrator.web.pages.page_request import PageRequestDep
 
 router = APIRouter(include_in_schema=False)
@@ -36,22 +38,32 @@ def grid_page(
     folding: FoldingDep,
     paging: PagingDep,
     dag_id: str,
+    run: str | None = None,
 ) -> Response:
+    """The rows are those of the newest code. The heading is about the chosen run, or the latest."""
     caller = request.caller
-    subject = find_subject(cluster, caller, dag_id)
+    subject = find_subject(cluster, caller, dag_id, run, or_latest=True)
+    if run and "offset" not in request.http.query_params:
+        paging = page_with_run(cluster, caller, subject, paging)
+    elif paging.offset:
+        paging = paging.within(histories.count_runs(cluster, caller, dag_id))
     history = run_queries.get_history(
         cluster, caller, dag_id, limit=paging.limit, offset=paging.offset
     )
-    ever = run_queries.tasks_ever_in(cluster, caller, history)
-    retired = (task for task_id, task in ever.items() if task_id not in subject.graph.tasks)
-    rows = [*folding.of(subject.graph).items(), *map(task_item, retired)]
+    graph = dag_queries.get_graph(cluster, caller, dag_id)
+    folded, ever = folding.of(graph), run_queries.tasks_ever_in(cluster, caller, history)
+    retired = task_items(task for task_id, task in ever.items() if task_id not in graph.tasks)
+    rows = [*folded.items(), *retired]
     by_run = _columns(cluster, caller, history, rows)
     shown = history.runs[::-1]
     columns = [by_run[run.pk] for run in shown]
-    seconds = [formatting.seconds_between(r.info.started_at, r.info.ended_at) or 0 for r in shown]
+    seconds = [tries.seconds_open(cluster, caller, each) for each in shown]
     return request.render(
         "grid.html",
         subject=subject,
+        graph=graph,
+        folded=folded,
+        flipped=folding.flip or [],
         page=paging,
         more=history.has_more,
         runs=shown,
