@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from orchestrator.core.permissions import Principal
 from orchestrator.core.spec.graph import Graph
 from orchestrator.services.context import Cluster
-from orchestrator.services.dags import dag_queries
+from orchestrator.services.dags import asset_waits, dag_queries
 from orchestrator.services.dags.dag_queries import DagOverview
 from orchestrator.services.runs import histories
 from orchestrator.services.tasks import tries
@@ -24,6 +24,7 @@ class Subject(DagOverview):
     """The DAG, and perhaps the run, that a page is about, with their routes below the root."""
 
     seconds: float | None = None  # that the run has taken, once it has ended
+    wait: asset_waits.Wait | None = None  # if assets start it
 
     @property
     def url(self) -> str:
@@ -48,6 +49,8 @@ def find_subject(
     subject = Subject(*overview)
     if subject.run and subject.run.info.ended_at:
         subject.seconds = tries.seconds_open(cluster, caller, subject.run)
+    if subject.graph.spec.schedule.assets:
+        subject.wait = asset_waits.get_wait(cluster, caller, dag_id)
     return subject
 
 

@@ -1,9 +1,11 @@
 // Starts whatever the page has a place for.
 
 import "./actions.js";
+import "./editing.js";
 import "./forms.js";
 import "./frame.js";
 import "./notes.js";
+import "./tokens.js";
 import "./overview.js";
 import { startGraph } from "./graph.js";
 import { startGrid } from "./grid.js";

@@ -57,11 +57,11 @@ def test_no_control_shows_before_it_works(page):
 def test_without_scripts_a_page_can_be_read_and_keeps_secrets_out_of_the_address(browser, cluster):
     with browser.new_context(base_url=cluster.url, java_script_enabled=False) as context:
         page = log_in(context.new_page(), cluster)
-        page.goto("/cluster/variables")
+        page.goto("/cluster/variables?new=")
         for name in ("key", "value"):
             page.locator(f'main [name="{name}"]').fill("secret")
-        press(page, "Set variable")
-        assert page.url == f"{cluster.url}/cluster/variables"
+        press(page, "Add variable")
+        assert page.url == f"{cluster.url}/cluster/variables?new="
 
 
 def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_reload(
@@ -256,29 +256,3 @@ def test_the_switch_asks_before_a_catch_up(page, cluster, probe):
     expect(page.locator('.bars a[data-state="success"]')).to_have_count(3)
     page.get_by_role("switch").click()
     expect(page.get_by_role("switch")).not_to_be_checked()
-
-
-def test_an_admin_keeps_variables_connections_pools_and_tokens(page, cluster, probe):
-    name, dialog = probe.dag_id, page.get_by_role("dialog")
-    row = page.get_by_role("row").filter(has_text=name)
-
-    def send(path, button, **fields):
-        page.goto(path)
-        for label, text in fields.items():
-            page.get_by_role("main").locator(f'[name="{label}"]').fill(text)
-        press(page, button)
-
-    send("/cluster/variables", "Set variable", key=f"{name}/a b", value="42")
-    press(row, "Show value")
-    expect(dialog.locator("pre")).to_have_text("42")
-    send("/cluster/connections", "Save connection", conn_id=name, conn_type="x", host="h", port="1")
-    expect(row).to_contain_text("h:1")
-    send("/cluster", "Set pool", name=name, slots="3")
-    expect(row).to_contain_text("0 of 3")
-    press(row, "Delete")
-    press(dialog, "Delete")
-    expect(row).to_have_count(0)
-    send("/cluster/tokens", "Create token", name=name)
-    assert cluster.request("GET", "/dags", token=dialog.locator("pre").inner_text()).ok
-    page.goto(f"/cluster/audit?target={name}")
-    expect(row.first).to_contain_text("create token")

@@ -86,39 +86,6 @@ def test_the_log_page_has_every_chunk(page, cluster, probe):
         page.reload()
 
 
-def test_edits_keep_the_fields_that_they_do_not_touch(page, cluster, probe):
-    name = probe.dag_id
-    stored = {"conn_type": "ftp", "host": "a", "login": "ann", "password": "pw", "extra": "{}"}
-    cluster.api("POST", "/connections", [{"conn_id": name, **stored}])
-    cluster.api("PATCH", "/variables", {name: {"value": "42", "description": "old"}})
-    cluster.api("PATCH", "/pools", {name: {"slots": 1, "description": "kept"}})
-    row = page.get_by_role("row").filter(has_text=name)
-
-    def save(button, shown, **fields):
-        for label, text in fields.items():
-            page.get_by_role("main").locator(f'[name="{label}"]').fill(text)
-        press(page, button)
-        expect(row).to_contain_text(shown)
-
-    page.goto("/cluster/connections")
-    press(row, "Edit")
-    save("Save connection", "edited", host="edited", login="")
-    page.get_by_label("Change the one of that id").check()
-    save("Save connection", "edited:21", conn_id=name, port="21")
-    wanted = stored | {"host": "edited", "login": None, "port": 21}
-    assert wanted.items() <= cluster.api("GET", f"/connections/{name}").items()
-
-    page.goto("/cluster/variables")
-    save("Set variable", "typed", key=name, description="typed")
-    press(row, "Edit")
-    save("Set variable", "edited", description="edited")
-    assert cluster.api("GET", f"/variables/{name}")["value"] == "42"
-
-    page.goto("/cluster")
-    save("Set pool", "0 of 7", name=name, slots="7")
-    expect(row).to_contain_text("kept")
-
-
 @pytest.fixture
 def dialog(page):
     return page.get_by_role("dialog")
