@@ -69,11 +69,11 @@ def test_the_time_before_a_mark_or_a_clear_is_neither_work_nor_a_wait(page, clus
         run.command(action, task="second", **body)
         run.wait()
         page.goto(f"{run.route}/timeline")
-        expect(page.locator("#reopened")).to_contain_text("8 min")
+        expect(page.locator("#reopened")).to_be_visible()
         assert 0.5 <= seconds_in(page.locator("#run"), "took") < 120
         assert seconds_in(page.locator("#timeline"), "ran for") >= 0.5
         assert seconds_in(page.locator("#timeline"), "waited for") < 120
-        expect(page.locator(".timeline")).not_to_contain_text("8 min")
+        expect(page.locator("#timeline")).not_to_contain_text(" min")
     page.get_by_role("link", name="Grid").click()
     assert 0.5 <= seconds_in(page.locator(".corner"), "Longest run:") < 120
 

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
-from itertools import pairwise
 from typing import NamedTuple
 
 from fastapi import APIRouter, Response
@@ -61,10 +60,7 @@ def timeline_page(
     for bar in sorted(shown, key=lambda b: (not b.of.worker, b.of.worker == NO_WORKER, b.start)):
         by_worker[bar.of.worker].append(bar)
     critical = [bar for bar in bars if bar.is_critical]
-    reopenings = [
-        (timeline.offset(later.start), (later.start - earlier.end).total_seconds())
-        for earlier, later in pairwise(timeline.rounds)
-    ]
+    reopenings = [(timeline.offset(each.start), each.start) for each in timeline.rounds[1:]]
     total = max([0.001, *(bar.end for bar in bars), *(at for at, _ in reopenings)])
     return request.render(
         "timeline.html",
