@@ -102,7 +102,7 @@ def backfill_dag(
             dag = dags.get_present(db, dag_id)
             planned = _plan(db, dag, dags.spec(db, dag.dag_version_id), request, found)
             return Started(None, [date for _, date in planned])
-    with audited(database, caller, "backfill", dag_id, _describe(request)) as db:
+    with audited(database, caller, "backfill", audit.Subject(dag_id), _describe(request)) as db:
         dag_access.require(db, caller, Right.TRIGGER, dag_id)
         started = start(
             db, dag_id, request, _clear_for(request, caller, newest), caller.name, found
@@ -241,7 +241,7 @@ def _changing(
         if backfill is None or backfill.completed_at or backfill.cancelled_by:
             raise Conflict(f"The backfill {backfill_id} is complete, or has been cancelled.")
         yield db, backfill
-        audit.record(db, caller.name, action, dag.dag_id, f"backfill {backfill_id}")
+        audit.record(db, caller.name, action, audit.Subject(dag.dag_id), f"backfill {backfill_id}")
 
 
 def _wait_for_coordinator(cluster: Cluster, backfill_id: int) -> None:

@@ -75,7 +75,7 @@ def trigger_run(
     with cluster.database.transaction(notify=True) as db:
         dag_access.require(db, caller, Right.TRIGGER, dag_id)
         run = trigger(db, dag_id, request, found, user=caller.name)
-        audit.record(db, caller.name, "trigger", f"{dag_id}/{run.info.run_id}", purpose)
+        audit.record(db, caller.name, "trigger", audit.Subject(dag_id, run.info.run_id), purpose)
     return run
 
 

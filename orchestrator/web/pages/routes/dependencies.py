@@ -14,7 +14,8 @@ from orchestrator.services.dags import dependencies
 from orchestrator.services.dags.dependencies import Dependencies, Node
 from orchestrator.web import formatting
 from orchestrator.web.dependencies import ClusterDep
-from orchestrator.web.drawing.folding import Folded, Item, Link, shorten
+from orchestrator.web.drawing.folding import Folded, Item, Link
+from orchestrator.web.drawing.labels import labels_of
 from orchestrator.web.drawing.layout import lay_out
 from orchestrator.web.pages.dag_page import find_subject
 from orchestrator.web.pages.page_request import PageRequest, PageRequestDep
@@ -118,7 +119,8 @@ def _drawing(
 @lru_cache(maxsize=32)
 def _folded(names: tuple[tuple[str, str], ...], links: tuple[Link, ...]) -> Folded:
     """The same object for the same drawing, by which its layout is cached."""
-    return Folded([_Box(node_id, shorten(name), 0) for node_id, name in names], list(links))
+    labels = labels_of(name for _, name in names)
+    return Folded([_Box(node_id, labels[name], 0) for node_id, name in names], list(links))
 
 
 def _state_and_caption(request: PageRequest, node: Node) -> tuple[str, str]:
