@@ -12,7 +12,7 @@ _MOST_STATEMENTS = 200
 _LONGEST_STATEMENT = 4000
 
 # A plan made while a table was small must not scan it when it is large. These sessions' statements
-# all have an index, or a table that stays small. With scans priced out, JIT would start.
+# all have an index, or a table that stays small.
 SESSION = {"enable_seqscan": "off"}
 
 

@@ -16,14 +16,17 @@ export async function repeat(step, pauseMs = PAUSE_MS) {
       wake();
     });
   }
+  const sleep = (ms) =>
+    new Promise((resolve) => {
+      wake = resolve;
+      setTimeout(resolve, ms);
+    });
+  // What is that costly has only just been drawn.
+  if (pauseMs > PAUSE_MS) await sleep(pauseMs);
   for (;;) {
     isDue = false;
     const pause = document.hidden ? PAUSE_AFTER_ERROR_MS : await attempt(step, pauseMs);
-    if (isDue) continue;
-    await new Promise((resolve) => {
-      wake = resolve;
-      setTimeout(resolve, pause);
-    });
+    if (!isDue) await sleep(pause);
   }
 }
 

@@ -1,13 +1,16 @@
+import os
+
 import pytest
 from playwright.sync_api import expect
-from support.browser import chromium, log_in
+from support.browser import chromium, firefox, log_in
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as running:
+    launch = {"chromium": chromium, "firefox": firefox}[os.getenv("BROWSER_UNDER_TEST", "chromium")]
+    with launch() as running:
         yield running
 
 
