@@ -19,7 +19,7 @@ from orchestrator.store.bundles.records import Version
 
 _MOST_FILES = 200
 _MOST_LINES = 3_000  # of all files together
-_MOST_LINES_READ = 30_000
+_MOST_BYTES_READ = 3_000_000
 _LONGEST_LINE = 2_000
 _LOCK = "Installed packages"
 
@@ -94,12 +94,12 @@ def _files(
 
 
 def _file_changes(names: list[str], old: SourceFiles, new: SourceFiles) -> Iterator[FileChange]:
-    room, lines_read = _MOST_LINES, 0
+    room = _MOST_LINES
     for name in names:
         change = FileChange(name, "changed", [])
         if name not in old.checksums or name not in new.checksums:
             change = change._replace(kind="added" if name in new.checksums else "removed")
-        if room <= 0 or lines_read > _MOST_LINES_READ:
+        if room <= 0 or old.bytes_read + new.bytes_read > _MOST_BYTES_READ:
             yield change._replace(remark="There is no room for it here.", is_put_off=True)
             continue
         try:
@@ -108,7 +108,7 @@ def _file_changes(names: list[str], old: SourceFiles, new: SourceFiles) -> Itera
             yield change._replace(remark=str(withheld))
             continue
         change = _with_lines(change, before, after, room)
-        room, lines_read = room - len(change.lines), lines_read + len(before) + len(after)
+        room -= len(change.lines)
         yield change
 
 

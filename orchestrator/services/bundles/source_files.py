@@ -43,6 +43,7 @@ class SourceFiles:
             for name, holder, member in _with_zipped_dags(archive)
             if not member.is_dir()
         }
+        self.bytes_read = 0
         self.is_whole = only is None
         if only is not None:
             self._members = {name: self._members[name] for name in self._members.keys() & only}
@@ -70,6 +71,7 @@ class SourceFiles:
             data = zip_members.read_member(holder, member)
         except OSError as error:
             raise Withheld(f"It cannot be shown: {error.strerror}.") from None
+        self.bytes_read += len(data)
         if b"\0" in data:
             raise Withheld("It is not text.")
         text = data.decode("utf-8-sig", errors="replace")

@@ -20,7 +20,7 @@ from orchestrator.store.access import audit
 from orchestrator.store.bundles import asset_catalog, dags
 from orchestrator.store.bundles.asset_catalog import KnownAsset
 from orchestrator.store.db.columns import current_time
-from orchestrator.store.runs import asset_access, assets, watchers
+from orchestrator.store.runs import asset_access, asset_search, assets, watchers
 
 
 class WatcherStatus(NamedTuple):
@@ -128,7 +128,7 @@ def _find(db: sa.Connection, hidden: set[str], given: str) -> KnownAsset:
 
 
 def _overviews(db: sa.Connection, found: list[KnownAsset], hidden: set[str]) -> list[AssetOverview]:
-    updated = assets.last_updates(db, [asset.uri for asset in found])
+    updated = asset_search.last_updates(db, [asset.uri for asset in found], None)
     watched = watching(db, hidden)
     return [
         AssetOverview(

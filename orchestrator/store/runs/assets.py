@@ -87,12 +87,6 @@ def uri_of(db: sa.Connection, name: str) -> str | None:
     return uri
 
 
-def last_updates(db: sa.Connection, uris: Collection[str]) -> dict[str, datetime]:
-    """When each of these assets was last updated, if it ever was."""
-    query = sa.select(asset_events.c.uri, sa.func.max(asset_events.c.at))
-    return dict(db.execute(query.where(asset_events.c.uri.in_(uris)).group_by("uri")).all())
-
-
 def set_consumer(db: sa.Connection, dag_id: str, keys: Iterable[str]) -> None:
     """Replace the keys of the assets that a DAG's schedule waits for."""
     db.execute(sa.delete(asset_consumers).where(asset_consumers.c.dag_id == dag_id))

@@ -3,8 +3,7 @@
 import { complain } from "./dialog.js";
 import { make } from "./dom.js";
 import { PreviewedChange } from "./preview.js";
-
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+import { counted } from "./words.js";
 
 export class BatchClear extends PreviewedChange {
   /** Resolves to what was done, or to null. With `prefersLatest`, newer code is ticked if there is any. */

@@ -131,5 +131,5 @@ def test_a_date_that_has_a_run_gets_another_only_when_that_is_confirmed(in_berli
     expect(page.locator("#run-note")).to_contain_text("late rows")
     (second,) = (run for run in cluster.runs("tf_dates") if run["run_id"] != "first")
     assert second["logical_date"] == "2024-03-05T05:00:00.000000+00:00"
-    assert second["data_interval_start"] == "2024-02-29T23:00:00.000000+00:00"
+    assert second["data_interval"][0] == "2024-02-29T23:00:00.000000+00:00"
     cluster.run("tf_dates", second["run_id"]).wait()
