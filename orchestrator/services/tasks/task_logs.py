@@ -42,6 +42,11 @@ class TaskLog(NamedTuple):
         return remote_logs.restored_writer(*own)[:2] if self.is_restored else own
 
     @property
+    def copy(self) -> str:
+        """Which copy is read. An offset in one means nothing in another."""
+        return "restored" if self.is_restored else "cut" if self.is_cut else "stored"
+
+    @property
     def own_try(self) -> attempts.PastAttempt | None:
         return next((past for past in self.tries if past.number == self.attempt), None)
 

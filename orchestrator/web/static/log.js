@@ -143,6 +143,8 @@ class LogViewer {
       this.#opened = null;
       throw error;
     }
+    // The remote store has answered since the count began.
+    if (this.#search?.copy && this.#search.copy !== this.#window.facts.copy) this.#opened = this.#searched = null;
   }
 
   async #extend(side) {

@@ -7,6 +7,8 @@ export class LogSearch {
   /** Whether some of what the log has now is not counted. */
   hasLater = true;
   hasEnded = false;
+  /** The copy of the log in which the count began. */
+  copy = null;
 
   constructor(fetchTally) {
     this.#fetchTally = fetchTally;
@@ -18,6 +20,7 @@ export class LogSearch {
 
   async countOn() {
     const tally = await this.#fetchTally({ block: this.#next });
+    this.copy ??= tally.copy;
     this.#counts.splice(this.#next ?? 0, Infinity, ...tally.counts);
     [this.#next, this.hasLater, this.hasEnded] = [tally.next_block, tally.has_later, tally.has_ended];
   }

@@ -85,5 +85,5 @@ function describe(effect, lead) {
     make("p", {}, text),
     ...(tasks.length ? [make("pre", { className: "value" }, tasks.join("\n"))] : []),
   ]);
-  return [...paragraphs, ...(effect.consequences ?? []).map((sentence) => make("p", { className: "notice warn" }, sentence))];
+  return [...paragraphs, ...effect.consequences.map((sentence) => make("p", { className: "notice warn" }, sentence))];
 }

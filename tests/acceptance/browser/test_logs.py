@@ -114,7 +114,7 @@ def test_a_level_hides_the_rest_and_a_line_leads_back_to_its_place(page, run):
     page.get_by_label("Level").select_option("Warnings and errors")
     expect(line(page, "the shop is slow")).to_be_visible()
     expect(line(page, re.compile("hay|tidying"))).to_have_count(0)
-    line(page, "the shop is slow").get_by_role("link").click()
+    line(page, "the shop is slow").get_by_role("button").click()
     expect(line(page, "row 25000 hay")).to_be_in_viewport()
     page.get_by_label("Level").select_option("Errors")
     expect(line(page, "ValueError: no such").first).to_be_visible()
