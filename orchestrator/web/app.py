@@ -64,6 +64,7 @@ def create_app(cluster: Cluster, root: str = "") -> FastAPI:
     app = FastAPI(title="orchestrator", version=version("orchestrator"), openapi_url=None)
     app.router.redirect_slashes = False  # its redirects name the host, which a proxy may hide
     app.state.cluster = cluster
+    app.state.routers = ROUTERS
     app.state.provider = openid_provider.from_settings()
     app.state.metrics = metrics.Metrics(cluster)
     for prefix, routers in ROUTERS.items():

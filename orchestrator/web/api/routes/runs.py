@@ -121,7 +121,7 @@ def show_run(
     run_id: str,
     detail: Literal["run", "tasks", "values"] = "values",
 ) -> Response:
-    """`detail` leaves out the tasks, or only their return values."""
+    """Returns a run, with its tasks and their return values."""
     return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run_id, detail))
 
 
@@ -133,7 +133,7 @@ class Note(Body):
 def set_note(
     cluster: ClusterDep, caller: DagOperator, dag_id: str, run_id: str, body: Note
 ) -> None:
-    """Null or an empty text removes it."""
+    """Sets or removes a run's note."""
     notes.set_note(cluster, caller, dag_id, run_id, body.note)
 
 
@@ -214,7 +214,10 @@ def cancel(
     run_id: str,
     body: Previewed | None = None,
 ) -> Effect:
-    """Kills what runs, and fails what has not ended. Teardowns run, unless it is called again."""
+    """Cancels a run: it kills what runs, and fails what has not ended.
+
+    Teardowns run, unless it is called again.
+    """
     body = body or Previewed()
     command = Cancel(preview=body.preview)
     report = clear_mark_cancel.apply(cluster, caller, dag_id, run_id, command, dry_run=body.dry_run)

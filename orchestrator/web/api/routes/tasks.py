@@ -47,7 +47,7 @@ def show_task(
     task_id: str,
     map_index: MapIndex = UNMAPPED,
 ) -> Response:
-    """With every try, the rendered fields, the XComs and the operator's extra links."""
+    """Returns a task instance with every try, its rendered fields, XComs and extra links."""
     row, history, rendered, xcom = task_queries.get_instance(
         cluster, caller, dag_id, run_id, task_id, map_index
     )
@@ -86,7 +86,7 @@ def set_task_note(
     body: Note,
     map_index: MapIndex = UNMAPPED,
 ) -> None:
-    """Null or an empty text removes it."""
+    """Sets or removes a task instance's note."""
     notes.set_note(cluster, caller, dag_id, run_id, body.note, task_id, map_index)
 
 
@@ -102,7 +102,7 @@ def read_log(
     after: Annotated[int, Query(ge=0, le=2**62)] = 0,
     whole: bool = False,
 ) -> Response:
-    """A page of one try's log, the latest by default, as bytes.
+    """Returns a page of one try's log, the latest by default, as bytes.
 
     Pass the header X-Cursor as `after` to read on. X-Log is `more` if there is more now,
     `open` if more may come, and else `end`. X-Attempt is 0 while no try has started.
@@ -146,7 +146,7 @@ def explain(
     task_id: str,
     map_index: MapIndex = UNMAPPED,
 ) -> Explanation:
-    """Why it is in its state, traced to the root cause, with the way out.
+    """Says why a task is in its state, traced to the root cause, with the way out.
 
     For a group, or a mapped task with no index given, it is about what most needs attention.
     """
