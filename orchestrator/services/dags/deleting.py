@@ -17,6 +17,7 @@ from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import audited
+from orchestrator.services.cluster import dag_figures
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import commands
 from orchestrator.services.runs.command_plans import Plan
@@ -74,6 +75,7 @@ def delete_run(
         commands.submit_all(database, caller.name, [(run, Cancel(once=True))])
     give_up_at = time.monotonic() + _STOPPING_SECONDS
     while time.monotonic() < give_up_at:  # for the processes of its tasks to be gone
+        dag_figures.catch_up(database)
         with database.transaction(notify=True) as db:
             if runs.delete_ended(db, [run.pk]):
                 audit.record(db, caller.name, "delete run", audit.Subject(dag_id, run_id))
@@ -129,6 +131,7 @@ def _delete_in_batches(
     run_pks: Sequence[int],
     delete: Callable[[sa.Connection, Sequence[int]], int] = runs.delete_ended,
 ) -> int:
+    dag_figures.catch_up(database)
     deleted = 0
     for start in range(0, len(run_pks), _RUNS_PER_BATCH):
         with database.transaction(notify=True) as db:

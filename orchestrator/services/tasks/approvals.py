@@ -32,7 +32,12 @@ class Shown(NamedTuple):
 
 
 def list_open(
-    cluster: Cluster, caller: Principal, dag_id: str | None, *, limit: int, offset: int
+    cluster: Cluster,
+    caller: Principal,
+    dag_id: str | None,
+    *,
+    limit: int | None = None,
+    offset: int = 0,
 ) -> list[Shown]:
     """List the requests that wait, oldest first."""
     caller.require(Role.VIEWER)

@@ -11,7 +11,10 @@ router = APIRouter(tags=["monitoring"])
 
 @router.get("/health")
 def health(cluster: ClusterDep) -> Response:
-    """503 only without the database: otherwise this server can still answer, and say why."""
+    """Reports on the database, the broker, the coordinator and the workers.
+
+    It answers 503 only without the database: otherwise this server can still say what is wrong.
+    """
     parts = check(cluster)
     status = OK if set(parts.values()) == {OK} else "unwell"
     is_cut_off = parts["database"].startswith(UNREACHABLE)

@@ -8,24 +8,25 @@ from fastapi import APIRouter, Request, Response
 
 from orchestrator.core.permissions import Principal
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
-from orchestrator.services.cluster import monitoring
+from orchestrator.services.cluster import dag_figures, monitoring
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.monitoring.attempt_counts import AttemptCounts
+from orchestrator.web.monitoring.dag_metrics import DagMetrics
 
 router = APIRouter(tags=["monitoring"])
 
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request, caller: Viewer) -> Response:
-    """In Prometheus's text format. Tasks and runs count if the caller may read their DAG."""
+    """Returns the metrics in Prometheus's text format, of the DAGs that the caller may read."""
     return Response(
         request.app.state.metrics.scrape(caller), media_type=prometheus.CONTENT_TYPE_LATEST
     )
 
 
 class Metrics:
-    """One server's registry. Its counters cover the attempts that ended since it started."""
+    """One server's registry. Its own counters cover the attempts that ended since it started."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -44,6 +45,10 @@ class Metrics:
         return prometheus.Gauge(f"orchestrator_{name}", meaning, labels, registry=self._registry)
 
     def scrape(self, caller: Principal) -> bytes:
+        of_dags = DagMetrics(dag_figures.list_figures(self._cluster.database, caller))
+        return self._of_cluster(caller) + prometheus.generate_latest(of_dags)
+
+    def _of_cluster(self, caller: Principal) -> bytes:
         with self._lock:
             sample = monitoring.take_sample(self._cluster, caller, self._counted_until)
             self._set_queues(sample)

@@ -5,6 +5,7 @@ import { showTest } from "./connection_test.js";
 import { ask, complain, confirm } from "./dialog.js";
 import { announce, make, on, when } from "./dom.js";
 import { api } from "./server.js";
+import { onSubmit } from "./submitting.js";
 
 const CONTENT = "[name]:not([data-key], [data-owner])";
 
@@ -99,17 +100,14 @@ when("refreshed", openEditor);
 
 // Saving
 
-on("submit", "form[data-editor]", async (form, event) => {
-  event.preventDefault();
-  const [setting, button] = [Setting.ofForm(form), form.querySelector("button")];
+onSubmit("form[data-editor]", async (form) => {
+  const setting = Setting.ofForm(form);
   report(form, "");
-  button.disabled = true;
   try {
     await ("name" in form.dataset ? saveEdit : saveNew)(setting, form);
   } catch (error) {
     report(form, setting.explain(error));
   }
-  button.disabled = false;
   announce("changed");
 });
 

@@ -3,28 +3,21 @@
 import { ask, complain, confirm } from "./dialog.js";
 import { announce, make, on } from "./dom.js";
 import { api } from "./server.js";
+import { onSubmit } from "./submitting.js";
 
 const routeOf = (name) => `/tokens/${encodeURIComponent(name)}`;
 
-function onSubmit(selector, send) {
-  on("submit", selector, async (form, event) => {
-    event.preventDefault();
-    const [output, button] = [form.querySelector("output"), form.querySelector("button")];
+/** `send` gets the fields that are not empty. */
+function onFilled(selector, send) {
+  onSubmit(selector, async (form) => {
     const typed = [...new FormData(form)].map(([name, value]) => [name, value.trim()]);
-    output.textContent = "";
-    button.disabled = true;
-    try {
-      await send(Object.fromEntries(typed.filter(([, value]) => value)));
-      form.reset();
-    } catch (error) {
-      output.textContent = error.message;
-    }
-    button.disabled = false;
+    await send(Object.fromEntries(typed.filter(([, value]) => value)));
+    form.reset();
     announce("changed");
   });
 }
 
-onSubmit("#new-token", async ({ seconds, ...wish }) => {
+onFilled("#new-token", async ({ seconds, ...wish }) => {
   const { token } = await api("POST", "/tokens", { ...wish, seconds: seconds && JSON.parse(seconds) });
   const shown = make("pre", { className: "value" }, token);
   const status = make("span", { className: "muted", role: "status" });
@@ -38,7 +31,7 @@ onSubmit("#new-token", async ({ seconds, ...wish }) => {
   ask(`The token of ${wish.name}`, "", note, shown, make("div", { className: "row" }, copy, status));
 });
 
-onSubmit("#grant", async ({ token, role, team, all_teams, runs_only }) => {
+onFilled("#grant", async ({ token, role, team, all_teams, runs_only }) => {
   await api("POST", `${routeOf(token)}/grants`, { role, team, all_teams: !!all_teams, runs_only: !!runs_only });
   confirm(`${token} is now ${role} in ${team ?? "all teams"}.`);
 });

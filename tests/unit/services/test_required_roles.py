@@ -45,6 +45,7 @@ VIEWER_MODULES = {
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),
+    "dag_figures.list_figures",
     *("pools.list_missing", "pools.list_with_slots", "pools.get_with_slots"),
     *("xcom_entries.search", "xcom_entries.read", "xcom_entries.read_results"),
     *("definitions.list_links", "schedules.next_run", "stages.get_standing"),

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 from contextlib import suppress
 
 import click
@@ -26,6 +27,7 @@ def server(host: str, port: int) -> None:
 
     from orchestrator.broker.wakeups import WakeupSender
     from orchestrator.cli.commands.admin.database import open_database
+    from orchestrator.services.cluster import dag_figures
     from orchestrator.services.context import Cluster
     from orchestrator.services.workers.service import WorkerService
     from orchestrator.services.workers.worker_tokens import WorkerTokens
@@ -51,6 +53,7 @@ def server(host: str, port: int) -> None:
         root,
     )
     listener = bind(host, port)
+    threading.Thread(target=dag_figures.keep_up, args=(database,), daemon=True).start()
     log.info("Serving on http://%s:%d%s", host, port, root)
     config = uvicorn.Config(
         app,
