@@ -58,7 +58,7 @@ function adoptDrawing(states) {
   edges = { all, from: Map.groupBy(all, (edge) => edge.dataset.from), to: Map.groupBy(all, (edge) => edge.dataset.to) };
   markSelected();
   const group = flipped && drawing.querySelector(`[data-flip="${CSS.escape(flipped)}"]`);
-  const centre = group || (isSeeking && matches()[0]) || drawing.querySelector(".selected");
+  const centre = group || (isSeeking && matches()[0]) || drawing.querySelector(".selected, .marked");
   [flipped, isSeeking] = [null, false];
   light(matches());
   if (viewport.isFitted) {
