@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from orchestrator.core.spec.dag import TaskSpec, TriggerRule
 from orchestrator.core.spec.graph import Graph
-from orchestrator.web.drawing.labels import labels_of
-from orchestrator.web.drawing.labels import shorten as shorten
+from orchestrator.web.drawing.labels import labels_of, shorten
 
 
 @dataclass(eq=False)

@@ -37,7 +37,7 @@ def test_a_token_logs_in_and_leads_to_the_page_that_was_asked_for(anonymous_page
                 "unknown, expired or revoked"
             )
     expect(anonymous_page.get_by_role("cell", name="w1", exact=True)).to_be_visible()
-    assert anonymous_page.evaluate("document.cookie") == ""
+    assert re.fullmatch("(zone=[^;]*)?", anonymous_page.evaluate("document.cookie"))
     press(anonymous_page, "Log out")
     expect(anonymous_page.get_by_label("Token")).to_be_visible()
     assert "/login" in anonymous_page.goto("/cluster").url
@@ -81,6 +81,7 @@ def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_relo
     """
     probe.hold("first")
     probe.submit(cluster, body)
+    page.goto("/dags")
     page.get_by_label("Search").fill(probe.dag_id)
     expect(page.locator("#dags tbody tr")).to_have_count(1)
     page.get_by_label(f"Trigger {probe.dag_id}").click()
@@ -141,7 +142,7 @@ def test_a_skipped_join_is_flagged_everywhere_and_explained_in_the_graph_and_the
     page, cluster, probe
 ):
     (run := probe.start(cluster, BRANCHING)).wait()
-    for path in (f"/?search={probe.dag_id}", f"/dags/{probe.dag_id}/runs", run.route):
+    for path in (f"/dags?search={probe.dag_id}", f"/dags/{probe.dag_id}/runs", run.route):
         page.goto(path)
         expect(page.get_by_text("but the join publish was skipped")).to_be_visible()
     box(page, "publish").click()
@@ -188,14 +189,14 @@ def test_a_log_grows_as_it_is_written_and_markup_stays_text(page, cluster, probe
     run = probe.start(cluster, body)
     page.goto(run.route)
     box(page, "talk").click()
-    shows_as_text(page.locator("#panel .prose"))
+    shows_as_text(page.locator("#panel .markdown"))
     press(page, "Log")
     shows_as_text(page.get_by_label("Log", exact=True))
     probe.release()
     expect(page.get_by_label("Log", exact=True)).to_contain_text("the last line")
     press(page, "XCom")
     shows_as_text(page.locator("#panel .value"))
-    for path in (f"{run.route}/tasks/talk/log", f"{run.route}/code", f"/?search={probe.dag_id}"):
+    for path in (f"{run.route}/tasks/talk/log", f"{run.route}/code", f"/dags?search={probe.dag_id}"):
         page.goto(path)
         shows_as_text(page.locator("main"))
 
