@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from orchestrator.core.errors import NotFound
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting import causes, spans
-from orchestrator.core.spec.rights import Right
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import onsets, scope
 from orchestrator.services.on_call.onsets import Course
@@ -101,12 +100,6 @@ def get_group(cluster: Cluster, caller: Principal, group_id: str, team: str) -> 
 def _replacement(db: sa.Connection, within: scope.Scope, onset: onsets.Onset) -> Version | None:
     current = bundles.version_of_dag(db, within.dags[onset.dag_id].dag_version_id)
     return None if current.code == onset.new.code else current
-
-
-def changeable(caller: Principal, found: Found) -> set[str]:
-    """The DAGs of a group whose runs the caller may clear."""
-    dag_ids = found.group.dag_ids if found.group else ()
-    return {each for each in dag_ids if caller.may_on(Right.CHANGE_RUNS, found.scope.dags[each])}
 
 
 def _with_fingerprint(

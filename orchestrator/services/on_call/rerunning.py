@@ -7,6 +7,7 @@ from orchestrator.core.errors import Forbidden, NotFound
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.run_commands.commands import Selection
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.rights import Right
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import failure_groups
 from orchestrator.services.runs import batch_clears
@@ -35,8 +36,9 @@ def rerun(
     found = failure_groups.get_group(cluster, caller, group_id, team)
     if found.group is None:
         raise NotFound(f"No task of the group {group_id} is failed any more.")
-    if not (allowed := failure_groups.changeable(caller, found)):
-        raise Forbidden(caller.why_not(found.scope.dags[found.group.dag_ids[0]]))
+    dags = [found.scope.dags[dag_id] for dag_id in found.group.dag_ids]
+    if not (allowed := {dag.dag_id for dag in dags if caller.may_on(Right.CHANGE_RUNS, dag)}):
+        raise Forbidden(caller.why_not(dags[0]))
     by_run = defaultdict(list)
     for task in found.group.tasks:
         if task.dag_id in allowed:

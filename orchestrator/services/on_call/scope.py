@@ -5,7 +5,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.errors import NotFound, did_you_mean
-from orchestrator.core.permissions import Principal
+from orchestrator.core.permissions import Principal, Role
 from orchestrator.services.access import dag_access
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import Dag
@@ -24,6 +24,7 @@ class Scope(NamedTuple):
 
 def find(db: sa.Connection, caller: Principal, team: str) -> Scope:
     """`team` is a name, or one of the two constants. Whoever has no team with DAGs gets all."""
+    caller.require(Role.VIEWER)
     readable = dag_access.as_shown(db, caller, dags.list_all(db))
     every = sorted({dag.team for dag in readable})
     own = [name for name in every if caller.belongs_to(name)]

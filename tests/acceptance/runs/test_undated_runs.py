@@ -107,7 +107,7 @@ def test_runs_are_listed_and_filtered_by_run_after_where_they_have_no_date(playe
 def test_every_page_shows_a_run_with_no_date(played, cluster):
     dag = "/dags/dateless_history"
     views = ("", "/grid", "/runs", "/runs/second/timeline", "/panel?run=second&task=outcome")
-    for path in ("/?search=dateless_history", *(dag + view for view in views)):
+    for path in ("/dags?search=dateless_history", *(dag + view for view in views)):
         page = cluster.page(path)
         assert page.ok and not re.search(r">\s*None\s*<", page.text), path
     assert "no logical date" in cluster.page(dag).text

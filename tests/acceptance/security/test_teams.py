@@ -65,7 +65,7 @@ def test_lists_and_pages_leave_hidden_dags_out_before_they_are_paged(teams):
     assert listed(teams.audit) == ["tt_beside", "tt_payroll", "tt_public"]
     assert listed(teams.sales, limit=1, offset=1) == ["tt_public"]
     assert listed(teams.sales, search="pay") == listed(teams.sales, tag="tt_salaries") == []
-    home = teams.sales.page("/?team=tt_hr").text
+    home = teams.sales.page("/dags?team=tt_hr").text
     assert "tt_public" in home and not HIDDEN_WORDS.search(home)
     (bundle,) = (b for b in teams.sales.get("/bundles", limit=1000) if b["team"] == "tt_hr")
     assert bundle["dags"] == ["tt_beside", "tt_public"]
