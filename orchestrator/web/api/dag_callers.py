@@ -4,14 +4,19 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from orchestrator.core.permissions import Principal
+from orchestrator.core.permissions import Principal, Role
 from orchestrator.web.auth.callers import Viewer, require_dag_operator
 from orchestrator.web.dependencies import ClusterDep
 
 
-def _dag_operator(cluster: ClusterDep, caller: Viewer, dag_id: str) -> Principal:
-    require_dag_operator(cluster, caller, dag_id)
-    return caller
+class _NeedsDagOperator:
+    """A dependency that refuses a viewer, and tells them whose DAG it is."""
+
+    role = Role.OPERATOR  # for the reference
+
+    def __call__(self, cluster: ClusterDep, caller: Viewer, dag_id: str) -> Principal:
+        require_dag_operator(cluster, caller, dag_id)
+        return caller
 
 
-DagOperator = Annotated[Principal, Depends(_dag_operator)]
+DagOperator = Annotated[Principal, Depends(_NeedsDagOperator())]

@@ -265,6 +265,17 @@ def test_a_narrowed_dag_is_shared_with_those_named_and_unknown_to_the_rest(ask, 
         assert "walk_narrowed" not in unknown.text
 
 
+def test_the_reference_shows_the_least_role_that_each_route_lets_in(ask, cluster):
+    line = r'"method">(\w+)</span> <span class="route">(.*?)</span>.*?data-role>(.*?)<'
+    page = cluster.page(f"{API}/docs").text.replace("<wbr>", "")
+    shown = {(f"{method} {path}", role) for method, path, role in re.findall(line, page)}
+    paths = cluster.api("GET", "/openapi.json")["paths"]
+    assert len(shown) == sum(map(len, paths.values())) and ("GET /health", "no token") in shown
+    for route, role in shown - {("GET /health", "no token")}:
+        answers = ((each, ask(f"own {each}", route, "walk_open")) for each in Role)
+        assert next(each for each, answer in answers if answer.status_code != 403) == role, route
+
+
 # Airflow's API has too many operations to try each with every caller. Its services are those above,
 # so here each is tried with the callers that must be turned away.
 AIRFLOW_OPEN = re.compile(r"\w+ /airflow(/api/v\d)?/(version|(monitor/)?health|auth/token(/cli)?)")

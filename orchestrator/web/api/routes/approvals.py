@@ -64,7 +64,7 @@ class Answer(Body):
 def list_approvals(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, dag_id: str | None = None
 ) -> Response:
-    """The requests that wait for a person, oldest first."""
+    """Lists the requests that wait for a person, oldest first."""
     found = approvals.list_open(cluster, caller, dag_id, limit=paging.limit, offset=paging.offset)
     return AsciiJson([_view(*each) for each in found])
 
@@ -78,7 +78,7 @@ def show_approval(
     task_id: str,
     map_index: MapIndex = UNMAPPED,
 ) -> Response:
-    """What the task has asked last, with the answer if there is one."""
+    """Returns what a task has last asked a person, with the answer if there is one."""
     found = approvals.get_latest(cluster, caller, dag_id, run_id, task_id, map_index)
     return AsciiJson(_view(*found))
 
@@ -93,7 +93,7 @@ def answer_approval(
     body: Answer,
     map_index: MapIndex = UNMAPPED,
 ) -> Response:
-    """Answer it. Only the first answer counts, and any later one gets 409."""
+    """Answers a task's request. Only the first answer counts, and any later one gets 409."""
     task = (dag_id, run_id, task_id, map_index)
     answered = approvals.answer(cluster, caller, *task, body.options, body.params, body.id)
     return AsciiJson(_view(*answered))

@@ -56,21 +56,21 @@ class UpdateView(TypedDict):
 
 @router.get("")
 def list_assets(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[AssetView]:
-    """The assets that current DAGs name, by URI."""
+    """Lists the assets that current DAGs name, by URI."""
     found = assets.list_assets(cluster, caller, limit=paging.limit, offset=paging.offset)
     return [_view(each) for each in found]
 
 
 @router.get("/detail")
 def show_asset(cluster: ClusterDep, caller: Viewer, uri: str) -> AssetDetail:
-    """One asset, by its URI or its name, with the end of each watcher's log."""
+    """Returns an asset, by its URI or its name, with the end of each watcher's log."""
     asset = assets.get_asset(cluster, caller, uri)
     return {**_view(asset), "logs": {each.name: each.log for each, _ in asset.watchers if each.log}}
 
 
 @router.post("/updates", status_code=201)
 def update_asset(cluster: ClusterDep, caller: Operator, body: Update) -> UpdateView:
-    """Announce an update, as a task with this outlet does.
+    """Announces an update of an asset, as a task with this outlet does.
 
     It reaches `consumers`. It misses those that are `paused`, and, unless the caller may trigger
     a DAG that produces the asset, those that they are `not_allowed` to trigger.

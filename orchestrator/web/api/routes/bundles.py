@@ -69,7 +69,7 @@ async def submit(
     upgrade: bool = False,
     paused: bool = False,
 ) -> Submission:
-    """Takes a zip file. Imports start from its folder `root`, and `target` in there is loaded.
+    """Submits a zip file of DAG files as the next version of a bundle.
 
     A worker loads it; ask `/submissions/{id}` until its state is no longer `loading`. Its
     requirements keep their versions while they do not change, unless `upgrade` is set. With
@@ -101,7 +101,10 @@ class SubmissionProgress(Submission):
 def show_submission(
     cluster: ClusterDep, caller: Viewer, submission_id: Annotated[int, Path(ge=1, le=2**62)]
 ) -> SubmissionProgress:
-    """`workers` counts those that could load it: the own ones of `worker_team`, or shared ones."""
+    """Returns how far a submission has come, and what loading it found.
+
+    `workers` counts those that could load it: the own ones of `worker_team`, or shared ones.
+    """
     version, warnings, workers, team = bundle_queries.get_progress(cluster, caller, submission_id)
     shown = msgspec.to_builtins(warnings)
     return {**_view(version), "warnings": shown, "workers": workers, "worker_team": team}
@@ -116,7 +119,7 @@ class BundleView(TypedDict):
 
 @router.get("/bundles")
 def list_bundles(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[BundleView]:
-    """Those that have had a version accepted."""
+    """Lists the bundles that have had a version accepted."""
     found = bundle_queries.list_bundles(cluster, caller, limit=paging.limit, offset=paging.offset)
     return [
         {"team": b.team, "name": b.name, "version": b.version, "dags": b.dag_ids} for b in found
@@ -133,7 +136,7 @@ class LoadErrorView(TypedDict):
 
 @router.get("/load-errors")
 def list_load_errors(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[LoadErrorView]:
-    """Of each bundle whose last submission was refused."""
+    """Lists the errors of each bundle whose last submission was refused."""
     refused = bundle_queries.list_refused(cluster, caller)
     return [
         {"team": v.team, "bundle": v.bundle, "file": e.file, "line": e.line, "message": e.message}
@@ -145,7 +148,7 @@ def list_load_errors(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> 
 def list_versions(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, dag_id: str
 ) -> list[Submission]:
-    """Every submission of the DAG's bundle, newest first."""
+    """Lists every submission of the DAG's bundle, newest first."""
     history = bundle_queries.list_versions(cluster, caller, dag_id)
     return [_view(version) for version in paging.of(history)]
 

@@ -50,7 +50,7 @@ def list_connections(
     one_owner: bool = False,
     words: Words = "",
 ) -> list[ConnectionView]:
-    """Without passwords and extras, and with the secrets in URLs hidden.
+    """Lists connections, without passwords and extras, and with the secrets in URLs hidden.
 
     They are the cluster's, whose `team` is null, and those of the caller's teams.
     With `team` or `one_owner`, only those that a change with the same `team` would reach.
@@ -66,13 +66,13 @@ def list_connections(
 def show_connection(
     cluster: ClusterDep, caller: Operator, conn_id: str, team: Owner = None
 ) -> Response:
-    """With its password."""
+    """Returns a connection with its password. That is audited."""
     return AsciiJson(msgspec.structs.asdict(connections.read(cluster, caller, conn_id, team)))
 
 
 @router.get("/exports/connections", response_model=list[WholeConnection])
 def export_connections(cluster: ClusterDep, caller: Operator, team: Owner = None) -> Response:
-    """All of one team's, or of the cluster's, with their passwords."""
+    """Returns all connections of one team, or of the cluster, with their passwords."""
     return AsciiJson([msgspec.structs.asdict(c) for c in connections.export(cluster, caller, team)])
 
 
@@ -84,7 +84,7 @@ def add_connections(
     overwrite: Overwrite = False,
     team: Owner = None,
 ) -> None:
-    """Adds each one: all, or none. With `overwrite` it replaces a whole connection."""
+    """Adds connections: all, or none. With `overwrite` it replaces a whole connection."""
     connections.add_many(cluster, caller, body, team, overwrite=overwrite)
 
 
@@ -160,7 +160,7 @@ def test_connection(
 def edit_connection(
     cluster: ClusterDep, caller: Operator, conn_id: str, body: ConnectionEdit, team: Owner = None
 ) -> None:
-    """Changes the fields given, and keeps the others. Null or an empty text empties a field."""
+    """Changes the fields of a connection that are given. Null or an empty text empties one."""
     given = body.model_dump(exclude_unset=True, by_alias=True)
     connections.edit(cluster, caller, conn_id, given, team)
 
@@ -169,5 +169,5 @@ def edit_connection(
 def delete_connection(
     cluster: ClusterDep, caller: Operator, conn_id: str, team: Owner = None
 ) -> None:
-    """Tasks that use it fail from now on."""
+    """Deletes a connection. Tasks that use it fail from now on."""
     connections.delete(cluster, caller, conn_id, team)

@@ -102,7 +102,7 @@ def list_dags(
     removed: bool = False,
     may: Right = Right.READ,
 ) -> list[DagView]:
-    """Those over which the caller has the right `may`.
+    """Lists the DAGs over which the caller has the right `may`.
 
     With `removed`, also those that their bundle no longer holds.
     """
@@ -122,7 +122,10 @@ def list_dags(
 
 @router.get("/{dag_id}")
 def show_dag(cluster: ClusterDep, caller: Viewer, dag_id: str) -> DagDetail:
-    """`on_unpause` has a second reading if a person must choose the Airflow version."""
+    """Returns a DAG with its tasks, and what unpausing it would start.
+
+    `on_unpause` has a second reading if a person must choose the Airflow version.
+    """
     dag, spec, forecasts = dag_queries.get_definition(cluster, caller, dag_id)
     readings: list[Reading] = [
         {
@@ -161,7 +164,7 @@ def upcoming_runs(
     dag_id: str,
     count: Annotated[int, Query(ge=1, le=1000)] = 1,
 ) -> list[UpcomingRun]:
-    """What the time schedule will start next, if the DAG is not paused."""
+    """Lists the runs that the time schedule will start next, if the DAG is not paused."""
     plans = dag_queries.list_upcoming(cluster, caller, dag_id, count)
     return [{"logical_date": iso(p.logical_date), "run_at": iso(p.run_after)} for p in plans]
 
@@ -180,7 +183,7 @@ def draw_dag(
     dag_id: str,
     format: Literal["svg", "dot", "mermaid"] = "svg",
 ) -> Response:
-    """The graph of its newest version, with every group open."""
+    """Draws the graph of a DAG's newest version, with every group open."""
     graph = dag_queries.get_graph(cluster, caller, dag_id)
     draw, media_type = _DRAWINGS[format]
     folded = fold(graph, [group.group_id for group in graph.spec.groups])
@@ -200,7 +203,7 @@ class SwitchedDag(DagView):
 def pause_or_unpause(
     cluster: ClusterDep, caller: DagOperator, dag_id: str, body: PauseSwitch
 ) -> SwitchedDag:
-    """Pausing lets running tasks finish, and starts no other task and no run.
+    """Pauses or unpauses a DAG. A pause lets running tasks finish, and starts nothing else.
 
     Where the version of Airflow is a guess that picks the dates, unpausing needs `airflow`. If that
     is not the version that was guessed, the schedule starts once `submission` has loaded.
@@ -211,5 +214,5 @@ def pause_or_unpause(
 
 @router.delete("/{dag_id}", status_code=204)
 def delete_dag(cluster: ClusterDep, caller: DagOperator, dag_id: str) -> None:
-    """With all its runs and logs. It returns, as a new DAG, if it is submitted again."""
+    """Deletes a DAG with its runs and logs. If it is submitted again, it returns as a new DAG."""
     deleting.delete_dag(cluster.database, caller, dag_id)

@@ -36,13 +36,19 @@ def _view(pool: pools.PoolUsage) -> PoolView:
 def list_pools(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, words: Words = ""
 ) -> list[PoolView]:
-    """The cluster's, whose `team` is null, and every team's. -1 slots means no limit."""
+    """Lists the pools, and how much of each is in use.
+
+    The cluster's, whose `team` is null, and every team's. -1 slots means no limit.
+    """
     return [_view(pool) for pool in paging.of(pools.list_pools(cluster, caller, words))]
 
 
 @router.get("/pools/{name:path}")
 def show_pool(cluster: ClusterDep, caller: Viewer, name: str, team: Owner = None) -> PoolView:
-    """The team's own, or else the cluster's. `waiting` counts tasks that are ready or queued."""
+    """Returns a pool and its use.
+
+    The team's own, or else the cluster's. `waiting` counts tasks that are ready or queued.
+    """
     return _view(pools.get_pool(cluster, caller, name, team))
 
 
@@ -66,7 +72,9 @@ def set_pools(
 
 @router.delete("/pools/{name:path}", status_code=204)
 def delete_pool(cluster: ClusterDep, caller: Operator, name: str, team: Owner = None) -> None:
-    """A team's tasks then use the cluster's of that name, or wait until there is one.
+    """Deletes a pool.
+
+    A team's tasks then use the cluster's of that name, or wait until there is one.
 
     The cluster's `default_pool` only loses its limit.
     """

@@ -19,7 +19,7 @@ router = APIRouter(tags=["access"])
 
 @router.get("/tokens")
 def list_tokens(cluster: ClusterDep, caller: Admin, paging: PagingDep) -> list[tokens.TokenView]:
-    """Never the tokens themselves, which are not stored."""
+    """Lists the tokens, also the expired and the revoked. Their secrets are not stored."""
     return list(paging.of(tokens.list_all(cluster.database, caller)))
 
 
@@ -36,7 +36,7 @@ class NewToken(TypedDict):
 
 @router.post("/tokens", status_code=201)
 def create_token(cluster: ClusterDep, caller: Admin, body: TokenWish) -> NewToken:
-    """It expires after `seconds`; null means never. Its team defaults to its name.
+    """Creates a token, and returns its secret this once.
 
     A worker's token by default never expires, and without a team is for shared workers.
     """
@@ -49,7 +49,7 @@ def create_token(cluster: ClusterDep, caller: Admin, body: TokenWish) -> NewToke
 
 @router.delete("/tokens/{name}", status_code=204)
 def revoke_token(cluster: ClusterDep, caller: Admin, name: str) -> None:
-    """It is refused from the next request on."""
+    """Revokes a token, and ends its sessions. It is refused from the next request on."""
     tokens.revoke(cluster.database, caller, name)
 
 
@@ -93,7 +93,7 @@ class LoginLink(TypedDict):
 def login_link(
     cluster: ClusterDep, caller: Viewer, bearer: BearerDep, response: Response
 ) -> LoginLink:
-    """A path that logs a browser in with the caller's token: once, within the next `seconds`."""
+    """Makes a path that logs a browser in with the caller's token: once, within `seconds`."""
     if bearer is None:
         raise HTTPException(403, "Only the token itself can make a login link.")
     response.headers["Cache-Control"] = "no-store"

@@ -32,7 +32,9 @@ def list_variables(
     one_owner: bool = False,
     words: Words = "",
 ) -> list[VariableView]:
-    """Without their values: the cluster's, whose `team` is null, and those of the caller's teams.
+    """Lists Variables, without their values.
+
+    They are the cluster's, whose `team` is null, and those of the caller's teams.
 
     With `team` or `one_owner`, only those that a change with the same `team` would reach.
     """
@@ -45,13 +47,13 @@ def list_variables(
 
 @router.get("/variables/{key:path}", response_model=VariableView)
 def show_variable(cluster: ClusterDep, caller: Operator, key: str, team: Owner = None) -> Response:
-    """With its value."""
+    """Returns a Variable with its value. That is audited."""
     return AsciiJson(_with_value(variables.read(cluster, caller, key, team)))
 
 
 @router.get("/exports/variables", response_model=list[VariableView])
 def export_variables(cluster: ClusterDep, caller: Operator, team: Owner = None) -> Response:
-    """All of one team's, or of the cluster's, with their values."""
+    """Returns all Variables of one team, or of the cluster, with their values."""
     return AsciiJson([_with_value(found) for found in variables.export(cluster, caller, team)])
 
 
@@ -72,7 +74,7 @@ def set_variables(
     team: Owner = None,
     overwrite: Overwrite = True,
 ) -> None:
-    """Sets each one named: all, or none. What is left out or null stays as it is.
+    """Sets each Variable named: all, or none. What is left out or null stays as it is.
 
     A bundle that read one while loading is loaded again.
     """
@@ -84,5 +86,5 @@ def set_variables(
 
 @router.delete("/variables/{key:path}", status_code=204)
 def delete_variable(cluster: ClusterDep, caller: Operator, key: str, team: Owner = None) -> None:
-    """A bundle that read it while loading is loaded again."""
+    """Deletes a Variable. A bundle that read it while loading is loaded again."""
     variables.delete(cluster, caller, key, team)

@@ -32,7 +32,9 @@ class WorkerView(TypedDict):
 def list_workers(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, queue: str | None = None
 ) -> list[WorkerView]:
-    """`status` is consuming, unwell, disconnected, draining or dismissed.
+    """Lists the workers, with their queues and slots.
+
+    `status` is consuming, unwell, disconnected, draining or dismissed.
 
     One that has died is listed until its lease is over. `team` is null for a shared worker.
     """
@@ -57,7 +59,7 @@ def list_workers(
 
 @router.post("/workers/{name}/drain", status_code=204)
 def drain(cluster: ClusterDep, caller: Admin, name: str) -> None:
-    """The worker takes nothing new, finishes what it runs, and exits.
+    """Drains a worker: it takes nothing new, finishes what it runs, and exits.
 
     `name` may be its id. Of several workers with one name, the newest drains.
     """
