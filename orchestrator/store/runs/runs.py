@@ -19,7 +19,7 @@ from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
 from orchestrator.store.db.tables.code import dags
 from orchestrator.store.db.tables.history import attempts, instances, runs
-from orchestrator.store.runs import pauses
+from orchestrator.store.runs import pauses, tallies
 
 _MOST_ROWS = 2**31 - 1
 _C = runs.c
@@ -319,6 +319,8 @@ def room_for(db: sa.Connection, dag_id: str, most: int) -> int:
 
 
 def set_state(db: sa.Connection, pk: int, state: RunState, reason: str | None = None) -> None:
+    if state not in _OPEN_AS:
+        tallies.count_run(db, pk, state)
     direct.write(db, _OPEN_AS.get(state, _END), {"pk": pk, "state": state, "reason": reason})
 
 
