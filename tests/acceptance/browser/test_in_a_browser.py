@@ -196,7 +196,11 @@ def test_a_log_grows_as_it_is_written_and_markup_stays_text(page, cluster, probe
     expect(page.get_by_label("Log", exact=True)).to_contain_text("the last line")
     press(page, "XCom")
     shows_as_text(page.locator("#panel .value"))
-    for path in (f"{run.route}/tasks/talk/log", f"{run.route}/code", f"/dags?search={probe.dag_id}"):
+    for path in (
+        f"{run.route}/tasks/talk/log",
+        f"{run.route}/code",
+        f"/dags?search={probe.dag_id}",
+    ):
         page.goto(path)
         shows_as_text(page.locator("main"))
 

@@ -106,7 +106,9 @@ def log_matches(wanted: _WantedDep, block: _Number = None) -> Response:
     """Count the matches in each of some blocks: the first ones, or those from `block` on."""
     log = wanted.find(reads_on=block is not None)
     tally = wanted.open(log).count(block or 0)
-    return AsciiJson(tally._asdict() | {"has_ended": log.has_ended, "copy": log.copy}, headers=HEADERS)
+    return AsciiJson(
+        tally._asdict() | {"has_ended": log.has_ended, "copy": log.copy}, headers=HEADERS
+    )
 
 
 @router.get(f"{_LOG}.txt")
