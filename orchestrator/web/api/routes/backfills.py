@@ -119,7 +119,7 @@ def backfill(
 def list_backfills(
     cluster: ClusterDep, caller: Viewer, paging: PagingDep, dag_id: str | None = None
 ) -> list[BackfillView]:
-    """Newest first. `runs` counts by state those that each has made or repeats."""
+    """Lists backfills, newest first. `runs` counts by state those that each has made or repeats."""
     page = Page(paging.limit, paging.offset)
     found = backfill_queries.list_backfills(cluster, caller, dag_id, page, newest_first=True)
     return [_view(each) for each in found.items]
@@ -127,7 +127,10 @@ def list_backfills(
 
 @router.get("/backfills/{backfill_id}")
 def show_backfill(cluster: ClusterDep, caller: Viewer, backfill_id: BackfillId) -> BackfillView:
-    """Its `state` is clearing, running, paused, cancelling, cancelled or complete."""
+    """Returns a backfill and its progress.
+
+    Its `state` is clearing, running, paused, cancelling, cancelled or complete.
+    """
     return _view(backfill_queries.get_backfill(cluster, caller, backfill_id))
 
 
@@ -139,11 +142,11 @@ class BackfillSwitch(Body):
 def pause_or_unpause_backfill(
     cluster: ClusterDep, caller: Operator, backfill_id: BackfillId, body: BackfillSwitch
 ) -> BackfillView:
-    """While it is paused, none of its runs starts. Those that are running go on."""
+    """Pauses or resumes a backfill. While it is paused no run starts, and running ones go on."""
     return _view(backfilling.set_paused(cluster, caller, backfill_id, body.paused))
 
 
 @router.post("/backfills/{backfill_id}/cancel")
 def cancel_backfill(cluster: ClusterDep, caller: Operator, backfill_id: BackfillId) -> BackfillView:
-    """Fails its queued runs. Those that are running go on."""
+    """Cancels a backfill: its queued runs fail, and those that are running go on."""
     return _view(backfilling.cancel(cluster, caller, backfill_id))
