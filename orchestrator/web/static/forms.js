@@ -6,9 +6,7 @@ import "./patch_buttons.js";
 import "./range_clear.js";
 import "./trigger_form.js";
 import { navigate } from "./address.js";
-import { ask } from "./dialog.js";
-import { announce, make, on } from "./dom.js";
-import { saving } from "./editing.js";
+import { announce, on } from "./dom.js";
 import { parseJson } from "./json.js";
 import { paramsIn } from "./params.js";
 import { api } from "./server.js";
@@ -23,32 +21,18 @@ on("change", "[data-submit]", (field) => field.form.submit());
 
 onSubmit("form[data-route]:not([data-purpose])", async (form) => {
   const [route, then] = ["data-route", "data-then"].map((name) => form.getAttribute(name));
-  const isKeyed = form.hasAttribute("data-keyed-by");
-  const answer = await api(...(isKeyed ? saving(form, valueOf) : ["POST", filledIn(route, form), bodyOf(form)]));
+  await api("POST", route, bodyOf(form));
   if (then === "reload") {
     location.reload();
     return LEAVING;
   }
   form.reset();
   announce("changed");
-  if (then === "show-token") showToken(answer.token);
 });
-
-function showToken(token) {
-  ask("Copy the token now: it is not shown again", "", make("pre", { className: "value" }, token));
-}
-
-/** The route, with a field's value where it has that field's name in braces. */
-function filledIn(route, form) {
-  for (const { name, value } of form.querySelectorAll("[data-in-route]")) {
-    route = route.replace(`{${name}}`, encodeURIComponent(value));
-  }
-  return route;
-}
 
 function bodyOf(form) {
   const body = {};
-  for (const field of form.querySelectorAll("[name]:not([data-in-route], [data-params] *)")) {
+  for (const field of form.querySelectorAll("[name]:not([data-params] *)")) {
     if (field.dataset.kind === "member") {
       body[field.name] = [...(body[field.name] ?? []), ...(field.checked ? [JSON.parse(field.value)] : [])];
     } else {

@@ -165,9 +165,9 @@ def test_a_mapped_task_that_succeeded_singles_out_no_index(cluster, probe):
 def test_a_load_error_shows_until_it_is_mended(cluster, probe):
     probe.write(f"missing_{probe.dag_id}")
     cluster.cli("submit", probe.bundle, "--name", probe.dag_id, code=2)
-    assert f"name 'missing_{probe.dag_id}' is not defined" in text_of(cluster.page("/"))
+    assert f"name 'missing_{probe.dag_id}' is not defined" in text_of(cluster.page("/dags"))
     probe.submit(cluster, ONE_TASK)
-    assert f"missing_{probe.dag_id}" not in cluster.page("/").text
+    assert f"missing_{probe.dag_id}" not in cluster.page("/dags").text
 
 
 def test_the_load_error_of_a_bundle_that_never_loaded_goes_after_a_day(cluster, probe):
@@ -176,7 +176,7 @@ def test_the_load_error_of_a_bundle_that_never_loaded_goes_after_a_day(cluster, 
         refused = cluster.cli("submit", probe.bundle, "--name", probe.dag_id, "--json", code=2)
         older = "UPDATE versions SET submitted_at = now() - interval '25 hours' WHERE id = %s"
         cluster.sql(older, refused.json["id"])
-        return f"missing_{probe.dag_id}" in cluster.page("/").text
+        return f"missing_{probe.dag_id}" in cluster.page("/dags").text
 
     assert not is_shown_later()
     probe.submit(cluster, ONE_TASK)
