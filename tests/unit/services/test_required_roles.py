@@ -24,7 +24,7 @@ OPERATOR = {
     *("pools.set_many", "pools.delete", "approvals.answer", "assets.update"),
 }
 OPERATOR_MODULES = {
-    "range_clears",
+    *("range_clears", "batch_clears", "rerunning"),
     "variables",
     "connections",
     "connection_tests",
@@ -37,6 +37,7 @@ OPERATOR_MODULES = {
     "task_state",
 }
 VIEWER_MODULES = {
+    *("overview", "failure_groups", "run_browsing", "scope"),
     *("asset_browsing", "asset_waits", "dependencies"),
     *("bundle_queries", "dag_queries", "run_queries", "task_queries"),
     *("code_versions", "source_code", "explaining", "task_logs", "tries", "monitoring"),
