@@ -80,7 +80,8 @@ def run(cluster: Cluster, caller: Principal, request: Request) -> tuple[Ticket, 
 
 def enqueue(cluster: Cluster, caller: Principal, request: Request) -> str:
     """Start a test, and return the token with which to `look_up` its verdict."""
-    return cluster.cipher.seal(msgspec.json.encode(_start(cluster, caller, request)).decode())
+    ticket = _start(cluster, caller, request)
+    return cluster.cipher.seal(msgspec.json.encode(ticket).decode())
 
 
 def look_up(cluster: Cluster, caller: Principal, token: str) -> tuple[Ticket, Verdict | None]:

@@ -9,10 +9,13 @@ const OUTCOMES = {
   untested: ["warn", "It cannot be tested."],
 };
 
+const withCode = (text) => text.split(/`([^`\n]+)`/).map((part, index) => (index % 2 ? make("code", {}, part) : part));
+
 export async function showTest(output, setting, body) {
   const show = (tone, ...content) => {
     output.className = `notice whole verdict ${tone}`;
     output.replaceChildren(...content);
+    output.scrollIntoView({ block: "nearest" });
   };
   show("plain", "A worker is testing it…");
   try {
@@ -23,7 +26,7 @@ export async function showTest(output, setting, body) {
       result.team && !setting.team && `This is the team ${result.team}'s own, which its tasks get in place of the cluster's.`,
       body.fields && "Nothing has been saved.",
     ];
-    show(tone, make("strong", {}, words), make("span", {}, result.message), make("span", { className: "muted" }, notes.filter(Boolean).join(" ")));
+    show(tone, make("strong", {}, words), make("span", {}, ...withCode(result.message)), make("span", { className: "muted" }, notes.filter(Boolean).join(" ")));
   } catch (error) {
     show("warn", make("strong", {}, "It was not tested."), make("span", {}, error.message));
   }
