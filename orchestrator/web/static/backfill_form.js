@@ -2,7 +2,7 @@
 
 import { byId, make, on } from "./dom.js";
 import { written } from "./moments.js";
-import { paramsIn } from "./params.js";
+import { paramValues } from "./params.js";
 import { chosenRange, keepInAddress } from "./range_form.js";
 import { api, visit } from "./server.js";
 import { LEAVING, onSubmit } from "./submitting.js";
@@ -25,7 +25,7 @@ function wish() {
   const ticked = (id) => byId(id).checked && !byId(id).disabled;
   const range = chosenRange();
   const options = { again, latest: ticked("latest"), max_active_runs: most, backwards: ticked("backwards") };
-  return range && { ...range, ...options, conf: paramsIn(byId("params")) };
+  return range && { ...range, ...options, conf: paramValues() };
 }
 
 async function refresh() {

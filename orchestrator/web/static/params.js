@@ -110,6 +110,7 @@ class Params {
   }
 }
 
-const byBox = new Map([...document.querySelectorAll("[data-params]")].map((box) => [box, new Params(box)]));
+const box = document.querySelector("[data-params]");
+const params = box && new Params(box);
 
-export const paramsIn = (box) => byBox.get(box).values();
+export const paramValues = () => params.values();

@@ -3,7 +3,7 @@
 import { ask } from "./dialog.js";
 import { byId, make, on } from "./dom.js";
 import { fromWall, written } from "./moments.js";
-import { paramsIn } from "./params.js";
+import { paramValues } from "./params.js";
 import { api, root, visit } from "./server.js";
 import { LEAVING, onSubmit } from "./submitting.js";
 
@@ -24,7 +24,7 @@ on("change", "#no-date", ({ checked }) => {
 onSubmit('form[data-purpose="trigger"]', async (form) => {
   const route = form.getAttribute("data-route");
   const wish = {
-    conf: paramsIn(byId("params")),
+    conf: paramValues(),
     run_id: byId("run-id").value.trim() || undefined,
     note: byId("run-reason").value.trim() || undefined,
     no_date: byId("no-date")?.checked,
