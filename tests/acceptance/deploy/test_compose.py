@@ -16,6 +16,7 @@ import requests
 import yaml
 from dotenv import dotenv_values
 from support.command import CHECKOUT, wait_for
+from support.flower_login import open_flower
 from support.ports import free_port
 
 from orchestrator.config import settings
@@ -168,6 +169,7 @@ def test_the_compose_files_commands_make_a_healthy_cluster_that_runs_a_dag(compo
     flower = f"http://127.0.0.1:{compose.ports['5555']}"
     assert requests.get(flower).status_code == 401
     assert requests.get(flower, auth=("admin", compose.secrets["FLOWER_PASSWORD"])).ok
+    assert "Flower</title>" in open_flower(url, token, compose.ports["5555"]).text
 
     metrics = requests.get(f"{url}/metrics", headers={"Authorization": f"Bearer {token}"}).text
     served = {line.rpartition(" ")[0] for line in metrics.splitlines()}

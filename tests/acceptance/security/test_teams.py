@@ -211,7 +211,7 @@ def test_a_teams_variables_are_its_own(cluster, teams, tmp_path):
     file = write(tmp_path / "v.json", json.dumps({"tt_region": "south", "tt_wide": "ours"}))
     hr.cli("variables", "import", file, "-a", "skip")
     assert hr.cli("variables", "export").json == {"tt_region": "north", "tt_wide": "ours"}
-    assert cluster.api("GET", "/audit", target="tt_wide")[0]["detail"] == "team tt_hr"
+    assert cluster.api("GET", "/audit", target="tt_wide")[0]["detail"] == "added; team tt_hr"
 
 
 def test_an_export_names_every_team_that_it_leaves_out(cluster):

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import requests
 from support.command import PROGRAM, Command, clean_environment, wait_for
+from support.flower_login import open_flower
 from support.ports import free_port
 
 GREETING = """
@@ -143,6 +144,9 @@ def test_up_runs_a_dag_behind_passwords_and_keeps_the_run_across_a_restart(up):
     assert requests.get(f"{server}/api/v1/dags").status_code == 401
     assert requests.get(flower).status_code == 401
     assert requests.get(flower, auth=("admin", password)).status_code == 200
+    assert (
+        "Flower</title>" in open_flower(server, (up.home / "admin-token").read_text().strip()).text
+    )
     for name in (".", "cluster.json", "secret-key", "admin-token", "logs", "postgres", "redis"):
         assert (up.home / name).stat().st_mode & 0o077 == 0, name
 
