@@ -193,7 +193,8 @@ function describePlace({ facts: { start, end, size, hasLater, hasEnded }, isEmpt
     const [from, to] = [start, hasLater ? end : size].map((offset) => Math.floor((100 * offset) / size));
     return `${from === to ? `At ${to}%` : `From ${from}% to ${to}%`} of ${sizeInWords(size)}.${live}`;
   }
-  return `${isEmpty ? "No line has that level" : "The whole log"}, ${sizeInWords(size)}.${live}`;
+  const filtered = `${isEmpty ? "No line has" : "All lines of"} that level, in`;
+  return `${query().has("level") ? filtered : "The whole log,"} ${sizeInWords(size)}.${live}`;
 }
 
 function sizeInWords(bytes) {
