@@ -104,7 +104,7 @@ LOG_FORMAT = Setting(
 )
 FLOWER_AUTH = Setting(
     "ORCHESTRATOR_FLOWER_AUTH",
-    "The login to Flower on a cluster without single sign-on, as `user:password`. "
+    "Flower's own login, for a cluster without single sign-on, as `user:password`. "
     "With none, Flower logs a made-up password",
     secret=True,
 )

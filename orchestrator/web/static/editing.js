@@ -199,5 +199,3 @@ on("click", "[data-test-draft]", async (button) => {
   await showTest(form.querySelector("output"), Setting.ofForm(form), { stored: "name" in form.dataset, fields: changesIn(form) });
   button.disabled = false;
 });
-
-export const saving = null;

@@ -153,6 +153,18 @@ def test_a_server_that_never_answers_fails_in_time(cluster, team, token):
     assert "no answer in 0.3 s" in done.out
 
 
+def test_a_job_under_way_holds_no_password_in_plain_text(cluster, token):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        body = {"connection_id": "held", "conn_type": "http", "password": PASSWORD}
+        body |= {"host": "127.0.0.1", "port": silent.getsockname()[1]}
+        cluster.request("POST", "/../../airflow/api/v2/connections/enqueue-test", body, token)
+        with silent.accept()[0]:
+            (job,) = cluster.sql(jobs := "SELECT * FROM jobs WHERE kind = 'test_connection'")
+    assert PASSWORD not in str(job)
+    wait_for(lambda: not cluster.sql(jobs), "the job to be deleted")
+
+
 def test_a_team_with_workers_of_its_own_is_never_tested_on_the_shared(cluster, team, token, shop):
     cluster.api("POST", "/connections", [{"conn_id": "shop", **shop.fields}], team=team)
     unserved = {"conn_id": "shop", "queue": "nobodys"}
