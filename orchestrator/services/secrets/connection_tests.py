@@ -95,10 +95,10 @@ def look_up(cluster: Cluster, caller: Principal, token: str) -> tuple[Ticket, Ve
     if not ownership.manages(caller, ticket.owner):
         raise unknown
     with cluster.database.transaction() as db:
-        if finding := findings.lookup(db, ticket.key):
-            return ticket, finding.verdict
         if not findings.is_expected(db, ticket.key):
-            raise unknown
+            if (finding := findings.lookup(db, ticket.key)) is None:
+                raise unknown
+            return ticket, finding.verdict
         if current_time(db) < ticket.asked_at + timedelta(seconds=ticket.seconds):
             return ticket, None
         verdict = Verdict("untested", _NO_ANSWER.format(ticket.seconds))

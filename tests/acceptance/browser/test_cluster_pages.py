@@ -63,8 +63,10 @@ def test_a_new_token_can_be_copied_and_an_expired_one_is_marked(page, cluster, p
     press(page, "Create token")
     press(dialog, "Copy")
     expect(dialog.get_by_role("status")).to_have_text("Copied.")
-    page.context.grant_permissions(["clipboard-read"])
-    assert cluster.request("GET", "/dags", token=page.evaluate("navigator.clipboard.readText()")).ok
+    press(dialog, "Back")
+    (field := page.get_by_label("Name", exact=True)).press("ControlOrMeta+v")
+    expect(field).not_to_be_empty()
+    assert cluster.request("GET", "/dags", token=field.input_value()).ok
 
 
 def test_revoking_ones_own_token_or_the_last_admins_warns(anonymous_page, cluster, probe):
@@ -121,6 +123,7 @@ def test_the_trail_finds_one_of_several_imported_ids_and_says_what_changed(
 def test_an_entry_names_its_dag_whatever_else_has_that_name(cluster, probe):
     name = probe.dag_id
     run = probe.start(cluster, 'with DAG(ID):\n    step("a")')
+    run.wait()
     cluster.api("PATCH", f"/dags/{name}", {"paused": True})
     cluster.api("PATCH", "/variables", {name: {"value": "1"}})
     found = {
@@ -131,4 +134,3 @@ def test_an_entry_names_its_dag_whatever_else_has_that_name(cluster, probe):
         "pause": (name, None),
         "set variable": (None, None),
     }
-    run.command("cancel")
