@@ -16,10 +16,9 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/approvals")
 def approvals_page(cluster: ClusterDep, request: PageRequestDep, paging: PagingDep) -> Response:
-    found = approvals.list_open(
-        cluster, request.caller, None, limit=paging.limit, offset=paging.offset
-    )
-    return request.render("approvals.html", page=paging, records=found)
+    found = approvals.list_open(cluster, request.caller, None)
+    page = paging.within(len(found))
+    return request.render("approvals.html", page=page, records=page.of(found), total=len(found))
 
 
 @router.get("/dags/{dag_id}/runs/{run_id}/tasks/{task_id}/required_actions")
