@@ -2,7 +2,7 @@
 
 import dis
 from pathlib import Path
-from traceback import TracebackException, format_exception
+from traceback import TracebackException, extract_tb, format_exception
 
 import jinja2
 
@@ -59,4 +59,13 @@ def one_line(error: BaseException) -> str:
     text = " ".join(map(str, [message_of(error), *notes]))
     name, message = type(error).__name__, " ".join(text[:20_000].split())
     line = message if _is_our_class(error) and message else f"{name}: {message}".removesuffix(": ")
+    return display_text(line, limits.REASON_CHARS)
+
+
+def cause_of_failure(error: BaseException) -> str:
+    """The same, but an error with no message, such as a bare `assert`, is known by its line."""
+    line = one_line(error)
+    theirs = [] if message_of(error) else extract_tb(error.__traceback__)
+    if frame := next((f for f in reversed(theirs) if not f.filename.startswith(_HIDDEN)), None):
+        line += f" in {frame.name}: {frame.line}" if frame.line else ""
     return display_text(line, limits.REASON_CHARS)

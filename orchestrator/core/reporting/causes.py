@@ -30,7 +30,7 @@ _NAMED_ID = re.compile(
 _TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}(?![a-z0-9_])")
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_HEX = re.compile(r"(?:0x)?(?:(?=.*\d)[0-9a-f]{6,}|[a-f]{8,})", re.IGNORECASE)
+_HEX = re.compile(r"(?:0x)?(?:(?=.*\d)[0-9a-f]{5,}|[a-f]{8,})", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _NUMBERED_NAME = re.compile(r"([a-z]{2,}|[A-Z][a-z]+)\d+")
 _OF_CALENDAR = (

@@ -39,7 +39,7 @@ from orchestrator.runtime.execution.listener_calls import Listeners
 from orchestrator.runtime.execution.return_value import Result, result_of
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.timeouts import alarm
-from orchestrator.runtime.tracebacks import message_of, one_line, user_traceback
+from orchestrator.runtime.tracebacks import cause_of_failure, message_of, one_line, user_traceback
 
 # How often links are worked out while the task runs: at its start, and as it pushes XComs.
 _EARLY_LOOKS_AT_LINKS = 20
@@ -241,7 +241,7 @@ class TaskRun:
                 ending, display_text(f"The task called sys.exit({error.code!r}).", 200)
             )
         else:
-            failure = Outcome(ending, one_line(error))
+            failure = Outcome(ending, cause_of_failure(error))
         if ending is Ending.FAILED and self.task.retry_policy is not None and not self._stopped:
             from orchestrator.runtime.execution.retry_decisions import apply_policy
 

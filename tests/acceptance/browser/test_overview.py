@@ -12,6 +12,7 @@ MARKUP = '<img src=x onerror="window.hacked = true"><b id="injected">bold</b>'
 TROUBLES = """
     import time
     from datetime import datetime, timedelta
+    from airflow.providers.standard.operators.bash import BashOperator
     from airflow.sdk import DAG, task
 
     def fails(message):
@@ -23,6 +24,16 @@ TROUBLES = """
         task(fails)(MARKUP)
     with DAG("ID_private", access_control={}):
         task(fails)("the merger is off")
+    with DAG("ID_terse"):
+        @task
+        def rows(count=0):
+            assert count > 0
+        @task
+        def totals(balance=1):
+            assert balance == 0
+        rows(), totals()
+        for table in ("orders", "stock"):
+            BashOperator(task_id=table, bash_command=f"echo no table {table}; exit 1")
     with DAG("ID_retrying"):
         task(fails, retries=1, retry_delay=timedelta(hours=1))("not yet")
     with DAG("ID_timed_out", dagrun_timeout=timedelta(seconds=0.2)):
@@ -125,6 +136,17 @@ def test_a_restricted_dag_shows_to_its_team_alone(cluster, night, other):
     for address in ("/?team=*&whole=groups", f"/failures/{group['id']}", "/runs", "/dags"):
         text = cluster.page(address, night.token).text
         assert "merger" not in text and f"{other.prefix}private" not in text
+
+
+def test_errors_that_say_little_are_told_apart_by_their_code_or_their_output(other):
+    other.run("terse")
+    causes = {group["cause"] for group in groups_of(other)}
+    assert causes >= {
+        "AssertionError in rows: assert count > 0",
+        "AssertionError in totals: assert balance == 0",
+        "The Bash command ended with exit code 1. Its last line: no table orders",
+        "The Bash command ended with exit code 1. Its last line: no table stock",
+    }
 
 
 def test_the_command_line_lists_the_same_groups_and_the_runs_of_all_dags(night):

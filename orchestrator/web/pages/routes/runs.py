@@ -8,6 +8,7 @@ from orchestrator.core.listing import Page
 from orchestrator.core.states import RunType
 from orchestrator.services.on_call import run_browsing
 from orchestrator.services.on_call.run_browsing import Filter
+from orchestrator.services.tasks import tries
 from orchestrator.web.dependencies import ClusterDep, Paging, PagingDep
 from orchestrator.web.pages.dag_page import find_subject
 from orchestrator.web.pages.page_request import PageRequestDep
@@ -46,5 +47,6 @@ def _listed(
     found = run_browsing.browse(cluster, request.caller, chosen, Page(paging.limit, paging.offset))
     if (page := paging.within(found.total)) != paging:
         return _listed(cluster, request, page, chosen)
+    seconds = {run.pk: tries.seconds_open(cluster, request.caller, run) for run in found.runs}
     known = {"states": run_browsing.STATES, "run_types": list(RunType)}
-    return {"found": found, "page": page, "chosen": chosen, **known}
+    return {"found": found, "seconds": seconds, "page": page, "chosen": chosen, **known}
