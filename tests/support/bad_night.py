@@ -60,10 +60,11 @@ class BadNight:
     def age(self, run, *columns, minutes):
         """Moves times of a run and its tasks into the past, in place of waiting."""
         earlier = ", ".join(f"{name} = {name} - interval '{minutes} min'" for name in columns)
-        this = "FROM runs WHERE dag_id = %s AND run_id = %s"
-        self.cluster.sql(f"UPDATE runs SET {earlier} WHERE id IN (SELECT id {this})", *run.ids)
-        of_run = f"run_pk IN (SELECT id {this})"
-        self.cluster.sql(f"UPDATE task_instances SET {earlier} WHERE {of_run}", *run.ids)
+        this = "dag_id = %s AND run_id = %s"
+        of_run = f"run_pk IN (SELECT id FROM runs WHERE {this})"
+        of_tasks = f"instance_id IN (SELECT id FROM task_instances WHERE {of_run})"
+        for table, rows in (("runs", this), ("task_instances", of_run), ("attempts", of_tasks)):
+            self.cluster.sql(f"UPDATE {table} SET {earlier} WHERE {rows}", *run.ids)
 
     def wait_until_green(self, *names):
         for name in names:

@@ -45,3 +45,9 @@ def log_in(page, cluster, token=None):
 
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
+
+
+def type_over(field, text):
+    """In place of `fill`, which in Firefox adds to the number that a field has."""
+    field.press("ControlOrMeta+a")
+    field.press_sequentially(text)

@@ -67,7 +67,10 @@ def mend_the_outage(page, night):
     expect(outage).to_contain_text("5 tasks in 3 DAGs, since")
     expect(outage).not_to_contain_text("Began with")  # the deploy changed another DAG's file
     outage.get_by_role("link", name="Log").click()
-    expect(page.locator("#log")).to_contain_text("ConnectionError: shop.example refused")
+    failure = page.locator("#log .line", has_text="ConnectionError: shop.example refused")
+    expect(failure.first).to_be_in_viewport()
+    page.get_by_label("Search the log").fill("asking the shop")
+    expect(page.get_by_label("Matches")).to_contain_text("1 of 1")
     go_to(page, "Overview")
     night.outage.unlink()
     for name in OF_THE_SHOP:
@@ -116,10 +119,43 @@ def answer_the_question(page, night):
     expect(page.locator("#waiting")).to_have_count(0)
 
 
+def look_into_what_is_slow(page, night):
+    slow = finding(page, "Took 14 min")
+    slow.get_by_role("link", name="rebuild").click()
+    expect(page.locator("#panel")).to_contain_text("14 min")
+    press(page.locator("#heading"), "Add note")
+    page.locator("#dialog").get_by_label("Note").fill("The disk was full.")
+    press(page.locator("#dialog"), "Save")
+    expect(page.locator("#run-note")).to_contain_text("The disk was full.")
+
+
+def make_up_for_lost_days(page, night):
+    page.get_by_role("link", name="Backfill", exact=True).click()
+    page.get_by_label("From", exact=True).fill("2024-01-02")
+    page.get_by_label("To", exact=True).fill("2024-01-03")
+    expect(page.locator("#dates-sum")).to_contain_text("2 dates: 2 new")
+    press(page, "Start the backfill")
+    expect(page.locator("#backfill-progress")).to_contain_text("2 of 2 runs have ended")
+
+
+def leave_a_setting(page, night):
+    go_to(page, "Cluster")
+    page.get_by_role("link", name="Variables").click()
+    expect(opener := page.get_by_text("New variable")).to_be_visible()
+    if not page.locator("details.adding[open]").count():  # it is, on a cluster with no Variables
+        opener.click()
+    for name, text in (("key", f"{night.prefix}retries"), ("value", "5")):
+        page.get_by_role("form", name="New").locator(f'[name="{name}"]').fill(text)
+    press(page, "Add variable")
+    expect(page.locator("#toast")).to_contain_text(f"Added the variable “{night.prefix}retries”")
+
+
 def test_a_bad_night_is_worked_through_in_the_pages(page, night):
     mend_the_outage(page, night)
     mend_the_deploy(page, night)
     give_up_what_is_stuck(page, night)
     answer_the_question(page, night)
     expect(page.locator("#hidden")).to_contain_text("Green, but upload failed.")
-    expect(page.locator("#slow")).to_contain_text("Took 14 min")
+    look_into_what_is_slow(page, night)
+    make_up_for_lost_days(page, night)
+    leave_a_setting(page, night)

@@ -3,7 +3,7 @@
 import re
 
 from playwright.sync_api import expect
-from support.browser import log_in, press
+from support.browser import log_in, press, type_over
 from support.command import wait_for
 
 DAILY = """
@@ -48,7 +48,7 @@ def test_a_backfill_is_previewed_started_paused_and_cancelled_as_a_whole(page, c
     page.get_by_label("Run again what failed").check()
     page.get_by_label("Runs at once").fill("1")
     page.reload()
-    page.get_by_label("rows").fill("9")
+    type_over(page.get_by_label("rows"), "9")
     actions = ["Left alone", "Run again", *["New run"] * 4]
     expect(page.locator('#dates[aria-busy="false"] li strong')).to_have_text(actions)
 

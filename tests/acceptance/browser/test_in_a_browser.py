@@ -2,7 +2,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import log_in, press
+from support.browser import log_in, press, type_over
 from support.command import wait_for
 
 BRANCHING = """
@@ -85,7 +85,7 @@ def test_a_run_is_triggered_from_its_params_and_its_states_change_without_a_relo
     page.get_by_label("Search").fill(probe.dag_id)
     expect(page.locator("#dags tbody tr")).to_have_count(1)
     page.get_by_label(f"Trigger {probe.dag_id}").click()
-    page.get_by_label("rows").fill("7")
+    type_over(page.get_by_label("rows"), "7")
     page.get_by_label("mode").select_option("slow")
     page.get_by_label("dry").check()
     page.get_by_label("code").fill("too long")

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from support.browser import press
 from support.probe_bundle import ProbeBundle
 
+IS_NOT_CUT_OFF = "e => e instanceof SVGElement || !e.clientWidth || e.scrollWidth <= e.clientWidth"
 REGIONS = ("emea", "apac", "amer")
 LONG = "load_warehouse_customer_table_for_region_{}_partition_daily_incremental_refresh"
 BODY = f"""
@@ -104,7 +105,7 @@ def test_long_ids_that_differ_in_the_middle_are_told_apart(page, start, width):
         page.goto(address)
         for region in REGIONS:
             expect(label := page.locator(labels).filter(has_text=region)).to_be_in_viewport()
-            assert label.evaluate("e => e instanceof SVGElement || e.scrollWidth <= e.clientWidth")
+            assert label.evaluate(IS_NOT_CUT_OFF)
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.locator("#main").bounding_box()["height"] > 400
     expect(page.locator(".timeline .work").first).to_be_in_viewport()

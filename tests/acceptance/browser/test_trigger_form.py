@@ -4,7 +4,7 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import log_in, press
+from support.browser import log_in, press, type_over
 from support.command import write
 
 # Each is also a property of a form, of an object, or of the request.
@@ -104,7 +104,7 @@ def test_conf_and_the_fields_show_the_same_values(page, cluster):
     conf.fill('{"limit": 3, "free": "five", "extra": true}')
     expect(page.get_by_label("Most rows")).to_have_value("3")
     expect(page.locator(".beyond:visible")).to_contain_text('Its value is "five"')
-    page.get_by_label("Most rows").fill("4")
+    type_over(page.get_by_label("Most rows"), "4")
     shown = json.loads(conf.input_value())
     assert shown.items() >= {"limit": 4, "free": "five", "extra": True, "ticket": "kept"}.items()
     assert trigger(page, cluster, "tf_kinds")["conf"] == shown

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import DAG
@@ -12,5 +14,5 @@ with DAG("PREFIXpartner_export"):
 with DAG("PREFIXprice_update"):
     ApprovalOperator(task_id="review", subject="Publish 214 new prices?")
 
-with DAG("PREFIXsearch_index"):
+with DAG("PREFIXsearch_index", schedule="@daily", start_date=datetime(2024, 1, 1)):
     BashOperator(task_id="rebuild", bash_command="true")
