@@ -101,7 +101,6 @@ class PageRequest:
             csrf=session_cookie.csrf_token(self.http),
             edition=static_files.EDITION,
             scripts=static_files.SCRIPTS,
-            sheets=static_files.SHEETS,
             **values,
         )
 

@@ -15,10 +15,11 @@ _FILES = {file.name: file.read_bytes() for file in (files("orchestrator.web") / 
 EDITION = hashlib.sha256(repr(sorted(_FILES.items())).encode()).hexdigest()[:12]
 SCRIPTS = sorted(name for name in _FILES if name.endswith(".js"))
 _SHARED_SHEETS = ("theme.css", "base.css", "frame.css", "states.css")  # which the others refine
-SHEETS = [
+_SHEETS = [
     *_SHARED_SHEETS,
     *sorted(name for name in _FILES if name.endswith(".css") and name not in _SHARED_SHEETS),
 ]
+_FILES["all.css"] = b"".join(_FILES[name] for name in _SHEETS)  # so a first visit asks once
 BARE_STYLE = (_FILES["theme.css"] + _FILES["base.css"]).decode()
 BARE_STYLE_HASH = base64.b64encode(hashlib.sha256(BARE_STYLE.encode()).digest()).decode()
 

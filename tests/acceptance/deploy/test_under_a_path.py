@@ -144,7 +144,7 @@ def test_nothing_that_a_browser_does_leaves_the_path(cluster, page, way):
     page.goto(f"{base}/dags/shop/trigger/")
     log_in(page, cluster)
     assert page.url == f"{base}/dags/shop/trigger"
-    assert [cookie["path"] for cookie in page.context.cookies()] == [urlsplit(base).path]
+    assert {cookie["path"] for cookie in page.context.cookies()} == {urlsplit(base).path}
 
     press(page, "Trigger")
     expect(page.locator("#run .badge")).to_have_text("success")

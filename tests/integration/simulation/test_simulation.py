@@ -23,10 +23,10 @@ def test_a_seed_always_does_the_same():
     assert simulate(range(10)) == simulate(range(10))
 
 
-def breaks(promise):
+def breaks(promise, likeliest=0):
     """Whether any seed shows it. With a part missing, some seeds break other promises first."""
     database = FlakyDatabase()
-    for seed in range(1000):
+    for seed in (likeliest, *range(1000)):
         try:
             simulate([seed], database)
         except Broken as broken:
@@ -54,7 +54,7 @@ def test_it_notices_a_report_that_checks_no_token(monkeypatch):
     unchecked = (sa.bindparam(name, type_=sa.Text).is_not(None) for name in ("held", "holder"))
     mine = sa.select(*attempts._CLAIM_COLUMNS).where(instances.c.id == sa.bindparam("row_id"))
     monkeypatch.setattr(attempts, "_MINE_LOCKED", mine.where(*unchecked))
-    assert breaks(2)
+    assert breaks(2, likeliest=246)
 
 
 def test_it_notices_a_late_copy_of_a_write_that_is_done_again(monkeypatch):
@@ -72,7 +72,7 @@ def test_it_notices_a_late_copy_of_a_claim_that_frees_a_living_attempt(monkeypat
         return real_claim(db, instance_id, token, **who)
 
     monkeypatch.setattr(attempts, "claim", claim)
-    assert breaks(3)
+    assert breaks(3, likeliest=53)
 
 
 def test_it_notices_that_nothing_is_published_again(monkeypatch):
