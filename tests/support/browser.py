@@ -16,12 +16,17 @@ _QUIET = (
 )
 
 
+def _in_utc():
+    """The pages follow the zone of the device."""
+    return os.environ | {"TZ": "UTC"}
+
+
 @contextmanager
 def chromium():
     program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
     assert program, "Install Chromium, or set CHROMIUM to its path."
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=_QUIET, env=_in_utc())
         yield browser
         browser.close()
 
@@ -32,7 +37,9 @@ def firefox():
     assert program, "Install Firefox, or set FIREFOX to its path."
     with sync_playwright() as playwright:
         # This channel speaks WebDriver BiDi, and so needs no build with Playwright's patches.
-        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        browser = playwright.firefox.launch(
+            channel="moz-firefox", executable_path=program, env=_in_utc()
+        )
         yield browser
         browser.close()
 

@@ -170,7 +170,7 @@ def test_nothing_that_a_browser_does_leaves_the_path(cluster, page, way):
 
     press(page, "Log out")
     page.wait_for_url(f"{base}/login*")
-    assert not page.context.cookies()
+    assert [cookie["name"] for cookie in page.context.cookies()] == ["zone"]
 
 
 def test_a_session_that_ends_leads_to_the_login_and_back(cluster, page):
