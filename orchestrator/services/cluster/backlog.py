@@ -1,7 +1,8 @@
 """The tasks that are ready and have no slot, gathered by what they wait for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -38,8 +39,12 @@ def list_waits(
 ) -> list[Wait]:
     """The stuck come first. `usage` is that of all DAGs, as a hidden one fills a pool too."""
     shown = [each for each in usage.waiters if each.dag_id not in hidden]
-    paused = {dag.dag_id for dag in dags.list_all(db) if dag.paused} if shown else set()
-    reasons, groups = _Reasons(usage, roster, paused, has_leader), defaultdict(list)
+
+    @cache
+    def is_paused(dag_id: str) -> bool:
+        return bool((dag := dags.lookup(db, dag_id)) and dag.paused)
+
+    reasons, groups = _Reasons(usage, roster, is_paused, has_leader), defaultdict(list)
     for waiters in shown:
         groups[reasons.of(waiters)].append(waiters)
     ranked = sorted(groups, key=lambda why: (not why[1], -sum(w.number for w in groups[why]), why))
@@ -60,9 +65,13 @@ class _Reasons:
     """Words the reasons for one moment's figures."""
 
     def __init__(
-        self, usage: SlotUsage, roster: list[workers.Worker], paused: set[str], has_leader: bool
+        self,
+        usage: SlotUsage,
+        roster: list[workers.Worker],
+        is_paused: Callable[[str], bool],
+        has_leader: bool,
     ) -> None:
-        self._usage, self._paused, self._has_leader = usage, paused, has_leader
+        self._usage, self._is_paused, self._has_leader = usage, is_paused, has_leader
         self._unstartable = workers.unstartable_tasks(roster)
         self._slots: Counter[str] = Counter()
         self._idle: defaultdict[str, list[str]] = defaultdict(list)  # those that take nothing new
@@ -88,6 +97,6 @@ class _Reasons:
             return f"it is queued for the next free slot of the queue {queue.name!r}", False
         if not self._has_leader:
             return "no coordinator is leading", True
-        if waiters.dag_id in self._paused and not unmet(demands, sizes, used):
+        if not unmet(demands, sizes, used) and self._is_paused(waiters.dag_id):
             return "its DAG is paused", True
         return why_waiting(demands, sizes, used), False

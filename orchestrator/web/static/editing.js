@@ -35,6 +35,10 @@ class Setting {
     return `/${this.kind}/${encodeURIComponent(this.name)}${this.query()}`;
   }
 
+  get row() {
+    return `tr[data-name="${CSS.escape(this.name)}"][data-team="${CSS.escape(this.team)}"]`;
+  }
+
   put(fields, overwrite) {
     const route = `/${this.kind}${this.query({ overwrite })}`;
     if (this.kind === "connections") return api("POST", route, [{ ...fields, conn_id: this.name }]);
@@ -89,10 +93,7 @@ async function openEditor() {
 }
 
 function returnFocus() {
-  if (lastEdited && document.activeElement === document.body) {
-    const { name, team } = lastEdited;
-    document.querySelector(`tr[data-name="${CSS.escape(name)}"][data-team="${CSS.escape(team)}"] [data-edit]`)?.focus();
-  }
+  if (lastEdited && document.activeElement === document.body) document.querySelector(`${lastEdited.row} [data-edit]`)?.focus();
   lastEdited = null;
 }
 
@@ -167,6 +168,7 @@ function onRow(selector, act) {
 onRow("[data-delete]", async (setting, { delete: consequence }) => {
   if (!(await ask(`Delete ${setting}?`, "Delete", make("p", {}, consequence)))) return;
   await api("DELETE", setting.route);
+  document.querySelector(`[data-keep] ${setting.row}`)?.remove(); // while another is edited, no refresh would
   confirm(`Deleted ${setting}.`);
 });
 
