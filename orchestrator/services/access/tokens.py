@@ -69,7 +69,7 @@ def create(
     caller.require(Role.ADMIN)
     if team is not None and role is Role.WORKER:
         check_name("team", team)  # or an unset shell variable would make it a shared worker's
-    lasting = f"until {datetime.now(UTC) + lifetime:%Y-%m-%d %H:%M} UTC" if lifetime else "no expiry"
+    lasting = f"until {datetime.now(UTC) + lifetime:%F %H:%M} UTC" if lifetime else "no expiry"
     detail = ", ".join(filter(None, (role, team and f"team {team}", lasting)))
     with audited(database, caller, "create token", name, detail) as db:
         if role is Role.WORKER:  # it may change where a team's tasks run
