@@ -1,11 +1,21 @@
 """Putting DAGs into a database without a worker to load them."""
 
+from alembic import command
+from alembic.config import Config
+
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.states import TriggeredBy
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.services.bundles import activation
 from orchestrator.services.runs.triggering import RunRequest
+from orchestrator.store import schema
 from orchestrator.store.bundles import bundles
+
+
+def migrate_to(db, revision):
+    config = Config(attributes={"connection": db})
+    config.set_main_option("script_location", str(schema.MIGRATIONS))
+    command.upgrade(config, revision)
 
 
 def install(db, *specs, team="team", name="bundle", digest="digest"):

@@ -1,9 +1,8 @@
 """The updates of assets that were stored before they had columns to be searched by."""
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 from support.specs import DATE
+from support.stored import migrate_to
 
 from orchestrator.core import struct_json
 from orchestrator.core.listing import Page, Range
@@ -22,9 +21,7 @@ def test_they_are_found_by_source_time_and_alias_after_the_upgrade(empty_url):
     made, posted = AssetEvent(update, DATE, run, "t", 2), AssetEvent(AssetUpdate("b", "b"), DATE)
     database = Postgres(empty_url, timeouts=False)
     with database.transaction() as db:
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
-        command.upgrade(config, "0011")
+        migrate_to(db, "0011")
         insert = sa.text("INSERT INTO asset_events (name, uri, event) VALUES (:uri, :uri, :event)")
         for event in (made, posted):
             row = {"uri": event.update.uri, "event": struct_json.encode(event).decode()}

@@ -1,7 +1,6 @@
 """Entries from before the audit trail had columns for a DAG and a run."""
 
-from alembic import command
-from alembic.config import Config
+from support.stored import migrate_to
 
 from orchestrator.core.listing import Page
 from orchestrator.store import schema
@@ -22,9 +21,7 @@ OLD = {
 def test_they_get_their_dag_and_are_found_by_any_name_that_they_list(empty_url):
     database = Postgres(empty_url, timeouts=False)
     with database.transaction() as db:
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
-        command.upgrade(config, "0014")
+        migrate_to(db, "0014")
         add = "INSERT INTO audit (at, actor, action, target) VALUES (now(), 'ann', %s, %s)"
         db.exec_driver_sql(add, list(OLD))
     schema.migrate(database)

@@ -1,7 +1,6 @@
 """Sessions and links from before single sign-on are still good after the migration."""
 
-from alembic import command
-from alembic.config import Config
+from support.stored import migrate_to
 
 from orchestrator.services.access import authentication
 from orchestrator.store import schema
@@ -18,9 +17,7 @@ SESSION = "INSERT INTO sessions VALUES (%s, 1, %s, now() + interval '1 hour')"
 def test_a_browser_stays_logged_in_and_a_link_still_works(empty_url):
     database = Postgres(empty_url, timeouts=False)
     with database.transaction() as db:
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", str(schema.MIGRATIONS))
-        command.upgrade(config, "0002")
+        migrate_to(db, "0002")
         db.exec_driver_sql(TOKEN)
         db.exec_driver_sql(SESSION, [(digest("cookie"), False), (digest("ticket"), True)])
     schema.migrate(database)
