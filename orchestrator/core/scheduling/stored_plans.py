@@ -39,7 +39,7 @@ def is_overtaken(plan: Plan, left: tuple[NamedRun, ...], now: datetime) -> bool:
     if not left:
         return False
     is_late = now - max(left[0].dates.run_after, plan.stored_at) > GRACE
-    return is_late or (len(left) > 1 and plan.stored_at < left[1].dates.run_after <= now)
+    return is_late or any(plan.stored_at < run.dates.run_after <= now for run in left[1:])
 
 
 def replan_at(schedule: Schedule, runs: tuple[NamedRun, ...], now: datetime) -> datetime:

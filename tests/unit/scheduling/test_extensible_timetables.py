@@ -126,3 +126,11 @@ def test_a_plan_holds_from_wherever_the_schedule_has_got_to_in_it():
     assert stored_plans.is_overtaken(plan, runs, spans[1].end + HOUR)
     assert list(stored_plans.flaws_of_runs(runs)) == []
     assert list(stored_plans.flaws_of_runs(runs[::-1])) == ["It does not move forward."]
+
+
+def test_a_plan_is_overtaken_by_any_run_that_fell_due_after_it_was_stored():
+    ticks = [START + timedelta(seconds=n) for n in range(4)]
+    runs = tuple(NamedRun(PlannedRun(at, Interval(at, at), at), "id") for at in ticks)
+    plan = stored_plans.Plan(None, runs, True, stored_at=ticks[1])  # a tick after it was made
+    assert not stored_plans.is_overtaken(plan, runs, ticks[1])
+    assert stored_plans.is_overtaken(plan, runs, ticks[3])
