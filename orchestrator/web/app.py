@@ -43,7 +43,6 @@ from orchestrator.web.pages.routes import (
 )
 from orchestrator.web.pages.routes import cluster as cluster_pages
 from orchestrator.web.size_limit import SizeLimit
-from orchestrator.web.templating import templates
 
 _LOGINS = (login, single_sign_on, login_handover)
 _PAGES = (
@@ -77,8 +76,6 @@ def create_app(cluster: Cluster, root: str = "") -> FastAPI:
     app.add_exception_handler(HTTPException, _answer_refused)
     app.add_middleware(SizeLimit)
     app.add_middleware(RootPath, root=root)
-    for name in templates.list_templates():  # or the first visitor would wait for the compiler
-        templates.get_template(name)
     return app
 
 

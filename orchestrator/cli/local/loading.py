@@ -3,7 +3,6 @@
 The heavy imports are inside the functions, so that they overlap with the start of the fork server.
 """
 
-import gc
 import os
 import shutil
 import signal
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+from orchestrator.process.imports import uncollected
 
 if TYPE_CHECKING:
     from orchestrator.bundle.selection import Selection
@@ -73,7 +73,7 @@ def load_bundle(
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, interrupt)
 
-        with _uncollected():
+        with uncollected():
             from orchestrator.bundle import requirements
             from orchestrator.bundle.pack import check_limits
             from orchestrator.cli import bundle_files
@@ -105,17 +105,6 @@ def load_bundle(
             yield LoadedBundle(engine, report, selection if list_after_failure else None, target)
             if problem := bundle_files.relative_reads_error(reads):
                 console.say(f"Warning: {problem}")
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """Keep the collector from searching what imports make, now and at the exit. All of it stays."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _with_local_problems(

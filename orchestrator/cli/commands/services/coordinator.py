@@ -9,16 +9,18 @@ from orchestrator.cli.commands.services.health import health_file_toucher
 from orchestrator.cli.commands.services.startup import require_broker
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings
+from orchestrator.process.imports import uncollected
 from orchestrator.stats import options as metrics_options
 
 
 @click.command()
 def coordinator() -> None:
     """Run a coordinator. Of several, one leads and the others stand by."""
-    from orchestrator.broker.publisher import Publisher
-    from orchestrator.cli.commands.admin.database import open_database
-    from orchestrator.coordinator.service import Coordinator
-    from orchestrator.store.db.thread_bound import ThreadBoundPostgres
+    with uncollected():
+        from orchestrator.broker.publisher import Publisher
+        from orchestrator.cli.commands.admin.database import open_database
+        from orchestrator.coordinator.service import Coordinator
+        from orchestrator.store.db.thread_bound import ThreadBoundPostgres
 
     service_log.configure()
     open_database().close()

@@ -10,6 +10,7 @@ from orchestrator.cli.output import service_log
 from orchestrator.config import settings, url_path
 from orchestrator.config.server_address import server_url
 from orchestrator.core.errors import BadInput
+from orchestrator.process.imports import uncollected
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ log = logging.getLogger(__name__)
     help=f"The path under which a proxy serves it.  [default: that of {settings.FLOWER_URL}]",
 )
 def flower(host: str, port: int, url_prefix: str | None) -> None:
-    from orchestrator.broker.flower import serve
+    with uncollected():
+        from orchestrator.broker.flower import serve
 
     service_log.configure()
     prefix, server, broker_url = _prefix(url_prefix), _server(), require_broker()

@@ -12,6 +12,7 @@ from orchestrator.cli.commands.services.startup import bind, listening, require_
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings, url_path
 from orchestrator.core.errors import Unreachable
+from orchestrator.process.imports import uncollected
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +24,19 @@ _KEEP_ALIVE_SECONDS = 75  # longer than that of most load balancers, which would
 @listening(8080)
 def server(host: str, port: int) -> None:
     """Serve the REST API, the pages and the workers' gateway."""
-    import uvicorn
+    with uncollected():
+        import uvicorn
 
-    from orchestrator.broker.wakeups import WakeupSender
-    from orchestrator.cli.commands.admin.database import open_database
-    from orchestrator.services.cluster import dag_figures
-    from orchestrator.services.context import Cluster
-    from orchestrator.services.workers.service import WorkerService
-    from orchestrator.services.workers.worker_tokens import WorkerTokens
-    from orchestrator.store.db.thread_bound import ThreadBoundPostgres
-    from orchestrator.store.secrets.cipher import Cipher
-    from orchestrator.web.app import create_app
-    from orchestrator.web.gateway import endpoint
+        from orchestrator.broker.wakeups import WakeupSender
+        from orchestrator.cli.commands.admin.database import open_database
+        from orchestrator.services.cluster import dag_figures
+        from orchestrator.services.context import Cluster
+        from orchestrator.services.workers.service import WorkerService
+        from orchestrator.services.workers.worker_tokens import WorkerTokens
+        from orchestrator.store.db.thread_bound import ThreadBoundPostgres
+        from orchestrator.store.secrets.cipher import Cipher
+        from orchestrator.web.app import create_app
+        from orchestrator.web.gateway import endpoint
 
     service_log.configure()
     root = url_path.public_root()
