@@ -88,8 +88,9 @@ def write(path, text):
 
 def wait_for(condition, what="a condition", seconds=60):
     """Returns the first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.03)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"gave up waiting for {what}"
+        time.sleep(min(0.03 + waited / 15, 0.25))  # asking takes CPU from what is waited for
     return value

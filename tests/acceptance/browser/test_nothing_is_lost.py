@@ -45,9 +45,11 @@ def test_an_emptied_field_is_refused_and_a_second_click_starts_no_second_run(pag
 
     # The run has been made, and its page does not come: a 204 leaves the form on the screen.
     page.route(f"{cluster.url}/dags/*/runs/*", lambda route: route.fulfill(status=204))
+    # A handle, as a locator may wait for that page.
+    button = page.get_by_role("button", name="Trigger").element_handle()
     with page.expect_request(f"{cluster.url}/dags/*/runs/*"):
-        page.get_by_role("button", name="Trigger").dblclick()
-    expect(page.get_by_role("button", name="Trigger")).to_be_disabled()
+        button.dblclick()
+    assert button.evaluate("button => button.disabled")
     (run,) = cluster.runs(probe.dag_id)
     assert run["conf"] == {"dataset": [], "reset": 0, "note": ""}
 
