@@ -6,10 +6,6 @@ import { remember } from "./preferences.js";
 import { logOut } from "./server.js";
 import "./zone.js";
 
-document.addEventListener("DOMContentLoaded", () =>
-  document.querySelector(".top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" }),
-);
-
 on("click", "#theme", () => {
   const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
