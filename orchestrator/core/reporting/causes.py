@@ -14,12 +14,14 @@ _OWN_NAME = "\1"
 _ERROR_CLASS = re.compile(r"[A-Z][a-zA-Z]*[a-z]\w*(?:: |$)")
 _OF_HTTP = re.compile("http|status|response|api|request|client|server", re.IGNORECASE)
 _BAD_STATUS = "|".join(str(status.value) for status in HTTPStatus if status >= 400)
+_COUNTED = r" (?!for |from |at |on |after |in |while |when )(?-i:[a-z])"  # as in "404 rows"
 # Numbers that say which error it is, such as an exit code.
 _CODE = re.compile(
-    r"(?:errno|sqlstate|signal|status|error|err|exit|https?|(?:exit|return|status|error|response"
-    r"""|with|\()[ _]?code)\W{1,4}?(-?\d{1,5}|\d\w{4})(?![\w-]|[.:,/]\d)"""
+    rf"(?:errno|sqlstate|signal|status|error(?!: \d+{_COUNTED})|err|exit|https?"
+    r"|(?:exit|return|status|error|response|with|\()[ _]?code)"
+    r"\W{1,4}?(-?\d{1,5}|\d\w{4})(?![\w-]|[.:,/]\d)"
     rf"|(?:returned|answered|responded|with|got|received|gave)\W{{1,2}}({_BAD_STATUS})"
-    r"(?![\w-]|[.:,/]\d| (?!for |from |at |on |after |in |while |when )(?-i:[a-z]))",
+    rf"(?![\w-]|[.:,/]\d|{_COUNTED})",
     re.IGNORECASE,
 )
 _LEADING_STATUS = re.compile(rf"\(?({_BAD_STATUS})(?![\w-]|[.:,/]\d)")
@@ -28,6 +30,17 @@ _NAMED_ID = re.compile(
     re.IGNORECASE,
 )
 _TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}(?![a-z0-9_])")
+_POD_NAME = re.compile(r"(\b[Pp]od [\w.-]+-)[a-z0-9]{8}(?![\w-])")
+# The row that Postgres, MySQL or SQLAlchemy quotes beside the rule that it broke.
+_ROW = re.compile(
+    r"(Key \(.{1,200}?\)=|Failing row contains |Duplicate entry |\[parameters: )"
+    r".*?(?= already exists| is not present| is still referenced| for key |$)"
+)
+# When a whole host is down or turns us away, it does not matter what was asked of it.
+_STATUS_OF_HOST = {"401", "429", "502", "503", "504"}
+_NO_ANSWER = re.compile("Max retries exceeded with url|endpoint URL")
+_URL_PATH = re.compile(r"""(with url: (?=/)|https?://[^\s/'"]+)[^\s'"]*""")
+_KEPT_OF_CUT = 1_000
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _HEX = re.compile(r"(?:0x)?(?:(?=.*\d)[0-9a-f]{5,}|[a-f]{8,})", re.IGNORECASE)
@@ -95,10 +108,16 @@ def pattern_of(reason: str) -> str:
     codes = [code or status for code, status in _CODE.findall(text)]
     if (not kind or _OF_HTTP.search(kind)) and (status := _LEADING_STATUS.match(text)):
         codes.append(status[1])
-    text = _NAMED_ID.sub(rf"\1{_ANY}", _TEMPORARY_NAME.sub(_ANY, text))
+    if _STATUS_OF_HOST.intersection(codes) or _NO_ANSWER.search(text):
+        text = _URL_PATH.sub(r"\1", text)
+    text = _TEMPORARY_NAME.sub(_ANY, text)
+    for varying in (_NAMED_ID, _POD_NAME, _ROW):
+        text = varying.sub(rf"\1{_ANY}", text)
     text = _WORD.sub(lambda word: _without_id(word[0]), text)
     text = _AFTER_NUMBER.sub(r"\1", _BEFORE_NUMBER.sub("", text))
-    return " ".join([kind, _SEVERAL.sub(_ANY, text), *codes])
+    text = _SEVERAL.sub(_ANY, text)
+    # Where a long message was cut depends on the length of its numbers.
+    return " ".join([kind, text[:_KEPT_OF_CUT] if reason.endswith("…") else text, *codes])
 
 
 @lru_cache(maxsize=10_000)

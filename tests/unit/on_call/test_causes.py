@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import pytest
 
+from orchestrator.core.limits import REASON_CHARS
 from orchestrator.core.reporting.causes import by_cause, pattern_of
+from orchestrator.core.wording import shortened
 
 
 class Failure(NamedTuple):
@@ -45,6 +47,22 @@ TEMPLATES = [
     "The Bash command ended with exit code 2.",
     "Http404: no page",
     "Http410: no page",
+    "ConnectionError: HTTPSConnectionPool(host='shop'): Max retries exceeded with url: /{letters}",
+    "ConnectionError: HTTPSConnectionPool(host='crm'): Max retries exceeded with url: /{letters}",
+    'ReadTimeoutError: Read timeout on endpoint URL: "https://lake.example/{letters}.csv"',
+    "HTTPError: 502 Server Error: Bad Gateway for url: https://shop.example/{letters}?a={letters}",
+    "HTTPError: 502 Server Error: Bad Gateway for url: https://crm.example/{letters}",
+    "HTTPError: 404 Client Error: Not Found for url: https://shop.example/orders",
+    "HTTPError: 404 Client Error: Not Found for url: https://shop.example/stock",
+    "UniqueViolation: duplicate key DETAIL: Key (email)=({letters}@x.example) already exists.",
+    "UniqueViolation: duplicate key DETAIL: Key (login)=({letters}) already exists.",
+    "NotNullViolation: null in column city DETAIL: Failing row contains (7, {letters}, null).",
+    "IntegrityError: (1062, Duplicate entry '{letters}' for key 'email')",
+    "IntegrityError: (1062, Duplicate entry '{letters}' for key 'login')",
+    "DataError: too long [SQL: INSERT INTO users] [parameters: ('{letters}',)]",
+    "Pod load-orders-{suffix} returned a failure.",
+    "Pod load-stock-{suffix} returned a failure.",
+    "The Bash command ended with exit code 1. Its last line: ValueError: {rows} too many",
 ]
 
 
@@ -72,6 +90,7 @@ class Varying(dict):
             "address": [hex(dice.getrandbits(48))],
             "ip": [".".join(str(dice.randrange(256)) for _ in range(4))],
             "temporary": ["tmp" + "".join(dice.choices(string.ascii_lowercase + "0123_", k=8))],
+            "suffix": ["".join(dice.choices(string.ascii_lowercase + string.digits, k=8))],
             "letters": ["".join(dice.choices(string.ascii_letters, k=dice.randint(4, 20)))],
         }
         return dice.choice(spellings[kind])
@@ -83,6 +102,12 @@ def test_ids_numbers_and_times_split_no_group_and_different_errors_share_none(se
     patterns = [{pattern_of(each.format_map(varying)) for _ in range(30)} for each in TEMPLATES]
     assert [each for each in patterns if len(each) > 1] == []
     assert [a for a, b in combinations(patterns, 2) if a == b] == []
+
+
+def test_long_messages_are_alike_wherever_they_were_cut():
+    query = "SELECT amount FROM sales; " * 100
+    reasons = (f"DataError: row {number} of {query}" for number in (1, 12345))
+    assert len({pattern_of(shortened(each, REASON_CHARS)) for each in reasons}) == 1
 
 
 def test_the_largest_group_comes_first_and_each_keeps_its_order():
