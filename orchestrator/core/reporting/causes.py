@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from http import HTTPStatus
 from typing import Protocol, TypeVar
@@ -85,18 +85,32 @@ def by_cause(failures: Iterable[F]) -> list[list[F]]:
     for position, failure in enumerate(listed):
         alike[pattern_of(failure.reason)].append(position)
     groups: defaultdict[str, list[int]] = defaultdict(list)
-    for pattern, positions in alike.items():
-        # A name counts as an id only if each task gives its own. Else it may be that of a source.
-        nameless = (_nameless_pattern(listed[position]) for position in positions)
-        first = next(nameless)
-        groups[first if first and all(p == first for p in nameless) else pattern] += positions
+    for positions in alike.values():
+        groups[_shared_pattern([listed[position] for position in positions])] += positions
     ordered = sorted(map(sorted, groups.values()), key=lambda group: (-len(group), group[0]))
     return [[listed[position] for position in group] for group in ordered]
 
 
-def fingerprint(reason: str) -> str:
-    """A short name for a message's pattern."""
-    return hashlib.sha256(pattern_of(reason).encode(errors="replace")).hexdigest()[:8]
+def fingerprint(group: Sequence[Failure]) -> str:
+    """A short name for a group's cause."""
+    return _digest(_shared_pattern(group))
+
+
+def with_fingerprint(failures: Sequence[F], wanted: str) -> list[F]:
+    """What is left of a group, and what has joined it, whichever of its failures are mended."""
+    whole = next((group for group in by_cause(failures) if fingerprint(group) == wanted), None)
+    return whole or [each for each in failures if _digest(pattern_of(each.reason)) == wanted]
+
+
+def _digest(pattern: str) -> str:
+    return hashlib.sha256(pattern.encode(errors="replace")).hexdigest()[:8]
+
+
+def _shared_pattern(alike: Sequence[Failure]) -> str:
+    """A name counts as an id only if each task gives its own. Else it may be that of a source."""
+    nameless = map(_nameless_pattern, alike)
+    first = next(nameless)
+    return first if first and all(p == first for p in nameless) else pattern_of(alike[0].reason)
 
 
 @lru_cache(maxsize=50_000)

@@ -1,7 +1,6 @@
 """The failed tasks of all DAGs, grouped by their cause."""
 
 import re
-from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -33,7 +32,7 @@ class Group(NamedTuple):
     @property
     def id(self) -> str:
         """It names the cause and its beginning, so it needs no span to be found again."""
-        return f"{causes.fingerprint(self.cause)}-{int(self.first_at.timestamp()):08x}"
+        return f"{causes.fingerprint(self.tasks)}-{int(self.first_at.timestamp()):08x}"
 
     @property
     def cause(self) -> str:
@@ -91,7 +90,8 @@ def get_group(cluster: Cluster, caller: Principal, group_id: str, team: str) -> 
     since = datetime.fromtimestamp(int(parts[2], 16), UTC)
     with cluster.database.connect() as db:
         within = scope.find(db, caller, team)
-        tasks = _with_fingerprint(db, within.dags, since, parts[1])
+        failed = failures.failed_tasks(db, within.dags, since, MOST_FAILURES)
+        tasks = causes.with_fingerprint(failed, parts[1])
         group = Group(tasks, onsets.trace(cluster, db, tasks)) if tasks else None
         onset = group.course.onset if group else None
         return Found(group, within, onset and _replacement(db, within, onset))
@@ -100,13 +100,3 @@ def get_group(cluster: Cluster, caller: Principal, group_id: str, team: str) -> 
 def _replacement(db: sa.Connection, within: scope.Scope, onset: onsets.Onset) -> Version | None:
     current = bundles.version_of_dag(db, within.dags[onset.dag_id].dag_version_id)
     return None if current.code == onset.new.code else current
-
-
-def _with_fingerprint(
-    db: sa.Connection, dag_ids: Collection[str], since: datetime, fingerprint: str
-) -> list[FailedTask]:
-    tasks = failures.failed_tasks(db, dag_ids, since, MOST_FAILURES)
-    for group in causes.by_cause(tasks):
-        if any(causes.fingerprint(task.reason) == fingerprint for task in group):
-            return group
-    return []

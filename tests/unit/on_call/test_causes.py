@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from orchestrator.core.limits import REASON_CHARS
-from orchestrator.core.reporting.causes import by_cause, pattern_of
+from orchestrator.core.reporting.causes import by_cause, fingerprint, pattern_of, with_fingerprint
 from orchestrator.core.wording import shortened
 
 
@@ -131,3 +131,9 @@ def test_a_dag_that_is_named_after_a_source_stays_with_the_others_that_miss_it()
         for source, dag_id in (("shop_db", "shop_db"), ("shop_db", "sales"), ("crm_db", "crm_db"))
     ]
     assert by_cause(failures) == [failures[:2], failures[2:]]
+    assert with_fingerprint(failures[::2], fingerprint(failures[:2])) == failures[:1]
+
+
+def test_a_group_is_found_again_when_its_first_task_is_mended():
+    group = [Failure(f"no config for {dag_id}", dag_id) for dag_id in ("sales_eu", "stock_us")]
+    assert with_fingerprint([Failure("other"), group[1]], fingerprint(group)) == group[1:]
