@@ -86,9 +86,13 @@ def _in_place(graph: Graph, instances: Iterable[Instance]) -> list[Instance]:
 
 
 def _fits(graph: Graph, instance: Instance) -> bool:
-    """Whether the graph has a task, mapped if need be, that the instance can stand for."""
-    task = graph.tasks.get(instance.task_id)
-    return task is not None and (task.mapped_by is not None or instance.map_index == UNMAPPED)
+    return has_place(graph, instance.task_id, instance.map_index)
+
+
+def has_place(graph: Graph, task_id: str, map_index: int) -> bool:
+    """Whether the graph has a task, mapped if need be, that such an instance can stand for."""
+    task = graph.tasks.get(task_id)
+    return task is not None and (task.mapped_by is not None or map_index == UNMAPPED)
 
 
 def to_clear(graph: Graph, instances: list[Instance], selection: Selection) -> list[Instance]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from orchestrator.core.errors import Forbidden, NotFound
 from orchestrator.core.permissions import Principal, Role
+from orchestrator.core.run_commands import rules
 from orchestrator.core.run_commands.commands import Selection
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import failure_groups
 from orchestrator.services.runs import batch_clears
-from orchestrator.store.runs import runs
+from orchestrator.store.runs import failures, runs
 
 
 class Rerun(NamedTuple):
@@ -43,10 +44,16 @@ def rerun(
     for task in found.group.tasks:
         if task.dag_id in allowed:
             by_run[task.run_pk].append((task.task_id, task.map_index))
+    # Left skipped, these would let the run end green with their work undone.
+    with cluster.database.connect() as db:
+        for run_pk, task_id, map_index in failures.cut_off_tasks(db, by_run):
+            by_run[run_pk].append((task_id, map_index))
 
     def choose(run: runs.Run, graph: Graph) -> Selection:
-        if any(task_id not in graph.tasks for task_id, _ in by_run[run.pk]):
-            return Selection(only_failed=True)  # what lay below it can no longer be told
+        # With fail_fast, one failure has stopped the rest. Of a task that is gone, what lay below
+        # it can no longer be told.
+        if graph.spec.fail_fast or not all(rules.has_place(graph, *t) for t in by_run[run.pk]):
+            return Selection(only_failed=True)
         return Selection((), downstream=True, indexed=tuple(by_run[run.pk]))
 
     batch = batch_clears.clear(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
+from orchestrator.core.run_commands.rules import RUN_STOPPED
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.store.db.listing import Condition
@@ -89,6 +90,13 @@ def _tasks(db: sa.Connection, of_runs: Condition, wanted: Condition, most: int) 
     )
     query = query.join_from(runs, own, sa.true()).where(of_runs).order_by(at.desc(), task.id.desc())
     return [FailedTask._make(row) for row in reversed(db.execute(query.limit(most)).all())]
+
+
+def cut_off_tasks(db: sa.Connection, run_pks: Collection[int]) -> Sequence[tuple[int, str, int]]:
+    """The run, id and index of each task that was skipped because its whole run was stopped."""
+    query = sa.select(_I.run_pk, _I.task_id, _I.map_index).where(_I.cause == RUN_STOPPED)
+    of_runs = _I.run_pk == sa.any_(sa.literal(list(run_pks), ARRAY(sa.BigInteger)))
+    return db.execute(query.where(of_runs).order_by(_I.id)).tuples().all()
 
 
 def failed_by_themselves(

@@ -38,6 +38,12 @@ TROUBLES = """
         task(fails, retries=1, retry_delay=timedelta(hours=1))("not yet")
     with DAG("ID_timed_out", dagrun_timeout=timedelta(seconds=0.2)):
         task(lambda: time.sleep(60), task_id="sleeps")()
+    with DAG("ID_cut_off", dagrun_timeout=timedelta(hours=1)):
+        task(fails)("before the timeout")
+        task(lambda: 1, task_id="beside", pool="ID_absent")()
+    with DAG("ID_fast", fail_fast=True):
+        task(fails)("at once")
+        task(lambda: 1, task_id="beside", pool="ID_absent")()
     with DAG("ID_in_turn", max_active_runs=1):
         task(lambda: 1, task_id="only", pool="ID_missing")()
     with DAG("ID_after_the_past", schedule="@daily", start_date=datetime(2024, 1, 1),
@@ -184,6 +190,21 @@ def test_a_rerun_does_what_was_shown_or_nothing(anonymous_page, cluster, night, 
     night.wait_until_green(*OF_THE_SHOP)
     assert night.runs["revenue_report"].task("add_up")["tries"] == 1
     assert "is failed any more" in night.cli("failures", "rerun", outage["id"], "-y", code=2).err
+
+
+def test_a_rerun_takes_along_what_the_stop_of_a_run_cut_off(cluster, other):
+    other.run("fast")
+    other.trigger("cut_off").wait_for("fails", state="failed")
+    other.age(other.runs["cut_off"], "started_at", minutes=61)
+    other.runs["cut_off"].command("clear", task="beside")  # so that it is looked at again
+    other.runs["cut_off"].wait()
+    groups = {
+        group["cause"]: group["id"] for group in cluster.api("GET", "/failures", team=other.team)
+    }
+    for cause in ("ValueError: at once", "ValueError: before the timeout"):
+        route = f"/failures/{groups[cause]}/rerun"
+        (run,) = cluster.api("POST", route, {"dry_run": True})["runs"]
+        assert sorted(run["tasks"]) == ["beside", "fails"]
 
 
 def test_a_rerun_takes_the_newest_code_only_when_asked(night):
