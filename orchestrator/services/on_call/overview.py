@@ -29,7 +29,7 @@ class Overview(NamedTuple):
     refused: list[Version]
     dag_problems: dict[str, list[str]]  # the DAGs that have each
     failures: Failures
-    failed_runs: list[TroubledRuns]  # in which no task failed
+    failed_runs: list[TroubledRuns]  # in which no task failed in that time
     retrying: list[Group]
     holdups: list[holdups.Holdup]
     missed_deadlines: list[TroubledRuns]

@@ -72,7 +72,11 @@ def failed_tasks(
     is_suspect = (_R.state != RunState.SUCCESS) | _R.reason.is_not(None) | (_R.revision > 0)
     is_suspect |= _R.adopted_from.is_not(None)
     of_runs = of_dags(dag_ids) & (_OPEN | (_R.ended_at >= since)) & is_suspect
-    return _tasks(db, of_runs, (_I.state == TaskState.FAILED) & (_I.ended_at >= since), most)
+    return _tasks(db, of_runs, _has_failed(since), most)
+
+
+def _has_failed(since: datetime) -> Condition:
+    return (_I.state == TaskState.FAILED) & (_I.ended_at >= since)
 
 
 def retrying_tasks(db: sa.Connection, dag_ids: Collection[str], most: int) -> list[FailedTask]:
@@ -102,8 +106,8 @@ def cut_off_tasks(db: sa.Connection, run_pks: Collection[int]) -> Sequence[tuple
 def failed_by_themselves(
     db: sa.Connection, dag_ids: Collection[str], since: datetime
 ) -> list[TroubledRuns]:
-    """The runs that failed though none of their tasks did, as after a `dagrun_timeout`."""
-    failed = sa.select(_I.id).where(_I.run_pk == _R.id, _I.state == TaskState.FAILED).limit(1)
+    """The runs that failed though none of their tasks did since then, as after a timeout."""
+    failed = sa.select(_I.id).where(_I.run_pk == _R.id, _has_failed(since)).limit(1)
     wanted = (_R.ended_at >= since, _R.state == RunState.FAILED, failed.scalar_subquery().is_(None))
     return _troubled(db, dag_ids, sa.func.coalesce(_R.reason, _UNKNOWN), _R.ended_at, wanted)
 
