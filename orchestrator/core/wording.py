@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from orchestrator.core.spec.dag import TriggerRule
 
 TASK_FAILED = "The task failed."  # in its log, ahead of the traceback
+COLOUR_CODE = r"(?:\x1b\[[0-9;]*[A-Za-z])"  # a pattern, for what programs print
 JOIN_RULE = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
 _NAMED = 5
 

@@ -1,6 +1,7 @@
 """Bash commands: as an operator, as `@task.bash` and as a sensor."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -21,7 +22,7 @@ from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.config import settings
 from orchestrator.core.spec.dag import Dialect
-from orchestrator.core.wording import shortened
+from orchestrator.core.wording import COLOUR_CODE, shortened
 from orchestrator.operators.python.decorated import DecoratedOperator
 from orchestrator.operators.sensors.base import BuiltInSensor
 from orchestrator.operators.subprocess_hook import (
@@ -101,8 +102,8 @@ class BashOperator(BaseOperator):
         if code:
             failure = AirflowException(f"The Bash command {describe_exit(code)}.")
             # Not in the message, which callbacks pass on with no secret masked.
-            if line and line.strip():
-                failure.add_note(f"Its last line: {shortened(line.strip(), _QUOTED_CHARS)}")
+            if said := re.sub(COLOUR_CODE, "", line or "").strip():
+                failure.add_note(f"Its last line: {shortened(said, _QUOTED_CHARS)}")
             raise failure
         if line is not None:
             return (self.output_processor or _unchanged)(line)

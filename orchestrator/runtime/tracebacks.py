@@ -63,7 +63,13 @@ def one_line(error: BaseException) -> str:
 
 
 def cause_of_failure(error: BaseException) -> str:
-    """The same, but an error with no message, such as a bare `assert`, is known by its line."""
+    """The same, but an error with no message, such as a bare `assert`, is known by its line.
+
+    A group of errors is known by its first, as asyncio gives every group the same message.
+    """
+    if isinstance(error, BaseExceptionGroup):
+        first = cause_of_failure(error.exceptions[0])
+        return display_text(f"{one_line(error)}: {first}", limits.REASON_CHARS)
     line = one_line(error)
     theirs = [] if message_of(error) else extract_tb(error.__traceback__)
     if frame := next((f for f in reversed(theirs) if not f.filename.startswith(_HIDDEN)), None):

@@ -11,6 +11,8 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from orchestrator.core.wording import COLOUR_CODE
+
 BLOCK_BYTES = 256 * 1024
 BYTES_BEFORE = 64 * 1024  # in which the record that a block begins with may have begun
 BYTES_AFTER = 8 * 1024  # in which its last line, and a match in that, end
@@ -27,7 +29,7 @@ class Level(IntEnum):
 
 
 _LEVELS = {b"DEBUG": Level.DEBUG, b"WARN": Level.WARNING, b"WARNING": Level.WARNING}
-_COLOUR = rb"(?:\x1b\[[0-9;]*[A-Za-z])"
+_COLOUR = COLOUR_CODE.encode()
 _COLOURS = re.compile(_COLOUR)
 _INDENTED = rb"\n[ \t].*"
 _TRACEBACK = (

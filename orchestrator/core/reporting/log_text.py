@@ -23,7 +23,11 @@ PAGE_LINES = 300
 _PAGE_BYTES = 100_000
 _BLOCKS_PER_CALL = 32 * MB // BLOCK_BYTES
 _MOST_READ_AHEAD = 4 * MB
-_EXCEPTION = re.compile(rb"^Traceback \(most recent call last\):\n(?:[ \t].*\n)*+", re.MULTILINE)
+_EXCEPTION = re.compile(
+    rb"^Traceback \(most recent call last\):\n(?:[ \t].*\n)*+"
+    rb"|^  \+ Exception Group Traceback .*\n(?:  \|  .*\n)*+",
+    re.MULTILINE,
+)
 _LEADS = ("--- ", "ERROR - ")  # of a note of ours, and of a record
 _NEXT_RECORD = re.compile(rb"\n\[\d{4}-")
 

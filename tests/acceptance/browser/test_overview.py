@@ -31,9 +31,13 @@ TROUBLES = """
         @task
         def totals(balance=1):
             assert balance == 0
-        rows(), totals()
+        @task
+        def gathers():
+            raise ExceptionGroup("in a TaskGroup", [KeyError("sku")])
+        rows(), totals(), gathers()
         for table in ("orders", "stock"):
-            BashOperator(task_id=table, bash_command=f"echo no table {table}; exit 1")
+            command = f"echo '{chr(27)}[31mno table {table}'; exit 1"
+            BashOperator(task_id=table, bash_command=command)
     with DAG("ID_retrying"):
         task(fails, retries=1, retry_delay=timedelta(hours=1))("not yet")
     with DAG("ID_timed_out", dagrun_timeout=timedelta(seconds=0.2)):
@@ -150,6 +154,7 @@ def test_errors_that_say_little_are_told_apart_by_their_code_or_their_output(oth
     other.run("terse")
     causes = {group["cause"] for group in groups_of(other)}
     assert causes >= {
+        "ExceptionGroup: in a TaskGroup (1 sub-exception): KeyError: 'sku'",
         "AssertionError in rows: assert count > 0",
         "AssertionError in totals: assert balance == 0",
         "The Bash command ended with exit code 1. Its last line: no table orders",

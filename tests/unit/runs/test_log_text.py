@@ -11,6 +11,11 @@ from orchestrator.core.reporting.log_text import LogText
 AT = "[2024-03-05 02:10:00]"
 TRACEBACK = 'Traceback (most recent call last):\n  File "etl.py", line 3, in load\n    run()\n'
 FAILURE = f"{AT} ERROR - The task failed.\n{TRACEBACK}ValueError: boom\n"
+GROUP = (
+    "\nThe above exception was the direct cause of the following exception:\n\n"
+    '  + Exception Group Traceback (most recent call last):\n  |   File "etl.py", line 5\n'
+    "  | ExceptionGroup: both (2 sub-exceptions)\n"
+)
 NOISE = "one more line\n" * 50_000
 
 
@@ -118,8 +123,9 @@ def test_a_level_covers_its_record_and_not_what_is_printed_after_it():
         ("x" * MB + FAILURE.replace("boom", "y" * MB), "", "ValueError: yyy"),
         (f"{TRACEBACK}KeyError\n{NOISE}--- it was killed ---\n", "it was killed", "--- it was"),
         (f"{NOISE}FATAL: no space\n{NOISE}", "its worker was lost", "FATAL: no space"),
+        (FAILURE + GROUP, "", "  | ExceptionGroup: both"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_the_failure_is_what_ended_the_try(text, reason, line):
     assert text[log_of(text, reason=reason).failure() :].startswith(line)
