@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.instance import instance_name
 from orchestrator.store.db.tables.history import instances, runs
 
 _I = instances.c
@@ -21,7 +21,7 @@ class RunningTask(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.task_id if self.map_index == UNMAPPED else f"{self.task_id}[{self.map_index}]"
+        return instance_name(self.task_id, self.map_index)
 
 
 def running_task(db: sa.Connection, message_id: str) -> RunningTask | None:
