@@ -33,7 +33,7 @@ _TEMPORARY_NAME = re.compile(r"tmp[a-z0-9_]{8}(?![a-z0-9_])")
 _POD_NAME = re.compile(r"(\b[Pp]od [\w.-]+-)[a-z0-9]{8}(?![\w-])")
 # The row that Postgres, MySQL or SQLAlchemy quotes beside the rule that it broke.
 _ROW = re.compile(
-    r"(Key \(.{1,200}?\)=|Failing row contains |Duplicate entry |\[parameters: )"
+    r"(Key \(.{1,200}?\)=|Failing row contains \(|Duplicate entry '|\[parameters: )"
     r".*?(?= already exists| is not present| is still referenced| for key |$)"
 )
 # When a whole host is down or turns us away, it does not matter what was asked of it.

@@ -103,6 +103,7 @@ def test_the_reader_picks_how_far_back_to_look(anonymous_page, cluster, other):
     page = log_in(anonymous_page, cluster, other.token)
     expect(page.locator("#all-well")).to_be_visible()
     cluster.sql("UPDATE runs SET ended_at = now() WHERE dag_id = %s", other.runs["markup"].dag_id)
+    page.reload()
     expect(finding(page, "The run failed: fails failed.")).to_be_visible()
     page.get_by_label("Span").select_option("Last 3 days")
     finding(page, MARKUP).get_by_role("link", name="ValueError").click()
@@ -132,7 +133,7 @@ def test_what_is_late_or_stuck_says_why(anonymous_page, cluster, other):
         ("is at its max_active_runs of 1", second.run_id),
         ("It has depends_on_past", daily),
         ("ValueError: not yet", "Waiting to retry: 1 task"),
-        ("The run failed: ", "dagrun_timeout"),
+        ("The run failed: the run passed", "dagrun_timeout"),
     ):
         expect(finding(page, why)).to_contain_text(what)
     other.cli("dags", "pause", daily)

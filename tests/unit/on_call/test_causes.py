@@ -59,6 +59,8 @@ TEMPLATES = [
     "NotNullViolation: null in column city DETAIL: Failing row contains (7, {letters}, null).",
     "IntegrityError: (1062, Duplicate entry '{letters}' for key 'email')",
     "IntegrityError: (1062, Duplicate entry '{letters}' for key 'login')",
+    "ValueError: Duplicate entry in orders",
+    "ValueError: Duplicate entry in stock",
     "DataError: too long [SQL: INSERT INTO users] [parameters: ('{letters}',)]",
     "Pod load-orders-{suffix} returned a failure.",
     "Pod load-stock-{suffix} returned a failure.",
