@@ -15,6 +15,11 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
+def number_of(number: int, noun: str) -> str:
+    """Write "1 run", or "1,200 runs"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def listed(names: Sequence[str], joiner: str = "and") -> str:
     """Join names as in "a, b and c". Of a long list, name only the first few."""
     if len(names) > _NAMED:

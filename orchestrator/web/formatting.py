@@ -52,11 +52,6 @@ def in_words(state: str) -> str:
     return state.replace("_", " ")
 
 
-def number_of(number: int, noun: str) -> str:
-    """Write "1 run", or "1,200 runs"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def counts_in_words(counts: Mapping[str, int]) -> str:
     ordered = sorted(counts, key=URGENCY.__getitem__)
     return ", ".join(f"{counts[state]} {in_words(state)}" for state in ordered)

@@ -9,6 +9,7 @@ from jinja2.runtime import Context
 
 from orchestrator.core.spec.sizes import format_size
 from orchestrator.core.states import most_urgent
+from orchestrator.core.wording import number_of
 from orchestrator.web import formatting, markdown
 
 
@@ -36,7 +37,7 @@ templates.filters.update(
     span=formatting.span,
     size=format_size,
     words=formatting.in_words,
-    of=formatting.number_of,
+    of=number_of,
     counted=formatting.counts_in_words,
     with_code=_in_readers_zone(_sentence),
 )

@@ -16,6 +16,7 @@ from orchestrator.core.wording import shortened
 
 _CAUSE_CHARS = 300
 _NAMED_DAGS = 5
+_team_option = click.option("--team", help="Only this team's DAGs.")
 
 
 @click.group()
@@ -27,10 +28,11 @@ def failures() -> None:
 @click.option(
     "--since", default=USUAL_SPAN, show_default=True, help="Such as 90m or 7d, or a date."
 )
+@_team_option
 @options.as_json
-def list_failures(since: str, as_json: bool) -> None:
+def list_failures(since: str, team: str | None, as_json: bool) -> None:
     """List the groups, the largest first."""
-    groups = Client().get("/failures", since=since)
+    groups = Client().get("/failures", since=since, team=team)
     if as_json:
         console.print_json(groups)
     else:
@@ -39,20 +41,21 @@ def list_failures(since: str, as_json: bool) -> None:
 
 @failures.command()
 @click.argument("group_id", metavar="ID")
+@_team_option
 @latest_option
 @options.yes
 @options.as_json
-def rerun(group_id: str, latest: bool, yes: bool, as_json: bool) -> None:
+def rerun(group_id: str, team: str | None, latest: bool, yes: bool, as_json: bool) -> None:
     """Clear one group's tasks, with what lies below them."""
     client, route = Client(), path("failures", group_id, "rerun")
     wish: dict[str, Any] = {"latest": latest}
     if not yes:
-        preview = client.call("POST", route, wish | {"dry_run": True})
+        preview = client.call("POST", route, wish | {"dry_run": True}, team=team)
         _print_runs(preview, latest, err=True)
         moving = ", on the newest code" if latest else ""
         console.confirm(f"Clear {_extent(preview)}{moving}?", yes)
         wish["preview"] = preview["preview"]
-    batch = client.call("POST", route, wish)
+    batch = client.call("POST", route, wish, team=team)
     if as_json:
         console.print_json(batch)
     elif yes:

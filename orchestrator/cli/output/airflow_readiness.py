@@ -29,7 +29,7 @@ def print_summary(readiness: Readiness) -> None:
 
 
 def _dags(count: int) -> str:
-    return f"{count} DAG{'s' * (count != 1)}"
+    return console.counted(count, "DAG")
 
 
 def _some(places: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect, TaskSpec
 from orchestrator.core.validation import check_name
+from orchestrator.core.wording import number_of
 
 T = TypeVar("T", bound=Hashable)
 
@@ -140,7 +141,7 @@ def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> st
         case "pool" if demand.amount > size:
             return f"it needs {demand.amount} slots of the pool {name!r}, which has {size:.0f}"
         case "pool":
-            return f"the pool {name!r} is full, with {size:.0f} slots"
+            return f"the pool {name!r} is full, with {number_of(int(size), 'slot')}"
         case "dag":
             return f"the DAG is at its max_active_tasks of {size:.0f}"
         case "task":

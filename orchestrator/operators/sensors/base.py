@@ -94,7 +94,8 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             left = self.timeout - wait.elapsed
             if left <= 0:
                 ending = AirflowSkipException if self.soft_fail else AirflowSensorTimeout
-                raise ending(f"The sensor gave up after its timeout of {self.timeout:g} s.")
+                name = self.operator_name
+                raise ending(f"The {name} gave up after its timeout of {self.timeout:g} s.")
             pause = min(self._pause(wait.pokes), left, _LONGEST_PAUSE)
             self.log.info("Poke %d: not yet. The next is in %.1f s.", wait.pokes + 1, pause)
             if self.reschedule:

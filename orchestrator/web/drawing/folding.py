@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from orchestrator.core.spec.dag import TaskSpec, TriggerRule
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.wording import number_of
 from orchestrator.web.drawing.labels import labels_of, shorten
 
 
@@ -29,7 +30,7 @@ class Item:
     @property
     def caption(self) -> str:
         if self.task is None:
-            return f"{len(self.members)} task{'s' * (len(self.members) != 1)}"
+            return number_of(len(self.members), "task")
         role = "setup" if self.task.is_setup else "teardown" if self.task.is_teardown else None
         unusual = self.task.trigger_rule is not TriggerRule.ALL_SUCCESS
         return role or (self.task.trigger_rule if unusual else shorten(self.task.operator))

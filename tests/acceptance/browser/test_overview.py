@@ -182,6 +182,9 @@ def test_a_rerun_does_what_was_shown_or_nothing(anonymous_page, cluster, night, 
     outage, deploy = groups_of(night)
     assert "Pass --yes" in night.cli("failures", "rerun", outage["id"], code=2).err
     assert "belongs to the team" in other.cli("failures", "rerun", deploy["id"], "-y", code=2).err
+    elsewhere = ("--team", other.team)
+    assert not groups_of(night, *elsewhere)
+    night.cli("failures", "rerun", deploy["id"], "-y", *elsewhere, code=2)
     page = log_in(anonymous_page, cluster, night.token)
     press(finding(page, "ConnectionError"), "Rerun…")
     expect(page.locator("#dialog")).to_contain_text("8 tasks in 3 runs")

@@ -23,7 +23,7 @@ def test_waiting_for_another_dag_leaves_it_the_slots(tasks):
         ("sees_failure", "failed", "failed_states"),
         ("skips_on_failure", "skipped", "skipped_states"),
         ("misspelt", "failed", "Did you mean 'outer.inner.work'"),
-        ("no_run", "failed", "timeout"),
+        ("no_run", "failed", "ExternalTaskSensor gave up after its timeout"),
     ],
 )
 def test_any_other_ending_names_its_cause(tasks, task, state, cause):
