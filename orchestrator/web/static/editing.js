@@ -139,8 +139,8 @@ function changesIn(form) {
   const changes = {};
   for (const box of form.querySelectorAll("[data-empties]:checked")) changes[box.dataset.empties] = "";
   for (const field of form.querySelectorAll(CONTENT)) {
-    // A field gives every line break as \n, whatever it was given.
-    if (field.value === field.defaultValue.replace(/\r\n?/g, "\n")) continue;
+    // Whatever line breaks it was given, a text area has \n and an input has none.
+    if (field.value === field.defaultValue.replace(/\r\n?|\n/g, field.type === "textarea" ? "\n" : "")) continue;
     if (field.type === "number") changes[field.name] = field.value === "" ? null : field.valueAsNumber;
     else changes[field.name] = "trimmed" in field.dataset ? field.value.trim() : field.value;
   }

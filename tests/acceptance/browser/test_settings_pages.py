@@ -102,11 +102,13 @@ def test_overwriting_and_deleting_ask_first(page, cluster, team, noun, key, fiel
 
 def test_an_edit_keeps_the_fields_that_it_does_not_touch(page, cluster, team):
     stored = {"conn_id": team, "conn_type": "ftp", "host": "ftp://a:hidden@one", "login": "ann"}
-    stored |= {"password": "pw", "schema": "s", "extra": '{\r\n"a": 1}'}
+    stored |= {"password": "pw", "schema": "s\n", "extra": '{\r\n"a": 1}'}
+    stored |= {"description": "\nOn two\r\nlines"}
     cluster.api("POST", "/connections", [stored], team=team)
     page.goto(f"/cluster/connections?search={team}")
     form = edit(page, team, host="ftp://a:***@two", login="", port="21")
     expect(form.get_by_label("Schema")).to_have_value("s")
+    expect(form.get_by_label("Description")).to_have_value("\nOn two\nlines")
     press(form, "Save")
     expect(page.locator("#toast")).to_contain_text("Saved the host, port, and login of")
     stored |= {"host": "ftp://a:hidden@two", "login": None, "port": 21}
@@ -120,7 +122,7 @@ def test_an_edit_keeps_the_fields_that_it_does_not_touch(page, cluster, team):
     press(form, "Save")
     expect(form).to_have_count(0)
     found = cluster.api("GET", f"/connections/{team}", team=team)
-    assert (found["password"], found["extra"], found["schema"]) == (None, None, "s")
+    assert (found["password"], found["extra"], found["schema"]) == (None, None, "s\n")
 
 
 def test_every_way_in_trims_names_and_refuses_extras_that_are_no_object(cluster, team, operator):
