@@ -31,10 +31,10 @@ _BOUNDS = {
     "exclusiveMinimum": "over {}",
     "maximum": "at most {}",
     "exclusiveMaximum": "under {}",
-    "minLength": "at least {} characters",
-    "maxLength": "at most {} characters",
-    "minItems": "at least {} items",
-    "maxItems": "at most {} items",
+    "minLength": "at least {} character{s}",
+    "maxLength": "at most {} character{s}",
+    "minItems": "at least {} item{s}",
+    "maxItems": "at most {} item{s}",
 }
 
 
@@ -65,7 +65,9 @@ class Field(NamedTuple):
         parts = [by_kind.get(self.kind)]
         if self.schema.get("format") == "duration":
             parts.append("such as PT15M or P1D")
-        parts += (text.format(self.schema[k]) for k, text in _BOUNDS.items() if k in self.schema)
+        for keyword, text in _BOUNDS.items():
+            if (bound := self.schema.get(keyword)) is not None:
+                parts.append(text.format(bound, s="s" * (bound != 1)))
         return ", ".join(filter(None, parts))
 
     @property

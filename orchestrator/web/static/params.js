@@ -49,6 +49,7 @@ class Param {
   }
 
   #holds(value) {
+    if (value === "" && this.types.includes("string")) return true; // though a field that is emptied may give null
     if (this.kind === "moment") return this.inputs[0].value !== "";
     const sorted = (each) => (this.kind === "choices" && Array.isArray(each) ? each.map((item) => JSON.stringify(item)).sort() : each);
     return same(sorted(this.#read()), sorted(value));

@@ -31,6 +31,7 @@ CODE = f"""
         after=Param("2024-01-01T00:00:00Z", type="string", format="date-time", section="Tuning"),
         ticket=None,
         unused=None,
+        blank=Param("", type=["null", "string"]),
         free=5,
         ratio=1.0,
         fixed=Param("x", const="x"),
@@ -72,6 +73,7 @@ def test_each_kind_of_param_has_its_field_and_a_run_can_be_repeated(in_berlin, c
     page.goto("/dags/tf_kinds/trigger")
     expect(page.locator(".param .markdown strong")).to_have_text("Per")
     expect(page.get_by_label("fixed")).to_be_hidden()
+    expect(page.locator(".beyond:visible")).to_have_count(0)
     expect(page.get_by_label("after")).to_have_value("2024-01-01T01:00")
     page.get_by_label("target").select_option(label="Production")
     page.get_by_label("USA").check()
@@ -82,8 +84,8 @@ def test_each_kind_of_param_has_its_field_and_a_run_can_be_repeated(in_berlin, c
     run = trigger(page, cluster, "tf_kinds")
     assert json.dumps(run["conf"]) == json.dumps(
         {"target": 2, "regions": ["eu", "us"], "tables": ["orders", "stock"], "limit": 10}
-        | {"ticket": "007 of ops", "unused": None, "free": 5, "ratio": 1.0, "fixed": "x"}
-        | {"size": "all", "after": "2024-07-01T06:30:00+02:00"}
+        | {"ticket": "007 of ops", "unused": None, "blank": "", "free": 5, "ratio": 1.0}
+        | {"fixed": "x", "size": "all", "after": "2024-07-01T06:30:00+02:00"}
     )
 
     page.goto("/dags/tf_kinds/trigger")
