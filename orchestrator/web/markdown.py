@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _LONGEST = 100_000
 _SCHEME = re.compile(r"([^/?#]*):")
+# As on GitHub, it ends before a sentence's punctuation, and before a bracket that it did not open.
+_BARE_URL = re.compile(r"""\b(https?://(?:[^\s<>()]|\([^\s<>()]*\))+)(?<![.,:;!?'"])""")
 
 
 @lru_cache(maxsize=256)
@@ -38,7 +40,14 @@ def _parser() -> "MarkdownIt":
 
     parser = Parser("js-default")
     parser.add_render_rule("image", lambda _, tokens, at, *__: _as_link(tokens[at]))
+    parser.add_render_rule("text", lambda _, tokens, at, *__: _with_links(tokens[at]))
     return parser
+
+
+def _with_links(text: "Token") -> str:
+    parts = [text.content] if text.meta.get("in_link") else _BARE_URL.split(text.content)
+    link = Markup('<a href="{0}">{0}</a>')
+    return str(Markup().join(link.format(p) if at % 2 else p for at, p in enumerate(parts)))
 
 
 def _as_link(image: "Token") -> str:

@@ -39,7 +39,7 @@ def test_the_docs_of_a_dag_a_group_and_a_task_are_rendered_and_safe(page, cluste
     doc = page.locator("#dag-doc")
     expect(doc.get_by_role("heading")).to_have_text("Runbook")
     expect(doc.get_by_role("cell", name="12")).to_have_css("text-align", "right")
-    expect(doc.get_by_role("link")).to_have_text(["Good", "Chart"])
+    expect(doc.get_by_role("link")).to_have_text(["https://example.com/a.png", "Good", "Chart"])
     expect(doc.locator("script, img")).to_have_count(0)
     expect(doc).to_contain_text("<script>")
     expect(page.locator("main em")).to_have_text("all")

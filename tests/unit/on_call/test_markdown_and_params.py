@@ -30,6 +30,19 @@ def test_an_image_is_a_link_unless_it_is_in_one():
     assert '<a href="/c">b</a>' in markdown.render("[![b](/b.png)](/c)")
 
 
+@pytest.mark.parametrize(
+    ("text", "links"),
+    [
+        ("See https://a.example/b?c=1&d=2.", ["https://a.example/b?c=1&amp;d=2"]),
+        ("(or http://a.example/b_(c)), then", ["http://a.example/b_(c)"]),
+        ('https://a.example/"onclick="x', ["https://a.example/&#34;onclick=&#34;x"]),
+        ("[https://a.example](/b) `https://a.example` https://", ["/b"]),
+    ],
+)
+def test_a_bare_url_is_a_link(text, links):
+    assert re.findall(r'<a href="([^"]*)">', markdown.render(text)) == links
+
+
 def test_an_indented_text_is_no_code_block_and_a_huge_one_ends_as_text():
     assert markdown.render("\n    # Title\n    *a*\n") == "<h3>Title</h3>\n<p><em>a</em></p>\n"
     assert markdown.render("a" * 100_000 + "<b>").endswith("<pre>&lt;b&gt;</pre>")
