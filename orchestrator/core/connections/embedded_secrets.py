@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from operator import add
 from urllib.parse import quote, quote_plus, unquote
 
@@ -32,10 +33,10 @@ def find(text: str) -> Iterator[str]:
             yield from (secret, unquote(secret))
 
 
-def hide(text: str) -> str:
-    """Return the text with a mask in place of each secret."""
+def hide(text: str, unless: re.Pattern[str] | None = None) -> str:
+    """Return the text with a mask in place of each secret, `unless` it starts like that."""
     for pattern in _PATTERNS:
-        text = pattern.sub(_without_secret, text)
+        text = pattern.sub(partial(_without_secret, unless), text)
     return text
 
 
@@ -51,8 +52,10 @@ def restore(edited: str, original: str) -> str:
     return first + "".join(map(add, secrets.groups(), rest))
 
 
-def _without_secret(found: re.Match[str]) -> str:
+def _without_secret(unless: re.Pattern[str] | None, found: re.Match[str]) -> str:
     start, end = found.span(found.lastindex or 0)
+    if unless and unless.match(found.string, start):
+        return found[0]
     return found.string[found.start() : start] + MASK + found.string[end : found.end()]
 
 

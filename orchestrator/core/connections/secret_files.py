@@ -1,4 +1,4 @@
-"""Tells whether a file of settings or data seems to hold a secret."""
+"""Tells whether a file seems to hold a secret, and hides the passwords in a script."""
 
 import re
 
@@ -12,16 +12,38 @@ _SETTING = re.compile(
 )
 # Such a setting says where a secret is, or how it is used.
 _ABOUT_A_SECRET = ("_id", "_name", "_path", "_file", "_env", "_type", "_uri", "token_url", "tokens")
-_PLACEHOLDER = re.compile(r"\$[{(]|\$[A-Z_]+$|\{\{|<|(?:null|none|true|false|~)\W*$", re.IGNORECASE)
+_REFERENCE = re.compile(
+    r"""
+    \$\( | \$\{\w+\}  # a shell's command, or a variable with no default
+    | \$(?:[A-Z_][A-Z_\d]*|[a-z_]+|\d)(?=[\s"'@;&]|$)
+    | \{\{ | (?<=\{)\{  # a template, whose first brace may have been taken for a quote
+    """,
+    re.VERBOSE,
+)
+_PLACEHOLDER = re.compile(
+    rf"{_REFERENCE.pattern} | \$\{{ | < | \*\*\* | (?i:null|none|true|false|~)\W*$",
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 def holds_secret(name: str, text: str) -> bool:
     file = name.rpartition("/")[2].lower()
-    if file.endswith(_KEY_FILES) or is_sensitive(file) or "PRIVATE KEY" in text:
+    if file.endswith(_KEY_FILES) or is_sensitive(file):
         return True
+    return embedded_secrets.hide(text, unless=_PLACEHOLDER) != text or sets_secret(text)
+
+
+def masked(text: str) -> str:
+    """The text without the passwords in its URLs and after `password=`. References stay."""
+    return embedded_secrets.hide(text, unless=_REFERENCE)
+
+
+def sets_secret(text: str) -> bool:
+    """Whether it has a key, or a value under a name such as `password`."""
     values = (value for key, value in _SETTING.findall(text) if _names_secret(key))
-    return any(not _PLACEHOLDER.match(value) for value in (*values, *embedded_secrets.find(text)))
+    return "PRIVATE KEY" in text or not all(map(_PLACEHOLDER.match, values))
 
 
 def _names_secret(key: str) -> bool:
-    return is_sensitive(key) and not key.lower().replace("-", "_").endswith(_ABOUT_A_SECRET)
+    name = key.lower().replace("-", "_")
+    return name.endswith("_pass") or (is_sensitive(name) and not name.endswith(_ABOUT_A_SECRET))

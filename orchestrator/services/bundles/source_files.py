@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import sqlalchemy as sa
 
 from orchestrator.bundle import zip_members
-from orchestrator.core.connections import embedded_secrets, secret_files
+from orchestrator.core.connections import secret_files
 from orchestrator.core.reporting.line_diff import lines_of
 from orchestrator.store.bundles import bundles
 from orchestrator.store.bundles.records import Version
@@ -61,7 +61,8 @@ class SourceFiles:
         if name not in self._members:
             return ""
         holder, member = self._members[name]
-        is_data = not (name.endswith(_DAG_CODE) or _SCRIPTS.fullmatch(PurePosixPath(name).name))
+        is_script = _SCRIPTS.fullmatch(PurePosixPath(name).name)
+        is_data = not (is_script or name.endswith(_DAG_CODE))
         if is_data and not self._with_data:
             raise Withheld(f"Only operators of the team {self._team} read data and settings.")
         if member.file_size > _LARGEST_FILE:
@@ -77,12 +78,16 @@ class SourceFiles:
         text = data.decode("utf-8-sig", errors="replace")
         if is_data and secret_files.holds_secret(name, text):
             raise Withheld("It seems to hold a secret, so it is not shown.")
+        if is_script and not self._with_data and secret_files.sets_secret(shown(name, text)):
+            raise Withheld(f"It may hold a secret, so only operators of {self._team} read it.")
         return text
 
 
-def shown(name: str, line: str) -> str:
-    """A line of a file, without the passwords that scripts and requirements have in their URLs."""
-    return line if name.endswith(_DAG_CODE) else embedded_secrets.hide(line)
+def shown(name: str, text: str) -> str:
+    """Lines of a file, without the passwords that scripts and requirements have in their URLs."""
+    if name.endswith(_DAG_CODE):
+        return text
+    return "\n".join(map(secret_files.masked, text.split("\n")))
 
 
 def _with_zipped_dags(

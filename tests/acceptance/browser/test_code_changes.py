@@ -32,6 +32,7 @@ def history(cluster, tmp_path_factory):
             "load.sh": "echo two\n# https://ann:hunter2@example.com/\n",
             "rows.yaml": "rows: 2000\n",
             "db.ini": "password = hunter3\n",
+            "send.sh": "DB_PASS=open-sesame\n",
             "logo.png": "\0PNG",
         },
     )
@@ -73,12 +74,14 @@ def test_every_text_file_counts_and_secrets_and_data_stay_where_they_belong(page
     expect(change(page, "rows.yaml").locator(".added")).to_contain_text("rows: 2000")
     expect(change(page, "db.ini")).to_contain_text("seems to hold a secret")
     expect(change(page, "logo.png")).to_contain_text("It is not text")
+    expect(change(page, "send.sh")).to_contain_text("open-sesame")
     assert "hunter" not in page.content()
 
     log_in(page, cluster, cluster.new_token("cc_onlooker", "viewer"))
     page.goto(f"{history.runs[4].route}/code")
     expect(change(page, "load.sh").locator(".added").first).to_contain_text("echo two")
     expect(change(page, "rows.yaml")).to_contain_text("Only operators of the team cc_team")
+    expect(change(page, "send.sh")).to_contain_text("may hold a secret")
     page.get_by_label("File").select_option("rows.yaml")
     expect(page.locator("#source .notice")).to_contain_text("Only operators")
     assert "rows: " not in page.content()

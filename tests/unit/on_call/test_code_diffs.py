@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from orchestrator.core.connections.secret_files import holds_secret
+from orchestrator.core.connections.secret_files import holds_secret, masked, sets_secret
 from orchestrator.core.reporting.line_diff import diff, lines_of
 
 
@@ -71,3 +71,23 @@ def test_a_file_with_a_secret_is_recognised(name, text):
 )
 def test_settings_that_only_speak_of_a_secret_are_shown(text):
     assert not holds_secret("settings.yaml", text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "export PGPASSWORD={{ conn.shop.password }}",
+        'TOKEN=$(cat token.txt) PGPASSWORD="$DB_PASSWORD" psql',
+        "psql postgres://ann:${PW}@db/x?password=$1",
+    ],
+)
+def test_a_script_keeps_its_references_to_secrets(line):
+    assert masked(line) == line and not sets_secret(line)
+
+
+def test_a_secret_that_no_mask_finds_in_a_script_is_recognised():
+    assert masked("PGPASSWORD=$3cret! psql") == "PGPASSWORD=*** psql"
+    assert masked("PGPASSWORD=${PW:-hunter2} psql") == "PGPASSWORD=*** psql"
+    assert not sets_secret(masked("PGPASSWORD=hunter2 psql"))
+    for line in ("DB_PASS=abc", 'val password = "abc"', 'curl -H "Authorization: Bearer abc"'):
+        assert sets_secret(masked(line))
