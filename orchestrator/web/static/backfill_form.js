@@ -49,6 +49,13 @@ function outdate() {
   timer = setTimeout(refresh, TYPING_MS);
 }
 
+/** A task's `ds` is the day in UTC, which need not be the reader's. */
+function remarksOn({ logical_date: date, state_before: state, keeps_older_code: isBehind }) {
+  const day = new Date(date).toISOString().slice(0, 10);
+  const remarks = [!written(date).startsWith(day) && `${day} in UTC`, state && `its run: ${state}`, isBehind && "on older code"];
+  return remarks.filter(Boolean).join(", ");
+}
+
 function describe(dates) {
   if (!dates.length) return [make("p", {}, "The schedule has no date in that range whose time has come.")];
   const count = (action) => dates.filter((date) => date.action === action).length;
@@ -62,7 +69,7 @@ function describe(dates) {
       " ",
       make("strong", {}, ACTIONS[date.action]),
       " ",
-      make("span", { className: "muted" }, date.state_before ? `its run: ${date.state_before}${date.keeps_older_code ? ", on older code" : ""}` : ""),
+      make("span", { className: "muted" }, remarksOn(date)),
     );
   return [
     make("p", { id: "dates-sum" }, make("strong", {}, `${counted(dates.length, "date")}: `), sum.join(", "), "."),

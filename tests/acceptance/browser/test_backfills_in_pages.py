@@ -83,6 +83,11 @@ def test_a_backfill_is_previewed_started_paused_and_cancelled_as_a_whole(page, c
     assert (confs["2024-01-02"], confs["2024-01-03"]) == ({}, {"rows": 9})
     cluster.cli("backfills", "show", number, "--wait", code=1)
 
+    zone = {"value": "America%2FNew_York", "url": cluster.url}
+    page.context.add_cookies([{"name": name, **zone} for name in ("zone", "chosen-zone")])
+    page.goto(f"/dags/{probe.dag_id}/backfill?from=2024-01-08&to=2024-01-08")
+    expect(page.locator("#dates li")).to_have_text("2024-01-08 19:00:00 New run 2024-01-09 in UTC")
+
     page.goto("/backfills")
     expect(page.locator(f"#backfill-{number}")).to_contain_text("2 failed, 2 success")
     log_in(page, cluster, cluster.new_token("bp_outsider", "operator"))
