@@ -84,9 +84,10 @@ def _view(progress: backfill_queries.Progress) -> BackfillView:
 def backfill(
     cluster: ClusterDep, caller: DagOperator, dag_id: str, body: Backfill
 ) -> list[BackfillDate]:
-    """Starts a run for each date of the schedule in the range. Null: the date has a run already.
+    """Starts a run for each date of the schedule in a range, and lists those dates.
 
-    The runs that it repeats show their old state for as long as the backfill is `clearing`.
+    A date whose run is left alone has a null `run_id`. The runs that it repeats show their old
+    state for as long as the backfill is `clearing`.
     """
     request = BackfillRequest(
         parse_moment(body.first),

@@ -108,7 +108,9 @@ class ConnectionTest(Body):
     bundle: Annotated[
         str | None, Field(description="Whose packages to use. By default, one's with the provider.")
     ] = None
-    queue: Annotated[str | None, Field(description="Only a worker of this queue tests it.")] = None
+    queue: Annotated[
+        str | None, Field(min_length=1, description="Only a worker of this queue tests it.")
+    ] = None
     seconds: Annotated[
         float,
         Field(
