@@ -63,8 +63,9 @@ def differences(old: ConnectionRecord, new: ConnectionRecord) -> Iterator[str]:
 
 
 def destination(record: ConnectionRecord) -> str:
-    """Where a connection leads, without any secret."""
-    return _shown(record.host) + (f":{record.port}" if record.port else "")
+    """The words for where a connection leads, without any secret."""
+    port = f":{record.port}" if record.port else ""
+    return f"at {_shown(record.host)}{port}" if record.host else "with no host"
 
 
 def _shown(value: str | int | None) -> str:

@@ -30,6 +30,12 @@ class FSHook(BaseHook):
     def get_path(self) -> str:
         return self.basepath
 
+    def test_connection(self) -> tuple[bool, str]:
+        if not (path := self.get_path()):
+            return False, "Its extra names no `path`."
+        exists = Path(path).exists()
+        return exists, f"The path {path} {'exists' if exists else 'does not exist'}."
+
 
 class FileSensor(BuiltInSensor):
     """Waits for a file that matches the glob `filepath`, or for one below a matching folder."""

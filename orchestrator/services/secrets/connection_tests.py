@@ -127,7 +127,7 @@ def _start(cluster: Cluster, caller: Principal, request: Request) -> Ticket:
         sealed = candidate.seal(cluster.cipher)
         findings.expect(db, key)
         jobs.add(db, CheckConnection(key, sealed, environments, request.seconds, request.queue))
-        detail = f"{'not as stored, ' if request.fields else ''}at {edits.destination(record)}"
+        detail = f"{'not as stored, ' if request.fields else ''}{edits.destination(record)}"
         ownership.record(db, caller.name, "test connection", [record.conn_id], owner, detail)
         now = current_time(db)
     cluster.announce_jobs()

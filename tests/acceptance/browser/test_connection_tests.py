@@ -1,6 +1,7 @@
 """Connections are tested on workers, against servers that these tests start on loopback."""
 
 import base64
+import json
 import socket
 import textwrap
 import zipfile
@@ -143,6 +144,13 @@ def test_the_hook_comes_from_the_teams_own_bundle_and_tells_no_secret(cluster, t
     traces = [service.output() for service in cluster.services.values()]
     traces += (cluster.sql(f"SELECT * FROM {table}") for table in ("audit", "jobs", "findings"))
     assert "p4ssw0rd" not in str(traces)
+
+
+def test_a_folder_passes_if_it_exists(cluster, team, tmp_path):
+    for folder, outcome in ((tmp_path, "passed"), (tmp_path / "gone", "failed")):
+        fields = {"conn_type": "fs", "extra": json.dumps({"path": str(folder)})}
+        body = {"conn_id": "files", "stored": False, "fields": fields}
+        assert cluster.api("POST", "/connections/test", body, team=team)["outcome"] == outcome
 
 
 def test_a_server_that_never_answers_fails_in_time(cluster, team, token):
