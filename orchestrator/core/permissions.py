@@ -149,6 +149,11 @@ class Principal(NamedTuple):
         return f"{needs}, which an admin can give: `{command}`."
 
     @property
+    def manages_any_team(self) -> bool:
+        """An operator who is limited to runs does not."""
+        return any(grant.includes(Right.MANAGE) for grant in self.grants)
+
+    @property
     def default_team(self) -> str | None:
         """The team that they manage unless they name one, or None if that is not clear."""
         if self.team and self.may(Right.MANAGE, self.team):

@@ -169,6 +169,15 @@ def test_what_an_older_version_has_stored_can_be_mended(page, cluster, team):
     assert (mended["password"], mended["extra"]) == ("kept", '{"a": "b"}')
 
 
+def test_an_operator_of_runs_alone_is_offered_no_form(cluster, team):
+    token = cluster.new_token(team, "viewer")
+    grant = {"role": "operator", "team": team, "runs_only": True}
+    cluster.api("POST", f"/tokens/{team}/grants", grant)
+    for kind in ("pools", "variables", "connections"):
+        shown = cluster.page(f"/cluster/{kind}", token)
+        assert shown.ok and "data-editor" not in shown.text
+
+
 def test_long_names_push_nothing_out_of_view(anonymous_page, cluster, team):
     name, page = f"{team}{'x' * 80}", log_in(anonymous_page, cluster)
     cluster.api("PATCH", "/pools", {name: {"slots": 1, "description": "y" * 90}}, team=team)
