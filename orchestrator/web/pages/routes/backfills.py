@@ -7,9 +7,10 @@ from fastapi import APIRouter, Path, Response
 from orchestrator.core.listing import Listed, Page
 from orchestrator.core.states import RunState
 from orchestrator.services.runs import backfill_queries
-from orchestrator.web.dependencies import ClusterDep, Paging, PagingDep
+from orchestrator.web.dependencies import ClusterDep, PagingDep
 from orchestrator.web.pages.dag_page import find_subject
 from orchestrator.web.pages.page_request import PageRequestDep
+from orchestrator.web.pages.paged import read_page
 from orchestrator.web.pages.param_form import fields_for
 
 router = APIRouter(include_in_schema=False)
@@ -19,15 +20,12 @@ router = APIRouter(include_in_schema=False)
 def backfills_page(
     cluster: ClusterDep, request: PageRequestDep, paging: PagingDep, dag: str = "", show: str = ""
 ) -> Response:
-    def read(part: Paging) -> Listed[backfill_queries.Progress]:
-        page = Page(part.limit, part.offset)
+    def read(page: Page) -> Listed[backfill_queries.Progress]:
         return backfill_queries.list_backfills(
             cluster, request.caller, dag or None, page, newest_first=True, only_open=show == "open"
         )
 
-    found = read(paging)
-    if (shown := paging.within(found.total)) != paging:
-        found = read(shown)
+    shown, found = read_page(paging, read)
     return request.render("backfills.html", found=found, page=shown, dag=dag, show=show)
 
 
