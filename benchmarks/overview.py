@@ -63,7 +63,6 @@ FROM runs, generate_series(0, 9) step,
 INSERT INTO attempts (instance_id, number, outcome, reason, worker, queued_at, started_at, ended_at)
 SELECT id, 1, state, reason, worker, queued_at, started_at, ended_at
 FROM task_instances WHERE state != 'upstream_failed';
-ANALYZE;
 """
 PAGES = {
     "overview": ("/", "body:not([hidden]) [data-rerun]"),
@@ -77,7 +76,9 @@ def fill(cluster, folder):
     for team in (f"team_{number}" for number in range(TEAMS)):
         (folder / f"{team}.py").write_text(DAGS.format(team=team, count=DAGS_EACH))
         cluster.client(cluster.new_token(team, "operator"))("submit", folder / f"{team}.py")
-    cluster.sql(HISTORY)
+    # Or Postgres would tidy up after a day's writes during the measurement.
+    for statement in (HISTORY, "VACUUM ANALYZE", "CHECKPOINT"):
+        cluster.sql(statement)
     stuck = [cluster.trigger(f"team_{n % TEAMS}_pipeline_{n // TEAMS}") for n in range(STUCK)]
     stuck[-1].wait_for("step_0", state="scheduled")
 

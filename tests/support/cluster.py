@@ -192,7 +192,8 @@ class Cluster:
     # Looking inside
 
     def sql(self, statement, *values):
-        with closing(psycopg2.connect(self.postgres.url)) as db, db, db.cursor() as cursor:
+        with closing(psycopg2.connect(self.postgres.url)) as db, db.cursor() as cursor:
+            db.autocommit = True
             cursor.execute(statement, values or None)
             return cursor.fetchall() if cursor.description else None
 
