@@ -11,6 +11,8 @@ export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1}
 
 has() { command -v "$1" >/dev/null; }
 
+is_debian() { grep -qsx ID=debian /etc/os-release; }
+
 fail() {
     echo "$1" >&2
     exit 2
@@ -168,8 +170,9 @@ need_test_programs() {
     # Debian puts these two in sbin, which only root has on its PATH.
     PATH=$PATH:/usr/sbin has pgbouncer || install_packages pgbouncer
     PATH=$PATH:/usr/sbin has nginx || install_packages nginx
-    has chromium || has chromium-browser || has google-chrome || [ -n "${CHROMIUM:-}" ] ||
-        install_packages chromium
+    has chromium-headless-shell || has chromium || has chromium-browser || has google-chrome ||
+        [ -n "${CHROMIUM:-}" ] ||
+        install_packages "$(if is_debian; then echo chromium-headless-shell; else echo chromium; fi)"
     has firefox-esr || has firefox || [ -n "${FIREFOX:-}" ] ||
         install_packages "$(if has apt-get; then echo firefox-esr; else echo firefox; fi)"
 }

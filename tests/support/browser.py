@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
+# The first has no windows, and so takes a third of the CPU time.
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 _QUIET = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -45,6 +46,8 @@ def firefox():
 
 
 def log_in(page, cluster, token=None):
+    if page.url != "about:blank":
+        page.goto("about:blank")  # or it could find its session gone, and leave for the login page
     link = cluster.request("GET", "/login-link", token=token).json()["path"]
     page.goto(cluster.url + link)
     return page

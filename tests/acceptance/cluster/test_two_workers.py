@@ -1,3 +1,4 @@
+import pytest
 import requests
 from support.command import states, wait_for
 
@@ -65,6 +66,7 @@ def test_flower_shows_true_outcomes_has_a_password_and_can_end_an_attempt(new_cl
     wait_for(lambda: shown()["endless"] == "REVOKED", "the revoked row")
 
 
+@pytest.mark.long
 def test_flower_remembers_only_the_latest_attempts(new_cluster):
     cluster = new_cluster()
     cluster.start_flower()

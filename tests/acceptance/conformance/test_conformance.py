@@ -26,7 +26,14 @@ def assert_as_recorded(run, name):
     assert run["state"] == RECORDED[name]["state"]
 
 
-@pytest.mark.parametrize("name", LOADING)
+# The two tests below take every case, each in a tenth of the time.
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] if at % 5 else [])
+        for at, name in enumerate(LOADING)
+    ],
+)
 def test_run_gives_the_recorded_result(orchestrator, name):
     conf = json.dumps(RECORDED[name].get("conf", {}))
     assert_as_recorded(

@@ -137,7 +137,9 @@ def crawl(page, base):
     return seen
 
 
-@pytest.mark.parametrize("way", ["passed on", "stripped", "told"])
+@pytest.mark.parametrize(
+    "way", ["passed on", pytest.param("stripped", marks=pytest.mark.long), "told"]
+)
 def test_nothing_that_a_browser_does_leaves_the_path(cluster, page, way):
     base = cluster.ways[way]
     faults = faults_of(page, base)

@@ -88,6 +88,7 @@ def test_installed_from_a_wheel_it_runs_a_dag(wheel, tmp_path):
     assert_runs_a_dag_when_installed(wheel, tmp_path)
 
 
+@pytest.mark.long
 def test_installed_from_a_git_url_it_runs_a_dag(repository, tmp_path):
     assert_runs_a_dag_when_installed(f"git+{repository.as_uri()}", tmp_path)
 

@@ -163,6 +163,7 @@ def test_a_trigger_moves_on_when_its_worker_dies_or_drains(new_cluster, probe):
     assert not probe.journal("on_kill")
 
 
+@pytest.mark.long
 def test_a_thousand_deferred_tasks_take_no_slots(cluster, probe):
     probe.hold("many")
     many = 'Waiter.partial(task_id="many", how="many").expand(number=list(range(1000)))'

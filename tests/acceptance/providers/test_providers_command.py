@@ -18,6 +18,7 @@ QUERY = """
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_the_command_in_the_error_installs_the_provider_and_not_airflow(tmp_path):
     variables = clean_environment(
         ORCHESTRATOR_HOME=tmp_path / "home",
