@@ -15,6 +15,16 @@ def browser():
 
 
 @pytest.fixture
+def team(probe):
+    return probe.dag_id
+
+
+@pytest.fixture
+def operator(cluster, team):
+    return cluster.new_token(team, "operator")
+
+
+@pytest.fixture
 def anonymous_page(browser, cluster):
     """A page that must raise no error, break no policy and ask no other server."""
     faults = []

@@ -69,18 +69,10 @@ def shop():
         yield served
 
 
-@pytest.fixture
-def team(probe):
-    return probe.dag_id
-
-
-@pytest.fixture
-def token(cluster, team):
-    return cluster.new_token(team, "operator")
-
-
-def test_a_connection_is_tested_before_it_is_saved_and_after(anonymous_page, cluster, token, shop):
-    page = log_in(anonymous_page, cluster, token)
+def test_a_connection_is_tested_before_it_is_saved_and_after(
+    anonymous_page, cluster, operator, shop
+):
+    page = log_in(anonymous_page, cluster, operator)
     page.goto("/cluster/connections?new=shop&search=shop")
     form = page.get_by_role("form", name="New")
     for name, value in (shop.fields | {"password": "wrong"}).items():
@@ -90,7 +82,7 @@ def test_a_connection_is_tested_before_it_is_saved_and_after(anonymous_page, clu
     form.get_by_label("Password").fill(PASSWORD)
     press(form, "Test")
     expect(form.get_by_role("alert")).to_contain_text("It works.")
-    assert cluster.request("GET", "/connections/shop", token=token).status_code == 404
+    assert cluster.request("GET", "/connections/shop", token=operator).status_code == 404
 
     press(form, "Add connection")
     row = page.locator('tr[data-name="shop"]:not([data-team=""])')
@@ -104,14 +96,15 @@ def test_a_connection_is_tested_before_it_is_saved_and_after(anonymous_page, clu
     assert shop.passwords == ["wrong", *[PASSWORD] * 3]
 
 
-def test_a_password_that_one_may_not_read_goes_only_to_its_own_host(cluster, team, token, shop):
+def test_a_password_that_one_may_not_read_goes_only_to_its_own_host(cluster, team, operator, shop):
     cluster.api("POST", "/connections", [{"conn_id": team, **shop.fields}])
-    assert f"{team} works on the worker w" in cluster.client(token)("connections", "test", team).out
+    done = cluster.client(operator)("connections", "test", team)
+    assert f"{team} works on the worker w" in done.out
     with Shop() as other:
         elsewhere = {"conn_id": team, "fields": {"port": other.fields["port"]}}
-        assert cluster.request("POST", "/connections/test", elsewhere, token).status_code == 403
+        assert cluster.request("POST", "/connections/test", elsewhere, operator).status_code == 403
         masked = {"connection_id": team, **other.fields, "password": "***"}
-        for asker in (token, cluster.token):
+        for asker in (operator, cluster.token):
             route = "/../../airflow/api/v2/connections/test"
             assert cluster.request("POST", route, masked, asker).status_code == 400
         assert other.passwords == []
@@ -153,33 +146,35 @@ def test_a_folder_passes_if_it_exists(cluster, team, tmp_path):
         assert cluster.api("POST", "/connections/test", body, team=team)["outcome"] == outcome
 
 
-def test_a_server_that_never_answers_fails_in_time(cluster, team, token):
+def test_a_server_that_never_answers_fails_in_time(cluster, team, operator):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         fields = {"conn_type": "http", "host": "127.0.0.1", "port": silent.getsockname()[1]}
         cluster.api("POST", "/connections", [{"conn_id": "slow", **fields}], team=team)
-        done = cluster.client(token)("connections", "test", "slow", "--timeout", "0.3", code=1)
+        done = cluster.client(operator)("connections", "test", "slow", "--timeout", "0.3", code=1)
     assert "no answer in 0.3 s" in done.out
 
 
-def test_a_job_under_way_holds_no_password_in_plain_text(cluster, token):
+def test_a_job_under_way_holds_no_password_in_plain_text(cluster, operator):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(60)
         body = {"connection_id": "held", "conn_type": "http", "password": PASSWORD}
         body |= {"host": "127.0.0.1", "port": silent.getsockname()[1]}
-        cluster.request("POST", "/../../airflow/api/v2/connections/enqueue-test", body, token)
+        cluster.request("POST", "/../../airflow/api/v2/connections/enqueue-test", body, operator)
         with silent.accept()[0]:
             (job,) = cluster.sql(jobs := "SELECT * FROM jobs WHERE kind = 'test_connection'")
     assert PASSWORD not in str(job)
     wait_for(lambda: not cluster.sql(jobs), "the job to be deleted")
 
 
-def test_a_team_with_workers_of_its_own_is_never_tested_on_the_shared(cluster, team, token, shop):
+def test_a_team_with_workers_of_its_own_is_never_tested_on_the_shared(
+    cluster, team, operator, shop
+):
     cluster.api("POST", "/connections", [{"conn_id": "shop", **shop.fields}], team=team)
     unserved = {"conn_id": "shop", "queue": "nobodys"}
-    refusal = cluster.request("POST", "/connections/test", unserved, token)
+    refusal = cluster.request("POST", "/connections/test", unserved, operator)
     assert refusal.status_code == 503 and "serves the queue 'nobodys'" in refusal.text
     own = cluster.new_token(f"{team}-workers", "worker", team=team)
-    refusal = cluster.request("POST", "/connections/test", {"conn_id": "shop"}, token)
+    refusal = cluster.request("POST", "/connections/test", {"conn_id": "shop"}, operator)
     assert refusal.status_code == 503 and f"none of the team {team!r}" in refusal.text
     cluster.with_workers(team, ORCHESTRATOR_TOKEN=own)
     try:
@@ -189,8 +184,8 @@ def test_a_team_with_workers_of_its_own_is_never_tested_on_the_shared(cluster, t
     assert (result["outcome"], result["worker"]) == ("passed", team)
 
 
-def test_airflows_clients_test_at_once_or_by_a_token(cluster, token, shop):
-    def send(method, route, body=None, asker=token, **headers):
+def test_airflows_clients_test_at_once_or_by_a_token(cluster, operator, shop):
+    def send(method, route, body=None, asker=operator, **headers):
         headers["Authorization"] = f"Bearer {asker}"
         url = f"{cluster.url}/airflow/api/{route}"
         return requests.request(method, url, json=body, headers=headers, timeout=60)

@@ -10,16 +10,6 @@ from orchestrator.store.secrets.cipher import Cipher
 
 
 @pytest.fixture
-def team(probe):
-    return probe.dag_id
-
-
-@pytest.fixture
-def operator(cluster, team):
-    return cluster.new_token(team, "operator")
-
-
-@pytest.fixture
 def page(anonymous_page, cluster, operator):
     return log_in(anonymous_page, cluster, operator)
 
