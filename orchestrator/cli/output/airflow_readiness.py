@@ -12,13 +12,14 @@ _MOST_PATHS = 10
 
 
 def print_summary(readiness: Readiness) -> None:
-    click.echo(f"\nReady to run: {readiness.ready} of {_dags(readiness.dags)}.")
+    click.echo(f"\nReady to run: {readiness.ready} of {console.counted(readiness.dags, 'DAG')}.")
     if readiness.providers:
         click.echo(f"Add providers: orchestrator providers add {' '.join(readiness.providers)}")
     if readiness.blockers:
         click.echo("What blocks the rest:")
     for blocker in readiness.blockers:
-        click.echo(f"  {_dags(blocker.dags):>8}  {console.one_line(blocker.message)}")
+        dags = console.counted(blocker.dags, "DAG")
+        click.echo(f"  {dags:>8}  {console.one_line(blocker.message)}")
         click.echo(f"{'':12}{console.one_line(_some(blocker.places))}")
     if readiness.paths:
         click.echo("If tasks share files at these paths, all workers need the same disk there:")
@@ -26,10 +27,6 @@ def print_summary(readiness: Readiness) -> None:
         click.echo(f"  {console.one_line(path.place)}  {console.one_line(path.text)}")
     if (more := len(readiness.paths) - _MOST_PATHS) > 0:
         click.echo(f"  and {more} more, which --json lists")
-
-
-def _dags(count: int) -> str:
-    return console.counted(count, "DAG")
 
 
 def _some(places: Sequence[str]) -> str:
