@@ -19,6 +19,7 @@ from orchestrator.protocol.cluster.heartbeats import (
 )
 from orchestrator.protocol.cluster.interface import ClusterApi
 from orchestrator.protocol.cluster.wire import TokenRefused
+from orchestrator.protocol.jobs import Mode
 from orchestrator.protocol.transport import JOBS, dismissal_of
 from workers.context import WorkerContext
 from workers.execution.active_attempts import ActiveAttempts
@@ -86,7 +87,7 @@ class Worker:
         token: str,
         message_id: str | None = None,
         *,
-        test_mode: bool = False,
+        mode: Mode = Mode.RUN,
     ) -> AttemptResult:
         """Run the attempt that a message offers, on the caller's thread, to its end."""
         with self._attempts.new(message_id) as active:
@@ -94,7 +95,7 @@ class Worker:
                 return AttemptResult(None, "the worker is draining")
             request = ClaimAttempt(instance_id, token, active.claim, self.identity.name, message_id)
             try:
-                result = run_attempt(self.context, self.lease, active, request, test_mode=test_mode)
+                result = run_attempt(self.context, self.lease, active, request, mode=mode)
             except (Forbidden, Unreachable) as error:  # the heartbeat or the lease ends its claim
                 log.warning("An attempt was left unreported. %s", error)
                 return AttemptResult(None, str(error))

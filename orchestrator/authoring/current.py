@@ -12,7 +12,7 @@ from orchestrator.authoring.exceptions import NoContext
 from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol import questions
-from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.jobs import Attempt, Mode
 from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import Question, Supervisor
 
@@ -83,6 +83,11 @@ def dialect() -> Dialect:
 def attempt() -> Attempt | None:
     """The job being run, if it is an attempt of a task."""
     return _state.attempt
+
+
+def is_replay() -> bool:
+    """Whether the task is being replayed, of which nothing outside it may hear."""
+    return _state.attempt is not None and _state.attempt.mode is Mode.REPLAY
 
 
 def task_instance() -> Any:

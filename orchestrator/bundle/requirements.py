@@ -18,8 +18,11 @@ _PATH = re.compile(r"(?:[\w.\[\], -]+@\s*)?(?:file:)?([^\s\[;#]+)")
 
 
 def read_text(file: Path) -> str:
+    return decode(file.read_bytes())
+
+
+def decode(data: bytes) -> str:
     """Read a file as pip does, which also takes the UTF-16 of PowerShell's `pip freeze >`."""
-    data = file.read_bytes()
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
@@ -37,14 +40,16 @@ class Requirements:
     """
 
     file: Path
+    within: Path
     wanted: list[str] = field(default_factory=list)  # its lines, with those of `-r` files
     constraints: list[str] = field(default_factory=list)
     lists: list[Path] = field(default_factory=list)  # it, and the files of `-r` and `-c`
     packages: list[Path] = field(default_factory=list)  # wheels, archives and source folders
 
     @classmethod
-    def read(cls, file: Path) -> "Requirements":
-        requirements = cls(file)
+    def read(cls, file: Path, within: Path = Path("/")) -> "Requirements":
+        """Nothing outside the folder `within` is looked at."""
+        requirements = cls(file, within)
         requirements._read(file, requirements.wanted)
         return requirements
 
@@ -54,7 +59,7 @@ class Requirements:
             if not (line := re.sub(r"(^|\s)#.*", "", line).strip()):
                 continue
             option, value = found.groups() if (found := _OPTION.match(line)) else (None, line)
-            path = _local(file.parent, value.strip("\"'"))
+            path = self._local(file.parent, value.strip("\"'"))
             if option in (*_NESTED, *_CONSTRAINING) and path and path.is_file():
                 if path not in self.lists:
                     self._read(path, lines if option in _NESTED else self.constraints)
@@ -66,9 +71,9 @@ class Requirements:
             elif option in (None, "-e", "--editable") and (named := _PATH.match(value)):
                 is_path = named[1].startswith(".") or "/" in named[1] or option
                 if is_path or named[1].endswith(_ARCHIVES):
-                    self.packages += filter(None, [_local(self.file.parent, named[1])])
+                    self.packages += filter(None, [self._local(self.file.parent, named[1])])
 
-
-def _local(folder: Path, name: str) -> Path | None:
-    path = os.path.normpath(folder / name)
-    return Path(path) if not name.startswith("/") and os.path.exists(path) else None  # noqa: PTH110
+    def _local(self, folder: Path, name: str) -> Path | None:
+        path = Path(os.path.normpath(folder / name))
+        is_ours = not name.startswith("/") and path.absolute().is_relative_to(self.within)
+        return path if is_ours and os.path.exists(path) else None  # noqa: PTH110

@@ -26,7 +26,7 @@ _SECTIONS = {
         "runs": ("runs:runs", "List, show, cancel, rerun."),
         "failures": ("failures:failures", "List failed tasks by cause; rerun a group."),
         "backfills": ("backfill:backfills", "List, pause, cancel."),
-        "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test one without servers."),
+        "tasks": ("tasks:tasks", "Logs, explain, clear, mark; test or replay one here."),
         "approvals": ("approvals:approvals", "List and answer the tasks that wait for a person."),
         "assets": ("assets:assets", "List assets and their watchers; update one from outside."),
         "bundles": ("submit:bundles", "List and transfer bundles."),

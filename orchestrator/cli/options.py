@@ -168,6 +168,9 @@ date_range = combined(
     ),
     click.option("--to", "-e", "--end-date", "last", type=DATE, help="The last logical date."),
 )
+attempt = click.option(
+    "--attempt", "--try", "--try-number", type=click.IntRange(1), help="[default: the latest]"
+)
 map_index = click.option(
     "--map-index", type=click.IntRange(-1), help="Which one, of a mapped task."
 )

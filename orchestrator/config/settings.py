@@ -168,6 +168,12 @@ RELATIVE_READS = Setting(
     "ORCHESTRATOR_RELATIVE_READS",
     "Under `check` and `run`: a file that collects the paths read from the current folder",
 )
+TERMINAL = Setting(
+    "ORCHESTRATOR_TERMINAL",
+    "Under `run`, `tasks test` and `tasks replay`: lets a debugger borrow the command's terminal",
+    secret=True,
+)
+POST_MORTEM = Setting("ORCHESTRATOR_POST_MORTEM", "Set by `--pdb`: a task stops where it fails")
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Setting))
 

@@ -28,6 +28,8 @@ NOT_STARTED = 1000
 
 # A program that user code has started, to the worker: its job's key, and then one question.
 KEY_LENGTH = 32
+# A process that has stopped in a debugger, to the command with the terminal: a key, and its id.
+BORROWER = struct.Struct("!i")
 
 
 def socket_address(name: str) -> str:

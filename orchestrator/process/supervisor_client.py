@@ -14,7 +14,7 @@ from orchestrator.core import errors, struct_json
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import GOODBYE, MessageReader, frame
 from orchestrator.protocol.jobs import Job
-from orchestrator.protocol.notices import Notice, Outcome, Usage
+from orchestrator.protocol.notices import Debugging, Notice, Outcome, Usage
 from orchestrator.protocol.questions import Answer, Question, Refusal
 
 T = TypeVar("T")
@@ -63,7 +63,9 @@ class SupervisorClient:
         return read_reply(question, self._exchange(question))
 
     def tell(self, notice: Notice) -> None:
-        if isinstance(notice, Outcome) and notice.callbacks_follow:
+        if isinstance(notice, Debugging) or (
+            isinstance(notice, Outcome) and notice.callbacks_follow
+        ):
             self._exchange(notice)
             return
         data = frame(notice)

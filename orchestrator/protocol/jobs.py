@@ -1,6 +1,7 @@
 """The jobs that a supervisor gives a process of user code. Each process gets one."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -49,6 +50,14 @@ class Parse(_Job, frozen=True):
     has_failed_before: bool | None = None  # None if listeners are not to hear of a failure
 
 
+class Mode(StrEnum):
+    """What an attempt is for. Outside a run nobody would reschedule it, so it waits in place."""
+
+    RUN = "run"
+    TEST = "test"  # `tasks test`
+    REPLAY = "replay"  # `tasks replay`, of which no callback, listener or XCom backend hears
+
+
 class Attempt(_Job, frozen=True, kw_only=True):
     """Run one task instance. Ends with `Outcome`."""
 
@@ -62,7 +71,7 @@ class Attempt(_Job, frozen=True, kw_only=True):
     pinned: Pinned | None = None
     has_plugins: bool = False  # `DagSpec.has_plugins`
     log_url: str = ""
-    test_mode: bool = False  # `tasks test`: there is nobody to reschedule it, so wait in place
+    mode: Mode = Mode.RUN
 
 
 class Callback(_Job, frozen=True):

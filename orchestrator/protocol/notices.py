@@ -32,6 +32,13 @@ class TimeLimit(_Notice, frozen=True):
     reason: str = ""
 
 
+class Debugging(_Notice, frozen=True):
+    """A person debugs the process: store its log so far, and set it no time limit any more.
+
+    The process waits for an `Answer`.
+    """
+
+
 class Started(_Notice, frozen=True):
     """A process's first message, which it sends before it has a job."""
 
@@ -121,6 +128,7 @@ class Outcome(_Notice, frozen=True):
 
 Notice = (
     TimeLimit
+    | Debugging
     | Started
     | MemoryWanted
     | Usage

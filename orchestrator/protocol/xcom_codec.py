@@ -85,6 +85,26 @@ def _refuse_lost(why: str) -> NoReturn:
     raise BadInput(f"An XCom could not be copied from Airflow: {why}. Clear the task that made it.")
 
 
+class WithheldInput(BaseException):
+    """A replayed task has read what the cluster keeps to itself. It must not catch this."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(why_withheld(name))
+
+
+def why_withheld(name: str) -> str:
+    return f"The input {name} held a secret, which stays on the cluster."
+
+
+def encode_withheld(name: str) -> str:
+    """Encode a stand-in for the XCom of this name, which stops the task that reads it."""
+    return _dump(_tag("withheld", name))
+
+
+def _refuse_withheld(name: str) -> NoReturn:
+    raise WithheldInput(name)
+
+
 def decode_stored(text: str) -> tuple[Any, list[SecretPlace]]:
     """Return what was given to `encode_stored`."""
     form, data, *places = json.loads(text)[_DATA]
@@ -285,6 +305,7 @@ _DECODERS: dict[str, Callable[[Any], object]] = {
     "pendulum.zone": _pendulum_zone,
     "dataframe": _from_parquet,
     "lost": _refuse_lost,
+    "withheld": _refuse_withheld,
     "object": lambda data: xcom_classes.put_together(xcom_classes.Parts(*data)),
 }
 

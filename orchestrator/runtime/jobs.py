@@ -13,6 +13,7 @@ from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowException, AirflowTaskTerminated
 from orchestrator.authoring.extensions import plugins
+from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.authoring.tasks.resources import memory_wanted
 from orchestrator.config import settings
@@ -30,6 +31,7 @@ from orchestrator.protocol.jobs import (
     FindOverrides,
     InspectPlugins,
     Job,
+    Mode,
     Parse,
     RunTriggers,
     Source,
@@ -38,7 +40,7 @@ from orchestrator.protocol.jobs import (
 )
 from orchestrator.protocol.notices import Found, Outcome, OverridesFound, Parsed, TimeLimit
 from orchestrator.protocol.questions import Supervisor
-from orchestrator.runtime import task_logging
+from orchestrator.runtime import debugging, task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.execution import listener_calls, mutation
 from orchestrator.runtime.execution.attempt import TaskRun
@@ -76,6 +78,7 @@ def _export_to_subprocesses(job: Job, address: str) -> None:
 def run_job(job: Job, supervisor: Supervisor) -> None:
     current.update(supervisor=supervisor)
     task_logging.configure()
+    debugging.allow_for_editor()
     match job:
         case Attempt():
             _attempt(job, supervisor)
@@ -117,6 +120,9 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
 def _attempt(job: Attempt, supervisor: Supervisor) -> None:
     if job.has_plugins or plugins.ANY_INSTALLED:
         load_plugins(job.source)
+    if job.mode is Mode.REPLAY:
+        _run_task(job, supervisor)
+        return
     listener_calls.tell_of_start(component := listener_calls.attempt_component())
     _run_task(job, supervisor)
     listener_calls.tell_of_stop(component)
@@ -126,7 +132,9 @@ def _run_task(job: Attempt, supervisor: Supervisor) -> None:
     current.update(attempt=job, file_may_change=job.pinned is not None)
     try:
         task = _load_task(job)
-        if task.run_as_user and _switch_user(task.run_as_user, job.source):
+        if task.run_as_user and job.mode is Mode.REPLAY:
+            task_log.info("It runs as you here, and as %s on the cluster.", task.run_as_user)
+        elif task.run_as_user and _switch_user(task.run_as_user, job.source):
             task = _load_task(job)
     except AirflowException as error:
         reason = " ".join([*islice(secrets_search.failures.values(), 1), str(error)])
@@ -136,7 +144,7 @@ def _run_task(job: Attempt, supervisor: Supervisor) -> None:
     if (wanted := memory_wanted(task)).size:
         supervisor.tell(wanted)
     supervisor.tell(TimeLimit(None))
-    run = TaskRun(job, task, can_defer=not job.test_mode)
+    run = TaskRun(job, task, can_defer=job.mode is Mode.RUN)
     with suppress(AirflowTaskTerminated):
         signal.signal(signal.SIGTERM, run.stop)
         run.run()
@@ -245,8 +253,10 @@ def _load_file(source: Source) -> list[DAG]:
     """Load the file, unless the fork server has done so, and return its DAGs."""
     current.update(dialect=source.dialect.version, inspecting=False)
     try:
-        dags = shared.get((source.root, source.file))
-        return dags or load_file(Bundle(source.root), source.file, load_seconds())
+        if dags := shared.get((source.root, source.file)):
+            return dags
+        with debugging.breakpoints_passed():
+            return load_file(Bundle(source.root), source.file, load_seconds())
     except BaseException as error:
         fault = load_error_of(error, Bundle(source.root), f"{source.root}/{source.file}")
         place = f"{fault.file}, line {fault.line}" if fault.line else fault.file

@@ -9,12 +9,20 @@ from typing import NoReturn
 from orchestrator.authoring.exceptions import AirflowTaskTimeout
 
 _LONGEST = 1e8  # seconds; the system's timer takes little more
+_lifted = threading.Event()
+
+
+def lift() -> None:
+    """Call off the alarm that is set, and all later ones."""
+    _lifted.set()
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 @contextmanager
 def alarm(seconds: float | None, error: Callable[[], BaseException]) -> Iterator[None]:
     """Raise the error in the block when the time is up. Only the main thread can have one."""
-    if seconds is None or threading.current_thread() is not threading.main_thread():
+    is_main = threading.current_thread() is threading.main_thread()
+    if seconds is None or not is_main or _lifted.is_set():
         yield
         return
 
@@ -28,7 +36,7 @@ def alarm(seconds: float | None, error: Callable[[], BaseException]) -> Iterator
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
-        if outer[0]:
+        if outer[0] and not _lifted.is_set():
             signal.setitimer(signal.ITIMER_REAL, *outer)
 
 

@@ -18,6 +18,11 @@ def is_ours(file: str) -> bool:
     return file.startswith(OUR_FOLDER)
 
 
+def is_hidden(file: str) -> bool:
+    """Whether frames in this file are left out of what a task's author is shown."""
+    return file.startswith(_HIDDEN)
+
+
 def is_our_bug(error: BaseException) -> bool:
     """Whether our own code is at fault: no `raise` of ours meant it, and no user code led to it."""
     step = last = error.__traceback__
@@ -36,7 +41,7 @@ def user_traceback(error: BaseException) -> str:
     waiting = [report]
     while waiting:
         each = waiting.pop()
-        each.stack[:] = [frame for frame in each.stack if not frame.filename.startswith(_HIDDEN)]
+        each.stack[:] = [frame for frame in each.stack if not is_hidden(frame.filename)]
         waiting += filter(None, (each.__cause__, each.__context__, *(each.exceptions or ())))
     text = "".join(report.format()).rstrip()
     return text.replace(f"{type(error).__module__}.", "") if _is_our_class(error) else text
@@ -72,6 +77,6 @@ def cause_of_failure(error: BaseException) -> str:
         return display_text(f"{one_line(error)}: {first}", limits.REASON_CHARS)
     line = one_line(error)
     theirs = [] if message_of(error) else extract_tb(error.__traceback__)
-    if frame := next((f for f in reversed(theirs) if not f.filename.startswith(_HIDDEN)), None):
+    if frame := next((f for f in reversed(theirs) if not is_hidden(f.filename)), None):
         line += f" in {frame.name}: {frame.line}" if frame.line else ""
     return display_text(line, limits.REASON_CHARS)

@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from orchestrator.core.states import URGENCY
 
+_ADVICE = re.compile(r"((?:To|Once) [a-z ]+: )(orchestrator .+)")
 _WORD_ENDS = re.compile(r"(?<=[_./:-])(?![_./:-])")
 _TIME_IN_UTC = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
 # A sign for each state, drawn in a square of 16, so that colour is never the only difference.
@@ -58,7 +59,9 @@ def counts_in_words(counts: Mapping[str, int]) -> str:
 
 
 def with_code(sentence: str) -> Markup:
-    """Set what stands between backticks as code, in a sentence that a terminal shows too."""
+    """Set as code what stands between backticks, and a command that ends the sentence."""
+    if advice := _ADVICE.fullmatch(sentence):
+        return Markup('{}<code class="command">{}</code>').format(*advice.groups())
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(sentence))))
 
 

@@ -28,13 +28,21 @@ _URL = re.compile(r"git\+\w+://[^/\s]*@[^@\s]+?(?=\.git\b|[@#\s]|$)")
 
 def lock_for(requirements: Requirements, kept: str | None) -> str:
     """Return `kept` if it was made for the same requirements, and else a new lock."""
-    heading = f"# for {_digest(requirements)}\n"
-    if kept and kept.startswith(heading):
+    if kept and is_for(kept, requirements):
         return kept
+    heading = _heading(requirements)
     if more := brought_along("", requirements):
         heading += _WITH_AIRFLOWS
     resolved = _resolve(requirements, more)
     return heading + "".join(f"{pin}\n" for pin in _pins(resolved))
+
+
+def is_for(lock: str, requirements: Requirements) -> bool:
+    return lock.startswith(_heading(requirements))
+
+
+def _heading(requirements: Requirements) -> str:
+    return f"# for {_digest(requirements)}\n"
 
 
 def brought_along(lock: str, requirements: Requirements) -> Sequence[str]:

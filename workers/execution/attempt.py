@@ -11,6 +11,7 @@ from orchestrator.core.states import Ending
 from orchestrator.process.outages import OUTAGE_RETRY_SECONDS
 from orchestrator.protocol.cluster.attempts import Claim, ClaimAttempt, GiveBackClaim
 from orchestrator.protocol.cluster.remote_logs import KeepLogRemotely
+from orchestrator.protocol.jobs import Mode
 from orchestrator.protocol.notices import Notice, Outcome
 from orchestrator.protocol.questions import AnyQuestion
 from orchestrator.supervision.attempt_reporter import AttemptReporter
@@ -37,14 +38,14 @@ def run_attempt(
     active: ActiveAttempt,
     request: ClaimAttempt,
     *,
-    test_mode: bool = False,
+    mode: Mode = Mode.RUN,
 ) -> AttemptResult:
     if (term := lease.term(wait=OUTAGE_RETRY_SECONDS)) is None:
         return AttemptResult(None, "the worker has no lease")
     if (claim := context.cluster.call(request)) is None:
         return AttemptResult(None, "a duplicate or stale message")
     active.is_claimed = True
-    return _ClaimedAttempt(context, active, claim, lambda: lease.term() != term).run(test_mode)
+    return _ClaimedAttempt(context, active, claim, lambda: lease.term() != term).run(mode)
 
 
 class _ClaimedAttempt:
@@ -62,11 +63,11 @@ class _ClaimedAttempt:
         self._meter = UsageMeter()
         self._reporter = AttemptReporter(context.cluster, claim, self._meter.total)
 
-    def run(self, test_mode: bool) -> AttemptResult:
+    def run(self, mode: Mode) -> AttemptResult:
         context, task = self._context, self._claim.task
         version = self._reporter.run.dag_version_id
         try:
-            if context.has_remote_logs:
+            if context.has_remote_logs and mode is Mode.RUN:
                 context.cluster.call(KeepLogRemotely(self._claim.hold))
                 self._reporter.log.raise_cap(limits.REMOTE_LOG_BYTES)
             handover = self._reporter.read_handover()
@@ -82,7 +83,7 @@ class _ClaimedAttempt:
             self._reporter.job(source, handover),
             pinned=file.pins.get(task.task_id),
             has_plugins=file.has_plugins,
-            test_mode=test_mode,
+            mode=mode,
         )
         try:
             ending = supervise(

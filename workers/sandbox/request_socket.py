@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from orchestrator.core.errors import TooLarge
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 60.0
 
 Replier = Callable[[bytes], bytes]
+Server = Callable[[socket.socket], None]
 
 
 class RequestSocket:
@@ -32,7 +33,7 @@ class RequestSocket:
         name = f"orchestrator-{secrets.token_hex(8)}"
         # Linux has names without a file, which need no disk and leave nothing behind.
         self._name = f"@{name}" if sys.platform == "linux" else f"{tempfile.gettempdir()}/{name}"
-        self._repliers: dict[bytes, Replier] = {}
+        self._servers: dict[bytes, Server] = {}
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(sandbox_protocol.socket_address(self._name))
         if not self._name.startswith("@"):  # for tasks that run as other users; the key guards it
@@ -41,15 +42,19 @@ class RequestSocket:
         self._closed = threading.Event()
         threading.Thread(target=self._accept, name="questions", daemon=True).start()
 
-    @contextmanager
-    def answering(self, replier: Replier) -> Iterator[str]:
+    def answering(self, replier: Replier) -> AbstractContextManager[str]:
         """Take questions for one job, and yield the address that `SubprocessClient` needs."""
+        return self.serving(lambda caller: caller.sendall(replier(MessageReader(caller).wait())))
+
+    @contextmanager
+    def serving(self, server: Server) -> Iterator[str]:
+        """Yield an address with a new key, and give `server` each caller that has sent that key."""
         key = os.urandom(sandbox_protocol.KEY_LENGTH // 2).hex()
-        self._repliers[key.encode()] = replier
+        self._servers[key.encode()] = server
         try:
             yield key + self._name
         finally:
-            del self._repliers[key.encode()]
+            del self._servers[key.encode()]
 
     def close(self) -> None:
         self._closed.set()
@@ -70,5 +75,5 @@ class RequestSocket:
     def _answer(self, caller: socket.socket) -> None:
         with caller, suppress(ConnectionError, TimeoutError, EOFError, TooLarge):
             caller.settimeout(_TIMEOUT_SECONDS)
-            if replier := self._repliers.get(caller.recv(sandbox_protocol.KEY_LENGTH)):
-                caller.sendall(replier(MessageReader(caller).wait()))
+            if server := self._servers.get(caller.recv(sandbox_protocol.KEY_LENGTH)):
+                server(caller)

@@ -15,7 +15,15 @@ from orchestrator.core.errors import OrchestratorError, TooLarge, Unreachable
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader, frame
 from orchestrator.protocol.jobs import Job
-from orchestrator.protocol.notices import MemoryWanted, Notice, Outcome, Started, TimeLimit, Usage
+from orchestrator.protocol.notices import (
+    Debugging,
+    MemoryWanted,
+    Notice,
+    Outcome,
+    Started,
+    TimeLimit,
+    Usage,
+)
 from orchestrator.protocol.questions import Answer, AnyQuestion, Question, Refusal
 from orchestrator.supervision.task_requests import refusal_of, refuse_argument, reply_to
 from workers.sandbox.memory_monitor import Watched
@@ -92,7 +100,7 @@ class _Supervisor:
     ) -> None:
         self._sandbox, self._child, self._handler = sandbox, child, handler
         self._meter, self._task_memory = meter, task_memory
-        self._knows_limit = self._is_out_of_memory = self._has_outcome = False
+        self._knows_limit = self._is_out_of_memory = self._has_outcome = self._is_debugged = False
         self._inbox = MessageReader(child.channel)
         self._poll = select.poll()
         for source in (child.channel, child.status):
@@ -200,6 +208,8 @@ class _Supervisor:
                 self._meter.pid, self._meter.inherited = notice.pid, notice.inherited_bytes
         elif isinstance(notice, MemoryWanted):
             self._set_memory_limit(notice)
+        elif isinstance(notice, Debugging):
+            self._begin_debugging()
         elif not isinstance(notice, Outcome):
             self._handler.on_notice(notice)
         elif not self._is_out_of_memory:  # else it may only be telling of a child that we killed
@@ -211,6 +221,13 @@ class _Supervisor:
             self._set_time_limit(TimeLimit(seconds, "it did not end in time"))
             if notice.callbacks_follow:
                 self._send(frame(Answer()))
+
+    def _begin_debugging(self) -> None:
+        self._is_debugged = True
+        self._set_time_limit(TimeLimit(None))
+        self._read_waiting_output()
+        self._handler.on_tick()
+        self._send(frame(Answer()))
 
     def _decode_message(self, body: bytes) -> AnyQuestion | Notice | None:
         """Decode a message. A question with a wrong argument is refused here, and gives None."""
@@ -241,7 +258,7 @@ class _Supervisor:
         self._timeout_reason = limit.reason
         self._deadline = (
             None
-            if limit.seconds is None
+            if limit.seconds is None or self._is_debugged
             else time.monotonic() + limit.seconds + limits.KILL_GRACE_SECONDS
         )
 

@@ -202,14 +202,15 @@ def is_custom() -> bool:
 def encode(value: Any, key: str, ti: Any) -> str | None:
     """The text to store for an XCom. None if the backend has a `set` that has seen to it."""
     backend = configured()
-    if backend and _overrides(backend, "set"):
+    if backend and _overrides(backend, "set") and not current.is_replay():
         backend.set(key=key, value=value, **{name: getattr(ti, name) for name in _PLACE})
         return None
     return _encode(backend, value, key, ti)
 
 
 def _encode(backend: type[BaseXCom] | None, value: Any, key: str, ti: Any) -> str:
-    if backend is None or backend in _BASES:
+    # A replay would store its value at the address of the attempt's own.
+    if backend is None or backend in _BASES or current.is_replay():
         return xcom_codec.encode(value, current.dialect())
     # Early versions of Airflow 2 passed the value alone.
     place = {"key": key, **{name: getattr(ti, name) for name in _PLACE}}

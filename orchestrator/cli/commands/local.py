@@ -1,6 +1,5 @@
-"""`run`, `check` and `tasks test`: commands that need no server."""
+"""`run` and `check`: commands that need no server."""
 
-import os
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +9,12 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.output import console
-from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+from orchestrator.core.errors import BadInput
 
 if TYPE_CHECKING:
     from orchestrator.core.spec.dag import DagSpec
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 loading_options = options.combined(
     options.loading,
@@ -38,6 +37,11 @@ loading_options = options.combined(
 )
 
 
+post_mortem = click.option(
+    "--pdb", "--post-mortem", "pdb", is_flag=True, help="Stop in the debugger where a task fails."
+)
+
+
 def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
     names = ("--dags", "-S", "--subdir", *spellings)
     return click.option(*names, "path", type=options.EXISTING, default="dags", show_default=True)
@@ -55,6 +59,10 @@ def dags_path(*spellings: str) -> Callable[[options.F], options.F]:
 @click.option(
     "--watch", is_flag=True, help="Start its assets' watchers, and wait for their events."
 )
+@click.option(
+    "--resume", is_flag=True, help="Go on with its last local run, and keep what succeeded."
+)
+@post_mortem
 @click.option("-q", "--quiet", is_flag=True, help="Do not show what tasks print.")
 @loading_options
 @options.as_json
@@ -66,6 +74,8 @@ def run(
     conf: Any,
     slots: int,
     watch: bool,
+    resume: bool,
+    pdb: bool,
     quiet: bool,
     as_json: bool,
     **how: Any,
@@ -75,31 +85,43 @@ def run(
         raise BadInput("A run that --watch starts has no --date or --conf: the events decide.")
     if date and no_date:
         raise click.UsageError("Give --date or --no-date, not both.")
+    if watch and resume:
+        raise click.UsageError("Give --watch or --resume, not both.")
     from orchestrator.cli.local import loading
+    from orchestrator.cli.local.terminal import Terminal
 
-    with loading.load_bundle(path, loading.LoadOptions(**how), slots) as (
-        engine,
-        report,
-        selection,
-        _,
-    ):
+    terminal = Terminal(err=True, post_mortem=pdb)
+    with loading.load_bundle(path, loading.LoadOptions(**how), terminal, slots) as loaded:
         from orchestrator.cli import bundle_files
-        from orchestrator.cli.local import follow, watching
+        from orchestrator.cli.local import follow, last_run, resuming, watching
 
+        engine, report, selection, _ = loaded
+        root, started = engine.selection.root, None
         loading.refuse_zero_limits(spec := loading.choose_dag(report, dag_id, path))
-        if not watch and watching.watched_assets(spec, spec):
-            console.say("This run has no asset event. With --watch it waits for the watchers.")
-        started = None if watch else engine.trigger(spec.dag_id, date, conf, no_date=no_date)
-        interruptions = follow.Interruptions()
+        if resume:
+            last = resuming.find(root, spec, date, conf, no_date=no_date)
+            started = resuming.resume(engine, spec, last)
+        elif not watch:
+            if watching.watched_assets(spec, spec):
+                console.say("This run has no asset event. With --watch it waits for the watchers.")
+            started = engine.trigger(spec.dag_id, date, conf, no_date=no_date)
+        interruptions = follow.Interruptions(terminal)
         engine.start()
         started = started or watching.wait_for_run(engine, spec, report.dags, interruptions)
         if started is None:
-            raise SystemExit(_INTERRUPTED if interruptions.count else 1)
-        follow.follow_run(engine, started, interruptions, quiet)
-        state = follow.report_run(engine, started.pk, as_json)["state"]
-        if selection and state != "success" and not interruptions.count:
-            bundle_files.say_left_out(selection)
-    raise SystemExit(_INTERRUPTED if interruptions.count else state != "success")
+            raise SystemExit(INTERRUPTED if interruptions.count else 1)
+        follow.follow_run(engine, started, terminal, interruptions, quiet)
+        last_run.save(engine, root, spec, started.pk)
+        result = follow.report_run(engine, started.pk, as_json)
+        if result["state"] != "success" and not interruptions.count:
+            engine.settings.say_missing(task.get("reason", "") for task in result["tasks"].values())
+            if selection:
+                bundle_files.say_left_out(selection)
+            if not (resume or pdb):
+                console.say(
+                    "Add --resume to keep what succeeded, and --pdb to stop where it fails."
+                )
+    raise SystemExit(INTERRUPTED if interruptions.count else result["state"] != "success")
 
 
 @click.command()
@@ -111,7 +133,7 @@ def check(path: Path, strict: bool, as_json: bool, **how: Any) -> None:
     """Load a file or folder, and report what is wrong with it."""
     from orchestrator.cli.local import loading
 
-    with loading.load_bundle(path, loading.LoadOptions(**how), checking=True) as (
+    with loading.load_bundle(path, loading.LoadOptions(**how), None, checking=True) as (
         engine,
         report,
         _,
@@ -162,62 +184,3 @@ def _describe(spec: "DagSpec") -> dict[str, Any]:
     }
     dialect = {"airflow": spec.dialect.version, "airflow_reason": spec.dialect.reason}
     return {"file": spec.file, **dialect, "schedule": spec.schedule.summary, "tasks": tasks}
-
-
-@click.command()
-@click.argument("dag")
-@click.argument("task")
-@click.argument("date", type=options.DATE, required=False)
-@dags_path()
-@click.option(
-    "-c", "--conf", "-t", "--task-params", type=options.CONF, help="The run's conf and params."
-)
-@click.option("--env-vars", type=options.CONF, help="For the task's environment: a JSON object.")
-@options.map_index
-@loading_options
-@options.as_json
-def test(
-    dag: str,
-    task: str,
-    date: datetime | None,
-    path: Path,
-    conf: Any,
-    env_vars: dict[str, Any] | None,
-    map_index: int | None,
-    as_json: bool,
-    **how: Any,
-) -> None:
-    """Run one task once, without servers. It ignores its dependencies and records nothing."""
-    task, map_index = options.split_index(task, map_index)
-    try:
-        os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
-    except (ValueError, OSError) as error:
-        raise BadInput(f"--env-vars: {error}.") from None
-    from orchestrator.cli.local import loading
-
-    with loading.load_bundle(path, loading.LoadOptions(**how)) as (engine, report, selection, _):
-        from orchestrator.cli import bundle_files
-        from orchestrator.cli.local import follow
-        from orchestrator.services.runs import reports
-
-        tasks = {spec.task_id: spec for spec in loading.choose_dag(report, dag, path).tasks}
-        if task not in tasks:
-            raise NotFound(f"DAG {dag!r} has no task {task!r}.{did_you_mean(task, tasks)}")
-        index = max(0, map_index or 0) if tasks[task].mapped_by else -1
-        started, interruptions = engine.trigger(dag, date, conf), follow.Interruptions()
-        follow.follow_task(engine, started, task, index, interruptions, as_json)
-        with engine.database.connect() as db:
-            ((name, result),) = reports.run_report(db, started)["tasks"].items()
-        if selection and result["state"] == "failed":
-            bundle_files.say_left_out(selection)
-    if as_json:
-        console.print_json(result)
-    else:
-        returned = (
-            f", and returned {result['return_value']!r:.1000}" if "return_value" in result else ""
-        )
-        reason = f": {console.one_line(result['reason'])}" if "reason" in result else ""
-        click.echo(f"{name} ended as {result['state']}{reason}{returned}")
-    raise SystemExit(
-        _INTERRUPTED if interruptions.count else result["state"] not in ("success", "skipped")
-    )

@@ -10,7 +10,7 @@ import click
 from orchestrator.cli import options
 from orchestrator.cli.api_client import Client, path, poll
 from orchestrator.cli.commands import clearing
-from orchestrator.cli.commands.local import test
+from orchestrator.cli.commands.single_task import replay, test
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import iso
@@ -23,7 +23,7 @@ _one_task = options.combined(
 _downstream = click.option("-d", "--downstream", is_flag=True, help="And every task below it.")
 
 
-@click.group(commands=[test])
+@click.group(commands=[test, replay])
 def tasks() -> None:
     """Tasks in a run. RUN may be a logical date, and TASK one index of a mapped task: load[2]."""
 
@@ -46,9 +46,7 @@ def locate(dag: str, run: str, task: str, index: int | None) -> tuple[str, dict[
 
 @tasks.command()
 @_one_task
-@click.option(
-    "--attempt", "--try", "--try-number", type=click.IntRange(1), help="[default: the latest]"
-)
+@options.attempt
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the try has ended.")
 def logs(
     dag: str, run: str, task: str, map_index: int | None, attempt: int | None, follow: bool

@@ -1,6 +1,7 @@
 """The copy of a bundle that `check` and `run` work on, so that they see what a worker would."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -18,14 +19,38 @@ _MISSING_MODULE = re.compile(r"No module named '(\w+)'")
 _LEVELS_SEARCHED = 4
 
 
-class BundleCopy:
+class BundleFiles:
+    """The files that a local engine works on, here where they are."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection, self.root = selection, selection.root
+
+    def own_paths_in(self, text: str) -> str:
+        """Make the paths in a text, which may be JSON, those that are valid after the run."""
+        return text
+
+    def with_own_paths(self, log: bytes) -> bytes:
+        return log
+
+    def with_hint(self, error: LoadError) -> LoadError:
+        return error
+
+    def note_contents(self) -> None:
+        pass
+
+    def write_back(self) -> bool:
+        return True
+
+
+class BundleCopy(BundleFiles):
     """A copy of the selected files, whose changes can be carried back to the user's own.
 
     `folder` stands for the top of the file system, so every path in it has a real twin.
     """
 
     def __init__(self, folder: Path, selection: Selection, home: Path) -> None:
-        self._folder, self.selection = folder, selection
+        super().__init__(selection)
+        self._folder = folder
         name = hashlib.sha256(bytes(selection.root)).hexdigest()[:20]
         self._outputs = Outputs(home / "cache" / "outputs" / name)
         self._originals: dict[Path, Stamp | None] = {}
@@ -34,6 +59,10 @@ class BundleCopy:
         self.root = self._copy_of(selection.root)
         self.root.mkdir(parents=True, exist_ok=True)
         self._copies: dict[Path, Stamp] | None = None
+
+    def own_paths_in(self, text: str) -> str:
+        folder = f"{self._folder}/"
+        return text.replace(folder, "/").replace(json.dumps(folder)[1:-1], "/")
 
     def with_own_paths(self, log: bytes) -> bytes:
         """Make the tracebacks in a log name the files that the user edits."""

@@ -2,44 +2,49 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrator.bundle.selection import Selection
-from orchestrator.cli.local.bundle_copy import BundleCopy
+from orchestrator.cli.local.bundle_copy import BundleCopy, BundleFiles
 from orchestrator.cli.local.logs import LocalLogs
+from orchestrator.cli.local.settings_used import SettingsUsed
 from orchestrator.cli.output import console
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.errors import BadInput, Unreachable
-from orchestrator.core.records import ConnectionRecord
+from orchestrator.core.records import AssetEvent, ConnectionRecord, RunInfo
 from orchestrator.core.runs.approvals import Approval
 from orchestrator.core.runs.instance import Instance
-from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect
+from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect, DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadReport
+from orchestrator.core.spec.schedule import RunDates
 from orchestrator.core.states import RunType, TaskState, TriggeredBy
 from orchestrator.core.validation import run_id_for
 from orchestrator.protocol.cluster.holds import AttemptHold, JobHold
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import Read, StartRun
 from orchestrator.protocol.cluster.triggers import ReportWatcherEvent
+from orchestrator.protocol.jobs import Mode
 from orchestrator.protocol.questions import DescribeDag, TriggerRun
 from orchestrator.services.bundles import activation
-from orchestrator.services.runs import triggering
+from orchestrator.services.runs import new_runs, triggering
 from orchestrator.services.runs.triggering import Dated, RunRequest
 from orchestrator.services.workers.service import LocalCluster
 from orchestrator.stats import options as metrics_options
+from orchestrator.store import events
 from orchestrator.store.bundles import dags
 from orchestrator.store.cluster import pools
 from orchestrator.store.db.sqlite import Sqlite
-from orchestrator.store.runs import approvals, instances, runs
+from orchestrator.store.runs import adopted_history, approvals, assets, instances, results, runs
+from orchestrator.store.runs.results import TaskResult
 from orchestrator.store.secrets import cipher, connections, variables
 from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.terminal_answers import TerminalAnswers
-from workers.bundles.environments import Environments
+from workers.bundles import requirement_locks
+from workers.bundles.environments import Environments, requirements_of
 from workers.bundles.provisioner import Provisioner
 from workers.context import WorkerContext
 from workers.execution.attempt import AttemptResult
@@ -48,6 +53,8 @@ from workers.loading.dag_files import LoadedBundle, load_files, survey
 from workers.local_transport import LocalTransport
 from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
 from workers.worker import Worker, new_identity
+
+Answerer = Callable[[Request[Any]], Any]
 
 
 class LocalEngine:
@@ -58,7 +65,7 @@ class LocalEngine:
         sandbox: Sandbox,
         home: Path,
         folder: Path,
-        selection: Selection,
+        files: BundleFiles,
         dialect: Dialect | None,
         slots: int,
         install: bool,
@@ -69,7 +76,7 @@ class LocalEngine:
             Environments(home / "cache" / "environments", console.say) if install else None
         )
         self._python = Preload().python
-        self._folder, self._copies = folder, [BundleCopy(folder / "bundle", selection, home)]
+        self.folder, self.selection, self._copies = folder, files.selection, [files]
         self._home = home
         self.database = Sqlite(folder / "run.db")
         self.logs = LocalLogs(self.database, home / "runs", self._with_own_paths)
@@ -89,7 +96,11 @@ class LocalEngine:
         self._stop = threading.Event()
         self._transport = LocalTransport(self.worker)
         self._close_metrics: Callable[[], None] = lambda: None
+        self._has_started = False
         self.after_watcher_event: Callable[[], None] = lambda: None
+        # Takes a request and the engine's own way to answer it, for a task that runs by itself.
+        self.detour: Callable[[Request[Any], Answerer], Any] = lambda request, own: own(request)
+        self.settings = SettingsUsed()
 
     def add_settings(
         self, values: Mapping[str, tuple[str, str | None]], records: Iterable[ConnectionRecord]
@@ -100,22 +111,36 @@ class LocalEngine:
             for record in records:
                 connections.put(db, self._cipher, record, overwrite=True)
 
-    def install(self, *, upgrade: bool) -> Exception | None:
-        """Install the requirements. Returns the error that kept them out, if any."""
+    def install(self, *, upgrade: bool, lock: str | None = None) -> Exception | None:
+        """Install the requirements, as `lock` has them if it is theirs.
+
+        Returns the error that kept them out, if any.
+        """
+        root = self._copies[0].root
         try:
             if self._environments:
                 if upgrade:
-                    self._environments.forget(self._copies[0].root)
-                self._python = self._environments.python_for(self._copies[0].root)
+                    self._environments.forget(root)
+                wanted = requirements_of(root) if lock and not upgrade else None
+                fits = lock and wanted and requirement_locks.is_for(lock, wanted)
+                self._python = self._environments.python_for(root, lock if fits else None)
         except (BadInput, Unreachable, OSError) as error:
             return error
         return None
 
-    def load(self, target: str) -> LoadedBundle:
+    def load(
+        self,
+        target: str,
+        earlier: Mapping[str, tuple[str, DialectChoice]] = {},
+        only: Collection[str] | None = None,
+    ) -> LoadedBundle:
+        """The arguments are those of `load_files`."""
         copy = self._copies[-1]
         copy.note_contents()
         self._searched_root |= target == "."
-        loaded = load_files(self._context, copy.root, target, self._python, self._dialect, {})
+        loaded = load_files(
+            self._context, copy.root, target, self._python, self._dialect, earlier, only=only
+        )
         errors = tuple(map(copy.with_hint, loaded.report.errors))
         loaded.report = replace(loaded.report, errors=errors)
         return loaded
@@ -137,28 +162,36 @@ class LocalEngine:
         self.worker.add_queues(task.queue for spec in specs for task in spec.tasks)
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        if len(requests) == 1:  # as each of user code's comes
+            return [self.detour(requests[0], self.answer_one)]
+        return self._service.send(requests)
+
+    def answer_one(self, request: Request[Any]) -> Any:
         """Answer as a cluster does, once any DAG that a task names has been loaded."""
-        for request in requests:
-            match request:
-                case StartRun(trigger=TriggerRun(dag_id)) | Read(
-                    DescribeDag(dag_id), AttemptHold() | JobHold()
-                ):
-                    self._load_if_unknown(dag_id)
-        answers = self._service.send(requests)
-        if any(isinstance(request, ReportWatcherEvent) for request in requests):
+        match request:
+            case StartRun(trigger=TriggerRun(dag_id)) | Read(
+                DescribeDag(dag_id), AttemptHold() | JobHold()
+            ):
+                self._load_if_unknown(dag_id)
+        (answer,) = self._service.send([request])
+        self.settings.note(request, answer)
+        if isinstance(request, ReportWatcherEvent):
             self.after_watcher_event()
-        return answers
+        return answer
 
     def _load_if_unknown(self, dag_id: str) -> None:
         """Load the other files of the root, once, to look for a DAG."""
         with self._searching:
             if dag_id not in self._known and not self._searched_root:
-                self._searched_root, first = True, self._copies[0].selection
+                self._searched_root, first = True, self.selection
                 if not first.whole_root:  # on a cluster it would be another bundle
                     self._copies.append(
-                        BundleCopy(self._folder / "root", first.widened(), self._home)
+                        BundleCopy(self.folder / "root", first.widened(), self._home)
                     )
                 self.register(self.load("."))
+
+    def own_paths_in(self, text: str) -> str:
+        return self._copies[0].own_paths_in(text)
 
     def _with_own_paths(self, log: bytes) -> bytes:
         for copy in self._copies:
@@ -185,6 +218,24 @@ class LocalEngine:
         with self.database.transaction(notify=True) as db:
             return triggering.trigger(db, dag_id, request, found)
 
+    def add_run(
+        self, info: RunInfo, tasks: Sequence[TaskResult], updates: Iterable[AssetEvent] = ()
+    ) -> runs.Run:
+        """Queue a run that has begun elsewhere, with its tasks and the updates that started it."""
+        dates = RunDates(info.logical_date, info.interval, info.run_after)
+        origin = runs.Origin(info.triggered_by or TriggeredBy.CLI, info.triggering_user, info.note)
+        with self.database.transaction(notify=True) as db:
+            version = dags.get(db, info.dag_id).dag_version_id
+            spec = dags.spec(db, version)
+            pk = new_runs.create(
+                db, spec, version, info.run_id, dates, info.run_type, origin, info.conf
+            )
+            assert pk is not None
+            results.add(db, pk, tasks)
+            adopted_history.deliver(db, info.dag_id, [assets.add(db, each) for each in updates], pk)
+            events.add(db, events.Kind.RUN_QUEUED, dag_id=info.dag_id)
+            return runs.by_pk(db, pk)
+
     def start(self) -> None:
         if metrics_options.are_on():
             from orchestrator.coordinator.metrics_reporter import MetricsReporter
@@ -197,15 +248,16 @@ class LocalEngine:
         coordinator = Coordinator(self.database, self._transport, scheduling=False)
         threading.Thread(target=coordinator.serve, args=(self._stop,), daemon=True).start()
 
-    def run_alone(self, run: runs.Run, task_id: str, map_index: int) -> AttemptResult:
+    def run_alone(self, run: runs.Run, task_id: str, map_index: int, mode: Mode) -> AttemptResult:
         """Run one attempt of one task, with no coordinator. It goes on from an earlier one."""
         with self.database.transaction() as db:
             (instance,) = instances.load(db, run.pk) or [Instance(task_id, map_index)]
             instance.state, instance.token = TaskState.QUEUED, "test"
             instances.save(db, run.pk, [instance], run.info.run_after)
-        if not instance.tries:
+        if not self._has_started:
+            self._has_started = True
             self.worker.start()
-        return self.worker.run(instance.id, "test", test_mode=True)
+        return self.worker.run(instance.id, "test", mode=mode)
 
     def open_approvals(self) -> list[Approval]:
         """The requests of the tasks that have begun to wait."""
@@ -225,7 +277,7 @@ class LocalEngine:
         self.worker.finish()
         self._close_metrics()
         if all([copy.write_back() for copy in self._copies]):  # noqa: C419
-            shutil.rmtree(self._folder, ignore_errors=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
         self.logs.close()
 
 

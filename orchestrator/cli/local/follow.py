@@ -2,15 +2,18 @@
 
 import signal
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import click
 
 from orchestrator.cli.local.engine import LocalEngine
+from orchestrator.cli.local.terminal import Terminal
 from orchestrator.cli.output import console, progress
 from orchestrator.core.reporting.json_views import RunView
 from orchestrator.core.run_commands.commands import Cancel
+from orchestrator.core.runs.approvals import Approval
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import OPEN_RUN_STATES, Ending, TaskState
 from orchestrator.protocol.questions import FindRuns
@@ -28,23 +31,42 @@ _MOST_TAILS = 20
 class Interruptions:
     """Counts signals. Raising from a handler could tear a transaction in two."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, terminal: Terminal) -> None:
+        self.count, self._terminal = 0, terminal
         for number in STOP_SIGNALS:
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._note)
 
-    def _note(self, *_: object) -> None:
-        self.count += 1
+    def _note(self, number: int, _: object) -> None:
+        if not (number == signal.SIGINT and self._terminal.pass_on_interrupt()):
+            self.count += 1
 
 
 def follow_run(
-    engine: LocalEngine, run: runs.Run, interruptions: Interruptions, quiet: bool
+    engine: LocalEngine,
+    run: runs.Run,
+    terminal: Terminal,
+    interruptions: Interruptions,
+    quiet: bool,
 ) -> None:
     """Show a run's progress until it, the runs that it triggered and their callbacks have ended."""
     handled, draw_at = 0, 0.0
-    with ExitStack() as stack:
-        display = stack.enter_context(closing(progress.for_this_terminal()))
+    display = progress.for_this_terminal()
+
+    def draw(*, done: bool = False, pause: bool = False) -> list[Approval]:
+        with engine.database.connect() as db:
+            tasks = reports.run_report(db, run, return_values=False)["tasks"]
+        lines = list(engine.logs.new_lines(keep=True))
+        if not quiet:
+            display.show_log([*lines, *(engine.logs.last_lines() if done else ())])
+        waiting = engine.open_approvals()
+        # A table that is redrawn would wipe out what is being typed.
+        display.set_live(not (waiting or pause))
+        display.show_tasks(tasks)
+        return waiting
+
+    with closing(display):
+        terminal.before_lending = lambda: draw(pause=True)
         while True:
             with engine.database.connect() as db:
                 done = not (runs.count_open(db) or instances.runs_with_claims(db))
@@ -56,24 +78,18 @@ def follow_run(
                     console.say("Stopping the tasks. Teardowns still run. Ctrl-C again kills all.")
                 else:
                     engine.worker.context.sandbox.close()
-            if done or (began := time.monotonic()) >= draw_at:
+            if (done or time.monotonic() >= draw_at) and terminal.turn.acquire(blocking=False):
                 began = time.monotonic()
-                with engine.database.connect() as db:
-                    tasks = reports.run_report(db, run, return_values=False)["tasks"]
-                lines = list(engine.logs.new_lines(keep=True))
-                if not quiet:
-                    display.show_log([*lines, *(engine.logs.last_lines() if done else ())])
-                waiting = engine.open_approvals()
-                if waiting and isinstance(display, progress.LiveProgress):
-                    stack.close()  # a table that is redrawn would wipe out what is being typed
-                    display = progress.Progress()
-                display.show_tasks(tasks)
-                if not handled:
-                    engine.answer(waiting)
+                try:
+                    waiting = draw(done=done)
+                    if not handled:
+                        engine.answer(waiting)
+                finally:
+                    terminal.turn.release()
+                if done:
+                    return
                 # A wide run must not spend its time on being looked at.
                 draw_at = time.monotonic() + max(_DRAW_SECONDS, 20 * (time.monotonic() - began))
-            if done:
-                return
             time.sleep(_LOOK_SECONDS)
 
 
@@ -107,39 +123,44 @@ def report_run(engine: LocalEngine, pk: int, as_json: bool) -> RunView:
 
 def follow_task(
     engine: LocalEngine,
-    run: runs.Run,
-    task_id: str,
-    map_index: int,
+    attempt: Callable[[], AttemptResult],
+    terminal: Terminal,
     interruptions: Interruptions,
-    err: bool,
-) -> AttemptResult:
+) -> None:
     """Run one task by itself, print its log as it comes, and answer what it asks a person."""
+
+    def show_log() -> None:
+        for _, line in engine.logs.new_lines(keep=False):
+            click.echo(line, err=terminal.err)
+
+    terminal.before_lending = show_log
     while True:
-        result = _follow_attempt(engine, run, task_id, map_index, interruptions, err)
+        result = _follow_attempt(engine, attempt, terminal, interruptions, show_log)
         while (waiting := engine.open_approvals()) and not interruptions.count:
             engine.answer(waiting, _DRAW_SECONDS)
         if result.ending is not Ending.AWAITING_INPUT or interruptions.count:
             break
     for _, line in engine.logs.last_lines():
-        click.echo(line, err=err)
-    return result
+        click.echo(line, err=terminal.err)
 
 
 def _follow_attempt(
     engine: LocalEngine,
-    run: runs.Run,
-    task_id: str,
-    map_index: int,
+    attempt: Callable[[], AttemptResult],
+    terminal: Terminal,
     interruptions: Interruptions,
-    err: bool,
+    show_log: Callable[[], None],
 ) -> AttemptResult:
     with ThreadPoolExecutor(1) as thread:
-        attempt = thread.submit(engine.run_alone, run, task_id, map_index)
+        running = thread.submit(attempt)
         try:
             while True:
-                done = wait([attempt], _DRAW_SECONDS).done
-                for _, line in engine.logs.new_lines(keep=False):
-                    click.echo(line, err=err)
+                done = bool(wait([running], _DRAW_SECONDS).done)
+                if terminal.turn.acquire(blocking=done):
+                    try:
+                        show_log()
+                    finally:
+                        terminal.turn.release()
                 if done:
                     break
                 if interruptions.count:
@@ -147,4 +168,4 @@ def _follow_attempt(
         except BaseException:
             engine.worker.abort("interrupted")
             raise
-    return attempt.result()
+    return running.result()

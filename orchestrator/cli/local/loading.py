@@ -9,22 +9,29 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from orchestrator.cli import options
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
 from orchestrator.core.errors import BadInput, NotFound, did_you_mean
+from orchestrator.process import debuggers
 from orchestrator.process.imports import uncollected
 
 if TYPE_CHECKING:
     from orchestrator.bundle.selection import Selection
     from orchestrator.cli.local.engine import LocalEngine
+    from orchestrator.cli.local.terminal import Terminal
     from orchestrator.core.spec.dag import DagSpec
     from orchestrator.core.spec.load_report import LoadReport
+    from orchestrator.protocol.replay import Replay
+    from workers.loading import dag_files
+
+_READS = "reads/relative"
 
 
 @dataclass
@@ -50,18 +57,25 @@ class LoadedBundle(NamedTuple):
 
 
 @contextmanager
-def load_bundle(
-    path: Path, how: LoadOptions, slots: int = 1, *, checking: bool = False
-) -> Iterator[LoadedBundle]:
-    """Load a copy of the files that `submit` would send."""
+def started_engine(
+    choose: Callable[[], "Selection"],
+    how: LoadOptions,
+    terminal: "Terminal | None",
+    slots: int = 1,
+    *,
+    in_place: bool = False,
+) -> Iterator["LocalEngine"]:
+    """Start an engine on a copy of the chosen files, with the user's Variables and connections."""
     from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
 
     home = home_folder.ensure()
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
-    (reads := folder / "reads" / "relative").parent.mkdir()
+    (reads := folder / _READS).parent.mkdir()
     reads.touch()
-    variables = {settings.RELATIVE_READS.name: str(reads)}
-    with closing(Sandbox(folder / "bytecode", **variables)) as sandbox:
+    with ExitStack() as stack:
+        variables = {settings.RELATIVE_READS.name: str(reads)}
+        variables |= stack.enter_context(terminal.offered(folder / "bundle")) if terminal else {}
+        sandbox = stack.enter_context(closing(Sandbox(folder / "bytecode", **variables)))
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
         threading.Thread(target=sandbox.warm, args=(Preload(),), daemon=True).start()
@@ -74,37 +88,80 @@ def load_bundle(
             signal.signal(number, interrupt)
 
         with uncollected():
-            from orchestrator.bundle import requirements
-            from orchestrator.bundle.pack import check_limits
-            from orchestrator.cli import bundle_files
+            from orchestrator.cli.local.bundle_copy import BundleCopy, BundleFiles
             from orchestrator.cli.local.engine import LocalEngine
             from orchestrator.core.spec.dag import Dialect
 
         dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
         try:
-            selection, target = bundle_files.choose(path, how.root, how.include)
-            if checking:
-                check_limits(selection.files, selection.base)
-            engine = LocalEngine(sandbox, home, folder, selection, dialect, slots, install)
+            # An editor sets its breakpoints in the files themselves.
+            if in_place or debuggers.editor_is_attached():
+                files = BundleFiles(choose())
+            else:
+                files = BundleCopy(folder / "bundle", choose(), home)
+            engine = LocalEngine(sandbox, home, folder, files, dialect, slots, install)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        with closing(engine):
-            _import_secrets(engine, how)
-            problems = {requirements.NAME: engine.install(upgrade=how.upgrade)}
-            loaded = engine.load(target)
-            engine.register(loaded)
-            problems[target] = bundle_files.relative_reads_error(reads)
-            report = _with_local_problems(loaded.report, selection.root, problems, checking)
-            # A file that looks beside itself may find less than it should, and no error.
-            reads_neighbours = path.is_file() and b"__file__" in path.read_bytes()
-            should_list = selection.whole_root and (checking or report.errors or not report.dags)
-            if reads_neighbours or should_list:
-                bundle_files.say_left_out(selection)
-            list_after_failure = selection.whole_root and not (reads_neighbours or should_list)
-            yield LoadedBundle(engine, report, selection if list_after_failure else None, target)
-            if problem := bundle_files.relative_reads_error(reads):
-                console.say(f"Warning: {problem}")
+        stack.enter_context(closing(engine))
+        _import_secrets(engine, how)
+        yield engine
+
+
+@contextmanager
+def load_bundle(
+    path: Path,
+    how: LoadOptions,
+    terminal: "Terminal | None",
+    slots: int = 1,
+    *,
+    checking: bool = False,
+    replay: "Replay | None" = None,
+) -> Iterator[LoadedBundle]:
+    """Load a copy of the files that `submit` would send. A replay brings its lock and dialect."""
+
+    def choose() -> "Selection":
+        from orchestrator.bundle.pack import check_limits
+        from orchestrator.cli import bundle_files
+
+        selection = bundle_files.choose(path, how.root, how.include)[0]
+        if checking:
+            check_limits(selection.files, selection.base)
+        return selection
+
+    with started_engine(choose, how, terminal, slots) as engine:
+        from orchestrator.bundle import requirements
+        from orchestrator.cli import bundle_files
+
+        selection, reads = engine.selection, engine.folder / _READS
+        target = options.root_and_target(path, how.root)[1].relative_to(selection.root).as_posix()
+        lock = replay.code.lock if replay else None
+        problems = {requirements.NAME: engine.install(upgrade=how.upgrade, lock=lock)}
+        loaded = _load_replayed(engine, target, replay) if replay else engine.load(target)
+        engine.register(loaded)
+        problems[target] = bundle_files.relative_reads_error(reads)
+        report = _with_local_problems(loaded.report, selection.root, problems, checking)
+        # A file that looks beside itself may find less than it should, and no error.
+        reads_neighbours = path.is_file() and b"__file__" in path.read_bytes()
+        should_list = selection.whole_root and (checking or report.errors or not report.dags)
+        if reads_neighbours or should_list:
+            bundle_files.say_left_out(selection)
+        list_after_failure = selection.whole_root and not (reads_neighbours or should_list)
+        yield LoadedBundle(engine, report, selection if list_after_failure else None, target)
+        if problem := bundle_files.relative_reads_error(reads):
+            console.say(f"Warning: {problem}")
+
+
+def _load_replayed(
+    engine: "LocalEngine", target: str, replay: "Replay"
+) -> "dag_files.LoadedBundle":
+    """Load only the file that had the DAG on the cluster, if it still has."""
+    earlier = {replay.run.dag_id: (replay.file, replay.dialect)}
+    if target == "." and engine.selection.root / replay.file in engine.selection.files:
+        loaded = engine.load(replay.file, earlier)
+        if loaded.report.errors or any(spec.dag_id in earlier for spec in loaded.report.dags):
+            return loaded
+    return engine.load(target, earlier)
 
 
 def _with_local_problems(

@@ -34,6 +34,18 @@ def say(text: str) -> None:
     click.echo(text, err=True)
 
 
+class Remarks:
+    """Says each thing once, as a task may ask the same again and again."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def say(self, sentence: str) -> None:
+        if sentence not in self._said:
+            self._said.add(sentence)
+            say(one_line(sentence))
+
+
 def print_json(document: Any) -> None:
     text = json.dumps(document, indent=2)
     if click.get_current_context().meta.get("output") == "yaml":

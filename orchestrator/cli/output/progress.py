@@ -1,5 +1,6 @@
 """Shows a run's progress on standard error: a live table in a terminal, plain lines in a pipe."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from orchestrator.cli.output import console
 from orchestrator.core.reporting.json_views import TaskView, iso
 from orchestrator.core.states import FINAL_STATES, TaskState
 
+_STAMP = re.compile(r"^\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\] (INFO - )?")
 _UNREPORTED_STATES = (
     TaskState.PENDING,
     TaskState.SCHEDULED,
@@ -37,6 +39,9 @@ class Progress:
         if news:
             self._print("\n".join(news))
 
+    def set_live(self, is_live: bool) -> None:
+        """Allow or forbid it to redraw what it has printed."""
+
     def close(self) -> None:
         pass
 
@@ -56,7 +61,20 @@ class LiveProgress(Progress):
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
         self._live.start()
 
+    def set_live(self, is_live: bool) -> None:
+        if is_live:
+            self._live.start()
+        else:
+            self._live.stop()
+
+    def show_log(self, lines: Iterable[tuple[str, str]]) -> None:
+        """Print the lines without their times, which a person who watches has no need of."""
+        super().show_log((name, _STAMP.sub("", line)) for name, line in lines)
+
     def show_tasks(self, tasks: Mapping[str, TaskView]) -> None:
+        if not self._live.is_started:
+            super().show_tasks(tasks)
+            return
         from rich.console import Group
         from rich.table import Table
         from rich.text import Text

@@ -5,7 +5,10 @@ import re
 from orchestrator.core.connections import embedded_secrets
 from orchestrator.core.connections.sensitive_values import is_sensitive
 
-_KEY_FILES = (".pem", ".key", ".p8", ".ppk", ".env", "netrc", "pgpass", "htpasswd")
+_KEY_FILES = (
+    *(".pem", ".key", ".p8", ".ppk", ".p12", ".pfx", ".jks", ".keystore", ".keytab", ".der"),
+    *(".env", "netrc", "pgpass", "htpasswd"),
+)
 # A name and the start of its value, as JSON, YAML, TOML, INI and XML write them.
 _SETTING = re.compile(
     r"""(?<![\w-])([\w-]{1,100})(?=["']?[ \t]*[:=>]\s{0,200}["']?([^\s"',]{1,20}))"""

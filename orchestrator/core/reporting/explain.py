@@ -288,6 +288,10 @@ class Explainer:
             f"{lead}: orchestrator {shlex.join(words)} --latest",
         ]
 
+    def _how_to_replay(self, instance: Instance) -> list[str]:
+        command = replay_command(self._run.dag_id, self._run.run_id, instance.name)
+        return [f"To debug it on your machine: {command}"] if instance.tries else []
+
     def _advice(self, steps: list[_Step]) -> list[str]:
         """Return what a person can do about the root cause."""
         asked, root = steps[0].instance, steps[-1].instance
@@ -296,9 +300,10 @@ class Explainer:
         if steps[-1].is_outdated:
             return self._how_to_clear(root, "To run it", "--downstream")
         if root.state is TaskState.FAILED:
-            return self._how_to_clear(root, "Once it is mended", "--downstream")
+            mended = self._how_to_clear(root, "Once it is mended", "--downstream")
+            return [*self._how_to_replay(root), *mended]
         if root.state is TaskState.UP_FOR_RETRY:
-            return self._how_to_clear(root, "To try again now")
+            return [*self._how_to_replay(root), *self._how_to_clear(root, "To try again now")]
         if approval := self._cluster.approvals.get(root.name):
             return [_how_to_answer(approval)]
         if root.state is TaskState.PENDING and root.reason:
@@ -312,6 +317,10 @@ class Explainer:
                 return [f"To run after either path, use {JOIN_RULE}."]
             return [f"To run {join.task_id} after either path, give it the rule {JOIN_RULE}."]
         return []
+
+
+def replay_command(dag_id: str, run_id: str, name: str) -> str:
+    return shlex.join(["orchestrator", "tasks", "replay", dag_id, run_id, name])
 
 
 def _whom_it_awaits(approval: Approval) -> str:

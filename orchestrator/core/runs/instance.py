@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
 
-from orchestrator.core.records import UNMAPPED
+from orchestrator.core.records import RETURN_KEY, UNMAPPED
 from orchestrator.core.spec.overrides import Overrides
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, TaskState
 
@@ -76,6 +76,12 @@ class Instance:
     def history(self) -> str:
         """What became of it, for a sentence: "load[2] failed"."""
         return f"{self.name} {_PAST_TENSE.get(self.state, 'has not ended')}"
+
+
+def xcom_name(other_dag: str | None, task_id: str, map_index: int, key: str) -> str:
+    """Return the name that `--xcom` takes: `load` for its return value, `load:rows`, `etl/load`."""
+    name = f"{other_dag}/" * bool(other_dag) + instance_name(task_id, map_index)
+    return name if key == RETURN_KEY else f"{name}:{key}"
 
 
 def instance_name(task_id: str, map_index: int) -> str:

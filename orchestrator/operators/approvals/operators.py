@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.current import Context
@@ -127,7 +128,7 @@ class HITLOperator(BaseOperator):
             self.serialized_params,
             self.assigned_users,
         )
-        for notifier in self.notifiers:
+        for notifier in () if current.is_replay() else self.notifiers:
             notifier(context)
         raise TaskAwaitingInput(method_name="execute_complete", timeout=timeout)
 

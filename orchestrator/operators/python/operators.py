@@ -16,7 +16,11 @@ from orchestrator.authoring.logs import display_text
 from orchestrator.authoring.tasks.arguments import removed_in_3
 from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.wording import number_of, shortened
 from orchestrator.operators.branching import BaseBranchOperator, SkipMixin, result_of_skipping
+
+_LONGEST_WHOLE_VALUE = 300
+_START_OF_VALUE = 60
 
 
 class PythonOperator(BaseOperator):
@@ -68,7 +72,7 @@ class PythonOperator(BaseOperator):
         self._prepare_call(context)
         result = self.execute_callable()
         if result is not None and self.show_return_value_in_logs:
-            self.log.info("Returned %s", display_text(result))
+            self.log.info("Returned %s", _in_brief(result))
         return result
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -125,3 +129,15 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
         after = self.get_flat_relatives() if self.skips == "descendants" else self.downstream_list
         self.skip(ti=context["ti"], tasks=[task for task in after if not task.is_teardown])
         return result_of_skipping(context["ti"], condition)
+
+
+def _in_brief(value: object) -> str:
+    """A return value for the log. Of a long one, only its size and its start: XCom has it all."""
+    if len(text := display_text(value)) <= _LONGEST_WHOLE_VALUE:
+        return text
+    start = shortened(current.redacted(text), _START_OF_VALUE)  # half a secret would not be masked
+    if isinstance(value, str | list | tuple | set | dict):
+        return (
+            f"{number_of(len(value), 'character' if isinstance(value, str) else 'item')}: {start}"
+        )
+    return start

@@ -17,7 +17,7 @@ from orchestrator.authoring.tasks.base_operator import BaseOperator
 from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.protocol import xcom_codec
-from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.jobs import Attempt, Mode
 
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 _USUAL_TASKS_AT_ONCE = 16
@@ -133,7 +133,7 @@ class Wait:
         self._earlier = 0.0
         self.pokes = 0
         attempt = _own_attempt(task)
-        self._can_free_slot = attempt is not None and not attempt.test_mode
+        self._can_free_slot = attempt is not None and attempt.mode is Mode.RUN
         if attempt:
             self.pokes = attempt.reschedules
             if attempt.reschedules and attempt.task.started_at:

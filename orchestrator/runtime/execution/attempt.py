@@ -30,10 +30,12 @@ from orchestrator.core.states import Ending, TaskState
 from orchestrator.core.wording import TASK_FAILED
 from orchestrator.operators.branching import ends_by_skipping
 from orchestrator.process import usage
-from orchestrator.protocol.jobs import Attempt
+from orchestrator.protocol.jobs import Attempt, Mode
 from orchestrator.protocol.listeners import TASK_HOOKS
 from orchestrator.protocol.notices import Outcome, Rendered, TimeLimit
 from orchestrator.protocol.questions import PushXCom
+from orchestrator.protocol.xcom_codec import WithheldInput
+from orchestrator.runtime import debugging
 from orchestrator.runtime.execution import callbacks, deferral, extra_links
 from orchestrator.runtime.execution.listener_calls import Listeners
 from orchestrator.runtime.execution.return_value import Result, result_of
@@ -56,7 +58,7 @@ class TaskRun:
         self.ti = ti = TaskInstance.from_info(job.task, DagRun.from_info(job.run, task.dag))
         ti.task = self.task = task.prepare_for_execution()
         vars(ti).update(task._instance_settings)
-        ti.log_url, ti.test_mode = job.log_url, job.test_mode
+        ti.log_url, ti.test_mode = job.log_url, job.mode is Mode.TEST
         ti._context = self.context = Context.of(ti)
         self._shown = Rendered({})
         self._early_looks = _EARLY_LOOKS_AT_LINKS
@@ -93,7 +95,8 @@ class TaskRun:
             raise exceptions.AirflowTaskTerminated("The task was told to stop.")
 
     def _run_steps(self) -> Outcome:
-        if (self.job.task.tries > 1 or self.job.reschedules) and xcom_backends.is_custom():
+        is_replay, is_again = current.is_replay(), self.job.task.tries > 1 or self.job.reschedules
+        if is_again and xcom_backends.is_custom() and not is_replay:
             xcom_backends.purge_earlier(self.ti)
         self._render()
         task, context = self.task, self.context
@@ -106,7 +109,8 @@ class TaskRun:
                 finish_call(task._pre_execute_hook(context), context)
             if _has_own(task, "pre_execute"):
                 _call_step(task.pre_execute, context=context)
-            callbacks.call_each(as_list(task.on_execute_callback), context)
+            if not is_replay:
+                callbacks.call_each(as_list(task.on_execute_callback), context)
             if self._listeners and not is_airflow_3:
                 self._listeners.task_running(self.ti)
         try:
@@ -127,7 +131,7 @@ class TaskRun:
             if (own := memory_wanted(self.task)) != shared:
                 self.supervisor.tell(own)
         task = self.task
-        if task.run_as_user:
+        if task.run_as_user and not current.is_replay():
             from orchestrator.runtime.execution import impersonation
 
             impersonation.require_current(task.run_as_user)
@@ -234,7 +238,13 @@ class TaskRun:
             task_log.info("Skipped: %s", reason)
             return Outcome(Ending.SKIPPED, reason)
         self.context["exception"] = error
+        if isinstance(error, WithheldInput):
+            return Outcome(Ending.FAILED_FOR_GOOD, str(error))
+        if debugging.was_quit(error):
+            return Outcome(Ending.FAILED_FOR_GOOD, "The debugger was quit, or its input ended.")
         log_failure(f"{TASK_FAILED}\n{user_traceback(error)}")
+        if not self._stopped:
+            debugging.stop_at(error)
         ending = Ending.FAILED_FOR_GOOD if self._forbids_retry(error) else Ending.FAILED
         if isinstance(error, SystemExit):
             failure = Outcome(
@@ -267,7 +277,11 @@ class TaskRun:
             outcome = replace(outcome, owes_callbacks=True)
         if self.task.overwrite_rtif_after_execution:
             self._show_fields()
-        if due := [] if self._stopped else self._due_in_state(state, outcome):
+        if (
+            due := []
+            if self._stopped or current.is_replay()
+            else self._due_in_state(state, outcome)
+        ):
             reason = f"its callbacks ran for more than {limits.CALLBACK_SECONDS:g} s"
             self.supervisor.tell(TimeLimit(limits.CALLBACK_SECONDS, reason))
             self.supervisor.tell(usage.own())

@@ -60,7 +60,7 @@ class Listeners:
     def find(cls) -> "Listeners | None":
         """Return them, if there are any. A process without any is spared the import of pluggy."""
         manager = _REGISTRY in sys.modules and sys.modules[_REGISTRY].manager_if_used()
-        return cls(manager) if manager else None
+        return cls(manager) if manager and not current.is_replay() else None
 
     def _listeners_of(self, hook: str) -> list[Any]:
         Listeners.find()  # as the task may have removed the worker's

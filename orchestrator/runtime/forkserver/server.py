@@ -30,7 +30,7 @@ from orchestrator.process.channel import MessageReader, frame
 from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Source
 from orchestrator.protocol.notices import Started, Usage
-from orchestrator.runtime import jobs, task_logging
+from orchestrator.runtime import debugging, jobs, task_logging
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.forkserver import exit_cleanup, preloading, rehearsal, shared_loading
 from orchestrator.runtime.tracing import relative_reads
@@ -217,6 +217,7 @@ def _run_job(channel: int, log: int) -> int:
         os.write(channel, frame(Started(pid, usage.own_peak())))
     link.follow_forks()
     relative_reads.watch()
+    debugging.install(log)
     job = jobs.run_linked_job(link)
     if os.getpid() == pid:
         exit_cleanup.clean_up_after(job)

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from orchestrator.authoring.extensions.triggers import BaseTaskEndEvent, BaseTrigger, TriggerEvent
 from orchestrator.protocol.deferral import Fired, Firing
 from orchestrator.protocol.xcom_codec import encode
+from orchestrator.runtime import debugging
 from orchestrator.runtime.task_logging import log_failure
 from orchestrator.runtime.tracebacks import one_line, user_traceback
 
@@ -35,6 +36,7 @@ async def first_event(trigger: BaseTrigger, is_stopped: Callable[[], bool]) -> F
 
 def failure(name: str, error: BaseException) -> Fired:
     log_failure(f"The trigger failed.\n{user_traceback(error)}")
+    debugging.stop_at(error)
     return Fired(Firing.ERROR, f"{name} failed: {one_line(error)}")
 
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import PurePosixPath
 
 import sqlalchemy as sa
@@ -24,6 +25,20 @@ _SCRIPTS = re.compile(
 )
 _LARGEST_FILE = 500_000
 _ZIPS_BYTES = 10_000_000  # together, as they are all held in memory
+
+
+class Kind(Enum):
+    """What a file is, which decides who is shown it."""
+
+    CODE = auto()
+    SCRIPT = auto()
+    DATA = auto()
+
+
+def kind_of(name: str) -> Kind:
+    if name.endswith(_DAG_CODE):
+        return Kind.CODE
+    return Kind.SCRIPT if _SCRIPTS.fullmatch(PurePosixPath(name).name) else Kind.DATA
 
 
 class Withheld(Exception):
@@ -61,8 +76,7 @@ class SourceFiles:
         if name not in self._members:
             return ""
         holder, member = self._members[name]
-        is_script = _SCRIPTS.fullmatch(PurePosixPath(name).name)
-        is_data = not (is_script or name.endswith(_DAG_CODE))
+        is_script, is_data = (kind_of(name) is kind for kind in (Kind.SCRIPT, Kind.DATA))
         if is_data and not self._with_data:
             raise Withheld(f"Only operators of the team {self._team} read data and settings.")
         if member.file_size > _LARGEST_FILE:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core.errors import Forbidden
+from orchestrator.core.permissions import NO_TEAM, Principal
 from orchestrator.core.records import AssetEvent, RunInfo
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.rights import Right
@@ -91,6 +92,19 @@ class View:
             return replace(event, update=shown, source=nameless, task_id="")
         source = replace(source, conf=_without(update.secrets, source.conf))
         return replace(event, update=shown, source=source)
+
+
+class ReadersView(View):
+    """The view of a task that a person replays: what they may read, and never a secret."""
+
+    def __init__(self, db: sa.Connection, reader: Principal) -> None:
+        super().__init__(db, Asker(NO_TEAM))
+        self._reader = reader
+
+    def _look_up(self, dag_id: str) -> _Sight:
+        dag = dags.lookup(self._db, dag_id)
+        is_hidden = dag and not self._reader.may_on(Right.READ, dag)
+        return _Sight.NOTHING if is_hidden else _Sight.NO_SECRETS
 
 
 def _without(secrets: Collection[str], document: str) -> str:

@@ -380,6 +380,17 @@ def history(db: sa.Connection, instance: Row) -> list[PastAttempt]:
     return list(past.values())
 
 
+def version_run(db: sa.Connection, instance: Row, number: int) -> int | None:
+    """The DAG version that a try ran, if that is known."""
+    if instance.state is TaskState.RUNNING and instance.tries == number:
+        query = sa.select(_VERSION_RUNNING)
+    else:
+        query = sa.select(VERSION_RUN).select_from(attempts.join(instances).join(runs))
+        query = query.where(_C.id == sa.bindparam("row_id"), attempts.c.number == number)
+    version: int | None = db.scalar(query, {"row_id": instance.id})
+    return version
+
+
 def latest_usage(db: sa.Connection, run_pk: int) -> dict[int, Usage]:
     """What the latest try of each task instance of a run has used, where that is known."""
     used = (attempts.c.peak_memory_bytes, attempts.c.cpu_seconds)

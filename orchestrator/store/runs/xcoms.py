@@ -2,12 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.core import limits
 from orchestrator.core.connections.embedded_secrets import MASK
+from orchestrator.core.errors import TooLarge
 from orchestrator.core.records import RETURN_KEY, XComValue
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.cluster.attempts import MaskedValue
@@ -64,6 +67,25 @@ def pull(
 
     `fallback_date` bounds prior dates when the named run belongs to another DAG.
     """
+    rows = db.execute(_asked_for(db, wanted, fallback_date)).all()
+    return [XComValue(*row[:-1]) for row in rows], _decode_secrets(row.secrets for row in rows)
+
+
+def pull_in_full(
+    db: sa.Connection, wanted: PullXComs, fallback_date: datetime
+) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+    """Return the rows of `pull`, with all that is known of them. Raises TooLarge."""
+    query = _asked_for(db, wanted, fallback_date)
+    size = query.with_only_columns(sa.func.sum(sa.func.length(xcoms.c.value))).order_by(None)
+    if (db.scalar(size) or 0) > limits.MESSAGE_BYTES:
+        raise TooLarge(f"Those XComs take more than {limits.MESSAGE_BYTES // limits.MB} MB.")
+    more = (xcoms.c.key, xcoms.c.masked, xcoms.c.pushed_at, instances.c.state)
+    return db.execute(query.add_columns(*more).where(_IS_VISIBLE)).all()
+
+
+def _asked_for(
+    db: sa.Connection, wanted: PullXComs, fallback_date: datetime
+) -> sa.Select[*tuple[Any, ...]]:
     query = (
         sa.select(runs.c.run_id, instances.c.task_id, instances.c.map_index, xcoms.c.value)
         .add_columns(xcoms.c.secrets)
@@ -84,9 +106,7 @@ def pull(
         query = query.where(runs.c.run_id == wanted.run_id)
     if wanted.task_ids is None:
         query = query.order_by(xcoms.c.pushed_at.desc())
-    query = query.order_by(instances.c.task_id, instances.c.map_index)
-    rows = db.execute(query).all()
-    return [XComValue(*row[:-1]) for row in rows], _decode_secrets(row.secrets for row in rows)
+    return query.order_by(instances.c.task_id, instances.c.map_index)
 
 
 def _decode_secrets(secrets: Iterable[str | None]) -> set[str]:
@@ -123,11 +143,13 @@ def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:
     query = sa.select(xcoms.c.key, _SHOWN, xcoms.c.secrets).where(
         xcoms.c.instance_id == instance_id, _IS_VISIBLE
     )
-    shown = {}
-    for key, value, secrets in db.execute(query.order_by(xcoms.c.key)):
-        for secret in (
-            sorted(_decode_secrets([secrets]), key=len, reverse=True) if key != RETURN_KEY else ()
-        ):
+    rows = db.execute(query.order_by(xcoms.c.key))
+    return {shown_key(key, secrets): value for key, value, secrets in rows}
+
+
+def shown_key(key: str, secrets: str | None) -> str:
+    """Mask an XCom's key by the column `secrets`."""
+    if key != RETURN_KEY:
+        for secret in sorted(_decode_secrets([secrets]), key=len, reverse=True):
             key = key.replace(secret, MASK)
-        shown[key] = value
-    return shown
+    return key

@@ -11,6 +11,7 @@ from orchestrator.web.api.routes import (
     on_call,
     pools,
     range_clears,
+    replays,
     runs,
     takeover,
     tasks,
@@ -22,6 +23,6 @@ from orchestrator.web.api.routes import (
 PREFIX = "/api/v1"
 _MODULES = (
     *(dags, runs, range_clears, on_call, backfills, tasks, approvals, assets, bundles, workers),
-    *(pools, variables, connections, tokens, audit, takeover),
+    *(pools, variables, connections, tokens, audit, takeover, replays),
 )
 ROUTERS = [module.router for module in _MODULES]

@@ -8,6 +8,8 @@ from fastapi import APIRouter, Query, Response
 
 from orchestrator.core.permissions import Principal
 from orchestrator.core.records import UNMAPPED
+from orchestrator.core.reporting.explain import replay_command
+from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.states import TaskState, most_urgent
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import histories
@@ -78,12 +80,22 @@ def panel(
         counts=counts,
         row=own,
         explanation=explanation,
+        replay=_replay(subject, own, explanation),
         attempt=min(attempt or own.tries, own.tries) if own else 0,
         attempts=single.attempts,
         links=json.loads(own.links or "{}") if own else {},
         values={key: _shown(value) for key, value in values.items()},
         **listing,
     )
+
+
+def _replay(subject: Subject, own: Any, explanation: list[str]) -> str | None:
+    """The command that replays a task which has run, unless its explanation has that already."""
+    if not (subject.run and own and own.tries):
+        return None
+    run, name = subject.run.info, instance_name(own.task_id, own.map_index)
+    command = replay_command(run.dag_id, run.run_id, name)
+    return None if any(sentence.endswith(command) for sentence in explanation) else command
 
 
 def _history(

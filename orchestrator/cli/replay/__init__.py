@@ -1,0 +1,1 @@
+"""`tasks replay`: a try of a cluster's task, run in a local engine."""

@@ -1,0 +1,1 @@
+"""What `tasks replay` reads: a try, its files and its inputs. None of it writes anything."""
