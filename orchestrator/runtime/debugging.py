@@ -7,9 +7,11 @@ import io
 import os
 import socket
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -40,7 +42,7 @@ class _Terminal:
     def __init__(self) -> None:
         self.outputs = [1, 2]
         self.copy_folder = ""  # which stands for the top of the file system, in the paths of code
-        self.has_seen_failure = False
+        self.has_seen_failure = self.passes_stops = False
         self._lender: socket.socket | None = None
         self._own: dict[int, int] = {}
         self._stdin = sys.stdin
@@ -97,7 +99,7 @@ def install(log: int) -> None:
 
 
 def _will_stop() -> bool:
-    is_usual = sys.breakpointhook is sys.__breakpointhook__
+    is_usual = sys.breakpointhook is sys.__breakpointhook__ and not debuggers.editor_is_attached()
     return is_usual and os.environ.get("PYTHONBREAKPOINT") != "0"
 
 
@@ -114,16 +116,29 @@ def allow_for_editor() -> None:
 
 
 @contextmanager
-def breakpoints_passed() -> Iterator[None]:
-    """Pass a file's own `breakpoint()`. It has stopped there once, when it was first loaded."""
-    usual = sys.breakpointhook
-    if _ADDRESS:
-        sys.breakpointhook = passing = lambda *_, **__: None
+def loading(file: str | None) -> Iterator[None]:
+    """Stop at a file's top level only the first time that it is parsed. None for other loads."""
+    if not _ADDRESS or (file and _is_first_load(file)):
+        yield
+        return
+    usual, _terminal.passes_stops = sys.breakpointhook, True
+    sys.breakpointhook = passing = lambda *_, **__: None
     try:
         yield
     finally:
-        if _ADDRESS and sys.breakpointhook is passing:
+        _terminal.passes_stops = False
+        if sys.breakpointhook is passing:
             sys.breakpointhook = usual
+
+
+def _is_first_load(file: str) -> bool:
+    """The command's folder for bytecode is the one that all its processes share."""
+    mark = Path(settings.BYTECODE_CACHE.get(), f"parsed-{zlib.crc32(os.fsencode(file))}")
+    try:
+        mark.mkdir(parents=True)
+    except OSError:
+        return False
+    return True
 
 
 def was_quit(error: BaseException) -> bool:
@@ -154,8 +169,9 @@ def _adapt_pdb() -> None:
 
     @wraps(interaction)
     def on_terminal(debugger: Any, frame: FrameType | None, failure: object) -> None:
-        if frame and not _of_user(get_stack(debugger, frame, None)[0]):
-            debugger.set_continue()  # it has stepped out of the task
+        has_left_task = frame and not _of_user(get_stack(debugger, frame, None)[0])
+        if has_left_task or _terminal.passes_stops:
+            debugger.set_continue()
         else:
             _terminal.borrow()
             debugger.mode = None  # or Python 3.14 would ask before it quits, and then exit

@@ -159,7 +159,9 @@ def _load_task(job: Attempt) -> BaseOperator:
 
 
 def _parse(job: Parse, supervisor: Supervisor) -> None:
-    supervisor.tell(Parsed(report := parse(job.source)))
+    with debugging.loading(job.source.file):
+        report = parse(job.source)
+    supervisor.tell(Parsed(report))
     if report.errors and job.has_failed_before is not None:
         is_new = not job.has_failed_before
         listener_calls.tell_of_load_errors(job.source.file, report.errors, is_new=is_new)
@@ -255,7 +257,7 @@ def _load_file(source: Source) -> list[DAG]:
     try:
         if dags := shared.get((source.root, source.file)):
             return dags
-        with debugging.breakpoints_passed():
+        with debugging.loading(None):
             return load_file(Bundle(source.root), source.file, load_seconds())
     except BaseException as error:
         fault = load_error_of(error, Bundle(source.root), f"{source.root}/{source.file}")

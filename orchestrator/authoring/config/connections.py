@@ -62,9 +62,10 @@ class Connection:
             return connection
         if failure := secrets_search.why_missing("get_connection", conn_id):
             raise AirflowNotFoundException(f"{failure} It isn't defined anywhere else.")
+        how = "--connections FILE" if current.is_replay() else "`orchestrator connections add`"
         raise AirflowNotFoundException(
-            f"The connection {conn_id!r} isn't defined. Add it with `orchestrator connections "
-            f"add`, or set {_environment_name(conn_id)}."
+            f"The connection {conn_id!r} isn't defined. Add it with {how}, "
+            f"or set {_environment_name(conn_id)}."
         )
 
     get_connection_from_secrets = get

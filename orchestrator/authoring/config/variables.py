@@ -24,8 +24,9 @@ class VariableNotFound(KeyError, AirflowRuntimeError):
         key = self.args[0]
         if failure := secrets_search.why_missing("get_variable", key):
             return f"{failure} It is defined nowhere else."
+        how = "--variables FILE" if current.is_replay() else "`orchestrator variables set`"
         return (
-            f"The variable {key!r} does not exist. Add it with `orchestrator variables set`, "
+            f"The variable {key!r} does not exist. Add it with {how}, "
             f"or set {_environment_name(key)}."
         )
 

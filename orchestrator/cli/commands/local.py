@@ -113,10 +113,11 @@ def run(
         follow.follow_run(engine, started, terminal, interruptions, quiet)
         last_run.save(engine, root, spec, started.pk)
         result = follow.report_run(engine, started.pk, as_json)
-        if result["state"] != "success" and not interruptions.count:
-            engine.settings.say_missing(task.get("reason", "") for task in result["tasks"].values())
-            if selection:
-                bundle_files.say_left_out(selection)
+        failed = [task for task in result["tasks"].values() if task["state"] == "failed"]
+        if selection and result["state"] != "success" and not interruptions.count:
+            bundle_files.say_left_out(selection)
+        if failed and not interruptions.count:
+            engine.settings.say_missing(task.get("reason", "") for task in failed)
             if not (resume or pdb):
                 console.say(
                     "Add --resume to keep what succeeded, and --pdb to stop where it fails."

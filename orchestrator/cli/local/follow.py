@@ -62,7 +62,8 @@ def follow_run(
         waiting = engine.open_approvals()
         # A table that is redrawn would wipe out what is being typed.
         display.set_live(not (waiting or pause))
-        display.show_tasks(tasks)
+        if not pause:
+            display.show_tasks(tasks)
         return waiting
 
     with closing(display):

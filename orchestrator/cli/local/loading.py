@@ -72,6 +72,9 @@ def started_engine(
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()
     (reads := folder / _READS).parent.mkdir()
     reads.touch()
+    if is_in_editor := debuggers.editor_is_attached():
+        # Its warning about frozen modules is enough once, and not from each of our processes.
+        os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
     with ExitStack() as stack:
         variables = {settings.RELATIVE_READS.name: str(reads)}
         variables |= stack.enter_context(terminal.offered(folder / "bundle")) if terminal else {}
@@ -95,7 +98,7 @@ def started_engine(
         dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
         try:
             # An editor sets its breakpoints in the files themselves.
-            if in_place or debuggers.editor_is_attached():
+            if in_place or is_in_editor:
                 files = BundleFiles(choose())
             else:
                 files = BundleCopy(folder / "bundle", choose(), home)

@@ -52,7 +52,9 @@ def resume(engine: LocalEngine, spec: DagSpec, last: LastRun) -> runs.Run:
         for each in resumed(Graph(spec), last.info, earlier, remapped)
     ]
     kept = list(dict.fromkeys(task.task_id for task in tasks if task.state is TaskState.SUCCESS))
-    console.say(f"Resuming {last.title}. It keeps {listed(kept) or 'no task'}.")
+    again = {task.task_id for task in tasks if task.state is not TaskState.SUCCESS}
+    names = [f"part of {task_id}" if task_id in again else task_id for task_id in kept]
+    console.say(f"Resuming {last.title}. It keeps {listed(names) or 'no task'}.")
     if stale := [task_id for task_id in kept if task_id in edited]:
         console.say(
             f"The code of {listed(stale)} has changed since, and what is kept is from before. "

@@ -45,6 +45,7 @@ class ReplayedTry(NamedTuple):
 
 
 def find(cluster: Cluster, db: sa.Connection, caller: Principal, name: TryName) -> ReplayedTry:
+    caller.require(Role.VIEWER)
     run = find_run(db, caller, name.dag_id, name.run_id)
     if name.map_index == UNMAPPED:
         _refuse_whole_mapping(db, run, name.task_id)

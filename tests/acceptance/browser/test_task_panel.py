@@ -175,6 +175,17 @@ def test_each_attempt_leads_to_the_code_that_it_ran(page, panel, cluster, bundle
     expect(page.locator("main")).to_contain_text("# mended")
 
 
+def test_a_task_that_has_run_has_the_command_that_replays_it(page, panel, bundle, start):
+    bundle.fail("load")
+    run = start()
+    for task in ("fetch", "load"):
+        page.goto(f"{run.route}?task={task}")
+        (command := panel.locator("code", has_text="tasks replay")).click()
+        expected = f"orchestrator tasks replay {run.dag_id} {run.run_id} {task}"
+        expect(command).to_have_text(expected)
+        assert page.evaluate("getSelection().toString()") == expected
+
+
 def test_on_a_phone_the_panel_has_the_whole_screen(page, panel, start):
     page.set_viewport_size({"width": 390, "height": 700})
     page.goto(start().route)

@@ -43,6 +43,7 @@ VIEWER_MODULES = {
     *("code_versions", "source_code", "explaining", "task_logs", "tries", "monitoring"),
     *("backfill_queries", "asset_queries", "approval_queries", "load_errors"),
     *("dag_search", "run_search", "instance_search", "own_runs", "histories"),
+    *("replayed_tries", "replay_files", "replay_inputs"),
 }
 VIEWER = {
     *("pools.list_pools", "pools.get_pool", "worker_admin.list_workers"),

@@ -1,0 +1,1 @@
+SELECT count(*), '{{ ds }}' FROM {{ params.table }}s
