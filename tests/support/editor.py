@@ -87,5 +87,6 @@ class Editor:
         Session(self, link.makefile("rb"), link.makefile("wb")).begin("attach", configuration)
 
     def close(self):
-        self._adapter.stdin.close()
+        """The launcher ends the command when the adapter has gone."""
+        self._adapter.kill()
         self._adapter.wait()

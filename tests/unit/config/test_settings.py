@@ -46,6 +46,7 @@ def test_a_task_lacks_each_secret_setting_under_any_name_and_has_the_others(monk
         "ORCHESTRATOR_FLOWER_AUTH",
         "ORCHESTRATOR_OIDC_CLIENT_SECRET",
         "ORCHESTRATOR_TASK",
+        "ORCHESTRATOR_TERMINAL",
         "FLOWER_BASIC_AUTH",
     }
 

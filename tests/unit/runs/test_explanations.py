@@ -62,6 +62,7 @@ def test_a_long_trail_is_cut_short_and_ends_at_the_failure():
     assert "through 45 more tasks" in text
     assert text.endswith(
         "and t0 failed: KeyError: 'x'. "
+        "To debug it on your machine: orchestrator tasks replay d r t0 "
         "Once it is mended: orchestrator tasks clear d r t0 --downstream"
     )
 

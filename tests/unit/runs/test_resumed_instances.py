@@ -51,8 +51,9 @@ def test_a_resumed_run_ends_as_one_in_which_nothing_failed(seed):
     rng, kept_in_all = random.Random(seed), 0
     for _ in range(200):
         graph = Graph(random_dag(rng))
-        if any(each.trigger_rule == "always" for each in graph.spec.tasks):
-            continue  # it races with the branch above it
+        is_eager = any(t.trigger_rule.startswith(("always", "one_")) for t in graph.spec.tasks)
+        if is_eager and any(each.skips for each in graph.spec.tasks):
+            continue  # such a task races with a branch above it, in any run
         whole, _ = play(graph, [], lambda _: False)
         broken, _ = play(graph, [], lambda _: rng.random() < 0.25)
         kept = successes(instances := resumed(graph, RUN, broken, ()))
