@@ -145,7 +145,7 @@ need_venv() {
     if has flock; then flock 9 || true; fi
     wanted="$root $(cat "$root/requirements.lock" "$root/pyproject.toml" | cksum)"
     if is_venv_sound && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then return; fi
-    echo "Setting up $venv"
+    echo "Setting up $venv. This is done once, and takes up to a minute."
     need_uv
     "${1:-install_locked}"
     compile_source

@@ -51,7 +51,10 @@ def follow_run(
 ) -> None:
     """Show a run's progress until it, the runs that it triggered and their callbacks have ended."""
     handled, draw_at = 0, 0.0
-    display = progress.for_this_terminal()
+    with engine.database.connect() as db:
+        display = progress.for_this_terminal(
+            reports.run_report(db, run, return_values=False)["tasks"]
+        )
 
     def draw(*, done: bool = False, pause: bool = False) -> list[Approval]:
         with engine.database.connect() as db:

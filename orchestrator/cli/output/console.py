@@ -151,7 +151,8 @@ def print_run(run: RunView, err: bool = False) -> None:
         )
         for name, task in tasks.items()
     )
-    print_table(("task", "state", "tries", "time", "why"), rows, err)
+    why = "why" if any("reason" in task for task in tasks.values()) else ""
+    print_table(("task", "state", "tries", "time", why), rows, err)
     state = click.style(run["state"], fg=COLOURS.get(run["state"]), bold=True)
     took = duration(run["started_at"], run["ended_at"])
     counts = count_states(task["state"] for task in tasks.values()) or "no tasks"

@@ -5,10 +5,15 @@ import sys
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
+import click
+
 from orchestrator.cli.output import console
 from orchestrator.core.reporting.json_views import TaskView, iso
 from orchestrator.core.states import FINAL_STATES, TaskState
+from orchestrator.core.wording import shortened
 
+_WIDEST_NAME = 24
+_NARROWEST_LINE = 40
 _STAMP = re.compile(r"^\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\] (INFO - )?")
 _UNREPORTED_STATES = (
     TaskState.PENDING,
@@ -52,11 +57,12 @@ class Progress:
 class LiveProgress(Progress):
     """Keeps a table of the tasks up to date, below their logs."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: Iterable[str]) -> None:
         from rich.console import Console
         from rich.live import Live
 
         super().__init__()
+        self._name_width = min(_WIDEST_NAME, max(map(len, names), default=0))
         self._console = Console(stderr=True, highlight=False)
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
         self._live.start()
@@ -68,8 +74,15 @@ class LiveProgress(Progress):
             self._live.stop()
 
     def show_log(self, lines: Iterable[tuple[str, str]]) -> None:
-        """Print the lines without their times, which a person who watches has no need of."""
-        super().show_log((name, _STAMP.sub("", line)) for name, line in lines)
+        """Print the lines in a column, without their times, and a return value on one line."""
+        shown = []
+        for name, stamped in lines:
+            line, label = _STAMP.sub("", stamped), f"{name:<{self._name_width}} | "
+            if line != stamped and line.startswith("Returned "):
+                line = shortened(line, max(_NARROWEST_LINE, self._console.width - len(label)))
+            shown.append(click.style(label, dim=True) + line)
+        if shown:
+            self._print("\n".join(shown))
 
     def show_tasks(self, tasks: Mapping[str, TaskView]) -> None:
         if not self._live.is_started:
@@ -102,5 +115,6 @@ class LiveProgress(Progress):
         self._console.print(Text.from_ansi(text[-100_000:]), soft_wrap=True)
 
 
-def for_this_terminal() -> Progress:
-    return LiveProgress() if sys.stderr.isatty() else Progress()
+def for_this_terminal(names: Iterable[str] = ()) -> Progress:
+    """`names` are those of the tasks whose logs it will show."""
+    return LiveProgress(names) if sys.stderr.isatty() else Progress()

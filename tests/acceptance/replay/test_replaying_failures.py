@@ -93,10 +93,13 @@ def test_it_fails_as_it_did_and_passes_on_mended_code(night, task):
     assert not night.journal.exists()
 
 
-def test_the_callbacks_and_listeners_that_it_passes_over_are_called_under_a_test(night, tmp_path):
-    laptop = night.laptop.given(JOURNAL=(journal := tmp_path / "journal"))
+def test_a_test_calls_the_callbacks_listeners_and_backend_that_a_replay_does_not(night, tmp_path):
+    journal = tmp_path / "journal"
+    laptop = night.laptop.given(JOURNAL=journal, AIRFLOW__CORE__XCOM_BACKEND="heard.Backend")
+    laptop("tasks", "replay", DAG, RUN, "plain", "--dags", night.mended)
+    assert not journal.exists()
     laptop("tasks", "test", DAG, "extract", "--dags", night.mended)
-    assert set(journal.read_text().split()) == {"starting", "running", "callback"}
+    assert set(journal.read_text().split()) == {"starting", "running", "callback", "stored"}
 
 
 def test_the_command_that_explain_gives_stops_in_pdb_on_a_terminal(night):

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 from airflow.listeners import hookimpl
+from airflow.models.xcom import BaseXCom
 from airflow.plugins_manager import AirflowPlugin
 
 
@@ -19,6 +20,13 @@ class Listener:
     @hookimpl
     def on_task_instance_running(self, previous_state, task_instance):
         note("running")
+
+
+class Backend(BaseXCom):
+    @staticmethod
+    def serialize_value(value, **place):
+        note("stored")
+        return BaseXCom.serialize_value(value)
 
 
 class Heard(AirflowPlugin):
