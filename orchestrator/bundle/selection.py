@@ -85,7 +85,7 @@ def select(root: Path, target: Path, *, whole_root: bool, include: Sequence[str]
         files = {file for top in _top_paths(root) for file in walker.files(top)}
     else:
         files = needed_by(target, root, walker)
-    files |= included | _of_requirements(root) | ({target} if target.is_file() else set())
+    files |= included | of_requirements(root) | ({target} if target.is_file() else set())
     return Selection(root, sorted(files), whole_root, include)
 
 
@@ -95,7 +95,7 @@ def _top_paths(root: Path) -> list[Path]:
     return [root, *filter(Path.exists, beside)]
 
 
-def _of_requirements(root: Path) -> set[Path]:
+def of_requirements(root: Path) -> set[Path]:
     """Return requirements.txt, and the files and packages that it names."""
     if (file := requirements.find(root)) is None:
         return set()

@@ -174,6 +174,10 @@ TERMINAL = Setting(
     secret=True,
 )
 POST_MORTEM = Setting("ORCHESTRATOR_POST_MORTEM", "Set by `--pdb`: a task stops where it fails")
+TEST_PACKAGES = Setting(
+    "ORCHESTRATOR_TEST_PACKAGES",
+    "Under the pytest plugin: tells the workers of pytest-xdist where the requirements are",
+)
 
 ALL = tuple(value for value in list(globals().values()) if isinstance(value, Setting))
 

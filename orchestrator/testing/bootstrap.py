@@ -10,16 +10,9 @@ from orchestrator.authoring.graph import scope
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.protocol.jobs import Discover
 from orchestrator.runtime.bundle import Bundle, CachingLoader
-from orchestrator.runtime.loading.dag_bag import DagBag, dags_folder
+from orchestrator.runtime.loading.dag_bag import DagBag
 from orchestrator.runtime.loading.discovery import DialectChooser
 from orchestrator.testing.in_memory_cluster import InMemoryCluster
-
-
-def find_root(given: str | None, project: Path) -> Path:
-    if given:
-        return Path(given).absolute()
-    usual = (Path(dags_folder()), project / "dags")
-    return next((folder for folder in usual if folder.is_dir()), project)
 
 
 def set_up(root: Path, version: int | None) -> DialectChooser:

@@ -11,6 +11,7 @@ from orchestrator.authoring.dag.dag import DAG
 from orchestrator.authoring.exceptions import AirflowDagDuplicatedIdException
 from orchestrator.authoring.graph import scope
 from orchestrator.authoring.logs import LoggingMixin
+from orchestrator.config.dags_folder import dags_folder
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.load_report import LoadError
 from orchestrator.protocol.jobs import Discover, Source
@@ -137,11 +138,3 @@ class DagBag(LoggingMixin):
     def _note(self, path: str, error: LoadError) -> None:
         line = f", line {error.line}" if error.line else ""
         self.import_errors[path] = f"{error.file}{line}: {error.message}"
-
-
-def dags_folder() -> str:
-    """The DAG folder that Airflow would use, or else `dags` in the working directory."""
-    if configured := os.environ.get("AIRFLOW__CORE__DAGS_FOLDER"):
-        return configured
-    in_home = Path(os.environ.get("AIRFLOW_HOME", "."), "dags").expanduser()
-    return str((in_home if in_home.is_dir() else Path("dags")).absolute())
