@@ -167,6 +167,7 @@ need_test_programs() {
     compile_source
     need_servers
     has git || install_packages git
+    has npm || install_packages npm # for pyright
     # Debian puts these two in sbin, which only root has on its PATH.
     PATH=$PATH:/usr/sbin has pgbouncer || install_packages pgbouncer
     PATH=$PATH:/usr/sbin has nginx || install_packages nginx

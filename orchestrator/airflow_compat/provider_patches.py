@@ -27,7 +27,7 @@ _DATABASES = {
 _BIGQUERY = ("ExecuteQuery", "CreateEmptyTable", "CreateExternalTable")
 
 # By module: where a removed name is now. "*" stands for a whole module that was renamed.
-_REMOVED: dict[str, dict[str, str]] = {
+REMOVED: dict[str, dict[str, str]] = {
     **{
         f"{provider}.operators.{provider.rpartition('.')[2]}": {name: f"{_OURS}.sql.{name}"}
         for provider, name in _DATABASES.items()
@@ -115,7 +115,7 @@ _PATCHES: dict[str, Callable[[ModuleType], None]] = {
 
 # The modules that may be gone, with the packages that held them, and those that need amending.
 RESTORED = frozenset(
-    f"{_PROVIDERS}.{path}" for module in _REMOVED for path in (module, module.rpartition(".")[0])
+    f"{_PROVIDERS}.{path}" for module in REMOVED for path in (module, module.rpartition(".")[0])
 )
 PATCHED = RESTORED | {f"{_PROVIDERS}.{module}" for module in _PATCHES}
 
@@ -125,9 +125,9 @@ def patch(module: ModuleType) -> None:
     short = module.__name__.removeprefix(f"{_PROVIDERS}.")
     if short in _PATCHES:
         _PATCHES[short](module)
-    if short in _REMOVED:
+    if short in REMOVED:
         own = vars(module).get("__getattr__")
-        vars(module)["__getattr__"] = partial(_removed_name, module.__name__, _REMOVED[short], own)
+        vars(module)["__getattr__"] = partial(_removed_name, module.__name__, REMOVED[short], own)
 
 
 def _removed_name(

@@ -24,6 +24,11 @@ class overridable_property(Generic[T]):
         return self if instance is None else self._function(instance)  # type: ignore[return-value]
 
 
+def freely_overridden(method: Callable[..., T]) -> Callable[..., T]:
+    """Tell type checkers that an override may take other parameters, as Airflow allows."""
+    return method
+
+
 class UnsupportedAttribute:
     """An attribute of Airflow's that we lack. Reading it says so, and `hasattr` is false."""
 

@@ -6,7 +6,7 @@ worker which started the process. The dialect is the version of Airflow that the
 
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from orchestrator.authoring.exceptions import NoContext
 from orchestrator.core.errors import BadInput
@@ -17,7 +17,8 @@ from orchestrator.protocol.notices import Notice
 from orchestrator.protocol.questions import Question, Supervisor
 
 T = TypeVar("T")
-Context = MutableMapping[str, Any]
+# A mapping. Users who override a method annotate it as a dict, or as Airflow's class.
+Context: TypeAlias = Any
 
 _FINDS_NOTHING = (
     questions.GetVariable,
@@ -56,7 +57,7 @@ class _State:
     supervisor: Supervisor = NoSupervisor()
     dialect: Dialect = Dialect.AIRFLOW_2
     attempt: Attempt | None = None
-    context: Context | None = None
+    context: MutableMapping[str, Any] | None = None
     # Whether to note lines and check calls while a file loads. An attempt saves the time.
     inspecting: bool = True
     # Whether the file reads the outside, and so may load differently, or not at all, next time.
@@ -104,7 +105,7 @@ def file_may_change() -> bool:
     return _state.file_may_change
 
 
-def get_current_context() -> Context:
+def get_current_context() -> MutableMapping[str, Any]:
     if _state.context is None:
         raise NoContext("There is no context: get_current_context() works only in a task.")
     return _state.context

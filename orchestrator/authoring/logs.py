@@ -3,7 +3,7 @@
 import logging
 import reprlib
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, cast
 
 from orchestrator.core import limits
 
@@ -49,12 +49,14 @@ class _Structured:
     def log(self, /, *args: Any, **keywords: Any) -> None:
         self._write(args[0] if args else keywords.pop("level"), args[1:], keywords)
 
-    debug = _at(logging.DEBUG)
-    info = msg = _at(logging.INFO)
-    warning = warn = _at(logging.WARNING)
-    error = _at(logging.ERROR)
-    exception = _at(logging.ERROR, exc_info=True)
-    critical = fatal = _at(logging.CRITICAL)
+    # Without the annotations, pyright would take the signatures of `logging.Logger`.
+    debug: _Method = _at(logging.DEBUG)
+    info: _Method = _at(logging.INFO)
+    warning: _Method = _at(logging.WARNING)
+    error: _Method = _at(logging.ERROR)
+    exception: _Method = _at(logging.ERROR, exc_info=True)
+    critical: _Method = _at(logging.CRITICAL)
+    msg, warn, fatal = info, warning, critical
     alog, adebug, ainfo, amsg = map(_awaitable, (log, debug, info, msg))
     awarning, awarn, aerror = map(_awaitable, (warning, warn, error))
     aexception, acritical, afatal = map(_awaitable, (exception, critical, fatal))
@@ -103,12 +105,12 @@ class BoundLogger(_Structured, logging.LoggerAdapter[logging.Logger]):
         return self.logger.handlers
 
 
-def get_logger(name: str) -> logging.Logger:
+def get_logger(name: str) -> Logger:
     """`logging.getLogger`, with keywords. Other loggers stay as they are, as in Airflow."""
     logger = logging.getLogger(name)
     if type(logger) is logging.Logger:
         logger.__class__ = Logger
-    return logger
+    return cast(Logger, logger)
 
 
 class LoggingMixin:
@@ -120,8 +122,8 @@ class LoggingMixin:
         pass
 
     @property
-    def log(self) -> logging.Logger:
-        own: logging.Logger | None = vars(self).get("_log")
+    def log(self) -> Logger:
+        own: Logger | None = vars(self).get("_log")
         return own or get_logger(f"airflow.task.{self.logger_name or type(self).__name__}")
 
     @log.setter

@@ -1,7 +1,7 @@
 """Airflow's enumerations of states, run types and rules. Their members equal those in `core`."""
 
 from datetime import datetime
-from enum import StrEnum
+from enum import StrEnum, auto
 from typing import Any
 
 from orchestrator.core import states
@@ -25,37 +25,83 @@ class _Choices(StrEnum):
         return set(cls)
 
 
-def _choices(name: str, *values: str) -> Any:
-    members = {value.upper(): str(value) for value in values}
-    return _Choices(name, members, module=__name__)  # type: ignore[call-arg]
+class TriggerRule(_Choices):
+    """What the tasks before a task must have come to, for it to run."""
+
+    ALL_SUCCESS = auto()
+    ALL_FAILED = auto()
+    ALL_DONE = auto()
+    ALL_DONE_MIN_ONE_SUCCESS = auto()
+    ALL_DONE_SETUP_SUCCESS = auto()
+    ALL_SKIPPED = auto()
+    ONE_SUCCESS = auto()
+    ONE_FAILED = auto()
+    ONE_DONE = auto()
+    NONE_FAILED = auto()
+    NONE_FAILED_MIN_ONE_SUCCESS = auto()
+    NONE_SKIPPED = auto()
+    ALWAYS = auto()
+    DUMMY = auto()
+    NONE_FAILED_OR_SKIPPED = auto()
 
 
-def _generate_run_id(run_type: str, logical_date: datetime | None = None, suffix: str = "") -> str:
-    """Airflow 2 passes the date, and Airflow 3 the text."""
-    return f"{run_type}__{logical_date.isoformat() if logical_date else suffix}"
+class WeightRule(_Choices):
+    """Which other tasks add their weight to a task's priority."""
+
+    DOWNSTREAM = auto()
+    UPSTREAM = auto()
+    ABSOLUTE = auto()
 
 
-def _run_type_of(run_id: str) -> Any:
-    named = (each for each in DagRunType if run_id.startswith(f"{each}__"))
-    return next(named, DagRunType.MANUAL)
+class DagRunState(_Choices):
+    """The states of a run."""
+
+    QUEUED = auto()
+    RUNNING = auto()
+    SUCCESS = auto()
+    FAILED = auto()
 
 
-TriggerRule = _choices("TriggerRule", *dag.TriggerRule, *OLD_TRIGGER_RULES)
-WeightRule = _choices("WeightRule", *dag.WeightRule)
-DagRunState = _choices("DagRunState", *states.RunState)
-DagRunType = _choices(
-    "DagRunType",
-    *states.RunType,
-    *("dataset_triggered", "operator_triggered", "asset_materialization"),
-)
-DagRunType.generate_run_id = _generate_run_id
-DagRunType.from_run_id = staticmethod(_run_type_of)
-DagRunType.BACKFILL_JOB = DagRunType.BACKFILL
-TaskInstanceState = _choices(
-    "TaskInstanceState",
-    *(state for state in states.TaskState if state is not states.TaskState.PENDING),
-    "restarting",
-)
+class DagRunType(_Choices):
+    """What has started a run."""
+
+    MANUAL = auto()
+    SCHEDULED = auto()
+    BACKFILL = auto()
+    ASSET_TRIGGERED = auto()
+    DATASET_TRIGGERED = auto()
+    OPERATOR_TRIGGERED = auto()
+    ASSET_MATERIALIZATION = auto()
+    BACKFILL_JOB = BACKFILL
+
+    def generate_run_id(
+        run_type: str, logical_date: datetime | None = None, suffix: str = ""
+    ) -> str:
+        """Airflow 2 passes the date, and Airflow 3 the text."""
+        return f"{run_type}__{logical_date.isoformat() if logical_date else suffix}"
+
+    @staticmethod
+    def from_run_id(run_id: str) -> "DagRunType":
+        named = (each for each in DagRunType if run_id.startswith(f"{each}__"))
+        return next(named, DagRunType.MANUAL)
+
+
+class TaskInstanceState(_Choices):
+    """The states of a task instance."""
+
+    SCHEDULED = auto()
+    QUEUED = auto()
+    RUNNING = auto()
+    UP_FOR_RETRY = auto()
+    UP_FOR_RESCHEDULE = auto()
+    DEFERRED = auto()
+    AWAITING_INPUT = auto()
+    SUCCESS = auto()
+    FAILED = auto()
+    SKIPPED = auto()
+    UPSTREAM_FAILED = auto()
+    REMOVED = auto()
+    RESTARTING = auto()
 
 
 def task_state(state: states.TaskState) -> Any:
@@ -67,6 +113,20 @@ class State:
     """Task and run states under one name, and the usual sets of them."""
 
     NONE = None
+    SCHEDULED = TaskInstanceState.SCHEDULED
+    QUEUED = TaskInstanceState.QUEUED
+    RUNNING = TaskInstanceState.RUNNING
+    UP_FOR_RETRY = TaskInstanceState.UP_FOR_RETRY
+    UP_FOR_RESCHEDULE = TaskInstanceState.UP_FOR_RESCHEDULE
+    DEFERRED = TaskInstanceState.DEFERRED
+    AWAITING_INPUT = TaskInstanceState.AWAITING_INPUT
+    SUCCESS = TaskInstanceState.SUCCESS
+    FAILED = TaskInstanceState.FAILED
+    SKIPPED = TaskInstanceState.SKIPPED
+    UPSTREAM_FAILED = TaskInstanceState.UPSTREAM_FAILED
+    REMOVED = TaskInstanceState.REMOVED
+    RESTARTING = TaskInstanceState.RESTARTING
+
     task_states = (None, *TaskInstanceState)
     dag_states = tuple(DagRunState)
     failed_states = frozenset(map(task_state, states.FAILED_STATES))
@@ -75,7 +135,3 @@ class State:
     unfinished = frozenset(task_states) - finished
     finished_dr_states = frozenset({DagRunState.SUCCESS, DagRunState.FAILED})
     unfinished_dr_states = frozenset(dag_states) - finished_dr_states
-
-
-for _state in TaskInstanceState:
-    setattr(State, _state.name, _state)

@@ -17,6 +17,7 @@ _SECTIONS = {
         "run": ("local:run", "Run one DAG to its end."),
         "check": ("local:check", "Load a file or folder, and report what is wrong."),
         "providers": ("providers:providers", "Add and list Airflow's provider packages."),
+        "stubs": ("stubs:stubs", "Give your editor the types of `airflow` imports."),
     },
     "On a cluster": {
         "login": ("login:login", "Sign in through the cluster's identity provider."),

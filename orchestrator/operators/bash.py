@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
@@ -20,11 +20,12 @@ from orchestrator.authoring.exceptions import (
 )
 from orchestrator.authoring.sentinel import SET_DURING_EXECUTION
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.config import settings
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.wording import COLOUR_CODE, shortened
 from orchestrator.operators.python.decorated import DecoratedOperator
-from orchestrator.operators.sensors.base import BuiltInSensor
+from orchestrator.operators.sensors.base import BuiltInSensor, BuiltInSensorKeywords
 from orchestrator.operators.subprocess_hook import (
     LONGEST_LAST_LINE,
     SubprocessHook,
@@ -59,9 +60,9 @@ class BashOperator(BaseOperator):
         output_encoding: str = "utf-8",
         skip_on_exit_code: int | Container[int] | None = 99,
         skip_exit_code: int | None = None,
-        cwd: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
         output_processor: Callable[[str], Any] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.bash_command = self._as_written = bash_command
@@ -150,9 +151,10 @@ class BashSensor(BuiltInSensor):
         env: Mapping[str, str] | None = None,
         output_encoding: str = "utf-8",
         retry_exit_code: int | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BuiltInSensorKeywords],
     ) -> None:
-        super().__init__(**{"deferrable": False, **kwargs})
+        kwargs.setdefault("deferrable", False)
+        super().__init__(**kwargs)
         self.bash_command = bash_command
         self.env = env
         self.output_encoding = output_encoding
@@ -174,7 +176,7 @@ def _run_bash(
     command: object,
     env: Mapping[str, object] | None,
     encoding: str,
-    cwd: str | None = None,
+    cwd: str | os.PathLike[str] | None = None,
     *,
     as_file: bool = False,
 ) -> SubprocessResult:

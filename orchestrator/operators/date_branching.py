@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import Required, Unpack
 
 from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.dag.dag import DAG
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.authoring.timetables.base import DagRunInfo, DataInterval
 from orchestrator.core.records import RunInfo
 from orchestrator.core.scheduling.timetables import next_run
@@ -21,6 +22,12 @@ from orchestrator.protocol.questions import DescribeDag
 TaskIds = str | Iterable[str]
 
 
+class _YesOrNoKeywords(OperatorKeywords, total=False):
+    follow_task_ids_if_true: Required[TaskIds]
+    follow_task_ids_if_false: Required[TaskIds]
+    use_task_logical_date: bool
+
+
 class _YesOrNoBranch(BaseBranchOperator):
     """A branch with two ways, chosen by a test of the clock or of the logical date."""
 
@@ -30,7 +37,7 @@ class _YesOrNoBranch(BaseBranchOperator):
         follow_task_ids_if_true: TaskIds,
         follow_task_ids_if_false: TaskIds,
         use_task_logical_date: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.follow_task_ids_if_true = follow_task_ids_if_true
@@ -62,7 +69,7 @@ class BranchDateTimeOperator(_YesOrNoBranch):
         target_lower: datetime | time | None,
         target_upper: datetime | time | None,
         use_task_execution_date: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[_YesOrNoKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if target_lower is None and target_upper is None:
@@ -88,7 +95,11 @@ class BranchDayOfWeekOperator(_YesOrNoBranch):
     """Branches on whether it is one of the given days of the week."""
 
     def __init__(
-        self, *, week_day: Days, use_task_execution_day: bool = False, **kwargs: Any
+        self,
+        *,
+        week_day: Days,
+        use_task_execution_day: bool = False,
+        **kwargs: Unpack[_YesOrNoKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.week_day = week_day

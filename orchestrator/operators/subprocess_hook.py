@@ -38,7 +38,7 @@ class SubprocessHook(BaseHook):
         command: Sequence[str],
         env: Mapping[str, str] | None = None,
         output_encoding: str = "utf-8",
-        cwd: str | None = None,
+        cwd: str | os.PathLike[str] | None = None,
     ) -> SubprocessResult:
         """Run a program to its end. Without `cwd`, it runs in an empty, temporary folder."""
         output = _Output(output_encoding)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
@@ -19,6 +19,7 @@ from orchestrator.authoring.exceptions import (
     DagRunNotFound,
 )
 from orchestrator.authoring.sentinel import NOTSET
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.core.errors import Conflict, NotFound
 from orchestrator.core.records import RunInfo
 from orchestrator.core.spec.dag import Dialect
@@ -75,7 +76,7 @@ class TriggerDagRunOperator(Suspendable):
         note: str | None = None,
         deferrable: bool | None = None,
         openlineage_inject_parent_info: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.trigger_dag_id = trigger_dag_id

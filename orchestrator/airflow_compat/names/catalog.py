@@ -43,6 +43,15 @@ def has_module(module: str, versions: Iterable[Dialect] = BOTH) -> bool:
     return any(module in _modules(version) for version in versions)
 
 
+def module_names(versions: Iterable[Dialect]) -> set[str]:
+    return {module for version in versions for module in _modules(version)}
+
+
+def defined_in(module: str, versions: Iterable[Dialect]) -> set[str]:
+    """The names in a module, in any of these versions."""
+    return {name for version in versions for name in _modules(version).get(module, ())}
+
+
 def names_in(module: str) -> set[str]:
     """The names and the modules in a module, in either version."""
     found: set[str] = set()

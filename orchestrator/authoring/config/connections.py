@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib import import_module
 from typing import Any, Self, TypeVar, cast
@@ -143,7 +143,7 @@ class Connection:
         del fields["conn_id"]
         return json.dumps(fields)
 
-    def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
+    def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
         hook = self._hook_class()
         return hook(**{hook.conn_name_attr: self.conn_id}, **(hook_params or {}))
 
@@ -191,7 +191,7 @@ class BaseHook(LoggingMixin):
         return [cls.get_connection(conn_id)]
 
     @classmethod
-    def get_hook(cls, conn_id: str, hook_params: dict[str, Any] | None = None) -> Any:
+    def get_hook(cls, conn_id: str, hook_params: Mapping[str, Any] | None = None) -> Any:
         return cls.get_connection(conn_id).get_hook(hook_params=hook_params)
 
     def get_conn(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from orchestrator.authoring import current
+from orchestrator.authoring.attributes import freely_overridden
 from orchestrator.authoring.config import secrets_search
 from orchestrator.authoring.config.connections import Connection
 from orchestrator.core.connections import connection_uri
@@ -29,6 +30,7 @@ class BaseSecretsBackend:
     def build_path(path_prefix: str, secret_id: str, sep: str = "/") -> str:
         return f"{path_prefix}{sep}{secret_id}"
 
+    @freely_overridden
     def get_conn_value(self, conn_id: str, team_name: str | None = None) -> str | None:
         """A connection as a URI or as JSON."""
         return self.get_conn_uri(conn_id=conn_id)
@@ -36,6 +38,7 @@ class BaseSecretsBackend:
     def get_conn_uri(self, conn_id: str) -> str | None:
         raise NotImplementedError
 
+    @freely_overridden
     def get_connection(self, conn_id: str, team_name: str | None = None) -> Connection | None:
         value = call_secrets_backend_method(
             self.get_conn_value, conn_id=conn_id, team_name=team_name
@@ -48,6 +51,7 @@ class BaseSecretsBackend:
     def deserialize_connection(self, conn_id: str, value: str) -> Connection:
         return self._get_connection_class()(**asdict(connection_uri.from_text(conn_id, value)))
 
+    @freely_overridden
     def get_variable(self, key: str, team_name: str | None = None) -> Any:
         raise NotImplementedError
 

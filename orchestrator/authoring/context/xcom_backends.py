@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from orchestrator.authoring import current
+from orchestrator.authoring.attributes import freely_overridden
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.context import xcom_secrets
 from orchestrator.authoring.context.callables import determine_kwargs, parameters_of
@@ -45,6 +46,7 @@ class BaseXCom(metaclass=NotATable):
     XCOM_RETURN_KEY = RETURN_KEY
 
     @staticmethod
+    @freely_overridden
     def serialize_value(value: Any, **place: Any) -> Any:
         return xcom_codec.pack(value, current.dialect())
 
@@ -54,6 +56,7 @@ class BaseXCom(metaclass=NotATable):
         return xcom_codec.decode(value.decode() if isinstance(value, bytes) else json.dumps(value))
 
     @classmethod
+    @freely_overridden
     def purge(cls, xcom: Any, *args: Any) -> None:
         """Remove what was stored for an XCom of an earlier try."""
 

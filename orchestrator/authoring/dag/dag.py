@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import cached_property, partial, wraps
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import urlsplit
 
 import jinja2
@@ -75,6 +75,21 @@ _CONFIGURED_DEFAULTS: Mapping[str, tuple[str, Callable[[str, str], Any]]] = {
         conf.getboolean,
     ),
 }
+_Folder = str | os.PathLike[str]
+
+
+class OtherKeywords(TypedDict, total=False):
+    """The old spellings and the refused arguments, as type checkers see them."""
+
+    schedule_interval: Any
+    timetable: Any
+    concurrency: int | None
+    fail_stop: bool
+    default_view: str
+    orientation: str
+    full_filepath: str | None
+    rerun_with_latest_version: Literal[False] | None
+    disable_bundle_versioning: Literal[False]
 
 
 def _old_name_of(name: str) -> property:
@@ -115,8 +130,8 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         description: str | None = None,
         schedule: Any = NOTSET,
         *,
-        start_date: datetime | None = None,
-        end_date: datetime | None = None,
+        start_date: datetime | str | None = None,
+        end_date: datetime | str | None = None,
         catchup: bool | None = None,
         default_args: Mapping[str, Any] | None = None,
         params: Mapping[str, Any] | None = None,
@@ -130,7 +145,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         on_success_callback: Any = None,
         on_failure_callback: Any = None,
         sla_miss_callback: Any = None,
-        template_searchpath: str | Iterable[str] | None = None,
+        template_searchpath: _Folder | Iterable[_Folder] | None = None,
         template_undefined: type[jinja2.Undefined] = jinja2.StrictUndefined,
         user_defined_macros: Mapping[str, Any] | None = None,
         user_defined_filters: Mapping[str, Any] | None = None,
@@ -143,7 +158,7 @@ class DAG(TaskGraph, DagScheduling, RunQueries, LoggingMixin):
         access_control: Any = None,
         auto_register: bool = True,
         allowed_run_types: Any = None,
-        **others: Any,
+        **others: Unpack[OtherKeywords],
     ) -> None:
         TaskGraph.__init__(self, check_id("dag_id", dag_id))
         self.dialect = current.dialect()

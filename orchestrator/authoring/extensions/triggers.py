@@ -88,7 +88,8 @@ class BaseTrigger(LoggingMixin):
             "and its arguments."
         )
 
-    def run(self) -> AsyncGenerator[TriggerEvent, None]:
+    def run(self) -> Any:
+        """An asynchronous generator of events, which overrides annotate in several ways."""
         raise NotImplementedError(f"{type(self).__name__} has no run() method.")
 
     async def cleanup(self) -> None:

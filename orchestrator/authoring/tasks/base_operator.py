@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self, Unpack
 
 import jinja2
 
@@ -30,6 +30,7 @@ from orchestrator.authoring.logs import LoggingMixin
 from orchestrator.authoring.params import merged_params
 from orchestrator.authoring.tasks import default_args as defaulting
 from orchestrator.authoring.tasks.arguments import CHECKS, SETTINGS, STORED_AS, TaskSettings, moment
+from orchestrator.authoring.tasks.keywords import SettingKeywords
 from orchestrator.authoring.tasks.operator_queries import OperatorQueries
 from orchestrator.authoring.tasks.xcom_arg import PlainXComArg, XComArg
 from orchestrator.authoring.templates import rendering
@@ -40,6 +41,7 @@ from orchestrator.core.spec.dag import Dialect, ExternalMarker, WeightRule
 if TYPE_CHECKING:
     from orchestrator.authoring.dag.dag import DAG
     from orchestrator.authoring.graph.task_group import TaskGroup
+    from orchestrator.authoring.tasks import partial_types
     from orchestrator.authoring.tasks.expansion import Expansion
     from orchestrator.authoring.tasks.mapped_operator import OperatorPartial
 
@@ -54,7 +56,7 @@ class BaseOperator(
 
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
-    template_fields_renderers: Mapping[str, str] = {}
+    template_fields_renderers: ClassVar[Mapping[str, str]] = {}
     operator_extra_links: Collection[Any] = ()
     shallow_copy_attrs: Sequence[str] = ()
     ui_color = "#fff"
@@ -101,7 +103,7 @@ class BaseOperator(
         task_group: TaskGroup | None = None,
         params: Mapping[str, Any] | None = None,
         default_args: Mapping[str, Any] | None = None,
-        **settings: Any,
+        **settings: Unpack[SettingKeywords],
     ) -> None:
         for name, value in settings.items():
             if name not in SETTINGS:
@@ -140,12 +142,16 @@ class BaseOperator(
         hint = did_you_mean(name, cls.argument_names() - {name})
         raise TypeError(f"{kind} has no argument {name!r}.{hint}")
 
-    @classmethod
-    def partial(cls, **kwargs: Any) -> OperatorPartial:
-        """Begin a mapped task with the arguments that all share. `expand` takes those that vary."""
-        from orchestrator.authoring.tasks.mapped_operator import OperatorPartial
+    if TYPE_CHECKING:
+        partial = partial_types.PartialMethod()
+    else:
 
-        return OperatorPartial(cls, kwargs)
+        @classmethod
+        def partial(cls, **kwargs: Any) -> OperatorPartial:
+            """Begin a mapped task with the arguments that all share. `expand` takes the others."""
+            from orchestrator.authoring.tasks.mapped_operator import OperatorPartial
+
+            return OperatorPartial(cls, kwargs)
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {vars(self).get('task_id')}>"

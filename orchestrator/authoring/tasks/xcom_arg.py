@@ -30,7 +30,7 @@ class XComArg(TaskReference, Resolvable):
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> XComArg:
-        return super().__new__(PlainXComArg if cls is XComArg else cls)
+        return object.__new__(PlainXComArg if cls is XComArg else cls)
 
     def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import jinja2
 from jinja2.nativetypes import NativeEnvironment, NativeTemplate, native_concat
@@ -23,7 +23,14 @@ _DATES = frozenset({"logical_date", "data_interval_start", "data_interval_end", 
 PLAIN_TYPES = frozenset({type(None), bool, int, float, bytes})
 
 
-class Resolvable:
+# To a type checker, a value that is not known yet fits wherever its real value would.
+if TYPE_CHECKING:
+    _OfAnyType: TypeAlias = Any
+else:
+    _OfAnyType = object
+
+
+class Resolvable(_OfAnyType):  # type: ignore[misc]
     """An argument whose value is known only when the task runs. That value is not rendered."""
 
     def inputs(self) -> Sequence[Any]:

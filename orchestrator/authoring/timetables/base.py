@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from orchestrator.authoring.attributes import overridable_property
+from pendulum import DateTime
+
+from orchestrator.authoring.attributes import freely_overridden, overridable_property
 from orchestrator.authoring.config.timezone import convert_to_utc, plain_utc, utcnow
 from orchestrator.authoring.exceptions import Unsupported
 from orchestrator.core.scheduling.timetables import manual_interval, next_run
@@ -12,15 +14,18 @@ from orchestrator.core.spec import schedule as spec
 
 NO_PARTITIONS = "Partitions are not supported."
 
+# Timetables are given pendulum's dates, and may answer with any.
+Moment: TypeAlias = DateTime | Any
+
 
 class DataInterval(NamedTuple):
     """The span of time that a run is for."""
 
-    start: datetime
-    end: datetime
+    start: Moment
+    end: Moment
 
     @classmethod
-    def exact(cls, at: datetime) -> Self:
+    def exact(cls, at: Moment) -> Self:
         return cls(at, at)
 
     @classmethod
@@ -31,13 +36,13 @@ class DataInterval(NamedTuple):
 class TimeRestriction(NamedTuple):
     """What a DAG asks of its timetable: its first and last dates, and whether to catch up."""
 
-    earliest: datetime | None
-    latest: datetime | None
+    earliest: Moment | None
+    latest: Moment | None
     catchup: bool
 
 
 class _RunAndInterval(NamedTuple):
-    run_after: datetime
+    run_after: Moment
     data_interval: DataInterval
 
 
@@ -49,7 +54,7 @@ class DagRunInfo(_RunAndInterval):
 
     def __new__(
         cls,
-        run_after: datetime,
+        run_after: Moment,
         data_interval: DataInterval,
         partition_date: None = None,
         partition_key: None = None,
@@ -59,11 +64,11 @@ class DagRunInfo(_RunAndInterval):
         return super().__new__(cls, run_after, data_interval)
 
     @classmethod
-    def exact(cls, at: datetime) -> Self:
+    def exact(cls, at: Moment) -> Self:
         return cls.interval(at, at)
 
     @classmethod
-    def interval(cls, start: datetime, end: datetime) -> Self:
+    def interval(cls, start: Moment, end: Moment) -> Self:
         return cls(end, DataInterval(start, end))
 
     @classmethod
@@ -72,7 +77,7 @@ class DagRunInfo(_RunAndInterval):
         return cls(convert_to_utc(run.run_after), interval)
 
     @property
-    def logical_date(self) -> datetime:
+    def logical_date(self) -> Moment:
         return self.data_interval.start
 
 
@@ -86,10 +91,7 @@ class Timetable:
     active_runs_limit: int | None = None
     asset_condition: Any = None
     dataset_condition: Any = None
-
-    @overridable_property
-    def summary(self) -> str:
-        return type(self).__name__
+    summary: Any = overridable_property(lambda self: type(self).__name__)
 
     @property
     def type_name(self) -> str:
@@ -106,7 +108,8 @@ class Timetable:
     def validate(self) -> None:
         """Raise AirflowTimetableInvalid if its arguments are wrong."""
 
-    def infer_manual_data_interval(self, *, run_after: datetime) -> DataInterval:
+    @freely_overridden
+    def infer_manual_data_interval(self, *, run_after: Moment) -> DataInterval:
         raise NotImplementedError(f"{type(self).__name__} has no infer_manual_data_interval.")
 
     def next_dagrun_info(
@@ -120,6 +123,7 @@ class Timetable:
         last = last_dagrun_info.data_interval if last_dagrun_info else None
         return self.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
 
+    @freely_overridden
     def generate_run_id(self, *, run_type: Any, **dates: Any) -> str:
         """Name a run. Airflow 2 passes `logical_date`, and Airflow 3 `run_after`."""
         moment = dates.get("logical_date") or dates["run_after"]

@@ -31,7 +31,7 @@ class CronMixin:
     ) -> None:
         self._given = cron or expression
         self._expression = _checked_expression(self._given, name_of_zone(timezone))
-        self._timezone = as_zone(timezone)
+        self._timezone: Any = as_zone(timezone)  # subclasses give it to pendulum
 
     @overridable_property
     def summary(self) -> str:
@@ -46,7 +46,7 @@ class CronMixin:
         return self._expression
 
     @overridable_property
-    def timezone(self) -> tzinfo:
+    def timezone(self) -> Any:
         return self._timezone
 
     def _cron_ticks(self) -> Cron:

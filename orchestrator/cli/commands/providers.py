@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 from packaging.requirements import InvalidRequirement, Requirement
 
-from orchestrator.cli import options
+from orchestrator.cli import options, stub_package
 from orchestrator.cli.output import console
 from orchestrator.core import providers as known
 from orchestrator.core.errors import BadInput, did_you_mean
@@ -42,6 +42,7 @@ def add(names: tuple[str, ...], file: Path | None) -> None:
     before = _installed()
     console.say(f"Installing {', '.join([*wanted, *([str(file)] if file else [])])}")
     install_here(wanted, file)
+    stub_package.renew()
     changed = [f"{name} {version}" for name, version in (_installed().items() - before.items())]
     if changed:
         click.echo(f"Added {', '.join(sorted(changed))}. Restart the workers on this machine.")

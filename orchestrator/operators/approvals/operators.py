@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, Required, Unpack
 from urllib.parse import quote, urlencode, urlsplit
 
 from orchestrator.authoring import current
@@ -14,6 +14,7 @@ from orchestrator.authoring.extensions.triggers import TaskAwaitingInput
 from orchestrator.authoring.params import Param, ParamsDict
 from orchestrator.authoring.tasks.arguments import as_list, time_limit
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.operators.approvals.requests import (
     HITLRejectException,
     HITLTimeoutError,
@@ -24,6 +25,20 @@ from orchestrator.operators.approvals.requests import (
 from orchestrator.operators.branching import BranchMixIn, SkipMixin, result_of_skipping
 
 _LOG_PAGE = re.compile(r"(https?://.+)/dags/[^/]+/runs/[^/]+/tasks/[^/]+/log\?.*")
+
+
+class _RequestKeywords(OperatorKeywords, total=False):
+    subject: Required[str]
+    body: str | None
+    defaults: str | list[str] | None
+    notifiers: Any
+    assigned_users: HITLUser | list[HITLUser] | None
+    response_timeout: timedelta | None
+
+
+class _ChoiceKeywords(_RequestKeywords, total=False):
+    options: list[str]
+    multiple: bool
 
 
 class HITLOperator(BaseOperator):
@@ -42,7 +57,7 @@ class HITLOperator(BaseOperator):
         notifiers: Any = None,
         assigned_users: HITLUser | list[HITLUser] | None = None,
         response_timeout: timedelta | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if not response_timeout:  # its older name
@@ -210,7 +225,7 @@ class ApprovalOperator(HITLOperator, SkipMixin):
         *,
         ignore_downstream_trigger_rules: bool = False,
         fail_on_reject: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[_RequestKeywords],
     ) -> None:
         if given := [name for name in self.FIXED_ARGS if name in kwargs]:
             raise ValueError(f"ApprovalOperator takes no {given[0]}. For that, use HITLOperator.")
@@ -245,7 +260,9 @@ class HITLBranchOperator(HITLOperator, BranchMixIn):
 
     skips: Any = "branch"
 
-    def __init__(self, *, options_mapping: dict[str, str] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *, options_mapping: dict[str, str] | None = None, **kwargs: Unpack[_ChoiceKeywords]
+    ) -> None:
         super().__init__(**kwargs)
         self.options_mapping = self.hitl_summary_extra["options_mapping"] = options_mapping or {}
         self.validate_options_mapping()
@@ -269,7 +286,7 @@ class HITLEntryOperator(HITLOperator):
 
     OK = "OK"
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Unpack[_ChoiceKeywords]) -> None:
         if "options" not in kwargs:
             kwargs = {"options": [self.OK], "defaults": [self.OK], **kwargs}
         super().__init__(**kwargs)

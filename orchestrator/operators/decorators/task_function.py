@@ -53,7 +53,8 @@ class TaskFunction:
         op_kwargs = {**self.shared, **kwargs}
         if current.inspecting():
             self._check_call(args, op_kwargs)
-        return self._finish(self.operator_class(**self._arguments(op_kwargs), op_args=args))
+        build: Callable[..., BaseOperator] = self.operator_class
+        return self._finish(build(**self._arguments(op_kwargs), op_args=args))
 
     def override(self, **kwargs: Any) -> Self:
         twin = copy.copy(self)

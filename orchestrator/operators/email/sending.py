@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.config.airflow_defaults import SMTP_BACKEND
@@ -12,6 +12,7 @@ from orchestrator.authoring.current import Context, redacted
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.logs import task_log
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.operators.email.smtp import find_server, mail_connection
 
 Addresses = str | Iterable[str] | None
@@ -130,7 +131,7 @@ class EmailOperator(BaseOperator):
         mime_charset: str = "utf-8",
         conn_id: str | None = None,
         custom_headers: Mapping[str, Any] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.to = to

@@ -1,20 +1,41 @@
 """Calling an HTTP endpoint once, or until it gives the right answer."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from orchestrator.authoring.context.callables import call_with_context
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.operators.http.hook import HttpHook
-from orchestrator.operators.sensors.base import BuiltInSensor
+from orchestrator.operators.sensors.base import BuiltInSensor, BuiltInSensorKeywords
 
 if TYPE_CHECKING:
     from requests import Response
 
 _SHORTEST_POKE_TIMEOUT = 10.0
 _LONGEST_POKE_TIMEOUT = 3600.0
+
+
+class _RequestKeywords(OperatorKeywords, total=False):
+    http_conn_id: str
+    headers: Mapping[str, Any] | None
+    response_check: Callable[..., Any] | None
+    extra_options: Mapping[str, Any] | None
+    request_kwargs: Mapping[str, Any] | None
+    tcp_keep_alive: bool
+    tcp_keep_alive_idle: int
+    tcp_keep_alive_count: int
+    tcp_keep_alive_interval: int
+
+
+class _HttpOperatorKeywords(_RequestKeywords, total=False):
+    endpoint: str | None
+
+
+class _HttpSensorKeywords(_RequestKeywords, BuiltInSensorKeywords):
+    pass
 
 
 class _HttpTask(BaseOperator):
@@ -37,7 +58,7 @@ class _HttpTask(BaseOperator):
         tcp_keep_alive_idle: int = 120,
         tcp_keep_alive_count: int = 20,
         tcp_keep_alive_interval: int = 30,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.endpoint = endpoint
@@ -81,7 +102,7 @@ class HttpOperator(_HttpTask):
         retry_args: Mapping[str, Any] | None = None,
         deferrable: bool = False,
         warn_on_non_idempotent: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[_HttpOperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.method = method
@@ -132,9 +153,9 @@ class HttpSensor(_HttpTask, BuiltInSensor):
         method: str = "GET",
         request_params: Mapping[str, Any] | None = None,
         response_error_codes_allowlist: Iterable[str | int] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[_HttpSensorKeywords],
     ) -> None:
-        super().__init__(endpoint=endpoint, **kwargs)
+        super().__init__(endpoint=endpoint, **kwargs)  # type: ignore[misc]  # to both bases
         self.method = method
         self.request_params = request_params or {}
         codes = [404] if response_error_codes_allowlist is None else response_error_codes_allowlist

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import GeneratorType
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import overridable_property
@@ -15,12 +15,32 @@ from orchestrator.authoring.context.callables import (
 from orchestrator.authoring.logs import display_text
 from orchestrator.authoring.tasks.arguments import removed_in_3
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.wording import number_of, shortened
 from orchestrator.operators.branching import BaseBranchOperator, SkipMixin, result_of_skipping
 
 _LONGEST_WHOLE_VALUE = 300
 _START_OF_VALUE = 60
+
+
+class _OldKeywords(OperatorKeywords, total=False):
+    provide_context: bool
+
+
+class PythonKeywords(TypedDict, total=False):
+    """The optional arguments that `PythonOperator` adds, as type checkers see them."""
+
+    op_args: Collection[Any] | None
+    op_kwargs: Mapping[str, Any] | None
+    templates_dict: dict[str, Any] | None
+    templates_exts: Sequence[str] | None
+    show_return_value_in_logs: bool
+    provide_context: bool
+
+
+class PythonOperatorKeywords(OperatorKeywords, PythonKeywords):
+    """All those of `PythonOperator` but its function."""
 
 
 class PythonOperator(BaseOperator):
@@ -39,7 +59,7 @@ class PythonOperator(BaseOperator):
         templates_dict: dict[str, Any] | None = None,
         templates_exts: Sequence[str] | None = None,
         show_return_value_in_logs: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[_OldKeywords],
     ) -> None:
         if "provide_context" in kwargs:
             if current.dialect() is Dialect.AIRFLOW_3:
@@ -50,7 +70,7 @@ class PythonOperator(BaseOperator):
                 f"python_callable must be a function, not {python_callable!r:.60}. "
                 "Give its name, without parentheses."
             )
-        super().__init__(**kwargs)
+        super().__init__(**kwargs)  # type: ignore[misc]  # provide_context is gone
         self.python_callable = python_callable
         self.op_args = op_args or ()
         self.op_kwargs = op_kwargs or {}
@@ -109,12 +129,21 @@ class BranchPythonOperator(BaseBranchOperator, PythonOperator):
         return PythonOperator.execute(self, context)
 
 
+class _ShortCircuitKeywords(PythonOperatorKeywords):
+    python_callable: Callable[..., Any]
+
+
 class ShortCircuitOperator(PythonOperator, SkipMixin):
     """Skips what follows, apart from teardowns, if a function's result is false."""
 
     ignore_downstream_trigger_rules = True
 
-    def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        ignore_downstream_trigger_rules: bool = True,
+        **kwargs: Unpack[_ShortCircuitKeywords],
+    ) -> None:
         super().__init__(**kwargs)
         self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
 

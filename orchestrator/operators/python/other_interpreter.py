@@ -13,13 +13,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from orchestrator.authoring import current
 from orchestrator.authoring.attributes import overridable_property, unsupported_attributes
 from orchestrator.authoring.exceptions import AirflowException, AirflowSkipException
 from orchestrator.operators.python import other_interpreter_main as program
-from orchestrator.operators.python.operators import PythonOperator
+from orchestrator.operators.python.operators import PythonOperator, PythonOperatorKeywords
 from orchestrator.operators.subprocess_hook import SubprocessHook, describe_exit, exit_codes
 
 _SERIALIZERS = ("pickle", "cloudpickle", "dill")
@@ -49,6 +49,24 @@ _RUN_FIELDS = (
         )
     },
 )
+class OtherPythonKeywords(TypedDict, total=False):
+    """The arguments that `OtherPythonOperator` adds, as type checkers see them."""
+
+    serializer: str | None
+    use_dill: bool
+    string_args: Iterable[object] | None
+    skip_on_exit_code: int | Container[int] | None
+    env_vars: Mapping[str, str] | None
+    inherit_env: bool
+    expect_airflow: bool
+
+
+class OtherPythonOperatorKeywords(PythonOperatorKeywords, OtherPythonKeywords):
+    """All those of `OtherPythonOperator`."""
+
+    python_callable: Callable[..., Any]
+
+
 class OtherPythonOperator(PythonOperator):
     """The base of operators that call their function in another Python.
 
@@ -66,7 +84,7 @@ class OtherPythonOperator(PythonOperator):
         env_vars: Mapping[str, str] | None = None,
         inherit_env: bool = True,
         expect_airflow: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[PythonOperatorKeywords],
     ) -> None:
         _check_function(python_callable)
         super().__init__(python_callable=python_callable, **kwargs)

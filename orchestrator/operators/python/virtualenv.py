@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 from urllib.parse import quote, urlsplit
 
 from orchestrator.authoring.config.connections import Connection
@@ -12,7 +12,10 @@ from orchestrator.authoring.config.variables import Variable
 from orchestrator.authoring.exceptions import AirflowException
 from orchestrator.operators.python.decorated import DecoratedOperator
 from orchestrator.operators.python.operators import BranchPythonOperator
-from orchestrator.operators.python.other_interpreter import OtherPythonOperator
+from orchestrator.operators.python.other_interpreter import (
+    OtherPythonOperator,
+    OtherPythonOperatorKeywords,
+)
 from orchestrator.operators.python.virtualenv_build import Recipe
 
 Texts = str | Iterable[str] | None
@@ -37,7 +40,7 @@ class PythonVirtualenvOperator(OtherPythonOperator):
         index_urls: Texts = None,
         index_urls_from_connection_ids: Texts = None,
         venv_cache_path: str | os.PathLike[str] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[OtherPythonOperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.requirements = _listed(requirements)
@@ -79,7 +82,13 @@ class ExternalPythonOperator(OtherPythonOperator):
 
     template_fields: Sequence[str] = (*OtherPythonOperator.template_fields, "python")
 
-    def __init__(self, *, python: str, expect_pendulum: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        python: str,
+        expect_pendulum: bool = False,
+        **kwargs: Unpack[OtherPythonOperatorKeywords],
+    ) -> None:
         super().__init__(**kwargs)
         if not python:
             raise ValueError("`python` must be the path of a Python program.")

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from orchestrator.authoring.assets.definitions import NamedAsset
 from orchestrator.authoring.assets.events import Event, InletEvents
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import AirflowOptionalProviderFeatureException
 from orchestrator.authoring.templates.rendering import Resolvable
-from orchestrator.operators.sensors.base import BaseSensorOperator, PokeReturnValue
+from orchestrator.operators.sensors.base import (
+    BaseSensorKeywords,
+    BaseSensorOperator,
+    PokeReturnValue,
+)
 
 
 class AssetEventTimeBound(Resolvable):
@@ -83,7 +87,7 @@ class AssetEventSensor(BaseSensorOperator):
         expected_count: int = 1,
         count_policy: Literal["minimum", "exact"] = "minimum",
         process_result: Callable[[list[Event]], list[Any]] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseSensorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if partition_key is not None or partition_key_regexp_pattern is not None or extra:

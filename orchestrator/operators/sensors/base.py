@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.current import Context
@@ -18,6 +18,7 @@ from orchestrator.authoring.exceptions import (
     TaskDeferralTimeout,
 )
 from orchestrator.authoring.tasks.base_operator import BaseOperator
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.core.errors import did_you_mean
 from orchestrator.operators.branching import SkipMixin
 from orchestrator.operators.sensors.waiting import Suspendable, Wait, is_deferrable
@@ -35,6 +36,32 @@ class PokeReturnValue:
 
     def __bool__(self) -> bool:
         return bool(self.is_done)
+
+
+class SensorKeywords(TypedDict, total=False):
+    """The arguments that `BaseSensorOperator` adds, as type checkers see them."""
+
+    poke_interval: timedelta | float
+    timeout: timedelta | float | None
+    soft_fail: bool
+    mode: str
+    exponential_backoff: bool
+    max_wait: timedelta | float | None
+    silent_fail: bool
+    never_fail: bool
+
+
+class BaseSensorKeywords(OperatorKeywords, SensorKeywords):
+    """All those of `BaseSensorOperator`."""
+
+
+class BuiltInSensorKeywords(BaseSensorKeywords, total=False):
+    """All those of `BuiltInSensor`."""
+
+    deferrable: bool | None
+    start_from_trigger: bool
+    end_from_trigger: bool
+    trigger_kwargs: dict[str, Any] | None
 
 
 class BaseSensorOperator(BaseOperator, SkipMixin):
@@ -55,7 +82,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         max_wait: timedelta | float | None = None,
         silent_fail: bool = False,
         never_fail: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if mode not in self.valid_modes:
@@ -160,7 +187,7 @@ class BuiltInSensor(BaseSensorOperator, Suspendable):
         start_from_trigger: bool = False,
         end_from_trigger: bool = False,
         trigger_kwargs: dict[str, Any] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseSensorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.deferrable = is_deferrable(deferrable)

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from orchestrator.authoring.attributes import overridable_property
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
-from orchestrator.operators.sensors.base import BuiltInSensor
+from orchestrator.operators.sensors.base import BuiltInSensor, BuiltInSensorKeywords
 from orchestrator.operators.sensors.waiting import Wait, has_users_code
 from orchestrator.operators.weekday import Days, WeekDay
 
@@ -62,7 +62,9 @@ class DateTimeSensor(_MomentSensor):
 
     template_fields: Sequence[str] = ("target_time",)
 
-    def __init__(self, *, target_time: datetime | str, **kwargs: Any) -> None:
+    def __init__(
+        self, *, target_time: datetime | str, **kwargs: Unpack[BuiltInSensorKeywords]
+    ) -> None:
         super().__init__(**kwargs)
         self.target_time = target_time
 
@@ -75,7 +77,7 @@ class DateTimeSensor(_MomentSensor):
 class TimeSensor(_MomentSensor):
     """Waits for a time of day, in the DAG's zone, on the day on which the task starts."""
 
-    def __init__(self, *, target_time: time, **kwargs: Any) -> None:
+    def __init__(self, *, target_time: time, **kwargs: Unpack[BuiltInSensorKeywords]) -> None:
         super().__init__(**kwargs)
         if not isinstance(target_time, time):
             raise TypeError(f"target_time must be a datetime.time, not {target_time!r}.")
@@ -96,7 +98,9 @@ class TimeDeltaSensor(_MomentSensor):
 
     template_fields: Sequence[str] = ("delta",)
 
-    def __init__(self, *, delta: timedelta | int | str, **kwargs: Any) -> None:
+    def __init__(
+        self, *, delta: timedelta | int | str, **kwargs: Unpack[BuiltInSensorKeywords]
+    ) -> None:
         super().__init__(**kwargs)
         self.delta = delta
 
@@ -114,7 +118,9 @@ class WaitSensor(_MomentSensor):
 
     template_fields: Sequence[str] = ("time_to_wait",)
 
-    def __init__(self, time_to_wait: timedelta | int | str, **kwargs: Any) -> None:
+    def __init__(
+        self, time_to_wait: timedelta | int | str, **kwargs: Unpack[BuiltInSensorKeywords]
+    ) -> None:
         super().__init__(**kwargs)
         self.time_to_wait = time_to_wait
         if not self._has_own_timeout:
@@ -129,8 +135,10 @@ class _Async(BuiltInSensor):
 
     deferrable = True
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "deferrable": True})
+    if not TYPE_CHECKING:  # so that the arguments are those of the sensor that it is mixed into
+
+        def __init__(self, **kwargs: Any) -> None:
+            super().__init__(**{**kwargs, "deferrable": True})
 
 
 class DateTimeSensorAsync(_Async, DateTimeSensor):
@@ -156,7 +164,7 @@ class DayOfWeekSensor(BuiltInSensor):
         week_day: Days,
         use_task_logical_date: bool = False,
         use_task_execution_day: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BuiltInSensorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.week_day = week_day

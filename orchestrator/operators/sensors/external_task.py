@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring import current, exceptions
 from orchestrator.authoring.attributes import INTERNAL, unsupported_attributes
@@ -11,6 +11,7 @@ from orchestrator.authoring.context.callables import call_with_context, paramete
 from orchestrator.authoring.context.task_context import date_of_run
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import AirflowSkipException
+from orchestrator.authoring.tasks.keywords import OperatorKeywords
 from orchestrator.authoring.tasks.xcom_arg import XComArg
 from orchestrator.core.errors import did_you_mean
 from orchestrator.core.records import UNMAPPED
@@ -18,7 +19,7 @@ from orchestrator.core.spec.dag import DagSpec, ExternalMarker
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.operators.dag_links import ExternalDagLink
 from orchestrator.operators.empty import EmptyOperator
-from orchestrator.operators.sensors.base import BuiltInSensor
+from orchestrator.operators.sensors.base import BuiltInSensor, BuiltInSensorKeywords
 from orchestrator.operators.sensors.waiting import has_users_code
 from orchestrator.protocol.questions import DescribeDag, FindRuns, FindTasks
 
@@ -60,7 +61,7 @@ class ExternalTaskSensor(BuiltInSensor):
         execution_date_fn: Callable[..., Any] | None = None,
         check_existence: bool = False,
         poll_interval: float | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BuiltInSensorKeywords],
     ) -> None:
         if poll_interval is not None:
             kwargs.setdefault("poke_interval", poll_interval)
@@ -260,7 +261,7 @@ class ExternalTaskMarker(EmptyOperator):
         logical_date: datetime | str | None = None,
         execution_date: datetime | str | None = None,
         recursion_depth: int = 10,
-        **kwargs: Any,
+        **kwargs: Unpack[OperatorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if recursion_depth <= 0:

@@ -4,12 +4,12 @@ import glob
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring.config.connections import BaseHook
 from orchestrator.authoring.current import Context
 from orchestrator.authoring.exceptions import AirflowException
-from orchestrator.operators.sensors.base import BuiltInSensor
+from orchestrator.operators.sensors.base import BuiltInSensor, BuiltInSensorKeywords
 
 
 class FSHook(BaseHook):
@@ -48,7 +48,7 @@ class FileSensor(BuiltInSensor):
         filepath: str,
         fs_conn_id: str = FSHook.default_conn_name,
         recursive: bool = False,
-        **kwargs: Any,
+        **kwargs: Unpack[BuiltInSensorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         self.filepath = filepath

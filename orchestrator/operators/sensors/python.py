@@ -1,12 +1,12 @@
 """PythonSensor and `@task.sensor`: waiting until a function returns true."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from orchestrator.authoring.context.callables import call_with_context
 from orchestrator.authoring.current import Context
 from orchestrator.operators.python.decorated import DecoratedOperator
-from orchestrator.operators.sensors.base import BaseSensorOperator
+from orchestrator.operators.sensors.base import BaseSensorKeywords, BaseSensorOperator
 
 
 class PythonSensor(BaseSensorOperator):
@@ -21,7 +21,7 @@ class PythonSensor(BaseSensorOperator):
         op_args: Collection[Any] | None = None,
         op_kwargs: Mapping[str, Any] | None = None,
         templates_dict: dict[str, Any] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[BaseSensorKeywords],
     ) -> None:
         super().__init__(**kwargs)
         if not callable(python_callable):

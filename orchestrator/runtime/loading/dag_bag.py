@@ -67,7 +67,8 @@ class DagBag(LoggingMixin):
     def size(self) -> int:
         return len(self.dags)
 
-    def get_dag(self, dag_id: str, session: Any = None) -> DAG | None:
+    def get_dag(self, dag_id: str, session: Any = None) -> DAG | Any:
+        """The DAG, or None. The type spares each test a check for that."""
         return self.dags.get(dag_id)
 
     def bag_dag(self, dag: DAG, root_dag: DAG | None = None) -> None:

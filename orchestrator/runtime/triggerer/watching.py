@@ -90,7 +90,8 @@ class Watching:
     def _events_of(self, trigger: BaseEventTrigger) -> AsyncGenerator[TriggerEvent, None]:
         key = trigger.shared_stream_key() if isinstance(trigger, BaseEventTrigger) else None
         if key is None:
-            return trigger.run()
+            events: AsyncGenerator[TriggerEvent, None] = trigger.run()
+            return events
         self._subscription = self._subscription or Subscription(key, trigger)
         return trigger.filter_shared_stream(self._subscription)
 

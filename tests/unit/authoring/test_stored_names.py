@@ -75,6 +75,8 @@ preloading.warm_up()
 top = Path(server.__file__).parents[3]
 for package in ("authoring", "operators", "airflow_compat"):
     for file in (top / "orchestrator" / package).rglob("[!_]*.py"):
+        if file.parent.name == "typed":  # for type checkers: no DAG file imports these
+            continue
         if (name := ".".join(file.relative_to(top).with_suffix("").parts)) not in sys.modules:
             print(name)
 """

@@ -1,0 +1,236 @@
+"""What `from orchestrator import …` gives, for type checkers.
+
+To renew it: python -m orchestrator.airflow_compat.typed.exports > orchestrator/__init__.pyi
+"""
+
+from orchestrator.airflow_compat.shims.dates import date_range as date_range
+from orchestrator.airflow_compat.shims.dates import datetime_to_nano as datetime_to_nano
+from orchestrator.airflow_compat.shims.dates import infer_time_unit as infer_time_unit
+from orchestrator.airflow_compat.shims.dates import round_time as round_time
+from orchestrator.airflow_compat.shims.dates import scale_time_units as scale_time_units
+from orchestrator.airflow_compat.shims.docker_script import write_python_script as write_python_script
+from orchestrator.airflow_compat.shims.helpers import get_email_address_list as get_email_address_list
+from orchestrator.airflow_compat.shims.helpers import send_mime_email as send_mime_email
+from orchestrator.airflow_compat.shims.provider_utils import build_mime_message as build_mime_message
+from orchestrator.airflow_compat.typed.context import Context as Context
+from orchestrator.airflow_compat.typed.context import get_current_context as get_current_context
+from orchestrator.airflow_compat.typed.decorators import bash as _bash_task
+from orchestrator.airflow_compat.typed.decorators import branch_external_python as _branch_external_python_task
+from orchestrator.airflow_compat.typed.decorators import branch_python as _branch_task
+from orchestrator.airflow_compat.typed.decorators import branch_virtualenv as _branch_virtualenv_task
+from orchestrator.airflow_compat.typed.decorators import dag as dag
+from orchestrator.airflow_compat.typed.decorators import external_python as _external_python_task
+from orchestrator.airflow_compat.typed.decorators import python as _python_task
+from orchestrator.airflow_compat.typed.decorators import result as result
+from orchestrator.airflow_compat.typed.decorators import sensor as _sensor_task
+from orchestrator.airflow_compat.typed.decorators import setup as setup
+from orchestrator.airflow_compat.typed.decorators import short_circuit as _short_circuit_task
+from orchestrator.airflow_compat.typed.decorators import task as task
+from orchestrator.airflow_compat.typed.decorators import task_group as task_group
+from orchestrator.airflow_compat.typed.decorators import teardown as teardown
+from orchestrator.airflow_compat.typed.decorators import virtualenv as _virtualenv_task
+from orchestrator.authoring.assets.access import AssetAccessControl as AssetAccessControl
+from orchestrator.authoring.assets.definitions import Asset as Asset
+from orchestrator.authoring.assets.definitions import AssetAlias as AssetAlias
+from orchestrator.authoring.assets.definitions import AssetAlias as _DatasetAlias
+from orchestrator.authoring.assets.definitions import AssetAll as AssetAll
+from orchestrator.authoring.assets.definitions import AssetAll as _DatasetAll
+from orchestrator.authoring.assets.definitions import AssetAny as AssetAny
+from orchestrator.authoring.assets.definitions import AssetAny as _DatasetAny
+from orchestrator.authoring.assets.definitions import AssetWatcher as AssetWatcher
+from orchestrator.authoring.assets.definitions import BaseAsset as _BaseDataset
+from orchestrator.authoring.assets.definitions import Dataset as Dataset
+from orchestrator.authoring.assets.definitions import Metadata as Metadata
+from orchestrator.authoring.assets.state_stores import NEVER_EXPIRE as NEVER_EXPIRE
+from orchestrator.authoring.config.airflow_conf import conf as conf
+from orchestrator.authoring.config.connections import BaseHook as BaseHook
+from orchestrator.authoring.config.connections import Connection as Connection
+from orchestrator.authoring.config.timezone import cron_presets as cron_presets
+from orchestrator.authoring.config.timezone import days_ago as days_ago
+from orchestrator.authoring.config.timezone import parse as _parse_execution_date
+from orchestrator.authoring.config.variables import Variable as Variable
+from orchestrator.authoring.context.dag_run import DagRun as DagRun
+from orchestrator.authoring.context.task_context import get_parsing_context as get_parsing_context
+from orchestrator.authoring.context.task_instance import TaskInstance as TaskInstance
+from orchestrator.authoring.context.xcom_backends import BaseXCom as BaseXCom
+from orchestrator.authoring.dag.dag import DAG as DAG
+from orchestrator.authoring.dag.deadlines import AsyncCallback as AsyncCallback
+from orchestrator.authoring.dag.deadlines import BaseDeadlineReference as BaseDeadlineReference
+from orchestrator.authoring.dag.deadlines import DeadlineAlert as DeadlineAlert
+from orchestrator.authoring.dag.deadlines import DeadlineReference as DeadlineReference
+from orchestrator.authoring.dag.deadlines import SyncCallback as SyncCallback
+from orchestrator.authoring.dag.deadlines import VariableInterval as VariableInterval
+from orchestrator.authoring.dag.deadlines import deadline_reference as deadline_reference
+from orchestrator.authoring.exceptions import AirflowBadRequest as AirflowBadRequest
+from orchestrator.authoring.exceptions import AirflowClusterPolicySkipDag as AirflowClusterPolicySkipDag
+from orchestrator.authoring.exceptions import AirflowClusterPolicyViolation as AirflowClusterPolicyViolation
+from orchestrator.authoring.exceptions import AirflowConfigException as AirflowConfigException
+from orchestrator.authoring.exceptions import AirflowContextDeprecationWarning as AirflowContextDeprecationWarning
+from orchestrator.authoring.exceptions import AirflowDagCycleException as AirflowDagCycleException
+from orchestrator.authoring.exceptions import AirflowDagDuplicatedIdException as AirflowDagDuplicatedIdException
+from orchestrator.authoring.exceptions import AirflowException as AirflowException
+from orchestrator.authoring.exceptions import AirflowExternalTaskSensorException as AirflowExternalTaskSensorException
+from orchestrator.authoring.exceptions import AirflowFailException as AirflowFailException
+from orchestrator.authoring.exceptions import AirflowNotFoundException as AirflowNotFoundException
+from orchestrator.authoring.exceptions import AirflowOptionalProviderFeatureException as AirflowOptionalProviderFeatureException
+from orchestrator.authoring.exceptions import AirflowProviderDeprecationWarning as AirflowProviderDeprecationWarning
+from orchestrator.authoring.exceptions import AirflowRescheduleException as AirflowRescheduleException
+from orchestrator.authoring.exceptions import AirflowSecretsBackendAccessDenied as AirflowSecretsBackendAccessDenied
+from orchestrator.authoring.exceptions import AirflowSensorTimeout as AirflowSensorTimeout
+from orchestrator.authoring.exceptions import AirflowSkipException as AirflowSkipException
+from orchestrator.authoring.exceptions import AirflowTaskTerminated as AirflowTaskTerminated
+from orchestrator.authoring.exceptions import AirflowTaskTimeout as AirflowTaskTimeout
+from orchestrator.authoring.exceptions import AirflowTimetableInvalid as AirflowTimetableInvalid
+from orchestrator.authoring.exceptions import DagNotFound as DagNotFound
+from orchestrator.authoring.exceptions import DagRunAlreadyExists as DagRunAlreadyExists
+from orchestrator.authoring.exceptions import DagRunNotFound as DagRunNotFound
+from orchestrator.authoring.exceptions import DuplicateStateError as DuplicateStateError
+from orchestrator.authoring.exceptions import DuplicateTaskIdFound as DuplicateTaskIdFound
+from orchestrator.authoring.exceptions import ExternalDagDeletedError as ExternalDagDeletedError
+from orchestrator.authoring.exceptions import ExternalDagFailedError as ExternalDagFailedError
+from orchestrator.authoring.exceptions import ExternalDagNotFoundError as ExternalDagNotFoundError
+from orchestrator.authoring.exceptions import ExternalTaskFailedError as ExternalTaskFailedError
+from orchestrator.authoring.exceptions import ExternalTaskGroupFailedError as ExternalTaskGroupFailedError
+from orchestrator.authoring.exceptions import ExternalTaskGroupNotFoundError as ExternalTaskGroupNotFoundError
+from orchestrator.authoring.exceptions import ExternalTaskNotFoundError as ExternalTaskNotFoundError
+from orchestrator.authoring.exceptions import InvalidGraph as InvalidGraph
+from orchestrator.authoring.exceptions import NoContext as NoContext
+from orchestrator.authoring.exceptions import NodeNotFound as NodeNotFound
+from orchestrator.authoring.exceptions import ParamValidationError as ParamValidationError
+from orchestrator.authoring.exceptions import RemovedInAirflow3Warning as RemovedInAirflow3Warning
+from orchestrator.authoring.exceptions import RemovedInAirflow4Warning as RemovedInAirflow4Warning
+from orchestrator.authoring.exceptions import TaskDeferralError as TaskDeferralError
+from orchestrator.authoring.exceptions import TaskDeferralTimeout as TaskDeferralTimeout
+from orchestrator.authoring.exceptions import TaskDeferred as TaskDeferred
+from orchestrator.authoring.exceptions import TaskInstanceNotFound as TaskInstanceNotFound
+from orchestrator.authoring.exceptions import TaskNotFound as TaskNotFound
+from orchestrator.authoring.exceptions import UnmappableXComLengthPushed as UnmappableXComLengthPushed
+from orchestrator.authoring.exceptions import UnmappableXComTypePushed as UnmappableXComTypePushed
+from orchestrator.authoring.exceptions import Unsupported as Unsupported
+from orchestrator.authoring.exceptions import UnsupportedName as UnsupportedName
+from orchestrator.authoring.exceptions import XComForMappingNotPushed as XComForMappingNotPushed
+from orchestrator.authoring.exceptions import XComNotFound as XComNotFound
+from orchestrator.authoring.extensions.notifiers import BaseNotifier as BaseNotifier
+from orchestrator.authoring.extensions.storage.path import ObjectStoragePath as ObjectStoragePath
+from orchestrator.authoring.extensions.triggers import HITLTrigger as HITLTrigger
+from orchestrator.authoring.graph.dependencies import Label as Label
+from orchestrator.authoring.graph.dependencies import Label as _EdgeModifier
+from orchestrator.authoring.graph.dependencies import chain as chain
+from orchestrator.authoring.graph.dependencies import chain_linear as chain_linear
+from orchestrator.authoring.graph.dependencies import cross_downstream as cross_downstream
+from orchestrator.authoring.graph.task_group import TaskGroup as TaskGroup
+from orchestrator.authoring.params import Param as Param
+from orchestrator.authoring.params import ParamsDict as ParamsDict
+from orchestrator.authoring.states import DagRunState as DagRunState
+from orchestrator.authoring.states import State as State
+from orchestrator.authoring.states import TaskInstanceState as TaskInstanceState
+from orchestrator.authoring.states import TriggerRule as TriggerRule
+from orchestrator.authoring.states import WeightRule as WeightRule
+from orchestrator.authoring.tasks.base_operator import BaseOperator as BaseOperator
+from orchestrator.authoring.tasks.base_operator import BaseOperatorLink as BaseOperatorLink
+from orchestrator.authoring.tasks.retry_policies import ExceptionRetryPolicy as ExceptionRetryPolicy
+from orchestrator.authoring.tasks.retry_policies import RetryAction as RetryAction
+from orchestrator.authoring.tasks.retry_policies import RetryDecision as RetryDecision
+from orchestrator.authoring.tasks.retry_policies import RetryPolicy as RetryPolicy
+from orchestrator.authoring.tasks.retry_policies import RetryRule as RetryRule
+from orchestrator.authoring.tasks.xcom_arg import XComArg as XComArg
+from orchestrator.authoring.templates.macros import datetime as datetime
+from orchestrator.authoring.templates.macros import timedelta as timedelta
+from orchestrator.authoring.templates.rendering import literal as literal
+from orchestrator.authoring.timetables.assets import AssetOrTimeSchedule as AssetOrTimeSchedule
+from orchestrator.authoring.timetables.interval import CronDataIntervalTimetable as CronDataIntervalTimetable
+from orchestrator.authoring.timetables.interval import DeltaDataIntervalTimetable as DeltaDataIntervalTimetable
+from orchestrator.authoring.timetables.simple import EventsTimetable as EventsTimetable
+from orchestrator.authoring.timetables.trigger import CronTriggerTimetable as CronTriggerTimetable
+from orchestrator.authoring.timetables.trigger import DeltaTriggerTimetable as DeltaTriggerTimetable
+from orchestrator.authoring.timetables.trigger import MultipleCronTriggerTimetable as MultipleCronTriggerTimetable
+from orchestrator.operators.approvals.operators import ApprovalOperator as ApprovalOperator
+from orchestrator.operators.approvals.operators import HITLBranchOperator as HITLBranchOperator
+from orchestrator.operators.approvals.operators import HITLEntryOperator as HITLEntryOperator
+from orchestrator.operators.approvals.operators import HITLOperator as HITLOperator
+from orchestrator.operators.approvals.requests import HITLRejectException as HITLRejectException
+from orchestrator.operators.approvals.requests import HITLTimeoutError as HITLTimeoutError
+from orchestrator.operators.approvals.requests import HITLTriggerEventError as HITLTriggerEventError
+from orchestrator.operators.approvals.requests import HITLTriggerEventFailurePayload as HITLTriggerEventFailurePayload
+from orchestrator.operators.approvals.requests import HITLTriggerEventSuccessPayload as HITLTriggerEventSuccessPayload
+from orchestrator.operators.approvals.requests import request_input as request_input
+from orchestrator.operators.bash import BashOperator as BashOperator
+from orchestrator.operators.bash import BashSensor as BashSensor
+from orchestrator.operators.branching import BaseBranchOperator as BaseBranchOperator
+from orchestrator.operators.branching import BranchMixIn as BranchMixIn
+from orchestrator.operators.branching import SkipMixin as SkipMixin
+from orchestrator.operators.dag_links import ExternalDagLink as ExternalDagLink
+from orchestrator.operators.dag_links import TriggerDagRunLink as TriggerDagRunLink
+from orchestrator.operators.date_branching import BranchDateTimeOperator as BranchDateTimeOperator
+from orchestrator.operators.date_branching import BranchDayOfWeekOperator as BranchDayOfWeekOperator
+from orchestrator.operators.date_branching import LatestOnlyOperator as LatestOnlyOperator
+from orchestrator.operators.decorators.asset import asset as asset
+from orchestrator.operators.email.sending import EmailOperator as EmailOperator
+from orchestrator.operators.email.sending import send_email as send_email
+from orchestrator.operators.email.sending import send_email_smtp as send_email_smtp
+from orchestrator.operators.empty import EmptyOperator as EmptyOperator
+from orchestrator.operators.http.hook import HttpHook as HttpHook
+from orchestrator.operators.http.operators import HttpOperator as HttpOperator
+from orchestrator.operators.http.operators import HttpOperator as _SimpleHttpOperator
+from orchestrator.operators.http.operators import HttpSensor as HttpSensor
+from orchestrator.operators.python.operators import BranchPythonOperator as BranchPythonOperator
+from orchestrator.operators.python.operators import PythonOperator as PythonOperator
+from orchestrator.operators.python.operators import ShortCircuitOperator as ShortCircuitOperator
+from orchestrator.operators.python.virtualenv import BranchExternalPythonOperator as BranchExternalPythonOperator
+from orchestrator.operators.python.virtualenv import BranchPythonVirtualenvOperator as BranchPythonVirtualenvOperator
+from orchestrator.operators.python.virtualenv import ExternalPythonOperator as ExternalPythonOperator
+from orchestrator.operators.python.virtualenv import PythonVirtualenvOperator as PythonVirtualenvOperator
+from orchestrator.operators.python.virtualenv_build import is_venv_installed as is_venv_installed
+from orchestrator.operators.resumable_job import ResumableJobMixin as ResumableJobMixin
+from orchestrator.operators.sensors.asset_events import AssetEventSensor as AssetEventSensor
+from orchestrator.operators.sensors.asset_events import AssetEventTimeBound as AssetEventTimeBound
+from orchestrator.operators.sensors.asset_events import DataIntervalEnd as DataIntervalEnd
+from orchestrator.operators.sensors.asset_events import DataIntervalStart as DataIntervalStart
+from orchestrator.operators.sensors.asset_events import LogicalDate as LogicalDate
+from orchestrator.operators.sensors.asset_events import RunAfter as RunAfter
+from orchestrator.operators.sensors.asset_events import RunStart as RunStart
+from orchestrator.operators.sensors.base import BaseSensorOperator as BaseSensorOperator
+from orchestrator.operators.sensors.base import PokeReturnValue as PokeReturnValue
+from orchestrator.operators.sensors.date_time import DateTimeSensor as DateTimeSensor
+from orchestrator.operators.sensors.date_time import DateTimeSensorAsync as DateTimeSensorAsync
+from orchestrator.operators.sensors.date_time import DayOfWeekSensor as DayOfWeekSensor
+from orchestrator.operators.sensors.date_time import TimeDeltaSensor as TimeDeltaSensor
+from orchestrator.operators.sensors.date_time import TimeDeltaSensorAsync as TimeDeltaSensorAsync
+from orchestrator.operators.sensors.date_time import TimeSensor as TimeSensor
+from orchestrator.operators.sensors.date_time import TimeSensorAsync as TimeSensorAsync
+from orchestrator.operators.sensors.date_time import WaitSensor as WaitSensor
+from orchestrator.operators.sensors.external_task import ExternalTaskMarker as ExternalTaskMarker
+from orchestrator.operators.sensors.external_task import ExternalTaskSensor as ExternalTaskSensor
+from orchestrator.operators.sensors.file_triggers import DirectoryFileDeleteTrigger as DirectoryFileDeleteTrigger
+from orchestrator.operators.sensors.file_triggers import FileDeleteTrigger as FileDeleteTrigger
+from orchestrator.operators.sensors.file_triggers import FileTrigger as FileTrigger
+from orchestrator.operators.sensors.filesystem import FSHook as FSHook
+from orchestrator.operators.sensors.filesystem import FileSensor as FileSensor
+from orchestrator.operators.sensors.python import PythonSensor as PythonSensor
+from orchestrator.operators.sensors.python import SensorTask as _DecoratedSensorOperator
+from orchestrator.operators.sensors.run_triggers import DagStateTrigger as DagStateTrigger
+from orchestrator.operators.sensors.run_triggers import WorkflowTrigger as WorkflowTrigger
+from orchestrator.operators.sensors.time_triggers import DateTimeTrigger as DateTimeTrigger
+from orchestrator.operators.sensors.time_triggers import TimeDeltaTrigger as TimeDeltaTrigger
+from orchestrator.operators.subprocess_hook import SubprocessHook as SubprocessHook
+from orchestrator.operators.subprocess_hook import SubprocessResult as SubprocessResult
+from orchestrator.operators.trigger_dagrun import TriggerDagRunOperator as TriggerDagRunOperator
+from orchestrator.operators.weekday import WeekDay as WeekDay
+from orchestrator.runtime.loading.dag_bag import DagBag as DagBag
+BaseDataset = _BaseDataset
+DatasetAlias = _DatasetAlias
+DatasetAll = _DatasetAll
+DatasetAny = _DatasetAny
+DecoratedSensorOperator = _DecoratedSensorOperator
+EdgeModifier = _EdgeModifier
+SimpleHttpOperator = _SimpleHttpOperator
+bash_task = _bash_task
+branch_external_python_task = _branch_external_python_task
+branch_task = _branch_task
+branch_virtualenv_task = _branch_virtualenv_task
+external_python_task = _external_python_task
+parse_execution_date = _parse_execution_date
+python_task = _python_task
+sensor_task = _sensor_task
+short_circuit_task = _short_circuit_task
+virtualenv_task = _virtualenv_task
