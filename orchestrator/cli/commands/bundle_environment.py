@@ -10,19 +10,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+from orchestrator.bundle.met_here import are_met_here
 from orchestrator.bundle.selection import Selection, of_requirements
 from orchestrator.cli import options
 from orchestrator.cli.local.bundle_copy import BundleCopy
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder
 from orchestrator.core.errors import OrchestratorError
-from workers.bundles import installer
 from workers.bundles.environments import Environments, requirements_of
 
 
 def python_for(root: Path, always: bool) -> str:
     """The Python of the bundle's environment; or this one, if that will do."""
-    if not always and _are_met_here(root):
+    requirements = requirements_of(root)
+    if requirements is None or (not always and are_met_here(requirements)):
         return sys.executable
     home = home_folder.ensure()
     root, _ = options.root_and_target(root, None)
@@ -31,17 +32,6 @@ def python_for(root: Path, always: bool) -> str:
     with tempfile.TemporaryDirectory(prefix="orchestrator-") as folder:
         copy = BundleCopy(Path(folder).resolve(), selection, home)
         return Environments(home / "cache" / "environments", console.say).python_for(copy.root)
-
-
-def _are_met_here(root: Path) -> bool:
-    if (requirements := requirements_of(root)) is None:
-        return True
-    command = ("install", "--check", "--offline", "--no-build", "--python", sys.executable)
-    try:
-        installer.run_pip(command, requirements)
-    except (OrchestratorError, OSError):
-        return False
-    return True
 
 
 def main(root: str, when: str) -> None:

@@ -133,7 +133,7 @@ def test_nothing_is_installed_if_the_packages_at_hand_meet_the_requirements(tmp_
 def test_requirements_that_cannot_be_met_stop_only_those_who_insist(tmp_path):
     write(tmp_path / "requirements.txt", "--no-index\nmillstone")
     write(tmp_path / "test_it.py", "def test_it():\n    import airflow")
-    code, said = python(tmp_path, *PLUGIN, "-W", "error")
+    code, said = python(tmp_path, *PLUGIN, "-W", "error", PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
     assert code == 0 and "could not be installed" in said and "millstone" in said, said
     code, said = python(tmp_path, *PLUGIN, "--install")
     assert code == pytest.ExitCode.USAGE_ERROR and "millstone" in said, said
