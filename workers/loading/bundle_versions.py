@@ -38,7 +38,9 @@ def load_version(
         if plan.is_reload and not report.errors and (outage := _backend_outage(report))
         if any_changed(loaded.known.get(file, {}), by_id(report.dags))
     )
-    report = replace(loaded.report, errors=(*loaded.report.errors, *errors))
+    report = loaded.report
+    if errors:
+        report = replace(report, errors=(*report.errors, *errors), broken_files={})
     return VersionLoaded(report, loaded.libraries, loaded.variables_read)
 
 

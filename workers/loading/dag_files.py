@@ -1,11 +1,13 @@
 """Loading a bundle's files, each in a process of its own, so that none can hide the others."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,6 +31,10 @@ from workers.sandbox.supervisor import supervise
 _AT_ONCE = max(4, min(16, os.cpu_count() or 1))
 _KEPT_OUTPUT_BYTES = 64 * 1024
 _TRACEBACK = b"Traceback (most recent call last):"
+# Where a file would name a DAG of its own, and not one that it waits for or triggers.
+_DAG_ID = re.compile(
+    r"""(?:(?:DAG|dag)\(|\b(?i:dag_id|dag_name)\s*=)\s*["']([\w.-]+)|def (\w+)\("""
+)
 
 
 @dataclass
@@ -130,7 +136,11 @@ def load_files(
         if k not in written
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
-    return LoadedBundle(_merge(found, list(reports.values())), libraries, read, reports, known)
+    whole = _merge(found, list(reports.values()))
+    if whole.errors and not found.errors:
+        broken = {file: _named_in(root, file, earlier) for file in _broken(reports, whole)}
+        whole = replace(whole, broken_files=broken)
+    return LoadedBundle(whole, libraries, read, reports, known)
 
 
 def _confirm_changes(
@@ -202,15 +212,29 @@ def _merge(found: Discovered, reports: list[LoadReport]) -> LoadReport:
     return LoadReport(dags, tuple(dict.fromkeys(errors)), tuple(warnings), outside_files=outside)
 
 
-def _linted(root: Path, report: LoadReport) -> LoadReport:
-    def read(file: str) -> bytes | None:
-        try:
-            return zipped.read_bytes(root / file)
-        except OSError:  # it is a library's, or has gone since
-            return None
+def _broken(reports: Mapping[str, LoadReport], whole: LoadReport) -> list[str]:
+    """The files that failed, or that define a DAG id which another defines too."""
+    undisputed = by_id(whole.dags).keys()
+    return [f for f, r in reports.items() if r.errors or not by_id(r.dags).keys() <= undisputed]
 
+
+def _named_in(root: Path, file: str, dag_ids: Collection[str]) -> tuple[str, ...]:
+    """Those of the DAGs that may have moved to a file which does not load, to judge by its text."""
+    text = (_read(root, file) or b"").decode(errors="replace")
+    return tuple(sorted({match[1] or match[2] for match in _DAG_ID.finditer(text)} & set(dag_ids)))
+
+
+def _read(root: Path, file: str) -> bytes | None:
+    try:
+        return zipped.read_bytes(root / file)
+    except OSError:  # it is a library's, or has gone since
+        return None
+
+
+def _linted(root: Path, report: LoadReport) -> LoadReport:
     if not report.dags:
         return report
+    read = partial(_read, root)
     text = read(report.dags[0].file) or b""
     linted = lint(report.dags, text, datetime.now(UTC), read)
     return replace(report, dags=linted.specs, warnings=(*report.warnings, *linted.warnings))

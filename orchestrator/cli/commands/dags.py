@@ -161,7 +161,7 @@ def upcoming(dag: str, count: int, as_json: bool) -> None:
 @dags.command()
 @options.as_json
 def errors(as_json: bool) -> None:
-    """List the load errors of each bundle whose last submission was refused."""
+    """List the load errors of each bundle whose last submission did not load, or only in part."""
     found = Client().list("/load-errors")
     console.print_records(found, as_json, "team", "bundle", "file", "line", "message")
 

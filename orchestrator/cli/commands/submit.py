@@ -20,6 +20,7 @@ from orchestrator.core.errors import BadInput, Unreachable
 
 _NO_WORKER_SECONDS = 30
 _NAMED_TASKS = 8
+_WAY_ON = " To take the files that do load, add --keep-going."
 
 
 @click.command()
@@ -27,6 +28,11 @@ _NAMED_TASKS = 8
 @click.option("--name", metavar="BUNDLE", help="The bundle's name.  [default: that of PATH]")
 @click.option("--team", help="The team that it is for.  [default: yours]")
 @click.option("--paused", is_flag=True, help="New DAGs start paused, even if they ask not to.")
+@click.option(
+    "--keep-going",
+    is_flag=True,
+    help="Take the files that load. The DAGs of the others stay as they were.",
+)
 @options.upgrade
 @options.loading
 @options.as_json
@@ -35,6 +41,7 @@ def submit(
     name: str | None,
     team: str | None,
     paused: bool,
+    keep_going: bool,
     upgrade: bool,
     airflow: int | None,
     root: Path | None,
@@ -44,7 +51,7 @@ def submit(
     """Upload a file or folder, and return once its DAGs can be triggered.
 
     A single file takes along the modules it imports and the files it names; with --root, the
-    whole root goes. If anything fails to load, nothing changes.
+    whole root goes. If anything fails to load, nothing changes, unless you give --keep-going.
     """
     client = Client()
     selection, relative = bundle_files.choose(path, root, include)
@@ -56,7 +63,7 @@ def submit(
         r"[^\w.@+-]+", "_", target.stem if target.is_file() else target.name
     ).lstrip(".@+-")
     query = {"root": root.relative_to(base).as_posix(), "target": relative}
-    flags = {"upgrade": upgrade or None, "paused": paused or None}
+    flags = {"upgrade": upgrade or None, "paused": paused or None, "keep_going": keep_going or None}
     response = client.request(
         "POST",
         route("bundles", name, "versions"),
@@ -65,7 +72,7 @@ def submit(
         headers={"Content-Type": "application/zip"},
     )
     here = [asdict(warning) for warning in airflow_settings.ignored(os.environ, str(root))]
-    follow_submission(client, response.json(), as_json, here, left_out=left_out)
+    follow_submission(client, response.json(), as_json, here, way_on=_WAY_ON, left_out=left_out)
 
 
 def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
@@ -89,11 +96,13 @@ def follow_submission(
     submission: dict[str, Any],
     as_json: bool,
     warnings: Iterable[dict[str, Any]] = (),
+    way_on: str = "",
     **more: object,
 ) -> None:
     """Wait for a submission to load, and print what it has changed or why it was refused.
 
     `warnings` and `more` are about this machine, of which the loading worker knows nothing.
+    `way_on` is added to a refusal if only some files are to blame.
     """
     seen = wait_until_loaded(client, submission["id"])
     seen["warnings"] += [each for each in warnings if each not in seen["warnings"]]
@@ -102,22 +111,27 @@ def follow_submission(
         console.print_json(seen | more)
     title = f"{seen['team']}/{seen['bundle']}"
     if seen["state"] == "rejected":
-        raise BadInput(f"{title} did not load, so nothing has changed.")
+        hint = way_on if seen.get("broken_files") else ""
+        raise BadInput(f"{title} did not load, so nothing has changed.{hint}")
     if seen["state"] == "superseded":
         raise BadInput(f"A later submission of {title} was accepted first, and stays.")
     if as_json:
         return
+    without = ""
+    if broken := seen.get("broken_files"):
+        names = console.one_line(console.first_of(broken, _NAMED_TASKS))
+        without = f", without {console.counted(len(broken), 'broken file')}: {names}"
     if seen["state"] == "unchanged":
-        click.echo(f"{title} is unchanged.")
+        click.echo(f"{title} is unchanged{without}.")
         return
-    click.echo(f"{title} is now at version {seen['version']}.")
+    click.echo(f"{title} is now at version {seen['version']}{without}.")
     rows = (
         (c["dag_id"], _CHANGES.get(c["change"], c["change"]), _tasks(c)) for c in seen["changes"]
     )
     console.print_table(("dag", "change", "tasks"), rows)
 
 
-_CHANGES = {"same": "same graph"}
+_CHANGES = {"same": "same graph", "kept": "kept as it was"}
 
 
 def _tasks(change: dict[str, Any]) -> str:

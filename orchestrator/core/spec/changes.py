@@ -14,7 +14,7 @@ class DagChange(Struct, frozen=True):
     """How one DAG differs between two versions of its bundle."""
 
     dag_id: str
-    change: Literal["added", "changed", "removed", "same"]
+    change: Literal["added", "changed", "removed", "same", "kept"]  # kept: its file is broken
     tasks_added: tuple[str, ...] = ()
     tasks_changed: tuple[str, ...] = ()
     tasks_removed: tuple[str, ...] = ()

@@ -33,6 +33,9 @@ class LoadReport(Struct, frozen=True):
     # Modules from outside the bundle that are safe to import once, before attempts are forked.
     libraries: tuple[str, ...] = ()
     outside_files: dict[str, Reads] = {}  # also those that define no DAG as yet
+    # The DAG files that failed, each with the known DAG ids that its text names. It is empty if
+    # any error is the whole bundle's, such as one in its requirements.
+    broken_files: dict[str, tuple[str, ...]] = {}
 
 
 class Finding(Struct, frozen=True):

@@ -50,6 +50,7 @@ class Refresh(Struct, frozen=True, tag="refresh"):
     queue: str | None
     periodic: bool = False
     dag_id: str | None = None  # one whose file is to be loaded in any case
+    kept_in: int | None = None  # if it is for the DAGs that stay on this earlier version
 
 
 class RunCallbacks(Struct, frozen=True, tag="callbacks"):

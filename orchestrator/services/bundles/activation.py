@@ -1,20 +1,18 @@
-"""Making a loaded version of a bundle its current one: all of it, or nothing."""
+"""Making a loaded version of a bundle its current one, in one transaction."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.core.scheduling.asset_conditions import keys_in
-from orchestrator.core.spec import soundness
-from orchestrator.core.spec.changes import any_changed, compare
-from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, Dialect
-from orchestrator.core.spec.load_report import LoadError, LoadReport
+from orchestrator.core.spec.dag import DEFAULT_QUEUE, DagSpec, Dialect, Reads
+from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
-from orchestrator.services.bundles import asset_news, load_requests
+from orchestrator.services.bundles import asset_news, load_requests, verdicts
 from orchestrator.store.bundles import bundles, dags, refreshes
-from orchestrator.store.bundles.records import Bundle, Dag, LoadResult, Version
+from orchestrator.store.bundles.records import Bundle, Dag, Version
 from orchestrator.store.runs import assets, watchers
 from orchestrator.store.secrets import variables
 
@@ -44,18 +42,27 @@ def finish_load(
         else set()
     )
 
-    state, result = _judge(db, version, current, report, known, taken)
+    state, result, specs = verdicts.judge(db, version, current, report, known, taken)
     if state is VersionState.ACCEPTED:
-        _activate(db, bundle, version, report.dags, known, taken)
+        _keep(db, bundle, result.kept, known)
+        replace_dags(
+            db, bundle, version.id, specs, [d for d in known if d.dag_id not in result.kept], taken
+        )
+        bundles.set_current_version(db, bundle.id, version.id)
     bundles.set_load_result(db, version_id, state, result, libraries)
 
     if state in (VersionState.ACCEPTED, VersionState.UNCHANGED):
         serving = current.id if current and state is VersionState.UNCHANGED else version_id
-        _follow_variables(db, version, serving, variables_read, earlier={})
-        refreshes.set_outside_files(db, serving, report.outside_files)
+        kept = [dag for dag in dags.list_all(db, bundle.id) if dag.kept_in] if result.kept else []
+        _follow_variables(db, version, serving, variables_read, earlier=_read_for(db, kept))
+        outside = {f: r for f, r in report.outside_files.items() if f not in result.broken_files}
+        set_outside_files(db, bundle.id, serving, outside)
         if whole:
-            refreshes.record_loads(db, {spec.dag_id for spec in report.dags} - taken, {})
+            refreshes.record_loads(db, {spec.dag_id for spec in specs} - taken, {})
             bundles.set_reload_error(db, version.bundle_id, None)
+        if whole and (version.reload_of or version.rollback_to):
+            for dag in {dag.summary.file: dag for dag in kept}.values():
+                load_requests.refresh_dag(db, dag)
     elif result.errors and current and version.reload_of and current.code == version.code:
         # What it read may be what mends it.
         _follow_variables(db, version, current.id, variables_read, earlier=current.variables_read)
@@ -88,76 +95,24 @@ def add_local_version(
     finish_load(db, version_id, report, libraries, {})
 
 
-def _judge(
-    db: sa.Connection,
-    version: Version,
-    current: Version | None,
-    report: LoadReport,
-    known: Sequence[Dag],
-    taken: Set[str],
-) -> tuple[VersionState, LoadResult]:
-    """Decide what becomes of a loaded version. It writes nothing."""
-    loaded = {spec.dag_id: spec for spec in report.dags}
-    after = {dag_id: spec for dag_id, spec in loaded.items() if dag_id not in taken}
-    errors = report.errors or spec_errors(db, version, list(after.values()))
-    if not (errors or loaded or version.reload_of):
-        errors = (LoadError(version.code.target, None, "It defines no DAG."),)
-    narrowed = _narrowed((*report.dags, *known))
-    if errors:
-        return VersionState.REJECTED, LoadResult((), errors, report.warnings, narrowed)
-    if _is_superseded(db, version, current):
-        return VersionState.SUPERSEDED, LoadResult((), (), report.warnings, narrowed)
-
-    before = {dag.dag_id: dags.spec(db, dag.dag_version_id) for dag in known if dag.present}
-    result = LoadResult(compare(before, after), (), report.warnings, narrowed)
-    is_same_code = current is not None and current.code == version.code
-    if is_same_code and taken <= loaded.keys() and not any_changed(before, after):
-        return VersionState.UNCHANGED, result
-    return VersionState.ACCEPTED, result
+def set_outside_files(
+    db: sa.Connection, bundle_id: int, version_id: int, files: Mapping[str, Reads]
+) -> None:
+    """Store which files of a version read the outside, and start or stop the periodic refresh."""
+    refreshes.set_outside_files(db, version_id, files)
+    is_wanted = bool(files) or any(dag.kept_in for dag in dags.list_all(db, bundle_id))
+    refreshes.set_periodic(db, bundle_id, is_wanted)
 
 
-def _narrowed(among: Iterable[DagSpec | Dag]) -> tuple[str, ...]:
-    return tuple(sorted({dag.dag_id for dag in among if dag.access_control is not None}))
-
-
-def _is_superseded(db: sa.Connection, version: Version, current: Version | None) -> bool:
-    if version.reload_of is not None:
-        return current is None or current.code != version.code
-    return bundles.has_later_submission(db, version)
-
-
-def spec_errors(
-    db: sa.Connection, version: Version, specs: Sequence[DagSpec]
-) -> tuple[LoadError, ...]:
-    """Report each of these DAGs that is unsound, or whose id belongs to another bundle."""
-    errors = []
-    for spec in specs:
-        for flaw in soundness.flaws(spec):
-            errors.append(LoadError(spec.file, spec.line, f"DAG {spec.dag_id[:60]!r}: {flaw}."))
-        dag = dags.lookup(db, spec.dag_id)
-        # A team may move a DAG from one of its bundles to another, once the first has let go.
-        if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):
-            place = f"the bundle {dag.bundle!r} of {dag.team!r} ({dag.summary.file})"
-            if dag.access_control is not None and dag.team != version.team:
-                place = "another team"
-            message = (
-                f"The DAG id {spec.dag_id!r} belongs to {place}. Choose another id, or ask an "
-                f"admin to run `orchestrator dags transfer {spec.dag_id} "
-                f"{version.team}/{version.bundle}`."
-            )
-            errors.append(LoadError(spec.file, spec.line, message))
-    return tuple(errors)
-
-
-def _activate(
+def replace_dags(
     db: sa.Connection,
     bundle: Bundle,
-    version: Version,
+    version_id: int,
     specs: Sequence[DagSpec],
     known: Sequence[Dag],
     taken: Set[str],
 ) -> None:
-    """Point the bundle and its DAGs at this version."""
+    """Store specs as part of a version, and put their DAGs in the place of the `known` ones."""
     queues = {dag.dag_id: dag.summary.queue for dag in known}
     loaded = {spec.dag_id: spec for spec in specs}
     news = asset_news.new_assets(db, (spec for spec in specs if spec.dag_id not in taken))
@@ -165,17 +120,38 @@ def _activate(
         watchers.delete_free(db, [dag.dag_id for dag in known])
     for dag_id, spec in sorted(loaded.items()):
         # The spec of a DAG that was taken is stored too, for `taken_from` to find next time.
-        dag_version_id = dags.add_version(db, version.id, spec)
+        dag_version_id = dags.add_version(db, version_id, spec)
         if dag_id not in taken:
-            dags.set_current_version(db, bundle, dag_version_id, spec, queues.get(dag_id))
-            condition = spec.schedule.assets
-            assets.set_consumer(db, dag_id, keys_in(condition) if condition else ())
-            if any(asset.watchers for asset in spec.assets):
-                queue = dags.get(db, dag_id).summary.queue or DEFAULT_QUEUE
-                watchers.add(db, dag_id, dag_version_id, spec.assets, queue)
+            _point_at(db, bundle, dag_version_id, spec, queues.get(dag_id))
     dags.set_absent(db, [dag.dag_id for dag in known if dag.present and dag.dag_id not in loaded])
-    bundles.set_current_version(db, version.bundle_id, version.id)
     asset_news.tell(db, news)
+
+
+def _keep(db: sa.Connection, bundle: Bundle, kept: Mapping[str, int], known: Sequence[Dag]) -> None:
+    """Leave DAGs on earlier code. Only a rollback finds them on another version than that."""
+    now_on = {dag.dag_id: dag.dag_version_id for dag in known if dag.present}
+    for dag_id, dag_version_id in sorted(kept.items()):
+        if now_on.get(dag_id) != dag_version_id:
+            watchers.delete_free(db, [dag_id])
+            _point_at(db, bundle, dag_version_id, dags.spec(db, dag_version_id), None)
+
+
+def _point_at(
+    db: sa.Connection, bundle: Bundle, dag_version_id: int, spec: DagSpec, earlier_queue: str | None
+) -> None:
+    dags.set_current_version(db, bundle, dag_version_id, spec, earlier_queue)
+    condition = spec.schedule.assets
+    assets.set_consumer(db, spec.dag_id, keys_in(condition) if condition else ())
+    if any(asset.watchers for asset in spec.assets):
+        queue = dags.get(db, spec.dag_id).summary.queue or DEFAULT_QUEUE
+        watchers.add(db, spec.dag_id, dag_version_id, spec.assets, queue)
+
+
+def _read_for(db: sa.Connection, kept: Sequence[Dag]) -> dict[str, str | None]:
+    """The Variables that the code of kept DAGs has read, whose changes they have to follow too."""
+    earlier = [bundles.version(db, pk) for pk in {dag.kept_in for dag in kept} if pk]
+    keys = {key for version in earlier for key in version.variables_read}
+    return {**dict.fromkeys(keys), **variables.revisions(db, keys, kept[0].team)} if keys else {}
 
 
 def _follow_variables(

@@ -90,8 +90,8 @@ def list_versions(cluster: Cluster, caller: Principal, dag_id: str) -> list[Vers
         return version_access.shown(db, caller, bundles.history(db, dag.bundle_id))
 
 
-def list_refused(cluster: Cluster, caller: Principal) -> list[Version]:
-    """List each bundle's last submission, where that did not load and hides no DAG.
+def list_failing(cluster: Cluster, caller: Principal) -> list[Version]:
+    """List each bundle's last submission, where not all of that loaded and it hides no DAG.
 
     A bundle that has never loaded is listed only for a day: it may be a slip, such as the wrong
     folder, that nobody will mend.
@@ -102,6 +102,6 @@ def list_refused(cluster: Cluster, caller: Principal) -> list[Version]:
         lately = current_time(db) - _NEVER_LOADED_SHOWN_FOR
         access = version_access.VersionAccess(db, caller)
         refused = sorted(
-            filter(access.sees_all_of, bundles.refused_versions(db)), key=lambda v: v.id
+            filter(access.sees_all_of, bundles.failing_versions(db)), key=lambda v: v.id
         )
     return [v for v in refused if v.bundle_id in in_use or v.submitted_at > lately]

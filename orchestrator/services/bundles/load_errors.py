@@ -34,7 +34,7 @@ def list_broken_files(cluster: Cluster, caller: Principal) -> list[BrokenFile]:
         elif message not in earlier.message:
             found[bundle_id, file] = earlier._replace(message=f"{earlier.message}\n{message}")
 
-    for version in bundle_queries.list_refused(cluster, caller):
+    for version in bundle_queries.list_failing(cluster, caller):
         for error in version.result.errors:
             place = f"{error.file}:{error.line}" if error.line else error.file
             message = f"{place}: {error.message}"

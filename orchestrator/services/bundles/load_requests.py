@@ -28,10 +28,18 @@ def submit(
     reload_of: int | None = None,
     rollback_to: int | None = None,
     upgrade: bool = False,
+    keep_going: bool = False,
 ) -> int:
     """Add a version with a job to load it, and return the version's id."""
     version_id = bundles.add_version(
-        db, bundle_id, code, actor, reload_of, rollback_to=rollback_to, upgrade=upgrade
+        db,
+        bundle_id,
+        code,
+        actor,
+        reload_of,
+        rollback_to=rollback_to,
+        upgrade=upgrade,
+        keep_going=keep_going,
     )
     jobs.add(db, LoadVersion(version_id))
     return version_id
@@ -73,22 +81,22 @@ def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:
     """Ask for the periodic refreshes that are due, one for each queue. True if there are any."""
     due = refreshes.take_due(db, now)
     for bundle_id in due:
-        queues = {dag.summary.queue for dag in dags.list_all(db, bundle_id) if dag.present}
-        for queue in sorted(queues or {None}, key=str):
-            _add_unless_waiting(db, Refresh(bundle_id, queue, periodic=True))
+        parts = {(d.summary.queue, d.kept_in) for d in dags.list_all(db, bundle_id) if d.present}
+        for queue, kept_in in sorted(parts or {(None, None)}, key=str):
+            _add_unless_waiting(db, Refresh(bundle_id, queue, periodic=True, kept_in=kept_in))
     return bool(due)
 
 
 def refresh_for_runs(db: sa.Connection, dag_id: str, has_new_runs: bool) -> bool:
     """Ask for a load that begins after the DAG's runs began to wait. True if it added a job."""
     dag = dags.get(db, dag_id)
-    job = Refresh(dag.bundle_id, dag.summary.queue)
+    job = Refresh(dag.bundle_id, dag.summary.queue, kept_in=dag.kept_in)
     return (has_new_runs or not jobs.exists(db, job)) and _add_unless_waiting(db, job)
 
 
 def refresh_dag(db: sa.Connection, dag: Dag) -> Refresh:
     """Ask for a refresh of one DAG's file. It is done when the returned job no longer exists."""
-    job = Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id)
+    job = Refresh(dag.bundle_id, dag.summary.queue, dag_id=dag.dag_id, kept_in=dag.kept_in)
     _add_unless_waiting(db, job)
     return job
 

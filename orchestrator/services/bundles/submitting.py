@@ -47,11 +47,13 @@ def submit(
     team: str | None,
     upgrade: bool,
     paused: bool = False,
+    keep_going: bool = False,
 ) -> Version:
     """Store a zip file as the bundle's next version.
 
     Imports start from its folder `root`, and `target` in there is loaded. With `upgrade`, its
     requirements are resolved afresh. With `paused`, new DAGs start paused until the next one.
+    With `keep_going`, the DAGs of files that do not load stay as they are.
     """
     owner = check_submitter(caller, team, name)
     wanted = unpack.check_path(root) / (
@@ -63,7 +65,9 @@ def submit(
     with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
         bundles.put_archive(db, code.digest, archive)
         bundle_id = bundles.ensure(db, owner, name)
-        version_id = load_requests.submit(db, bundle_id, code, caller.name, upgrade=upgrade)
+        version_id = load_requests.submit(
+            db, bundle_id, code, caller.name, upgrade=upgrade, keep_going=keep_going
+        )
         bundles.set_pauses_new_dags(db, bundle_id, paused)
     return _announce(cluster, version_id)
 
@@ -84,7 +88,7 @@ def roll_back(cluster: Cluster, caller: Principal, dag_id: str, number: int | No
 def _rollback_target(db: sa.Connection, dag: Dag, number: int | None) -> Version:
     accepted = [v for v in bundles.history(db, dag.bundle_id) if v.state is VersionState.ACCEPTED]
     if number is None:
-        chosen = _version_before(accepted)
+        chosen = _version_before([v for v in accepted if not v.result.is_of_kept_dags])
     else:
         chosen = next((v for v in accepted if v.number == number), None)
     if chosen is None:

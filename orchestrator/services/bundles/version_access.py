@@ -54,6 +54,7 @@ class VersionAccess:
                 result,
                 changes=tuple(c for c in result.changes if c.dag_id in self._readable),
                 errors=(withheld,) if result.errors else (),
+                broken_files=(),
                 warnings=tuple(w for w in result.warnings if w.dag_id in self._readable),
             ),
         )

@@ -96,14 +96,15 @@ def get_activity(
 ) -> DagActivity:
     """Read the latest runs and the load warnings of many DAGs at once."""
     caller.require(Role.VIEWER)
-    one_of_each = {dag.bundle_id: dag.dag_version_id for dag in listed}
+    one_of_each = {(dag.bundle_id, dag.kept_in): dag.dag_version_id for dag in listed}
     with cluster.database.connect() as db:
         recent = runs.recent_runs(db, [dag.dag_id for dag in listed], recent_runs)
         versions = {key: bundles.version_of_dag(db, pk) for key, pk in one_of_each.items()}
         versions = dict(
             zip(versions, version_access.shown(db, caller, versions.values()), strict=True)
         )
-    return DagActivity(recent, {d.dag_id: _warnings_of(d, versions[d.bundle_id]) for d in listed})
+    warnings = {d.dag_id: _warnings_of(d, versions[d.bundle_id, d.kept_in]) for d in listed}
+    return DagActivity(recent, warnings)
 
 
 def get_overview(

@@ -67,7 +67,7 @@ class DagWarning(NamedTuple):
 
 
 def fails_to_load(dag: Dag) -> bool:
-    return bool(dag.reload_error or dag.refresh_error)
+    return bool(dag.reload_error or dag.refresh_error or dag.kept_in)
 
 
 def get(cluster: Cluster, caller: Principal, dag_id: str) -> DagEntry:
@@ -225,12 +225,12 @@ def list_warnings(cluster: Cluster, caller: Principal, dag_id: str | None) -> li
 
 def _warnings(db: sa.Connection, caller: Principal, of: list[DagEntry]) -> Iterator[DagWarning]:
     known, access = pools.sizes(db), version_access.VersionAccess(db, caller)
-    one_of_each = {entry.dag.bundle_id: entry.dag.dag_version_id for entry in of}
+    one_of_each = {(e.dag.bundle_id, e.dag.kept_in): e.dag.dag_version_id for e in of}
     loads = {key: access.shown(bundles.version_of_dag(db, pk)) for key, pk in one_of_each.items()}
     for entry in of:
         dag = entry.dag
         if lacking := pools.lacking(known, entry.code.graph.spec, dag.team):
             yield DagWarning(entry, MISSING_POOL, f"There is no pool {listed(lacking, 'or')}.")
-        for warning in loads[dag.bundle_id].result.warnings:
+        for warning in loads[dag.bundle_id, dag.kept_in].result.warnings:
             if warning.dag_id == dag.dag_id:
                 yield DagWarning(entry, warning.code, warning.message)

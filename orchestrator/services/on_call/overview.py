@@ -40,7 +40,7 @@ class Overview(NamedTuple):
 
 def get(cluster: Cluster, caller: Principal, span: str, team: str) -> Overview:
     caller.require(Role.VIEWER)
-    conditions, refused = health.check(cluster), bundle_queries.list_refused(cluster, caller)
+    conditions, refused = health.check(cluster), bundle_queries.list_failing(cluster, caller)
     with cluster.database.connect() as db:
         now, within = current_time(db), scope.find(db, caller, team)
         since, dags = spans.start_of(span, now), within.dags

@@ -65,7 +65,7 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
             dag.summary.file
             for dag in listed
             if loaded_as and (dag.refresh_error or dag.reload_error)
-        ),
+        ).union(bundles.version(db, loaded_as).result.broken_files if loaded_as else ()),
     )
 
 

@@ -44,6 +44,7 @@ def _to_version(row: Any) -> Version:
         msgspec.json.decode(row.outside_files or "null", type=dict[str, Reads] | None),
         row.submitted_by,
         row.submitted_at,
+        row.keep_going,
     )
 
 
@@ -127,6 +128,7 @@ def add_version(
     *,
     rollback_to: int | None = None,
     upgrade: bool = False,
+    keep_going: bool = False,
 ) -> int:
     """Add the bundle's next version, in the state `loading`, and return its id."""
     lock(db, bundle_id)
@@ -137,6 +139,7 @@ def add_version(
         "reload_of": reload_of,
         "rollback_to": rollback_to,
         "upgrade": upgrade,
+        "keep_going": keep_going,
         "state": VersionState.LOADING,
         "submitted_by": actor,
     }
@@ -228,9 +231,12 @@ def history(db: sa.Connection, bundle_id: int) -> list[Version]:
     return [_to_version(row) for row in db.execute(query)]
 
 
-def refused_versions(db: sa.Connection) -> list[Version]:
-    """List each bundle's last submission, where that did not load."""
+def failing_versions(db: sa.Connection) -> list[Version]:
+    """List each bundle's last submission if that was refused, or else one that is partly in use."""
     decided = _V.state != VersionState.LOADING
     last = sa.select(sa.func.max(_V.id)).where(decided).group_by(_V.bundle_id)
     refused = _VERSION.where(_V.id.in_(last.correlate(None)), _V.state == VersionState.REJECTED)
-    return [_to_version(row) for row in db.execute(refused)]
+    # Only to spare reading the others: a result leaves out this field unless it holds something.
+    partial = _VERSION.where(bundles.c.version_id == _V.id, _V.result.contains('"broken_files":'))
+    found = (_to_version(row) for query in (partial, refused) for row in db.execute(query))
+    return list({each.bundle_id: each for each in found if each.result.errors}.values())

@@ -29,8 +29,10 @@ from orchestrator.store.db.tables.history import runs
 
 _C = dags.c
 _SCHEDULING = _C.present & ~_C.paused
+_IS_BEHIND = (versions.c.bundle_id == bundles.c.id) & (versions.c.id != bundles.c.version_id)
+_KEPT_IN = sa.case((_C.present & _IS_BEHIND, versions.c.id)).label("kept_in")
 _SELECT = sa.select(
-    dags, bundles.c.name, bundles.c.owner, bundles.c.reload_error, versions.c.number
+    dags, bundles.c.name, bundles.c.owner, bundles.c.reload_error, versions.c.number, _KEPT_IN
 ).select_from(
     dags.join(bundles).join(dag_versions).join(versions, versions.c.id == dag_versions.c.version_id)
 )
@@ -107,9 +109,14 @@ def _to_dag(row: Any) -> Dag:
         row.timetable_error,
         row.refresh_error,
         takeover,
+        row.kept_in,
     )
     if dag.is_stalled and not dag.problem:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
+    if dag.kept_in and not dag.problem:
+        return dag._replace(
+            problem=f"Its new code does not load, so it runs version {dag.version}."
+        )
     return dag
 
 

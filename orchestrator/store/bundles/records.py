@@ -33,6 +33,9 @@ class LoadResult(Struct, frozen=True, omit_defaults=True):
     errors: tuple[LoadError, ...] = ()
     warnings: tuple[LoadWarning, ...] = ()
     narrowed: tuple[str, ...] = ()  # the DAGs with `access_control` that the above may tell of
+    broken_files: tuple[str, ...] = ()  # that were left out, or if it was refused, could have been
+    kept: dict[str, int] = {}  # their DAGs, each with the `dag_version_id` that it stays on
+    is_of_kept_dags: bool = False  # it is a refresh of such DAGs, and never the current version
 
 
 class Version(NamedTuple):
@@ -54,6 +57,7 @@ class Version(NamedTuple):
     outside_files: dict[str, Reads] | None  # None if nobody has looked
     submitted_by: str
     submitted_at: datetime
+    keep_going: bool = False  # the files that load are taken, whatever becomes of the others
 
 
 class Summary(Struct, frozen=True):
@@ -104,6 +108,7 @@ class Dag(NamedTuple):
     timetable_error: str | None = None
     refresh_error: str | None = None
     takeover: Takeover | None = None
+    kept_in: int | None = None  # the earlier version that it stays on, as its new code is broken
 
     @property
     def dialect(self) -> DialectChoice:

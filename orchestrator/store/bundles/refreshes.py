@@ -98,10 +98,14 @@ def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str,
 
 
 def set_outside_files(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:
-    """Store which files of a version read the outside, and start or stop its periodic refresh."""
+    """Store which files of a version read the outside."""
     stored = sa.update(versions).where(versions.c.id == version_id)
     db.execute(stored.values(outside_files=json.dumps(files)))
+
+
+def set_periodic(db: sa.Connection, bundle_id: int, is_wanted: bool) -> None:
+    """Start or stop a bundle's periodic refresh."""
     now = current_time(db)
     next_time = sa.func.coalesce(bundles.c.refresh_at, sa.literal(now + PERIOD, NOW.type))
-    current = sa.update(bundles).where(bundles.c.version_id == version_id)
-    db.execute(current.values(refresh_at=next_time if files else None))
+    bundle = sa.update(bundles).where(bundles.c.id == bundle_id)
+    db.execute(bundle.values(refresh_at=next_time if is_wanted else None))

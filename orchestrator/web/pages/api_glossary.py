@@ -22,6 +22,7 @@ _PARAMETERS = {
     "group_id": "The `id` of a group of failures.",
     "key": "The Variable's key.",
     "latest": f"Only runs of this logical date or earlier. {_DATE}",
+    "keep_going": "Take the files that load. The DAGs of the others stay as they were.",
     "limit": "The most that a page holds.",
     "map_index": "Which instance of a mapped task. -1 for a task that is not mapped.",
     "may": "Only those over which the caller has this right.",

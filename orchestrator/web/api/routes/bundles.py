@@ -34,6 +34,7 @@ class Submission(TypedDict):
     changes: Sequence[dict[str, Any]]
     errors: Sequence[dict[str, Any]]
     warnings: Sequence[dict[str, Any]]
+    broken_files: Sequence[str]
 
 
 def _view(version: Version) -> Submission:
@@ -50,6 +51,7 @@ def _view(version: Version) -> Submission:
         "changes": msgspec.to_builtins(version.result.changes),
         "errors": msgspec.to_builtins(version.result.errors),
         "warnings": msgspec.to_builtins(version.result.warnings),
+        "broken_files": version.result.broken_files,
     }
 
 
@@ -68,6 +70,7 @@ async def submit(
     team: str | None = None,
     upgrade: bool = False,
     paused: bool = False,
+    keep_going: bool = False,
 ) -> Submission:
     """Submits a zip file of DAG files as the next version of a bundle.
 
@@ -88,6 +91,7 @@ async def submit(
         team=team,
         upgrade=upgrade,
         paused=paused,
+        keep_going=keep_going,
     )
     return _view(version)
 
@@ -136,8 +140,8 @@ class LoadErrorView(TypedDict):
 
 @router.get("/load-errors")
 def list_load_errors(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> list[LoadErrorView]:
-    """Lists the errors of each bundle whose last submission was refused."""
-    refused = bundle_queries.list_refused(cluster, caller)
+    """Lists the errors of each bundle whose last submission did not load, in whole or part."""
+    refused = bundle_queries.list_failing(cluster, caller)
     return [
         {"team": v.team, "bundle": v.bundle, "file": e.file, "line": e.line, "message": e.message}
         for v, e in paging.of([(v, error) for v in refused for error in v.result.errors])

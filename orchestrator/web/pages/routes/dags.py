@@ -58,7 +58,7 @@ def dags_page(
         failed=failed,
         failing=0 if show else sum(dag.dag_id in failed for dag in found),
         recent=activity.recent,
-        refused=bundle_queries.list_refused(cluster, request.caller),
+        refused=bundle_queries.list_failing(cluster, request.caller),
         warnings=activity.warnings,
         tags=sorted({tag for dag in every for tag in dag.summary.tags}),
         teams=sorted({dag.team for dag in every}),
