@@ -7,6 +7,7 @@ from orchestrator.config import remote_logging
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.supervision.cluster_client import ClusterClient
+from orchestrator.supervision.task_requests import TaskRequestHandler
 from workers.bundles.provisioner import Provisioner
 from workers.health import ProblemTracker
 from workers.sandbox.sandbox import Sandbox
@@ -31,3 +32,9 @@ class WorkerContext:
     has_remote_logs: bool = field(default_factory=remote_logging.is_on)
     # Set in the copy that a background job works with.
     job: JobHold | None = None
+    # Set in the copy that runs the code of a preview: it makes what answers each process.
+    preview: Callable[[], TaskRequestHandler] | None = None
+
+    def new_requests(self) -> TaskRequestHandler:
+        """Make what answers one process of a background job that has no run."""
+        return self.preview() if self.preview else TaskRequestHandler(self.cluster, self.job)

@@ -19,6 +19,7 @@ from orchestrator.core.states import TaskState
 from orchestrator.protocol.transport import JOBS, Outbox
 from orchestrator.services.tasks import log_uploads
 from orchestrator.store import events
+from orchestrator.store.bundles import previews
 from orchestrator.store.cluster import findings, pools, receipts, workers
 from orchestrator.store.events import Event, Kind
 from orchestrator.store.runs import approvals, commands, instances, remote_logs, runs
@@ -217,6 +218,7 @@ class Engine:
             self._next_cleanup = clock + _CLEANUP_SECONDS
             receipts.delete_old(db, now)
             findings.delete_old(db, now)
+            previews.delete_old(db, now)
             states.delete_expired(db, now)
             remote_logs.drop_restored(db, now)
         if log_uploads.queue_ready(db, now):

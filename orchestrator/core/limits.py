@@ -37,6 +37,11 @@ BUNDLE_UNPACKED_BYTES = 500 * MB
 BUNDLE_FILES = 50_000
 REQUEST_BYTES = 16 * MB
 
+PREVIEWS_PER_TEAM = 20  # that have yet to load
+PREVIEWED_INSTANCES = 50  # of one mapped task, whose templates are rendered
+PREVIEW_RENDERING_SECONDS = 300.0
+PREVIEW_KEPT_SECONDS = 3600.0
+
 LOAD_SECONDS = 30.0
 SURVEY_SECONDS = 300.0  # for the migration summary of a whole folder
 CALLBACK_SECONDS = 300.0

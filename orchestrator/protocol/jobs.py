@@ -131,6 +131,21 @@ class TryConnection(_Job, frozen=True):
     dialect: Dialect
 
 
+class RenderFile(_Job, frozen=True):
+    """Render the templates of a file's DAGs, each for one run. Ends with `FileRendered`."""
+
+    source: Source
+    runs: tuple[RunInfo, ...]
+
+
+class LookUpSecret(_Job, frozen=True):
+    """Find a Variable or a connection for a preview, as a task would. Ends with `SecretFound`."""
+
+    root: str  # of the bundle's code in use. Empty if it has none
+    name: str
+    is_connection: bool = False
+
+
 Job = (
     Discover
     | Survey
@@ -143,4 +158,6 @@ Job = (
     | RunTriggers
     | Answering
     | TryConnection
+    | RenderFile
+    | LookUpSecret
 )

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from orchestrator.core.records import AssetUpdate
+from orchestrator.core.previews.renderings import Field, Place
+from orchestrator.core.records import AssetUpdate, ConnectionRecord
 from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
 from orchestrator.core.spec.overrides import Overrides
@@ -108,6 +109,21 @@ class Found(_Notice, frozen=True):
     finding: Finding
 
 
+class FileRendered(_Notice, frozen=True):
+    """The result of `RenderFile`, by DAG id."""
+
+    fields: dict[str, list[tuple[Place, Field]]] = {}
+    fault: str | None = None
+
+
+class SecretFound(_Notice, frozen=True):
+    """The result of `LookUpSecret`, with placeholders for all that is secret."""
+
+    variable: str | None = None
+    connection: ConnectionRecord | None = None
+    is_sure: bool = False  # every backend has answered
+
+
 class Outcome(_Notice, frozen=True):
     """The result of an attempt: how it ended, and all that is to be committed with that."""
 
@@ -139,5 +155,7 @@ Notice = (
     | Parsed
     | OverridesFound
     | Found
+    | FileRendered
+    | SecretFound
     | Outcome
 )

@@ -31,14 +31,23 @@ from orchestrator.protocol.jobs import (
     FindOverrides,
     InspectPlugins,
     Job,
+    LookUpSecret,
     Mode,
     Parse,
+    RenderFile,
     RunTriggers,
     Source,
     Survey,
     TryConnection,
 )
-from orchestrator.protocol.notices import Found, Outcome, OverridesFound, Parsed, TimeLimit
+from orchestrator.protocol.notices import (
+    FileRendered,
+    Found,
+    Outcome,
+    OverridesFound,
+    Parsed,
+    TimeLimit,
+)
 from orchestrator.protocol.questions import Supervisor
 from orchestrator.runtime import debugging, task_logging
 from orchestrator.runtime.bundle import Bundle
@@ -69,7 +78,7 @@ def run_linked_job(link: SupervisorClient) -> Job:
 
 def _export_to_subprocesses(job: Job, address: str) -> None:
     """Put in the environment what a Python that user code starts needs to reach the supervisor."""
-    if isinstance(job, Attempt | Callback | Parse | Answering):
+    if isinstance(job, Attempt | Callback | Parse | Answering | RenderFile):
         source = job.source
         about = (source.root, source.file, source.dialect.version, address)
         os.environ[settings.TASK.name] = as_json(about).decode()
@@ -106,6 +115,12 @@ def run_job(job: Job, supervisor: Supervisor) -> None:
             from orchestrator.runtime.execution.connection_tests import try_connection
 
             try_connection(job)
+        case RenderFile():
+            supervisor.tell(_render_file(job, supervisor))
+        case LookUpSecret():
+            from orchestrator.runtime.execution.secret_lookups import look_up
+
+            supervisor.tell(look_up(job))
         case Survey():
             from orchestrator.runtime.loading.readiness_survey import survey
 
@@ -249,6 +264,22 @@ def _answer(job: Answering, supervisor: Supervisor) -> None:
         supervisor.tell(Found(Finding(rendering=trial_rendering.render(job.inquiry, dag, source))))
     else:
         inquiries.answer(job.inquiry, dag, Bundle(source.root))
+
+
+def _render_file(job: RenderFile, supervisor: Supervisor) -> FileRendered:
+    import random
+
+    from orchestrator.runtime.execution.preview_rendering import render
+
+    load_plugins(job.source)
+    random.seed(0)  # so that both sides of a preview draw the same
+    try:
+        dags = {dag.dag_id: dag for dag in _load_file(job.source)}
+    except AirflowException as error:
+        return FileRendered(fault=str(error))
+    supervisor.tell(TimeLimit(limits.RENDERING_SECONDS, "its templates took too long"))
+    runs = (run for run in job.runs if run.dag_id in dags)
+    return FileRendered({run.dag_id: render(dags[run.dag_id], run) for run in runs})
 
 
 def _load_file(source: Source) -> list[DAG]:

@@ -18,7 +18,7 @@ class SizeLimit:
             return await self._app(scope, receive, send)
         # The route for uploads checks the token before it reads a byte.
         route = scope["path"].removeprefix(scope.get("root_path", ""))
-        upload = route.startswith("/api/v1/bundles/") and route.endswith("/versions")
+        upload = route.startswith("/api/v1/bundles/") and route.endswith(("/versions", "/previews"))
         most = limits.BUNDLE_BYTES if upload else limits.REQUEST_BYTES
         declared = int(Headers(scope=scope).get("content-length", 0))
         seen = 0

@@ -45,6 +45,9 @@ class TeamFolder:
         """Through the API, which spares starting the command."""
         return self.loaded(self.upload("versions", **query).json())
 
+    def preview(self, token=None, **query):
+        return self.loaded(self.upload("previews", token, **query).json(), "previews", token)
+
     def upload(self, route, token=None, **query):
         files = sorted(path for path in self.path.rglob("*") if path.is_file())
         response = self.cluster.request(

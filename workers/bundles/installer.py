@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import uv
@@ -17,9 +19,11 @@ import uv
 from orchestrator.bundle.requirements import Requirements
 from orchestrator.config import pip_settings
 from orchestrator.core import providers
+from orchestrator.core.connections import placeholders
 from orchestrator.core.errors import BadInput, Unreachable
 from workers.sandbox.sandbox import scrubbed_environment
 
+_with_placeholders = ContextVar("with_placeholders", default=False)
 _INSTALL_SECONDS = 1800
 _AIRFLOW = [name for name in providers.SERVED_BY_US if not name.startswith(providers.PREFIX)]
 # A provider or another package built on Airflow, or a file elsewhere that may name one.
@@ -100,7 +104,7 @@ def run_pip(
     wanted = [*packages, *providers.of_extras(text)]
     if wanted or _USES_AIRFLOW.search(text):
         wanted += providers.TAKEN_FOR_GRANTED
-    settings = pip_settings.for_uv(scrubbed_environment(), text)
+    settings = pip_settings.for_uv(_environment(), text)
     with tempfile.TemporaryDirectory() as folder:
         options = list(settings.options)
         for name, lines in {"excludes": providers.SERVED_BY_US, **lists}.items():
@@ -116,6 +120,26 @@ def run_pip(
             if settings.second_try is None or command[0] != "install":
                 raise
             return _run(["pip", *command, *options], settings.second_try, place)
+
+
+@contextmanager
+def with_placeholders() -> Iterator[None]:
+    """Keep the worker's Variables and connections from the builds that this thread starts.
+
+    Other secrets stay, since an index may ask for any of them.
+    """
+    token = _with_placeholders.set(True)
+    try:
+        yield
+    finally:
+        _with_placeholders.reset(token)
+
+
+def _environment() -> dict[str, str]:
+    found = scrubbed_environment()
+    of_airflow = {name: text for name, text in found.items() if name.startswith("AIRFLOW_")}
+    changes = placeholders.for_environment(of_airflow) if _with_placeholders.get() else {}
+    return {name: text for name, text in (found | changes).items() if text is not None}
 
 
 def make_environment(place: Path) -> None:

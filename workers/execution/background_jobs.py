@@ -33,6 +33,7 @@ from orchestrator.protocol.cluster.background_jobs import (
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity
+from orchestrator.protocol.cluster.previews import LoadPreview, PreviewLoaded
 from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import Finding
 from workers.context import WorkerContext
@@ -46,6 +47,7 @@ from workers.execution.overrides import decide_overrides
 from workers.health import CannotStart, CodeVersion
 from workers.lease import Lease
 from workers.loading.bundle_versions import load_version, refresh_files
+from workers.previews.previewing import load_preview
 
 log = logging.getLogger(__name__)
 
@@ -147,6 +149,8 @@ class JobRunner:
                 return VersionLoaded(LoadReport(errors=(error,)))
             case LoadVersion(version_id):
                 return load_version(context, version_id, is_last_resort)
+            case LoadPreview():
+                return PreviewLoaded(fault=_TOO_MANY_TRIES) if gives_up else load_preview(context)
             case Refresh():
                 plan = context.cluster.call(PlanRefresh(job.hold))
                 if gives_up:

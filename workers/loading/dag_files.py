@@ -28,7 +28,7 @@ from workers.sandbox.sandbox import Preload
 from workers.sandbox.supervisor import supervise
 
 # More than there are cores, since a file that hangs uses none.
-_AT_ONCE = max(4, min(16, os.cpu_count() or 1))
+AT_ONCE = max(4, min(16, os.cpu_count() or 1))
 _KEPT_OUTPUT_BYTES = 64 * 1024
 _TRACEBACK = b"Traceback (most recent call last):"
 # Where a file would name a DAG of its own, and not one that it waits for or triggers.
@@ -46,20 +46,21 @@ class LoadedBundle:
     variables_read: dict[str, str | None] = field(default_factory=dict)
     by_file: dict[str, LoadReport] = field(default_factory=dict)
     known: Mapping[str, Specs] = field(default_factory=dict)  # what those were compared with
+    requests: dict[str, TaskRequestHandler] = field(default_factory=dict)  # of each file's load
 
     @classmethod
     def failed(cls, file: str, message: str) -> "LoadedBundle":
         return cls(LoadReport(errors=(LoadError(file, None, message),)))
 
 
-class _LoadJob:
+class LoadJob:
     """Runs one job to its end in a fresh process."""
 
     def __init__(self, context: WorkerContext, python: str, job: Job) -> None:
-        self.requests = TaskRequestHandler(context.cluster, context.job)
+        self.requests = context.new_requests()
         self._output = b""
         handler = JobHandler(self.requests, self._keep_end)
-        process = context.sandbox.spawn(Preload(python))
+        process = context.sandbox.spawn(Preload(python, for_preview=context.preview is not None))
         self.ending = supervise(context.sandbox, process, job, handler)
         self.result = handler.result
         if self.result is None and _TRACEBACK in self._output:  # there is no log that would show it
@@ -91,27 +92,27 @@ def load_files(
     if only is not None and all(file in dialects for file in only):
         found = Discovered({file: dialects[file] for file in only})
     else:
-        search = _LoadJob(context, python, Discover(str(root), target, dialect, dialects))
+        search = LoadJob(context, python, Discover(str(root), target, dialect, dialects))
         if not isinstance(search.result, Discovered):
             return LoadedBundle.failed(target, f"Looking for DAG files failed: {search.ending}.")
         said = LoadReport(errors=search.result.errors, warnings=search.result.warnings)
         said = masked_report(search.requests.masker, said)  # plugins have loaded there
         found = replace(search.result, errors=said.errors, warnings=said.warnings)
 
-    def parse(file: str) -> _LoadJob:
+    def parse(file: str) -> LoadJob:
         source = Source(str(root), file, found.files[file])
         is_heard = failing is not None and file not in parses
-        return _LoadJob(
+        return LoadJob(
             context, python, Parse(source, file in (failing or ()) if is_heard else None)
         )
 
     def parse_all(files: list[str]) -> dict[str, LoadReport]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
             parses.update(zip(files, pool.map(parse, files), strict=True))
         linted = {file: _linted(root, _report(file, parses[file])) for file in files}
         return {f: replace(r, dags=tuple(map(context.adapt, r.dags))) for f, r in linted.items()}
 
-    parses: dict[str, _LoadJob] = {}
+    parses: dict[str, LoadJob] = {}
     reports = parse_all([file for file in found.files if only is None or file in only])
 
     # A DAG keeps its dialect when its file is renamed.
@@ -140,7 +141,8 @@ def load_files(
     if whole.errors and not found.errors:
         broken = {file: _named_in(root, file, earlier) for file in _broken(reports, whole)}
         whole = replace(whole, broken_files=broken)
-    return LoadedBundle(whole, libraries, read, reports, known)
+    requests = {file: parsed.requests for file, parsed in parses.items()}
+    return LoadedBundle(whole, libraries, read, reports, known, requests)
 
 
 def _confirm_changes(
@@ -186,11 +188,11 @@ def survey(
     context: WorkerContext, root: Path, target: str, python: str, dialect: Dialect | None
 ) -> dict[str, FileSurvey]:
     """Find what each DAG file lacks, without running it. Empty if that fails."""
-    found = _LoadJob(context, python, Survey(Discover(str(root), target, dialect))).result
+    found = LoadJob(context, python, Survey(Discover(str(root), target, dialect))).result
     return found.files if isinstance(found, Surveyed) else {}
 
 
-def _report(file: str, parse: _LoadJob) -> LoadReport:
+def _report(file: str, parse: LoadJob) -> LoadReport:
     if not isinstance(parse.result, Parsed):
         return LoadReport(errors=(LoadError(file, None, f"Loading stopped: {parse.ending}."),))
     return masked_report(parse.requests.masker, parse.result.report)
@@ -220,8 +222,13 @@ def _broken(reports: Mapping[str, LoadReport], whole: LoadReport) -> list[str]:
 
 def _named_in(root: Path, file: str, dag_ids: Collection[str]) -> tuple[str, ...]:
     """Those of the DAGs that may have moved to a file which does not load, to judge by its text."""
-    text = (_read(root, file) or b"").decode(errors="replace")
-    return tuple(sorted({match[1] or match[2] for match in _DAG_ID.finditer(text)} & set(dag_ids)))
+    named = {match[1] or match[2] for match in _DAG_ID.finditer(text_of(root, file))}
+    return tuple(sorted(named.intersection(dag_ids)))
+
+
+def text_of(root: Path, file: str) -> str:
+    """The text of a file of a bundle, or none if it cannot be read."""
+    return (_read(root, file) or b"").decode(errors="replace")
 
 
 def _read(root: Path, file: str) -> bytes | None:

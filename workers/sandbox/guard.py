@@ -69,7 +69,9 @@ class Guard:
             control.set_inheritable(True)
             module = ("-P", "-m", "orchestrator.runtime.forkserver.server")
             arguments = [python, *module, str(control.fileno())]
-            self._servers.add(os.posix_spawn(python, arguments, {**os.environ, **variables}))
+            merged = {**os.environ, **variables}
+            environment = {name: value for name, value in merged.items() if value is not None}
+            self._servers.add(os.posix_spawn(python, arguments, environment))
         except (OSError, ValueError):
             with suppress(OSError):  # a full disk must not end the guard
                 traceback.print_exc()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.config import settings
+from orchestrator.core.connections import placeholders
 from orchestrator.core.errors import Unreachable
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import sandbox_protocol
@@ -43,6 +44,7 @@ class Preload(NamedTuple):
     source: Source | None = None  # a file to have loaded, if that is safe
     root: str = ""  # of the bundle that the libraries are imported for
     dialect: Dialect | None = None  # of the file that they are imported for
+    for_preview: bool = False  # its environment has placeholders in the place of secrets
 
     def parent(self) -> "Preload | None":
         """What the server has ready that this one is forked from. None for the first of all."""
@@ -175,8 +177,9 @@ class Sandbox:
         server.close()
 
     def _launch_server(self, server: ForkServerHandle, preload: Preload) -> None:
-        variables = {
+        variables: dict[str, str | None] = {
             **self._variables,
+            **(_without_secrets() if preload.for_preview else {}),
             "PATH": _search_path(preload.python),
             settings.TASK_PYTHON.name: preload.python,
             # Or a file that loops over a set would build another graph on each worker.
@@ -208,6 +211,13 @@ class Sandbox:
             data = sandbox_protocol.GUARD_ORDER.pack(order, self._deadline)
             with suppress(OSError):
                 socket.send_fds(self._guard[1], [data], [connection.fileno()] if connection else [])
+
+
+def _without_secrets() -> dict[str, str | None]:
+    """How a preview's environment differs. Its folder is new each time, so it caches nothing."""
+    return placeholders.for_environment(scrubbed_environment()) | {
+        settings.BYTECODE_CACHE.name: None
+    }
 
 
 def _search_path(python: str) -> str:

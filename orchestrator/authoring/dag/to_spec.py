@@ -136,6 +136,7 @@ def _task_spec(task: BaseOperator) -> TaskSpec:
             skips=task.skips,
             marker=task._marker,
             waits_for_dag=None if task._marker else _other_dag(task, "external_dag_id"),
+            waits_for_tasks=None if task._marker else _awaited_tasks(task),
             triggers_dag=_other_dag(task, "trigger_dag_id"),
             queue=task.queue,
             pool=task.pool,
@@ -173,6 +174,19 @@ def _other_dag(task: BaseOperator, argument: str) -> str | None:
     """The DAG that an argument names, by which users' own sensors and triggers are found too."""
     given = task.partial_kwargs if isinstance(task, MappedOperator) else vars(task)
     return str(dag_id) if isinstance(dag_id := given.get(argument), str) else None
+
+
+def _awaited_tasks(task: BaseOperator) -> tuple[str, ...] | None:
+    if isinstance(task, MappedOperator) or not _other_dag(task, "external_dag_id"):
+        return None
+    given = vars(task)
+    one = given.get("external_task_id") or given.get("external_task_group_id")
+    names = [one] if one else given.get("external_task_ids") or ()
+    if isinstance(names, list | tuple | set) and all(
+        isinstance(name, str) and "{" not in name for name in names
+    ):
+        return tuple(sorted(map(str, names)))
+    return None
 
 
 def _has_strategy(task: BaseOperator) -> bool:

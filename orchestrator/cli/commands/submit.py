@@ -14,13 +14,13 @@ from orchestrator.bundle.pack import pack
 from orchestrator.cli import bundle_files, options
 from orchestrator.cli.api_client import Client, poll
 from orchestrator.cli.api_client import path as route
+from orchestrator.cli.commands.dry_run import WAY_ON, print_preview
 from orchestrator.cli.output import console
 from orchestrator.config import airflow_settings
 from orchestrator.core.errors import BadInput, Unreachable
 
 _NO_WORKER_SECONDS = 30
 _NAMED_TASKS = 8
-_WAY_ON = " To take the files that do load, add --keep-going."
 
 
 @click.command()
@@ -33,6 +33,8 @@ _WAY_ON = " To take the files that do load, add --keep-going."
     is_flag=True,
     help="Take the files that load. The DAGs of the others stay as they were.",
 )
+@click.option("--dry-run", is_flag=True, help="Print what would change, and change nothing.")
+@click.option("--markdown", is_flag=True, help="Print a dry run as Markdown, for a pull request.")
 @options.upgrade
 @options.loading
 @options.as_json
@@ -42,6 +44,8 @@ def submit(
     team: str | None,
     paused: bool,
     keep_going: bool,
+    dry_run: bool,
+    markdown: bool,
     upgrade: bool,
     airflow: int | None,
     root: Path | None,
@@ -53,6 +57,8 @@ def submit(
     A single file takes along the modules it imports and the files it names; with --root, the
     whole root goes. If anything fails to load, nothing changes, unless you give --keep-going.
     """
+    if markdown and (as_json or not dry_run):
+        raise BadInput("--markdown goes with --dry-run, and without --json.")
     client = Client()
     selection, relative = bundle_files.choose(path, root, include)
     root, base, target = selection.root, selection.base, selection.root / relative
@@ -66,28 +72,35 @@ def submit(
     flags = {"upgrade": upgrade or None, "paused": paused or None, "keep_going": keep_going or None}
     response = client.request(
         "POST",
-        route("bundles", name, "versions"),
+        route("bundles", name, "previews" if dry_run else "versions"),
         params=query | flags | {"airflow": airflow, "team": team},
         data=pack(selection.files, base),
         headers={"Content-Type": "application/zip"},
     )
     here = [asdict(warning) for warning in airflow_settings.ignored(os.environ, str(root))]
-    follow_submission(client, response.json(), as_json, here, way_on=_WAY_ON, left_out=left_out)
+    if dry_run:
+        seen = wait_until_loaded(client, response.json()["id"], is_preview=True)
+        seen["warnings"] += [each for each in here if each not in seen["warnings"]]
+        print_preview(seen | {"left_out": left_out}, as_json=as_json, as_markdown=markdown)
+        return
+    follow_submission(client, response.json(), as_json, here, way_on=WAY_ON, left_out=left_out)
 
 
-def wait_until_loaded(client: Client, submission_id: int) -> dict[str, Any]:
+def wait_until_loaded(
+    client: Client, submission_id: int, *, is_preview: bool = False
+) -> dict[str, Any]:
     """Return the submission once it has been loaded, or raise if no worker comes to do so."""
+    where = route("previews" if is_preview else "submissions", str(submission_id))
     worker_seen_at = time.monotonic()
     seen: dict[str, Any]
-    for seen in poll(lambda: client.get(route("submissions", str(submission_id)))):
+    for seen in poll(lambda: client.get(where)):
         if seen["state"] != "loading":
             break
         worker_seen_at = time.monotonic() if seen["workers"] else worker_seen_at
         if time.monotonic() - worker_seen_at > _NO_WORKER_SECONDS:
             whose = f" of the team {team!r}" if (team := seen.get("worker_team")) else ""
-            raise Unreachable(
-                f"No worker{whose} is running. The first one to start will load the submission."
-            )
+            then = "" if is_preview else " The first one to start will load the submission."
+            raise Unreachable(f"No worker{whose} is running.{then}")
     return seen
 
 

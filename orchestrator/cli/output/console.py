@@ -12,6 +12,7 @@ from unicodedata import combining, east_asian_width
 
 import click
 
+from orchestrator.cli.output.documents import printable
 from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import RunView, deadline_troubles
 
@@ -187,7 +188,9 @@ def print_problems(
         for problem in problems:
             place = ":".join(str(part) for part in (problem["file"], problem["line"]) if part)
             code = f" [{problem['code']}]" if "code" in problem else ""
-            say(f"{place}: {click.style(kind, fg=colour, bold=True)}{code}: {problem['message']}")
+            message = "\n".join(map(printable, problem["message"].splitlines()))
+            label = click.style(kind, fg=colour, bold=True)
+            say(f"{printable(place)}: {label}{printable(code)}: {message}")
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -46,8 +46,10 @@ def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> 
 
 def _tasks(spec: DagSpec | None) -> dict[str, TaskSpec]:
     tasks = spec.tasks if spec else ()
-    # Older specs lack the last three.
-    ignored = dict.fromkeys(("line", "task_type", "waits_for_dag", "triggers_dag"))
+    # Older specs lack the last four.
+    ignored = dict.fromkeys(
+        ("line", "task_type", "waits_for_dag", "waits_for_tasks", "triggers_dag")
+    )
     return {task.task_id: replace(task, **ignored) for task in tasks}
 
 

@@ -144,6 +144,8 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True, kw_only=True):
     argument_hashes: ArgumentHashes = field(default=ArgumentHashes(), name="marks")
     marker: ExternalMarker | None = None
     waits_for_dag: str | None = None  # as it is written, so perhaps a template
+    # Its tasks or its group there; none for the whole run. None if only a run can tell.
+    waits_for_tasks: tuple[str, ...] | None = None
     triggers_dag: str | None = None
 
     queue: str = DEFAULT_QUEUE

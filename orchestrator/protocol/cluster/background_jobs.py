@@ -12,6 +12,7 @@ from orchestrator.protocol.cluster.attempts import LogChunks
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.previews import LoadPreview, PreviewLoaded
 from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import DagInquiry, DeadlineTime, Finding, NextRuns
 from orchestrator.protocol.listeners import AssetNews, StateChange
@@ -31,6 +32,7 @@ JobKind = Literal[
     "upload_logs",
     "restore_log",
     "test_connection",
+    "preview",
 ]
 
 
@@ -150,7 +152,7 @@ DagJob = (
     | UploadLogs
     | RestoreLog
 )
-JobBody = LoadVersion | Refresh | CheckConnection | DagJob
+JobBody = LoadVersion | LoadPreview | Refresh | CheckConnection | DagJob
 
 
 class ClaimedJob(NamedTuple):
@@ -192,7 +194,14 @@ class Postponed(Struct, frozen=True, tag=True):
 
 
 JobResult = (
-    VersionLoaded | FilesRefreshed | CallbacksLogged | OverridesDecided | Postponed | Finding | None
+    VersionLoaded
+    | PreviewLoaded
+    | FilesRefreshed
+    | CallbacksLogged
+    | OverridesDecided
+    | Postponed
+    | Finding
+    | None
 )
 
 

@@ -87,7 +87,7 @@ def _render_field(info: TaskInfo, run: DagRun, name: str) -> RenderedField:
     ti._context = context = Context.of(ti)
     try:
         with current.using(context=context):
-            ti.task = task = _prepared(ti.task, context)
+            ti.task = task = prepared(ti.task, context)
             vars(task)["template_fields"] = (name,)
             with _watching_for_chance() as calls:
                 task.render_template_fields(context)
@@ -109,7 +109,8 @@ def _render_field(info: TaskInfo, run: DagRun, name: str) -> RenderedField:
     return RenderedField(info.task_id, name, varies="it is too long for Airflow to keep")
 
 
-def _prepared(task: BaseOperator, context: Context) -> BaseOperator:
+def prepared(task: BaseOperator, context: Context) -> BaseOperator:
+    """Do to a task what an attempt does before it renders the fields."""
     if isinstance(task, MappedOperator):
         task = task.unmap(context)
     task.params = context.original_value("params")

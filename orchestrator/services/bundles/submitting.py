@@ -35,6 +35,16 @@ def check_submitter(caller: Principal, team: str | None, name: str) -> str:
     return owner
 
 
+def code_of(archive: bytes, root: str, target: str, dialect: Dialect | None) -> BundleCode:
+    """Describe an upload. Raises BadInput unless it is a sound zip file that holds the target."""
+    wanted = unpack.check_path(root) / (
+        PurePosixPath() if target == "." else unpack.check_path(target)
+    )
+    if wanted not in unpack.inspect(archive):
+        raise BadInput(f"The bundle holds no {str(wanted)!r}.")
+    return BundleCode(hashlib.sha256(archive).hexdigest(), root, target, dialect)
+
+
 def submit(
     cluster: Cluster,
     caller: Principal,
@@ -56,12 +66,7 @@ def submit(
     With `keep_going`, the DAGs of files that do not load stay as they are.
     """
     owner = check_submitter(caller, team, name)
-    wanted = unpack.check_path(root) / (
-        PurePosixPath() if target == "." else unpack.check_path(target)
-    )
-    if wanted not in unpack.inspect(archive):
-        raise BadInput(f"The bundle holds no {str(wanted)!r}.")
-    code = BundleCode(hashlib.sha256(archive).hexdigest(), root, target, dialect)
+    code = code_of(archive, root, target, dialect)
     with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
         bundles.put_archive(db, code.digest, archive)
         bundle_id = bundles.ensure(db, owner, name)

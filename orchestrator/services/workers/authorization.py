@@ -15,6 +15,7 @@ from orchestrator.protocol.cluster.background_jobs import (
     RunCallbacks,
 )
 from orchestrator.protocol.cluster.holds import AttemptHold, Hold, JobHold, TriggersHold
+from orchestrator.protocol.cluster.previews import LoadPreview
 from orchestrator.services.workers.handlers import OpenStore
 from orchestrator.store.cluster import coverage, jobs
 from orchestrator.store.runs import attempts, watchers
@@ -30,6 +31,7 @@ class Asker(NamedTuple):
     dag_id: str | None = None  # of that run
     is_loading: bool = False
     test: CheckConnection | None = None  # if it is a hook that tests a connection
+    is_preview: bool = False  # nobody has reviewed it, and anyone may read what it yields
 
     @property
     def principal(self) -> Principal:
@@ -50,6 +52,8 @@ def asker_of(store: OpenStore, hold: Hold | None) -> Asker:
             team, body = jobs.team_of(db, job), job.decode()
             if isinstance(body, CheckConnection):
                 asker = Asker(body.environments[0].team, is_loading=True, test=body)
+            elif isinstance(body, LoadPreview):
+                asker = Asker(body.team, is_loading=True, is_preview=True)
             elif team and isinstance(body, RunCallbacks):
                 asker = Asker(team, body.run_pk, body.run.dag_id)
             elif team:
@@ -71,6 +75,8 @@ def writer_of(store: OpenStore, hold: Hold | None) -> Asker:
         attempts.held(store.db, hold, store.sender.worker_id)
     if (asker := asker_of(store, hold)).test:
         raise Forbidden("The test of a connection can change nothing in the cluster.")
+    if asker.is_preview:
+        raise Forbidden("A preview can change nothing in the cluster.")
     return asker
 
 

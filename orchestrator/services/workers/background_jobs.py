@@ -23,6 +23,7 @@ from orchestrator.protocol.cluster.background_jobs import (
     SetDeadline,
 )
 from orchestrator.protocol.cluster.bundles import FilesRefreshed, VersionLoaded
+from orchestrator.protocol.cluster.previews import LoadPreview, PreviewLoaded
 from orchestrator.protocol.cluster.remote_logs import RestoreLog, UploadLogs
 from orchestrator.protocol.inquiries import Finding
 from orchestrator.services.bundles import activation
@@ -32,6 +33,7 @@ from orchestrator.services.tasks import log_uploads
 from orchestrator.services.workers import authorization, connection_tests
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.refreshes import finish_refresh
+from orchestrator.store.bundles import previews
 from orchestrator.store.cluster import findings, jobs, workers
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import logs, overrides, remote_logs
@@ -56,6 +58,8 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
     match job.decode(), result:
         case LoadVersion(version_id), VersionLoaded(report, libraries, variables_read):
             activation.finish_load(db, version_id, report, libraries, variables_read)
+        case LoadPreview(preview_id), PreviewLoaded() as loaded:
+            previews.finish(db, preview_id, loaded)
         case Refresh() as refresh, FilesRefreshed() as refreshed:
             finish_refresh(db, refresh, refreshed)
         case RunCallbacks() as owed, CallbacksLogged(chunks) if owed.task and owed.instance_id:

@@ -1,5 +1,8 @@
 """Handing workers a bundle's files, and what they need in order to load it."""
 
+from collections.abc import Iterable
+
+from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.reloads import pins_of
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import (
@@ -15,6 +18,7 @@ from orchestrator.protocol.cluster.bundles import (
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
 from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles.records import Dag
 
 handlers = Handlers()
 
@@ -54,12 +58,7 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
         version.code,
         is_reload=loaded_as is not None,
         current_lock=current.code.lock if current else None,
-        earlier={
-            dag.dag_id: (dag.summary.file, dag.dialect)
-            for dag in listed
-            # A guess that waits for a person has run nothing, so new code need not keep to it.
-            if dag.present and (loaded_as or not dag.is_in_doubt)
-        },
+        earlier=earlier_files(listed, is_new_code=not loaded_as),
         known=dags.specs_by_file(db, loaded_as) if loaded_as else {},
         failing=frozenset(
             dag.summary.file
@@ -67,6 +66,18 @@ def plan_load(store: OpenStore, request: PlanLoad) -> LoadPlan:
             if loaded_as and (dag.refresh_error or dag.reload_error)
         ).union(bundles.version(db, loaded_as).result.broken_files if loaded_as else ()),
     )
+
+
+def earlier_files(
+    known: Iterable[Dag], *, is_new_code: bool
+) -> dict[str, tuple[str, DialectChoice]]:
+    """By DAG id, the file and the dialect that a load is to go by."""
+    return {
+        dag.dag_id: (dag.summary.file, dag.dialect)
+        for dag in known
+        # A guess that waits for a person has run nothing, so new code need not keep to it.
+        if dag.present and not (is_new_code and dag.is_in_doubt)
+    }
 
 
 @handlers.of(SetLock)

@@ -28,7 +28,7 @@ from orchestrator.protocol.cluster.task_data import (
 )
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import load_requests
-from orchestrator.services.workers import authorization, connection_tests, saved_state
+from orchestrator.services.workers import authorization, connection_tests, previews, saved_state
 from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
@@ -44,6 +44,8 @@ handlers = Handlers()
 @handlers.of(Read)
 def read(store: OpenStore, request: Read) -> ReadAnswer:
     db, asker = store.db, authorization.asker_of(store, request.hold)
+    if asker.is_preview and not isinstance(request.question, previews.HARMLESS):
+        return previews.read(store, asker, request.question)
     match question := request.question:
         case questions.GetVariable(key):
             if (variable := variables.resolve(db, store.cipher, key, asker.team)) is None:

@@ -60,6 +60,19 @@ def archive(db: sa.Connection, digest: str) -> bytes:
     return data
 
 
+def has_archive(db: sa.Connection, bundle_id: int, digest: str) -> bool:
+    """Whether any version of the bundle has this zip file."""
+    return bool(
+        db.scalar(sa.select(sa.exists().where(_V.bundle_id == bundle_id, _V.digest == digest)))
+    )
+
+
+def lookup(db: sa.Connection, owner: str, name: str) -> Bundle | None:
+    query = sa.select(*_BUNDLE).where(bundles.c.owner == owner, bundles.c.name == name)
+    row = db.execute(query).first()
+    return Bundle(*row) if row else None
+
+
 def ensure(db: sa.Connection, owner: str, name: str) -> int:
     """Return the id of a bundle, which is created if it does not exist."""
     db.execute(upsert(db, bundles), {"owner": owner, "name": name})

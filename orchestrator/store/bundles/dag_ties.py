@@ -8,15 +8,17 @@ from orchestrator.store.db.tables.code import dag_versions, dags
 
 # Only to spare reading the others: a spec leaves out these fields unless they hold something.
 _MARKS = ('"waits_for_dag":', '"triggers_dag":', '"asset_aliases":')
+_MORE_MARKS = ('"marker":', '"assets":', '"outlets":')
 _SPEC = dag_versions.c.spec
-_TIED = (
-    sa.select(_SPEC)
-    .join_from(dags, dag_versions)
-    .where(dags.c.present, sa.or_(*(_SPEC.contains(mark) for mark in _MARKS)))
-)
+_CURRENT = sa.select(_SPEC).join_from(dags, dag_versions).where(dags.c.present)
 
 
-def specs(db: sa.Connection) -> dict[str, DagSpec]:
-    """By DAG id, the specs that have a sensor of a DAG, a trigger of one, or an alias."""
-    found = (struct_json.decode(text, DagSpec) for text in db.scalars(_TIED))
+def specs(db: sa.Connection, *, any_tie: bool = False) -> dict[str, DagSpec]:
+    """By DAG id, the specs that have a sensor of a DAG, a trigger of one, or an alias.
+
+    With `any_tie`, also those that have a marker or an asset.
+    """
+    marks = (*_MARKS, *_MORE_MARKS) if any_tie else _MARKS
+    tied = _CURRENT.where(sa.or_(*(_SPEC.contains(mark) for mark in marks)))
+    found = (struct_json.decode(text, DagSpec) for text in db.scalars(tied))
     return {spec.dag_id: spec for spec in found}

@@ -18,6 +18,7 @@ from orchestrator.protocol.cluster.background_jobs import (
     RunCallbacks,
 )
 from orchestrator.protocol.cluster.holds import JobHold
+from orchestrator.protocol.cluster.previews import LoadPreview
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, Text, current_time
 from orchestrator.store.db.tables.code import dags, versions
@@ -42,6 +43,7 @@ def add(db: sa.Connection, body: JobBody) -> None:
     queue = body.queue if isinstance(body, Refresh | CheckConnection) else None
     sequence = body.run_pk if isinstance(body, CallListeners) else None
     team = body.environments[0].team if isinstance(body, CheckConnection) else None
+    team = body.team if isinstance(body, LoadPreview) else team
     db.execute(_insert(body).values(queue=queue, sequence=sequence, team=team))
 
 
@@ -58,7 +60,7 @@ def _insert(body: JobBody) -> sa.Insert:
 
 def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int] | None:
     match body:
-        case CheckConnection():
+        case CheckConnection() | LoadPreview():
             return None
         case Refresh():
             return body.bundle_id

@@ -10,6 +10,7 @@ from orchestrator.web.api.routes import (
     dags,
     on_call,
     pools,
+    previews,
     range_clears,
     replays,
     runs,
@@ -22,7 +23,7 @@ from orchestrator.web.api.routes import (
 
 PREFIX = "/api/v1"
 _MODULES = (
-    *(dags, runs, range_clears, on_call, backfills, tasks, approvals, assets, bundles, workers),
-    *(pools, variables, connections, tokens, audit, takeover, replays),
+    *(dags, runs, range_clears, on_call, backfills, tasks, approvals, assets, bundles),
+    *(previews, workers, pools, variables, connections, tokens, audit, takeover, replays),
 )
 ROUTERS = [module.router for module in _MODULES]

@@ -30,6 +30,7 @@ _PARAMETERS = {
     "offset": "How many to pass over.",
     "one_owner": "Only those that a change with the same `team` would reach.",
     "paused": "Only those that are paused, or only those that are not.",
+    "preview_id": "The `id` with which a preview was answered.",
     "queue": "Only those that serve this queue.",
     "removed": "Also those that their bundle no longer holds.",
     "root": "The folder in the zip file from which imports start.",
@@ -49,9 +50,15 @@ _PARAMETERS = {
     "drain.name": "The worker's name or id.",
     "list_approvals.dag_id": "Only those of this DAG.",
     "list_backfills.dag_id": "Only those of this DAG.",
-    "submit.paused": "New DAGs start paused, even if they ask not to.",
-    "submit.target": "The file or folder to load, relative to `root`.",
-    "submit.team": "The team that is to own it. By default the caller's own.",
+    **{
+        f"{route}.{name}": meaning
+        for route in ("submit", "preview")
+        for name, meaning in (
+            ("paused", "New DAGs start paused, even if they ask not to."),
+            ("target", "The file or folder to load, relative to `root`."),
+            ("team", "The team that is to own it. By default the caller's own."),
+        )
+    },
     "take_back_grant.team": "The team that the grant is for.",
     "transfer_bundle.team": "The team that owns it now.",
 }

@@ -129,6 +129,8 @@ TABLE = {
     f"GET {API}/load-errors": READ,
     f"GET {API}/submissions/{{submission_id}}": READ,
     f"POST {API}/bundles/{{name}}/versions": Rule(MANAGERS, 400, query=f"root=dags&{TEAMS}"),
+    f"POST {API}/bundles/{{name}}/previews": Rule(MANAGERS, 400, query=f"root=dags&{TEAMS}"),
+    f"GET {API}/previews/{{preview_id}}": Rule(OPERATORS, 404),
     f"POST {API}/bundles/{{team}}/{{name}}/transfer": Rule(ADMINS, 404, {"team": "walk_other"}),
     f"GET {API}/workers": READ,
     f"POST {API}/workers/{{name}}/drain": Rule(ADMINS, 404),
@@ -225,7 +227,12 @@ def ask(cluster, tmp_path_factory):
         rule = rule or TABLE[route]
         known = {"dag_id": dag_id, "run_id": "open", "run": "open", "task_id": "first"}
         known |= {"submission_id": str(submission), "backfill_id": "0", "asset_id": "0"}
-        known |= {"dag_run_id": "open", "map_index": "-1", "try_number": "1"}
+        known |= {
+            "dag_run_id": "open",
+            "map_index": "-1",
+            "try_number": "1",
+            "preview_id": str(2**40),
+        }
         method, path = route.split()
         path = re.sub(r"\{(\w+)\}", lambda part: known.get(part[1], "walk_nothing"), path)
         headers = {"Authorization": f"Bearer {tokens[caller]}"} if caller in tokens else {}

@@ -16,6 +16,7 @@ OPERATOR = {
         "submitting.roll_back",
         "submitting.reload",
     ),
+    *("previewing.start", "previewing.get"),
     *("pausing.switch", "deleting.delete_dag", "triggering.trigger_run"),
     *("pools.write", "pools.rename", "pools.delete_many"),
     *("deleting.delete_run", "xcom_entries.write", "xcom_entries.delete"),

@@ -94,6 +94,18 @@ timetable_plans = sa.Table(
     required("plan", Text),
 )
 
+# Code that is loaded only to see what submitting it would change. Its bundle need not exist.
+previews = sa.Table(
+    "previews",
+    metadata,
+    id_column(),
+    required("team", Text),
+    required("proposal", Text),
+    sa.Column("archive", sa.LargeBinary),  # until a worker has loaded it
+    sa.Column("loaded", Text),  # what that worker has found
+    required("asked_at", Moment, default=NOW),
+)
+
 # What workers have found by asking a DAG's code, for those who wait for it.
 findings = sa.Table(
     "findings",

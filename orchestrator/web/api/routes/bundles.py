@@ -55,10 +55,10 @@ def _view(version: Version) -> Submission:
     }
 
 
-_ZIP_BODY = {"requestBody": {"required": True, "content": {"application/zip": {}}}}
+ZIP_BODY = {"requestBody": {"required": True, "content": {"application/zip": {}}}}
 
 
-@router.post("/bundles/{name}/versions", status_code=202, openapi_extra=_ZIP_BODY)
+@router.post("/bundles/{name}/versions", status_code=202, openapi_extra=ZIP_BODY)
 async def submit(
     request: Request,
     cluster: ClusterDep,

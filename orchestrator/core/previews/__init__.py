@@ -1,0 +1,1 @@
+"""Working out what a submission would change, for `submit --dry-run`."""

@@ -1,0 +1,1 @@
+"""Previews: what a submission would change, found out without changing anything."""
