@@ -5,6 +5,7 @@ Submitting, rolling back and reloading each add a version, and return it while i
 """
 
 import hashlib
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import sqlalchemy as sa
@@ -27,6 +28,18 @@ from orchestrator.store.runs import triggers
 from orchestrator.store.secrets import variables
 
 
+@dataclass
+class Options:
+    """How an upload is to be loaded and taken."""
+
+    root: str  # the folder in it that imports start from
+    target: str = "."  # what is loaded, in that folder
+    airflow: Dialect | None = None
+    upgrade: bool = False  # its requirements are resolved afresh
+    paused: bool = False  # new DAGs start paused, until the next submission
+    keep_going: bool = False  # the DAGs of files that do not load stay as they are
+
+
 def check_submitter(caller: Principal, team: str | None, name: str) -> str:
     """Refuse a submission that needs no look at its upload. Returns the team that it is for."""
     caller.require(Role.OPERATOR)
@@ -35,14 +48,15 @@ def check_submitter(caller: Principal, team: str | None, name: str) -> str:
     return owner
 
 
-def code_of(archive: bytes, root: str, target: str, dialect: Dialect | None) -> BundleCode:
+def code_of(archive: bytes, options: Options) -> BundleCode:
     """Describe an upload. Raises BadInput unless it is a sound zip file that holds the target."""
+    root, target = options.root, options.target
     wanted = unpack.check_path(root) / (
         PurePosixPath() if target == "." else unpack.check_path(target)
     )
     if wanted not in unpack.inspect(archive):
         raise BadInput(f"The bundle holds no {str(wanted)!r}.")
-    return BundleCode(hashlib.sha256(archive).hexdigest(), root, target, dialect)
+    return BundleCode(hashlib.sha256(archive).hexdigest(), root, target, options.airflow)
 
 
 def submit(
@@ -50,30 +64,19 @@ def submit(
     caller: Principal,
     name: str,
     archive: bytes,
-    *,
-    root: str,
-    target: str,
-    dialect: Dialect | None,
     team: str | None,
-    upgrade: bool,
-    paused: bool = False,
-    keep_going: bool = False,
+    options: Options,
 ) -> Version:
-    """Store a zip file as the bundle's next version.
-
-    Imports start from its folder `root`, and `target` in there is loaded. With `upgrade`, its
-    requirements are resolved afresh. With `paused`, new DAGs start paused until the next one.
-    With `keep_going`, the DAGs of files that do not load stay as they are.
-    """
+    """Store a zip file as the bundle's next version."""
     owner = check_submitter(caller, team, name)
-    code = code_of(archive, root, target, dialect)
+    code = code_of(archive, options)
     with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
         bundles.put_archive(db, code.digest, archive)
         bundle_id = bundles.ensure(db, owner, name)
         version_id = load_requests.submit(
-            db, bundle_id, code, caller.name, upgrade=upgrade, keep_going=keep_going
+            db, bundle_id, code, caller.name, upgrade=options.upgrade, keep_going=options.keep_going
         )
-        bundles.set_pauses_new_dags(db, bundle_id, paused)
+        bundles.set_pauses_new_dags(db, bundle_id, options.paused)
     return _announce(cluster, version_id)
 
 

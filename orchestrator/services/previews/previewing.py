@@ -9,13 +9,14 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.previews import dependents, settings
 from orchestrator.core.previews.dependents import Altered, Owner
 from orchestrator.core.previews.report import Dependent, Preview
-from orchestrator.core.spec.dag import DagSpec, Dialect
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.previews import PreviewLoaded
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.services.bundles import submitting, verdicts
+from orchestrator.services.bundles.submitting import Options
 from orchestrator.services.context import Cluster
 from orchestrator.services.previews.dag_previews import Comparison
 from orchestrator.store.bundles import bundles, dag_ties, dags, previews
@@ -33,25 +34,19 @@ def start(
     caller: Principal,
     name: str,
     archive: bytes,
-    *,
-    root: str,
-    target: str,
-    dialect: Dialect | None,
     team: str | None,
-    upgrade: bool = False,
-    paused: bool = False,
-    keep_going: bool = False,
+    options: Options,
 ) -> Preview:
     """Have a worker load a zip file as `submitting.submit` would. It takes the same right."""
     owner = submitting.check_submitter(caller, team, name)
-    code = submitting.code_of(archive, root, target, dialect)
+    code = submitting.code_of(archive, options)
     with audited(cluster.database, caller, "preview", f"{owner}/{name}", code.digest[:12]) as db:
         if previews.count_loading(db, owner) >= limits.PREVIEWS_PER_TEAM:
             raise Conflict(
                 f"The team {owner!r} has {limits.PREVIEWS_PER_TEAM} previews that have yet to "
                 "load, which is the limit. Try again when some have."
             )
-        proposal = Proposal(name, code, upgrade, paused, keep_going)
+        proposal = Proposal(name, code, options.upgrade, options.paused, options.keep_going)
         preview_id = previews.add(db, owner, proposal, archive)
     cluster.announce_jobs()
     return Preview(id=preview_id, team=owner, bundle=name, state="loading")

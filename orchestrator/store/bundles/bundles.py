@@ -152,10 +152,11 @@ def add_version(
         "reload_of": reload_of,
         "rollback_to": rollback_to,
         "upgrade": upgrade,
-        "keep_going": keep_going,
         "state": VersionState.LOADING,
         "submitted_by": actor,
     }
+    if keep_going:
+        row["keep_going"] = True
     version_id: int = db.execute(sa.insert(versions).returning(_V.id), row).scalar_one()
     return version_id
 

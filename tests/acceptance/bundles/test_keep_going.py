@@ -86,6 +86,27 @@ def test_a_kept_dag_follows_its_variable_on_its_old_code(cluster, folder):
     assert folder.results("ID_tables") == {"orders": "old", "refunds": "old"}
 
 
+def test_a_kept_file_that_lists_a_folder_goes_on_building_dags(cluster, folder, tmp_path):
+    (inbox := tmp_path / "inbox").mkdir()
+    (inbox / "north").touch()
+    body = f"""
+        import os
+        from wording import WORD
+        for region in os.listdir({str(inbox)!r}):
+            with DAG("ID_" + region):
+                task(lambda: WORD, task_id="say")()
+    """
+    folder.dags(other=body).submit()
+    break_other(folder)
+    folder.submit(keep_going=True)
+    (inbox / "south").touch()
+    cluster.sql("UPDATE bundles SET refresh_at = now() WHERE name = %s", folder.name)
+    wait_for(lambda: cluster.request("GET", f"/dags/{folder.name}_south").ok, "the new DAG")
+    assert folder.results("ID_south") == {"say": "old"}
+    again = kinds(folder, folder.again("reload", "ID_fixed"))
+    assert again == {"ID_fixed": "same", "ID_north": "kept", "ID_south": "kept"}
+
+
 def test_a_dag_is_removed_with_its_file_but_not_by_moving_to_a_broken_one(cluster, folder):
     rival = TeamFolder(cluster, folder.path.parents[1], "rival", folder.name)
     rival.dags(theirs='dag = DAG("ID_theirs")').submit()

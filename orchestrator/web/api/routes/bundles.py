@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Depends, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from orchestrator.core.reporting.json_views import iso
-from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.states import VersionState
 from orchestrator.services.bundles import bundle_queries, submitting
 from orchestrator.store.bundles.records import Version
@@ -56,6 +55,7 @@ def _view(version: Version) -> Submission:
 
 
 ZIP_BODY = {"requestBody": {"required": True, "content": {"application/zip": {}}}}
+Options = Annotated[submitting.Options, Depends()]
 
 
 @router.post("/bundles/{name}/versions", status_code=202, openapi_extra=ZIP_BODY)
@@ -64,13 +64,8 @@ async def submit(
     cluster: ClusterDep,
     caller: Operator,
     name: str,
-    root: str,
-    target: str = ".",
-    airflow: Dialect | None = None,
+    options: Options,
     team: str | None = None,
-    upgrade: bool = False,
-    paused: bool = False,
-    keep_going: bool = False,
 ) -> Submission:
     """Submits a zip file of DAG files as the next version of a bundle.
 
@@ -79,19 +74,9 @@ async def submit(
     `paused`, new DAGs start paused even if they ask not to.
     """
     submitting.check_submitter(caller, team, name)  # before a byte of the upload is read
+    archive = await request.body()
     version = await run_in_threadpool(
-        submitting.submit,
-        cluster,
-        caller,
-        name,
-        await request.body(),
-        root=root,
-        target=target,
-        dialect=airflow,
-        team=team,
-        upgrade=upgrade,
-        paused=paused,
-        keep_going=keep_going,
+        submitting.submit, cluster, caller, name, archive, team, options
     )
     return _view(version)
 

@@ -6,10 +6,9 @@ import msgspec
 from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 
-from orchestrator.core.spec.dag import Dialect
 from orchestrator.services.bundles import submitting
 from orchestrator.services.previews import previewing
-from orchestrator.web.api.routes.bundles import ZIP_BODY
+from orchestrator.web.api.routes.bundles import ZIP_BODY, Options
 from orchestrator.web.auth.callers import Operator
 from orchestrator.web.dependencies import ClusterDep
 
@@ -22,33 +21,17 @@ async def preview(
     cluster: ClusterDep,
     caller: Operator,
     name: str,
-    root: str,
-    target: str = ".",
-    airflow: Dialect | None = None,
+    options: Options,
     team: str | None = None,
-    upgrade: bool = False,
-    paused: bool = False,
-    keep_going: bool = False,
 ) -> dict[str, Any]:
     """Has a worker load a zip file as if it were submitted, and changes nothing.
 
     Ask `/previews/{id}` until its state is no longer `loading`.
     """
     submitting.check_submitter(caller, team, name)  # before a byte of the upload is read
-    options = {"upgrade": upgrade, "paused": paused, "keep_going": keep_going}
     archive = await request.body()
     started = await run_in_threadpool(
-        lambda: previewing.start(
-            cluster,
-            caller,
-            name,
-            archive,
-            root=root,
-            target=target,
-            dialect=airflow,
-            team=team,
-            **options,
-        )
+        previewing.start, cluster, caller, name, archive, team, options
     )
     return dict(msgspec.to_builtins(started))
 
