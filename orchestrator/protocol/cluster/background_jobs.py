@@ -36,10 +36,11 @@ JobKind = Literal[
 ]
 
 
-class LoadVersion(Struct, frozen=True, tag="load"):
+class LoadVersion(Struct, frozen=True, tag="load", omit_defaults=True):
     """Load a version of a bundle that was submitted, rolled back to, or is to be reloaded."""
 
     version_id: int
+    keep_going: bool = False  # the files that load are taken, whatever becomes of the others
 
 
 class Refresh(Struct, frozen=True, tag="refresh"):

@@ -25,6 +25,7 @@ def finish_load(
     variables_read: Mapping[str, str | None],
     *,
     whole: bool = True,
+    keep_going: bool = False,
 ) -> None:
     """Store what loading a version found, and make it current unless it is refused or not new.
 
@@ -42,7 +43,9 @@ def finish_load(
         else set()
     )
 
-    state, result, specs = verdicts.judge(db, version, current, report, known, taken)
+    state, result, specs = verdicts.judge(
+        db, version, current, report, known, taken, keep_going=keep_going
+    )
     if state is VersionState.ACCEPTED:
         _keep(db, bundle, result.kept, known)
         replace_dags(

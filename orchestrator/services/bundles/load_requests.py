@@ -32,16 +32,9 @@ def submit(
 ) -> int:
     """Add a version with a job to load it, and return the version's id."""
     version_id = bundles.add_version(
-        db,
-        bundle_id,
-        code,
-        actor,
-        reload_of,
-        rollback_to=rollback_to,
-        upgrade=upgrade,
-        keep_going=keep_going,
+        db, bundle_id, code, actor, reload_of, rollback_to=rollback_to, upgrade=upgrade
     )
-    jobs.add(db, LoadVersion(version_id))
+    jobs.add(db, LoadVersion(version_id, keep_going))
     return version_id
 
 

@@ -32,6 +32,8 @@ def judge(
     report: LoadReport,
     known: Sequence[Dag],
     taken: Set[str] = frozenset(),
+    *,
+    keep_going: bool,
 ) -> Verdict:
     """`known` are the bundle's DAGs until now, and `taken` those that it must not get back."""
     faults = spec_errors(db, version, [spec for spec in report.dags if spec.dag_id not in taken])
@@ -43,7 +45,7 @@ def judge(
     if not specs or (report.errors and not report.broken_files):
         broken = set()  # leaving files out would not help
     narrowed, broken_files = _narrowed((*report.dags, *known)), tuple(sorted(broken))
-    if errors and not (broken and _may_leave_out(db, version, broken)):
+    if errors and not (broken and (keep_going or _were_left_out(db, version, broken))):
         result = LoadResult((), errors, report.warnings, narrowed, broken_files)
         return Verdict(VersionState.REJECTED, result)
     if _is_superseded(db, version, current):
@@ -68,11 +70,10 @@ def judge(
     return Verdict(VersionState.UNCHANGED if is_same else VersionState.ACCEPTED, result, specs)
 
 
-def _may_leave_out(db: sa.Connection, version: Version, broken: Set[str]) -> bool:
-    """Code that is loaded again may do without the files that it has done without before."""
-    if origin := version.reload_of or version.rollback_to:
-        return broken <= set(bundles.version(db, origin).result.broken_files)
-    return version.keep_going
+def _were_left_out(db: sa.Connection, version: Version, broken: Set[str]) -> bool:
+    """Whether this is code that is loaded again, and has done without these files before."""
+    origin = version.reload_of or version.rollback_to
+    return origin is not None and broken <= set(bundles.version(db, origin).result.broken_files)
 
 
 def _kept(

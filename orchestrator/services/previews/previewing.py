@@ -90,7 +90,9 @@ def _completed(
     built = {spec.dag_id for spec in loaded.report.dags}
     unknown = {d: s for d, s in in_use.items() if s.file in loaded.unknown_files and d not in built}
     report = replace(loaded.report, dags=(*loaded.report.dags, *unknown.values()))
-    state, result, specs = verdicts.judge(db, version, current, report, known)
+    state, result, specs = verdicts.judge(
+        db, version, current, report, known, keep_going=stored.proposal.keep_going
+    )
     earlier = set(map(_gist, current.result.warnings)) if current else set()
     preview = replace(
         preview,
@@ -153,7 +155,6 @@ def _as_version(stored: StoredPreview, bundle_id: int, lock: str | None) -> Vers
         outside_files=None,
         submitted_by="",
         submitted_at=stored.asked_at,
-        keep_going=proposal.keep_going,
     )
 
 

@@ -56,8 +56,10 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
     if job is None or result is None:
         return
     match job.decode(), result:
-        case LoadVersion(version_id), VersionLoaded(report, libraries, variables_read):
-            activation.finish_load(db, version_id, report, libraries, variables_read)
+        case LoadVersion(version_id, keep_going), VersionLoaded(report, libraries, variables_read):
+            activation.finish_load(
+                db, version_id, report, libraries, variables_read, keep_going=keep_going
+            )
         case LoadPreview(preview_id), PreviewLoaded() as loaded:
             previews.finish(db, preview_id, loaded)
         case Refresh() as refresh, FilesRefreshed() as refreshed:

@@ -44,7 +44,6 @@ def _to_version(row: Any) -> Version:
         msgspec.json.decode(row.outside_files or "null", type=dict[str, Reads] | None),
         row.submitted_by,
         row.submitted_at,
-        row.keep_going,
     )
 
 
@@ -141,7 +140,6 @@ def add_version(
     *,
     rollback_to: int | None = None,
     upgrade: bool = False,
-    keep_going: bool = False,
 ) -> int:
     """Add the bundle's next version, in the state `loading`, and return its id."""
     lock(db, bundle_id)
@@ -155,8 +153,6 @@ def add_version(
         "state": VersionState.LOADING,
         "submitted_by": actor,
     }
-    if keep_going:
-        row["keep_going"] = True
     version_id: int = db.execute(sa.insert(versions).returning(_V.id), row).scalar_one()
     return version_id
 

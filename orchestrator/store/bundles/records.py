@@ -57,7 +57,6 @@ class Version(NamedTuple):
     outside_files: dict[str, Reads] | None  # None if nobody has looked
     submitted_by: str
     submitted_at: datetime
-    keep_going: bool = False  # the files that load are taken, whatever becomes of the others
 
 
 class Summary(Struct, frozen=True):

@@ -45,7 +45,6 @@ versions = sa.Table(
     sa.Column("outside_files", Text),  # those that read beyond the bundle; null if not known
     sa.Column("lock", Text),  # its requirements, resolved
     required("upgrade", sa.Boolean, server_default=sa.false()),  # resolve them afresh
-    required("keep_going", sa.Boolean, server_default=sa.false()),  # past files that do not load
     required("submitted_by", Text),
     required("submitted_at", Moment, default=NOW),
     sa.UniqueConstraint("bundle_id", "number"),

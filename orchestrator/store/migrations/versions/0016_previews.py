@@ -1,4 +1,4 @@
-"""Submissions that may leave out the files that do not load, and previews of submissions."""
+"""Previews of submissions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,9 +8,6 @@ down_revision = "0015"
 
 
 def upgrade() -> None:
-    op.add_column(
-        "versions", sa.Column("keep_going", sa.Boolean, nullable=False, server_default=sa.false())
-    )
     op.create_table(
         "previews",
         sa.Column("id", sa.BigInteger, primary_key=True),
