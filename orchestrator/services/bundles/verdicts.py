@@ -42,7 +42,7 @@ def judge(
         errors = (LoadError(version.code.target, None, "It defines no DAG."),)
     broken = {*report.broken_files, *(fault.file for fault in faults)}
     specs = [spec for spec in report.dags if spec.file not in broken]
-    if not specs or (report.errors and not report.broken_files):
+    if not (specs or version.reload_of) or (report.errors and not report.broken_files):
         broken = set()  # leaving files out would not help
     narrowed, broken_files = _narrowed((*report.dags, *known)), tuple(sorted(broken))
     if errors and not (broken and (keep_going or _were_left_out(db, version, broken))):

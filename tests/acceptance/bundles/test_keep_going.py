@@ -86,7 +86,7 @@ def test_a_kept_dag_follows_its_variable_on_its_old_code(cluster, folder):
     assert folder.results("ID_tables") == {"orders": "old", "refunds": "old"}
 
 
-def test_a_kept_file_that_lists_a_folder_goes_on_building_dags(cluster, folder, tmp_path):
+def test_kept_and_new_files_that_list_a_folder_go_on_building_dags(cluster, folder, tmp_path):
     (inbox := tmp_path / "inbox").mkdir()
     (inbox / "north").touch()
     body = f"""
@@ -98,13 +98,16 @@ def test_a_kept_file_that_lists_a_folder_goes_on_building_dags(cluster, folder, 
     """
     folder.dags(other=body).submit()
     break_other(folder)
-    folder.submit(keep_going=True)
+    folder.dags(newer=body.replace('"ID_"', '"ID_new_"')).submit(keep_going=True)
     (inbox / "south").touch()
     cluster.sql("UPDATE bundles SET refresh_at = now() WHERE name = %s", folder.name)
     wait_for(lambda: cluster.request("GET", f"/dags/{folder.name}_south").ok, "the new DAG")
     assert folder.results("ID_south") == {"say": "old"}
+    wait_for(lambda: cluster.request("GET", f"/dags/{folder.name}_new_south").ok, "its sibling")
+    assert errors(folder) == ["other.py"]
     again = kinds(folder, folder.again("reload", "ID_fixed"))
-    assert again == {"ID_fixed": "same", "ID_north": "kept", "ID_south": "kept"}
+    assert [dag_id for dag_id, kind in again.items() if kind != "same"] == ["ID_north", "ID_south"]
+    assert again["ID_south"] == "kept"
 
 
 def test_a_dag_is_removed_with_its_file_but_not_by_moving_to_a_broken_one(cluster, folder):
