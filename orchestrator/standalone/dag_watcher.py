@@ -25,13 +25,13 @@ class DagWatcher:
     def __init__(
         self,
         folder: Path,
-        include: Iterable[str],
+        submit_options: Iterable[str],
         files: Callable[[], Iterable[Path]],
         client: Subcommands,
         report: Report,
     ) -> None:
         self._folder = folder
-        self._options = [f"--include={pattern}" for pattern in include]
+        self._options = list(submit_options)
         self._files = files
         self._client = client
         self._report = report

@@ -35,6 +35,7 @@ _TICK_SECONDS = 0.1
     help="Submit this folder now, and again whenever a file in it is saved.",
 )
 @click.option("--include", multiple=True, metavar="PATTERN", help="As for `submit`.")
+@click.option("--keep-going", is_flag=True, help="As for `submit`.")
 @click.option(
     "--port",
     type=click.IntRange(1, 65535),
@@ -46,7 +47,9 @@ _TICK_SECONDS = 0.1
 @click.option(
     "--slots", type=click.IntRange(min=1), metavar="N", help="Tasks at once, as for `worker`."
 )
-def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None) -> None:
+def up(
+    dags: Path | None, include: tuple[str, ...], keep_going: bool, port: int, slots: int | None
+) -> None:
     home = home_folder.ensure().resolve()
     cluster = StandaloneCluster(home, port, slots, _say)
     with suppress(KeyboardInterrupt), ExitStack() as running:
@@ -54,8 +57,9 @@ def up(dags: Path | None, include: tuple[str, ...], port: int, slots: int | None
         running.enter_context(cluster)
         watcher = None
         if dags:
+            flags = [f"--include={pattern}" for pattern in include] + ["--keep-going"] * keep_going
             watcher = DagWatcher(
-                dags, include, partial(_files_in, dags, include), cluster.client(), _say
+                dags, flags, partial(_files_in, dags, include), cluster.client(), _say
             )
             running.enter_context(closing(watcher))
         flower = cluster.start_flower()
