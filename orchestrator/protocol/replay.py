@@ -34,6 +34,7 @@ class Replay(Struct, frozen=True, kw_only=True):
     code: BundleCode
     file: str
     dialect: DialectChoice
+    params: dict[str, Any]  # the defaults that hold no secret
     pinned: Pinned | None
 
 
@@ -47,7 +48,6 @@ class FoundXCom(Struct, frozen=True, omit_defaults=True):
     value: str  # with a stand-in where a secret is withheld
     has_succeeded: bool = True  # its task
     masked: str | None = None  # what people are shown, if a secret is withheld
-    is_newer: bool = False  # than the try that is replayed
     secrets: tuple[str, ...] = ()  # that are left in it, as only a local run's are
 
 

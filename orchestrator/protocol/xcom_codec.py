@@ -85,8 +85,8 @@ def _refuse_lost(why: str) -> NoReturn:
     raise BadInput(f"An XCom could not be copied from Airflow: {why}. Clear the task that made it.")
 
 
-class WithheldInput(BaseException):
-    """A replayed task has read what the cluster keeps to itself. It must not catch this."""
+class WithheldInput(SystemExit):
+    """A replayed task has read what the cluster keeps to itself, which ends it or its thread."""
 
     def __init__(self, name: str) -> None:
         super().__init__(why_withheld(name))

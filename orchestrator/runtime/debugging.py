@@ -42,7 +42,7 @@ class _Terminal:
     def __init__(self) -> None:
         self.outputs = [1, 2]
         self.copy_folder = ""  # which stands for the top of the file system, in the paths of code
-        self.has_seen_failure = self.passes_stops = False
+        self.has_seen_failure = self.was_quit = self.passes_stops = False
         self._lender: socket.socket | None = None
         self._own: dict[int, int] = {}
         self._stdin = sys.stdin
@@ -141,9 +141,9 @@ def _is_first_load(file: str) -> bool:
     return True
 
 
-def was_quit(error: BaseException) -> bool:
-    """Whether a person has ended the task from the debugger."""
-    return bool(_ADDRESS) and type(error).__name__ == "BdbQuit"
+def was_quit() -> bool:
+    """Whether a person has quit the debugger, and so wants no more of the task."""
+    return _terminal.was_quit
 
 
 def stop_at(error: BaseException) -> None:
@@ -176,6 +176,7 @@ def _adapt_pdb() -> None:
             _terminal.borrow()
             debugger.mode = None  # or Python 3.14 would ask before it quits, and then exit
             interaction(debugger, frame, failure)
+        _terminal.was_quit |= debugger.quitting
         if debugger.quitting or debugger.stoplineno == -1:
             _terminal.give_back()
 

@@ -25,7 +25,9 @@ from orchestrator.authoring.exceptions import (
 from orchestrator.core.errors import BadInput
 from orchestrator.core.records import RETURN_KEY, UNMAPPED, XComValue
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.core.states import Ending
 from orchestrator.protocol import xcom_codec
+from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import PullXComs, PushXCom, Supervisor
 
 SETTING = "AIRFLOW__CORE__XCOM_BACKEND"
@@ -252,9 +254,18 @@ def _from_rows(
     ]
 
 
+def decode(text: str) -> Any:
+    """Rebuild a value. One that a replay may not have fails it, even if the task goes on."""
+    try:
+        return xcom_codec.decode(text)
+    except xcom_codec.WithheldInput as withheld:
+        current.supervisor().tell(Outcome(Ending.FAILED_FOR_GOOD, str(withheld)))
+        raise
+
+
 def _read(backend: type[BaseXCom] | None, wanted: PullXComs, row: XComValue) -> Any:
     if not row.value.startswith(xcom_codec.STORED):
-        return xcom_codec.decode(row.value)
+        return decode(row.value)
     if backend is None:
         raise AirflowException(
             f"The XCom of {row.task_id!r} went through a backend, and {SETTING} is not set here."

@@ -16,7 +16,6 @@ from orchestrator.authoring.templates.rendering import PLAIN_TYPES, Resolvable, 
 from orchestrator.core.records import RETURN_KEY, UNMAPPED
 from orchestrator.core.spec.dag import Dialect
 from orchestrator.core.spec.mapping import Combined, Length, ResultOf
-from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.questions import CountItems, PullItem, PullXComs
 
 if TYPE_CHECKING:
@@ -149,7 +148,7 @@ class PlainXComArg(XComArg):
     def item(self, position: int) -> Any:
         if xcom_backends.is_custom():
             return self._from_backend()[position]()
-        return xcom_codec.decode(
+        return xcom_backends.decode(
             current.supervisor().ask(PullItem(self.operator.task_id, position))
         )
 

@@ -96,11 +96,11 @@ def run(
         from orchestrator.cli.local import follow, last_run, resuming, watching
 
         engine, report, selection, _ = loaded
-        root, started = engine.selection.root, None
+        root, started, kept = engine.selection.root, None, last_run.NOTHING_KEPT
         loading.refuse_zero_limits(spec := loading.choose_dag(report, dag_id, path))
         if resume:
             last = resuming.find(root, spec, date, conf, no_date=no_date)
-            started = resuming.resume(engine, spec, last)
+            started, kept = resuming.resume(engine, spec, last)
         elif not watch:
             if watching.watched_assets(spec, spec):
                 console.say("This run has no asset event. With --watch it waits for the watchers.")
@@ -111,7 +111,7 @@ def run(
         if started is None:
             raise SystemExit(INTERRUPTED if interruptions.count else 1)
         follow.follow_run(engine, started, terminal, interruptions, quiet)
-        last_run.save(engine, root, spec, started.pk)
+        last_run.save(engine, root, spec, started.pk, kept)
         result = follow.report_run(engine, started.pk, as_json)
         failed = [task for task in result["tasks"].values() if task["state"] == "failed"]
         if selection and result["state"] != "success" and not interruptions.count:

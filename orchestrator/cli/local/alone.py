@@ -45,7 +45,8 @@ def test(
     terminal: Terminal,
 ) -> Ended:
     """Run a task on the values of the DAG's last local run."""
-    last = LastLocalRun(last_run.read(engine.selection.root, spec), run.info, task_id, map_index)
+    kept = last_run.read(engine.selection.root, spec)
+    last = LastLocalRun(kept, spec, run.info, task_id, map_index)
     inputs = TaskInputs(run.info, task_id, last, GivenXComs(spec, xcoms))
     engine.detour = inputs.answer
     ended = run_task(engine, run, task_id, map_index, Mode.TEST, terminal)

@@ -48,9 +48,11 @@ class BundleCopy(BundleFiles):
     `folder` stands for the top of the file system, so every path in it has a real twin.
     """
 
-    def __init__(self, folder: Path, selection: Selection, home: Path) -> None:
+    def __init__(
+        self, folder: Path, selection: Selection, home: Path, *, writes_back: bool = True
+    ) -> None:
         super().__init__(selection)
-        self._folder = folder
+        self._folder, self._writes_back = folder, writes_back
         name = hashlib.sha256(bytes(selection.root)).hexdigest()[:20]
         self._outputs = Outputs(home / "cache" / "outputs" / name)
         self._originals: dict[Path, Stamp | None] = {}
@@ -85,7 +87,7 @@ class BundleCopy(BundleFiles):
 
     def note_contents(self) -> None:
         """Remember the state of the copy. Call it just before user code starts."""
-        self._copies = self._list()
+        self._copies = self._list() if self._writes_back else None
 
     def write_back(self) -> bool:
         """Carry back what user code made, changed, moved or deleted.

@@ -45,8 +45,6 @@ class GivenXComs:
             raise BadInput(
                 f"--xcom {name} is not JSON: {error}. Write text as {example}."
             ) from None
-        if MASK in text:
-            raise BadInput(f"--xcom {name} still has {MASK}. Put the secret in its place.")
         dag_id, task_id, index, key = parts.groups()
         index = UNMAPPED if index is None else int(index)
         place = Place(dag_id or self._spec.dag_id, task_id, index, key or RETURN_KEY)
@@ -66,6 +64,10 @@ class GivenXComs:
         if place.map_index != UNMAPPED and not is_mapped:
             raise BadInput(f"--xcom: {task_id!r} is not mapped, so it has no index.")
         return is_mapped and place.map_index == UNMAPPED
+
+    def with_mask(self) -> list[tuple[str, Place]]:
+        """The values that may have been copied from a page, with `***` for a secret."""
+        return [(name, place) for place, (name, v) in self._values.items() if MASK in json.dumps(v)]
 
     def places(self, key: str | None) -> Iterator[Place]:
         """Yield the places that have a value under this key, or under any."""

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from orchestrator.cli.local.engine import Answerer
 from orchestrator.cli.local.given_xcoms import GivenXComs, Place
-from orchestrator.cli.local.last_run import LastRun
+from orchestrator.cli.local.last_run import LastRun, params_of
 from orchestrator.cli.output import console
 from orchestrator.core.connections.embedded_secrets import MASK
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.records import RETURN_KEY, UNMAPPED, RunInfo, XComValue
 from orchestrator.core.runs.instance import xcom_name
+from orchestrator.core.spec.dag import DagSpec
+from orchestrator.core.spec.params import differences
 from orchestrator.core.states import TaskState
 from orchestrator.core.wording import listed, shortened
 from orchestrator.protocol import xcom_codec
@@ -40,8 +42,11 @@ class EarlierRun(Protocol):
 class LastLocalRun:
     """The `EarlierRun` of `tasks test`."""
 
-    def __init__(self, last: LastRun | None, run: RunInfo, task_id: str, map_index: int) -> None:
+    def __init__(
+        self, last: LastRun | None, spec: DagSpec, run: RunInfo, task_id: str, map_index: int
+    ) -> None:
         self._last, self._run, self._own = last, run, (task_id, map_index)
+        self._params = params_of(spec, run)
         self.title = last.title if last else None
         self._remarks = console.Remarks()
 
@@ -50,16 +55,15 @@ class LastLocalRun:
             return []
         found = self._last.xcoms(wanted, self._run.run_id)
         if found := [each for each in found if (each.task_id, each.map_index) != self._own]:
-            self._remarks.say(
-                f"Upstream values come from {self.title}.{self._on_dates(self._last)}"
-            )
+            self._remarks.say(f"Upstream values come from {self.title}.{self._unlike(self._last)}")
         return found
 
-    def _on_dates(self, last: LastRun) -> str:
+    def _unlike(self, last: LastRun) -> str:
         then, now = last.info.logical_date, self._run.logical_date
-        if then is None or now is None or then.date() == now.date():
-            return ""
-        return f" That was for {then:%Y-%m-%d}, and this test is for {now:%Y-%m-%d}."
+        unlike = differences(last.params, self._params)
+        if then and now and then.date() != now.date():
+            unlike.insert(0, f"the date was {then:%Y-%m-%d} and is {now:%Y-%m-%d}")
+        return f" Since then, {'; '.join(unlike)}." if unlike else ""
 
     def states(self, task_id: str) -> set[TaskState]:
         return {t.state for t in self._last.tasks if t.task_id == task_id} if self._last else set()
@@ -72,6 +76,10 @@ class TaskInputs:
         self._run, self._task_id, self._earlier, self._given = run, task_id, earlier, given
         self._withheld: dict[str, str] = {}  # by name: what people are shown of each
         self._remarks = console.Remarks()
+        for name, place in given.with_mask():
+            wanted = PullXComs(place.dag_id, run.run_id, None, (place.task_id,))
+            if any(found.masked for found in earlier.xcoms(wanted)):
+                raise BadInput(f"--xcom {name} still has {MASK}. Put the secret in its place.")
 
     def answer(self, request: Request[Any], own: Answerer) -> Any:
         match request:
@@ -119,15 +127,13 @@ class TaskInputs:
         ]
 
     def _checked(self, place: Place, found: FoundXCom) -> FoundXCom:
-        """Replace a value that is withheld, if one was given, and say if it has changed since."""
+        """Replace a value that is withheld, if one was given."""
         other = None if place.dag_id == self._run.dag_id else place.dag_id
         name = xcom_name(other, *place[1:])
         if found.masked and (value := self._given.take(place)):
             return replace(found, value=value, masked=None)
         if found.masked:
             self._withheld[name] = found.masked
-        if found.is_newer:
-            self._remarks.say(f"{found.task_id} has run since that try, which had another value.")
         return found
 
     def _in_order(self, wanted: PullXComs, found: list[Any]) -> list[Any]:

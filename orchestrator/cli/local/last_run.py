@@ -6,6 +6,7 @@ import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -18,10 +19,11 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.records import AssetEvent, RunInfo
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.mapping import Length
+from orchestrator.core.spec.params import defaults_of
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.questions import PullXComs, SetState, SetVariable
 from orchestrator.protocol.replay import FoundXCom
-from orchestrator.store.runs import assets, results, runs
+from orchestrator.store.runs import assets, instances, results, runs
 from orchestrator.store.runs.results import TaskResult
 
 _KEPT_DAGS = 20
@@ -35,13 +37,32 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     mapped_over: Length | None = None
 
 
+class Change(Struct, frozen=True):
+    """A Variable or an asset's state that a task instance has set."""
+
+    by: str
+    change: SetVariable | SetState
+
+
+class Kept(NamedTuple):
+    """What a resumed run takes over with the tasks that it keeps, and so has to pass on."""
+
+    definitions: dict[str, Definition]
+    params: dict[str, Any]
+    changes: list[Change]
+
+
+NOTHING_KEPT = Kept({}, {}, [])
+
+
 class LastRun(Struct, frozen=True):
     """All that a later command needs of a run. It is stored, so give new fields defaults."""
 
     info: RunInfo
     tasks: list[TaskResult]
     definitions: dict[str, Definition]
-    changes: list[SetVariable | SetState]
+    params: dict[str, Any]
+    changes: list[Change]
     asset_events: list[AssetEvent]
 
     @property
@@ -82,6 +103,10 @@ def definitions_of(spec: DagSpec) -> dict[str, Definition]:
     }
 
 
+def params_of(spec: DagSpec, run: RunInfo) -> dict[str, Any]:
+    return {**defaults_of(spec.params), **json.loads(run.conf)}
+
+
 def _file_for(root: Path, spec: DagSpec) -> Path:
     """Two projects may use one id, and one project may be given by more than one root."""
     identity = bytes((root / spec.file).resolve()) + b"\0" + spec.dag_id.encode()
@@ -101,19 +126,28 @@ def read(root: Path, spec: DagSpec) -> LastRun | None:
         ) from None
 
 
-def save(engine: LocalEngine, root: Path, spec: DagSpec, run_pk: int) -> None:
+def save(engine: LocalEngine, root: Path, spec: DagSpec, run_pk: int, kept: Kept) -> None:
     """Keep a run in the place of the one before. Only its owner can read it, as it has XComs."""
     with engine.database.connect() as db:
         info, tasks = runs.by_pk(db, run_pk).info, results.of_run(db, run_pk)
         events = assets.of_run(db, run_pk)
+        names = {each.id: each.name for each in instances.load(db, run_pk)}
     # A task may have passed on the path of a file in the copy, which has been written back.
     own = engine.own_paths_in
     tasks = [
         replace(task, values=tuple(replace(v, value=own(v.value)) for v in task.values))
         for task in tasks
     ]
-    changes = [replace(c, value=c.value and own(c.value)) for c in engine.settings.changes]
-    data = msgspec.json.encode(LastRun(info, tasks, definitions_of(spec), changes, events))
+    changes = kept.changes + [
+        Change(names[by], replace(change, value=change.value and own(change.value)))
+        for by, change in engine.settings.changes
+        if by in names
+    ]
+    definitions, params = (
+        definitions_of(spec) | kept.definitions,
+        params_of(spec, info) | kept.params,
+    )
+    data = msgspec.json.encode(LastRun(info, tasks, definitions, params, changes, events))
     file = _file_for(root, spec)
     try:
         _write(file, data)

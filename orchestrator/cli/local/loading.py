@@ -63,7 +63,7 @@ def started_engine(
     terminal: "Terminal | None",
     slots: int = 1,
     *,
-    in_place: bool = False,
+    writes_back: bool = True,
 ) -> Iterator["LocalEngine"]:
     """Start an engine on a copy of the chosen files, with the user's Variables and connections."""
     from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
@@ -98,10 +98,10 @@ def started_engine(
         dialect, install = Dialect(how.airflow) if how.airflow else None, not how.no_install
         try:
             # An editor sets its breakpoints in the files themselves.
-            if in_place or is_in_editor:
+            if is_in_editor:
                 files = BundleFiles(choose())
             else:
-                files = BundleCopy(folder / "bundle", choose(), home)
+                files = BundleCopy(folder / "bundle", choose(), home, writes_back=writes_back)
             engine = LocalEngine(sandbox, home, folder, files, dialect, slots, install)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
@@ -132,7 +132,7 @@ def load_bundle(
             check_limits(selection.files, selection.base)
         return selection
 
-    with started_engine(choose, how, terminal, slots) as engine:
+    with started_engine(choose, how, terminal, slots, writes_back=replay is None) as engine:
         from orchestrator.bundle import requirements
         from orchestrator.cli import bundle_files
 

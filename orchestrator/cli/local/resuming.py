@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from orchestrator.cli.local import last_run
 from orchestrator.cli.local.engine import LocalEngine
-from orchestrator.cli.local.last_run import LastRun
+from orchestrator.cli.local.last_run import NOTHING_KEPT, Kept, LastRun
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.run_commands.resuming import resumed
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.params import differences
 from orchestrator.core.states import TaskState
 from orchestrator.core.wording import listed
 from orchestrator.protocol.cluster.task_data import WriteState, WriteVariable
@@ -40,7 +41,7 @@ def find(root: Path, spec: DagSpec, date: datetime | None, conf: Any, *, no_date
     raise BadInput(f"The last local run had {had}. Leave out that option, or --resume.")
 
 
-def resume(engine: LocalEngine, spec: DagSpec, last: LastRun) -> runs.Run:
+def resume(engine: LocalEngine, spec: DagSpec, last: LastRun) -> tuple[runs.Run, Kept]:
     now, then = last_run.definitions_of(spec), last.definitions
     edited = {task_id for task_id in now.keys() & then.keys() if now[task_id] != then[task_id]}
     remapped = {each for each in edited if now[each].mapped_over != then[each].mapped_over}
@@ -60,14 +61,20 @@ def resume(engine: LocalEngine, spec: DagSpec, last: LastRun) -> runs.Run:
             f"The code of {listed(stale)} has changed since, and what is kept is from before. "
             "Leave out --resume to run it all."
         )
+    if kept and (unlike := differences(last.params, last_run.params_of(spec, last.info))):
+        console.say(console.one_line(f"What is kept had other params: {'; '.join(unlike)}."))
     run = engine.add_run(last.info, tasks, last.asset_events)
-    for change in last.changes:
+    standing = {_instance(task).name for task in tasks if task.state is TaskState.SUCCESS}
+    changes = [each for each in last.changes if each.by in standing]
+    for change in (each.change for each in changes):
         engine.answer_one(
             WriteVariable(None, change)
             if isinstance(change, SetVariable)
             else WriteState(None, change, [])
         )
-    return run
+    return run, Kept(
+        {name: then[name] for name in kept}, last.params, changes
+    ) if kept else NOTHING_KEPT
 
 
 def _instance(result: TaskResult) -> Instance:

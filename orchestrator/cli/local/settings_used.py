@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from orchestrator.cli.output import console
+from orchestrator.protocol.cluster.holds import AttemptHold
 from orchestrator.protocol.cluster.interface import Request
 from orchestrator.protocol.cluster.task_data import Read, WriteState, WriteVariable
 from orchestrator.protocol.questions import GetConnection, GetVariable, SetState, SetVariable
@@ -13,6 +14,7 @@ _OPTIONS = {
     "connection": ("--connections", "AIRFLOW_CONN_"),
     "Variable": ("--variables", "AIRFLOW_VAR_"),
 }
+_Place = tuple[int, str | None, str | None]  # who has changed which asset's, or none's, key
 
 
 class SettingsUsed:
@@ -20,7 +22,7 @@ class SettingsUsed:
 
     def __init__(self) -> None:
         self._missing: dict[tuple[str, str], None] = {}
-        self._changes: dict[tuple[str | None, str | None], SetVariable | SetState] = {}
+        self._changes: dict[_Place, SetVariable | SetState] = {}
 
     def note(self, request: Request[Any], answer: Any) -> None:
         match request:
@@ -28,28 +30,37 @@ class SettingsUsed:
                 self._missing["Variable", key] = None
             case Read(GetConnection(conn_id)) if answer.value is None:
                 self._missing["connection", conn_id] = None
-            case WriteVariable(change=SetVariable(key) as change):
-                self._keep(None, key, change)
-            case WriteState(change=SetState(str(asset), name) as state):
-                self._keep(asset, name, state)
+            case WriteVariable(AttemptHold() as hold, variable):
+                self._keep((hold.instance_id, None, variable.key), variable)
+            case WriteState(AttemptHold() as hold, SetState(str(asset), name) as state):
+                self._keep((hold.instance_id, asset, name), state)
 
-    def _keep(self, asset: str | None, key: str | None, change: SetVariable | SetState) -> None:
-        self._changes.pop((asset, key), None)
-        self._changes[asset, key] = change
+    def _keep(self, place: _Place, change: SetVariable | SetState) -> None:
+        self._changes.pop(place, None)
+        self._changes[place] = change
 
     @property
-    def changes(self) -> list[SetVariable | SetState]:
-        """The last change to each Variable and to each state of an asset, in their order."""
-        return list(self._changes.values())
+    def changes(self) -> list[tuple[int, SetVariable | SetState]]:
+        """The changes to Variables and the states of assets in order, with their instances' ids."""
+        return [(place[0], change) for place, change in self._changes.items()]
 
-    def say_missing(self, only_in: Iterable[str] | None = None) -> None:
-        """Say how to supply what was not found: all, or only what some reasons for failing name."""
-        reasons = None if only_in is None else "\n".join(only_in)
-        for kind, name in list(self._missing):
-            if reasons is None or repr(name) in reasons:
-                option, prefix = _OPTIONS[kind]
-                console.say(
-                    f"The {kind} {name!r} is not defined on this machine, and a cluster's is never "
-                    f"used here. Give it with {option} FILE, or set "
-                    f"{console.one_line(shlex.quote(prefix + name.upper()))}."
-                )
+    def say_missing(self, reasons: Iterable[str]) -> None:
+        """Say how to supply what was not found, if one of these reasons for failing names it."""
+        text = "\n".join(reasons)
+        self._say(each for each in list(self._missing) if repr(each[1]) in text)
+
+    def say_all_missing(self, reason: str) -> None:
+        """Say so of all that was not found, unless the task's reason for failing does."""
+        self._say(each for each in list(self._missing) if _variable_for(*each) not in reason)
+
+    def _say(self, missing: Iterable[tuple[str, str]]) -> None:
+        for kind, name in missing:
+            variable = console.one_line(shlex.quote(_variable_for(kind, name)))
+            console.say(
+                f"The {kind} {name!r} is not defined on this machine, and a cluster's is never "
+                f"used here. Give it with {_OPTIONS[kind][0]} FILE, or set {variable}."
+            )
+
+
+def _variable_for(kind: str, name: str) -> str:
+    return _OPTIONS[kind][1] + name.upper()

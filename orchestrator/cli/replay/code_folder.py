@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.bundle.selection import Selection
 from orchestrator.bundle.unpack import inspect, unpack
 from orchestrator.cli.output import console
 from orchestrator.config import home_folder
@@ -15,10 +16,11 @@ from orchestrator.core.errors import BadInput
 from orchestrator.protocol.replay import Replay
 
 _KEPT_VERSIONS = 20
+_ASIDE = ".edited-"
 
 
-def unpacked(replay: Replay, data: bytes) -> Path:
-    """Return the root of the code, which is as the cluster has it whatever was there before."""
+def unpacked(replay: Replay, data: bytes) -> Selection:
+    """Return the files of the code, which is as the cluster has it whatever was there before."""
     paths = inspect(data)
     name = re.sub(
         r"[^\w@+-]", "_", f"{replay.bundle[:60]}-v{replay.version}-{replay.code.digest[:8]}"
@@ -35,14 +37,16 @@ def unpacked(replay: Replay, data: bytes) -> Path:
     root.mkdir(parents=True, exist_ok=True)
     folder.touch()
     _prune(folder.parent)
-    return root
+    # With what a person has put there, in the place of a file that was left out.
+    files = (path for path in folder.resolve().rglob("*") if _ASIDE not in path.name)
+    return Selection(root, sorted(filter(Path.is_file, files)), whole_root=True, include=())
 
 
 def _put(fresh: Path, file: Path) -> None:
     if file.exists():
         if filecmp.cmp(fresh, file, shallow=False):
             return
-        aside = file.with_name(f"{file.name}.edited-{time.strftime('%Y%m%dT%H%M%S')}")
+        aside = file.with_name(f"{file.name}{_ASIDE}{time.strftime('%Y%m%dT%H%M%S')}")
         file.rename(aside)
         console.say(f"A changed file was moved to {aside}. To replay other code, give --dags.")
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -78,7 +78,7 @@ class OtherRuns:
         began_at = self._task.started_at or now
         if existing and not trigger.reset and (existing.queued_at or began_at) < began_at:
             raise Conflict(f"DAG {dag_id!r} already has a run {run_id!r}.")
-        self._remarks.say(f"It would have triggered {dag_id}, which a replay does not.")
+        self._remarks.say(f"It would have triggered {dag_id}. Whatever it logs, no run is started.")
         self._never_started.add(run_id)
         return existing or RunInfo(
             dag_id=dag_id,

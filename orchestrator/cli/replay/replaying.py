@@ -11,7 +11,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from orchestrator.bundle.selection import Selection
 from orchestrator.cli.local import alone, loading
 from orchestrator.cli.local.engine import LocalEngine
 from orchestrator.cli.local.given_xcoms import GivenXComs
@@ -27,6 +26,7 @@ from orchestrator.core.records import UNMAPPED, RunInfo
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.dag import DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadReport
+from orchestrator.core.spec.params import check_conf, defaults_of, differences
 from orchestrator.core.spec.reloads import pins_of
 from orchestrator.core.states import TaskState
 from orchestrator.core.validation import conf_text
@@ -52,12 +52,16 @@ def replay_try(
     _introduce(replay, path)
     code = _edited_code(replay, path, how, terminal) if path else _own_code(remote, how, terminal)
     with code as (engine, report):
+        reason = ""
         try:
             spec = loading.choose_dag(report, run.dag_id, path or Path(replay.file))
             _check_task(replay, spec, is_edited=path is not None)
-            return _run(engine, remote, run, GivenXComs(spec, xcoms), terminal)
+            _check_params(replay, spec, run, conf)
+            ended = _run(engine, remote, run, GivenXComs(spec, xcoms), terminal)
+            reason = ended.result.get("reason", "")
+            return ended
         finally:
-            engine.settings.say_missing()
+            engine.settings.say_all_missing(reason)
 
 
 def _with_conf(replay: Replay, given: Mapping[str, Any]) -> RunInfo:
@@ -106,10 +110,9 @@ def _own_code(
     remote: RemoteTry, how: loading.LoadOptions, terminal: Terminal
 ) -> Iterator[tuple[LocalEngine, LoadReport]]:
     replay = remote.replay
-    root = code_folder.unpacked(replay, remote.download())
-    console.say(f"Its code is in {root}")
-    selection = Selection(root, [], whole_root=True, include=())
-    with loading.started_engine(lambda: selection, how, terminal, in_place=True) as engine:
+    selection = code_folder.unpacked(replay, remote.download())
+    console.say(f"Its code is in {selection.root}")
+    with loading.started_engine(lambda: selection, how, terminal, writes_back=False) as engine:
         if problem := engine.install(upgrade=False, lock=replay.code.lock):
             raise type(problem)(f"{problem}\n--no-install goes on with the packages that are here.")
         earlier = {replay.run.dag_id: (replay.file, replay.dialect)}
@@ -133,6 +136,15 @@ def _check_task(replay: Replay, spec: DagSpec, *, is_edited: bool) -> None:
             f"Warning: {spec.file} builds another graph here than on the cluster, from what it "
             f"reads as it loads. So {task_id} may do other work."
         )
+
+
+def _check_params(replay: Replay, spec: DagSpec, run: RunInfo, given: Mapping[str, Any]) -> None:
+    conf = json.loads(run.conf)
+    if given:
+        check_conf(spec.params, conf)
+    if unlike := differences(replay.params | conf, defaults_of(spec.params) | conf):
+        said = f"The defaults of params differ from the run's: {'; '.join(unlike)}."
+        console.say(console.one_line(f"{said} --conf gives it the old ones."))
 
 
 def _run(

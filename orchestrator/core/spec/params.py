@@ -1,5 +1,6 @@
-"""Checks a run's conf against a DAG's params."""
+"""Checks a run's conf against a DAG's params, and compares the params of two runs."""
 
+import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -10,6 +11,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.spec.dag import ParamSpec
 
 _LONGEST_MESSAGE = 300
+_LONGEST_SHOWN = 60
 _AMOUNT = r"[-+]?\d+(?:[.,]\d+)?"
 _DURATION = re.compile(
     r"[-+]?P(?!$)(?:#Y)?(?:#M)?(?:#W)?(?:#D)?(?:T(?!$)(?:#H)?(?:#M)?(?:#S)?)?".replace("#", _AMOUNT)
@@ -96,3 +98,18 @@ def with_whole_numbers(value: Any, schema: Any) -> Any:
     for part in (part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())):
         value = with_whole_numbers(value, part)
     return value
+
+
+def defaults_of(params: Mapping[str, ParamSpec]) -> dict[str, Any]:
+    """The defaults that hold no secret."""
+    return {name: p.default for name, p in params.items() if p.has_default and not p.is_secret}
+
+
+def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Describe each value that two runs' params both have, and that differs."""
+
+    def shown(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)[:_LONGEST_SHOWN]
+
+    names = (name for name in then if name in now and then[name] != now[name])
+    return [f"{name} was {shown(then[name])} and is {shown(now[name])}" for name in names]

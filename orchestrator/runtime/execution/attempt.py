@@ -240,7 +240,7 @@ class TaskRun:
         self.context["exception"] = error
         if isinstance(error, WithheldInput):
             return Outcome(Ending.FAILED_FOR_GOOD, str(error))
-        if debugging.was_quit(error):
+        if type(error).__name__ == "BdbQuit" and debugging.was_quit():
             return Outcome(Ending.FAILED_FOR_GOOD, "The debugger was quit, or its input ended.")
         log_failure(f"{TASK_FAILED}\n{user_traceback(error)}")
         if not self._stopped:
@@ -264,7 +264,7 @@ class TaskRun:
         if isinstance(error, exceptions.AirflowTaskTerminated):
             # Only if the task raised it: one that a signal stopped keeps its retries.
             return current.dialect() is Dialect.AIRFLOW_3 and not self._stopped
-        return isinstance(error, _NOT_RETRIED)
+        return isinstance(error, _NOT_RETRIED) or debugging.was_quit()
 
     def _report(self, outcome: Outcome) -> None:
         """Send the outcome to the supervisor, and then run the callbacks that it calls for."""

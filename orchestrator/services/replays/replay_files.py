@@ -4,6 +4,7 @@ They get what the Code page shows them, and the settings and data that the DAG's
 """
 
 import io
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -28,6 +29,7 @@ from orchestrator.services.replays.replayed_tries import TryName, find
 from orchestrator.store.bundles import bundles, dags
 
 _LONGEST_LIST = 400
+_ALWAYS_READ = ("airflow_local_settings", ".airflowignore")
 
 
 class ReplayFiles(NamedTuple):
@@ -53,7 +55,7 @@ def pack(cluster: Cluster, caller: Principal, name: TryName) -> ReplayFiles:
             "with --dags."
         )
     manages = caller.may(Right.MANAGE, version.team)
-    needed, lists = _needed(data, str(root), file)
+    needed, lists = _needed(data, str(root), file, by_name=readable is not None)
     kept, secret, unnamed = io.BytesIO(), [], []
     with zipfile.ZipFile(io.BytesIO(data)) as stored, zipfile.ZipFile(kept, "w") as archive:
         for member in stored.infolist():
@@ -76,7 +78,8 @@ def pack(cluster: Cluster, caller: Principal, name: TryName) -> ReplayFiles:
     remarks = [
         _left_out("as it seems to hold a secret", secret, root),
         _left_out(f"as {file} does not name it, and you are no operator there", unnamed, root),
-        readable is not None and f"The bundle has a hidden DAG, so you get only what {file} names.",
+        readable is not None
+        and f"The bundle has a hidden DAG, so you get only files that {file} names.",
     ]
     return ReplayFiles(kept.getvalue(), [remark for remark in remarks if remark])
 
@@ -87,8 +90,11 @@ def _holder_of(file: str) -> str:
     return str(folder) if folder.suffix == ".zip" else file
 
 
-def _needed(data: bytes, root_name: str, file: str) -> tuple[set[str], set[str]]:
-    """Find what a DAG file and the requirements name, and of those the lists of requirements."""
+def _needed(data: bytes, root_name: str, file: str, *, by_name: bool) -> tuple[set[str], set[str]]:
+    """Find what a DAG file and the requirements name, and of those the lists of requirements.
+
+    With `by_name`, to name a folder is not enough: it may also hold the files of a hidden DAG.
+    """
     with tempfile.TemporaryDirectory() as name:
         unpack(data, top := Path(name))
         for ignoring in [*top.rglob(".gitignore")]:  # what it lists was sent with --include
@@ -96,11 +102,33 @@ def _needed(data: bytes, root_name: str, file: str) -> tuple[set[str], set[str]]
                 ignoring.unlink()
         root, walker, lists = top / root_name, FileWalker([top]), []
         found = needed_by(root / file, root, walker)
+        if by_name:
+            plugins = found.intersection(root.parent.glob("plugins/*.py"))
+            found = _mentioned({root / file, *plugins}, found)
         if listing := requirements.find(root):
             read = requirements.Requirements.read(listing, within=top)
             lists = read.lists
             found.update(lists, *map(walker.files, read.packages))
         return _names(found, top), _names(lists, top)
+
+
+def _mentioned(first: set[Path], among: set[Path]) -> set[Path]:
+    """Add to some files each of the others whose own name is in them, or in one that was added."""
+    found, unread = set(first), set(first)
+    while unread:
+        text = "\n".join(
+            path.read_text(errors="replace") for path in unread if kind_of(path.name) is Kind.CODE
+        )
+        words = {*_ALWAYS_READ, *re.findall(r"\w+", text), *re.findall(r"[\w.+@-]+", text)}
+        unread = {path for path in among - found if _name_in_code(path) in words}
+        found |= unread
+    return found
+
+
+def _name_in_code(path: Path) -> str:
+    if path.name == "__init__.py":
+        return path.parent.name
+    return path.stem if path.suffix == ".py" else path.name
 
 
 def _names(paths: Iterable[Path], top: Path) -> set[str]:

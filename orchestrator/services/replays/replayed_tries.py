@@ -1,6 +1,7 @@
 """Finding the try that is to be replayed, with its run and its code."""
 
 import json
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.records import UNMAPPED, TaskInfo
 from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.graph import Graph
+from orchestrator.core.spec.params import defaults_of
 from orchestrator.core.spec.reloads import pins_of
 from orchestrator.core.states import FAILED_STATES, RunState, TaskState
 from orchestrator.core.wording import listed
@@ -42,6 +44,10 @@ class ReplayedTry(NamedTuple):
     past: attempts.PastAttempt | None  # None if the task has had no try
     dag_version_id: int
     graph: Graph
+
+    def is_before(self, moment: datetime | None) -> bool:
+        """Whether the try had ended by then."""
+        return bool(moment and self.past and self.past.ended_at and self.past.ended_at < moment)
 
 
 def find(cluster: Cluster, db: sa.Connection, caller: Principal, name: TryName) -> ReplayedTry:
@@ -95,5 +101,6 @@ def describe(cluster: Cluster, caller: Principal, name: TryName) -> Replay:
         code=version.code,
         file=spec.file,
         dialect=spec.dialect,
+        params=defaults_of(spec.params),
         pinned=pins_of(spec).get(name.task_id),
     )

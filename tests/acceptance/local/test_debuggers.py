@@ -32,7 +32,7 @@ FAILING = """
         return Variable.get(name)
 
     with DAG("failing"):
-        task(lambda: look_up("absent"), task_id="read")()
+        task(lambda: look_up("absent"), task_id="read", retries=2)()
 """
 
 
@@ -92,6 +92,11 @@ def test_pdb_stops_in_the_users_own_frame_and_leaves_the_json_whole(orchestrator
     assert f"> {file}(4)look_up()" in done.err and "(Pdb) 'absent'" in done.err
     assert "'absent' does not exist" in done.json["reason"]
     assert "Give it with --variables FILE, or set AIRFLOW_VAR_ABSENT" in done.err
+
+
+def test_quitting_after_a_failure_ends_the_retries(orchestrator, tmp_path):
+    run = orchestrator.run(write(tmp_path / "failing.py", FAILING), "--pdb", stdin="q\n")
+    assert run["tasks"]["read"]["tries"] == 1 and "'absent'" in run["tasks"]["read"]["reason"]
 
 
 def test_a_command_that_is_stopped_at_the_prompt_leaves_the_terminal_usable(orchestrator, file):

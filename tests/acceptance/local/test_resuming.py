@@ -15,7 +15,7 @@ CODE = """
         with open(os.environ["JOURNAL"], "a") as journal:
             print(name, file=journal)
 
-    with DAG("orders", params={"factor": 1}):
+    with DAG("orders", params={"factor": 1, "region": "eu"}):
         @task
         def extract(ti=None):
             note("extract")
@@ -27,6 +27,13 @@ CODE = """
         @task
         def numbers():
             return [1, 0, 4]
+
+        @task
+        def advance():
+            Variable.set("mark", mark := int(Variable.get("mark", 0)) + 1)
+            return mark / float(os.environ.get("DIVISOR", 0))
+
+        advance()
 
         @task
         def invert(number):
@@ -85,11 +92,11 @@ def project(tmp_path):
 
 
 def test_a_resumed_run_keeps_what_stands_and_has_the_same_result_as_a_whole_one(project):
-    first = project.cli("run", project.file, *OPTIONS, "--json")  # green, by its summary
+    first = project.cli("run", project.file, *OPTIONS, "--json", code=1)
     assert "Add --resume" in first.err and "summary" in project.ran()
     write(project.file, MENDED)
     # By another root, and with the options of the first command.
-    done = project.cli("run", project.file.parent.parent, "--resume", *OPTIONS, "--json")
+    done = project.cli("run", project.file.parent.parent, "--resume", *OPTIONS, "--json", code=1)
     assert project.ran() == ["close", "invert 0", "open", "summary"]
     assert done.json["run_id"] == first.json["run_id"]
     assert done.json["tasks"]["load"]["return_value"] == LOADED
@@ -97,8 +104,11 @@ def test_a_resumed_run_keeps_what_stands_and_has_the_same_result_as_a_whole_one(
     assert "The code of invert has changed since" in done.err
     assert "token ***" in done.err and "s3cret" not in done.text
 
-    assert states(project.cli.run(project.file, "--resume")) == states(done.json)
-    assert project.ran() == []
+    write(project.file, MENDED.replace('"region": "eu"', '"region": "us"'))
+    again = project.cli("run", project.file, "--resume", "--json", env={"DIVISOR": 1})
+    assert project.ran() == [] and again.json["tasks"]["advance"]["return_value"] == 1
+    assert "The code of invert has changed since" in again.err
+    assert 'region was "eu" and is "us"' in again.err
     (kept,) = (project.home / "last-runs").iterdir()
     assert stat.S_IMODE(kept.stat().st_mode) == 0o600
 
@@ -119,6 +129,7 @@ def test_a_test_reads_the_last_run_and_says_where_it_has_no_value(project):
 
     done = project.test("load", "2025-03-01", "--xcom", "invert[1]=9", "--xcom", "choose=1")
     assert done.json["return_value"] == ["2025-03-01", "7", "2.5", "", [1, 9, 0.25]]
+    assert "Since then, factor was 2 and is 1." in done.err
     assert "did not read --xcom choose" in done.err and "s3cret" not in done.text
 
 

@@ -9,7 +9,8 @@ from support.command import wait_for, write
 
 SECRET = "tok-4f9a7c1e22"
 CODE = """
-    import json
+    import os
+    from concurrent.futures import ThreadPoolExecutor
     from pathlib import Path
     from airflow.sdk import DAG, Variable, task
     from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator as Trigger
@@ -26,13 +27,13 @@ CODE = """
 
         @task
         def push(ti=None):
-            try:
-                return ti.xcom_pull("login", key="token")
-            except Exception:
-                return "swallowed"
+            pulled = ThreadPoolExecutor().submit(ti.xcom_pull, "login", key="token")
+            return "swallowed" if pulled.exception() else pulled.result()
 
         @task
         def greet(user):
+            if "JOURNAL" in os.environ:  # which a second replay must not find
+                (Path(__file__).parent / "greeted").touch(exist_ok=False)
             return [user, SETTINGS, Variable.get("guarded_mode", "default")]
 
         session = login()
@@ -42,13 +43,30 @@ CODE = """
         Trigger(task_id="start", trigger_dag_id="guarded_child", trigger_run_id="child",
                 conf={"key": "{{ var.value.guarded_token }}", "day": 5})
 
+    with DAG("guarded_daily", params={"region": "eu"}):
+        @task
+        def flag(ti=None):
+            if ti.try_number == 1:
+                ti.xcom_push("bad", True)
+
+        @task
+        def window(ti=None, ds=None, prev_data_interval_end_success=None):
+            assert ds != "2025-03-02" or ti.try_number > 1
+            return [f"{prev_data_interval_end_success}"[:10], ti.xcom_pull("flag", key="bad")]
+
+        flag() >> window()
+
     with DAG("guarded_child", is_paused_upon_creation=False):
         task(lambda params=None: params, task_id="read")()
 """
 FILES = {
     "guarded.py": CODE,
-    "helper.py": 'SETTINGS = open(__file__.replace("helper.py", "settings.json")).read()',
-    "settings.json": '{"region": "north"}',
+    "helper.py": """
+        from pathlib import Path
+        SETTINGS = (Path(__file__).parent / "conf" / "settings.json").read_text()
+    """.rstrip(),
+    "conf/payroll.json": "4200",
+    "conf/settings.json": '{"region": "north"}',
     "customers.csv": "name\nA customer",
     "deploy.sh": f"DB_PASS={SECRET}",
     "login.yaml": f"password: {SECRET}",
@@ -72,7 +90,7 @@ def scene(cluster, tmp_path_factory):
     (run := cluster.trigger("guarded", run_id="first")).wait()
     wait_for(lambda: cluster.runs("guarded_child")[0]["state"] == "success")
     token = cluster.new_token("guarded-reader", "viewer")
-    laptop = cluster.client(token).given(ORCHESTRATOR_HOME=folder / "home")
+    laptop = cluster.client(token).given(ORCHESTRATOR_HOME=folder / "home", JOURNAL="on")
 
     def replay(task, *more, of=("guarded", "first"), **options):
         done = laptop("tasks", "replay", *of, task, "--json", *more, **options)
@@ -106,7 +124,7 @@ def test_a_secret_in_the_conf_is_named_and_must_be_given(scene):
 
 def test_it_runs_beside_a_secret_that_it_does_not_read_and_names_a_variable_that_it_lacks(scene):
     done = scene.replay("greet")
-    assert done.json["return_value"] == ["etl", FILES["settings.json"], "default"]
+    assert done.json["return_value"] == ["etl", FILES["conf/settings.json"], "default"]
     assert "The Variable 'guarded_mode' is not defined on this machine" in done.err
     assert "as it seems to hold a secret: deploy.sh\n" in done.err
     assert "no operator there: customers.csv and login.yaml" in done.err
@@ -124,6 +142,21 @@ def test_it_starts_no_run(scene, cluster):
     assert len(cluster.runs("guarded_child")) == 1
 
 
+def test_what_has_changed_since_the_try_is_left_out_or_named(scene, cluster):
+    days = [f"2025-03-0{day}" for day in (1, 2, 3)]
+    for day in days:
+        (run := cluster.trigger("guarded_daily", run_id=day, logical_date=f"{day}T00:00Z")).wait()
+    assert run.show()["tasks"]["window"]["return_value"] == [days[0], True]
+    for day, task in ((days[1], "window"), (days[0], "window"), (days[2], "flag")):
+        cluster.run("guarded_daily", day).command("clear", task=task)
+        assert cluster.run("guarded_daily", day).wait()["state"] == "success"
+    edited = write(scene.folder / "edited" / "guarded.py", CODE.replace('"eu"', '"us"'))
+    write(edited.with_name("helper.py"), "SETTINGS = None")
+    done = scene.replay("window", "--dags", edited, of=("guarded_daily", days[2]))
+    assert done.json["return_value"] == [days[0], None]
+    assert "flag has run since that try" in done.err and 'region was "eu" and is "us"' in done.err
+
+
 def files_for(cluster, run, token):
     response = cluster.request("GET", f"{run.route}/tasks/greet/replay/files", token=token)
     names = zipfile.ZipFile(io.BytesIO(response.content)).namelist()
@@ -136,9 +169,9 @@ def ask(cluster, scene, **question):
 
 
 def test_each_caller_gets_the_files_and_answers_that_they_may_read(scene, cluster):
-    named = {"guarded.py", "helper.py", "settings.json"}
-    assert files_for(cluster, scene.run, scene.token) == named | {"other.py"}
-    assert files_for(cluster, scene.run, None) == named | {"other.py", "customers.csv"}
+    named = {"guarded.py", "helper.py", "conf/settings.json"}
+    assert files_for(cluster, scene.run, scene.token) == named | {"other.py", "conf/payroll.json"}
+    assert files_for(cluster, scene.run, None) == FILES.keys() - {"deploy.sh", "login.yaml"}
     everything = ask(cluster, scene, type="PullXComs", dag_id="guarded", run_id="first", key=None)
     assert "etl" in everything.text and SECRET not in everything.text
     assert SECRET not in ask(cluster, scene, type="FindRuns", dag_ids=["guarded_child"]).text
