@@ -54,6 +54,10 @@ def for_conf(conf: str, passwords: Collection[str] = ()) -> str:
     return json.dumps({k: _in_json(f"conf.{k}", v, k in passwords, ()) for k, v in values.items()})
 
 
+def for_all_of_conf(conf: str) -> str:
+    return json.dumps(_in_json("conf", json.loads(conf), True, ()))
+
+
 def for_xcom(task_id: str, key: str) -> str:
     return f"<xcom.{task_id}.{key}>"
 

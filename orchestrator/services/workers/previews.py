@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from orchestrator.core.connections import placeholders
 from orchestrator.core.errors import Forbidden
 from orchestrator.core.records import UNMAPPED, RunInfo, XComValue
+from orchestrator.core.states import TriggeredBy
 from orchestrator.protocol import questions
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.protocol.cluster.previews import (
@@ -127,6 +128,9 @@ def _made_up_xcoms(wanted: questions.PullXComs) -> list[XComValue]:
 def _without_secrets(db: sa.Connection, run: runs.Run) -> RunInfo:
     if run.info.conf == "{}":
         return run.info
+    # A task may have filled it from XComs and connections. An old run does not say who did.
+    if run.triggered_by in (TriggeredBy.OPERATOR, None):
+        return replace(run.info, conf=placeholders.for_all_of_conf(run.shown_conf))
     params = dags.spec(db, run.dag_version_id).params
     passwords = [name for name, each in params.items() if each.schema.get("format") == "password"]
     return replace(run.info, conf=placeholders.for_conf(run.shown_conf, passwords))

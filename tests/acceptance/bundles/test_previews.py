@@ -197,6 +197,20 @@ def test_no_secret_reaches_the_code_on_either_side(cluster, folder):
         for text in ("<conn.vault.login>", "<var.vault_token>", "<xcom.push.return_value>"):
             assert text in shown
 
+    relay = """
+        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
+        with DAG("ID_relay"):
+            conf = {"rows": [{"who": "{{ conn.db.login }}"}]}
+            TriggerDagRunOperator(task_id="kick", trigger_dag_id="ID_relayed", conf=conf)
+        with DAG("ID_relayed"):
+            BashOperator(task_id="say", bash_command="echo {{ dag_run.conf.rows[0].who }} first")
+    """
+    folder.dags(spy=relay).submit()
+    folder.results("ID_relay")
+    edit(folder, "spy.py", ("first", "second"))
+    (lines,) = diffs(folder.changes(folder.preview())["ID_relayed"]).values()
+    assert lines == ["-echo <conf.rows[0].who> first", "+echo <conf.rows[0].who> second"]
+
     folder.dags(spy='raise ValueError(Connection.get("shop").password)')
     done = folder.cli("--dry-run", "--markdown", code=2)
     assert "It would be refused" in done.out
