@@ -93,7 +93,8 @@ class Heartbeat:
         sent_at = time.monotonic()
         claimed_before = [each for each in self._attempts.snapshot().values() if each.is_claimed]
         answer: BeatAnswer
-        (answer,) = self._cluster.send([Beat(identity, status, next(self._numbers), problems)])
+        beat = Beat(identity, status, next(self._numbers), problems, loads_previews=True)
+        (answer,) = self._cluster.send([beat])
         self._lease.renew(sent_at, by_cluster=True)
         self._on_answer(answer)
         for attempt in claimed_before:

@@ -65,6 +65,7 @@ class Beat(Request[BeatAnswer], frozen=True):
     status: WorkerStatus
     number: int
     problems: tuple[WorkerProblem, ...] = ()
+    loads_previews: bool = False  # a worker of an earlier release does not say so
 
 
 class AnnounceCapacity(Request[None], frozen=True):

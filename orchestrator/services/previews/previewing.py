@@ -1,5 +1,7 @@
 """Asking for a preview of a submission, and reading it."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 from msgspec.structs import replace
 
@@ -27,6 +29,10 @@ from orchestrator.store.db.columns import current_time
 
 _NO_ROW = 0
 _AFTER_ALL_OTHERS = 2**31 - 1  # as the number of a version
+_ONLY_EARLIER_WORKERS = (
+    "The workers that would load it are of an earlier release, which has no previews. "
+    "Upgrade at least one."
+)
 
 
 def start(
@@ -48,6 +54,9 @@ def start(
             )
         proposal = Proposal(name, code, options.upgrade, options.paused, options.keep_going)
         preview_id = previews.add(db, owner, proposal, archive)
+        if _are_too_old(workers.list_not_draining(db, placements.worker_team(db, owner))):
+            # Or it would wait for an hour, and count against the team's limit.
+            previews.give_up(db, preview_id, owner, _ONLY_EARLIER_WORKERS)
     cluster.announce_jobs()
     return Preview(id=preview_id, team=owner, bundle=name, state="loading")
 
@@ -60,19 +69,26 @@ def get(cluster: Cluster, caller: Principal, preview_id: int) -> Preview:
         if stored is None or not caller.may(Right.MANAGE, stored.team):
             raise NotFound(f"There is no preview {preview_id}. One is kept for an hour.")
         team = placements.worker_team(db, stored.team)
+        roster = workers.list_not_draining(db, team)
         preview = Preview(
             id=stored.id,
             team=stored.team,
             bundle=stored.proposal.bundle,
             state="loading",
-            workers=len(workers.list_not_draining(db, team)),
+            workers=sum(each.loads_previews for each in roster),
             worker_team=team,
         )
+        if stored.loaded is None and _are_too_old(roster):
+            return replace(preview, state="failed", problem=_ONLY_EARLIER_WORKERS)
         if stored.loaded is None:
             return preview
         if stored.loaded.fault:
             return replace(preview, state="failed", problem=stored.loaded.fault)
         return _completed(db, caller, preview, stored, stored.loaded)
+
+
+def _are_too_old(roster: Sequence[workers.Worker]) -> bool:
+    return bool(roster) and not any(each.loads_previews for each in roster)
 
 
 def _completed(

@@ -45,7 +45,14 @@ def beat(store: OpenStore, request: Beat) -> BeatAnswer:
         _check(worker)
         _check_size(worker, request.problems)
     should_drain = workers.beat(
-        db, worker, request.status, request.number, request.problems, token_id=token_id, team=team
+        db,
+        worker,
+        request.status,
+        request.number,
+        request.problems,
+        token_id=token_id,
+        team=team,
+        loads_previews=request.loads_previews,
     )
     claims = {key: is_wanted for key, (_, is_wanted) in attempts.held_by(db, worker_id).items()}
     job_claims = [job.claim for job in jobs.held_by(db, worker_id)]

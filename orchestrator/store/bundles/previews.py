@@ -66,6 +66,12 @@ def finish(db: sa.Connection, preview_id: int, loaded: PreviewLoaded) -> None:
     db.execute(sa.update(previews).where(_C.id == preview_id).values(loaded=text, archive=None))
 
 
+def give_up(db: sa.Connection, preview_id: int, team: str, fault: str) -> None:
+    """End a preview that no worker can load."""
+    jobs.withdraw(db, LoadPreview(preview_id, team))
+    finish(db, preview_id, PreviewLoaded(fault=fault))
+
+
 def delete_old(db: sa.Connection, now: datetime) -> None:
     is_old = _C.asked_at < now - timedelta(seconds=limits.PREVIEW_KEPT_SECONDS)
     for row in db.execute(sa.delete(previews).where(is_old).returning(_C.id, _C.team)).all():

@@ -42,6 +42,7 @@ class Worker(Struct, frozen=True):
     is_dismissed: bool  # its token has been revoked or has expired
     is_silent: bool  # it is kept only by its beats through the broker, or is about to be given up
     listener_hooks: tuple[str, ...] = ()
+    loads_previews: bool = False
 
     @property
     def served(self) -> tuple[str, ...]:
@@ -103,6 +104,7 @@ def beat(
     *,
     token_id: int | None = None,
     team: str | None = None,
+    loads_previews: bool = False,
 ) -> bool:
     """Store a heartbeat, and return whether the worker has been asked to drain.
 
@@ -115,7 +117,8 @@ def beat(
     changes = {name: row[name] for name in _CHANGING}
     if stored := direct.first(db, _BEAT, changes | {"worker": me.id, "number": beats}):
         return bool(stored.drain_requested)
-    db.execute(upsert(db, workers), row | {"token_id": token_id, "team": team})
+    row |= {"token_id": token_id, "team": team, "loads_previews": loads_previews}
+    db.execute(upsert(db, workers), row)
     return False
 
 
@@ -139,6 +142,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.is_dismissed,
             (row.now - row.seen_at).total_seconds() > row.lease_seconds,
             tuple(json.loads(row.listener_hooks)),
+            row.loads_previews,
         )
         for row in db.execute(_ALL)
     ]

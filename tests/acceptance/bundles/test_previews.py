@@ -229,7 +229,13 @@ def test_the_server_holds_a_preview_to_that_whatever_its_worker_asks(cluster, fo
 
     me = new_identity("hand-made", ["default"], 1, 3600, send(Greet()).token_id)
     client.speak_for(me.id)
-    send(Beat(me, WorkerStatus.CONSUMING, 1))
+    send(Beat(me, WorkerStatus.CONSUMING, 1))  # as a worker of an earlier release does
+    seen = folder.preview()
+    assert seen["state"] == "failed"
+    assert "of an earlier release" in seen["problem"]
+    assert cluster.sql("SELECT id FROM jobs WHERE kind = 'preview'") == []
+    send(SignOff())
+    send(Beat(me, WorkerStatus.CONSUMING, 2, loads_previews=True))
     folder.upload("previews")
     assert send(background_jobs.ClaimJob(("load", "refresh"), (), "as-of-old", [])) is None
     hold = send(background_jobs.ClaimJob(("preview",), (), "claim", [])).hold

@@ -84,6 +84,7 @@ workers = sa.Table(
     required("status", Text),
     required("ailments", Text, server_default="[]"),
     required("listener_hooks", Text, server_default="[]"),  # of the plugins installed on it
+    required("loads_previews", sa.Boolean, server_default=sa.false()),
     required("drain_requested", sa.Boolean, default=False),
     required("beats", sa.BigInteger),
     required("started_at", Moment, default=NOW),

@@ -8,6 +8,10 @@ down_revision = "0015"
 
 
 def upgrade() -> None:
+    op.add_column(
+        "workers",
+        sa.Column("loads_previews", sa.Boolean, nullable=False, server_default=sa.false()),
+    )
     op.create_table(
         "previews",
         sa.Column("id", sa.BigInteger, primary_key=True),
