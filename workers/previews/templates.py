@@ -131,8 +131,8 @@ def _render(version: Version, runs: tuple[RunInfo, ...], whose: str) -> dict[str
         raise _NotRendered(f"{whose} failed: {hide(result.fault)}")
     return {
         dag_id: {
-            place: Field(hide(text), template and hide(template), error and hide(error))
-            for place, (text, template, error) in fields
+            place: Field(hide(text), template and hide(template), error and hide(error), needs_more)
+            for place, (text, template, error, needs_more) in fields
         }
         for dag_id, fields in result.fields.items()
     }

@@ -273,18 +273,19 @@ def _rendered(rendered: Rendered) -> Iterator[Item]:
 def _field(change: FieldChange) -> Item:
     index = "" if change.map_index == UNMAPPED else f"[{change.map_index}]"
     words: list[str | Name] = [Name(change.field), " of ", Name(change.task_id + index)]
-    blocks = []
-    if change.error and not change.error_before:
-        words.append(" would fail to render")
-        blocks.append(_message(change.error))
-    elif change.error:
-        words.append(" renders in neither version of a preview. Its template")
-    elif change.error_before:
-        words.append(" would render again. Its template")
     more = [f"… and {change.lines_left_out:,} more lines"] if change.lines_left_out else []
-    if lines := [*change.diff, *more]:
-        blocks.append(Block(lines, is_diff=True))
-    return Item([*words, ":"], blocks, is_detail=not change.error or bool(change.error_before))
+    blocks = [Block(lines, is_diff=True)] if (lines := [*change.diff, *more]) else []
+    if change.error and not change.error_before:
+        return Item([*words, " would fail to render:"], [_message(change.error), *blocks])
+    if change.error:
+        words.append(" renders in neither version of a preview")
+    elif change.needs_real_values:
+        words.append(" does not render with placeholders")
+    elif change.error_before:
+        words.append(" would render again")
+    else:
+        return Item([*words, ":"], blocks, is_detail=True)
+    return Item([*words, ". Its template:" * bool(blocks)], blocks, is_detail=True)
 
 
 def _names(names: Sequence[str]) -> Iterator[str | Name]:

@@ -34,6 +34,7 @@ class Field(NamedTuple):
     text: str
     template: str | None = None  # if it differs from the text
     error: str | None = None
+    needs_real_values: bool = False  # so its text is the template, through no fault of that
 
 
 Fields = Mapping[Place, Field]
@@ -54,7 +55,8 @@ def changes(before: Sequence[Fields], after: Sequence[Fields]) -> Iterator[Field
         if not set(map(_shown, olds)).isdisjoint(map(_shown, news)):
             continue
         error, error_before = news[0].error, olds[0].error
-        as_templates = bool(error or error_before)
+        needs_real_values = news[0].needs_real_values or olds[0].needs_real_values
+        as_templates = bool(error or error_before or needs_real_values)
         old, new = (
             steady(*(_text(field, as_templates) for field in (side[0], side[-1])))
             for side in (olds, news)
@@ -62,7 +64,8 @@ def changes(before: Sequence[Fields], after: Sequence[Fields]) -> Iterator[Field
         if old != new or bool(error) != bool(error_before):
             lines = _diff_lines(old, new)
             left_out = max(0, len(lines) - MOST_LINES)
-            yield FieldChange(*place, tuple(lines[:MOST_LINES]), left_out, error, error_before)
+            shown = tuple(lines[:MOST_LINES])
+            yield FieldChange(*place, shown, left_out, error, error_before, needs_real_values)
 
 
 def steady(first: str, second: str) -> str:

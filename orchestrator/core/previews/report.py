@@ -33,6 +33,7 @@ class FieldChange(Struct, frozen=True):
     lines_left_out: int = 0
     error: str | None = None  # why it does not render. The diff is then of the templates
     error_before: str | None = None
+    needs_real_values: bool = False  # it fails on placeholders. That diff is of the templates too
 
 
 class Rendered(Struct, frozen=True):

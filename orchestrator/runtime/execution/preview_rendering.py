@@ -32,6 +32,9 @@ T = TypeVar("T")
 _LONGEST_TEXT = 200_000
 _DEEPEST = 20
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_ANSWERED_WITH_NOTHING = (questions.FindAssetEvents, questions.GetState)
+_TRIGGERING_EVENTS = re.compile(r"triggering_\w+_events")  # a run that is made up asks for none
+_NO_ITEM = re.compile(r"sequence was empty|has no element|'None' has no attribute")  # says Jinja
 
 
 class _XCom(str):
@@ -65,8 +68,15 @@ class _WithOneItem:
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
+        self.has_stood_in = False  # for a real value, since this was last reset
 
     def ask(self, question: Question[T]) -> T:
+        answer = self._answer(question)
+        if isinstance(question, _ANSWERED_WITH_NOTHING) or placeholders.is_placeholder(str(answer)):
+            self.has_stood_in = True
+        return answer
+
+    def _answer(self, question: Question[T]) -> T:
         if isinstance(question, questions.CountItems):
             return cast(T, 1)
         if isinstance(question, questions.PullItem):
@@ -82,11 +92,12 @@ class _WithOneItem:
 def render(dag: DAG, info: RunInfo) -> list[tuple[Place, Field]]:
     """Render the fields of all tasks for one run, and return those that hold anything."""
     found = []
-    with current.using(supervisor=_WithOneItem(current.supervisor())):
+    supervisor = _WithOneItem(current.supervisor())
+    with current.using(supervisor=supervisor):
         run = DagRun.from_info(info, dag)  # which keeps that supervisor
         for task in dag.tasks:
             for index in _indexes(task):
-                fields = _render_instance(task, index, run)
+                fields = _render_instance(task, index, run, supervisor)
                 found += [
                     (Place(task.task_id, index, name), field)
                     for name, field in fields.items()
@@ -101,7 +112,9 @@ def _indexes(task: BaseOperator) -> Sequence[int]:
     return (UNMAPPED,)
 
 
-def _render_instance(task: BaseOperator, index: int, run: DagRun) -> dict[str, Field]:
+def _render_instance(
+    task: BaseOperator, index: int, run: DagRun, supervisor: _WithOneItem
+) -> dict[str, Field]:
     names = tuple(
         task.operator_class.template_fields
         if isinstance(task, MappedOperator)
@@ -118,14 +131,25 @@ def _render_instance(task: BaseOperator, index: int, run: DagRun) -> dict[str, F
     # One by one, so that a field which fails spoils no other.
     fields = {}
     for name in names:
+        supervisor.has_stood_in = placeholders.is_placeholder(str(run.conf))
         try:
             fields[name] = Field(_rendered(task, index, run, (name,))[name], templates[name])
         except Exception as error:
-            fields[name] = Field(templates[name], error=one_line(error)[: limits.REASON_CHARS])
+            lacks_values = supervisor.has_stood_in or _TRIGGERING_EVENTS.search(templates[name])
+            if lacks_values and _is_about_a_value(error):
+                fields[name] = Field(templates[name], needs_real_values=True)
+            else:
+                fields[name] = Field(templates[name], error=one_line(error)[: limits.REASON_CHARS])
     # If none works, the task itself cannot be built, which only one of them need say.
     if len(names) > 1 and all(field.error for field in fields.values()):
         return {name: field for name, field in fields.items() if field.text or name == names[0]}
     return fields
+
+
+def _is_about_a_value(error: Exception) -> bool:
+    """Whether another value might have rendered, which no misspelt name or missing file would."""
+    is_unfit = isinstance(error, TypeError | ValueError | IndexError | ArithmeticError)
+    return is_unfit or _NO_ITEM.search(str(error)) is not None
 
 
 def _instance(task: BaseOperator, index: int, run: DagRun) -> TaskInstance:

@@ -25,7 +25,9 @@ ORDERS = """
         tables = extract()
         BashOperator(task_id="load", bash_command="load.sh")
         BashOperator(task_id="old", bash_command="true")
+        BashOperator(task_id="event", bash_command="echo {{ triggering_asset_events | list }}")
         BashOperator(task_id="typo", bash_command="echo {{ ds }}")
+        BashOperator(task_id="sum", bash_command="echo {{ ti.xcom_pull('extract') | length }}")
         BashOperator.partial(task_id="each").expand(bash_command=["echo one", "echo two"])
         BashOperator.partial(task_id="found", cwd="/tmp").expand(bash_command=tables)
         noise = f"{Path(__file__).parent} {uuid.uuid4()} {datetime.now()}"
@@ -91,7 +93,9 @@ def test_it_shows_the_tasks_and_commands_that_change_for_the_latest_run(cluster,
         "orders.py",
         ('["orders"]', '["orders", "refunds"]'),
         ('"old"', '"new"'),
-        ("echo {{ ds }}", "echo {{ dss }}"),
+        ("echo {{ ds }}", "echo {{ ti.xcom_pull('extract') }} {{ dss }}"),
+        ("| length", "+ [1]"),
+        ("| list", "| first"),
         ("echo two", "echo {{ ti.xcom_pull('extract')['name'] }}"),
         ('"/tmp"', '"/"'),
     )
@@ -99,10 +103,21 @@ def test_it_shows_the_tasks_and_commands_that_change_for_the_latest_run(cluster,
     orders, quiet = (folder.changes(seen)[dag_id] for dag_id in ("ID_orders", "ID_quiet"))
     assert (seen["state"], orders["change"], quiet["change"]) == ("accepted", "changed", "same")
     assert (orders["tasks_added"], orders["tasks_removed"]) == (["new"], ["old"])
-    assert orders["tasks_changed"] == ["extract", "load", "typo", "each", "found"]
+    assert orders["tasks_changed"] == ["extract", "load", "event", "typo", "sum", "each", "found"]
     assert seen["files"]["changed"] == ["load.sh", "orders.py"]
     assert diffs(orders) == {
-        ("typo", -1, "bash_command"): ["-echo {{ ds }}", "+echo {{ dss }}"],
+        ("typo", -1, "bash_command"): [
+            "-echo {{ ds }}",
+            "+echo {{ ti.xcom_pull('extract') }} {{ dss }}",
+        ],
+        ("event", -1, "bash_command"): [
+            "-echo {{ triggering_asset_events | list }}",
+            "+echo {{ triggering_asset_events | first }}",
+        ],
+        ("sum", -1, "bash_command"): [
+            "-echo {{ ti.xcom_pull('extract') | length }}",
+            "+echo {{ ti.xcom_pull('extract') + [1] }}",
+        ],
         ("load", -1, "bash_command"): [
             " echo test 2024-03-05",
             "-echo amount",
@@ -114,7 +129,8 @@ def test_it_shows_the_tasks_and_commands_that_change_for_the_latest_run(cluster,
     }
 
     text, markdown = (folder.cli("--dry-run", *form).out for form in ((), ("--markdown",)))
-    assert "Tasks extract, typo, each, found changed: code" in text
+    assert "Tasks extract, event, typo, sum, each, found changed: code" in text
+    assert "bash_command of sum does not render with placeholders. Its template:" in text
     assert "bash_command of typo would fail to render:\n      Cannot render" in text
     assert "1 template would fail to render" in markdown
     assert (
