@@ -61,13 +61,22 @@ def judge(
     changes = tuple(sorted(changes, key=lambda change: change.dag_id))
     result = LoadResult(changes, errors, report.warnings, narrowed, broken_files, kept)
     is_same = (
-        current is not None
-        and (current.code, current.result.broken_files) == (version.code, broken_files)
-        and kept == {d: dag.dag_version_id for d, dag in present.items() if dag.kept_in}
+        has_same_code(version, current, result, known)
         and taken <= loaded
         and not any_changed(before, after)
     )
     return Verdict(VersionState.UNCHANGED if is_same else VersionState.ACCEPTED, result, specs)
+
+
+def has_same_code(
+    version: Version, current: Version | None, result: LoadResult, known: Sequence[Dag]
+) -> bool:
+    """Whether taking the version would leave every DAG on the code that it runs now."""
+    return (
+        current is not None
+        and (current.code, current.result.broken_files) == (version.code, result.broken_files)
+        and result.kept == {dag.dag_id: dag.dag_version_id for dag in known if dag.kept_in}
+    )
 
 
 def _were_left_out(db: sa.Connection, version: Version, broken: Set[str]) -> bool:

@@ -136,7 +136,7 @@ def _completed(
         for each in changes
         if each.change in ("added", "changed", "removed")
     }
-    is_same = current is not None and current.code == version.code and not altered
+    is_same = not altered and verdicts.has_same_code(version, current, result, known)
     return replace(
         preview,
         state="unchanged" if is_same else "accepted",

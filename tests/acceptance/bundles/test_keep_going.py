@@ -70,6 +70,15 @@ def test_a_hotfix_goes_past_a_broken_file_whose_dag_keeps_all_its_old_code(clust
     assert folder.results("ID_fixed") == {"say": "1 old"}
 
 
+def test_a_preview_knows_that_a_file_which_loads_again_ends_the_keeping(folder, tmp_path):
+    (needed := tmp_path / "needed").touch()
+    folder.dags(other=f'open({str(needed)!r}).close()\ndag = DAG("ID_other")').submit()
+    needed.unlink()
+    assert folder.submit(keep_going=True)["state"] == "accepted"
+    needed.touch()
+    assert folder.preview()["state"] == folder.submit()["state"] == "accepted"
+
+
 def test_a_kept_dag_follows_its_variable_on_its_old_code(cluster, folder):
     folder.variables(ID_tables="orders")
     folder.dags(other=BY_VARIABLE).submit()
