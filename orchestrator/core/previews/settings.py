@@ -65,7 +65,10 @@ def without_clock(stored: DagSpec, before: DagSpec, after: DagSpec) -> DagSpec:
 
 
 def of_dag(before: DagSpec, after: DagSpec) -> tuple[Setting, ...]:
-    return tuple(_differences(_dag_values(before), _dag_values(after)))
+    old, new = _parts(before), _parts(after)
+    # A part that comes or goes shows in the tasks or the schedule.
+    parts = (Setting(name) for name, part in new.items() if old.get(name, part) != part)
+    return (*_differences(_dag_values(before), _dag_values(after)), *parts)
 
 
 def of_tasks(before: DagSpec, after: DagSpec) -> dict[str, tuple[Setting, ...]]:
@@ -97,12 +100,18 @@ def _dag_values(spec: DagSpec) -> dict[str, object]:
         schedule.summary or "none", (schedule.timetable, schedule.assets)
     )
     values |= {name: getattr(schedule, name) for name in ("start_date", "end_date", "catchup")}
+    values["timezone"] = spec.details.timezone
     values["watchers"] = {asset.uri: asset.watchers for asset in spec.assets if asset.watchers}
     for name, param in spec.params.items():
         is_open = param.has_default and not (param.is_secret or is_sensitive(name))
         text = json.dumps(param.default) if is_open else "set"
         values[f"params.{name}"] = _Described(text, param)
     return values
+
+
+def _parts(spec: DagSpec) -> dict[str, object]:
+    assets = {f"asset {each.uri}": replace(each, watchers=()) for each in spec.assets}
+    return {**assets, **{f"group {each.group_id}": each for each in spec.groups}}
 
 
 def _task_values(spec: DagSpec, task: TaskSpec) -> dict[str, object]:

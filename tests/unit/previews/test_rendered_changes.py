@@ -1,9 +1,13 @@
 import random
 import uuid
 
+from support.specs import dag, task
+
 from orchestrator.core.previews import renderings, settings
 from orchestrator.core.previews.renderings import Field, Place
 from orchestrator.core.previews.report import Setting
+from orchestrator.core.spec.assets import AssetSpec
+from orchestrator.core.spec.details import DagDetails
 
 PLACE = Place("load", -1, "sql")
 
@@ -46,6 +50,20 @@ def test_a_template_that_renders_on_neither_side_is_compared_as_it_is_written():
     assert list(renderings.changes([same], [same])) == []
     (change,) = renderings.changes([same], [other])
     assert (change.diff, change.error_before) == (("-{{ a }}", "+{{ a }} b"), "no item")
+
+
+def test_a_change_of_the_time_zone_or_within_an_asset_is_named():
+    before, after = (
+        dag(task("a"), assets=assets, details=DagDetails(timezone=zone))
+        for zone, assets in (
+            ("UTC", (AssetSpec("orders", "s3://a"),)),
+            ("Asia/Tokyo", (AssetSpec("sales", "s3://a"), AssetSpec("new", "s3://b"))),
+        )
+    )
+    assert settings.of_dag(before, after) == (
+        Setting("timezone", "UTC", "Asia/Tokyo"),
+        Setting("asset s3://a"),
+    )
 
 
 def test_locks_are_compared_by_package():
