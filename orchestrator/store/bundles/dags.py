@@ -115,7 +115,7 @@ def _to_dag(row: Any) -> Dag:
         return dag._replace(problem=how_to_choose(dag.dag_id, summary.file))
     if dag.kept_in and not dag.problem:
         return dag._replace(
-            problem=f"Its new code does not load, so it runs version {dag.version}."
+            problem=f"Its new code does not load, so it runs its old code (version {dag.version})."
         )
     return dag
 

@@ -50,7 +50,7 @@ def test_a_hotfix_goes_past_a_broken_file_whose_dag_keeps_all_its_old_code(clust
     assert folder.results("ID_fixed") == {"say": "2 new"}
     assert folder.results("ID_other") == {"say": "1 old"}
     assert errors(folder) == ["other.py"]
-    assert "so it runs version 1" in folder.dag("ID_other")["problem"]
+    assert "so it runs its old code (version 1)" in folder.dag("ID_other")["problem"]
     assert folder.dag("ID_fixed")["problem"] is None
     assert f"{folder.name} is in use without 1 broken file" in cluster.page("/dags").text
     code = cluster.page(f"/dags/{folder.name}_other/code").text
