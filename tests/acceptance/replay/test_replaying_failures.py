@@ -96,9 +96,13 @@ def test_it_fails_as_it_did_and_passes_on_mended_code(night, task):
 def test_a_test_calls_the_callbacks_listeners_and_backend_that_a_replay_does_not(night, tmp_path):
     journal = tmp_path / "journal"
     laptop = night.laptop.given(JOURNAL=journal, AIRFLOW__CORE__XCOM_BACKEND="heard.Backend")
-    laptop("tasks", "replay", DAG, RUN, "plain", "--dags", night.mended)
+    project = shutil.copytree(night.mended.parent, tmp_path / "with nothing to install")
+    lines = (file := project / "dags" / "bad_night.py").read_text().splitlines(keepends=True)
+    file.write_text("".join(line for line in lines if "SQLExecuteQueryOperator" not in line))
+    code = ("--dags", project / "dags", "--no-install")
+    laptop("tasks", "replay", DAG, RUN, "plain", *code)
     assert not journal.exists()
-    laptop("tasks", "test", DAG, "extract", "--dags", night.mended)
+    laptop("tasks", "test", DAG, "extract", *code)
     assert set(journal.read_text().split()) == {"starting", "running", "callback", "stored"}
 
 
