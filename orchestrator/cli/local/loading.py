@@ -1,4 +1,4 @@
-"""Loads a copy of the user's files into a local engine, for `run`, `check` and `tasks test`.
+"""Loads a copy of the user's files into a local engine, for `run`, `check` and single tasks.
 
 The heavy imports are inside the functions, so that they overlap with the start of the fork server.
 """

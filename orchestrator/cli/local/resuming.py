@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from orchestrator.cli.local import last_run
 from orchestrator.cli.local.engine import LocalEngine
-from orchestrator.cli.local.last_run import NOTHING_KEPT, Kept, LastRun
+from orchestrator.cli.local.last_run import Kept, LastRun
 from orchestrator.cli.output import console
 from orchestrator.core.errors import BadInput, NotFound
 from orchestrator.core.run_commands.resuming import resumed
@@ -72,9 +72,7 @@ def resume(engine: LocalEngine, spec: DagSpec, last: LastRun) -> tuple[runs.Run,
             if isinstance(change, SetVariable)
             else WriteState(None, change, [])
         )
-    return run, Kept(
-        {name: then[name] for name in kept}, last.params, changes
-    ) if kept else NOTHING_KEPT
+    return run, Kept({name: then[name] for name in kept}, last.params if kept else {}, changes)
 
 
 def _instance(result: TaskResult) -> Instance:
