@@ -102,8 +102,9 @@ def test_tests_and_their_tasks_use_the_environment_that_check_made(project):
     assert f"requirements.txt, from {ready.parent}" in said and "Installing" not in said
 
 
-def test_the_workers_of_xdist_use_it_too(project):
-    code, said = python(project, *PLUGIN, "tests", "-n", "1")
+def test_the_workers_of_xdist_use_it_too(project, tmp_path):
+    # Or it would spend its time on deleting the folders of earlier test runs.
+    code, said = python(project, *PLUGIN, "tests", "-n", "1", f"--basetemp={tmp_path}")
     assert code == 0 and "1 passed" in said, said
 
 
