@@ -1,5 +1,6 @@
 """The few bytes that pass between a worker, its guard and its fork servers."""
 
+import socket
 import struct
 
 # Worker to guard: an order and a deadline. START brings a socket, on which the launch follows.
@@ -38,3 +39,9 @@ def socket_address(name: str) -> str:
     The environment cannot hold the zero that begins an abstract name, so @ stands for it.
     """
     return f"\0{name[1:]}" if name.startswith("@") else name
+
+
+def call(connection: socket.socket, address: str) -> None:
+    """Connect to an address, which is a key and then a socket's name, and send the key."""
+    connection.connect(socket_address(address[KEY_LENGTH:]))
+    connection.sendall(address[:KEY_LENGTH].encode())

@@ -113,16 +113,12 @@ class SubprocessClient:
     """A `Supervisor` for a program that a supervised process has started."""
 
     def __init__(self, address: str) -> None:
-        self._key, self._name = (
-            address[: sandbox_protocol.KEY_LENGTH],
-            address[sandbox_protocol.KEY_LENGTH :],
-        )
+        self._address = address
 
     def ask(self, question: Question[T]) -> T:
         try:
             with socket.socket(socket.AF_UNIX) as connection:
-                connection.connect(sandbox_protocol.socket_address(self._name))
-                connection.sendall(self._key.encode())
+                sandbox_protocol.call(connection, self._address)
                 return SupervisorClient(connection).ask(question)
         except (OSError, EOFError):
             raise errors.Unreachable("The task that started this program has ended.") from None

@@ -54,9 +54,8 @@ class _Terminal:
         task_logging.flush_output()
         lift_time_limits()
         self._lender = lender = socket.socket(socket.AF_UNIX)
-        key, name = _ADDRESS[: sandbox_protocol.KEY_LENGTH], _ADDRESS[sandbox_protocol.KEY_LENGTH :]
-        lender.connect(sandbox_protocol.socket_address(name))
-        lender.sendall(key.encode() + sandbox_protocol.BORROWER.pack(os.getpid()))
+        sandbox_protocol.call(lender, _ADDRESS)
+        lender.sendall(sandbox_protocol.BORROWER.pack(os.getpid()))
         folder, (reading, writing), _, _ = socket.recv_fds(lender, _LONGEST_PATH, 2)
         self.copy_folder = os.fsdecode(folder).rstrip("/")
         self._own = {descriptor: os.dup(descriptor) for descriptor in (0, *self.outputs)}
