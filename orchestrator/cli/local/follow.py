@@ -56,21 +56,27 @@ def follow_run(
             reports.run_report(db, run, return_values=False)["tasks"]
         )
 
-    def draw(*, done: bool = False, pause: bool = False) -> list[Approval]:
-        with engine.database.connect() as db:
-            tasks = reports.run_report(db, run, return_values=False)["tasks"]
+    def show_log(*, done: bool) -> None:
         lines = list(engine.logs.new_lines(keep=True))
         if not quiet:
             display.show_log([*lines, *(engine.logs.last_lines() if done else ())])
+
+    def pause() -> None:
+        show_log(done=False)
+        display.set_live(False)
+
+    def draw(*, done: bool) -> list[Approval]:
+        with engine.database.connect() as db:
+            tasks = reports.run_report(db, run, return_values=False)["tasks"]
+        show_log(done=done)
         waiting = engine.open_approvals()
         # A table that is redrawn would wipe out what is being typed.
-        display.set_live(not (waiting or pause))
-        if not pause:
-            display.show_tasks(tasks)
+        display.set_live(not waiting)
+        display.show_tasks(tasks)
         return waiting
 
     with closing(display):
-        terminal.before_lending = lambda: draw(pause=True)
+        terminal.before_lending = pause
         while True:
             with engine.database.connect() as db:
                 done = not (runs.count_open(db) or instances.runs_with_claims(db))
