@@ -14,7 +14,7 @@ from orchestrator.core.previews.report import (
     Rendered,
     Setting,
 )
-from orchestrator.core.records import UNMAPPED
+from orchestrator.core.runs.instance import instance_name
 from orchestrator.core.spec.load_report import LoadError, LoadWarning
 from orchestrator.core.wording import number_of, shortened
 
@@ -271,8 +271,8 @@ def _rendered(rendered: Rendered) -> Iterator[Item]:
 
 
 def _field(change: FieldChange) -> Item:
-    index = "" if change.map_index == UNMAPPED else f"[{change.map_index}]"
-    words: list[str | Name] = [Name(change.field), " of ", Name(change.task_id + index)]
+    task = instance_name(change.task_id, change.map_index)
+    words: list[str | Name] = [Name(change.field), " of ", Name(task)]
     more = [f"… and {change.lines_left_out:,} more lines"] if change.lines_left_out else []
     blocks = [Block(lines, is_diff=True)] if (lines := [*change.diff, *more]) else []
     if change.error and not change.error_before:
