@@ -74,11 +74,15 @@ class Publisher:
                     self._outboxes.get()
 
     def _publish(self, outbox: Outbox) -> None:
-        by_queue: defaultdict[str, list[bytes]] = defaultdict(list)
+        by_queue: defaultdict[tuple[str, bool], list[bytes]] = defaultdict(list)
         for message in outbox.messages:
-            by_queue[message.queue].append(envelopes.envelope(self._app, message))
-        for name, sealed in by_queue.items():
-            self._client.lpush(envelopes.list_of(name), *sealed)
+            envelope = envelopes.envelope(self._app, message)
+            by_queue[message.queue, message.overtakes].append(envelope)
+        for (name, overtakes), sealed in by_queue.items():
+            if overtakes:  # workers take from the right
+                self._client.rpush(envelopes.list_of(name), *reversed(sealed))
+            else:
+                self._client.lpush(envelopes.list_of(name), *sealed)
         outbox.messages.clear()
         self._wakeups.notify(*outbox.wakeups)
         if outbox.gone_workers:

@@ -10,8 +10,8 @@ from orchestrator.core.runs import slas
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after, wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.scheduling.admission import Demands, demands_of
 from orchestrator.core.scheduling.placement import SHARED, Placement
+from orchestrator.core.scheduling.slot_limits import Demands, demands_of
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import RunState
@@ -81,7 +81,7 @@ class ActiveRun:
     def wakes_at(self, instance: Instance) -> datetime:
         return wakes_at(self.info, self.graph.tasks[instance.task_id], instance)
 
-    def message(self, instance: Instance) -> TaskMessage:
+    def message(self, instance: Instance, overtakes: bool = False) -> TaskMessage:
         """Make the message that offers a queued instance to the workers."""
         return TaskMessage(
             instance.id,
@@ -89,6 +89,7 @@ class ActiveRun:
             self.placement.queue(self.task_of(instance).queue),
             f"{self.info.dag_id}.{instance.task_id}",
             f"{instance.name} in {self.info.run_id}",
+            overtakes,
         )
 
     def queue_callbacks(

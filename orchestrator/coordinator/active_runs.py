@@ -17,9 +17,10 @@ from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.listener_jobs import ListenerJobs
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
-from orchestrator.core.scheduling.admission import Admission, Demands, demands_of
+from orchestrator.core.scheduling.admission import Admission, Share
 from orchestrator.core.scheduling.placement import SHARED, Placement
-from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, TaskState
+from orchestrator.core.scheduling.slot_limits import Demands, demands_of
+from orchestrator.core.states import IN_FLIGHT_STATES, SLEEPING_STATES, RunState, RunType, TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import placements
 from orchestrator.store.runs import instances, runs
@@ -39,6 +40,7 @@ class ActiveRuns:
         self.dags_to_recheck: set[str] = set()  # where a wait for the past may be over
         self._unstartable: set[tuple[str, int]] = set()  # by queue and DAG version
         self._placements: dict[str, Placement] = {}  # by team, for those that have one
+        self._teams: dict[str, str] = {}  # by DAG id
         self._timers: list[tuple[datetime, int, int, Instance]] = []
         self._order = count()
 
@@ -50,8 +52,11 @@ class ActiveRuns:
             instances.unqueue(db, pk)
         stored = instances.load(db, pk)
         graph, dag_id = self.graphs.get(db, row.dag_version_id), row.info.dag_id
-        placement = placements.by_dag(db, self._placements, [dag_id]).get(dag_id, SHARED)
-        run = self.runs[pk] = ActiveRun(row, graph, stored, placement)
+        if dag_id not in self._teams:
+            self._teams |= placements.teams_of(db, [dag_id])
+        run = self.runs[pk] = ActiveRun(row, graph, stored, self._placement_of(dag_id))
+        is_backfill = row.paced_by is not None or row.info.run_type is RunType.BACKFILL
+        self.admission.enrol(pk, Share(self._teams[dag_id], dag_id, is_backfill))
         for version in filter(None, {i.claimed_version for i in stored if i.held}):
             run.older_graphs[version] = self.graphs.get(db, version)
         if row.info.state is RunState.RUNNING:
@@ -62,6 +67,9 @@ class ActiveRuns:
                 self.unclaimed.add(run.message(instance))
         self.touched[run] = None
         return run
+
+    def _placement_of(self, dag_id: str) -> Placement:
+        return self._placements.get(self._teams.get(dag_id, ""), SHARED)
 
     def drop(self, pk: int) -> None:
         """Forget a run, and free the slots that it holds."""
@@ -83,11 +91,12 @@ class ActiveRuns:
     def update_placements(self, db: sa.Connection, now: datetime) -> None:
         """Move the runs whose team has gained or lost workers or pools, or is now another."""
         before, self._placements = self._placements, placements.by_team(db)
+        self._teams = {}
         if before or self._placements:
             running = [run for run in self.runs.values() if run.machine]
-            by_dag = placements.by_dag(db, self._placements, {run.info.dag_id for run in running})
+            self._teams = placements.teams_of(db, {run.info.dag_id for run in running})
             for run in running:
-                if run.placement != by_dag.get(run.info.dag_id, SHARED):
+                if run.placement != self._placement_of(run.info.dag_id):
                     run.save(db, now)
                     instances.unqueue(db, run.pk)  # their messages are in the wrong queue
                     self.reload(db, run, now)
@@ -200,9 +209,9 @@ class ActiveRuns:
                     run.machine.wake(instance)
                     self.touched[run] = None
 
-    def admit(self) -> Iterator[tuple[ActiveRun, Instance]]:
-        """Queue each ready instance that fits, with a new token, and yield it."""
-        for pk, instance in self.admission.admit():
+    def admit(self) -> Iterator[tuple[ActiveRun, Instance, bool]]:
+        """Queue each ready instance that fits, with a new token. Yield it, and if it overtakes."""
+        for pk, instance, overtakes in self.admission.admit():
             run = self.runs[pk]
             assert run.machine is not None
             run.offered.discard(instance)
@@ -210,4 +219,4 @@ class ActiveRuns:
             instance.token = secrets.token_hex(8)
             run.machine.put(instance, TaskState.QUEUED)
             self.touched[run] = None
-            yield run, instance
+            yield run, instance, overtakes

@@ -13,7 +13,7 @@ from orchestrator.coordinator.error_isolation import IsolatedError, isolate_erro
 from orchestrator.coordinator.past_dependencies import check_past_dependencies
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
-from orchestrator.core.scheduling.admission import cluster_sizes
+from orchestrator.core.scheduling.slot_limits import cluster_sizes
 from orchestrator.core.scheduling.worker_health import BrokerHeartbeats, Liveness
 from orchestrator.core.states import TaskState
 from orchestrator.protocol.transport import JOBS, Outbox
@@ -251,8 +251,8 @@ class Engine:
                     active_runs.recheck_past_dependencies(run.info.dag_id)
                 run.override_jobs.ask(db, outbox, run.by_id.values())
                 self._lifecycle.end_if_done(db, run, outbox)
-        for run, instance in queued:
-            outbox.messages.append(message := run.message(instance))
+        for run, instance, overtakes in queued:
+            outbox.messages.append(message := run.message(instance, overtakes))
             active_runs.unclaimed.add(message)
 
     def _offer_ready(self, db: sa.Connection, run: ActiveRun, *, recheck: bool) -> None:

@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # Keeps a step short when many DAGs are due at once, so that hand-offs go on in between.
 _DAGS_PER_STEP = 50
+_STARTS_PER_STEP = 50  # shared among those DAGs
 
 
 class DagQueue:
@@ -108,12 +109,14 @@ class RunLifecycle:
             self.to_plan.clear()
         for dag_id in self.to_plan.take_some():
             self._plan(db, dag_id, now, outbox)
-        for dag_id in self.to_start.take_some():
+        starting = self.to_start.take_some()
+        for dag_id in starting:
             lanes = self.backfills.advance(db, dag_id)
             if lanes.look_again:
                 self.capacity_changed(dag_id)
             for lane in lanes.going:
-                self._start(db, dag_id, lanes, lane, now, outbox)
+                most = max(1, _STARTS_PER_STEP // len(starting))
+                self._start(db, dag_id, lanes, lane, most, now, outbox)
 
     def _plan(self, db: sa.Connection, dag_id: str, now: datetime, outbox: Outbox) -> None:
         """Create a DAG's due runs."""
@@ -131,11 +134,18 @@ class RunLifecycle:
         dag_id: str,
         lanes: Lanes,
         lane: runs.Lane,
+        most: int,
         now: datetime,
         outbox: Outbox,
     ) -> None:
-        """Start a lane's queued runs while it has room, after reloading the file if need be."""
+        """Start a lane's queued runs while it has room, after reloading the file if need be.
+
+        After `most` of them, the rest are left for the next step.
+        """
         while queued := runs.first_queued(db, dag_id, lane):
+            if not most:
+                self.to_start.add(dag_id)
+                return
             with isolate_errors(run_pk=queued.pk):
                 spec = self._active_runs.graphs.get(db, queued.current_version).spec
                 running = lanes.members(lane, self._active_runs.running[dag_id].values())
@@ -146,6 +156,7 @@ class RunLifecycle:
                         outbox.wakeups.add(JOBS)
                     return
                 if room > 0:
+                    most -= 1
                     runs.set_state(db, queued.pk, RunState.RUNNING)
                     run = self._active_runs.load(db, queued.pk)
                     self._active_runs.listeners.run_changed(db, outbox, run, RunState.RUNNING)

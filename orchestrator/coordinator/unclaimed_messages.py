@@ -36,7 +36,7 @@ class UnclaimedMessages:
 
     def claimed(self, instance_id: int) -> None:
         """Forget a message, and note that those before it in its queue were overtaken."""
-        if sent := self._sent.pop(instance_id, None):
+        if (sent := self._sent.pop(instance_id, None)) and not sent.message.overtakes:
             queue = sent.message.queue
             self._furthest_claimed[queue] = max(sent.position, self._furthest_claimed.get(queue, 0))
 

@@ -21,6 +21,7 @@ class TaskMessage(NamedTuple):
     queue: str
     title: str  # "dag.task", for monitoring
     detail: str
+    overtakes: bool = False  # it goes ahead of the messages that wait in its queue
 
 
 @dataclass

@@ -16,7 +16,8 @@ from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
 from orchestrator.core.runs.trigger_rules import RUN
-from orchestrator.core.scheduling.admission import (
+from orchestrator.core.scheduling.placement import SHARED, Placement
+from orchestrator.core.scheduling.slot_limits import (
     Limit,
     Sizes,
     demands_of,
@@ -24,7 +25,6 @@ from orchestrator.core.scheduling.admission import (
     why_unserved,
     why_waiting,
 )
-from orchestrator.core.scheduling.placement import SHARED, Placement
 from orchestrator.core.spec.dag import GRAPH_CHANGED, TaskSpec
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.states import FINAL_STATES, SLEEPING_STATES, RunState, TaskState

@@ -1,297 +1,291 @@
-"""Decides which ready tasks get a slot next, within every limit and fairly between runs."""
+"""Decides which ready tasks get a slot next, within every limit and fairly."""
 
 import heapq
-import math
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import count
-from typing import Generic, Literal, NamedTuple, TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from orchestrator.core.errors import BadInput
-from orchestrator.core.scheduling.placement import SHARED, Placement
-from orchestrator.core.spec.dag import DEFAULT_POOL, DagSpec, Dialect, TaskSpec
-from orchestrator.core.validation import check_name
-from orchestrator.core.wording import number_of
+from orchestrator.core.scheduling.share_tree import Node, Rank, next_turn
+from orchestrator.core.scheduling.slot_limits import Demands, Limit, Sizes, unmet
+from orchestrator.core.spec.dag import DEFAULT_POOL
 
 T = TypeVar("T", bound=Hashable)
 
 _DEEP_QUEUE = 9
 
 
-class Limit(NamedTuple):
-    """Something of which tasks can hold only so much at once, such as a pool or a queue."""
+class Share(NamedTuple):
+    """Whose share of the slots a run draws on, from the widest to the narrowest."""
 
-    kind: Literal["queue", "waiters", "pool", "dag", "task"]
-    name: str
-    run: int | None = None  # set if each run has an allowance of its own
-    team: str | None = None  # set for a team's own pool
-
-
-class Demand(NamedTuple):
-    """How much of one limit a task takes while it is queued or running."""
-
-    limit: Limit
-    amount: int = 1
-    size: int | None = None  # None if the cluster sets it, not the DAG
+    team: str
+    dag_id: str
+    is_backfill: bool = False
 
 
-Demands = tuple[Demand, ...]
-_Rank = tuple[int, int, int]  # the lowest goes first
+class _Run(Generic[T]):
+    """One run's tasks that are ready, and those that have a slot."""
+
+    def __init__(self, pk: int, share: Share) -> None:
+        self.pk, self.share = pk, share
+        self.parties = (share[:1], share[:2], share[:3])
+        self.ready: dict[Demands, _Ready[T]] = {}
+        self.holding: dict[T, tuple[Demands, _Line, Node]] = {}
+        self.turn = next_turn()
 
 
-class WorkerSlots(NamedTuple):
-    """The slots that one worker offers to its queues."""
+class _Line(Node):
+    """The root of all that wait for the same pool and queue, so that a full one costs one check."""
 
-    queues: tuple[str, ...]
-    slots: int
-    still_running: int = 0  # on a worker that takes nothing new, and so offers no slots
+    def __init__(self, common: Demands) -> None:
+        super().__init__(None, common, "child")
+        self.common = common
+        limits = {demand.limit.kind: demand.limit for demand in common}
+        self.pool, self.queue = limits["pool"], limits["queue"]
+        self.but_queue = tuple(demand for demand in common if demand.limit != self.queue)
+        self.counted = (self.queue,) if self.pool.name == DEFAULT_POOL else (self.queue, self.pool)
 
-
-class Sizes(dict[Limit, float]):
-    """The size of each limit that the cluster sets, rather than a DAG."""
-
-    def __init__(self) -> None:
-        # For a queue that shares workers with others: all of those queues, and their slots.
-        self.shared: dict[str, tuple[frozenset[str], int]] = {}
-
-
-def demands_of(dag: DagSpec, task: TaskSpec, run: int, placement: Placement = SHARED) -> Demands:
-    """Return the limits that a task counts against."""
-    per_run = run if dag.dialect.version is Dialect.AIRFLOW_3 else None
-    demands = [
-        Demand(Limit("pool", task.pool, team=placement.pool_team(task.pool)), task.pool_slots),
-        Demand(Limit("dag", dag.dag_id, per_run), size=dag.max_active_tasks),
-    ]
-    for scope, size in ((None, task.max_active_per_dag), (run, task.max_active_per_run)):
-        if size is not None:
-            demands.append(Demand(Limit("task", f"{dag.dag_id}.{task.task_id}", scope), size=size))
-    queue = placement.queue(task.queue)
-    demands.append(Demand(Limit("queue", queue)))
-    if task.waits_in_slot:
-        demands.append(Demand(Limit("waiters", queue)))
-    return tuple(demands)
+    def node_of(self, share: Share) -> Node:
+        of_dag = self.child(share.team, "slots").child(share.dag_id, "priority")
+        return of_dag.child(share.is_backfill, "priority")
 
 
-def cluster_sizes(
-    workers: Iterable[WorkerSlots], pools: Mapping[tuple[str, str | None], int]
-) -> Sizes:
-    """Compute the sizes of the queues, and of the pools, which are given by name and team."""
-    slots: Counter[str] = Counter()
-    leaving: Counter[str] = Counter()
-    by_queues: Counter[frozenset[str]] = Counter()
-    for worker in workers:
-        slots.update(dict.fromkeys(worker.queues, worker.slots))
-        leaving.update(dict.fromkeys(worker.queues, worker.still_running))
-        by_queues[frozenset(worker.queues)] += worker.slots
-    sizes = Sizes()
-    sizes.shared = _sharing_workers(+by_queues)
-    sizes[Limit("pool", DEFAULT_POOL)] = math.inf
-    for (name, team), size in pools.items():
-        sizes[Limit("pool", name, team=team)] = math.inf if size < 0 else size
-    for queue, total in (+slots).items():
-        # A few messages wait in the broker, so that a freed slot need not wait for us.
-        sizes[Limit("queue", queue)] = total + math.ceil(total / 2) + leaving[queue]
-        # What waiting tasks wait for may need a slot itself.
-        sizes[Limit("waiters", queue)] = max(1, total - 1)
-    return sizes
+class _Limited(Node):
+    """Tasks that count against some limits of their DAG's own, and are blocked by them together."""
+
+    def __init__(self, parent: Node, key: Hashable, limits: Demands) -> None:
+        super().__init__(parent, key, "child")
+        self.limits = limits
+        self.blocked_by: Limit | None = None
 
 
-def _sharing_workers(slots: Mapping[frozenset[str], int]) -> dict[str, tuple[frozenset[str], int]]:
-    """Group the queues that have workers in common, with the slots of each group."""
-    groups: dict[str, tuple[frozenset[str], int]] = {}
-    for queues, total in slots.items():
-        for others, theirs in {groups[queue] for queue in queues if queue in groups}:
-            queues, total = queues | others, total + theirs
-        groups.update(dict.fromkeys(queues, (queues, total)))
-    return {queue: group for queue, group in groups.items() if len(group[0]) > 1}
+class _Ready(_Limited, Generic[T]):
+    """One run's ready tasks that have the same demands, the heaviest first."""
+
+    def __init__(self, run: _Run[T], demands: Demands, line: _Line) -> None:
+        _, of_dag, of_run = _by_scope(demands)
+        self.run, self.demands, self.line = run, demands, line
+        self.share = line.node_of(run.share)
+        group = self.share.children.get(of_dag) or _Limited(self.share, of_dag, of_dag)
+        super().__init__(group, (run.pk, demands), of_run)
+        self.tasks: list[tuple[int, int, int, T]] = []  # -weight, order, -priority and the task
+
+    def rank(self) -> Rank | None:
+        return (self.tasks[0][2], len(self.run.holding), self.run.turn) if self.tasks else None
+
+    def is_needed(self) -> bool:
+        return bool(self.tasks)
 
 
-def size_of(demand: Demand, sizes: Sizes) -> float:
-    return sizes.get(demand.limit, 0) if demand.size is None else demand.size
-
-
-def unmet(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> Demand | None:
-    """Return the first demand for which there is no room, if there is one."""
-    for demand in demands:
-        if used.get(demand.limit, 0) + demand.amount > size_of(demand, sizes):
-            return demand
-        if demand.limit.kind == "waiters" and (group := sizes.shared.get(demand.limit.name)):
-            queues, slots = group
-            if sum(used.get(Limit("waiters", queue), 0) for queue in queues) >= max(1, slots - 1):
-                return demand
-    return None
-
-
-def why_waiting(demands: Demands, sizes: Sizes, used: Mapping[Limit, int]) -> str:
-    """Say why a task gets no slot. What no amount of waiting will cure comes first."""
-    demand = unmet(demands, sizes, {}) or unmet(demands, sizes, used)
-    if demand is None:
-        return "it is about to be queued"
-    name, size = demand.limit.name, size_of(demand, sizes)
-    match demand.limit.kind:
-        case "queue" if not size:
-            return why_unserved(name)
-        case "queue":
-            return f"every slot of the queue {name!r} is busy"
-        case "waiters":
-            return f"sensors hold all but one slot of the queue {name!r}: use mode='reschedule'"
-        case "pool" if demand.limit not in sizes:
-            return f"the pool {name!r} does not exist: make it with `orchestrator pools set`"
-        case "pool" if demand.amount > size:
-            return f"it needs {demand.amount} slots of the pool {name!r}, which has {size:.0f}"
-        case "pool":
-            return f"the pool {name!r} is full, with {number_of(int(size), 'slot')}"
-        case "dag":
-            return f"the DAG is at its max_active_tasks of {size:.0f}"
-        case "task":
-            option = "max_active_tis_per_dag" + ("" if demand.limit.run is None else "run")
-            return f"the task is at its {option} of {size:.0f}"
-
-
-def why_unserved(name: str) -> str:
-    """Say how to get a worker for a queue, which is named as the broker knows it."""
-    team, _, queue = name.partition("/") if "/" in name else ("", "", name)
-    try:
-        check_name("queue", queue)
-    except BadInput as error:
-        return f"no worker can serve its queue. {error}"
-    if not team:
-        return f"no worker serves the queue {queue!r}: start one with --queues {queue}"
-    return (
-        f"the team {team!r} has workers of its own, and none serves the queue {queue!r}: "
-        f"start one with the team's worker token and --queues {queue}"
-    )
-
-
-@dataclass
-class _RunQueue(Generic[T]):
-    """One run's ready tasks, in a heap for each set of demands: a blocked heap costs one check."""
-
-    heaps: dict[Demands, list[tuple[int, int, int, T]]] = field(default_factory=dict)
-    holding: dict[T, Demands] = field(default_factory=dict)
-    last_served: int = 0
-
-    def rank(self, heap: Demands) -> _Rank:
-        return self.heaps[heap][0][2], len(self.holding), self.last_served
-
-
-def _common(demands: Demands) -> Demands:
-    """Return the demands that every DAG competes for."""
-    return tuple(demand for demand in demands if demand.size is None)
+@lru_cache(maxsize=4096)
+def _by_scope(demands: Demands) -> tuple[Demands, Demands, Demands]:
+    """Split demands by who competes for them: every DAG, the runs of one, or one run."""
+    common = tuple(demand for demand in demands if demand.size is None)
+    own = [demand for demand in demands if demand.size is not None]
+    of_dag = tuple(demand for demand in own if demand.limit.run is None)
+    return common, of_dag, tuple(demand for demand in own if demand.limit.run is not None)
 
 
 class Admission(Generic[T]):
     """Holds the tasks that are ready, and hands them out as slots become free.
 
-    Within a run the heaviest task goes first. Between runs it is the one whose next task has the
-    highest priority of its own, then the one with the fewest slots, then each in turn.
+    A slot goes to the team that holds the fewest. In that team it goes by the priority of each
+    run's next task, then to the DAG that holds the fewest, its backfills or its other runs,
+    whichever hold fewer, and the run that holds the fewest. Equals take turns. Within a run the
+    heaviest task goes first.
     """
 
     def __init__(self) -> None:
         self.sizes = Sizes()
         self._used: Counter[Limit] = Counter()
-        self._queues: dict[int, _RunQueue[T]] = {}
-        # So that thousands of waiting runs need not each be looked at for one free slot:
-        self._wanted: dict[Demands, Counter[int]] = {}  # each run's heaps, by common demands
-        self._best_ranks: dict[
-            int, tuple[_Rank, int]
-        ] = {}  # each run's rank, if all its tasks fitted
-        self._changed: set[int] = set()  # runs whose best rank is out of date
-        self._turns = count(1)
+        self._runs: dict[int, _Run[T]] = {}
+        self._lines: dict[Demands, _Line] = {}
+        self._blocked: dict[Limit, dict[_Limited, None]] = {}
+        # By queue or pool, how many tasks each team, DAG and share has in it.
+        self._held: defaultdict[Limit, Counter[Hashable]] = defaultdict(Counter)
+        # By queue, the tasks that joined its end, in that order, with their priorities.
+        self._joined: defaultdict[Limit, dict[tuple[_Run[T], T], int]] = defaultdict(dict)
+
+    def enrol(self, run: int, share: Share) -> None:
+        """Begin to keep a run's tasks, until it is forgotten."""
+        self._runs[run] = _Run(run, share)
 
     def offer(self, run: int, item: T, demands: Demands, weight: int, priority: int) -> None:
         """Add a ready task. `weight` orders it within its run, and `priority` between runs."""
-        queue = self._queues.setdefault(run, _RunQueue())
-        self._changed.add(run)
-        if demands not in queue.heaps:
-            self._wanted.setdefault(_common(demands), Counter())[run] += 1
-        entry = (-weight, next(self._turns), -priority, item)
-        heapq.heappush(queue.heaps.setdefault(demands, []), entry)
+        of_run = self._runs[run]
+        if (ready := of_run.ready.get(demands)) is None:
+            ready = of_run.ready[demands] = _Ready(of_run, demands, self._line_of(demands))
+        heapq.heappush(ready.tasks, entry := (-weight, next_turn(), -priority, item))
+        if ready.tasks[0] is entry:
+            ready.update()
 
-    def occupy(self, run: int, item: T, demands: Demands) -> None:
+    def occupy(self, run: int, item: T, demands: Demands, priority: int = 1) -> None:
         """Count a task against its limits. Safe to repeat."""
-        queue = self._queues.setdefault(run, _RunQueue())
-        if item not in queue.holding:
-            queue.holding[item] = demands
-            self._changed.add(run)
-            for demand in demands:
-                self._used[demand.limit] += demand.amount
+        of_run = self._runs[run]
+        if demands and item not in of_run.holding:
+            line = self._line_of(demands)
+            of_run.holding[item] = (demands, line, line.node_of(of_run.share))
+            self._joined[line.queue][of_run, item] = priority
+            self._count(of_run, *of_run.holding[item], 1)
 
     def release(self, run: int, item: T) -> None:
         """Stop counting a task against its limits. Safe to repeat."""
-        if queue := self._queues.get(run):
-            self._changed.add(run)
-            for demand in queue.holding.pop(item, ()):
-                self._used[demand.limit] -= demand.amount
-                if not self._used[demand.limit]:
-                    del self._used[demand.limit]
+        of_run = self._runs[run]
+        if (held := of_run.holding.pop(item, None)) is None:
+            return
+        demands, line, _ = held
+        self._joined[line.queue].pop((of_run, item), None)
+        self._count(of_run, *held, -1)
+        for demand in demands if self._blocked else ():
+            for node in self._blocked.pop(demand.limit, ()):
+                node.is_blocked, node.blocked_by = False, None
+                node.update()
 
     def forget(self, run: int) -> None:
         """Drop a run's ready tasks, and release those that hold slots."""
-        if queue := self._queues.get(run):
-            for item in list(queue.holding):
+        if of_run := self._runs.get(run):
+            for ready in list(of_run.ready.values()):
+                self._remove(ready)
+            for item in list(of_run.holding):
                 self.release(run, item)
-            for demands in list(queue.heaps):
-                self._remove_heap(run, demands)
-            del self._queues[run]
-            self._changed.add(run)
+            del self._runs[run]
 
     def backlog(self) -> int:
         """How many messages wait for a slot in the shortest of the queues that are full, or 0."""
         full = (
-            used
-            for limit, used in self._used.items()
-            if limit.kind == "queue" and used >= max(_DEEP_QUEUE, self.sizes.get(limit, 0))
+            self._used[queue]
+            for queue in self._joined
+            if self._used[queue] >= max(_DEEP_QUEUE, self.sizes.get(queue, 0))
         )
         return min(full, default=0) // 3  # a queue holds its slots and half as many again
 
-    def admit(self) -> Iterator[tuple[int, T]]:
-        """Yield each task that fits now. It holds its demands until it is released."""
-        self._update_best_ranks()
-        fitting = [demands for demands in self._wanted if self._has_room(demands)]
-        candidates = {run for demands in fitting for run in self._wanted[demands]}
-        ranked = [self._best_ranks[run] for run in candidates]
-        heapq.heapify(ranked)
-        while ranked and fitting:
-            rank, run = heapq.heappop(ranked)
-            queue = self._queues[run]
-            if rank == self._rank(run) and (demands := self._best_heap(queue)):
-                item = heapq.heappop(queue.heaps[demands])[-1]
-                if not queue.heaps[demands]:
-                    self._remove_heap(run, demands)
-                queue.last_served = next(self._turns)
-                self.occupy(run, item, demands)
-                yield run, item
-                while fitting and not self._has_room(fitting[-1]):
-                    fitting.pop()
-            if next_rank := self._rank(run):
-                heapq.heappush(ranked, (next_rank, run))
+    def admit(self) -> Iterator[tuple[int, T, bool]]:
+        """Yield each task that is to be queued now, with its run and whether it overtakes.
 
-    def _update_best_ranks(self) -> None:
-        for run in self._changed:
-            if (queue := self._queues.get(run)) and queue.heaps:
-                self._best_ranks[run] = min(map(queue.rank, queue.heaps)), run
+        It holds its demands until it is released. One that overtakes goes ahead of the messages
+        that wait in its queue, even if that is full.
+        """
+        self._lines = {common: line for common, line in self._lines.items() if line.children}
+        waiting = fitting = [line for line in self._lines.values() if line.first()]
+        while fitting := [line for line in fitting if line.first() and self._fits(line.common)]:
+            if firsts := [self._heaviest(r.run) for r in map(self._first_of, fitting) if r]:
+                ready = self._choose(firsts)
+                yield self._start(ready, self._may_overtake(ready))
+        for line in waiting:
+            while line.first() and self._fits(line.but_queue) and (first := self._first_of(line)):
+                if not self._may_overtake(ready := self._heaviest(first.run, line)):
+                    break
+                yield self._start(ready, True)
+
+    def _line_of(self, demands: Demands) -> _Line:
+        common = _by_scope(demands)[0]
+        return self._lines.get(common) or self._lines.setdefault(common, _Line(common))
+
+    def _fits(self, demands: Demands) -> bool:
+        return not unmet(demands, self.sizes, self._used)
+
+    def _count(self, run: _Run[T], demands: Demands, line: _Line, share: Node, sign: int) -> None:
+        for demand in demands:
+            _add(self._used, demand.limit, sign * demand.amount)
+        for limit in line.counted:
+            held = self._held[limit]
+            for party in run.parties:
+                _add(held, party, sign)
+        share.count(sign)
+        for ready in run.ready.values():
+            ready.update()
+
+    def _first_of(self, line: _Line) -> _Ready[T] | None:
+        """Find whose turn it is. What its DAG's own limits block is set aside until they ease."""
+        node = line.first()
+        while node:
+            if isinstance(node, _Limited) and (full := unmet(node.limits, self.sizes, self._used)):
+                node.is_blocked, node.blocked_by = True, full.limit
+                self._blocked.setdefault(full.limit, {})[node] = None
+                node.update()
+                node = line.first()
+            elif isinstance(node, _Ready):
+                return node
             else:
-                self._best_ranks.pop(run, None)
-        self._changed.clear()
+                node = node.first()
+        return None
 
-    def _has_room(self, common: Demands) -> bool:
-        return common in self._wanted and not unmet(common, self.sizes, self._used)
+    def _heaviest(self, run: _Run[T], full: _Line | None = None) -> _Ready[T]:
+        """Of a run that has a task that fits, or one that would if this line's queue had room."""
+        among: Iterable[_Ready[T]] = run.ready.values()
+        if len(run.ready) > 1 and full:
+            among = (r for r in among if r.line is full and self._fits(_own(r.demands)))
+        elif len(run.ready) > 1:
+            among = (ready for ready in among if self._fits(ready.demands))
+        return min(among, key=lambda ready: ready.tasks[0][:2])
 
-    def _remove_heap(self, run: int, demands: Demands) -> None:
-        del self._queues[run].heaps[demands]
-        heaps = self._wanted[common := _common(demands)]
-        heaps[run] -= 1
-        if not heaps[run]:
-            del heaps[run]
-        if not heaps:
-            del self._wanted[common]
+    def _choose(self, firsts: list[_Ready[T]]) -> _Ready[T]:
+        """Decide between lines: by who holds least of a pool that they share, then of a queue."""
+        if len(firsts) == 1:
+            return firsts[0]
+        rivals: defaultdict[Hashable, list[_Ready[T]]] = defaultdict(list)
+        for ready in firsts:
+            line = ready.line
+            rivals[line.pool if line.pool in line.counted else line].append(ready)
+        best = (min(r, key=lambda r: self._claim_to(r.line.pool, r)) for r in rivals.values())
+        return min(best, key=lambda ready: self._claim_to(ready.line.queue, ready))
 
-    def _best_heap(self, queue: _RunQueue[T]) -> Demands | None:
-        fitting = (d for d in queue.heaps if not unmet(d, self.sizes, self._used))
-        return min(fitting, key=lambda demands: queue.heaps[demands][0][:2], default=None)
+    def _claim_to(self, limit: Limit, ready: _Ready[T]) -> tuple[int, ...]:
+        of_team, of_dag, of_share = (self._held[limit][party] for party in ready.run.parties)
+        return of_team, ready.tasks[0][2], of_dag, of_share, ready.share.turn
 
-    def _rank(self, run: int) -> _Rank | None:
-        queue = self._queues[run]
-        return queue.rank(demands) if (demands := self._best_heap(queue)) else None
+    def _may_overtake(self, ready: _Ready[T]) -> bool:
+        """Whether its share has nothing in the queue, where only those wait who have more running.
+
+        As they must have something running, those that are overtaken cannot starve.
+        """
+        queue, ours = ready.line.queue, ready.run.parties
+        held, joined = self._held[queue], self._joined[queue]
+        # Workers take messages in order, so the latest to join are those that wait.
+        waiting = self._used[queue] - self.sizes.slots.get(queue, 0)
+        if ours[-1] in held or not 0 < waiting < len(joined):
+            return False
+        not_running: Counter[Hashable] = Counter()
+        for (run, _), priority in islice(reversed(joined.items()), waiting):
+            not_running.update(run.parties)
+            theirs, own = next((a, b) for a, b in zip(run.parties, ours, strict=True) if a != b)
+            is_more_urgent = (
+                run.parties[0] == ours[0] and -priority < ready.tasks[0][2]
+            )
+            if is_more_urgent or held[theirs] - not_running[theirs] <= held[own]:
+                return False
+        return True
+
+    def _start(self, ready: _Ready[T], overtakes: bool) -> tuple[int, T, bool]:
+        *_, urgency, item = heapq.heappop(ready.tasks)
+        run = ready.run
+        run.turn = next_turn()
+        self.occupy(run.pk, item, ready.demands, -urgency)
+        if overtakes:
+            self._joined[ready.line.queue].pop((run, item))
+        if not ready.tasks:
+            self._remove(ready)
+        return run.pk, item, overtakes
+
+    def _remove(self, ready: _Ready[T]) -> None:
+        del ready.run.ready[ready.demands]
+        ready.tasks.clear()
+        ready.update()
+        for node in (ready, ready.parent):
+            if isinstance(node, _Limited) and node.blocked_by and not node.is_needed():
+                del self._blocked[node.blocked_by][node]
+                if not self._blocked[node.blocked_by]:
+                    del self._blocked[node.blocked_by]
+
+
+def _own(demands: Demands) -> Demands:
+    _, of_dag, of_run = _by_scope(demands)
+    return of_dag + of_run
+
+
+def _add(counts: Counter[Any], key: Hashable, amount: int) -> None:
+    if total := counts.get(key, 0) + amount:
+        counts[key] = total
+    else:
+        counts.pop(key, None)

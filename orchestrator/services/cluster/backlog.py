@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling.admission import unmet, why_unserved, why_waiting
+from orchestrator.core.scheduling.slot_limits import unmet, why_unserved, why_waiting
 from orchestrator.core.wording import listed
 from orchestrator.services.cluster.slot_usage import SlotUsage, Waiters
 from orchestrator.store.bundles import dags

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.scheduling.slot_limits import Limit
 from orchestrator.core.spec.rights import Right
 from orchestrator.services.access import dag_access
 from orchestrator.services.cluster import backlog, slot_usage

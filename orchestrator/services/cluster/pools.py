@@ -10,7 +10,7 @@ from orchestrator.core.connections.existence import Expect
 from orchestrator.core.errors import BadInput, Conflict, NotFound, did_you_mean
 from orchestrator.core.listing import has_words
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.scheduling.admission import Limit
+from orchestrator.core.scheduling.slot_limits import Limit
 from orchestrator.core.spec.dag import DEFAULT_POOL
 from orchestrator.core.states import TaskState
 from orchestrator.services.access import dag_access, ownership

@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling.admission import Demands, Limit, Sizes, cluster_sizes, demands_of
 from orchestrator.core.scheduling.placement import SHARED
+from orchestrator.core.scheduling.slot_limits import (
+    Demands,
+    Limit,
+    Sizes,
+    cluster_sizes,
+    demands_of,
+)
 from orchestrator.core.states import TaskState
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.cluster import activity, placements, pools, workers

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.core.scheduling.admission import Demands, demands_of, unmet, why_waiting
 from orchestrator.core.scheduling.placement import SHARED
+from orchestrator.core.scheduling.slot_limits import Demands, demands_of, unmet, why_waiting
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles.records import Dag

@@ -12,6 +12,11 @@ from orchestrator.store.db.tables.code import bundles, dags
 from orchestrator.store.runs import teams
 
 _WITH_WORKERS = sa.select(tokens.c.team).where(teams.IS_TEAM_WORKER_TOKEN).distinct()
+_TEAMS = (
+    sa.select(dags.c.dag_id, bundles.c.owner)
+    .join_from(dags, bundles)
+    .where(dags.c.dag_id.in_(sa.bindparam("dag_ids", expanding=True)))
+)
 
 
 def teams_with_workers(db: sa.Connection) -> set[str]:
@@ -41,12 +46,14 @@ def by_team(db: sa.Connection) -> dict[str, Placement]:
     }
 
 
+def teams_of(db: sa.Connection, dag_ids: Collection[str]) -> dict[str, str]:
+    """The team of each of these DAGs."""
+    return dict(db.execute(_TEAMS, {"dag_ids": list(dag_ids)}).all()) if dag_ids else {}
+
+
 def by_dag(
     db: sa.Connection, of_teams: Mapping[str, Placement], dag_ids: Collection[str]
 ) -> dict[str, Placement]:
     """The placement of each of these DAGs whose team is among `of_teams`."""
-    if not (of_teams and dag_ids):
-        return {}
-    query = sa.select(dags.c.dag_id, bundles.c.owner).join_from(dags, bundles)
-    rows = db.execute(query.where(dags.c.dag_id.in_(dag_ids), bundles.c.owner.in_(of_teams)))
-    return {dag_id: of_teams[team] for dag_id, team in rows}
+    owners = teams_of(db, dag_ids) if of_teams else {}
+    return {dag_id: of_teams[team] for dag_id, team in owners.items() if team in of_teams}

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from orchestrator.core.scheduling import worker_health
-from orchestrator.core.scheduling.admission import WorkerSlots
 from orchestrator.core.scheduling.placement import queue_name
+from orchestrator.core.scheduling.slot_limits import WorkerSlots
 from orchestrator.core.scheduling.worker_health import WorkerProblem
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.store.db import direct

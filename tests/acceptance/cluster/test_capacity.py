@@ -1,5 +1,5 @@
 import pytest
-from support.cluster import Cluster
+from support.cluster import DEFAULT_LIST, Cluster
 from support.command import states, wait_for
 
 
@@ -49,6 +49,24 @@ def test_a_small_run_overtakes_five_thousand_ready_tasks(three, probe):
     order = [entry["task"] for entry in probe.journal("end")]
     big.command("cancel")
     assert order.index("small_4") - ended_before < 500
+
+
+def test_a_small_run_is_next_in_redis_though_another_has_messages_waiting(three, probe):
+    body = """
+        with DAG(ID + "_big", max_active_tasks=64):
+            steps("bulk", 20)
+        with DAG(ID):
+            step("small")
+    """
+    probe.hold("bulk")
+    probe.submit(three, body)
+    big = three.trigger(f"{probe.dag_id}_big")
+    probe.wait_for("start", 12)
+    small, redis = three.trigger(probe.dag_id), three.broker()
+    wait_for(lambda: redis.llen(DEFAULT_LIST) >= 7)
+    assert b".small" in redis.lindex(DEFAULT_LIST, -1)
+    probe.release()
+    assert big.wait()["state"] == small.wait()["state"] == "success"
 
 
 def test_the_heaviest_ready_task_goes_first(three, probe):

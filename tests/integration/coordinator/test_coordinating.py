@@ -99,3 +99,16 @@ def test_a_dead_attempt_gets_its_callbacks_though_its_run_ends_before_the_news_i
     stepped.settle()
     owed = jobs.claim(stepped.db, ["callbacks"], WORKER.id, (), "job")
     assert owed and owed.decode().instance_id == claim.instance_id
+
+
+def test_many_runs_start_over_several_steps_and_another_dag_overtakes_them(stepped):
+    install(stepped.db, dag(task("t"), max_active_runs=1000), dag(task("t"), dag_id="small"))
+    for day in range(120):
+        stepped.trigger(day)
+    stepped.run_once()
+    assert 0 < len(runs.running_pks(stepped.db)) <= 50
+    stepped.trigger(1, "small")
+    stepped.settle()
+    assert len(runs.running_pks(stepped.db)) == 121
+    sent = [(message.title, message.overtakes) for message in stepped.messages]
+    assert sent == [("test.t", False)] * 3 + [("small.t", True)]

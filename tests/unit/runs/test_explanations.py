@@ -5,7 +5,7 @@ from orchestrator.core.records import RunInfo
 from orchestrator.core.reporting.explain import ClusterSnapshot, Explainer
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.scheduling.admission import Limit, WorkerSlots, cluster_sizes
+from orchestrator.core.scheduling.slot_limits import Limit, WorkerSlots, cluster_sizes
 from orchestrator.core.spec.dag import RetryPolicy
 from orchestrator.core.spec.graph import Graph
 from orchestrator.core.spec.mapping import Fixed
