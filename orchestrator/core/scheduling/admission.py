@@ -250,9 +250,7 @@ class Admission(Generic[T]):
         for (run, _), priority in islice(reversed(joined.items()), waiting):
             not_running.update(run.parties)
             theirs, own = next((a, b) for a, b in zip(run.parties, ours, strict=True) if a != b)
-            is_more_urgent = (
-                run.parties[0] == ours[0] and -priority < ready.tasks[0][2]
-            )
+            is_more_urgent = run.parties[0] == ours[0] and -priority < ready.tasks[0][2]
             if is_more_urgent or held[theirs] - not_running[theirs] <= held[own]:
                 return False
         return True
