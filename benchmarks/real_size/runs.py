@@ -149,3 +149,34 @@ def teams_share_slots() -> Iterator[Row]:
             rivals[0].command("cancel")
         title = f"A team's share of the slots beside one with {DAGS_OF_A_TEAM} DAGs, %"
         yield Row(title, shares[0], shares[1], "As beside one DAG")
+
+
+@measurement
+def alert_behind_slow_callbacks() -> Iterator[Row]:
+    slow = """
+        with DAG("slow", on_success_callback=lambda context: time.sleep(10)):
+            nap(0)
+    """
+    with fresh_cluster(workers={"w": _SLOTS}) as cluster:
+        cluster.wait_until_healthy()
+        alert = cluster.folder / "alert"
+        failing = f"""
+            with DAG("fails", on_failure_callback=lambda context: open("{alert}", "w").close()):
+                nap(-1)
+        """
+        submit(cluster, "slow", slow)
+        submit(cluster, "fails", failing)
+
+        def seconds_to_alert() -> float:
+            alert.unlink(missing_ok=True)
+            began = time.time()
+            cluster.trigger("fails")
+            wait_for(alert.exists, seconds=120)
+            return alert.stat().st_mtime - began
+
+        alone = statistics.median(seconds_to_alert() for _ in range(9))
+        for run in [cluster.trigger("slow") for _ in range(12)]:
+            run.wait()
+        behind = statistics.median(seconds_to_alert() for _ in range(9))
+        title = "A failure alert behind twelve 10 s callbacks of another bundle, s"
+        yield Row(title, alone, behind, "At most 2 times")

@@ -52,6 +52,9 @@ from workers.previews.previewing import load_preview
 log = logging.getLogger(__name__)
 
 _MOST_PER_KIND = 2
+# Beyond that, a bundle that has none of these running gets one, so it waits for no other's code.
+_KINDS_BY_BUNDLE = ("callbacks", "listeners", "assets", "overrides", "deadline", "inquire")
+_MOST_BY_BUNDLE = 16
 # A timetable that takes longer may be hanging, so others are planned beside it.
 _SLOW_PLAN_SECONDS = 1.0
 _MOST_PLANS = 8
@@ -90,12 +93,14 @@ class JobRunner:
     def _start_next(self) -> bool:
         """Start one job on a thread of its own. Return False if there was none to take."""
         kinds = tuple(filter(self._has_room_for, self._kinds))
+        crowded = tuple(k for k in self._kinds if k not in kinds and self._has_room_by_bundle(k))
         with ExitStack() as held:
             active = held.enter_context(self.active.new())
-            if not kinds or active is None or (term := self._lease.term()) is None:
+            if not (kinds or crowded) or active is None or (term := self._lease.term()) is None:
                 return False
+            queues, refused = self._identity().queues, self._still_refused()
             job = self._context.cluster.call(
-                ClaimJob(kinds, self._identity().queues, active.claim, self._still_refused())
+                ClaimJob(kinds, queues, active.claim, refused, crowded)
             )
             if job is None:
                 return False
@@ -117,6 +122,9 @@ class JobRunner:
         if kind == "plan" and len(starts) < _MOST_PLANS:
             starts = [began for began in starts if began > time.monotonic() - _SLOW_PLAN_SECONDS]
         return len(starts) < _MOST_PER_KIND
+
+    def _has_room_by_bundle(self, kind: JobKind) -> bool:
+        return kind in _KINDS_BY_BUNDLE and len(self._starts_of(kind)) < _MOST_BY_BUNDLE
 
     def _run(self, job: ClaimedJob, term: int, held: ExitStack) -> None:
         cluster, is_refused = self._context.cluster, False

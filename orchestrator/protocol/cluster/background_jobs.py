@@ -213,6 +213,8 @@ class ClaimJob(Request[ClaimedJob | None], frozen=True):
     queues: tuple[str, ...]
     claim: str
     but_not: list[int]  # the ids of jobs that this worker has refused
+    # Of these kinds it takes only the job of a bundle for which it is running none of that kind.
+    crowded: tuple[JobKind, ...] = ()
 
 
 class PlanRefresh(Request[RefreshPlan], frozen=True):

@@ -15,7 +15,7 @@ from orchestrator.services.cluster.pools import MissingPool, PoolUsage, missing_
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import NarrowedDag
-from orchestrator.store.cluster import leadership, workers
+from orchestrator.store.cluster import jobs, leadership, workers
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import runs
 
@@ -75,6 +75,7 @@ class Sample(NamedTuple):
     has_leader: bool
     open_runs: int
     schedule_lag_seconds: float
+    background_jobs: dict[str, jobs.Backlog]  # by kind
     ended: list[EndedAttempt]  # of every DAG: they are counted once, for all later callers
     ended_until: datetime  # pass it as `since` next time
 
@@ -123,6 +124,7 @@ def take_sample(cluster: Cluster, caller: Principal, since: datetime) -> Sample:
             leadership.current(db) is not None,
             runs.count_open_except(db, hidden),
             max(overdue, default=timedelta()).total_seconds(),
+            jobs.backlog(db, now),
             [
                 EndedAttempt(
                     outcome, max(0, (start - queued).total_seconds()), narrowed.get(dag_id)

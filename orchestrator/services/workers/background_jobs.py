@@ -44,8 +44,9 @@ handlers = Handlers()
 @handlers.of(ClaimJob)
 def claim_job(store: OpenStore, request: ClaimJob) -> ClaimedJob | None:
     worker_id, _, team = store.sender
+    kinds, queues, but_not = request.kinds, request.queues, request.but_not
     return jobs.claim(
-        store.db, request.kinds, worker_id, request.queues, request.claim, request.but_not, team
+        store.db, kinds, worker_id, queues, request.claim, but_not, team, crowded=request.crowded
     )
 
 

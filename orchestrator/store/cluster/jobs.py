@@ -1,8 +1,9 @@
 """The queue of background jobs: user code that is no task, such as a load or a callback."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -88,15 +89,20 @@ def claim(
     claim: str,
     but_not: Collection[int] = (),
     team: str | None = None,
+    *,
+    crowded: Collection[JobKind] = (),
 ) -> ClaimedJob | None:
     """Claim the oldest free job of these kinds. Safe to repeat with the same `claim`.
 
     A bundle that has such a job under way comes last, so that its slow code delays no other's.
+    Of the `crowded` kinds, only the job of a bundle that has none of its kind on this worker.
     """
     again = sa.select(*_COLUMNS).where(_C.claim == claim, _C.worker_id == worker_id)
     if row := db.execute(again).first():
         return ClaimedJob(*row)
-    free = _free_for(queues, team).where(_C.kind.in_(kinds), _C.id.not_in(but_not))
+    here = _BUSY.where(_TAKEN.c.worker_id == worker_id, _TAKEN.c.bundle_id.is_not(None))
+    is_newcomer = _C.kind.in_(crowded) & sa.tuple_(_C.bundle_id, _C.kind).not_in(here)
+    free = _free_for(queues, team).where(_C.kind.in_(kinds) | is_newcomer, _C.id.not_in(but_not))
     oldest = free.order_by(_HAS_ITS_TURN, _C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
     take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
     take = take.values(claim=claim, claimed_team=_TEAM, worker_id=worker_id, tries=_C.tries + 1)
@@ -192,3 +198,23 @@ def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool,
 
 def count(db: sa.Connection) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(jobs)) or 0
+
+
+class Backlog(NamedTuple):
+    """The jobs of one kind. One that is put off until a later time does not wait yet."""
+
+    waiting: int = 0
+    running: int = 0
+    longest_wait_seconds: float = 0
+
+
+def backlog(db: sa.Connection, now: datetime) -> dict[str, Backlog]:
+    """The backlog of each kind that has any job."""
+    waits = _C.claim.is_(None) & (_C.not_before.is_(None) | (_C.not_before <= now))
+    due_at = sa.case((waits, sa.func.coalesce(_C.not_before, _C.queued_at)))
+    figures = sa.func.count(sa.case((waits, 1))), sa.func.count(_C.claim), sa.func.min(due_at)
+    rows = db.execute(sa.select(_C.kind, *figures).group_by(_C.kind))
+    return {
+        kind: Backlog(waiting, running, max(0, (now - (oldest or now)).total_seconds()))
+        for kind, waiting, running, oldest in rows
+    }

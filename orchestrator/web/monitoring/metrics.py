@@ -2,12 +2,14 @@
 
 import threading
 from collections import Counter
+from typing import get_args
 
 import prometheus_client as prometheus
 from fastapi import APIRouter, Request, Response
 
 from orchestrator.core.permissions import Principal
 from orchestrator.core.spec.dag import DEFAULT_QUEUE
+from orchestrator.protocol.cluster.background_jobs import JobKind
 from orchestrator.services.cluster import dag_figures, monitoring
 from orchestrator.services.context import Cluster
 from orchestrator.web.auth.callers import Viewer
@@ -38,6 +40,10 @@ class Metrics:
         self._unwell = self._gauge("unwell_workers", "Workers that cannot start some work.")
         self._open_runs = self._gauge("open_runs", "Runs that are queued or running.")
         self._lag = self._gauge("schedule_lag_seconds", "How overdue the latest schedule is.")
+        self._jobs = self._gauge("background_jobs", "Loads, callbacks and such.", "kind", "state")
+        self._job_wait = self._gauge(
+            "background_job_wait_seconds", "How long the oldest job has waited to start.", "kind"
+        )
         self._attempts = AttemptCounts()
         self._counted_until = monitoring.database_time(cluster)
 
@@ -52,6 +58,7 @@ class Metrics:
         with self._lock:
             sample = monitoring.take_sample(self._cluster, caller, self._counted_until)
             self._set_queues(sample)
+            self._set_jobs(sample)
             self._unwell.set(sum(worker.problem is not None for worker in sample.workers))
             self._leader.set(sample.has_leader)
             self._open_runs.set(sample.open_runs)
@@ -60,6 +67,13 @@ class Metrics:
             self._counted_until = sample.ended_until
             parts = self._registry, self._attempts.seen_by(caller)
             return b"".join(map(prometheus.generate_latest, parts))
+
+    def _set_jobs(self, sample: monitoring.Sample) -> None:
+        for kind in get_args(JobKind):
+            waiting, running, seconds = sample.background_jobs.get(kind, (0, 0, 0))
+            self._jobs.labels(kind, "waiting").set(waiting)
+            self._jobs.labels(kind, "running").set(running)
+            self._job_wait.labels(kind).set(seconds)
 
     def _set_queues(self, sample: monitoring.Sample) -> None:
         busy: Counter[str] = Counter()

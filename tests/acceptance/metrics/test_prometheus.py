@@ -127,3 +127,37 @@ def test_a_dag_is_late_while_a_run_waits_for_its_turn(cluster, history):
     for run in reversed(runs):
         run.command("cancel")
     wait_for(lambda: lateness() == 0)
+
+
+def test_an_alert_passes_another_bundles_slow_callbacks_whose_backlog_shows(cluster, tmp_path):
+    body = """
+        import os, time
+        from airflow.sdk import DAG
+        from airflow.providers.standard.operators.empty import EmptyOperator
+
+        def tell(context):
+            open("{0}/{1}.called", "w").close()
+            while os.path.exists("{0}/{1}.hold"):
+                time.sleep(0.05)
+
+        with DAG("prom_{1}", on_success_callback=tell):
+            EmptyOperator(task_id="t")
+    """
+
+    def of_callbacks():
+        samples = scrape(cluster.url, cluster.token)
+        return {s.labels.get("state"): s.value for s in samples if "callbacks" in s.labels.values()}
+
+    for name in ("slow", "alert"):
+        cluster.submit(write(tmp_path / name / "dags.py", body.format(tmp_path, name)))
+    (tmp_path / "slow.hold").touch()
+    try:
+        room = 2 * len(cluster.consuming())
+        for _ in range(room + 1):
+            cluster.trigger("prom_slow")
+        wait_for(lambda: {"running": room, "waiting": 1}.items() <= of_callbacks().items())
+        cluster.trigger("prom_alert")
+        wait_for((tmp_path / "alert.called").exists)
+        assert of_callbacks()["waiting"] == 1 and of_callbacks()[None] > 0
+    finally:
+        (tmp_path / "slow.hold").unlink()

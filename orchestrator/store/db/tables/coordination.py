@@ -42,6 +42,7 @@ jobs = sa.Table(
     sa.Column("claim", Text),
     sa.Column("claimed_team", Text),  # as that of a task instance
     sa.Column("worker_id", Text),
+    sa.Column("queued_at", Moment, default=NOW),
 )
 
 triggers = sa.Table(
