@@ -1,8 +1,9 @@
 """Handing a command (clear, mark or cancel) to the coordinator, and waiting for its result."""
 
+import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -11,12 +12,15 @@ from orchestrator.core.errors import Conflict, NotFound, Unreachable
 from orchestrator.core.run_commands.commands import Effects, RunCommand, action_of, describe
 from orchestrator.process.outages import retry_on_outage
 from orchestrator.store.access import audit
+from orchestrator.store.cluster import leadership
 from orchestrator.store.db.database import Database
 from orchestrator.store.runs import commands, runs
 
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.05
 _WAIT_SECONDS, _SECONDS_PER_COMMAND = 15.0, 0.02
+# Each takes one of a server's threads, so only a few wait for a coordinator to come.
+_PLACES_WITHOUT_LEADER = threading.Semaphore(8)
 
 
 class Written(NamedTuple):
@@ -122,6 +126,15 @@ def _is_stored(db: sa.Connection, written: Written) -> bool:
 
 
 def _wait(database: Database, written: Written, seconds: float) -> Applied | None:
+    with ExitStack() as held:
+        if has_place := _PLACES_WITHOUT_LEADER.acquire(blocking=False):
+            held.callback(_PLACES_WITHOUT_LEADER.release)
+        return _poll(database, written, seconds, needs_leader=not has_place)
+
+
+def _poll(
+    database: Database, written: Written, seconds: float, *, needs_leader: bool
+) -> Applied | None:
     run_pk, command_id = written
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while time.monotonic() < deadline:
@@ -133,6 +146,8 @@ def _wait(database: Database, written: Written, seconds: float) -> Applied | Non
                 raise RunDeleted("The run has been deleted.")
             if result:
                 return Applied(run, result)
+            if needs_leader and leadership.current(db) is None:
+                return None
         time.sleep(pause)
         pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
     return None

@@ -1,6 +1,7 @@
 """A command is stored once, and its result is seen, whatever the database does meanwhile."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -126,3 +127,13 @@ def test_the_wait_ends_when_the_run_is_deleted(database, run):
 def test_without_a_coordinator_the_wait_ends_and_the_command_stays(database, run):
     assert submit_and_wait(database, cancelling(run), 0.1) is None
     assert count(database, tables.coordination.commands) == 1
+
+
+def test_only_a_few_commands_wait_while_no_coordinator_leads(database, run):
+    with ThreadPoolExecutor(12) as threads:
+        calls = [threads.submit(submit_and_wait, database, cancelling(run), 60) for _ in range(12)]
+        wait_for(lambda: sum(call.done() for call in calls) == 4)
+        with database.connect() as db:
+            for command_id in db.scalars(sa.select(tables.coordination.commands.c.id)).all():
+                commands.set_result(db, command_id, DONE)
+    assert sum(call.result() is not None for call in calls) == 8
