@@ -5,7 +5,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from orchestrator.core.errors import BadInput
+from orchestrator.store.db import change_triggers
 from orchestrator.store.db.database import Database
+from orchestrator.store.db.tables import metadata
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _MIGRATION_LOCK = 0x6F726368
@@ -57,6 +59,7 @@ def migrate(database: Database) -> tuple[str | None, str]:
             config = Config(attributes={"connection": db})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
+            change_triggers.watch(db, list(metadata.tables))
     except sa.exc.ProgrammingError as error:
         cause = str(error.orig).partition("\n")[0]
         raise BadInput(

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from orchestrator.core.states import URGENCY
+from orchestrator.process import shelf_life
 
 _ADVICE = re.compile(r"((?:To|Once) [a-z ]+: )(orchestrator .+)")
 _WORD_ENDS = re.compile(r"(?<=[_./:-])(?![_./:-])")
@@ -108,6 +109,8 @@ def _in_zone(when: datetime, zone: tzinfo) -> datetime:
 
 def seconds_between(start: datetime | None, end: datetime | None) -> float | None:
     """The length of a period, until now if it has not ended, or None if it has not begun."""
+    if start and not end:
+        shelf_life.limit(0)
     return max(0, ((end or datetime.now(UTC)) - start).total_seconds()) if start else None
 
 

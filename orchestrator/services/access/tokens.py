@@ -12,6 +12,7 @@ from orchestrator.core.listing import Listed, Page
 from orchestrator.core.permissions import Grant, Principal, Role
 from orchestrator.core.reporting.json_views import iso
 from orchestrator.core.validation import check_name
+from orchestrator.process import shelf_life
 from orchestrator.services.access.audit_trail import audited
 from orchestrator.store import events
 from orchestrator.store.access import tokens
@@ -134,12 +135,14 @@ def search(database: Database, caller: Principal, words: str, page: Page) -> Lis
     caller.require(Role.ADMIN)
     with database.connect() as db:
         found, total = tokens.search(db, words, page)
-        now, users = current_time(db), tokens.names_of_workers(db)
+        now, users = current_time(db, good_for=shelf_life.UNLIMITED), tokens.names_of_workers(db)
         admins = [each.id for each in tokens.list_valid(db) if each.principal.role is Role.ADMIN]
         of_teams = placements.count_tokens(db)
 
     def standing(token: tokens.Token) -> Standing:
         left = token.expires_at - now if token.expires_at else timedelta.max
+        if left >= _SOON:
+            shelf_life.limit((left - _SOON).total_seconds())
         return Standing(
             token,
             "revoked" if token.revoked_at else _state_with(left),

@@ -12,6 +12,7 @@ from orchestrator.core.spec.dag import how_to_choose
 from orchestrator.core.spec.load_report import LoadWarning
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import VersionState
+from orchestrator.process import shelf_life
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
@@ -99,9 +100,11 @@ def list_failing(cluster: Cluster, caller: Principal) -> list[Version]:
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         in_use = {bundle.id for bundle in bundles.list_all(db) if bundle.version_id}
-        lately = current_time(db) - _NEVER_LOADED_SHOWN_FOR
+        lately = current_time(db, good_for=shelf_life.UNLIMITED) - _NEVER_LOADED_SHOWN_FOR
         access = version_access.VersionAccess(db, caller)
         refused = sorted(
             filter(access.sees_all_of, bundles.failing_versions(db)), key=lambda v: v.id
         )
-    return [v for v in refused if v.bundle_id in in_use or v.submitted_at > lately]
+    return [
+        v for v in refused if v.bundle_id in in_use or shelf_life.is_after(v.submitted_at, lately)
+    ]

@@ -3,18 +3,19 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from cachetools import TTLCache, cached
 
 from orchestrator.broker import suitability
 from orchestrator.core.errors import Unreachable
+from orchestrator.process import shelf_life
 from orchestrator.services.context import Cluster
 from orchestrator.store.cluster import coordinator_faults, leadership, workers
 from orchestrator.store.cluster.coordinator_faults import Fault
 from orchestrator.store.db import write_probe
-from orchestrator.store.db.columns import current_time
 from orchestrator.store.db.database import Database
 
 OK = "ok"
@@ -22,6 +23,7 @@ UNREACHABLE = "unreachable"
 _UNKNOWN = {"coordinator": "unknown", "workers": "unknown"}
 _CONTAINED, _UNWELL = "contained a fault", "unwell"
 _DEADLINE_SECONDS = 3.0
+_LATELY_SECONDS = 1.5  # less than the overview waits between two polls
 
 
 class _Probe:
@@ -48,6 +50,18 @@ def check(cluster: Cluster) -> dict[str, str]:
         if look.exception() is None:
             parts |= look.result()
     return parts
+
+
+def check_for_a_page(cluster: Cluster) -> dict[str, str]:
+    """As `check`, for a page that need not be made again while the answer stays the same."""
+    parts = check(cluster)
+    shelf_life.rest_on(lambda: _check_lately(cluster) == parts)
+    return parts
+
+
+@cached(TTLCache(1, _LATELY_SECONDS), key=id, lock=threading.Lock())
+def _check_lately(cluster: Cluster) -> dict[str, str]:
+    return check(cluster)
 
 
 def is_working(condition: str) -> bool:
@@ -96,11 +110,8 @@ def _coordinator(db: sa.Connection) -> str:
 
 
 def _workers(db: sa.Connection) -> str:
-    roster, now = workers.list_all(db), current_time(db)
-    serving = any(
-        worker.takes_tasks and now - worker.seen_at < timedelta(seconds=worker.lease_seconds / 2)
-        for worker in roster
-    )
+    roster = workers.list_all(db)
+    serving = any(worker.takes_tasks and not worker.is_overdue for worker in roster)
     unwell = sum(bool(worker.problem) for worker in roster)
     condition = f"{unwell} of {len(roster)} {_UNWELL}" if unwell else OK
     return condition if serving else "none takes work"

@@ -15,9 +15,11 @@ from orchestrator.services.cluster.pools import MissingPool, PoolUsage, missing_
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles import dags
 from orchestrator.store.bundles.records import NarrowedDag
-from orchestrator.store.cluster import jobs, leadership, workers
+from orchestrator.store.cluster import changes, jobs, leadership, workers
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import runs
+
+Stamp = changes.Stamp
 
 # An attempt's end is stamped a moment before it commits, so the newest are left for next time.
 _SETTLE = timedelta(seconds=2)
@@ -100,6 +102,12 @@ def get_capacity(cluster: Cluster, caller: Principal) -> Capacity:
         running, waiting = (each[Limit("queue", name)] for each in (usage.running, usage.waiting))
         queues.append(QueueUsage(name, len(serving), sum(serving), running, waiting))
     return Capacity(roster, leader, queues, pools, missing_in(usage), waits)
+
+
+def read_stamp(cluster: Cluster, before: Stamp | None) -> Stamp | None:
+    """Read what tells whether anything has changed. It says nothing of what has."""
+    with cluster.database.connect() as db:
+        return changes.read_stamp(db, before)
 
 
 def database_time(cluster: Cluster) -> datetime:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from orchestrator.core.errors import NotFound
 from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting import causes, spans
+from orchestrator.process import shelf_life
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import onsets, scope
 from orchestrator.services.on_call.onsets import Course
@@ -75,6 +76,8 @@ def list_groups(cluster: Cluster, caller: Principal, span: str, team: str) -> Fa
 
 def read(cluster: Cluster, db: sa.Connection, within: scope.Scope, since: datetime) -> Failures:
     tasks = failures.failed_tasks(db, within.dags, since, MOST_FAILURES + 1)
+    if tasks:  # the first to drop out of the span
+        shelf_life.limit((min(task.at for task in tasks) - since).total_seconds())
     groups = [
         Group(each, onsets.trace(cluster, db, each)) if rank < _MOST_TRACED else Group(each)
         for rank, each in enumerate(causes.by_cause(tasks[-MOST_FAILURES:]))

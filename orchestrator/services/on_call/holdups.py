@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.scheduling.slot_limits import Demands, demands_of, unmet, why_waiting
+from orchestrator.process import shelf_life
 from orchestrator.services.cluster import slot_usage
 from orchestrator.services.context import Cluster
 from orchestrator.store.bundles.records import Dag
@@ -49,6 +50,7 @@ def find(
     cluster: Cluster, db: sa.Connection, dags: Mapping[str, Dag], now: datetime
 ) -> list[Holdup]:
     """List the reasons, the one that holds most first."""
+    shelf_life.limit(PATIENCE.total_seconds())  # for what is not even due yet
     open_runs, has_leader = ready_tasks.open_runs(db, dags), leadership.current(db) is not None
     going = {run.pk: run for run in open_runs if not run.is_held}
     grouped: defaultdict[tuple[str, bool], list[Waiting]] = defaultdict(list)
@@ -61,6 +63,10 @@ def find(
         grouped[why, waiting.task_id is None].append(waiting)
     found = [Holdup(why, sorted(each, key=lambda w: w.since)) for (why, _), each in grouped.items()]
     return sorted(found, key=lambda holdup: (-len(holdup.waiting), holdup.why))
+
+
+def _is_overdue(since: datetime, now: datetime) -> bool:
+    return not shelf_life.is_after(since, now - PATIENCE)
 
 
 def _without_slots(
@@ -86,7 +92,7 @@ def _without_slots(
             yield why_waiting(demands, usage.sizes, {}), waiting
         elif problem := unstartable.get((placement.queue(task.queue), run.dag_version_id)):
             yield f"every worker of the queue {task.queue!r} is unwell, such as {problem}", waiting
-        elif now - run.moved_at > PATIENCE:
+        elif _is_overdue(run.moved_at, now):
             yield _why_no_slot(demands, usage, task.queue), waiting
 
 
@@ -97,7 +103,7 @@ def _why_no_slot(demands: Demands, usage: slot_usage.SlotUsage, queue: str) -> s
 
 
 def _behind_earlier_runs(db: sa.Connection, going: Mapping[int, OpenRun], now: datetime) -> _Found:
-    idle = [pk for pk, run in going.items() if run.is_idle and now - run.moved_at > PATIENCE]
+    idle = [pk for pk, run in going.items() if run.is_idle and _is_overdue(run.moved_at, now)]
     for pk, (task_id, reason) in ready_tasks.first_holdup(db, idle).items() if idle else ():
         run = going[pk]
         yield reason, Waiting(run.dag_id, run.run_id, task_id, 1, run.moved_at)
@@ -107,7 +113,7 @@ def _not_started(
     cluster: Cluster, db: sa.Connection, dags: Mapping[str, Dag], now: datetime, has_leader: bool
 ) -> _Found:
     for late in lateness.late_dags(db, now):
-        if (dag := dags.get(late.dag_id)) and now - late.due_at > PATIENCE:
+        if (dag := dags.get(late.dag_id)) and _is_overdue(late.due_at, now):
             why = _why_late(cluster, db, dag, late) if has_leader else _NO_COORDINATOR
             yield why, Waiting(dag.dag_id, late.run_id, None, late.queued or 1, late.due_at)
 
@@ -123,5 +129,5 @@ def _why_late(cluster: Cluster, db: sa.Connection, dag: Dag, late: lateness.Late
 
 def _paused(open_runs: list[OpenRun], now: datetime) -> _Found:
     for run in open_runs:
-        if run.is_held and now - run.moved_at > PATIENCE:
+        if run.is_held and _is_overdue(run.moved_at, now):
             yield "the DAG is paused", Waiting(run.dag_id, run.run_id, None, 1, run.moved_at)

@@ -6,15 +6,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.reporting import causes, spans
+from orchestrator.core.reporting import causes
 from orchestrator.core.runs.approvals import Approval
 from orchestrator.services.bundles import bundle_queries
 from orchestrator.services.cluster import health
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import failure_groups, holdups, scope, slowdowns
 from orchestrator.services.on_call.failure_groups import Failures, Group
+from orchestrator.services.on_call.windows import open_window
 from orchestrator.store.bundles.records import Dag, Version
-from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import approvals, failures
 from orchestrator.store.runs.failures import TroubledRuns
 
@@ -40,10 +40,13 @@ class Overview(NamedTuple):
 
 def get(cluster: Cluster, caller: Principal, span: str, team: str) -> Overview:
     caller.require(Role.VIEWER)
-    conditions, refused = health.check(cluster), bundle_queries.list_failing(cluster, caller)
+    conditions, refused = (
+        health.check_for_a_page(cluster),
+        bundle_queries.list_failing(cluster, caller),
+    )
     with cluster.database.connect() as db:
-        now, within = current_time(db), scope.find(db, caller, team)
-        since, dags = spans.start_of(span, now), within.dags
+        within, (since, now) = scope.find(db, caller, team), open_window(db, span)
+        dags = within.dags
         retrying = failures.retrying_tasks(db, dags, failure_groups.MOST_FAILURES)
         return Overview(
             within,

@@ -6,13 +6,12 @@ from typing import NamedTuple
 from orchestrator.core.errors import BadInput
 from orchestrator.core.listing import Page
 from orchestrator.core.permissions import Principal, Role
-from orchestrator.core.reporting import spans
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.states import RunState, RunType
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.on_call import scope
-from orchestrator.store.db.columns import current_time
+from orchestrator.services.on_call.windows import open_window
 from orchestrator.store.runs import failures, run_lists, runs
 
 STATES = (RunState.FAILED, run_lists.FLAGGED, RunState.RUNNING, RunState.QUEUED, RunState.SUCCESS)
@@ -53,7 +52,7 @@ def browse(cluster: Cluster, caller: Principal, chosen: Filter, page: Page) -> B
         wanted = run_lists.Wanted(
             dag_ids,
             RunType(chosen.run_type) if chosen.run_type else None,
-            spans.start_of(chosen.span, current_time(db)) if chosen.span else None,
+            open_window(db, chosen.span)[0] if chosen.span else None,
             chosen.search.split()[:_MOST_WORDS],
         )
         counts = run_lists.count_by_state(db, wanted)
@@ -65,6 +64,6 @@ def count_failed_runs(cluster: Cluster, caller: Principal, span: str) -> dict[st
     """By DAG, how many runs have failed lately."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        counts = failures.count_failed_runs(db, spans.start_of(span, current_time(db)))
+        counts = failures.count_failed_runs(db, open_window(db, span)[0])
         hidden = dag_access.hidden_ids(db, caller)
     return {dag_id: count for dag_id, count in counts.items() if dag_id not in hidden}

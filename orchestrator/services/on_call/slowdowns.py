@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.core.reporting.slowness import usual_if_much_slower
+from orchestrator.process import shelf_life
 from orchestrator.store.runs import durations
 
 _MOST_RUNS = 100
@@ -30,6 +31,8 @@ def find(
 
     It looks only into runs that were long themselves, as there are far fewer runs than tasks.
     """
+    if durations.is_any_at_work(db, dag_ids):  # it may become slow at any moment
+        shelf_life.limit(0)
     long_runs = durations.long_runs(db, dag_ids, since, now, _MOST_RUNS)
     pks = {pk for run in long_runs for pk in (run.pk, *run.earlier_pks)}
     times, found = durations.task_times(db, pks, now), []

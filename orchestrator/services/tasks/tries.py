@@ -11,6 +11,7 @@ from orchestrator.core.permissions import Principal, Role
 from orchestrator.core.reporting.rounds import Try, rounds_of
 from orchestrator.core.reporting.timeline import Timeline
 from orchestrator.core.states import FINAL_STATES, TaskState
+from orchestrator.process import shelf_life
 from orchestrator.services.context import Cluster
 from orchestrator.store.db.columns import current_time
 from orchestrator.store.runs import attempts, instances, runs
@@ -22,7 +23,8 @@ def get_timeline(cluster: Cluster, caller: Principal, run: runs.Run) -> Timeline
     """Read the tries that have ended, run or wait for a slot. An open one lasts until now."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
-        graph, now = cluster.graphs.get(db, run.dag_version_id), current_time(db)
+        graph = cluster.graphs.get(db, run.dag_version_id)
+        now = current_time(db, good_for=shelf_life.UNLIMITED if run.info.ended_at else 0)
         return Timeline(graph, run.info, _tries(db, run.pk, now), now)
 
 
@@ -31,6 +33,8 @@ def seconds_open(cluster: Cluster, caller: Principal, run: runs.Run) -> float:
     caller.require(Role.VIEWER)
     info = run.info
     earlier = _seconds_before_reopening(cluster, run) if info.clear_number else 0
+    if info.started_at and not info.ended_at:
+        shelf_life.limit(0)
     latest = (info.ended_at or datetime.now(UTC)) - info.started_at if info.started_at else None
     return earlier + (max(0, latest.total_seconds()) if latest else 0)
 

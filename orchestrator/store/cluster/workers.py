@@ -43,6 +43,7 @@ class Worker(Struct, frozen=True):
     is_silent: bool  # it is kept only by its beats through the broker, or is about to be given up
     listener_hooks: tuple[str, ...] = ()
     loads_previews: bool = False
+    is_overdue: bool = False  # no server has heard from it for half a lease
 
     @property
     def served(self) -> tuple[str, ...]:
@@ -143,6 +144,7 @@ def list_all(db: sa.Connection) -> list[Worker]:
             (row.now - row.seen_at).total_seconds() > row.lease_seconds,
             tuple(json.loads(row.listener_hooks)),
             row.loads_previews,
+            (row.now - row.seen_at).total_seconds() > row.lease_seconds / 2,
         )
         for row in db.execute(_ALL)
     ]

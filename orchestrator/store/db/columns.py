@@ -7,6 +7,8 @@ from importlib import import_module
 
 import sqlalchemy as sa
 
+from orchestrator.process import shelf_life
+
 # SQLite numbers rows by itself only in a column of type INTEGER.
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -75,6 +77,7 @@ def _upsert(
     return statement.returning(table.c[returning]) if returning else statement
 
 
-def current_time(db: sa.Connection) -> datetime:
-    """Read the database's clock."""
+def current_time(db: sa.Connection, *, good_for: float = 0) -> datetime:
+    """Read the database's clock. What is made of it is `good_for` so many seconds."""
+    shelf_life.limit(good_for)
     return db.execute(sa.select(NOW)).scalar_one()

@@ -74,6 +74,11 @@ def long_runs(
     return [LongRun(*row) for row in db.execute(query.order_by(ratio.desc()).limit(most))]
 
 
+def is_any_at_work(db: sa.Connection, dag_ids: Collection[str]) -> bool:
+    at_work = (of_dags(dag_ids), _R.ended_at.is_(None), _I.run_pk == _R.id, _I.state.in_(_AT_WORK))
+    return bool(db.scalar(sa.select(sa.exists().where(*at_work))))
+
+
 def task_times(
     db: sa.Connection, run_pks: Collection[int], now: datetime
 ) -> defaultdict[int, dict[str, TaskTime]]:

@@ -150,6 +150,16 @@ def count_failed_runs(db: sa.Connection, since: datetime) -> dict[str, int]:
     return dict(db.execute(query.where(*wanted)).tuples().all())
 
 
+def first_ending(db: sa.Connection, since: datetime) -> datetime | None:
+    """When a run first ended since then, or a deadline was closed."""
+    firsts = (
+        sa.select(sa.func.min(moment)).where(moment >= since).scalar_subquery()
+        for moment in (_R.ended_at, deadlines.c.closed_at)
+    )
+    first: datetime | None = db.scalar(sa.select(sa.func.least(*firsts)))
+    return first
+
+
 def count_ended_runs(db: sa.Connection, dag_ids: Collection[str], since: datetime) -> int:
     return db.scalar(sa.select(sa.func.count()).where(of_dags(dag_ids), _R.ended_at >= since)) or 0
 

@@ -19,7 +19,7 @@ from orchestrator.services.workers.service import Batch, WorkerService
 from orchestrator.services.workers.worker_tokens import WorkerTokens
 from orchestrator.web.gateway.group_commit import GROUPS_AT_ONCE, GroupCommit
 from orchestrator.web.gateway.reply import Reply
-from orchestrator.web.gateway.threads import Threads
+from orchestrator.web.threads import Threads
 
 _OTHERS_AT_ONCE = 4
 # One for each thread. That is all that a server needs for its workers, however many they are.

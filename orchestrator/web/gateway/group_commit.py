@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from orchestrator.services.workers.service import Batch, WorkerService
-from orchestrator.web.gateway.threads import Threads, TooLate, settle
+from orchestrator.web.threads import Threads, TooLate, settle
 
 GROUPS_AT_ONCE = 2
 _LARGEST_GROUP = 64

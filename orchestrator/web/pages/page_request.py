@@ -46,16 +46,19 @@ def _zone_of(request: Request) -> tzinfo:
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    """Render a template. A page that asks again with its ETag mostly gets no body."""
     theme, root = request.cookies.get("theme", ""), addresses.root_path(request)
     html = templates.get_template(template).render(
         request=request, theme=theme, root=root, zone=_zone_of(request), **values
     )
-    body = html.encode(errors="backslashreplace")
+    return tagged(request, html.encode(errors="backslashreplace"), "text/html", status)
+
+
+def tagged(request: Request, body: bytes, media_type: str, status: int = 200) -> Response:
+    """Answer with an ETag, and with no body if the page that asks has it already."""
     headers = HEADERS | {"ETag": f'"{hashlib.sha256(body).hexdigest()[:32]}"'}
     if request.headers.get("if-none-match") == headers["ETag"]:
         return Response(None, 304, headers)
-    return Response(body, status, headers, "text/html")
+    return Response(body, status, headers, media_type)
 
 
 def render_bare(request: Request, template: str, status: int, **values: Any) -> Response:

@@ -4,8 +4,7 @@ import { navigate, query } from "./address.js";
 import { announce, on, when } from "./dom.js";
 import { LogSearch } from "./log_search.js";
 import { factsOf, LogWindow } from "./log_window.js";
-import { repeat } from "./polling.js";
-import { request } from "./server.js";
+import { repeat, textReader } from "./polling.js";
 
 const TYPING_MS = 250;
 /** What the address says about a log, which means nothing for another one. */
@@ -55,6 +54,7 @@ export function startLogs() {
 
 class LogViewer {
   #window;
+  #readers = { lines: textReader(), matches: textReader() };
   #search = null;
   #searched = null; // the text and the level that were counted
   #opened = null; // what the address asked for when these lines were opened
@@ -112,7 +112,7 @@ class LogViewer {
     const searched = JSON.stringify([query().get("q"), query().get("level")]);
     if (searched === this.#searched) return;
     this.#searched = searched;
-    this.#search = query().get("q") ? new LogSearch(async (asked) => (await this.#ask("matches", asked)).json()) : null;
+    this.#search = query().get("q") ? new LogSearch(async (asked) => JSON.parse(await this.#ask("matches", asked))) : null;
     this.#report();
   }
 
@@ -162,11 +162,11 @@ class LogViewer {
     const [route, ids] = this.element.dataset.keep.split("?");
     const view = ["q", "level", "whole"].map((key) => [key, query().get(key)]);
     const given = [...view, ...Object.entries(asked)].filter(([, value]) => value !== null && value !== "");
-    return request(`${route}/${what}?${ids}&${new URLSearchParams(given)}`);
+    return this.#readers[what](`${route}/${what}?${ids}&${new URLSearchParams(given)}`);
   }
 
   async #lines(asked) {
-    const html = await (await this.#ask("lines", asked)).text();
+    const html = await this.#ask("lines", asked);
     return new DOMParser().parseFromString(html, "text/html").querySelector(".excerpt");
   }
 

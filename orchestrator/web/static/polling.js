@@ -37,8 +37,10 @@ async function attempt(step, pauseMs) {
   try {
     await step();
     if (failing === step) byId("connection").textContent = "";
-    // A slow answer means a busy server, which more questions would not help.
-    return Math.max(pauseMs, performance.now() - began);
+    // The server may hold an answer for a moment. A slow one means that it is busy, which more
+    // questions would not help.
+    const took = performance.now() - began;
+    return Math.max(pauseMs - took, took);
   } catch (error) {
     failing = step;
     const cause = error instanceof TypeError ? "The server's answer broke off." : error.message;
@@ -57,5 +59,17 @@ export function newsReader() {
     const html = response.status === 304 ? null : await response.text();
     tag = response.headers.get("ETag");
     return html && new DOMParser().parseFromString(html, "text/html");
+  };
+}
+
+/** Gives a function that fetches a text. One that is the same as last time is not sent again. */
+export function textReader() {
+  let last = { tag: "" };
+  return async (route) => {
+    const known = last;
+    const response = await request(route, { headers: { "If-None-Match": known.tag } });
+    if (response.status === 304) return known.text;
+    last = { text: await response.text(), tag: response.headers.get("ETag") ?? "" };
+    return last.text;
   };
 }

@@ -5,7 +5,7 @@ import threading
 
 from orchestrator.core.errors import Forbidden
 from orchestrator.web.gateway.group_commit import GroupCommit
-from orchestrator.web.gateway.threads import Threads
+from orchestrator.web.threads import Threads
 
 
 class Service:

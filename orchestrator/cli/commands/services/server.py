@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 
 import click
 
@@ -29,7 +30,7 @@ def server(host: str, port: int) -> None:
 
         from orchestrator.broker.wakeups import WakeupSender
         from orchestrator.cli.commands.admin.database import open_database
-        from orchestrator.services.cluster import dag_figures
+        from orchestrator.services.cluster import dag_figures, monitoring
         from orchestrator.services.context import Cluster
         from orchestrator.services.workers.service import WorkerService
         from orchestrator.services.workers.worker_tokens import WorkerTokens
@@ -37,6 +38,7 @@ def server(host: str, port: int) -> None:
         from orchestrator.store.secrets.cipher import Cipher
         from orchestrator.web.app import create_app
         from orchestrator.web.gateway import endpoint
+        from orchestrator.web.pages.idle_polls import IdlePolls
 
     service_log.configure()
     root = url_path.public_root()
@@ -48,8 +50,9 @@ def server(host: str, port: int) -> None:
     for_workers = ThreadBoundPostgres(
         settings.DATABASE_URL.require(), endpoint.DATABASE_CONNECTIONS
     )
+    cluster = Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify)
     app = endpoint.Gateway(
-        create_app(Cluster(database, cipher, broker_url, WakeupSender(broker_url).notify), root),
+        IdlePolls(create_app(cluster, root), partial(monitoring.read_stamp, cluster)),
         WorkerService(for_workers, cipher),
         WorkerTokens(for_workers),
         root,

@@ -1,5 +1,6 @@
 """A task's log: its page, the lines and counts that its viewer asks for, and its plain text."""
 
+import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -12,9 +13,8 @@ from orchestrator.core.reporting.log_text import LogText
 from orchestrator.services.tasks import task_logs
 from orchestrator.services.tasks.task_logs import TaskLog
 from orchestrator.web.dependencies import Attempt, ClusterDep, MapIndex
-from orchestrator.web.json_bodies import AsciiJson
 from orchestrator.web.pages.dag_page import find_subject
-from orchestrator.web.pages.page_request import HEADERS, PageRequestDep
+from orchestrator.web.pages.page_request import HEADERS, PageRequestDep, tagged
 
 router = APIRouter(include_in_schema=False)
 
@@ -106,9 +106,8 @@ def log_matches(wanted: _WantedDep, block: _Number = None) -> Response:
     """Count the matches in each of some blocks: the first ones, or those from `block` on."""
     log = wanted.find(reads_on=block is not None)
     tally = wanted.open(log).count(block or 0)
-    return AsciiJson(
-        tally._asdict() | {"has_ended": log.has_ended, "copy": log.copy}, headers=HEADERS
-    )
+    counts = tally._asdict() | {"has_ended": log.has_ended, "copy": log.copy}
+    return tagged(wanted.request.http, json.dumps(counts).encode(), "application/json")
 
 
 @router.get(f"{_LOG}.txt")

@@ -1,0 +1,39 @@
+"""Telling cheaply that nothing has changed in the database. It works only on Postgres."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from orchestrator.store.cluster import leadership
+
+_STAMP = sa.text("""
+    SELECT last_value + is_called::int,
+        (SELECT count(*) FROM leader WHERE now() - renewed_at > :lease)
+        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * interval '0.5 s')
+        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * interval '1 s')
+        + (SELECT count(*) FROM tokens WHERE expires_at <= now())
+        + (SELECT count(*) FROM sessions WHERE expires_at <= now())
+        + (SELECT count(*) FROM logins WHERE expires_at <= now())
+    FROM changes
+""").bindparams(lease=leadership.LEASE)
+# Whoever has advanced a sequence holds this lock on it until all can see what they wrote.
+_IS_BEING_WRITTEN = sa.text("""
+    SELECT EXISTS (
+        SELECT FROM pg_locks
+        WHERE relation = 'changes'::regclass AND mode = 'RowExclusiveLock'
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    )
+""")
+
+
+class Stamp(NamedTuple):
+    """If two are equal, nothing was committed between them, and no lease or login has run out."""
+
+    writes: int
+    lapsed: int  # without a write, it can only grow
+
+
+def read_stamp(db: sa.Connection, before: Stamp | None) -> Stamp | None:
+    """Return the present stamp, or None while there is a write that is not committed."""
+    stamp = Stamp(*db.execute(_STAMP).one())
+    return stamp if stamp == before or not db.scalar(_IS_BEING_WRITTEN) else None
