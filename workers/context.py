@@ -8,6 +8,7 @@ from orchestrator.core.spec.dag import DagSpec
 from orchestrator.protocol.cluster.holds import JobHold
 from orchestrator.supervision.cluster_client import ClusterClient
 from orchestrator.supervision.task_requests import TaskRequestHandler
+from workers.bundles.installation import Installation
 from workers.bundles.provisioner import Provisioner
 from workers.health import ProblemTracker
 from workers.sandbox.sandbox import Sandbox
@@ -30,6 +31,8 @@ class WorkerContext:
     # The most bytes that an attempt may hold, unless its task asks for another amount.
     task_memory: int | None = None
     has_remote_logs: bool = field(default_factory=remote_logging.is_on)
+    # Without it, no load is taken over by a later one.
+    installation: Installation | None = None
     # Set in the copy that a background job works with.
     job: JobHold | None = None
     # Set in the copy that runs the code of a preview: it makes what answers each process.

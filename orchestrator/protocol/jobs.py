@@ -48,6 +48,7 @@ class Parse(_Job, frozen=True):
 
     source: Source
     has_failed_before: bool | None = None  # None if listeners are not to hear of a failure
+    lists_inputs: bool = False
 
 
 class Mode(StrEnum):

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from orchestrator.core.previews.renderings import Field, Place
 from orchestrator.core.records import AssetUpdate, ConnectionRecord
 from orchestrator.core.spec.dag import DialectChoice
+from orchestrator.core.spec.load_inputs import Input
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport, LoadWarning
 from orchestrator.core.spec.overrides import Overrides
 from orchestrator.core.spec.sizes import LARGEST
@@ -95,6 +96,7 @@ class Parsed(_Notice, frozen=True):
     """The result of `Parse`."""
 
     report: LoadReport
+    inputs: tuple[Input, ...] | None = None  # if they were asked for, and all are known
 
 
 class OverridesFound(_Notice, frozen=True):

@@ -58,7 +58,7 @@ from orchestrator.runtime.execution.quiet import silenced
 from orchestrator.runtime.loading.discovery import discover
 from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds, shared
-from orchestrator.runtime.loading.parsing import parse
+from orchestrator.runtime.loading.parsing import parse, parse_listing_inputs
 from orchestrator.runtime.loading.pinned_graph import require_pinned
 from orchestrator.runtime.loading.plugin_loading import load_plugins
 from orchestrator.runtime.task_logging import log_failure
@@ -175,9 +175,9 @@ def _load_task(job: Attempt) -> BaseOperator:
 
 def _parse(job: Parse, supervisor: Supervisor) -> None:
     with debugging.loading(job.source.file):
-        report = parse(job.source)
-    supervisor.tell(Parsed(report))
-    if report.errors and job.has_failed_before is not None:
+        parsed = parse_listing_inputs(job.source) if job.lists_inputs else Parsed(parse(job.source))
+    supervisor.tell(parsed)
+    if (report := parsed.report).errors and job.has_failed_before is not None:
         is_new = not job.has_failed_before
         listener_calls.tell_of_load_errors(job.source.file, report.errors, is_new=is_new)
 

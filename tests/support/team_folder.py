@@ -49,7 +49,8 @@ class TeamFolder:
         return self.loaded(self.upload("previews", token, **query).json(), "previews", token)
 
     def upload(self, route, token=None, **query):
-        files = sorted(path for path in self.path.rglob("*") if path.is_file())
+        top = self.path.parent if self.path.name == "dags" else self.path
+        files = sorted(path for path in top.rglob("*") if path.is_file())
         response = self.cluster.request(
             "POST",
             f"/bundles/{self.name}/{route}",

@@ -155,8 +155,8 @@ class JobRunner:
             case LoadVersion() if gives_up:
                 error = LoadError(".", None, _TOO_MANY_TRIES)
                 return VersionLoaded(LoadReport(errors=(error,)))
-            case LoadVersion(version_id):
-                return load_version(context, version_id, is_last_resort)
+            case LoadVersion():
+                return load_version(context, body, is_last_resort)
             case LoadPreview():
                 return PreviewLoaded(fault=_TOO_MANY_TRIES) if gives_up else load_preview(context)
             case Refresh():

@@ -1,6 +1,6 @@
 """The background jobs that load a stored version of a bundle: all of it, or some files again."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,8 +11,11 @@ from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.spec.reloads import by_id
+from orchestrator.protocol.cluster.background_jobs import LoadVersion
 from orchestrator.protocol.cluster.bundles import (
     FilesRefreshed,
+    GetFileLoads,
+    GetRevisions,
     LoadPlan,
     PlanLoad,
     RefreshPlan,
@@ -23,40 +26,44 @@ from workers.bundles.environments import requirements_of
 from workers.bundles.requirement_locks import lock_for
 from workers.context import WorkerContext
 from workers.health import CodeVersion
-from workers.loading.dag_files import LoadedBundle, load_files
+from workers.loading.dag_files import LoadedBundle, backend_outage, load_files
+from workers.loading.earlier_loads import EarlierLoads
 
 
 def load_version(
-    context: WorkerContext, version_id: int, is_last_resort: Callable[[], bool]
+    context: WorkerContext, job: LoadVersion, is_last_resort: Callable[[], bool]
 ) -> VersionLoaded:
     """Load all of a version. A reload changes no DAG while a secrets backend is failing."""
-    plan = context.cluster.call(PlanLoad(version_id))
-    loaded = _load_here_or_elsewhere(context, plan, is_last_resort, None)
+    plan = context.cluster.call(PlanLoad(job.version_id))
+    loaded = _load_here_or_elsewhere(context, plan, is_last_resort, job)
     errors = tuple(
         LoadError(file, None, outage)
         for file, report in loaded.by_file.items()
-        if plan.is_reload and not report.errors and (outage := _backend_outage(report))
+        if plan.is_reload and not report.errors and (outage := backend_outage(report))
         if any_changed(loaded.known.get(file, {}), by_id(report.dags))
     )
     report = loaded.report
     if errors:
         report = replace(report, errors=(*report.errors, *errors), broken_files={})
-    return VersionLoaded(report, loaded.libraries, loaded.variables_read)
+    found = VersionLoaded(report, loaded.libraries, loaded.variables_read)
+    if loads := loaded.earlier_loads:
+        return replace(found, records=loads.renewed, files_read=loads.files_read)
+    return found
 
 
 def _load_here_or_elsewhere(
     context: WorkerContext,
     plan: LoadPlan,
     is_last_resort: Callable[[], bool],
-    only: Collection[str] | None,
+    purpose: LoadVersion | RefreshPlan,
 ) -> LoadedBundle:
-    """Install a version's requirements, and load all its files, or `only` some.
+    """Install a version's requirements, and load the files that a job or a refresh is for.
 
     A fault of this machine raises CannotStart, so that another worker may try. If none is left to,
     it is a load error.
     """
     try:
-        return _load(context, plan, only)
+        return _load(context, plan, purpose)
     except (Unreachable, OSError) as error:
         if context.gives_work_back and not is_last_resort():
             version = CodeVersion("bundle version", plan.version_id)
@@ -64,7 +71,9 @@ def _load_here_or_elsewhere(
         return LoadedBundle.failed(plan.code.target, f"No worker could load it: {error}")
 
 
-def _load(context: WorkerContext, plan: LoadPlan, only: Collection[str] | None) -> LoadedBundle:
+def _load(
+    context: WorkerContext, plan: LoadPlan, purpose: LoadVersion | RefreshPlan
+) -> LoadedBundle:
     code = plan.code
     root = context.provisioner.root_of(code)
     try:
@@ -79,8 +88,30 @@ def _load(context: WorkerContext, plan: LoadPlan, only: Collection[str] | None) 
         code.dialect,
         plan.earlier,
         plan.known,
-        only,
+        purpose.files if isinstance(purpose, RefreshPlan) else None,
         plan.failing,
+        _earlier_loads(context, plan, purpose, root, python),
+    )
+
+
+def _earlier_loads(
+    context: WorkerContext,
+    plan: LoadPlan,
+    job: LoadVersion | RefreshPlan,
+    root: Path,
+    python: str,
+) -> EarlierLoads | None:
+    """A reload that a person has asked for takes over nothing, but it leaves records too."""
+    if context.installation is None or isinstance(job, RefreshPlan):
+        return None
+    call, code = context.cluster.call, plan.code
+    packages = Path(python).parents[1].name  # a digest of its requirements and their lock
+    return EarlierLoads(
+        root.parents[code.root.count("/")],
+        f"{context.installation.digest()} {packages} {code.root}",
+        {} if plan.is_reload and not job.for_variables else call(GetFileLoads(plan.version_id)),
+        lambda keys: call(GetRevisions(plan.version_id, keys)),
+        despite_outside=job.for_variables,
     )
 
 
@@ -98,7 +129,7 @@ def refresh_files(
     if plan.version_id is None or plan.files == set():
         return FilesRefreshed(plan)
     how = context.cluster.call(PlanLoad(plan.version_id))
-    loaded = _load_here_or_elsewhere(context, how, is_last_resort, plan.files)
+    loaded = _load_here_or_elsewhere(context, how, is_last_resort, plan)
     if not loaded.by_file and (failures := loaded.report.errors):
         return FilesRefreshed(plan, failure=failures[0].message)
     errors: dict[str, str | None] = {}
@@ -116,7 +147,7 @@ def refresh_files(
             kept = (spec for spec in known.values() if spec.dag_id in plan.other_queues_dags)
             ours = (spec for spec in report.dags if spec.dag_id not in plan.other_queues_dags)
             if any_changed(known, by_id(specs := (*kept, *ours))):
-                errors[file] = _backend_outage(report)
+                errors[file] = backend_outage(report)
                 if errors[file] is None:
                     changed[file] = replace(report, dags=specs)
     return FilesRefreshed(
@@ -127,9 +158,3 @@ def refresh_files(
         libraries=loaded.libraries,
         variables_read=loaded.variables_read,
     )
-
-
-def _backend_outage(report: LoadReport) -> str | None:
-    """Why a load's changes cannot be trusted: it may have had a default in place of a secret."""
-    failures = (each.message for each in report.warnings if each.code == "secrets-backend")
-    return next((f"{failure} That load's changes are not taken." for failure in failures), None)

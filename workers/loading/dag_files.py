@@ -3,11 +3,11 @@
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from orchestrator.bundle import zipped
 from orchestrator.core.lint.checks import lint
 from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
+from orchestrator.core.spec.load_inputs import Input, Look
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
 from orchestrator.core.spec.reloads import Specs, by_id, same_ids, without_volatile_changes
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
@@ -23,6 +24,7 @@ from orchestrator.protocol.notices import Discovered, Parsed, Surveyed
 from orchestrator.supervision.task_requests import TaskRequestHandler
 from orchestrator.supervision.value_masking import masked_report
 from workers.context import WorkerContext
+from workers.loading.earlier_loads import EarlierLoads, FileLoad
 from workers.sandbox.job_handler import JobHandler
 from workers.sandbox.sandbox import Preload
 from workers.sandbox.supervisor import supervise
@@ -47,6 +49,7 @@ class LoadedBundle:
     by_file: dict[str, LoadReport] = field(default_factory=dict)
     known: Mapping[str, Specs] = field(default_factory=dict)  # what those were compared with
     requests: dict[str, TaskRequestHandler] = field(default_factory=dict)  # of each file's load
+    earlier_loads: EarlierLoads | None = None
 
     @classmethod
     def failed(cls, file: str, message: str) -> "LoadedBundle":
@@ -81,12 +84,14 @@ def load_files(
     known: Mapping[str, Specs] | None = None,
     only: Collection[str] | None = None,
     failing: Collection[str] | None = None,
+    earlier_loads: EarlierLoads | None = None,
 ) -> LoadedBundle:
     """Load all files, or `only` some.
 
     `earlier` has the file and dialect of each DAG in the bundle's current version. If it is that
     version's code which is loaded again, `known` has its specs, by file. Listeners hear of errors
-    if `failing` is given, which lists the files that failed last time.
+    if `failing` is given, which lists the files that failed last time. With `earlier_loads`, a
+    file that would load as it did before is not loaded.
     """
     known, dialects = known or {}, dict(earlier.values())
     if only is not None and all(file in dialects for file in only):
@@ -102,18 +107,21 @@ def load_files(
     def parse(file: str) -> LoadJob:
         source = Source(str(root), file, found.files[file])
         is_heard = failing is not None and file not in parses
-        return LoadJob(
-            context, python, Parse(source, file in (failing or ()) if is_heard else None)
-        )
+        has_failed = file in (failing or ()) if is_heard else None
+        return LoadJob(context, python, Parse(source, has_failed, earlier_loads is not None))
 
     def parse_all(files: list[str]) -> dict[str, LoadReport]:
         with ThreadPoolExecutor(AT_ONCE) as pool:
             parses.update(zip(files, pool.map(parse, files), strict=True))
-        linted = {file: _linted(root, _report(file, parses[file])) for file in files}
+        linted = {f: _linted(root, _report(f, parses[f]), sources[f]) for f in files}
         return {f: replace(r, dags=tuple(map(context.adapt, r.dags))) for f, r in linted.items()}
 
     parses: dict[str, LoadJob] = {}
-    reports = parse_all([file for file in found.files if only is None or file in only])
+    sources: dict[str, set[str]] = defaultdict(set)  # by file: those that its lint looked for
+    spared = earlier_loads.still_valid(found.files, known) if earlier_loads else {}
+    wanted = [file for file in found.files if only is None or file in only]
+    fresh = parse_all([file for file in wanted if file not in spared])
+    reports = {file: spared[file].report if file in spared else fresh[file] for file in wanted}
 
     # A DAG keeps its dialect when its file is renamed.
     moved = {
@@ -126,15 +134,21 @@ def load_files(
         kept = {
             spec.dag_id: (spec.file, moved[spec.file]) for f in moved for spec in reports[f].dags
         }
-        return load_files(context, root, target, python, dialect, {**earlier, **kept}, known, only)
-    reports |= _confirm_changes(reports, known, parse_all)
+        again = {**earlier, **kept}
+        return load_files(
+            context, root, target, python, dialect, again, known, only, None, earlier_loads
+        )
+    reports |= _confirm_changes(fresh, known, parse_all)
 
+    loads = {f: _file_load(root, reports[f], parses[f], {f, *sources[f]}) for f in parses}
+    if earlier_loads:
+        earlier_loads.renew(loads, found.files)
     written = {key for parsed in parses.values() for key in parsed.requests.variables_written}
     read = {
-        k: v
-        for p in parses.values()
-        for k, v in p.requests.variables_read.items()
-        if k not in written
+        key: revision
+        for load in (*loads.values(), *spared.values())  # the older revisions last, so they count
+        for key, revision in load.variables_read.items()
+        if key not in written
     }
     libraries = {file: report.libraries for file, report in reports.items() if report.dags}
     whole = _merge(found, list(reports.values()))
@@ -142,7 +156,25 @@ def load_files(
         broken = {file: _named_in(root, file, earlier) for file in _broken(reports, whole)}
         whole = replace(whole, broken_files=broken)
     requests = {file: parsed.requests for file, parsed in parses.items()}
-    return LoadedBundle(whole, libraries, read, reports, known, requests)
+    return LoadedBundle(whole, libraries, read, reports, known, requests, earlier_loads)
+
+
+def _file_load(root: Path, report: LoadReport, parse: LoadJob, sources: set[str]) -> FileLoad:
+    """Sum up a file's load. One that had a fault, or has set a Variable, is never taken over."""
+    result, requests = parse.result, parse.requests
+    if not isinstance(result, Parsed) or result.inputs is None or requests.variables_written:
+        return FileLoad(report, None, requests.variables_read)
+    has_fault = report.errors or result.report.errors or backend_outage(report)
+    linted = (Input(Look.CONTENT, os.path.normpath(root / file)) for file in sources)
+    return FileLoad(
+        report, None if has_fault else (*result.inputs, *linted), requests.variables_read
+    )
+
+
+def backend_outage(report: LoadReport) -> str | None:
+    """Why a load's changes cannot be trusted: it may have had a default in place of a secret."""
+    failures = (each.message for each in report.warnings if each.code == "secrets-backend")
+    return next((f"{failure} That load's changes are not taken." for failure in failures), None)
 
 
 def _confirm_changes(
@@ -238,10 +270,13 @@ def _read(root: Path, file: str) -> bytes | None:
         return None
 
 
-def _linted(root: Path, report: LoadReport) -> LoadReport:
+def _linted(root: Path, report: LoadReport, looked_for: set[str]) -> LoadReport:
+    def read(file: str) -> bytes | None:
+        looked_for.add(file)
+        return _read(root, file)
+
     if not report.dags:
         return report
-    read = partial(_read, root)
     text = read(report.dags[0].file) or b""
     linted = lint(report.dags, text, datetime.now(UTC), read)
     return replace(report, dags=linted.specs, warnings=(*report.warnings, *linted.warnings))

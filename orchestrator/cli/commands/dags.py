@@ -180,10 +180,13 @@ def delete(dag: str, yes: bool) -> None:
 
 @dags.command()
 @_dag
+@click.option(
+    "--all", "whole_bundle", is_flag=True, help="Also those that changed only other DAGs."
+)
 @options.as_json
-def versions(dag: str, as_json: bool) -> None:
+def versions(dag: str, whole_bundle: bool, as_json: bool) -> None:
     """List the submissions of a DAG's bundle."""
-    found = Client().list(path("dags", dag, "versions"))
+    found = Client().list(path("dags", dag, "versions"), whole_bundle=whole_bundle or None)
     console.print_records(found, as_json, "version", "state", "submitted_at", "submitted_by")
 
 

@@ -34,6 +34,8 @@ def any_changed(before: Mapping[str, DagSpec], after: Mapping[str, DagSpec]) -> 
 
 
 def _compare_dag(dag_id: str, before: DagSpec | None, after: DagSpec | None) -> DagChange:
+    if before == after:
+        return DagChange(dag_id, "same")
     old, new = _tasks(before), _tasks(after)
     added = tuple(task_id for task_id in new if task_id not in old)
     removed = tuple(task_id for task_id in old if task_id not in new)

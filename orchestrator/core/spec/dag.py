@@ -24,6 +24,9 @@ class Dialect(IntEnum):
     AIRFLOW_3 = 3
 
 
+AS_BEFORE = "it did when it was last submitted"
+
+
 class DialectChoice(Struct, frozen=True):
     """The version of Airflow that a file follows, and why."""
 

@@ -41,6 +41,7 @@ class LoadVersion(Struct, frozen=True, tag="load", omit_defaults=True):
 
     version_id: int
     keep_going: bool = False  # the files that load are taken, whatever becomes of the others
+    for_variables: bool = False  # a reload of only the files whose Variables have changed
 
 
 class Refresh(Struct, frozen=True, tag="refresh"):

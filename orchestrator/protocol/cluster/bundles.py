@@ -72,6 +72,19 @@ class PlanLoad(Request[LoadPlan], frozen=True):
     version_id: int
 
 
+class GetFileLoads(Request[dict[str, bytes]], frozen=True):
+    """Fetch the records that workers have left of the last load of each of a bundle's files."""
+
+    version_id: int
+
+
+class GetRevisions(Request[dict[str, str]], frozen=True):
+    """Ask which revisions of these Variables a load would find. Those that are unset have none."""
+
+    version_id: int
+    keys: list[str]
+
+
 class SetLock(Request[str], frozen=True):
     """Store what a version's requirements resolve to. The first lock stored is the answer."""
 
@@ -101,6 +114,9 @@ class VersionLoaded(Struct, frozen=True, tag=True):
     report: LoadReport
     libraries: dict[str, tuple[str, ...]] = {}  # by file
     variables_read: dict[str, str | None] = {}  # the revision of each
+    records: dict[str, bytes | None] = {}  # for `GetFileLoads`: the new ones, and None for the void
+    # By DAG file, the files that its load has read, by their paths in the zip file.
+    files_read: dict[str, tuple[str, ...]] = {}
 
 
 class FilesRefreshed(Struct, frozen=True, tag=True):

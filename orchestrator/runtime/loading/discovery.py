@@ -16,7 +16,7 @@ from orchestrator.authoring.config.airflow_conf import conf
 from orchestrator.authoring.exceptions import AirflowConfigException
 from orchestrator.authoring.logs import display_text
 from orchestrator.bundle import zipped
-from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.core.spec.dag import AS_BEFORE, Dialect, DialectChoice
 from orchestrator.core.spec.load_report import LoadError, LoadWarning
 from orchestrator.protocol.jobs import Discover
 from orchestrator.protocol.notices import Discovered
@@ -192,7 +192,7 @@ class DialectChooser:
         shown = self._shown_by(path) if earlier and earlier.guessed else None
         if earlier and shown and shown.version == earlier.version:
             return shown  # it is no longer a guess
-        return earlier and replace(earlier, reason="it did when it was last submitted")
+        return earlier and replace(earlier, reason=AS_BEFORE)
 
     @cached_property
     def _of_neighbours(self) -> DialectChoice:

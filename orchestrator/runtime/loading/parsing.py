@@ -18,6 +18,7 @@ from orchestrator.core import struct_json
 from orchestrator.core.spec.dag import ArgumentHashes, DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadError, LoadReport, LoadWarning
 from orchestrator.protocol.jobs import Source
+from orchestrator.protocol.notices import Parsed
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.loading import plugin_loading
 from orchestrator.runtime.loading.bash_warnings import airflow_calls
@@ -26,6 +27,7 @@ from orchestrator.runtime.loading.load_errors import load_error_of
 from orchestrator.runtime.loading.loader import load_file, load_seconds
 from orchestrator.runtime.loading.pinned_graph import HashesByTask, argument_hashes_of
 from orchestrator.runtime.tracing.imported_libraries import ImportTracer, import_hooks, is_provider
+from orchestrator.runtime.tracing.inputs import InputTracer
 from orchestrator.runtime.tracing.outside_reads import OutsideReadTracer
 
 
@@ -45,6 +47,14 @@ def parse(source: Source) -> LoadReport:
         dags=plugin_loading.with_plugins(report.dags),
         libraries=watch.libraries() if dags else (),
     )
+
+
+def parse_listing_inputs(source: Source) -> Parsed:
+    """As `parse`, with the paths that the load has looked at."""
+    tracer = InputTracer(Bundle(source.root))
+    with tracer.watching():
+        report = parse(source)
+    return Parsed(report, tracer.inputs())
 
 
 def inspect_file(

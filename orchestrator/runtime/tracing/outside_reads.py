@@ -87,11 +87,7 @@ class OutsideReadTracer:
         self._of_plugins: list[_OfPlugin] = []
         sys.addaudithook(self._audit)
         self._search_path: set[str] = set()
-        installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
-        own = (bundle.home, settings.BYTECODE_CACHE.get())
-        # /usr and /usr/local hold more than Python.
-        folders = {*own, *installed} - {None, "", "/", "/usr", "/usr/local"}
-        self._inside = (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
+        self._inside = (*machine_folders(), f"{bundle.home}/")
 
     def reads(self) -> Reads | None:
         """The least predictable kind of thing that the file has read, or None."""
@@ -129,11 +125,11 @@ class OutsideReadTracer:
         self._search_path = {os.path.abspath(entry) for entry in sys.path}
         with ExitStack() as stack:
             stack.enter_context(current.using(supervisor=self))
-            stack.enter_context(_wrapped(builtins, "__import__", self._around_import))
-            stack.enter_context(_wrapped(importlib, "import_module", self._around_import_module))
-            stack.enter_context(_wrapped(type(os.environ), "__getitem__", self._around_environment))
+            stack.enter_context(wrapped(builtins, "__import__", self._around_import))
+            stack.enter_context(wrapped(importlib, "import_module", self._around_import_module))
+            stack.enter_context(wrapped(type(os.environ), "__getitem__", self._around_environment))
             for name in ("stat", "access"):  # Python has no audit event for these
-                stack.enter_context(_wrapped(os, name, self._around_stat))
+                stack.enter_context(wrapped(os, name, self._around_stat))
             self._is_on = True
             self._profile()
             try:
@@ -260,14 +256,23 @@ class OutsideReadTracer:
         return original(environment, name)
 
 
+def machine_folders() -> tuple[str, ...]:
+    """How the paths start that are the system's, Python's, an installed package's or ours."""
+    installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
+    # /usr and /usr/local hold more than Python.
+    folders = {settings.BYTECODE_CACHE.get(), *installed} - {None, "", "/", "/usr", "/usr/local"}
+    return (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
+
+
 @contextmanager
-def _wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
-    original = getattr(owner, name)
+def wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
+    """Have calls of a function go to `around`, which gets the original as its first argument."""
+    original, as_defined = getattr(owner, name), vars(owner)[name]
     setattr(owner, name, lambda *given, **named: around(original, *given, **named))
     try:
         yield
     finally:
-        setattr(owner, name, original)
+        setattr(owner, name, as_defined)
 
 
 def _package(module: str) -> str:

@@ -16,7 +16,7 @@ from orchestrator.process import shelf_life
 from orchestrator.services.access import dag_access
 from orchestrator.services.bundles import version_access
 from orchestrator.services.context import Cluster
-from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles import bundles, dag_versions, dags
 from orchestrator.store.bundles.records import Version
 from orchestrator.store.cluster import placements, workers
 from orchestrator.store.db.columns import current_time
@@ -83,12 +83,15 @@ def list_bundles(
     return found[offset : offset + limit]
 
 
-def list_versions(cluster: Cluster, caller: Principal, dag_id: str) -> list[Version]:
-    """List every submission of the DAG's bundle, newest first."""
+def list_versions(
+    cluster: Cluster, caller: Principal, dag_id: str, *, whole_bundle: bool
+) -> list[Version]:
+    """List the submissions of the DAG's bundle, newest first: all, or those that concern it."""
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         dag = dag_access.require(db, caller, Right.READ, dag_id)
-        return version_access.shown(db, caller, bundles.history(db, dag.bundle_id))
+        others = set() if whole_bundle else dag_versions.carried_over(db, dag_id)
+        return version_access.shown(db, caller, bundles.history(db, dag.bundle_id, others))
 
 
 def list_failing(cluster: Cluster, caller: Principal) -> list[Version]:

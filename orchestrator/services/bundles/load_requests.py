@@ -1,8 +1,9 @@
 """Asking the workers to load a bundle: a new version, the current one again, or some of its files.
 
-A reload loads the whole current version again. A refresh loads only the files that read something
-outside the bundle. Each function adds a job in the caller's transaction; the caller wakes the
-workers after the commit.
+A reload loads the current version again: all of it, or the files whose Variables have changed. A
+refresh loads the files that read something outside the bundle.
+
+Each function adds a job in the caller's transaction; the caller wakes the workers after the commit.
 """
 
 from collections.abc import Collection
@@ -16,7 +17,10 @@ from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles import bundles, dags, refreshes
 from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.cluster import jobs
+from orchestrator.store.db import locks
 from orchestrator.store.secrets import variables
+
+_VARIABLES = "variables that bundles read"
 
 
 def submit(
@@ -47,27 +51,62 @@ def reload(db: sa.Connection, bundle_id: int, actor: str) -> int:
     return submit(db, bundle_id, code, actor, reload_of=bundle.version_id)
 
 
+def reload_for_variables(db: sa.Connection, version: Version, of: int, actor: str) -> None:
+    """Have those files of a version loaded again that would now get other Variables."""
+    version_id = bundles.add_version(db, version.bundle_id, version.code, actor, of)
+    jobs.add(db, LoadVersion(version_id, for_variables=True))
+
+
+def hold_variables(db: sa.Connection) -> None:
+    """Let no change of a Variable commit before this transaction, which should end soon.
+
+    So each change is either seen by it, or sees which Variables it has recorded as read.
+    """
+    locks.take_turns(db, _VARIABLES)
+
+
 def reload_readers(db: sa.Connection, keys: Collection[str], *, team: str | None = None) -> None:
     """Reload every bundle whose current version read one of these Variables of a team.
 
     With no team they are the cluster's, which a team that has its own does not see.
     """
-    bundles.lock_all(db)
-    readers = [v for v in bundles.current_variable_readers(db) if team in (None, v.team)]
+    while True:
+        with db.begin_nested() as attempt:
+            locks.share(db, _VARIABLES)
+            readers = _readers(db, keys, team)
+            if (
+                busy := next((b for b in readers if not bundles.lock_if_free(db, b)), None)
+            ) is None:
+                break
+            attempt.rollback()  # frees the locks: who holds that bundle may be waiting for them
+        with db.begin_nested() as wait:
+            bundles.lock(db, busy)
+            wait.rollback()
+    for bundle_id, key in readers.items():
+        version = bundles.current_version(db, bundle_id)
+        if version and not _has_waiting_reload(db, version):
+            reload_for_variables(db, version, version.id, f"a change of the Variable {key}")
+
+
+def _readers(db: sa.Connection, keys: Collection[str], team: str | None) -> dict[int, str]:
+    """The ids of the bundles that read any of these Variables, each with one of the keys."""
+    readers = [each for each in bundles.variable_readers(db) if team in (None, each[1])]
     stored = variables.summaries(db, keys) if readers and team is None else ()
     own = {(variable.team, variable.key) for variable in stored}
-    for version in readers:
-        read = version.variables_read.keys() & keys
-        changed = sorted(key for key in read if (version.team, key) not in own)
-        if changed and not _has_waiting_reload(db, version):
-            actor = f"a change of the Variable {changed[0]}"
-            submit(db, version.bundle_id, version.code, actor, reload_of=version.id)
+    return {
+        bundle_id: min(changed)
+        for bundle_id, owner, read in readers
+        if (changed := [key for key in read.intersection(keys) if (owner, key) not in own])
+    }
 
 
 def _has_waiting_reload(db: sa.Connection, version: Version) -> bool:
     """Whether a reload has yet to begin. It will read the new value, so no other is needed."""
     newest = bundles.newest_reload(db, version)
-    return newest is not None and jobs.lock_if_unclaimed(db, LoadVersion(newest))
+    return newest is not None and any(
+        jobs.lock_if_unclaimed(db, LoadVersion(newest, for_variables=is_partial))
+        for is_partial in (True, False)
+    )
 
 
 def refresh_due_bundles(db: sa.Connection, now: datetime) -> bool:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from orchestrator.bundle import zip_members
 from orchestrator.core.connections import secret_files
 from orchestrator.core.reporting.line_diff import lines_of
-from orchestrator.store.bundles import bundles
+from orchestrator.store.bundles import archives
 from orchestrator.store.bundles.records import Version
 
 _DAG_CODE = (".py", ".sql")
@@ -51,7 +51,7 @@ class SourceFiles:
     def __init__(
         self, db: sa.Connection, version: Version, only: Set[str] | None, *, with_data: bool
     ) -> None:
-        archive = zipfile.ZipFile(io.BytesIO(bundles.archive(db, version.code.digest)))
+        archive = zipfile.ZipFile(io.BytesIO(archives.get(db, version.code.digest)))
         self._team, self._with_data = version.team, with_data
         self._members = {
             name.removeprefix(f"{version.code.root}/"): (holder, member)

@@ -22,7 +22,7 @@ from orchestrator.services.access import dag_access
 from orchestrator.services.access.audit_trail import Subject, audited
 from orchestrator.services.bundles import load_requests
 from orchestrator.services.context import Cluster
-from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles import archives, bundles, dags
 from orchestrator.store.bundles.records import Dag, Version
 from orchestrator.store.runs import triggers
 from orchestrator.store.secrets import variables
@@ -70,8 +70,11 @@ def submit(
     """Store a zip file as the bundle's next version."""
     owner = check_submitter(caller, team, name)
     code = code_of(archive, options)
+    upload = archives.Upload(code.digest, archive)
+    with cluster.database.connect() as db:
+        upload.new_chunks(db)
     with audited(cluster.database, caller, "submit", f"{owner}/{name}", code.digest[:12]) as db:
-        bundles.put_archive(db, code.digest, archive)
+        archives.put(db, upload)
         bundle_id = bundles.ensure(db, owner, name)
         version_id = load_requests.submit(
             db, bundle_id, code, caller.name, upgrade=options.upgrade, keep_going=options.keep_going
@@ -86,6 +89,7 @@ def roll_back(cluster: Cluster, caller: Principal, dag_id: str, number: int | No
     detail = f"to {number or 'the version before'}"
     with audited(cluster.database, caller, "rollback", Subject(dag_id), detail) as db:
         dag = dag_access.require(db, caller, Right.MANAGE, dag_id)
+        bundles.lock(db, dag.bundle_id)  # so that `db clean` leaves the version
         chosen = _rollback_target(db, dag, number)
         version_id = load_requests.submit(
             db, dag.bundle_id, chosen.code, caller.name, rollback_to=chosen.id
@@ -153,6 +157,7 @@ def transfer_bundle(cluster: Cluster, caller: Principal, team: str, name: str, t
         bundle = bundles.get(db, team, name)
         bundles.transfer(db, bundle, check_name("team", to))
         triggers.free_transferred(db)
+        load_requests.hold_variables(db)
         current = bundles.current_version(db, bundle.id)
         read = current.variables_read if current else {}
         if variables.revisions(db, read, team) != variables.revisions(db, read, to):

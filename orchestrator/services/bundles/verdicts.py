@@ -3,18 +3,18 @@
 Nothing here writes, so a preview gets the same verdict as a submission.
 """
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core.spec import soundness
-from orchestrator.core.spec.changes import DagChange, any_changed, compare
+from orchestrator.core.spec.changes import DagChange, compare
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.spec.load_report import LoadError, LoadReport
 from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles, dags
-from orchestrator.store.bundles.records import Dag, LoadResult, Version
+from orchestrator.store.bundles.records import Dag, LoadResult, StoredSpec, Version
 
 
 class Verdict(NamedTuple):
@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     state: VersionState
     result: LoadResult
     specs: Sequence[DagSpec] = ()
+    stored: Mapping[str, StoredSpec] = {}  # the specs that they were compared with
 
 
 def judge(
@@ -55,7 +56,8 @@ def judge(
     present = {dag.dag_id: dag for dag in known if dag.present}
     kept = _kept(db, version, report, broken, present) if broken else {}
     kept = {dag_id: pk for dag_id, pk in kept.items() if dag_id not in loaded}
-    before = {d: dags.spec(db, dag.dag_version_id) for d, dag in present.items() if d not in kept}
+    stored = dags.current_specs(db, version.bundle_id)
+    before = {dag_id: each.spec for dag_id, each in stored.items() if dag_id not in kept}
     after = {spec.dag_id: spec for spec in specs if spec.dag_id not in taken}
     changes = (*compare(before, after), *(DagChange(dag_id, "kept") for dag_id in kept))
     changes = tuple(sorted(changes, key=lambda change: change.dag_id))
@@ -63,9 +65,10 @@ def judge(
     is_same = (
         has_same_code(version, current, result, known)
         and taken <= loaded
-        and not any_changed(before, after)
+        and all(change.change in ("same", "kept") for change in changes)
     )
-    return Verdict(VersionState.UNCHANGED if is_same else VersionState.ACCEPTED, result, specs)
+    state = VersionState.UNCHANGED if is_same else VersionState.ACCEPTED
+    return Verdict(state, result, specs, stored)
 
 
 def has_same_code(
@@ -95,7 +98,8 @@ def _kept(
     """The DAGs of the broken files, each with the `dag_version_id` that it is to stay on."""
     if version.rollback_to:
         then = bundles.version(db, version.rollback_to).result.kept
-        return {d: pk for d, pk in then.items() if not _other_owner(db, version, d)}
+        lost = _other_owners(db, version, then)
+        return {dag_id: pk for dag_id, pk in then.items() if dag_id not in lost}
     named = {dag_id for dag_ids in report.broken_files.values() for dag_id in dag_ids}
     named.update(spec.dag_id for spec in report.dags if spec.file in broken)
     return {
@@ -119,11 +123,11 @@ def spec_errors(
     db: sa.Connection, version: Version, specs: Sequence[DagSpec]
 ) -> tuple[LoadError, ...]:
     """Report each of these DAGs that is unsound, or whose id belongs to another bundle."""
-    errors = []
+    errors, owned = [], _other_owners(db, version, [spec.dag_id for spec in specs])
     for spec in specs:
         for flaw in soundness.flaws(spec):
             errors.append(LoadError(spec.file, spec.line, f"DAG {spec.dag_id[:60]!r}: {flaw}."))
-        if dag := _other_owner(db, version, spec.dag_id):
+        if dag := owned.get(spec.dag_id):
             place = f"the bundle {dag.bundle!r} of {dag.team!r} ({dag.summary.file})"
             if dag.access_control is not None and dag.team != version.team:
                 place = "another team"
@@ -136,10 +140,8 @@ def spec_errors(
     return tuple(errors)
 
 
-def _other_owner(db: sa.Connection, version: Version, dag_id: str) -> Dag | None:
-    """The DAG with this id, if another bundle holds on to it."""
-    dag = dags.lookup(db, dag_id)
+def _other_owners(db: sa.Connection, version: Version, dag_ids: Collection[str]) -> dict[str, Dag]:
+    """The DAGs with these ids that another bundle holds on to."""
+    found = dags.of_other_bundles(db, version.bundle_id, dag_ids)
     # A team may move a DAG from one of its bundles to another, once the first has let go.
-    if dag and dag.bundle_id != version.bundle_id and (dag.present or dag.team != version.team):
-        return dag
-    return None
+    return {dag_id: dag for dag_id, dag in found.items() if dag.present or dag.team != version.team}

@@ -106,7 +106,7 @@ def _completed(
     built = {spec.dag_id for spec in loaded.report.dags}
     unknown = {d: s for d, s in in_use.items() if s.file in loaded.unknown_files and d not in built}
     report = replace(loaded.report, dags=(*loaded.report.dags, *unknown.values()))
-    state, result, specs = verdicts.judge(
+    state, result, specs, _ = verdicts.judge(
         db, version, current, report, known, keep_going=stored.proposal.keep_going
     )
     earlier = set(map(_gist, current.result.warnings)) if current else set()

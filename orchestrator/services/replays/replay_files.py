@@ -26,7 +26,7 @@ from orchestrator.services.bundles.source_files import Kind, kind_of
 from orchestrator.services.bundles.version_access import VersionAccess
 from orchestrator.services.context import Cluster
 from orchestrator.services.replays.replayed_tries import TryName, find
-from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles import archives, bundles, dags
 
 _LONGEST_LIST = 400
 _ALWAYS_READ = ("airflow_local_settings", ".airflowignore")
@@ -46,7 +46,7 @@ def pack(cluster: Cluster, caller: Principal, name: TryName) -> ReplayFiles:
         version = bundles.version_of_dag(db, replayed.dag_version_id)
         readable = VersionAccess(db, caller).readable_files(version)
         hidden = set() if readable is None else dags.specs_by_file(db, version.id).keys() - readable
-        data = bundles.archive(db, version.code.digest)
+        data = archives.get(db, version.code.digest)
     root, file = PurePosixPath(version.code.root), _holder_of(replayed.graph.spec.file)
     barred = {str(root / _holder_of(each)) for each in hidden}
     if str(root / file) in barred:

@@ -57,10 +57,8 @@ def finish_job(store: OpenStore, request: FinishJob) -> None:
     if job is None or result is None:
         return
     match job.decode(), result:
-        case LoadVersion(version_id, keep_going), VersionLoaded(report, libraries, variables_read):
-            activation.finish_load(
-                db, version_id, report, libraries, variables_read, keep_going=keep_going
-            )
+        case LoadVersion() as load, VersionLoaded() as found:
+            activation.finish_load(db, load, found)
         case LoadPreview(preview_id), PreviewLoaded() as loaded:
             previews.finish(db, preview_id, loaded)
         case Refresh() as refresh, FilesRefreshed() as refreshed:

@@ -11,14 +11,17 @@ from orchestrator.protocol.cluster.bundles import (
     DownloadBundle,
     GetBundleVersion,
     GetDagFile,
+    GetFileLoads,
+    GetRevisions,
     LoadPlan,
     PlanLoad,
     SetLock,
 )
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
-from orchestrator.store.bundles import bundles, dags
+from orchestrator.store.bundles import archives, bundles, dags, file_loads
 from orchestrator.store.bundles.records import Dag
+from orchestrator.store.secrets import variables
 
 handlers = Handlers()
 
@@ -40,7 +43,7 @@ def get_bundle_version(store: OpenStore, request: GetBundleVersion) -> BundleVer
 @handlers.of(DownloadBundle)
 def download_bundle(store: OpenStore, request: DownloadBundle) -> bytes:
     authorization.require_archive(store, request.digest)
-    return bundles.archive(store.db, request.digest)
+    return archives.get(store.db, request.digest)
 
 
 @handlers.of(PlanLoad)
@@ -78,6 +81,19 @@ def earlier_files(
         # A guess that waits for a person has run nothing, so new code need not keep to it.
         if dag.present and not (is_new_code and dag.is_in_doubt)
     }
+
+
+@handlers.of(GetFileLoads)
+def get_file_loads(store: OpenStore, request: GetFileLoads) -> dict[str, bytes]:
+    authorization.require_loading(store, request.version_id)
+    return file_loads.of_bundle(store.db, bundles.version(store.db, request.version_id).bundle_id)
+
+
+@handlers.of(GetRevisions)
+def get_revisions(store: OpenStore, request: GetRevisions) -> dict[str, str]:
+    authorization.require_loading(store, request.version_id)
+    team = bundles.version(store.db, request.version_id).team
+    return variables.revisions(store.db, request.keys, team)
 
 
 @handlers.of(SetLock)

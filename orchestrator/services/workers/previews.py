@@ -26,7 +26,7 @@ from orchestrator.services.workers.authorization import Asker
 from orchestrator.services.workers.bundles import earlier_files
 from orchestrator.services.workers.handlers import Handlers, OpenStore
 from orchestrator.services.workers.other_teams import View
-from orchestrator.store.bundles import bundles, dags, previews
+from orchestrator.store.bundles import archives, bundles, dags, previews
 from orchestrator.store.bundles.previews import StoredPreview
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.runs import runs
@@ -64,7 +64,7 @@ def download_for_preview(store: OpenStore, request: DownloadForPreview) -> bytes
     # Any version, since a submission may have come between the plan and this.
     bundle = preview and bundles.lookup(db, preview.team, preview.proposal.bundle)
     if bundle and bundles.has_archive(db, bundle.id, request.digest):
-        return bundles.archive(db, request.digest)
+        return archives.get(db, request.digest)
     raise authorization.not_covered("that bundle")
 
 

@@ -14,8 +14,8 @@ from orchestrator.core.spec.dag import DagSpec, Reads
 from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.reloads import by_id
 from orchestrator.core.states import VersionState
-from orchestrator.protocol.cluster.background_jobs import PlanRefresh, Refresh
-from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan
+from orchestrator.protocol.cluster.background_jobs import LoadVersion, PlanRefresh, Refresh
+from orchestrator.protocol.cluster.bundles import FilesRefreshed, RefreshPlan, VersionLoaded
 from orchestrator.services.bundles import activation, load_requests, verdicts
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
@@ -141,8 +141,9 @@ def _store_files(db: sa.Connection, version: Version, result: FilesRefreshed) ->
         added = bundles.add_version(db, version.bundle_id, version.code, actor, version.id)
         # The older revision of a Variable stays, since other files may still have to follow it.
         read = result.variables_read | version.variables_read
-        libraries = {**version.libraries, **result.libraries}
-        activation.finish_load(db, added, whole, libraries, read, whole=False)
+        libraries = {file: tuple(names) for file, names in version.libraries.items()}
+        found = VersionLoaded(whole, libraries | result.libraries, read)
+        activation.finish_load(db, LoadVersion(added), found, whole=False)
     return refused
 
 
@@ -169,7 +170,11 @@ def _store_kept_files(
     if any(change.change != "same" for change in changes):
         actor = f"a change in what {min(result.changed)} reads"
         added = bundles.add_version(db, bundle.id, version.code, actor, version.id)
-        activation.replace_dags(db, bundle, added, list(after.values()), kept, taken)
+        same = {change.dag_id for change in changes if change.change == "same"}
+        until_now = dags.current_specs(db, bundle.id)
+        activation.replace_dags(
+            db, bundle, added, list(after.values()), kept, taken, until_now, same
+        )
         loaded = LoadResult(
             changes, (), version.result.warnings, version.result.narrowed, is_of_kept_dags=True
         )

@@ -11,15 +11,15 @@ from orchestrator.core import struct_json
 from orchestrator.core.scheduling.asset_conditions import keys_in
 from orchestrator.core.spec.assets import DEFAULT_GROUP
 from orchestrator.core.spec.dag import DagSpec
-from orchestrator.store.db.tables.code import dag_versions, dags, versions
+from orchestrator.store.db.tables.code import dag_versions, dags, specs, versions
 from orchestrator.store.runs import assets
 
 # Only to spare reading the others: a spec leaves out these fields unless they hold something.
-_SPEC = dag_versions.c.spec
+_SPEC = specs.c.spec
 _NAMES_ANY = (_SPEC.contains(f'"{name}":') for name in ("assets", "outlets", "asset_aliases"))
 _WITH_ASSETS = (
     sa.select(_SPEC, versions.c.submitted_at)
-    .select_from(dags.join(dag_versions).join(versions))
+    .select_from(dags.join(dag_versions).join(specs).join(versions))
     .where(dags.c.present, sa.or_(*_NAMES_ANY))
     .order_by(dags.c.dag_id)
 )
@@ -64,9 +64,9 @@ def read(
     db: sa.Connection, hidden: Collection[str] = ()
 ) -> tuple[list[KnownAsset], dict[str, tuple[str, datetime]]]:
     """Return the assets of all but the `hidden` DAGs, and by name each alias's group and time."""
-    specs = [(struct_json.decode(text, DagSpec), at) for text, at in db.execute(_WITH_ASSETS)]
+    found = [(struct_json.decode(text, DagSpec), at) for text, at in db.execute(_WITH_ASSETS)]
     names: dict[str, str] = {}  # by URI. A name holds for all, whichever DAG gives it
-    for declared in (asset for spec, _ in specs for asset in spec.assets):
+    for declared in (asset for spec, _ in found for asset in spec.assets):
         if names.get(declared.uri, declared.uri) == declared.uri:
             names[declared.uri] = declared.name
     uris = {name: uri for uri, name in names.items()}
@@ -79,7 +79,7 @@ def read(
         asset.since = min(asset.since, at)
         return asset
 
-    for spec, at in specs:
+    for spec, at in found:
         if (dag_id := spec.dag_id) in hidden:
             continue
         for declared in spec.assets:

@@ -1,7 +1,7 @@
 """Bundles of DAG files, and every version of each."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,7 +14,7 @@ from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import BundleCode
 from orchestrator.store.bundles.records import Bundle, LoadResult, Version
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables.code import archives, bundles, dag_versions, versions
+from orchestrator.store.db.tables.code import bundles, dag_versions, versions
 
 _ALL_BUNDLES = 0x62756E64
 _V = versions.c
@@ -47,18 +47,6 @@ def _to_version(row: Any) -> Version:
     )
 
 
-def put_archive(db: sa.Connection, digest: str, data: bytes) -> None:
-    """Store a zip file under its digest, unless it is there already."""
-    if not db.scalar(sa.select(sa.exists().where(archives.c.digest == digest))):
-        db.execute(upsert(db, archives), {"digest": digest, "data": data})
-
-
-def archive(db: sa.Connection, digest: str) -> bytes:
-    query = sa.select(archives.c.data).where(archives.c.digest == digest)
-    data: bytes = db.execute(query).scalar_one()
-    return data
-
-
 def has_archive(db: sa.Connection, bundle_id: int, digest: str) -> bool:
     """Whether any version of the bundle has this zip file."""
     return bool(
@@ -83,7 +71,7 @@ def ensure(db: sa.Connection, owner: str, name: str) -> int:
 def lock_all(db: sa.Connection) -> None:
     """Take one lock for all bundles, until the transaction ends.
 
-    It guards what has no row to lock yet: a DAG id that two bundles bring, or a new Variable.
+    It guards what has no row to lock yet: a DAG id that two bundles bring.
     """
     if db.dialect.name == "postgresql":
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(_ALL_BUNDLES)))
@@ -93,6 +81,12 @@ def lock(db: sa.Connection, bundle_id: int) -> Bundle:
     """Read a bundle, and keep others from changing it until the transaction ends."""
     query = sa.select(*_BUNDLE).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
     return Bundle(*db.execute(query).one())
+
+
+def lock_if_free(db: sa.Connection, bundle_id: int) -> bool:
+    """As `lock`, but False if that would have to wait."""
+    query = sa.select(bundles.c.id).where(bundles.c.id == bundle_id)
+    return db.scalar(query.with_for_update(key_share=True, skip_locked=True)) is not None
 
 
 def list_all(db: sa.Connection) -> list[Bundle]:
@@ -192,10 +186,16 @@ def set_lock(db: sa.Connection, version_id: int, text: str) -> str:
     return stored
 
 
-def current_variable_readers(db: sa.Connection) -> list[Version]:
-    """The current versions that read any Variable while they loaded."""
-    current = _VERSION.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
-    return [_to_version(row) for row in db.execute(current.order_by(_V.bundle_id))]
+def variable_readers(db: sa.Connection) -> list[tuple[int, str, set[str]]]:
+    """Each bundle whose current version read any Variable as it loaded, its team, and the keys."""
+    query = sa.select(_V.bundle_id, bundles.c.owner, _V.variables_read).join(bundles)
+    query = query.where(bundles.c.version_id == _V.id, _V.variables_read != "{}")
+    rows = db.execute(query.order_by(_V.bundle_id))
+    return [(bundle_id, team, set(json.loads(read))) for bundle_id, team, read in rows]
+
+
+def delete_version(db: sa.Connection, version_id: int) -> None:
+    db.execute(sa.delete(versions).where(_V.id == version_id))
 
 
 def newest_reload(db: sa.Connection, of: Version) -> int | None:
@@ -235,10 +235,10 @@ def version_of_dag(db: sa.Connection, dag_version_id: int) -> Version:
     return _to_version(db.execute(query).one())
 
 
-def history(db: sa.Connection, bundle_id: int) -> list[Version]:
+def history(db: sa.Connection, bundle_id: int, but_not: Collection[int] = ()) -> list[Version]:
     """List every version of a bundle, newest first."""
     query = _VERSION.where(_V.bundle_id == bundle_id).order_by(_V.number.desc())
-    return [_to_version(row) for row in db.execute(query)]
+    return [_to_version(row) for row in db.execute(query) if row.id not in but_not]
 
 
 def failing_versions(db: sa.Connection) -> list[Version]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.store.bundles.dag_versions import IS_CARRIED_OVER
 from orchestrator.store.bundles.records import Version
 from orchestrator.store.db.tables.code import dag_versions, versions
 from orchestrator.store.db.tables.history import attempts, instances, runs
@@ -48,8 +49,9 @@ def _is_older_and_other(than: Version) -> sa.ColumnElement[bool]:
 
 
 def newest(db: sa.Connection, dag_id: str, bundle_id: int, most: int) -> list[Edition]:
-    query = _editions(dag_id, bundle_id).order_by(_V.number.desc()).limit(most)
-    return [Edition(*row) for row in db.execute(query)]
+    """The last versions that were a change for the DAG."""
+    query = _editions(dag_id, bundle_id).where(~IS_CARRIED_OVER).order_by(_V.number.desc())
+    return [Edition(*row) for row in db.execute(query.limit(most))]
 
 
 def numbered(db: sa.Connection, dag_id: str, bundle_id: int, number: int) -> Edition | None:

@@ -5,12 +5,15 @@ import sqlalchemy as sa
 from orchestrator.core import struct_json
 from orchestrator.core.spec.dag import DagSpec
 from orchestrator.store.db.tables.code import dag_versions, dags
+from orchestrator.store.db.tables.code import specs as stored_specs
 
 # Only to spare reading the others: a spec leaves out these fields unless they hold something.
 _MARKS = ('"waits_for_dag":', '"triggers_dag":', '"asset_aliases":')
 _MORE_MARKS = ('"marker":', '"assets":', '"outlets":')
-_SPEC = dag_versions.c.spec
-_CURRENT = sa.select(_SPEC).join_from(dags, dag_versions).where(dags.c.present)
+_SPEC = stored_specs.c.spec
+_CURRENT = (
+    sa.select(_SPEC).select_from(dags.join(dag_versions).join(stored_specs)).where(dags.c.present)
+)
 
 
 def specs(db: sa.Connection, *, any_tie: bool = False) -> dict[str, DagSpec]:

@@ -19,6 +19,16 @@ _IS_OWN = sa.exists().where(
     dags.c.dag_id == _C.dag_id,
     (dags.c.bundle_id == bundles.c.id) | (dags.c.dag_version_id == _C.id),
 )
+_EARLIER = dag_versions.alias("earlier").c
+# The DAG has the same graph, and reads the same files, as in an earlier version that is stored.
+IS_CARRIED_OVER = sa.exists().where(
+    _EARLIER.dag_id == _C.dag_id, _EARLIER.changed_in == _C.changed_in, _EARLIER.id < _C.id
+)
+
+
+def carried_over(db: sa.Connection, dag_id: str) -> set[int]:
+    """The ids of the versions of bundles that were no change for a DAG."""
+    return set(db.scalars(sa.select(_C.version_id).where(_C.dag_id == dag_id, IS_CARRIED_OVER)))
 
 
 def code_of(db: sa.Connection, graphs: GraphCache, pks: Iterable[int]) -> dict[int, Code]:
@@ -38,6 +48,8 @@ def search(
 ) -> Listed[DagVersion]:
     query = _SELECT.where(_IS_OWN, among(_C.dag_id, dag_ids), _C.dag_id.not_in(hidden))
     query = query.where(among(versions.c.number, numbers), among(bundles.c.name, bundle_names))
+    if not numbers:
+        query = query.where(~IS_CARRIED_OVER)
     columns = dict(zip(DagVersion._fields, _COLUMNS, strict=True))
     rows, total = page_of(db, query.order_by(*sorting(order, columns, _C.id)), page)
     return Listed([DagVersion(*row) for row in rows], total)

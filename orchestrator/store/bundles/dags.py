@@ -1,6 +1,6 @@
 """DAGs: their current version, pause switch and place in their schedule."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from operator import itemgetter
 from statistics import mode
@@ -21,12 +21,13 @@ from orchestrator.core.spec.schedule import Custom, Interval, PlannedRun
 from orchestrator.protocol.takeover import Takeover
 from orchestrator.store import events
 from orchestrator.store.bundles import plans
-from orchestrator.store.bundles.records import Bundle, Dag, NarrowedDag, Summary
+from orchestrator.store.bundles.records import Bundle, Dag, NarrowedDag, StoredSpec, Summary
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import Moment, upsert
-from orchestrator.store.db.tables.code import bundles, dag_versions, dags, versions
+from orchestrator.store.db.tables.code import bundles, dag_versions, dags, specs, versions
 from orchestrator.store.db.tables.history import runs
 
+_IDS_AT_ONCE = 5_000
 _C = dags.c
 _SCHEDULING = _C.present & ~_C.paused
 _IS_BEHIND = (versions.c.bundle_id == bundles.c.id) & (versions.c.id != bundles.c.version_id)
@@ -43,8 +44,10 @@ _TO_SCHEDULE = _BY_ID.where(_C.present, ~_HALTED)
 _LOCK = sa.select(_C.dag_id).where(_THIS).with_for_update(key_share=True)
 _CHANGE = sa.update(dags).where(_THIS)
 _PAUSE = _CHANGE.values(paused=True, pause_number=_C.pause_number + 1)
-_SPEC = sa.select(dag_versions.c.spec, dag_versions.c.version_id).where(
-    dag_versions.c.id == sa.bindparam("pk")
+_SPEC = (
+    sa.select(specs.c.spec, dag_versions.c.version_id)
+    .join_from(dag_versions, specs)
+    .where(dag_versions.c.id == sa.bindparam("pk"))
 )
 _UNTIL = sa.bindparam("until", type_=Moment())
 _DUE = sa.select(_C.dag_id, _C.next_run_at, _C.replan_at).where(
@@ -151,6 +154,17 @@ def list_all(db: sa.Connection, bundle_id: int | None = None) -> list[Dag]:
     return [_to_dag(row) for row in db.execute(query.order_by(_C.dag_id))]
 
 
+def of_other_bundles(db: sa.Connection, bundle_id: int, dag_ids: Collection[str]) -> dict[str, Dag]:
+    """Those of these DAGs that belong to another bundle."""
+    own = db.scalars(sa.select(_C.dag_id).where(_C.bundle_id == bundle_id))
+    others = sorted(set(dag_ids).difference(own))
+    found: dict[str, Dag] = {}
+    for start in range(0, len(others), _IDS_AT_ONCE):
+        query = _SELECT.where(_C.dag_id.in_(others[start : start + _IDS_AT_ONCE]))
+        found |= {row.dag_id: _to_dag(row) for row in db.execute(query)}
+    return found
+
+
 def ids(db: sa.Connection) -> set[str]:
     return set(db.scalars(sa.select(_C.dag_id)))
 
@@ -176,11 +190,20 @@ def spec_and_version(db: sa.Connection, dag_version_id: int) -> tuple[DagSpec, i
 def specs_by_file(db: sa.Connection, version_id: int) -> dict[str, dict[str, DagSpec]]:
     """Return the specs of a bundle's version, by file and DAG id."""
     found: dict[str, dict[str, DagSpec]] = {}
-    query = sa.select(dag_versions.c.spec).where(dag_versions.c.version_id == version_id)
-    for text in db.scalars(query):
+    query = sa.select(specs.c.spec).join_from(dag_versions, specs)
+    for text in db.scalars(query.where(dag_versions.c.version_id == version_id)):
         stored = struct_json.decode(text, DagSpec)
         found.setdefault(stored.file, {})[stored.dag_id] = stored
     return found
+
+
+def current_specs(db: sa.Connection, bundle_id: int) -> dict[str, StoredSpec]:
+    """The specs of a bundle's present DAGs, by DAG id."""
+    stored = dag_versions.c
+    query = sa.select(_C.dag_id, specs.c.spec, stored.spec_id, stored.changed_in, stored.version_id)
+    query = query.select_from(dags.join(dag_versions).join(specs))
+    rows = db.execute(query.where(_C.bundle_id == bundle_id, _C.present))
+    return {d: StoredSpec(struct_json.decode(text, DagSpec), *rest) for d, text, *rest in rows}
 
 
 def _update(db: sa.Connection, dag_id: str, **values: Any) -> None:
@@ -263,13 +286,34 @@ def delete(db: sa.Connection, dag_id: str) -> None:
     db.execute(sa.delete(dags).where(_C.dag_id == dag_id))
 
 
-def add_version(db: sa.Connection, version_id: int, spec: DagSpec) -> int:
-    """Store a spec as part of a bundle's version, and return the id of this DAG version."""
-    text = struct_json.encode(spec).decode()
-    row = {"version_id": version_id, "dag_id": spec.dag_id, "spec": text}
-    insert = sa.insert(dag_versions).returning(dag_versions.c.id)
-    dag_version_id: int = db.execute(insert, row).scalar_one()
-    return dag_version_id
+def add_spec(db: sa.Connection, spec: DagSpec) -> int:
+    row = {"spec": struct_json.encode(spec).decode()}
+    spec_id: int = db.execute(sa.insert(specs).returning(specs.c.id), row).scalar_one()
+    return spec_id
+
+
+def add_versions(
+    db: sa.Connection, version_id: int, parts: Mapping[str, tuple[int, int]]
+) -> dict[str, int]:
+    """Store the DAGs of a bundle's version, each with its `spec_id` and `changed_in`.
+
+    Returns the id of each DAG version.
+    """
+    rows = [
+        {"version_id": version_id, "dag_id": dag_id, "spec_id": spec_id, "changed_in": changed_in}
+        for dag_id, (spec_id, changed_in) in parts.items()
+    ]
+    insert = sa.insert(dag_versions).returning(dag_versions.c.dag_id, dag_versions.c.id)
+    return dict(db.execute(insert, rows).all()) if rows else {}
+
+
+def carry_over(db: sa.Connection, version_id: int, dag_ids: Sequence[str]) -> None:
+    """Move DAGs to a version of their bundle in which they have the specs that they had."""
+    stored = dag_versions.c
+    new = sa.select(stored.id).where(stored.version_id == version_id, stored.dag_id == _C.dag_id)
+    for start in range(0, len(dag_ids), _IDS_AT_ONCE):
+        move = sa.update(dags).where(_C.dag_id.in_(dag_ids[start : start + _IDS_AT_ONCE]))
+        db.execute(move.values(dag_version_id=new.scalar_subquery()))
 
 
 def set_current_version(

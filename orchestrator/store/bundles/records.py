@@ -59,6 +59,15 @@ class Version(NamedTuple):
     submitted_at: datetime
 
 
+class StoredSpec(NamedTuple):
+    """A DAG's spec, with the ids that a later version of its bundle may take over."""
+
+    spec: DagSpec
+    spec_id: int
+    changed_in: int
+    version_id: int
+
+
 class Summary(Struct, frozen=True):
     """What a list shows of a DAG, stored beside it so that the list need not read every spec."""
 

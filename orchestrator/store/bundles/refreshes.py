@@ -23,6 +23,7 @@ from orchestrator.store.runs.runs import DAG_LANE, Lane
 # How soon a DAG that a table or a folder newly calls for appears.
 PERIOD = timedelta(minutes=2)
 
+_IDS_AT_ONCE = 5_000
 _R = runs.c
 _QUEUED = _R.ended_at.is_(None) & (_R.state == RunState.QUEUED)
 _WAITING = _QUEUED & _R.refreshed.is_(False)
@@ -92,9 +93,13 @@ def pin(db: sa.Connection, waiting: Sequence[WaitingRun], errors: Mapping[str, s
 
 def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str, str]) -> None:
     """Note that these DAGs have just been loaded, with the errors of those that failed."""
-    this = sa.update(dags).where(dags.c.dag_id == sa.bindparam("dag")).values(loaded_at=NOW)
-    if rows := [{"dag": dag_id, "refresh_error": errors.get(dag_id)} for dag_id in sorted(tried)]:
-        db.execute(this, rows)
+    by_error: dict[str | None, list[str]] = {}
+    for dag_id in sorted(tried):
+        by_error.setdefault(errors.get(dag_id), []).append(dag_id)
+    for error, dag_ids in by_error.items():
+        for start in range(0, len(dag_ids), _IDS_AT_ONCE):
+            these = sa.update(dags).where(dags.c.dag_id.in_(dag_ids[start : start + _IDS_AT_ONCE]))
+            db.execute(these.values(loaded_at=NOW, refresh_error=error))
 
 
 def set_outside_files(db: sa.Connection, version_id: int, files: Mapping[str, Reads]) -> None:

@@ -18,3 +18,9 @@ def take_turns(db: sa.Connection, name: str) -> None:
     """Wait until no other transaction holds this name, and hold it until this one ends."""
     if db.dialect.name == "postgresql":
         db.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(name))))
+
+
+def share(db: sa.Connection, name: str) -> None:
+    """Hold a name until this transaction ends, beside all others but those that `take_turns`."""
+    if db.dialect.name == "postgresql":
+        db.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(sa.func.hashtext(name))))

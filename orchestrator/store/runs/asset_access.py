@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from orchestrator.core.records import AssetEvent
-from orchestrator.store.db.tables.code import dag_versions, dags
+from orchestrator.store.db.tables.code import dag_versions, dags, specs
 from orchestrator.store.runs import teams
 
 _TEAM = teams.of_bundle(dags.c.bundle_id)
@@ -30,11 +30,12 @@ def barred(
         producer.c.dag_id == (event.source and event.source.dag_id)
     )
     source = of_source.scalar_subquery() if event.source else sa.literal(event.team)
-    spec = dag_versions.c.spec
+    spec = specs.c.spec
     if_choosy = sa.case((spec.contains('"producer_teams"'), spec), else_="{}")
     rows = db.execute(
         sa.select(dags.c.dag_id, _TEAM, source, if_choosy)
         .join(dag_versions, dag_versions.c.id == dags.c.dag_version_id)
+        .join(specs, specs.c.id == dag_versions.c.spec_id)
         .where(dags.c.dag_id.in_(consumers), source != _TEAM)
     )
     return {

@@ -17,7 +17,7 @@ from orchestrator.core.states import FINAL_STATES, RunState, TaskState
 from orchestrator.store.db import cursors
 from orchestrator.store.db.columns import Moment, Text
 from orchestrator.store.db.listing import Column, Condition, among, matching, within
-from orchestrator.store.db.tables.code import dag_versions
+from orchestrator.store.db.tables.code import dag_versions, specs
 from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import run_search
 from orchestrator.store.runs.pauses import SUSPENDED
@@ -59,12 +59,12 @@ _PENDING = {"map_index": UNMAPPED, "state": TaskState.PENDING.value, "try_number
 def _definitions(of_runs: Sequence[Condition]) -> sa.Subquery:
     """The tasks in the code of these runs."""
     names = ("task_id", "operator", "task_type", "display_name", "pool", "queue")
-    tasks = sa.func.json_to_recordset(as_json(dag_versions.c.spec)["tasks"])
+    tasks = sa.func.json_to_recordset(as_json(specs.c.spec)["tasks"])
     each = tasks.table_valued(*(sa.column(name, sa.Text) for name in names))
     fields = each.render_derived(with_types=True)
     used = sa.select(_R.dag_version_id).where(*of_runs).correlate(None)
     query = sa.select(dag_versions.c.id, *fields.c).select_from(
-        dag_versions.join(fields, sa.true())
+        dag_versions.join(specs).join(fields, sa.true())
     )
     return query.where(dag_versions.c.id.in_(used)).subquery()
 

@@ -14,7 +14,7 @@ from orchestrator.core.states import RunState, RunType, TriggeredBy
 from orchestrator.store.db import cursors
 from orchestrator.store.db.columns import Moment, Text
 from orchestrator.store.db.listing import Column, Condition, among, matching, within
-from orchestrator.store.db.tables.code import dag_versions, dags, versions
+from orchestrator.store.db.tables.code import dag_versions, dags, specs, versions
 from orchestrator.store.db.tables.history import asset_deliveries, asset_events, runs
 from orchestrator.store.runs.runs import Run, by_pks
 
@@ -86,8 +86,8 @@ def conditions(wanted: RunFilter, hidden: Collection[str]) -> list[Condition]:
         numbered = sa.select(dag_versions.c.id).join(versions)
         found.append(_C.dag_version_id.in_(numbered.where(versions.c.number.in_(wanted.versions))))
     if wanted.dag_display_name:
-        name = sa.func.coalesce(as_json(dag_versions.c.spec)["display_name"].astext, dags.c.dag_id)
-        named = sa.select(dags.c.dag_id).join(dag_versions)
+        name = sa.func.coalesce(as_json(specs.c.spec)["display_name"].astext, dags.c.dag_id)
+        named = sa.select(dags.c.dag_id).select_from(dags.join(dag_versions).join(specs))
         found.append(_C.dag_id.in_(named.where(matching(name, wanted.dag_display_name))))
     if part := wanted.consumed_asset:
         names = (asset_events.c.name, asset_events.c.uri)

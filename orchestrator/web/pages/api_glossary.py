@@ -47,6 +47,7 @@ _PARAMETERS = {
     "upgrade": "Resolve the requirements afresh, though they have not changed.",
     "uri": "The asset's URI, or its name.",
     "whole": "Read a log that is past the cap from the remote store.",
+    "whole_bundle": "Also the versions that changed only other DAGs.",
     "drain.name": "The worker's name or id.",
     "list_approvals.dag_id": "Only those of this DAG.",
     "list_backfills.dag_id": "Only those of this DAG.",

@@ -11,6 +11,7 @@ from support.relay import Relay
 
 LINE = 'with DAG(ID):\n    step("first") >> step("second")'
 
+OF_DAG = "id IN (SELECT spec_id FROM dag_versions WHERE dag_id = %s)"
 DAMAGED_TASK = (
     "UPDATE task_instances SET skips = '[' FROM runs WHERE runs.id = run_pk AND dag_id = %s"
 )
@@ -112,7 +113,7 @@ def test_a_schedule_makes_one_run_per_interval_while_leaders_change(fault_cluste
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE dag_versions SET spec = '{\"tasks\": 1}' WHERE dag_id = %s",
+        f"UPDATE specs SET spec = '{{\"tasks\": 1}}' WHERE {OF_DAG}",
         DAMAGED_TASK,
     ],
     ids=["a spec", "a task's row"],
@@ -168,9 +169,7 @@ def test_a_run_that_the_coordinator_fails_itself_still_raises_its_alerts(
 def test_a_schedule_that_raises_pauses_its_own_dag_and_says_why(fault_cluster, probe):
     probe.submit(fault_cluster, 'with DAG(ID, schedule="0 7 * * *"):\n    step("only")')
     fault_cluster.retire("coordinator")
-    broken = (
-        "UPDATE dag_versions SET spec = replace(spec, '\"UTC\"', '\"Atlantis\"') WHERE dag_id = %s"
-    )
+    broken = f"UPDATE specs SET spec = replace(spec, '\"UTC\"', '\"Atlantis\"') WHERE {OF_DAG}"
     fault_cluster.sql(broken, probe.dag_id)
     fault_cluster.api("PATCH", f"/dags/{probe.dag_id}", {"paused": False})
     fault_cluster.start_coordinator()

@@ -172,6 +172,8 @@ def test_nothing_is_read_or_written_without_a_claim_of_ones_own(scene):
         bundles.GetBundleVersion(version),
         bundles.DownloadBundle(digest),
         bundles.PlanLoad(version),
+        bundles.GetFileLoads(version),
+        bundles.GetRevisions(version, ["any"]),
         bundles.SetLock(version, "forged==1"),
         jobs.PlanRefresh(JobHold(1, claim)),
     ):

@@ -101,18 +101,18 @@ def test_an_outage_leaves_no_run_green_without_its_tasks_and_loses_no_alert(site
         from airflow.sdk import DAG, Variable, task
         def alert(context):
             Path({str(alerted)!r}, context["ti"].task_id).touch()
+        Variable.get("note", "")
         with DAG("tables", default_args={{"queue": "tables", "on_failure_callback": alert}}):
             for name in ["start", *Variable.get("tables", ["none"])]:
                 task(lambda: None, task_id=name)()
     """
     write(tmp_path / "dags" / "tables.py", tables)
-    write(tmp_path / "dags" / "other.py", READS_REGION + "Variable.get('note', '')")
     store = write(tmp_path / "store.json", contents := '{"tables": ["orders"]}')
     alerted.mkdir()
     cluster = site.cluster.with_workers("worker", queues="default,tables", **local(store))
     cluster.submit(tmp_path / "dags", "--name", "tables")
     store.unlink()
-    cluster.cli("variables", "set", "note", "which loads the whole bundle again")
+    cluster.cli("variables", "set", "note", "which has the file loaded again")
     wait_for(lambda: "store.json cannot be read" in cluster.cli("dags", "list", "--json").out)
     run = cluster.trigger("tables").wait()
     assert (run["state"], sorted(run["tasks"])) == ("failed", ["orders", "start"])

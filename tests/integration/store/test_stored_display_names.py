@@ -1,7 +1,7 @@
 """DAGs that were stored before their summary held a display name."""
 
 from support.specs import dag, task
-from support.stored import install, migrate_to
+from support.stored import install_up_to_0018, migrate_to
 
 from orchestrator.store import schema
 from orchestrator.store.bundles import dags
@@ -14,9 +14,8 @@ def test_lists_have_their_display_names_after_the_upgrade(empty_url):
     database = Postgres(empty_url, timeouts=False)
     with database.transaction() as db:
         migrate_to(db, "0013")
-        install(db, named, plain)
+        install_up_to_0018(db, named, plain)
         db.exec_driver_sql("UPDATE dags SET summary = summary::jsonb - 'display_name'")
-        assert dags.get(db, "named").summary.display_name is None
     schema.migrate(database)
     with database.connect() as db:
         names = {each.dag_id: each.summary.display_name for each in dags.list_all(db)}

@@ -20,7 +20,7 @@ from orchestrator.core.spec.load_report import LoadReport
 from orchestrator.core.spec.schedule import AllOf, AssetUpdated, CronIntervals, Schedule
 from orchestrator.core.states import Ending, RunState, TaskState
 from orchestrator.protocol.cluster.background_jobs import LoadVersion
-from orchestrator.protocol.cluster.bundles import BundleCode
+from orchestrator.protocol.cluster.bundles import BundleCode, VersionLoaded
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.protocol.notices import Outcome
 from orchestrator.protocol.questions import FindRuns
@@ -188,7 +188,7 @@ def test_a_submission_that_finishes_loading_late_does_not_replace_a_later_one(db
     code = BundleCode("digest", "dags", ".", None)
     slow = bundles.add_version(db, bundles.ensure(db, "team", "bundle"), code, "team")
     install(db, dag(task("newest")), digest="newest")
-    activation.finish_load(db, slow, LoadReport((dag(task("older")),)), {}, {})
+    activation.finish_load(db, LoadVersion(slow), VersionLoaded(LoadReport((dag(task("older")),))))
     assert bundles.version(db, slow).state == "superseded"
     assert dags.spec(db, dags.get(db, "test").dag_version_id).tasks[0].task_id == "newest"
 
@@ -212,14 +212,18 @@ def test_a_token_is_stored_only_as_a_hash_and_stops_when_it_expires_or_is_revoke
     assert tokens.verify(db, live) is None
 
 
-def test_changes_of_a_variable_share_a_reload_that_has_not_begun(db):
+def test_changes_of_a_variable_share_a_reload_that_has_not_begun(database, db):
+    def change():
+        with database.transaction() as writer:
+            load_requests.reload_readers(writer, ["cursor"])
+
     (bundle,) = bundles.list_all(db)
     db.execute(sa.update(tables.code.versions).values(variables_read='{"cursor": null}'))
     for _ in range(3):
-        load_requests.reload_readers(db, ["cursor"])
+        change()
     assert jobs.count(db) == 1
     jobs.claim(db, ["load"], WORKER.id, (), "a")
-    load_requests.reload_readers(db, ["cursor"])
+    change()
     assert jobs.count(db) == 2 and len(bundles.history(db, bundle.id)) == 3
 
 

@@ -57,6 +57,7 @@ def worker(
     from orchestrator.supervision.cluster_client import ClusterClient, log_url_on
     from workers.bundles.bundle_cache import BundleCache
     from workers.bundles.environments import Environments
+    from workers.bundles.installation import Installation
     from workers.bundles.provisioner import Provisioner
     from workers.celery_worker import CeleryWorker
     from workers.context import WorkerContext
@@ -85,6 +86,7 @@ def worker(
     sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve))
     me = me._replace(listener_hooks=installed_plugins.listener_hooks(sandbox))
     context = WorkerContext(cluster, sandbox, provisioner, echo=log.info, task_memory=task_memory)
+    context.installation = Installation()
     fed = CeleryWorker(Worker(context, me, gateway), broker_url, greeting.team)
     sys.exit(fed.serve(health_file_toucher("worker")))
 

@@ -10,7 +10,15 @@ archives = sa.Table(
     "archives",
     metadata,
     sa.Column("digest", Text, primary_key=True),
-    required("data", sa.LargeBinary),
+    sa.Column("manifest", Text),  # the chunks of the list of its files
+    sa.Column("data", sa.LargeBinary),  # or else the whole zip file
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("digest", Text, primary_key=True),
+    required("data", sa.LargeBinary),  # deflated
 )
 
 bundles = sa.Table(
@@ -32,7 +40,7 @@ versions = sa.Table(
     id_column(),
     part_of("bundle_id", "bundles.id"),
     required("number", sa.Integer),
-    required("digest", sa.ForeignKey("archives.digest")),
+    required("digest", sa.ForeignKey("archives.digest"), index=True),
     required("root", Text),  # the folder in the archive that imports start from
     required("target", Text),  # what to load, relative to the root
     sa.Column("dialect", sa.Integer),
@@ -50,13 +58,25 @@ versions = sa.Table(
     sa.UniqueConstraint("bundle_id", "number"),
 )
 
+file_loads = sa.Table(
+    "file_loads",
+    metadata,
+    part_of("bundle_id", "bundles.id", primary_key=True),
+    sa.Column("file", Text, primary_key=True),
+    required("record", sa.LargeBinary),
+)
+
+specs = sa.Table("specs", metadata, id_column(), required("spec", Text))
+
+# A spec together with the code that it runs on. Each version of a bundle has one for each DAG.
 dag_versions = sa.Table(
     "dag_versions",
     metadata,
     id_column(),
     part_of("version_id", "versions.id"),
-    required("dag_id", Text),
-    required("spec", Text),
+    required("dag_id", Text, index=True),
+    required("spec_id", sa.ForeignKey("specs.id"), index=True),
+    required("changed_in", Id),  # the last version of the bundle that was a change for this DAG
     sa.UniqueConstraint("version_id", "dag_id"),
 )
 
@@ -65,7 +85,7 @@ dags = sa.Table(
     metadata,
     sa.Column("dag_id", Text, primary_key=True),
     required("bundle_id", sa.ForeignKey("bundles.id"), index=True),
-    required("dag_version_id", sa.ForeignKey("dag_versions.id")),
+    required("dag_version_id", sa.ForeignKey("dag_versions.id"), index=True),
     required("summary", Text),  # what a list shows, so that it need not read every spec
     required("present", sa.Boolean, default=True),  # in its bundle's current version
     required("paused", sa.Boolean),

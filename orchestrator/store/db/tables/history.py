@@ -14,7 +14,7 @@ runs = sa.Table(
     id_column(),
     part_of("dag_id", "dags.dag_id"),
     required("run_id", Text),
-    required("dag_version_id", sa.ForeignKey("dag_versions.id")),
+    required("dag_version_id", sa.ForeignKey("dag_versions.id"), index=True),
     required("run_type", one_of(RunType)),
     required("state", one_of(RunState), default=RunState.QUEUED),
     sa.Column("reason", Text),

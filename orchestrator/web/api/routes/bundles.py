@@ -135,10 +135,10 @@ def list_load_errors(cluster: ClusterDep, caller: Viewer, paging: PagingDep) -> 
 
 @router.get("/dags/{dag_id}/versions")
 def list_versions(
-    cluster: ClusterDep, caller: Viewer, paging: PagingDep, dag_id: str
+    cluster: ClusterDep, caller: Viewer, paging: PagingDep, dag_id: str, whole_bundle: bool = False
 ) -> list[Submission]:
-    """Lists every submission of the DAG's bundle, newest first."""
-    history = bundle_queries.list_versions(cluster, caller, dag_id)
+    """Lists the submissions of the DAG's bundle that may concern it, newest first."""
+    history = bundle_queries.list_versions(cluster, caller, dag_id, whole_bundle=whole_bundle)
     return [_view(version) for version in paging.of(history)]
 
 
