@@ -1,6 +1,7 @@
 """What many runs, or one huge run, cost a small DAG beside them."""
 
 import statistics
+import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from support.cluster import Cluster
 from support.command import wait_for
 
 BACKFILLED, TRIGGERED, DAGS_OF_A_TEAM = 5_000, 2_000, 100
+MAPPED, DELETED = 100_000, 1_000_000
 _SLOTS = 4
 _HEAD = """
 import time
@@ -180,3 +182,84 @@ def alert_behind_slow_callbacks() -> Iterator[Row]:
         behind = statistics.median(seconds_to_alert() for _ in range(9))
         title = "A failure alert behind twelve 10 s callbacks of another bundle, s"
         yield Row(title, alone, behind, "At most 2 times")
+
+
+@measurement
+def beside_a_huge_run() -> Iterator[Row]:
+    body = f"""
+        @task
+        def items():
+            return [0.05] * {MAPPED}
+
+        with DAG("huge"):
+            nap.expand(seconds=items()) >> nap.override(task_id="last")(0)
+    """
+    with fresh_cluster(workers={"w": _SLOTS}) as cluster:
+        cluster.wait_until_healthy()
+        small = SmallDag(cluster)
+        submit(cluster, "huge", body)
+        alone, run = small.longest_alone(), cluster.run("huge", "only")
+
+        def wait_for_tasks() -> None:
+            """Until some that have started from now on have succeeded."""
+            query = (
+                "SELECT count(*) > 40 FROM attempts a JOIN task_instances t ON t.id = instance_id"
+                " WHERE map_index >= 0 AND a.started_at > %s"
+            )
+            ((since,),) = cluster.sql("SELECT now()")
+            while not cluster.sql(query, since)[0][0]:
+                time.sleep(0.5)
+
+        def command(action: str, **body: object) -> None:
+            run.command(action, **body)
+            wait_for(
+                lambda: not cluster.sql("SELECT 1 FROM commands WHERE result IS NULL"), "", 300
+            )
+
+        def mark() -> None:
+            command("mark", task="nap", state="success")
+            run.wait(300)
+
+        def delete() -> None:
+            cluster.api("DELETE", "/../../airflow/api/v2/dags/huge/dagRuns/only")
+
+        def fail_over() -> None:
+            cluster.retire("coordinator")
+            cluster.start_coordinator()
+            wait_for(lambda: "Leading" in cluster.services["coordinator"].output())
+
+        def row(what: str, *steps: Callable[[], object]) -> Row:
+            wait, took = small.longest_during(lambda: [step() for step in steps])
+            print(f"{what} took {took:.1f} s", file=sys.stderr)
+            title = f"Longest run of another DAG while {MAPPED:,} mapped tasks are {what}, s"
+            return Row(title, alone, wait, "+1 s")
+
+        yield row("expanded", lambda: cluster.trigger("huge", run_id="only"), wait_for_tasks)
+        yield row("cancelled", lambda: command("cancel"))
+        yield row("rerun", lambda: command("clear"), wait_for_tasks)
+        fail_over()
+        yield row("loaded by a new leader", wait_for_tasks)
+        yield row("marked", mark)
+        yield row("deleted", delete)
+        assert cluster.sql("SELECT epoch FROM leader") == [(2,)], "a leader was deposed"
+
+
+@measurement
+def deleting_a_long_history() -> Iterator[Row]:
+    with fresh_cluster(workers={"w": _SLOTS}) as cluster:
+        cluster.wait_until_healthy()
+        small = SmallDag(cluster)
+        submit(cluster, "old", "with DAG('old'):\n    nap(0)")
+        for _ in range(DELETED // MAPPED):
+            cluster.trigger("old").wait()
+        cluster.sql(
+            "INSERT INTO task_instances (run_pk, task_id, map_index, state, tries, max_tries,"
+            " reschedules, delay) SELECT id, 'mapped', n, 'success', 1, 0, 0, 0"
+            " FROM runs, generate_series(1, %s) n WHERE dag_id = 'old'",
+            MAPPED,
+        )
+        alone = small.longest_alone()
+        wait, took = small.longest_during(lambda: cluster.cli("dags", "delete", "old", "--yes"))
+        print(f"deleting took {took:.1f} s", file=sys.stderr)
+        title = f"Longest run of another DAG during `dags delete` of {DELETED:,} instances, s"
+        yield Row(title, alone, wait, "+1 s")

@@ -97,12 +97,14 @@ class Client:
         self._session.trust_env = not is_loopback(self.url)
         self._session.auth = lambda request: request  # or ~/.netrc would replace the token
 
-    def request(self, method: str, route: str, **options: Any) -> requests.Response:
+    def request(
+        self, method: str, route: str, *, seconds: float = _TIMEOUTS[1], **options: Any
+    ) -> requests.Response:
         try:
             response = self._session.request(
                 method,
                 f"{self.url}{self._base}{route}",
-                timeout=_TIMEOUTS,
+                timeout=(_TIMEOUTS[0], seconds),
                 allow_redirects=False,
                 **options,
             )

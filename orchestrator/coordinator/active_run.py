@@ -1,5 +1,7 @@
 """A run that the coordinator holds in memory."""
 
+import math
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,11 +12,11 @@ from orchestrator.core.runs import slas
 from orchestrator.core.runs.instance import Instance
 from orchestrator.core.runs.retries import after, wakes_at
 from orchestrator.core.runs.state_machine import RunMachine
-from orchestrator.core.scheduling.placement import SHARED, Placement
+from orchestrator.core.scheduling.placement import SHARED
 from orchestrator.core.scheduling.slot_limits import Demands, demands_of
 from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.graph import Graph
-from orchestrator.core.states import RunState
+from orchestrator.core.states import FINAL_STATES, RunState
 from orchestrator.protocol.cluster.background_jobs import RunCallbacks
 from orchestrator.protocol.transport import JOBS, Outbox, TaskMessage
 from orchestrator.store.cluster import jobs
@@ -27,12 +29,18 @@ class ActiveRun:
     """One run: its state machine, and which of its task instances wait for what."""
 
     def __init__(
-        self, run: runs.Run, graph: Graph, stored: list[Instance], placement: Placement = SHARED
+        self,
+        run: runs.Run,
+        graph: Graph,
+        stored: list[Instance],
+        *,
+        is_aside: bool = False,
+        most_at_once: float = math.inf,
     ) -> None:
-        self.row, self.placement = run, placement
+        self.row, self.placement = run, SHARED
         self.pk, self.info, self.graph = run.pk, run.info, graph
         self.by_id = {instance.id: instance for instance in stored}
-        # One that is not running is here only until the processes of its attempts are gone.
+        # One that is not running, or is set aside, has only the instances that hold a slot.
         self.machine = (
             RunMachine(
                 graph,
@@ -41,8 +49,9 @@ class ActiveRun:
                 stored,
                 pause_exemptions=run.pause_exemptions,
                 cancelled=bool(run.cancelled_by),
+                most_at_once=most_at_once,
             )
-            if run.info.state is RunState.RUNNING
+            if run.info.state is RunState.RUNNING and not is_aside
             else None
         )
         self.held: set[Instance] = set()
@@ -50,6 +59,7 @@ class ActiveRun:
         # A teardown waits until the processes of what a person or a rule stopped are dead.
         self.dying = {instance for instance in stored if instance.held and not instance.token}
         self.postponed: list[Instance] = []
+        self.unplaced: list[Instance] = []  # of a large run; the last is the next
         self.override_jobs = OverrideJobs(run, graph)
         self.waiting_on_past: dict[str, list[Instance]] = {}  # by task id
         self.older_graphs: dict[int | None, Graph] = {}  # by `Instance.claimed_version`
@@ -112,7 +122,24 @@ class ActiveRun:
 
     def save(self, db: sa.Connection, now: datetime) -> bool:
         """Store the instances that have changed, and return whether there were any."""
-        changed = self.machine.take_changed() if self.machine else []
+        self.store(db, changed := self.take_changed(), now)
+        return bool(changed)
+
+    def take_changed(self) -> list[Instance]:
+        return self.machine.take_changed() if self.machine else []
+
+    def store(self, db: sa.Connection, changed: Sequence[Instance], now: datetime) -> None:
         instances.save(db, self.pk, changed, now)
         self.by_id.update((instance.id, instance) for instance in changed)
-        return bool(changed)
+
+    def leave_unplaced(self) -> None:
+        """List what has yet to end, for steps to place a part at a time, the heaviest first."""
+        if self.machine:
+            self.machine.take_ready()
+            waiting = (i for i in self.machine.instances() if i.state not in FINAL_STATES)
+            self.unplaced = sorted(waiting, key=lambda instance: -self.urgency(instance)[0])[::-1]
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has more to do than fitted in the last step."""
+        return bool(self.machine and (self.unplaced or self.machine.is_behind))

@@ -4,6 +4,7 @@ All of it mirrors the database. After a transaction that failed, or may have, it
 """
 
 import heapq
+import math
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from itertools import count
 import sqlalchemy as sa
 
 from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.command_queue import CommandQueue, WaitingCommand
 from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.listener_jobs import ListenerJobs
 from orchestrator.coordinator.unclaimed_messages import UnclaimedMessages
@@ -29,7 +31,11 @@ from orchestrator.store.runs import instances, runs
 class ActiveRuns:
     """All runs in memory, with the queue for slots and the timers of retries and pokes."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most  # of one run's instances, that a step deals with. None for no limit
+        # The runs that are worked on beside the steps, and what workers have changed meanwhile.
+        self.aside: dict[int, set[int]] = {}
+        self.commands = CommandQueue()
         self.graphs = GraphCache()
         self.admission: Admission[Instance] = Admission()
         self.unclaimed = UnclaimedMessages()
@@ -45,28 +51,88 @@ class ActiveRuns:
         self._order = count()
 
     def load(self, db: sa.Connection, pk: int) -> ActiveRun:
-        """Read a run, in place of whatever was known of it."""
-        self.drop(pk)
+        """Read a run, in place of whatever was known of it. A large one is set aside."""
         row = runs.by_pk(db, pk)
-        if row.pause_exemptions is not None:
-            instances.unqueue(db, pk)
-        stored = instances.load(db, pk)
-        graph, dag_id = self.graphs.get(db, row.dag_version_id), row.info.dag_id
+        graph = self.graphs.get(db, row.dag_version_id)
+        stored = None
+        if row.info.state is RunState.RUNNING and pk not in self.aside:
+            if row.pause_exemptions is not None:
+                instances.unqueue(db, pk)
+            if self.most is None:
+                stored = instances.load(db, pk)
+            elif len(graph.tasks) <= self.most:
+                stored = instances.load_if_few(db, pk, self.most)
+            if stored is None:
+                self._stop_starting(db, pk)
+        if stored is None:
+            stored = instances.load_busy(db, pk)
+        most = self.most or math.inf
+        run = ActiveRun(row, graph, stored, is_aside=pk in self.aside, most_at_once=most)
+        self._enter(db, run, stored)
+        return run
+
+    def _enter(self, db: sa.Connection, run: ActiveRun, to_place: list[Instance]) -> None:
+        pk, dag_id = run.pk, run.info.dag_id
+        self.drop(pk)
         if dag_id not in self._teams:
             self._teams |= placements.teams_of(db, [dag_id])
-        run = self.runs[pk] = ActiveRun(row, graph, stored, self._placement_of(dag_id))
-        is_backfill = row.paced_by is not None or row.info.run_type is RunType.BACKFILL
+        self.runs[pk], run.placement = run, self._placement_of(dag_id)
+        is_backfill = run.row.paced_by is not None or run.info.run_type is RunType.BACKFILL
         self.admission.enrol(pk, Share(self._teams[dag_id], dag_id, is_backfill))
-        for version in filter(None, {i.claimed_version for i in stored if i.held}):
+        for version in filter(None, {i.claimed_version for i in to_place if i.held}):
             run.older_graphs[version] = self.graphs.get(db, version)
-        if row.info.state is RunState.RUNNING:
+        if run.info.state is RunState.RUNNING:
             self.running[dag_id][pk] = run
-        for instance in stored:
+        for instance in to_place:
             self.place(run, instance)
             if instance.state is TaskState.QUEUED:
                 self.unclaimed.add(run.message(instance))
         self.touched[run] = None
-        return run
+
+    def is_large(self, db: sa.Connection, pk: int) -> bool:
+        """Whether the run is too large for a step to read and change, or is set aside anyway."""
+        if self.most is None:
+            return False
+        if pk in self.aside:
+            return True
+        if (run := self.runs.get(pk)) and run.machine:
+            return len(run.by_id) > self.most
+        return instances.are_more_than(db, [pk], self.most)
+
+    def set_aside(self, db: sa.Connection, pk: int, now: datetime) -> None:
+        """Keep only the slots that a run holds, and start none of its tasks until it is back."""
+        if pk not in self.aside:
+            if run := self.runs.get(pk):
+                run.save(db, now)
+            self._stop_starting(db, pk)
+            if run or runs.exists(db, pk):
+                self.load(db, pk)
+
+    def set_aside_for(
+        self, db: sa.Connection, command: WaitingCommand, pks: set[int], now: datetime
+    ) -> None:
+        command.needs |= {command.run_pk, *pks}
+        for pk in sorted(command.needs):
+            self.set_aside(db, pk, now)
+
+    def _stop_starting(self, db: sa.Connection, pk: int) -> None:
+        self.aside[pk] = set()
+        instances.unqueue(db, pk, suspended_too=True)
+        for instance in run.held if (run := self.runs.get(pk)) else ():
+            self.unclaimed.forget(instance.id)
+
+    def take_back(self, db: sa.Connection, run: ActiveRun) -> None:
+        """Go on with a run that was loaded beside the steps, unless it has to be loaded again."""
+        row = runs.by_pk(db, run.pk)
+        if row.pause_exemptions != run.row.pause_exemptions or run.pk in self.commands.run_pks():
+            return
+        assert run.machine is not None and self.most is not None
+        run.row, heard_of = row, self.aside.pop(run.pk)
+        run.machine.limit_to(self.most)
+        self._enter(db, run, [instance for instance in run.by_id.values() if instance.held])
+        for changed in instances.read(db, heard_of):
+            self.sync(run, changed)
+        self.dags_to_recheck.add(run.info.dag_id)
 
     def _placement_of(self, dag_id: str) -> Placement:
         return self._placements.get(self._teams.get(dag_id, ""), SHARED)
@@ -131,6 +197,10 @@ class ActiveRuns:
 
     def sync(self, run: ActiveRun, row: instances.Row) -> None:
         """Take in what a worker has stored about an instance."""
+        if run.pk in self.aside:
+            self.aside[run.pk].add(row.id)
+        if run.machine is None and row.id not in run.by_id:
+            return
         instance = run.by_id[row.id]
         if instance.state in COORDINATOR_OWNED_STATES:
             # Memory may be ahead of the row, in which a worker can only have released its claim.
@@ -199,7 +269,9 @@ class ActiveRuns:
 
     def wake_sleepers(self, now: datetime) -> None:
         """Wake the instances whose retry or next poke is due."""
-        while self._timers and self._timers[0][0] <= now:
+        left = self.most or math.inf
+        while left and self._timers and self._timers[0][0] <= now:
+            left -= 1
             _, _, pk, instance = heapq.heappop(self._timers)
             run = self.runs.get(pk)
             if not (run and run.machine and run.by_id.get(instance.id) is instance):

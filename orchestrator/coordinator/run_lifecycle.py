@@ -14,6 +14,7 @@ from orchestrator.coordinator.error_isolation import isolate_errors
 from orchestrator.coordinator.open_backfills import Lanes, OpenBackfills
 from orchestrator.coordinator.run_commands import RunCommandApplier
 from orchestrator.core.reporting.run_summary import summarise, summarise_cancel
+from orchestrator.core.run_commands.commands import TimeOut
 from orchestrator.core.runs import slas
 from orchestrator.core.spec.dag import DagSpec, Reads
 from orchestrator.core.states import RunState
@@ -111,6 +112,9 @@ class RunLifecycle:
             self._plan(db, dag_id, now, outbox)
         starting = self.to_start.take_some()
         for dag_id in starting:
+            # A later date could pass one that is yet to be cleared. Each command brings it back.
+            if dag_id in self._active_runs.commands:
+                continue
             lanes = self.backfills.advance(db, dag_id)
             if lanes.look_again:
                 self.capacity_changed(dag_id)
@@ -191,12 +195,17 @@ class RunLifecycle:
                     reason = (
                         f"the run passed its dagrun_timeout of {run.graph.spec.run_timeout:g} s"
                     )
-                    RunCommandApplier(db, self._active_runs, run.pk, now, outbox).time_out(reason)
-                    self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
+                    _check_slas(db, run, None, outbox)  # while its instances are at hand
+                    applier = RunCommandApplier(db, self._active_runs, now, outbox)
+                    if applier.stop(run.row, TimeOut(reason, run.info.started_at)):
+                        self.after_timeout(db, run, outbox)
+
+    def after_timeout(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
+        self._after_end(db, run, RunState.FAILED, "timed_out", outbox)
 
     def end_if_done(self, db: sa.Connection, run: ActiveRun, outbox: Outbox) -> None:
         """End a run once all its instances have, and their processes are gone."""
-        if run.held:
+        if run.held or run.pk in self._active_runs.aside:
             return
         if run.machine is None:
             self._active_runs.drop(run.pk)

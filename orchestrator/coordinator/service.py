@@ -42,9 +42,11 @@ class Coordinator:
         transport: Transport,
         *,
         scheduling: bool = True,
+        side: Database | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._database, self._transport = database, transport
+        """`side` is the same database, with the connections for the work on large runs."""
+        self._database, self._transport, self._side = database, transport, side
         self._scheduling, self._clock = scheduling, clock
         self.name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
         self._epoch: int | None = None
@@ -74,6 +76,8 @@ class Coordinator:
                 if 0 < gathering < idle_seconds:
                     time.sleep(gathering)
                 listener.wait(idle_seconds)
+        if self._engine:
+            self._engine.close()
         if self._epoch is not None:
             with suppress(Unreachable), self._database.connect() as db:
                 leadership.resign(db, self._epoch)
@@ -87,7 +91,7 @@ class Coordinator:
             if self._epoch is None and not self._take_over():
                 return _RETRY_SECONDS
             is_fresh = engine is None
-            engine = engine or Engine(self._liveness, scheduling=self._scheduling)
+            engine = engine or Engine(self._liveness, scheduling=self._scheduling, side=self._side)
             idle_seconds = self._step(engine, is_fresh=is_fresh)
         except error_isolation.IsolatedError as failure:
             self._failure = failure
@@ -109,6 +113,9 @@ class Coordinator:
             self._engine, self._last_logged, self._needs_time = engine, "", False
             self._failures_in_a_row = 0
             return idle_seconds
+        finally:
+            if engine and self._engine is None:
+                engine.close()
         return _RETRY_SECONDS
 
     def _count_failure(self, error: Exception) -> None:
@@ -139,7 +146,7 @@ class Coordinator:
                     raise _LeadershipLost
                 error_isolation.quarantine(db, self._failure)
             self._failure = None
-        with self._database.transaction() as db:
+        with engine.transaction(self._database) as db:
             if (now := leadership.renew(db, self._epoch)) is None:
                 raise _LeadershipLost
             began = self._clock()

@@ -4,6 +4,7 @@ from contextlib import closing, contextmanager
 from datetime import timedelta
 
 from support.specs import DATE
+from support.stepped_side_work import SharedConnection
 
 from orchestrator.coordinator.service import Coordinator
 from orchestrator.core.states import Ending
@@ -22,6 +23,7 @@ WORKER = WorkerIdentity("w:1", "w", "host", ("default",), 2, 30)
 class SteppedCoordinator:
     def __init__(self):
         self.messages, self._days, self._ticks = [], 1000, 0
+        self.side = None
 
     @contextmanager
     def opened(self):
@@ -35,8 +37,12 @@ class SteppedCoordinator:
         """A coordinator that remembers nothing takes over."""
         self.db.execute(leader.update().values(holder=None))
         self.run_once = Coordinator(
-            self.database, self, clock=lambda: self._days * 86400.0
+            self.database, self, side=self.side, clock=lambda: self._days * 86400.0
         ).run_once
+
+    def work_beside_steps(self):
+        self.side = SharedConnection(self.db)
+        self.restart()
 
     def _tick(self):
         self._ticks += 1
@@ -49,7 +55,7 @@ class SteppedCoordinator:
         return None
 
     def settle(self):
-        assert any(self.run_once() for _ in range(20)), "it never rests"
+        assert any(self.run_once() > 0.1 for _ in range(50)), "it never rests"
 
     def let_a_day_pass(self):
         self.settle()

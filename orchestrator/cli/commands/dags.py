@@ -16,6 +16,7 @@ from orchestrator.core.errors import BadInput
 from orchestrator.core.reporting.json_views import iso
 
 _FORMATS = {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid", ".dot": "dot", ".gv": "dot"}
+_DELETING_SECONDS = 3600  # a million task instances take minutes
 _dag = click.argument("dag")
 
 
@@ -174,7 +175,7 @@ def delete(dag: str, yes: bool) -> None:
     client = Client()
     client.get(path("dags", dag))
     console.confirm(f"Delete {dag} with all its runs and logs?", yes)
-    client.call("DELETE", path("dags", dag))
+    client.request("DELETE", path("dags", dag), seconds=_DELETING_SECONDS)
     click.echo(f"Deleted {dag}.")
 
 

@@ -3,6 +3,8 @@
 Commands are stored as JSON, tagged with the name of their class.
 """
 
+from datetime import datetime
+
 from msgspec import Struct
 
 from orchestrator.core.permissions import Grant
@@ -72,6 +74,24 @@ class SetRunState(_Command, frozen=True):
 
 
 RunCommand = Clear | Mark | Cancel | SetRunState
+
+
+class TimeOut(_Command, frozen=True):
+    """Fail a run that has passed its `dagrun_timeout`."""
+
+    reason: str
+    started_at: datetime | None  # the run's: one that has started anew is left alone
+
+
+class FailFast(_Command, frozen=True):
+    """Stop the other tasks of a run, as this one has failed."""
+
+    failed_task: str
+    instance_id: int
+
+
+# The coordinator's own commands. It stores one only if the run is too large to stop at once.
+Stop = TimeOut | FailFast
 
 
 class LinkedRun(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Applies a command to a run in memory. A preview reads the result; the coordinator stores it."""
 
 from collections.abc import Container, Iterable
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 
@@ -201,6 +202,30 @@ class RunChange:
                 rules.force(instance, TaskState.FAILED, reason, self._now)
             else:
                 rules.abandon(instance, reason, self._now)
+
+    def split_off_idle(self, size: int) -> list["RunChange"]:
+        """Move most of what a large change does to instances into parts of this size.
+
+        It keeps the change to the run itself, the instances that have a process, and up to `size`
+        others, first those that a trigger or a person may wake.
+        """
+        idle = [instance for instance in self.changed if not instance.held]
+        idle.sort(key=lambda instance: instance.id not in self.stopped)
+        stale, marked = set(self.stale_xcoms), set(self.marked)
+
+        def narrow(change: RunChange, instances: list[Instance]) -> RunChange:
+            ids = [instance.id for instance in instances]
+            change.changed = dict.fromkeys(instances)
+            change.stopped = {key: self.stopped[key] for key in ids if key in self.stopped}
+            change.stale_xcoms = [key for key in ids if key in stale]
+            change.marked = [instance for instance in instances if instance in marked]
+            return change
+
+        parts = [narrow(copy(self), idle[at : at + size]) for at in range(size, len(idle), size)]
+        for part in parts:
+            part.state = None
+        narrow(self, [instance for instance in self.changed if instance.held] + idle[:size])
+        return parts
 
     def _fit_to_code(self) -> list[Instance]:
         """Prepare an ended run that Airflow made for going on, and return what it has yet to run.

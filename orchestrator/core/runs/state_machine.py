@@ -4,6 +4,7 @@ Tell it what became of an instance, and it settles or readies whatever follows, 
 proportion to that task's children. It can be rebuilt from its instances at any moment.
 """
 
+import math
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
@@ -37,11 +38,15 @@ class RunMachine:
         *,
         pause_exemptions: Container[str] | None = None,
         cancelled: bool = False,
+        most_at_once: float = math.inf,
     ) -> None:
         """Rebuild a run from its stored instances, and decide whatever can be decided.
 
         In a paused run, a task that could run stays undecided unless it is in `pause_exemptions`.
         A run that is `cancelled` has only teardowns left, and fails whatever they do.
+
+        From then on it judges about `most_at_once` instances until it is told to `go_on`. It never
+        expands a task beyond that size: it stops for good, and `is_outgrown`.
         """
         self.graph, self._pause_exemptions, self._is_cancelled = graph, pause_exemptions, cancelled
         self.nodes = build_nodes(graph, cancelled)
@@ -51,6 +56,8 @@ class RunMachine:
         self._waiting_on_past: list[Instance] = []
         self._to_review: deque[tuple[TaskNode, int | None]] = deque()
         self._to_skip: list[tuple[TaskNode, int]] = []
+        self._most, self._allowance = most_at_once, math.inf
+        self.is_outgrown = False
         self.outside_dates = _outside_dates(graph, logical_date, run_type)
         for instance in instances:
             if node := self.nodes.get(instance.task_id):
@@ -68,6 +75,21 @@ class RunMachine:
         for instance in [i for i in self.instances() if i.state in SLEEPING_STATES]:
             if self.nodes[instance.task_id].judge(instance.map_index).state in FINAL_STATES:
                 self.wake(instance)
+        self._allowance = most_at_once
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has more to judge."""
+        return bool(self._to_review)
+
+    def limit_to(self, most_at_once: float) -> None:
+        self._most = self._allowance = most_at_once
+
+    def go_on(self) -> None:
+        """Judge the next instances, of those that it had no allowance left for."""
+        self._allowance = self._most
+        if self._to_review:
+            self._propagate()
 
     def instances(self) -> Iterator[Instance]:
         return (i for node in self.nodes.values() for i in node.instances.values())
@@ -131,13 +153,17 @@ class RunMachine:
         """Judge each task that a change may affect, until nothing more changes."""
         while self._to_skip:
             self._skip_if_ruled_out(*self._to_skip.pop())
-        while self._to_review:
+        while self._to_review and self._allowance > 0 and not self.is_outgrown:
             node, index = self._to_review.popleft()
+            self._allowance -= 1
             if not node.undecided:
                 node.is_expanded = True
             elif not node.is_expanded:
                 self._expand(node)
+            elif index is None and len(node.undecided) > max(1, self._allowance):
+                self._to_review.extendleft((node, each) for each in reversed(node.undecided))
             elif index is None:
+                self._allowance -= len(node.undecided) - 1
                 for instance in list(node.undecided.values()):
                     self._decide(node, instance)
             elif index in node.undecided:
@@ -187,6 +213,11 @@ class RunMachine:
         sizing = self._forced_skip(node, UNMAPPED) or _measure(node, self.graph)
         if sizing is None:
             return
+        size = max(len(node.undecided), 0 if isinstance(sizing, Decision) else sizing)
+        if size > self._most:
+            self.is_outgrown = True
+            return
+        self._allowance -= size
         node.is_expanded = True
         if isinstance(sizing, Decision):
             for instance in list(node.undecided.values()):

@@ -1,7 +1,7 @@
 """Deleting history: a whole DAG, one run, or the runs that ended before some date."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -23,10 +23,12 @@ from orchestrator.services.runs import commands
 from orchestrator.services.runs.command_plans import Plan
 from orchestrator.store.access import audit
 from orchestrator.store.bundles import dags
+from orchestrator.store.db.columns import in_batches
 from orchestrator.store.db.database import Database
-from orchestrator.store.runs import remote_logs, runs
+from orchestrator.store.runs import instances, remote_logs, runs
 
-_RUNS_PER_BATCH = 20  # so that no lock is held for long
+# So that no lock is held for long. A larger run has a transaction to itself.
+_RUNS_PER_BATCH, _INSTANCES_PER_BATCH = 100, 2_000
 _STOPPING_SECONDS, _POLL_SECONDS = 20.0, 0.05
 
 
@@ -133,7 +135,20 @@ def _delete_in_batches(
 ) -> int:
     dag_figures.catch_up(database)
     deleted = 0
-    for start in range(0, len(run_pks), _RUNS_PER_BATCH):
-        with database.transaction(notify=True) as db:
-            deleted += delete(db, run_pks[start : start + _RUNS_PER_BATCH])
+    for some in in_batches(run_pks, _RUNS_PER_BATCH):
+        for batch in _split_by_size(database, some):
+            with database.transaction(notify=True) as db:
+                deleted += delete(db, batch)
     return deleted
+
+
+def _split_by_size(database: Database, run_pks: Sequence[int]) -> Iterator[Sequence[int]]:
+    with database.connect() as db:
+        is_small = len(run_pks) == 1 or not instances.are_more_than(
+            db, run_pks, _INSTANCES_PER_BATCH
+        )
+    if is_small:
+        yield run_pks
+    else:
+        yield from _split_by_size(database, run_pks[: len(run_pks) // 2])
+        yield from _split_by_size(database, run_pks[len(run_pks) // 2 :])

@@ -61,6 +61,7 @@ class Plan:
         self._planned: dict[int, Planned] = {}
         self._unfollowed: list[str] = []
         self._asker: Principal | None = None  # of a clear, if their rights limit it
+        self.size = 0  # how many instances it has read
         self.own = self._read(pk)
         self.dag_version_id = self.own.run.dag_version_id  # that the run has afterwards
         self.digest = ""  # of what a person who saw the preview has agreed to
@@ -101,6 +102,7 @@ class Plan:
             graph = self._graphs.get(self._db, run.dag_version_id)
             change = RunChange(run.info, graph, stored, run.cancelled_by, self._now)
             self._planned[pk] = Planned(run, change)
+            self.size += len(stored)
         return self._planned[pk]
 
     def _clear(self, clear: Clear, actor: str) -> None:

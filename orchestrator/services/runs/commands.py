@@ -19,6 +19,7 @@ from orchestrator.store.runs import commands, runs
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 0.05
 _WAIT_SECONDS, _SECONDS_PER_COMMAND = 15.0, 0.02
+_PATIENCE_WITH_LEADER = 3  # times as long: it may be at work on a large run
 # Each takes one of a server's threads, so only a few wait for a coordinator to come.
 _PLACES_WITHOUT_LEADER = threading.Semaphore(8)
 
@@ -136,8 +137,8 @@ def _poll(
     database: Database, written: Written, seconds: float, *, needs_leader: bool
 ) -> Applied | None:
     run_pk, command_id = written
-    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
-    while time.monotonic() < deadline:
+    began, pause, patience = time.monotonic(), _FIRST_PAUSE_SECONDS, 1
+    while time.monotonic() < began + patience * seconds:
         with suppress(Unreachable), database.connect() as db:
             result = commands.result(db, command_id)
             if result and result.refusal:
@@ -146,8 +147,11 @@ def _poll(
                 raise RunDeleted("The run has been deleted.")
             if result:
                 return Applied(run, result)
-            if needs_leader and leadership.current(db) is None:
-                return None
+            if needs_leader or time.monotonic() > began + seconds / 2:
+                has_leader = leadership.current(db) is not None
+                if needs_leader and not has_leader:
+                    return None
+                patience = _PATIENCE_WITH_LEADER if has_leader else 1
         time.sleep(pause)
         pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
     return None

@@ -1,13 +1,17 @@
 """Column types, the clock and an upsert that behave alike on Postgres and SQLite."""
 
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
 from functools import cache
 from importlib import import_module
+from typing import TypeVar
 
 import sqlalchemy as sa
 
 from orchestrator.process import shelf_life
+
+T = TypeVar("T")
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -81,3 +85,8 @@ def current_time(db: sa.Connection, *, good_for: float = 0) -> datetime:
     """Read the database's clock. What is made of it is `good_for` so many seconds."""
     shelf_life.limit(good_for)
     return db.execute(sa.select(NOW)).scalar_one()
+
+
+def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    """Cut what is to be stored into parts, so that no statement is long."""
+    return (items[at : at + size] for at in range(0, len(items), size))

@@ -1,25 +1,26 @@
 """Clear, mark and cancel wait here for the coordinator, which alone changes a run's course."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from orchestrator.core import struct_json
-from orchestrator.core.run_commands.commands import Effects, RunCommand
+from orchestrator.core.run_commands.commands import Effects, RunCommand, Stop
 from orchestrator.store import events
 from orchestrator.store.db.tables.coordination import commands
 from orchestrator.store.db.tables.history import runs
 from orchestrator.store.runs import pauses
 
 _C = commands.c
-_decode = struct_json.decoder(RunCommand)
+_decode = struct_json.decoder(RunCommand | Stop)
 
 
 class Command(NamedTuple):
     """A clear, mark or cancel that waits to be applied."""
 
     run_pk: int
-    body: RunCommand
+    body: RunCommand | Stop
     actor: str
     ignores_pause: int | None
 
@@ -31,7 +32,7 @@ class Result(Effects, frozen=True):
 
 
 def add(
-    db: sa.Connection, run_pk: int, body: RunCommand, actor: str, *, by_task: bool = False
+    db: sa.Connection, run_pk: int, body: RunCommand | Stop, actor: str, *, by_task: bool = False
 ) -> int:
     """Store a command with an event for the coordinator, and return its id.
 
@@ -59,6 +60,15 @@ def pending(db: sa.Connection, command_id: int) -> Command | None:
     """Return a command, unless it has a result already or its run is gone."""
     row = db.execute(sa.select(commands).where(_C.id == command_id, _C.result.is_(None))).first()
     return Command(row.run_pk, _decode(row.body), row.actor, row.ignores_pause) if row else None
+
+
+def list_pending(
+    db: sa.Connection, among: Collection[int] | None = None
+) -> list[tuple[int, int, str]]:
+    """The id, run and DAG of each command that has no result, oldest first."""
+    query = sa.select(_C.id, _C.run_pk, runs.c.dag_id).join(runs).where(_C.result.is_(None))
+    query = query if among is None else query.where(_C.id.in_(among))
+    return [(row.id, row.run_pk, row.dag_id) for row in db.execute(query.order_by(_C.id))]
 
 
 def set_result(db: sa.Connection, command_id: int, result: Result) -> None:

@@ -1,7 +1,7 @@
 """Task instances, as the coordinator reads and writes them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -13,7 +13,7 @@ from orchestrator.core.records import UNMAPPED, TaskInfo
 from orchestrator.core.runs.instance import COORDINATOR_OWNED_STATES, Instance
 from orchestrator.core.states import FINAL_STATES, IN_FLIGHT_STATES, URGENCY, TaskState
 from orchestrator.store.db import direct
-from orchestrator.store.db.columns import NOW, Moment
+from orchestrator.store.db.columns import NOW, Moment, in_batches
 from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import overrides
 from orchestrator.store.runs.pauses import SUSPENDED
@@ -33,12 +33,25 @@ _READ = sa.select(
 _BY_ID = _READ.where(_C.id == sa.bindparam("row_id"))
 _BY_IDS = _READ.where(_C.id.in_(sa.bindparam("ids", expanding=True)))
 _OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).order_by(_C.id)
+# Not in order, for which Postgres would read all of a large run, or worse the whole table.
+_FIRST_OF_RUN = _READ.where(_C.run_pk == sa.bindparam("run")).limit(sa.bindparam("most"))
+_IS_BUSY = _C.state.in_(sorted(IN_FLIGHT_STATES)) | _C.claim.is_not(None)
+_BUSY_OF_RUN = _OF_RUN.where(_IS_BUSY)
+_NTH_OF_RUNS = (
+    sa.select(_C.id)
+    .where(_C.run_pk.in_(sa.bindparam("runs", expanding=True)))
+    .offset(sa.bindparam("skipped"))
+    .limit(1)
+)
 _INSERT = sa.insert(instances).returning(_C.task_id, _C.map_index, _C.id)
 _UPDATE = (
     sa.update(instances)
     .where(_C.id == sa.bindparam("row_id"))
     .values(queued_at=sa.func.coalesce(sa.bindparam("queued_now", type_=Moment), _C.queued_at))
 )
+_UPDATE_ALIKE = sa.update(instances).where(_C.id.in_(sa.bindparam("ids", expanding=True)))
+_WORTH_GROUPING = 20
+_ROWS_AT_ONCE = 2_000
 
 
 def read(db: sa.Connection, ids: Collection[int]) -> Sequence[Row]:
@@ -89,8 +102,39 @@ def page_of_tasks(
     return db.execute(query.limit(limit).offset(offset)).all()
 
 
-def load(db: sa.Connection, run_pk: int, task_ids: Collection[str] = ()) -> list[Instance]:
-    return [_to_instance(row) for row in of_run(db, run_pk, task_ids)]
+def load(db: sa.Connection, run_pk: int) -> list[Instance]:
+    # In parts, as the driver lets no other thread run while it makes rows.
+    parts = db.execute(_OF_RUN, {"run": run_pk}).partitions(_ROWS_AT_ONCE)
+    return [_to_instance(row) for part in parts for row in part]
+
+
+def load_if_few(db: sa.Connection, run_pk: int, most: int) -> list[Instance] | None:
+    """Return a run's instances, or None if it has more than `most`."""
+    rows = db.execute(_FIRST_OF_RUN, {"run": run_pk, "most": most + 1}).all()
+    return None if len(rows) > most else sorted(map(_to_instance, rows), key=lambda i: i.id)
+
+
+def are_more_than(db: sa.Connection, run_pks: Sequence[int], most: int) -> bool:
+    """Whether these runs have more instances than that. It counts no further."""
+    return db.scalar(_NTH_OF_RUNS, {"runs": run_pks, "skipped": most}) is not None
+
+
+def load_busy(db: sa.Connection, run_pk: int) -> list[Instance]:
+    """Return the instances that have a slot."""
+    return [_to_instance(row) for row in db.execute(_BUSY_OF_RUN, {"run": run_pk})]
+
+
+def one_of_each_state(db: sa.Connection, run_pk: int, task_ids: Collection[str]) -> list[Instance]:
+    """For each of these tasks, the name and state of its first instance in each state."""
+    query = sa.select(_C.task_id, sa.func.min(_C.map_index), _C.state)
+    query = query.where(_of_tasks(run_pk, task_ids, UNMAPPED)).group_by(_C.task_id, _C.state)
+    return [Instance(*row) for row in db.execute(query.order_by(sa.func.min(_C.id)))]
+
+
+def lock_claimed(db: sa.Connection, run_pk: int) -> None:
+    """Keep the run's attempts from reporting until the transaction ends."""
+    claimed = (_C.run_pk == run_pk, _C.claim.is_not(None))
+    db.execute(sa.select(_C.id).where(*claimed).with_for_update())
 
 
 def lock_in_use(db: sa.Connection, run_pk: int) -> None:
@@ -99,9 +143,10 @@ def lock_in_use(db: sa.Connection, run_pk: int) -> None:
     db.execute(sa.select(_C.id).where(_C.run_pk == run_pk, in_use).with_for_update())
 
 
-def unqueue(db: sa.Connection, run_pk: int) -> None:
+def unqueue(db: sa.Connection, run_pk: int, *, suspended_too: bool = False) -> None:
     """Void the messages that no worker has claimed."""
-    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED, ~SUSPENDED)
+    wanted = sa.true() if suspended_too else ~SUSPENDED
+    queued = (_C.run_pk == run_pk, _C.state == TaskState.QUEUED, wanted)
     db.execute(sa.update(instances).where(*queued).values(state=TaskState.SCHEDULED))
 
 
@@ -121,7 +166,7 @@ def refresh(instance: Instance, row: Row) -> None:
     """Copy a row into an instance, all but the state: the run's state machine must be told that."""
     instance.tries, instance.max_tries = row.tries, row.max_tries
     instance.reason, instance.cause = row.reason, row.cause
-    instance.length, instance.skips = row.length, tuple(json.loads(row.skips or "[]"))
+    instance.length, instance.skips = row.length, tuple(json.loads(row.skips)) if row.skips else ()
     instance.reschedules, instance.delay = row.reschedules, row.delay
     instance.suspended, instance.overrides = row.suspended, overrides.decode(row.overrides)
     instance.ended_at, instance.token = row.ended_at, row.token
@@ -169,6 +214,8 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
             new[instance.task_id, instance.map_index] = instance
             key = {"run_pk": run_pk, "task_id": instance.task_id}
             inserts.append(values | key | {"queued_at": queued_at})
+    if len(updates) >= _WORTH_GROUPING:
+        updates = _update_alike(db, updates)
     if len(updates) == 1:
         direct.write(db, _UPDATE, updates[0])
     elif updates:
@@ -176,6 +223,27 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
     if inserts:
         for task_id, map_index, row_id in db.execute(_INSERT, inserts):
             new[task_id, map_index].id = row_id
+
+
+def _update_alike(db: sa.Connection, updates: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Write the rows that get the same values in one statement, and return the others."""
+    shared = [name for name in updates[0] if name not in ("row_id", "map_index", "queued_now")]
+    groups: defaultdict[tuple[Any, ...], list[dict[str, Any]]] = defaultdict(list)
+    others = []
+    for update in updates:
+        # A placeholder becomes index 0, which is the only way in which an index changes.
+        if update["map_index"] == 0 or update["queued_now"]:
+            others.append(update)
+        else:
+            groups[tuple(update[name] for name in shared)].append(update)
+    for values, group in groups.items():
+        if len(group) < _WORTH_GROUPING:
+            others += group
+            continue
+        for part in in_batches(group, _ROWS_AT_ONCE):
+            ids = [update["row_id"] for update in part]
+            db.execute(_UPDATE_ALIKE, {"ids": ids, **dict(zip(shared, values, strict=True))})
+    return others
 
 
 def set_note(db: sa.Connection, instance_id: int, note: str | None) -> None:

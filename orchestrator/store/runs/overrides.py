@@ -59,4 +59,4 @@ def _lock(
 def forget_ahead(db: sa.Connection, run_pk: int) -> None:
     """Have the tasks of a run that are not ready decided anew, as Airflow does after a clear."""
     ahead = (_C.run_pk == run_pk, _C.state == TaskState.PENDING, _C.claim.is_(None))
-    db.execute(sa.update(instances).where(*ahead).values(overrides=None))
+    db.execute(sa.update(instances).where(*ahead, _C.overrides.is_not(None)).values(overrides=None))

@@ -16,12 +16,14 @@ from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.store import events
 from orchestrator.store.db import direct
-from orchestrator.store.db.columns import NOW, upsert
+from orchestrator.store.db.columns import NOW, in_batches, upsert
 from orchestrator.store.db.tables.code import dags
-from orchestrator.store.db.tables.history import attempts, instances, runs
+from orchestrator.store.db.tables.coordination import commands
+from orchestrator.store.db.tables.history import attempts, instances, log_chunks, runs
 from orchestrator.store.runs import pauses, tallies
 
 _MOST_ROWS = 2**31 - 1
+_DELETED_AT_ONCE = 1_000
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
 _SELECT = sa.select(
@@ -370,11 +372,23 @@ def ended_before(
 
 
 def delete_ended(db: sa.Connection, pks: Collection[int]) -> int:
-    """Delete ended runs with their tasks, logs and XComs. One that is in use again stays."""
+    """Delete ended runs with their tasks, logs and XComs, in statements that are each short.
+
+    One that is in use again, or has a command coming, stays. Call it in a transaction, so that
+    nothing ever sees a part of a run.
+    """
     in_use = sa.exists().where(instances.c.run_pk == _C.id, instances.c.claim.is_not(None))
-    gone = sa.delete(runs).where(_C.id.in_(pks), ~_OPEN, ~in_use).returning(_C.dag_id)
-    dag_ids = db.scalars(gone).all()
-    for dag_id in sorted(set(dag_ids)):
+    is_awaited = sa.exists().where(commands.c.run_pk == _C.id, commands.c.result.is_(None))
+    idle = sa.select(_C.id, _C.dag_id).where(_C.id.in_(pks), ~_OPEN, ~in_use, ~is_awaited)
+    dag_ids = dict(db.execute(idle.order_by(_C.id).with_for_update(of=runs)).all())
+    of_runs = db.scalars(sa.select(instances.c.id).where(instances.c.run_pk.in_(dag_ids))).all()
+    for ids in in_batches(of_runs, _DELETED_AT_ONCE):
+        chunks = db.scalars(sa.select(log_chunks.c.id).where(log_chunks.c.instance_id.in_(ids)))
+        for chunk_ids in in_batches(chunks.all(), _DELETED_AT_ONCE):
+            db.execute(sa.delete(log_chunks).where(log_chunks.c.id.in_(chunk_ids)))
+        db.execute(sa.delete(instances).where(instances.c.id.in_(ids)))
+    db.execute(sa.delete(runs).where(_C.id.in_(dag_ids)))
+    for dag_id in sorted(set(dag_ids.values())):
         events.add(db, events.Kind.RUNS_DELETED, dag_id=dag_id)
     return len(dag_ids)
 

@@ -5,6 +5,7 @@ import secrets
 
 import pytest
 from support.specs import dag, random_dag, task
+from support.stepped_side_work import treat_as_large
 from support.stored import install
 
 from orchestrator.coordinator.run_lifecycle import RunLifecycle
@@ -186,7 +187,7 @@ class Meddler:
             spec = self.graph().tasks[claim.task.task_id]
             assert (spec.mapped_by is None) == (claim.task.map_index == -1)
             if spec.trigger_rule is TriggerRule.ALL_SUCCESS:
-                above = instances.load(self.stepped.db, self.run.pk, [*spec.upstream, ""])
+                above = instances.of_run(self.stepped.db, self.run.pk, [*spec.upstream, ""])
                 assert {i.state for i in above} <= {TaskState.SUCCESS, TaskState.REMOVED}
         return claim
 
@@ -218,7 +219,12 @@ class Meddler:
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_whatever_people_do_nothing_starts_against_its_rule_and_the_run_ends(stepped, caplog, seed):
+def test_whatever_people_do_nothing_starts_against_its_rule_and_the_run_ends(
+    stepped, caplog, monkeypatch, seed
+):
+    if seed % 4 == 3:
+        treat_as_large(monkeypatch, 1)
+        stepped.work_beside_steps()
     meddler = Meddler(stepped, rng := random.Random(seed))
     steps = (
         [meddler.start] * 4 + [meddler.end] * 3 + [meddler.command] * 2 + [stepped.let_a_day_pass]

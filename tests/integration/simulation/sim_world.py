@@ -24,8 +24,8 @@ class FlakyDatabase(Sqlite):
     def __init__(self):
         self.world, self._is_reliable = None, False
         super().__init__(clock=lambda: DATE + timedelta(seconds=self.world.time))
-        with super().connect() as db:
-            self.raw = db.connection.driver_connection
+        self.kept = self.engine.connect()
+        self.raw = self.kept.connection.driver_connection
 
     def wipe(self):
         with super().connect() as db:

@@ -13,12 +13,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
+import pytest
 from msgspec.structs import replace
 from sim_gateway import Gateway
 from sim_promises import Auditor
 from sim_worker import Worker
 from sim_world import Broken, FlakyDatabase, World
 from support.specs import DATE, dag, random_dag, task
+from support.stepped_side_work import SharedConnection, treat_as_large
 from support.stored import install, manual
 
 from orchestrator.coordinator.service import Coordinator
@@ -77,7 +79,9 @@ class Simulation:
         return Worker(self.world, self.gateway, next(self._names), self.graphs)
 
     def _new_coordinator(self):
-        return Coordinator(self.world.database, self.world, clock=lambda: self.world.time)
+        world = self.world
+        side = SharedConnection(world.database.kept, lambda: self.rng.randint(0, 2))
+        return Coordinator(world.database, world, side=side, clock=lambda: world.time)
 
     def run(self):
         world = self.world
@@ -204,6 +208,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--large", type=int, help="Set aside the runs with more instances.")
     options = parser.parse_args()
+    if options.large:
+        treat_as_large(pytest.MonkeyPatch(), options.large)
     done = simulate(range(options.first, options.first + options.seeds))
     print(f"{len(done)} seeds kept every promise, with {sum(map(len, done))} attempts.")

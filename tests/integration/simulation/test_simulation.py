@@ -1,6 +1,7 @@
 import sqlalchemy as sa
 from sim_world import Broken, FlakyDatabase
 from simulate import simulate
+from support.stepped_side_work import treat_as_large
 
 from orchestrator.coordinator import recovery
 from orchestrator.core.run_commands import teardowns
@@ -17,6 +18,11 @@ SEEDS = range(100)
 
 def test_the_promises_hold():
     assert sum(map(len, simulate(SEEDS))) > 3 * len(SEEDS)
+
+
+def test_they_hold_for_runs_that_are_worked_on_beside_the_steps(monkeypatch):
+    treat_as_large(monkeypatch, 2)
+    simulate(range(15))
 
 
 def test_a_seed_always_does_the_same():

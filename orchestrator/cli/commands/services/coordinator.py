@@ -1,6 +1,7 @@
 """`orchestrator coordinator`."""
 
 import signal
+import sys
 import threading
 
 import click
@@ -12,6 +13,9 @@ from orchestrator.config import settings
 from orchestrator.process.imports import uncollected
 from orchestrator.stats import options as metrics_options
 
+# While a thread works on a large run, a step waits this long for its turn after each statement.
+_SWITCH_SECONDS = 0.0005
+
 
 @click.command()
 def coordinator() -> None:
@@ -19,7 +23,9 @@ def coordinator() -> None:
     with uncollected():
         from orchestrator.broker.publisher import Publisher
         from orchestrator.cli.commands.admin.database import open_database
+        from orchestrator.coordinator import large_runs
         from orchestrator.coordinator.service import Coordinator
+        from orchestrator.store.db.postgres import Postgres
         from orchestrator.store.db.thread_bound import ThreadBoundPostgres
 
     service_log.configure()
@@ -27,7 +33,9 @@ def coordinator() -> None:
     # One connection for its steps, one to be woken by, and perhaps one for metrics.
     has_metrics, stop = metrics_options.are_on(), threading.Event()
     database = ThreadBoundPostgres(settings.DATABASE_URL.require(), 2 + has_metrics)
-    service = Coordinator(database, Publisher(require_broker()))
+    side = Postgres(settings.DATABASE_URL.require(), pool_size=large_runs.CONNECTIONS, ping=True)
+    service = Coordinator(database, Publisher(require_broker()), side=side)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     if has_metrics:
         from orchestrator.coordinator.metrics_reporter import MetricsReporter
 
