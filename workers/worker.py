@@ -27,7 +27,7 @@ from workers.execution.attempt import AttemptResult, run_attempt
 from workers.execution.background_jobs import JobRunner
 from workers.heartbeat import Heartbeat
 from workers.lease import Lease
-from workers.sandbox.sandbox import Preload
+from workers.sandbox.preloads import Preload
 from workers.triggerer.triggerer import Triggerer
 
 log = logging.getLogger(__name__)

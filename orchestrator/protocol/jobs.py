@@ -28,6 +28,16 @@ class Source(Struct, frozen=True):
     dialect: DialectChoice
 
 
+class Share(Struct, frozen=True):
+    """No job: become a fork server, with these libraries imported or this file loaded."""
+
+    libraries: tuple[str, ...]
+    source: Source | None
+    root: str  # of the one bundle that the libraries are for; empty if they are for any
+    dialect: Dialect | None
+    is_reordered: bool  # a library is there already that the file imports after another
+
+
 class Discover(_Job, frozen=True):
     """Find the DAG files at or under `target`, and the dialect of each. Ends with `Discovered`."""
 

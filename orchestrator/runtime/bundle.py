@@ -27,7 +27,8 @@ from orchestrator.config import settings
 
 # What our own installation may put on `sys.path`, before the user's folders.
 _OUR_NAMES = frozenset({"workers", "dags", "tests", "docs", "deploy", "benchmarks"})
-
+# What `Bundle.activate` puts in the environment.
+FOLDER_VARIABLES = ("AIRFLOW_HOME", "AIRFLOW__CORE__DAGS_FOLDER", "AIRFLOW__CORE__PLUGINS_FOLDER")
 
 # Read once: a task's own environment may not have it.
 _BYTECODE_FOLDER = settings.BYTECODE_CACHE.get()

@@ -18,7 +18,7 @@ from orchestrator.protocol.cluster.bundles import (
 )
 from orchestrator.protocol.jobs import Source
 from orchestrator.supervision.cluster_client import ClusterClient
-from workers.sandbox.sandbox import Preload
+from workers.sandbox.preloads import Preload
 
 # A DAG counts as 25, and as one more for each pinned task: some 4,000 ordinary DAGs.
 _CACHED_FILES = 100_000
@@ -53,9 +53,10 @@ class Provisioner:
         code, libraries = self._code_and_libraries(file.version_id, file.file)
         root = self.root_of(code)
         source = Source(str(root), file.file, file.dialect)
-        preload = Preload(self.python_for(root, code.lock), libraries, source)
         # Plugins load ahead of the file, and in each attempt, so its load cannot be shared.
-        return source, (preload.parent() if file.has_plugins else None) or preload
+        shared = None if file.has_plugins else source
+        python = self.python_for(root, code.lock)
+        return source, Preload(python, libraries, shared, source.root, file.dialect.version)
 
     def _pick_from_version(self, version_id: int, file: str) -> tuple[BundleCode, tuple[str, ...]]:
         version = self._version(version_id)

@@ -13,7 +13,7 @@ from orchestrator.protocol.notices import Found
 from workers.context import WorkerContext
 from workers.execution.job_process import Ended, run_in, run_job
 from workers.health import CannotStart
-from workers.sandbox.sandbox import Preload
+from workers.sandbox.preloads import Preload
 
 
 def check_connection(

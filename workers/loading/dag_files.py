@@ -26,7 +26,7 @@ from orchestrator.supervision.value_masking import masked_report
 from workers.context import WorkerContext
 from workers.loading.earlier_loads import EarlierLoads, FileLoad
 from workers.sandbox.job_handler import JobHandler
-from workers.sandbox.sandbox import Preload
+from workers.sandbox.preloads import Preload
 from workers.sandbox.supervisor import supervise
 
 # More than there are cores, since a file that hangs uses none.

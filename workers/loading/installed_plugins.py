@@ -12,7 +12,8 @@ from orchestrator.protocol.jobs import InspectPlugins
 from orchestrator.protocol.listeners import JOB_HOOKS
 from orchestrator.protocol.notices import Notice, PluginsInspected
 from orchestrator.protocol.questions import AnyQuestion, Mask
-from workers.sandbox.sandbox import Preload, Sandbox
+from workers.sandbox.preloads import Preload
+from workers.sandbox.sandbox import Sandbox
 from workers.sandbox.supervisor import supervise
 
 log = logging.getLogger(__name__)

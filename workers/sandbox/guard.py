@@ -67,7 +67,7 @@ class Guard:
             with control.makefile("rb") as lines:
                 python, variables = json.loads(lines.readline())
             control.set_inheritable(True)
-            module = ("-P", "-m", "orchestrator.runtime.forkserver.server")
+            module = ("-P", "-m", "orchestrator.runtime.forkserver")
             arguments = [python, *module, str(control.fileno())]
             merged = {**os.environ, **variables}
             environment = {name: value for name, value in merged.items() if value is not None}

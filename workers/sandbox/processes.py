@@ -13,6 +13,9 @@ from orchestrator.process import sandbox_protocol
 
 _SEND_SECONDS = 60.0
 _USES_BEFORE_BATCHES = 30
+_BUSY_SECONDS = 0.05  # between two forks
+# A forked server may idle for this many times as long as it took to start, and at least so long.
+_IDLE_FACTOR, _LEAST_IDLE_SECONDS = 100, 5.0
 # Under a minute, with time left for the attempt to start.
 _FRESH_SECONDS = 45.0
 # In every time zone, a day begins on a quarter of an hour.
@@ -86,11 +89,24 @@ class ForkServerHandle:
         self.lock = threading.Lock()
         self.control: socket.socket | None = None
         self.process: UserProcess | None = None  # set if it is a fork of another server
+        self.parent: ForkServerHandle | None = None  # that server
+        self.start_seconds = 0.0
         self.read_at: Timestamp | None = None  # when it began to import what users' code wants
         self.is_unusable = False
         self.uses = 0
         self.used_at = time.monotonic()
+        self._taken_at = 0.0
         self._spares: list[UserProcess] = []
+
+    def note_use(self) -> None:
+        self.used_at = time.monotonic()
+        if parent := self.parent:
+            parent.note_use()
+
+    def is_not_worth_keeping(self) -> bool:
+        """Whether it has idled for so long that another start would cost next to nothing."""
+        seconds = max(_LEAST_IDLE_SECONDS, _IDLE_FACTOR * self.start_seconds)
+        return self.parent is not None and time.monotonic() - self.used_at > seconds
 
     def is_stale(self) -> bool:
         """Whether what a library or a file read as it loaded may be out of date."""
@@ -121,9 +137,11 @@ class ForkServerHandle:
         """Return a process that was forked ahead of need, and see that another is."""
         while self._spares and self._spares[0].has_ended():
             self._spares.pop(0).close()
+        before, self._taken_at = self._taken_at, time.monotonic()
         if len(self._spares) < 2:
-            # Forks cost less in a batch, which is worth its memory once the server is much used.
-            count = sandbox_protocol.MOST_FORKS if self.uses > _USES_BEFORE_BATCHES else 1
+            # Forks cost less in a batch, which is worth its memory while the server is much used.
+            is_busy = self.uses > _USES_BEFORE_BATCHES and self._taken_at - before < _BUSY_SECONDS
+            count = sandbox_protocol.MOST_FORKS if is_busy else 1
             try:
                 forked = self.fork(sandbox_protocol.FORK, max(count, 2 - len(self._spares)))
             except OSError:  # too few descriptors for so many
@@ -140,4 +158,4 @@ class ForkServerHandle:
             self.process.close()
         if self.control:
             self.control.close()
-        self.control = self.process = self.read_at = None
+        self.control = self.process = self.parent = self.read_at = None

@@ -11,16 +11,14 @@ import time
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
 
 from orchestrator.config import settings
 from orchestrator.core.connections import placeholders
 from orchestrator.core.errors import Unreachable
-from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import frame
-from orchestrator.protocol.jobs import Source
 from workers.sandbox.memory_monitor import MemoryMonitor
+from workers.sandbox.preloads import Preload
 from workers.sandbox.processes import ForkServerHandle, Timestamp, UserProcess
 from workers.sandbox.request_socket import RequestSocket
 
@@ -28,31 +26,12 @@ log = logging.getLogger(__name__)
 
 FOREVER = 1e9  # seconds: the lease of a worker that has nobody to lose touch with
 _START_SECONDS = 120.0
-_MOST_SERVERS = 32
-_MOST_REMEMBERED = 200
+_MOST_SERVERS = 100
+_MOST_REMEMBERED = 1000
 # Sharing costs a slow load and some memory, so it waits until a file is seen to be busy.
 _USES_BEFORE_SHARING = 8
 _IDLE_SECONDS = 900.0
 _COMMANDS = Path(str(files("orchestrator")), "runtime", "bin")
-
-
-class Preload(NamedTuple):
-    """What a fork server has ready for the processes that it forks."""
-
-    python: str = sys.executable
-    libraries: tuple[str, ...] = ()
-    source: Source | None = None  # a file to have loaded, if that is safe
-    root: str = ""  # of the bundle that the libraries are imported for
-    dialect: Dialect | None = None  # of the file that they are imported for
-    for_preview: bool = False  # its environment has placeholders in the place of secrets
-
-    def parent(self) -> "Preload | None":
-        """What the server has ready that this one is forked from. None for the first of all."""
-        if self.source and self.libraries:
-            return Preload(
-                self.python, self.libraries, None, self.source.root, self.source.dialect.version
-            )
-        return Preload(self.python) if self.source or self.libraries else None
 
 
 def scrubbed_environment() -> dict[str, str]:
@@ -90,14 +69,13 @@ class Sandbox:
 
     def spawn(self, preload: Preload) -> UserProcess:
         """Return a process that waits for its job. Raises Unreachable if none can be started."""
-        with (server := self._server(preload)).lock:
-            server.uses += 1
-            for _ in range(2):  # the server may have been killed since it was last used
-                self._start(server, preload)
-                if child := server.take():
-                    return child
-        if parent_preload := preload.parent():
-            return self.spawn(parent_preload)
+        for choice in preload.choices():
+            with (server := self._server(choice)).lock:
+                server.uses += 1
+                for _ in range(2):  # the server may have been killed since it was last used
+                    self._start(server, choice)
+                    if child := server.take():
+                        return child
         raise Unreachable("The process that starts tasks on this worker does not come up.")
 
     def sweep(self, child: UserProcess) -> None:
@@ -127,7 +105,7 @@ class Sandbox:
             if (server := self._servers.get(preload)) is None:
                 server = self._servers[preload] = ForkServerHandle()
                 self._retire_idle()
-            server.used_at = time.monotonic()
+            server.note_use()
             return server
 
     def _retire_idle(self) -> None:
@@ -135,11 +113,14 @@ class Sandbox:
         running = 0
         for rank, (preload, server) in enumerate(newest_first):
             running += server.control is not None
-            idle = rank > 0 and time.monotonic() - server.used_at > _IDLE_SECONDS
-            surplus = running > _MOST_SERVERS if server.control else rank >= _MOST_REMEMBERED
-            if (idle or surplus or server.is_stale()) and server.lock.acquire(blocking=False):
+            forgotten = rank > 0 and time.monotonic() - server.used_at > _IDLE_SECONDS
+            forgotten |= running > _MOST_SERVERS if server.control else rank >= _MOST_REMEMBERED
+            is_due = forgotten or server.is_stale() or server.is_not_worth_keeping()
+            if is_due and server.lock.acquire(blocking=False):
+                if server.is_not_worth_keeping():
+                    server.uses = 0
                 server.close()
-                if idle or surplus:
+                if forgotten:
                     del self._servers[preload]
                 server.lock.release()
 
@@ -148,10 +129,15 @@ class Sandbox:
             server.close()
         if server.control or server.is_unusable:
             return
-        if (parent_preload := preload.parent()) is None:
+        if preload == preload.bare():
             self._launch_server(server, preload)
         elif preload.source is None or server.uses > _USES_BEFORE_SHARING:
-            self._fork_server(server, preload, parent_preload)
+            with self._lock:
+                parents = preload.parents(self._servers)
+            for parent in parents:
+                self._fork_server(server, preload, parent)
+                if not (server.is_unusable and self._server(parent).is_unusable):
+                    break
 
     def _fork_server(
         self, server: ForkServerHandle, preload: Preload, parent_preload: Preload
@@ -159,16 +145,17 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(parent_preload)).lock:
                 self._start(parent, parent_preload)
+                server.is_unusable = parent.is_unusable
                 if not (forked := parent.fork(sandbox_protocol.SHARE)):
-                    server.is_unusable = parent.is_unusable
                     return
-                server.read_at = parent.read_at or Timestamp.now()
+                began = Timestamp.now()
+                server.parent, server.read_at = parent, parent.read_at or began
             server.process = process = forked[0]
-            process.channel.sendall(
-                frame([preload.libraries, preload.source, preload.root, preload.dialect])
-            )
+            process.channel.sendall(frame(preload.request_to(parent_preload)))
             if process.channel.recv(1) == sandbox_protocol.READY:
                 server.control = process.channel
+                server.start_seconds = time.monotonic() - began.monotonic
+                server.note_use()
                 return
         # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
         server.is_unusable = time.monotonic() < self._deadline

@@ -51,7 +51,8 @@ from workers.execution.attempt import AttemptResult
 from workers.execution.inquiries import find_out
 from workers.loading.dag_files import LoadedBundle, load_files, survey
 from workers.local_transport import LocalTransport
-from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
+from workers.sandbox.preloads import Preload
+from workers.sandbox.sandbox import FOREVER, Sandbox
 from workers.worker import Worker, new_identity
 
 Answerer = Callable[[Request[Any]], Any]

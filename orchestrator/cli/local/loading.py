@@ -66,7 +66,8 @@ def started_engine(
     writes_back: bool = True,
 ) -> Iterator["LocalEngine"]:
     """Start an engine on a copy of the chosen files, with the user's Variables and connections."""
-    from workers.sandbox.sandbox import FOREVER, Preload, Sandbox
+    from workers.sandbox.preloads import Preload
+    from workers.sandbox.sandbox import FOREVER, Sandbox
 
     home = home_folder.ensure()
     folder = Path(tempfile.mkdtemp(prefix="orchestrator-")).resolve()

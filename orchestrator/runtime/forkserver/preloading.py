@@ -18,8 +18,8 @@ from orchestrator.authoring import current
 from orchestrator.authoring.config import timezone
 from orchestrator.authoring.templates import macros
 from orchestrator.authoring.templates.rendering import build_environment
-from orchestrator.core.spec.dag import Dialect
-from orchestrator.runtime.bundle import Bundle
+from orchestrator.protocol.jobs import Share
+from orchestrator.runtime.bundle import FOLDER_VARIABLES, Bundle
 from orchestrator.runtime.tracing.import_effects import ImportEffects
 from orchestrator.runtime.tracing.stored_modules import MODULE_BY_STORED_NAME
 
@@ -34,13 +34,51 @@ _COMMON_MODULES = (
 _LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
 
 
-def import_libraries(bundle: Bundle, dialect: Dialect | None, names: Sequence[str]) -> bool:
-    """Import a file's libraries, and return whether they are safe to fork.
+def import_libraries(request: Share) -> bool:
+    """Import libraries, and return whether all the attempts that they are for can share them."""
+    current.update(dialect=request.dialect or current.dialect())
+    if request.root:
+        Bundle(request.root).activate()  # so they find what an attempt would give them
+        return _import(request.libraries)
+    path, environment = list(sys.path), dict(os.environ)
+    with _noting_looks_at_folders() as looks:
+        is_safe = _import(request.libraries)
+    # One that was imported too early would have missed what another has set.
+    is_in_order = not request.is_reordered or os.environ == environment
+    return is_safe and is_in_order and not looks and sys.path == path
+
+
+@contextmanager
+def _noting_looks_at_folders() -> Iterator[list[str]]:
+    """Note who could have seen where a bundle is, had one been active."""
+    plain, looks = type(os.environ), list[str]()
+
+    class Watched(plain):  # type: ignore[valid-type,misc]
+        def __getitem__(self, name: str) -> Any:
+            if name in FOLDER_VARIABLES:
+                looks.append(name)
+            return super().__getitem__(name)
+
+        def copy(self) -> Any:
+            looks.append("all")
+            return super().copy()
+
+        def keys(self) -> Any:  # as `dict(os.environ)` asks
+            looks.append("all")
+            return super().keys()
+
+    os.environ.__class__ = Watched
+    try:
+        yield looks
+    finally:
+        os.environ.__class__ = plain
+
+
+def _import(names: Sequence[str]) -> bool:
+    """Import libraries, and return whether they are safe to fork.
 
     They are not if forks would share an id, a seed, a file or a socket, or lack a thread.
     """
-    bundle.activate()  # they must find the environment and the path that an attempt would give
-    current.update(dialect=dialect or current.dialect())
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
     with _noting_unseeded_generators() as generators, effects.watching_draws():
         for name in names:

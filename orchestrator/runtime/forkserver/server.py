@@ -24,20 +24,24 @@ from typing import NoReturn
 import msgspec
 
 from orchestrator.core import limits
-from orchestrator.core.spec.dag import Dialect
 from orchestrator.process import sandbox_protocol, tree, usage
 from orchestrator.process.channel import MessageReader, frame
 from orchestrator.process.supervisor_client import SupervisorClient
-from orchestrator.protocol.jobs import Source
+from orchestrator.protocol.jobs import Share
 from orchestrator.protocol.notices import Started, Usage
 from orchestrator.runtime import debugging, jobs, task_logging
-from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.forkserver import exit_cleanup, preloading, rehearsal, shared_loading
+from orchestrator.runtime.forkserver import (
+    exit_cleanup,
+    heap,
+    preloading,
+    rehearsal,
+    shared_loading,
+)
 from orchestrator.runtime.tracing import relative_reads
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _CLEAN_EXIT = 117
-_PreloadRequest = tuple[list[str], Source | None, str, Dialect | None]
+_decode_share = msgspec.json.Decoder(Share).decode
 
 
 @dataclass
@@ -241,13 +245,13 @@ def _run_preloading_server(channel: int, log: int) -> int:
     control = socket.socket(fileno=channel)
     control.set_inheritable(False)
     tree.follow_parent(signal.SIGKILL)
-    request = MessageReader(control).wait()
-    libraries, source, root, dialect = msgspec.json.decode(request, type=_PreloadRequest)
-    if source:
-        is_ready = shared_loading.load(source, libraries)
-    else:
-        is_ready = preloading.import_libraries(Bundle(root), dialect, libraries)
-    if is_ready:
+    request = _decode_share(MessageReader(control).wait())
+    if request.source:
+        # Its objects stay mortal, so that a task that drops one sees it finalised.
+        if shared_loading.load(request.source, request.libraries):
+            _serve(control)
+    elif preloading.import_libraries(request):
+        heap.immortalise()
         _serve(control)
     return 1
 
@@ -259,6 +263,7 @@ def _serve(control: socket.socket) -> NoReturn:
     # The collector would otherwise touch, and so copy, every page in every fork.
     gc.freeze()
     gc.enable()
+    heap.collapse()
     server = ForkServer(control) if threading.active_count() == 1 else None
     with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
         control.sendall(sandbox_protocol.READY if server else sandbox_protocol.UNFIT)
@@ -282,8 +287,5 @@ def main() -> None:
     preloading.warm_up()
     rehearsal.rehearse()
     exit_cleanup.note_our_handlers()
+    heap.immortalise()
     _serve(control)
-
-
-if __name__ == "__main__":
-    main()

@@ -20,7 +20,7 @@ def sabotage():
     if module := sys.modules.get("orchestrator.runtime.{module}"):
         vars(module).pop("{name}", None)
 
-if "orchestrator.runtime.forkserver.server" in sys.orig_argv:
+if "orchestrator.runtime.forkserver" in sys.orig_argv:
     os.register_at_fork(after_in_child=sabotage)
 """
 

@@ -36,7 +36,7 @@ if part == "test":
         pause_before(socket.socket, "sendall", 1.0)
         pause_before(subprocess.Popen, "__init__", 1.0)
 elif part == "attempt":
-    if "orchestrator.runtime.forkserver.server" in sys.orig_argv:
+    if "orchestrator.runtime.forkserver" in sys.orig_argv:
         pause_before(socket.socket, "sendall", 0.7)
 elif "orchestrator" in sys.orig_argv and part in sys.orig_argv:
     import sqlalchemy

@@ -1,0 +1,111 @@
+"""Files and versions share the libraries that they have in common, where no task could tell."""
+
+import json
+import os
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+from support.command import wait_for, write
+
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.protocol.jobs import Parse, Source
+from workers.sandbox.preloads import Preload
+from workers.sandbox.sandbox import FOREVER, Sandbox
+from workers.sandbox.supervisor import supervise
+
+LIBRARIES = {
+    "frames": "import os, time\nAT = time.time_ns()\nTHREADS = os.environ.get('THREADS')",
+    "plots": "",
+    "maps": "",
+    "tuning": "import os\nos.environ['THREADS'] = '1'",
+    "gets_home": "import os\nHOME = os.getenv('AIRFLOW_HOME')",
+    "copies_all": "import os\nHOME = os.environ.copy().get('AIRFLOW_HOME')",
+    "lists_all": "import os\nHOME = {**os.environ}.get('AIRFLOW_HOME')",
+    "filters_all": "import os\nHOME = {k: v for k, v in os.environ.items()}.get('AIRFLOW_HOME')",
+    "asks_airflow": "from airflow.configuration import AIRFLOW_HOME as HOME",
+    "extends_path": "import sys\nsys.path.append('/vendored')",
+}
+
+
+class Output(bytearray):
+    on_output = bytearray.extend
+
+    def on_notice(self, notice=None):
+        pass
+
+    on_tick = on_notice
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    for name, text in LIBRARIES.items():
+        write(site / f"{name}.py", text)
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    with closing(Sandbox(site / "bytecode", PYTHONPATH=path)) as sandbox:
+        sandbox.allow_until(time.monotonic() + FOREVER)
+        yield sandbox
+
+
+@pytest.fixture
+def value_of(sandbox, tmp_path):
+    """Evaluates an expression in a file with these imports."""
+
+    def load(expression, *libraries, version="v1"):
+        imports = "".join(f"import {name}\n" for name in ("gc", "json", "os", "sys", *libraries))
+        file = write(tmp_path / version / "dag.py", f"{imports}print(json.dumps({expression}))")
+        source = Source(str(file.parent), file.name, DialectChoice(Dialect.AIRFLOW_3, ""))
+        preload = Preload(libraries=libraries, root=source.root, dialect=Dialect.AIRFLOW_3)
+        supervise(sandbox, sandbox.spawn(preload), Parse(source), output := Output())
+        return json.loads(output.splitlines()[0])
+
+    return load
+
+
+def test_a_library_is_imported_once_for_many_files_and_versions(value_of):
+    def imports():
+        files = [("frames", "csv"), ("plots", "frames"), ("frames", "maps", "wave"), ("frames",)]
+        return {value_of("frames.AT", *each, version=f"v{n}") for n, each in enumerate(files)}
+
+    # It is imported again on each quarter of an hour, which one try may cross.
+    assert len(imports()) == 1 or len(imports()) == 1
+
+
+def test_a_file_finds_no_library_that_only_others_import(value_of):
+    loaded = "[name for name in ('frames', 'maps', 'plots', 'wave') if name in sys.modules]"
+    for libraries in [("frames", "maps", "wave"), ("frames", "plots"), ("plots",), ("frames",)]:
+        assert value_of(loaded, *libraries) == list(libraries)
+
+
+def test_a_library_sees_what_an_earlier_one_has_set(value_of):
+    assert value_of("frames.THREADS", "frames", "plots") is None
+    assert value_of("frames.THREADS", "tuning", "frames") == "1"
+    assert value_of("frames.THREADS", "frames", "tuning") is None
+
+
+@pytest.mark.parametrize("name", [name for name, text in LIBRARIES.items() if "HOME" in text])
+def test_a_library_that_looks_for_the_bundle_finds_each_versions_own(value_of, tmp_path, name):
+    for version in ("v1", "v2"):
+        assert value_of(f"{name}.HOME", name, "frames", version=version) == str(tmp_path / version)
+
+
+def test_what_a_library_adds_to_the_path_comes_after_the_bundle(value_of, tmp_path):
+    assert value_of("sys.path[-2:]", "extends_path") == [str(tmp_path / "v1"), "/vendored"]
+
+
+def test_user_code_finds_its_environment_and_the_collector_as_usual(value_of):
+    assert value_of("type(os.environ) is os._Environ", "frames")
+    assert value_of("[gc.unfreeze(), gc.collect() >= 0, gc.isenabled()]", "frames")[1:] == [1, 1]
+
+
+def test_a_server_that_is_quick_to_start_does_not_stay_when_it_is_idle(sandbox, value_of):
+    server = psutil.Process(value_of("os.getppid()", "colorsys"))
+
+    def has_gone():
+        sandbox.allow_until(time.monotonic() + FOREVER)
+        return not server.is_running()
+
+    wait_for(has_gone)
+    assert value_of("os.getppid()", "colorsys") != server.pid
