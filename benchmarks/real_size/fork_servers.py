@@ -8,14 +8,14 @@ import psutil
 from bench_cluster import SLOTS, fresh_cluster
 from real_size.rows import Row, measurement
 from support.cluster import Cluster
-from support.command import wait_for, write
+from support.command import write
 
 TASKS_A_RUN = 20
 # Each file imports one of these beside pandas, before it or after.
 OTHERS = """
     cmd code colorsys configparser csv dbm filecmp fileinput fractions ftplib getopt getpass
-    html.parser imaplib mailbox mimetypes netrc optparse plistlib poplib sched shelve smtplib sqlite3
-    statistics timeit tomllib wave webbrowser xml.dom.minidom
+    html.parser imaplib mailbox mimetypes netrc optparse plistlib poplib sched shelve smtplib
+    sqlite3 statistics timeit tomllib wave webbrowser xml.dom.minidom
     attr cachetools click colorama idna more_itertools simplejson tabulate toolz yaml
 """.split()  # noqa: SIM905
 REQUIREMENTS = (
@@ -60,7 +60,7 @@ def _cost(files: int, versions: int) -> tuple[float, float]:
         tasks = len(OTHERS) * TASKS_A_RUN
         done = "SELECT count(DISTINCT dag_version_id), count(*) FROM runs"
         done += " JOIN task_instances t ON run_pk = runs.id WHERE t.state = 'success'"
-        wait_for(lambda: cluster.sql(done) == [(files * versions, tasks)], "all tasks", 1)
+        assert cluster.sql(done) == [(files * versions, tasks)]
         return 1000 * used / tasks, peak
 
 
@@ -71,7 +71,7 @@ def _submit(cluster: Cluster, files: int, version: int) -> None:
         first, second = (other, "pandas") if n % 2 else ("pandas", other)
         fields = {"dag_id": f"frames_{n}", "tasks": TASKS_A_RUN, "edit": version}
         write(folder / f"frames_{n}.py", FILE.format(first=first, second=second, **fields))
-    cluster.submit(folder)
+    cluster.cli("submit", folder)
 
 
 def _cpu_seconds(worker: psutil.Process) -> float:

@@ -59,13 +59,9 @@ def _noting_looks_at_folders() -> Iterator[list[str]]:
                 looks.append(name)
             return super().__getitem__(name)
 
-        def copy(self) -> Any:
-            looks.append("all")
-            return super().copy()
-
-        def keys(self) -> Any:  # as `dict(os.environ)` asks
-            looks.append("all")
-            return super().keys()
+        def __iter__(self) -> Any:
+            looks.extend(FOLDER_VARIABLES)
+            return super().__iter__()
 
     os.environ.__class__ = Watched
     try:
