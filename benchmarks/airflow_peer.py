@@ -3,7 +3,7 @@
 
     python -m venv PEER
     PEER/bin/pip install 'apache-airflow[celery,postgres,redis]==3.3.2' psycopg2-binary asyncpg
-    PEER/bin/python airflow_peer.py [--tuned] [chain fan mapped diamond]
+    PEER/bin/python airflow_peer.py [--tuned] [chain fan mapped diamond ordinary]
 
 Starts its own Postgres and Redis on loopback (their programs must be on PATH) and stops
 everything when done. A workload's time runs from the first run's queued_at to the last
@@ -28,7 +28,7 @@ import psutil
 import psycopg2
 
 SLOTS = 8
-RUNS = {"chain": 1, "fan": 1, "mapped": 1, "diamond": 20}
+RUNS = {"chain": 1, "fan": 1, "mapped": 1, "diamond": 20, "ordinary": 1}
 TUNED = {
     "AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.05",
     "AIRFLOW__SCHEDULER__MAX_TIS_PER_QUERY": "64",
@@ -181,6 +181,8 @@ def main() -> None:
         client = httpx.Client(
             base_url=api, headers={"Authorization": f"Bearer {token}"}, timeout=60
         )
+        variable = {"key": "warehouse", "value": "staging"}
+        client.post("/api/v2/variables", json=variable).raise_for_status()
         wait_for("the DAGs", lambda: query("select count(*) from serialized_dag") >= (len(RUNS),))
         run("diamond", "warmup", 1)
         result = {

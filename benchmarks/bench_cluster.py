@@ -16,6 +16,7 @@ import psycopg2
 from support.cluster import Cluster
 
 WORKLOADS = Path(__file__).with_name("dags") / "workloads.py"
+ORDINARY = WORKLOADS.with_name("ordinary")
 SLOTS = 8
 RUNS = {"chain": 1, "fan": 1, "mapped": 1, "diamond": 20}
 

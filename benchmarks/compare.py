@@ -16,6 +16,7 @@ from statistics import median
 
 import floor
 from bench_cluster import (
+    ORDINARY,
     RUNS,
     SLOTS,
     WORKLOADS,
@@ -31,12 +32,13 @@ from orchestrator.standalone.servers import programs
 
 Figures = dict[str, list[float]]
 
-TASKS = {"chain": 40, "fan": 202, "mapped": 202, "diamond": 100}
+TASKS = {"chain": 40, "fan": 202, "mapped": 202, "diamond": 100, "ordinary": 202}
 ROWS = {
-    "chain": ("`chain`, ms a hop", 25),
-    "fan": ("`fan`, tasks a second", 50),
-    "mapped": ("`mapped`, tasks a second", 50),
-    "diamond": ("`diamond`, tasks a second", 25),
+    "chain": ("`chain`, ms a hop", 50),
+    "fan": ("`fan`, tasks a second", 80),
+    "mapped": ("`mapped`, tasks a second", 80),
+    "diamond": ("`diamond`, tasks a second", 50),
+    "ordinary": ("`ordinary`, tasks a second", 50),
     "memory": ("Idle services, MB", 4),
     "boot": ("Empty database to first run, s", 4),
 }
@@ -51,8 +53,10 @@ def measure_ours(rounds: int, repeats: int) -> Figures:
             time_runs(cluster, "diamond")
             figures["boot"].append(time.monotonic() - cluster.stores_ready_at)
             figures["memory"].append(megabytes(cluster))
-            for name in list(RUNS) * repeats:
-                seconds, tasks = time_runs(cluster, name, RUNS[name])
+            cluster.cli("variables", "set", "warehouse", "staging")
+            cluster.submit(ORDINARY)
+            for name in list(TASKS) * repeats:
+                seconds, tasks = time_runs(cluster, name, RUNS.get(name, 1))
                 assert tasks == TASKS[name]
                 figures[name].append(seconds)
     return figures
@@ -66,7 +70,7 @@ def measure_airflow(peer: Path, rounds: int) -> Figures:
         result = json.loads(subprocess.check_output(command, env=os.environ | {"PATH": path}))
         figures["boot"].append(result["boot_and_first_run_s"])
         figures["memory"].append(result["idle_mb"])
-        for name in RUNS:
+        for name in TASKS:
             assert result[name]["succeeded"] == TASKS[name]
             figures[name].append(result[name]["seconds"])
     return figures
@@ -85,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--airflow", type=Path, metavar="PEER", help="without it, no ratios")
     parser.add_argument("--rounds", type=int, default=3, help="fresh clusters of ours")
-    parser.add_argument("--airflow-rounds", type=int, default=3, help="four minutes each")
+    parser.add_argument("--airflow-rounds", type=int, default=3, help="six minutes each")
     parser.add_argument("--chart", type=Path, metavar="SVG")
     options = parser.parse_args()
     ours = measure_ours(options.rounds, repeats=3)
