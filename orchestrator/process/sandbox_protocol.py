@@ -9,6 +9,9 @@ EXTEND = b"e"
 START = b"s"
 SWEEP = b"w"  # brings a socket, which is closed once whatever a dead fork server left is dead too
 
+# On a fork server's command line: it will fork so often that a slower start pays.
+LONG_LIVED = "--long-lived"
+
 # Fork server to worker, once.
 READY = b"r"
 UNFIT = b"u"  # preloading started a thread, which a fork would lose

@@ -65,10 +65,10 @@ class Guard:
     def _start_server(self, control: socket.socket) -> None:
         try:
             with control.makefile("rb") as lines:
-                python, variables = json.loads(lines.readline())
+                python, options, variables = json.loads(lines.readline())
             control.set_inheritable(True)
             module = ("-P", "-m", "orchestrator.runtime.forkserver")
-            arguments = [python, *module, str(control.fileno())]
+            arguments = [python, *module, str(control.fileno()), *options]
             merged = {**os.environ, **variables}
             environment = {name: value for name, value in merged.items() if value is not None}
             self._servers.add(os.posix_spawn(python, arguments, environment))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -44,8 +45,15 @@ class Sandbox:
     """Hands out fresh processes for user code, each forked from the server that suits it best."""
 
     def __init__(
-        self, bytecode_cache: Path, memory: MemoryMonitor | None = None, /, **variables: str
+        self,
+        bytecode_cache: Path,
+        memory: MemoryMonitor | None = None,
+        variables: Mapping[str, str] = {},
+        *,
+        is_long_lived: bool = False,
     ) -> None:
+        """If `is_long_lived`, its servers take longer to start, and less for each fork."""
+        self._options = [sandbox_protocol.LONG_LIVED] if is_long_lived else []
         self.memory = memory or MemoryMonitor()
         self._variables = {settings.BYTECODE_CACHE.name: str(bytecode_cache), **variables}
         self.request_socket = RequestSocket()
@@ -177,7 +185,7 @@ class Sandbox:
         try:
             with theirs:
                 self._tell_guard(sandbox_protocol.START, theirs)
-            ours.sendall(json.dumps([preload.python, variables]).encode() + b"\n")
+            ours.sendall(json.dumps([preload.python, self._options, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
             greeting = ours.recv(1)
         except ConnectionError:

@@ -79,7 +79,7 @@ def started_engine(
     with ExitStack() as stack:
         variables = {settings.RELATIVE_READS.name: str(reads)}
         variables |= stack.enter_context(terminal.offered(folder / "bundle")) if terminal else {}
-        sandbox = stack.enter_context(closing(Sandbox(folder / "bytecode", **variables)))
+        sandbox = stack.enter_context(closing(Sandbox(folder / "bytecode", variables=variables)))
         # The fork server starts on another core while this one imports the engine.
         sandbox.allow_until(time.monotonic() + FOREVER)
         threading.Thread(target=sandbox.warm, args=(Preload(),), daemon=True).start()

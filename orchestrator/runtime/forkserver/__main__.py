@@ -1,10 +1,13 @@
 """Starts the first fork server of a Python environment."""
 
+import sys
+
+from orchestrator.process import sandbox_protocol
 from orchestrator.runtime.forkserver import heap
 
-# About what our imports fill, in MB.
-_RESERVED = heap.reserve(arenas=12)
+if sandbox_protocol.LONG_LIVED in sys.argv:
+    heap.reserve()
 
-from orchestrator.runtime.forkserver import server  # noqa: E402
+from orchestrator.runtime.forkserver import server
 
 server.main()

@@ -12,9 +12,10 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from types import CodeType
 
-_ARENA_BYTES = 2**20
+_ARENAS, _ARENA_BYTES = 12, 2**20  # about what our imports fill
 _BLOCK_BYTES = 512  # the largest that Python keeps in its arenas
 
 # The count that marks an object as immortal (PEP 683), in the versions whose layout is known.
@@ -29,14 +30,17 @@ _ANONYMOUS = re.compile(rb"^(\w+)-(\w+) rw-p \w+ 00:00 0 *(?:\[heap])?$", re.MUL
 # The top byte of a page's entry in /proc/self/pagemap: present, and mapped by no other process.
 _OURS_ALONE = 0x81
 
+# An object in each reserved arena, which keeps it mapped. Without any, no other step is taken.
+_reserved: list[bytes] = []
 
-def reserve(arenas: int) -> list[bytes]:
-    """Have Python map arenas side by side, and return the objects that keep them mapped.
+
+def reserve() -> None:
+    """Begin to arrange the memory, ahead of all imports, by having Python map arenas side by side.
 
     Mapped as the imports need them, they would lie between libraries, and fill no huge page.
     """
     size, each = _BLOCK_BYTES - sys.getsizeof(b""), _ARENA_BYTES // _BLOCK_BYTES
-    return [bytes(size) for _ in range(arenas * each)][:: each // 2]
+    _reserved.extend([bytes(size) for _ in range(_ARENAS * each)][:: each // 2])
 
 
 def immortalise() -> None:
@@ -44,18 +48,17 @@ def immortalise() -> None:
 
     Merely to use an object is otherwise to write to it, for which a fork copies its page.
     """
-    if _IMMORTAL_COUNT is None or not _has_usual_layout():
+    if not (_reserved and _IMMORTAL_COUNT and _has_usual_layout()):
         return
     waiting, count_at = gc.get_objects(), ctypes.c_uint32.from_address
     while waiting:
-        found = []
-        for each in waiting:
-            if (count := count_at(id(each))).value < _LEAST_IMMORTAL_COUNT:
-                count.value = _IMMORTAL_COUNT
-                found.append(each)
-        waiting = gc.get_referents(*found)
-        for each in found:  # what the collector does not follow
-            if type(each) is CodeType:
+        is_mortal = map(_LEAST_IMMORTAL_COUNT.__gt__, map(sys.getrefcount, waiting))
+        mortal = list(compress(waiting, is_mortal))
+        found = dict(zip(map(id, mortal), mortal, strict=True))
+        waiting = gc.get_referents(*found.values())
+        for address, each in found.items():
+            count_at(address).value = _IMMORTAL_COUNT
+            if type(each) is CodeType:  # the collector does not follow these
                 waiting += (each.co_consts, each.co_names, each.co_name, each.co_qualname)
             elif type(each) is dict:
                 waiting += each
@@ -76,7 +79,7 @@ def collapse() -> None:
     A fork and its exit visit every page, and do so in bulk where those are parts of a huge one.
     """
     with suppress(OSError):  # it is not Linux, or has no huge pages
-        if b"[never]" in _read(f"{_HUGE_PAGE_SETTINGS}/enabled"):
+        if not _reserved or b"[never]" in _read(f"{_HUGE_PAGE_SETTINGS}/enabled"):
             return
         size = int(_read(f"{_HUGE_PAGE_SETTINGS}/hpage_pmd_size"))
         madvise = ctypes.CDLL(None).madvise

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from contextlib import closing
 
@@ -44,7 +45,9 @@ def sandbox(tmp_path_factory):
     for name, text in LIBRARIES.items():
         write(site / f"{name}.py", text)
     path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    with closing(Sandbox(site / "bytecode", PYTHONPATH=path)) as sandbox:
+    with closing(
+        Sandbox(site / "bytecode", variables={"PYTHONPATH": path}, is_long_lived=True)
+    ) as sandbox:
         sandbox.allow_until(time.monotonic() + FOREVER)
         yield sandbox
 
@@ -98,6 +101,12 @@ def test_what_a_library_adds_to_the_path_comes_after_the_bundle(value_of, tmp_pa
 def test_user_code_finds_its_environment_and_the_collector_as_usual(value_of):
     assert value_of("type(os.environ) is os._Environ", "frames")
     assert value_of("[gc.unfreeze(), gc.collect() >= 0, gc.isenabled()]", "frames")[1:] == [1, 1]
+
+
+def test_the_uses_of_a_librarys_objects_are_not_counted_where_python_allows(value_of):
+    counts = "[sys.getrefcount(frames) for _ in range(2) for held in [[frames] * (1 + 9 * _)]]"
+    with_one, with_ten = value_of(counts, "frames")
+    assert with_ten - with_one == (0 if (3, 12) <= sys.version_info < (3, 15) else 9)
 
 
 def test_a_server_that_is_quick_to_start_does_not_stay_when_it_is_idle(sandbox, value_of):

@@ -83,7 +83,7 @@ def worker(
     bundles = BundleCache(cluster, cache / "bundles")
     environments = Environments(cache / "environments", log.info)
     provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
-    sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve))
+    sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve), is_long_lived=True)
     me = me._replace(listener_hooks=installed_plugins.listener_hooks(sandbox))
     context = WorkerContext(cluster, sandbox, provisioner, echo=log.info, task_memory=task_memory)
     context.installation = Installation()
