@@ -128,15 +128,15 @@ def write_beside_activation() -> Iterator[Row]:
     with fresh_cluster() as cluster:
         folder, waits, done = new_folder(cluster), [], threading.Event()
         body = """
-            Variable.get("ID_read", None)
             with DAG("ID_{}"):
                 for n in range(2000):
                     EmptyOperator(task_id=f"t{{n}}")
         """
         folder.dags(**{f"d{n}": body.format(n) for n in range(TASKS // 2000)})
+        folder.dags(reader=ORDINARY.format(name="reader", tag="Variable.get('ID_tag', 'a')"))
 
         def keep_writing() -> None:
-            while not done.wait(0.05):
+            while not done.wait(0.1):
                 start = time.monotonic()
                 folder.variables(unrelated=str(start))
                 waits.append(time.monotonic() - start)

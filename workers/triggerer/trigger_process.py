@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from orchestrator.core.errors import OrchestratorError, Unreachable
 from orchestrator.protocol.cluster.holds import TriggersHold
@@ -43,6 +44,7 @@ class TriggerProcess:
         self._dag_version_id, hold = triggers[0].dag_version_id, TriggersHold(triggers[0].team)
         self._offering = threading.Lock()
         self.is_open = True
+        self._root: Path | None = None
         self._offered = list(triggers)
         self._running: dict[int, HeldTrigger] = {}
         self._stop_by: dict[int, float] = {}
@@ -57,11 +59,11 @@ class TriggerProcess:
         threading.Thread(target=self._serve, name="triggers", daemon=True).start()
 
     def offer(self, trigger: HeldTrigger) -> bool:
-        """Add a trigger. Return False if the process has ended."""
+        """Add a trigger. Return False if the process has ended, or its bundle was freed."""
         with self._offering:
-            if self.is_open:
+            if is_fit := self.is_open and (self._root is None or self._root.exists()):
                 self._offered.append(trigger)
-            return self.is_open
+            return is_fit
 
     def _serve(self) -> None:
         try:
@@ -85,6 +87,7 @@ class TriggerProcess:
             source, process = start_process(self._context, self._dag_version_id)
         except (OrchestratorError, OSError) as error:
             return self._not_started(error)
+        self._root = Path(source.root)
         self._process.attach(process)
         if self._lease.term() != self._term:
             self._process.kill()

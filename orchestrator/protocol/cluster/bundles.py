@@ -54,6 +54,19 @@ class DownloadBundle(Request[bytes], frozen=True):
     digest: str
 
 
+class BundleNeeds(Struct, frozen=True):
+    """Which of the bundles that a worker has unpacked it is to keep, by digest."""
+
+    claimed: set[str]  # for work that it holds
+    wanted: set[str]  # as they are current, are loading, or have an open run
+
+
+class GetBundleNeeds(Request[BundleNeeds], frozen=True):
+    """Ask which of these bundles are still needed."""
+
+    digests: list[str]
+
+
 class LoadPlan(Struct, frozen=True):
     """What a worker needs in order to load a version of a bundle."""
 

@@ -29,7 +29,7 @@ from orchestrator.core.spec.dag import ExternalMarker
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.wording import listed
 from orchestrator.protocol.questions import FindRuns
-from orchestrator.store.bundles import dags
+from orchestrator.store.bundles import dag_versions, dags
 from orchestrator.store.bundles.graph_cache import GraphCache
 from orchestrator.store.runs import instances, runs
 
@@ -109,6 +109,7 @@ class Plan:
         self._asker = None if clear.grants is None else Principal(actor, "", clear.grants)
         newer = None
         if clear.dag_version and clear.dag_version != self.dag_version_id:
+            dag_versions.hold(self._db, clear.dag_version)
             self.dag_version_id, newer = (
                 clear.dag_version,
                 self._graphs.get(self._db, clear.dag_version),

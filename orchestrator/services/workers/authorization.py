@@ -121,8 +121,12 @@ def require_version(store: OpenStore, version_id: int) -> None:
 
 
 def require_archive(store: OpenStore, digest: str) -> None:
-    if digest not in _archives(store).values():
+    if digest not in covered_archives(store):
         raise not_covered("that bundle")
+
+
+def covered_archives(store: OpenStore) -> set[str]:
+    return set(_archives(store).values())
 
 
 def require_loading(store: OpenStore, version_id: int) -> None:

@@ -6,9 +6,11 @@ from orchestrator.core.spec.dag import DialectChoice
 from orchestrator.core.spec.reloads import pins_of
 from orchestrator.core.states import VersionState
 from orchestrator.protocol.cluster.bundles import (
+    BundleNeeds,
     BundleVersion,
     DagFile,
     DownloadBundle,
+    GetBundleNeeds,
     GetBundleVersion,
     GetDagFile,
     GetFileLoads,
@@ -19,7 +21,7 @@ from orchestrator.protocol.cluster.bundles import (
 )
 from orchestrator.services.workers import authorization
 from orchestrator.services.workers.handlers import Handlers, OpenStore
-from orchestrator.store.bundles import archives, bundles, dags, file_loads
+from orchestrator.store.bundles import archives, bundles, dags, file_loads, version_needs
 from orchestrator.store.bundles.records import Dag
 from orchestrator.store.secrets import variables
 
@@ -44,6 +46,12 @@ def get_bundle_version(store: OpenStore, request: GetBundleVersion) -> BundleVer
 def download_bundle(store: OpenStore, request: DownloadBundle) -> bytes:
     authorization.require_archive(store, request.digest)
     return archives.get(store.db, request.digest)
+
+
+@handlers.of(GetBundleNeeds)
+def get_bundle_needs(store: OpenStore, request: GetBundleNeeds) -> BundleNeeds:
+    wanted = version_needs.wanted_digests(store.db, request.digests)
+    return BundleNeeds(authorization.covered_archives(store).intersection(request.digests), wanted)
 
 
 @handlers.of(PlanLoad)

@@ -140,7 +140,7 @@ class Sweep:
     def __init__(self, db: sa.Connection) -> None:
         self._unused = set(db.scalars(sa.select(chunks.c.digest)))
         self._seen: set[str] = set()
-        self._spare_used(db)
+        self._spare_chunks_of(db, _HAS_VERSION)
 
     def step(self, db: sa.Connection) -> bool:
         """Delete some. False once there is nothing left to."""
@@ -148,13 +148,13 @@ class Sweep:
         orphans = sa.select(archives.c.digest).where(~_HAS_VERSION).limit(20).correlate(None)
         if db.execute(sa.delete(archives).where(archives.c.digest.in_(orphans))).rowcount:
             return True
-        self._spare_used(db)
+        self._spare_chunks_of(db, sa.true())
         batch = [self._unused.pop() for _ in range(min(_AT_ONCE, len(self._unused)))]
         db.execute(sa.delete(chunks).where(chunks.c.digest.in_(batch)))
         return bool(self._unused)
 
-    def _spare_used(self, db: sa.Connection) -> None:
-        chunked = sa.select(archives.c.digest).where(archives.c.manifest.is_not(None), _HAS_VERSION)
+    def _spare_chunks_of(self, db: sa.Connection, which: sa.ColumnElement[bool]) -> None:
+        chunked = sa.select(archives.c.digest).where(archives.c.manifest.is_not(None), which)
         for digest in set(db.scalars(chunked)) - self._seen:
             text = db.scalar(sa.select(archives.c.manifest).where(archives.c.digest == digest))
             if text:  # or another sweep has deleted it since

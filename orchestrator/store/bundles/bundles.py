@@ -79,8 +79,15 @@ def lock_all(db: sa.Connection) -> None:
 
 def lock(db: sa.Connection, bundle_id: int) -> Bundle:
     """Read a bundle, and keep others from changing it until the transaction ends."""
+    if (bundle := lock_if_there(db, bundle_id)) is None:
+        raise NotFound("That bundle has been deleted.")
+    return bundle
+
+
+def lock_if_there(db: sa.Connection, bundle_id: int) -> Bundle | None:
     query = sa.select(*_BUNDLE).where(bundles.c.id == bundle_id).with_for_update(key_share=True)
-    return Bundle(*db.execute(query).one())
+    row = db.execute(query).first()
+    return Bundle(*row) if row else None
 
 
 def lock_if_free(db: sa.Connection, bundle_id: int) -> bool:

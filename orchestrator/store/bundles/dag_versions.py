@@ -5,6 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from orchestrator.core.errors import Conflict
 from orchestrator.core.listing import Listed, Order, Page
 from orchestrator.core.runs.searches import Code, DagVersion
 from orchestrator.store.bundles.graph_cache import GraphCache
@@ -29,6 +30,13 @@ IS_CARRIED_OVER = sa.exists().where(
 def carried_over(db: sa.Connection, dag_id: str) -> set[int]:
     """The ids of the versions of bundles that were no change for a DAG."""
     return set(db.scalars(sa.select(_C.version_id).where(_C.dag_id == dag_id, IS_CARRIED_OVER)))
+
+
+def hold(db: sa.Connection, pk: int) -> None:
+    """Keep a version from being cleaned until the transaction ends, or refuse if it has been."""
+    query = sa.select(_C.id).where(_C.id == pk).with_for_update(read=True, key_share=True)
+    if db.scalar(query) is None:
+        raise Conflict("That version has been replaced and deleted since. Try again.")
 
 
 def code_of(db: sa.Connection, graphs: GraphCache, pks: Iterable[int]) -> dict[int, Code]:

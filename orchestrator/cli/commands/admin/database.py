@@ -10,6 +10,7 @@ from orchestrator.cli.output import console
 from orchestrator.config import home_folder, settings
 from orchestrator.core.permissions import DATABASE_ACCESS
 from orchestrator.core.reporting.json_views import iso
+from orchestrator.services.bundles import cleaning
 from orchestrator.services.dags import deleting
 from orchestrator.services.secrets import key_rotation
 from orchestrator.store import schema
@@ -51,29 +52,44 @@ def check() -> None:
 
 @db.command()
 @click.option("--before", "--clean-before-timestamp", type=options.DATE, required=True)
-@click.option("--dag", help="Only this DAG's runs.")
+@click.option("--dag", help="Only this DAG's runs, and no versions.")
 @click.option("--logs-only", is_flag=True, help="Delete their logs, and keep all else.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only count them.")
 @options.ignored_flags("--skip-archive")
 @options.yes
 def clean(before: datetime, dag: str | None, logs_only: bool, dry_run: bool, yes: bool) -> None:
-    """Delete runs that ended before a date, with their tasks, logs and XComs."""
+    """Delete runs that ended before a date, with their tasks, logs and XComs.
+
+    Versions of bundles that were replaced before it are deleted too, unless a run is left of them.
+    """
     if standalone_url := home_folder.standalone_cluster().get("database_url"):
         os.environ.setdefault(settings.DATABASE_URL.name, standalone_url)
     database = open_database(timeouts=False)
     old = deleting.find_old_runs(database, DATABASE_ACCESS, before, dag)
     runs = console.counted(len(old.pks), "run")
-    if dry_run or not old.pks:
+    with_versions = dag is None and not logs_only
+    unneeded = (
+        cleaning.count_old_versions(database, DATABASE_ACCESS, before) if with_versions else 0
+    )
+    versions = console.counted(unneeded, "old version")
+    if dry_run or not (old.pks or unneeded):
         click.echo(f"{runs} ended before {console.short_time(iso(before))} UTC.")
+        if unneeded:
+            click.echo(f"No run needs {versions} of bundles.")
+        if with_versions and not dry_run:
+            cleaning.free_files(database, DATABASE_ACCESS)
         return
     if logs_only:
         console.confirm(f"Delete the logs of {runs}?", yes)
         deleted = deleting.delete_old_logs(database, DATABASE_ACCESS, old)
         click.echo(f"Deleted {console.counted(deleted, 'log')}.")
         return
-    console.confirm(f"Delete {runs}, with tasks, logs and XComs?", yes)
+    more = ", and the old versions of bundles that no other run needs" if with_versions else ""
+    console.confirm(f"Delete {runs}, with tasks, logs and XComs{more}?", yes)
     deleted = deleting.delete_old_runs(database, DATABASE_ACCESS, old)
     click.echo(f"Deleted {console.counted(deleted, 'run')}.")
+    if with_versions and (freed := cleaning.delete_old_versions(database, DATABASE_ACCESS, before)):
+        click.echo(f"Deleted {console.counted(freed, 'old version')} of bundles.")
 
 
 @db.command(

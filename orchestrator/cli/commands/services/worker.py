@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+import threading
 from importlib.metadata import version
 
 import click
@@ -80,7 +81,8 @@ def worker(
     public_url = settings.PUBLIC_URL.get() if settings.PUBLIC_URL.is_set() else greeting.public_url
     cluster = ClusterClient(gateway, log_url_on(public_url or gateway.url))
     cache = home_folder.ensure() / "cache"
-    bundles = BundleCache(cluster, cache / "bundles")
+    bundles = BundleCache(cluster, cache / "bundles", cache / "bytecode")
+    threading.Thread(target=bundles.keep_freeing, name="bundles", daemon=True).start()
     environments = Environments(cache / "environments", log.info)
     provisioner = Provisioner(cluster, bundles.root_of, environments.python_for)
     sandbox = Sandbox(cache / "bytecode", MemoryMonitor(memory_reserve), is_long_lived=True)
