@@ -21,7 +21,7 @@ from orchestrator.protocol.cluster.heartbeats import (
 )
 from orchestrator.protocol.listeners import JOB_HOOKS
 from orchestrator.protocol.notices import Outcome
-from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore
+from orchestrator.services.workers.handlers import Commit, Handlers, OpenStore, Sender
 from orchestrator.store import events
 from orchestrator.store.cluster import jobs, workers
 from orchestrator.store.runs import attempts
@@ -39,11 +39,7 @@ def greet(store: OpenStore, request: Greet) -> Greeting:
 @handlers.of(Beat)
 def beat(store: OpenStore, request: Beat) -> BeatAnswer:
     db, worker, (worker_id, token_id, team) = store.db, request.worker, store.sender
-    if worker.id != worker_id:
-        raise Forbidden("A worker can beat only for itself.")
-    if not store.sender.is_local:
-        _check(worker)
-        _check_size(worker, request.problems)
+    check(store.sender, request)
     should_drain = workers.beat(
         db,
         worker,
@@ -60,7 +56,16 @@ def beat(store: OpenStore, request: Beat) -> BeatAnswer:
     return BeatAnswer(should_drain, claims, job_claims, has_triggers, has_free_jobs)
 
 
-def _check(worker: WorkerIdentity) -> None:
+def check(sender: Sender, request: Beat) -> None:
+    """Refuse a beat that must not be stored."""
+    if request.worker.id != sender.worker_id:
+        raise Forbidden("A worker can beat only for itself.")
+    if not sender.is_local:
+        _check_identity(request.worker)
+        _check_size(request.worker, request.problems)
+
+
+def _check_identity(worker: WorkerIdentity) -> None:
     """Refuse what the `worker` command would, since the coordinator computes with it."""
     shortest, longest = limits.LEASE_SECONDS
     if not (

@@ -37,7 +37,7 @@ class ClaimedRuns(NamedTuple):
 
 
 def claimed_runs(db: sa.Connection, worker_id: str) -> ClaimedRuns:
-    rows = db.execute(_CLAIMED_RUNS, {"holder": worker_id}).all()
+    rows = direct.rows(db, _CLAIMED_RUNS, {"holder": worker_id})
     return ClaimedRuns({pk for pk, *_ in rows}, {v for _, *used in rows for v in used if v})
 
 

@@ -74,10 +74,10 @@ def _bundle_of(body: JobBody) -> int | sa.ScalarSelect[int] | None:
     return query.scalar_subquery()
 
 
-def _free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
+def free_for(queues: teams.Queues, team: teams.Team) -> sa.Select[int]:
     """The ids of the jobs that a worker of these queues and this team could claim."""
     served = _C.queue.is_(None) | _C.queue.in_(queues)
-    ours = teams.is_run_by(_TEAM, sa.literal(team, Text))
+    ours = teams.is_run_by(_TEAM, team)
     return sa.select(_C.id).where(_FREE, served, ours).correlate(None)
 
 
@@ -102,7 +102,7 @@ def claim(
         return ClaimedJob(*row)
     here = _BUSY.where(_TAKEN.c.worker_id == worker_id, _TAKEN.c.bundle_id.is_not(None))
     is_newcomer = _C.kind.in_(crowded) & sa.tuple_(_C.bundle_id, _C.kind).not_in(here)
-    free = _free_for(queues, team).where(_C.kind.in_(kinds) | is_newcomer, _C.id.not_in(but_not))
+    free = free_for(queues, team).where(_C.kind.in_(kinds) | is_newcomer, _C.id.not_in(but_not))
     oldest = free.order_by(_HAS_ITS_TURN, _C.id).limit(1).with_for_update(skip_locked=True, of=jobs)
     take = sa.update(jobs).where(_C.id == oldest.scalar_subquery())
     take = take.values(claim=claim, claimed_team=_TEAM, worker_id=worker_id, tries=_C.tries + 1)
@@ -192,7 +192,7 @@ def outlook(
 
 @lru_cache(maxsize=256)  # each beat needs it, and it takes longer to build than to run
 def _outlook(queues: tuple[str, ...], team: str | None) -> sa.Select[bool, bool, bool]:
-    any_free = _free_for(queues, team).exists() | triggers.free_for(queues, team).exists()
+    any_free = free_for(queues, team).exists() | triggers.free_for(queues, team).exists()
     return sa.select(triggers.ANY_HELD | watchers.ANY_HELD, any_free, watchers.ANY_UNCLAIMED)
 
 

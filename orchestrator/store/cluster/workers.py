@@ -87,13 +87,21 @@ _DISMISSED = sa.exists().where(
 _ALL = sa.select(
     workers, _BUSY.label("busy"), _DISMISSED.label("is_dismissed"), NOW.label("now")
 ).order_by(workers.c.name, workers.c.started_at)
-_CHANGING = ("queues", "status", "beats", "ailments")
+CHANGING = ("queues", "status", "beats", "ailments")
 _BEAT = (
     sa.update(workers)
     .where(workers.c.id == sa.bindparam("worker"), workers.c.beats <= sa.bindparam("number"))
     .values(seen_at=NOW)
     .returning(workers.c.drain_requested)
 )
+
+
+def changes_of(
+    me: WorkerIdentity, status: WorkerStatus, beats: int, problems: Sequence[WorkerProblem]
+) -> dict[str, object]:
+    """What each beat writes to the worker's row."""
+    values = json.dumps(me.queues), status, beats, msgspec.json.encode(problems).decode()
+    return dict(zip(CHANGING, values, strict=True))
 
 
 def beat(
@@ -112,12 +120,10 @@ def beat(
     It also adds the worker's row: at its first beat, or after it was given up. A beat that a later
     one has overtaken changes nothing, or the count would no longer show that the worker lives.
     """
-    row = me._asdict() | {"queues": json.dumps(me.queues), "status": status, "beats": beats}
-    row["ailments"] = msgspec.json.encode(problems).decode()
-    row["listener_hooks"] = json.dumps(me.listener_hooks)
-    changes = {name: row[name] for name in _CHANGING}
+    changes = changes_of(me, status, beats, problems)
     if stored := direct.first(db, _BEAT, changes | {"worker": me.id, "number": beats}):
         return bool(stored.drain_requested)
+    row = me._asdict() | changes | {"listener_hooks": json.dumps(me.listener_hooks)}
     row |= {"token_id": token_id, "team": team, "loads_previews": loads_previews}
     db.execute(upsert(db, workers), row)
     return False

@@ -11,7 +11,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-Statement = sa.Select[*tuple[Any, ...]] | sa.Insert | sa.Update | sa.Delete
+Statement = (
+    sa.Select[*tuple[Any, ...]]
+    | sa.CompoundSelect[*tuple[Any, ...]]
+    | sa.Insert
+    | sa.Update
+    | sa.Delete
+)
 Values = Mapping[str, Any]
 _FLOAT8 = 701  # the code of a column's type, which only the converter of floats looks at
 

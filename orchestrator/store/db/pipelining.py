@@ -78,7 +78,7 @@ class PreparingConnection(Connection):
 
 def install(engine: sa.Engine) -> None:
     """Route the statements that SQLAlchemy runs through these connections' `send`."""
-    extensions.set_wait_callback(_wait_with_deadline)
+    extensions.set_wait_callback(wait_with_deadline)
     sa.event.listen(engine, "do_execute", _execute)
     sa.event.listen(engine, "do_executemany", _execute_many)
     sa.event.listen(engine, "handle_error", _drop_if_demoted)
@@ -102,7 +102,7 @@ def driver(db: sa.Connection) -> Connection:
     return connection
 
 
-def _wait_with_deadline(connection: Any) -> None:
+def wait_with_deadline(connection: Any) -> None:
     """Wait for the server's answer for as long as data moves, and give up on a silent one.
 
     A frozen server still acknowledges packets, so no socket option notices it.

@@ -13,7 +13,7 @@ from orchestrator.store.db import pipelining, postgres_url, prepared
 from orchestrator.store.db.connecting import Connector, NoPrimary, cause_of
 from orchestrator.store.db.database import Database, DatabaseOutage, Listener, is_outage
 
-_CHANNEL = "orchestrator"
+CHANNEL = "orchestrator"
 _SILENCE_SECONDS = 20.0
 _TIMEOUTS = {
     "lock_timeout": "8s",
@@ -51,11 +51,11 @@ class Postgres(Database):
         `prepare` has Postgres plan frequent statements once, for the path of an attempt.
         """
         self.url = postgres_url.parse(url)
-        connector = Connector(
-            self.url,
-            pipelining.PreparingConnection if prepare else pipelining.Connection,
-            _NO_JIT | (_TIMEOUTS if timeouts else {}) | (prepared.SESSION if prepare else {}),
-            _SILENCE_SECONDS if timeouts else None,
+        self._has_timeouts = timeouts
+        connector = (
+            self.connector(pipelining.PreparingConnection, prepared.SESSION)
+            if prepare
+            else self.connector(pipelining.Connection, {})
         )
         self.engine = sa.create_engine(
             "postgresql+psycopg2://",
@@ -73,6 +73,12 @@ class Postgres(Database):
             pool_pre_ping=ping,
         )
         pipelining.install(self.engine)
+
+    def connector(self, kind: type[pipelining.Connection], settings: dict[str, str]) -> Connector:
+        """What opens connections of this kind, with these settings beside the usual ones."""
+        if self._has_timeouts:
+            return Connector(self.url, kind, _NO_JIT | _TIMEOUTS | settings, _SILENCE_SECONDS)
+        return Connector(self.url, kind, _NO_JIT | settings, None)
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -103,7 +109,7 @@ class Postgres(Database):
         if statement == "ROLLBACK":
             pipelining.end(db)
         # After the commit: inside it, NOTIFY would stop commits from sharing a disk flush.
-        pipelining.driver(db).run(db, f"{statement}; NOTIFY {_CHANNEL}" if notify else statement)
+        pipelining.driver(db).run(db, f"{statement}; NOTIFY {CHANNEL}" if notify else statement)
         pipelining.end(db)
 
 
@@ -133,7 +139,7 @@ class _Notifications:
         pooled.detach()
         self._pooled = pooled  # closes the connection when it is collected
         with self._connection.cursor() as cursor:
-            cursor.execute(f"LISTEN {_CHANNEL}")
+            cursor.execute(f"LISTEN {CHANNEL}")
 
     def close(self) -> None:
         if self._connection is not None:

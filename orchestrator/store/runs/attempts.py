@@ -31,6 +31,7 @@ from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import attempts, instances, runs
 from orchestrator.store.runs import assets, logs, pauses, teams, triggers, xcoms
 from orchestrator.store.runs.instances import Row, to_info
+from orchestrator.store.runs.teams import Expression
 
 STOPPED = "stopped"
 _PAUSES = (Ending.RESCHEDULE, Ending.DEFERRED, Ending.AWAITING_INPUT)
@@ -72,28 +73,29 @@ _CLAIM_COLUMNS = (
     ),
 )
 _NEW_TRY = _C.reschedules == 0
-_CLAIM = (
-    sa.update(instances)
-    .where(
-        _C.id == sa.bindparam("row_id"),
-        _C.token == sa.bindparam("offered"),
-        _C.state == TaskState.QUEUED,
-        # Nobody would reap the claim of a worker that was already given up.
-        sa.exists().where(
-            workers.c.id == sa.bindparam("claimant"),
-            teams.is_run_by(teams.of_run(_C.run_pk), workers.c.team),
-        ),
-        ~pauses.INSTANCE_IS_HELD,
+
+
+def claiming(chosen: sa.ColumnElement[bool], token: Expression, worker_id: Expression) -> sa.Update:
+    """The statement that claims the chosen task instances, but for who it writes into them."""
+    is_ours = teams.is_run_by(teams.of_run(_C.run_pk), workers.c.team)
+    # Nobody would reap the claim of a worker that was already given up.
+    may_run = sa.select(is_ours).where(workers.c.id == worker_id).correlate(instances)
+    return (
+        sa.update(instances)
+        .where(chosen, _C.token == token, _C.state == TaskState.QUEUED)
+        .where(may_run.scalar_subquery(), ~pauses.INSTANCE_IS_HELD)
+        .values(
+            state=TaskState.RUNNING,
+            claimed_version=sa.null(),
+            claimed_team=teams.of_run(_C.run_pk),
+            tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
+            started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
+        )
+        .returning(*_CLAIM_COLUMNS)
     )
-    .values(
-        state=TaskState.RUNNING,
-        claimed_version=sa.null(),
-        claimed_team=teams.of_run(_C.run_pk),
-        tries=sa.case((_NEW_TRY, _C.tries + 1), else_=_C.tries),
-        started_at=sa.case((_NEW_TRY, NOW), else_=_C.started_at),
-    )
-    .returning(*_CLAIM_COLUMNS)
-)
+
+
+_CLAIM = claiming(_C.id == sa.bindparam("row_id"), *map(sa.bindparam, ("offered", "claimant")))
 _OURS = (_C.id == sa.bindparam("row_id")) & (_C.claim == sa.bindparam("held"))
 _CLAIMED = sa.select(*_CLAIM_COLUMNS).where(_OURS)
 _MINE = _CLAIMED.where(_C.worker_id == sa.bindparam("holder"))
@@ -105,7 +107,7 @@ _HELD_BY = _HELD.where(_C.worker_id == sa.bindparam("holder"))
 _ORPHANS = _HELD.where(~sa.exists().where(workers.c.id == _C.worker_id))
 
 
-def _to_claim(row: Row) -> Claim:
+def to_claim(row: Row) -> Claim:
     return Claim(
         row.id,
         row.claim,
@@ -148,14 +150,14 @@ def claim(
         db, _MINE, {"row_id": instance_id, "held": claim, "holder": worker_id}
     )
     # If it has been stopped since, the claim stays: this may be a late copy, and its process alive.
-    return _to_claim(row) if row and row.state is TaskState.RUNNING else None
+    return to_claim(row) if row and row.state is TaskState.RUNNING else None
 
 
 def held(db: sa.Connection, hold: AttemptHold, worker_id: str) -> Claim | None:
     """Return the claim as it is stored, if that worker holds it. It then does until the commit."""
     fence = {"row_id": hold.instance_id, "held": hold.claim, "holder": worker_id}
     row = direct.first(db, _MINE_LOCKED, fence)
-    return _to_claim(row) if row else None
+    return to_claim(row) if row else None
 
 
 def log_writer(claim: Claim) -> logs.LogWriter:
@@ -196,6 +198,17 @@ def set_rendered(db: sa.Connection, claim: Claim, rendered: Rendered) -> None:
     db.execute(_AMEND, _fence(claim) | _rendered_values(rendered))
 
 
+def outcome_values(outcome: Outcome, rendered: Rendered | None) -> dict[str, object]:
+    """What an outcome writes to its task instance, whatever that holds."""
+    return {
+        "reason": _reason_of(outcome),
+        "length": outcome.length,
+        "skips": json.dumps(outcome.skip) if outcome.skip else None,
+        "delay": outcome.delay,
+        **_rendered_values(rendered),
+    }
+
+
 def report(
     db: sa.Connection,
     claim: Claim,
@@ -216,21 +229,16 @@ def report(
     if claim.task.state is not TaskState.RUNNING:
         return False
     state = state_after(outcome.ending, claim.task.tries, claim.task.max_tries)
-    reason = _reason_of(outcome)
-    values = {
+    values = outcome_values(outcome, rendered) | {
         "state": state,
-        "reason": reason,
         "claim": None if release else claim.claim,
-        "length": outcome.length,
-        "skips": json.dumps(outcome.skip) if outcome.skip else None,
         "reschedules": claim.reschedules + 1 if outcome.ending in _PAUSES else 0,
-        "delay": outcome.delay,
         # What it carries may hold secrets, so only a mark of it is stored beside the sealed copy.
         "carried": "" if handover else outcome.carry,
         "resumption": handover,
     }
-    direct.write(db, _REPORT, _fence(claim) | values | _rendered_values(rendered), can_wait=True)
-    _record_try(db, claim, _outcome_of_try(outcome), reason, usage)
+    direct.write(db, _REPORT, _fence(claim) | values, can_wait=True)
+    _record_try(db, claim, _outcome_of_try(outcome), _reason_of(outcome), usage)
     for key, value in outcome.xcoms.items():
         xcoms.put(db, claim.instance_id, key, value, masked.get(key))
     if state is TaskState.SUCCESS:
@@ -286,7 +294,7 @@ def end(db: sa.Connection, claim: Claim, outcome: Outcome, *, died: bool) -> boo
     """Report and release, for an attempt whose processes are gone."""
     if (row := db.execute(_CLAIMED.with_for_update(), _fence(claim)).first()) is None:
         return False
-    counted = report(db, _to_claim(row), outcome, died=died)
+    counted = report(db, to_claim(row), outcome, died=died)
     if not counted:
         release(db, claim, cut_short=died)
     return counted
@@ -300,7 +308,7 @@ def record_stopped(db: sa.Connection, instance_ids: Sequence[int], reason: str) 
     rows = db.execute(query).all()
     for row in rows:
         if row.state is TaskState.RUNNING or row.reschedules:
-            _record_try(db, _to_claim(row), STOPPED, reason)
+            _record_try(db, to_claim(row), STOPPED, reason)
     deferred = [row.id for row in rows if row.state is TaskState.DEFERRED]
     watchers = triggers.holders(db, deferred) if deferred else set()
     return watchers | {row.worker_id for row in rows if row.claim}
@@ -320,7 +328,11 @@ def _with_usage(peak: sa.ColumnElement[Any], seconds: sa.ColumnElement[Any]) -> 
 @cache
 def _upsert_try(dialect: str) -> sa.Insert:
     insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(attempts).inline()
-    insert = insert.values(dag_version_id=_VERSION_RUNNING)
+    return adding_to_try(insert.values(dag_version_id=_VERSION_RUNNING))
+
+
+def adding_to_try(insert: Any) -> sa.Insert:
+    """Have an INSERT of a try add to the row that an earlier process of the try has left."""
     new, changing = insert.excluded, ("outcome", "reason", "worker", "ended_at", "dag_version_id")
     values = {name: new[name] for name in changing}
     statement: sa.Insert = insert.on_conflict_do_update(
@@ -343,12 +355,12 @@ def _record_try(
 def held_by(db: sa.Connection, worker_id: str) -> dict[str, tuple[Claim, bool]]:
     """The worker's claims, each with whether the attempt is still wanted."""
     rows = direct.rows(db, _HELD_BY, {"holder": worker_id})
-    return {row.claim: (_to_claim(row), row.token is not None) for row in rows}
+    return {row.claim: (to_claim(row), row.token is not None) for row in rows}
 
 
 def orphans(db: sa.Connection) -> list[Claim]:
     """The claims of workers that were given up."""
-    return [_to_claim(row) for row in db.execute(_ORPHANS)]
+    return [to_claim(row) for row in db.execute(_ORPHANS)]
 
 
 def version_number(dag_version_id: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:

@@ -55,7 +55,7 @@ def _count_run(dialect: str) -> sa.Insert:
     state, old = sa.bindparam("ending", type_=Text), run_tallies.c
     is_timed = _R.ended_at.is_(None) & (_R.revision == 0) & _R.started_at.is_not(None)
     took = sa.case((is_timed, _seconds(_R.started_at, NOW)))
-    timed, seconds = sa.case((is_timed, 1), else_=0), sa.func.coalesce(took, 0)
+    timed, seconds = sa.cast(is_timed, sa.Integer), sa.func.coalesce(took, 0)
     run = sa.select(_R.dag_id, state, sa.literal(1), timed, seconds, took, NOW)
     run = run.where(_R.id == sa.bindparam("pk"), sa.cast(_R.state, Text) != state)
     insert = _insert(dialect, run_tallies, run)

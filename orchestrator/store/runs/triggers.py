@@ -19,7 +19,7 @@ from orchestrator.protocol.cluster.triggers import (
     TriggerKey,
 )
 from orchestrator.store import events
-from orchestrator.store.db.columns import NOW, Text
+from orchestrator.store.db.columns import NOW
 from orchestrator.store.db.tables.code import dag_versions
 from orchestrator.store.db.tables.coordination import triggers, workers
 from orchestrator.store.db.tables.history import instances, runs
@@ -77,9 +77,9 @@ def add(db: sa.Connection, cipher: Cipher, instance_id: int, contents: TriggerCo
     db.execute(sa.insert(triggers), row)
 
 
-def free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
+def free_for(queues: teams.Queues, team: teams.Team) -> sa.Select[int]:
     """The ids of the triggers that a worker of these queues and this team could claim."""
-    ours = teams.is_run_by(_TEAM, sa.literal(team, Text))
+    ours = teams.is_run_by(_TEAM, team)
     free = sa.select(_C.id).join_from(triggers, instances)
     return free.where(_C.claim.is_(None), _C.queue.in_(queues), ours).correlate(None)
 

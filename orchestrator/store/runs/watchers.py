@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from orchestrator.core.spec.assets import AssetSpec
 from orchestrator.protocol.cluster.triggers import WATCHER_LOG_CHARS, TriggerKey, WatcherClaim
-from orchestrator.store.db.columns import NOW, Text, current_time
+from orchestrator.store.db.columns import NOW, current_time
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import asset_consumers
@@ -121,13 +121,13 @@ def add(
             db.execute(sa.insert(watchers).values(of_dag | own | watched))
 
 
-def free_for(queues: Collection[str], team: str | None) -> sa.Select[int]:
+def free_for(queues: teams.Queues, team: teams.Team) -> sa.Select[int]:
     """The ids of the watchers that a worker of these queues and this team could claim.
 
     An equal one of an older version has to stop first, or both would report the same event.
     """
     is_due = _C.not_before.is_(None) | (_C.not_before <= NOW)
-    ours = teams.is_run_by(_team(), sa.literal(team, Text))
+    ours = teams.is_run_by(_team(), team)
     is_free = _C.claim.is_(None) & ~_has_twin(_twins().c.claim.is_not(None))
     return (
         sa.select(_C.id)

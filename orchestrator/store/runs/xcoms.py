@@ -21,6 +21,8 @@ from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, runs, xcoms
 from orchestrator.store.runs.runs import ORDER_DATE
 
+REPLACED = ("value", "masked", "secrets", "pushed_at")  # by a later push of the same key
+
 _JOINED = xcoms.join(instances)
 _SHOWN = sa.func.coalesce(xcoms.c.masked, xcoms.c.value)
 _IS_VISIBLE = xcoms.c.key != DISCARDED_KEY
@@ -37,14 +39,13 @@ _MOST_DISCARDED = 10_000
 def put(
     db: sa.Connection, instance_id: int, key: str, value: str, masked: MaskedValue | None
 ) -> None:
-    row = {
-        "instance_id": instance_id,
-        "key": key,
-        "value": value,
-        "masked": masked and masked.shown,
-        "secrets": masked and json.dumps(masked.secrets),
-    }
-    direct.write(db, upsert(db, xcoms, "value", "masked", "secrets", "pushed_at"), row)
+    row = {"instance_id": instance_id, **row_of(key, value, masked)}
+    direct.write(db, upsert(db, xcoms, *REPLACED), row)
+
+
+def row_of(key: str, value: str, masked: MaskedValue | None) -> dict[str, str | None]:
+    hidden = {"masked": masked and masked.shown, "secrets": masked and json.dumps(masked.secrets)}
+    return {"key": key, "value": value, **hidden}
 
 
 def clear(db: sa.Connection, instance_ids: Collection[int]) -> None:

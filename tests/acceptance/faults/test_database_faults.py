@@ -52,7 +52,7 @@ def test_calls_to_a_frozen_database_fail_by_a_deadline_and_all_recovers(fault_cl
 
 @pytest.mark.parametrize(
     "statements",
-    [(b"SET state='running'",), (b"INSERT INTO attempts", b"COMMIT")],
+    [(b"EXECUTE for_a_set", b'"message_id"'), (b"EXECUTE for_a_set", b'"held"')],
     ids=["claim", "outcome"],
 )
 def test_a_commit_whose_reply_is_lost_counts_once(fault_cluster, probe, statements):

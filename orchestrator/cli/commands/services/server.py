@@ -2,10 +2,12 @@
 
 import logging
 import os
+import resource
 import signal
 import threading
 from contextlib import suppress
 from functools import partial
+from typing import Any, cast
 
 import click
 
@@ -32,12 +34,14 @@ def server(host: str, port: int) -> None:
         from orchestrator.cli.commands.admin.database import open_database
         from orchestrator.services.cluster import dag_figures, monitoring
         from orchestrator.services.context import Cluster
+        from orchestrator.services.workers import in_sets
         from orchestrator.services.workers.service import WorkerService
         from orchestrator.services.workers.worker_tokens import WorkerTokens
         from orchestrator.store.db.thread_bound import ThreadBoundPostgres
         from orchestrator.store.secrets.cipher import Cipher
         from orchestrator.web.app import create_app
         from orchestrator.web.gateway import endpoint
+        from orchestrator.web.gateway.http_protocol import GatewayProtocol
         from orchestrator.web.pages.idle_polls import IdlePolls
 
     service_log.configure()
@@ -54,14 +58,17 @@ def server(host: str, port: int) -> None:
     app = endpoint.Gateway(
         IdlePolls(create_app(cluster, root), partial(monitoring.read_stamp, cluster)),
         WorkerService(for_workers, cipher),
+        {kind: in_sets.SetService(for_workers, kind) for kind in in_sets.KINDS},
         WorkerTokens(for_workers),
         root,
     )
+    _allow_many_connections()
     listener = bind(host, port)
     threading.Thread(target=dag_figures.keep_up, args=(database,), daemon=True).start()
     log.info("Serving on http://%s:%d%s", host, port, root)
     config = uvicorn.Config(
         app,
+        http=cast(Any, partial(GatewayProtocol, app)),
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=2,
@@ -72,3 +79,10 @@ def server(host: str, port: int) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: os._exit(0))
     uvicorn.Server(config).run([listener])
+
+
+def _allow_many_connections() -> None:
+    """Each busy slot of each worker keeps one, and the usual soft limit is 1,024 files."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
