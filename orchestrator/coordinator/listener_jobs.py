@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from orchestrator.coordinator.active_run import ActiveRun
 from orchestrator.core.run_commands.run_change import RunChange
+from orchestrator.core.spec.dag import DagSpec
 from orchestrator.core.states import RunState, TaskState
 from orchestrator.protocol.cluster.background_jobs import CallListeners
 from orchestrator.protocol.listeners import RUN_HOOKS, TASK_HOOKS, StateChange
@@ -31,6 +32,10 @@ class ListenerJobs:
         if roster:  # else the last of them has died, which is worth telling those that follow
             self._of_workers = frozenset(hook for each in roster for hook in each.listener_hooks)
 
+    def has_any(self, spec: DagSpec) -> bool:
+        """Whether anything listens to the runs of this DAG."""
+        return bool(self._of_workers or spec.listener_hooks)
+
     def run_changed(
         self, db: sa.Connection, outbox: Outbox, run: ActiveRun, state: RunState
     ) -> None:
@@ -54,7 +59,7 @@ class ListenerJobs:
         self, db: sa.Connection, outbox: Outbox, run: ActiveRun, change: RunChange
     ) -> None:
         """Tell of the tasks that were marked or stopped, and of the run if that has ended it."""
-        if not (self._of_workers or run.graph.spec.listener_hooks):
+        if not self.has_any(run.graph.spec):
             return
         marked = {instance.id for instance in change.marked}
         changes = [

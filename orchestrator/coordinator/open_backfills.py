@@ -1,11 +1,14 @@
 """Takes backfills to their end: clears or cancels their runs, paces them, and completes them."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.coordinator import unstarted_runs
 from orchestrator.coordinator.active_run import ActiveRun
+from orchestrator.coordinator.active_runs import ActiveRuns
 from orchestrator.core import struct_json
 from orchestrator.core.run_commands.commands import Cancel, Clear
 from orchestrator.core.states import RunState
@@ -37,7 +40,8 @@ class Lanes(NamedTuple):
 class OpenBackfills:
     """Knows which DAGs have an open backfill, so that the others cost no statement."""
 
-    def __init__(self) -> None:
+    def __init__(self, active_runs: ActiveRuns) -> None:
+        self._active_runs = active_runs
         self._dags: set[str] = set()
         self._is_pacing: dict[int, bool] = {}  # by id, for those that have no limit of their own
 
@@ -49,7 +53,7 @@ class OpenBackfills:
     def note(self, dag_ids: Iterable[str]) -> None:
         self._dags.update(dag_ids)
 
-    def advance(self, db: sa.Connection, dag_id: str) -> Lanes:
+    def advance(self, db: sa.Connection, dag_id: str, now: datetime) -> Lanes:
         """Do what the DAG's backfills have left to do, and say where runs may start."""
         if dag_id not in self._dags:
             return Lanes()
@@ -61,13 +65,24 @@ class OpenBackfills:
                 continue
             still_open.append(backfill)
             look_again |= self._sync_pacing(db, backfill) or backfill.is_changing_runs
-            if backfill.owes_commands and not backfill.awaits_commands:
+            is_due = backfill.owes_commands and not backfill.awaits_commands
+            if is_due and not self._cancel_unstarted(db, backfill, now):
                 _give_commands(db, backfill)
         if not still_open:
             self._dags.discard(dag_id)
         limited = [each for each in still_open if each.max_active_runs is not None]
         going = (Lane(b.id, b.max_active_runs, b.backwards) for b in limited if not _holds_runs(b))
         return Lanes((DAG_LANE, *going), frozenset(each.id for each in limited), look_again)
+
+    def _cancel_unstarted(self, db: sa.Connection, backfill: Backfill, now: datetime) -> bool:
+        """If it is cancelled, fail some runs that need no command. True if there were any."""
+        if not (actor := backfill.cancelled_by):
+            return False
+        pks = backfills.list_unstarted(db, backfill.id, unstarted_runs.MOST_RUNS)
+        if done := pks and unstarted_runs.cancel_some(db, self._active_runs, pks, actor, now):
+            backfills.settle_owing(db, backfill.id, done)
+            self._active_runs.dags_to_recheck.add(backfill.dag_id)
+        return bool(done)
 
     def _sync_pacing(self, db: sa.Connection, backfill: Backfill) -> bool:
         """A backfill that shares its DAG's limit paces runs only to hold them. True on a change."""

@@ -71,7 +71,7 @@ class RunLifecycle:
         self._scheduling = scheduling
         self.to_plan = DagQueue()  # DAGs that may be due a new run
         self.to_start = DagQueue()  # DAGs that may have a queued run and room for it
-        self.backfills = OpenBackfills()
+        self.backfills = OpenBackfills(active_runs)
         self._due: dict[str, datetime] = {}
         self._full: set[str] = set()  # due, but at max_active_runs
 
@@ -115,7 +115,7 @@ class RunLifecycle:
             # A later date could pass one that is yet to be cleared. Each command brings it back.
             if dag_id in self._active_runs.commands:
                 continue
-            lanes = self.backfills.advance(db, dag_id)
+            lanes = self.backfills.advance(db, dag_id, now)
             if lanes.look_again:
                 self.capacity_changed(dag_id)
             for lane in lanes.going:

@@ -232,6 +232,7 @@ class RunMachine:
 
         A row that is reused has other arguments than in any earlier try, so its retries start anew.
         """
+        node.found.clear()
         if length and (placeholder := node.instances.pop(UNMAPPED, None)):
             if 0 in node.instances:  # from earlier code, in which it was mapped as well
                 self._apply(node, placeholder, Decision(TaskState.REMOVED, "it is mapped again"))
@@ -272,6 +273,7 @@ class RunMachine:
         """Set an instance's state, update the counts, and queue the tasks that this may affect."""
         before, instance.state = instance.state, state
         index = instance.map_index
+        node.found.clear()
         if state is TaskState.PENDING:
             node.undecided[index] = instance
         else:

@@ -51,6 +51,8 @@ class TaskNode:
         self.sources: list[TaskNode] = []  # whose results it is mapped over
         self.watchers: list[TaskNode] = []  # have it among their setups, work or sources
         self.ruled_out_by: dict[int, Instance] = {}  # by map index; UNMAPPED for every index
+        # What `first_in` has found. Whoever changes an instance's state must clear it.
+        self.found: dict[frozenset[TaskState], Instance | None] = {}
 
     def is_sibling(self, other: "TaskNode") -> bool:
         """Whether each of its instances looks at the same index of `other`, and no more."""
@@ -83,12 +85,23 @@ class TaskNode:
         else:
             needs, suspects = "it needs the setup tasks above it to succeed", self.setups
         for suspect in suspects:
-            for instance in self._seen(suspect, index):
-                if instance.state in verdict.blames:
-                    return Decision(
-                        verdict.state, f"{needs}, and {instance.history}", instance.name
-                    )
+            if instance := self._to_blame(suspect, index, verdict.blames):
+                return Decision(verdict.state, f"{needs}, and {instance.history}", instance.name)
         return Decision(verdict.state, needs)
+
+    def _to_blame(
+        self, suspect: "TaskNode", index: int, states: frozenset[TaskState]
+    ) -> Instance | None:
+        if self._pairs_with(suspect, index):
+            return next((i for i in self._seen(suspect, index) if i.state in states), None)
+        return suspect.first_in(states)
+
+    def first_in(self, states: frozenset[TaskState]) -> Instance | None:
+        """Its first instance in one of these states. Each of 100,000 below it may ask the same."""
+        if states not in self.found:
+            among = (instance for instance in self.instances.values() if instance.state in states)
+            self.found[states] = next(among, None)
+        return self.found[states]
 
     def _by_rule(self, index: int) -> Verdict:
         rule = self.spec.trigger_rule

@@ -22,6 +22,7 @@ from orchestrator.store.db.listing import among, page_of
 from orchestrator.store.db.tables.backfills import backfill_dates, backfills
 from orchestrator.store.db.tables.coordination import commands
 from orchestrator.store.db.tables.history import runs
+from orchestrator.store.runs.runs import IS_UNSTARTED
 
 _B, _D, _R = backfills.c, backfill_dates.c, runs.c
 _OPEN = _B.completed_at.is_(None)
@@ -246,6 +247,19 @@ def take_owing(db: sa.Connection, backfill_id: int, most: int) -> list[tuple[int
     taken = _D.position.in_([row.position for row in rows])
     db.execute(sa.update(backfill_dates).where(of_backfill, taken).values(owes_command=False))
     return [(pk, state) for _, pk, state in rows if pk is not None]
+
+
+def list_unstarted(db: sa.Connection, backfill_id: int, most: int) -> list[int]:
+    """The next runs that are owed a command and have never started."""
+    query = sa.select(_R.id).join_from(backfill_dates, runs)
+    query = query.where(_D.backfill_id == backfill_id, _D.owes_command, IS_UNSTARTED)
+    return list(db.scalars(query.order_by(_D.position).limit(most)))
+
+
+def settle_owing(db: sa.Connection, backfill_id: int, run_pks: Collection[int]) -> None:
+    """Note that these runs need no command any more."""
+    dates = sa.update(backfill_dates).where(_D.backfill_id == backfill_id, _D.run_pk.in_(run_pks))
+    db.execute(dates.values(owes_command=False))
 
 
 def set_last_command(db: sa.Connection, backfill_id: int, command_id: int) -> None:

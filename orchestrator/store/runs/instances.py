@@ -203,11 +203,8 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
     new: dict[tuple[str, int], Instance] = {}
     inserts, updates = [], []
     for instance in changed:
-        instance.ended_at = (instance.ended_at or now) if instance.state in FINAL_STATES else None
         queued_at = now if instance.state is TaskState.QUEUED else None
-        values = {name: getattr(instance, name) for name in _MUTABLE}
-        values["ended_at"] = instance.ended_at
-        values["skips"] = json.dumps(instance.skips) if instance.skips else None
+        values = _values_of(instance, now)
         if instance.id:
             updates.append(values | {"row_id": instance.id, "queued_now": queued_at})
         else:
@@ -223,6 +220,23 @@ def save(db: sa.Connection, run_pk: int, changed: Iterable[Instance], now: datet
     if inserts:
         for task_id, map_index, row_id in db.execute(_INSERT, inserts):
             new[task_id, map_index].id = row_id
+
+
+def add_to_each(
+    db: sa.Connection, run_pks: Sequence[int], alike: Iterable[Instance], now: datetime
+) -> None:
+    """Give each of these runs a copy of the same instances."""
+    of_one = [_values_of(instance, now) | {"task_id": instance.task_id} for instance in alike]
+    if rows := [values | {"run_pk": pk} for pk in run_pks for values in of_one]:
+        db.execute(_INSERT, rows)
+
+
+def _values_of(instance: Instance, now: datetime) -> dict[str, Any]:
+    instance.ended_at = (instance.ended_at or now) if instance.state in FINAL_STATES else None
+    values = {name: getattr(instance, name) for name in _MUTABLE}
+    values["ended_at"] = instance.ended_at
+    values["skips"] = json.dumps(instance.skips) if instance.skips else None
+    return values
 
 
 def _update_alike(db: sa.Connection, updates: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -26,6 +26,7 @@ _MOST_ROWS = 2**31 - 1
 _DELETED_AT_ONCE = 1_000
 _C = runs.c
 _OPEN = _C.ended_at.is_(None)
+IS_UNSTARTED = (_C.state == RunState.QUEUED) & ~sa.exists().where(instances.c.run_pk == _C.id)
 _SELECT = sa.select(
     *(_C.id, _C.dag_version_id, _C.reason, _C.revision, pauses.UNHELD.label("pause_exemptions")),
     *(_C.cancelled_by, _C.refreshed, _C.refresh_error, _C.masked_conf, _C.conf_secrets),
@@ -344,6 +345,21 @@ def mask_conf(db: sa.Connection, pk: int, masked: MaskedValue) -> None:
 def lock(db: sa.Connection, pk: int) -> None:
     """Keep others from starting a run, or giving it instances, until the transaction ends."""
     db.execute(sa.select(_C.id).where(_C.id == pk).with_for_update(key_share=True))
+
+
+def lock_unstarted(db: sa.Connection, pks: Collection[int]) -> list[Run]:
+    """As `lock`, for many runs. Return those that are queued and have no instances."""
+    db.execute(sa.select(_C.id).where(_C.id.in_(pks)).with_for_update(key_share=True))
+    return _all(db, _SELECT.where(_C.id.in_(pks), IS_UNSTARTED).order_by(_C.id))
+
+
+def end_cancelled(db: sa.Connection, pks: Collection[int], actor: str, reason: str | None) -> None:
+    """Fail open runs that a person has cancelled, and that owe no teardown."""
+    for pk in pks:
+        tallies.count_run(db, pk, RunState.FAILED)
+    ended = sa.update(runs).where(_C.id.in_(pks)).values(state=RunState.FAILED, ended_at=NOW)
+    cancel = {"cancelled_by": actor, "ignores_pause": pauses.EVERY_PAUSE, "unheld_tasks": None}
+    db.execute(ended.values(reason=reason, **cancel))
 
 
 def set_note(db: sa.Connection, pk: int, note: str | None) -> None:

@@ -7,14 +7,14 @@ from support.specs import DATE, dag, task
 from support.stored import install
 
 from orchestrator.core.errors import Conflict
-from orchestrator.core.run_commands.commands import Clear
+from orchestrator.core.run_commands.commands import Cancel, Clear
 from orchestrator.core.runs.backfills import BackfillRequest, Reprocess
 from orchestrator.core.spec.schedule import CronIntervals, Schedule
 from orchestrator.core.states import Ending
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.runs import backfilling
 from orchestrator.store.bundles import dags
-from orchestrator.store.runs import backfills, runs
+from orchestrator.store.runs import backfills, instances, runs
 
 # It has ended by the coordinator's time, so the schedule itself makes no run.
 LAST = DATE + timedelta(days=99)
@@ -98,6 +98,25 @@ def test_a_cancel_fails_the_queued_runs_which_can_then_be_cleared_as_any_other(s
     assert days(stepped, "failed") == list(range(2, 31))
     stepped.command(runs.get(stepped.db, "test", infos(stepped)[7].run_id), Clear())
     assert finish_all(stepped) == [1, 7]
+
+
+def test_runs_that_never_started_are_cancelled_together_just_as_each_would_be(stepped):
+    def picture(day):
+        run = runs.get(stepped.db, "test", infos(stepped)[day].run_id)
+        tasks = [
+            (i.name, i.state, i.reason, i.max_tries) for i in instances.load(stepped.db, run.pk)
+        ]
+        return run.info.state, run.reason, run.cancelled_by, run.revision, tasks
+
+    tidy = task("tidy", "t", rule="all_done_setup_success", is_teardown=True)
+    daily(stepped, task("t"), tidy, max_active_runs=0)
+    made = start(stepped, 1, 60)
+    stepped.command(runs.get(stepped.db, "test", infos(stepped)[1].run_id), Cancel())
+    backfills.cancel(stepped.db, stored(stepped, made), "someone")
+    assert stored(stepped, made).state == "cancelled"
+    assert picture(60) == picture(1) and days(stepped, "failed") == list(range(1, 61))
+    assert stepped.db.exec_driver_sql("SELECT count(*) FROM commands").scalar() == 1
+    assert stepped.db.exec_driver_sql("SELECT sum(ended) FROM run_tallies").scalar() == 60
 
 
 def test_runs_that_it_had_yet_to_clear_keep_their_results_after_a_cancel(stepped):

@@ -183,3 +183,20 @@ def test_a_branch_in_a_mapped_group_skips_its_own_index(dialect):
     finish(machine, "branch[0]")
     finish(machine, "branch[1]")
     assert list(states(machine).values())[2:] == [SKIPPED, TaskState.SCHEDULED]
+
+
+def test_a_failure_that_reaches_many_instances_is_looked_for_once():
+    class CountedSearches(dict):
+        searches = 0
+
+        def values(self):
+            self.searches += 1
+            return super().values()
+
+    tasks = task("above", mapped_by="above"), task("below", "above", mapped_by="below")
+    spec = dag(*tasks, expansions={"above": Fixed(100), "below": Fixed(100)})
+    machine = RunMachine(Graph(spec), DATE, RunType.MANUAL)
+    above = machine.nodes["above"].instances = CountedSearches(machine.nodes["above"].instances)
+    machine.observe(above[99], TaskState.FAILED)
+    assert {i.cause for i in machine.nodes["below"].instances.values()} == {"above[99]"}
+    assert above.searches == 1
