@@ -35,9 +35,12 @@ class InputStates:
                 found = [(name, _size(path / name)) for name in _names(path)]
             case Look.TREE:
                 found = _tree(path)
+            case Look.DATA:
+                files = (f"{folder}/{name}" for folder, names in _tree(path) for name in names)
+                found = [(f, self._content(path / f)) for f in files if not f.endswith(".py")]
             case Look.MODULE:
                 found, path = self._candidates(path), path.parent
-        return ascii((self._content(path), found))
+        return hashlib.sha256(ascii((self._content(path), found)).encode()).hexdigest()
 
     def _candidates(self, module: Path) -> list[tuple[str, str]]:
         """The files and the folder that may be a module, and what makes that folder a package."""

@@ -11,6 +11,7 @@ class Look(StrEnum):
     NAMES = "names"  # in a folder
     ENTRIES = "entries"  # of a folder, with their kinds and sizes
     TREE = "tree"  # the names below a folder, at any depth
+    DATA = "data"  # every file below a folder that is no Python source
     MODULE = "module"  # whatever an import would find under that path, which has no suffix
 
 

@@ -1,7 +1,7 @@
 """Listing the paths that a DAG file looks at as it loads, also those where it finds nothing.
 
-While they all stay as they are, the file need not be loaded again. What is installed is left out,
-and so is what cannot be seen into, for which see `outside_reads.py`.
+While they all stay as they are, the file need not be loaded again. What is installed is left out.
+Native code opens files unseen, so a load that has any may depend on all the data in its bundle.
 """
 
 # ruff: noqa: PTH100, PTH112, PTH118
@@ -10,18 +10,18 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from importlib.machinery import FileFinder, PathFinder
+from importlib.machinery import EXTENSION_SUFFIXES, FileFinder, PathFinder
+from types import ModuleType
 from typing import Any
 
 from orchestrator.core.spec.load_inputs import Input, Look
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.tracing.outside_reads import machine_folders, wrapped
+from orchestrator.runtime.tracing.outside_reads import machine_folders, may_read_unseen, wrapped
 
-_LOOKS = {
-    **dict.fromkeys(("sqlite3.connect", "ctypes.dlopen"), Look.CONTENT),
-    "os.listdir": Look.NAMES,
-    "os.scandir": Look.ENTRIES,
-}
+_LOOKS = {"os.listdir": Look.NAMES, "os.scandir": Look.ENTRIES}
+_NATIVE_OPENS = frozenset({"sqlite3.connect", "ctypes.dlopen"})
+_STANDARD_READERS = frozenset({"_dbm", "_gdbm"})
+_IN_EVERY_PROCESS = "psutil."  # and it reads only of the system
 _GLOBS = frozenset({"pathlib.Path.glob", "pathlib.Path.rglob"})
 _CHANGES = frozenset(
     f"os.{name}"
@@ -43,6 +43,8 @@ class InputTracer:
 
     def inputs(self) -> tuple[Input, ...] | None:
         """None if some are not known, or if the load has changed its bundle."""
+        if any(_reads_natively(name, module) for name, module in list(sys.modules.items())):
+            self._see(Look.DATA, self._homes[0])
         return tuple(sorted(self._found)) if self._is_complete else None
 
     @contextmanager
@@ -68,9 +70,11 @@ class InputTracer:
                 self._see(Look.CONTENT, file)
         elif event in _LOOKS:
             # An import lists a folder, but depends only on the name that it looks for.
-            is_search = sys._getframe(1).f_code.co_filename == _IMPORT_SYSTEM
-            if not is_search and (arguments[0] or _LOOKS[event] is not Look.CONTENT):
+            if sys._getframe(1).f_code.co_filename != _IMPORT_SYSTEM:
                 self._see(_LOOKS[event], arguments[0] or ".")
+        elif event in _NATIVE_OPENS and arguments[0]:
+            self._see(Look.CONTENT, arguments[0])
+            self._see(Look.DATA, self._homes[0])
         elif event in _GLOBS:  # which may test names with a `stat` that is not the wrapped one
             self._see(Look.TREE, arguments[0])
             self._is_complete &= ".." not in str(arguments[1])
@@ -117,6 +121,12 @@ class InputTracer:
     ) -> Any:
         self._see_import(fullname, [finder.path])
         return original(finder, fullname, target)
+
+
+def _reads_natively(name: str, module: object) -> bool:
+    file = str(vars(module).get("__file__")) if type(module) is ModuleType else ""  # not if lazy
+    is_native = file.endswith(tuple(EXTENSION_SUFFIXES)) and not name.startswith(_IN_EVERY_PROCESS)
+    return name in _STANDARD_READERS or (is_native and may_read_unseen(name, file))
 
 
 def _absolute(path: Any) -> str | None:

@@ -190,10 +190,8 @@ class OutsideReadTracer:
                 self._found.add(Reads.ENVIRONMENT)
 
     def _see_extension(self, module: str, file: str) -> None:
-        package = _package(module)
-        is_standard = package in sys.stdlib_module_names or "/lib-dynload/" in file
-        if not is_standard and package not in _ONLY_COMPUTE:
-            self._native.add(package)
+        if may_read_unseen(module, file):
+            self._native.add(_package(module))
 
     def _see_call(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
@@ -254,6 +252,13 @@ class OutsideReadTracer:
         if str(name).startswith(("AIRFLOW_VAR_", "AIRFLOW_CONN_")):
             self._found.add(Reads.ENVIRONMENT)
         return original(environment, name)
+
+
+def may_read_unseen(module: str, file: str) -> bool:
+    """Whether a module with native code may open files or sockets without Python knowing."""
+    package = _package(module)
+    is_standard = package in sys.stdlib_module_names or "/lib-dynload/" in file
+    return not is_standard and package not in _ONLY_COMPUTE
 
 
 def machine_folders() -> tuple[str, ...]:

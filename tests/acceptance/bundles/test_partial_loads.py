@@ -133,6 +133,13 @@ def test_what_cannot_be_foreseen_is_always_loaded_and_a_refusal_wastes_no_load(f
     assert "defined in both" in folder.submit(root="dags")["errors"][0]["message"]
 
 
+def test_native_code_may_have_read_any_data_file(folder):
+    folder.noting("native", "import psycopg2").noting("plain").loaded_by_submit()
+    assert folder.noting("plain", "A = 1").loaded_by_submit() == {"plain"}
+    folder.file("settings.xml", "<a/>")
+    assert folder.loaded_by_submit() == {"native"}
+
+
 def test_a_changed_helper_in_a_zip_file_reaches_its_dag(folder):
     text = folder.noting("zipped", "import inner").path.joinpath("zipped.py").read_text()
     (folder.path / "zipped.py").unlink()
