@@ -5,6 +5,8 @@ import gc
 import threading
 import time
 
+from orchestrator.process import large_messages
+
 _INTERVAL_SECONDS = 20.0
 
 
@@ -13,6 +15,7 @@ def keep_small() -> None:
 
     Python is slow to collect old cycles, and glibc keeps what each of our threads has freed.
     """
+    large_messages.return_large_blocks()
     gc.collect()
     gc.freeze()  # what was imported stays, so that a full collection takes next to no time
     threading.Thread(target=_give_back, name="own-memory", daemon=True).start()

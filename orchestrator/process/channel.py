@@ -8,6 +8,7 @@ import msgspec
 
 from orchestrator.core import limits, struct_json
 from orchestrator.core.errors import TooLarge
+from orchestrator.process.large_messages import LARGE_BYTES
 
 _HEADER = struct.Struct("!I")
 _CHUNK = 64 * 1024
@@ -39,6 +40,14 @@ def frame(message: Any) -> bytes:
     return _HEADER.pack(len(body)) + body
 
 
+def frame_around(message: Any, value: msgspec.Raw) -> list[bytes | memoryview]:
+    """As `frame`, in pieces, with no copy of `value`. `message` ends with a null in its place."""
+    start = as_json(message).removesuffix(b"null}")
+    _check_size(size := len(start) + len(value) + 1)
+    pieces: list[bytes | memoryview] = [_HEADER.pack(size) + start, memoryview(value), b"}"]
+    return pieces if size > LARGE_BYTES else [b"".join(pieces)]
+
+
 def _check_size(size: int) -> None:
     if size > limits.MESSAGE_BYTES:
         limit = limits.MESSAGE_BYTES // limits.MB
@@ -61,8 +70,8 @@ class MessageReader:
         self._buffer += data
         return bool(data)
 
-    def take(self) -> bytes | None:
-        """Return the next message, or None if it has not all been read."""
+    def take(self) -> bytes | bytearray | None:
+        """Return the next message, or None if it has not all been read. A large one is no copy."""
         if len(self._buffer) < _HEADER.size:
             return None
         (size,) = _HEADER.unpack_from(self._buffer)
@@ -70,6 +79,10 @@ class MessageReader:
         end = _HEADER.size + size
         if len(self._buffer) < end:
             return None
+        if size > LARGE_BYTES:
+            large, self._buffer = self._buffer, self._buffer[end:]
+            del large[end:], large[: _HEADER.size]
+            return large
         body = bytes(self._buffer[_HEADER.size : end])
         del self._buffer[:end]
         return body
@@ -79,4 +92,4 @@ class MessageReader:
         while (body := self.take()) is None:
             if not self.fill():
                 raise EOFError("The other process has gone.")
-        return body
+        return bytes(body)

@@ -10,12 +10,15 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from importlib import import_module
 from itertools import starmap
 from typing import Any, NamedTuple, NoReturn
 from uuid import UUID
+
+import msgspec
 
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, TooLarge
@@ -149,6 +152,15 @@ def to_plain(text: str, views: Mapping[str, Callable[[Any], object]] | None = No
     if _ESCAPED_SURROGATE.search(text):
         return json.loads(_SURROGATE.sub("\ufffd", json.dumps(plain, ensure_ascii=False)))
     return plain
+
+
+def to_plain_json(text: str) -> str:
+    """As `to_plain`, but as JSON. Most values are that already, and need not be built in memory."""
+    if _KIND not in text and not _ESCAPED_SURROGATE.search(text):
+        with suppress(msgspec.DecodeError):
+            msgspec.json.decode(text, type=msgspec.Raw)  # user code wrote it, so check it
+            return text
+    return json.dumps(to_plain(text), allow_nan=False)
 
 
 def split(text: str) -> list[str]:

@@ -170,7 +170,8 @@ def reply_to(question: AnyQuestion, answer: Callable[[AnyQuestion], object]) -> 
     """Make the reply that user code gets: what `answer` returns, or a refusal if it raises."""
     kind = type(question).__name__
     try:
-        return Answer(msgspec.Raw(as_json(answer(question))))
+        value = answer(question)
+        return Answer(value if isinstance(value, msgspec.Raw) else msgspec.Raw(as_json(value)))
     except UnstorableValue as error:
         cause = str(error)
     except OrchestratorError as error:

@@ -11,11 +11,13 @@ from orchestrator.config import server_address, settings
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge, Unreachable, root_cause
 from orchestrator.process.channel import as_json
+from orchestrator.process.large_messages import COPYING
 from orchestrator.protocol.cluster import wire
 from orchestrator.protocol.cluster.interface import Request
 from workers.gateway.connections import FAILURES, Connections, Response
 
 _LONGEST_TIMEOUT_SECONDS = 160.0
+_SENT_ALONE_BYTES = 8 * limits.MB
 
 
 class _Server(NamedTuple):
@@ -40,6 +42,7 @@ class GatewayClient:
         self._servers = [_Server(url, Connections(url + wire.PATH)) for url in checked]
         self._server = self._servers[0]
         self._patience = _Patience()
+        self._sending_large = threading.Lock()
         self._headers = {
             "authorization": f"Bearer {token}",
             "content-type": "application/json",
@@ -54,7 +57,18 @@ class GatewayClient:
         self._headers[wire.WORKER_HEADER] = quote(worker_id, safe=":@+")
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
-        server, body = self._server, as_json(requests)
+        with COPYING:
+            body = as_json(requests)
+            is_large = len(body) > _SENT_ALONE_BYTES
+            body = b"" if is_large else body
+        if not is_large:
+            return self._send(requests, body)
+        # They would only share the link, each with a copy of its own. It is made again in its turn.
+        with self._sending_large:
+            return self._send(requests, as_json(requests))
+
+    def _send(self, requests: Sequence[Request[Any]], body: bytes) -> list[Any]:
+        server = self._server
         if len(body) > limits.MESSAGE_BYTES:
             raise TooLarge(f"At most {limits.MESSAGE_BYTES // limits.MB} MB can be sent at once.")
         try:

@@ -5,6 +5,7 @@ import select
 import signal
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol, get_args
 
@@ -13,7 +14,8 @@ import msgspec
 from orchestrator.core import limits
 from orchestrator.core.errors import OrchestratorError, TooLarge, Unreachable
 from orchestrator.process import sandbox_protocol
-from orchestrator.process.channel import MessageReader, frame
+from orchestrator.process.channel import MessageReader, frame, frame_around
+from orchestrator.process.large_messages import consume
 from orchestrator.protocol.jobs import Job
 from orchestrator.protocol.notices import (
     Debugging,
@@ -38,6 +40,7 @@ _EXIT_SECONDS = limits.EXIT_SECONDS + limits.THREAD_SECONDS
 _decode = msgspec.json.Decoder(AnyQuestion | Notice).decode
 # A short task's output waits in its pipe until it ends, which spares us a wake-up for each line.
 _UNFOLLOWED_SECONDS = 0.03
+_ANSWER_OF_NULL = {"type": Answer.__struct_config__.tag, "value": None}
 _LOADED = TimeLimit(None)
 _NOTHING_WANTED = MemoryWanted()
 _QUESTIONS = frozenset(kind.__name__ for kind in get_args(AnyQuestion))
@@ -147,7 +150,7 @@ class _Supervisor:
         except msgspec.DecodeError as error:
             return frame(Refusal("BadInput", f"The worker cannot read the request: {error}."))
         with self._handling:
-            return b"" if self._ended else self._reply(question)
+            return b"" if self._ended else b"".join(self._reply(question))
 
     def _poll_once(self, ready: dict[int, int]) -> str | None:
         """Handle what is ready. Return how the process ended, if it has."""
@@ -191,7 +194,7 @@ class _Supervisor:
                 self._kill(f"it sent the worker something unreadable ({error})")
                 return False
             if isinstance(message, Question):
-                self._send(self._reply(message))
+                self._send(*self._reply(message))
             else:
                 self._take(message)
 
@@ -229,10 +232,10 @@ class _Supervisor:
         self._handler.on_tick()
         self._send(frame(Answer()))
 
-    def _decode_message(self, body: bytes) -> AnyQuestion | Notice | None:
+    def _decode_message(self, body: bytes | bytearray) -> AnyQuestion | Notice | None:
         """Decode a message. A question with a wrong argument is refused here, and gives None."""
         try:
-            message: AnyQuestion | Notice = _decode(body)
+            message: AnyQuestion | Notice = consume(_decode, body)
         except msgspec.ValidationError as error:
             if (kind := msgspec.json.decode(body, type=_Tagged).type) not in _QUESTIONS:
                 raise
@@ -240,19 +243,22 @@ class _Supervisor:
             return None
         return message
 
-    def _reply(self, question: AnyQuestion) -> bytes:
+    def _reply(self, question: AnyQuestion) -> Sequence[bytes | memoryview]:
         asked_at = time.monotonic()
         try:
-            return frame(reply_to(question, self._handler.answer))
+            if isinstance(reply := reply_to(question, self._handler.answer), Answer):
+                return frame_around(_ANSWER_OF_NULL, reply.value)
+            return [frame(reply)]
         except TooLarge as error:
-            return frame(refusal_of(error))
+            return [frame(refusal_of(error))]
         finally:
             if self._deadline:  # it cannot heed a timeout while it waits for us
                 self._deadline += time.monotonic() - asked_at
 
-    def _send(self, data: bytes) -> None:
+    def _send(self, *pieces: bytes | memoryview) -> None:
         with suppress(OSError):  # it has died, which its status will say
-            self._child.channel.sendall(data)
+            for piece in pieces:
+                self._child.channel.sendall(piece)
 
     def _set_time_limit(self, limit: TimeLimit) -> None:
         self._timeout_reason = limit.reason

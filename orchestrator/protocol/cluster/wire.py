@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.core import errors, limits
+from orchestrator.protocol import questions
 from orchestrator.protocol.cluster import (
     attempts,
     background_jobs,
@@ -108,13 +109,23 @@ def read_requests(body: bytes | bytearray) -> list[Request[Any]]:
 
 def read_answers(requests: Sequence[Request[Any]], body: bytearray) -> list[Any]:
     """Decode the answers to these requests. Raises their failure, or else DecodeError."""
-    answers = _answer_decoder(tuple(map(type, requests)))(body)
+    answers = _answer_decoder(tuple(map(_answer_type, requests)))(body)
     if isinstance(answers, Failure):
         raise answers.kind(answers.detail)
     return list(answers)
 
 
+class _Pulled(task_data.ReadAnswer, frozen=True):
+    """XComs, which a worker only passes on, and so neither decodes nor copies."""
+
+    value: msgspec.Raw
+
+
+def _answer_type(request: Request[Any]) -> Any:
+    is_pull = isinstance(request, task_data.Read) and type(request.question) is questions.PullXComs
+    return _Pulled if is_pull else ANSWER_TO[type(request)]
+
+
 @cache
-def _answer_decoder(kinds: tuple[type, ...]) -> Callable[[bytearray], tuple[Any, ...] | Failure]:
-    answers = [ANSWER_TO[kind] for kind in kinds]
+def _answer_decoder(answers: tuple[Any, ...]) -> Callable[[bytearray], tuple[Any, ...] | Failure]:
     return msgspec.json.Decoder(tuple[*answers] | Failure).decode  # type: ignore[valid-type]

@@ -1,6 +1,7 @@
 """Runs as the command line and the API show them."""
 
 import json
+from collections.abc import Callable
 
 import sqlalchemy as sa
 
@@ -12,6 +13,8 @@ from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.notices import Usage
 from orchestrator.store.bundles import dags
 from orchestrator.store.runs import attempts, deadlines, instances, runs, xcoms
+
+_LARGE_BYTES = 64 * 1024
 
 
 def run_summary(run: runs.Run) -> RunView:
@@ -39,10 +42,19 @@ def run_summary(run: runs.Run) -> RunView:
     }
 
 
-def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) -> RunView:
-    """Describe a run with its task instances, in the order in which they were made."""
+def run_report(
+    db: sa.Connection,
+    run: runs.Run,
+    *,
+    return_values: bool = True,
+    for_large: Callable[[int], object] | None = None,
+) -> RunView:
+    """Describe a run with its task instances, in the order in which they were made.
+
+    `for_large` is given an instance's id, and makes what stands for its large return value.
+    """
     rows = instances.of_run(db, run.pk)
-    values = xcoms.return_values(db, run.pk) if return_values else {}
+    values = xcoms.return_values(db, run.pk, for_large and _LARGE_BYTES) if return_values else {}
     used = attempts.latest_usage(db, run.pk)
     first_row: dict[str, int] = {}
     for row in rows:
@@ -54,6 +66,10 @@ def run_report(db: sa.Connection, run: runs.Run, *, return_values: bool = True) 
         for row in sorted(rows, key=lambda row: (first_row[row.task_id], row.map_index))
         if row.state is not TaskState.REMOVED or row.tries or row.map_index != UNMAPPED
     }
+    for row in rows:
+        if for_large and values.get(row.id, "") is None:
+            name = instance_name(row.task_id, row.map_index)
+            tasks.get(name, pending_view())["return_value"] = for_large(row.id)
     if not rows:  # it has not started
         for task in dags.spec(db, run.dag_version_id).tasks:
             tasks[task.task_id] = pending_view()

@@ -1,6 +1,7 @@
 """Reading runs: one by its name, a DAG's list of them, and the states of their tasks."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
@@ -12,11 +13,12 @@ from orchestrator.core.spec.dag import TaskSpec
 from orchestrator.core.spec.rights import Right
 from orchestrator.core.validation import parse_moment
 from orchestrator.core.wording import listed
+from orchestrator.protocol import xcom_codec
 from orchestrator.protocol.questions import FindRuns
 from orchestrator.services.access import dag_access
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import reports
-from orchestrator.store.runs import instances, runs
+from orchestrator.store.runs import instances, runs, xcoms
 
 
 class RunHistory(NamedTuple):
@@ -49,13 +51,27 @@ def get_run(
     run_id: str,
     detail: Literal["run", "tasks", "values"],
 ) -> RunView:
-    """Report on a run: alone, with its tasks, or with their return values too."""
+    """Report on a run: alone, with its tasks, or with their return values too.
+
+    In place of a large value is a function that reads it as JSON, so that one is held at a time.
+    """
     caller.require(Role.VIEWER)
     with cluster.database.connect() as db:
         run = find_run(db, caller, dag_id, run_id)
         if detail == "run":
             return reports.run_summary(run)
-        return reports.run_report(db, run, return_values=detail == "values")
+        return reports.run_report(
+            db,
+            run,
+            return_values=detail == "values",
+            for_large=lambda instance_id: partial(_return_value_as_json, cluster, instance_id),
+        )
+
+
+def _return_value_as_json(cluster: Cluster, instance_id: int) -> str:
+    with cluster.database.connect() as db:
+        text = xcoms.return_value(db, instance_id)
+    return xcom_codec.to_plain_json(text or "null")  # it may have been cleared meanwhile
 
 
 def list_runs(cluster: Cluster, caller: Principal, wanted: FindRuns, offset: int) -> list[RunView]:

@@ -16,7 +16,7 @@ from orchestrator.core.states import TaskState
 from orchestrator.protocol.cluster.attempts import MaskedValue
 from orchestrator.protocol.questions import PullXComs
 from orchestrator.protocol.xcom_codec import DISCARDED_KEY, STORED
-from orchestrator.store.db import direct
+from orchestrator.store.db import direct, large_reads
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.tables.history import instances, runs, xcoms
 from orchestrator.store.runs.runs import ORDER_DATE
@@ -68,8 +68,10 @@ def pull(
 
     `fallback_date` bounds prior dates when the named run belongs to another DAG.
     """
-    rows = db.execute(_asked_for(db, wanted, fallback_date)).all()
-    return [XComValue(*row[:-1]) for row in rows], _decode_secrets(row.secrets for row in rows)
+    owner = (runs.c.run_id, instances.c.task_id, instances.c.map_index)
+    query = _asked_for(db, wanted, fallback_date).with_only_columns(xcoms.c.secrets, *owner)
+    rows = large_reads.read(db, query, xcoms.c.value)
+    return [XComValue(*row[1:]) for row in rows], _decode_secrets(row.secrets for row in rows)
 
 
 def pull_in_full(
@@ -125,18 +127,27 @@ def _results(run_pk: int, task_id: str) -> sa.ColumnElement[bool]:
 
 def results(db: sa.Connection, run_pk: int, task_id: str) -> tuple[list[tuple[int, str]], set[str]]:
     """A task's true return values, each with its map index, in that order; and their secrets."""
-    query = sa.select(instances.c.map_index, xcoms.c.value, xcoms.c.secrets).select_from(_JOINED)
-    rows = db.execute(query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)).all()
-    return [(row.map_index, row.value) for row in rows], _decode_secrets(
-        row.secrets for row in rows
-    )
+    query = sa.select(instances.c.map_index, xcoms.c.secrets).select_from(_JOINED)
+    query = query.where(_results(run_pk, task_id)).order_by(instances.c.map_index)
+    rows = large_reads.read(db, query, xcoms.c.value)
+    return [(row.map_index, row[-1]) for row in rows], _decode_secrets(row.secrets for row in rows)
 
 
-def return_values(db: sa.Connection, run_pk: int) -> dict[int, str]:
-    """A run's return values with their secrets masked, by instance id."""
-    query = sa.select(instances.c.id, _SHOWN).select_from(_JOINED)
+def return_values(
+    db: sa.Connection, run_pk: int, most_bytes: int | None = None
+) -> dict[int, str | None]:
+    """A run's return values with their secrets masked, by instance id. A larger one is None."""
+    shown = _SHOWN if most_bytes is None else large_reads.unless_larger(db, _SHOWN, most_bytes)
+    query = sa.select(instances.c.id, shown).select_from(_JOINED)
     query = query.where(instances.c.run_pk == run_pk, xcoms.c.key == RETURN_KEY)
     return dict(db.execute(query).all())
+
+
+def return_value(db: sa.Connection, instance_id: int) -> str | None:
+    """One task instance's return value, with its secrets masked."""
+    query = sa.select(xcoms.c.key).where(xcoms.c.instance_id == instance_id)
+    rows = large_reads.read(db, query.where(xcoms.c.key == RETURN_KEY), _SHOWN)
+    return rows[0][-1] if rows else None
 
 
 def of_instance(db: sa.Connection, instance_id: int) -> dict[str, str]:

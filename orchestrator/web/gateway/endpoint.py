@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge
 from orchestrator.process.channel import as_json
+from orchestrator.process.large_messages import COPYING, consume
 from orchestrator.protocol.cluster import wire
 from orchestrator.protocol.cluster.heartbeats import Greet
 from orchestrator.services.workers.handlers import Sender
@@ -131,7 +132,11 @@ class Gateway:
             await reply.finish(await reply.keep_waiting_for(work))
 
     def _answer_alone(self, batch: Batch) -> bytes:
-        return as_json(self._service.answer(batch))
+        answers = self._service.answer(batch)
+        with COPYING:
+            body = as_json(answers)
+            answers.clear()
+        return body
 
     async def _sender(self, headers: Headers) -> Sender:
         secret, worker_id = _credentials(headers)
@@ -179,7 +184,7 @@ async def _read(headers: Headers, receive: Receive) -> bytearray:
 
 
 def _batch(sender: Sender, body: bytes | bytearray) -> Batch:
-    requests = wire.read_requests(body)
+    requests = consume(wire.read_requests, body)
     if not sender.worker_id and requests != [Greet()]:
         raise BadInput(f"The header {wire.WORKER_HEADER} is missing.")
     return Batch(sender, requests)

@@ -7,6 +7,7 @@ from starlette.types import Send
 
 from orchestrator.core.errors import OrchestratorError
 from orchestrator.process.channel import as_json
+from orchestrator.process.large_messages import LARGE_BYTES
 from orchestrator.protocol.cluster import wire
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,9 @@ class Reply:
 
     async def finish(self, body: bytes, status: int = 200) -> None:
         await self._begin(status, (b"content-length", b"%d" % len(body)))
-        await self._send({"type": "http.response.body", "body": body})
+        for at in range(0, len(body), LARGE_BYTES):  # or it might be copied whole on its way
+            piece, has_more = body[at : at + LARGE_BYTES], at + LARGE_BYTES < len(body)
+            await self._send({"type": "http.response.body", "body": piece, "more_body": has_more})
 
     async def refuse(self, error: Exception) -> None:
         if not isinstance(error, OrchestratorError):

@@ -15,6 +15,7 @@ from orchestrator.cli.commands.services.startup import bind, listening, require_
 from orchestrator.cli.output import service_log
 from orchestrator.config import settings, url_path
 from orchestrator.core.errors import Unreachable
+from orchestrator.process import large_messages
 from orchestrator.process.imports import uncollected
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def server(host: str, port: int) -> None:
         root,
     )
     _allow_many_connections()
+    large_messages.return_large_blocks()
     listener = bind(host, port)
     threading.Thread(target=dag_figures.keep_up, args=(database,), daemon=True).start()
     log.info("Serving on http://%s:%d%s", host, port, root)

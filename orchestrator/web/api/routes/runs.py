@@ -22,7 +22,7 @@ from orchestrator.web.api.batch_views import LinkedRun, linked_runs
 from orchestrator.web.api.dag_callers import DagOperator
 from orchestrator.web.auth.callers import Viewer
 from orchestrator.web.dependencies import ClusterDep, PagingDep
-from orchestrator.web.json_bodies import AsciiJson, Body
+from orchestrator.web.json_bodies import AsciiJson, Body, streamed_json
 
 router = APIRouter(prefix="/dags/{dag_id}/runs", tags=["runs"])
 
@@ -122,7 +122,7 @@ def show_run(
     detail: Literal["run", "tasks", "values"] = "values",
 ) -> Response:
     """Returns a run, with its tasks and their return values."""
-    return AsciiJson(run_queries.get_run(cluster, caller, dag_id, run_id, detail))
+    return streamed_json(run_queries.get_run(cluster, caller, dag_id, run_id, detail))
 
 
 class Note(Body):
