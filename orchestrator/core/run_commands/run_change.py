@@ -210,7 +210,8 @@ class RunChange:
         others, first those that a trigger or a person may wake.
         """
         idle = [instance for instance in self.changed if not instance.held]
-        idle.sort(key=lambda instance: instance.id not in self.stopped)
+        idle.sort(key=lambda instance: instance.id in self.stopped)
+        moved, kept = idle[:-size], idle[-size:]  # so new instances are stored in their order
         stale, marked = set(self.stale_xcoms), set(self.marked)
 
         def narrow(change: RunChange, instances: list[Instance]) -> RunChange:
@@ -221,10 +222,10 @@ class RunChange:
             change.marked = [instance for instance in instances if instance in marked]
             return change
 
-        parts = [narrow(copy(self), idle[at : at + size]) for at in range(size, len(idle), size)]
+        parts = [narrow(copy(self), moved[at : at + size]) for at in range(0, len(moved), size)]
         for part in parts:
             part.state = None
-        narrow(self, [instance for instance in self.changed if instance.held] + idle[:size])
+        narrow(self, [instance for instance in self.changed if instance.held] + kept)
         return parts
 
     def _fit_to_code(self) -> list[Instance]:
