@@ -60,8 +60,7 @@ def finish_load(
         outside = {f: r for f, r in report.outside_files.items() if f not in result.broken_files}
         set_outside_files(db, bundle.id, serving, outside)
         if whole:
-            loaded = (s for s in specs if not load.for_variables or s.file in found.records)
-            refreshes.record_loads(db, {spec.dag_id for spec in loaded} - taken, {})
+            refreshes.record_loads(db, _count_as_loaded(load, found, specs, known) - taken, {})
             bundles.set_reload_error(db, version.bundle_id, None)
         if whole and (version.reload_of or version.rollback_to):
             for dag in {dag.summary.file: dag for dag in kept}.values():
@@ -74,6 +73,15 @@ def finish_load(
         bundles.set_reload_error(db, version.bundle_id, error)
         # What it read may be what mends it.
         _follow_variables(db, version, current.id, found.variables_read, current.variables_read)
+
+
+def _count_as_loaded(
+    load: LoadVersion, found: VersionLoaded, specs: Sequence[DagSpec], known: Sequence[Dag]
+) -> set[str]:
+    """The DAGs whose files were loaded, the new ones, and those whose error new code ends."""
+    spared = found.files_read.keys() - found.records.keys()
+    settled = {dag.dag_id for dag in known if load.for_variables or not dag.refresh_error}
+    return {spec.dag_id for spec in specs if spec.file not in spared or spec.dag_id not in settled}
 
 
 def add_local_version(
