@@ -22,7 +22,7 @@ from importlib.machinery import (
 from importlib.util import source_hash
 from types import CodeType, ModuleType
 
-from orchestrator.bundle.layout import COMPANIONS, has_companions
+from orchestrator.bundle.layout import COMPANIONS, Folders
 from orchestrator.config import settings
 
 # What our own installation may put on `sys.path`, before the user's folders.
@@ -70,20 +70,11 @@ class Bundle(MetaPathFinder):
 
     def __init__(self, root: str) -> None:
         self.root = root
-        # The folder that stands for Airflow's home, and the one that holds the DAG files.
-        self.home, self.dags_folder = root, root
-        if has_companions(root):
-            self.home = os.path.dirname(root)
-        elif os.path.isdir(f"{root}/dags"):
-            self.dags_folder = f"{root}/dags"
+        self.home, self.dags_folder, self.policy_folders = folders = Folders.of(root)
         self.is_project = self.dags_folder != root
-        self.paths = [self.dags_folder]
-        self.policy_folders: list[str] = []
+        self.paths = folders.search_path()
         self._folders: tuple[str, ...] = (os.path.join(root, ""),)
         if self.home != self.dags_folder:
-            beside = (f"{self.home}/config", f"{self.home}/plugins")
-            self.policy_folders = list(filter(os.path.isdir, beside))
-            self.paths += [*self.policy_folders, self.home]
             self._folders += tuple(f"{self.home}/{name}/" for name in COMPANIONS)
 
     def holds(self, path: str) -> bool:

@@ -5,11 +5,17 @@ import select
 import socket
 import threading
 import time
+import weakref
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
+
+from orchestrator.bundle.layout import Folders
 from orchestrator.process import sandbox_protocol
+from orchestrator.process.channel import MessageReader
 
 _SEND_SECONDS = 60.0
 _USES_BEFORE_BATCHES = 30
@@ -75,11 +81,27 @@ class UserProcess:
             return self.has_ended(wait) and bool(self.status.recv(1, socket.MSG_PEEK))
         return False
 
+    def let_go(self) -> None:
+        """Leave a fork server to exit by itself. While a fork refers to it, its end can be seen."""
+        self.order(sandbox_protocol.LET_GO)
+        weakref.finalize(self, self.status.close)
+        self.channel.close()
+        os.close(self.log)
+
     def close(self) -> None:
         with self._closing:
             self.status.close()
         self.channel.close()
         os.close(self.log)
+
+
+@lru_cache(maxsize=1000)
+def _top_level_names(root: str) -> frozenset[str]:
+    names: list[str] = []
+    for folder in Folders.of(root).search_path():
+        with suppress(FileNotFoundError, NotADirectoryError):
+            names += os.listdir(folder)  # noqa: PTH208
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 class ForkServerHandle:
@@ -95,8 +117,24 @@ class ForkServerHandle:
         self.is_unusable = False
         self.uses = 0
         self.used_at = time.monotonic()
+        self._missed: frozenset[str] = frozenset()
         self._taken_at = 0.0
         self._spares: list[UserProcess] = []
+
+    def connect(self, control: socket.socket) -> bool:
+        """Wait for a server that is starting, and return whether it has come up."""
+        with suppress(EOFError):
+            if control.recv(1) == sandbox_protocol.READY:
+                missed = MessageReader(control).wait()
+                self._missed = msgspec.json.decode(missed, type=frozenset[str])
+                self.control = control
+        return self.control is not None
+
+    def can_serve(self, root: str) -> bool:
+        """Not a bundle that has a module which its libraries have looked for, and done without."""
+        if self.is_unusable:
+            return False
+        return not (root and self._missed) or self._missed.isdisjoint(_top_level_names(root))
 
     def note_use(self) -> None:
         self.used_at = time.monotonic()
@@ -154,8 +192,7 @@ class ForkServerHandle:
         while self._spares:
             self._spares.pop().close()
         if self.process:
-            self.process.order(sandbox_protocol.LET_GO)
-            self.process.close()
+            self.process.let_go()
         if self.control:
             self.control.close()
         self.control = self.process = self.parent = self.read_at = None

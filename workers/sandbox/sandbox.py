@@ -82,7 +82,7 @@ class Sandbox:
                 server.uses += 1
                 for _ in range(2):  # the server may have been killed since it was last used
                     self._start(server, choice)
-                    if child := server.take():
+                    if server.can_serve(preload.root) and (child := server.take()):
                         return child
         raise Unreachable("The process that starts tasks on this worker does not come up.")
 
@@ -144,7 +144,7 @@ class Sandbox:
                 parents = preload.parents(self._servers)
             for parent in parents:
                 self._fork_server(server, preload, parent)
-                if not (server.is_unusable and self._server(parent).is_unusable):
+                if not server.is_unusable or self._server(parent).can_serve(preload.root):
                     break
 
     def _fork_server(
@@ -153,15 +153,14 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(parent_preload)).lock:
                 self._start(parent, parent_preload)
-                server.is_unusable = parent.is_unusable
-                if not (forked := parent.fork(sandbox_protocol.SHARE)):
+                server.is_unusable = not parent.can_serve(preload.root)
+                if server.is_unusable or not (forked := parent.fork(sandbox_protocol.SHARE)):
                     return
                 began = Timestamp.now()
                 server.parent, server.read_at = parent, parent.read_at or began
             server.process = process = forked[0]
             process.channel.sendall(frame(preload.request_to(parent_preload)))
-            if process.channel.recv(1) == sandbox_protocol.READY:
-                server.control = process.channel
+            if server.connect(process.channel):
                 server.start_seconds = time.monotonic() - began.monotonic
                 server.note_use()
                 return
@@ -181,20 +180,17 @@ class Sandbox:
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
         ours, theirs = socket.socketpair()
-        greeting = b""
         try:
             with theirs:
                 self._tell_guard(sandbox_protocol.START, theirs)
             ours.sendall(json.dumps([preload.python, self._options, variables]).encode() + b"\n")
             ours.settimeout(_START_SECONDS)
-            greeting = ours.recv(1)
+            server.connect(ours)
         except ConnectionError:
             pass  # the guard has no lease, or it or the server has printed why
         except OSError as error:
             log.error("The fork server of %s did not start: %s", preload.python, error)
-        if greeting == sandbox_protocol.READY:
-            server.control = ours
-        else:
+        if server.control is None:
             ours.close()
 
     def _tell_guard(self, order: bytes, connection: socket.socket | None = None) -> None:

@@ -1,6 +1,7 @@
 """Importing ahead of the forks what attempts need: our own modules, and a file's libraries."""
 
 import os
+import pickle
 import random
 import sys
 from collections.abc import Iterator, Sequence
@@ -33,6 +34,12 @@ _COMMON_MODULES = (
 # What the standard library imports only when it is first needed.
 _LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicodedata")
 
+# The top-level modules that libraries have looked for in vain, here or in an ancestor, while no
+# bundle was active. One that has such a module cannot use this server.
+missed: set[str] = set()
+_bare_environment: dict[str, str] = {}  # before any library
+_unseeded: list[Any] = []  # the libraries' random generators that each fork seeds anew
+
 
 def import_libraries(request: Share) -> bool:
     """Import libraries, and return whether all the attempts that they are for can share them."""
@@ -40,11 +47,13 @@ def import_libraries(request: Share) -> bool:
     if request.root:
         Bundle(request.root).activate()  # so they find what an attempt would give them
         return _import(request.libraries)
-    path, environment = list(sys.path), dict(os.environ)
-    with _noting_looks_at_folders() as looks:
+    path = list(sys.path)
+    if not _bare_environment:
+        _bare_environment.update(os.environ)
+    with _noting_looks_at_folders() as looks, _noting_missed_modules():
         is_safe = _import(request.libraries)
-    # One that was imported too early would have missed what another has set.
-    is_in_order = not request.is_reordered or os.environ == environment
+    # Out of order, one would miss what an earlier one sets, or see what a later one does.
+    is_in_order = not request.is_reordered or os.environ == _bare_environment
     return is_safe and is_in_order and not looks and sys.path == path
 
 
@@ -70,25 +79,54 @@ def _noting_looks_at_folders() -> Iterator[list[str]]:
         os.environ.__class__ = plain
 
 
+@contextmanager
+def _noting_missed_modules() -> Iterator[None]:
+    class LastFinder:
+        def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
+            missed.add(fullname.partition(".")[0])
+
+    sys.meta_path.append(finder := LastFinder())
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            sys.meta_path.remove(finder)
+
+
 def _import(names: Sequence[str]) -> bool:
     """Import libraries, and return whether they are safe to fork.
 
     They are not if forks would share an id, a seed, a file or a socket, or lack a thread.
     """
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
-    with _noting_unseeded_generators() as generators, effects.watching_draws():
+    inherited_state, is_seeding = _numpy_state(), bool(_unseeded)
+    with _noting_unseeded_generators(), effects.watching_draws():
         for name in names:
             # One that fails now fails again in the file that wants it, which can say where.
             with suppress(Exception, SystemExit):
                 import_module(MODULE_BY_STORED_NAME.get(name, name))
     _bind_airflow_names()
-    if numpy_random := sys.modules.get("numpy.random"):
-        generators.append(numpy_random)
-    if effects.packages or (numpy_random and _is_seeded(numpy_random)):
+    is_seeded = False
+    if inherited_state:  # the fork of this server has seeded it anew, as each later one will
+        is_seeded = _numpy_state() != inherited_state
+    elif numpy_random := sys.modules.get("numpy.random"):
+        is_seeded = _is_seeded(numpy_random)
+        _unseeded.append(numpy_random)
+    if effects.packages or is_seeded:
         return False
-    for generator in generators:
-        os.register_at_fork(after_in_child=generator.seed)
+    if _unseeded and not is_seeding:
+        os.register_at_fork(after_in_child=_seed_anew)
     return psutil.Process().num_fds() <= descriptors and not _has_native_threads()
+
+
+def _seed_anew() -> None:
+    for generator in tuple(_unseeded):
+        generator.seed()
+
+
+def _numpy_state() -> bytes | None:
+    numpy_random = sys.modules.get("numpy.random")
+    return pickle.dumps(numpy_random.get_state()) if numpy_random else None
 
 
 def _is_seeded(numpy_random: Any) -> bool:
@@ -97,16 +135,16 @@ def _is_seeded(numpy_random: Any) -> bool:
 
 
 @contextmanager
-def _noting_unseeded_generators() -> Iterator[list[Any]]:
-    seed, generators = random.Random.seed, list[Any]()
+def _noting_unseeded_generators() -> Iterator[None]:
+    seed = random.Random.seed
 
     def noting(self: random.Random, a: Any = None, version: int = 2) -> None:
-        generators[:] = [each for each in generators if each is not self] + [self] * (a is None)
+        _unseeded[:] = [each for each in _unseeded if each is not self] + [self] * (a is None)
         seed(self, a, version)
 
     random.Random.seed = noting  # type: ignore[method-assign]
     try:
-        yield generators
+        yield
     finally:
         random.Random.seed = seed  # type: ignore[method-assign]
 

@@ -41,6 +41,8 @@ from orchestrator.runtime.tracing import relative_reads
 
 # The exit code of a process that left nothing behind, which saves a search of the process table.
 _CLEAN_EXIT = 117
+# The worker may have hung up, and a library may have made SIGPIPE fatal.
+_NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 _decode_share = msgspec.json.Decoder(Share).decode
 
 
@@ -52,7 +54,6 @@ class _Child:
     status: socket.socket
     kill_at: float | None = None
     used: Usage = usage.NOTHING
-    is_let_go: bool = False  # nobody waits to hear of its end
 
     def kill(self) -> None:
         """Kill it with its descendants, which it will not reap, and so not account for."""
@@ -168,9 +169,7 @@ class ForkServer:
             return
         if order != sandbox_protocol.KILL:
             self._poll.unregister(forked.status)
-        if order == sandbox_protocol.LET_GO:
-            forked.is_let_go = True
-        else:
+        if order != sandbox_protocol.LET_GO:
             forked.kill()
 
     def _reap(self) -> None:
@@ -188,9 +187,6 @@ class ForkServer:
         if any(code != _CLEAN_EXIT for code in ended.values()):
             tree.kill_children(sparing={forked.pid for forked in self._forked.values()})
         for forked in gone:
-            if forked.is_let_go:
-                forked.status.close()
-                continue
             with suppress(KeyError):
                 self._poll.unregister(forked.status)
             code = 0 if ended[forked.pid] == _CLEAN_EXIT else ended[forked.pid]
@@ -201,9 +197,8 @@ class ForkServer:
 
 def _report_exit(status: socket.socket, code: int, used: Usage) -> None:
     with status, suppress(OSError):
-        status.send(
-            sandbox_protocol.EXIT_REPORT.pack(code, used.peak_memory_bytes, used.cpu_seconds)
-        )
+        report = sandbox_protocol.EXIT_REPORT.pack(code, used.peak_memory_bytes, used.cpu_seconds)
+        status.send(report, _NO_SIGPIPE)
 
 
 def _run_job(channel: int, log: int) -> int:
@@ -266,7 +261,8 @@ def _serve(control: socket.socket) -> NoReturn:
     heap.collapse()
     server = ForkServer(control) if threading.active_count() == 1 else None
     with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
-        control.sendall(sandbox_protocol.READY if server else sandbox_protocol.UNFIT)
+        ready = sandbox_protocol.READY + frame(sorted(preloading.missed))
+        control.sendall(ready if server else sandbox_protocol.UNFIT)
     if server:
         server.serve()
     tree.kill_children()

@@ -2,8 +2,10 @@
 
 import json
 import os
+import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
@@ -26,6 +28,23 @@ LIBRARIES = {
     "lists_all": "import os\nHOME = {**os.environ}.get('AIRFLOW_HOME')",
     "filters_all": "import os\nHOME = {k: v for k, v in os.environ.items()}.get('AIRFLOW_HOME')",
     "asks_airflow": "from airflow.configuration import AIRFLOW_HOME as HOME",
+    "a_reader": "import os\nTHREADS = os.environ.get('THREADS')",
+    "configurable": (
+        "from importlib import import_module, util\n"
+        "MODE = import_module('site_settings').MODE if util.find_spec('site_settings') else None"
+    ),
+    # What matters of NumPy: any call of `seed` drops the sequence that it began with.
+    "numpy/__init__": "",
+    "numpy/random": (
+        "import sys, time\n"
+        "mtrand = _rand = _bit_generator = sys.modules[__name__]\n"
+        "AT = _seed_seq = _state = time.time_ns()\n"
+        "def seed(n=None): globals().update(_seed_seq=None, _state=n or time.time_ns())\n"
+        "def get_state(): return _state"
+    ),
+    "seeds": "import numpy.random\nnumpy.random.seed(7)",
+    "fakes": "import random\nDICE = random.Random()",
+    "fixes_fakes": "import fakes\nfakes.DICE.seed(7)",
     "extends_path": "import sys\nsys.path.append('/vendored')",
 }
 
@@ -76,6 +95,21 @@ def test_a_library_is_imported_once_for_many_files_and_versions(value_of):
     assert len(imports()) == 1 or len(imports()) == 1
 
 
+def test_numpy_is_shared_below_the_server_that_imported_it_and_keeps_a_librarys_seed(value_of):
+    def of_files(expression):
+        return {value_of(expression, "numpy.random", n, version=n) for n in ("csv", "wave")}
+
+    assert len(of_files("numpy.random.AT")) == 1 or len(of_files("numpy.random.AT")) == 1
+    assert len(of_files("numpy.random.get_state()") | of_files("numpy.random.get_state()")) == 4
+    assert value_of("numpy.random.get_state()", "numpy.random", "seeds") == 7
+
+
+def test_a_generator_is_seeded_anew_in_each_fork_unless_a_later_library_seeds_it(value_of):
+    roll = "fakes.DICE.random()"
+    assert value_of(roll, "fakes", "csv") != value_of(roll, "fakes", "csv")
+    assert value_of(roll, "fakes", "fixes_fakes") == random.Random(7).random()
+
+
 def test_a_file_finds_no_library_that_only_others_import(value_of):
     loaded = "[name for name in ('frames', 'maps', 'plots', 'wave') if name in sys.modules]"
     for libraries in [("frames", "maps", "wave"), ("frames", "plots"), ("plots",), ("frames",)]:
@@ -86,6 +120,22 @@ def test_a_library_sees_what_an_earlier_one_has_set(value_of):
     assert value_of("frames.THREADS", "frames", "plots") is None
     assert value_of("frames.THREADS", "tuning", "frames") == "1"
     assert value_of("frames.THREADS", "frames", "tuning") is None
+
+
+def test_a_library_does_not_see_what_a_later_one_sets(value_of):
+    value_of("1", "tuning", "maps")
+    value_of("1", "tuning", "plots")
+    assert value_of("a_reader.THREADS", "a_reader", "tuning") is None
+
+
+@pytest.mark.parametrize("folder", ["", "dags", "config"])
+def test_a_library_finds_an_optional_module_in_the_bundle_that_has_it(value_of, tmp_path, folder):
+    if folder:
+        (tmp_path / "v2" / "dags").mkdir(parents=True)
+    write(tmp_path / "v2" / folder / "site_settings.py", "MODE = 'careful'")
+    for libraries in [("configurable",), ("configurable", "csv")]:
+        assert value_of("configurable.MODE", *libraries) is None
+        assert value_of("configurable.MODE", *libraries, version="v2") == "careful"
 
 
 @pytest.mark.parametrize("name", [name for name, text in LIBRARIES.items() if "HOME" in text])
@@ -118,3 +168,16 @@ def test_a_server_that_is_quick_to_start_does_not_stay_when_it_is_idle(sandbox, 
 
     wait_for(has_gone)
     assert value_of("os.getppid()", "colorsys") != server.pid
+
+
+def test_a_job_ends_at_once_if_its_server_is_killed_after_it_was_retired(sandbox, tmp_path):
+    file = write(tmp_path / "dag.py", "import os, time\nprint(os.getppid())\ntime.sleep(100)")
+    source = Source(str(tmp_path), file.name, DialectChoice(Dialect.AIRFLOW_3, ""))
+    preload = Preload(libraries=("plots", "sched"), dialect=Dialect.AIRFLOW_3)
+    child, output = sandbox.spawn(preload), Output()
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(supervise, sandbox, child, Parse(source), output)
+        wait_for(lambda: output.endswith(b"\n"))
+        sandbox._servers[preload].close()
+        psutil.Process(int(output)).kill()
+        assert "killed along with" in ending.result(timeout=30)
