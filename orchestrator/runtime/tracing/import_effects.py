@@ -58,12 +58,13 @@ class ImportEffects:
         originals = {(owner, name): getattr(owner, name) for owner, name in _FUNCTIONS}
         # As a static method it stays unbound in a class, like the function that it stands for.
         wrappers = {
-            key: staticmethod(self._traced(function)) for key, function in originals.items()
+            (owner, name): staticmethod(self._traced(function, name))
+            for (owner, name), function in originals.items()
         }
         for (owner, name), traced in wrappers.items():
             setattr(owner, name, traced)
         for name in _METHODS:
-            setattr(random.Random, name, self._traced(getattr(random.Random, name)))
+            setattr(random.Random, name, self._traced(getattr(random.Random, name), name))
         self._thread = threading.get_ident()
         try:
             yield
@@ -102,10 +103,10 @@ class ImportEffects:
 
         sys.addaudithook(audit)
 
-    def _traced(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _traced(self, function: Callable[..., Any], name: str) -> Callable[..., Any]:
         @wraps(function)
         def traced(*args: Any, **kwargs: Any) -> Any:
-            if function.__name__ == "stat":
+            if name == "stat":
                 sys.audit("os.stat", *args[:1] or [kwargs.get("path")])
             else:
                 self._record_effect(sys._getframe(1))

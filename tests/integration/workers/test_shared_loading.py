@@ -127,6 +127,12 @@ def test_a_library_behaves_as_if_each_attempt_had_imported_it(orchestrator, tmp_
     assert first and first == second
 
 
+def test_a_library_that_looks_only_at_its_own_files_is_imported_once(orchestrator, tmp_path):
+    library = "import os, time\nos.stat(__file__)\nAT = time.time_ns()\nuse = lambda: AT"
+    # It is imported again on each quarter of an hour, which one try may cross.
+    assert any(len(set(results_with(orchestrator, tmp_path, library))) == 1 for _ in range(2))
+
+
 DRAWING_LIBRARIES = {
     "its own generator": "import random\nuse = random.Random().random",
     "an id": "import uuid\nID = uuid.uuid4().hex\nuse = lambda: ID",
