@@ -77,6 +77,18 @@ def at_work(cluster: Cluster, fleet: psutil.Process) -> Figures:
         yield f"CPU ms a task, beats included: {name}", 1000 * seconds / tasks
 
 
+def connections_to_redis(cluster: Cluster) -> Figures:
+    def count() -> int:
+        time.sleep(3)
+        with cluster.broker() as broker:
+            return len(broker.client_list())
+
+    before = count()
+    cluster.with_workers("real", slots=8, queues="other")
+    yield "Connections to Redis of one real worker", count() - before
+    cluster.retire("real")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=1000)
@@ -85,12 +97,14 @@ def main() -> None:
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    width, figures = options.tasks // RUNS, defaultdict(list)
+    width = options.tasks // RUNS
+    figures: dict[str, list[float]] = defaultdict(list)
     each = task("each", mapped_by="each")
     spec = dag(each, expansions={"each": Fixed(width)}, max_active_tasks=options.tasks)
     with fresh_cluster() as cluster:
         with closing(Postgres(cluster.postgres.url)) as database, database.transaction() as db:
             install(db, spec)
+        figures.update((title, [value]) for title, value in connections_to_redis(cluster))
         with fleet_of(cluster, options.workers) as fleet:
             for _ in range(options.rounds):
                 for title, value in (*at_rest(cluster), *at_work(cluster, fleet)):
