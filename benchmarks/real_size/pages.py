@@ -1,7 +1,9 @@
 """What open pages cost the server and Postgres while nothing changes."""
 
+import random
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,13 +15,14 @@ import requests
 from bench_cluster import WORKLOADS, Cluster, fresh_cluster
 from cpu_use import cpu_seconds
 from real_size.rows import Row, measurement
+from support.command import wait_for
 from support.specs import dag, task
 from support.stored import install
 
 from orchestrator.store.db.postgres import Postgres
 
 DAGS, PAGES = 1000, 50
-SETTLING_SECONDS, SECONDS = 10, 20
+SETTLING_POLLS, SECONDS = 4, 20
 USUAL, RARELY = 0.4, 2.0  # the seconds from one poll of a page to its next
 
 
@@ -30,10 +33,13 @@ def log_in(cluster: Cluster) -> str:
     return f"{cookie.name}={cookie.value}"
 
 
-def poll(cluster: Cluster, path: str, pause: float, delay: float, stop: threading.Event) -> None:
+def poll(
+    port: int, cookie: str, path: str, pause: float, polls: Counter[str], stop: threading.Event
+) -> None:
     """Does what `polling.js` does."""
-    headers = {"Cookie": log_in(cluster), "If-None-Match": "", "X-Shape": ""}
-    with closing(HTTPConnection("127.0.0.1", cluster.port, timeout=60)) as connection:
+    headers = {"Cookie": cookie, "If-None-Match": "", "X-Shape": ""}
+    delay = random.uniform(0, pause)
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         while not stop.wait(delay):
             began = time.monotonic()
             connection.request("GET", path, headers=headers)
@@ -41,22 +47,26 @@ def poll(cluster: Cluster, path: str, pause: float, delay: float, stop: threadin
             response.read()
             assert response.status in (200, 304), (path, response.status)
             headers["If-None-Match"] = response.headers["ETag"]
+            polls[cookie] += 1
             took = time.monotonic() - began
             delay = max(pause - took, took)
 
 
 def share_of_a_core(cluster: Cluster, pages: list[tuple[str, float]], count: int) -> float:
     """In percent, with all that the two do in an idle cluster."""
-    stop = threading.Event()
+    stop, polls = threading.Event(), Counter[str]()
+    cookies = [log_in(cluster) for _ in range(count)]
     with ThreadPoolExecutor(count) as readers:
         polling = [
-            readers.submit(poll, cluster, path, pause, pause * number / count, stop)
-            for number, (path, pause) in zip(range(count), cycle(pages))
+            readers.submit(poll, cluster.port, cookie, path, pause, polls, stop)
+            for cookie, (path, pause) in zip(cookies, cycle(pages))
         ]
-        time.sleep(SETTLING_SECONDS)
-        with cpu_seconds(cluster) as used:
-            time.sleep(SECONDS)
-        stop.set()
+        try:
+            wait_for(lambda: all(polls[cookie] >= SETTLING_POLLS for cookie in cookies))
+            with cpu_seconds(cluster) as used:
+                time.sleep(SECONDS)
+        finally:
+            stop.set()
     for each in polling:
         each.result()
     return 100 * (used["server"] + used["Postgres"]) / SECONDS

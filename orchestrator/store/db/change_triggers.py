@@ -9,6 +9,7 @@ import sqlalchemy as sa
 _NEVER_SHOWN = ("events", "receipts", "metrics_reported", "try_tallies")
 # Of these tables only such updates count. A sign of life does after a gap, which was shown.
 _NEWS = {
+    "attempts": "NEW.untallied IS NOT DISTINCT FROM OLD.untallied",
     "leader": """
         (NEW.holder, NEW.epoch) IS DISTINCT FROM (OLD.holder, OLD.epoch)
         OR NEW.renewed_at NOT BETWEEN OLD.renewed_at AND OLD.renewed_at + interval '5 s'

@@ -18,7 +18,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from orchestrator.core.errors import Unreachable
 from orchestrator.process import shelf_life
 from orchestrator.services.cluster.monitoring import Stamp
-from orchestrator.web.pages.page_request import HEADERS
 from orchestrator.web.threads import Threads
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ _QUARTER_HOUR = 900  # at each, a new day may begin in some zone, and "today" be
 _MOST_PAGES = 10_000
 # Not all cookies: a load balancer may change its own with every answer.
 _OUR_COOKIES = re.compile(rb"(?:orchestrator_session|zone|theme)[^;]*")
-_HEADERS = [(name.lower().encode(), value.encode()) for name, value in HEADERS.items()]
+_NOT_TO_STORE = (b"cache-control", b"no-store")
 
 
 class _Made(NamedTuple):
@@ -65,7 +64,7 @@ class IdlePolls:
         self._ask_for_a_look()
         made = self._made.get(key := _key_of(scope))
         if made and made.etag == held and await self._is_unchanged(made):
-            answer = [*_HEADERS, (b"etag", held)]
+            answer = [_NOT_TO_STORE, (b"etag", held)]
             await send({"type": "http.response.start", "status": 304, "headers": answer})
             return await send({"type": "http.response.body"})
         return await self._make(key, scope, receive, send)
