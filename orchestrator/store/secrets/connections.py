@@ -9,12 +9,19 @@ import sqlalchemy as sa
 
 from orchestrator.core.records import ConnectionRecord
 from orchestrator.core.validation import check_key
+from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
-from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, connections, owned_by, seen_by
+from orchestrator.store.db.tables.configuration import (
+    CLUSTER_WIDE,
+    connections,
+    owned_by,
+    resolving,
+)
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = connections.c
 _ALL = sa.select(connections).order_by(_C.conn_id, _C.team)
+_RESOLVE = resolving(_C.conn_id)
 
 
 def _open(cipher: Cipher, row: Any) -> ConnectionRecord:
@@ -38,8 +45,8 @@ def resolve(
     db: sa.Connection, cipher: Cipher, conn_id: str, team: str | None
 ) -> ConnectionRecord | None:
     """Read the connection that a team's tasks get: its own, or else the cluster's."""
-    rows = db.execute(_ALL.where(_C.conn_id == conn_id, seen_by(connections, team))).all()
-    return _open(cipher, rows[-1]) if rows else None
+    row = direct.first(db, _RESOLVE, {"name": conn_id, "owner": team})
+    return _open(cipher, row) if row else None
 
 
 def ids(db: sa.Connection) -> list[tuple[str, str | None]]:

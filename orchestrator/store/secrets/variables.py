@@ -11,13 +11,21 @@ from orchestrator.core import limits
 from orchestrator.core.errors import NotFound, TooLarge
 from orchestrator.core.listing import Listed, Page
 from orchestrator.core.validation import check_key
+from orchestrator.store.db import direct
 from orchestrator.store.db.columns import upsert
 from orchestrator.store.db.listing import page_of, with_words
-from orchestrator.store.db.tables.configuration import CLUSTER_WIDE, owned_by, seen_by, variables
+from orchestrator.store.db.tables.configuration import (
+    CLUSTER_WIDE,
+    owned_by,
+    resolving,
+    seen_by,
+    variables,
+)
 from orchestrator.store.secrets.cipher import Cipher
 
 _C = variables.c
 _ALL = sa.select(variables).order_by(_C.key, _C.team)
+_RESOLVE = resolving(_C.key)
 
 
 class Variable(NamedTuple):
@@ -56,8 +64,8 @@ def get(db: sa.Connection, cipher: Cipher, key: str, *, team: str | None = None)
 
 def resolve(db: sa.Connection, cipher: Cipher, key: str, team: str | None) -> Variable | None:
     """Read the Variable that a team's code gets: its own, or else the cluster's."""
-    rows = db.execute(_ALL.where(_C.key == key, seen_by(variables, team))).all()
-    return _open(cipher, rows[-1]) if rows else None
+    row = direct.first(db, _RESOLVE, {"name": key, "owner": team})
+    return _open(cipher, row) if row else None
 
 
 def list_all(db: sa.Connection, cipher: Cipher, *, team: str | None = None) -> list[Variable]:

@@ -1,6 +1,7 @@
 """The tables of pools, Variables and connections. Each is one team's, or the whole cluster's."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -27,6 +28,14 @@ def owned_by(table: sa.Table, team: str | None) -> sa.ColumnElement[bool]:
 def seen_by(table: sa.Table, team: str | None) -> sa.ColumnElement[bool]:
     """A filter for a team's rows and the cluster's. Ordered by `team`, the cluster's come first."""
     return table.c.team.in_((CLUSTER_WIDE, team or CLUSTER_WIDE))
+
+
+def resolving(key: sa.Column[str]) -> sa.Select[*tuple[Any, ...]]:
+    """Select the row that a team's code gets under the key `name`: `owner`'s, or the cluster's."""
+    team = key.table.c.team
+    is_seen = (team == CLUSTER_WIDE) | (team == sa.bindparam("owner"))
+    found = sa.select(key.table).where(key == sa.bindparam("name"), is_seen)
+    return found.order_by(team == CLUSTER_WIDE)
 
 
 pools = sa.Table(
