@@ -37,6 +37,8 @@ def read(
         # The driver never shrinks the buffer that it has read a row into.
         if pipelining.driver(db).held is None:
             db.invalidate()
-            db.rollback()
-            db.connection  # noqa: B018  # which connects again
+    # Not in its turn: all of the pool may by now be lent to threads that wait for theirs.
+    if db.invalidated:
+        db.rollback()
+        db.connection  # noqa: B018  # which connects again
     return rows
