@@ -1,5 +1,6 @@
 """Telling cheaply that nothing has changed in the database. It works only on Postgres."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,8 +14,10 @@ _STAMP = sa.text("""
         + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * interval '1 s')
         + (SELECT count(*) FROM tokens WHERE expires_at <= now())
         + (SELECT count(*) FROM sessions WHERE expires_at <= now())
-        + (SELECT count(*) FROM logins WHERE expires_at <= now())
+        + (SELECT count(*) FROM logins WHERE expires_at <= now()),
+        pg_postmaster_start_time()
     FROM changes
+    WHERE NOT pg_is_in_recovery()
 """).bindparams(lease=leadership.LEASE)
 # Whoever has advanced a sequence holds this lock on it until all can see what they wrote.
 _IS_BEING_WRITTEN = sa.text("""
@@ -31,9 +34,15 @@ class Stamp(NamedTuple):
 
     writes: int
     lapsed: int  # without a write, it can only grow
+    started_at: datetime  # of Postgres: a failover or a restore may set `writes` back
 
 
 def read_stamp(db: sa.Connection, before: Stamp | None) -> Stamp | None:
-    """Return the present stamp, or None while there is a write that is not committed."""
-    stamp = Stamp(*db.execute(_STAMP).one())
+    """Return the present stamp, or None while there is a write that is not committed.
+
+    A standby has none either, as it hears of only one in 33 steps of a sequence.
+    """
+    if (row := db.execute(_STAMP).first()) is None:
+        return None
+    stamp = Stamp(*row)
     return stamp if stamp == before or not db.scalar(_IS_BEING_WRITTEN) else None

@@ -16,6 +16,7 @@ from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatu
 from orchestrator.services.cluster import monitoring
 from orchestrator.services.context import Cluster
 from orchestrator.services.runs import triggering
+from orchestrator.standalone.servers.postgres import StandalonePostgres
 from orchestrator.store import schema
 from orchestrator.store.access import tokens
 from orchestrator.store.cluster import changes, leadership, workers
@@ -153,3 +154,21 @@ def test_a_stamp_moves_with_commits_and_lapses_and_not_with_signs_of_life(databa
         assert has_moved() and stamps[-1].lapsed == 2
         leadership.renew(db, epoch)
         assert has_moved() and stamps[-1].writes > stamps[-2].writes
+
+
+def test_no_stamp_outlasts_a_start_of_postgres_and_a_standby_has_none(tmp_path):
+    def stamp():
+        with closing(Postgres(own.url)) as database, database.connect() as db:
+            return changes.read_stamp(db, None)
+
+    with StandalonePostgres(tmp_path, {"fsync": "off"}) as own:
+        with closing(Postgres(own.url)) as database:
+            schema.migrate(database)
+        before = stamp()
+        own.stop()
+        own.start()  # as it might from a snapshot, with other rows behind the same count
+        assert before and stamp() not in (before, None)
+        own.stop()
+        (tmp_path / "data" / "standby.signal").touch()
+        own.start()
+        assert stamp() is None
