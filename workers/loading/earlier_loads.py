@@ -41,6 +41,11 @@ class _Record(Struct, frozen=True):
     reads_outside: bool
     report: msgspec.Raw
 
+    @property
+    def is_fleeting(self) -> bool:
+        """Whether another load may find something else although nothing listed has changed."""
+        return self.reads_outside or any(each.look is Look.CLOCK for each in self.inputs)
+
 
 class EarlierLoads:
     """The records of a bundle's files, as one load of the bundle uses and renews them."""
@@ -56,7 +61,8 @@ class EarlierLoads:
     ) -> None:
         """`top` is the folder of the zip file, and `setting` digests all that no record lists.
 
-        With `despite_outside`, the files that read the outside are left to their refreshes.
+        With `despite_outside`, the files that read the outside are left to their refreshes, and
+        those that read the clock to the next submission.
         """
         self._despite_outside = despite_outside
         self._top, self._setting = top, setting
@@ -79,7 +85,7 @@ class EarlierLoads:
             for file, choice in files.items()
             if (record := self._record_of(file))
             and (record.dialect.version, record.dialect.guessed) == (choice.version, choice.guessed)
-            and (self._despite_outside or not record.reads_outside)
+            and (self._despite_outside or not record.is_fleeting)
             and record.states == states.digest(record.inputs)
         }
         keys = sorted({key for record in records.values() for key in record.variables_read})

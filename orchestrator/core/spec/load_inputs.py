@@ -13,6 +13,7 @@ class Look(StrEnum):
     TREE = "tree"  # the names below a folder, at any depth
     DATA = "data"  # every file below a folder that is no Python source
     MODULE = "module"  # whatever an import would find under that path, which has no suffix
+    CLOCK = "clock"  # the time, which code below a folder has asked for
 
 
 class Input(NamedTuple):

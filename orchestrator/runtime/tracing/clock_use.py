@@ -1,4 +1,4 @@
-"""Whether a file's text lets the date decide which tasks there are, as in a task for each month.
+"""Whether a file's text reads the clock, and lets it decide its tasks, as in one for each month.
 
 Most files read the clock, for a `start_date` or an argument, and that shapes nothing.
 """
@@ -7,7 +7,9 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from contextlib import suppress
+
+from orchestrator.bundle import zipped
 
 _CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago", "localtime", "gmtime"})
 _CLOCKS_OF_TIME = frozenset({"time", "strftime"})  # as functions of the module `time`
@@ -19,19 +21,32 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def clock_shapes_graph(files: Iterable[str]) -> bool:
     """Whether the date may decide the tasks of a DAG file, read as one with its helper modules."""
-    try:
-        sources = [Path(file).read_bytes() for file in files]
-        if not any(map(_MENTION.search, sources)):
-            return False
-        with warnings.catch_warnings(action="ignore"):
-            body = [statement for source in sources for statement in ast.parse(source).body]
-        nodes = list(_run_on_loading(ast.Module(body, [])))
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return False
+    nodes = _loading_nodes(files)
     dated: set[str] = set()
     while more := {name for node in nodes for name in _dated_by(node, dated)} - dated:
         dated |= more
     return any(_is_dated(part, dated) for node in nodes for part in _shaping_parts(node))
+
+
+def reads_clock(files: Iterable[str]) -> bool:
+    """Whether a DAG file or its helper modules may ask for the time as they load."""
+    return any(_is_clock(node) for node in _loading_nodes(files))
+
+
+def _loading_nodes(files: Iterable[str]) -> list[ast.AST]:
+    """The nodes that run as the files load. Empty if no file mentions a clock."""
+    sources, body = [], []
+    for file in files:
+        with suppress(OSError):
+            sources.append(zipped.read_bytes(file))
+    if any(map(_MENTION.search, sources)):
+        for source in sources:
+            with (
+                suppress(SyntaxError, ValueError, RecursionError),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                body += ast.parse(source).body
+    return list(_run_on_loading(ast.Module(body, [])))
 
 
 def _run_on_loading(module: ast.Module) -> Iterator[ast.AST]:
@@ -82,13 +97,18 @@ def _is_dated(node: ast.AST, dated: set[str]) -> bool:
     match node:
         case ast.Name(name) | ast.Attribute(_, name) if name in dated:
             return True
-        case ast.Call(function) if _name(function) in _CLOCKS:
-            return True
-        case ast.Call(ast.Attribute(ast.Name("time"), name)) if name in _CLOCKS_OF_TIME:
+        case ast.Call() if _is_clock(node):
             return True
         case ast.keyword("start_date" | "end_date" | "default_args"):
             return False
     return any(_is_dated(child, dated) for child in ast.iter_child_nodes(node))
+
+
+def _is_clock(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("time"), name)) if name in _CLOCKS_OF_TIME:
+            return True
+    return isinstance(node, ast.Call) and _name(node.func) in _CLOCKS
 
 
 def _name(node: ast.AST) -> str | None:

@@ -16,7 +16,9 @@ from typing import Any
 
 from orchestrator.core.spec.load_inputs import Input, Look
 from orchestrator.runtime.bundle import Bundle
-from orchestrator.runtime.tracing.outside_reads import machine_folders, may_read_unseen, wrapped
+from orchestrator.runtime.tracing.clock_use import reads_clock
+from orchestrator.runtime.tracing.outside_reads import machine_folders, may_read_unseen
+from orchestrator.runtime.tracing.wrapping import wrapped
 
 _LOOKS = {"os.listdir": Look.NAMES, "os.scandir": Look.ENTRIES}
 _NATIVE_OPENS = frozenset({"sqlite3.connect", "ctypes.dlopen"})
@@ -38,6 +40,7 @@ class InputTracer:
         self._homes = (f"{bundle.home}/", f"{os.path.realpath(bundle.home)}/")
         self._left_out = machine_folders()
         self._found: set[Input] = set()
+        self._executed: set[str] = set()  # the bundle's files
         self._is_on, self._is_complete = False, True
         sys.addaudithook(self._audit)
 
@@ -45,6 +48,8 @@ class InputTracer:
         """None if some are not known, or if the load has changed its bundle."""
         if any(_reads_natively(name, module) for name, module in list(sys.modules.items())):
             self._see(Look.DATA, self._homes[0])
+        if reads_clock(self._executed):
+            self._see(Look.CLOCK, self._homes[0])
         return tuple(sorted(self._found)) if self._is_complete else None
 
     @contextmanager
@@ -68,6 +73,8 @@ class InputTracer:
         elif event == "exec":  # its source is not opened if it has bytecode beside it
             if (file := getattr(arguments[0], "co_filename", "")).startswith("/"):
                 self._see(Look.CONTENT, file)
+                if file.startswith(self._homes):
+                    self._executed.add(file)
         elif event in _LOOKS:
             # An import lists a folder, but depends only on the name that it looks for.
             if sys._getframe(1).f_code.co_filename != _IMPORT_SYSTEM:

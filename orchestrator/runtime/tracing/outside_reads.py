@@ -27,6 +27,7 @@ from orchestrator.protocol.questions import GetVariable, Mask, Question, SetVari
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import OUR_FOLDER
 from orchestrator.runtime.tracing.clock_use import clock_shapes_graph
+from orchestrator.runtime.tracing.wrapping import wrapped
 
 T = TypeVar("T")
 
@@ -267,17 +268,6 @@ def machine_folders() -> tuple[str, ...]:
     # /usr and /usr/local hold more than Python.
     folders = {settings.BYTECODE_CACHE.get(), *installed} - {None, "", "/", "/usr", "/usr/local"}
     return (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
-
-
-@contextmanager
-def wrapped(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
-    """Have calls of a function go to `around`, which gets the original as its first argument."""
-    original, as_defined = getattr(owner, name), vars(owner)[name]
-    setattr(owner, name, lambda *given, **named: around(original, *given, **named))
-    try:
-        yield
-    finally:
-        setattr(owner, name, as_defined)
 
 
 def _package(module: str) -> str:

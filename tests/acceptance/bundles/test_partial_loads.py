@@ -169,3 +169,34 @@ def test_a_variable_has_only_its_readers_loaded(folder, cluster, tmp_path):
     assert folder.stored_specs() == 5
     assert folder.noting("plain", "A = 1").loaded_by_submit() == {"plain", "outside"}
     assert loaded_after(ID_tag="newer") == {"shaped"}
+
+
+def test_a_submission_renews_what_a_file_makes_of_the_clock(folder):
+    folder.file("dates.py", "import time\ndef stamp():\n    return str(time.time())")
+    folder.noting("starts", arguments="start_date=datetime.now(UTC) - timedelta(days=1)")
+    folder.noting("helped", "import dates", "description=dates.stamp()")
+    folder.noting("later", "def work():\n    return datetime.now()", task="task(work)()")
+    folder.noting("shaped", arguments="tags=[Variable.get('ID_tag', 'none')]").loaded_by_submit()
+    first = folder.dag("ID_helped")["description"]
+    assert folder.noting("new").loaded_by_submit() == {"new", "starts", "helped"}
+    assert folder.dag("ID_helped")["description"] > first
+    folder.variables(ID_tag="new")
+    wait_for(lambda: folder.dag("ID_shaped")["tags"] == ["new"])
+    assert folder.since_last_asked() == {"shaped"}
+
+
+def test_the_functions_that_are_watched_behave_as_their_originals(folder):
+    body = """
+        import pickle
+        from importlib.machinery import PathFinder
+
+        class Finder(PathFinder):
+            stat, lstat = os.stat, os.lstat
+
+        sys.meta_path.append(Finder())
+        assert importlib.util.find_spec("not_installed") is None
+        assert Finder().stat(__file__) and Finder().lstat(__file__)
+        assert os.stat in os.supports_follow_symlinks and os.access in os.supports_dir_fd
+        assert os.lstat.__name__ == "lstat" and pickle.loads(pickle.dumps(os.lstat))(__file__)
+    """
+    assert folder.noting("hooked", body).loaded_by_submit() == {"hooked"}
