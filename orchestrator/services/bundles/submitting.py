@@ -117,7 +117,8 @@ def _version_before(accepted: list[Version]) -> Version | None:
     by_id, origin = {version.id: version for version in accepted}, accepted[0]
     while earlier := by_id.get(origin.rollback_to or origin.reload_of or 0):
         origin = earlier
-    return next((v for v in accepted if v.number < origin.number and v.code != origin.code), None)
+    first = origin.rollback_to or origin.reload_of or origin.id  # `db clean` may have deleted it
+    return next((v for v in accepted if v.id < first and v.code != origin.code), None)
 
 
 def reload(cluster: Cluster, caller: Principal, dag_id: str) -> Version:

@@ -120,12 +120,24 @@ def delete(db: sa.Connection, old: OldVersion) -> bool:
     spec_ids = db.scalars(own.with_for_update()).all()
     if bundle.version_id == old.id or _is_pinned(db, old.id) or _may_come_back(db, old):
         return False
+    _hand_on_origin(db, old)
     stored_bundles.delete_version(db, old.id)
     is_unused = ~sa.exists().where(_D.spec_id == specs.c.id)
     for start in range(0, len(spec_ids), _IDS_AT_ONCE):
         these = specs.c.id.in_(spec_ids[start : start + _IDS_AT_ONCE])
         db.execute(sa.delete(specs).where(these, is_unused))
     return True
+
+
+def _hand_on_origin(db: sa.Connection, old: OldVersion) -> None:
+    """Have those that took their code from it name where it had that from, for later rollbacks."""
+    own = db.execute(sa.select(_V.rollback_to, _V.reload_of).where(_V.id == old.id)).first()
+    if own is None or (origin := own.rollback_to or own.reload_of) is None:
+        return
+    change = sa.update(versions).where(_V.bundle_id == old.bundle_id, ~_IS_LOADING)
+    db.execute(change.where(_V.rollback_to == old.id).values(rollback_to=origin))
+    reloads = change.where(_V.reload_of == old.id, _V.rollback_to.is_(None))
+    db.execute(reloads.values({"rollback_to" if own.rollback_to else "reload_of": origin}))
 
 
 def _is_pinned(db: sa.Connection, version_id: int) -> bool:

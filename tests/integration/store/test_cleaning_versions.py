@@ -19,7 +19,7 @@ from orchestrator.core.states import RunType
 from orchestrator.protocol.cluster.background_jobs import LoadVersion, TellOfAssets
 from orchestrator.protocol.cluster.bundles import BundleCode, VersionLoaded
 from orchestrator.protocol.listeners import AssetNews
-from orchestrator.services.bundles import activation, cleaning, load_requests
+from orchestrator.services.bundles import activation, cleaning, load_requests, submitting
 from orchestrator.services.runs import triggering
 from orchestrator.store import schema
 from orchestrator.store.bundles import archives, bundles, dag_versions, dags, version_needs
@@ -136,3 +136,25 @@ def test_a_submission_and_a_new_run_beside_it_lose_nothing(empty_url):
         assert not sweep.step(db)
     assert left_by_clean(database) == [3]
     database.close()
+
+
+@pytest.mark.parametrize("reloads", [0, 2])
+def test_cleaning_does_not_lead_a_rollback_to_the_version_that_was_rolled_back(database, reloads):
+    def again(text, **origin):
+        with database.transaction() as db:
+            pk = bundles.add_version(db, good.bundle_id, good.code, "team", **origin)
+            found = VersionLoaded(LoadReport((STEADY, dag(task(text)))))
+            activation.finish_load(db, LoadVersion(pk), found)
+        return pk
+
+    with database.connect() as db:
+        older = submit(database, "older")
+        triggering.trigger(db, "test", manual("on_older"))
+        good, _ = submit(database, "good"), submit(database, "bad")
+        triggering.trigger(db, "test", manual("on_bad"))
+        current = again("good", rollback_to=good.id)
+        for number in range(reloads):
+            current = again(f"good{number}", reload_of=current)
+        for _ in range(2):
+            assert submitting._rollback_target(db, dags.get(db, "test"), None).id == older.id
+            left_by_clean(database)
