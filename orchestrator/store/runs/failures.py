@@ -147,7 +147,7 @@ def count_failed_runs(db: sa.Connection, since: datetime) -> dict[str, int]:
     """By DAG, how many runs have failed."""
     query = sa.select(_R.dag_id, sa.func.count()).group_by(_R.dag_id)
     wanted = (_R.ended_at >= since, _R.state == RunState.FAILED)
-    return dict(db.execute(query.where(*wanted)).tuples().all())
+    return dict(db.execute(query.where(*wanted)).all())
 
 
 def first_ending(db: sa.Connection, since: datetime) -> datetime | None:
