@@ -25,7 +25,13 @@ from orchestrator.runtime.tracebacks import (
     one_line,
     user_traceback,
 )
-from orchestrator.runtime.tracing import import_effects, imported_libraries, outside_reads
+from orchestrator.runtime.tracing import (
+    import_effects,
+    imported_libraries,
+    inputs,
+    outside_reads,
+    wrapping,
+)
 
 _PASTED_CHARACTERS = {
     **dict.fromkeys(("201C", "201D", "201E"), 'a curly quote. Replace it with a straight one: "'),
@@ -35,7 +41,9 @@ _PASTED_CHARACTERS = {
     "200B": "a space of no width. Delete it",
 }
 # They wrap what the file calls.
-_TRACERS = (imported_libraries.__file__, outside_reads.__file__, import_effects.__file__)
+_TRACERS = {
+    each.__file__ for each in (import_effects, imported_libraries, inputs, outside_reads, wrapping)
+}
 _UNKNOWN_KEYWORD = re.compile(r"(\w+)(?:\.__init__)?\(\) got an unexpected keyword \w+ '(\w+)'")
 
 
