@@ -319,6 +319,16 @@ class TaskRun:
                 self._show(map_label=self.ti.rendered_map_index)
 
 
+def let_sigterm_kill() -> None:
+    """Drop our handler in a process that a task has forked.
+
+    Python runs a handler only between two steps, so a pool's worker that is about to wait for a
+    lock would miss the signal, and the pool would wait for it for ever.
+    """
+    if getattr(signal.getsignal(signal.SIGTERM), "__func__", None) is TaskRun.stop:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def _has_own(task: BaseOperator, method: str) -> bool:
     """Whether the task overrides a method, in its class or as an attribute of its own."""
     return getattr(getattr(task, method), "__func__", None) is not getattr(BaseOperator, method)
