@@ -17,7 +17,7 @@ from orchestrator.bundle.chunks import PackedFile
 from orchestrator.core import limits
 from orchestrator.core.errors import NotFound
 from orchestrator.store.db import locks
-from orchestrator.store.db.columns import upsert
+from orchestrator.store.db.columns import in_batches, upsert
 from orchestrator.store.db.tables.code import archives, chunks, versions
 
 # Shared by all who store an archive, so that nothing is deleted that they count on.
@@ -63,7 +63,7 @@ def put(db: sa.Connection, upload: Upload) -> None:
         put_whole(db, upload.digest, upload.data)
         return
     # In order, or two uploads with the same new chunks could each wait for the other.
-    for batch in _batches(new):
+    for batch in in_batches(sorted(new), _AT_ONCE):
         db.execute(upsert(db, chunks), [{"digest": each, "data": new[each]} for each in batch])
     row = {"digest": upload.digest, "manifest": json.dumps(upload.manifest)}
     db.execute(upsert(db, archives), row)
@@ -121,14 +121,9 @@ def _cleaned() -> NotFound:
 def _read(
     db: sa.Connection, column: sa.ColumnElement[Any], digests: Collection[str]
 ) -> Iterator[tuple[str, Any]]:
-    for batch in _batches(digests):
+    for batch in in_batches(sorted(digests), _AT_ONCE):
         rows = db.execute(sa.select(chunks.c.digest, column).where(chunks.c.digest.in_(batch)))
         yield from ((digest, value) for digest, value in rows)
-
-
-def _batches(digests: Collection[str]) -> Iterator[list[str]]:
-    in_order = sorted(digests)
-    return (in_order[start : start + _AT_ONCE] for start in range(0, len(in_order), _AT_ONCE))
 
 
 class Sweep:

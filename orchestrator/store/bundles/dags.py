@@ -23,11 +23,10 @@ from orchestrator.store import events
 from orchestrator.store.bundles import plans
 from orchestrator.store.bundles.records import Bundle, Dag, NarrowedDag, StoredSpec, Summary
 from orchestrator.store.db import direct
-from orchestrator.store.db.columns import Moment, upsert
+from orchestrator.store.db.columns import IDS_AT_ONCE, Moment, in_batches, upsert
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags, specs, versions
 from orchestrator.store.db.tables.history import runs
 
-_IDS_AT_ONCE = 5_000
 _C = dags.c
 _SCHEDULING = _C.present & ~_C.paused
 _IS_BEHIND = (versions.c.bundle_id == bundles.c.id) & (versions.c.id != bundles.c.version_id)
@@ -159,8 +158,8 @@ def of_other_bundles(db: sa.Connection, bundle_id: int, dag_ids: Collection[str]
     own = db.scalars(sa.select(_C.dag_id).where(_C.bundle_id == bundle_id))
     others = sorted(set(dag_ids).difference(own))
     found: dict[str, Dag] = {}
-    for start in range(0, len(others), _IDS_AT_ONCE):
-        query = _SELECT.where(_C.dag_id.in_(others[start : start + _IDS_AT_ONCE]))
+    for some in in_batches(others, IDS_AT_ONCE):
+        query = _SELECT.where(_C.dag_id.in_(some))
         found |= {row.dag_id: _to_dag(row) for row in db.execute(query)}
     return found
 
@@ -311,8 +310,8 @@ def carry_over(db: sa.Connection, version_id: int, dag_ids: Sequence[str]) -> No
     """Move DAGs to a version of their bundle in which they have the specs that they had."""
     stored = dag_versions.c
     new = sa.select(stored.id).where(stored.version_id == version_id, stored.dag_id == _C.dag_id)
-    for start in range(0, len(dag_ids), _IDS_AT_ONCE):
-        move = sa.update(dags).where(_C.dag_id.in_(dag_ids[start : start + _IDS_AT_ONCE]))
+    for some in in_batches(dag_ids, IDS_AT_ONCE):
+        move = sa.update(dags).where(_C.dag_id.in_(some))
         db.execute(move.values(dag_version_id=new.scalar_subquery()))
 
 

@@ -13,7 +13,7 @@ from orchestrator.core.spec.dag import Reads
 from orchestrator.core.states import RunState
 from orchestrator.protocol.cluster.bundles import WaitingRun
 from orchestrator.store import events
-from orchestrator.store.db.columns import NOW, current_time
+from orchestrator.store.db.columns import IDS_AT_ONCE, NOW, current_time, in_batches
 from orchestrator.store.db.tables.code import bundles, dags, versions
 from orchestrator.store.db.tables.coordination import workers
 from orchestrator.store.db.tables.history import instances, runs
@@ -23,7 +23,6 @@ from orchestrator.store.runs.runs import DAG_LANE, Lane
 # How soon a DAG that a table or a folder newly calls for appears.
 PERIOD = timedelta(minutes=2)
 
-_IDS_AT_ONCE = 5_000
 _R = runs.c
 _QUEUED = _R.ended_at.is_(None) & (_R.state == RunState.QUEUED)
 _WAITING = _QUEUED & _R.refreshed.is_(False)
@@ -97,8 +96,8 @@ def record_loads(db: sa.Connection, tried: Collection[str], errors: Mapping[str,
     for dag_id in sorted(tried):
         by_error.setdefault(errors.get(dag_id), []).append(dag_id)
     for error, dag_ids in by_error.items():
-        for start in range(0, len(dag_ids), _IDS_AT_ONCE):
-            these = sa.update(dags).where(dags.c.dag_id.in_(dag_ids[start : start + _IDS_AT_ONCE]))
+        for some in in_batches(dag_ids, IDS_AT_ONCE):
+            these = sa.update(dags).where(dags.c.dag_id.in_(some))
             db.execute(these.values(loaded_at=NOW, refresh_error=error))
 
 

@@ -12,6 +12,7 @@ from orchestrator.core import struct_json
 from orchestrator.core.states import VersionState
 from orchestrator.store.bundles import bundles as stored_bundles
 from orchestrator.store.bundles.records import LoadResult
+from orchestrator.store.db.columns import IDS_AT_ONCE, in_batches
 from orchestrator.store.db.tables.code import bundles, dag_versions, dags, specs, versions
 from orchestrator.store.db.tables.coordination import commands, jobs
 from orchestrator.store.db.tables.deadlines import deadlines
@@ -32,7 +33,6 @@ _REFERRED_TO = sa.union(
 # In the JSON of a job or a command, whatever its kind.
 _DAG_VERSION = re.compile(r'"dag_version(?:_id)?":(\d{1,18})')
 _KEPT_IN = re.compile(r'"kept_in":(\d{1,18})')
-_IDS_AT_ONCE = 5_000
 
 
 class OldVersion(NamedTuple):
@@ -106,8 +106,8 @@ def _named(pattern: re.Pattern[str], bodies: Iterable[str]) -> set[int]:
 
 
 def _versions_of(db: sa.Connection, dag_version_ids: set[int]) -> set[int]:
-    pks, query = sorted(dag_version_ids), sa.select(_D.version_id).distinct()
-    batches = (pks[start : start + _IDS_AT_ONCE] for start in range(0, len(pks), _IDS_AT_ONCE))
+    query = sa.select(_D.version_id).distinct()
+    batches = in_batches(sorted(dag_version_ids), IDS_AT_ONCE)
     return {pk for batch in batches for pk in db.scalars(query.where(_D.id.in_(batch)))}
 
 
@@ -123,9 +123,8 @@ def delete(db: sa.Connection, old: OldVersion) -> bool:
     _hand_on_origin(db, old)
     stored_bundles.delete_version(db, old.id)
     is_unused = ~sa.exists().where(_D.spec_id == specs.c.id)
-    for start in range(0, len(spec_ids), _IDS_AT_ONCE):
-        these = specs.c.id.in_(spec_ids[start : start + _IDS_AT_ONCE])
-        db.execute(sa.delete(specs).where(these, is_unused))
+    for some in in_batches(spec_ids, IDS_AT_ONCE):
+        db.execute(sa.delete(specs).where(specs.c.id.in_(some), is_unused))
     return True
 
 

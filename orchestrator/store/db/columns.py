@@ -13,6 +13,8 @@ from orchestrator.process import shelf_life
 
 T = TypeVar("T")
 
+IDS_AT_ONCE = 5_000  # in one statement
+
 # SQLite numbers rows by itself only in a column of type INTEGER.
 Id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
