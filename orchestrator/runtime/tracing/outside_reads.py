@@ -51,6 +51,7 @@ _SYSTEM = (
     ),
     *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/etc/mime.types"),
 )
+_SITE_NAMES = ("/site-packages", "/dist-packages")
 _ONLY_PASS_ON = ("os", "posixpath", "collections.abc", "string")
 _NOTHING_TO_READ = os.O_WRONLY | os.O_EXCL | os.O_TRUNC
 _ALWAYS_THE_SAME = frozenset({"AIRFLOW_HOME", "AIRFLOW__CORE__DAGS_FOLDER"})
@@ -264,10 +265,17 @@ def may_read_unseen(module: str, file: str) -> bool:
 
 def machine_folders() -> tuple[str, ...]:
     """How the paths start that are the system's, Python's, an installed package's or ours."""
-    installed = (sys.prefix, sys.base_prefix, *site.getsitepackages(), OUR_FOLDER.rstrip("/"))
+    installed = (sys.prefix, sys.base_prefix, *_package_folders(), OUR_FOLDER.rstrip("/"))
     # /usr and /usr/local hold more than Python.
     folders = {settings.BYTECODE_CACHE.get(), *installed} - {None, "", "/", "/usr", "/usr/local"}
     return (*_SYSTEM, *(f"{folder}/" for folder in folders), _stdlib())
+
+
+def _package_folders() -> Iterator[str]:
+    """Where packages are installed. A bundle's environment has the worker's on its path too."""
+    yield from site.getsitepackages()
+    given = set(map(os.path.abspath, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    yield from (path for path in sys.path if path.endswith(_SITE_NAMES) and path not in given)
 
 
 def _package(module: str) -> str:

@@ -28,3 +28,15 @@ def test_a_pin_that_breaks_the_runtime_is_refused_by_name(cluster, tmp_path, lib
 def test_a_pin_that_does_no_harm_wins_over_the_workers_version(orchestrator, tmp_path):
     run = orchestrator.run(pinning(tmp_path, "uvloop"))
     assert run["tasks"]["version"]["return_value"] == "0.9.0"
+
+
+def test_a_package_of_the_worker_is_not_the_outside_to_a_bundle_with_requirements(
+    cluster, tmp_path
+):
+    folder, loads = pinning(tmp_path / "bundle", "uvloop"), tmp_path / "loads"
+    noting = f"import sqlalchemy\nwith open({str(loads)!r}, 'a') as loads: loads.write('.')\n"
+    (folder / "dag.py").write_text(noting + (folder / "dag.py").read_text())
+    cluster.cli("submit", folder, "--name", "layered")
+    loads.unlink()
+    assert cluster.trigger("pinned").wait()["state"] == "success"
+    assert loads.read_text() == "."  # by its one task, and not ahead of the run
