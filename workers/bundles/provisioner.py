@@ -48,6 +48,10 @@ class Provisioner:
         # The disk is looked at once a second, rather than for each attempt of a busy DAG.
         return self._prepared(dag_version_id, int(time.monotonic()))
 
+    def libraries_of(self, version_id: int, file: str) -> tuple[str, ...]:
+        """What can be imported ahead of a file, in a version that has been accepted."""
+        return self._code_and_libraries(version_id, file)[1]
+
     def _prepare(self, dag_version_id: int, second: int) -> tuple[Source, Preload]:
         file = self.file_of(dag_version_id)
         code, libraries = self._code_and_libraries(file.version_id, file.file)

@@ -28,6 +28,7 @@ from workers.context import WorkerContext
 from workers.health import CodeVersion
 from workers.loading.dag_files import LoadedBundle, backend_outage, load_files
 from workers.loading.earlier_loads import EarlierLoads
+from workers.sandbox.preloads import heavy_among
 
 
 def load_version(
@@ -91,7 +92,18 @@ def _load(
         purpose.files if isinstance(purpose, RefreshPlan) else None,
         plan.failing,
         _earlier_loads(context, plan, purpose, root, python),
+        _preloadable(context, plan, purpose),
     )
+
+
+def _preloadable(
+    context: WorkerContext, plan: LoadPlan, job: LoadVersion | RefreshPlan
+) -> dict[str, tuple[str, ...]]:
+    """If runs wait, the slow imports by file, which their attempts will need in a moment anyway."""
+    if not (isinstance(job, RefreshPlan) and job.waiting_runs and job.files):
+        return {}
+    of = {file: context.provisioner.libraries_of(plan.version_id, file) for file in job.files}
+    return {file: libraries for file, libraries in of.items() if heavy_among(libraries)}
 
 
 def _earlier_loads(

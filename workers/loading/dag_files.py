@@ -2,29 +2,29 @@
 
 import os
 import re
-import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from orchestrator.bundle import zipped
 from orchestrator.core.lint.checks import lint
-from orchestrator.core.spec.changes import any_changed
 from orchestrator.core.spec.dag import DagSpec, Dialect, DialectChoice
 from orchestrator.core.spec.load_inputs import Input, Look
 from orchestrator.core.spec.load_report import FileSurvey, LoadError, LoadReport
-from orchestrator.core.spec.reloads import Specs, by_id, same_ids, without_volatile_changes
+from orchestrator.core.spec.reloads import Specs, by_id
 from orchestrator.protocol.jobs import Discover, Job, Parse, Source, Survey
 from orchestrator.protocol.notices import Discovered, Parsed, Surveyed
 from orchestrator.supervision.task_requests import TaskRequestHandler
 from orchestrator.supervision.value_masking import masked_report
 from workers.context import WorkerContext
 from workers.loading.earlier_loads import EarlierLoads, FileLoad
+from workers.loading.volatile_values import confirm_changes, same_as_known
 from workers.sandbox.job_handler import JobHandler
 from workers.sandbox.preloads import Preload
 from workers.sandbox.supervisor import supervise
@@ -59,11 +59,15 @@ class LoadedBundle:
 class LoadJob:
     """Runs one job to its end in a fresh process."""
 
-    def __init__(self, context: WorkerContext, python: str, job: Job) -> None:
+    def __init__(
+        self, context: WorkerContext, python: str, job: Job, preload: Preload | None = None
+    ) -> None:
         self.requests = context.new_requests()
         self._output = b""
         handler = JobHandler(self.requests, self._keep_end)
-        process = context.sandbox.spawn(Preload(python, for_preview=context.preview is not None))
+        process = context.sandbox.spawn(
+            preload or Preload(python, for_preview=context.preview is not None)
+        )
         self.ending = supervise(context.sandbox, process, job, handler)
         self.result = handler.result
         if self.result is None and _TRACEBACK in self._output:  # there is no log that would show it
@@ -85,13 +89,15 @@ def load_files(
     only: Collection[str] | None = None,
     failing: Collection[str] | None = None,
     earlier_loads: EarlierLoads | None = None,
+    preloadable: Mapping[str, tuple[str, ...]] = {},
 ) -> LoadedBundle:
     """Load all files, or `only` some.
 
     `earlier` has the file and dialect of each DAG in the bundle's current version. If it is that
     version's code which is loaded again, `known` has its specs, by file. Listeners hear of errors
     if `failing` is given, which lists the files that failed last time. With `earlier_loads`, a
-    file that would load as it did before is not loaded.
+    file that would load as it did before is not loaded. One whose libraries are `preloadable` is
+    first loaded as its attempts will be, and from scratch only if that shows a change.
     """
     known, dialects = known or {}, dict(earlier.values())
     if only is not None and all(file in dialects for file in only):
@@ -104,15 +110,19 @@ def load_files(
         said = masked_report(search.requests.masker, said)  # plugins have loaded there
         found = replace(search.result, errors=said.errors, warnings=said.warnings)
 
-    def parse(file: str) -> LoadJob:
+    def parse(file: str, *, as_attempt: bool) -> LoadJob:
         source = Source(str(root), file, found.files[file])
         is_heard = failing is not None and file not in parses
         has_failed = file in (failing or ()) if is_heard else None
-        return LoadJob(context, python, Parse(source, has_failed, earlier_loads is not None))
+        job, preload = Parse(source, has_failed, earlier_loads is not None), None
+        if as_attempt:
+            preload = Preload(python, preloadable[file], None, source.root, source.dialect.version)
+        return LoadJob(context, python, job, preload)
 
-    def parse_all(files: list[str]) -> dict[str, LoadReport]:
+    def parse_all(files: list[str], *, as_attempts: bool = False) -> dict[str, LoadReport]:
         with ThreadPoolExecutor(AT_ONCE) as pool:
-            parses.update(zip(files, pool.map(parse, files), strict=True))
+            jobs = pool.map(partial(parse, as_attempt=as_attempts), files)
+            parses.update(zip(files, jobs, strict=True))
         linted = {f: _linted(root, _report(f, parses[f]), sources[f]) for f in files}
         return {f: replace(r, dags=tuple(map(context.adapt, r.dags))) for f, r in linted.items()}
 
@@ -120,8 +130,15 @@ def load_files(
     sources: dict[str, set[str]] = defaultdict(set)  # by file: those that its lint looked for
     spared = earlier_loads.still_valid(found.files, known) if earlier_loads else {}
     wanted = [file for file in found.files if only is None or file in only]
-    fresh = parse_all([file for file in wanted if file not in spared])
-    reports = {file: spared[file].report if file in spared else fresh[file] for file in wanted}
+    taken_over = {file: load.report for file, load in spared.items()}
+    # Such a load sees no import, so it can only confirm what an earlier one has found.
+    glance = partial(parse_all, as_attempts=True)
+    steady = {f for f, specs in known.items() if not any(s.ids_vary for s in specs.values())}
+    glanced = glance([file for file in wanted if file in preloadable and file in steady])
+    for file, report in same_as_known(glanced, known, glance).items():
+        taken_over[file] = replace(report, libraries=preloadable[file])
+    fresh = parse_all([file for file in wanted if file not in taken_over])
+    reports = {file: taken_over[file] if file in taken_over else fresh[file] for file in wanted}
 
     # A DAG keeps its dialect when its file is renamed.
     moved = {
@@ -138,7 +155,7 @@ def load_files(
         return load_files(
             context, root, target, python, dialect, again, known, only, None, earlier_loads
         )
-    reports |= _confirm_changes(fresh, known, parse_all)
+    reports |= confirm_changes(fresh, known, parse_all)
 
     loads = {f: _file_load(root, reports[f], parses[f], {f, *sources[f]}) for f in parses}
     if earlier_loads:
@@ -175,45 +192,6 @@ def backend_outage(report: LoadReport) -> str | None:
     """Why a load's changes cannot be trusted: it may have had a default in place of a secret."""
     failures = (each.message for each in report.warnings if each.code == "secrets-backend")
     return next((f"{failure} That load's changes are not taken." for failure in failures), None)
-
-
-def _confirm_changes(
-    reports: Mapping[str, LoadReport],
-    known: Mapping[str, Specs],
-    parse_all: Callable[[list[str]], dict[str, LoadReport]],
-) -> dict[str, LoadReport]:
-    """Load once more each file whose result is new, and may hold what differs at every load."""
-
-    def may_have_changed(file: str, report: LoadReport) -> bool:
-        if file not in known:
-            return any(spec.can_change_any_time for spec in report.dags)
-        return any_changed(known[file], by_id(report.dags))
-
-    def again(files: list[str]) -> dict[str, LoadReport]:
-        if files:
-            time.sleep(1 - time.time() % 1)  # so that a time in whole seconds differs too
-        return {file: report for file, report in parse_all(files).items() if not report.errors}
-
-    first = {
-        file: by_id(r.dags)
-        for file, r in reports.items()
-        if not r.errors and may_have_changed(file, r)
-    }
-    last = again(list(first))
-    # The source itself may have changed between the two.
-    for file, report in again(
-        [f for f in last if not same_ids(first[f], by_id(last[f].dags))]
-    ).items():
-        first[file], last[file] = by_id(last[file].dags), report
-    return {
-        file: replace(
-            report,
-            dags=tuple(
-                without_volatile_changes(known.get(file, {}), first[file], by_id(report.dags))
-            ),
-        )
-        for file, report in last.items()
-    }
 
 
 def survey(

@@ -53,8 +53,8 @@ class Preload(NamedTuple):
 
     def request_to(self, parent: "Preload") -> Share:
         """What a fork of `parent` is told, to become this server."""
-        first = _heavy(parent.libraries)
-        is_reordered = _heavy(self.libraries)[: len(first)] != first
+        first = heavy_among(parent.libraries)
+        is_reordered = heavy_among(self.libraries)[: len(first)] != first
         return Share(self.libraries, self.source, self.root, self.dialect, is_reordered)
 
 
@@ -64,7 +64,7 @@ def common_part(libraries: Libraries, peers: Collection[frozenset[str]]) -> Libr
     Libraries are taken in the order of how many peers have them, so that files which differ only
     in their rarer imports meet at one parent. It never has all of them.
     """
-    rest, common = set(heavy := _heavy(libraries)), set[str]()
+    rest, common = set(heavy := heavy_among(libraries)), set[str]()
     if len(heavy) < len(libraries):
         return heavy
     while counts := Counter(name for peer in peers for name in peer & rest):
@@ -77,5 +77,5 @@ def common_part(libraries: Libraries, peers: Collection[frozenset[str]]) -> Libr
     return tuple(name for name in libraries if name in common)
 
 
-def _heavy(libraries: Libraries) -> Libraries:
+def heavy_among(libraries: Libraries) -> Libraries:
     return tuple(name for name in libraries if name.partition(".")[0] not in _LIGHT)

@@ -200,3 +200,28 @@ def test_the_functions_that_are_watched_behave_as_their_originals(folder):
         assert os.lstat.__name__ == "lstat" and pickle.loads(pickle.dumps(os.lstat))(__file__)
     """
     assert folder.noting("hooked", body).loaded_by_submit() == {"hooked"}
+
+
+def test_the_load_before_a_run_shares_imports_with_its_tasks_and_still_finds_changes(
+    folder, cluster, tmp_path
+):
+    (size := tmp_path / "size").write_text("1")
+    body = f"""
+        with open({str(tmp_path / "imported")!r}, "a") as imported:
+            imported.write(f"{{'sqlalchemy' in sys.modules}} ")
+        import sqlalchemy
+        SIZE = int(Path({str(size)!r}).read_text())
+    """
+    tasks = "[task(lambda: None, task_id=f't{n}')() for n in range(SIZE)]"
+    moving = "start_date=datetime.now(UTC) - timedelta(days=1)"
+    folder.noting("sized", body, moving, tasks).loaded_by_submit()
+
+    def run():
+        (tmp_path / "imported").unlink()
+        ended = cluster.trigger(f"{folder.name}_sized").wait()
+        assert ended["state"] == "success"
+        return len(ended["tasks"]), set((tmp_path / "imported").read_text().split())
+
+    assert run() == (1, {"True"}) and folder.versions("sized") == [1]
+    size.write_text("2")
+    assert run() == (2, {"True", "False"})
