@@ -1,6 +1,7 @@
 """A task's process is as Airflow's: its log, its exit, and the programs that it starts."""
 
 import gzip
+import signal
 import subprocess
 import sys
 
@@ -19,8 +20,9 @@ HELPER = """
 """
 DAGS = """
     import atexit, gzip, io, logging, logging.config, logging.handlers, multiprocessing, os
-    import subprocess, sys, threading, time
+    import ctypes, operator, signal, subprocess, sys, threading, time
     from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+    from functools import partial
     from pathlib import Path
     from airflow.providers.standard.operators.bash import BashOperator
     from airflow.sdk import DAG, BaseOperator, Variable, task
@@ -101,6 +103,14 @@ DAGS = """
                 return [workers.map(square, [2, 3]), workers.apply(team_helper.greeting)]
 
         @task
+        def terminated_fork():
+            if (pid := os.fork()) == 0:
+                # No step of Python's comes between the two, so no handler of Python's could run.
+                terminate = partial(ctypes.CDLL(None).kill, os.getpid(), signal.SIGTERM)
+                list(map(operator.call, [terminate, partial(os._exit, 0)]))
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+        @task
         def after_its_task(variable):
             env = {**os.environ, "ORCHESTRATOR_TASK": variable}
             script = [sys.executable, HERE / "team_helper.py"]
@@ -113,6 +123,7 @@ DAGS = """
         Structured(task_id="structured")
         leave_work() >> read_work()
         endless_thread()
+        terminated_fork()
         greeted = set_greeting()
         after_its_task(greeted)
         greeted >> [
@@ -178,6 +189,11 @@ def test_files_log_handlers_and_threads_finish_before_the_next_task_starts(done,
 def test_a_thread_that_never_ends_is_stopped_and_named(done):
     assert states(done.json)["endless_thread"] == "success"
     assert "has ended: poller." in done.err
+
+
+def test_sigterm_kills_a_tasks_fork_even_in_native_code(done):
+    """Or a pool would wait for ever for a worker that was about to wait for a lock."""
+    assert returned(done, "terminated_fork") == -signal.SIGTERM
 
 
 def test_a_fresh_python_has_the_dag_files_functions_and_the_variables(done):
