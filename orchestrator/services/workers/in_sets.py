@@ -4,7 +4,8 @@ Only the usual case is answered so. What the statement leaves alone, such as a s
 repeat, is for the request's handler, and each of these requests is safe to repeat.
 """
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,8 @@ from orchestrator.store.db.loop_connection import LoopConnection, LoopConnector
 from orchestrator.store.db.postgres import Postgres
 from orchestrator.store.db.sets import SetStatement
 from orchestrator.store.runs import attempt_sets
+
+log = logging.getLogger(__name__)
 
 Key = int | str  # of the row that a request is about
 Connection = LoopConnection
@@ -86,6 +89,11 @@ class SetService:
     ) -> None:
         """Commit entries together. `on_end` gets the answers of those that are known to be done."""
         text = (b"{%b}" % b",".join(entries.values())).decode()
-        connection.run(
-            list(entries), text, lambda rows: on_end({r[0]: self._read(r) for r in rows})
-        )
+        connection.run(list(entries), text, lambda rows: on_end(self._answers(rows)))
+
+    def _answers(self, rows: Iterable[Any]) -> dict[Key, Any]:
+        try:
+            return {row[0]: self._read(row) for row in rows}
+        except Exception:  # the handlers then answer, and only the one that meets it too refuses
+            log.exception("Reading the rows of a set failed.")
+            return {}

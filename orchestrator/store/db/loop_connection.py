@@ -105,7 +105,7 @@ class LoopConnection:
                 self._socket = os.dup(self._driver.fileno())
                 loop.add_reader(self._socket, self._poll)
             self._cursor.execute(call, (keys, entries))
-        except (psycopg2.Error, OSError) as error:
+        except Exception as error:
             loop.call_soon(self._fail, error)
         else:
             if len(entries) > _SENT_AT_ONCE:
@@ -129,7 +129,7 @@ class LoopConnection:
         try:
             state = self._driver.poll()
             rows = self._cursor.fetchall() if self._on_end and state == extensions.POLL_OK else None
-        except psycopg2.Error as error:
+        except Exception as error:  # also of a value that Python has no form for
             return self._fail(error)
         if state == extensions.POLL_WRITE:
             assert self._socket is not None
@@ -139,7 +139,10 @@ class LoopConnection:
         return None
 
     def _fail(self, error: Exception) -> None:
-        log.debug("A statement for a set failed: %s.", cause_of(error))
+        if isinstance(error, psycopg2.Error | OSError):
+            log.debug("A statement for a set failed: %s.", cause_of(error))
+        else:
+            log.error("A statement for a set failed.", exc_info=error)
         if self._driver.closed or not isinstance(error, _HARMLESS):
             self.close()
         self._end(())

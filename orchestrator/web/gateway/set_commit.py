@@ -87,4 +87,7 @@ class SetCommit:
         committed, self._committing = self._committing, {}
         self._go_on()  # first, so that Postgres works while we write the answers
         for key, on_answer in committed.items():
-            on_answer(answers.get(key))
+            try:
+                on_answer(answers.get(key))
+            except Exception:  # or all after it would wait for ever
+                log.exception("Answering a request of a set failed.")

@@ -28,7 +28,7 @@ from orchestrator.store.access import tokens
 from orchestrator.store.cluster import workers
 from orchestrator.store.db import loop_connection
 from orchestrator.store.db.postgres import Postgres
-from orchestrator.store.runs import instances, runs
+from orchestrator.store.runs import attempts, instances, runs
 from orchestrator.store.secrets.cipher import Cipher, new_key
 from orchestrator.web.gateway.set_commit import SetCommit
 from orchestrator.web.threads import Threads, settle
@@ -92,7 +92,7 @@ class Gateway:
             answers = [asyncio.Future() for _ in asked]
             for (sender, request), answer in zip(asked, answers, strict=True):
                 self._commits[type(request)].start(sender, request, partial(settle, answer))
-            return await asyncio.gather(*answers)
+            return await asyncio.wait_for(asyncio.gather(*answers), 60)
 
         return self._runner.run(send())
 
@@ -246,6 +246,19 @@ def test_whatever_is_unusual_or_goes_wrong_is_left_to_the_handler(gateway):
         listener.wait(0)
         assert gateway.in_sets([(shared, report_of(1, rng, "a"))]) == [True]
         listener.wait(3600)
+
+
+def test_a_row_that_cannot_be_decoded_leaves_nobody_waiting(gateway, monkeypatch, caplog):
+    def claim(*ids):
+        return gateway.in_sets([(SENDERS[0], claim_of(n)) for n in ids])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(attempts, "to_claim", lambda row: 1 / 0)
+        assert claim(1, 2, 3) == [None] * 3
+    assert all(claim(4, 5))
+    gateway.sql("UPDATE task_instances SET queued_at = '10000-01-02'")  # which the driver refuses
+    assert claim(6, 7, 8) == [None] * 3
+    assert "ZeroDivisionError" in caplog.text and "ValueError" in caplog.text
 
 
 def test_the_statement_that_counts_a_run_can_be_prepared(gateway, empty_url):
