@@ -11,13 +11,14 @@ from orchestrator.config import server_address, settings
 from orchestrator.core import limits
 from orchestrator.core.errors import BadInput, OrchestratorError, TooLarge, Unreachable, root_cause
 from orchestrator.process.channel import as_json
-from orchestrator.process.large_messages import COPYING
 from orchestrator.protocol.cluster import wire
+from orchestrator.protocol.cluster.attempts import ReportOutcome
 from orchestrator.protocol.cluster.interface import Request
+from orchestrator.protocol.cluster.task_data import WriteXCom
 from workers.gateway.connections import FAILURES, Connections, Response
 
 _LONGEST_TIMEOUT_SECONDS = 160.0
-_SENT_ALONE_BYTES = 8 * limits.MB
+_SENT_ALONE_CHARACTERS = 4 * limits.MB  # each takes one or two bytes in a body
 
 
 class _Server(NamedTuple):
@@ -57,18 +58,13 @@ class GatewayClient:
         self._headers[wire.WORKER_HEADER] = quote(worker_id, safe=":@+")
 
     def send(self, requests: Sequence[Request[Any]]) -> list[Any]:
-        with COPYING:
-            body = as_json(requests)
-            is_large = len(body) > _SENT_ALONE_BYTES
-            body = b"" if is_large else body
-        if not is_large:
-            return self._send(requests, body)
-        # They would only share the link, each with a copy of its own. It is made again in its turn.
-        with self._sending_large:
-            return self._send(requests, as_json(requests))
+        if sum(map(_xcom_characters, requests)) <= _SENT_ALONE_CHARACTERS:
+            return self._send(requests)
+        with self._sending_large:  # they would only share the link, each with a copy of its own
+            return self._send(requests)
 
-    def _send(self, requests: Sequence[Request[Any]], body: bytes) -> list[Any]:
-        server = self._server
+    def _send(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        server, body = self._server, as_json(requests)
         if len(body) > limits.MESSAGE_BYTES:
             raise TooLarge(f"At most {limits.MESSAGE_BYTES // limits.MB} MB can be sent at once.")
         try:
@@ -91,6 +87,17 @@ class GatewayClient:
         except FAILURES as error:
             cause = root_cause(error)
         raise Unreachable(f"Cannot reach the server at {server.url}: {cause}.")
+
+
+def _xcom_characters(request: Request[Any]) -> int:
+    """How long the XComs in a request are, which is known without making a copy of them."""
+    match request:
+        case WriteXCom(value=value, masked=masked):
+            return len(value) + len(masked.shown if masked else "")
+        case ReportOutcome(outcome=outcome, masked_xcoms=all_masked):
+            shown = [each.shown for each in all_masked.values() if each]
+            return sum(map(len, [*outcome.xcoms.values(), *shown]))
+    return 0
 
 
 def _read(server: _Server, requests: Sequence[Request[Any]], response: Response) -> list[Any]:
