@@ -8,6 +8,9 @@ from msgspec import Struct
 BEATS_PER_LEASE = 12
 # A worker kills its attempts this far into a lease, counted from when its last beat was sent.
 SELF_FENCE = 0.75
+# After how long with no beat in the database a worker is shown as such. A database keeps the first
+# in its trigger `news` on `workers`, so a change to it takes a migration that drops that trigger.
+OVERDUE_LEASES, SILENT_LEASES = 0.5, 1.0
 
 # How long beats through the broker alone keep a worker. It then stops them itself.
 LEASES_WITHOUT_DATABASE = 20

@@ -1,24 +1,29 @@
 """Telling cheaply that nothing has changed in the database. It works only on Postgres."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.core.scheduling.worker_health import OVERDUE_LEASES, SILENT_LEASES
 from orchestrator.store.cluster import leadership
 
 _STAMP = sa.text("""
     SELECT last_value + is_called::int,
         (SELECT count(*) FROM leader WHERE now() - renewed_at > :lease)
-        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * interval '0.5 s')
-        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * interval '1 s')
+        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * :overdue)
+        + (SELECT count(*) FROM workers WHERE now() - seen_at > lease_seconds * :silent)
         + (SELECT count(*) FROM tokens WHERE expires_at <= now())
         + (SELECT count(*) FROM sessions WHERE expires_at <= now())
         + (SELECT count(*) FROM logins WHERE expires_at <= now()),
         pg_postmaster_start_time()
     FROM changes
     WHERE NOT pg_is_in_recovery()
-""").bindparams(lease=leadership.LEASE)
+""").bindparams(
+    lease=leadership.LEASE,
+    overdue=timedelta(seconds=OVERDUE_LEASES),
+    silent=timedelta(seconds=SILENT_LEASES),
+)
 # Whoever has advanced a sequence holds this lock on it until all can see what they wrote.
 _IS_BEING_WRITTEN = sa.text("""
     SELECT EXISTS (

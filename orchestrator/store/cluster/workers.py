@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from msgspec import Struct
 from orchestrator.core.scheduling import worker_health
 from orchestrator.core.scheduling.placement import queue_name
 from orchestrator.core.scheduling.slot_limits import WorkerSlots
-from orchestrator.core.scheduling.worker_health import WorkerProblem
+from orchestrator.core.scheduling.worker_health import OVERDUE_LEASES, SILENT_LEASES, WorkerProblem
 from orchestrator.protocol.cluster.heartbeats import WorkerIdentity, WorkerStatus
 from orchestrator.store.db import direct
 from orchestrator.store.db.columns import NOW, upsert
@@ -147,13 +148,17 @@ def list_all(db: sa.Connection) -> list[Worker]:
             row.version,
             row.team,
             row.is_dismissed,
-            (row.now - row.seen_at).total_seconds() > row.lease_seconds,
+            _is_unheard(row, SILENT_LEASES),
             tuple(json.loads(row.listener_hooks)),
             row.loads_previews,
-            (row.now - row.seen_at).total_seconds() > row.lease_seconds / 2,
+            _is_unheard(row, OVERDUE_LEASES),
         )
         for row in db.execute(_ALL)
     ]
+
+
+def _is_unheard(row: Any, leases: float) -> bool:
+    return bool((row.now - row.seen_at).total_seconds() > row.lease_seconds * leases)
 
 
 def list_not_draining(db: sa.Connection, team: str | None = None) -> list[Worker]:

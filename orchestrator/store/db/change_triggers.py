@@ -6,6 +6,8 @@ of life are left out, as they never stop. Each migration is followed by `watch`,
 
 import sqlalchemy as sa
 
+from orchestrator.core.scheduling.worker_health import OVERDUE_LEASES
+
 _NEVER_SHOWN = ("events", "receipts", "metrics_reported", "try_tallies")
 # Of these tables only such updates count. A sign of life does after a gap, which was shown.
 _NEWS = {
@@ -14,10 +16,10 @@ _NEWS = {
         (NEW.holder, NEW.epoch) IS DISTINCT FROM (OLD.holder, OLD.epoch)
         OR NEW.renewed_at NOT BETWEEN OLD.renewed_at AND OLD.renewed_at + interval '5 s'
     """,
-    "workers": """
+    "workers": f"""
         NEW.beats = OLD.beats
         OR (NEW.queues, NEW.status, NEW.ailments) != (OLD.queues, OLD.status, OLD.ailments)
-        OR NEW.seen_at - OLD.seen_at > OLD.lease_seconds / 2 * interval '1 s'
+        OR NEW.seen_at - OLD.seen_at > OLD.lease_seconds / {1 / OVERDUE_LEASES:g} * interval '1 s'
     """,
 }
 # The condition does the work, and is never true: to call a function would cost a row far more.
