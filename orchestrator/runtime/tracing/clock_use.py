@@ -11,9 +11,25 @@ from contextlib import suppress
 
 from orchestrator.bundle import zipped
 
-_CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago", "localtime", "gmtime"})
+_CLOCKS = frozenset(
+    {
+        "now",
+        "utcnow",
+        "today",
+        "yesterday",
+        "tomorrow",
+        "days_ago",
+        "localtime",
+        "gmtime",
+        "time_ns",
+    }
+)
 _CLOCKS_OF_TIME = frozenset({"time", "strftime"})  # as functions of the module `time`
-_MENTION = re.compile(rf"\b({'|'.join(_CLOCKS)}|time\.time|time\.strftime)\(".encode())
+_MENTION = re.compile(
+    rf"\b({'|'.join(_CLOCKS)}|time\.strftime)\(|\btime\(\)|default_factory".encode()
+)
+_CALLED_UNNAMED = re.compile(r"__\w+__|dag_policy|task_policy")  # by Python, or by us
+_CALL_THEIR_FIRST = frozenset({"map", "starmap", "filter", "partial", "dag", "task_group"})
 _IDS = frozenset({"task_id", "dag_id", "group_id"})
 _NAMED_FIRST = frozenset({"DAG", "dag", "TaskGroup"})
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -21,7 +37,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def clock_shapes_graph(files: Iterable[str]) -> bool:
     """Whether the date may decide the tasks of a DAG file, read as one with its helper modules."""
-    nodes = _loading_nodes(files)
+    module = _as_one_module(files)
+    nodes = list(_run_on_loading(module, _called_by_name(module)))
     dated: set[str] = set()
     while more := {name for node in nodes for name in _dated_by(node, dated)} - dated:
         dated |= more
@@ -29,12 +46,17 @@ def clock_shapes_graph(files: Iterable[str]) -> bool:
 
 
 def reads_clock(files: Iterable[str]) -> bool:
-    """Whether a DAG file or its helper modules may ask for the time as they load."""
-    return any(_is_clock(node) for node in _loading_nodes(files))
+    """Whether a DAG file or its helper modules may ask for the time as they load.
+
+    It looks further than `clock_shapes_graph`, as a false alarm costs a load only at a submission.
+    """
+    module = _as_one_module(files)
+    called = _called_by_name(module).union(*map(_called_otherwise, ast.walk(module)))
+    return any(map(_is_clock, _run_on_loading(module, called)))
 
 
-def _loading_nodes(files: Iterable[str]) -> list[ast.AST]:
-    """The nodes that run as the files load. Empty if no file mentions a clock."""
+def _as_one_module(files: Iterable[str]) -> ast.Module:
+    """The files' statements, or none if no file mentions a clock."""
     sources, body = [], []
     for file in files:
         with suppress(OSError):
@@ -46,18 +68,36 @@ def _loading_nodes(files: Iterable[str]) -> list[ast.AST]:
                 warnings.catch_warnings(action="ignore"),
             ):
                 body += ast.parse(source).body
-    return list(_run_on_loading(ast.Module(body, [])))
+    return ast.Module(body, [])
 
 
-def _run_on_loading(module: ast.Module) -> Iterator[ast.AST]:
+def _called_by_name(module: ast.Module) -> set[str | None]:
+    return {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
+
+
+def _called_otherwise(node: ast.AST) -> Iterator[str | None]:
+    """The functions that this node may cause to run, although no call has their name."""
+    match node:
+        case ast.FunctionDef(name, decorator_list=decorators):
+            is_property = any(str(_name(each)).endswith("property") for each in decorators)
+            yield from [name] if is_property or _CALLED_UNNAMED.fullmatch(name) else ()
+        case ast.alias(name, str()):
+            yield name
+        case ast.Call(function, [first, *_]) if _name(function) in _CALL_THEIR_FIRST:
+            yield _name(first)
+        case ast.keyword("default_factory", factory):
+            yield _name(factory)
+
+
+def _run_on_loading(module: ast.Module, called: set[str | None]) -> Iterator[ast.AST]:
     """The nodes that run as the file loads: all but the bodies of tasks and their functions."""
-    called = {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
     waiting: list[ast.AST] = [module]
     while waiting:
         node = waiting.pop()
         if isinstance(node, _Function):
             decorators = {_name(part) for each in node.decorator_list for part in ast.walk(each)}
             if "task" in decorators or not (node.name in called or "dag" in decorators):
+                waiting += [*node.decorator_list, node.args]
                 continue
         yield node
         waiting += ast.iter_child_nodes(node)
@@ -108,6 +148,10 @@ def _is_clock(node: ast.AST) -> bool:
     match node:
         case ast.Call(ast.Attribute(ast.Name("time"), name)) if name in _CLOCKS_OF_TIME:
             return True
+        case ast.Call(ast.Name("time"), [], []):
+            return True
+        case ast.keyword("default_factory", factory):
+            return _name(factory) in _CLOCKS | _CLOCKS_OF_TIME
     return isinstance(node, ast.Call) and _name(node.func) in _CLOCKS
 
 
