@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -319,14 +320,27 @@ class TaskRun:
                 self._show(map_label=self.ti.rendered_map_index)
 
 
-def let_sigterm_kill() -> None:
-    """Drop our handler in a process that a task has forked.
+def let_sigterm_kill_forks() -> None:
+    """Drop our handler in each process that a task forks.
 
     Python runs a handler only between two steps, so a pool's worker that is about to wait for a
-    lock would miss the signal, and the pool would wait for it for ever.
+    lock would miss the signal, and the pool would wait for it for ever. Python also forgets a
+    signal that comes as a fork begins, so it is held back until then.
     """
-    if getattr(signal.getsignal(signal.SIGTERM), "__func__", None) is TaskRun.stop:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    held = threading.local()
+
+    def hold() -> None:
+        held.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def release() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, held.mask)
+
+    def drop_handler() -> None:
+        if getattr(signal.getsignal(signal.SIGTERM), "__func__", None) is TaskRun.stop:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release()
+
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=drop_handler)
 
 
 def _has_own(task: BaseOperator, method: str) -> bool:

@@ -30,7 +30,7 @@ from orchestrator.process.supervisor_client import SupervisorClient
 from orchestrator.protocol.jobs import Share
 from orchestrator.protocol.notices import Started, Usage
 from orchestrator.runtime import debugging, jobs, task_logging
-from orchestrator.runtime.execution.attempt import let_sigterm_kill
+from orchestrator.runtime.execution.attempt import let_sigterm_kill_forks
 from orchestrator.runtime.forkserver import (
     exit_cleanup,
     heap,
@@ -216,7 +216,7 @@ def _run_job(channel: int, log: int) -> int:
     with suppress(ConnectionError):  # it was forked ahead of a need that never came
         os.write(channel, frame(Started(pid, usage.own_peak())))
     link.follow_forks()
-    os.register_at_fork(after_in_child=let_sigterm_kill)
+    let_sigterm_kill_forks()
     relative_reads.watch()
     debugging.install(log)
     job = jobs.run_linked_job(link)

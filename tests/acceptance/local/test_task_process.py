@@ -111,6 +111,17 @@ DAGS = """
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
         @task
+        def terminated_at_once():
+            def exit_code():
+                (fork := multiprocessing.get_context("fork").Process(target=signal.pause)).start()
+                fork.terminate()
+                fork.join(5)
+                fork.kill()
+                return fork.exitcode
+
+            return all(exit_code() == -signal.SIGTERM for _ in range(20))
+
+        @task
         def after_its_task(variable):
             env = {**os.environ, "ORCHESTRATOR_TASK": variable}
             script = [sys.executable, HERE / "team_helper.py"]
@@ -124,6 +135,7 @@ DAGS = """
         leave_work() >> read_work()
         endless_thread()
         terminated_fork()
+        terminated_at_once()
         greeted = set_greeting()
         after_its_task(greeted)
         greeted >> [
@@ -194,6 +206,10 @@ def test_a_thread_that_never_ends_is_stopped_and_named(done):
 def test_sigterm_kills_a_tasks_fork_even_in_native_code(done):
     """Or a pool would wait for ever for a worker that was about to wait for a lock."""
     assert returned(done, "terminated_fork") == -signal.SIGTERM
+
+
+def test_sigterm_kills_a_tasks_fork_that_has_only_just_begun(done):
+    assert returned(done, "terminated_at_once") is True
 
 
 def test_a_fresh_python_has_the_dag_files_functions_and_the_variables(done):
