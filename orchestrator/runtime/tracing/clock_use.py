@@ -28,6 +28,7 @@ _CLOCKS_OF_TIME = frozenset({"time", "strftime"})  # as functions of the module 
 _MENTION = re.compile(
     rf"\b({'|'.join(_CLOCKS)}|time\.strftime)\(|\btime\(\)|default_factory".encode()
 )
+_CONSTRUCTORS = frozenset({"__init__", "__post_init__"})
 _CALLED_UNNAMED = re.compile(r"__\w+__|dag_policy|task_policy")  # by Python, or by us
 _CALL_THEIR_FIRST = frozenset({"map", "starmap", "filter", "partial", "dag", "task_group"})
 _IDS = frozenset({"task_id", "dag_id", "group_id"})
@@ -72,7 +73,10 @@ def _as_one_module(files: Iterable[str]) -> ast.Module:
 
 
 def _called_by_name(module: ast.Module) -> set[str | None]:
-    return {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
+    """The names that are called, with the constructors if a class of these files is among them."""
+    called = {_name(node.func) for node in ast.walk(module) if isinstance(node, ast.Call)}
+    classes = {node.name for node in ast.walk(module) if isinstance(node, ast.ClassDef)}
+    return called | _CONSTRUCTORS if called & classes else called
 
 
 def _called_otherwise(node: ast.AST) -> Iterator[str | None]:
@@ -106,6 +110,8 @@ def _run_on_loading(module: ast.Module, called: set[str | None]) -> Iterator[ast
 def _dated_by(node: ast.AST, dated: set[str]) -> Iterator[str]:
     """The names to which this statement gives a value that follows the clock."""
     match node:
+        case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
+            yield from [name] if _is_dated(value, dated) else ()
         case ast.Assign(targets, value) if _is_dated(value, dated):
             yield from (n.id for t in targets for n in ast.walk(t) if isinstance(n, ast.Name))
         case ast.AnnAssign(ast.Name(name), _, ast.expr() as value) if _is_dated(value, dated):

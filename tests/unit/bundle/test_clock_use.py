@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.runtime.tracing.clock_use import reads_clock
+from orchestrator.runtime.tracing.clock_use import clock_shapes_graph, reads_clock
 
 START = "def start():\n    return days_ago(1)\n"
 
@@ -39,3 +39,17 @@ def test_a_reading_counts_however_the_load_comes_to_it(tmp_path, code):
 def test_a_reading_that_only_a_task_makes_does_not_count(tmp_path, code):
     (file := tmp_path / "dag.py").write_text(code)
     assert not reads_clock([str(file)])
+
+
+@pytest.mark.parametrize(
+    ("then", "shapes"),
+    [
+        ("for month in months_until(date.today()): EmptyOperator(task_id=month)", True),
+        ("for month in months_until(self.made): EmptyOperator(task_id=month)", True),
+        ("for table in self.tables: EmptyOperator(task_id=table, doc=str(self.made))", False),
+    ],
+)
+def test_a_constructor_can_let_the_date_decide_the_tasks(tmp_path, then, shapes):
+    code = f"class Group:\n def __init__(self):\n  self.made = date.today()\n  {then}\nGroup()"
+    (file := tmp_path / "dag.py").write_text(code)
+    assert clock_shapes_graph([str(file)]) is shapes
