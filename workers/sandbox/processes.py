@@ -1,7 +1,9 @@
 """A worker's end of a fork server, and of the processes that it forks."""
 
+import math
 import os
 import select
+import signal
 import socket
 import threading
 import time
@@ -18,10 +20,14 @@ from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader
 
 _SEND_SECONDS = 60.0
+_EXIT_SECONDS = 5.0
 _USES_BEFORE_BATCHES = 30
 _BUSY_SECONDS = 0.05  # between two forks
 # A forked server may idle for this many times as long as it took to start, and at least so long.
 _IDLE_FACTOR, _LEAST_IDLE_SECONDS = 100, 5.0
+# A server that is killed at each start, as for its memory, is not tried again for each attempt.
+_PAUSE_SECONDS = 60.0
+_ENDS_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, sandbox_protocol.NOT_STARTED)
 # Under a minute, with time left for the attempt to start.
 _FRESH_SECONDS = 45.0
 # In every time zone, a day begins on a quarter of an hour.
@@ -81,6 +87,15 @@ class UserProcess:
             return self.has_ended(wait) and bool(self.status.recv(1, socket.MSG_PEEK))
         return False
 
+    def was_cut_short(self) -> bool:
+        """Whether a process that is ending was killed or never forked, and so did not give up."""
+        if not self.has_ended(_EXIT_SECONDS):
+            return False
+        with suppress(OSError):
+            if report := self.status.recv(sandbox_protocol.EXIT_REPORT.size, socket.MSG_PEEK):
+                return sandbox_protocol.EXIT_REPORT.unpack(report)[0] in _ENDS_FROM_OUTSIDE
+        return True  # along with its fork server
+
     def let_go(self) -> None:
         """Leave a fork server to exit by itself. While a fork refers to it, its end can be seen."""
         self.order(sandbox_protocol.LET_GO)
@@ -114,11 +129,12 @@ class ForkServerHandle:
         self.parent: ForkServerHandle | None = None  # that server
         self.start_seconds = 0.0
         self.read_at: Timestamp | None = None  # when it began to import what users' code wants
-        self.is_unusable = False
         self.uses = 0
         self.used_at = time.monotonic()
         self._missed: frozenset[str] = frozenset()
         self._taken_at = 0.0
+        self._unusable_until = 0.0
+        self._was_cut_short = False  # at its last start
         self._spares: list[UserProcess] = []
 
     def connect(self, control: socket.socket) -> bool:
@@ -127,8 +143,27 @@ class ForkServerHandle:
             if control.recv(1) == sandbox_protocol.READY:
                 missed = MessageReader(control).wait()
                 self._missed = msgspec.json.decode(missed, type=frozenset[str])
-                self.control = control
+                self.control, self._was_cut_short = control, False
         return self.control is not None
+
+    @property
+    def is_unusable(self) -> bool:
+        return time.monotonic() < self._unusable_until
+
+    def note_failed_start(self) -> None:
+        """Give up on one that hangs, crashes, starts threads or is impure, but not if killed."""
+        if self.process and not self.process.was_cut_short():
+            self._unusable_until = math.inf
+        elif self._was_cut_short:
+            self._unusable_until = time.monotonic() + _PAUSE_SECONDS
+        self._was_cut_short = True
+
+    def depend_on(self, parent: "ForkServerHandle", root: str) -> None:
+        """Be unusable for as long as the server that this would be forked from is."""
+        if parent.is_unusable or parent.can_serve(root):
+            self._unusable_until = parent._unusable_until
+        else:
+            self._unusable_until = math.inf
 
     def can_serve(self, root: str) -> bool:
         """Not a bundle that has a module which its libraries have looked for, and done without."""

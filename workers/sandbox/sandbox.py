@@ -153,7 +153,7 @@ class Sandbox:
         with suppress(OSError):
             with (parent := self._server(parent_preload)).lock:
                 self._start(parent, parent_preload)
-                server.is_unusable = not parent.can_serve(preload.root)
+                server.depend_on(parent, preload.root)
                 if server.is_unusable or not (forked := parent.fork(sandbox_protocol.SHARE)):
                     return
                 began = Timestamp.now()
@@ -164,8 +164,8 @@ class Sandbox:
                 server.start_seconds = time.monotonic() - began.monotonic
                 server.note_use()
                 return
-        # It hangs, crashes, starts threads or is impure, so each attempt will do it for itself.
-        server.is_unusable = time.monotonic() < self._deadline
+        if time.monotonic() < self._deadline:  # or else the guard has killed it
+            server.note_failed_start()
         if server.process:
             server.process.order(sandbox_protocol.KILL)
         server.close()

@@ -14,6 +14,7 @@ from support.command import wait_for, write
 
 from orchestrator.core.spec.dag import Dialect, DialectChoice
 from orchestrator.protocol.jobs import Parse, Source
+from workers.sandbox import processes
 from workers.sandbox.preloads import Preload
 from workers.sandbox.sandbox import FOREVER, Sandbox
 from workers.sandbox.supervisor import supervise
@@ -46,6 +47,23 @@ LIBRARIES = {
     "fakes": "import random\nDICE = random.Random()",
     "fixes_fakes": "import fakes\nfakes.DICE.seed(7)",
     "extends_path": "import sys\nsys.path.append('/vendored')",
+}
+# In a fork server, where no bundle is on the path, it ends the first so many imports.
+DOOMED = """
+import os, sys
+IS_PRELOADED = not any(folder.endswith("v1") for folder in sys.path)
+if IS_PRELOADED:
+    with open(__file__ + ".starts", "a") as file:
+        STARTS = file.write("x") and file.tell()
+    if STARTS <= {times}:
+        {ending}
+"""
+LIBRARIES |= {
+    "killed_once": DOOMED.format(times=1, ending="os.kill(os.getpid(), 9)"),
+    "parent_killed_once": DOOMED.format(times=1, ending="os.kill(os.getpid(), 15)"),
+    "killed_twice": DOOMED.format(times=2, ending="os.kill(os.getpid(), 9)"),
+    "killed_always": DOOMED.format(times=99, ending="os.kill(os.getpid(), 9)"),
+    "exits_once": DOOMED.format(times=1, ending="os._exit(1)"),
 }
 
 
@@ -168,6 +186,25 @@ def test_a_server_that_is_quick_to_start_does_not_stay_when_it_is_idle(sandbox, 
 
     wait_for(has_gone)
     assert value_of("os.getppid()", "colorsys") != server.pid
+
+
+@pytest.mark.parametrize("libraries", [("killed_once",), ("parent_killed_once", "csv")])
+def test_a_server_that_is_killed_while_it_starts_is_started_again(value_of, libraries):
+    assert value_of(f"{libraries[0]}.STARTS", *libraries) == 2
+
+
+def test_a_server_that_is_killed_again_is_tried_after_a_pause(value_of, monkeypatch):
+    for _ in range(2):
+        assert value_of("open(killed_always.__file__ + '.starts').read()", "killed_always") == "xx"
+    monkeypatch.setattr(processes, "_PAUSE_SECONDS", 0)
+    assert not value_of("killed_twice.IS_PRELOADED", "killed_twice", "csv")
+    assert value_of("killed_twice.STARTS", "killed_twice", "csv") == 3
+
+
+def test_a_server_that_ends_by_itself_is_not_started_again(value_of, monkeypatch):
+    monkeypatch.setattr(processes, "_PAUSE_SECONDS", 0)
+    for _ in range(2):
+        assert not value_of("exits_once.IS_PRELOADED", "exits_once")
 
 
 def test_a_job_ends_at_once_if_its_server_is_killed_after_it_was_retired(sandbox, tmp_path):
