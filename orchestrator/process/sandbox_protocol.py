@@ -13,7 +13,9 @@ SWEEP = b"w"  # brings a socket, which is closed once whatever a dead fork serve
 LONG_LIVED = "--long-lived"
 
 # Fork server to worker, once.
-READY = b"r"  # and then a message: the modules that its libraries have looked for in vain
+# A message follows: the modules that its libraries have looked for in vain, and the CPU seconds
+# that it spent on imports.
+READY = b"r"
 UNFIT = b"u"  # preloading started a thread, which a fork would lose
 
 # Worker to fork server. For each process, FORK brings its channel, its log and its status socket.

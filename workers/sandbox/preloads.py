@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from orchestrator.core.spec.dag import Dialect
+from orchestrator.process.opaque_libraries import is_opaque
 from orchestrator.protocol.jobs import Share, Source
 
 Libraries = tuple[str, ...]
@@ -30,7 +31,8 @@ class Preload(NamedTuple):
 
     def choices(self) -> list["Preload"]:
         """The servers that can start a process for this, the best first."""
-        return [*([self] if self.source else []), *self._with_libraries(), self.bare()]
+        may_share = self.source and not any(map(is_opaque, self.libraries))
+        return [*([self] if may_share else []), *self._with_libraries(), self.bare()]
 
     def _with_libraries(self) -> list["Preload"]:
         """The server that has its libraries for any bundle, and the one that has them for this."""

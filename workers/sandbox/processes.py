@@ -18,10 +18,13 @@ import msgspec
 from orchestrator.bundle.layout import Folders
 from orchestrator.process import sandbox_protocol
 from orchestrator.process.channel import MessageReader
+from workers.sandbox.preloads import Preload
 
 _SEND_SECONDS = 60.0
 _EXIT_SECONDS = 5.0
 _USES_BEFORE_BATCHES = 30
+# A server and its spare fork take 12 MB, too much for a file that is seldom run and saves little.
+_LEAST_SAVED_SECONDS, _USES_FOR_ANY_SAVING = 0.01, 30
 _BUSY_SECONDS = 0.05  # between two forks
 # A forked server may idle for this many times as long as it took to start, and at least so long.
 _IDLE_FACTOR, _LEAST_IDLE_SECONDS = 100, 5.0
@@ -127,11 +130,13 @@ class ForkServerHandle:
         self.control: socket.socket | None = None
         self.process: UserProcess | None = None  # set if it is a fork of another server
         self.parent: ForkServerHandle | None = None  # that server
+        self.stand_in: Preload | None = None  # its last parent, if that has libraries too
         self.start_seconds = 0.0
         self.read_at: Timestamp | None = None  # when it began to import what users' code wants
         self.uses = 0
         self.used_at = time.monotonic()
         self._missed: frozenset[str] = frozenset()
+        self._import_seconds = math.inf
         self._taken_at = 0.0
         self._unusable_until = 0.0
         self._was_cut_short = False  # at its last start
@@ -141,8 +146,9 @@ class ForkServerHandle:
         """Wait for a server that is starting, and return whether it has come up."""
         with suppress(EOFError):
             if control.recv(1) == sandbox_protocol.READY:
-                missed = MessageReader(control).wait()
-                self._missed = msgspec.json.decode(missed, type=frozenset[str])
+                self._missed, self._import_seconds = msgspec.json.decode(
+                    MessageReader(control).wait(), type=tuple[frozenset[str], float]
+                )
                 self.control, self._was_cut_short = control, False
         return self.control is not None
 
@@ -175,6 +181,11 @@ class ForkServerHandle:
         self.used_at = time.monotonic()
         if parent := self.parent:
             parent.note_use()
+
+    def is_dispensable(self) -> bool:
+        """Whether its last start showed that forks of its stand-in can well import the rest."""
+        saves_little = self._import_seconds < _LEAST_SAVED_SECONDS
+        return bool(self.stand_in) and saves_little and self.uses <= _USES_FOR_ANY_SAVING
 
     def is_not_worth_keeping(self) -> bool:
         """Whether it has idled for so long that another start would cost next to nothing."""

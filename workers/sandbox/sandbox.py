@@ -78,12 +78,8 @@ class Sandbox:
     def spawn(self, preload: Preload) -> UserProcess:
         """Return a process that waits for its job. Raises Unreachable if none can be started."""
         for choice in preload.choices():
-            with (server := self._server(choice)).lock:
-                server.uses += 1
-                for _ in range(2):  # the server may have been killed since it was last used
-                    self._start(server, choice)
-                    if server.can_serve(preload.root) and (child := server.take()):
-                        return child
+            if child := self._take(choice, preload.root):
+                return child
         raise Unreachable("The process that starts tasks on this worker does not come up.")
 
     def sweep(self, child: UserProcess) -> None:
@@ -107,6 +103,25 @@ class Sandbox:
         if guard:
             guard[1].close()
             guard[0].wait()
+
+    def _take(self, preload: Preload, root: str) -> UserProcess | None:
+        """Return a process from this server, or from the one that stands in for it."""
+        with (server := self._server(preload)).lock:
+            server.uses += 1
+            for _ in range(2):  # the server may have been killed since it was last used
+                if server.is_stale():
+                    server.close()
+                if not (server.control or server.is_dispensable()):
+                    # Only a start shows what its imports cost, and that they may come in its order.
+                    self._start(server, preload)
+                    if server.is_dispensable():
+                        server.close()
+                if not server.can_serve(root):
+                    return None
+                if child := server.take():
+                    return child
+            stand_in = server.stand_in if server.is_dispensable() else None
+        return self._take(stand_in, root) if stand_in else None
 
     def _server(self, preload: Preload) -> ForkServerHandle:
         with self._lock:
@@ -162,6 +177,8 @@ class Sandbox:
             process.channel.sendall(frame(preload.request_to(parent_preload)))
             if server.connect(process.channel):
                 server.start_seconds = time.monotonic() - began.monotonic
+                is_addition = parent_preload.libraries and not preload.source
+                server.stand_in = parent_preload if is_addition else None
                 server.note_use()
                 return
         if time.monotonic() < self._deadline:  # or else the guard has killed it

@@ -4,6 +4,7 @@ import os
 import pickle
 import random
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -37,6 +38,7 @@ _LATE_IMPORTS = ("_strptime", "encodings.idna", "encodings.utf_8_sig", "unicoded
 # The top-level modules that libraries have looked for in vain, here or in an ancestor, while no
 # bundle was active. One that has such a module cannot use this server.
 missed: set[str] = set()
+import_seconds = 0.0  # the CPU time of the libraries that this server has added to its parent's
 _bare_environment: dict[str, str] = {}  # before any library
 _unseeded: list[Any] = []  # the libraries' random generators that each fork seeds anew
 
@@ -98,13 +100,16 @@ def _import(names: Sequence[str]) -> bool:
 
     They are not if forks would share an id, a seed, a file or a socket, or lack a thread.
     """
+    global import_seconds
     descriptors, effects = psutil.Process().num_fds(), ImportEffects()
     inherited_state, is_seeding = _numpy_state(), bool(_unseeded)
     with _noting_unseeded_generators(), effects.watching_draws():
+        began = time.process_time()
         for name in names:
             # One that fails now fails again in the file that wants it, which can say where.
             with suppress(Exception, SystemExit):
                 import_module(MODULE_BY_STORED_NAME.get(name, name))
+        import_seconds = time.process_time() - began
     _bind_airflow_names()
     is_seeded = False
     if inherited_state:  # the fork of this server has seeded it anew, as each later one will

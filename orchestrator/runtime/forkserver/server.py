@@ -245,7 +245,7 @@ def _run_preloading_server(channel: int, log: int) -> int:
     request = _decode_share(MessageReader(control).wait())
     if request.source:
         # Its objects stay mortal, so that a task that drops one sees it finalised.
-        if shared_loading.load(request.source, request.libraries):
+        if shared_loading.load(request.source):
             _serve(control)
     elif preloading.import_libraries(request):
         heap.immortalise()
@@ -263,8 +263,8 @@ def _serve(control: socket.socket) -> NoReturn:
     heap.collapse()
     server = ForkServer(control) if threading.active_count() == 1 else None
     with suppress(ConnectionError):  # the worker has gone, which `serve` finds too
-        ready = sandbox_protocol.READY + frame(sorted(preloading.missed))
-        control.sendall(ready if server else sandbox_protocol.UNFIT)
+        found = frame((sorted(preloading.missed), preloading.import_seconds))
+        control.sendall(sandbox_protocol.READY + found if server else sandbox_protocol.UNFIT)
     if server:
         server.serve()
     tree.kill_children()

@@ -3,7 +3,6 @@
 import os
 import signal
 import traceback
-from collections.abc import Sequence
 from typing import NoReturn
 
 from orchestrator.authoring import current
@@ -26,14 +25,14 @@ class _RefusingSupervisor:
     ask = tell = _give_up
 
 
-def load(source: Source, libraries: Sequence[str]) -> bool:
+def load(source: Source) -> bool:
     """Load a file for the forks of this process, and return whether it can be shared."""
     current.update(
         supervisor=_RefusingSupervisor(), dialect=source.dialect.version, inspecting=False
     )
     # Watching a load spoils the process. A pure one is the same the second time.
     if (pid := os.fork()) == 0:
-        _trial_load(source, libraries)
+        _trial_load(source)
     if os.waitpid(pid, 0)[1]:
         return False
     loader.shared[source.root, source.file] = _load(source)
@@ -44,11 +43,11 @@ def _load(source: Source) -> list[DAG]:
     return loader.load_file(Bundle(source.root), source.file, limits.LOAD_SECONDS)
 
 
-def _trial_load(source: Source, libraries: Sequence[str]) -> NoReturn:
+def _trial_load(source: Source) -> NoReturn:
     """Load the file in a throwaway fork, which exits with 0 only if the load was pure."""
     try:
         tree.follow_parent(signal.SIGKILL)
-        with purity.requiring_purity(Bundle(source.root), libraries, _give_up):
+        with purity.requiring_purity(Bundle(source.root), _give_up):
             try:
                 _load(source)
             except BaseException:  # each attempt will meet it too, and say so

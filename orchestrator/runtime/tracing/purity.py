@@ -13,7 +13,7 @@ import sys
 import threading
 import zoneinfo
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterator, MappingView, Sequence
+from collections.abc import Callable, Iterator, MappingView
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import date, time, timedelta, tzinfo
@@ -36,17 +36,10 @@ import pendulum.tz
 
 from orchestrator.authoring.config import secrets_search
 from orchestrator.config import settings
+from orchestrator.process.opaque_libraries import is_opaque
 from orchestrator.runtime.bundle import Bundle
 from orchestrator.runtime.tracebacks import OUR_FOLDER
 
-# Compiled code in other libraries can read a clock or a file without the profiler seeing it.
-_TRANSPARENT = sys.stdlib_module_names | {
-    "airflow",
-    "orchestrator",
-    "pendulum",
-    "dateutil",
-    "croniter",
-}
 _HARMLESS_MODULES = {
     *("builtins", "itertools", "math", "zlib", "binascii", "unicodedata", "_abc", "_collections"),
     *("_functools", "_json", "_operator", "_sre", "_string", "_struct", "_typing", "_weakref"),
@@ -87,15 +80,11 @@ _MACHINERY = (
 
 
 @contextmanager
-def requiring_purity(
-    bundle: Bundle, libraries: Sequence[str], give_up: Callable[[], NoReturn]
-) -> Iterator[None]:
+def requiring_purity(bundle: Bundle, give_up: Callable[[], NoReturn]) -> Iterator[None]:
     """Call `give_up` just before the block's first impure step, so that step has no effect.
 
-    The process is of no use afterwards.
+    No opaque library may have been preloaded. The process is of no use afterwards.
     """
-    if any(map(_is_opaque, libraries)):
-        give_up()
     known, watching = set(sys.modules), False
 
     def on_impure_step(frame: FrameType | None, *, even_machinery: bool = False) -> None:
@@ -148,7 +137,7 @@ def requiring_purity(
         has_no_traps = loader is BuiltinImporter or isinstance(loader, ExtensionFileLoader)
         if has_no_traps and name not in _HARMLESS_MODULES:
             give_up()
-        if file and not bundle.holds(file) and _is_opaque(name):
+        if file and not bundle.holds(file) and is_opaque(name):
             give_up()
 
 
@@ -197,11 +186,6 @@ def _is_code(path: str, bundle: Bundle) -> bool:
     cache = settings.BYTECODE_CACHE.get() or os.devnull
     installed = (sys.prefix, sys.base_prefix, cache, OUR_FOLDER)
     return path.startswith(installed) or (bundle.holds(path) and path.endswith(_CODE))
-
-
-def _is_opaque(module: str) -> bool:
-    """Whether a module may do things that the traps cannot see."""
-    return module.partition(".")[0] not in _TRANSPARENT or module.startswith("airflow.providers.")
 
 
 def _is_harmless(name: str, owner: object) -> bool:

@@ -1,6 +1,7 @@
 """Files and versions share the libraries that they have in common, where no task could tell."""
 
 import json
+import math
 import os
 import random
 import sys
@@ -24,6 +25,7 @@ LIBRARIES = {
     "plots": "",
     "maps": "",
     "tuning": "import os\nos.environ['THREADS'] = '1'",
+    "also_tuning": "import os\nos.environ['THREADS'] = '1'",
     "gets_home": "import os\nHOME = os.getenv('AIRFLOW_HOME')",
     "copies_all": "import os\nHOME = os.environ.copy().get('AIRFLOW_HOME')",
     "lists_all": "import os\nHOME = {**os.environ}.get('AIRFLOW_HOME')",
@@ -87,6 +89,17 @@ def sandbox(tmp_path_factory):
     ) as sandbox:
         sandbox.allow_until(time.monotonic() + FOREVER)
         yield sandbox
+
+
+@pytest.fixture(autouse=True)
+def any_saving_counts(monkeypatch):
+    """These libraries take no time to import, and would get few servers."""
+    monkeypatch.setattr(processes, "_LEAST_SAVED_SECONDS", 0)
+
+
+@pytest.fixture
+def no_saving_counts(monkeypatch):
+    monkeypatch.setattr(processes, "_LEAST_SAVED_SECONDS", math.inf)
 
 
 @pytest.fixture
@@ -175,6 +188,21 @@ def test_the_uses_of_a_librarys_objects_are_not_counted_where_python_allows(valu
     counts = "[sys.getrefcount(frames) for _ in range(2) for held in [[frames] * (1 + 9 * _)]]"
     with_one, with_ten = value_of(counts, "frames")
     assert with_ten - with_one == (0 if (3, 12) <= sys.version_info < (3, 15) else 9)
+
+
+@pytest.mark.usefixtures("no_saving_counts")
+def test_a_file_that_adds_only_quick_imports_gets_a_server_once_it_is_busy(value_of, monkeypatch):
+    # What a server has made is frozen, and so not listed.
+    is_preloaded = "all(each is not netrc for each in gc.get_objects())"
+    monkeypatch.setattr(processes, "_USES_FOR_ANY_SAVING", 2)
+    assert [value_of(is_preloaded, "frames", "netrc") for _ in range(3)] == [False, False, True]
+
+
+@pytest.mark.usefixtures("no_saving_counts")
+def test_a_file_without_a_server_still_has_its_libraries_imported_in_order(value_of):
+    value_of("1", "frames", "plots")
+    for _ in range(2):
+        assert value_of("frames.THREADS", "also_tuning", "frames") == "1"
 
 
 def test_a_server_that_is_quick_to_start_does_not_stay_when_it_is_idle(sandbox, value_of):

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.protocol.jobs import Source
 from workers.sandbox.preloads import Preload
 
 NAMES = ["pandas", "numpy", "boto3", "yaml", "requests", "csv", "orchestrator.operators.sql"]
@@ -29,6 +31,13 @@ def test_a_parent_has_fewer_libraries_than_its_child_and_none_that_it_lacks(seed
 def test_files_that_differ_around_one_library_meet_at_its_server():
     files = [Preload(libraries=(f"a{n}", "pandas", f"z{n % 3}", "csv")) for n in range(40)]
     assert {list(ancestors(file, files))[-2].libraries for file in files} == {("pandas",)}
+
+
+@pytest.mark.parametrize("library", ["pandas", "airflow.providers.http", "csv", "pendulum"])
+def test_no_load_is_tried_for_sharing_beside_a_library_that_a_trial_cannot_watch(library):
+    source = Source("/bundle", "dag.py", DialectChoice(Dialect.AIRFLOW_3, ""))
+    file = Preload(libraries=(library,), source=source, root=source.root)
+    assert (file in file.choices()) == (library in ("csv", "pendulum"))
 
 
 def test_files_of_another_environment_have_no_say():
