@@ -80,7 +80,9 @@ class ForkServer:
             due = [forked.kill_at for forked in self._forked.values() if forked.kill_at]
             timeout = max(0, min(due) - time.monotonic()) * 1000 if due else None
             # One at a time: handling an event may close a descriptor that another names.
-            for descriptor, _ in self._poll.poll(timeout)[:1]:
+            # Orders to fork come last, as a busy worker may never run out of them.
+            ready = [descriptor for descriptor, _ in self._poll.poll(timeout)]
+            for descriptor in sorted(ready, key=self._control.fileno().__eq__)[:1]:
                 if descriptor == self._signals:
                     if signal.SIGTERM in os.read(descriptor, 512):
                         return

@@ -14,6 +14,7 @@ import pytest
 from support.command import wait_for, write
 
 from orchestrator.core.spec.dag import Dialect, DialectChoice
+from orchestrator.process import sandbox_protocol
 from orchestrator.protocol.jobs import Parse, Source
 from workers.sandbox import processes
 from workers.sandbox.preloads import Preload
@@ -233,6 +234,25 @@ def test_a_server_that_ends_by_itself_is_not_started_again(value_of, monkeypatch
     monkeypatch.setattr(processes, "_PAUSE_SECONDS", 0)
     for _ in range(2):
         assert not value_of("exits_once.IS_PRELOADED", "exits_once")
+
+
+def test_a_server_reports_an_end_ahead_of_the_orders_to_fork_that_wait(sandbox, value_of):
+    process = psutil.Process(value_of("os.getppid()", "shelve"))
+    server = sandbox._servers[Preload(libraries=("shelve",), dialect=Dialect.AIRFLOW_3)]
+    with server.lock:
+        (first,) = server.fork(sandbox_protocol.FORK)
+        first.channel.recv(1)
+        process.suspend()
+        wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        later = [each for _ in range(10) for each in server.fork(sandbox_protocol.FORK)]
+        for child in process.children():
+            child.kill()
+        wait_for(lambda: {each.status() for each in process.children()} == {psutil.STATUS_ZOMBIE})
+        process.resume()
+    later[1].channel.recv(1)
+    assert first.has_ended()
+    for each in (first, *later):
+        each.close()
 
 
 def test_a_job_ends_at_once_if_its_server_is_killed_after_it_was_retired(sandbox, tmp_path):
