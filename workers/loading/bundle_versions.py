@@ -99,10 +99,17 @@ def _load(
 def _preloadable(
     context: WorkerContext, plan: LoadPlan, job: LoadVersion | RefreshPlan
 ) -> dict[str, tuple[str, ...]]:
-    """If runs wait, the slow imports by file, which their attempts will need in a moment anyway."""
+    """If runs wait, the slow imports by file, which their attempts will need in a moment anyway.
+
+    Only for the files that read nothing but Variables: the others may read by way of an import.
+    """
     if not (isinstance(job, RefreshPlan) and job.waiting_runs and job.files):
         return {}
-    of = {file: context.provisioner.libraries_of(plan.version_id, file) for file in job.files}
+    of = {
+        file: context.provisioner.libraries_of(plan.version_id, file)
+        for file in job.files & plan.known.keys()
+        if all(s.reads is Reads.VARIABLES and not s.ids_vary for s in plan.known[file].values())
+    }
     return {file: libraries for file, libraries in of.items() if heavy_among(libraries)}
 
 

@@ -133,8 +133,7 @@ def load_files(
     taken_over = {file: load.report for file, load in spared.items()}
     # Such a load sees no import, so it can only confirm what an earlier one has found.
     glance = partial(parse_all, as_attempts=True)
-    steady = {f for f, specs in known.items() if not any(s.ids_vary for s in specs.values())}
-    glanced = glance([file for file in wanted if file in preloadable and file in steady])
+    glanced = glance([file for file in wanted if file in preloadable])
     for file, report in same_as_known(glanced, known, glance).items():
         taken_over[file] = replace(report, libraries=preloadable[file])
     fresh = parse_all([file for file in wanted if file not in taken_over])

@@ -202,26 +202,32 @@ def test_the_functions_that_are_watched_behave_as_their_originals(folder):
     assert folder.noting("hooked", body).loaded_by_submit() == {"hooked"}
 
 
-def test_the_load_before_a_run_shares_imports_with_its_tasks_and_still_finds_changes(
-    folder, cluster, tmp_path
+@pytest.mark.parametrize(
+    ("reading", "is_shared"), [("pass", True), ("os.listdir('/var')", False)], ids=["only", "also"]
+)
+def test_the_load_before_a_run_shares_imports_if_the_file_reads_only_variables(
+    folder, cluster, tmp_path, reading, is_shared
 ):
-    (size := tmp_path / "size").write_text("1")
     body = f"""
         with open({str(tmp_path / "imported")!r}, "a") as imported:
             imported.write(f"{{'sqlalchemy' in sys.modules}} ")
         import sqlalchemy
-        SIZE = int(Path({str(size)!r}).read_text())
+        from airflow.sdk import Variable
+        SIZE = int(Variable.get({folder.name!r}, default=1))
+        {reading}
     """
     tasks = "[task(lambda: None, task_id=f't{n}')() for n in range(SIZE)]"
     moving = "start_date=datetime.now(UTC) - timedelta(days=1)"
     folder.noting("sized", body, moving, tasks).loaded_by_submit()
 
-    def run():
-        (tmp_path / "imported").unlink()
+    def tasks_of_a_run():
         ended = cluster.trigger(f"{folder.name}_sized").wait()
         assert ended["state"] == "success"
-        return len(ended["tasks"]), set((tmp_path / "imported").read_text().split())
+        return len(ended["tasks"])
 
-    assert run() == (1, {"True"}) and folder.versions("sized") == [1]
-    size.write_text("2")
-    assert run() == (2, {"True", "False"})
+    (tmp_path / "imported").unlink()
+    assert tasks_of_a_run() == 1 and folder.versions("sized") == [1]
+    assert ("False" not in (tmp_path / "imported").read_text()) is is_shared
+    if is_shared:
+        cluster.cli("variables", "set", folder.name, 2)
+        assert tasks_of_a_run() == 2
